@@ -1,0 +1,1 @@
+"""Values and the pure decision. No I/O and no clock."""
