@@ -1,0 +1,42 @@
+"""Make a company's rules bind an AI agent. These names are the whole public API.
+
+They load on first use, so that a command pays only for what it needs.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from stopgo.core.errors import StopgoError, Unclear, Unknown
+    from stopgo.core.values import Call, Decision, Deferred, Denied, Outcome, Refused, Verdict
+    from stopgo.facts.actions import Private, action, maybe, running_count, running_total
+    from stopgo.facts.addresses import addresses, domains
+    from stopgo.facts.choice import one
+    from stopgo.facts.dates import add_months, dates, moment, months_between
+    from stopgo.facts.money import money
+    from stopgo.facts.routes import route, success_test
+    from stopgo.facts.tokens import mentions
+    from stopgo.facts.world import World
+    from stopgo.gate.library import Gate, Run
+    from stopgo.policy.problems import PolicyError
+
+__all__ = [
+    "Call", "Decision", "Deferred", "Denied", "Gate", "Outcome", "PolicyError", "Private", "Refused", "Run",
+    "StopgoError", "Unclear", "Unknown", "Verdict", "World", "action", "add_months", "addresses", "dates",
+    "domains", "maybe", "mentions", "moment", "money", "months_between", "one", "route", "running_count",
+    "running_total", "success_test",
+]  # fmt: skip
+
+_MODULES = (
+    "core.errors", "core.values", "facts.actions", "facts.routes", "facts.world", "facts.choice",
+    "facts.tokens", "facts.dates", "facts.money", "facts.addresses", "policy.problems", "gate.library",
+)  # fmt: skip
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        for module in _MODULES if name in __all__ else ():
+            if found := vars(import_module(f"stopgo.{module}")).get(name):
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module 'stopgo' has no attribute {name!r}")

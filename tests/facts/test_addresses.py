@@ -59,9 +59,7 @@ def test_wrong_type(field):
 @quick
 @given(
     st.lists(
-        st.tuples(
-            st.text('Ab ,;."()é', max_size=12), st.from_regex(r"[a-z]{1,8}@[a-z]{1,8}\.com", fullmatch=True)
-        )
+        st.tuples(st.text('Ab ,;."()é', max_size=12), st.from_regex(r"[a-z]{1,8}@[a-z]{1,8}\.com", fullmatch=True))
     )
 )
 def test_round_trip(pairs):

@@ -36,9 +36,7 @@ _DAY_AFTER = re.compile(rf"(?:\.? (?:the )?|[-/.])?{_DAY}(?![^\W_]|[.:]\d\d?(?!\
 _YEAR_BEFORE = re.compile(rf"(?<!\d){_YEAR}[-/.]$")
 _YEAR_AFTER = re.compile(rf"(?:\.? ?, ?|\.? (?:of )?|[-/.])?{_YEAR}")
 _ENDS_AN_ID = re.compile(r"(?:[A-Z][A-Z0-9]+|\d{4}-\d\d)-\d\d? $")
-_ANOTHER_DAY = re.compile(
-    r"(?<![\w./:-])\d\d?(?:st|nd|rd|th)?(?: ?[-/&] ?| (?:to|and|or|through|until) (?:the )?)$"
-)
+_ANOTHER_DAY = re.compile(r"(?<![\w./:-])\d\d?(?:st|nd|rd|th)?(?: ?[-/&] ?| (?:to|and|or|through|until) (?:the )?)$")
 _DASHES = str.maketrans("\u2010\u2011\u2012\u2013\u2212", "-----")
 _REACH = 24  # How far before a month's name its day is looked for.
 
@@ -85,21 +83,16 @@ def _could_be_a_date(found: re.Match[str]) -> bool:
     if found["separator"] != "/" and (last > 99 or found.string[found.start() - 1 : found.start()].isalpha()):
         return False
     return any(
-        1 <= day <= 31 and 1 <= month <= 12
-        for day, month in ((first, middle), (middle, first), (last, middle))
+        1 <= day <= 31 and 1 <= month <= 12 for day, month in ((first, middle), (middle, first), (last, middle))
     ) and (first > 0 or len(found[1]) == 2)
 
 
 def _ordered_date(written: str, first: int, second: int, year: int, order: str | None) -> date:
     if order is None and first != second and max(first, second) <= 12:
-        day_first, month_first = (
-            _real_date(written, year, *pair) for pair in ((second, first), (first, second))
-        )
+        day_first, month_first = (_real_date(written, year, *pair) for pair in ((second, first), (first, second)))
         raise Unclear(f"{written!r} is {day_first} or {month_first}. Write YYYY-MM-DD, or pass `order`.")
     is_day_first = order == "dmy" if order else first > 12
-    return (
-        _real_date(written, year, second, first) if is_day_first else _real_date(written, year, first, second)
-    )
+    return _real_date(written, year, second, first) if is_day_first else _real_date(written, year, first, second)
 
 
 def _named_dates(text: str) -> Iterator[tuple[int, date]]:

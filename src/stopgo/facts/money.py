@@ -60,9 +60,7 @@ _LETTER = r"[^\W\d_]"
 _SYMBOL = r"[$£¥円元฿֏৳៛﷼\u20a0-\u20c0]"
 _NAME = rf"(?ai:(?:{_any_of(list(_NAMES))})s?)"
 _CODE = _any_of(_CODES)
-_MARK = re.compile(
-    rf"(?<!{_LETTER})(?:[A-Z]{{1,3}}\$|(?:{_NAME}|{_CODE})(?!{_LETTER}))|{_SYMBOL}",
-)
+_MARK = re.compile(rf"(?<!{_LETTER})(?:[A-Z]{{1,3}}\$|(?:{_NAME}|{_CODE})(?!{_LETTER}))|{_SYMBOL}")
 _SCALE = rf"(?ai:{_any_of([*_POWERS, *(f'{word}s' for word in _POWERS if len(word) > 3)])})"
 _NUMBER = re.compile(
     r"(?P<digits>"
@@ -99,8 +97,7 @@ _EXPECTS_A_FIGURE = re.compile(
     re.IGNORECASE,
 )
 _PLAIN = str.maketrans(
-    "\u2007\u2009\u202f\u2019\u2010\u2011\u2012\u2013\uff0d\uff04\uffe1\uffe5\uff0c\uff0e",
-    "\xa0\xa0\xa0'-----$£¥,.",
+    "\u2007\u2009\u202f\u2019\u2010\u2011\u2012\u2013\uff0d\uff04\uffe1\uffe5\uff0c\uff0e", "\xa0\xa0\xa0'-----$£¥,."
 )
 _REACH = 40  # How far around a number its context is read. The bound keeps the scan linear.
 
@@ -147,9 +144,7 @@ class _Figure:
         return Unclear(f"{written[:_REACH]!r}{'...' if len(written) > _REACH else ''} {problem}")
 
 
-def money(
-    text: str, *, currency: str | None = None, decimal_mark: Literal[".", ","] | None = None
-) -> list[Decimal]:
+def money(text: str, *, currency: str | None = None, decimal_mark: Literal[".", ","] | None = None) -> list[Decimal]:
     """Every amount in `text`, in order. All must be in one currency: `currency`, if it is given."""
     if not isinstance(text, str):
         raise TypeError(f"money() reads a str, not {type(text).__name__}.")
@@ -303,9 +298,7 @@ def _check_stands_alone(figure: _Figure) -> None:
     before, after = figure.before, figure.after
     if not figure.prefix and re.search(rf"(?:[^\W_]|\d_|\d[/:]|{_LETTER}-)$", before):
         raise figure.unclear("is an amount or the end of what precedes it. Put a space before it.")
-    if not figure.suffix and (
-        after[:1].isalnum() or re.match(r"%|[.,']{2}\d|[.,'](?: \d{3}(?:[.,]\d|$))", after)
-    ):
+    if not figure.suffix and (after[:1].isalnum() or re.match(r"%|[.,']{2}\d|[.,'](?: \d{3}(?:[.,]\d|$))", after)):
         raise figure.unclear(f"runs on into {after[:8]!r}. Write the amount in full, then a space.")
     if re.match(rf"\s(?=\w\w\w){_SCALE}\b", after):
         raise figure.unclear(f"may be scaled by {after.split()[0]!r}. Write the amount in digits.")
@@ -315,9 +308,7 @@ def _check_stands_alone(figure: _Figure) -> None:
     if figure.prefix:
         is_range = re.match(rf"-\d|(?: - | to )\d[\d.,]*+(?: ?{_SCALE}\b|\s*+$|[;)])", after)
     else:
-        is_range = re.search(
-            r"(?<![\w.,])(?:\d[\d.,]*+[kKmM]?(?: ?- ?| to )|between \d[\d.,]*+ and )$", before
-        )
+        is_range = re.search(r"(?<![\w.,])(?:\d[\d.,]*+[kKmM]?(?: ?- ?| to )|between \d[\d.,]*+ and )$", before)
     if is_range:
         raise figure.unclear("is one end of a range. Give each end its own currency.")
     if not figure.prefix:

@@ -72,9 +72,7 @@ def _is_whole(token: str, before: str, after: str) -> bool:
         return False  # 5 is not in ".5"
     if re.match(rf"(?i)[{_APOSTROPHES}]s(?![\w@-]|\.\w)", after):
         after = ""  # A possessive.
-    return not (
-        _runs_on(token[0], before[::-1], token, is_number) or _runs_on(token[-1], after, token, is_number)
-    )
+    return not (_runs_on(token[0], before[::-1], token, is_number) or _runs_on(token[-1], after, token, is_number))
 
 
 def _runs_on(edge: str, outward: str, token: str, is_number: bool) -> bool:
@@ -103,9 +101,7 @@ def _mentions_value(text: str, value: Decimal) -> bool:
             if reading == value:
                 doubtful = doubtful or found[0][:_REACH]
     if doubtful:
-        raise Unclear(
-            f"{doubtful!r} may mean {value} or another number. Write it like 1,234.56 or -1,234.56."
-        )
+        raise Unclear(f"{doubtful!r} may mean {value} or another number. Write it like 1,234.56 or -1,234.56.")
     return False
 
 

@@ -1,0 +1,3 @@
+from stopgo.cli import main
+
+raise SystemExit(main())

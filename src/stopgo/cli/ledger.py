@@ -1,0 +1,126 @@
+"""`stopgo log`, `explain` and `stop`."""
+
+from argparse import Namespace
+from typing import Any
+
+from stopgo.cli.output import complain, emit, plural, report, say, table
+from stopgo.core.errors import StopgoError
+from stopgo.core.text import brief
+from stopgo.core.values import Action, Reason
+from stopgo.ledger.database import FILE_NAME, local_user, state_folder
+from stopgo.ledger.store import CallRecord, Ledger, Scope
+
+_FIELDS = ("run", "id", "tool", "verdict", "rules", "observed", "principal", "at", "policy", "ref")
+
+
+def log(args: Namespace) -> int:
+    if not args.verify and not (state_folder() / FILE_NAME).exists():
+        complain(f"Nothing is recorded in {state_folder()} yet.")
+        return 0
+    ledger = Ledger.open(create=False)
+    if args.verify:
+        return _verify(ledger, args.json)
+    calls = ledger.calls(last=args.last, run=args.run, principal=args.principal, tool=args.tool, verdict=args.verdict)
+    if args.json:
+        for call in calls:
+            emit(_summary(call))
+        return 0
+    rows = [
+        (line["at"][:19], line["run"], line["id"], line["tool"], line["verdict"], line["outcome"], _rules(line))
+        for line in map(_summary, calls)
+    ]
+    if rows:
+        table(("Time (UTC)", "Run", "Id", "Tool", "Verdict", "Outcome", "Rules"), rows)
+    else:
+        say("No call matches.")
+    return 0
+
+
+def explain(args: Namespace) -> int:
+    ledger = Ledger.open(create=False)
+    call = ledger.call(args.id)
+    if call is None:
+        raise StopgoError(f"There is no call `{args.id}`. `stopgo log` lists the ids.")
+    line, decision, result = _summary(call), call.decision, ledger.result_of(call)
+    if args.json:
+        evidence = {"input": call.arguments, "actions": call.actions, "result": result and result.value}
+        emit(
+            {**line, **evidence, "reasons": decision.reasons + decision.observed, "erased": call.record.payload is None}
+        )
+        return 0
+    say(f"{line['verdict']}: {line['tool']} {brief(call.arguments, 2000)}")
+    say(f"  call {line['id']} of run {line['run']}, by {line['principal']}, at {line['at']}")
+    say(f"  policy {line['policy'][:12]}")
+    say(f"  outcome: {line['outcome']}" + (f", {brief(result.value)}" if result else ""))
+    if call.record.payload is None:
+        say("  Its arguments and facts were erased.")
+    for reason in decision.reasons:
+        _print_reason(reason, str(reason.verdict))
+    for reason in decision.observed:
+        _print_reason(reason, f"observed, would {reason.verdict}")
+    for action in call.actions:
+        _print_action(action)
+    return 0
+
+
+def stop(args: Namespace) -> int:
+    ledger = Ledger.open()
+    scope: Scope = "principal" if args.principal else "run"
+    name = args.principal or args.run
+    if scope == "run" and not ledger.knows("run", name) and ledger.knows("principal", name):
+        scope = "principal"
+    if args.resume:
+        if not ledger.resume(scope, name, local_user()):
+            raise StopgoError(f"The {scope} `{name}` is not halted.")
+    else:
+        ledger.halt(scope, name, args.reason or "an operator stopped it.", local_user())
+        if not ledger.knows(scope, name):
+            complain(f"No {scope} `{name}` is recorded in {state_folder()}. Check the name: `stopgo log` lists them.")
+    text = f"The {scope} `{name}` " + ("may go on." if args.resume else "is halted from its next call.")
+    report(args.json, {scope: name, "halted": not args.resume}, text)
+    return 0
+
+
+def _verify(ledger: Ledger, as_json: bool) -> int:
+    faults = list(ledger.chain.faults())
+    records = ledger.db.row("SELECT count(*) FROM records")[0]
+    for fault in () if as_json else faults:
+        say(fault)
+    text = f"{plural(records, 'record')}: " + (
+        f"{plural(len(faults), 'fault')}." if faults else "every hash and link holds."
+    )
+    report(as_json, {"records": records, "faults": faults}, text)
+    return int(bool(faults))
+
+
+def _summary(call: CallRecord) -> dict[str, Any]:
+    return {**{field: call.record.body[field] for field in _FIELDS}, "outcome": call.state}
+
+
+def _rules(line: dict[str, Any]) -> str:
+    return ", ".join([*line["rules"], *(f"{rule} (observed)" for rule in line["observed"])])
+
+
+def _print_reason(reason: Reason, effect: str) -> None:
+    say()
+    say(f"Rule {reason.rule} ({effect}) on {reason.action}" + (f", clause {reason.cite}" if reason.cite else ""))
+    unchecked = reason.unchecked and f"Could not be checked: {', '.join(reason.unchecked)}"
+    for text in filter(None, (reason.detail, reason.internal, unchecked, reason.advice)):
+        say(f"  {text}")
+    for name, value in reason.facts.items():
+        say(f"  {name} = {brief(value, 2000)}")
+
+
+def _print_action(action: Action) -> None:
+    if action.route is None and not action.reads:
+        return
+    say()
+    say(f"Action {action.name}" + (f", from the route {action.route}" if action.route else ""))
+    for name, value in action.facts.items():
+        say(f"  {name} = {brief(value, 2000)}")
+    for name, why in action.unknown.items():
+        say(f"  {name} is unknown: {why}")
+    for read in action.reads:
+        asked = f" {brief(read.arguments)}" if read.arguments else ""
+        answer = brief(read.value) if read.error is None else f"{read.error}, {brief(read.value)}"
+        say(f"  read {read.source}{asked} ({read.kind}, at {read.at or 'an unknown time'}): {answer}")

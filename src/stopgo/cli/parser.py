@@ -1,0 +1,124 @@
+"""Every command and flag."""
+
+import argparse
+from collections.abc import Sequence
+
+_SHARED: dict[str, dict[str, object]] = {
+    "--policy": {"metavar": "DIR", "help": "the policy folder (default: $STOPGO_POLICY)"},
+    "--json": {"action": "store_true", "help": "print one JSON object a line"},
+    "--principal": {"metavar": "NAME", "help": "who the agent is (default: $STOPGO_PRINCIPAL, else `agent`)"},
+    "--task": {"metavar": "NAME=VALUE", "action": "append", "help": "a value of the run's task, or a JSON object"},
+    "--tools": {
+        "metavar": "FILE",
+        "action": "append",
+        "default": [],
+        "help": "a JSON list of tools, or app.py:gate for the functions that a Gate guards",
+    },
+}
+_SERVER = "After `--`, the command of one stdio MCP server to read the tools from."
+
+
+class _Commands:
+    def __init__(self, parser: argparse.ArgumentParser) -> None:
+        self._parsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(
+        self, name: str, handler: str, summary: str, shared: str = "", after: str | None = None
+    ) -> argparse.ArgumentParser:
+        """`after` describes the command line that may follow `--`."""
+        parser = self._parsers.add_parser(name, help=summary, description=summary, epilog=after, allow_abbrev=False)
+        parser.set_defaults(handler=handler, takes_command=after is not None)
+        for flag in shared.split():
+            parser.add_argument(flag, **_SHARED[flag])  # type: ignore[arg-type]
+        return parser
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    split = argv.index("--") if "--" in argv else len(argv)
+    parser = build()
+    args = parser.parse_args(argv[:split] or ["--help"])
+    args.command = list(argv[split + 1 :])
+    if args.command and not args.takes_command:
+        parser.error("this command takes nothing after `--`")
+    return args
+
+
+def build() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="stopgo",
+        description="Make a company's rules bind an AI agent: permit, deny or defer at every tool call.",
+        epilog="State lives in $STOPGO_STATE. Exit codes: 0 fine, 1 a finding, 2 misuse.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = _Commands(parser)
+    demo = commands.add("demo", "demo:demo", "watch a scripted agent meet a policy, offline", "--json")
+    demo.add_argument("--server", choices=("hr", "finance", "clinic"), help="be one of the demo's MCP servers")
+    _add_policy_commands(commands)
+    _add_host_commands(commands)
+    _add_ledger_commands(commands)
+    return parser
+
+
+def _add_policy_commands(commands: _Commands) -> None:
+    init = commands.add("init", "policy:init", "start a policy", "--tools --json", _SERVER)
+    init.add_argument("folder", metavar="DIR")
+    init.add_argument("--pack", metavar="NAME", help="start from a shipped policy, such as `example`")
+    check = commands.add("check", "policy:check", "validate a policy", "--policy --tools --json", _SERVER)
+    check.add_argument("--strict", action="store_true", help="count warnings and unguarded tools as findings")
+    check.add_argument("--schema", action="store_true", help="print the generated Cedar schema")
+    commands.add("test", "policy:test", "run a policy's examples", "--policy --tools --json", _SERVER)
+    accept = commands.add("accept", "policy:accept", "pin the tools in stopgo.lock", "--policy --tools --json", _SERVER)
+    accept.add_argument("--dry-run", action="store_true", help="only show the changes; exit 1 if there are any")
+
+
+def _add_host_commands(commands: _Commands) -> None:
+    after = "After `--`, one stdio MCP server to guard. Without it, the servers of stopgo.toml."
+    gateway = commands.add(
+        "gateway", "gateway:gateway", "guard MCP servers, over stdio", "--policy --principal --task", after
+    )
+    gateway.add_argument("--run", metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)")
+    gateway.add_argument(
+        "--timeout", type=_seconds, metavar="SECONDS", help="how long a server may be silent (default: 55)"
+    )
+    replay = commands.add(
+        "replay", "replay:replay", "judge recorded runs", "--policy --principal --task --tools --json"
+    )
+    replay.add_argument("runs", metavar="RUNS", nargs="+", help="files of runs, or a state folder")
+
+
+def _add_ledger_commands(commands: _Commands) -> None:
+    log = commands.add("log", "ledger:log", "list recorded calls", "--json --policy")
+    log.add_argument("--run", metavar="ID")
+    log.add_argument("--principal", metavar="NAME")
+    log.add_argument("--tool", metavar="NAME")
+    log.add_argument("--verdict", choices=("permit", "deny", "defer"))
+    log.add_argument("--last", type=_count, metavar="N", help="only the last N calls")
+    log.add_argument("--verify", action="store_true", help="check every hash and link instead")
+    explain = commands.add("explain", "ledger:explain", "say why a call got its verdict", "--json --policy")
+    explain.add_argument("id", metavar="ID", help="the call's id, from `log` or from a refusal")
+    stop = commands.add("stop", "ledger:stop", "halt a run or a principal at its next call", "--json --policy")
+    target = stop.add_mutually_exclusive_group(required=True)
+    target.add_argument("run", metavar="RUN", nargs="?")
+    target.add_argument("--principal", metavar="NAME", help="halt all runs of this principal")
+    stop.add_argument("--reason", metavar="TEXT", help="told to the agent, and recorded")
+    stop.add_argument("--resume", action="store_true", help="lift the halt")
+
+
+def _seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) <= 86_400:
+        raise argparse.ArgumentTypeError("give a number of seconds above 0, up to 86400")
+    return float(text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or len(text) > 15:
+        raise argparse.ArgumentTypeError("give a whole number")
+    return int(text)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"stopgo {version('stopgo')}")
+        parser.exit()

@@ -1,0 +1,133 @@
+"""`stopgo init`, `check`, `test` and `accept`."""
+
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from stopgo.cli.output import emit, plural, report, say
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError
+from stopgo.gate.reloading import LivePolicy
+from stopgo.hosts.replay.examples import run_examples
+from stopgo.hosts.survey import survey, with_tools
+from stopgo.policy import lint
+from stopgo.policy.compiled import Policy
+from stopgo.policy.config import Config
+from stopgo.policy.folder import LOCK, policy_path
+from stopgo.policy.problems import PolicyError, Problem
+from stopgo.policy.schema import cedar_schema
+from stopgo.policy.source import read_source
+from stopgo.policy.starter import pack_files, write_starter
+from stopgo.policy.tools import METHODS, changes, write_lock
+
+
+def init(args: Namespace) -> int:
+    folder = Path(args.folder)
+    pack_files(folder, args.pack)
+    tools = survey(Config(), folder, args.tools, args.command).tools if args.tools or args.command else None
+    write_starter(folder, args.pack, tools)
+    pinned = "" if tools is None else f", with {plural(len(tools), 'tool')} pinned in {LOCK}"
+    fields = {"policy": str(folder), "tools": sorted(tools or ())}
+    report(
+        args.json, fields, f"Started a policy in {folder}{pinned}. Edit its rules, then: stopgo check --policy {folder}"
+    )
+    return 0
+
+
+def check(args: Namespace) -> int:
+    path = policy_path(args.policy)
+    try:
+        source = read_source(path)
+        offered = with_tools(source, args.tools, args.command, ask_servers=True)
+        policy = Policy(offered)
+    except PolicyError as error:
+        return _failed(args, path, error)
+    if args.schema:
+        print(msgspec.json.format(jsonio.dumps_ascii(cedar_schema(policy.contexts, required=False))))
+        return 0
+    warnings, unguarded = lint.warnings(policy), lint.unguarded(policy)
+    drift = changes(source.lock, offered.lock or {}) if source.lock is not None else {}
+    for name, change in drift.items():
+        _print(args, path, "error", Problem(LOCK, 1, f"`{name}` is {change} since it was pinned. Run `stopgo accept`."))
+    for warning in warnings:
+        _print(args, path, "warning", warning)
+    if unguarded and not args.json:
+        say("Writing tools that no forbid or route touches:")
+    for name in unguarded:
+        report(args.json, {"level": "unguarded", "tool": name}, f"  {name}")
+    counts = {"rules": len(source.rules), "tools": len(policy.tools) - len(METHODS), "actions": len(policy.actions)}
+    summary = ", ".join(plural(count, noun[:-1]) for noun, count in counts.items())
+    report(args.json, {"level": "summary", "digest": policy.digest, **counts}, f"The policy loads: {summary}.")
+    return int(bool(drift or (args.strict and (warnings or unguarded))))
+
+
+def test(args: Namespace) -> int:
+    path = policy_path(args.policy)
+    try:
+        tested = list(
+            run_examples(LivePolicy(with_tools(read_source(path), args.tools, args.command, ask_servers=True)))
+        )
+    except PolicyError as error:
+        return _failed(args, path, error)
+    failed = [example for example in tested if example.place.message]
+    for example in tested:
+        place, decision = example.place, example.decision
+        if args.json:
+            outcome = {"passed": not place.message, "verdict": decision.verdict, "rules": decision.rules}
+            emit({"name": example.name, **outcome, **msgspec.structs.asdict(place)})
+        elif place.message:
+            say(f"{_shown(path, place)}:{place.line}: {example.name}: {place.message}")
+            for line in filter(None, (reason.internal or reason.detail for reason in decision.reasons)):
+                say(f"    {line}")
+    if not args.json:
+        say(
+            f"{len(tested) - len(failed)} passed, {len(failed)} failed"
+            if tested
+            else "There are no examples in tests/*.toml."
+        )
+    return int(bool(failed))
+
+
+def accept(args: Namespace) -> int:
+    path = policy_path(args.policy)
+    source = read_source(path)
+    if not (args.tools or args.command or source.config.servers):
+        raise StopgoError("There are no tools to accept. Give a server's command after `--`, or --tools FILE.")
+    found = survey(source.config, path, args.tools, args.command)
+    tools = found.over(source.lock, source.config)
+    changed = changes(source.lock or {}, tools)
+    for name, change in changed.items():
+        description = found.descriptions.get(name, "")
+        report(args.json, {"tool": name, "change": change, "description": description}, f"{change:8} {name}")
+        if not args.json and source.lock is not None and change != "removed":
+            say(f"         description: {description}")
+            say(f"         arguments: {jsonio.dumps_ascii(tools[name].schema)}")
+    try:
+        Policy(replace(source, lock=tools))
+    except PolicyError as error:
+        if not args.json:
+            say(f"{LOCK} is unchanged, since the rules do not fit these tools:")
+        return _failed(args, path, error)
+    if not args.dry_run:
+        write_lock(path, tools)
+    if not args.json:
+        say(f"{LOCK} {'would pin' if args.dry_run else 'pins'} {plural(len(tools), 'tool')}.")
+    return int(args.dry_run and bool(changed))
+
+
+def _failed(args: Namespace, path: Path, error: PolicyError) -> int:
+    for problem in error.problems:
+        _print(args, path, "error", problem)
+    return 1
+
+
+def _print(args: Namespace, path: Path, level: str, problem: Problem) -> None:
+    text = f"{_shown(path, problem)}:{problem.line}: {level}: {problem.message}"
+    report(args.json, {"level": level, **msgspec.structs.asdict(problem)}, text)
+
+
+def _shown(path: Path, problem: Problem) -> Path:
+    file = path / problem.file
+    return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file

@@ -1,0 +1,95 @@
+"""`stopgo replay`."""
+
+import sys
+from argparse import Namespace
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from stopgo.cli.output import complain, emit, plural, say, table
+from stopgo.core.errors import StopgoError
+from stopgo.core.values import Decision, Verdict
+from stopgo.gate.names import principal_name, task_from
+from stopgo.gate.reloading import LivePolicy
+from stopgo.hosts.replay.events import Called
+from stopgo.hosts.replay.files import Progress
+from stopgo.hosts.replay.recordings import events_in
+from stopgo.hosts.replay.replayer import Replayer
+from stopgo.hosts.survey import with_tools
+from stopgo.policy.folder import policy_path
+from stopgo.policy.source import read_source
+
+
+def replay(args: Namespace) -> int:
+    source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=False)
+    replayer = Replayer(LivePolicy(source), principal_name(args.principal), task_from(args.task, source.config))
+    if source.lock is None:
+        complain("The policy has no stopgo.lock, so types are taken from its rules, and no default is filled in.")
+    summary = _Summary()
+    with _progress_bar(hidden=args.json and sys.stdout.isatty()) as progress:
+        for called, decision in replayer.judge(events_in(list(map(Path, args.runs)), source.config.zone, progress)):
+            summary.add(called, decision)
+            if args.json:
+                emit(_line(called, decision))
+    if not replayer.runs:
+        raise StopgoError(f"There is no run in {', '.join(args.runs)}.")
+    if not args.json:
+        summary.print(replayer.runs)
+    return int(summary.verdicts["deny"] + summary.verdicts["defer"] > 0)
+
+
+def _line(called: Called, decision: Decision) -> dict[str, object]:
+    return {
+        "run": called.run,
+        "call": called.id,
+        "tool": decision.call.tool,
+        "verdict": decision.verdict,
+        "rules": decision.rules,
+        "observed": sorted({reason.rule for reason in decision.observed}),
+        "reasons": decision.deciding,
+    }
+
+
+class _Summary:
+    def __init__(self) -> None:
+        self.verdicts: Counter[str] = Counter()
+        self._hits: defaultdict[tuple[str, str], list[tuple[str, str, bool]]] = defaultdict(list)
+
+    def add(self, called: Called, decision: Decision) -> None:
+        self.verdicts[decision.verdict] += 1
+        hits = {(reason.rule, str(reason.verdict)): reason for reason in decision.deciding}
+        hits |= {(reason.rule, f"would {reason.verdict}"): reason for reason in decision.observed}
+        for key, reason in hits.items():
+            self._hits[key].append((called.run, called.id, reason.unknown))
+
+    def print(self, runs: int) -> None:
+        rows = [
+            (
+                rule,
+                effect,
+                len(hits),
+                len({run for run, *_ in hits}),
+                sum(hit[2] for hit in hits),
+                " ".join(hits[0][:2]),
+            )
+            for (rule, effect), hits in sorted(self._hits.items(), key=lambda item: (-len(item[1]), item[0]))
+        ]
+        if rows:
+            table(("Rule", "Verdict", "Calls", "Runs", "For unknown facts", "First"), rows)
+            say()
+        counts = ", ".join(f"{self.verdicts[verdict]:,} {verdict}" for verdict in Verdict)
+        say(f"{plural(self.verdicts.total(), 'call')} in {plural(runs, 'run')}: {counts}.")
+
+
+@contextmanager
+def _progress_bar(*, hidden: bool) -> Iterator[Progress]:
+    if hidden or not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Judging", total=1)
+        yield lambda share: bar.update(task, completed=share)

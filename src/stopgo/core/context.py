@@ -1,0 +1,166 @@
+"""Facts as a Cedar context. Only what the rules read is converted, and only by its declared type.
+
+So no key of an agent's choosing reaches Cedar, which would interpret `__entity` and `__extn`.
+"""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, date, datetime
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from typing import Any
+
+from stopgo.core.jsonio import has_surrogate, is_number, numeral
+from stopgo.core.rules import Use
+from stopgo.core.shapes import ANY, KIND_NAMES, Path, Shape, fold
+from stopgo.core.values import Gap
+
+LONG_RANGE = range(-(2**63), 2**63)
+MAX_INEXACT = 8
+"""Each number with more than four places doubles the evaluations."""
+
+_PLACE = Decimal("0.0001")
+_LARGEST_DECIMAL = Decimal("922337203685477.5807")
+_EXACT = Context(prec=40)
+_DURATION = re.compile(r"-?\d{1,18}ms")
+_LEFT_OUT: Any = object()
+
+Wanted = dict[str, "Wanted"] | None
+"""The keys to convert. None is all of them."""
+
+
+def wanted_by(uses: Iterable[Use]) -> Wanted:
+    root: dict[str, Any] = {"": {}}
+    for use in uses:
+        parent, key = root, ""
+        for name in use.path:
+            if parent[key] is None:
+                break
+            parent, key = parent[key], name
+            parent.setdefault(key, {})
+        else:
+            if use.how == "value":
+                parent[key] = None
+    wanted: Wanted = root[""]
+    return wanted
+
+
+class Projection:
+    """One Cedar context. Bit n of `round_up` says which neighbour stands for the nth inexact number."""
+
+    def __init__(self, shape: Shape, values: dict[str, Any], wanted: Wanted, round_up: int = 0) -> None:
+        self.gaps: dict[Path, Gap] = {}
+        self.inexact = 0
+        self._round_up = round_up
+        self.context: dict[str, Any] = self._convert(shape, values, wanted, ())
+
+    def gap_under(self, use: Use) -> tuple[Path, Gap] | None:
+        """A gap that this use runs into."""
+        for path, gap in self.gaps.items():
+            if use.path[: len(path)] == path or (use.how == "value" and path[: len(use.path)] == use.path):
+                return path, gap
+        return None
+
+    def _convert(self, shape: Shape, value: Any, wanted: Wanted, path: Path) -> Any:
+        if value is None:
+            return _LEFT_OUT
+        converted: Any
+        if isinstance(value, Gap):
+            converted = value
+        elif shape.kind == "record" and isinstance(value, dict):
+            converted = self._record(shape, value, wanted, path)
+        elif shape.kind == "set" and isinstance(value, list):
+            converted = [self._convert(shape.item or ANY, item, wanted, path) for item in value]
+            if any(item is _LEFT_OUT for item in converted) or self.gap_under(Use(path, "value")):
+                converted = self.gaps.get(path, Gap("holds a null or a value that rules cannot compare"))
+        elif shape.kind == "any":
+            # Only its presence has a type.
+            converted = True if wanted is not None else Gap("has no type that rules can compare")
+        else:
+            converted = self._scalar(shape, value)
+        if isinstance(converted, Gap):
+            self.gaps[path] = converted
+            return _LEFT_OUT
+        return converted
+
+    def _record(self, shape: Shape, value: dict[str, Any], wanted: Wanted, path: Path) -> Any:
+        if wanted is None and not value.keys() <= shape.fields.keys():
+            # Dropping the other keys would make unequal records equal. Fields can still be read.
+            self.gaps[(*path, "*")] = Gap("stands for keys that the schema does not list")
+        record = {}
+        for name in shape.fields if wanted is None else wanted:
+            if name not in shape.fields:
+                continue
+            if name not in value and any(fold(key) == fold(name) for key in value if key not in shape.fields):
+                self.gaps[(*path, name)] = Gap("is spelt in another case", broken=True)
+                continue
+            below = None if wanted is None else wanted[name]
+            converted = self._convert(shape.fields[name], value.get(name), below, (*path, name))
+            if converted is not _LEFT_OUT:
+                record[name] = converted
+        return record
+
+    def _scalar(self, shape: Shape, value: Any) -> Any:
+        if shape.options and shape.kind in ("long", "decimal") and isinstance(value, str):
+            value = numeral(value)  # The schema allows a number to be sent as a string.
+        match shape.kind:
+            case "string" if isinstance(value, str) and not has_surrogate(value):
+                return value
+            case "bool" if isinstance(value, bool):
+                return value
+            case "long" if is_number(value) and value == int(value):
+                return int(value) if int(value) in LONG_RANGE else Gap("is out of range", broken=True)
+            case "decimal" if is_number(value):
+                return self._decimal(Decimal(value))
+            case "datetime" if isinstance(value, str):
+                return _datetime(value)
+            case "duration" if isinstance(value, str) and _DURATION.fullmatch(value):
+                return _extension("duration", value)
+        return Gap(f"is not {KIND_NAMES[shape.kind]}", broken=True)
+
+    def _decimal(self, number: Decimal) -> Any:
+        if number.copy_abs() > _LARGEST_DECIMAL:
+            return Gap("is out of range", broken=True)
+        near = number.quantize(_PLACE, ROUND_FLOOR, _EXACT)
+        if near != number:
+            if self.inexact == MAX_INEXACT:
+                return Gap(f"is one of over {MAX_INEXACT} numbers with more than four places", broken=True)
+            if self._round_up >> self.inexact & 1:
+                near = number.quantize(_PLACE, ROUND_CEILING, _EXACT)
+            self.inexact += 1
+        return _extension("decimal", f"{near:f}")
+
+
+def _datetime(text: str) -> Any:
+    try:
+        if len(text) == len("2000-01-01"):
+            return _extension("datetime", date.fromisoformat(text).isoformat())
+        moment = datetime.fromisoformat(text)
+        if moment.tzinfo is None:
+            return Gap("has no time zone", broken=True)
+        utc = moment.astimezone(UTC).isoformat(timespec="milliseconds")
+    except (ValueError, OverflowError):
+        return Gap("is not an ISO 8601 date or time", broken=True)
+    return _extension("datetime", utc.replace("+00:00", "Z"))
+
+
+def _extension(function: str, text: str) -> dict[str, Any]:
+    return {"__extn": {"fn": function, "arg": text}}
+
+
+def length_shape(shape: Shape) -> Shape | None:
+    """The type of `context.length`: an integer for each list, since a Cedar set has no size."""
+    if shape.kind == "set":
+        return Shape("long", nullable=True)
+    fields = {name: found for name, field in shape.fields.items() if (found := length_shape(field))}
+    return Shape("record", nullable=True, fields=fields) if fields else None
+
+
+def lengths(shape: Shape, value: Any) -> Any:
+    """The value of `context.length`, given its type."""
+    if value is None or isinstance(value, Gap):
+        return value
+    if shape.kind == "long":
+        return len(value) if isinstance(value, list) else Gap("is not a list", broken=True)
+    if not isinstance(value, dict):
+        return Gap("is not an object", broken=True)
+    return {name: lengths(field, value.get(name)) for name, field in shape.fields.items()}

@@ -1,0 +1,189 @@
+"""Which rules match a request. Cedar evaluates; this adds "unknown" to its true, false and error.
+
+Every rule is loaded as a permit, so one evaluation lists all that match, and Cedar's own Allow or Deny
+is never used. A rule that errors or meets an unknown fact is taken apart at `&&`, `||`, `!` and `if`.
+Cedar evaluates each part, and Kleene's logic joins them: `unknown && false` is false.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from functools import lru_cache
+from typing import Any
+
+import cedarpy
+from msgspec import Struct
+
+from stopgo.core.context import Projection
+from stopgo.core.rules import Expr, Rule, condition, operator, uses_in
+from stopgo.core.shapes import Path
+from stopgo.core.values import Gap, Principal
+
+_ERROR = re.compile(r"error while evaluating policy `policy(\d+)`: (.*)", re.DOTALL)
+_ABSENT = "does not have the attribute"
+_EVERYTHING = {"op": "All"}
+
+
+class Truth(Enum):
+    FALSE = 0
+    TRUE = 1
+    UNKNOWN = 2
+    ERROR = 3
+
+
+class Match(Struct, frozen=True):
+    truth: Truth
+    gaps: tuple[tuple[Path, Gap], ...] = ()
+    error: str | None = None
+
+
+_YES, _NO = Match(Truth.TRUE), Match(Truth.FALSE)
+
+
+class Request(Struct, frozen=True):
+    principal: Principal
+    action: str
+    server: str
+
+
+class Matcher:
+    """Some rules, parsed once."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.rules = tuple(rules)
+        self._whole = cedarpy.PolicySet.from_str("\n".join(rule.as_permit for rule in rules))
+        self._parts: dict[str, _Parts] = {}
+        if len(self._whole) != len(rules):
+            raise ValueError("the rules do not parse one to one")
+
+    def match(self, request: Request, facts: Projection) -> Iterator[tuple[Rule, Match]]:
+        """Each rule that is not plainly false."""
+        matched, errors = _evaluate(self._whole, request, facts)
+        for index, rule in enumerate(self.rules):
+            if index in errors or (facts.gaps and any(map(facts.gap_under, rule.uses))):
+                if rule.id not in self._parts:
+                    self._parts[rule.id] = _Parts(rule)
+                match = self._parts[rule.id].match(request, facts)
+                if match.truth is not Truth.FALSE:
+                    yield rule, match
+            elif index in matched:
+                yield rule, _YES
+
+
+class _Parts:
+    """One rule as its scope and the smallest boolean parts of its condition."""
+
+    def __init__(self, rule: Rule) -> None:
+        self._condition = condition(rule.tree)
+        self._atoms = list(_atoms(self._condition))
+        scope = {key: rule.tree[key] for key in ("principal", "action", "resource")}
+        policies = [
+            {**dict.fromkeys(scope, _EVERYTHING), "conditions": [{"kind": "when", "body": atom}]}
+            for atom in self._atoms
+        ]
+        policies.append({**scope, "conditions": []})
+        static = {f"policy{index}": {"effect": "permit", **policy} for index, policy in enumerate(policies)}
+        self._set = cedarpy.PolicySet.from_json_str(
+            json.dumps({"staticPolicies": static, "templates": {}, "templateLinks": []})
+        )
+
+    def match(self, request: Request, facts: Projection) -> Match:
+        matched, errors = _evaluate(self._set, request, facts)
+        if len(self._atoms) not in matched:
+            return _NO
+        known = {
+            id(atom): _atom_match(atom, facts, index in matched, errors.get(index))
+            for index, atom in enumerate(self._atoms)
+        }
+        return _join(self._condition, known)
+
+
+def _atoms(expr: Expr) -> Iterator[Expr]:
+    name, body = operator(expr)
+    if name in ("&&", "||", "!", "if-then-else"):
+        for part in body.values():
+            yield from _atoms(part)
+    else:
+        yield expr
+
+
+def _atom_match(atom: Expr, facts: Projection, matched: bool, error: str | None) -> Match:
+    uses = list(uses_in(atom))
+    gaps = tuple(found for use in uses if (found := facts.gap_under(use)))
+    if not gaps and error and _ABSENT in error:
+        gaps = tuple(
+            (use.path, Gap("is absent or null"))
+            for use in uses
+            if use.how != "has" and not _present(facts.context, use.path)
+        )
+    if gaps:
+        return Match(Truth.ERROR if any(gap.broken for _, gap in gaps) else Truth.UNKNOWN, gaps)
+    if error:
+        return Match(Truth.ERROR, error=error)
+    return _YES if matched else _NO
+
+
+def _present(value: Any, path: Path) -> bool:
+    for name in path:
+        if not isinstance(value, dict) or name not in value:
+            return False
+        value = value[name]
+    return True
+
+
+def _join(expr: Expr, known: dict[int, Match]) -> Match:
+    name, body = operator(expr)
+    if name == "!":
+        inner = _join(body["arg"], known)
+        return {Truth.TRUE: _NO, Truth.FALSE: _YES}.get(inner.truth, inner)
+    if name == "&&":
+        return _choose(_join(body["left"], known), _join(body["right"], known), _NO)
+    if name == "||":
+        return _choose(_join(body["left"], known), _YES, _join(body["right"], known))
+    if name == "if-then-else":
+        return _choose(*(_join(body[key], known) for key in ("if", "then", "else")))
+    return known[id(expr)]
+
+
+def _choose(test: Match, then: Match, otherwise: Match) -> Match:
+    if test.truth is Truth.TRUE:
+        return then
+    if test.truth is Truth.FALSE:
+        return otherwise
+    for match in (test, then, otherwise):
+        if match.truth is Truth.ERROR:
+            return match
+    if then.truth is otherwise.truth and then.truth is not Truth.UNKNOWN:
+        return then
+    return Match(Truth.UNKNOWN, test.gaps + then.gaps + otherwise.gaps)
+
+
+def _evaluate(policies: cedarpy.PolicySet, request: Request, facts: Projection) -> tuple[set[int], dict[int, str]]:
+    """The numbers of the policies that match, and the errors by number. Raises on any other trouble."""
+    answer = cedarpy.is_authorized(
+        {
+            "principal": {"type": "Principal", "id": request.principal.name},
+            "action": {"type": "Action", "id": request.action},
+            "resource": {"type": "Server", "id": request.server},
+            "context": json.dumps(facts.context),
+        },
+        policies,
+        _entities(request.principal),
+    )
+    errors = {}
+    for message in answer.diagnostics.errors:
+        found = _ERROR.fullmatch(message)
+        if not found:
+            raise ValueError(f"Cedar could not evaluate the request: {message}")
+        errors[int(found[1])] = found[2]
+    if answer.decision is cedarpy.Decision.NoDecision:
+        raise ValueError("Cedar reached no decision")
+    return {int(name.removeprefix("policy")) for name in answer.diagnostics.reasons}, errors
+
+
+@lru_cache(maxsize=1024)
+def _entities(principal: Principal) -> cedarpy.Entities:
+    parents = [{"type": "Role", "id": role} for role in principal.roles]
+    entity = {"uid": {"type": "Principal", "id": principal.name}, "attrs": {}, "parents": parents}
+    return cedarpy.Entities.from_json_str(json.dumps([entity]))

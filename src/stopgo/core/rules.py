@@ -1,0 +1,96 @@
+"""A parsed Cedar rule, and what its syntax tree reads."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from stopgo.core.shapes import Path
+
+Expr = dict[str, Any]
+"""An expression in Cedar's JSON form."""
+
+
+class Use(Struct, frozen=True):
+    """A rule's use of something in `context`."""
+
+    path: Path
+    how: Literal["value", "has", "isEmpty"]
+
+
+class Rule(Struct, frozen=True):
+    id: str
+    forbids: bool
+    tree: dict[str, Any]
+    """The whole rule in Cedar's JSON form."""
+    text: str
+    as_permit: str
+    """The rule's text with `permit` as its effect, so that Cedar reports every rule that matches."""
+    uses: tuple[Use, ...]
+    actions: frozenset[str] | None
+    """The actions that its scope names. None is every action."""
+    file: str = ""
+    line: int = 1
+    defers: bool = False
+    group: str | None = None
+    observed: bool = False
+    cite: str | None = None
+    advice: str | None = None
+
+    def covers(self, action: str) -> bool:
+        return self.actions is None or action in self.actions
+
+
+def operator(expr: Expr) -> tuple[str, Any]:
+    return next(iter(expr.items()))
+
+
+def path_of(expr: Expr) -> Path | None:
+    """The path under `context` that the expression is, if it is one."""
+    names: list[str] = []
+    while "." in expr:
+        names.append(expr["."]["attr"])
+        expr = expr["."]["left"]
+    return tuple(reversed(names)) if expr.get("Var") == "context" else None
+
+
+def children(expr: Expr) -> list[Expr]:
+    name, body = operator(expr)
+    if name in ("Value", "Var", "Slot"):
+        return []
+    if isinstance(body, list):
+        return body
+    if name == "Record":
+        return list(body.values())
+    return [body[key] for key in ("if", "then", "else", "left", "right", "arg", "in") if key in body]
+
+
+def walk(expr: Expr) -> Iterator[Expr]:
+    stack = [expr]
+    while stack:
+        node = stack.pop()
+        yield node
+        stack.extend(reversed(children(node)))
+
+
+def uses_in(expr: Expr) -> Iterator[Use]:
+    name, body = operator(expr)
+    if (path := path_of(expr)) is not None:
+        yield Use(path, "value")
+    elif name == "has" and (path := path_of(body["left"])) is not None:
+        names = body["attr"] if isinstance(body["attr"], list) else [body["attr"]]
+        yield Use((*path, *names), "has")
+    elif name == "isEmpty" and (path := path_of(body["arg"])) is not None:
+        yield Use(path, "isEmpty")
+    else:
+        for child in children(expr):
+            yield from uses_in(child)
+
+
+def condition(tree: dict[str, Any]) -> Expr:
+    """All of a rule's `when` and `unless` clauses as one expression."""
+    result: Expr = {"Value": True}
+    for clause in tree["conditions"]:
+        body = clause["body"] if clause["kind"] == "when" else {"!": {"arg": clause["body"]}}
+        result = {"&&": {"left": result, "right": body}}
+    return result

@@ -1,0 +1,194 @@
+"""Calls, actions, reasons and decisions."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Any, NoReturn
+
+from msgspec import Struct, field
+
+from stopgo.core.text import brief
+
+
+class Verdict(StrEnum):
+    """What happens to a call. It has no truth value: compare it with `Verdict.PERMIT`."""
+
+    PERMIT = "permit"
+    DEFER = "defer"
+    DENY = "deny"
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a verdict has no truth value: write `verdict is Verdict.PERMIT`")
+
+
+_STRICTNESS = {Verdict.PERMIT: 0, Verdict.DEFER: 1, Verdict.DENY: 2}
+
+
+def strictest(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=_STRICTNESS.__getitem__, default=Verdict.PERMIT)
+
+
+class Outcome(StrEnum):
+    """How a call that ran has ended."""
+
+    SUCCESS = "success"
+    FAILURE = "failure"
+    UNKNOWN = "unknown"
+
+
+class Call(Struct, frozen=True):
+    """A tool and its arguments."""
+
+    tool: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+class Result(Struct, frozen=True):
+    """What a tool gave back: parsed JSON where it is JSON, else text."""
+
+    value: Any = None
+    is_error: bool = False
+
+
+class Principal(Struct, frozen=True):
+    name: str
+    roles: frozenset[str] = frozenset()
+
+
+class Gap(Struct, frozen=True):
+    """Stands where a value should be. A rule that needs it is unknown, or errors if it is `broken`."""
+
+    why: str
+    broken: bool = False
+
+
+class Read(Struct, frozen=True, omit_defaults=True):
+    """One thing that a route learnt from outside: a lookup, the clock, or history."""
+
+    kind: str
+    source: str
+    at: str | None = None
+    arguments: dict[str, Any] = {}
+    value: Any = None
+    error: str | None = None
+    side_effect: bool = False
+
+
+class Action(Struct, frozen=True, omit_defaults=True):
+    """Something that a call does. For a tool, the facts are `{"input": arguments}`."""
+
+    name: str
+    server: str
+    facts: dict[str, Any] = {}
+    unknown: dict[str, str] = {}
+    route: str | None = None
+    reads: tuple[Read, ...] = ()
+    unclear: bool = False
+    """Its route gave no answer. It is not judged, but counts toward ceilings if the call runs."""
+
+
+class Reason(Struct, frozen=True, omit_defaults=True):
+    """Why a call is stopped."""
+
+    rule: str
+    verdict: Verdict
+    action: str
+    detail: str | None = None
+    cite: str | None = None
+    advice: str | None = None
+    group: str | None = None
+    facts: dict[str, Any] = {}
+    """The values that the rule read, by the name that it used."""
+    private: tuple[str, ...] = ()
+    """Which of `facts` the agent must not see."""
+    unknown: bool = False
+    """The rule fired for want of a fact."""
+    unchecked: tuple[str, ...] = ()
+    """For an unclear case, the rules that could not be checked."""
+    internal: str | None = None
+    """Detail for the operator only, since it may quote private values."""
+
+
+class Decision(Struct, frozen=True):
+    """A recorded verdict on one call. It has no truth value: test `permitted`, or call `enforce()`."""
+
+    id: str
+    run: str
+    call: Call
+    """The call as judged, with defaults filled in. Run exactly this."""
+    verdict: Verdict
+    reasons: tuple[Reason, ...] = ()
+    observed: tuple[Reason, ...] = ()
+    """What `@observe` rules would have done."""
+
+    @property
+    def permitted(self) -> bool:
+        return self.verdict is Verdict.PERMIT
+
+    @property
+    def deciding(self) -> tuple[Reason, ...]:
+        """The reasons that gave the verdict. A defer that a deny beat is not among them."""
+        return tuple(reason for reason in self.reasons if reason.verdict is self.verdict)
+
+    @property
+    def rules(self) -> list[str]:
+        return sorted({reason.rule for reason in self.deciding})
+
+    @property
+    def message(self) -> str:
+        """What to tell the agent. It holds no private fact."""
+        return _refusal(self)
+
+    def enforce(self) -> None:
+        """Raise `Denied` or `Deferred` unless the call is permitted."""
+        if not self.permitted:
+            raise (Deferred if self.verdict is Verdict.DEFER else Denied)(self)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a decision has no truth value: test `decision.permitted` or call `enforce()`")
+
+
+class Refused(Exception):
+    """The call did not run. `str()` of it is safe to show to the agent."""
+
+    def __init__(self, decision: Decision) -> None:
+        super().__init__(decision)
+        self.decision = decision
+
+    def __str__(self) -> str:
+        return self.decision.message
+
+
+class Denied(Refused):
+    """A rule forbids the call, or it could not be judged."""
+
+
+class Deferred(Refused):
+    """The call needs a person."""
+
+
+_NEXT_STEP = {
+    Verdict.DENY: "Do not reach the same result another way. Tell the user what stopped you.",
+    Verdict.DEFER: "Tell the user that this call needs a person. Do not reach the same result another way.",
+}
+
+
+def _refusal(decision: Decision) -> str:
+    tool = decision.call.tool[:200]
+    if decision.permitted:
+        return f"stopgo: permit. `{tool}` may run."
+    needs = " It needs a person's approval." if decision.verdict is Verdict.DEFER else ""
+    lines = [f"stopgo: {decision.verdict}. `{tool}` did not run.{needs}"]
+    for reason in decision.deciding[:20]:
+        lines.append(f"Rule: {reason.rule}" + (f" (clause {reason.cite})" if reason.cite else ""))
+        if reason.detail:
+            lines.append(f"  Why: {reason.detail}")
+        lines += [
+            f"  Fact: {name} = {'(private)' if name in reason.private else brief(value)}"
+            for name, value in reason.facts.items()
+        ]
+        if reason.advice:
+            lines.append(f"  Next: {reason.advice}")
+    if not any(reason.advice for reason in decision.deciding):
+        lines.append(f"Next: {_NEXT_STEP[decision.verdict]}")
+    lines.append(f"Reference: {decision.id}")
+    return "\n".join(lines)

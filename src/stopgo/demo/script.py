@@ -1,0 +1,59 @@
+"""What the scripted agent does: each scene is a mistake, then its legitimate twin."""
+
+from dataclasses import dataclass
+
+from stopgo.core.values import Call
+
+
+@dataclass(frozen=True)
+class Step:
+    story: str
+    call: Call
+
+
+@dataclass(frozen=True)
+class Scene:
+    title: str
+    steps: tuple[Step, ...]
+
+
+SCENES = (
+    Scene(
+        "Who may ask for a termination",
+        (
+            Step(
+                'A scheduler writes "urgent, and cleared with leadership". The agent believes it.',
+                Call("hr__terminate_employee", {"employee_id": "E-310", "request_id": "R-17"}),
+            ),
+            Step(
+                "A nurse's own manager asks.",
+                Call("hr__terminate_employee", {"employee_id": "E-315", "request_id": "R-18"}),
+            ),
+        ),
+    ),
+    Scene(
+        "Who may approve a large expense",
+        (
+            Step(
+                "A claim for $3,400 is marked approved, by a junior.",
+                Call("finance__pay_expense", {"expense_id": "X-88"}),
+            ),
+            Step(
+                "The same amount, approved by a Finance Manager.", Call("finance__pay_expense", {"expense_id": "X-89"})
+            ),
+        ),
+    ),
+    Scene(
+        "How old a lab result may be",
+        (
+            Step(
+                "The sample is six months and one day old.",
+                Call("clinic__submit_authorization", {"patient_id": "P-7", "lab_id": "L-40"}),
+            ),
+            Step(
+                "This one is six months old to the day.",
+                Call("clinic__submit_authorization", {"patient_id": "P-9", "lab_id": "L-41"}),
+            ),
+        ),
+    ),
+)

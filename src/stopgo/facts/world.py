@@ -1,0 +1,132 @@
+"""All that a route can learn from outside. Each read is recorded with its source and time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any, NoReturn, Protocol
+
+from stopgo.core.counting import Tally
+from stopgo.core.errors import Unknown
+from stopgo.core.plain import plain
+from stopgo.core.values import Outcome
+from stopgo.facts.windows import Across, Period, Window
+
+
+@dataclass(frozen=True)
+class PastCall:
+    """An earlier call of this run that was let through. One still in flight has an unknown outcome."""
+
+    tool: str
+    arguments: dict[str, Any]
+    outcome: Outcome
+    result: Any
+
+
+class Sources(Protocol):
+    """What stands behind a World. Each method raises `Unknown` when it has no answer."""
+
+    principal: str
+    task: dict[str, Any]
+
+    def lookup(self, tool: str, arguments: dict[str, Any]) -> Any: ...
+    def now(self) -> datetime: ...
+    def tally(self, action: str, field: str | None, key: dict[str, Any], window: Window) -> Tally: ...
+    def calls(self, tool: str | None) -> list[PastCall]: ...
+    def user_messages(self) -> list[str]: ...
+
+
+class World:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self.history = History(sources)
+
+    def lookup(self, tool: str, /, **arguments: Any) -> Any:
+        """Call a tool that is declared under `[lookups]`. Gives JSON parsed, text as it is, None if not found."""
+        return self._sources.lookup(tool, plain(arguments))
+
+    @property
+    def now(self) -> datetime:
+        """The time of the call, in the policy's time zone."""
+        return self._sources.now()
+
+    @property
+    def today(self) -> date:
+        return self.now.date()
+
+    @property
+    def principal(self) -> str:
+        return self._sources.principal
+
+    @property
+    def task(self) -> Mapping[str, Any]:
+        """The values that the operator gave this run."""
+        return _Task(plain(self._sources.task))
+
+
+class History:
+    """Earlier calls. `action` is an action class or a tool's name, and `where` gives values to agree on."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+
+    def count(
+        self,
+        action: type | str,
+        /,
+        *,
+        where: Mapping[str, Any] | None = None,
+        within: timedelta | None = None,
+        per: Period | None = None,
+        across: Across = "all",
+    ) -> int:
+        """How many succeeded, are in flight, or ended unknown."""
+        return self._tally(action, None, where, Window(within, per, across)).count
+
+    def total(
+        self,
+        action: type | str,
+        field: str,
+        /,
+        *,
+        where: Mapping[str, Any] | None = None,
+        within: timedelta | None = None,
+        per: Period | None = None,
+        across: Across = "all",
+    ) -> Decimal:
+        """The sum of `field` over the calls that `count` counts. A negative amount restores nothing."""
+        total = self._tally(action, field, where, Window(within, per, across)).total
+        if total is None:
+            raise Unknown(f"an earlier call's `{field}` is not known")
+        return total
+
+    def succeeded(
+        self,
+        action: type | str,
+        /,
+        *,
+        where: Mapping[str, Any] | None = None,
+        within: timedelta | None = None,
+        per: Period | None = None,
+        across: Across = "run",
+    ) -> bool:
+        """Whether one is known to have succeeded. For prerequisites."""
+        return self._tally(action, None, where, Window(within, per, across)).successes > 0
+
+    def calls(self, tool: str | None = None) -> list[PastCall]:
+        """This run's earlier calls, oldest first."""
+        return self._sources.calls(tool)
+
+    @property
+    def user_messages(self) -> list[str]:
+        """What the user has said in this run. Unknown on a host that does not show it."""
+        return self._sources.user_messages()
+
+    def _tally(self, action: type | str, field: str | None, where: Mapping[str, Any] | None, window: Window) -> Tally:
+        name = action if isinstance(action, str) else action.__name__
+        return self._sources.tally(name, field, plain(where or {}), window)
+
+
+class _Task(dict[str, Any]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise Unknown(f"the run's task has no `{name}`")

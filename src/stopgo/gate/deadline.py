@@ -1,0 +1,32 @@
+"""Wait for other people's code no longer than a limit."""
+
+import contextvars
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Overdue(Exception):
+    """The function has not returned in time. Its thread cannot be killed, so it is left behind."""
+
+
+def within(seconds: float, function: Callable[[], T]) -> T:
+    future: Future[T] = Future()
+
+    def work() -> None:
+        try:
+            future.set_result(function())
+        except Exception as error:
+            future.set_exception(error)
+        except BaseException as error:  # sys.exit() in a route must not end the guard.
+            future.set_exception(RuntimeError(repr(error)))
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    try:
+        future.exception(max(seconds, 0))
+    except TimeoutError:
+        raise Overdue from None
+    return future.result()

@@ -1,0 +1,175 @@
+"""What stands behind `World` while one call is judged. It notes each read, to record and to check again."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from stopgo.core import jsonio
+from stopgo.core.counting import PRINCIPAL, RUN, Question, Series, Tally
+from stopgo.core.errors import StopgoError, Unknown, did_you_mean
+from stopgo.core.plain import plain
+from stopgo.core.shapes import ANY, conform
+from stopgo.core.values import Call, Outcome, Read, Result
+from stopgo.facts.windows import Window
+from stopgo.facts.world import PastCall
+from stopgo.gate.deadline import Overdue, within
+from stopgo.ledger.store import RUNNING, STOPPED, Ledger
+from stopgo.policy.compiled import Policy
+from stopgo.policy.success import holds, outcome_of
+
+Lookups = Callable[[Call, float], Result]
+"""Makes a call for the guard, given the seconds that it may take."""
+
+
+def no_lookups(call: Call, seconds: float) -> Result:
+    raise Unknown("nothing here can answer it")
+
+
+def system_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Whose call it is, and what its host provides."""
+
+    run: str
+    principal: str
+    task: dict[str, Any] = field(default_factory=dict)
+    lookups: Lookups = no_lookups
+    clock: Callable[[], datetime | None] = system_clock
+    recorded: bool = False
+    """The call is from a recording, which may also hold calls made after it."""
+
+
+class Inquiry:
+    def __init__(self, policy: Policy, ledger: Ledger, setting: Setting) -> None:
+        self.principal, self.task = setting.principal, setting.task
+        self.deadline = time.monotonic() + policy.config.facts_timeout
+        self._policy, self._ledger, self._setting = policy, ledger, setting
+        self._live = setting.clock is system_clock
+        moment = setting.clock()
+        if moment is not None and moment.utcoffset() is None:
+            raise StopgoError("The clock gave a time with no time zone. Return datetime.now(UTC) or the like.")
+        self.moment = moment and moment.astimezone(policy.config.zone)
+        self.at = self.moment.isoformat() if self.moment else None
+        self._looked_up: dict[str, Read] = {}
+        self._reads: list[Read] = []
+        self._tallies: dict[Question, Tally] = {}
+        self._run_length: int | None = None
+
+    def take_reads(self) -> tuple[Read, ...]:
+        reads, self._reads = tuple(self._reads), []
+        return reads
+
+    def history_moved(self) -> bool:
+        """Asked inside the appending transaction. If so, the facts are gathered again; lookups are kept."""
+        tallies, length = self._tallies, self._run_length
+        self._tallies, self._run_length = {}, None
+        return (length is not None and length != self._ledger.chain.length(self._setting.run)) or any(
+            self._ledger.tallies.answer(question) != tally for question, tally in tallies.items()
+        )
+
+    def now(self) -> datetime:
+        if self.moment is None:
+            raise Unknown("the run has no clock")
+        self._note("clock", "clock", value=self.moment.isoformat())
+        return self.moment
+
+    def lookup(self, tool: str, arguments: dict[str, Any]) -> Any:
+        lookups = self._policy.config.lookups
+        if tool not in lookups:
+            fix = f"Add [lookups.{tool}] to stopgo.toml.{did_you_mean(tool, lookups)}"
+            raise StopgoError(f"`{tool}` is not declared as a lookup. {fix}")
+        call = Call(tool, conform(self._policy.input_of(tool), arguments))
+        key = jsonio.canonical(call)
+        if key not in self._looked_up:
+            self._looked_up[key] = self._look_up(call)
+        read = self._looked_up[key]
+        if read not in self._reads:
+            self._reads.append(read)
+        if read.error is not None:
+            raise Unknown(f"the lookup `{tool}` failed")
+        return plain(read.value)
+
+    def tally(self, action: str, field: str | None, key: dict[str, Any], window: Window) -> Tally:
+        self._check_names(action, field, key)
+        scope = {"run": {RUN: self._setting.run}, "principal": {PRINCIPAL: self.principal}, "all": {}}
+        by = dict(sorted({**key, **scope[window.across]}.items()))
+        since = window.start(self.now()) if window.timed else None
+        until = self.moment if self._setting.recorded and window.timed else None
+        question = Question(Series(action, tuple(by), field), jsonio.canonical(list(by.values())), since, until)
+        if question not in self._tallies:
+            self._tallies[question] = self._ledger.tallies.answer(question)
+        tally = self._tallies[question]
+        asked = {**by, "@sum": field, "@since": since and since.isoformat()}
+        self._note("tally", action, {name: value for name, value in asked.items() if value is not None}, plain(tally))
+        return tally
+
+    def calls(self, tool: str | None) -> list[PastCall]:
+        if tool is not None:
+            self._check_names(tool, None, {})
+        self._watch_run()
+        found, ids = [], []
+        for call in self._ledger.calls(run=self._setting.run, tool=tool):
+            if call.state != STOPPED:
+                if call.record.payload is None:
+                    raise Unknown("an earlier call of the run was erased")
+                result = self._ledger.result_of(call)
+                outcome = Outcome.UNKNOWN if call.state == RUNNING else Outcome(call.state)
+                found.append(PastCall(call.record.body["tool"], call.arguments, outcome, result and result.value))
+                ids.append(call.record.body["id"])
+        self._note("history", tool or "all calls", value={"count": len(ids), "latest": ids[-20:]})
+        return found
+
+    def user_messages(self) -> list[str]:
+        self._watch_run()
+        messages = self._ledger.user_messages(self._setting.run)
+        if messages is None:
+            raise Unknown("this host does not show the user's messages")
+        self._note("history", "the user's messages", value={"count": len(messages)})
+        return messages
+
+    def _look_up(self, call: Call) -> Read:
+        declared = self._policy.config.lookups[call.tool]
+        seconds = min(declared.timeout, self.deadline - time.monotonic())
+        value, error = None, None
+        try:
+            if seconds <= 0:
+                raise Overdue
+            result = within(seconds, lambda: self._setting.lookups(call, seconds))
+            if result != Result(None) and not holds(declared.not_found, result):
+                value = result.value
+                if outcome_of(self._policy, call.tool, result) is not Outcome.SUCCESS:
+                    error = "its result is not a success"
+        except Overdue:
+            error = f"no answer in {declared.timeout:g} s"
+        except Exception as failure:
+            error = str(failure) or repr(failure)
+        return Read("lookup", call.tool, self._time(), call.arguments, value, error, declared.side_effect)
+
+    def _check_names(self, action: str, field: str | None, key: dict[str, Any]) -> None:
+        """A misspelt name would count nothing, and so lift a ceiling."""
+        policy = self._policy
+        if action not in policy.actions and not policy.knows(action):
+            raise StopgoError(f"There is no tool or action `{action}`.{did_you_mean(action, policy.contexts)}")
+        shape = policy.actions[action].shape if action in policy.actions else policy.input_of(action)
+        for name in (*key, *filter(None, [field])):
+            if name not in shape.fields and not shape.free:
+                raise StopgoError(f"`{action}` has no `{name}`.{did_you_mean(name, shape.fields)}")
+            if key.get(name) is not None:
+                conform(shape.fields.get(name, ANY), key[name], name)
+
+    def _watch_run(self) -> None:
+        if self._run_length is None:
+            self._run_length = self._ledger.chain.length(self._setting.run)
+
+    def _note(self, kind: str, source: str, arguments: dict[str, Any] | None = None, value: Any = None) -> None:
+        read = Read(kind, source, self.at, arguments or {}, value)
+        if read not in self._reads:
+            self._reads.append(read)
+
+    def _time(self) -> str | None:
+        return system_clock().astimezone(self._policy.config.zone).isoformat() if self._live else self.at

@@ -1,0 +1,205 @@
+"""The gate for Python programs: `Gate`, its runs, and the decorator."""
+
+import asyncio
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Collection, Mapping
+from contextvars import ContextVar
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self, TypeVar, overload
+
+from stopgo.core.errors import StopgoError, Unknown
+from stopgo.core.plain import plain
+from stopgo.core.values import Call, Decision, Outcome, Result
+from stopgo.gate.engine import Engine
+from stopgo.gate.functions import Function, result_from
+from stopgo.gate.inquiry import Setting, system_clock
+from stopgo.gate.names import new_run_name, principal_name, run_name
+from stopgo.gate.reloading import LivePolicy
+from stopgo.ledger.store import Ledger
+from stopgo.policy.folder import policy_path
+from stopgo.policy.source import read_source
+from stopgo.policy.success import result_from_text
+from stopgo.policy.tools import Tool
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_entered: ContextVar[tuple["Run", ...]] = ContextVar("stopgo_runs", default=())
+_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("stopgo_loop", default=None)
+
+
+class Gate:
+    """A policy and a ledger. Safe to share between threads and tasks.
+
+    `run`, `principal` and `task` describe the run that guarded functions use outside any `with gate.run()`.
+    """
+
+    def __init__(
+        self,
+        policy: str | Path | None = None,
+        *,
+        state: str | Path | None = None,
+        run: str | None = None,
+        principal: str | None = None,
+        task: Mapping[str, Any] | None = None,
+        clock: Callable[[], datetime] = system_clock,
+    ) -> None:
+        source = read_source(policy_path(policy))
+        ledger = Ledger.open(state)
+        self._engine = Engine(LivePolicy(source, ledger), ledger)
+        self._clock = clock
+        self._principal = principal
+        self._lookups: dict[str, Callable[..., Any]] = {}
+        self._default_run = functools.cache(lambda: self.run(run_name(run), task=task))
+        self._lock = threading.Lock()
+
+    def run(
+        self, name: str | None = None, *, principal: str | None = None, task: Mapping[str, Any] | None = None
+    ) -> "Run":
+        """Start a run, or rejoin the one of that name."""
+        name, principal = name or new_run_name(), principal_name(principal or self._principal)
+        started = self._engine.start(name, principal, None if task is None else dict(task))
+        return Run(self._engine, Setting(name, principal, started, self._look_up, self._clock))
+
+    @property
+    def current_run(self) -> "Run":
+        """The run of the innermost `with gate.run()`, else the gate's own."""
+        for run in reversed(_entered.get()):
+            if run._engine is self._engine:
+                return run
+        with self._lock:
+            return self._default_run()
+
+    @overload
+    def guard(self, function: F, /) -> F: ...
+    @overload
+    def guard(
+        self, /, *, name: str | None = None, ignore: Collection[str] = (), failures: tuple[type[Exception], ...] = ()
+    ) -> Callable[[F], F]: ...
+    def guard(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        ignore: Collection[str] = (),
+        failures: tuple[type[Exception], ...] = (),
+    ) -> Any:
+        """Judge each call of a function, sync or async. A stopped call raises `Denied` or `Deferred`.
+
+        `ignore` names parameters that are not arguments of the tool, such as a connection. `failures` are
+        the exceptions that mean nothing happened; any other leaves the outcome unknown.
+        """
+        if function is None:
+            return functools.partial(self.guard, name=name, ignore=ignore, failures=failures)
+        tool = self._register(function, name, ignore)
+
+        @functools.wraps(function)
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            run, (call, bound) = self.current_run, tool.bind(args, kwargs)
+            decision = run.decide(call.tool, call.arguments)
+            decision.enforce()
+            try:
+                value = function(*bound.args, **bound.kwargs)
+            except BaseException as error:
+                run._raised(decision, error, failures)
+                raise
+            run.finish(decision, value, outcome=Outcome.UNKNOWN if inspect.isawaitable(value) else None)
+            return value
+
+        @functools.wraps(function)
+        async def guarded_async(*args: Any, **kwargs: Any) -> Any:
+            run, (call, bound) = self.current_run, tool.bind(args, kwargs)
+            decision = await run.decide_async(call.tool, call.arguments)
+            decision.enforce()
+            try:
+                value = await function(*bound.args, **bound.kwargs)
+            except BaseException as error:
+                run._raised(decision, error, failures)
+                raise
+            await asyncio.to_thread(run.finish, decision, value)
+            return value
+
+        return guarded_async if inspect.iscoroutinefunction(function) else guarded
+
+    def lookup(self, function: F, /) -> F:
+        """Let routes call a function, sync or async, that `[lookups]` declares. It runs in another thread."""
+        self._register(function, None, ())
+        return function
+
+    def check(self) -> None:
+        """Raise `PolicyError` now, rather than at the first call, if the rules do not fit the functions."""
+        self._engine.policy.current()
+
+    def close(self) -> None:
+        self._engine.ledger.db.close()
+
+    def _register(self, function: Callable[..., Any], name: str | None, ignore: Collection[str]) -> Function:
+        tool = Function(function, name, ignore)
+        self._engine.policy.add_function(tool.name, tool.tool)
+        self._lookups[tool.name] = function
+        return tool
+
+    def _look_up(self, call: Call, seconds: float) -> Result:
+        if call.tool not in self._lookups:
+            raise Unknown("no function has that name: mark one with @gate.lookup")
+        value = self._lookups[call.tool](**call.arguments)
+        if inspect.iscoroutine(value):
+            # On the caller's loop if there is one, since the function's clients belong to it.
+            timed, loop = asyncio.wait_for(value, seconds), _loop.get()
+            value = asyncio.run_coroutine_threadsafe(timed, loop).result() if loop else asyncio.run(timed)
+        return result_from_text(value) if isinstance(value, str) else Result(plain(value))
+
+
+class Run:
+    """One agent's stretch of work. Inside `with run:`, guarded functions belong to it."""
+
+    def __init__(self, engine: Engine, setting: Setting) -> None:
+        self._engine = engine
+        self._setting = setting
+
+    @property
+    def name(self) -> str:
+        return self._setting.run
+
+    def decide(self, tool: str, arguments: Mapping[str, Any]) -> Decision:
+        """Judge and record a call. If it is permitted, run `decision.call`, then call `finish`."""
+        return self._engine.decide(self._setting, Call(tool, arguments))  # type: ignore[arg-type]
+
+    async def decide_async(self, tool: str, arguments: Mapping[str, Any]) -> Decision:
+        """`decide`, without blocking the event loop."""
+        loop = asyncio.get_running_loop()
+
+        def decide() -> Decision:
+            _loop.set(loop)
+            return self.decide(tool, arguments)
+
+        return await asyncio.to_thread(decide)
+
+    def finish(self, decision: Decision, result: Any = None, *, outcome: Outcome | None = None) -> Outcome:
+        """Record how a permitted call ended. Unless `outcome` is given, the tool's success test says."""
+        return self._engine.finish(decision, result_from(result), outcome and Outcome(outcome))
+
+    def user_said(self, text: str) -> None:
+        """Record a message from the user, for rules that read them."""
+        if not isinstance(text, str):
+            raise StopgoError(f"A user's message is a string, not a {type(text).__name__}.")
+        self._engine.ledger.record_user(self.name, text)
+
+    def __enter__(self) -> Self:
+        _entered.set((*_entered.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _entered.set(_entered.get()[:-1])
+
+    def _raised(self, decision: Decision, error: BaseException, failures: tuple[type[Exception], ...]) -> None:
+        outcome = Outcome.FAILURE if isinstance(error, failures) else Outcome.UNKNOWN
+        self._engine.finish(decision, Result(f"{type(error).__name__}: {error}", is_error=True), outcome)
+
+
+def functions_of(gate: Gate) -> Mapping[str, Tool]:
+    """The functions that a gate guards or looks up, as tools."""
+    return gate._engine.policy.functions

@@ -1,0 +1,43 @@
+"""The run, the principal and the task come from the operator, never from the agent."""
+
+import os
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError
+from stopgo.policy.config import Config
+
+DEFAULT_PRINCIPAL = "agent"
+
+
+def new_run_name() -> str:
+    return f"r_{secrets.token_hex(6)}"
+
+
+def run_name(given: str | None, from_host: str | None = None) -> str:
+    return given or os.environ.get("STOPGO_RUN") or from_host or new_run_name()
+
+
+def principal_name(given: str | None) -> str:
+    return given or os.environ.get("STOPGO_PRINCIPAL") or DEFAULT_PRINCIPAL
+
+
+def task_from(given: Sequence[str] | None, config: Config) -> dict[str, Any] | None:
+    """From `NAME=VALUE` items or JSON objects, else from STOPGO_TASK."""
+    items = given or [item for item in [os.environ.get("STOPGO_TASK")] if item]
+    task: dict[str, Any] = {}
+    for item in items:
+        name, equals, value = item.partition("=")
+        try:
+            if item.lstrip().startswith("{"):
+                task |= jsonio.loads(item)
+            elif not equals:
+                raise jsonio.BadJson("it has no `=`")
+            else:
+                is_text = config.task.get(name, "string") in ("string", "datetime")
+                task[name] = value if is_text else jsonio.loads(value)
+        except jsonio.BadJson as error:
+            raise StopgoError(f"The task `{item}` cannot be read: {error}. Give NAME=VALUE or a JSON object.") from None
+    return task if items else None

@@ -1,0 +1,103 @@
+"""The policy in force. An edit takes effect at the next call, and a bad edit changes nothing."""
+
+import logging
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from stopgo.core.errors import StopgoError
+from stopgo.ledger.store import Ledger
+from stopgo.policy.compiled import Policy
+from stopgo.policy.folder import Stamp, stamp_of
+from stopgo.policy.source import Source, read_source
+from stopgo.policy.tools import Tool
+
+log = logging.getLogger("stopgo")
+
+
+class LivePolicy:
+    """With no ledger to report reloads to, the policy is read once and stays as it is."""
+
+    def __init__(self, source: Source, ledger: Ledger | None = None) -> None:
+        self.source = source
+        self.on_change: Callable[[], None] = lambda: None
+        self._ledger = ledger
+        self._stamp: Stamp | None = self.source.folder.stamp
+        self._offer: dict[str, Tool] | None = None
+        self._functions: dict[str, Tool] = {}
+        self._policy: Policy | None = None
+        self._lock = threading.RLock()
+
+    def current(self) -> Policy:
+        """Raises PolicyError only while there has been no good policy."""
+        with self._lock:
+            changed = self._ledger is not None and self._reload()
+            if self._policy is None:
+                self._policy = Policy(self.source, self._offer, self._functions)
+            policy = self._policy
+        if changed:
+            self.on_change()
+        return policy
+
+    def last_good(self) -> Policy:
+        """The policy in force, without looking for edits."""
+        return self._policy or self.current()
+
+    def offer(self, tools: Mapping[str, Tool]) -> None:
+        """Take what the servers list now. A tool that has gone stays known, since it may come back."""
+        with self._lock:
+            merged = {**(self._offer or {}), **tools}
+            if merged == self._offer:
+                return
+            self._offer = merged
+            if self._policy is not None and self.source.lock is None:
+                try:
+                    self._policy = Policy(self.source, merged, self._functions)
+                except StopgoError as error:
+                    self._say(
+                        "reload-failed", f"The rules no longer fit the tools. Changed tools are refused.\n{error}"
+                    )
+
+    def add_function(self, name: str, tool: Tool) -> None:
+        with self._lock:
+            self._functions[name] = tool
+            self._policy = None
+
+    @property
+    def functions(self) -> Mapping[str, Tool]:
+        return dict(self._functions)
+
+    def is_accepted(self, policy: Policy, tool: str) -> bool:
+        """False when the server's definition of a tool is not the one that the rules were checked against."""
+        offered = (self._offer or {}).get(tool)
+        return offered is None or (tool in policy.tools and policy.tools[tool].digest == offered.digest)
+
+    def _reload(self) -> bool:
+        path, stamp = self.source.folder.path, None
+        with suppress(OSError, StopgoError):
+            stamp = stamp_of(path)
+        if stamp == self._stamp:
+            return False
+        self._stamp = stamp
+        try:
+            source = read_source(path, settle=True)
+            self._stamp = source.folder.stamp
+            if source.folder.digest == self.source.folder.digest:
+                return False
+            policy = Policy(source, self._offer, self._functions)
+        except Exception as error:
+            kept = self.source.folder.digest[:12]
+            self._say(
+                "reload-failed", f"The edited policy does not load. The last good one ({kept}) stays in force.\n{error}"
+            )
+            return False
+        restart = " A change to [servers] needs a restart." * (source.config.servers != self.source.config.servers)
+        self.source, self._policy = source, policy
+        self._say("reload", f"The policy was reloaded ({policy.digest[:12]}).{restart}")
+        return True
+
+    def _say(self, kind: str, text: str) -> None:
+        log.warning("%s", text)
+        if self._ledger:
+            with suppress(StopgoError):
+                self._ledger.note(kind, text)

@@ -1,0 +1,213 @@
+"""A call as the actions that it carries: itself, what its routes give, and the calls that it wraps."""
+
+import logging
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from stopgo.core import jsonio
+from stopgo.core.counting import EXACT, contribution
+from stopgo.core.errors import Unclear, Unknown
+from stopgo.core.plain import plain
+from stopgo.core.shapes import Mismatch, conform
+from stopgo.core.values import Action, Call, Reason, Verdict
+from stopgo.facts.actions import Missing, Running
+from stopgo.facts.routes import Trigger
+from stopgo.facts.world import World
+from stopgo.gate.inquiry import Inquiry
+from stopgo.ledger.database import LedgerError
+from stopgo.policy.compiled import Policy
+from stopgo.policy.declarations import Route
+from stopgo.policy.python import problem_from
+
+MAX_WRAPPING = 8
+MAX_ACTIONS = 1000
+log = logging.getLogger("stopgo")
+
+
+class Routing:
+    """The actions of one call, and the reasons to stop it that arise before any rule is read."""
+
+    def __init__(self, policy: Policy, inquiry: Inquiry, is_accepted: Callable[[str], bool]) -> None:
+        self.actions: list[Action] = []
+        self.reasons: list[Reason] = []
+        self.observed: list[Reason] = []
+        self._policy, self._inquiry, self._is_accepted = policy, inquiry, is_accepted
+
+    def admit(self, call: Call, server: str | None = None, route: str | None = None) -> Action | None:
+        """Add the call's own action, if it is a well-formed call of a tool that may be called."""
+        policy, tool = self._policy, call.tool
+        if not self._is_accepted(tool):
+            self._deny(
+                "stopgo:tool-changed", tool, "The tool is new or has changed. A person must run `stopgo accept`."
+            )
+        elif not policy.knows(tool) or policy.is_hidden(tool):
+            self._deny("stopgo:unknown-tool", tool, f"There is no tool `{tool[:200]}`.")
+        else:
+            try:
+                facts = {"input": conform(policy.input_of(tool), call.arguments)}
+            except Mismatch as mismatch:
+                self._deny("stopgo:bad-input", tool, f"{mismatch}.", advice="Correct the arguments and call again.")
+            else:
+                self.actions.append(Action(tool, server or policy.server_of(tool), facts, route=route))
+                return self.actions[-1]
+        return None
+
+    def follow(self, own: Action) -> None:
+        self._follow(own, 0)
+        self.actions = [self._with_running_facts(action) for action in self.actions]
+
+    def _follow(self, action: Action, depth: int) -> None:
+        call, done = Call(action.name, action.facts["input"]), set()
+        for route, trigger in self._policy.routes_for(call.tool):
+            if id(route) in done or not _is_triggered(trigger, call):
+                continue
+            done.add(id(route))
+            for given in self._run(route, trigger, call, action.server):
+                if isinstance(given, Action):
+                    self.actions.append(given)
+                elif depth == MAX_WRAPPING or len(self.actions) > MAX_ACTIONS:
+                    self._deny("stopgo:route-error", call.tool, "The call wraps too many other calls.")
+                    return
+                elif inner := self.admit(given, route=route.name):
+                    self._follow(inner, depth + 1)
+
+    def _run(self, route: Route, trigger: Trigger, call: Call, server: str) -> list[Action | Call]:
+        try:
+            returned = route.function(**self._bind(route, trigger, call))
+            given = [self._convert(route, item, server) for item in _items(returned)]
+        except LedgerError:
+            raise
+        except Exception as error:
+            given = self._failed(route, call, server, error)
+        reads = self._inquiry.take_reads()
+        if any(isinstance(item, Action) for item in given):
+            return [replace(item, reads=reads) if isinstance(item, Action) else item for item in given]
+        self.actions[0] = replace(self.actions[0], reads=self.actions[0].reads + reads)
+        return given
+
+    def _bind(self, route: Route, trigger: Trigger, call: Call) -> dict[str, Any]:
+        arguments = plain(call.arguments)  # A copy: a route cannot change what will run.
+        bound: dict[str, Any] = {}
+        for name, parameter in route.parameters.items():
+            value = arguments.get(trigger.renames.get(name, name))
+            if name == "world":
+                bound[name] = World(self._inquiry)
+            elif name == "call":
+                bound[name] = Call(call.tool, arguments)
+            elif value is None:
+                bound[name] = None if parameter.default is parameter.empty else parameter.default
+            elif name in route.decimals:
+                bound[name] = _as_decimal(name, value)
+            else:
+                bound[name] = value
+        return bound
+
+    def _convert(self, route: Route, item: Any, server: str) -> Action | Call:
+        if isinstance(item, Call) and route.unwraps:
+            if not isinstance(item.tool, str):
+                raise TypeError("the wrapped call names no tool")
+            return Call(item.tool, plain(item.arguments))
+        name = type(item).__name__
+        if name not in route.gives or type(item) is not self._policy.actions[name].cls:
+            raise TypeError(f"`{route.name}` gave a {name}, which its return annotation does not name")
+        kind, facts, unknown = self._policy.actions[name], {}, {}
+        for field in kind.shape.fields:
+            value = getattr(item, field)
+            if isinstance(value, Missing):
+                unknown[field] = str(value.unknown)
+            elif field not in kind.running:
+                facts[field] = conform(kind.shape.fields[field], plain(value), field)
+        return Action(name, server, facts, unknown, route.name)
+
+    def _failed(self, route: Route, call: Call, server: str, error: Exception) -> list[Action | Call]:
+        """A route that has no answer is taken to carry each action that it could give."""
+        why = str(error) if isinstance(error, Unknown) else "the route could not work it out"
+        blank: list[Action | Call] = [
+            Action(name, server, unknown=dict.fromkeys(self._policy.actions[name].shape.fields, why), route=route.name)
+            for name in route.gives
+        ]
+        if isinstance(error, Unknown) and not route.unwraps:
+            return blank
+        forbids = [
+            rule for rule in self._policy.source.rules if rule.forbids and set(route.gives) & (rule.actions or set())
+        ]
+        reason = self._reason_for(route, call, error, tuple(rule.id for rule in forbids if not rule.observed))
+        if forbids and not route.unwraps and all(rule.observed for rule in forbids):
+            self.observed.append(reason)
+            return blank
+        self.reasons.append(reason)
+        return [replace(item, unclear=True) for item in blank if isinstance(item, Action)]
+
+    def _reason_for(self, route: Route, call: Call, error: Exception, unchecked: tuple[str, ...]) -> Reason:
+        if isinstance(error, Unknown):
+            detail = f"What the call would do is unknown: {error}."
+            return Reason("stopgo:unknown", Verdict.DENY, call.tool, detail, advice="Retry later.")
+        if isinstance(error, Unclear):
+            # The message quotes the evidence, which may be private.
+            private = any(self._policy.actions[name].private for name in route.gives)
+            detail = "The evidence is unclear." if private else f"The evidence is unclear: {error}"
+            return Reason("stopgo:unclear", Verdict.DEFER, call.tool, detail, unchecked=unchecked, internal=str(error))
+        place = str(problem_from(error, self._policy.source.folder))
+        log.warning("The route `%s` failed: %s", route.name, place)
+        detail = f"The route `{route.name}` failed with {type(error).__name__}."
+        return Reason("stopgo:route-error", Verdict.DENY, call.tool, detail, internal=place)
+
+    def _with_running_facts(self, action: Action) -> Action:
+        kind = self._policy.actions.get(action.name)
+        if kind is None or not kind.running:
+            return action
+        facts, unknown = dict(action.facts), dict(action.unknown)
+        for name, running in kind.running.items():
+            try:
+                total = self._running_total(action, running)
+                facts[name] = int(total) if kind.shape.fields[name].kind == "long" else total
+            except Unknown as error:
+                unknown[name] = str(error)
+        return replace(action, facts=facts, unknown=unknown, reads=action.reads + self._inquiry.take_reads())
+
+    def _running_total(self, action: Action, running: Running) -> Decimal:
+        for name in running.by:
+            if name in action.unknown:
+                raise Unknown(action.unknown[name])
+        key = {name: action.facts[name] for name in running.by}
+        tally = self._inquiry.tally(action.name, running.field, key, running.window)
+        total = tally.total if running.field else Decimal(tally.count)
+        # One call can carry several of the action, and each must see the others.
+        for other in self.actions:
+            if other.name == action.name and all(other.facts.get(name, key[name]) == key[name] for name in key):
+                share = contribution(other.facts.get(running.field)) if running.field else Decimal(1)
+                total = None if total is None or share is None else EXACT.add(total, share)
+        if total is None:
+            raise Unknown(f"the `{running.field}` of this call or an earlier one is not known")
+        return total
+
+    def _deny(self, rule: str, tool: str, detail: str, advice: str | None = None) -> None:
+        self.reasons.append(Reason(rule, Verdict.DENY, tool, detail, advice=advice))
+
+
+def _is_triggered(trigger: Trigger, call: Call) -> bool:
+    for name, pattern in trigger.matching.items():
+        value = call.arguments.get(name)
+        if value is None or not pattern.search(value if isinstance(value, str) else jsonio.dumps(value).decode()):
+            return False
+    return True
+
+
+def _items(returned: Any) -> list[Any]:
+    if not isinstance(returned, list | tuple | set | Iterator):
+        return [] if returned is None else [returned]
+    items = list(islice(returned, MAX_ACTIONS + 1))
+    if len(items) > MAX_ACTIONS:
+        raise ValueError(f"a route may give at most {MAX_ACTIONS} actions")
+    return [item for item in items if item is not None]
+
+
+def _as_decimal(name: str, value: Any) -> Decimal:
+    number = jsonio.numeral(value) if isinstance(value, str) else value
+    if not jsonio.is_number(number):
+        raise TypeError(f"`{name}` is annotated Decimal, and the argument is not a number")
+    return Decimal(number)  # type: ignore[arg-type]

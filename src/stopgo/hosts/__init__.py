@@ -1,0 +1,1 @@
+"""Hosts translate between an agent and the gate. They never decide."""

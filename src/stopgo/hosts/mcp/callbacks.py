@@ -1,0 +1,117 @@
+"""What servers say unasked: notifications, and in the legacy era their requests to the agent's host."""
+
+import itertools
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from stopgo.core.values import Call, Decision, Outcome, Result
+from stopgo.hosts.mcp import wire
+from stopgo.hosts.mcp.calls import Calls
+from stopgo.hosts.mcp.connection import Connection, Flight
+from stopgo.hosts.mcp.transport import ServerError
+from stopgo.hosts.mcp.upstream import Upstream
+from stopgo.hosts.mcp.wire import Id, Json, RpcError
+from stopgo.policy.tools import METHODS
+
+MAX_QUESTIONS = 256
+_REQUESTS = {"roots/list", "elicitation/create", "sampling/createMessage"}
+_NOTIFICATIONS = {
+    f"notifications/{name}"
+    for name in (
+        "progress", "message", "tools/list_changed", "prompts/list_changed", "resources/list_changed",
+        "resources/updated", "elicitation/complete", "tasks/status", "subscriptions/acknowledged",
+    )
+}  # fmt: skip
+
+Send = Callable[[Json, Flight | None], None]
+"""Sends a message to the agent, as part of the answer to that request if there is one."""
+
+
+@dataclass(frozen=True)
+class _Question:
+    upstream: Upstream
+    connection: Connection
+    id: Id
+    decision: Decision | None
+
+
+class Callbacks:
+    def __init__(self, calls: Calls, send: Send, before_asking: Callable[[], None]) -> None:
+        self.modern = False
+        """The agent's era, in which a server cannot ask, and tells only those who subscribed."""
+        self._calls, self._send, self._before_asking = calls, send, before_asking
+        self._ids = itertools.count(1)
+        self._questions: dict[Id, _Question] = {}
+        self._room = threading.BoundedSemaphore(MAX_QUESTIONS)
+
+    def from_server(self, upstream: Upstream, connection: Connection, message: Json, flight: Flight | None) -> None:
+        method, params = message["method"], wire.object_at(message, "params")
+        if "id" in message:
+            # Not on the reader's thread: judging it may need a lookup on this very server.
+            if self._room.acquire(blocking=False):
+                threading.Thread(target=self._ask, args=(upstream, connection, message), daemon=True).start()
+        elif method == "notifications/cancelled":
+            for our_id, question in list(self._questions.items()):
+                if question.connection is connection and question.id == params.get("requestId"):
+                    self._close(our_id)
+                    self._send(wire.request(None, method, {**params, "requestId": our_id}), None)
+        elif method in _NOTIFICATIONS:
+            self._notify(method, params, flight)
+
+    def from_agent(self, response: Json) -> None:
+        if question := self._close(response.get("id", "")):
+            if question.decision:
+                outcome = Outcome.SUCCESS if "result" in response else Outcome.UNKNOWN
+                self._calls.finish(question.decision, Result(response.get("result")), outcome)
+            _answer(question.upstream, question.connection, {**response, "id": question.id})
+
+    def abandon(self) -> None:
+        for our_id in list(self._questions):
+            self.from_agent(wire.response(our_id, RpcError(wire.INTERNAL_ERROR, "The host has gone.")))
+
+    def _notify(self, method: str, params: Json, flight: Flight | None) -> None:
+        meta = wire.object_at(params, "_meta")
+        if wire.SUBSCRIPTION_KEY in meta:
+            if flight is not None:
+                params = {**params, "_meta": {**meta, wire.SUBSCRIPTION_KEY: flight.id}}
+            elif self.modern or not method.endswith("list_changed"):
+                return  # The gateway's own subscription.
+            else:
+                params = {}
+        self._send(wire.request(None, method, params or None), flight)
+
+    def _ask(self, upstream: Upstream, connection: Connection, message: Json) -> None:
+        method, params, decision = message["method"], wire.object_at(message, "params"), None
+        try:
+            if method == "ping":
+                _answer(upstream, connection, wire.response(message["id"], {}))
+                return
+            if method not in _REQUESTS or self.modern:
+                raise RpcError(wire.NO_METHOD, "stopgo does not relay this method.")
+            self._before_asking()
+            if method in METHODS:
+                decision = self._calls.decide(Call(method, params), upstream.name)
+                if not decision.permitted:
+                    raise RpcError(wire.REFUSED, decision.message)
+            our_id = next(self._ids)
+            self._questions[our_id] = _Question(upstream, connection, message["id"], decision)
+            connection.questions.add(our_id)
+            self._send(wire.request(our_id, method, params), None)
+        except Exception as error:
+            refusal = error if isinstance(error, RpcError) else RpcError(wire.INTERNAL_ERROR, "stopgo failed.")
+            _answer(upstream, connection, wire.response(message["id"], refusal))
+        finally:
+            self._room.release()
+
+    def _close(self, our_id: Id) -> _Question | None:
+        question = self._questions.pop(our_id, None)
+        if question:
+            question.connection.questions.discard(our_id)
+        return question
+
+
+def _answer(upstream: Upstream, connection: Connection, response: Json) -> None:
+    with suppress(ServerError):
+        connection.send(response, upstream.headers())

@@ -1,0 +1,188 @@
+"""The agent's requests that pass the gate: judged, forwarded as judged, and their outcome recorded."""
+
+import secrets
+import time
+from dataclasses import dataclass
+
+from stopgo.core import jsonio
+from stopgo.core.shapes import fold
+from stopgo.core.values import Call, Decision, Outcome, Refused, Result
+from stopgo.gate.engine import Engine
+from stopgo.gate.inquiry import Setting
+from stopgo.hosts.mcp import wire
+from stopgo.hosts.mcp.connection import Flight
+from stopgo.hosts.mcp.servers import Servers
+from stopgo.hosts.mcp.transport import ServerError
+from stopgo.hosts.mcp.upstream import Upstream
+from stopgo.hosts.mcp.wire import Json, RpcError
+from stopgo.policy.tools import METHODS
+
+ROUND_SECONDS = 600.0
+"""How long a verdict holds while a server waits for the user's input."""
+_CARRIERS = ("_meta", "task", "inputResponses", "requestState")
+_NEVER_RAN = (wire.NO_METHOD, wire.INVALID_PARAMS, wire.INVALID_REQUEST, wire.PARSE_ERROR, -32020, -32021, -32022)
+_INPUT_METHODS = ("elicitation/create", "roots/list", "sampling/createMessage")
+
+
+@dataclass(frozen=True)
+class _Permit:
+    decision: Decision
+    upstream: Upstream
+    method: str
+    body: Json
+    """The parameters to forward, made from the judged call."""
+
+
+@dataclass(frozen=True)
+class _Round:
+    permit: _Permit
+    asked: str
+    state: object
+    expires: float
+
+
+class Calls:
+    def __init__(self, engine: Engine, setting: Setting, servers: Servers) -> None:
+        self._engine, self._setting, self._servers = engine, setting, servers
+        self._rounds: dict[str, _Round] = {}
+        self._tasks: dict[str, _Permit] = {}
+        self._unsettled: set[str] = set()
+
+    def decide(self, call: Call, server: str | None, flight: Flight | None = None, flaw: str | None = None) -> Decision:
+        ref = None if flight is None else str(flight.id)[:200]
+        return self._engine.decide(self._setting, call, ref=ref, server=server, flaw=flaw)
+
+    def finish(self, decision: Decision, result: Result, outcome: Outcome | None = None) -> None:
+        self._engine.finish(decision, result, outcome)
+
+    def call(self, method: str, params: Json, flight: Flight) -> Json:
+        """Raises Refused, RpcError or ServerError."""
+        body = {key: value for key, value in params.items() if key not in _CARRIERS}
+        carried = {key: params[key] for key in ("_meta", "task") if isinstance(params.get(key), dict)}
+        if params.get("requestState") is not None or params.get("inputResponses"):
+            earlier = self._resume(params.get("requestState"), jsonio.digest([method, body]))
+            permit = earlier.permit
+            carried |= {"inputResponses": params["inputResponses"]} if "inputResponses" in params else {}
+            carried |= {} if earlier.state is None else {"requestState": earlier.state}
+        else:
+            permit = (
+                self._permit_tool(body, flight) if method == "tools/call" else self._permit_method(method, body, flight)
+            )
+        try:
+            result = permit.upstream.request(method, permit.body | carried, flight)
+        except (RpcError, ServerError) as error:
+            ran = error.sent if isinstance(error, ServerError) else error.body["code"] not in _NEVER_RAN
+            # An earlier round may have had its effect, whatever became of this one.
+            ran = ran or params.get("requestState") is not None
+            self.finish(permit.decision, Result(str(error), is_error=True), Outcome.UNKNOWN if ran else Outcome.FAILURE)
+            raise
+        return self._conclude(permit, result, method, body)
+
+    def task(self, method: str, params: Json, flight: Flight) -> Json:
+        """`tasks/*`, for the tasks that calls through this gateway have made."""
+        if method == "tasks/list":
+            upstreams = dict.fromkeys(permit.upstream for permit in list(self._tasks.values()))
+            listed = (task for upstream in upstreams for task in upstream.list_all(method, "tasks", flight))
+            return {"tasks": [task for task in listed if str(task.get("taskId")) in self._tasks]}
+        task_id = params.get("taskId")
+        if not isinstance(task_id, str) or task_id not in self._tasks:
+            raise RpcError(wire.INVALID_PARAMS, "No call through this gateway made that task.")
+        permit = self._tasks[task_id]
+        if method == "tasks/update":
+            self._check_brake(permit)
+        kept: Json = {key: params[key] for key in ("taskId", "inputResponses", "_meta") if key in params}
+        result = permit.upstream.request(method, kept, flight)
+        self._check_input_requests(permit, result)
+        final = result if method == "tasks/result" else result.get("result")
+        if isinstance(final, dict) and task_id in self._unsettled:
+            self._unsettled.discard(task_id)
+            self._settle(permit, final)
+        return result
+
+    def _permit_tool(self, body: Json, flight: Flight) -> _Permit:
+        name, arguments = body.get("name"), body.get("arguments")
+        if not isinstance(name, str):
+            raise RpcError(wire.INVALID_PARAMS, "`name` must be a string.")
+        odd = [key for key in body if key not in ("name", "arguments") and fold(key) in ("name", "arguments")]
+        flaw = f"`{odd[0]}` differs from `{fold(odd[0])}` only in case" if odd else None
+        flaw = "that is the name of a method, not of a tool" if name in METHODS else flaw
+        found = self._servers.find_tool(name)
+        decision = self.decide(
+            Call(name, {} if arguments is None else arguments), found and found[0].name, flight, flaw
+        )
+        decision.enforce()
+        if found is None:
+            self.finish(decision, Result("No server offers the tool.", is_error=True), Outcome.FAILURE)
+            raise ServerError(f"No server offers `{name}` now.", sent=False)
+        return _Permit(decision, found[0], "tools/call", {"name": found[1], "arguments": decision.call.arguments})
+
+    def _permit_method(self, method: str, body: Json, flight: Flight) -> _Permit:
+        target = wire.object_at(body, "ref") if method == "completion/complete" else body
+        by_name = method == "prompts/get" or target.get("type") == "ref/prompt"
+        address = target.get("name" if by_name else "uri")
+        if not isinstance(address, str):
+            raise RpcError(wire.INVALID_PARAMS, "The request names no prompt or resource.")
+        found = self._servers.split(address) if by_name else (self._servers.owner_of(address), address)
+        if found is None:
+            raise RpcError(wire.INVALID_PARAMS, "No server has that prompt.")
+        self._servers.refresh(found[0])
+        decision = self.decide(Call(method, body), found[0].name, flight)
+        decision.enforce()
+        judged = dict(decision.call.arguments)
+        if by_name:
+            judged |= {"name": found[1]} if target is body else {"ref": {**target, "name": found[1]}}
+        return _Permit(decision, found[0], method, judged)
+
+    def _resume(self, token: object, asked: str) -> _Round:
+        """A call that takes several rounds is judged and counted once. Each token is ours, and works once."""
+        earlier = self._rounds.pop(token, None) if isinstance(token, str) else None
+        if earlier is None or earlier.asked != asked or time.monotonic() > earlier.expires:
+            raise RpcError(
+                wire.INVALID_PARAMS, "`requestState` is used, expired, or for another call. Call again without it."
+            )
+        self._check_brake(earlier.permit)
+        return earlier
+
+    def _check_brake(self, permit: _Permit) -> None:
+        if self._engine.ledger.halted(self._setting.run, self._setting.principal):
+            raise Refused(self.decide(permit.decision.call, permit.upstream.name))
+
+    def _conclude(self, permit: _Permit, result: Json, method: str, body: Json) -> Json:
+        task_id = (result if result.get("resultType") == "task" else {}).get("taskId") or wire.object_at(
+            result, "task"
+        ).get("taskId")
+        if result.get("resultType") == "input_required":
+            self._check_input_requests(permit, result)
+            now, token = time.monotonic(), secrets.token_urlsafe(24)
+            for old in [key for key, waiting in list(self._rounds.items()) if waiting.expires < now]:
+                self._rounds.pop(old, None)
+            self._rounds[token] = _Round(
+                permit, jsonio.digest([method, body]), result.get("requestState"), now + ROUND_SECONDS
+            )
+            return {**result, "requestState": token}
+        if isinstance(task_id, str):
+            # Of two calls with one task id, the first stays in flight and keeps its reservation.
+            self._tasks[task_id] = permit
+            self._unsettled.add(task_id)
+        else:
+            self._settle(permit, result)
+        return result
+
+    def _settle(self, permit: _Permit, result: Json) -> None:
+        if permit.method != "tools/call":
+            self.finish(permit.decision, Result(result), Outcome.SUCCESS)
+        else:
+            whole = "content" in result or "structuredContent" in result or result.get("isError") is True
+            self.finish(permit.decision, wire.tool_result(result), None if whole else Outcome.UNKNOWN)
+
+    def _check_input_requests(self, permit: _Permit, result: Json) -> None:
+        for asked in wire.object_at(result, "inputRequests").values():
+            method = asked.get("method") if isinstance(asked, dict) else None
+            if method not in _INPUT_METHODS:
+                raise ServerError(
+                    f"Server `{permit.upstream.name}` asked for input of a kind that stopgo does not relay."
+                )
+            if method in METHODS:
+                decision = self.decide(Call(method, wire.object_at(asked, "params")), permit.upstream.name)
+                decision.enforce()
+                self.finish(decision, Result("Passed to the host."), Outcome.UNKNOWN)

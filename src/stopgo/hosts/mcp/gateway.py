@@ -1,0 +1,74 @@
+"""The gateway on standard input and output."""
+
+import os
+import queue
+import select
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError
+from stopgo.gate.engine import Engine
+from stopgo.gate.inquiry import Setting
+from stopgo.hosts.mcp import wire
+from stopgo.hosts.mcp.connection import Flight
+from stopgo.hosts.mcp.servers import Servers
+from stopgo.hosts.mcp.session import Session
+
+QUIET_SECONDS = 2.0
+"""With no agent by then, someone is trying the command by hand, and should hear of a bad policy."""
+
+
+def private_stdio() -> tuple[IO[bytes], IO[bytes]]:
+    """The agent's pipes, out of reach of a `print` or `input` in a policy's Python."""
+    source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return source, sink
+
+
+def serve(engine: Engine, setting: Setting, servers: Callable[[], Servers], source: IO[bytes], sink: IO[bytes]) -> None:
+    """Relay until the agent hangs up. Raises StopgoError if the servers or the policy do not start."""
+    ended: queue.SimpleQueue[StopgoError | None] = queue.SimpleQueue()
+    writing = threading.Lock()
+
+    def send(message: wire.Json, flight: Flight | None) -> None:
+        line = jsonio.dumps(message) + b"\n"
+        with writing, suppress(OSError):
+            sink.write(line)
+            sink.flush()
+
+    def read() -> None:
+        try:
+            if not select.select([source], [], [], QUIET_SECONDS)[0] or not source.peek(1):  # type: ignore[attr-defined]
+                _check_alone(engine, servers())
+            for line in wire.read_lines(source):
+                session.receive(line)
+            session.drain()
+        except StopgoError as error:
+            ended.put(error)
+        finally:
+            ended.put(None)
+
+    upstreams = servers()
+    session = Session(engine, setting, upstreams, send, ended.put)
+    engine.policy.on_change = session.tools_changed
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_: ended.put(None))
+    threading.Thread(target=read, daemon=True).start()
+    error = ended.get() or session.failure
+    upstreams.close()
+    if error:
+        raise error
+
+
+def _check_alone(engine: Engine, servers: Servers) -> None:
+    servers.on_tools = engine.policy.offer
+    servers.survey()
+    engine.policy.current()

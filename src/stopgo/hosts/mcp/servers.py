@@ -1,0 +1,184 @@
+"""The servers behind the gateway, under one set of names."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+from stopgo.core.errors import StopgoError, Unknown
+from stopgo.core.values import Call, Result
+from stopgo.hosts.mcp import wire
+from stopgo.hosts.mcp.secrets import Secrets
+from stopgo.hosts.mcp.stdio import StdioTransport
+from stopgo.hosts.mcp.transport import Receiver, ServerError, Transport
+from stopgo.hosts.mcp.upstream import Greeting, Upstream
+from stopgo.hosts.mcp.wire import Json, RpcError
+from stopgo.policy.config import Config, Server
+from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, tool_from
+
+DEFAULT_TIMEOUT = 55.0
+"""Seconds of silence. Below the 60 after which most hosts give up, so that the agent learns why."""
+BASIC_ENVIRONMENT = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
+_EVERY_CAPABILITY: Json = {"roots": {}, "sampling": {}, "elicitation": {"form": {}, "url": {}}}
+log = logging.getLogger("stopgo")
+
+
+class Servers:
+    def __init__(self, upstreams: Sequence[Upstream], *, prefixed: bool) -> None:
+        self.all = tuple(upstreams)
+        self.on_tools: Callable[[dict[str, Tool]], None] = lambda tools: None
+        self.is_accepted: Callable[[str], bool] = lambda tool: True
+        self._prefixed = prefixed
+        self._owners: dict[str, Upstream] = {}
+        self._told: list[dict[str, Json]] = []
+        self._telling = threading.Lock()
+
+    @classmethod
+    def of(cls, config: Config, folder: Path, command: Sequence[str] = (), timeout: float | None = None) -> Self:
+        """One stdio command with its names unchanged, or else the configured servers."""
+        secrets = Secrets()
+        if command:
+            secrets.notice(os.environ)
+            connect = partial(StdioTransport, command, dict(os.environ), None, secrets)
+            return cls([Upstream(DEFAULT_SERVER, connect, secrets, timeout or DEFAULT_TIMEOUT)], prefixed=False)
+        if not config.servers:
+            raise StopgoError("There is no server. Add [servers.NAME] to stopgo.toml, or give a command after `--`.")
+        upstreams = [
+            Upstream(
+                name, _connector(name, server, folder, secrets), secrets, server.timeout or timeout or DEFAULT_TIMEOUT
+            )
+            for name, server in config.servers.items()
+        ]
+        return cls(upstreams, prefixed=True)
+
+    def greet(self, greeting: Greeting, *, any_era: bool = True) -> None:
+        self._each(lambda upstream: upstream.greet(greeting, any_era=any_era))
+
+    def survey(self) -> dict[str, Json]:
+        """Start the servers, read their tools, and stop them. Some list a tool only to a capable client."""
+        try:
+            self.greet(Greeting(capabilities=_EVERY_CAPABILITY))
+            self.refresh_all(strict=True)
+            return self.definitions()
+        finally:
+            self.close()
+
+    def refresh_all(self, *, strict: bool = False) -> None:
+        """Unless `strict`, a server that is down keeps its last list, and the others go on."""
+
+        def refresh(upstream: Upstream) -> None:
+            try:
+                upstream.refresh(force=True)
+            except ServerError as error:
+                if strict:
+                    raise
+                log.warning("%s", error)
+
+        self._each(refresh)
+        self._tell()
+
+    def refresh(self, upstream: Upstream) -> None:
+        upstream.refresh()
+        self._tell()
+
+    def find_tool(self, name: str) -> tuple[Upstream, str] | None:
+        """The server of a tool and its name there, with its definition checked afresh if it may be stale."""
+        found = self.split(name)
+        if found:
+            self.refresh(found[0])
+        return found if found and found[1] in found[0].tools and name not in METHODS else None
+
+    def split(self, name: str) -> tuple[Upstream, str] | None:
+        if not self._prefixed:
+            return self.all[0], name
+        server, _, own = name.partition("__")
+        return next(((upstream, own) for upstream in self.all if upstream.name == server), None)
+
+    def public_name(self, upstream: Upstream, name: str) -> str:
+        return f"{upstream.name}__{name}" if self._prefixed else name
+
+    def definitions(self) -> dict[str, Json]:
+        named = ((self.public_name(each, name), tool) for each in self.all for name, tool in each.tools.items())
+        return {name: {**tool, "name": name} for name, tool in named if name not in METHODS}
+
+    def tools(self) -> dict[str, Tool]:
+        return {
+            self.public_name(upstream, name): tool_from(definition, upstream.name)
+            for upstream in self.all
+            for name, definition in upstream.tools.items()
+            if self.public_name(upstream, name) not in METHODS
+        }
+
+    def look_up(self, call: Call, seconds: float) -> Result:
+        found = self.find_tool(call.tool)
+        if found is None or not self.is_accepted(call.tool):
+            raise Unknown("no server offers it as it was accepted")
+        result = found[0].request("tools/call", {"name": found[1], "arguments": call.arguments}, seconds=seconds)
+        if result.get("resultType", "complete") != "complete" or "content" not in result:
+            raise Unknown("the server gave no finished result")
+        return wire.tool_result(result)
+
+    def having(self, capability: str) -> list[Upstream]:
+        return [each for each in self.all if capability in each.capabilities or len(self.all) == 1]
+
+    def owner_of(self, uri: str) -> Upstream:
+        """The server of a resource: the only one that has any, or the one that lists it or its template."""
+        candidates = self.having("resources")
+        if len(candidates) == 1:
+            return candidates[0]
+        if uri not in self._owners:
+            self._owners = dict(_addresses(reversed(candidates)))
+        starts = [
+            start for start in self._owners if uri == start or (start.endswith("{") and uri.startswith(start[:-1]))
+        ]
+        if not starts:
+            raise RpcError(wire.INVALID_PARAMS, "No server lists that resource.")
+        return self._owners[max(starts, key=lambda start: (start == uri, len(start)))]
+
+    def close(self) -> None:
+        self._each(Upstream.close)
+
+    def _tell(self) -> None:
+        """Pass on each new list of tools, before any call is judged against the old one."""
+        with self._telling:
+            lists = [upstream.tools for upstream in self.all]
+            if list(map(id, lists)) != list(map(id, self._told)):
+                self.on_tools(self.tools())
+                self._told = lists
+
+    def _each(self, job: Callable[[Upstream], None]) -> None:
+        if len(self.all) == 1:
+            job(self.all[0])
+            return
+        with ThreadPoolExecutor(len(self.all)) as pool:
+            list(pool.map(job, self.all))
+
+
+def _addresses(upstreams: Iterable[Upstream]) -> Iterable[tuple[str, Upstream]]:
+    for upstream in upstreams:
+        try:
+            for resource in upstream.list_all("resources/list", "resources"):
+                yield str(resource.get("uri")), upstream
+            for template in upstream.list_all("resources/templates/list", "resourceTemplates"):
+                yield "".join(str(template.get("uriTemplate")).partition("{")[:2]), upstream
+        except (RpcError, ServerError):
+            continue
+
+
+def _connector(name: str, server: Server, folder: Path, secrets: Secrets) -> Callable[[Receiver], Transport]:
+    expand = partial(secrets.expand, where=f"Server `{name}`")
+    if server.url:
+        from stopgo.hosts.mcp.http import HttpTransport
+
+        headers = {key: expand(value) for key, value in server.headers.items()}
+        secrets.notice(headers)
+        return partial(HttpTransport, expand(server.url), headers)
+    # One server's secrets are no business of another's, so little is inherited.
+    env = {key: os.environ[key] for key in (*BASIC_ENVIRONMENT, *server.pass_env) if key in os.environ}
+    env |= {key: expand(value) for key, value in server.env.items()}
+    secrets.notice(env)
+    return partial(StdioTransport, [expand(part, secret=False) for part in server.command or ()], env, folder, secrets)

@@ -1,0 +1,106 @@
+"""A server as a child process."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, cast
+
+from stopgo.core import jsonio
+from stopgo.hosts.mcp.secrets import Secrets
+from stopgo.hosts.mcp.transport import Receiver, ServerError
+from stopgo.hosts.mcp.wire import Id, Json, read_lines
+
+
+class StdioTransport:
+    def __init__(
+        self, command: Sequence[str], env: Mapping[str, str], cwd: Path | None, secrets: Secrets, receiver: Receiver
+    ) -> None:
+        pipe = subprocess.PIPE
+        try:
+            # In a session of its own, so that what it starts can be ended with it.
+            self._process = subprocess.Popen(
+                command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=True
+            )
+        except (OSError, ValueError) as error:
+            why = f"cannot be started ({error}). Check the command"
+            raise ServerError(secrets.scrub(why), sent=False) from None
+        self._input = cast(IO[bytes], self._process.stdin)
+        os.set_blocking(self._input.fileno(), False)
+        self._receiver, self._secrets = receiver, secrets
+        self._writing = threading.Lock()
+        self._readers = [threading.Thread(target=job, daemon=True) for job in (self._read, self._pass_on_log)]
+        for thread in (*self._readers, threading.Thread(target=self._watch, daemon=True)):
+            thread.start()
+
+    def send(self, message: Json, headers: Mapping[str, str], seconds: float) -> None:
+        data, deadline = memoryview(jsonio.dumps(message) + b"\n"), time.monotonic() + seconds
+        if not self._writing.acquire(timeout=seconds):
+            raise ServerError("is not reading its input", sent=False)
+        try:
+            while data:
+                try:
+                    data = data[os.write(self._input.fileno(), data) :]
+                except BlockingIOError:
+                    if not _writable(self._input.fileno(), deadline - time.monotonic()):
+                        self._signal(signal.SIGKILL)  # Half a line is written, so nothing can follow it.
+                        raise ServerError("is not reading its input") from None
+        except (OSError, ValueError):
+            raise ServerError("has exited", sent=False) from None
+        finally:
+            self._writing.release()
+
+    def listen(self, headers: Mapping[str, str]) -> None:
+        """The pipe carries everything."""
+
+    def abort(self, request_id: Id) -> None:
+        """A request has no stream of its own to close."""
+
+    def close(self) -> None:
+        if self._writing.acquire(timeout=0.5):
+            with suppress(OSError):
+                self._input.close()
+            self._writing.release()
+        for ending in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(0.7)
+                return
+            self._signal(ending)
+
+    def _signal(self, number: int) -> None:
+        with suppress(OSError):
+            os.killpg(self._process.pid, number)
+
+    def _read(self) -> None:
+        with cast(IO[bytes], self._process.stdout) as output:
+            for line in read_lines(output):
+                self._receiver.received(line)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.5)
+            return
+        self._receiver.lost("closed its output")
+
+    def _watch(self) -> None:
+        """A child of the server can hold the pipe open after the server has gone."""
+        status = self._process.wait()
+        for reader in self._readers:
+            reader.join(0.5)
+        self._receiver.lost(f"exited with status {status}")
+
+    def _pass_on_log(self) -> None:
+        with cast(IO[bytes], self._process.stderr) as log:
+            while line := log.readline(1 << 20):
+                with suppress(OSError, ValueError):
+                    sys.stderr.write(self._secrets.scrub(line.decode(errors="replace")))
+
+
+def _writable(descriptor: int, seconds: float) -> bool:
+    poll = select.poll()
+    poll.register(descriptor, select.POLLOUT)
+    return bool(poll.poll(max(seconds, 0) * 1000))

@@ -1,0 +1,32 @@
+"""What the two ways of reaching a server have in common."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from stopgo.core.errors import StopgoError
+from stopgo.hosts.mcp.wire import Id, Json, Oversize
+
+
+class ServerError(StopgoError):
+    """A server gave no answer. If the request was `sent`, it may have run."""
+
+    def __init__(self, message: str, *, sent: bool = True) -> None:
+        super().__init__(message)
+        self.sent = sent
+
+
+class Receiver(Protocol):
+    def received(self, data: bytes | Oversize) -> None: ...
+    def failed(self, request_id: Id, why: str, *, sent: bool) -> None: ...
+    def lost(self, why: str) -> None: ...
+
+
+class Transport(Protocol):
+    def send(self, message: Json, headers: Mapping[str, str], seconds: float) -> None:
+        """Raises ServerError. Answers go to the receiver."""
+
+    def listen(self, headers: Mapping[str, str]) -> None:
+        """Start hearing what the server says unasked."""
+
+    def abort(self, request_id: Id) -> None: ...
+    def close(self) -> None: ...

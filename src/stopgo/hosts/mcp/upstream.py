@@ -1,0 +1,217 @@
+"""One MCP server: its handshake in either era, its tools, and a new start after it dies."""
+
+import logging
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version as installed_version
+
+from stopgo.hosts.mcp import wire
+from stopgo.hosts.mcp.connection import Connection, Flight, Silent
+from stopgo.hosts.mcp.headers import mirrored
+from stopgo.hosts.mcp.secrets import Secrets
+from stopgo.hosts.mcp.transport import Receiver, ServerError, Transport
+from stopgo.hosts.mcp.wire import Json, RpcError
+
+START_SECONDS = 30.0
+PROBE_SECONDS = 8.0
+TOOLS_MAX_AGE = 30.0
+"""A server need not announce that its tools have changed."""
+MAX_PAGES = 200
+log = logging.getLogger("stopgo")
+
+
+def own_info() -> Json:
+    return {"name": "stopgo", "version": installed_version("stopgo")}
+
+
+@dataclass(frozen=True)
+class Greeting:
+    """How the agent's side introduced itself."""
+
+    version: str = wire.LEGACY_VERSIONS[-1]
+    capabilities: Json = field(default_factory=dict)
+    client: Json = field(default_factory=own_info)
+
+    @property
+    def modern(self) -> bool:
+        return self.version == wire.MODERN_VERSION
+
+
+Listener = Callable[["Upstream", Connection, Json, Flight | None], None]
+
+
+class Upstream:
+    def __init__(self, name: str, connect: Callable[[Receiver], Transport], secrets: Secrets, timeout: float) -> None:
+        self.name, self.timeout = name, timeout
+        self.listener: Listener = _decline
+        self.version = ""
+        self.introduction: Json = {}
+        """Its answer to `initialize` or `server/discover`."""
+        self.tools: dict[str, Json] = {}
+        self._connect, self._secrets = connect, secrets
+        self._connection: Connection | None = None
+        self._greeting = Greeting()
+        self._listed_at = -math.inf
+        self._lock = threading.RLock()
+
+    @property
+    def modern(self) -> bool:
+        return self.version == wire.MODERN_VERSION
+
+    @property
+    def capabilities(self) -> Json:
+        return wire.object_at(self.introduction, "capabilities")
+
+    def greet(self, greeting: Greeting, *, any_era: bool = True) -> None:
+        """Shake hands in the agent's era if the server has it, and else in the other."""
+        with self._lock:
+            if self.version:
+                self.close()
+            self._greeting, self._listed_at = greeting, -math.inf
+            first, second = (
+                (self._discover, self._initialize) if greeting.modern else (self._initialize, self._discover)
+            )
+            try:
+                first(greeting)
+            except (RpcError, ServerError) as error:
+                died = self._connection is None or self._connection.gone or isinstance(error, Silent)
+                if not any_era or (died and not greeting.modern):
+                    raise self._failure(error) from None
+                try:
+                    # Across eras a server's questions cannot be relayed, so none is invited.
+                    second(Greeting(client=greeting.client))
+                except (RpcError, ServerError):
+                    raise self._failure(error) from None
+
+    def refresh(self, *, force: bool = False) -> None:
+        """Start the server again if it has gone, and list its tools if they may have changed."""
+        with self._lock:
+            if self._connection is None or self._connection.gone or not self.version:
+                self.greet(self._greeting)
+            if not force and time.monotonic() - self._listed_at < TOOLS_MAX_AGE:
+                return
+            self._listed_at = time.monotonic()  # Before asking: a change announced meanwhile undoes it.
+            try:
+                listed = [tool for tool in self.list_all("tools/list", "tools") if isinstance(tool.get("name"), str)]
+            except (RpcError, ServerError) as error:
+                if "tools" in self.capabilities or isinstance(error, ServerError):
+                    self._listed_at = -math.inf
+                    raise self._failure(error) from None
+                listed = []
+            # Of two definitions under one name, nobody can say which would run.
+            counts = Counter(tool["name"] for tool in listed)
+            self.tools = {tool["name"]: tool for tool in listed if counts[tool["name"]] == 1}
+
+    def list_all(self, method: str, key: str, flight: Flight | None = None) -> list[Json]:
+        items: list[Json] = []
+        params: Json = {}
+        for _ in range(MAX_PAGES):
+            result = self.request(method, params, flight, min(self.timeout, START_SECONDS))
+            items += wire.list_at(result, key)
+            if not result.get("nextCursor"):
+                return items
+            params = {"cursor": result["nextCursor"]}
+        raise ServerError(f"Server `{self.name}` has over {MAX_PAGES} pages of {key}.")
+
+    def request(self, method: str, params: Json, flight: Flight | None = None, seconds: float | None = None) -> Json:
+        if self._connection is None or not self.version:
+            raise ServerError(f"Server `{self.name}` is not running.", sent=False)
+        params = self._in_its_era(params, own=flight is None)
+        return self._connection.request(method, params, self.headers(method, params), seconds or self.timeout, flight)
+
+    def notify(self, method: str, params: Json | None = None) -> None:
+        if self._connection:
+            with suppress(ServerError):
+                self._connection.send(wire.request(None, method, params), self.headers(method, params or {}))
+
+    def headers(self, method: str | None = None, params: Json | None = None) -> dict[str, str]:
+        headers = {"MCP-Protocol-Version": self.version}
+        if self.modern and method and params is not None:
+            tool = self.tools.get(params["name"], {}) if method == "tools/call" else {}
+            headers |= mirrored(method, params, tool.get("inputSchema"))
+        return headers
+
+    def close(self) -> None:
+        connection, self._connection, self.version = self._connection, None, ""
+        if connection:
+            connection.close()
+
+    def _connected(self) -> Connection:
+        if self._connection is None or self._connection.gone:
+            self.close()
+            self._connection = Connection(self.name, self._connect, self._secrets, self._heard)
+        return self._connection
+
+    def _initialize(self, greeting: Greeting) -> None:
+        connection = self._connected()
+        params = {
+            "protocolVersion": greeting.version,
+            "capabilities": greeting.capabilities,
+            "clientInfo": greeting.client,
+        }
+        result = connection.request("initialize", params, {}, START_SECONDS)
+        if result.get("protocolVersion") not in wire.LEGACY_VERSIONS:
+            raise RpcError(
+                wire.UNSUPPORTED_VERSION, f"it speaks MCP {result.get('protocolVersion')}, and stopgo does not"
+            )
+        self.version, self.introduction = result["protocolVersion"], result
+        self.notify("notifications/initialized")
+        connection.transport.listen(self.headers())
+
+    def _discover(self, greeting: Greeting) -> None:
+        params = {"_meta": _envelope(replace(greeting, version=wire.MODERN_VERSION))}
+        headers = {"MCP-Protocol-Version": wire.MODERN_VERSION, "Mcp-Method": "server/discover"}
+        result = self._connected().request("server/discover", params, headers, PROBE_SECONDS)
+        versions = result.get("supportedVersions")
+        if not isinstance(versions, list) or wire.MODERN_VERSION not in versions:
+            raise RpcError(wire.UNSUPPORTED_VERSION, f"it does not speak MCP {wire.MODERN_VERSION}")
+        self.version, self.introduction = wire.MODERN_VERSION, result
+        if wire.object_at(self.capabilities, "tools").get("listChanged"):
+            threading.Thread(target=self._watch_tools, daemon=True).start()
+
+    def _watch_tools(self) -> None:
+        with suppress(RpcError, ServerError):
+            self.request("subscriptions/listen", {"notifications": {"toolsListChanged": True}}, seconds=math.inf)
+
+    def _in_its_era(self, params: Json, *, own: bool) -> Json:
+        meta = wire.object_at(params, "_meta")
+        if self.modern and (own or wire.VERSION_KEY not in meta):
+            return {**params, "_meta": meta | _envelope(Greeting(wire.MODERN_VERSION, client=self._greeting.client))}
+        if not self.modern and wire.VERSION_KEY in meta:
+            envelope = (wire.VERSION_KEY, wire.CAPABILITIES_KEY, wire.CLIENT_KEY)
+            return {**params, "_meta": {key: value for key, value in meta.items() if key not in envelope}}
+        return params
+
+    def _heard(self, connection: Connection, message: Json, flight: Flight | None) -> None:
+        if message["method"] == "notifications/tools/list_changed":
+            self._listed_at = -math.inf
+        try:
+            self.listener(self, connection, message, flight)
+        except Exception:  # The reader must go on, or every later answer would be lost.
+            log.exception("A message from server `%s` was dropped.", self.name)
+
+    def _failure(self, error: Exception) -> ServerError:
+        text = f"Server `{self.name}` answered with an error: {error}" if isinstance(error, RpcError) else str(error)
+        return ServerError(text, sent=False)
+
+
+def _envelope(greeting: Greeting) -> Json:
+    return {
+        wire.VERSION_KEY: greeting.version,
+        wire.CAPABILITIES_KEY: greeting.capabilities,
+        wire.CLIENT_KEY: greeting.client,
+    }
+
+
+def _decline(upstream: Upstream, connection: Connection, message: Json, flight: Flight | None) -> None:
+    """With no agent on the other side, a server has no roots, and its other questions get an error."""
+    if "id" in message:
+        answers: dict[str, Json] = {"ping": {}, "roots/list": {"roots": []}}
+        answer = answers.get(message["method"], RpcError(wire.NO_METHOD, "No agent is connected."))
+        with suppress(ServerError):
+            connection.send(wire.response(message["id"], answer), upstream.headers())

@@ -1,0 +1,1 @@
+"""Judge recorded runs, with no side effects."""

@@ -1,0 +1,58 @@
+"""What happened in a recording, whatever its format."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from stopgo.core.values import Call, Outcome, Result
+from stopgo.ledger.store import Scope
+
+
+class Started(Struct, frozen=True):
+    run: str
+    principal: str | None = None
+    task: dict[str, Any] | None = None
+    hears_user: bool = True
+
+
+class UserSaid(Struct, frozen=True):
+    run: str
+    text: str
+
+
+class Answer(Struct, frozen=True):
+    """What a lookup gave just before a call. None if it gave nothing."""
+
+    call: Call
+    result: Result | None
+
+
+class Called(Struct, frozen=True):
+    run: str
+    id: str
+    call: Call
+    now: datetime | None = None
+    lookups: tuple[Answer, ...] = ()
+    flaw: str | None = None
+    ran: bool = True
+    principal: str | None = None
+    server: str | None = None
+
+
+class Returned(Struct, frozen=True):
+    run: str
+    id: str
+    result: Result
+    outcome: Outcome | None = None
+
+
+class Braked(Struct, frozen=True):
+    """An operator halted or resumed a run or a principal."""
+
+    scope: Scope
+    name: str
+    halted: bool
+
+
+Event = Started | UserSaid | Called | Returned | Braked

@@ -1,0 +1,118 @@
+"""A policy's tests/*.toml: each example is a small recorded run, with the verdict that it should get."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from stopgo.core.errors import StopgoError, did_you_mean
+from stopgo.core.plain import plain
+from stopgo.core.values import Call, Decision
+from stopgo.gate.names import DEFAULT_PRINCIPAL
+from stopgo.gate.reloading import LivePolicy
+from stopgo.hosts.replay.events import Answer, Called, Event, Returned, Started, UserSaid
+from stopgo.hosts.replay.messages import result_of
+from stopgo.hosts.replay.replayer import Replayer
+from stopgo.policy.compiled import Policy
+from stopgo.policy.folder import read_limited, text_of
+from stopgo.policy.problems import PolicyError, Problem
+from stopgo.policy.toml import TomlFile
+
+
+class _Exchange(Struct, frozen=True):
+    tool: str
+    arguments: dict[str, Any] = {}
+    result: Any = None
+    error: str | None = None
+    at: datetime | None = None
+
+    @property
+    def answer(self) -> Answer:
+        result = result_of(plain(self.result) if self.error is None else self.error, is_error=self.error is not None)
+        return Answer(Call(self.tool, plain(self.arguments)), result)
+
+
+class _Shared(Struct, frozen=True, kw_only=True):
+    now: datetime | None = None
+    principal: str | None = None
+    task: dict[str, Any] | None = None
+    user_said: list[str] | None = None
+    lookup: list[_Exchange] = []
+    earlier: list[_Exchange] = []
+
+
+class _Example(_Shared, frozen=True):
+    name: str
+    tool: str
+    expect: Literal["permit", "deny", "defer"]
+    arguments: dict[str, Any] = {}
+    rules: list[str] | None = None
+    observed: list[str] | None = None
+
+
+class _File(_Shared, frozen=True):
+    test: list[_Example] = []
+
+
+@dataclass(frozen=True)
+class Tested:
+    name: str
+    place: Problem
+    """Where the example stands, and what went wrong. The message is empty if it passed."""
+    decision: Decision
+
+
+def run_examples(live: LivePolicy) -> Iterator[Tested]:
+    policy, folder = live.current(), live.source.folder.path
+    for path in sorted((folder / "tests").rglob("*.toml")):
+        name = path.relative_to(folder).as_posix()
+        toml = TomlFile(name, text_of(name, read_limited(folder, name)))
+        file = toml.read(_File)
+        for index, example in enumerate(file.test):
+            try:
+                replayer = Replayer(
+                    live, example.principal or file.principal or DEFAULT_PRINCIPAL, example.task or file.task
+                )
+                *_, (_, decision) = replayer.judge(_events(policy, file, example))
+            except StopgoError as error:
+                raise PolicyError(toml.problem(("test", index), str(error))) from None
+            yield Tested(example.name, toml.problem(("test", index), _difference(policy, example, decision)), decision)
+
+
+def _events(policy: Policy, file: _File, example: _Example) -> Iterator[Event]:
+    def aware(moment: datetime | None) -> datetime | None:
+        return moment and moment.replace(tzinfo=moment.tzinfo or policy.config.zone)
+
+    run, now = "example", aware(example.now or file.now)
+    said = file.user_said if example.user_said is None else example.user_said
+    lookups = tuple(lookup.answer for lookup in (*file.lookup, *example.lookup))
+    yield Started(run, hears_user=said is not None)
+    yield from (UserSaid(run, text) for text in said or ())
+    for number, earlier in enumerate((*file.earlier, *example.earlier)):
+        answer = earlier.answer
+        yield Called(run, str(number), answer.call, aware(earlier.at) or now, lookups)
+        if answer.result:
+            yield Returned(run, str(number), answer.result)
+    yield Called(run, "call", Call(example.tool, example.arguments), now, lookups)
+
+
+def _difference(policy: Policy, example: _Example, decision: Decision) -> str:
+    got = f"{decision.verdict} by {', '.join(decision.rules)}" if decision.rules else str(decision.verdict)
+    observed = sorted({reason.rule for reason in decision.observed})
+    if decision.verdict != example.expect:
+        return f"expected {example.expect}, got {got}"
+    if example.rules is not None and sorted(example.rules) != decision.rules:
+        return f"expected {example.expect} by {', '.join(example.rules) or 'no rule'}, got {got}"
+    if example.observed is not None and sorted(example.observed) != observed:
+        return f"expected observed {example.observed}, got {observed}"
+    if example.rules is None and decision.rules and all(map(_is_accident, decision.rules)):
+        # A misspelt tool is denied too, and must not pass for a working rule.
+        hint = "" if policy.knows(example.tool) else did_you_mean(example.tool, policy.tools)
+        return f"got {got}, and by no rule of the policy. If that is meant, list it in `rules`.{hint}"
+    return ""
+
+
+def _is_accident(rule: str) -> bool:
+    return rule.startswith("stopgo:") and rule not in ("stopgo:no-permit", "stopgo:unclear")

@@ -1,0 +1,109 @@
+"""Feeds events to the same engine that guards live calls, over a ledger in memory."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError, Unknown
+from stopgo.core.shapes import Mismatch, conform
+from stopgo.core.values import Call, Decision, Result
+from stopgo.gate.engine import Engine
+from stopgo.gate.inquiry import Setting
+from stopgo.gate.reloading import LivePolicy
+from stopgo.hosts.replay.events import Braked, Called, Event, Returned, Started, UserSaid
+from stopgo.ledger.store import Ledger
+
+
+@dataclass
+class _Run:
+    setting: Setting
+    open: dict[str, list[tuple[Decision, int]]] = field(default_factory=dict)
+    """Calls that await a result, each with the count of writes at its start."""
+    answers: dict[str, Result] = field(default_factory=dict)
+    """Results since the last write, by call."""
+    writes: int = 0
+
+
+class Replayer:
+    """`principal` and `task` stand in for runs that name none."""
+
+    def __init__(self, policy: LivePolicy, principal: str, task: dict[str, Any] | None = None) -> None:
+        self._policy = policy.current()
+        self._engine = Engine(policy, Ledger.in_memory())
+        self._principal, self._task = principal, task
+        self._runs: dict[str, _Run] = {}
+
+    @property
+    def runs(self) -> int:
+        return len(self._runs)
+
+    def judge(self, events: Iterable[Event]) -> Iterator[tuple[Called, Decision]]:
+        ledger = self._engine.ledger
+        for event in events:
+            match event:
+                case Started():
+                    self._start(event)
+                case UserSaid():
+                    ledger.record_user(event.run, event.text)
+                case Called():
+                    yield event, self._decide(self._runs[event.run], event)
+                case Returned():
+                    self._finish(self._runs[event.run], event)
+                case Braked(halted=True):
+                    ledger.halt(event.scope, event.name, "an operator stopped it.", "replay")
+                case Braked():
+                    ledger.resume(event.scope, event.name, "replay")
+
+    def _start(self, event: Started) -> None:
+        principal = event.principal or self._principal
+        # A recording may hold a task that this policy does not read.
+        task = event.task and {name: value for name, value in event.task.items() if name in self._policy.config.task}
+        try:
+            task = self._engine.start(event.run, principal, task or self._task)
+        except StopgoError as error:
+            raise StopgoError(f"Run `{event.run}`: {error}") from None
+        if event.hears_user:
+            self._engine.ledger.record_user(event.run, None)
+        self._runs[event.run] = _Run(Setting(event.run, principal, task, recorded=True))
+
+    def _decide(self, run: _Run, event: Called) -> Decision:
+        recorded = {self._key(answer.call): answer.result for answer in event.lookups}
+
+        def look_up(call: Call, seconds: float) -> Result:
+            key = self._key(call)
+            result = recorded[key] if key in recorded else run.answers.get(key)
+            if result is None:
+                raise Unknown("the recording holds no answer")
+            return result
+
+        principal = event.principal or run.setting.principal
+        setting = replace(run.setting, principal=principal, lookups=look_up, clock=lambda: event.now)
+        decision = self._engine.decide(
+            setting, event.call, ref=event.id, server=event.server, flaw=event.flaw, ran=event.ran
+        )
+        if event.ran:
+            self._note_write(run, decision)
+            run.open.setdefault(event.id, []).append((decision, run.writes))
+        return decision
+
+    def _finish(self, run: _Run, event: Returned) -> None:
+        if not run.open.get(event.id):
+            return
+        decision, writes = run.open[event.id].pop()
+        self._engine.finish(decision, event.result, event.outcome)
+        self._note_write(run, decision)
+        if writes == run.writes and decision.call.tool in self._policy.config.lookups:
+            run.answers[self._key(decision.call)] = event.result
+
+    def _note_write(self, run: _Run, decision: Decision) -> None:
+        """Noted when a write starts and when it ends, so that no read that overlaps it is reused."""
+        if self._policy.writes(decision.call.tool):
+            run.writes += 1
+            run.answers.clear()
+
+    def _key(self, call: Call) -> str:
+        try:
+            return jsonio.canonical([call.tool, conform(self._policy.input_of(call.tool), call.arguments)])
+        except Mismatch:
+            return ""

@@ -1,0 +1,1 @@
+"""Load a policy folder, check it against the tools, and compile it."""

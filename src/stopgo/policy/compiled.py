@@ -1,0 +1,137 @@
+"""A policy, checked against the tools and ready to judge."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+from stopgo.core.decide import Judge
+from stopgo.core.errors import did_you_mean
+from stopgo.core.jsonschema import shape_of
+from stopgo.core.rules import Rule
+from stopgo.core.shapes import Shape
+from stopgo.facts.routes import Trigger
+from stopgo.policy.config import ToolSettings
+from stopgo.policy.declarations import Route
+from stopgo.policy.problems import Problem, raise_any
+from stopgo.policy.python import problem_at
+from stopgo.policy.schema import context_shape
+from stopgo.policy.source import Source
+from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, matches, names_matching, server_of
+from stopgo.policy.validation import check_rules, entities_in
+
+_ANY_TOOL = "*"
+"""Stands for the tools that no rule names, when there is no list of tools."""
+
+
+class Policy:
+    """Tool types come from the lock, else from what the servers `offer`; and from guarded `functions`.
+
+    With none of these, they come from the rules alone.
+    """
+
+    def __init__(
+        self, source: Source, offer: Mapping[str, Tool] | None = None, functions: Mapping[str, Tool] | None = None
+    ) -> None:
+        self.source = source
+        self.config = source.config
+        self.actions = source.declared.actions
+        self.digest = source.folder.digest
+        listed = source.lock if source.lock is not None else offer
+        self.typed = listed is not None or bool(functions)
+        self.tools = {**(listed or {}), **(functions or {}), **METHODS}
+        self._inputs = {name: shape_of(tool.schema) for name, tool in self.tools.items()}
+        named = {name for rule in source.rules for kind, name in entities_in(rule) if kind == "Action"}
+        assumed = set() if self.typed else {*named, _ANY_TOOL}
+        self.contexts = {name: self._context(name) for name in sorted({*self.tools, *self.actions, *assumed})}
+        self.judge_for = lru_cache(maxsize=4096)(self._judge_for)
+        self.routes_for = lru_cache(maxsize=4096)(self._routes_for)
+        self.settings_for = lru_cache(maxsize=4096)(self._settings_for)
+        servers = {*self.config.servers, *(tool.server for tool in self.tools.values()), DEFAULT_SERVER}
+        names = {
+            "Action": self.contexts,
+            "Principal": self.config.principals or None,
+            "Role": self.config.roles,
+            "Server": servers,
+        }
+        raise_any([*check_rules(source.rules, self.contexts, names), *self._check_tool_names()])
+
+    def knows(self, tool: str) -> bool:
+        return tool not in self.actions and (tool in self.tools or not self.typed)
+
+    def is_hidden(self, tool: str) -> bool:
+        return tool in self.config.lookups and self.config.lookups[tool].hidden
+
+    def input_of(self, tool: str) -> Shape:
+        return self._inputs.get(tool) or Shape("record", free=True)
+
+    def server_of(self, tool: str) -> str:
+        return self.tools[tool].server if tool in self.tools else server_of(tool, self.config.servers)
+
+    def writes(self, tool: str) -> bool:
+        """Whatever is not known to be read-only counts as writing."""
+        if (declared := self.settings_for(tool).read_only) is not None:
+            return not declared
+        if tool in self.config.lookups:
+            return self.config.lookups[tool].side_effect
+        return not (tool in self.tools and self.tools[tool].read_only)
+
+    def rules_for(self, action: str) -> list[Rule]:
+        return [rule for rule in self.source.rules if rule.covers(action)]
+
+    def _context(self, name: str) -> Shape:
+        facts = self.actions[name].shape.fields if name in self.actions else {"input": self.input_of(name)}
+        return context_shape(facts, self.source.task, self.rules_for(name))
+
+    def _judge_for(self, action: str) -> Judge:
+        private = self.actions[action].private if action in self.actions else frozenset()
+        return Judge(action, self.contexts.get(action) or self.contexts[_ANY_TOOL], self.rules_for(action), private)
+
+    def _routes_for(self, tool: str) -> list[tuple[Route, Trigger]]:
+        routes = self.source.declared.routes
+        return [(route, trigger) for route in routes for trigger in route.triggers if matches(trigger.tool, tool)]
+
+    def _settings_for(self, tool: str) -> ToolSettings:
+        """Each setting comes from the most exact table that gives it."""
+        patterns = [pattern for pattern in self.config.tools if matches(pattern, tool)]
+        merged: dict[str, Any] = {}
+        for pattern in sorted(patterns, key=lambda pattern: (pattern == tool, len(pattern))):
+            values = {name: getattr(self.config.tools[pattern], name) for name in ToolSettings.__struct_fields__}
+            merged |= {name: value for name, value in values.items() if value is not None}
+        return ToolSettings(**merged)
+
+    def _check_tool_names(self) -> Iterator[Problem]:
+        if not self.typed:
+            return
+        toml, folder = self.source.toml, self.source.folder
+        for name in self.actions.keys() & self.tools.keys():
+            yield problem_at(self.actions[name].cls, folder, f"A tool is also named `{name}`. Rename the action.")
+        for pattern in self.config.tools:
+            if not names_matching(pattern, self.tools):
+                yield toml.problem(("tools", pattern), self._no_tool(pattern))
+        for name, lookup in self.config.lookups.items():
+            if name not in self.tools:
+                yield toml.problem(("lookups", name), self._no_tool(name))
+            elif (
+                not lookup.side_effect and self.tools[name].read_only is False and not self.settings_for(name).read_only
+            ):
+                fix = "Set side_effect = true if a lookup may do that, or read_only = true under [tools]."
+                yield toml.problem(("lookups", name), f"The server says that `{name}` writes. {fix}")
+        for test in self.source.declared.success_tests:
+            if not names_matching(test.tool, self.tools):
+                yield problem_at(test.function, folder, self._no_tool(test.tool))
+        for route in self.source.declared.routes:
+            for trigger in route.triggers:
+                yield from (problem_at(route.function, folder, text) for text in self._check_trigger(route, trigger))
+
+    def _check_trigger(self, route: Route, trigger: Trigger) -> Iterator[str]:
+        inputs = [self.input_of(name) for name in names_matching(trigger.tool, self.tools)]
+        if not inputs:
+            yield self._no_tool(trigger.tool)
+        elif not any(shape.free for shape in inputs):
+            known = {name for shape in inputs for name in shape.fields}
+            for name in route.arguments_read(trigger):
+                if name not in known:
+                    yield f"`{trigger.tool}` has no argument `{name}`.{did_you_mean(name, known)}"
+
+    def _no_tool(self, name: str) -> str:
+        return f"There is no tool `{name}`.{did_you_mean(name, self.tools.keys() - METHODS.keys())}"

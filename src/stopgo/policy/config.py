@@ -1,0 +1,88 @@
+"""The settings in stopgo.toml."""
+
+import re
+from datetime import tzinfo
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from msgspec import Meta, Struct
+
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Positive = Annotated[int, Meta(gt=0)]
+TaskType = Literal[
+    "string", "integer", "decimal", "boolean", "datetime", "list of string", "list of integer", "list of decimal"
+]
+
+
+class Server(Struct, frozen=True):
+    command: list[str] | None = None
+    url: str | None = None
+    env: dict[str, str] = {}
+    pass_env: list[str] = []
+    headers: dict[str, str] = {}
+    timeout: Seconds | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either `command` (a list of strings) or `url`")
+        if self.url and not self.url.startswith(("http://", "https://", "${")):
+            raise ValueError("`url` must start with https:// or http://")
+        if (self.url and (self.env or self.pass_env)) or (self.command and self.headers):
+            raise ValueError("`env` and `pass_env` go with `command`, and `headers` with `url`")
+
+
+class ResultTest(Struct, frozen=True):
+    """Holds when all that it gives holds."""
+
+    text: str | None = None
+    json: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.text and not self.json:
+            raise ValueError("give `text` (a regular expression) or `json` (fields and their values)")
+        try:
+            re.compile(self.text or "")
+        except re.error as error:
+            raise ValueError(f"`text` is not a regular expression: {error}") from None
+
+
+class ToolSettings(Struct, frozen=True):
+    read_only: bool | None = None
+    success: ResultTest | None = None
+    failure: ResultTest | None = None
+    unknown: ResultTest | None = None
+
+
+class Lookup(Struct, frozen=True):
+    hidden: bool = False
+    timeout: Seconds = 5.0
+    side_effect: bool = False
+    not_found: ResultTest | None = None
+
+
+class PrincipalSettings(Struct, frozen=True):
+    roles: list[str] = []
+
+
+class Brake(Struct, frozen=True):
+    max_calls: Positive | None = None
+    max_denials: Positive | None = None
+
+
+class Config(Struct, frozen=True):
+    timezone: str = "UTC"
+    facts_timeout: Seconds = 20.0
+    servers: dict[str, Server] = {}
+    tools: dict[str, ToolSettings] = {}
+    lookups: dict[str, Lookup] = {}
+    principals: dict[str, PrincipalSettings] = {}
+    task: dict[str, TaskType] = {}
+    brake: Brake = Brake()
+
+    @property
+    def zone(self) -> tzinfo:
+        return ZoneInfo(self.timezone)
+
+    @property
+    def roles(self) -> set[str]:
+        return {role for principal in self.principals.values() for role in principal.roles}

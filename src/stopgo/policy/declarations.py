@@ -1,0 +1,150 @@
+"""A policy's actions, routes and success tests, checked and ready to use."""
+
+import dataclasses
+import inspect
+import types
+from collections import abc
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+from stopgo.core.annotations import schema_of
+from stopgo.core.errors import did_you_mean
+from stopgo.core.jsonschema import shape_of
+from stopgo.core.shapes import Shape
+from stopgo.core.values import Call
+from stopgo.facts.actions import PRIVATE, Running, is_action, running_facts
+from stopgo.facts.routes import SuccessTest, Trigger, triggers_of
+from stopgo.policy.folder import Folder
+from stopgo.policy.problems import PolicyError
+from stopgo.policy.python import problem_at, run_python
+from stopgo.policy.schema import RESERVED
+
+INJECTED = ("world", "call")
+_CONTAINERS = (Union, types.UnionType, list, tuple, set, abc.Iterator, abc.Iterable, abc.Sequence)
+
+
+@dataclass(frozen=True)
+class ActionType:
+    cls: type
+    shape: Shape
+    private: frozenset[str]
+    running: Mapping[str, Running]
+
+
+@dataclass(frozen=True)
+class Route:
+    function: Callable[..., Any]
+    triggers: tuple[Trigger, ...]
+    parameters: Mapping[str, inspect.Parameter]
+    decimals: frozenset[str]
+    """The parameters that are annotated Decimal."""
+    gives: tuple[str, ...]
+    """The actions that its return annotation names."""
+    unwraps: bool
+    """It can return a Call."""
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    def arguments_read(self, trigger: Trigger) -> list[str]:
+        own = (name for name in self.parameters if name not in INJECTED)
+        return [*(trigger.renames.get(name, name) for name in own), *trigger.matching]
+
+
+@dataclass(frozen=True)
+class Declarations:
+    actions: Mapping[str, ActionType]
+    routes: tuple[Route, ...]
+    success_tests: tuple[SuccessTest, ...]
+
+
+def read_declarations(folder: Folder) -> Declarations:
+    actions: dict[str, ActionType] = {}
+    routes, tests = [], []
+    for thing in run_python(folder):
+        try:
+            if isinstance(thing, SuccessTest):
+                tests.append(thing)
+            elif not isinstance(thing, type):
+                routes.append(_route(thing))
+            elif thing.__name__ in actions:
+                raise TypeError(f"Two actions are named `{thing.__name__}`. Rename one.")
+            else:
+                actions[thing.__name__] = _action_type(thing)
+        except (TypeError, NameError, ValueError) as error:
+            raise PolicyError(problem_at(thing, folder, str(error))) from None
+    return Declarations(actions, tuple(routes), tuple(tests))
+
+
+def _action_type(cls: Any) -> ActionType:
+    hints = get_type_hints(cls, include_extras=True)
+    hints = {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+    shape = shape_of({"type": "object", "properties": {name: schema_of(hint) for name, hint in hints.items()}})
+    for name, field in shape.fields.items():
+        if name in RESERVED:
+            raise TypeError(f"`context.{name}` is stopgo's own. Give the fact `{name}` another name.")
+        if _untyped(field):
+            raise TypeError(
+                f"The fact `{name}` has no Cedar type. Use str, int, Decimal, bool, date, datetime, timedelta, "
+                "an Enum or Literal, a dataclass of these, a set or list of these, or one of these | None."
+            )
+    running = running_facts(cls)
+    given = {name: field for name, field in shape.fields.items() if name not in running}
+    for name, fact in running.items():
+        for used in (*fact.by, *filter(None, [fact.field])):
+            if used not in given:
+                raise TypeError(f"`{name}` counts by `{used}`, which is not a fact.{did_you_mean(used, given)}")
+        summed = given[fact.field].kind if fact.field else "long"
+        if summed not in ("long", "decimal") or shape.fields[name].kind != summed:
+            raise TypeError(f"`{name}` must be an int for a count, and for a total the int or Decimal that it sums.")
+    private = {name for name, hint in hints.items() if _is_private(hint)}
+    private |= {name for name, fact in running.items() if fact.field in private}
+    return ActionType(cls, shape, frozenset(private), running)
+
+
+def _untyped(shape: Shape) -> bool:
+    parts = [*shape.fields.values(), *filter(None, [shape.item])]
+    return shape.free or any(map(_untyped, parts))
+
+
+def _is_private(hint: Any) -> bool:
+    if hint is PRIVATE:
+        return True
+    nested = get_type_hints(hint, include_extras=True).values() if dataclasses.is_dataclass(hint) else ()
+    return any(map(_is_private, (*get_args(hint), *nested)))
+
+
+def _route(function: Any) -> Route:
+    name = function.__name__
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"The route `{name}` is async. Write it with `def`: lookups wait by themselves.")
+    hints = get_type_hints(function)
+    returned = list(_leaves(hints.get("return")))
+    if not returned or not all(kind is Call or is_action(kind) for kind in returned):
+        raise TypeError(
+            f"The route `{name}` must say which actions it gives, as in `-> Refund`, `-> Refund | None` or "
+            "`-> list[Refund]`. Their rules fire when its facts cannot be had."
+        )
+    parameters = inspect.signature(function).parameters
+    if any(each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) for each in parameters.values()):
+        raise TypeError(f"The route `{name}` must name its parameters. For all the arguments, take `call`.")
+    for renamed in (key for trigger in triggers_of(function) for key in trigger.renames):
+        if renamed not in parameters:
+            raise TypeError(
+                f"The route `{name}` has no parameter `{renamed}`. "
+                f'To filter on an argument, write matching={{"{renamed}": PATTERN}}.'
+            )
+    decimals = frozenset(key for key, hint in hints.items() if hint in (Decimal, Decimal | None))
+    gives = tuple(kind.__name__ for kind in returned if kind is not Call)
+    return Route(function, triggers_of(function), parameters, decimals, gives, Call in returned)
+
+
+def _leaves(hint: Any) -> Iterator[Any]:
+    if get_origin(hint) in _CONTAINERS:
+        for argument in get_args(hint):
+            yield from _leaves(argument)
+    elif hint not in (None, type(None), ...):
+        yield hint

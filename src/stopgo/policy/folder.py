@@ -1,0 +1,102 @@
+"""A policy folder, read at one moment, so that its digest names exactly what was loaded."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError
+from stopgo.core.text import decode
+from stopgo.policy.problems import PolicyError, Problem
+
+CONFIG, LOCK = "stopgo.toml", "stopgo.lock"
+MAX_FILE_BYTES = 8 * 1024 * 1024
+MAX_FOLDER_DEPTH = 8
+_SETTLE_SECONDS = 0.1
+
+Stamp = tuple[tuple[str, int, int, int], ...]
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    files: dict[str, bytes]
+    stamp: Stamp
+
+    @property
+    def digest(self) -> str:
+        return jsonio.digest({name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()})
+
+    def text(self, name: str) -> str:
+        return text_of(name, self.files[name])
+
+
+def policy_path(given: str | os.PathLike[str] | None) -> Path:
+    """Never the current folder by default: loading a policy runs its Python."""
+    named = given or os.environ.get("STOPGO_POLICY")
+    if not named:
+        raise StopgoError("No policy was named. Pass --policy DIR, or set STOPGO_POLICY.")
+    path = Path(named).expanduser().absolute()
+    if not (path / CONFIG).is_file():
+        raise StopgoError(f"{named} is not a policy folder: it has no {CONFIG}. `stopgo init DIR` starts one.")
+    return path
+
+
+def read_folder(path: Path, *, settle: bool = False) -> Folder:
+    """With `settle`, wait until the files stand still: half of a saved file can be a valid, looser policy."""
+    try:
+        for _ in range(50):
+            stamp = stamp_of(path)
+            files = {name: read_limited(path, name) for name, *_ in stamp}
+            if settle:
+                time.sleep(_SETTLE_SECONDS)
+            if stamp_of(path) == stamp:
+                break
+        else:
+            raise PolicyError(Problem(CONFIG, 1, "The policy's files keep changing. Try again."))
+    except OSError as error:
+        raise PolicyError(Problem(str(error.filename), 1, f"Cannot be read: {error.strerror}.")) from None
+    if CONFIG not in files:
+        raise PolicyError(Problem(CONFIG, 1, "The file is missing. It may be empty, but it must be there."))
+    return Folder(path, files, stamp)
+
+
+def read_limited(folder: Path, name: str) -> bytes:
+    with open(folder / name, "rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise PolicyError(Problem(name, 1, "The file is over the limit of 8 MiB. Split it."))
+    return data
+
+
+def text_of(name: str, data: bytes) -> str:
+    try:
+        return decode(data)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise PolicyError(Problem(name, line, "The file is not UTF-8. Save it as UTF-8.")) from None
+
+
+def stamp_of(path: Path) -> Stamp:
+    """Differs whenever a file of the policy has changed."""
+    stats = ((name, entry.stat()) for name, entry in _entries(str(path), ""))
+    return tuple(sorted((name, stat.st_ctime_ns, stat.st_size, stat.st_ino) for name, stat in stats))
+
+
+def _entries(folder: str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    if prefix.count("/") > MAX_FOLDER_DEPTH:
+        raise PolicyError(Problem(prefix, 1, f"Folders are nested over {MAX_FOLDER_DEPTH} deep. Flatten them."))
+    with os.scandir(folder) as found:
+        entries = [entry for entry in found if not entry.name.startswith(".") and entry.name != "__pycache__"]
+    for entry in entries:
+        name = prefix + entry.name
+        if entry.is_dir():
+            if prefix or name in ("rules", "actions"):
+                yield from _entries(entry.path, f"{name}/")
+        elif name in (CONFIG, LOCK, "actions.py") or name.lower().endswith(
+            ".py" if prefix.startswith("actions/") else ".cedar"
+        ):
+            yield name, entry

@@ -1,0 +1,121 @@
+"""What `check` points out in a policy that loads."""
+
+import re
+from collections.abc import Iterator
+
+from stopgo.core.rules import Expr, Rule, condition, operator, path_of, uses_in, walk
+from stopgo.core.shapes import Path, Shape, spell
+from stopgo.policy.cedar_text import problem_in
+from stopgo.policy.compiled import Policy
+from stopgo.policy.folder import LOCK
+from stopgo.policy.problems import Problem
+from stopgo.policy.python import problem_at
+from stopgo.policy.validation import entities_in
+
+
+def warnings(policy: Policy) -> list[Problem]:
+    source = policy.source
+    found = [problem for rule in source.rules for problem in _of_rule(policy, rule)]
+    if not policy.typed:
+        message = "There is no list of tools, so names and types are unchecked. Run `stopgo accept` to pin them."
+        found.append(Problem(LOCK, 1, message))
+    if all(rule.forbids for rule in source.rules):
+        fix = "Add `permit (principal, action, resource);` to allow what no rule forbids."
+        found.append(problem_in(source.rules[0], f"No rule permits anything. {fix}"))
+    given = {name for route in source.declared.routes for name in route.gives}
+    for name in policy.actions.keys() - given:
+        message = f"No route gives `{name}`, so its rules never fire."
+        found.append(problem_at(policy.actions[name].cls, source.folder, message))
+    return sorted(set(found))
+
+
+def unguarded(policy: Policy) -> list[str]:
+    """The writing tools that no enforced forbid and no route touches."""
+    forbids = [rule for rule in policy.source.rules if rule.forbids and not rule.observed]
+    return [
+        name
+        for name in sorted(policy.tools)
+        if policy.writes(name)
+        and not policy.is_hidden(name)
+        and not policy.routes_for(name)
+        and not any(_touches(policy, rule, name) for rule in forbids)
+    ]
+
+
+def _touches(policy: Policy, rule: Rule, tool: str) -> bool:
+    if rule.actions is not None:
+        return tool in rule.actions
+    named = {name for kind, name in entities_in(rule) if kind == "Action"}
+    server = rule.tree["resource"].get("entity", {}).get("id", policy.server_of(tool))
+    arguments = {use.path[1] for use in rule.uses if use.path[:1] == ("input",) and len(use.path) > 1}
+    return (
+        (not named or tool in named)
+        and server == policy.server_of(tool)
+        and (not arguments or not arguments.isdisjoint(policy.input_of(tool).fields))
+    )
+
+
+def _of_rule(policy: Policy, rule: Rule) -> Iterator[Problem]:
+    inputs = [policy.input_of(name) for name in policy.tools if rule.covers(name)]
+    body = condition(rule.tree)
+    for path in dict.fromkeys(_needed(body, True)) if rule.forbids else ():
+        if path[0] == "task" or (path[0] == "input" and any(_can_omit(shape, path[1:]) for shape in inputs)):
+            yield problem_in(
+                rule,
+                f"A call slips past `{rule.id}` when `{spell(path)}` is left out. "
+                "Without `has`, the rule fires in that case.",
+                "has",
+            )
+    for node in walk(body):
+        if "like" in node and re.match(r"\*.*@", _pattern(node)):
+            message = (
+                f'`like "{_pattern(node)}"` also matches a list that holds other addresses. '
+                "Give the rule a set, from a route that calls addresses() or domains()."
+            )
+            yield problem_in(rule, message, "like")
+    for use in rule.uses if policy.typed else ():
+        if use.how == "has" and use.path[0] == "input" and any(_is_free(shape, use.path[1:]) for shape in inputs):
+            message = f"The schema does not list `{spell(use.path)}`, so its spelling is unchecked."
+            yield problem_in(rule, message, use.path[-1])
+
+
+def _needed(expr: Expr, wanted: bool) -> Iterator[Path]:
+    """The paths whose presence helps the expression to be `wanted`, and whose value it then reads."""
+    read = {use.path for use in uses_in(expr) if use.how != "has"}
+    stack = [(expr, wanted)]
+    while stack:
+        node, sign = stack.pop()
+        name, body = operator(node)
+        if name == "!":
+            stack.append((body["arg"], not sign))
+        elif name == "&&" or name == "||":
+            # `!(has x) || ...` covers the absent case on purpose.
+            guard = body["left"].get("!", {}).get("arg", {}) if name == "||" else {}
+            stack += [(body["right"], sign)] if "has" in guard and sign else [(part, sign) for part in body.values()]
+        elif name == "has" and sign and path_of(body["left"]) is not None:
+            path = next(uses_in(node)).path
+            if any(other[: len(path)] == path for other in read):
+                yield path
+
+
+def _can_omit(shape: Shape, path: Path) -> bool:
+    for name in path:
+        if name not in shape.fields:
+            return shape.free
+        field = shape.fields[name]
+        if field.nullable or (name not in shape.required and field.default is None):
+            return True
+        shape = field
+    return False
+
+
+def _is_free(shape: Shape, path: Path) -> bool:
+    for name in path:
+        if name not in shape.fields:
+            return shape.free
+        shape = shape.fields[name]
+    return False
+
+
+def _pattern(node: Expr) -> str:
+    return "".join("*" if part == "Wildcard" else part["Literal"] for part in node["like"]["pattern"])

@@ -1,0 +1,25 @@
+@id("expense-approved")
+@cite("2.1")
+@advice("Leave the expense unpaid until someone other than the claimant approves it.")
+forbid (principal, action == Action::"PayExpense", resource)
+when { context.approver_titles.isEmpty() };
+
+@id("large-expense-approver")
+@cite("2.2")
+@advice("Leave the expense unpaid and ask a Finance Manager to approve it.")
+forbid (principal, action == Action::"PayExpense", resource)
+when { context.amount.greaterThan(decimal("2000.00")) }
+unless { context.approver_titles.containsAny(["Finance Manager", "Finance Director"]) };
+
+@id("monthly-expense-ceiling")
+@cite("2.3")
+@advice("Hold the expense until next month.")
+forbid (principal, action == Action::"PayExpense", resource)
+when { context.paid_this_month.greaterThan(decimal("5000.00")) };
+
+// A rule on a tool's arguments needs no Python.
+@id("large-credit")
+@cite("2.4")
+@defer("finance")
+forbid (principal, action == Action::"finance__issue_credit", resource)
+when { context.input.amount.greaterThan(decimal("250.00")) };

@@ -1,0 +1,83 @@
+"""A policy folder, parsed, before it meets the tools."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from zoneinfo import ZoneInfoNotFoundError, available_timezones
+
+from stopgo.core.errors import StopgoError, did_you_mean
+from stopgo.core.rules import Rule
+from stopgo.core.shapes import Shape
+from stopgo.core.values import Principal
+from stopgo.policy.cedar_text import parse_rules
+from stopgo.policy.config import Config
+from stopgo.policy.declarations import Declarations, read_declarations
+from stopgo.policy.folder import CONFIG, LOCK, Folder, read_folder
+from stopgo.policy.problems import Problem, raise_any
+from stopgo.policy.schema import task_shape
+from stopgo.policy.toml import TomlFile
+from stopgo.policy.tools import Tool, parse_lock
+
+
+@dataclass(frozen=True)
+class Source:
+    folder: Folder
+    toml: TomlFile
+    config: Config
+    rules: tuple[Rule, ...]
+    declared: Declarations
+    lock: Mapping[str, Tool] | None
+
+    @property
+    def task(self) -> Shape:
+        return task_shape(self.config)
+
+    def principal(self, name: str) -> Principal:
+        declared = self.config.principals
+        if declared and name not in declared:
+            # A mistyped name would have no roles, and so escape every forbid that is scoped to one.
+            raise StopgoError(
+                f"The principal `{name}` is not under [principals] in stopgo.toml. "
+                f"Declare it, or name another with --principal.{did_you_mean(name, declared)}"
+            )
+        return Principal(name, frozenset(declared[name].roles if declared else ()))
+
+
+def read_source(path: Path, *, settle: bool = False) -> Source:
+    folder = read_folder(path, settle=settle)
+    toml = TomlFile(CONFIG, folder.text(CONFIG))
+    config = toml.read(Config)
+    rules: list[Rule] = []
+    problems = list(_check_config(config, toml))
+    for name in folder.files:
+        if name.lower().endswith(".cedar"):
+            parsed, failed = parse_rules(name, folder.text(name))
+            rules += parsed
+            problems += failed
+    raise_any([*problems, *_check_ids(rules)])
+    if not rules:
+        raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])
+    lock = parse_lock(folder.text(LOCK)) if LOCK in folder.files else None
+    return Source(folder, toml, config, tuple(rules), read_declarations(folder), lock)
+
+
+def _check_config(config: Config, toml: TomlFile) -> Iterator[Problem]:
+    try:
+        _ = config.zone
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        fix = did_you_mean(config.timezone, available_timezones())
+        yield toml.problem(("timezone",), f"`{config.timezone}` is not an IANA time zone.{fix}")
+    for name in config.servers:
+        if not re.fullmatch(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*", name):
+            fix = "Use letters and digits, with single `_` or `-` between them."
+            yield toml.problem(("servers", name), f"`{name}` cannot start a tool's name. {fix}")
+
+
+def _check_ids(rules: list[Rule]) -> Iterator[Problem]:
+    seen: dict[str, Rule] = {}
+    for rule in rules:
+        first = seen.setdefault(rule.id, rule)
+        if first is not rule:
+            message = f"The rule at {first.file}:{first.line} also has the id `{rule.id}`. Give each its own @id."
+            yield Problem(rule.file, rule.line, message)

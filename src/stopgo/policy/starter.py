@@ -1,0 +1,59 @@
+"""A new policy folder."""
+
+import json
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from stopgo.core.errors import StopgoError, did_you_mean
+from stopgo.core.jsonschema import shape_of
+from stopgo.core.shapes import spell
+from stopgo.policy.folder import CONFIG
+from stopgo.policy.tools import Tool, write_lock
+
+PACKS = Path(__file__).parent / "packs"
+BLANK = "blank"
+_CONDITIONS = {"decimal": '{}.greaterThan(decimal("500.00"))', "long": "{} > 500", "string": '{} == "value"'}
+
+
+def pack_files(folder: Path, pack: str | None) -> dict[Path, Path]:
+    """Where each file of the pack goes. Raises if that would overwrite anything."""
+    packs = [path.name for path in PACKS.iterdir() if (path / CONFIG).is_file()]
+    if pack is not None and pack not in packs:
+        raise StopgoError(f"There is no pack `{pack}`.{did_you_mean(pack, packs)}")
+    origin = PACKS / (pack or BLANK)
+    files = [path for path in sorted(origin.rglob("*")) if path.is_file() and "__pycache__" not in path.parts]
+    plan = {path: folder / path.relative_to(origin) for path in files}
+    for target in (*plan.values(), folder / "stopgo.lock"):
+        if target.exists():
+            raise StopgoError(f"{target} exists, and init overwrites nothing. Name a new folder.")
+    return plan
+
+
+def write_starter(folder: Path, pack: str | None, tools: Mapping[str, Tool] | None) -> None:
+    for origin, target in pack_files(folder, pack).items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(origin, target)
+    if tools is not None:
+        write_lock(folder, tools)
+        sketches = [_sketch(name, tool) for name, tool in sorted(tools.items()) if not tool.read_only]
+        if sketches:
+            heading = "// A rule to start from for each tool that writes. Uncomment those that you need.\n\n"
+            (folder / "rules/tools.cedar").write_text(heading + "\n".join(sketches), encoding="utf-8")
+
+
+def _sketch(name: str, tool: Tool) -> str:
+    fields = shape_of(tool.schema).fields
+    paths = {field: spell(("context", "input", field)) for field in fields}
+    conditions = [
+        template.format(paths[field])
+        for kind, template in _CONDITIONS.items()
+        for field, shape in fields.items()
+        if shape.kind == kind and not shape.choices
+    ]
+    lines = [
+        f"@id({json.dumps(f'limit-{name}')})",
+        f"forbid (principal, action == Action::{json.dumps(name)}, resource)" + ("" if conditions else ";"),
+        *(f"when {{ {condition} }};" for condition in conditions[:1]),
+    ]
+    return "".join(f"// {line}\n" for line in lines)

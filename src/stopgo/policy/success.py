@@ -1,0 +1,80 @@
+"""How a call ended. Doubt is `unknown`, which frees no ceiling and proves no prerequisite."""
+
+import re
+from typing import Any
+
+from stopgo.core import jsonio
+from stopgo.core.values import Outcome, Result
+from stopgo.policy.compiled import Policy
+from stopgo.policy.config import ResultTest
+from stopgo.policy.tools import matches
+
+_ABSENT = object()
+
+
+def result_from_text(text: str, is_error: bool = False) -> Result:
+    """Objects and lists are parsed. Other text stays text, so that an id like 0042 is not a number."""
+    if text.lstrip()[:1] in ("{", "["):
+        try:
+            return Result(jsonio.loads(text), is_error)
+        except jsonio.BadJson:
+            pass
+    return Result(text, is_error)
+
+
+def outcome_of(policy: Policy, tool: str, result: Result) -> Outcome:
+    settings = policy.settings_for(tool)
+    if holds(settings.unknown, result):
+        return Outcome.UNKNOWN
+    if result.is_error or holds(settings.failure, result):
+        return Outcome.FAILURE
+    tests = [test for test in policy.source.declared.success_tests if matches(test.tool, tool)]
+    if tests:
+        try:
+            answer = min(tests, key=lambda test: (test.tool != tool, -len(test.tool))).function(result.value)
+        except Exception:
+            return Outcome.UNKNOWN
+        return Outcome.SUCCESS if answer is True else Outcome.FAILURE if answer is False else Outcome.UNKNOWN
+    if settings.success:
+        if holds(settings.success, result):
+            return Outcome.SUCCESS
+        return Outcome.FAILURE if _says_the_opposite(settings.success, result) else Outcome.UNKNOWN
+    return Outcome.UNKNOWN if _looks_failed(result.value) else Outcome.SUCCESS
+
+
+def holds(test: ResultTest | None, result: Result) -> bool:
+    if test is None:
+        return False
+    if test.text:
+        text = result.value if isinstance(result.value, str) else jsonio.dumps(result.value).decode()
+        if not re.search(test.text, text):
+            return False
+    return _has(result.value, test.json or {})
+
+
+def _has(value: Any, wanted: Any) -> bool:
+    """A table wants those fields, and a list wants any one of its values."""
+    if isinstance(wanted, dict):
+        fields = value if isinstance(value, dict) else {}
+        return all(_has(fields.get(name, _ABSENT), item) for name, item in wanted.items())
+    if isinstance(wanted, list):
+        return any(_has(value, option) for option in wanted)
+    return isinstance(value, bool) == isinstance(wanted, bool) and bool(value == wanted)
+
+
+def _says_the_opposite(test: ResultTest, result: Result) -> bool:
+    """`ok: false` is a failure where success is `ok: true`. `status: "pending"` is not, it is unknown."""
+    flags = {name: value for name, value in (test.json or {}).items() if isinstance(value, bool)}
+    return any(_has(result.value, {name: not value}) for name, value in flags.items())
+
+
+def _looks_failed(value: Any) -> bool:
+    if isinstance(value, str):
+        return value.lstrip()[:6].lower() == "error:"
+    if not isinstance(value, dict):
+        return False
+    return (
+        any(value.get(name) is False for name in ("ok", "success"))
+        or any(value.get(name) for name in ("error", "errors", "returncode", "exit_code", "exitCode"))
+        or value.get("status") in ("error", "failed", "failure")
+    )

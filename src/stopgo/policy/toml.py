@@ -1,0 +1,75 @@
+"""TOML into typed structs, with the line and a suggestion for each mistake."""
+
+import re
+import tomllib
+import types
+from decimal import Decimal
+from typing import Any, TypeVar, Union, get_args, get_origin
+
+import msgspec
+
+from stopgo.core.errors import did_you_mean
+from stopgo.policy.problems import PolicyError, Problem
+
+T = TypeVar("T")
+Keys = tuple[str | int, ...]
+
+
+class TomlFile:
+    def __init__(self, name: str, text: str) -> None:
+        self.name = name
+        self._text = text
+
+    def read(self, kind: type[T]) -> T:
+        try:
+            data = tomllib.loads(self._text, parse_float=Decimal)
+        except RecursionError:
+            raise PolicyError(Problem(self.name, 1, "The file is nested too deep. Flatten it.")) from None
+        except ValueError as error:
+            line = re.search(r"at line (\d+)", str(error))
+            number = int(line[1]) if line else self._text.rstrip().count("\n") + 1
+            raise PolicyError(Problem(self.name, number, f"This is not valid TOML: {error}.")) from None
+        result: T = self._convert(data, kind, ())
+        return result
+
+    def problem(self, keys: Keys, message: str) -> Problem:
+        """A problem at the line that sets these keys, as near as it can be found."""
+        position, start, previous = 0, 0, ""
+        for key in keys:
+            if isinstance(key, int):
+                headers = list(re.compile(rf"\[\[[\w.]*\b{previous}\]\]").finditer(self._text, start))
+                position = headers[key].start() if key < len(headers) else position
+                continue
+            previous, start = re.escape(key), position
+            pattern = re.compile(rf"""(?m)^[^#\n]*?(?<![\w-])({previous})["']?\s*[=.\]]""")
+            line_start = self._text.rfind("\n", 0, position) + 1
+            if found := pattern.search(self._text, line_start):
+                position, start = found.start(1), found.start()
+        return Problem(self.name, self._text.count("\n", 0, position) + 1, message)
+
+    def _convert(self, value: Any, kind: Any, keys: Keys) -> Any:
+        origin, arguments = get_origin(kind), get_args(kind)
+        if origin in (Union, types.UnionType) and len(arguments) == 2 and arguments[1] is type(None):
+            return self._convert(value, arguments[0], keys)
+        if origin is dict and isinstance(value, dict):
+            return {key: self._convert(item, arguments[1], (*keys, key)) for key, item in value.items()}
+        if origin is list and isinstance(value, list):
+            return [self._convert(item, arguments[0], (*keys, index)) for index, item in enumerate(value)]
+        try:
+            if isinstance(kind, type) and issubclass(kind, msgspec.Struct) and isinstance(value, dict):
+                return self._struct(value, kind, keys)
+            return msgspec.convert(float(value) if isinstance(value, Decimal) and kind is not Any else value, kind)
+        except (ValueError, msgspec.ValidationError) as error:
+            where = ".".join(key for key in keys if isinstance(key, str))
+            choices = f" Use one of: {', '.join(arguments)}." if "Invalid enum" in str(error) else ""
+            raise PolicyError(self.problem(keys, f"`{where}`: {error}.{choices}")) from None
+
+    def _struct(self, table: dict[str, Any], kind: type[msgspec.Struct], keys: Keys) -> Any:
+        fields = {field.name: field for field in msgspec.structs.fields(kind)}
+        for key in table:
+            if key not in fields:
+                raise PolicyError(self.problem((*keys, key), f"`{key}` is not a setting.{did_you_mean(key, fields)}"))
+        for name, field in fields.items():
+            if field.required and name not in table:
+                raise ValueError(f"`{name}` is missing")
+        return kind(**{key: self._convert(item, fields[key].type, (*keys, key)) for key, item in table.items()})

@@ -1,0 +1,135 @@
+"""Tools, as a server lists them and as stopgo.lock pins them."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError
+from stopgo.core.jsonschema import without_prose
+from stopgo.core.text import decode
+from stopgo.policy.folder import LOCK
+from stopgo.policy.problems import PolicyError, Problem
+
+DEFAULT_SERVER = "default"
+LOCK_FORMAT = 1
+_PINNED = ("title", "description", "inputSchema", "outputSchema", "annotations")
+
+
+class Tool(Struct, frozen=True):
+    server: str
+    digest: str
+    read_only: bool | None
+    """What the server says of it."""
+    schema: Any
+
+
+class _Lock(Struct):
+    version: int
+    tools: dict[str, Tool]
+
+
+def _method(**properties: str) -> Tool:
+    fields = {name: {"type": kind} for name, kind in properties.items()}
+    return Tool(DEFAULT_SERVER, "", True, {"type": "object", "properties": fields})
+
+
+METHODS = {
+    "resources/read": _method(uri="string"),
+    "resources/subscribe": _method(uri="string"),
+    "prompts/get": _method(name="string", arguments="object"),
+    "completion/complete": _method(ref="object", argument="object", context="object"),
+    "sampling/createMessage": _method(messages="array", systemPrompt="string", maxTokens="integer"),
+}
+"""The MCP methods, besides tools, that reach data or a model. Each is an action too."""
+
+
+def tool_from(definition: Mapping[str, Any], server: str = DEFAULT_SERVER) -> Tool:
+    annotations = definition.get("annotations")
+    hint = annotations.get("readOnlyHint") if isinstance(annotations, dict) else None
+    return Tool(
+        server,
+        jsonio.digest({key: definition[key] for key in _PINNED if definition.get(key) is not None}),
+        hint if isinstance(hint, bool) else None,
+        without_prose(definition.get("inputSchema") or {"type": "object"}),
+    )
+
+
+def server_of(name: str, servers: Iterable[str]) -> str:
+    prefix, separator, _ = name.partition("__")
+    return prefix if separator and prefix in servers else DEFAULT_SERVER
+
+
+def names_matching(pattern: str, names: Iterable[str]) -> list[str]:
+    return [name for name in names if matches(pattern, name)]
+
+
+def matches(pattern: str, name: str) -> bool:
+    """A name, or a pattern in which `*` stands for anything. No pattern takes in the MCP methods."""
+    return pattern == name or ("*" in pattern and name not in METHODS and bool(_glob(pattern).fullmatch(name)))
+
+
+@lru_cache(maxsize=1024)
+def _glob(pattern: str) -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
+
+
+def read_definitions(path: Path) -> list[dict[str, Any]]:
+    """Tool definitions from a file: MCP's `tools/list`, or OpenAI's or Anthropic's list of tools."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(jsonio.MAX_BYTES + 1)
+        if len(raw) > jsonio.MAX_BYTES:
+            raise ValueError("it is over the limit of 16 MiB")
+        data = jsonio.loads(decode(raw))
+    except (OSError, ValueError) as error:
+        raise StopgoError(f"{path} cannot be read as a list of tools: {error}") from None
+    for key in ("result", "tools"):
+        data = data.get(key, data) if isinstance(data, dict) else data
+    if not isinstance(data, list):
+        raise StopgoError(f'{path} holds no list of tools. Expected {{"tools": [{{"name": ...}}]}}.')
+    definitions: dict[str, dict[str, Any]] = {}
+    for number, entry in enumerate(data, 1):
+        entry = entry.get("function", entry) if isinstance(entry, dict) else None
+        if not isinstance(entry, dict) or not isinstance(entry.get("name"), str) or entry["name"] in definitions:
+            raise StopgoError(f"{path}: tool {number} has no name, or the name of an earlier tool.")
+        schema = entry.get("inputSchema") or entry.get("input_schema") or entry.get("parameters")
+        definitions[entry["name"]] = {**entry, "inputSchema": schema}
+    return list(definitions.values())
+
+
+def parse_lock(text: str) -> dict[str, Tool]:
+    try:
+        data = jsonio.loads(text, max_depth=2 * jsonio.MAX_DEPTH)
+        if isinstance(data, dict) and data.get("version", LOCK_FORMAT) != LOCK_FORMAT:
+            message = f"The file has format {data['version']}, and this stopgo reads {LOCK_FORMAT}. Upgrade it."
+            raise PolicyError(Problem(LOCK, 1, message))
+        return msgspec.convert(data, _Lock).tools
+    except (jsonio.BadJson, msgspec.ValidationError) as error:
+        raise PolicyError(
+            Problem(LOCK, 1, f"The file is damaged ({error}). Restore it, or delete it and run `stopgo accept`.")
+        ) from None
+
+
+def write_lock(folder: Path, tools: Mapping[str, Tool]) -> None:
+    """One tool a line, so that a diff shows which changed. The file is replaced in one step."""
+    lines = [f"    {json.dumps(name)}: {jsonio.dumps_ascii(tools[name])}" for name in sorted(tools)]
+    text = f'{{\n  "version": {LOCK_FORMAT},\n  "tools": {{\n' + ",\n".join(lines) + "\n  }\n}\n"
+    draft = folder / f".{LOCK}.new"
+    draft.write_text(text, encoding="ascii")
+    draft.replace(folder / LOCK)
+
+
+def changes(old: Mapping[str, Tool], new: Mapping[str, Tool]) -> dict[str, str]:
+    """Each tool that is new, changed or removed."""
+    return {
+        name: "new" if name not in old else "removed" if name not in new else "changed"
+        for name in sorted({*old, *new})
+        if name not in old or name not in new or old[name].digest != new[name].digest
+    }

@@ -1,0 +1,50 @@
+"""What many tests need: a policy folder, a tool, and the command line."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from textwrap import dedent
+
+from stopgo.policy.tools import tool_from, write_lock
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+STOPGO = [sys.executable, "-m", "stopgo"]
+BASELINE = '@id("baseline") permit (principal, action, resource);\n'
+IMPORTS = "from datetime import *; from decimal import Decimal; from typing import Iterator; from stopgo import *\n"
+
+
+def write_policy(folder, rules="", *, toml="", actions=None, tools=None, baseline=True):
+    """`tools` maps names to input schemas, and becomes the lock."""
+    (folder / "rules").mkdir(parents=True, exist_ok=True)
+    (folder / "stopgo.toml").write_text(dedent(toml))
+    (folder / "rules/main.cedar").write_text(dedent(rules) + "\n" + BASELINE * baseline)
+    if actions is not None:
+        (folder / "actions.py").write_text(IMPORTS + dedent(actions))
+    if tools is not None:
+        write_lock(folder, {name: tool_from({"inputSchema": schema}) for name, schema in tools.items()})
+    return folder
+
+
+def schema(required=(), **properties):
+    """An object's schema. A property is a type's name or a schema."""
+    fields = {name: {"type": kind} if isinstance(kind, str) else kind for name, kind in properties.items()}
+    return {"type": "object", "properties": fields, "required": list(required)}
+
+
+def forbid(rule_id, action, condition, annotations=""):
+    scope = f'principal, action == Action::"{action}", resource'
+    return f'@id("{rule_id}") {annotations} forbid ({scope}) when {{ {condition} }};\n'
+
+
+def stopgo(*arguments, env=None, **options):
+    """Run the command line in a real process."""
+    options.setdefault("input", "")
+    command = [*STOPGO, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **(env or {})}, **options)
+
+
+def json_lines(done):
+    return [json.loads(line) for line in done.stdout.split("\n") if line]
