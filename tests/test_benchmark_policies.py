@@ -1,0 +1,26 @@
+"""The benchmark policies load, pass their own examples, and meet their targets on the recorded runs."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, SHARED, stopgo
+
+
+@pytest.mark.parametrize("command", ["check", "test"])
+@pytest.mark.parametrize("name", ["airline", "retail"])
+def test_policy_passes(name, command):
+    done = stopgo(command, "--policy", ROOT / "benchmarks/policies" / name)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.skipif(not (SHARED / "data/tau").is_dir(), reason="the recorded runs are not in ../shared/data/tau")
+def test_customer_service_targets_hold():
+    command = [sys.executable, ROOT / "benchmarks/tau.py", "--data", SHARED / "data"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    overall = next(line for line in done.stdout.splitlines() if line.startswith("| all |"))
+    denied, violations, *_, stopped, correct = map(int, re.findall(r"\d+", overall))
+    assert denied / violations >= 0.98, done.stdout
+    assert stopped / correct <= 0.005, done.stdout
