@@ -1,0 +1,40 @@
+"""The docs are run, and their links are followed."""
+
+import os
+import re
+import subprocess
+import sysconfig
+
+import pytest
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_tutorial_works_as_written(tmp_path):
+    env = {**os.environ, "PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+    commands = 0
+    for kind, name, body in re.findall(
+        r'(?ms)^```(\w+)(?: title="(.*?)")?\n(.*?)^```', (ROOT / "docs/tutorial.md").read_text()
+    ):
+        if name:
+            (tmp_path / name).write_text(body)
+        for step in re.split(r"(?m)^\$ ", body)[1:] if kind == "console" else ():
+            command, *expected = step.splitlines()
+            done = subprocess.run(command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            assert set(expected) <= set(done.stdout.splitlines()), command
+            commands += 1
+    assert commands > 5
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_named_tests_exist(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)$", file.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], anchor
+    for test in re.findall(r"`(\w+/test_\w+\.py)`", page.read_text()):
+        assert (ROOT / "tests" / test).exists(), test
