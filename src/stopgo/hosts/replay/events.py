@@ -38,12 +38,15 @@ class Called(Struct, frozen=True):
     ran: bool = True
     principal: str | None = None
     server: str | None = None
+    key: str | None = None
+    """What its result names it by, where `id` may not be unique in the run."""
 
 
 class Returned(Struct, frozen=True):
     run: str
-    id: str
-    result: Result
+    key: str
+    result: Result | None
+    """None if it was erased, or cannot be read for sure."""
     outcome: Outcome | None = None
 
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from stopgo.core.errors import StopgoError, did_you_mean
+from stopgo.core.jsonio import BadJson
 from stopgo.core.plain import plain
 from stopgo.core.values import Call, Decision
 from stopgo.gate.names import DEFAULT_PRINCIPAL
@@ -27,6 +28,10 @@ class _Exchange(Struct, frozen=True):
     result: Any = None
     error: str | None = None
     at: datetime | None = None
+
+    def __post_init__(self) -> None:
+        if self.result is not None and self.error is not None:
+            raise ValueError("give `result` or `error`, not both")
 
     @property
     def answer(self) -> Answer:
@@ -66,17 +71,16 @@ class Tested:
 
 def run_examples(live: LivePolicy) -> Iterator[Tested]:
     policy, folder = live.current(), live.source.folder.path
-    for path in sorted((folder / "tests").rglob("*.toml")):
+    for path in sorted((folder / "tests").rglob("[!.]*.[tT][oO][mM][lL]")):
         name = path.relative_to(folder).as_posix()
         toml = TomlFile(name, text_of(name, read_limited(folder, name)))
         file = toml.read(_File)
         for index, example in enumerate(file.test):
             try:
-                replayer = Replayer(
-                    live, example.principal or file.principal or DEFAULT_PRINCIPAL, example.task or file.task
-                )
+                task = file.task if example.task is None else example.task
+                replayer = Replayer(live, example.principal or file.principal or DEFAULT_PRINCIPAL, task)
                 *_, (_, decision) = replayer.judge(_events(policy, file, example))
-            except StopgoError as error:
+            except (StopgoError, BadJson) as error:
                 raise PolicyError(toml.problem(("test", index), str(error))) from None
             yield Tested(example.name, toml.problem(("test", index), _difference(policy, example, decision)), decision)
 
@@ -88,6 +92,9 @@ def _events(policy: Policy, file: _File, example: _Example) -> Iterator[Event]:
     run, now = "example", aware(example.now or file.now)
     said = file.user_said if example.user_said is None else example.user_said
     lookups = tuple(lookup.answer for lookup in (*file.lookup, *example.lookup))
+    for exchange in (*file.lookup, *example.lookup, *file.earlier, *example.earlier):
+        if not policy.knows(exchange.tool):  # It would count for nothing, and the example might still pass.
+            raise StopgoError(f"There is no tool `{exchange.tool}`.{did_you_mean(exchange.tool, policy.tools)}")
     yield Started(run, hears_user=said is not None)
     yield from (UserSaid(run, text) for text in said or ())
     for number, earlier in enumerate((*file.earlier, *example.earlier)):

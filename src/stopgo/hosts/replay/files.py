@@ -1,35 +1,35 @@
 """Files of runs: one JSON object a line, or one JSON document."""
 
 import io
-from collections import Counter
+import json
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
 from pathlib import Path
 from typing import IO, Any
 
-from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
-from stopgo.core.text import encoding_of, visible
+from stopgo.core.text import encoding_of
+from stopgo.hosts.replay import lenient
 from stopgo.hosts.replay.events import Event
-from stopgo.hosts.replay.messages import BadRun, events_of
+from stopgo.hosts.replay.fields import BadRun, identifier
+from stopgo.hosts.replay.messages import events_of
+from stopgo.hosts.replay.names import RunNames
 
 MAX_RUN_BYTES = 64 * 1024 * 1024
 Progress = Callable[[float], None]
-"""Told what share of the recording has been read."""
+"""Told what share of the work is done."""
 
 
-def events_in_file(path: Path, zone: tzinfo, progress: Progress, seen: Counter[str]) -> Iterator[Event]:
-    """`seen` counts the names of runs, so that two runs with one id keep their histories apart."""
-    line = 1
+def runs_in_file(path: Path, zone: tzinfo, progress: Progress, names: RunNames) -> Iterator[list[Event]]:
+    """The events of each run."""
+    line, number = 1, 0
     try:
         with path.open("rb") as raw:
             size = path.stat().st_size if raw.seekable() else 0
             text = io.TextIOWrapper(raw, encoding_of(raw.peek(2)))
             for number, (line, run) in enumerate(_runs(text), 1):  # noqa: B007 - `line` names an error
-                given = run.get("id") if isinstance(run, dict) else None
-                name = visible(f"{path.stem}-{number}" if given in (None, "") else str(given))
-                seen[name] += 1
-                yield from list(events_of(run, name if seen[name] == 1 else f"{name}#{seen[name]}", zone))
+                given = identifier(run.get("id")) if isinstance(run, dict) else None
+                yield list(events_of(run, names.take(given or f"{path.stem}-{number}"), zone))
                 progress(raw.tell() / size if size else 0)
     except OSError as error:
         raise StopgoError(f"{path} cannot be read: {error.strerror}.") from None
@@ -38,7 +38,9 @@ def events_in_file(path: Path, zone: tzinfo, progress: Progress, seen: Counter[s
     except _BadLine as error:
         raise StopgoError(f"{path}:{error.args[0]}: {error.args[1]}. Give one run a line, as JSON.") from None
     except BadRun as error:
-        raise StopgoError(f'{path}:{line}: {error}. A run is {{"id": ..., "messages": [...]}}.') from None
+        raise StopgoError(f'{path}:{line}: run {number}: {error}. A run is {{"id": ..., "messages": [...]}}.') from None
+    if not number:
+        raise StopgoError(f"There is no run in {path}. Leave the file out, or record it again.")
 
 
 class _BadLine(Exception):
@@ -49,26 +51,32 @@ def _runs(text: IO[str]) -> Iterator[tuple[int, Any]]:
     values = _values(text)
     for line, value in values:
         items = value if isinstance(value, list) else [value]
-        if items and isinstance(items[0], dict) and "role" in items[0]:
+        if items and _is_message(items[0]):
             # Bare messages: a list of them is one run, and so is a file with one on each line.
             yield (line, {"messages": value if isinstance(value, list) else [value, *(rest for _, rest in values)]})
         else:
             yield from ((line, item) for item in items)
 
 
+def _is_message(item: Any) -> bool:
+    return isinstance(item, dict) and "messages" not in item and ("role" in item or "call_id" in item)
+
+
 def _values(text: IO[str]) -> Iterator[tuple[int, Any]]:
     first = True
     for number, line in enumerate(iter(lambda: text.readline(MAX_RUN_BYTES + 1), ""), 1):
-        line = line.removeprefix("\ufeff")  # Files joined with `cat` keep their marks.
-        if not line.strip():
-            continue
         if first and line.rstrip().endswith(("{", "[", ",")):
             line += text.read(MAX_RUN_BYTES)  # An indented document.
-        first = False
         if len(line) > MAX_RUN_BYTES:
             raise _BadLine(number, "this is over the limit of 64 MiB")
+        line = line.removeprefix("\ufeff").rstrip()  # Files joined with `cat` keep their marks.
+        if not line:
+            continue
+        first = False
         try:
-            value = jsonio.loads(line, max_depth=jsonio.MAX_DEPTH + 16)
-        except jsonio.BadJson as error:
-            raise _BadLine(number, str(error).replace("line 1, ", "")) from None
+            value = lenient.loads(line)
+        except json.JSONDecodeError as error:
+            raise _BadLine(number + error.lineno - 1, f"invalid JSON at column {error.colno}: {error.msg}") from None
+        except RecursionError:
+            raise _BadLine(number, "the JSON is nested too deep") from None
         yield number, value

@@ -1,63 +1,68 @@
 """Our own ledger, as events, in the order in which they were recorded."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
 import msgspec
 
+from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Outcome, Read, Result
 from stopgo.gate.brake import BY_POLICY
 from stopgo.hosts.replay.events import Answer, Braked, Called, Event, Returned, Started, UserSaid
-from stopgo.hosts.replay.files import Progress
+from stopgo.hosts.replay.names import RunNames
 from stopgo.ledger.chain import Record
-from stopgo.ledger.database import FILE_NAME, Database
+from stopgo.ledger.database import Database
 from stopgo.ledger.store import CallRecord, Ledger
 
 
 def is_ledger(path: Path) -> bool:
     if not path.is_file():
-        return (path / FILE_NAME).is_file()
+        return False
     with path.open("rb") as file:
         return file.read(16) == b"SQLite format 3\x00"
 
 
-def events_in_ledger(path: Path, progress: Progress) -> Iterator[Event]:
-    ledger = Ledger(Database(path / FILE_NAME if path.is_dir() else path, create=False))
+def events_in_ledger(path: Path, names: RunNames) -> list[Event]:
+    ledger = Ledger(Database(path, create=False))
     try:
-        last = ledger.db.row("SELECT max(n) FROM records")[0]
-        for record in ledger.chain:
-            if event := _event(record):
-                yield event
-            progress(record.n / last)
+        if fault := next(ledger.chain.faults(), None):
+            raise StopgoError(f"{path} is damaged: {fault}. Restore it from a backup.")
+        records = list(ledger.chain)
     finally:
         ledger.db.close()
+    # With one message erased, the rest would pass for all that the user said.
+    unheard = {record.body["run"] for record in records if record.body["kind"] == "user" and record.payload is None}
+    heard = (record for record in records if record.body["kind"] != "user" or record.body["run"] not in unheard)
+    name = functools.cache(names.take)
+    return [event for record in heard if (event := _event(record, name))]
 
 
-def _event(record: Record) -> Event | None:
-    body, payload, run = record.body, record.payload or {}, record.body["run"]
+def _event(record: Record, name: Callable[[str], str]) -> Event | None:
+    body, payload = record.body, record.payload or {}
     match body["kind"]:
         case "start":
-            return Started(run, body["principal"], payload.get("task"), hears_user=False)
-        case "user" if payload:
-            return UserSaid(run, payload["text"])
+            return Started(name(body["run"]), body["principal"], payload.get("task"), hears_user=False)
+        case "user":
+            return UserSaid(name(body["run"]), payload["text"])
         case "call":
-            return _called(record)
+            return _called(record, name(body["run"]))
         case "outcome":
-            return Returned(
-                run, body["id"], msgspec.convert(payload.get("result", {}), Result), Outcome(body["outcome"])
-            )
+            result = msgspec.convert(payload["result"], Result) if payload else None
+            return Returned(name(body["run"]), body["id"], result, Outcome(body["outcome"]))
         case "halt" | "resume" if body["by"] != BY_POLICY:
-            return Braked(body["scope"], body["name"], body["kind"] == "halt")
+            target = name(body["name"]) if body["scope"] == "run" else body["name"]
+            return Braked(body["scope"], target, body["kind"] == "halt")
     return None
 
 
-def _called(record: Record) -> Called:
+def _called(record: Record, run: str) -> Called:
     body, call = record.body, CallRecord(record, "", None)
     actions, decision = call.actions, call.decision
     unread = next((reason.internal for reason in decision.reasons if reason.rule == "stopgo:bad-input"), None)
     return Called(
-        body["run"],
+        run,
         body["id"],
         decision.call,
         now=body["now"] and datetime.fromisoformat(body["now"]),

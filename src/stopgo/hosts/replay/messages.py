@@ -1,5 +1,6 @@
 """One run in OpenAI's or Anthropic's message format, as events."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from typing import Any
@@ -10,116 +11,150 @@ from stopgo.core.text import brief
 from stopgo.core.values import Call, Result
 from stopgo.facts.dates import moment
 from stopgo.hosts.replay.events import Answer, Called, Event, Returned, Started, UserSaid
+from stopgo.hosts.replay.fields import BadRun, check_spelling, expect, identifier, optional
+from stopgo.hosts.replay.lenient import flaw_in
+from stopgo.hosts.replay.pairing import Pairing
 from stopgo.policy.success import result_from_text
 
 _TOOL_USES = ("tool_use", "server_tool_use", "mcp_tool_use")
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-
-
-class BadRun(ValueError):
-    """The recording cannot be read without guessing."""
+_RUN_FIELDS = ("id", "messages", "now", "principal", "task", "lookups")
+_MESSAGE_FIELDS = ("role", "content", "tool_calls", "function_call", "tool_call_id", "is_error", "isError")
+_ABOUT_A_CALL = re.compile("tool|function|call", re.IGNORECASE)
 
 
 def events_of(run: Any, name: str, zone: tzinfo) -> Iterator[Event]:
-    _expect(run, dict, "a run")
-    reader = _Reader(name, _now(run.get("now"), zone), _expect(run.get("lookups") or {}, dict, "`lookups`"))
-    principal = run.get("principal") and _expect(run["principal"], str, "`principal`")
-    yield Started(name, principal or None, run.get("task") if isinstance(run.get("task"), dict) else None)
-    for index, message in enumerate(_expect(run.get("messages"), list, "`messages`")):
+    check_spelling(expect(run, dict, "a run"), _RUN_FIELDS)
+    reader = _Reader(name, _now(optional(run, "now", str), zone), expect(run.get("lookups") or {}, dict, "`lookups`"))
+    if flaw := flaw_in(task := run.get("task")):
+        raise BadRun(f"`task` cannot be read: {flaw}")
+    # Benchmarks put their prompt under `task`. That is no task of ours.
+    yield Started(name, optional(run, "principal", str), task if isinstance(task, dict) else None)
+    for index, message in enumerate(expect(run.get("messages"), list, "`messages`")):
         try:
-            yield from reader.message(_expect(message, dict, "a message"), index)
+            yield from reader.message(expect(message, dict, "a message"), index)
         except BadRun as error:
             raise BadRun(f"message {index}: {error}") from None
 
 
 def answer_from(entry: Any) -> Answer:
     """An entry of `lookups`: `{tool, arguments, result | error}`."""
-    _expect(entry, dict, "a lookup")
-    call = Call(
-        _expect(entry.get("tool"), str, "a lookup's `tool`"),
-        _expect(entry.get("arguments", {}), dict, "a lookup's `arguments`"),
-    )
-    if entry.get("error") is not None:
-        return Answer(call, result_of(entry["error"], is_error=True))
-    if "result" not in entry:
+    expect(entry, dict, "a lookup")
+    call = Call(expect(entry.get("tool"), str, "a lookup's `tool`"), optional(entry, "arguments", dict) or {})
+    if flaw := flaw_in(call.arguments):
+        raise BadRun(f"a lookup's `arguments` cannot be read: {flaw}")
+    failed = bool(entry.get("error")) or ("result" not in entry and entry.get("error") is not None)
+    if not failed and "result" not in entry:
         raise BadRun(f"the lookup of `{call.tool}` needs a `result` or an `error`")
-    return Answer(call, result_of(entry["result"]))
+    return Answer(call, result_of(entry["error" if failed else "result"], is_error=failed))
 
 
-def result_of(value: Any, *, is_error: bool = False) -> Result:
-    return result_from_text(value, is_error) if isinstance(value, str) else Result(value, is_error)
+def result_of(value: Any, *, is_error: bool = False) -> Result | None:
+    """None for a value that cannot be read for sure."""
+    if isinstance(value, str):
+        return result_from_text(value, is_error)
+    return None if flaw_in(value) else Result(value, is_error)
 
 
 class _Reader:
     def __init__(self, run: str, now: datetime | None, lookups: dict[str, Any]) -> None:
         self._run, self._now, self._lookups = run, now, lookups
-        self._last_id = ""
+        self._pairing = Pairing()
 
     def message(self, message: dict[str, Any], index: int) -> Iterator[Event]:
-        role, content = message.get("role"), message.get("content")
-        blocks = [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
-        if message.get("type") == "function_call":
-            yield self._called(message.get("call_id"), message.get("name"), message.get("arguments"), index)
-        elif message.get("type") == "function_call_output":
-            yield self._returned(message.get("call_id"), message.get("output"), message)
-        elif role in ("tool", "function"):
-            yield self._returned(message.get("tool_call_id"), content, message)
-        elif role == "assistant":
-            yield from self._calls(message, blocks, index)
-        elif role not in _ROLES and message.get("type") != "reasoning":
+        check_spelling(message, _MESSAGE_FIELDS)
+        role, kind = optional(message, "role", str), optional(message, "type", str)
+        if kind == "function_call":  # Parallel calls are separate items, so these start no new turn.
+            yield self._called(message.get("call_id"), message, "arguments", str(index))
+            return
+        self._pairing.next_turn()
+        if role != "assistant" and (message.get("tool_calls") or message.get("function_call")):
+            raise BadRun("only the role `assistant` can make calls")
+        if kind == "function_call_output":
+            yield self._returned(message.get("call_id"), message, "output")
+        elif role in ("tool", "function") or (role == "user" and message.get("tool_call_id")):
+            yield self._returned(message.get("tool_call_id"), message, "content")
+        elif kind and _ABOUT_A_CALL.search(kind):
+            raise BadRun(f"an item of type {brief(kind, 40)} is not read: record it as a `function_call`")
+        elif role in _ROLES:
+            yield from self._turn(role, message, index)
+        elif kind != "reasoning":
             raise BadRun(f"the role is {brief(role, 40)}, not one of {', '.join(_ROLES)}")
-        for block in blocks:
-            if str(block.get("type")).endswith("tool_result"):
-                yield self._returned(block.get("tool_use_id"), block.get("content"), block)
-        # A tool's result comes in a user's turn in Anthropic's format, and is not what the user said.
-        if role == "user" and (text := _text(content)):
-            yield UserSaid(self._run, text)
 
-    def _calls(self, message: dict[str, Any], blocks: list[dict[str, Any]], index: int) -> Iterator[Called]:
-        calls = list(_expect(message.get("tool_calls") or [], list, "`tool_calls`"))
+    def _turn(self, role: str, message: dict[str, Any], index: int) -> Iterator[Event]:
+        if "content" not in message and "parts" in message:
+            raise BadRun("`parts` is not read: convert the run to OpenAI's or Anthropic's format")
+        blocks = _blocks(message.get("content"))
+        for position, block in enumerate(blocks):
+            kind = expect(block.get("type"), str, "a block's `type`")
+            if kind in _TOOL_USES and role == "assistant":
+                yield self._called(block.get("id"), block, "input", f"{index}.{position}")
+            elif kind.endswith("tool_result"):
+                yield self._returned(block.get("tool_use_id"), block, "content")
+            elif _ABOUT_A_CALL.search(kind):
+                raise BadRun(f"a block of type {brief(kind, 40)} is not read here: a call is an assistant's `tool_use`")
+        calls = list(optional(message, "tool_calls", list) or [])
         calls += [{"function": message["function_call"]}] if message.get("function_call") else []
         for position, call in enumerate(calls):
-            function = _expect(_expect(call, dict, "a tool call").get("function"), dict, "a tool call's `function`")
-            yield self._called(call.get("id"), function.get("name"), function.get("arguments"), f"{index}.{position}")
-        for block in blocks:
-            if block.get("type") in _TOOL_USES:
-                yield self._called(block.get("id"), block.get("name"), block.get("input"), index)
+            function = expect(expect(call, dict, "a tool call").get("function"), dict, "a tool call's `function`")
+            yield self._called(call.get("id"), function, "arguments", f"{index}.{position}")
+        # A tool's result comes in a user's turn in Anthropic's format, and is not what the user said.
+        if role == "user" and (text := _text(blocks)):
+            yield UserSaid(self._run, text)
 
-    def _called(self, call_id: Any, name: Any, arguments: Any, place: int | str) -> Called:
-        self._last_id = str(call_id if call_id is not None else f"message-{place}")
-        flaw = None
-        if isinstance(arguments, str):
-            try:
-                arguments = jsonio.loads(arguments.strip() or "{}")
-            except jsonio.BadJson as error:
-                arguments, flaw = {}, str(error)
-        call = Call(_expect(name, str, "a tool call's `name`"), {} if arguments is None else arguments)
-        answers = _expect(self._lookups.get(self._last_id, []), list, "a call's `lookups`")
-        return Called(self._run, self._last_id, call, self._now, tuple(map(answer_from, answers)), flaw)
+    def _called(self, given_id: Any, holder: dict[str, Any], field: str, place: str) -> Called:
+        call_id, tool = identifier(given_id), expect(holder.get("name"), str, "a tool call's `name`")
+        if field not in holder and holder.keys() - {"id", "call_id", "type", "name", "status"}:
+            raise BadRun(f"the call of {brief(tool, 80)} has no `{field}`")
+        arguments, flaw = _arguments(holder.get(field))
+        shown = call_id or f"message-{place}"
+        answers = tuple(map(answer_from, expect(self._lookups.get(shown) or [], list, "a call's `lookups`")))
+        key = self._pairing.called(call_id, tool)
+        return Called(self._run, shown, Call(tool, arguments), self._now, answers, flaw, key=key)
 
-    def _returned(self, call_id: Any, content: Any, holder: dict[str, Any]) -> Returned:
-        is_error = bool(holder.get("is_error") or holder.get("isError") or holder.get("status") == "error")
-        is_blocks = isinstance(content, list) and all(isinstance(block, dict) and "type" in block for block in content)
-        result = result_of(_text(content) or content if is_blocks else content, is_error=is_error)
-        return Returned(self._run, self._last_id if call_id is None else str(call_id), result)
-
-
-def _text(content: Any) -> str:
-    if not isinstance(content, list):
-        return content if isinstance(content, str) else ""
-    blocks = (block for block in content if isinstance(block, dict))
-    return "\n".join(str(block.get("text", "")) for block in blocks if block.get("type") in ("text", "input_text"))
+    def _returned(self, call_id: Any, holder: dict[str, Any], field: str) -> Returned:
+        key = self._pairing.answered(identifier(call_id), holder.get("name") or holder.get("tool_name"))
+        flags = (optional(holder, "is_error", bool), optional(holder, "isError", bool), holder.get("error"))
+        content = holder.get(field)
+        if isinstance(content, list) and any(map(_is_text, content)):
+            content = _text(content)
+        # Not None, which a lookup would read as "not found".
+        value = "" if content is None else content
+        return Returned(self._run, key, result_of(value, is_error=any(flags) or holder.get("status") == "error"))
 
 
-def _now(value: Any, zone: tzinfo) -> datetime | None:
+def _arguments(given: Any) -> tuple[Any, str | None]:
+    """The arguments, or why they cannot be read."""
+    if not isinstance(given, str):
+        flaw = flaw_in(given)
+        return ({} if flaw or given is None else given), flaw
     try:
-        return None if value in (None, "") else moment(_expect(value, str, "`now`"), zone)
+        return jsonio.loads(given.strip() or "{}"), None
+    except jsonio.BadJson as error:
+        return {}, str(error)
+
+
+def _blocks(content: Any) -> list[dict[str, Any]]:
+    items = [] if content is None else content if isinstance(content, list) else [content]
+    return [
+        {"type": "text", "text": item} if isinstance(item, str) else expect(item, dict, "a block of `content`")
+        for item in items
+    ]
+
+
+def _is_text(block: Any) -> bool:
+    return isinstance(block, dict) and block.get("type") in ("text", "input_text", "output_text")
+
+
+def _text(blocks: list[Any]) -> str:
+    return "\n".join(expect(block.get("text"), str, "a block's `text`") for block in blocks if _is_text(block))
+
+
+def _now(text: str | None, zone: tzinfo) -> datetime | None:
+    if text is None:
+        return None
+    try:
+        # Benchmarks often give only the day.
+        return moment(f"{text}T00:00:00" if re.fullmatch(r"\d{4}-\d\d-\d\d", text) else text, zone)
     except Unclear as error:
-        raise BadRun(f"`now`: {error}") from None
-
-
-def _expect(value: Any, kind: type, what: str) -> Any:
-    if not isinstance(value, kind):
-        wanted = {"dict": "an object", "list": "a list", "str": "a string"}[kind.__name__]
-        raise BadRun(f"{what} must be {wanted}, not {brief(value, 40)}")
-    return value
+        raise BadRun(f"`now`: {str(error).rstrip('.')}") from None

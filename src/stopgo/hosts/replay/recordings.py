@@ -1,28 +1,60 @@
-"""Recordings of any kind, as one stream of events."""
+"""Recordings of any kind, as one stream of events in the order of time."""
 
-from collections import Counter
+import heapq
+import math
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
+from operator import itemgetter
 from pathlib import Path
 
-from stopgo.hosts.replay.events import Event
-from stopgo.hosts.replay.files import Progress, events_in_file
+from stopgo.core.errors import StopgoError
+from stopgo.hosts.replay.events import Called, Event
+from stopgo.hosts.replay.files import Progress, runs_in_file
 from stopgo.hosts.replay.from_ledger import events_in_ledger, is_ledger
+from stopgo.hosts.replay.names import RunNames
+from stopgo.ledger.database import FILE_NAME
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_READING = 0.1
+"""About the share of a replay that reading takes."""
 
 
 def events_in(paths: Sequence[Path], zone: tzinfo, progress: Progress) -> Iterator[Event]:
-    """A folder is a state folder, or else holds .jsonl and .json files."""
-    files = [found for path in paths for found in _expand(path)]
-    seen: Counter[str] = Counter()
+    """Everything is read first, since a ceiling must count the earlier runs wherever they stand in the files."""
+    files, names = [found for path in paths for found in _expand(path)], RunNames()
+    streams: list[list[Event]] = []
     for done, path in enumerate(files):
 
         def advance(share: float, done: int = done) -> None:
-            progress((done + share) / len(files))
+            progress(_READING * (done + share) / len(files))
 
-        yield from (events_in_ledger(path, advance) if is_ledger(path) else events_in_file(path, zone, advance, seen))
+        streams += [events_in_ledger(path, names)] if is_ledger(path) else runs_in_file(path, zone, advance, names)
+    total = sum(map(len, streams))
+    for done, (_, event) in enumerate(heapq.merge(*map(_timed, streams), key=itemgetter(0)), 1):
+        yield event
+        progress(_READING + (1 - _READING) * done / total)
+
+
+def _timed(events: list[Event]) -> Iterator[tuple[float, Event]]:
+    """Each event at the time of the latest call, so that a run or a ledger keeps its own order."""
+    time = -math.inf
+    for event in events:
+        if isinstance(event, Called) and event.now:
+            time = max(time, event.now.timestamp())
+        yield time, event
 
 
 def _expand(path: Path) -> list[Path]:
-    if not path.is_dir() or is_ledger(path):
+    """A folder stands for the files of runs and the ledgers in it."""
+    if not path.is_dir():
         return [path]
-    return sorted(found for found in path.rglob("*.json*") if found.suffix in (".json", ".jsonl"))
+    if (path / FILE_NAME).is_file():  # A state folder's other files are not runs.
+        return [path / FILE_NAME]
+    found = [
+        file
+        for file in path.rglob("[!.]*")
+        if (file.suffix.lower() in _SUFFIXES or file.name == FILE_NAME) and not file.is_dir()
+    ]
+    if not found:
+        raise StopgoError(f"There is no run in {path}: it holds no {FILE_NAME} and no {', '.join(_SUFFIXES)} file.")
+    return sorted(found)

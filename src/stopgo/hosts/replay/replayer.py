@@ -6,8 +6,9 @@ from typing import Any
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError, Unknown
+from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, conform
-from stopgo.core.values import Call, Decision, Result
+from stopgo.core.values import Call, Decision, Outcome, Result
 from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Setting
 from stopgo.gate.reloading import LivePolicy
@@ -18,9 +19,9 @@ from stopgo.ledger.store import Ledger
 @dataclass
 class _Run:
     setting: Setting
-    open: dict[str, list[tuple[Decision, int]]] = field(default_factory=dict)
+    open: dict[str, tuple[Called, Decision, int]] = field(default_factory=dict)
     """Calls that await a result, each with the count of writes at its start."""
-    answers: dict[str, Result] = field(default_factory=dict)
+    answers: dict[str, Result | None] = field(default_factory=dict)
     """Results since the last write, by call."""
     writes: int = 0
 
@@ -84,17 +85,22 @@ class Replayer:
         )
         if event.ran:
             self._note_write(run, decision)
-            run.open.setdefault(event.id, []).append((decision, run.writes))
+            run.open[event.key or event.id] = (event, decision, run.writes)
         return decision
 
     def _finish(self, run: _Run, event: Returned) -> None:
-        if not run.open.get(event.id):
+        if event.key not in run.open:
             return
-        decision, writes = run.open[event.id].pop()
-        self._engine.finish(decision, event.result, event.outcome)
+        called, decision, writes = run.open[event.key]
+        stated = event.outcome or (None if event.result else Outcome.UNKNOWN)
+        # A ledger can settle an unknown outcome later.
+        if self._engine.finish(decision, event.result or Result(), stated) is not Outcome.UNKNOWN:
+            del run.open[event.key]
         self._note_write(run, decision)
-        if writes == run.writes and decision.call.tool in self._policy.config.lookups:
-            run.answers[self._key(decision.call)] = event.result
+        if writes == run.writes and called.call.tool in self._policy.config.lookups and not called.flaw:
+            # A recorded failure may carry a result that looks like an answer.
+            doubtful = event.outcome not in (None, Outcome.SUCCESS) and event.result and not event.result.is_error
+            run.answers[self._key(called.call)] = None if doubtful else event.result
 
     def _note_write(self, run: _Run, decision: Decision) -> None:
         """Noted when a write starts and when it ends, so that no read that overlaps it is reused."""
@@ -104,6 +110,6 @@ class Replayer:
 
     def _key(self, call: Call) -> str:
         try:
-            return jsonio.canonical([call.tool, conform(self._policy.input_of(call.tool), call.arguments)])
-        except Mismatch:
+            return jsonio.canonical([call.tool, conform(self._policy.input_of(call.tool), plain(call.arguments))])
+        except (Mismatch, jsonio.BadJson):
             return ""
