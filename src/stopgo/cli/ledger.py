@@ -64,9 +64,11 @@ def explain(args: Namespace) -> int:
 
 
 def stop(args: Namespace) -> int:
-    ledger = Ledger.open()
     scope: Scope = "principal" if args.principal else "run"
     name = args.principal or args.run
+    if not name:  # Such as an unset shell variable.
+        raise StopgoError("The name is empty. Give a run, or --principal NAME.")
+    ledger = Ledger.open()
     if scope == "run" and not ledger.knows("run", name) and ledger.knows("principal", name):
         scope = "principal"
     if args.resume:

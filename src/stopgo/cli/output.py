@@ -50,6 +50,7 @@ def plural(count: int, noun: str) -> str:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Cells are never cut or wrapped, so that an id can be copied. Counts are set to the right."""
+    from rich.cells import cell_len
     from rich.console import Console
     from rich.text import Text
 
@@ -59,13 +60,11 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         list(headers),
         *([f"{cell:,}" if isinstance(cell, int) else visible(str(cell)) for cell in row] for row in data),
     ]
-    widths = [max(len(line[column]) for line in lines) for column in range(len(headers))]
+    widths = [max(cell_len(line[column]) for line in lines) for column in range(len(headers))]
     console = Console()
     for number, line in enumerate(lines):
-        cells = [
-            cell.rjust(width) if to_right else cell.ljust(width)
-            for cell, width, to_right in zip(line, widths, right, strict=True)
-        ]
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [gap + cell if to_right else cell + gap for cell, gap, to_right in zip(line, gaps, right, strict=True)]
         if not console.is_terminal:
             print("  ".join(cells).rstrip())
             continue

@@ -45,7 +45,8 @@ def check(args: Namespace) -> int:
     except PolicyError as error:
         return _failed(args, path, error)
     if args.schema:
-        print(msgspec.json.format(jsonio.dumps_ascii(cedar_schema(policy.contexts, required=False))))
+        schema = jsonio.dumps_ascii(cedar_schema(policy.contexts, required=False))
+        print(schema if args.json else msgspec.json.format(schema))
         return 0
     warnings, unguarded = lint.warnings(policy), lint.unguarded(policy)
     drift = changes(source.lock, offered.lock or {}) if source.lock is not None else {}
@@ -92,7 +93,10 @@ def test(args: Namespace) -> int:
 
 def accept(args: Namespace) -> int:
     path = policy_path(args.policy)
-    source = read_source(path)
+    try:
+        source = read_source(path)
+    except PolicyError as error:
+        return _failed(args, path, error)
     if not (args.tools or args.command or source.config.servers):
         raise StopgoError("There are no tools to accept. Give a server's command after `--`, or --tools FILE.")
     found = survey(source.config, path, args.tools, args.command)

@@ -1,18 +1,19 @@
 """A new policy folder."""
 
-import json
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.jsonschema import shape_of
-from stopgo.core.shapes import spell
-from stopgo.policy.folder import CONFIG
-from stopgo.policy.tools import Tool, write_lock
+from stopgo.core.text import is_hidden
+from stopgo.policy.folder import CONFIG, LOCK
+from stopgo.policy.tools import Tool, parse_lock, write_lock
 
 PACKS = Path(__file__).parent / "packs"
 BLANK = "blank"
+SKETCHES = "rules/tools.cedar"
+_RESERVED = ("true", "false", "if", "then", "else", "in", "is", "like", "has", "__cedar")
 _CONDITIONS = {"decimal": '{}.greaterThan(decimal("500.00"))', "long": "{} > 500", "string": '{} == "value"'}
 
 
@@ -24,8 +25,8 @@ def pack_files(folder: Path, pack: str | None) -> dict[Path, Path]:
     origin = PACKS / (pack or BLANK)
     files = [path for path in sorted(origin.rglob("*")) if path.is_file() and "__pycache__" not in path.parts]
     plan = {path: folder / path.relative_to(origin) for path in files}
-    for target in (*plan.values(), folder / "stopgo.lock"):
-        if target.exists():
+    for target in (*plan.values(), folder / LOCK, folder / SKETCHES):
+        if target.exists() or target.is_symlink():
             raise StopgoError(f"{target} exists, and init overwrites nothing. Name a new folder.")
     return plan
 
@@ -35,16 +36,18 @@ def write_starter(folder: Path, pack: str | None, tools: Mapping[str, Tool] | No
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(origin, target)
     if tools is not None:
-        write_lock(folder, tools)
+        # The pack's rules name its own tools, so those stay pinned.
+        packed = parse_lock((folder / LOCK).read_text(encoding="utf-8")) if (folder / LOCK).exists() else {}
+        write_lock(folder, {**packed, **tools})
         sketches = [_sketch(name, tool) for name, tool in sorted(tools.items()) if not tool.read_only]
         if sketches:
             heading = "// A rule to start from for each tool that writes. Uncomment those that you need.\n\n"
-            (folder / "rules/tools.cedar").write_text(heading + "\n".join(sketches), encoding="utf-8")
+            (folder / SKETCHES).write_text(heading + "\n".join(sketches), encoding="utf-8")
 
 
 def _sketch(name: str, tool: Tool) -> str:
     fields = shape_of(tool.schema).fields
-    paths = {field: spell(("context", "input", field)) for field in fields}
+    paths = {field: _path(field) for field in fields}
     conditions = [
         template.format(paths[field])
         for kind, template in _CONDITIONS.items()
@@ -52,8 +55,19 @@ def _sketch(name: str, tool: Tool) -> str:
         if shape.kind == kind and not shape.choices
     ]
     lines = [
-        f"@id({json.dumps(f'limit-{name}')})",
-        f"forbid (principal, action == Action::{json.dumps(name)}, resource)" + ("" if conditions else ";"),
+        f"@id({_quoted(f'limit-{name}')})",
+        f"forbid (principal, action == Action::{_quoted(name)}, resource)" + ("" if conditions else ";"),
         *(f"when {{ {condition} }};" for condition in conditions[:1]),
     ]
     return "".join(f"// {line}\n" for line in lines)
+
+
+def _path(field: str) -> str:
+    dotted = field.isascii() and field.isidentifier() and field not in _RESERVED
+    return f"context.input.{field}" if dotted else f"context.input[{_quoted(field)}]"
+
+
+def _quoted(text: str) -> str:
+    """A Cedar string. Its escapes are not JSON's, and a raw line break would end the comment."""
+    escaped = text.replace("\\", "\\\\").replace('"', '\\"')
+    return '"' + "".join(f"\\u{{{ord(each):x}}}" if is_hidden(each) else each for each in escaped) + '"'

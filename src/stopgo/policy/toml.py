@@ -25,6 +25,8 @@ class TomlFile:
             data = tomllib.loads(self._text, parse_float=Decimal)
         except RecursionError:
             raise PolicyError(Problem(self.name, 1, "The file is nested too deep. Flatten it.")) from None
+        except ArithmeticError:
+            raise PolicyError(Problem(self.name, 1, "A number's exponent is out of range. Shorten it.")) from None
         except ValueError as error:
             line = re.search(r"at line (\d+)", str(error))
             number = int(line[1]) if line else self._text.rstrip().count("\n") + 1
@@ -59,10 +61,12 @@ class TomlFile:
             if isinstance(kind, type) and issubclass(kind, msgspec.Struct) and isinstance(value, dict):
                 return self._struct(value, kind, keys)
             return msgspec.convert(float(value) if isinstance(value, Decimal) and kind is not Any else value, kind)
-        except (ValueError, msgspec.ValidationError) as error:
+        except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
             where = ".".join(key for key in keys if isinstance(key, str))
-            choices = f" Use one of: {', '.join(arguments)}." if "Invalid enum" in str(error) else ""
-            raise PolicyError(self.problem(keys, f"`{where}`: {error}.{choices}")) from None
+            fix = f" Use one of: {', '.join(map(str, arguments))}." if "Invalid enum" in str(error) else ""
+            if origin is list and isinstance(value, dict):
+                fix = f" Write [[{where}]], or put the table in a list."
+            raise PolicyError(self.problem(keys, f"`{where}`: {error}.{fix}")) from None
 
     def _struct(self, table: dict[str, Any], kind: type[msgspec.Struct], keys: Keys) -> Any:
         fields = {field.name: field for field in msgspec.structs.fields(kind)}

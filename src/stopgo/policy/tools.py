@@ -19,6 +19,7 @@ from stopgo.policy.problems import PolicyError, Problem
 
 DEFAULT_SERVER = "default"
 LOCK_FORMAT = 1
+_SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
 _PINNED = ("title", "description", "inputSchema", "outputSchema", "annotations")
 
 
@@ -88,6 +89,8 @@ def read_definitions(path: Path) -> list[dict[str, Any]]:
         if len(raw) > jsonio.MAX_BYTES:
             raise ValueError("it is over the limit of 16 MiB")
         data = jsonio.loads(decode(raw))
+    except UnicodeError:
+        raise StopgoError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (OSError, ValueError) as error:
         raise StopgoError(f"{path} cannot be read as a list of tools: {error}") from None
     for key in ("result", "tools"):
@@ -99,9 +102,21 @@ def read_definitions(path: Path) -> list[dict[str, Any]]:
         entry = entry.get("function", entry) if isinstance(entry, dict) else None
         if not isinstance(entry, dict) or not isinstance(entry.get("name"), str) or entry["name"] in definitions:
             raise StopgoError(f"{path}: tool {number} has no name, or the name of an earlier tool.")
-        schema = entry.get("inputSchema") or entry.get("input_schema") or entry.get("parameters")
-        definitions[entry["name"]] = {**entry, "inputSchema": schema}
+        definitions[entry["name"]] = {**entry, "inputSchema": _schema_in(entry, f"{path}: `{entry['name']}`")}
     return list(definitions.values())
+
+
+def _schema_in(entry: dict[str, Any], where: str) -> Any:
+    """A tool with no schema takes any arguments, so a schema must not be overlooked."""
+    schemas = [entry[key] for key in _SCHEMA_KEYS if entry.get(key) is not None]
+    if len(schemas) > 1 and schemas[0] != schemas[-1]:
+        raise StopgoError(f"{where} has two schemas. Keep one of {', '.join(_SCHEMA_KEYS)}.")
+    if schemas and not isinstance(schemas[0], dict):
+        raise StopgoError(f"{where} has a schema that is not an object. Give its JSON Schema as an object.")
+    for key in () if schemas else entry.keys() - _SCHEMA_KEYS:
+        if re.search("(?i)^(?!output).*schema|param|^arg", key):
+            raise StopgoError(f"{where} has `{key}`, which is not read. Name its schema `inputSchema`.")
+    return schemas[0] if schemas else None
 
 
 def parse_lock(text: str) -> dict[str, Tool]:

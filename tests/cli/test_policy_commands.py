@@ -1,0 +1,131 @@
+"""`stopgo check`, `test` and `accept`."""
+
+import pytest
+from support import forbid, json_lines, schema, stopgo
+
+from stopgo.hosts.survey import Survey
+from stopgo.policy.config import Config
+from stopgo.policy.tools import tool_from
+
+TOOLS = {"refund": schema(["amount"], amount="number", days="integer")}
+LARGE = forbid("large", "refund", 'context.input.amount.greaterThan(decimal("500.00"))')
+EXAMPLE = '[[test]]\nname = "big"\ntool = "refund"\narguments = { amount = 900 }\nexpect = "deny"\n'
+
+
+def test_an_error_gives_its_place_and_fix(policy, tmp_path):
+    policy("\n" + forbid("large", "refund", "context.input.amount > 500"), tools=TOOLS)
+    done = stopgo("check", "--policy", "policy", cwd=tmp_path)
+    assert done.returncode == 1
+    assert done.stdout.startswith("policy/rules/main.cedar:2: error:")
+    assert "greaterThan(decimal(" in done.stdout
+
+
+@pytest.mark.parametrize("command", ["check", "test", "accept"])
+@pytest.mark.parametrize(
+    ("toml", "says"),
+    [
+        ("\n[brake]\nmax_call = 1", "Did you mean `max_calls`"),
+        ("\n[brake]\nmax_calls = 0", "brake.max_calls"),
+        ('\n[task]\nx = "text"', "Use one of"),
+        ("\n\ntimezone = Europe/London", "not valid TOML"),
+    ],
+)
+def test_a_bad_setting_is_a_finding_with_a_line(cli, policy, command, toml, says):
+    done = cli(command, "--policy", policy(toml=toml), "--json")
+    [line] = json_lines(done)
+    assert (done.returncode, line["file"], line["line"], says in line["message"]) == (1, "stopgo.toml", 3, True)
+
+
+@pytest.mark.parametrize(
+    ("rules", "level"),
+    [("", "unguarded"), (forbid("late", "refund", "context.input has days && context.input.days > 5"), "warning")],
+)
+def test_strict_makes_findings(cli, policy, rules, level):
+    folder = policy(rules, tools=TOOLS)
+    done = cli("check", "--policy", folder, "--json")
+    assert (done.returncode, [line["level"] for line in json_lines(done)]) == (0, [level, "summary"])
+    assert cli("check", "--policy", folder, "--strict").returncode == 1
+
+
+def test_the_schema(cli, policy):
+    folder = policy(LARGE, tools=TOOLS)
+    assert '"refund"' in cli("check", "--policy", folder, "--schema").stdout
+    assert len(json_lines(cli("check", "--policy", folder, "--schema", "--json"))) == 1
+
+
+def test_drift_is_a_finding_until_accepted(cli, policy, tools_file):
+    folder = policy(LARGE, tools={**TOOLS, "old": schema()})
+    flags = ("--policy", folder, "--tools", tools_file({"refund": schema(amount="number"), "new\x1b": schema()}))
+    before = (folder / "stopgo.lock").read_text()
+    done = cli("check", *flags)
+    assert (done.returncode, done.stdout.count("stopgo accept")) == (1, 3)
+    done = cli("accept", *flags, "--dry-run", "--json")
+    assert [line["change"] for line in json_lines(done)] == ["new", "removed", "changed"]
+    assert (done.returncode, (folder / "stopgo.lock").read_text()) == (1, before)
+    done = stopgo("accept", *flags)
+    assert (done.returncode, "\x1b" in done.stdout) == (0, False)
+    assert cli("check", *flags).returncode == cli("accept", *flags, "--dry-run").returncode == 0
+
+
+def test_tools_that_break_the_rules_are_not_accepted(cli, policy, tools_file):
+    folder = policy(LARGE, tools=TOOLS)
+    before = (folder / "stopgo.lock").read_text()
+    assert cli("accept", "--policy", folder, "--tools", tools_file({"refund": schema(sum="number")})).returncode == 1
+    assert (folder / "stopgo.lock").read_text() == before
+
+
+def test_a_server_that_lists_nothing_keeps_no_tools():
+    assert Survey(asked={"default"}).over({"pay": tool_from({})}, Config()) == {}
+
+
+def test_two_files_must_agree(cli, policy, tools_file):
+    other = tools_file({"refund": schema()}, "other.json")
+    assert "given twice" in cli("accept", "--policy", policy(), "--tools", tools_file(TOOLS), "--tools", other).stderr
+
+
+def test_accept_from_a_gate(policy, tmp_path):
+    folder = policy(LARGE)
+    (tmp_path / "app.py").write_text(
+        "import stopgo\nprint('hello')\ngate = stopgo.Gate()\n@gate.guard\ndef refund(amount: float): ...\n"
+        "if __name__ == '__main__':\n    raise SystemExit(9)\n"
+    )
+    done = stopgo("accept", "--tools", "app.py:gate", "--json", cwd=tmp_path, env={"STOPGO_POLICY": str(folder)})
+    assert [(line["tool"], line["change"]) for line in json_lines(done)] == [("refund", "new")]
+    assert '"amount"' in (folder / "stopgo.lock").read_text()
+
+
+@pytest.mark.parametrize(
+    ("code", "suffix", "says"),
+    [("", "", "app.py:gate"), ("", ":gate", "no Gate named"), ("raise SystemExit(0)", ":gate", "could not be run")],
+)
+def test_a_script_without_a_gate(cli, policy, tmp_path, monkeypatch, code, suffix, says):
+    monkeypatch.syspath_prepend(tmp_path)  # So that the path is restored.
+    (tmp_path / "app.py").write_text(code)
+    done = cli("accept", "--policy", policy(), "--tools", f"{tmp_path}/app.py{suffix}")
+    assert (done.returncode, says in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("second", "says"),
+    [
+        (EXAMPLE, None),
+        (EXAMPLE.replace("900", "9"), ":6: big: expected deny, got permit"),
+        (EXAMPLE + 'rules = ["other"]', "by other, got deny by large"),
+        (EXAMPLE + 'observed = ["other"]', "expected observed"),
+        (EXAMPLE.replace("refund", "refnd"), "Did you mean `refund`"),
+        (EXAMPLE.replace("deny", "block"), ":10: error:"),
+        (EXAMPLE + 'earlier = [{ tool = "refnd", result = 1 }]', "Did you mean `refund`"),
+        (EXAMPLE + 'earlier = [{ tool = "refund", result = nan }]', "not a finite number"),
+        (EXAMPLE + 'earlier = [{ tool = "refund", result = 1, error = "x" }]', "not both"),
+        (EXAMPLE + '[test.lookup]\ntool = "refund"', "Write [[test.lookup]]"),
+    ],
+    ids=range(10),
+)
+def test_examples(cli, policy, second, says):
+    folder = policy(LARGE, tools=TOOLS)
+    (folder / "tests").mkdir()
+    (folder / "tests/a.toml").write_text(EXAMPLE + second)
+    done = cli("test", "--policy", folder)
+    assert done.returncode == bool(says)
+    assert (says or "2 passed, 0 failed") in done.stdout
+    assert json_lines(cli("test", "--policy", folder, "--json"))

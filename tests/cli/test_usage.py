@@ -1,0 +1,59 @@
+"""Help, misuse and the demo."""
+
+import shlex
+
+import pytest
+from support import json_lines, stopgo
+
+COMMANDS = ["demo", "init", "check", "test", "accept", "gateway", "replay", "log", "explain", "stop"]
+
+
+def test_help(cli):
+    done = stopgo("--help")
+    assert done.returncode == 0
+    for command in COMMANDS:
+        assert command in done.stdout
+        assert cli(command, "--help").stdout.startswith(f"usage: stopgo {command}")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "nonsense",
+        "check",
+        "check --policy missing",
+        "check --policy policy --tools missing.json",
+        "check --policy policy -- ./missing",
+        "accept --policy policy",
+        "init new --pack nonsense",
+        "init policy/stopgo.toml",
+        "replay --policy policy",
+        "replay --policy policy missing.jsonl",
+        "replay --policy policy policy/stopgo.toml",
+        "replay --policy policy x --task oops",
+        "log --last -1",
+        "log -- x",
+        "stop",
+        "stop ''",
+        "stop --principal ''",
+        "stop a --principal b",
+    ],
+)
+def test_misuse(cli, policy, monkeypatch, line):
+    monkeypatch.chdir(policy().parent)
+    done = cli(*shlex.split(line))
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "stopgo" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_the_demo_stops_three_mistakes_and_not_their_twins(state):
+    done = stopgo("demo", "--json")
+    lines = json_lines(done)
+    assert [(line["verdict"], *line["rules"]) for line in lines[::2]] == [
+        ("deny", "termination-authority"),
+        ("deny", "large-expense-approver"),
+        ("deny", "fresh-lab"),
+    ]
+    assert [(line["verdict"], line["outcome"]) for line in lines[1::2]] == [("permit", "success")] * 3
+    assert (done.returncode, state.exists()) == (0, False)
