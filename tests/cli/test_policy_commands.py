@@ -28,6 +28,10 @@ def test_an_error_gives_its_place_and_fix(policy, tmp_path):
         ("\n[brake]\nmax_calls = 0", "brake.max_calls"),
         ('\n[task]\nx = "text"', "Use one of"),
         ("\n\ntimezone = Europe/London", "not valid TOML"),
+        ('\n\ntimezone =\u00a0"UTC"', "no-break space"),
+        ("\n\ntimezone = \u201cUTC\u201d", "quotation mark"),
+        ("\n\n```toml", "Markdown fence"),
+        ('\n\nfacts_timeout = "5"', "without quotes"),
     ],
 )
 def test_a_bad_setting_is_a_finding_with_a_line(cli, policy, command, toml, says):
@@ -129,3 +133,10 @@ def test_examples(cli, policy, second, says):
     assert done.returncode == bool(says)
     assert (says or "2 passed, 0 failed") in done.stdout
     assert json_lines(cli("test", "--policy", folder, "--json"))
+
+
+def test_an_empty_file_of_examples_is_a_finding(cli, policy):
+    (policy() / "tests").mkdir()
+    (policy() / "tests/a.toml").touch()
+    done = cli("test", "--policy", policy())
+    assert (done.returncode, "is empty" in done.stdout) == (1, True)

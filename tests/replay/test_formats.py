@@ -126,6 +126,7 @@ def test_a_result_with_a_duplicate_key_is_unknown(rules):
         (run(assistant({"type": "tool-call", "toolName": "pay"})), "tool-call"),
         (run(assistant({"toolUse": {"name": "pay"}})), "a block's `type`"),
         (run({"type": "custom_tool_call", "name": "pay"}), "custom_tool_call"),
+        (run(user([{"type": "TEXT", "text": "no"}])), "make it `text`"),
         (run({**call("pay"), "role": "user"}), "only the role `assistant`"),
         (run({**use("pay"), "role": "user"}), "an assistant's `tool_use`"),
         (run(assistant({"type": "tool_use", "name": "pay", "args": {}})), "has no `input`"),
@@ -134,7 +135,7 @@ def test_a_result_with_a_duplicate_key_is_unknown(rules):
         (run(call("pay"), result(is_error="false")), "true or false"),
         (run(call("pay"), lookups={"c": [{"tool": "get_account"}]}), "needs a `result`"),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_nothing_is_skipped_or_guessed(refusal, write, bad, says):
     message = refusal(write(ONE, bad))

@@ -3,12 +3,14 @@
 import re
 import tomllib
 import types
+import unicodedata
 from decimal import Decimal
 from typing import Any, TypeVar, Union, get_args, get_origin
 
 import msgspec
 
 from stopgo.core.errors import did_you_mean
+from stopgo.core.text import is_hidden
 from stopgo.policy.problems import PolicyError, Problem
 
 T = TypeVar("T")
@@ -30,7 +32,8 @@ class TomlFile:
         except ValueError as error:
             line = re.search(r"at line (\d+)", str(error))
             number = int(line[1]) if line else self._text.rstrip().count("\n") + 1
-            raise PolicyError(Problem(self.name, number, f"This is not valid TOML: {error}.")) from None
+            fix = _paste_fix(self._text.split("\n")[number - 1])
+            raise PolicyError(Problem(self.name, number, f"This is not valid TOML: {error}.{fix}")) from None
         result: T = self._convert(data, kind, ())
         return result
 
@@ -64,7 +67,9 @@ class TomlFile:
         except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
             where = ".".join(key for key in keys if isinstance(key, str))
             fix = f" Use one of: {', '.join(map(str, arguments))}." if "Invalid enum" in str(error) else ""
-            if origin is list and isinstance(value, dict):
+            if isinstance(value, str) and re.match("Expected `(int|float|bool)`", str(error)):
+                fix = " Write a value without quotes."
+            elif origin is list and isinstance(value, dict):
                 fix = f" Write [[{where}]], or put the table in a list."
             raise PolicyError(self.problem(keys, f"`{where}`: {error}.{fix}")) from None
 
@@ -77,3 +82,14 @@ class TomlFile:
             if field.required and name not in table:
                 raise ValueError(f"`{name}` is missing")
         return kind(**{key: self._convert(item, fields[key].type, (*keys, key)) for key, item in table.items()})
+
+
+def _paste_fix(line: str) -> str:
+    """What a paste from a document or a chat leaves behind, and the eye misses."""
+    if line.lstrip().startswith("```"):
+        return " Remove the Markdown fence."
+    for character in line.replace("\t", ""):
+        if is_hidden(character) or character in "\u2018\u2019\u201c\u201d":
+            name = unicodedata.name(character, "a control code").lower()
+            return f" The line holds U+{ord(character):04X} ({name}). Type a plain space or quote in its place."
+    return ""

@@ -92,7 +92,7 @@ def read_definitions(path: Path) -> list[dict[str, Any]]:
     except UnicodeError:
         raise StopgoError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except (OSError, ValueError) as error:
-        raise StopgoError(f"{path} cannot be read as a list of tools: {error}") from None
+        raise StopgoError(f"{path} cannot be read as a list of tools: {error}. Give plain JSON.") from None
     for key in ("result", "tools"):
         data = data.get(key, data) if isinstance(data, dict) else data
     if not isinstance(data, list):

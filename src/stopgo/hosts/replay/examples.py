@@ -73,7 +73,10 @@ def run_examples(live: LivePolicy) -> Iterator[Tested]:
     policy, folder = live.current(), live.source.folder.path
     for path in sorted((folder / "tests").rglob("[!.]*.[tT][oO][mM][lL]")):
         name = path.relative_to(folder).as_posix()
-        toml = TomlFile(name, text_of(name, read_limited(folder, name)))
+        text = text_of(name, read_limited(folder, name))
+        if not text.strip():  # Its examples may have been lost, and the rest would still pass.
+            raise PolicyError(Problem(name, 1, "The file is empty. Add a [[test]], or delete it."))
+        toml = TomlFile(name, text)
         file = toml.read(_File)
         for index, example in enumerate(file.test):
             try:

@@ -93,6 +93,8 @@ class _Reader:
                 yield self._returned(block.get("tool_use_id"), block, "content")
             elif _ABOUT_A_CALL.search(kind):
                 raise BadRun(f"a block of type {brief(kind, 40)} is not read here: a call is an assistant's `tool_use`")
+            elif role == "user" and "text" in block and not _is_text(block):
+                raise BadRun(f"the user's words are in a block of type {brief(kind, 40)}: make it `text`")
         calls = list(optional(message, "tool_calls", list) or [])
         calls += [{"function": message["function_call"]}] if message.get("function_call") else []
         for position, call in enumerate(calls):
