@@ -49,20 +49,18 @@ class Callbacks:
     def from_server(self, upstream: Upstream, connection: Connection, message: Json, flight: Flight | None) -> None:
         method, params = message["method"], wire.object_at(message, "params")
         if "id" in message:
+            self._withdraw(lambda question: bool(question.connection.gone), {})
             # Not on the reader's thread: judging it may need a lookup on this very server.
             if self._room.acquire(blocking=False):
                 threading.Thread(target=self._ask, args=(upstream, connection, message), daemon=True).start()
         elif method == "notifications/cancelled":
-            for our_id, question in list(self._questions.items()):
-                if question.connection is connection and question.id == params.get("requestId"):
-                    self._close(our_id)
-                    self._send(wire.request(None, method, {**params, "requestId": our_id}), None)
+            self._withdraw(lambda each: each.connection is connection and each.id == params.get("requestId"), params)
         elif method in _NOTIFICATIONS:
             self._notify(method, params, flight)
 
     def from_agent(self, response: Json) -> None:
         if question := self._close(response.get("id", "")):
-            if question.decision:
+            if question.decision is not None:
                 outcome = Outcome.SUCCESS if "result" in response else Outcome.UNKNOWN
                 self._calls.finish(question.decision, Result(response.get("result")), outcome)
             _answer(question.upstream, question.connection, {**response, "id": question.id})
@@ -71,19 +69,22 @@ class Callbacks:
         for our_id in list(self._questions):
             self.from_agent(wire.response(our_id, RpcError(wire.INTERNAL_ERROR, "The host has gone.")))
 
+    def _withdraw(self, applies: Callable[[_Question], bool], params: Json) -> None:
+        for our_id, question in list(self._questions.items()):
+            if applies(question) and self._close(our_id):
+                self._send(wire.request(None, "notifications/cancelled", {**params, "requestId": our_id}), None)
+
     def _notify(self, method: str, params: Json, flight: Flight | None) -> None:
-        meta = wire.object_at(params, "_meta")
-        if wire.SUBSCRIPTION_KEY in meta:
-            if flight is not None:
-                params = {**params, "_meta": {**meta, wire.SUBSCRIPTION_KEY: flight.id}}
-            elif self.modern or not method.endswith("list_changed"):
-                return  # The gateway's own subscription.
-            else:
-                params = {}
-        self._send(wire.request(None, method, params or None), flight)
+        if flight and flight.listener:
+            flight.listener(method, params)
+        elif wire.SUBSCRIPTION_KEY not in wire.object_at(params, "_meta"):
+            self._send(wire.request(None, method, params or None), flight)
+        elif not self.modern and method.endswith("list_changed"):
+            self._send(wire.request(None, method), None)  # From the gateway's own subscription.
 
     def _ask(self, upstream: Upstream, connection: Connection, message: Json) -> None:
         method, params, decision = message["method"], wire.object_at(message, "params"), None
+        our_id = None
         try:
             if method == "ping":
                 _answer(upstream, connection, wire.response(message["id"], {}))
@@ -96,19 +97,21 @@ class Callbacks:
                 if not decision.permitted:
                     raise RpcError(wire.REFUSED, decision.message)
             our_id = next(self._ids)
-            self._questions[our_id] = _Question(upstream, connection, message["id"], decision)
             connection.questions.add(our_id)
+            self._questions[our_id] = _Question(upstream, connection, message["id"], decision)
             self._send(wire.request(our_id, method, params), None)
         except Exception as error:
             refusal = error if isinstance(error, RpcError) else RpcError(wire.INTERNAL_ERROR, "stopgo failed.")
             _answer(upstream, connection, wire.response(message["id"], refusal))
         finally:
-            self._room.release()
+            if our_id is None:  # An open question keeps its place until it is closed.
+                self._room.release()
 
     def _close(self, our_id: Id) -> _Question | None:
         question = self._questions.pop(our_id, None)
         if question:
             question.connection.questions.discard(our_id)
+            self._room.release()
         return question
 
 

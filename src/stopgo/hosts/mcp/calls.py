@@ -148,11 +148,13 @@ class Calls:
             raise Refused(self.decide(permit.decision.call, permit.upstream.name))
 
     def _conclude(self, permit: _Permit, result: Json, method: str, body: Json) -> Json:
-        task_id = (result if result.get("resultType") == "task" else {}).get("taskId") or wire.object_at(
-            result, "task"
-        ).get("taskId")
+        task_id = (result if result.get("resultType") == "task" else wire.object_at(result, "task")).get("taskId")
         if result.get("resultType") == "input_required":
-            self._check_input_requests(permit, result)
+            try:
+                self._check_input_requests(permit, result)
+            except (Refused, ServerError) as error:
+                self.finish(permit.decision, Result(str(error), is_error=True), Outcome.UNKNOWN)
+                raise
             now, token = time.monotonic(), secrets.token_urlsafe(24)
             for old in [key for key, waiting in list(self._rounds.items()) if waiting.expires < now]:
                 self._rounds.pop(old, None)

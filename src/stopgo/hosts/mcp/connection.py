@@ -15,6 +15,7 @@ from stopgo.hosts.mcp.wire import Id, Json
 
 MAX_CALL_SECONDS = 3600.0
 """Progress keeps a call alive, but not for ever."""
+MAX_WARNINGS = 20
 log = logging.getLogger("stopgo")
 
 
@@ -29,8 +30,10 @@ class Silent(ServerError):
 class Flight:
     """A request from the agent, from its arrival to its answer."""
 
-    def __init__(self, request_id: Id | None = None) -> None:
+    def __init__(self, request_id: Id | None = None, listener: Callable[[str, Json], None] | None = None) -> None:
         self.id = request_id
+        self.listener = listener
+        """Takes the request's notifications in place of the agent."""
         self.cancelled = threading.Event()
         self.wakers: list[threading.Event] = []
 
@@ -60,7 +63,7 @@ class Connection:
         self.questions: set[object] = set()
         """What the server is waiting for from the agent's side. Meanwhile its silence is no hang."""
         self._secrets, self._handler = secrets, handler
-        self._ids = itertools.count(1)
+        self._ids, self._warnings = itertools.count(1), itertools.count(1)
         self._waiters: dict[Id, _Waiter] = {}
         try:
             self.transport = connect(self)
@@ -110,12 +113,7 @@ class Connection:
         try:
             message = self._secrets.scrub(wire.parse(data))
         except wire.BadMessage as bad:
-            why = self._secrets.scrub(f"sent a message that stopgo refuses: {bad.why}")
-            log.warning("Server `%s` %s.", self.name, why)
-            if bad.id is not None and "method" not in bad.hint:
-                self.failed(bad.id, why, sent=True)
-            elif isinstance(data, wire.Oversize):
-                self._fail_all(why)
+            self._refuse(bad, oversize=isinstance(data, wire.Oversize))
             return
         if "method" in message:
             self._handler(self, message, self._owner(wire.object_at(message, "params")))
@@ -128,13 +126,22 @@ class Connection:
             waiter.answer = self._error(why, sent=sent)
             waiter.done.set()
 
-    def lost(self, why: str) -> None:
-        self.gone = self.gone or why
-        self._fail_all(why)
+    def lost(self, why: str, *, unsent: Id | None = None) -> None:
+        self.gone = self.gone or why  # First, so that whoever is woken connects anew.
+        self._fail_all(why, unsent)
 
-    def _fail_all(self, why: str) -> None:
+    def _refuse(self, bad: wire.BadMessage, *, oversize: bool) -> None:
+        why = self._secrets.scrub(f"sent a message that stopgo refuses: {bad.why}")
+        if (count := next(self._warnings)) <= MAX_WARNINGS:
+            log.warning("Server `%s` %s.%s", self.name, why, " No more are reported." * (count == MAX_WARNINGS))
+        if bad.id is not None and (bad.is_response or len(bad.hint) == 1):
+            self.failed(bad.id, why, sent=True)
+        elif oversize and "method" not in bad.hint:
+            self._fail_all(why)
+
+    def _fail_all(self, why: str, unsent: Id | None = None) -> None:
         for request_id in list(self._waiters):
-            self.failed(request_id, why, sent=True)
+            self.failed(request_id, why, sent=request_id != unsent)
 
     def _owner(self, params: Json) -> Flight | None:
         subscription = wire.object_at(params, "_meta").get(wire.SUBSCRIPTION_KEY)

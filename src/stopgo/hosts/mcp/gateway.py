@@ -1,5 +1,6 @@
 """The gateway on standard input and output."""
 
+import logging
 import os
 import queue
 import select
@@ -21,6 +22,7 @@ from stopgo.hosts.mcp.session import Session
 
 QUIET_SECONDS = 2.0
 """With no agent by then, someone is trying the command by hand, and should hear of a bad policy."""
+log = logging.getLogger("stopgo")
 
 
 def private_stdio() -> tuple[IO[bytes], IO[bytes]]:
@@ -47,16 +49,19 @@ def serve(engine: Engine, setting: Setting, servers: Callable[[], Servers], sour
     def read() -> None:
         try:
             if not select.select([source], [], [], QUIET_SECONDS)[0] or not source.peek(1):  # type: ignore[attr-defined]
-                _check_alone(engine, servers())
+                _check_alone(engine, spare)
             for line in wire.read_lines(source):
                 session.receive(line)
             session.drain()
         except StopgoError as error:
             ended.put(error)
+        except Exception:
+            log.exception("The gateway failed.")
+            ended.put(StopgoError("The gateway has stopped."))
         finally:
             ended.put(None)
 
-    upstreams = servers()
+    upstreams, spare = servers(), servers()
     session = Session(engine, setting, upstreams, send, ended.put)
     engine.policy.on_change = session.tools_changed
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
@@ -64,6 +69,7 @@ def serve(engine: Engine, setting: Setting, servers: Callable[[], Servers], sour
     threading.Thread(target=read, daemon=True).start()
     error = ended.get() or session.failure
     upstreams.close()
+    spare.close()
     if error:
         raise error
 

@@ -13,9 +13,9 @@ def greeting_in(method: str, params: Json) -> Greeting:
     if method == "initialize":
         asked = params.get("protocolVersion")
         version = asked if asked in wire.LEGACY_VERSIONS else wire.LEGACY_VERSIONS[-1]
-        return Greeting(
-            version, wire.object_at(params, "capabilities"), wire.object_at(params, "clientInfo") or own_info()
-        )
+        # A server's `tasks/*` requests are not relayed, so it is not invited to make any.
+        capabilities = {key: value for key, value in wire.object_at(params, "capabilities").items() if key != "tasks"}
+        return Greeting(version, capabilities, wire.object_at(params, "clientInfo") or own_info())
     meta = wire.object_at(params, "_meta")
     if wire.VERSION_KEY not in meta:
         if method == "server/discover":
@@ -36,6 +36,8 @@ def introduction(servers: Servers, greeting: Greeting) -> Json:
     capabilities: Json = {}
     for upstream in servers.all:
         capabilities = _merged(capabilities, upstream.capabilities)
+    # An edit of the policy can show or hide a tool.
+    capabilities = _merged(capabilities, {"tools": {"listChanged": True}})
     only = servers.all[0].introduction if len(servers.all) == 1 else {}
     info = only.get("serverInfo") or wire.object_at(only, "_meta").get(wire.SERVER_KEY) or own_info()
     notes = [text for upstream in servers.all if isinstance(text := upstream.introduction.get("instructions"), str)]
@@ -43,8 +45,6 @@ def introduction(servers: Servers, greeting: Greeting) -> Json:
     if greeting.modern:
         modern = {"supportedVersions": [wire.MODERN_VERSION], "ttlMs": 0, "cacheScope": "private"}
         return {**result, **modern, "capabilities": capabilities, "_meta": {wire.SERVER_KEY: info}}
-    # An edit of the policy can show or hide a tool.
-    capabilities = _merged(capabilities, {"tools": {"listChanged": True}})
     version = min(greeting.version, *(upstream.version for upstream in servers.all if upstream.version), key=str)
     return {**result, "protocolVersion": version, "capabilities": capabilities, "serverInfo": info}
 

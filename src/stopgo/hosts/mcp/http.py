@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import IO, cast
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from stopgo.core import jsonio
 from stopgo.hosts.mcp.transport import Receiver, ServerError
@@ -27,9 +27,7 @@ _TROUBLE = (OSError, ValueError, http.client.HTTPException)
 
 class HttpTransport:
     def __init__(self, url: str, headers: Mapping[str, str], receiver: Receiver) -> None:
-        self._url = urlsplit(url)
-        if self._url.scheme not in ("http", "https") or not self._url.hostname or self._url.username:
-            raise ServerError("needs a URL like https://host/mcp, with credentials under `headers`", sent=False)
+        self._url = _parsed(url)
         self._target = (self._url.path or "/") + (f"?{self._url.query}" if self._url.query else "")
         self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
         self._headers = {"Accept": "application/json, text/event-stream", **headers}
@@ -115,11 +113,11 @@ class HttpTransport:
         except _TROUBLE as error:
             self._receiver.failed(request_id, f"broke off its answer ({type(error).__name__})", sent=True)
             return
+        if status == 404 and self._headers.pop("Mcp-Session-Id", ""):
+            self._receiver.lost("ended the session", unsent=request_id)
         # Nothing happens if the request has had its answer.
         why = "ended its stream with no answer" if status < 300 else f"answered HTTP {status}"
         self._receiver.failed(request_id, why, sent=status not in (400, 401, 403, 404, 405, 429))
-        if status == 404 and self._headers.pop("Mcp-Session-Id", ""):
-            self._receiver.lost("ended the session")
 
     def _drain(self, connection: http.client.HTTPConnection, key: object) -> int:
         """Hand each message of the answer to the receiver, and return the status."""
@@ -162,6 +160,14 @@ def read_events(stream: IO[bytes]) -> Iterator[bytes | Oversize]:
             if any(parts):
                 yield b"\n".join(parts)
             parts, size = [], 0
+
+
+def _parsed(url: str) -> SplitResult:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username:
+            return parts
+    raise ServerError("needs a URL like https://host/mcp, with credentials under `headers`", sent=False)
 
 
 def _has_input(open_socket: socket.socket) -> bool:

@@ -1,18 +1,12 @@
 """The methods that an agent may use. Any other gets an error, and reaches no server."""
 
-import math
-import threading
 from collections.abc import Callable
-from contextlib import suppress
 
-from stopgo.core.values import Call, Outcome, Result
 from stopgo.gate.engine import Engine
-from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.calls import Calls
 from stopgo.hosts.mcp.connection import Flight
 from stopgo.hosts.mcp.servers import Servers
 from stopgo.hosts.mcp.transport import ServerError
-from stopgo.hosts.mcp.upstream import Upstream
 from stopgo.hosts.mcp.wire import Json, RpcError
 
 _LISTS = {
@@ -29,8 +23,8 @@ Method = Callable[[str, Json, Flight], Json]
 
 
 class Methods:
-    def __init__(self, engine: Engine, principal: str, servers: Servers, calls: Calls) -> None:
-        self._engine, self._principal, self._servers, self._calls = engine, principal, servers, calls
+    def __init__(self, engine: Engine, principal: str, servers: Servers, calls: Calls, listen: Method) -> None:
+        self._engine, self._principal, self._servers = engine, principal, servers
         self.by_name: dict[str, Method] = {
             **dict.fromkeys(_JUDGED, calls.call),
             **dict.fromkeys(_TASKS, calls.task),
@@ -38,7 +32,7 @@ class Methods:
             "tools/list": self._list_tools,
             "logging/setLevel": self._set_level,
             "resources/unsubscribe": self._unsubscribe,
-            "subscriptions/listen": self._listen,
+            "subscriptions/listen": listen,
         }
 
     def _list_tools(self, method: str, params: Json, flight: Flight) -> Json:
@@ -73,33 +67,3 @@ class Methods:
     def _unsubscribe(self, method: str, params: Json, flight: Flight) -> Json:
         uri = str(params.get("uri"))
         return self._servers.owner_of(uri).request(method, {"uri": uri}, flight)
-
-    def _listen(self, method: str, params: Json, flight: Flight) -> Json:
-        wanted = wire.object_at(params, "notifications")
-        uris = wanted.get("resourceSubscriptions") or []
-        if not isinstance(uris, list) or not all(isinstance(uri, str) for uri in uris):
-            raise RpcError(wire.INVALID_PARAMS, "`resourceSubscriptions` must be a list of strings.")
-        owners = {uri: self._servers.owner_of(uri) for uri in uris}
-        for uri, owner in owners.items():
-            decision = self._calls.decide(Call("resources/subscribe", {"uri": uri}), owner.name, flight)
-            decision.enforce()
-            self._calls.finish(decision, Result("Passed to the server."), Outcome.UNKNOWN)
-        lists = {
-            key: True for key in ("toolsListChanged", "promptsListChanged", "resourcesListChanged") if wanted.get(key)
-        }
-
-        def listen(upstream: Upstream) -> Json:
-            own = [uri for uri, owner in owners.items() if owner is upstream]
-            notifications = lists | ({"resourceSubscriptions": own} if own else {})
-            return upstream.request(
-                method, {"notifications": notifications, "_meta": params.get("_meta", {})}, flight, math.inf
-            )
-
-        def listen_aside(upstream: Upstream) -> None:
-            with suppress(RpcError, ServerError):
-                listen(upstream)
-
-        for other in self._servers.all[1:]:
-            threading.Thread(target=listen_aside, args=(other,), daemon=True).start()
-        result = listen(self._servers.all[0])
-        return {**result, "_meta": {wire.SUBSCRIPTION_KEY: flight.id}}

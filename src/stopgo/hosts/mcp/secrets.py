@@ -49,6 +49,7 @@ class Secrets:
         return value
 
     def _add(self, secret: str) -> None:
-        if len(secret) >= MIN_LENGTH:
-            # Also as it looks inside JSON that is itself inside a string.
-            self._values = sorted({*self._values, secret, json.dumps(secret)[1:-1]}, key=len, reverse=True)
+        # Also line by line, as a log is read, and as it looks inside JSON that is itself inside a string.
+        parts = {part for part in (secret, *map(str.strip, secret.splitlines())) if len(part) >= MIN_LENGTH}
+        escaped = {json.dumps(part, ensure_ascii=plain)[1:-1] for part in parts for plain in (True, False)}
+        self._values = sorted({*self._values, *parts, *escaped}, key=len, reverse=True)

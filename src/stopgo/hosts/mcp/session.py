@@ -17,6 +17,7 @@ from stopgo.hosts.mcp.connection import Flight
 from stopgo.hosts.mcp.handshake import greeting_in, introduction
 from stopgo.hosts.mcp.methods import CACHEABLE, Methods
 from stopgo.hosts.mcp.servers import Servers
+from stopgo.hosts.mcp.subscriptions import Subscriptions
 from stopgo.hosts.mcp.transport import ServerError
 from stopgo.hosts.mcp.upstream import Greeting
 from stopgo.hosts.mcp.wire import Id, Json, RpcError
@@ -34,7 +35,8 @@ class Session:
     ) -> None:
         self._engine, self._servers, self._send, self._fatal = engine, servers, send, fatal
         self._calls = Calls(engine, replace(setting, lookups=servers.look_up), servers)
-        self._methods = Methods(engine, setting.principal, servers, self._calls).by_name
+        self._subscriptions = Subscriptions(servers, self._calls, self._send_unasked)
+        self._methods = Methods(engine, setting.principal, servers, self._calls, self._subscriptions.listen).by_name
         self._callbacks = Callbacks(self._calls, self._send_unasked, self._before_asking)
         self._flights: dict[Id, tuple[Flight, str]] = {}
         self._idle = threading.Condition()
@@ -71,6 +73,7 @@ class Session:
             found[0].cancel()
 
     def tools_changed(self) -> None:
+        self._subscriptions.tools_changed()
         if self._greeting and not self._greeting.modern:
             self._send_unasked(wire.request(None, "notifications/tools/list_changed"), None)
 
@@ -169,8 +172,9 @@ class Session:
                 if not all(upstream.modern for upstream in self._servers.all):
                     raise RpcError(wire.NO_METHOD, "Method not found")
                 return introduction(self._servers, greeting)
-        self._release_introduction()
-        return None
+        with suppress(IndexError):
+            return self._held.pop()[1]
+        return None  # Already released, for a server that had a question.
 
     def _open(self, greeting: Greeting, asking: Flight | None = None) -> None:
         """Start the servers, read their tools, and check the policy against them."""
@@ -220,7 +224,7 @@ class Session:
         return RpcError(wire.REFUSED if isinstance(error, Refused) else wire.INTERNAL_ERROR, text)
 
     def _refuse_unread(self, bad: wire.BadMessage) -> None:
-        if bad.hint and "method" not in bad.hint and ("result" in bad.hint or "error" in bad.hint):
+        if bad.is_response:
             self._callbacks.from_agent(wire.response(bad.id, bad))
             return
         answer: Json | RpcError = bad

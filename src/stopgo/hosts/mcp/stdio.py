@@ -36,7 +36,8 @@ class StdioTransport:
         self._receiver, self._secrets = receiver, secrets
         self._writing = threading.Lock()
         self._readers = [threading.Thread(target=job, daemon=True) for job in (self._read, self._pass_on_log)]
-        for thread in (*self._readers, threading.Thread(target=self._watch, daemon=True)):
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        for thread in (*self._readers, self._watcher):
             thread.start()
 
     def send(self, message: Json, headers: Mapping[str, str], seconds: float) -> None:
@@ -50,6 +51,7 @@ class StdioTransport:
                 except BlockingIOError:
                     if not _writable(self._input.fileno(), deadline - time.monotonic()):
                         self._signal(signal.SIGKILL)  # Half a line is written, so nothing can follow it.
+                        self._receiver.lost("is not reading its input")
                         raise ServerError("is not reading its input") from None
         except (OSError, ValueError):
             raise ServerError("has exited", sent=False) from None
@@ -70,8 +72,9 @@ class StdioTransport:
         for ending in (signal.SIGTERM, signal.SIGKILL):
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(0.7)
-                return
+                break
             self._signal(ending)
+        self._watcher.join(2)
 
     def _signal(self, number: int) -> None:
         with suppress(OSError):
@@ -87,8 +90,8 @@ class StdioTransport:
         self._receiver.lost("closed its output")
 
     def _watch(self) -> None:
-        """A child of the server can hold the pipe open after the server has gone."""
         status = self._process.wait()
+        self._signal(signal.SIGKILL)  # What it started would live on, and hold the pipes open.
         for reader in self._readers:
             reader.join(0.5)
         self._receiver.lost(f"exited with status {status}")

@@ -18,7 +18,8 @@ class ServerError(StopgoError):
 class Receiver(Protocol):
     def received(self, data: bytes | Oversize) -> None: ...
     def failed(self, request_id: Id, why: str, *, sent: bool) -> None: ...
-    def lost(self, why: str) -> None: ...
+    def lost(self, why: str, *, unsent: Id | None = None) -> None:
+        """The connection is of no more use. Any open request but `unsent` may have run."""
 
 
 class Transport(Protocol):

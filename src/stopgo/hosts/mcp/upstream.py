@@ -58,6 +58,8 @@ class Upstream:
         self._greeting = Greeting()
         self._listed_at = -math.inf
         self._lock = threading.RLock()
+        self._closed = False
+        self._starting = threading.Lock()
 
     @property
     def modern(self) -> bool:
@@ -71,7 +73,7 @@ class Upstream:
         """Shake hands in the agent's era if the server has it, and else in the other."""
         with self._lock:
             if self.version:
-                self.close()
+                self._disconnect()
             self._greeting, self._listed_at = greeting, -math.inf
             first, second = (
                 (self._discover, self._initialize) if greeting.modern else (self._initialize, self._discover)
@@ -119,10 +121,11 @@ class Upstream:
         raise ServerError(f"Server `{self.name}` has over {MAX_PAGES} pages of {key}.")
 
     def request(self, method: str, params: Json, flight: Flight | None = None, seconds: float | None = None) -> Json:
-        if self._connection is None or not self.version:
+        connection = self._connection
+        if connection is None or not self.version:
             raise ServerError(f"Server `{self.name}` is not running.", sent=False)
-        params = self._in_its_era(params, own=flight is None)
-        return self._connection.request(method, params, self.headers(method, params), seconds or self.timeout, flight)
+        params = self._in_its_era(method, params)
+        return connection.request(method, params, self.headers(method, params), seconds or self.timeout, flight)
 
     def notify(self, method: str, params: Json | None = None) -> None:
         if self._connection:
@@ -137,15 +140,24 @@ class Upstream:
         return headers
 
     def close(self) -> None:
+        """For good: a request that is still under way must not start the server again."""
+        with self._starting:
+            self._closed = True
+            self._disconnect()
+
+    def _disconnect(self) -> None:
         connection, self._connection, self.version = self._connection, None, ""
         if connection:
             connection.close()
 
     def _connected(self) -> Connection:
-        if self._connection is None or self._connection.gone:
-            self.close()
-            self._connection = Connection(self.name, self._connect, self._secrets, self._heard)
-        return self._connection
+        with self._starting:
+            if self._closed:
+                raise ServerError(f"Server `{self.name}` was shut down.", sent=False)
+            if self._connection is None or self._connection.gone:
+                self._disconnect()
+                self._connection = Connection(self.name, self._connect, self._secrets, self._heard)
+            return self._connection
 
     def _initialize(self, greeting: Greeting) -> None:
         connection = self._connected()
@@ -178,10 +190,13 @@ class Upstream:
         with suppress(RpcError, ServerError):
             self.request("subscriptions/listen", {"notifications": {"toolsListChanged": True}}, seconds=math.inf)
 
-    def _in_its_era(self, params: Json, *, own: bool) -> Json:
+    def _in_its_era(self, method: str, params: Json) -> Json:
         meta = wire.object_at(params, "_meta")
-        if self.modern and (own or wire.VERSION_KEY not in meta):
-            return {**params, "_meta": meta | _envelope(Greeting(wire.MODERN_VERSION, client=self._greeting.client))}
+        if self.modern and wire.VERSION_KEY not in meta:
+            # A list can depend on what the host can do. A lookup has nobody to answer a question.
+            as_host = self._greeting.modern and method.endswith("/list")
+            greeting = self._greeting if as_host else Greeting(wire.MODERN_VERSION, client=self._greeting.client)
+            return {**params, "_meta": meta | _envelope(greeting)}
         if not self.modern and wire.VERSION_KEY in meta:
             envelope = (wire.VERSION_KEY, wire.CAPABILITIES_KEY, wire.CLIENT_KEY)
             return {**params, "_meta": {key: value for key, value in meta.items() if key not in envelope}}

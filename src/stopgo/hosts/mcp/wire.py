@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import IO, Any
 
 from msgspec import Struct
@@ -29,6 +30,9 @@ SERVER_KEY, SUBSCRIPTION_KEY = META + "serverInfo", META + "subscriptionId"
 _EDGE = 4096
 _ID = rb'"id"\s*:\s*(-?\d{1,30}|"[^"\\]{0,200}")'
 _LEADING_ID = re.compile(rb'\s*\{(?:\s*"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"\s*,)*\s*' + _ID)
+_LEADING_KIND = re.compile(
+    rb'\s*\{(?:\s*"(?:jsonrpc|id)"\s*:\s*(?:"[^"\\]*"|-?\d+)\s*,)*\s*"(method|params|result|error)"\s*:'
+)
 _TRAILING_ID = re.compile(_ID + rb'(?:\s*,\s*"jsonrpc"\s*:\s*"2.0")?\s*\}\s*$')
 
 
@@ -54,12 +58,13 @@ class BadMessage(RpcError):
         super().__init__(code, f"stopgo refused the message: {why}.")
         self.why, self.hint = why, hint
         self.id: Id | None = hint["id"] if is_id(hint.get("id")) else None
+        self.is_response = "method" not in hint and ("result" in hint or "error" in hint)
 
 
 def read_lines(stream: IO[bytes]) -> Iterator[bytes | Oversize]:
     """Lines end at a line feed and nowhere else. No more than the limit is ever held."""
     while line := stream.readline(jsonio.MAX_BYTES + 2):
-        if len(line) <= jsonio.MAX_BYTES or len(line.rstrip(b"\r\n")) <= jsonio.MAX_BYTES:
+        if len(line) - _ending(line) <= jsonio.MAX_BYTES:
             if not line.isspace():
                 yield line
             continue
@@ -72,7 +77,7 @@ def read_lines(stream: IO[bytes]) -> Iterator[bytes | Oversize]:
 def parse(line: bytes | Oversize) -> Json:
     """A well-formed request, notification or response, with no key beyond JSON-RPC's own."""
     if isinstance(line, Oversize):
-        raise BadMessage(INVALID_REQUEST, "it is over the limit of 16 MiB", _id_at_ends(line.start, line.end))
+        raise BadMessage(INVALID_REQUEST, "it is over the limit of 16 MiB", _hint_at_ends(line.start, line.end))
     line = line.removeprefix(b"\xef\xbb\xbf")
     try:
         message = jsonio.loads(line)
@@ -141,6 +146,10 @@ def tool_result(result: Json) -> Result:
     return Result(structured, is_error)
 
 
+def _ending(line: bytes) -> int:
+    return 2 if line.endswith(b"\r\n") else int(line.endswith((b"\n", b"\r")))
+
+
 def _flaw(message: Json) -> str | None:
     if message.get("jsonrpc") != "2.0":
         return '`jsonrpc` must be "2.0"'
@@ -162,13 +171,14 @@ def _leniently(line: bytes) -> Json:
     try:
         value = json.loads(line)
     except (ValueError, RecursionError):
-        return _id_at_ends(line[:_EDGE], line[-_EDGE:])
+        return _hint_at_ends(line[:_EDGE], line[-_EDGE:])
     return value if isinstance(value, dict) else {}
 
 
-def _id_at_ends(start: bytes, end: bytes) -> Json:
-    found = _LEADING_ID.match(start) or _TRAILING_ID.search(end)
-    try:
-        return {"id": json.loads(found[1])} if found else {}
-    except ValueError:
-        return {}
+def _hint_at_ends(start: bytes, end: bytes) -> Json:
+    """The id, and a key that tells a request from a response, since each side numbers its own."""
+    kind, found = _LEADING_KIND.match(start), _LEADING_ID.match(start) or _TRAILING_ID.search(end)
+    hint: Json = {kind[1].decode().replace("params", "method"): None} if kind else {}
+    with suppress(ValueError):
+        hint |= {"id": json.loads(found[1])} if found else {}
+    return hint
