@@ -19,6 +19,8 @@ IMPORTS = "from datetime import *; from decimal import Decimal; from typing impo
 def write_policy(folder, rules="", *, toml="", actions=None, tools=None, baseline=True):
     """`tools` maps names to input schemas, and becomes the lock."""
     (folder / "rules").mkdir(parents=True, exist_ok=True)
+    if "[review]" not in toml and ("@defer" in rules or actions):
+        toml = dedent(toml) + "\n[review]\nwait = 0\n"
     (folder / "stopgo.toml").write_text(dedent(toml))
     (folder / "rules/main.cedar").write_text(dedent(rules) + "\n" + BASELINE * baseline)
     if actions is not None:

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+
 from support import SHARED, STOPGO, json_lines, schema, stopgo
 
 REAL_TOOLS = SHARED / "data/handbook/tools.json"

@@ -4,10 +4,10 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from replay.recorded import ACTIONS, RULES, TOML, TOOLS
-from support import json_lines, stopgo
 
+from replay.recorded import ACTIONS, RULES, TOML, TOOLS
 from stopgo import Gate
+from support import json_lines, stopgo
 
 
 @pytest.fixture

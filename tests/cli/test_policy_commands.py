@@ -1,11 +1,11 @@
 """`stopgo check`, `test` and `accept`."""
 
 import pytest
-from support import forbid, json_lines, schema, stopgo
 
 from stopgo.hosts.survey import Survey
 from stopgo.policy.config import Config
 from stopgo.policy.tools import tool_from
+from support import forbid, json_lines, schema, stopgo
 
 TOOLS = {"refund": schema(["amount"], amount="number", days="integer")}
 LARGE = forbid("large", "refund", 'context.input.amount.greaterThan(decimal("500.00"))')

@@ -3,6 +3,7 @@
 import shlex
 
 import pytest
+
 from support import json_lines, stopgo
 
 COMMANDS = ["demo", "init", "check", "test", "accept", "gateway", "replay", "log", "explain", "stop"]

@@ -2,11 +2,11 @@
 
 from decimal import Decimal
 
-import reference_evaluator as reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reference_evaluator import UNKNOWN, Rule
 
+import reference_evaluator as reference
+from reference_evaluator import UNKNOWN, Rule
 from stopgo.core.decide import Judge
 from stopgo.core.shapes import Shape
 from stopgo.core.values import Action, Principal, strictest

@@ -7,11 +7,11 @@ import cedarpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SHARED, schema
 
 from stopgo.core.jsonschema import shape_of, without_prose
 from stopgo.core.shapes import Mismatch, Shape, conform, spell
 from stopgo.policy.schema import cedar_schema, context_shape
+from support import SHARED, schema
 
 PERSON = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 

@@ -1,6 +1,5 @@
-from support import forbid, schema, stopgo
-
 from stopgo import Gate
+from support import forbid, schema, stopgo
 
 TOOLS = {"read": schema(), "erase": schema()}
 NEVER = forbid("never", "erase", "true")

@@ -9,10 +9,10 @@ from decimal import Decimal
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import forbid, schema, write_policy
 
 from stopgo import Gate, Outcome, StopgoError
 from stopgo.ledger.store import Ledger
+from support import forbid, schema, write_policy
 
 TOOLS = {
     "pay": schema(to="string", amount="number"),

@@ -9,11 +9,11 @@ from typing import Literal
 
 import pydantic
 import pytest
-from support import forbid
 
 import stopgo
 from stopgo import Deferred, Denied, Gate, PolicyError, StopgoError
 from stopgo.ledger.store import Ledger
+from support import forbid
 
 RULES = forbid("big", "pay", 'context.input.amount.greaterThan(decimal("500.00"))') + forbid(
     "odd", "pay", 'context.input.amount == decimal("13.0")', "@defer"

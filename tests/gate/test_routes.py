@@ -4,10 +4,10 @@ import threading
 from datetime import UTC, datetime
 
 import pytest
-from support import forbid, schema
 
 from stopgo import Gate, Outcome
 from stopgo.ledger.store import Ledger
+from support import forbid, schema
 
 TOOLS = {name: schema(account="string", note="string") for name in ("pay", "verify")} | {
     "dispatch": schema(job="object")

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
-from support import forbid, schema
 
 from stopgo import Gate, StopgoError, Verdict
 from stopgo.ledger import database
 from stopgo.ledger.store import Ledger
+from support import forbid, schema
 
 LINE = schema(sku="string", qty="integer")
 TOOLS = {

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from mcp import MCPError
+
 from mcp_support import LEGACY, MODERN, Agent, Mock, gateway, gateway_command, logged, rules_in, text_of, until
 from sdk_support import client, dump
 from support import forbid, schema, stopgo

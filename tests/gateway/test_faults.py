@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+
 from mcp_support import LEGACY, Agent, Mock, gateway, gateway_command, is_running, logged, text_of, until
 from support import schema, stopgo
 

@@ -4,10 +4,10 @@ import json
 from contextlib import ExitStack
 
 import pytest
-from mcp_support import Mock, gateway, logged, rules_in, text_of, until
-from support import forbid, json_lines, schema, stopgo
 
+from mcp_support import Mock, gateway, logged, rules_in, text_of, until
 from stopgo import Gate
+from support import forbid, json_lines, schema, stopgo
 
 
 def test_a_missing_field_skips_a_deny(policy, tmp_path):

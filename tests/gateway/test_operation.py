@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from mcp_support import LEGACY, Agent, Mock, gateway, gateway_command, logged, rules_in, text_of, until
 from support import BASELINE, forbid, schema, stopgo
 

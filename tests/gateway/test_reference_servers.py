@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from mcp import MCPError, types
+
 from mcp_support import gateway, gateway_command, logged, text_of
 from sdk_support import client, dump
 from support import ROOT, forbid

@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from mcp_support import Mock, gateway, logged, rules_in, text_of, until
-from support import forbid, schema
 
+from mcp_support import Mock, gateway, logged, rules_in, text_of, until
 from stopgo.core.jsonio import MAX_BYTES
+from support import forbid, schema
 
 CALL = '{"jsonrpc":"2.0","id":%s,"method":"tools/call","params":{"name":"echo","arguments":%s}}'
 SCRIPT = """

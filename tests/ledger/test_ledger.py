@@ -7,10 +7,10 @@ import subprocess
 import sys
 
 import pytest
-from support import forbid, schema
 
 from stopgo import Gate, StopgoError
 from stopgo.ledger.store import Ledger
+from support import forbid, schema
 
 TOOLS = {"pay": schema(to="string")}
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import BASELINE, forbid, schema
 
 from stopgo import PolicyError
 from stopgo.policy import lint
 from stopgo.policy.cedar_text import parse_rules
 from stopgo.policy.compiled import Policy
 from stopgo.policy.source import read_source
+from support import BASELINE, forbid, schema
 
 TOOLS = {
     "refund": schema(

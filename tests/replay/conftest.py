@@ -1,8 +1,8 @@
 import json
 
 import pytest
-from replay.recorded import ACTIONS, RULES, TOML, TOOLS
 
+from replay.recorded import ACTIONS, RULES, TOML, TOOLS
 from stopgo.cli import main
 
 

@@ -22,6 +22,7 @@ def test_the_table_and_exit_codes(policy, write):
         "large defer 1 1 1 r b",
         "",
         "2 calls in 1 run: 1 permit, 1 defer, 0 deny.",
+        "Review load for `default`: 1 ticket and 1 review, from 1 of 1 run. At most 1 in one day.",
     ]
     assert "no stopgo.lock" in done.stderr
     assert stopgo("replay", "--policy", folder, write(run(call("refund", amount=1)))).returncode == 0

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from replay.recorded import call, calls, result, run, tool_result, use, user
 
+from replay.recorded import call, calls, result, run, tool_result, use, user
 from stopgo.hosts.replay import files
 
 ACCOUNT = '{"frozen": false}'

@@ -5,8 +5,8 @@ from contextlib import closing
 from datetime import datetime
 
 import pytest
-from replay.recorded import NOW
 
+from replay.recorded import NOW
 from stopgo import Gate
 from stopgo.cli import main
 from stopgo.core.values import Outcome

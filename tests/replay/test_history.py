@@ -1,6 +1,7 @@
 """History, lookups and the clock come from the recording."""
 
 import pytest
+
 from replay.recorded import call, calls, result, run, tool_result, use, user
 
 OPEN, FROZEN = '{"frozen": false}', '{"frozen": true}'

@@ -6,8 +6,8 @@ from datetime import UTC
 
 from hypothesis import given
 from hypothesis import strategies as st
-from replay.recorded import call, result, run, tool_result, use, user
 
+from replay.recorded import call, result, run, tool_result, use, user
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
 from stopgo.hosts.replay.recordings import events_in

@@ -137,9 +137,6 @@ class ChangeFlights:
     new_stops: set[str]
     method: str
     profile_methods: Private[set[str]]
-    # No rule reads these two. They let `claims` see a disrupted flight after it has been replaced.
-    had_delayed: bool
-    had_cancelled: bool
 
 
 @route("update_reservation_flights")
@@ -167,8 +164,6 @@ def change_flights(
         new_stops=maybe(lambda: {airport(leg, "destination") for leg in new}),
         method=payment_id,
         profile_methods=maybe(lambda: set(profile(world, trip["user_id"])["payment_methods"])),
-        had_delayed=maybe(lambda: "delayed" in statuses(world, old)),
-        had_cancelled=maybe(lambda: "cancelled" in statuses(world, old)),
     )
 
 
@@ -212,15 +207,13 @@ class Compensate:
 
 
 def claims(world: World, trip: dict, amount: int) -> set[Claim]:
-    def rebooked(**facts: bool) -> bool:
-        return world.history.succeeded(ChangeFlights, where={"reservation": trip["reservation_id"], **facts})
-
     each, remainder = divmod(amount, len(trip["passengers"]))
     if remainder:
         return set()
-    seen = statuses(world, segments(trip["flights"]))
-    seen |= {status for status in ("delayed", "cancelled") if rebooked(**{f"had_{status}": True})}
-    return {Claim(status, trip.get("status") == "cancelled" or rebooked(), each) for status in seen}
+    # A disrupted flight still counts once it has been replaced.
+    changes = [past for past in world.history.actions(ChangeFlights) if past.reservation == trip["reservation_id"]]
+    seen = statuses(world, segments(trip["flights"])).union(*(change.flight_statuses for change in changes))
+    return {Claim(status, trip.get("status") == "cancelled" or bool(changes), each) for status in seen}
 
 
 @route("send_certificate")

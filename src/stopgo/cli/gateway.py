@@ -21,6 +21,7 @@ def gateway(args: Namespace) -> int:
     engine = Engine(LivePolicy(source, ledger), ledger)
     run, principal = run_name(args.run), principal_name(args.principal)
     task = engine.start(run, principal, task_from(args.task, source.config))
+    engine.courier.wake()
     servers = partial(Servers.of, source.config, source.folder.path, args.command, args.timeout)
-    serve(engine, Setting(run, principal, task), servers, *pipes)
+    serve(engine, Setting(run, principal, task, host_timeout=args.host_timeout), servers, *pipes)
     return 0

@@ -3,12 +3,12 @@
 from argparse import Namespace
 from typing import Any
 
+from stopgo.cli.explanation import print_call, print_ticket
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
-from stopgo.core.text import brief
-from stopgo.core.values import Action, Reason
 from stopgo.ledger.database import FILE_NAME, local_user, state_folder
 from stopgo.ledger.store import CallRecord, Ledger, Scope
+from stopgo.review.desk import Desk
 
 _FIELDS = ("run", "id", "tool", "verdict", "rules", "observed", "principal", "at", "policy", "ref")
 
@@ -48,18 +48,11 @@ def explain(args: Namespace) -> int:
             {**line, **evidence, "reasons": decision.reasons + decision.observed, "erased": call.record.payload is None}
         )
         return 0
-    say(f"{line['verdict']}: {line['tool']} {brief(call.arguments, 2000)}")
-    say(f"  call {line['id']} of run {line['run']}, by {line['principal']}, at {line['at']}")
-    say(f"  policy {line['policy'][:12]}")
-    say(f"  outcome: {line['outcome']}" + (f", {brief(result.value)}" if result else ""))
-    if call.record.payload is None:
-        say("  Its arguments and facts were erased.")
-    for reason in decision.reasons:
-        _print_reason(reason, str(reason.verdict))
-    for reason in decision.observed:
-        _print_reason(reason, f"observed, would {reason.verdict}")
-    for action in call.actions:
-        _print_action(action)
+    print_call(ledger, call)
+    if decision.ticket:
+        desk = Desk(ledger)
+        say()
+        print_ticket(desk, desk.tickets.get(decision.ticket))
     return 0
 
 
@@ -96,33 +89,10 @@ def _verify(ledger: Ledger, as_json: bool) -> int:
 
 
 def _summary(call: CallRecord) -> dict[str, Any]:
-    return {**{field: call.record.body[field] for field in _FIELDS}, "outcome": call.state}
+    body = call.record.body
+    links = {"ticket": body.get("ticket"), "grants": body.get("grants", [])}
+    return {**{field: body[field] for field in _FIELDS}, **links, "outcome": call.state}
 
 
 def _rules(line: dict[str, Any]) -> str:
     return ", ".join([*line["rules"], *(f"{rule} (observed)" for rule in line["observed"])])
-
-
-def _print_reason(reason: Reason, effect: str) -> None:
-    say()
-    say(f"Rule {reason.rule} ({effect}) on {reason.action}" + (f", clause {reason.cite}" if reason.cite else ""))
-    unchecked = reason.unchecked and f"Could not be checked: {', '.join(reason.unchecked)}"
-    for text in filter(None, (reason.detail, reason.internal, unchecked, reason.advice)):
-        say(f"  {text}")
-    for name, value in reason.facts.items():
-        say(f"  {name} = {brief(value, 2000)}")
-
-
-def _print_action(action: Action) -> None:
-    if action.route is None and not action.reads:
-        return
-    say()
-    say(f"Action {action.name}" + (f", from the route {action.route}" if action.route else ""))
-    for name, value in action.facts.items():
-        say(f"  {name} = {brief(value, 2000)}")
-    for name, why in action.unknown.items():
-        say(f"  {name} is unknown: {why}")
-    for read in action.reads:
-        asked = f" {brief(read.arguments)}" if read.arguments else ""
-        answer = brief(read.value) if read.error is None else f"{read.error}, {brief(read.value)}"
-        say(f"  read {read.source}{asked} ({read.kind}, at {read.at or 'an unknown time'}): {answer}")

@@ -30,6 +30,9 @@ class _Commands:
         parser.set_defaults(handler=handler, takes_command=after is not None)
         for flag in shared.split():
             parser.add_argument(flag, **_SHARED[flag])  # type: ignore[arg-type]
+        if handler and "--policy" not in shared and name not in ("init", "demo"):
+            # These need only the state. They take the flag so that a script can pass it to every command.
+            parser.add_argument("--policy", help=argparse.SUPPRESS)
         return parser
 
 
@@ -52,10 +55,13 @@ def build() -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = _Commands(parser)
     demo = commands.add("demo", "demo:demo", "watch a scripted agent meet a policy, offline", "--json")
+    demo.add_argument("--serve", action="store_true", help="then open the console on what happened")
+    demo.add_argument("--port", type=_count, default=8470, help="the console's port (default: 8470)")
     demo.add_argument("--server", choices=("hr", "finance", "clinic"), help="be one of the demo's MCP servers")
     _add_policy_commands(commands)
     _add_host_commands(commands)
     _add_ledger_commands(commands)
+    _add_review_commands(commands)
     return parser
 
 
@@ -80,28 +86,86 @@ def _add_host_commands(commands: _Commands) -> None:
     gateway.add_argument(
         "--timeout", type=_seconds, metavar="SECONDS", help="how long a server may be silent (default: 55)"
     )
+    gateway.add_argument(
+        "--host-timeout",
+        type=_seconds,
+        default=60,
+        metavar="SECONDS",
+        help="when the host gives up on a call (default: 60)",
+    )
     replay = commands.add(
         "replay", "replay:replay", "judge recorded runs", "--policy --principal --task --tools --json"
     )
+    replay.add_argument("--forecast", action="store_true", help="print only the review load, by group")
     replay.add_argument("runs", metavar="RUNS", nargs="+", help="files of runs, or a state folder")
 
 
 def _add_ledger_commands(commands: _Commands) -> None:
-    log = commands.add("log", "ledger:log", "list recorded calls", "--json --policy")
+    log = commands.add("log", "ledger:log", "list recorded calls", "--json")
     log.add_argument("--run", metavar="ID")
     log.add_argument("--principal", metavar="NAME")
     log.add_argument("--tool", metavar="NAME")
     log.add_argument("--verdict", choices=("permit", "deny", "defer"))
     log.add_argument("--last", type=_count, metavar="N", help="only the last N calls")
     log.add_argument("--verify", action="store_true", help="check every hash and link instead")
-    explain = commands.add("explain", "ledger:explain", "say why a call got its verdict", "--json --policy")
+    explain = commands.add("explain", "ledger:explain", "say why a call got its verdict", "--json")
     explain.add_argument("id", metavar="ID", help="the call's id, from `log` or from a refusal")
-    stop = commands.add("stop", "ledger:stop", "halt a run or a principal at its next call", "--json --policy")
+    stop = commands.add("stop", "ledger:stop", "halt a run or a principal at its next call", "--json")
     target = stop.add_mutually_exclusive_group(required=True)
     target.add_argument("run", metavar="RUN", nargs="?")
     target.add_argument("--principal", metavar="NAME", help="halt all runs of this principal")
     stop.add_argument("--reason", metavar="TEXT", help="told to the agent, and recorded")
     stop.add_argument("--resume", action="store_true", help="lift the halt")
+
+
+def _add_review_commands(commands: _Commands) -> None:
+    serve = commands.add("serve", "serve:serve", "run the reviewers' console", "--policy")
+    serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    serve.add_argument("--port", type=_count, default=8470, help="default: 8470; 0 takes a free one")
+    token = commands.add("token", "review:token", "issue a token, in place of the one that the name had", "--json")
+    token.add_argument("role", choices=("reviewer",))
+    token.add_argument("name", metavar="NAME")
+    token.add_argument("--revoke", action="store_true", help="end the token, and issue none")
+
+    review = _Commands(commands.add("review", "", "the human queue"))
+    listing = review.add("list", "review:list_tickets", "list tickets, highest stakes first", "--json")
+    listing.add_argument("--group", metavar="NAME")
+    listing.add_argument("--all", action="store_true", help="also those that are decided or closed")
+    listing.add_argument("--audit", action="store_true", help="the sample of permitted calls instead")
+    review.add("show", "review:show", "show a ticket's rules, facts and call", "--json").add_argument(
+        "id", metavar="ID"
+    )
+    deciding = {
+        name: review.add(name, f"review:{name}", summary, "--json")
+        for name, summary in (
+            ("approve", "let a ticket's call run once"),
+            ("deny", "refuse a ticket's call; the reason reaches the agent"),
+            ("grant", "approve a ticket, and let some calls like it pass its rule"),
+            ("sign", "add your name to a grant that needs a quorum"),
+            ("revoke", "end a grant"),
+        )
+    }
+    for parser in deciding.values():
+        parser.add_argument("id", metavar="ID")
+        parser.add_argument("--reason", metavar="TEXT", help="why; it is recorded")
+    grant = deciding["grant"]
+    grant.add_argument(
+        "--same", action="append", default=[], metavar="NAME", help="a value that must be as on the ticket"
+    )
+    grant.add_argument("--uses", type=_count, required=True, metavar="N", help="how many further calls")
+    grant.add_argument(
+        "--for", type=_duration, required=True, dest="seconds", metavar="TIME", help="such as 30m, 2h or 7d"
+    )
+    grant.add_argument("--rule", metavar="ID", help="which rule, if the ticket has several")
+    review.add("grants", "review:grants", "list grants", "--json")
+    review.add("stats", "review:stats", "approval rates and times, by rule", "--json")
+
+
+def _duration(text: str) -> int:
+    unit = {"s": 1, "m": 60, "h": 3600, "d": 86_400}.get(text[-1:])
+    if unit is None or not text[:-1].isdecimal():
+        raise argparse.ArgumentTypeError("give a whole number and s, m, h or d, such as 2h")
+    return _count(text[:-1]) * unit
 
 
 def _seconds(text: str) -> float:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from stopgo.cli.output import complain, emit, plural, say, table
+from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Decision, Verdict
 from stopgo.gate.names import principal_name, task_from
@@ -19,24 +19,43 @@ from stopgo.hosts.replay.replayer import Replayer
 from stopgo.hosts.survey import with_tools
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
+from stopgo.review.forecast import Forecast, Load
 
 
 def replay(args: Namespace) -> int:
     source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=False)
-    replayer = Replayer(LivePolicy(source), principal_name(args.principal), task_from(args.task, source.config))
+    policy = LivePolicy(source)
+    forecast = Forecast(policy.current())
+    replayer = Replayer(policy, principal_name(args.principal), task_from(args.task, source.config))
     if source.lock is None:
         complain("The policy has no stopgo.lock, so types are taken from its rules, and no default is filled in.")
     summary = _Summary()
     with _progress_bar(hidden=args.json and sys.stdout.isatty()) as progress:
         for called, decision in replayer.judge(events_in(list(map(Path, args.runs)), source.config.zone, progress)):
             summary.add(called, decision)
-            if args.json:
+            forecast.add(decision, called.now)
+            if args.json and not args.forecast:
                 emit(_line(called, decision))
     if not replayer.runs:
         raise StopgoError(f"There is no run in {', '.join(args.runs)}.")
-    if not args.json:
+    if not args.json and not args.forecast:
         summary.print(replayer.runs)
+    if args.forecast or (summary.verdicts["defer"] and not args.json):
+        _print_forecast(forecast.loads(), replayer.runs, args.json)
     return int(summary.verdicts["deny"] + summary.verdicts["defer"] > 0)
+
+
+def _print_forecast(loads: list[Load], runs: int, as_json: bool) -> None:
+    if not loads and not as_json:
+        say("No call would need a review.")
+    for load in loads:
+        peak = "" if load.peak is None else f" At most {load.peak:,} in one {load.per}."
+        budget = f" {load.over_budget:,} would not fit its budget of {load.budget} a {load.per}." * bool(
+            load.over_budget
+        )
+        text = f"{plural(load.tickets, 'ticket')} and {plural(load.reviews, 'review')}"
+        text += f", from {load.runs:,} of {plural(runs, 'run')}."
+        report(as_json, load, f"Review load for `{load.group}`: {text}{peak}{budget}")
 
 
 def _line(called: Called, decision: Decision) -> dict[str, object]:

@@ -3,11 +3,13 @@
 So no key of an agent's choosing reaches Cedar, which would interpret `__entity` and `__extn`.
 """
 
-import re
 from collections.abc import Iterable
-from datetime import UTC, date, datetime
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import Any
+
+import msgspec
 
 from stopgo.core.jsonio import has_surrogate, is_number, numeral
 from stopgo.core.rules import Use
@@ -21,7 +23,7 @@ MAX_INEXACT = 8
 _PLACE = Decimal("0.0001")
 _LARGEST_DECIMAL = Decimal("922337203685477.5807")
 _EXACT = Context(prec=40)
-_DURATION = re.compile(r"-?\d{1,18}ms")
+_MILLISECOND = timedelta(milliseconds=1)
 _LEFT_OUT: Any = object()
 
 Wanted = dict[str, "Wanted"] | None
@@ -113,8 +115,9 @@ class Projection:
                 return self._decimal(Decimal(value))
             case "datetime" if isinstance(value, str):
                 return _datetime(value)
-            case "duration" if isinstance(value, str) and _DURATION.fullmatch(value):
-                return _extension("duration", value)
+            case "duration" if isinstance(value, str):
+                with suppress(msgspec.ValidationError):
+                    return _extension("duration", f"{msgspec.convert(value, timedelta) // _MILLISECOND}ms")
         return Gap(f"is not {KIND_NAMES[shape.kind]}", broken=True)
 
     def _decimal(self, number: Decimal) -> Any:

@@ -11,11 +11,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stopgo.core.context import Projection, lengths, wanted_by
+from stopgo.core.jsonio import is_number, numeral
 from stopgo.core.matching import Match, Matcher, Request, Truth
 from stopgo.core.rules import Rule
 from stopgo.core.shapes import Path, Shape, spell
 from stopgo.core.values import Action, Gap, Principal, Reason, Verdict
 
+UNKNOWN_STAKES = 1e18
 RETRY = "A fact could not be had just now. Retry later, and tell the user if this goes on."
 
 
@@ -96,6 +98,7 @@ class Judge:
             cite=rule.cite,
             advice=RETRY if outage and not rule.defers else rule.advice,
             group=rule.group,
+            stakes=_stakes(rule, values),
             unknown=match.truth is Truth.UNKNOWN,
             facts={spell(path): value for path, value in shown.items()},
             private=tuple(spell(path) for path in shown if self._is_private(path)),
@@ -123,6 +126,15 @@ def _value_at(value: Any, path: Path) -> Any:
             return value if isinstance(value, Gap) else None
         value = value.get(name)
     return value
+
+
+def _stakes(rule: Rule, values: dict[str, Any]) -> float:
+    if not isinstance(rule.stakes, tuple):
+        return rule.stakes
+    value = _value_at(values, rule.stakes)
+    number = numeral(value) if isinstance(value, str) else value
+    # What cannot be sized may be the largest of all.
+    return min(abs(float(number)), UNKNOWN_STAKES) if number is not None and is_number(number) else UNKNOWN_STAKES
 
 
 def _describe(matches: list[Match]) -> str:

@@ -13,8 +13,6 @@ import msgspec
 
 from stopgo.core.jsonio import MAX_DEPTH, BadJson, canonical
 
-MILLISECOND = timedelta(milliseconds=1)
-
 
 def plain(value: Any, depth: int = 0) -> Any:
     """A deep copy made of JSON values only. Raises BadJson for what has no faithful JSON form."""
@@ -47,7 +45,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, date | datetime):
         return value.isoformat()
     if isinstance(value, timedelta):
-        return f"{value // MILLISECOND}ms"
+        return msgspec.to_builtins(timedelta(value.days, value.seconds, value.microseconds))  # ISO 8601
     if isinstance(value, UUID) or hasattr(value, "__fspath__"):
         return str(value)
     return plain(_fields(value), depth)

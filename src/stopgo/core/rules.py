@@ -36,6 +36,8 @@ class Rule(Struct, frozen=True):
     observed: bool = False
     cite: str | None = None
     advice: str | None = None
+    stakes: float | Path = 0
+    """What ranks its tickets: a number, or the path of one in `context`."""
 
     def covers(self, action: str) -> bool:
         return self.actions is None or action in self.actions

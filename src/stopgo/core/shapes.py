@@ -10,6 +10,7 @@ from stopgo.core.text import brief
 Kind = Literal["string", "long", "decimal", "bool", "datetime", "duration", "set", "record", "any"]
 Path = tuple[str, ...]
 
+RESERVED_WORDS = ("true", "false", "if", "then", "else", "in", "is", "like", "has", "__cedar")
 KIND_NAMES: dict[Kind, str] = {
     "string": "a string",
     "long": "an integer",
@@ -50,8 +51,13 @@ class Mismatch(ValueError):
 
 def spell(path: Path) -> str:
     """A path as Cedar spells it."""
-    parts = (f".{name}" if name.isascii() and name.isidentifier() else f"[{brief(name, 80)}]" for name in path)
+    parts = (f".{name}" if is_plain_name(name) else f"[{brief(name, 80)}]" for name in path)
     return "".join(parts).removeprefix(".")
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether Cedar takes the name after a dot."""
+    return name.isascii() and name.isidentifier() and name not in RESERVED_WORDS
 
 
 def shape_at(shape: Shape, path: Path) -> Shape | None:

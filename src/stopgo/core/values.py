@@ -100,6 +100,9 @@ class Reason(Struct, frozen=True, omit_defaults=True):
     """The values that the rule read, by the name that it used."""
     private: tuple[str, ...] = ()
     """Which of `facts` the agent must not see."""
+    position: int = 0
+    """Which of the call's actions the rule fired on."""
+    stakes: float = 0
     unknown: bool = False
     """The rule fired for want of a fact."""
     unchecked: tuple[str, ...] = ()
@@ -119,6 +122,10 @@ class Decision(Struct, frozen=True):
     reasons: tuple[Reason, ...] = ()
     observed: tuple[Reason, ...] = ()
     """What `@observe` rules would have done."""
+    ticket: str | None = None
+    """The ticket that the call waits on, or that decided it."""
+    grants: tuple[str, ...] = ()
+    note: str | None = None
 
     @property
     def permitted(self) -> bool:
@@ -188,7 +195,11 @@ def _refusal(decision: Decision) -> str:
         ]
         if reason.advice:
             lines.append(f"  Next: {reason.advice}")
-    if not any(reason.advice for reason in decision.deciding):
+    lines += [f"Note: {decision.note}"] if decision.note else []
+    lines += [f"Ticket: {decision.ticket}"] if decision.ticket else []
+    if decision.ticket and decision.verdict is Verdict.DEFER:
+        lines.append("Next: Tell the user of the ticket. Once it is approved, make exactly this call again.")
+    elif not any(reason.advice for reason in decision.deciding):
         lines.append(f"Next: {_NEXT_STEP[decision.verdict]}")
     lines.append(f"Reference: {decision.id}")
     return "\n".join(lines)

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol, TypeVar
 
 from stopgo.core.counting import Tally
 from stopgo.core.errors import Unknown
 from stopgo.core.plain import plain
 from stopgo.core.values import Outcome
 from stopgo.facts.windows import Across, Period, Window
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Sources(Protocol):
     def now(self) -> datetime: ...
     def tally(self, action: str, field: str | None, key: dict[str, Any], window: Window) -> Tally: ...
     def calls(self, tool: str | None) -> list[PastCall]: ...
+    def actions(self, name: str) -> list[Any]: ...
     def user_messages(self) -> list[str]: ...
 
 
@@ -116,6 +119,10 @@ class History:
     def calls(self, tool: str | None = None) -> list[PastCall]:
         """This run's earlier calls, oldest first."""
         return self._sources.calls(tool)
+
+    def actions(self, action: type[T], /) -> list[T]:
+        """This run's earlier actions of one class that succeeded, with their facts as they were then."""
+        return self._sources.actions(action.__name__)
 
     @property
     def user_messages(self) -> list[str]:

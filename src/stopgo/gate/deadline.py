@@ -13,8 +13,10 @@ class Overdue(Exception):
     """The function has not returned in time. Its thread cannot be killed, so it is left behind."""
 
 
-def within(seconds: float, function: Callable[[], T]) -> T:
+def start(function: Callable[[], T]) -> Future[T]:
+    """Run the function in a thread of its own, with the caller's context."""
     future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
 
     def work() -> None:
         try:
@@ -25,6 +27,11 @@ def within(seconds: float, function: Callable[[], T]) -> T:
             future.set_exception(RuntimeError(repr(error)))
 
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    return future
+
+
+def within(seconds: float, function: Callable[[], T]) -> T:
+    future = start(function)
     try:
         future.exception(max(seconds, 0))
     except TimeoutError:

@@ -1,10 +1,14 @@
 """What stands behind `World` while one call is judged. It notes each read, to record and to check again."""
 
+import copy
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
+
+import msgspec
 
 from stopgo.core import jsonio
 from stopgo.core.counting import PRINCIPAL, RUN, Question, Series, Tally
@@ -15,7 +19,7 @@ from stopgo.core.values import Call, Outcome, Read, Result
 from stopgo.facts.windows import Window
 from stopgo.facts.world import PastCall
 from stopgo.gate.deadline import Overdue, within
-from stopgo.ledger.store import RUNNING, STOPPED, Ledger
+from stopgo.ledger.store import RUNNING, STOPPED, CallRecord, Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.success import holds, outcome_of
 
@@ -42,6 +46,12 @@ class Setting:
     clock: Callable[[], datetime | None] = system_clock
     recorded: bool = False
     """The call is from a recording, which may also hold calls made after it."""
+    host_timeout: float = math.inf
+    """When the host gives up on a call. A deferred call is answered well before."""
+
+    @property
+    def reviewed(self) -> bool:
+        return not self.recorded
 
 
 class Inquiry:
@@ -59,6 +69,21 @@ class Inquiry:
         self._reads: list[Read] = []
         self._tallies: dict[Question, Tally] = {}
         self._run_length: int | None = None
+        self._pinned: dict[str, Tally] = {}
+
+    def as_of(self, call: CallRecord) -> "Inquiry":
+        """Today's lookups, with the clock and the totals of an earlier call."""
+        then = copy.copy(self)
+        then.at = call.record.body["now"]
+        then.moment = datetime.fromisoformat(then.at).astimezone(self._policy.config.zone) if then.at else None
+        then._reads, then._tallies = [], {}
+        then._pinned = {
+            jsonio.canonical([read.source, read.arguments]): msgspec.convert(read.value, Tally)
+            for action in call.actions
+            for read in action.reads
+            if read.kind == "tally"
+        }
+        return then
 
     def take_reads(self) -> tuple[Read, ...]:
         reads, self._reads = tuple(self._reads), []
@@ -101,11 +126,12 @@ class Inquiry:
         since = window.start(self.now()) if window.timed else None
         until = self.moment if self._setting.recorded and window.timed else None
         question = Question(Series(action, tuple(by), field), jsonio.canonical(list(by.values())), since, until)
-        if question not in self._tallies:
-            self._tallies[question] = self._ledger.tallies.answer(question)
-        tally = self._tallies[question]
         asked = {**by, "@sum": field, "@since": since and since.isoformat()}
-        self._note("tally", action, {name: value for name, value in asked.items() if value is not None}, plain(tally))
+        asked = {name: value for name, value in asked.items() if value is not None}
+        tally = (self._pinned and self._pinned.get(jsonio.canonical([action, asked]))) or self._tallies.get(question)
+        if not tally:
+            tally = self._tallies[question] = self._ledger.tallies.answer(question)
+        self._note("tally", action, asked, plain(tally))
         return tally
 
     def calls(self, tool: str | None) -> list[PastCall]:
@@ -122,6 +148,18 @@ class Inquiry:
                 found.append(PastCall(call.record.body["tool"], call.arguments, outcome, result and result.value))
                 ids.append(call.record.body["id"])
         self._note("history", tool or "all calls", value={"count": len(ids), "latest": ids[-20:]})
+        return found
+
+    def actions(self, name: str) -> list[Any]:
+        if name not in self._policy.actions:
+            raise StopgoError(f"`{name}` is not an @action class. For a tool, use history.calls().")
+        self._watch_run()
+        found = []
+        for call in self._ledger.calls(run=self._setting.run, state=Outcome.SUCCESS.value):
+            if call.record.payload is None:
+                raise Unknown("an earlier call of the run was erased")
+            found += [self._policy.actions[name].rebuild(action) for action in call.actions if action.name == name]
+        self._note("history", name, value={"count": len(found)})
         return found
 
     def user_messages(self) -> list[str]:

@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar, overload
 from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.plain import plain
 from stopgo.core.values import Call, Decision, Outcome, Result
+from stopgo.gate.deadline import start
 from stopgo.gate.engine import Engine
 from stopgo.gate.functions import Function, result_from
 from stopgo.gate.inquiry import Setting, system_clock
@@ -134,7 +135,7 @@ class Gate:
         self._engine.policy.current()
 
     def close(self) -> None:
-        self._engine.ledger.db.close()
+        self._engine.close()
 
     def _register(self, function: Callable[..., Any], name: str | None, ignore: Collection[str]) -> Function:
         tool = Function(function, name, ignore)
@@ -166,17 +167,20 @@ class Run:
 
     def decide(self, tool: str, arguments: Mapping[str, Any]) -> Decision:
         """Judge and record a call. If it is permitted, run `decision.call`, then call `finish`."""
-        return self._engine.decide(self._setting, Call(tool, arguments))  # type: ignore[arg-type]
+        return self._decide(tool, arguments, None)
 
     async def decide_async(self, tool: str, arguments: Mapping[str, Any]) -> Decision:
         """`decide`, without blocking the event loop."""
-        loop = asyncio.get_running_loop()
+        loop, cancelled = asyncio.get_running_loop(), threading.Event()
 
         def decide() -> Decision:
             _loop.set(loop)
-            return self.decide(tool, arguments)
+            return self._decide(tool, arguments, cancelled)
 
-        return await asyncio.to_thread(decide)
+        try:
+            return await asyncio.wrap_future(start(decide))  # Not the loop's pool: waiting calls would fill it.
+        finally:
+            cancelled.set()
 
     def finish(self, decision: Decision, result: Any = None, *, outcome: Outcome | None = None) -> Outcome:
         """Record how a permitted call ended. Unless `outcome` is given, the tool's success test says."""
@@ -194,6 +198,9 @@ class Run:
 
     def __exit__(self, *_: object) -> None:
         _entered.set(_entered.get()[:-1])
+
+    def _decide(self, tool: str, arguments: Any, cancelled: threading.Event | None) -> Decision:
+        return self._engine.decide(self._setting, Call(tool, arguments), cancelled=cancelled)
 
     def _raised(self, decision: Decision, error: BaseException, failures: tuple[type[Exception], ...]) -> None:
         outcome = Outcome.FAILURE if isinstance(error, failures) else Outcome.UNKNOWN

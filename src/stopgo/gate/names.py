@@ -10,6 +10,7 @@ from stopgo.core.errors import StopgoError
 from stopgo.policy.config import Config
 
 DEFAULT_PRINCIPAL = "agent"
+MAX_NAME = 256
 
 
 def new_run_name() -> str:

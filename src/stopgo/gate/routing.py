@@ -125,22 +125,17 @@ class Routing:
 
     def _failed(self, route: Route, call: Call, server: str, error: Exception) -> list[Action | Call]:
         """A route that has no answer is taken to carry each action that it could give."""
-        why = str(error) if isinstance(error, Unknown) else "the route could not work it out"
-        blank: list[Action | Call] = [
-            Action(name, server, unknown=dict.fromkeys(self._policy.actions[name].shape.fields, why), route=route.name)
-            for name in route.gives
-        ]
         if isinstance(error, Unknown) and not route.unwraps:
-            return blank
+            return [*blank_actions(self._policy, route, server, str(error))]
         forbids = [
             rule for rule in self._policy.source.rules if rule.forbids and set(route.gives) & (rule.actions or set())
         ]
         reason = self._reason_for(route, call, error, tuple(rule.id for rule in forbids if not rule.observed))
         if forbids and not route.unwraps and all(rule.observed for rule in forbids):
             self.observed.append(reason)
-            return blank
+            return [*blank_actions(self._policy, route, server)]
         self.reasons.append(reason)
-        return [replace(item, unclear=True) for item in blank if isinstance(item, Action)]
+        return [*blank_actions(self._policy, route, server, unclear=True)]
 
     def _reason_for(self, route: Route, call: Call, error: Exception, unchecked: tuple[str, ...]) -> Reason:
         if isinstance(error, Unknown):
@@ -187,6 +182,16 @@ class Routing:
 
     def _deny(self, rule: str, tool: str, detail: str, advice: str | None = None) -> None:
         self.reasons.append(Reason(rule, Verdict.DENY, tool, detail, advice=advice))
+
+
+def blank_actions(
+    policy: Policy, route: Route, server: str, why: str = "the route could not work it out", *, unclear: bool = False
+) -> list[Action]:
+    """Each action that a route could give, with every fact unknown."""
+    return [
+        Action(name, server, {}, dict.fromkeys(policy.actions[name].shape.fields, why), route.name, unclear=unclear)
+        for name in route.gives
+    ]
 
 
 def _is_triggered(trigger: Trigger, call: Call) -> bool:

@@ -12,38 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from stopgo.core.errors import StopgoError
+from stopgo.ledger.tables import STATEMENTS
 
 FORMAT = 1
 FILE_NAME = "ledger.db"
 BUSY_SECONDS = 10.0
 _APPLICATION_ID = int.from_bytes(b"stgo")
-
-# `records` and `payloads` are the ledger. The other tables index it, and change in the same transaction.
-_TABLES = """
-CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE records (
-    n INTEGER PRIMARY KEY, run TEXT NOT NULL, seq INTEGER NOT NULL, kind TEXT NOT NULL,
-    body BLOB NOT NULL, hash TEXT NOT NULL, UNIQUE (run, seq));
-CREATE TABLE payloads (record INTEGER PRIMARY KEY, salt BLOB NOT NULL, data BLOB NOT NULL);
-CREATE TABLE runs (
-    run TEXT PRIMARY KEY, length INTEGER NOT NULL, head TEXT NOT NULL,
-    calls INTEGER NOT NULL DEFAULT 0, denials INTEGER NOT NULL DEFAULT 0,
-    hears_user INTEGER NOT NULL DEFAULT 0);
-CREATE TABLE calls (
-    record INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run TEXT NOT NULL, principal TEXT NOT NULL,
-    tool TEXT NOT NULL, verdict TEXT NOT NULL, at INTEGER,
-    state TEXT NOT NULL, outcome_record INTEGER);
-CREATE INDEX calls_by_run ON calls (run, record);
-CREATE TABLE events (action TEXT NOT NULL, call INTEGER NOT NULL, PRIMARY KEY (action, call)) WITHOUT ROWID;
-CREATE TABLE series (
-    id INTEGER PRIMARY KEY, action TEXT NOT NULL, definition TEXT NOT NULL, UNIQUE (action, definition));
-CREATE TABLE tallies (
-    series INTEGER NOT NULL, key TEXT NOT NULL, at INTEGER NOT NULL, call INTEGER NOT NULL,
-    position INTEGER NOT NULL, amount INTEGER, succeeded INTEGER NOT NULL,
-    PRIMARY KEY (series, key, at, call, position)) WITHOUT ROWID;
-CREATE INDEX tallies_by_call ON tallies (call);
-CREATE TABLE halts (scope TEXT NOT NULL, name TEXT NOT NULL, why TEXT NOT NULL, PRIMARY KEY (scope, name));
-"""
 
 
 class LedgerError(StopgoError):
@@ -136,6 +110,8 @@ class Database:
             for setting in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
                 self._connection.execute(f"PRAGMA {setting}")
             if not self._is_ready():
+                if not create and self.path:
+                    raise LedgerError(f"The ledger at {self.path} is empty. Set STOPGO_STATE to the right folder.")
                 self._create_tables()
         except (OSError, sqlite3.Error) as error:
             raise self._failure(error) from error
@@ -163,7 +139,7 @@ class Database:
                 time.sleep(0.01)
         with self.transaction():
             if not self._is_ready():
-                for statement in _TABLES.split(";"):
+                for statement in STATEMENTS:
                     self.run(statement)
                 self.run("INSERT INTO meta VALUES ('salt', ?)", secrets.token_hex(32))
                 self.run(f"PRAGMA application_id = {_APPLICATION_ID}")

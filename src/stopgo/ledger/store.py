@@ -1,5 +1,6 @@
 """The ledger: what is written for a run, a call, an outcome and a halt, and how it is read back."""
 
+import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -19,6 +20,7 @@ Scope = Literal["run", "principal"]
 STOPPED, RUNNING = "stopped", "running"
 """With the three outcomes, the states of a call."""
 
+_VERDICT_COLUMNS = {Verdict.PERMIT: "permitted", Verdict.DEFER: "deferred", Verdict.DENY: "denied"}
 _CALL_COLUMNS = "record, state, outcome_record"
 
 
@@ -31,6 +33,8 @@ class Evidence(Struct, frozen=True):
     actions: Sequence[Action] = ()
     ref: str | None = None
     """The host's own id for the call."""
+    follows: str | None = None
+    """The deferred call that this one is, judged again. It is not counted twice."""
 
 
 class CallRecord(Struct, frozen=True):
@@ -44,11 +48,13 @@ class CallRecord(Struct, frozen=True):
     def decision(self) -> Decision:
         body, payload = self.record.body, self.record.payload
         verdict = Verdict(body["verdict"])
+        observed: tuple[Reason, ...]
         if payload is None:
-            reasons = tuple(Reason(rule, verdict, body["tool"]) for rule in body["rules"])
-            return Decision(body["id"], body["run"], Call(body["tool"]), verdict, reasons)
-        stated, observed = (msgspec.convert(payload[key], tuple[Reason, ...]) for key in ("reasons", "observed"))
-        return Decision(body["id"], body["run"], Call(body["tool"], self.arguments), verdict, stated, observed)
+            reasons, observed = tuple(Reason(rule, verdict, body["tool"]) for rule in body["rules"]), ()
+        else:
+            reasons, observed = (msgspec.convert(payload[key], tuple[Reason, ...]) for key in ("reasons", "observed"))
+        call, grants = Call(body["tool"], self.arguments), tuple(body.get("grants", ()))
+        return Decision(body["id"], body["run"], call, verdict, reasons, observed, body.get("ticket"), grants)
 
     @property
     def actions(self) -> list[Action]:
@@ -109,7 +115,7 @@ class Ledger:
     def record_call(self, decision: Decision, evidence: Evidence, *, runs: bool) -> None:
         """Record a verdict. If the call `runs`, its share of each ceiling is reserved with it."""
         principal, tool, at = evidence.principal.name, decision.call.tool, micros(evidence.now)
-        fields = {
+        fields: dict[str, Any] = {
             "id": decision.id,
             "ref": evidence.ref,
             "principal": principal,
@@ -121,6 +127,8 @@ class Ledger:
             "policy": evidence.policy,
             "now": evidence.now and evidence.now.isoformat(),
         }
+        links = {"ticket": decision.ticket, "grants": decision.grants, "follows": evidence.follows}
+        fields |= {name: link for name, link in links.items() if link}
         payload = {"actions": evidence.actions, "reasons": decision.reasons, "observed": decision.observed}
         with self.db.transaction():
             n = self.chain.append(decision.run, "call", fields, payload)
@@ -129,12 +137,25 @@ class Ledger:
                 *(n, decision.id, decision.run, principal, tool, decision.verdict.value, at),
                 RUNNING if runs else STOPPED,
             )
-            self.db.run(
-                "UPDATE runs SET calls = calls + 1, denials = denials + ? WHERE run = ?",
-                *(int(decision.verdict is Verdict.DENY), decision.run),
-            )
+            self._count(decision, n, new=evidence.follows is None)
             if runs:
                 self.tallies.reserve(Entry(n, decision.run, principal, at), evidence.actions)
+
+    def _count(self, decision: Decision, record: int, *, new: bool) -> None:
+        column = _VERDICT_COLUMNS[decision.verdict]
+        self.db.run(
+            f"UPDATE runs SET calls = calls + ?, denials = denials + ?, {column} = {column} + 1, last_call = ? "
+            "WHERE run = ?",
+            *(int(new), int(decision.verdict is Verdict.DENY), record, decision.run),
+        )
+        hits = {(rule, decision.verdict.value) for rule in decision.rules}
+        hits |= {(reason.rule, "observe") for reason in decision.observed}
+        if hits:
+            self.db.run_many(
+                "INSERT INTO hits VALUES (?, ?, ?, 1) "
+                "ON CONFLICT (rule, hour, effect) DO UPDATE SET count = hits.count + 1",
+                [(rule, int(time.time() // 3600), effect) for rule, effect in hits],
+            )
 
     def record_outcome(self, call_id: str, outcome: Outcome, result: Result) -> None:
         """Settle a call. A failure releases its reservations. Only an unknown outcome can be settled again."""

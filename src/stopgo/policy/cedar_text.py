@@ -3,12 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import cedarpy
 
 from stopgo.core.errors import did_you_mean
 from stopgo.core.rules import Rule, condition, uses_in
+from stopgo.core.shapes import RESERVED_WORDS, Path
+from stopgo.core.text import visible
 from stopgo.policy.problems import PolicyError, Problem
 
 # Cedar's parser overflows the stack on deep nesting, so these are checked before it sees the text.
@@ -16,7 +19,7 @@ MAX_NESTING = 48
 MAX_OPERATORS = 200
 MAX_PATH = 64
 
-ANNOTATIONS = ("id", "cite", "advice", "defer", "observe")
+ANNOTATIONS = ("id", "cite", "advice", "defer", "observe", "stakes")
 _TOKEN = re.compile(r'//[^\n]*|"(?:[^"\\]|\\.)*+"|\d+(?:\.\d+)?|\w+|&&|\|\||[=!<>]=|::|\S', re.DOTALL)
 _OPERATORS = {"&&", "||", "+", "-", "*", "!", "if", "when", "unless"}
 
@@ -95,7 +98,16 @@ class _Statement:
             observed="observe" in notes,
             cite=notes.get("cite"),
             advice=notes.get("advice"),
+            stakes=self._stakes(notes["stakes"] or "") if "stakes" in notes else 0,
         )
+
+    def _stakes(self, text: str) -> float | Path:
+        if re.fullmatch(r"\d{1,15}(\.\d+)?", text):
+            return float(text)
+        if re.fullmatch(r"context(\.\w+)+", text):
+            return tuple(text.split(".")[1:])
+        fix = 'Write a number, `@stakes("5000")`, or where to find one, `@stakes("context.input.amount")`.'
+        raise self._error(self._find("stakes"), f"The stakes cannot be read. {fix}")
 
     def _check_limits(self) -> None:
         depth = operators = steps = 0
@@ -127,8 +139,14 @@ class _Statement:
                 compared = re.search(rf"{PATH}\s*{COMPARISON}\s*-?{re.escape(token.text)}", self._text)
                 fix = decimal_comparison(compared[0]) if compared else f'decimal("{token.text}")'
                 return self._error(token, f"Cedar has no fractions like {token.text}. Write `{fix}`.")
+        for dot, token in pairwise(self._tokens):
+            if dot.text == "." and token.text in RESERVED_WORDS:
+                return self._error(
+                    token, f'`{token.text}` is a reserved word. Write `["{token.text}"]` for `.{token.text}`.'
+                )
         token = self._first_bad_token(message)
         hint = _HINTS.get(token.text, "")
+        message += f" `{visible(token.text[:20])}`" * (message == "invalid token")
         if "end of input" in message:
             hint = " Close each bracket, and end the rule with `;`."
         elif token.text in ("@", "permit", "forbid") and token.start:

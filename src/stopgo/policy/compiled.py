@@ -35,6 +35,7 @@ class Policy:
         self.source = source
         self.config = source.config
         self.actions = source.declared.actions
+        self.rule_by_id = {rule.id: rule for rule in source.rules}
         self.digest = source.folder.digest
         listed = source.lock if source.lock is not None else offer
         self.typed = listed is not None or bool(functions)
@@ -108,6 +109,9 @@ class Policy:
         for pattern in self.config.tools:
             if not names_matching(pattern, self.tools):
                 yield toml.problem(("tools", pattern), self._no_tool(pattern))
+        for pattern in self.config.review.audit_tools if self.config.review.audit else ():
+            if not names_matching(pattern, self.tools):
+                yield toml.problem(("review", "audit_tools"), self._no_tool(pattern))
         for name, lookup in self.config.lookups.items():
             if name not in self.tools:
                 yield toml.problem(("lookups", name), self._no_tool(name))

@@ -5,8 +5,9 @@ from datetime import tzinfo
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
+DEFAULT_GROUP = "default"
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Positive = Annotated[int, Meta(gt=0)]
 TaskType = Literal[
@@ -62,6 +63,46 @@ class Lookup(Struct, frozen=True):
 
 class PrincipalSettings(Struct, frozen=True):
     roles: list[str] = []
+    on_behalf_of: str | None = None
+
+
+class Group(Struct, frozen=True):
+    members: list[str] = []
+    quorum: Positive = 1
+    budget: Annotated[int, Meta(ge=0)] | None = None
+    per: Literal["day", "week", "month", "year"] = "day"
+    over_budget: Literal["wait", "deny"] = "wait"
+
+    def __post_init__(self) -> None:
+        if self.quorum > max(len(set(self.members)), 1):
+            raise ValueError(f"a quorum of {self.quorum} needs at least that many `members`")
+
+
+class Review(Struct, frozen=True):
+    # Well below the 60 s after which MCP hosts give up.
+    wait: Annotated[float, Meta(ge=0, le=30)] = 5.0
+    expires: Annotated[float, Meta(gt=0, le=366 * 86_400)] = 86_400.0
+    console_url: str = "http://127.0.0.1:8470"
+    audit: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    audit_tools: list[str] = field(default_factory=lambda: ["*"])
+    audit_group: str = DEFAULT_GROUP
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"https?://[^\s/|<>@]+/?", self.console_url):
+            raise ValueError("`console_url` is a scheme and a host, such as https://stopgo.example.com")
+
+
+class Notify(Struct, frozen=True):
+    url: str
+    format: Literal["webhook", "slack"] = "webhook"
+    secret: str | None = None
+    groups: list[str] = []
+
+    def __post_init__(self) -> None:
+        if not self.url.startswith(("http://", "https://", "${")):
+            raise ValueError("`url` must start with https:// or http://")
+        if self.format == "webhook" and not self.secret:
+            raise ValueError('a webhook is signed: give `secret`, such as "${WEBHOOK_SECRET}"')
 
 
 class Brake(Struct, frozen=True):
@@ -78,6 +119,9 @@ class Config(Struct, frozen=True):
     principals: dict[str, PrincipalSettings] = {}
     task: dict[str, TaskType] = {}
     brake: Brake = Brake()
+    review: Review = field(default_factory=Review)
+    reviewers: dict[str, Group] = {}
+    notify: dict[str, Notify] = {}
 
     @property
     def zone(self) -> tzinfo:

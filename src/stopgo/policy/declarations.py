@@ -9,12 +9,15 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
+import msgspec
+
+from stopgo.core import jsonio
 from stopgo.core.annotations import schema_of
-from stopgo.core.errors import did_you_mean
+from stopgo.core.errors import Unknown, did_you_mean
 from stopgo.core.jsonschema import shape_of
 from stopgo.core.shapes import Shape
-from stopgo.core.values import Call
-from stopgo.facts.actions import PRIVATE, Running, is_action, running_facts
+from stopgo.core.values import Action, Call
+from stopgo.facts.actions import PRIVATE, Missing, Running, is_action, running_facts
 from stopgo.facts.routes import SuccessTest, Trigger, triggers_of
 from stopgo.policy.folder import Folder
 from stopgo.policy.problems import PolicyError
@@ -31,6 +34,18 @@ class ActionType:
     shape: Shape
     private: frozenset[str]
     running: Mapping[str, Running]
+    hints: Mapping[str, Any]
+
+    def rebuild(self, action: Action) -> Any:
+        """An instance from recorded facts. A fact that it lacks, or that no longer fits, is unknown."""
+        instance: Any = object.__new__(self.cls)
+        for name, hint in self.hints.items():
+            try:
+                value = msgspec.json.decode(jsonio.dumps(action.facts[name]), type=hint)
+            except (KeyError, msgspec.ValidationError):
+                value = Missing(Unknown(f"an earlier call's `{name}` is not known"))
+            object.__setattr__(instance, name, value)
+        return instance
 
 
 @dataclass(frozen=True)
@@ -102,7 +117,7 @@ def _action_type(cls: Any) -> ActionType:
             raise TypeError(f"`{name}` must be an int for a count, and for a total the int or Decimal that it sums.")
     private = {name for name, hint in hints.items() if _is_private(hint)}
     private |= {name for name, fact in running.items() if fact.field in private}
-    return ActionType(cls, shape, frozenset(private), running)
+    return ActionType(cls, shape, frozenset(private), running, hints)
 
 
 def _untyped(shape: Shape) -> bool:

@@ -49,6 +49,9 @@ def refine(context: Shape, rules: Iterable[Rule]) -> Shape:
         if use.path[:1] == ("length",):
             inference.learn(("input", *use.path[1:]), ANY if use.how == "has" else Shape("set", item=ANY))
         inference.learn(use.path, ANY)
+    for rule in ordered:
+        if isinstance(rule.stakes, tuple):
+            inference.learn(rule.stakes, ANY)
     return inference.context
 
 

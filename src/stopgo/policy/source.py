@@ -11,7 +11,7 @@ from stopgo.core.rules import Rule
 from stopgo.core.shapes import Shape
 from stopgo.core.values import Principal
 from stopgo.policy.cedar_text import parse_rules
-from stopgo.policy.config import Config
+from stopgo.policy.config import DEFAULT_GROUP, Config
 from stopgo.policy.declarations import Declarations, read_declarations
 from stopgo.policy.folder import CONFIG, LOCK, Folder, read_folder
 from stopgo.policy.problems import Problem, raise_any
@@ -55,7 +55,7 @@ def read_source(path: Path, *, settle: bool = False) -> Source:
             parsed, failed = parse_rules(name, folder.text(name))
             rules += parsed
             problems += failed
-    raise_any([*problems, *_check_ids(rules)])
+    raise_any([*problems, *_check_ids(rules), *_check_groups(config, toml, rules)])
     if not rules:
         raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])
     lock = parse_lock(folder.text(LOCK)) if LOCK in folder.files else None
@@ -72,6 +72,21 @@ def _check_config(config: Config, toml: TomlFile) -> Iterator[Problem]:
         if not re.fullmatch(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*", name):
             fix = "Use letters and digits, with single `_` or `-` between them."
             yield toml.problem(("servers", name), f"`{name}` cannot start a tool's name. {fix}")
+
+
+def _check_groups(config: Config, toml: TomlFile, rules: list[Rule]) -> Iterator[Problem]:
+    """With no reviewers at all, any group's name is only a label, and the local user reviews."""
+    known = {*config.reviewers, DEFAULT_GROUP}
+
+    def unknown(group: str | None) -> str | None:
+        if group is None or group in known or not config.reviewers:
+            return None
+        return f"There is no [reviewers.{group}] in stopgo.toml.{did_you_mean(group, known)}"
+
+    yield from (Problem(rule.file, rule.line, message) for rule in rules if (message := unknown(rule.group)))
+    named: list[tuple[tuple[str, ...], str]] = [(("review", "audit_group"), config.review.audit_group)]
+    named += [(("notify", name, "groups"), group) for name, target in config.notify.items() for group in target.groups]
+    yield from (toml.problem(keys, message) for keys, group in named if (message := unknown(group)))
 
 
 def _check_ids(rules: list[Rule]) -> Iterator[Problem]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.jsonschema import shape_of
+from stopgo.core.shapes import is_plain_name
 from stopgo.core.text import is_hidden
 from stopgo.policy.folder import CONFIG, LOCK
 from stopgo.policy.tools import Tool, parse_lock, write_lock
@@ -13,7 +14,6 @@ from stopgo.policy.tools import Tool, parse_lock, write_lock
 PACKS = Path(__file__).parent / "packs"
 BLANK = "blank"
 SKETCHES = "rules/tools.cedar"
-_RESERVED = ("true", "false", "if", "then", "else", "in", "is", "like", "has", "__cedar")
 _CONDITIONS = {"decimal": '{}.greaterThan(decimal("500.00"))', "long": "{} > 500", "string": '{} == "value"'}
 
 
@@ -63,7 +63,7 @@ def _sketch(name: str, tool: Tool) -> str:
 
 
 def _path(field: str) -> str:
-    dotted = field.isascii() and field.isidentifier() and field not in _RESERVED
+    dotted = is_plain_name(field)
     return f"context.input.{field}" if dotted else f"context.input[{_quoted(field)}]"
 
 

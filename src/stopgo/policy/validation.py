@@ -80,6 +80,12 @@ def _check_paths(rule: Rule, scope: list[Shape]) -> Iterator[Problem]:
     for node in walk(condition(rule.tree)):
         if "has" in node and path_of(node["has"]["left"]) is None:
             yield problem_in(rule, "`has` works on `context` and its fields only.", "has")
+    if isinstance(rule.stakes, tuple) and scope:
+        found = [shape for context in scope if (shape := shape_at(context, rule.stakes))]
+        if not found:
+            yield _missing(rule, rule.stakes, scope)
+        elif any(shape.kind not in ("long", "decimal", "any") for shape in found):
+            yield problem_in(rule, f"`@stakes` needs a number, and `{spell(rule.stakes)}` is not one.")
     for path in dict.fromkeys(use.path for use in rule.uses):
         if _INTERPRETED.intersection(path):
             yield problem_in(rule, f"Cedar reserves a name in `{spell(path)}`. Read it in a route.", path[-1])

@@ -50,7 +50,8 @@ class Calls:
 
     def decide(self, call: Call, server: str | None, flight: Flight | None = None, flaw: str | None = None) -> Decision:
         ref = None if flight is None else str(flight.id)[:200]
-        return self._engine.decide(self._setting, call, ref=ref, server=server, flaw=flaw)
+        cancelled = flight.cancelled if flight else None
+        return self._engine.decide(self._setting, call, ref=ref, server=server, flaw=flaw, cancelled=cancelled)
 
     def finish(self, decision: Decision, result: Result, outcome: Outcome | None = None) -> None:
         self._engine.finish(decision, result, outcome)

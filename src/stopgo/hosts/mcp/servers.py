@@ -19,6 +19,7 @@ from stopgo.hosts.mcp.upstream import Greeting, Upstream
 from stopgo.hosts.mcp.wire import Json, RpcError
 from stopgo.policy.config import Config, Server
 from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, tool_from
+from stopgo.review.tokens import REVIEWER_VARIABLE
 
 DEFAULT_TIMEOUT = 55.0
 """Seconds of silence. Below the 60 after which most hosts give up, so that the agent learns why."""
@@ -43,7 +44,8 @@ class Servers:
         secrets = Secrets()
         if command:
             secrets.notice(os.environ)
-            connect = partial(StdioTransport, command, dict(os.environ), None, secrets)
+            env = {name: value for name, value in os.environ.items() if name != REVIEWER_VARIABLE}
+            connect = partial(StdioTransport, command, env, None, secrets)
             return cls([Upstream(DEFAULT_SERVER, connect, secrets, timeout or DEFAULT_TIMEOUT)], prefixed=False)
         if not config.servers:
             raise StopgoError("There is no server. Add [servers.NAME] to stopgo.toml, or give a command after `--`.")

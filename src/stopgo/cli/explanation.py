@@ -1,0 +1,61 @@
+"""A call and a ticket, in words."""
+
+from stopgo.cli.output import say
+from stopgo.core.jsonio import MAX_BYTES
+from stopgo.core.text import brief
+from stopgo.core.values import Action, Reason
+from stopgo.ledger.store import CallRecord, Ledger
+from stopgo.review.desk import Desk
+from stopgo.review.summary import iso
+from stopgo.review.tickets import Ticket
+
+
+def print_call(ledger: Ledger, call: CallRecord) -> None:
+    line, decision, result = call.record.body, call.decision, ledger.result_of(call)
+    say(f"{line['verdict']}: {line['tool']} {brief(call.arguments, MAX_BYTES)}")
+    say(f"  call {line['id']} of run {line['run']}, by {line['principal']}, at {line['at']}")
+    say(f"  policy {line['policy'][:12]}")
+    say(f"  outcome: {call.state}" + (f", {brief(result.value)}" if result else ""))
+    if decision.grants:
+        say(f"  grants used: {', '.join(decision.grants)}")
+    if call.record.payload is None:
+        say("  Its arguments and facts were erased.")
+    for reason in decision.reasons:
+        _print_reason(reason, f"{reason.verdict}, lifted by review" if decision.permitted else str(reason.verdict))
+    for reason in decision.observed:
+        _print_reason(reason, f"observed, would {reason.verdict}")
+    for action in call.actions:
+        _print_action(action)
+
+
+def print_ticket(desk: Desk, ticket: Ticket) -> None:
+    until = f", until {iso(ticket.expires)}" if ticket.state in ("pending", "approved") and ticket.expires else ""
+    say(f"Ticket {ticket.id} is {ticket.state}{until}. Groups: {', '.join(ticket.terms.roster.groups)}.")
+    for vote in desk.tickets.votes(ticket):
+        verb = "approved" if vote.approves else "denied"
+        say(f"  {vote.reviewer} {verb} it at {iso(vote.at)}" + (f": {vote.why}" if vote.why else ""))
+
+
+def _print_reason(reason: Reason, effect: str) -> None:
+    say()
+    say(f"Rule {reason.rule} ({effect}) on {reason.action}" + (f", clause {reason.cite}" if reason.cite else ""))
+    unchecked = reason.unchecked and f"Could not be checked: {', '.join(reason.unchecked)}"
+    for text in filter(None, (reason.detail, reason.internal, unchecked, reason.advice)):
+        say(f"  {text}")
+    for name, value in reason.facts.items():
+        say(f"  {name} = {brief(value, 2000)}")
+
+
+def _print_action(action: Action) -> None:
+    if action.route is None and not action.reads:
+        return
+    say()
+    say(f"Action {action.name}" + (f", from the route {action.route}" if action.route else ""))
+    for name, value in action.facts.items():
+        say(f"  {name} = {brief(value, 2000)}")
+    for name, why in action.unknown.items():
+        say(f"  {name} is unknown: {why}")
+    for read in action.reads:
+        asked = f" {brief(read.arguments)}" if read.arguments else ""
+        answer = brief(read.value) if read.error is None else f"{read.error}, {brief(read.value)}"
+        say(f"  read {read.source}{asked} ({read.kind}, at {read.at or 'an unknown time'}): {answer}")

@@ -1,0 +1,165 @@
+"""`stopgo review` and `stopgo token`."""
+
+import os
+from argparse import Namespace
+from typing import Any
+
+from stopgo.cli.explanation import print_call, print_ticket
+from stopgo.cli.output import complain, emit, plural, report, say, table
+from stopgo.core.errors import StopgoError
+from stopgo.core.text import brief
+from stopgo.ledger.database import FILE_NAME, local_user, state_folder
+from stopgo.ledger.store import Ledger
+from stopgo.review.desk import Desk
+from stopgo.review.stats import rule_stats
+from stopgo.review.summary import grant_summary, stakes_text, ticket_summary
+from stopgo.review.tickets import Kind, Ticket
+from stopgo.review.tokens import REVIEWER_VARIABLE, Tokens, token_hash
+
+
+def list_tickets(args: Namespace) -> int:
+    if not (state_folder() / FILE_NAME).exists():
+        complain(f"Nothing is recorded in {state_folder()} yet.")
+        return 0
+    desk = _desk()
+    kind: Kind = "audit" if args.audit else "review"
+    found = desk.queue(kind) + (desk.closed(kind) if args.all else [])
+    lines = [ticket_summary(desk, ticket) for ticket in found if args.group in (None, *ticket.terms.roster.groups)]
+    for line in lines if args.json else ():
+        emit(line)
+    if lines and not args.json:
+        table(("Id", "State", "Stakes", "Groups", "Rules", "Principal", "Call"), map(_row, lines))
+    elif not args.json:
+        say("Nothing awaits review.")
+    return 0
+
+
+def show(args: Namespace) -> int:
+    desk = _desk()
+    ticket = desk.tickets.get(args.id)
+    call = desk.call_of(ticket)
+    if args.json:
+        emit({**ticket_summary(desk, ticket), "reasons": call.decision.reasons, "actions": call.actions})
+        return 0
+    print_ticket(desk, ticket)
+    for rule in ticket.terms.rules.values():
+        say()
+        for line in rule.text.splitlines():
+            say(f"  {line}")
+    say()
+    print_call(desk.ledger, call)
+    return 0
+
+
+def approve(args: Namespace) -> int:
+    desk = _desk()
+    return _decided(args, desk, desk.approve(args.id, _reviewer(desk), args.reason))
+
+
+def deny(args: Namespace) -> int:
+    desk = _desk()
+    return _decided(args, desk, desk.deny(args.id, _reviewer(desk), args.reason))
+
+
+def grant(args: Namespace) -> int:
+    desk = _desk()
+    terms = {"same": args.same, "uses": args.uses, "seconds": args.seconds, "rule": args.rule}
+    return _granted(args, grant_summary(desk, desk.grant(args.id, _reviewer(desk), why=args.reason, **terms)))
+
+
+def sign(args: Namespace) -> int:
+    desk = _desk()
+    return _granted(args, grant_summary(desk, desk.sign(args.id, _reviewer(desk), args.reason)))
+
+
+def revoke(args: Namespace) -> int:
+    desk = _desk()
+    return _granted(args, grant_summary(desk, desk.revoke(args.id, _reviewer(desk), args.reason)))
+
+
+def grants(args: Namespace) -> int:
+    desk = _desk()
+    found = desk.grants.latest(2**62)
+    for each in found:
+        _granted(args, grant_summary(desk, each))
+    if not found and not args.json:
+        say("There is no grant.")
+    return 0
+
+
+def stats(args: Namespace) -> int:
+    found = rule_stats(_desk().ledger.db)
+    if args.json:
+        for rule in found:
+            emit(rule)
+        return 0
+    rows = [
+        (
+            *(rule.rule, rule.tickets, rule.pending, rule.approved, rule.denied, rule.expired),
+            "" if rule.approval_rate is None else f"{rule.approval_rate:.0%}",
+            "" if rule.median_seconds is None else f"{rule.median_seconds:,.0f} s",
+        )
+        for rule in found
+    ]
+    table(("Rule", "Tickets", "Pending", "Approved", "Denied", "Expired", "Approval rate", "Median time"), rows)
+    for rule in (rule for rule in found if rule.rubber_stamp):
+        say(f"`{rule.rule}` is always approved within seconds. Narrow it, or make it @observe and audit a sample.")
+    return 0
+
+
+def token(args: Namespace) -> int:
+    tokens, named = Tokens(Ledger.open()), {"role": args.role, "name": args.name}
+    if args.revoke:
+        tokens.revoke(args.role, args.name)
+        report(args.json, {**named, "token": None}, f"The token of `{args.name}` is revoked.")
+    else:
+        issued = tokens.issue(args.role, args.name)
+        report(args.json, {**named, "token": issued}, issued)
+    return 0
+
+
+def _desk() -> Desk:
+    return Desk(Ledger.open(create=False))
+
+
+def _reviewer(desk: Desk) -> str:
+    given = os.environ.get(REVIEWER_VARIABLE)
+    if given is None:
+        return local_user()
+    if name := Tokens(desk.ledger).holder("reviewer", token_hash(given)):
+        return name
+    raise StopgoError(f"{REVIEWER_VARIABLE} is not a reviewer's token. `stopgo token reviewer NAME` issues one.")
+
+
+def _row(line: dict[str, Any]) -> tuple[str, ...]:
+    state = "waiting" if line["waiting"] else line["state"]
+    listed = (", ".join(line[key]) for key in ("groups", "rules"))
+    call = f"{line['tool']} {brief(line['input'], 80)}"
+    return (line["id"], state, stakes_text(line["stakes"]), *listed, line["principal"], call)
+
+
+def _decided(args: Namespace, desk: Desk, ticket: Ticket) -> int:
+    line = ticket_summary(desk, ticket)
+    if ticket.state == "pending":
+        text = f"Your approval of {ticket.id} is recorded. It {_needs(line['needs'])}."
+    elif ticket.state == "approved" and ticket.kind == "review":
+        text = f"{ticket.id} is approved. This call may run once: {ticket.tool} {brief(line['input'])}"
+    else:
+        text = f"{ticket.id} is {ticket.state}."
+    report(args.json, line, text)
+    return 0
+
+
+def _granted(args: Namespace, line: dict[str, Any]) -> int:
+    unsigned = f" It {_needs(line['needs'])}: stopgo review sign {line['id']}" if line["needs"] else ""
+    report(
+        args.json,
+        line,
+        f"{line['id']} ({line['state']}): `{line['principal']}` may pass `{line['rule']}` "
+        f"where {brief(line['values'])}, {plural(line['uses_left'], 'more time')}, until {line['until']}." + unsigned,
+    )
+    return 0
+
+
+def _needs(needs: dict[str, int]) -> str:
+    return "needs " + " and ".join(f"{count} more from `{group}`" for group, count in needs.items())

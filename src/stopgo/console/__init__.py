@@ -1,0 +1,1 @@
+"""The web pages for reviewers. They translate, and never decide."""

@@ -1,0 +1,1 @@
+"""Human review: tickets, who may decide them, how many, and standing grants."""

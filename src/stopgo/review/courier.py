@@ -1,0 +1,126 @@
+"""Delivers notifications, with retries. It works from the stored tickets, so its failures lose nothing."""
+
+import logging
+import os
+import re
+import threading
+import urllib.error
+import urllib.request
+from collections.abc import Callable
+from typing import Any
+
+from stopgo.core.errors import StopgoError
+from stopgo.ledger.store import Ledger
+from stopgo.policy.config import Notify
+from stopgo.policy.source import Source
+from stopgo.review import tickets
+from stopgo.review.desk import Desk
+from stopgo.review.notices import signed_headers, slack_body, webhook_body
+from stopgo.review.tickets import Ticket
+
+RETRY_SECONDS = (1, 5, 30, 120, 600, 3600)
+"""The pause after each failure. The last repeats while the ticket is pending."""
+SEND_SECONDS = 10
+_IDLE_SECONDS = 5
+log = logging.getLogger("stopgo")
+
+
+class Courier:
+    """Every gateway and console runs one. A delivery is claimed in the ledger, so only one of them sends it."""
+
+    def __init__(self, ledger: Ledger, source: Callable[[], Source]) -> None:
+        self._ledger, self._source = ledger, source
+        self._woken = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._stopped = False
+
+    def wake(self) -> None:
+        if self._source().config.notify and not (self._thread and self._thread.is_alive()):
+            self._thread = threading.Thread(target=self._work, daemon=True)
+            self._thread.start()
+        self._woken.set()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._woken.set()
+
+    def deliver(self) -> None:
+        """Send what is due. A ticket that is waiting for room in a budget asks for no attention yet."""
+        source, desk = self._source(), Desk(self._ledger)
+        due = (
+            "kind = 'review' AND state = 'pending' AND policy = ? AND NOT EXISTS (SELECT 1 FROM deliveries "
+            "WHERE ticket = id AND target = ? AND (due IS NULL OR due > ?)) ORDER BY stakes DESC, opened"
+        )
+        for name, target in source.config.notify.items():
+            for ticket in desk.tickets.where(due, str(source.folder.path.resolve()), name, tickets.now()):
+                wanted = not target.groups or not ticket.terms.roster.groups.keys().isdisjoint(target.groups)
+                if not wanted or desk.is_waiting(ticket):
+                    continue
+                if not self._attempt(ticket, name, target, source.config.review.console_url):
+                    break  # A target that is down must not hold up the others.
+
+    def _work(self) -> None:
+        while not self._stopped:
+            self._woken.clear()
+            pause: float = _IDLE_SECONDS
+            try:
+                self.deliver()
+                soonest = self._ledger.db.row("SELECT min(due) FROM deliveries WHERE due > ?", tickets.now())[0]
+                pause = min(pause, soonest - tickets.now()) if soonest else pause
+            except Exception as error:
+                if not self._stopped:
+                    log.warning("Notifications are held up: %s", error)
+            self._woken.wait(max(pause, 0.05))
+
+    def _attempt(self, ticket: Ticket, name: str, target: Notify, console_url: str) -> bool:
+        db, now = self._ledger.db, tickets.now()
+        claimed = db.row(
+            "INSERT INTO deliveries VALUES (?, ?, 1, ?, NULL) ON CONFLICT (ticket, target) DO UPDATE "
+            "SET attempts = deliveries.attempts + 1, due = excluded.due WHERE deliveries.due <= ? RETURNING attempts",
+            *(ticket.id, name, now + 3 * SEND_SECONDS, now),
+        )
+        if claimed is None:
+            return True
+        failure = _send(ticket, target, console_url)
+        due = failure and tickets.now() + RETRY_SECONDS[min(claimed[0], len(RETRY_SECONDS)) - 1]
+        db.run(
+            "UPDATE deliveries SET due = ?, error = ? WHERE ticket = ? AND target = ?", due, failure, ticket.id, name
+        )
+        if failure:
+            log.warning("Ticket %s was not announced to `%s`: %s. It will be tried again.", ticket.id, name, failure)
+        return failure is None
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *_: Any, **__: Any) -> None:
+        return None
+
+
+def _send(ticket: Ticket, target: Notify, console_url: str) -> str | None:
+    """Why it failed, if it did. Never the URL, which for Slack is the secret."""
+    body = (slack_body if target.format == "slack" else webhook_body)(ticket, console_url)
+    try:
+        url, headers = _expand(target.url), {"Content-Type": "application/json", "User-Agent": "stopgo"}
+        if not url.startswith(("https://", "http://")):
+            return "its `url` does not start with https://"
+        if target.secret:
+            headers |= signed_headers(_expand(target.secret), ticket.id, int(tickets.now()), body)
+        opener = urllib.request.build_opener(_NoRedirects)
+        opener.open(urllib.request.Request(url, body, headers), timeout=SEND_SECONDS).close()
+    except urllib.error.HTTPError as error:
+        error.close()
+        return f"HTTP {error.code}"
+    except StopgoError as error:
+        return str(error)
+    except Exception as error:
+        return type(getattr(error, "reason", error)).__name__
+    return None
+
+
+def _expand(text: str) -> str:
+    def value(found: re.Match[str]) -> str:
+        if not os.environ.get(found[1]):
+            raise StopgoError(f"the environment variable {found[1]} is not set")
+        return os.environ[found[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, text)

@@ -1,0 +1,58 @@
+"""How each rule's tickets fare, to find the rules that spend attention for nothing."""
+
+from collections import Counter, defaultdict
+from statistics import median
+
+from msgspec import Struct
+
+from stopgo.ledger.database import Database
+
+RUBBER_STAMP_TICKETS = 5
+RUBBER_STAMP_SECONDS = 10
+
+
+class RuleStats(Struct, frozen=True):
+    rule: str
+    tickets: int
+    pending: int
+    approved: int
+    denied: int
+    expired: int
+    approval_rate: float | None
+    median_seconds: float | None
+    """From the opening of a ticket to its last vote."""
+    rubber_stamp: bool
+    """Enough tickets, none denied, and most approved within seconds of being seen."""
+
+
+def rule_stats(database: Database) -> list[RuleStats]:
+    fates: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    waits: defaultdict[str, list[float]] = defaultdict(list)
+    looks: defaultdict[str, list[float]] = defaultdict(list)
+    for rule, state, approved, wait, look in database.rows(
+        "SELECT rule, state, approved, max(at) - opened, max(seconds) FROM ticket_rules "
+        "JOIN tickets ON id = ticket_rules.ticket LEFT JOIN votes ON votes.ticket = id GROUP BY rule, id"
+    ):
+        fate = "approved" if approved and state != "denied" else state
+        fates[rule][fate] += 1
+        if fate in ("approved", "denied"):
+            waits[rule].append(wait)
+            looks[rule].append(look)
+    stats = []
+    for rule, count in sorted(fates.items(), key=lambda item: (-item[1].total(), item[0])):
+        decided = len(waits[rule])
+        hasty = decided >= RUBBER_STAMP_TICKETS and median(looks[rule]) <= RUBBER_STAMP_SECONDS
+        stats.append(
+            RuleStats(
+                rule,
+                count.total(),
+                count["pending"],
+                count["approved"],
+                count["denied"],
+                count["expired"],
+                approval_rate=count["approved"] / decided if decided else None,
+                median_seconds=median(waits[rule]) if decided else None,
+                rubber_stamp=hasty and not count["denied"],
+            )
+        )
+    return stats

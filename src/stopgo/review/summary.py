@@ -1,0 +1,64 @@
+"""Tickets and grants as plain values, for the command line and the console."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from stopgo.core.decide import UNKNOWN_STAKES
+from stopgo.review.desk import Desk
+from stopgo.review.grants import Grant
+from stopgo.review.tickets import Ticket
+
+
+def iso(seconds: float | None) -> str | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def stakes_text(stakes: float | None) -> str:
+    return "unknown" if stakes is None else f"{stakes:,.2f}".removesuffix(".00")
+
+
+def ticket_summary(desk: Desk, ticket: Ticket) -> dict[str, Any]:
+    return {
+        "id": ticket.id,
+        "tool": ticket.tool,
+        "input": desk.call_of(ticket).arguments,
+        "kind": ticket.kind,
+        "state": ticket.state,
+        "waiting": desk.is_waiting(ticket),
+        "rules": sorted(ticket.terms.rules),
+        "groups": sorted(ticket.terms.roster.groups),
+        "needs": desk.lacking(ticket) if ticket.state == "pending" else {},
+        "stakes": None if ticket.stakes >= UNKNOWN_STAKES else ticket.stakes,
+        "run": ticket.run,
+        "principal": ticket.principal,
+        "call": ticket.call,
+        "opened": iso(ticket.opened),
+        "expires": iso(ticket.expires),
+        "votes": [
+            {
+                "by": vote.reviewer,
+                "verdict": "approve" if vote.approves else "deny",
+                "at": iso(vote.at),
+                "why": vote.why,
+            }
+            for vote in desk.tickets.votes(ticket)
+        ],
+    }
+
+
+def grant_summary(desk: Desk, grant: Grant) -> dict[str, Any]:
+    needs = desk.grant_roster(grant).lacking(grant.signers) if grant.state == "open" else {}
+    return {
+        "id": grant.id,
+        "state": "unsigned" if needs else grant.state,
+        "needs": needs,
+        "ticket": grant.ticket,
+        "rule": grant.rule,
+        "principal": grant.principal,
+        "action": grant.action,
+        "values": grant.values,
+        "uses": grant.uses,
+        "uses_left": grant.uses_left,
+        "until": iso(grant.until),
+        "signers": grant.signers,
+    }

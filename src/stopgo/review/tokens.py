@@ -1,0 +1,49 @@
+"""Tokens that name a reviewer, an agent or a host. Only their hashes are stored."""
+
+import hashlib
+import secrets
+from typing import Literal
+
+from stopgo.core.errors import StopgoError
+from stopgo.core.text import visible
+from stopgo.ledger.chain import OPERATIONS
+from stopgo.ledger.database import local_user
+from stopgo.ledger.store import Ledger
+
+REVIEWER_VARIABLE = "STOPGO_REVIEWER_TOKEN"
+Role = Literal["reviewer", "agent", "host"]
+
+
+def token_hash(token: str) -> str:
+    """A token is 256 random bits, so a quick hash is enough."""
+    return hashlib.sha256(token.strip().encode(errors="replace")).hexdigest()
+
+
+class Tokens:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._db = ledger, ledger.db
+
+    def issue(self, role: Role, name: str) -> str:
+        """A new token, which ends the one that the name had."""
+        if not 0 < len(name) <= 256 or name != visible(name).strip():
+            raise StopgoError("A name is 1 to 256 printable characters, with no space at either end.")
+        token = f"stopgo_{role}_{secrets.token_urlsafe(32)}"
+        with self._db.transaction():
+            self._ledger.chain.append(OPERATIONS, "token", {"role": role, "name": name, "by": local_user()}, {})
+            self._db.run("DELETE FROM tokens WHERE role = ? AND name = ?", role, name)
+            self._db.run("INSERT INTO tokens VALUES (?, ?, ?)", token_hash(token), role, name)
+        return token
+
+    def revoke(self, role: Role, name: str) -> None:
+        with self._db.transaction():
+            if not self._db.rows("DELETE FROM tokens WHERE role = ? AND name = ? RETURNING 1", role, name):
+                raise StopgoError(f"The {role} `{name}` has no token.")
+            self._ledger.chain.append(OPERATIONS, "token-revoked", {"role": role, "name": name, "by": local_user()}, {})
+
+    def holder(self, role: Role, hashed: str) -> str | None:
+        """Whose token has this hash."""
+        row = self._db.row("SELECT name FROM tokens WHERE hash = ? AND role = ?", hashed, role)
+        return str(row[0]) if row else None
+
+    def holders(self, role: Role) -> list[str]:
+        return [row[0] for row in self._db.rows("SELECT name FROM tokens WHERE role = ? ORDER BY name", role)]
