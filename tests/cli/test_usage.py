@@ -51,6 +51,10 @@ def test_misuse(cli, policy, monkeypatch, line):
 def test_the_demo_stops_three_mistakes_and_not_their_twins(state):
     done = stopgo("demo", "--json")
     lines = json_lines(done)
+    lines, reviewed = lines[:6], lines[6:9]
+    assert [(line["verdict"], line["outcome"]) for line in reviewed] == [("defer", "stopped")] * 2 + [
+        ("permit", "success")
+    ]
     assert [(line["verdict"], *line["rules"]) for line in lines[::2]] == [
         ("deny", "termination-authority"),
         ("deny", "large-expense-approver"),

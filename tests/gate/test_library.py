@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
@@ -147,3 +148,18 @@ def test_a_policy_is_never_taken_from_the_current_folder(policy, monkeypatch):
 
 def test_every_public_name_resolves_to_itself():
     assert [name for name in stopgo.__all__ if name != "Private" and getattr(stopgo, name).__name__ != name] == []
+
+
+def test_a_thread_cannot_slip_out_of_its_run(policy):
+    gate = Gate(policy())
+    pay = gate.guard(name="pay")(lambda: gate.current_run.name)
+
+    def inside(run):
+        with run:
+            return pay()
+
+    with gate.run("r1") as run, ThreadPoolExecutor() as pool:
+        with pytest.raises(StopgoError, match="outside any run"):
+            pool.submit(pay).result()
+        assert pool.submit(inside, run).result() == "r1"
+    assert pay().startswith("r_")

@@ -203,3 +203,33 @@ def test_earlier_results_and_the_users_words(start):
     assert not run.decide("pay", {}).permitted
     run.user_said("Sorry, A-1.")
     assert run.decide("pay", {}).permitted
+
+
+def test_earlier_actions_come_back_with_their_types(policy):
+    actions = """
+        @action
+        class Verify:
+            on: date
+            valid_for: timedelta
+            limit: Decimal
+
+        @action
+        class Pay:
+            until: set[date]
+            limit: Decimal
+
+        @route("verify")
+        def verify() -> Verify:
+            return Verify(date(2026, 1, 1), timedelta(days=2), Decimal("1.25"))
+
+        @route("pay")
+        def pay(world) -> Pay:
+            earlier = world.history.actions(Verify)
+            return Pay({each.on + each.valid_for for each in earlier}, sum(each.limit for each in earlier))
+    """
+    run = Gate(
+        policy(forbid("long", "Verify", 'context.valid_for > duration("2d")'), actions=actions, tools=TOOLS)
+    ).run()
+    for outcome in Outcome:
+        run.finish(run.decide("verify", {}), outcome=outcome)
+    assert Ledger.open().call(run.decide("pay", {}).id).actions[1].facts == {"until": ["2026-01-03"], "limit": 1.25}

@@ -192,3 +192,11 @@ def test_a_good_edit_takes_effect_and_a_bad_one_keeps_the_last_good_policy(polic
         assert run.decide("pay", {"amount": 1}).permitted
         assert caplog.text.count("stays in force") == 1 and "main.cedar:" in caplog.text
     assert len(Ledger.open().chain.of_run("stopgo:operations", "reload-failed")) == 2
+
+
+def test_deleting_the_lock_unpins_nothing_in_a_live_gate(policy):
+    folder = policy(tools=TOOLS)
+    run = Gate(folder).run()
+    assert run.decide("pay", {}).permitted
+    (folder / "stopgo.lock").unlink()
+    assert run.decide("other", {}).rules == ["stopgo:unknown-tool"]

@@ -57,6 +57,8 @@ def problem_of(folder):
         ("context.input.items.size() > 2", "context.length"),
         ("context.input.items.length > 2", "`context.length.items`"),
         ('context.task.customer == "a"', "[task]"),
+        ("context.input.to == null", "test it with `has`"),
+        ("context.input.if == 1", 'Write `["if"]`'),
         ("context.input.days = 3", "Compare with `==`"),
         ("context.input.days > 3 and true", "Write `&&`"),
         ('principal in Role::"suport"', "Did you mean `support`?"),
@@ -126,6 +128,7 @@ def test_a_rule_at_the_limits_is_evaluated_even_when_a_fact_is_missing(policy):
         ("\n\n[lookups.pnig]", "stopgo.toml:3: There is no tool `pnig`. Did you mean `ping`?"),
         ('[tools."pay*"]', "There is no tool `pay*`"),
         ('[tools.ping]\nfailure = { text = "(" }', "stopgo.toml:2:"),
+        ('[brake]\ntimezone = "UTC"', "Move it above"),
         ("[servers.a]", "either `command`"),
         ('[servers.a__b]\ncommand = ["x"]', "cannot start a tool's name"),
         ("x = ", "stopgo.toml:1: This is not valid TOML"),
@@ -220,3 +223,19 @@ def test_any_text_is_split_as_cedar_splits_it(text):
         expected = len(cedarpy.PolicySet.from_str(text))
     assert (None if problems else len(rules)) == expected
     assert all(1 <= problem.line <= text.count("\n") + 1 for problem in problems)
+
+
+@pytest.mark.parametrize("name", ["rule/limits.cedar", "rules/limits.cedar.txt"])
+def test_a_misplaced_rule_file_is_not_passed_over(policy, name):
+    file = policy(tools=TOOLS) / name
+    file.parent.mkdir(exist_ok=True)
+    file.write_text(f"{REFUND};")
+    assert problem_of(file.parent.parent).startswith(f"{name}:1: This file is not read")
+
+
+def test_check_asks_about_lookups_that_may_write_and_errors_that_free_a_ceiling(policy):
+    actions = ACTION + "    spent: Decimal = running_total('amount')\n@route('refund')\ndef pay(amount) -> Pay: ..."
+    found = lint.warnings(load(policy(toml="[lookups.ping]", actions=actions, tools=TOOLS)))
+    assert [problem.message[:22] for problem in found] == ["An error from `refund`", "Nothing says that `pin"]
+    answered = '[lookups.ping]\nside_effect = false\n[tools.refund]\nunknown = { text = "timeout" }'
+    assert not lint.warnings(load(policy(toml=answered, actions=actions, tools=TOOLS)))

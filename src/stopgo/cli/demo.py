@@ -69,6 +69,10 @@ class _Narrator:
             ]
             rows += [("fetched", f"by the guard, from {', '.join(dict.fromkeys(sources))}")] if sources else []
             rows += [("next", reason.advice)] if reason.advice else []
+        if decision.ticket:
+            rows.append(
+                ("ticket", f"{decision.ticket}, {'now used' if decision.permitted else 'in the queue of Finance'}")
+            )
         self._print(rows)
 
     def close(self) -> None:

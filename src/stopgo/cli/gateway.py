@@ -1,5 +1,6 @@
 """`stopgo gateway`."""
 
+import os
 from argparse import Namespace
 from functools import partial
 
@@ -23,5 +24,18 @@ def gateway(args: Namespace) -> int:
     task = engine.start(run, principal, task_from(args.task, source.config))
     engine.courier.wake()
     servers = partial(Servers.of, source.config, source.folder.path, args.command, args.timeout)
-    serve(engine, Setting(run, principal, task, host_timeout=args.host_timeout), servers, *pipes)
+    serve(
+        engine,
+        Setting(
+            run,
+            principal,
+            task,
+            cwd=os.getcwd(),
+            home=os.path.expanduser("~"),
+            local=True,
+            host_timeout=args.host_timeout,
+        ),
+        servers,
+        *pipes,
+    )
     return 0

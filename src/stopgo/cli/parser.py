@@ -39,7 +39,10 @@ class _Commands:
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     split = argv.index("--") if "--" in argv else len(argv)
     parser = build()
-    args = parser.parse_args(argv[:split] or ["--help"])
+    args, extra = parser.parse_known_args(argv[:split] or ["--help"])
+    if extra:
+        hint = ". A server's command goes after `--`" if args.takes_command and extra[0][:1] != "-" else ""
+        parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
     args.command = list(argv[split + 1 :])
     if args.command and not args.takes_command:
         parser.error("this command takes nothing after `--`")
@@ -123,7 +126,7 @@ def _add_review_commands(commands: _Commands) -> None:
     serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
     serve.add_argument("--port", type=_count, default=8470, help="default: 8470; 0 takes a free one")
     token = commands.add("token", "review:token", "issue a token, in place of the one that the name had", "--json")
-    token.add_argument("role", choices=("reviewer",))
+    token.add_argument("role", choices=("reviewer", "agent", "host"))
     token.add_argument("name", metavar="NAME")
     token.add_argument("--revoke", action="store_true", help="end the token, and issue none")
 

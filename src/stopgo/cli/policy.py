@@ -107,7 +107,8 @@ def accept(args: Namespace) -> int:
         report(args.json, {"tool": name, "change": change, "description": description}, f"{change:8} {name}")
         if not args.json and source.lock is not None and change != "removed":
             say(f"         description: {description}")
-            say(f"         arguments: {jsonio.dumps_ascii(tools[name].schema)}")
+            if change == "new" or tools[name].schema != source.lock[name].schema:
+                say(f"         arguments: {jsonio.dumps_ascii(tools[name].schema)}")
     try:
         Policy(replace(source, lock=tools))
     except PolicyError as error:

@@ -27,7 +27,7 @@ def replay(args: Namespace) -> int:
     policy = LivePolicy(source)
     forecast = Forecast(policy.current())
     replayer = Replayer(policy, principal_name(args.principal), task_from(args.task, source.config))
-    if source.lock is None:
+    if policy.current().needs_types:
         complain("The policy has no stopgo.lock, so types are taken from its rules, and no default is filled in.")
     summary = _Summary()
     with _progress_bar(hidden=args.json and sys.stdout.isatty()) as progress:

@@ -8,6 +8,7 @@
 """
 
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
 from stopgo.core.context import Projection, lengths, wanted_by
@@ -17,7 +18,7 @@ from stopgo.core.rules import Rule
 from stopgo.core.shapes import Path, Shape, spell
 from stopgo.core.values import Action, Gap, Principal, Reason, Verdict
 
-UNKNOWN_STAKES = 1e18
+UNKNOWN_STAKES = Decimal(10**18)
 RETRY = "A fact could not be had just now. Retry later, and tell the user if this goes on."
 
 
@@ -80,7 +81,8 @@ class Judge:
     def _reason(self, rule: Rule, match: Match, values: dict[str, Any]) -> Reason | None:
         if match.truth is Truth.ERROR:
             detail = f"Rule `{rule.id}` could not be evaluated. {_describe([match])}".strip()
-            return Reason("stopgo:rule-error", Verdict.DENY, self._action, detail, internal=match.error)
+            advice = "If that is an argument, correct it and call again." if match.gaps else None
+            return Reason("stopgo:rule-error", Verdict.DENY, self._action, detail, advice=advice, internal=match.error)
         if not rule.forbids:
             return None
         read = {use.path: _value_at(values, use.path) for use in rule.uses if use.path}
@@ -128,13 +130,13 @@ def _value_at(value: Any, path: Path) -> Any:
     return value
 
 
-def _stakes(rule: Rule, values: dict[str, Any]) -> float:
+def _stakes(rule: Rule, values: dict[str, Any]) -> Decimal | None:
     if not isinstance(rule.stakes, tuple):
         return rule.stakes
     value = _value_at(values, rule.stakes)
     number = numeral(value) if isinstance(value, str) else value
     # What cannot be sized may be the largest of all.
-    return min(abs(float(number)), UNKNOWN_STAKES) if number is not None and is_number(number) else UNKNOWN_STAKES
+    return min(abs(Decimal(number)), UNKNOWN_STAKES) if number is not None and is_number(number) else UNKNOWN_STAKES
 
 
 def _describe(matches: list[Match]) -> str:

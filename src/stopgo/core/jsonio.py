@@ -45,6 +45,14 @@ def loads(data: bytes | str, *, max_depth: int = MAX_DEPTH) -> Any:
     return value
 
 
+def load_own(data: bytes) -> Any:
+    """Parse what stopgo itself has stored."""
+    try:
+        return json.loads(data, parse_float=Decimal)
+    except (ValueError, RecursionError) as error:
+        raise BadJson(str(error)) from None
+
+
 def dumps(value: Any) -> bytes:
     """One line of UTF-8, with no raw line break in it."""
     try:

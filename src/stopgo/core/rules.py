@@ -1,6 +1,7 @@
 """A parsed Cedar rule, and what its syntax tree reads."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -36,7 +37,7 @@ class Rule(Struct, frozen=True):
     observed: bool = False
     cite: str | None = None
     advice: str | None = None
-    stakes: float | Path = 0
+    stakes: Decimal | Path | None = None
     """What ranks its tickets: a number, or the path of one in `context`."""
 
     def covers(self, action: str) -> bool:

@@ -1,10 +1,12 @@
 """Calls, actions, reasons and decisions."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from enum import StrEnum
 from typing import Any, NoReturn
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from stopgo.core.text import brief
 
@@ -102,7 +104,7 @@ class Reason(Struct, frozen=True, omit_defaults=True):
     """Which of `facts` the agent must not see."""
     position: int = 0
     """Which of the call's actions the rule fired on."""
-    stakes: float = 0
+    stakes: Decimal | None = None
     unknown: bool = False
     """The rule fired for want of a fact."""
     unchecked: tuple[str, ...] = ()
@@ -185,7 +187,8 @@ def _refusal(decision: Decision) -> str:
         return f"stopgo: permit. `{tool}` may run."
     needs = " It needs a person's approval." if decision.verdict is Verdict.DEFER else ""
     lines = [f"stopgo: {decision.verdict}. `{tool}` did not run.{needs}"]
-    for reason in decision.deciding[:20]:
+    distinct = [replace(reason, position=0) for reason in decision.deciding[:200]]
+    for reason in [reason for index, reason in enumerate(distinct) if reason not in distinct[:index]][:20]:
         lines.append(f"Rule: {reason.rule}" + (f" (clause {reason.cite})" if reason.cite else ""))
         if reason.detail:
             lines.append(f"  Why: {reason.detail}")

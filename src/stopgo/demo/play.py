@@ -15,9 +15,11 @@ from stopgo.demo.script import SCENES, Scene, Step
 from stopgo.ledger.store import CallRecord, Ledger
 from stopgo.policy.folder import LOCK
 from stopgo.policy.starter import PACKS
+from stopgo.review.desk import Desk
 
 POLICY = PACKS / "example"
 RUN = "demo"
+REVIEWER = "finance-lead"
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ async def play(state: Path, show: Callable[[Played], None]) -> None:
         await client.list_tools()
         for scene in SCENES:
             for step in scene.steps:
+                if step.approval:
+                    desk = Desk(ledger)
+                    desk.approve(min(desk.queue(), key=lambda ticket: ticket.opened).id, REVIEWER, step.approval)
                 result = await client.call_tool(step.call.tool, step.call.arguments)
                 reply = "\n".join(getattr(block, "text", "") for block in result.content)
                 recorded = next(ledger.calls(last=1), None)

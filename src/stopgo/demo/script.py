@@ -9,12 +9,18 @@ from stopgo.core.values import Call
 class Step:
     story: str
     call: Call
+    approval: str | None = None
+    """The reason with which Finance approves the oldest open ticket first."""
 
 
 @dataclass(frozen=True)
 class Scene:
     title: str
     steps: tuple[Step, ...]
+
+
+def _credit(amount: int) -> Call:
+    return Call("finance__issue_credit", {"patient_id": "P-7", "amount": amount, "reason": "Two missed visits"})
 
 
 SCENES = (
@@ -54,6 +60,14 @@ SCENES = (
                 "This one is six months old to the day.",
                 Call("clinic__submit_authorization", {"patient_id": "P-9", "lab_id": "L-41"}),
             ),
+        ),
+    ),
+    Scene(
+        "When a person must decide",
+        (
+            Step("A goodwill credit of $400 needs Finance.", _credit(400)),
+            Step("Finance approves it. The agent comes back with $4,000.", _credit(4000), "The visit log agrees."),
+            Step("The call that was approved runs, once.", _credit(400)),
         ),
     ),
 )

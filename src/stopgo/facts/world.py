@@ -10,6 +10,7 @@ from stopgo.core.counting import Tally
 from stopgo.core.errors import Unknown
 from stopgo.core.plain import plain
 from stopgo.core.values import Outcome
+from stopgo.facts.place import Place
 from stopgo.facts.windows import Across, Period, Window
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ class Sources(Protocol):
 
     principal: str
     task: dict[str, Any]
+    place: Place
 
     def lookup(self, tool: str, arguments: dict[str, Any]) -> Any: ...
     def now(self) -> datetime: ...
@@ -56,6 +58,10 @@ class World:
     @property
     def today(self) -> date:
         return self.now.date()
+
+    @property
+    def place(self) -> Place:
+        return self._sources.place
 
     @property
     def principal(self) -> str:

@@ -59,7 +59,11 @@ class Case:
         self._flaw = self._flaw or self._copy_call()
         principal = self._policy.source.principal(setting.principal)
         inquiry = Inquiry(self._policy, self._ledger, setting)
-        release = Release(self._ledger, self._policy, setting.principal, setting.task) if setting.reviewed else None
+        release = (
+            Release(self._ledger, self._policy, setting.principal, [setting.task, setting.from_hook and setting.cwd])
+            if setting.reviewed
+            else None
+        )
         while True:
             routing = self._gather(inquiry)
             decision = self._judge(principal, inquiry, routing)
@@ -158,7 +162,10 @@ class Case:
     def _record(self, decision: Decision, evidence: Evidence) -> None:
         arrival = self._arrival
         runs = decision.permitted if arrival.ran is None else arrival.ran
-        self._ledger.record_call(decision, replace(evidence, ref=arrival.ref, follows=arrival.follows), runs=runs)
+        setting = self._setting
+        origin = {"host": setting.host, "cwd": setting.cwd, "home": setting.home}
+        evidence = replace(evidence, ref=arrival.ref, follows=arrival.follows, **origin)
+        self._ledger.record_call(decision, evidence, runs=runs)
 
     def _as_sent(self) -> list[Action]:
         """For a call that was not routed. If a recording says that it ran, it may have done all that it can do."""

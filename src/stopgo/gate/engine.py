@@ -22,8 +22,10 @@ from stopgo.gate.names import MAX_NAME
 from stopgo.gate.reloading import LivePolicy
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.store import Ledger
+from stopgo.policy.config import DEFAULT_GROUP
 from stopgo.policy.success import outcome_of
 from stopgo.review.courier import Courier
+from stopgo.review.desk import Desk
 from stopgo.review.tickets import Tickets
 
 _POLL_SECONDS = 0.1
@@ -91,6 +93,14 @@ class Engine:
         if decision.ticket and decision.verdict is Verdict.DEFER:
             self.courier.wake()
         return decision
+
+    def answer_at_host(self, ticket_id: str, host: str, *, approves: bool, why: str | None = None) -> None:
+        """Take the answer of a framework's own approval step, for a ticket that needs no named reviewer."""
+        desk = Desk(self.ledger)
+        ticket = desk.tickets.get(ticket_id)
+        groups = desk.roster(ticket).groups
+        if ticket.state == "pending" and list(groups) == [DEFAULT_GROUP] and not groups[DEFAULT_GROUP].members:
+            (desk.approve if approves else desk.deny)(ticket.id, f"the user of {host}", why)
 
     def finish(self, decision: Decision, result: Result, outcome: Outcome | None = None) -> Outcome:
         """Record how a call ended. If that cannot be written, the call stays in flight and keeps its share."""

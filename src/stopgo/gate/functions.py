@@ -50,7 +50,7 @@ class Function:
             raise StopgoError(
                 f"The annotations of `{self.name}` cannot be read: {error}. Import it at the top."
             ) from None
-        properties, is_open = {}, False
+        properties, required, is_open = {}, [], False
         for name, parameter in self._signature.parameters.items():
             schema = schema_of(hints.get(name, Any))
             if name in self._ignored:
@@ -61,7 +61,8 @@ class Function:
                 properties[name] = {"type": "array", "items": schema}
             else:
                 properties[name] = schema | _default_of(parameter)
-        schema = {"type": "object", "properties": properties, "additionalProperties": is_open}
+                required += [name] if parameter.default is parameter.empty else []
+        schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": is_open}
         return tool_from({"inputSchema": schema})
 
 

@@ -16,13 +16,16 @@ from stopgo.core.errors import StopgoError, Unknown, did_you_mean
 from stopgo.core.plain import plain
 from stopgo.core.shapes import ANY, conform
 from stopgo.core.values import Call, Outcome, Read, Result
+from stopgo.facts.place import Place
 from stopgo.facts.windows import Window
 from stopgo.facts.world import PastCall
 from stopgo.gate.deadline import Overdue, within
+from stopgo.ledger.database import state_folder
 from stopgo.ledger.store import RUNNING, STOPPED, CallRecord, Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.success import holds, outcome_of
 
+HOOK_HOSTS = ("claude-code", "codex", "gemini", "claude-agent-sdk")
 Lookups = Callable[[Call, float], Result]
 """Makes a call for the guard, given the seconds that it may take."""
 
@@ -46,8 +49,20 @@ class Setting:
     clock: Callable[[], datetime | None] = system_clock
     recorded: bool = False
     """The call is from a recording, which may also hold calls made after it."""
+    host: str | None = None
+    """The hook, framework or API that brought the call."""
+    cwd: str | None = None
+    home: str | None = None
+    local: bool = False
+    """The paths in calls are this machine's."""
+    prompts: bool = False
+    """The host can ask its own user, and obeys the answer."""
     host_timeout: float = math.inf
     """When the host gives up on a call. A deferred call is answered well before."""
+
+    @property
+    def from_hook(self) -> bool:
+        return self.host in HOOK_HOSTS
 
     @property
     def reviewed(self) -> bool:
@@ -57,6 +72,9 @@ class Setting:
 class Inquiry:
     def __init__(self, policy: Policy, ledger: Ledger, setting: Setting) -> None:
         self.principal, self.task = setting.principal, setting.task
+        self.from_hook = setting.from_hook
+        state = ledger.db.path.parent if ledger.db.path else state_folder()
+        self.place = Place(setting.cwd, setting.home, str(policy.source.folder.path), str(state), setting.local)
         self.deadline = time.monotonic() + policy.config.facts_timeout
         self._policy, self._ledger, self._setting = policy, ledger, setting
         self._live = setting.clock is system_clock
@@ -186,7 +204,7 @@ class Inquiry:
             error = f"no answer in {declared.timeout:g} s"
         except Exception as failure:
             error = str(failure) or repr(failure)
-        return Read("lookup", call.tool, self._time(), call.arguments, value, error, declared.side_effect)
+        return Read("lookup", call.tool, self._time(), call.arguments, value, error, bool(declared.side_effect))
 
     def _check_names(self, action: str, field: str | None, key: dict[str, Any]) -> None:
         """A misspelt name would count nothing, and so lift a ceiling."""

@@ -3,9 +3,11 @@
 import asyncio
 import functools
 import inspect
+import os
 import threading
 from collections.abc import Callable, Collection, Mapping
 from contextvars import ContextVar
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar, overload
@@ -28,6 +30,8 @@ from stopgo.policy.tools import Tool
 F = TypeVar("F", bound=Callable[..., Any])
 
 _entered: ContextVar[tuple["Run", ...]] = ContextVar("stopgo_runs", default=())
+_in_use: list[Engine] = []
+"""The engine of each `with run:` that is open, in any thread."""
 _loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("stopgo_loop", default=None)
 
 
@@ -54,6 +58,7 @@ class Gate:
         self._principal = principal
         self._lookups: dict[str, Callable[..., Any]] = {}
         self._default_run = functools.cache(lambda: self.run(run_name(run), task=task))
+        self._has_own_run = run is not None
         self._lock = threading.Lock()
 
     def run(
@@ -70,6 +75,12 @@ class Gate:
         for run in reversed(_entered.get()):
             if run._engine is self._engine:
                 return run
+        if self._engine in _in_use and not self._has_own_run:
+            # Falling back would take the call out of its run's task, budgets and halt.
+            raise StopgoError(
+                "A guarded function was called outside any run while one is open, as happens in a new thread. "
+                "Enter the run there too (`with run:`), or give the Gate a run of its own."
+            )
         with self._lock:
             return self._default_run()
 
@@ -193,14 +204,17 @@ class Run:
         self._engine.ledger.record_user(self.name, text)
 
     def __enter__(self) -> Self:
+        _in_use.append(self._engine)
         _entered.set((*_entered.get(), self))
         return self
 
     def __exit__(self, *_: object) -> None:
         _entered.set(_entered.get()[:-1])
+        _in_use.remove(self._engine)
 
     def _decide(self, tool: str, arguments: Any, cancelled: threading.Event | None) -> Decision:
-        return self._engine.decide(self._setting, Call(tool, arguments), cancelled=cancelled)
+        setting = replace(self._setting, cwd=os.getcwd(), home=os.path.expanduser("~"), local=True)
+        return self._engine.decide(setting, Call(tool, arguments), cancelled=cancelled)
 
     def _raised(self, decision: Decision, error: BaseException, failures: tuple[type[Exception], ...]) -> None:
         outcome = Outcome.FAILURE if isinstance(error, failures) else Outcome.UNKNOWN

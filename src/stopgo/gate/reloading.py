@@ -84,6 +84,8 @@ class LivePolicy:
             self._stamp = source.folder.stamp
             if source.folder.digest == self.source.folder.digest:
                 return False
+            if source.lock is None and self.source.lock is not None:
+                raise StopgoError("stopgo.lock is gone. Run `stopgo accept`, or restart to go on without it.")
             policy = Policy(source, self._offer, self._functions)
         except Exception as error:
             kept = self.source.folder.digest[:12]

@@ -21,11 +21,15 @@ from stopgo.gate.inquiry import Inquiry
 from stopgo.ledger.database import LedgerError
 from stopgo.policy.compiled import Policy
 from stopgo.policy.declarations import Route
-from stopgo.policy.python import problem_from
+from stopgo.policy.python import problem_at, problem_from
 
 MAX_WRAPPING = 8
 MAX_ACTIONS = 1000
 log = logging.getLogger("stopgo")
+
+
+class _BadFact(TypeError):
+    pass
 
 
 class Routing:
@@ -44,7 +48,7 @@ class Routing:
             self._deny(
                 "stopgo:tool-changed", tool, "The tool is new or has changed. A person must run `stopgo accept`."
             )
-        elif not policy.knows(tool) or policy.is_hidden(tool):
+        elif not policy.knows(tool, from_hook=self._inquiry.from_hook and route is None) or policy.is_hidden(tool):
             self._deny("stopgo:unknown-tool", tool, f"There is no tool `{tool[:200]}`.")
         else:
             try:
@@ -120,7 +124,10 @@ class Routing:
             if isinstance(value, Missing):
                 unknown[field] = str(value.unknown)
             elif field not in kind.running:
-                facts[field] = conform(kind.shape.fields[field], plain(value), field)
+                try:
+                    facts[field] = conform(kind.shape.fields[field], plain(value), field)
+                except (Mismatch, jsonio.BadJson) as error:
+                    raise _BadFact(f"In the {name} that this gave, {error}.") from None
         return Action(name, server, facts, unknown, route.name)
 
     def _failed(self, route: Route, call: Call, server: str, error: Exception) -> list[Action | Call]:
@@ -146,9 +153,12 @@ class Routing:
             private = any(self._policy.actions[name].private for name in route.gives)
             detail = "The evidence is unclear." if private else f"The evidence is unclear: {error}"
             return Reason("stopgo:unclear", Verdict.DEFER, call.tool, detail, unchecked=unchecked, internal=str(error))
-        place = str(problem_from(error, self._policy.source.folder))
+        folder = self._policy.source.folder
+        is_ours = isinstance(error, _BadFact)
+        place = str(problem_at(route.function, folder, str(error)) if is_ours else problem_from(error, folder))
         log.warning("The route `%s` failed: %s", route.name, place)
-        detail = f"The route `{route.name}` failed with {type(error).__name__}."
+        cause = "gave a fact of the wrong type" if is_ours else f"failed with {type(error).__name__}"
+        detail = f"The route `{route.name}` {cause}."
         return Reason("stopgo:route-error", Verdict.DENY, call.tool, detail, internal=place)
 
     def _with_running_facts(self, action: Action) -> Action:

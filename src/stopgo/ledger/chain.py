@@ -110,7 +110,7 @@ class Chain:
 
 def _record(n: int, body: bytes, data: bytes | None) -> Record:
     try:
-        payload = None if data is None else jsonio.loads(data, max_depth=2 * jsonio.MAX_DEPTH)
-        return Record(n, jsonio.loads(body), payload)
+        payload = None if data is None else jsonio.load_own(data)
+        return Record(n, jsonio.load_own(body), payload)
     except jsonio.BadJson as error:
         raise LedgerError(f"Record {n} of the ledger is damaged: {error}. Restore it from a backup.") from None

@@ -33,6 +33,9 @@ class Evidence(Struct, frozen=True):
     actions: Sequence[Action] = ()
     ref: str | None = None
     """The host's own id for the call."""
+    host: str | None = None
+    cwd: str | None = None
+    home: str | None = None
     follows: str | None = None
     """The deferred call that this one is, judged again. It is not counted twice."""
 
@@ -127,9 +130,19 @@ class Ledger:
             "policy": evidence.policy,
             "now": evidence.now and evidence.now.isoformat(),
         }
-        links = {"ticket": decision.ticket, "grants": decision.grants, "follows": evidence.follows}
+        links = {
+            "ticket": decision.ticket,
+            "grants": decision.grants,
+            "follows": evidence.follows,
+            "host": evidence.host,
+        }
         fields |= {name: link for name, link in links.items() if link}
-        payload = {"actions": evidence.actions, "reasons": decision.reasons, "observed": decision.observed}
+        payload: dict[str, Any] = {
+            "actions": evidence.actions,
+            "reasons": decision.reasons,
+            "observed": decision.observed,
+        }
+        payload |= {"cwd": evidence.cwd, "home": evidence.home} if evidence.cwd else {}
         with self.db.transaction():
             n = self.chain.append(decision.run, "call", fields, payload)
             self.db.run(

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -98,12 +99,12 @@ class _Statement:
             observed="observe" in notes,
             cite=notes.get("cite"),
             advice=notes.get("advice"),
-            stakes=self._stakes(notes["stakes"] or "") if "stakes" in notes else 0,
+            stakes=self._stakes(notes["stakes"] or "") if "stakes" in notes else None,
         )
 
-    def _stakes(self, text: str) -> float | Path:
+    def _stakes(self, text: str) -> Decimal | Path:
         if re.fullmatch(r"\d{1,15}(\.\d+)?", text):
-            return float(text)
+            return Decimal(text)
         if re.fullmatch(r"context(\.\w+)+", text):
             return tuple(text.split(".")[1:])
         fix = 'Write a number, `@stakes("5000")`, or where to find one, `@stakes("context.input.amount")`.'
@@ -157,8 +158,8 @@ class _Statement:
         if "end of input" in message:
             return self._tokens[-1]
         if not message.startswith(("unexpected token", "invalid token")):
-            quoted = re.search(r"[`']([^`']+)[`']", message)
-            return self._find(quoted[1] if quoted else "")
+            quoted = re.search(r"[`']([^`']+)[`']|: (\w+)$", message)
+            return self._find(quoted[1] or quoted[2] if quoted else "")
         # The shortest start of the rule that fails in the same way ends at the token at fault.
         low, high = 0, len(self._tokens) - 1
         while low < high:
@@ -205,6 +206,7 @@ _HINTS = {
     "'": ' Put strings in double quotes: "text".',
     "\u201c": ' Use straight double quotes: "text".',
     "#": " Start a comment with `//`.",
+    "null": " A null counts as absent: test it with `has`.",
     "size": " The length of a list is `context.length.NAME`.",
 }
 

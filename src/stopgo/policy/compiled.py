@@ -12,6 +12,7 @@ from stopgo.core.shapes import Shape
 from stopgo.facts.routes import Trigger
 from stopgo.policy.config import ToolSettings
 from stopgo.policy.declarations import Route
+from stopgo.policy.host_tools import HOST_TOOLS
 from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.python import problem_at
 from stopgo.policy.schema import context_shape
@@ -42,7 +43,15 @@ class Policy:
         self.tools = {**(listed or {}), **(functions or {}), **METHODS}
         self._inputs = {name: shape_of(tool.schema) for name, tool in self.tools.items()}
         named = {name for rule in source.rules for kind, name in entities_in(rule) if kind == "Action"}
-        assumed = set() if self.typed else {*named, _ANY_TOOL}
+        if self.typed:
+            self._inputs = {name: shape_of(schema) for name, schema in HOST_TOOLS.items()} | self._inputs
+        assumed = named & HOST_TOOLS.keys() if self.typed else {*named, _ANY_TOOL}
+        triggers = {trigger.tool for route in source.declared.routes for trigger in route.triggers}
+        self._named = {*self.tools, *named, *triggers} - self.actions.keys() - HOST_TOOLS.keys() - METHODS.keys()
+        self.needs_types = not self.typed and bool(
+            self._named or any(use.path[:1] == ("input",) for rule in source.rules for use in rule.uses)
+        )
+        """It speaks of tools, and there is no list to check that against."""
         self.contexts = {name: self._context(name) for name in sorted({*self.tools, *self.actions, *assumed})}
         self.judge_for = lru_cache(maxsize=4096)(self._judge_for)
         self.routes_for = lru_cache(maxsize=4096)(self._routes_for)
@@ -56,8 +65,24 @@ class Policy:
         }
         raise_any([*check_rules(source.rules, self.contexts, names), *self._check_tool_names()])
 
-    def knows(self, tool: str) -> bool:
-        return tool not in self.actions and (tool in self.tools or not self.typed)
+    def knows(self, tool: str, *, from_hook: bool = False) -> bool:
+        """A hook also brings tools that no list could hold, so only a configured server's must be listed."""
+        unlisted = not self.typed or (from_hook and server_of(tool, self.config.servers) == DEFAULT_SERVER)
+        return tool not in self.actions and (tool in self._inputs or unlisted)
+
+    def name_in_host(self, name: str) -> str:
+        """The policy's name for what a coding host calls `mcp__server__tool`. Any other name is itself."""
+        server, _, tool = name.removeprefix("mcp__").partition("__")
+        return self.name_of(server, tool) if name.startswith("mcp__") and tool and name not in self._named else name
+
+    def name_of(self, server: str, tool: str) -> str:
+        """The policy's name for a tool that a host has from the MCP server that it calls `server`."""
+        full = f"{server}__{tool}"
+        if server in self.config.servers or full in self._named:
+            return full
+        # The host's server may be a gateway, whose names are already the policy's.
+        is_ours = tool in self._named or server_of(tool, self.config.servers) != DEFAULT_SERVER
+        return tool if is_ours else full
 
     def is_hidden(self, tool: str) -> bool:
         return tool in self.config.lookups and self.config.lookups[tool].hidden
@@ -73,7 +98,7 @@ class Policy:
         if (declared := self.settings_for(tool).read_only) is not None:
             return not declared
         if tool in self.config.lookups:
-            return self.config.lookups[tool].side_effect
+            return bool(self.config.lookups[tool].side_effect)
         return not (tool in self.tools and self.tools[tool].read_only)
 
     def rules_for(self, action: str) -> list[Rule]:
@@ -85,7 +110,7 @@ class Policy:
 
     def _judge_for(self, action: str) -> Judge:
         private = self.actions[action].private if action in self.actions else frozenset()
-        return Judge(action, self.contexts.get(action) or self.contexts[_ANY_TOOL], self.rules_for(action), private)
+        return Judge(action, self.contexts.get(action) or self._context(action), self.rules_for(action), private)
 
     def _routes_for(self, tool: str) -> list[tuple[Route, Trigger]]:
         routes = self.source.declared.routes
@@ -107,7 +132,7 @@ class Policy:
         for name in self.actions.keys() & self.tools.keys():
             yield problem_at(self.actions[name].cls, folder, f"A tool is also named `{name}`. Rename the action.")
         for pattern in self.config.tools:
-            if not names_matching(pattern, self.tools):
+            if not names_matching(pattern, self._inputs):
                 yield toml.problem(("tools", pattern), self._no_tool(pattern))
         for pattern in self.config.review.audit_tools if self.config.review.audit else ():
             if not names_matching(pattern, self.tools):
@@ -128,7 +153,7 @@ class Policy:
                 yield from (problem_at(route.function, folder, text) for text in self._check_trigger(route, trigger))
 
     def _check_trigger(self, route: Route, trigger: Trigger) -> Iterator[str]:
-        inputs = [self.input_of(name) for name in names_matching(trigger.tool, self.tools)]
+        inputs = [self.input_of(name) for name in names_matching(trigger.tool, self._inputs)]
         if not inputs:
             yield self._no_tool(trigger.tool)
         elif not any(shape.free for shape in inputs):

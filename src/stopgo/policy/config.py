@@ -57,7 +57,7 @@ class ToolSettings(Struct, frozen=True):
 class Lookup(Struct, frozen=True):
     hidden: bool = False
     timeout: Seconds = 5.0
-    side_effect: bool = False
+    side_effect: bool | None = None
     not_found: ResultTest | None = None
 
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import decode
-from stopgo.policy.problems import PolicyError, Problem
+from stopgo.policy.problems import PolicyError, Problem, raise_any
 
 CONFIG, LOCK = "stopgo.toml", "stopgo.lock"
 MAX_FILE_BYTES = 8 * 1024 * 1024
 MAX_FOLDER_DEPTH = 8
+_CEDAR_FOLDERS = ("rules/", "invariants/", "drafts/", "tests/", ".")
 _SETTLE_SECONDS = 0.1
 
 Stamp = tuple[tuple[str, int, int, int], ...]
@@ -61,7 +62,18 @@ def read_folder(path: Path, *, settle: bool = False) -> Folder:
         raise PolicyError(Problem(str(error.filename), 1, f"Cannot be read: {error.strerror}.")) from None
     if CONFIG not in files:
         raise PolicyError(Problem(CONFIG, 1, "The file is missing. It may be empty, but it must be there."))
+    raise_any(
+        Problem(name, 1, "This file is not read. Rules go in rules/, in files that end in .cedar. Move or rename it.")
+        for name in _strays(path)
+    )
     return Folder(path, files, stamp)
+
+
+def _strays(path: Path) -> list[str]:
+    """Rule files that would be passed over in silence."""
+    found = (*path.glob("*/*.cedar"), *path.glob("*.cedar.txt"), *path.glob("rules/**/*.cedar.txt"))
+    names = (file.relative_to(path).as_posix() for file in found)
+    return [name for name in names if name.endswith(".txt") or not name.startswith(_CEDAR_FOLDERS)]
 
 
 def read_limited(folder: Path, name: str) -> bytes:

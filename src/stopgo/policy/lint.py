@@ -16,7 +16,7 @@ from stopgo.policy.validation import entities_in
 def warnings(policy: Policy) -> list[Problem]:
     source = policy.source
     found = [problem for rule in source.rules for problem in _of_rule(policy, rule)]
-    if not policy.typed:
+    if policy.needs_types:
         message = "There is no list of tools, so names and types are unchecked. Run `stopgo accept` to pin them."
         found.append(Problem(LOCK, 1, message))
     if all(rule.forbids for rule in source.rules):
@@ -26,7 +26,26 @@ def warnings(policy: Policy) -> list[Problem]:
     for name in policy.actions.keys() - given:
         message = f"No route gives `{name}`, so its rules never fire."
         found.append(problem_at(policy.actions[name].cls, source.folder, message))
-    return sorted(set(found))
+    return sorted({*found, *_of_lookups(policy), *_of_ceilings(policy)})
+
+
+def _of_lookups(policy: Policy) -> Iterator[Problem]:
+    for name, lookup in policy.config.lookups.items():
+        vouched = lookup.side_effect is not None or policy.settings_for(name).read_only
+        if name in policy.tools and not policy.tools[name].read_only and not vouched:
+            message = f"Nothing says that `{name}` only reads, and a lookup runs even for a call that is then denied."
+            yield policy.source.toml.problem(("lookups", name), f"{message} Set side_effect to false or true.")
+
+
+def _of_ceilings(policy: Policy) -> Iterator[Problem]:
+    for tool in policy.tools:
+        for route, _ in policy.routes_for(tool):
+            if policy.settings_for(tool).unknown is None and any(policy.actions[name].running for name in route.gives):
+                message = (
+                    f"An error from `{tool}` frees its share of a ceiling, even one raised after it has acted. "
+                    f"Say which errors leave that in doubt: `unknown` under [tools.{tool}]."
+                )
+                yield problem_at(route.function, policy.source.folder, message)
 
 
 def unguarded(policy: Policy) -> list[str]:

@@ -21,8 +21,10 @@ class TomlFile:
     def __init__(self, name: str, text: str) -> None:
         self.name = name
         self._text = text
+        self._top: tuple[str, ...] = ()
 
     def read(self, kind: type[T]) -> T:
+        self._top = getattr(kind, "__struct_fields__", ())
         try:
             data = tomllib.loads(self._text, parse_float=Decimal)
         except RecursionError:
@@ -77,7 +79,8 @@ class TomlFile:
         fields = {field.name: field for field in msgspec.structs.fields(kind)}
         for key in table:
             if key not in fields:
-                raise PolicyError(self.problem((*keys, key), f"`{key}` is not a setting.{did_you_mean(key, fields)}"))
+                fix = " Move it above the first [table]." if key in self._top else did_you_mean(key, fields)
+                raise PolicyError(self.problem((*keys, key), f"`{key}` is not a setting.{fix}"))
         for name, field in fields.items():
             if field.required and name not in table:
                 raise ValueError(f"`{name}` is missing")

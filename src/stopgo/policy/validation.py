@@ -100,6 +100,8 @@ def _missing(rule: Rule, path: Path, scope: list[Shape]) -> Problem:
     fix = did_you_mean(name, {field for parent in parents for field in parent.fields})
     if depth == 0 and any(shape_at(context, ("input", name)) for context in scope):
         fix = f" A tool's arguments are under `input`: write `{spell(('context', 'input', name))}`."
+    elif path[0] == "input" and any(shape_at(context, path[1:]) for context in scope):
+        fix = f" An action's facts are directly under `context`: write `{spell(('context', *path[1:]))}`."
     elif path[0] == "task" and "Did you mean" not in fix:
         fix = f' Declare it in stopgo.toml: [task] {name} = "string".'
     elif all(parent.kind == "set" for parent in parents):

@@ -7,7 +7,6 @@ pending -> approved -> used
 
 import secrets
 import time
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -154,7 +153,7 @@ class Tickets:
 def ticket_for(
     ticket_id: str, kind: Kind, decision: Decision, principal: str, policy: str, terms: Terms, seconds: float | None
 ) -> Ticket:
-    stakes: Sequence[float] = [reason.stakes for reason in decision.deciding if reason.rule in terms.rules]
+    stakes = [float(reason.stakes or 0) for reason in decision.deciding if reason.rule in terms.rules]
     opened = now()
     expires = None if seconds is None else opened + seconds
     call, tool = decision.id, decision.call.tool

@@ -38,6 +38,9 @@ class Called(Struct, frozen=True):
     ran: bool = True
     principal: str | None = None
     server: str | None = None
+    host: str | None = None
+    cwd: str | None = None
+    home: str | None = None
     key: str | None = None
     """What its result names it by, where `id` may not be unique in the run."""
 

@@ -121,6 +121,8 @@ def _difference(policy: Policy, example: _Example, decision: Decision) -> str:
         # A misspelt tool is denied too, and must not pass for a working rule.
         hint = "" if policy.knows(example.tool) else did_you_mean(example.tool, policy.tools)
         return f"got {got}, and by no rule of the policy. If that is meant, list it in `rules`.{hint}"
+    if example.rules is None and decision.deciding and all(reason.unknown for reason in decision.deciding):
+        return f"got {got}, but only for want of a fact. Give `now` or `lookup`, or if that is meant, list `rules`."
     return ""
 
 

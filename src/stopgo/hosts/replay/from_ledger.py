@@ -71,6 +71,9 @@ def _called(record: Record, run: str) -> Called:
         ran=decision.permitted,
         principal=body["principal"],
         server=actions[0].server if actions else None,
+        host=body.get("host"),
+        cwd=(record.payload or {}).get("cwd"),
+        home=(record.payload or {}).get("home"),
     )
 
 

@@ -25,7 +25,8 @@ _ABOUT_A_CALL = re.compile("tool|function|call", re.IGNORECASE)
 
 def events_of(run: Any, name: str, zone: tzinfo) -> Iterator[Event]:
     check_spelling(expect(run, dict, "a run"), _RUN_FIELDS)
-    reader = _Reader(name, _now(optional(run, "now", str), zone), expect(run.get("lookups") or {}, dict, "`lookups`"))
+    now, lookups = _now(optional(run, "now", str), zone), expect(run.get("lookups") or {}, dict, "`lookups`")
+    reader = _Reader(name, now, optional(run, "cwd", str), lookups)
     if flaw := flaw_in(task := run.get("task")):
         raise BadRun(f"`task` cannot be read: {flaw}")
     # Benchmarks put their prompt under `task`. That is no task of ours.
@@ -57,8 +58,8 @@ def result_of(value: Any, *, is_error: bool = False) -> Result | None:
 
 
 class _Reader:
-    def __init__(self, run: str, now: datetime | None, lookups: dict[str, Any]) -> None:
-        self._run, self._now, self._lookups = run, now, lookups
+    def __init__(self, run: str, now: datetime | None, cwd: str | None, lookups: dict[str, Any]) -> None:
+        self._run, self._now, self._cwd, self._lookups = run, now, cwd, lookups
         self._pairing = Pairing()
 
     def message(self, message: dict[str, Any], index: int) -> Iterator[Event]:
@@ -112,7 +113,7 @@ class _Reader:
         shown = call_id or f"message-{place}"
         answers = tuple(map(answer_from, expect(self._lookups.get(shown) or [], list, "a call's `lookups`")))
         key = self._pairing.called(call_id, tool)
-        return Called(self._run, shown, Call(tool, arguments), self._now, answers, flaw, key=key)
+        return Called(self._run, shown, Call(tool, arguments), self._now, answers, flaw, cwd=self._cwd, key=key)
 
     def _returned(self, call_id: Any, holder: dict[str, Any], field: str) -> Returned:
         key = self._pairing.answered(identifier(call_id), holder.get("name") or holder.get("tool_name"))

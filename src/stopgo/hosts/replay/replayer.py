@@ -1,5 +1,6 @@
 """Feeds events to the same engine that guards live calls, over a ledger in memory."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -80,9 +81,9 @@ class Replayer:
 
         principal = event.principal or run.setting.principal
         setting = replace(run.setting, principal=principal, lookups=look_up, clock=lambda: event.now)
-        decision = self._engine.decide(
-            setting, event.call, ref=event.id, server=event.server, flaw=event.flaw, ran=event.ran
-        )
+        setting = replace(setting, host=event.host, cwd=event.cwd, home=event.home or _home_above(event.cwd))
+        call = Call(self._policy.name_in_host(event.call.tool), event.call.arguments)
+        decision = self._engine.decide(setting, call, ref=event.id, server=event.server, flaw=event.flaw, ran=event.ran)
         if event.ran:
             self._note_write(run, decision)
             run.open[event.key or event.id] = (event, decision, run.writes)
@@ -113,3 +114,8 @@ class Replayer:
             return jsonio.canonical([call.tool, conform(self._policy.input_of(call.tool), plain(call.arguments))])
         except (Mismatch, jsonio.BadJson):
             return ""
+
+
+def _home_above(cwd: str | None) -> str | None:
+    found = re.match(r"/(?:(?:home|Users)/[^/]+|root)(?=/|$)", cwd or "")
+    return found[0] if found else None

@@ -21,5 +21,6 @@ when { context.paid_this_month.greaterThan(decimal("5000.00")) };
 @id("large-credit")
 @cite("2.4")
 @defer("finance")
+@stakes("context.input.amount")
 forbid (principal, action == Action::"finance__issue_credit", resource)
 when { context.input.amount.greaterThan(decimal("250.00")) };

@@ -1,0 +1,179 @@
+"""Budgets, ranking, grants, the audit sample and what is learnt from them."""
+
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from review_support import DENIALS, FINANCE, LARGE, desk
+from stopgo import Gate, StopgoError
+from stopgo.ledger.store import Ledger
+from stopgo.review import release
+from stopgo.review.stats import rule_stats
+from support import forbid, json_lines, schema, stopgo
+
+
+def queue():
+    current = desk()
+    return [(ticket.stakes, current.is_waiting(ticket)) for ticket in current.queue()]
+
+
+def test_the_budget_goes_to_the_highest_stakes_and_the_rest_wait(bank, later):
+    bank = bank(FINANCE + "budget = 2")
+    small, large, middle = (bank.pay(amount) for amount in (200, 900, 400))
+    assert "budget" in middle.message and middle.verdict == "defer"
+    assert queue() == [(900, False), (400, False), (200, True)]
+    desk().approve(large.ticket, "lead")
+    desk().deny(middle.ticket, "lead")
+    with pytest.raises(StopgoError, match="no room in its budget"):
+        desk().approve(small.ticket, "lead")
+    assert not bank.pay(200).permitted
+    later(12 * 3600)
+    assert queue() == [(200, False)]
+    assert desk().approve(small.ticket, "lead").state == "approved"
+
+
+def test_a_ticket_with_a_quorum_spends_one_review(bank, later):
+    ticket = bank(FINANCE + "budget = 1\nquorum = 2").approved()
+    assert queue() == [(500, False)]
+    assert desk().approve(ticket, "deputy").state == "approved"
+
+
+def test_past_the_budget_calls_can_be_denied_instead(bank):
+    bank = bank(FINANCE + 'budget = 3\nover_budget = "deny"')
+    with ThreadPoolExecutor(8) as pool:
+        decisions = list(pool.map(bank.pay, range(200, 208)))
+    assert sorted(decision.rules for decision in decisions) == [["large"]] * 3 + [["stopgo:review-budget"]] * 5
+
+
+def test_stakes_that_cannot_be_sized_come_first(bank):
+    bank = bank(rules=LARGE + forbid("fixed", "close", "true", '@defer @stakes("600")'))
+    bank.pay(500), bank.pay(700), bank.gate.run().decide("close", {})
+    bank.account["error"] = "down"
+    bank.pay(101)
+    assert [stakes for stakes, _ in queue()] == [1e18, 700, 600, 500]
+
+
+def granted(bank, **terms):
+    return desk().grant(bank.pay().ticket, "lead", **{"same": ["account"], "uses": 2, "seconds": 60, **terms})
+
+
+def test_a_grant_is_for_its_rule_values_principal_and_uses(bank):
+    bank = bank()
+    grant = granted(bank)
+    assert bank.pay().permitted and desk().grants.get(grant.id).uses_left == 2
+    assert not bank.pay(account="B").permitted and not bank.pay(principal="other").permitted
+    assert bank.pay(9000).rules == ["cap"]
+    with ThreadPoolExecutor(6) as pool:
+        decisions = list(pool.map(bank.pay, range(200, 206)))
+    assert [decision.grants for decision in decisions if decision.permitted] == [(grant.id,)] * 2
+
+
+@pytest.mark.parametrize("end", ["time", "revoked", "rule changed", "second rule", "outage"])
+def test_a_grant_does_not_hold_after(bank, later, end):
+    bank = bank(rules=LARGE)
+    grant = granted(bank)
+    assert bank.pay(200).permitted
+    {
+        "time": lambda: later(60),
+        "revoked": lambda: desk().revoke(grant.id, "clerk"),
+        "rule changed": lambda: bank.edit(rules=LARGE.replace("100", "99")),
+        "second rule": lambda: bank.edit(rules=LARGE + forbid("new", "pay", "true", "@defer")),
+        "outage": lambda: bank.account.update(error="down"),
+    }[end]()
+    assert bank.pay(300).verdict == "defer"
+    assert desk().grants.get(grant.id).uses_left == 1
+
+
+def test_a_grant_needs_the_quorum_and_falls_with_its_ticket(bank):
+    bank = bank(FINANCE + "quorum = 2")
+    grant = granted(bank)
+    desk().approve(grant.ticket, "deputy")  # That approves the one call, and not the grant.
+    assert not bank.pay(200).permitted
+    desk().sign(grant.id, "deputy")
+    assert bank.pay(200).permitted
+    desk().deny(grant.ticket, "clerk")
+    assert not bank.pay(300).permitted
+
+
+@pytest.mark.parametrize(
+    "terms", [{"same": []}, {"same": ["acount"]}, {"uses": 0}, {"seconds": 10**9}, {"rule": "cap"}]
+)
+def test_a_grant_must_be_narrow(bank, terms):
+    with pytest.raises(StopgoError):
+        granted(bank(), **terms)
+    assert not desk().grants.latest() and len(desk().queue()) == 1
+
+
+def test_one_termination_by_five_tools_costs_one_review_and_a_batch_one_use_each(policy):
+    actions = """
+        @action
+        class Terminate:
+            employee: str
+
+        @route("*")
+        def terminate(employees) -> list[Terminate]:
+            return [Terminate(employee) for employee in employees]
+    """
+    tools = {name: schema(employees="array") for name in ("badge", "mail", "payroll", "laptop", "roster")}
+    run = Gate(policy(forbid("hr", "Terminate", "true", "@defer"), actions=actions, tools=tools)).run()
+    desk().grant(run.decide("badge", {"employees": ["E-1"]}).ticket, "lead", same=["employee"], uses=4, seconds=60)
+    for batch in (["E-1", "E-2"], ["E-1"] * 5):
+        assert not run.decide("mail", {"employees": batch}).permitted
+    assert all(run.decide(tool, {"employees": ["E-1"]}).permitted for tool in tools)
+    assert not run.decide("mail", {"employees": ["E-1"]}).permitted
+
+
+def test_a_share_of_permitted_calls_is_sampled_for_audit(bank, monkeypatch):
+    monkeypatch.setattr(release, "_chance", random.Random(7))
+    bank = bank(review='wait = 0\naudit = 0.25\naudit_tools = ["close"]')
+    run = bank.gate.run()
+    assert all(run.decide("close", {}).permitted and bank.pay(1).permitted for _ in range(80))
+    sample = desk().queue("audit")
+    assert 10 <= len(sample) <= 30 and {ticket.tool for ticket in sample} == {"close"} and not desk().queue()
+    assert desk().deny(sample[0].id, "lead", "wrong account").state == "denied"
+    assert run.decide("close", {}).permitted
+
+
+def test_stats_point_out_the_rule_that_is_always_approved_within_seconds(bank, later):
+    bank = bank(rules=LARGE + forbid("closing", "close", "true", "@defer"))
+    for number in range(5):
+        closing, paying = bank.gate.run().decide("close", {"account": str(number)}), bank.pay(200 + number)
+        later(300)
+        desk().approve(closing.ticket, "lead", looked=2)
+        (desk().approve if number else desk().deny)(paying.ticket, "lead", looked=2)
+    bank.pay(201), bank.pay(999)
+    found = [
+        (each.rule, each.tickets, each.approval_rate, each.median_seconds, each.rubber_stamp)
+        for each in rule_stats(Ledger.open().db)
+    ]
+    assert found == [("large", 6, 0.8, 300, False), ("closing", 5, 1, 300, True)]
+    assert "`closing` is always approved within seconds" in stopgo("review", "stats").stdout
+
+
+def test_replay_forecasts_the_load_and_opens_no_ticket(bank, tmp_path):
+    folder = bank(
+        FINANCE + "budget = 2\nquorum = 2", DENIALS + forbid("closing", "close", "true", '@defer("finance")')
+    ).folder
+    (folder / "stopgo.lock").unlink()
+
+    def run(day, accounts):
+        calls = [
+            {"id": str(n), "function": {"name": "close", "arguments": {"account": a}}} for n, a in enumerate(accounts)
+        ]
+        return json.dumps({"now": f"2026-03-0{day}T10:00Z", "messages": [{"role": "assistant", "tool_calls": calls}]})
+
+    (tmp_path / "runs.jsonl").write_text("\n".join([run(2, "aab"), run(2, "c"), run(3, "d"), run(3, "")]))
+    (load,) = json_lines(stopgo("replay", "--policy", folder, tmp_path / "runs.jsonl", "--forecast", "--json"))
+    assert load == {
+        "group": "finance",
+        "tickets": 4,
+        "reviews": 8,
+        "runs": 3,
+        "per": "day",
+        "peak": 3,
+        "budget": 2,
+        "over_budget": 1,
+    }
+    assert not desk().queue()
