@@ -1,0 +1,63 @@
+"""The console as an ASGI application."""
+
+import logging
+from http import HTTPStatus
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from stopgo.console.headers import SecurityHeaders
+from stopgo.console.origins import HostCheck, Origins
+from stopgo.console.pages import grants, queue, rules, runs, sign_in, ticket
+from stopgo.console.render import render
+from stopgo.console.sessions import Sessions
+from stopgo.console.visit import Site, endpoint, public_endpoint
+from stopgo.core.errors import StopgoError
+from stopgo.gate.reloading import LivePolicy
+from stopgo.ledger.store import Ledger
+from stopgo.review.tokens import Tokens
+
+log = logging.getLogger("stopgo")
+
+
+def create_app(ledger: Ledger, policy: LivePolicy, origins: Origins) -> Starlette:
+    """The middleware covers whatever is mounted later. Sessions and CSRF belong to the console's own routes."""
+    forms = ["GET", "POST"]
+    app = Starlette(
+        routes=[
+            Route("/sign-in", public_endpoint(sign_in.sign_in), methods=forms),
+            Route("/sign-out", endpoint(sign_in.sign_out), methods=["POST"]),
+            Route("/", endpoint(queue.queue)),
+            Route("/audit", endpoint(queue.audit)),
+            Route("/tickets/{id}", endpoint(ticket.ticket), methods=forms),
+            Route("/grants", endpoint(grants.grants), methods=forms),
+            Route("/runs", endpoint(runs.runs)),
+            # A run's name may be `..` or hold a slash, so it goes in the query.
+            Route("/run", endpoint(runs.run)),
+            Route("/calls/{id}", endpoint(runs.call)),
+            Route("/rules", endpoint(rules.rules)),
+            Route("/changes", endpoint(lambda visit: PlainTextResponse(visit.marker))),
+            Mount("/static", StaticFiles(packages=[("stopgo.console", "static")])),
+        ],
+        middleware=[Middleware(SecurityHeaders), Middleware(HostCheck, origins)],
+        exception_handlers={HTTPException: _error_page, StopgoError: _error_page},
+    )
+    app.router.redirect_slashes = False
+    app.state.site = Site(ledger, policy, origins, Sessions(Tokens(ledger)))
+    return app
+
+
+def _error_page(request: Request, error: Exception) -> Response:
+    if not isinstance(error, HTTPException):
+        # The message may name files, and the reader may not be signed in.
+        log.error("%s", error)
+        error = HTTPException(503, "The ledger cannot be used just now. The output of `stopgo serve` says why.")
+    title = HTTPStatus(error.status_code).phrase
+    response = render("error.html", error.status_code, title=title, detail=error.detail)
+    response.headers.update(error.headers or {})
+    return response

@@ -1,0 +1,107 @@
+"""A recorded call, sorted by who each part came from: the policy, the guard or the agent."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stopgo.console.inert import hidden_count
+from stopgo.core import jsonio
+from stopgo.core.shapes import spell
+from stopgo.core.values import Action, Read, Reason
+from stopgo.ledger.store import CallRecord
+
+
+@dataclass(frozen=True)
+class Fact:
+    name: str
+    value: Any
+    used: bool
+    """A rule that fired read it."""
+    repeats: str | None = None
+    """The agent's argument that has the same value."""
+    unknown: str | None = None
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the guard worked out about one action."""
+
+    action: Action
+    facts: list[Fact]
+
+    @property
+    def reads(self) -> list[Read]:
+        return [read for read in self.action.reads if read.kind != "clock"]
+
+
+class Evidence:
+    def __init__(self, call: CallRecord) -> None:
+        self.erased = call.record.payload is None
+        self.decision, self.hidden = call.decision, hidden_count(call.arguments)
+        actions, reasons = call.actions, (*self.decision.reasons, *self.decision.observed)
+        self.arguments = [
+            Fact(name, value, _is_used(("input", name), 0, reasons)) for name, value in call.arguments.items()
+        ]
+        self.wrapped = [action for action in actions[1:] if "input" in action.facts]
+        """The calls that a wrapper tool would make. Their arguments are the agent's too."""
+        self.given = {
+            name: value
+            for reason in reasons
+            for name, value in reason.facts.items()
+            if name == "now" or name.startswith(("task.", "task["))
+        }
+        """What rules read of the operator's task and of the clock."""
+        echoes = _Echoes([action.facts["input"] for action in actions if "input" in action.facts])
+        found = (_findings(action, position, reasons, echoes) for position, action in enumerate(actions))
+        self.findings = [each for each in found if each.facts or each.reads]
+
+
+class _Echoes:
+    """Finds facts that repeat an argument. The ledger does not say how a route made a fact, so values are compared."""
+
+    def __init__(self, inputs: list[dict[str, Any]]) -> None:
+        self._inputs = inputs
+        self._names: dict[str, str] | None = None
+
+    def source_of(self, name: str, value: Any) -> str | None:
+        if value is None or isinstance(value, bool):
+            # These agree by chance too often, so the name must agree as well.
+            return name if any(name in given and given[name] is value for given in self._inputs) else None
+        if self._names is None:
+            pairs = (pair for given in reversed(self._inputs) for pair in given.items())
+            self._names = {key: argument for argument, item in pairs for key in _keys(item)}
+        sources = [self._names.get(key) for key in _keys(value)]
+        return sources[0] if sources and None not in sources else None
+
+
+def _keys(value: Any) -> Iterator[str]:
+    """The texts and numbers in a value, in a form that survives a route's tidying of case, space and type."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _keys(item)
+    elif isinstance(value, str):
+        number = jsonio.numeral(value.strip())
+        yield jsonio.canonical(value.strip().casefold() if number is None else number)
+    elif jsonio.is_number(value):
+        yield jsonio.canonical(value)
+
+
+def _findings(action: Action, position: int, reasons: Sequence[Reason], echoes: _Echoes) -> Findings:
+    facts = [
+        Fact(name, value, _is_used((name,), position, reasons), echoes.source_of(name, value))
+        for name, value in action.facts.items()
+        if name != "input"
+    ]
+    facts += [Fact(name, None, False, unknown=why) for name, why in action.unknown.items()]
+    return Findings(action, sorted(facts, key=lambda fact: (fact.repeats is not None, not fact.used)))
+
+
+def _is_used(path: tuple[str, ...], position: int, reasons: Sequence[Reason]) -> bool:
+    names = (spell(path), spell(("length", path[-1])))
+    return any(
+        read == name or read.startswith((f"{name}.", f"{name}["))
+        for reason in reasons
+        if reason.position == position
+        for read in reason.facts
+        for name in names
+    )

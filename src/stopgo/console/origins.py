@@ -1,0 +1,64 @@
+"""The names under which this server may be reached, and the check that a request uses one."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
+_AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Origins:
+    bound: str
+    """The address or name that the server listens on."""
+    console_url: Callable[[], str]
+
+    @property
+    def public(self) -> str:
+        """`console_url`, as a browser writes it in an Origin header."""
+        url = self.console_url().lower().rstrip("/")
+        return url.removesuffix(":443" if url.startswith("https:") else ":80")
+
+    @property
+    def secure(self) -> bool:
+        return self.public.startswith("https:")
+
+    def allows_host(self, host: str, reached: str | None = None) -> bool:
+        """`reached` is the local address of the connection. Ports are not compared, since a tunnel changes them."""
+        name = _name_in(host)
+        named = {self.bound.lower(), reached, _name_in(self.public)} - {"0.0.0.0", "::"}
+        return name is not None and name in LOOPBACK | named
+
+    def allows_origin(self, origin: str, host: str) -> bool:
+        """The page's own origin, or the public one behind a proxy. Another port of this machine is another site."""
+        origin = origin.lower()
+        if origin == self.public and (self.secure or _name_in(origin) not in LOOPBACK):
+            return True
+        downgraded = self.secure and _name_in(host) == _name_in(self.public)
+        return origin == f"http://{host.lower()}" and not downgraded
+
+
+class HostCheck:
+    """Refuses other names, so that a web page cannot reach the server by pointing its own name here."""
+
+    def __init__(self, app: ASGIApp, origins: Origins) -> None:
+        self._app, self._origins = app, origins
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] != "lifespan":
+            hosts, reached = Headers(scope=scope).getlist("host"), (scope.get("server") or [None])[0]
+            if len(hosts) != 1 or "/" in hosts[0] or not self._origins.allows_host(hosts[0], reached):
+                fix = "To use it, set `console_url` under [review] in stopgo.toml."
+                app = PlainTextResponse(f"stopgo does not answer to this host name. {fix}\n", 421)
+        await app(scope, receive, send)
+
+
+def _name_in(url_or_host: str) -> str | None:
+    found = _AUTHORITY.fullmatch(url_or_host.lower().rpartition("://")[2])
+    return (found[1] or found[2]) if found else None

@@ -1,0 +1,36 @@
+"""The lists of tickets."""
+
+from starlette.responses import Response
+
+from stopgo.console.paging import Pager
+from stopgo.console.visit import Visit
+from stopgo.review.budget import Budget
+from stopgo.review.tickets import Kind
+
+
+def queue(visit: Visit) -> Response:
+    return _tickets(visit, "review")
+
+
+def audit(visit: Visit) -> Response:
+    return _tickets(visit, "audit")
+
+
+def _tickets(visit: Visit, kind: Kind) -> Response:
+    desk, db, config = visit.desk, visit.ledger.db, visit.config
+    decided = visit.request.query_params.get("show") == "decided"
+    total = desk.count(kind)
+    if decided:
+        total = db.row("SELECT count(*) FROM tickets WHERE kind = ?", kind)[0] - total
+    pager = Pager(visit.request, total)
+    tickets = (desk.closed if decided else desk.queue)(kind, limit=pager.size, offset=pager.offset)
+    groups = config.reviewers if kind == "review" and not decided else {}
+    return visit.page(
+        "queue.html",
+        audit=kind == "audit",
+        decided=decided,
+        pager=pager,
+        tickets=tickets,
+        waiting={ticket.id for ticket in tickets if desk.is_waiting(ticket)},
+        budgets=[Budget(db, name, group, config.zone) for name, group in groups.items()],
+    )

@@ -1,0 +1,21 @@
+"""The rules, with how often each fires and how its tickets fare."""
+
+from starlette.responses import Response
+
+from stopgo.console.hits import EFFECTS, SPANS, Hits
+from stopgo.console.visit import Visit
+from stopgo.review.stats import rule_stats
+
+
+def rules(visit: Visit) -> Response:
+    db, span = visit.ledger.db, visit.request.query_params.get("span", "")
+    span = span if span in SPANS else "30d"
+    hits, stats = Hits(db, span, visit.config.zone), {each.rule: each for each in rule_stats(db)}
+    in_force = {rule.id: rule for rule in visit.site.policy.source.rules}
+    ids = sorted(
+        {*in_force, *hits.by_rule, *stats},
+        key=lambda name: (name in in_force and not in_force[name].forbids, -hits.by_rule[name].shown, name),
+    )
+    return visit.page(
+        "rules.html", ids=ids, rules=in_force, hits=hits, stats=stats, span=span, spans=SPANS, effects=EFFECTS
+    )

@@ -1,0 +1,114 @@
+"""A ticket, and a reviewer's decision on it. The desk decides what is allowed; this page only foretells it."""
+
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from stopgo.console.evidence import Evidence
+from stopgo.console.forms import whole_number
+from stopgo.console.visit import Visit, see_other
+from stopgo.core.counting import fields_of
+from stopgo.core.errors import StopgoError
+from stopgo.ledger.database import LedgerError
+from stopgo.review.desk import MAX_REASON
+from stopgo.review.grants import MAX_USES
+from stopgo.review.summary import grant_summary
+from stopgo.review.tickets import OPEN, Ticket
+
+GRANT_SECONDS = {900: "15 minutes", 3600: "1 hour", 28_800: "8 hours", 86_400: "1 day", 604_800: "7 days"}
+
+
+def ticket(visit: Visit) -> Response:
+    found = _find(visit)
+    if visit.request.method != "POST":
+        return _show(visit, found)
+    try:
+        _decide(visit, found)
+    except LedgerError:
+        raise
+    except StopgoError as refusal:
+        return _show(visit, _find(visit), str(refusal))
+    return see_other(f"/tickets/{found.id}")
+
+
+def _find(visit: Visit) -> Ticket:
+    if not (found := visit.desk.tickets.where("id = ?", visit.request.path_params["id"])):
+        raise HTTPException(404, "There is no such ticket.")
+    return found[0]
+
+
+def _decide(visit: Visit, ticket: Ticket) -> None:
+    desk, form, reviewer = visit.desk, visit.form, visit.reviewer
+    why, looked = form.get("why"), visit.site.looks.seconds(reviewer, ticket.id)
+    match form.get("do"):
+        case "approve":
+            desk.approve(ticket.id, reviewer, why, looked=looked)
+        case "deny":
+            desk.deny(ticket.id, reviewer, why, looked=looked)
+        case "grant":
+            # Values are named by their place, since a browser may alter a name that the agent chose.
+            rule, ticked = form.get("rule", ""), form.getlist("same")
+            names = _grantable(visit, ticket).get(rule, {})
+            same = [name for place, name in enumerate(names) if str(place) in ticked]
+            uses, seconds = (whole_number(form.get(name)) or 0 for name in ("uses", "seconds"))
+            desk.grant(ticket.id, reviewer, rule=rule, same=same, uses=uses, seconds=seconds, why=why, looked=looked)
+        case _:
+            raise HTTPException(400, "The form names no decision.")
+
+
+def _show(visit: Visit, ticket: Ticket, error: str | None = None) -> Response:
+    desk = visit.desk
+    call, roster = desk.call_of(ticket), desk.roster(ticket)
+    evidence = Evidence(call)
+    if ticket.state in OPEN:
+        visit.site.looks.note(visit.reviewer, ticket.id)
+    obstacle = _obstacle(visit, ticket, evidence.erased) if ticket.state == "pending" else None
+    can_approve = ticket.state == "pending" and obstacle is None
+    return visit.page(
+        "ticket.html",
+        status=409 if error else 200,
+        error=error,
+        form=visit.form,
+        ticket=ticket,
+        call=call,
+        evidence=evidence,
+        result=visit.ledger.result_of(call),
+        texts={name: rule.text for name, rule in ticket.terms.rules.items()},
+        roster=roster,
+        lacking=desk.lacking(ticket),
+        votes=desk.tickets.votes(ticket),
+        waiting=desk.is_waiting(ticket),
+        obstacle=obstacle,
+        can_approve=can_approve,
+        can_deny=ticket.state in OPEN and bool(roster.groups_of(visit.reviewer)),
+        grantable=_grantable(visit, ticket) if can_approve else {},
+        grants=[grant_summary(desk, grant) for grant in desk.grants.of_ticket(ticket.id)],
+        limits={"reason": MAX_REASON, "uses": MAX_USES, "seconds": GRANT_SECONDS},
+    )
+
+
+def _grantable(visit: Visit, ticket: Ticket) -> dict[str, dict[str, Any]]:
+    values = {
+        rule: {name: value for name, value in fields_of(action).items() if value is not None}
+        for rule, action in sorted(visit.desk.grantable(ticket).items())
+    }
+    return {rule: fields for rule, fields in values.items() if fields}
+
+
+def _obstacle(visit: Visit, ticket: Ticket, erased: bool) -> str | None:
+    """Why the desk would refuse this reviewer's approval."""
+    desk, reviewer = visit.desk, visit.reviewer
+    roster = desk.roster(ticket)
+    try:
+        roster.check_approver(reviewer)
+    except StopgoError as refusal:
+        return str(refusal)
+    if reviewer in desk.tickets.approvers(ticket) and desk.lacking(ticket):
+        return "You have approved it. It needs someone else too."
+    if erased:
+        return "Its arguments were erased."
+    for budget in desk.budgets(ticket):
+        if budget.name in roster.groups_of(reviewer) and budget.left == 0 and not budget.has_seen(ticket.id):
+            return str(budget)
+    return None
