@@ -24,13 +24,18 @@ def demo(args: Namespace) -> int:
 
         SERVERS[args.server]().run()
         return 0
-    from stopgo.demo.play import POLICY, play
+    from stopgo.demo.play import POLICY, REVIEWER, play
 
     narrator = None if args.json else _Narrator((POLICY / "handbook.md").read_text(encoding="utf-8"))
     with tempfile.TemporaryDirectory(prefix="stopgo-demo-") as state:
         asyncio.run(play(Path(state), narrator.tell if narrator else _emit))
-    if narrator:
-        narrator.close()
+        if narrator:
+            narrator.close()
+        if args.serve:
+            from stopgo.console.server import run_console
+
+            print()
+            run_console(Path(state) / "policy", Path(state), port=args.port, reviewer=REVIEWER)
     return 0
 
 

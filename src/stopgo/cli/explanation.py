@@ -16,6 +16,8 @@ def print_call(ledger: Ledger, call: CallRecord) -> None:
     say(f"  call {line['id']} of run {line['run']}, by {line['principal']}, at {line['at']}")
     say(f"  policy {line['policy'][:12]}")
     say(f"  outcome: {call.state}" + (f", {brief(result.value)}" if result else ""))
+    if call.breach:
+        say("  BREACH: the host ran this call without a permit.")
     if decision.grants:
         say(f"  grants used: {', '.join(decision.grants)}")
     if call.record.payload is None:

@@ -91,8 +91,10 @@ def _verify(ledger: Ledger, as_json: bool) -> int:
 def _summary(call: CallRecord) -> dict[str, Any]:
     body = call.record.body
     links = {"ticket": body.get("ticket"), "grants": body.get("grants", [])}
-    return {**{field: body[field] for field in _FIELDS}, **links, "outcome": call.state}
+    return {**{field: body[field] for field in _FIELDS}, **links, "outcome": call.state, "breach": bool(call.breach)}
 
 
 def _rules(line: dict[str, Any]) -> str:
-    return ", ".join([*line["rules"], *(f"{rule} (observed)" for rule in line["observed"])])
+    return ", ".join(
+        [*["BREACH"] * line["breach"], *line["rules"], *(f"{rule} (observed)" for rule in line["observed"])]
+    )

@@ -63,6 +63,7 @@ def build() -> argparse.ArgumentParser:
     demo.add_argument("--server", choices=("hr", "finance", "clinic"), help="be one of the demo's MCP servers")
     _add_policy_commands(commands)
     _add_host_commands(commands)
+    _add_hook_commands(commands)
     _add_ledger_commands(commands)
     _add_review_commands(commands)
     return parser
@@ -101,6 +102,29 @@ def _add_host_commands(commands: _Commands) -> None:
     )
     replay.add_argument("--forecast", action="store_true", help="print only the review load, by group")
     replay.add_argument("runs", metavar="RUNS", nargs="+", help="files of runs, or a state folder")
+
+
+def _add_hook_commands(commands: _Commands) -> None:
+    hook = commands.add("hook", "hooks:hook", "answer one hook event of a coding host", "--policy --principal --task")
+    hook.add_argument("--run", metavar="ID", help="the run's name (default: $STOPGO_RUN, else the host's session)")
+    hook.add_argument("--host-timeout", type=_seconds, metavar="SECONDS", help="when the host kills the hook")
+    install = commands.add(
+        "install", "hooks:install", "put the hooks in a host's settings", "--policy --principal --json"
+    )
+    install.add_argument("--timeout", type=_count, default=30, metavar="SECONDS", help="the host's limit (default: 30)")
+    install.add_argument(
+        "--idle", type=_count, default=600, metavar="SECONDS", help="when the background process exits (default: 600)"
+    )
+    uninstall = commands.add("uninstall", "hooks:uninstall", "take the hooks out again", "--json")
+    for parser in (hook, install, uninstall):
+        parser.add_argument("host", choices=("claude-code", "codex", "gemini"))
+    for parser in (install, uninstall):
+        parser.set_defaults(scope="user")
+        scopes = parser.add_mutually_exclusive_group()
+        for scope, summary in (("project", "this folder's settings"), ("managed", "the machine's managed settings")):
+            scopes.add_argument(f"--{scope}", dest="scope", action="store_const", const=scope, help=summary)
+        parser.add_argument("--settings", metavar="FILE", help="this file instead")
+        parser.add_argument("--dry-run", action="store_true", help="only show the change")
 
 
 def _add_ledger_commands(commands: _Commands) -> None:

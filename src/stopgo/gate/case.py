@@ -26,7 +26,8 @@ from stopgo.gate.names import MAX_NAME
 from stopgo.gate.reloading import LivePolicy
 from stopgo.gate.routing import Routing, blank_actions
 from stopgo.ledger.store import Evidence, Ledger
-from stopgo.review.release import Release
+from stopgo.policy.config import DEFAULT_GROUP
+from stopgo.review.release import Release, terms_for
 from stopgo.review.tickets import Ticket
 
 
@@ -77,8 +78,10 @@ class Case:
                         continue
                     decision = self.refuse("stopgo:busy", "Other calls kept changing the totals. Retry.")
                 decision = self._braked(decision)
-                decision = release.settle(decision, actions, same) if release else decision
-                self._record(decision, Evidence(principal, self._policy.digest, inquiry.moment, actions))
+                asks = ticket is None and self._is_for_the_hosts_prompt(decision)
+                decision = release.settle(decision, actions, same) if release and not asks else decision
+                # No word comes before an asked call runs, so it holds its share of each ceiling from now.
+                self._record(decision, Evidence(principal, self._policy.digest, inquiry.moment, actions), runs=asks)
                 if release:
                     release.follow_up(decision)
                 apply_budgets(self._ledger, self._policy.config.brake, setting.run, before_call=False)
@@ -159,9 +162,15 @@ class Case:
         halted = halt_reason(self._ledger, self._setting, self._call.tool)
         return replace(decision, verdict=Verdict.DENY, reasons=(halted,)) if halted else decision
 
-    def _record(self, decision: Decision, evidence: Evidence) -> None:
+    def _is_for_the_hosts_prompt(self, decision: Decision) -> bool:
+        if not self._setting.prompts or decision.verdict is not Verdict.DEFER:
+            return False
+        groups = terms_for(self._policy, self._setting.principal, decision.reasons).roster.groups
+        return list(groups) == [DEFAULT_GROUP] and DEFAULT_GROUP not in self._policy.config.reviewers
+
+    def _record(self, decision: Decision, evidence: Evidence, *, runs: bool = False) -> None:
         arrival = self._arrival
-        runs = decision.permitted if arrival.ran is None else arrival.ran
+        runs = (runs or decision.permitted) if arrival.ran is None else arrival.ran
         setting = self._setting
         origin = {"host": setting.host, "cwd": setting.cwd, "home": setting.home}
         evidence = replace(evidence, ref=arrival.ref, follows=arrival.follows, **origin)

@@ -21,6 +21,8 @@ class LivePolicy:
     def __init__(self, source: Source, ledger: Ledger | None = None) -> None:
         self.source = source
         self.on_change: Callable[[], None] = lambda: None
+        self.broken: str | None = None
+        """Why the files as they stand do not load."""
         self._ledger = ledger
         self._stamp: Stamp | None = self.source.folder.stamp
         self._offer: dict[str, Tool] | None = None
@@ -81,13 +83,14 @@ class LivePolicy:
         self._stamp = stamp
         try:
             source = read_source(path, settle=True)
-            self._stamp = source.folder.stamp
+            self._stamp, self.broken = source.folder.stamp, None
             if source.folder.digest == self.source.folder.digest:
                 return False
             if source.lock is None and self.source.lock is not None:
                 raise StopgoError("stopgo.lock is gone. Run `stopgo accept`, or restart to go on without it.")
             policy = Policy(source, self._offer, self._functions)
         except Exception as error:
+            self.broken = str(error)
             kept = self.source.folder.digest[:12]
             self._say(
                 "reload-failed", f"The edited policy does not load. The last good one ({kept}) stays in force.\n{error}"

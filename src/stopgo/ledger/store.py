@@ -21,7 +21,7 @@ STOPPED, RUNNING = "stopped", "running"
 """With the three outcomes, the states of a call."""
 
 _VERDICT_COLUMNS = {Verdict.PERMIT: "permitted", Verdict.DEFER: "deferred", Verdict.DENY: "denied"}
-_CALL_COLUMNS = "record, state, outcome_record"
+_CALL_COLUMNS = "record, state, outcome_record, breach"
 
 
 class Evidence(Struct, frozen=True):
@@ -46,6 +46,8 @@ class CallRecord(Struct, frozen=True):
     record: Record
     state: str
     outcome_record: int | None
+    breach: int = 0
+    """Whether it ran although it was stopped, or without being judged."""
 
     @property
     def decision(self) -> Decision:
@@ -146,9 +148,9 @@ class Ledger:
         with self.db.transaction():
             n = self.chain.append(decision.run, "call", fields, payload)
             self.db.run(
-                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, 0)",
                 *(n, decision.id, decision.run, principal, tool, decision.verdict.value, at),
-                RUNNING if runs else STOPPED,
+                *(RUNNING if runs else STOPPED, evidence.ref),
             )
             self._count(decision, n, new=evidence.follows is None)
             if runs:
@@ -185,6 +187,17 @@ class Ledger:
             elif outcome is Outcome.FAILURE:
                 self.tallies.release(record)
 
+    def record_breach(self, call: CallRecord, why: str) -> None:
+        """The call ran after all, so it counts from here on."""
+        body, n = call.record.body, call.record.n
+        with self.db.transaction():
+            self.chain.append(body["run"], "breach", {"id": body["id"], "why": why}, {})
+            self.db.run("UPDATE calls SET breach = 1 WHERE record = ?", n)
+            if row := self.db.row(
+                "UPDATE calls SET state = ? WHERE record = ? AND state = ? RETURNING at", RUNNING, n, STOPPED
+            ):
+                self.tallies.reserve(Entry(n, body["run"], body["principal"], row[0]), call.actions)
+
     def result_of(self, call: CallRecord) -> Result | None:
         payload = self.chain.get(call.outcome_record).payload if call.outcome_record else None
         return msgspec.convert(payload["result"], Result) if payload else None
@@ -194,7 +207,7 @@ class Ledger:
         return None if row is None else CallRecord(self.chain.get(row[0]), *row[1:])
 
     def calls(self, *, last: int | None = None, **equal: str | None) -> Iterator[CallRecord]:
-        """Calls, oldest first. `equal` takes run, principal, tool, verdict and state."""
+        """Calls, oldest first. `equal` takes run, principal, tool, verdict, state and ref."""
         given = {column: value for column, value in equal.items() if value is not None}
         where = " AND ".join([f"{column} = ?" for column in given] or ["1 = 1"])
         query = f"SELECT {_CALL_COLUMNS} FROM calls WHERE {where} ORDER BY record DESC LIMIT ?"

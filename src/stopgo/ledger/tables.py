@@ -13,7 +13,10 @@ CREATE TABLE runs (
     last_call INTEGER);
 CREATE TABLE calls (
     record INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run TEXT NOT NULL, principal TEXT NOT NULL,
-    tool TEXT NOT NULL, verdict TEXT NOT NULL, at INTEGER, state TEXT NOT NULL, outcome_record INTEGER);
+    tool TEXT NOT NULL, verdict TEXT NOT NULL, at INTEGER, state TEXT NOT NULL, outcome_record INTEGER,
+    ref TEXT, breach INTEGER NOT NULL DEFAULT 0);
+CREATE INDEX calls_by_ref ON calls (run, ref, record) WHERE ref IS NOT NULL;
+CREATE TABLE handoffs (call TEXT PRIMARY KEY, tool TEXT NOT NULL, key TEXT NOT NULL, until REAL NOT NULL);
 CREATE INDEX calls_by_run ON calls (run, record);
 CREATE TABLE hits (
     rule TEXT NOT NULL, hour INTEGER NOT NULL, effect TEXT NOT NULL, count INTEGER NOT NULL,

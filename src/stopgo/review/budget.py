@@ -8,8 +8,8 @@ from stopgo.policy.config import Group
 from stopgo.review import tickets
 
 _UNSEEN = (
-    "FROM tickets JOIN ticket_groups ON ticket = id "
-    "WHERE state = 'pending' AND kind = 'review' AND name = ? AND reviewed IS NULL"
+    "FROM tickets CROSS JOIN ticket_groups "
+    "WHERE ticket = id AND state = 'pending' AND kind = 'review' AND name = ? AND reviewed IS NULL"
 )
 
 
@@ -31,8 +31,8 @@ class Budget:
 
     def is_full(self) -> bool:
         """Whether the tickets already in the queue would use up what is left."""
-        left = self.left
-        return left is not None and self._db.row(f"SELECT count(*) {_UNSEEN}", self.name)[0] >= left
+        left, counting = self.left, f"SELECT count(*) FROM (SELECT 1 {_UNSEEN} LIMIT ?) AS queued"
+        return left is not None and self._db.row(counting, self.name, left)[0] >= left
 
     def next_up(self) -> set[str] | None:
         """The tickets that fit in what is left, highest stakes first. None with no budget."""

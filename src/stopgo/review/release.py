@@ -172,10 +172,11 @@ class Release:
     def _new_ticket(self, decision: Decision, terms: Terms) -> Decision:
         for name, group in terms.roster.groups.items():
             budget = Budget(self._ledger.db, name, group, self._policy.config.zone)
-            if budget.is_full() and group.over_budget == "deny":
+            if not budget.is_full():
+                continue
+            if group.over_budget == "deny":
                 return _denied(decision, None, "stopgo:review-budget", str(budget), "Tell the user. Try again later.")
-            if budget.is_full():
-                decision = replace(decision, note=f"{budget} The ticket may wait long.")
+            decision = replace(decision, note=f"{budget} The ticket may wait long.")
         ticket_id = self._tickets.new_id()
         self._after = lambda final: self._open(ticket_id, "review", final, terms)
         return replace(decision, ticket=ticket_id)

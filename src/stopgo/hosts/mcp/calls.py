@@ -8,6 +8,7 @@ from stopgo.core import jsonio
 from stopgo.core.shapes import fold
 from stopgo.core.values import Call, Decision, Outcome, Refused, Result
 from stopgo.gate.engine import Engine
+from stopgo.gate.handoff import Handoffs
 from stopgo.gate.inquiry import Setting
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.connection import Flight
@@ -108,9 +109,10 @@ class Calls:
         flaw = f"`{odd[0]}` differs from `{fold(odd[0])}` only in case" if odd else None
         flaw = "that is the name of a method, not of a tool" if name in METHODS else flaw
         found = self._servers.find_tool(name)
-        decision = self.decide(
-            Call(name, {} if arguments is None else arguments), found and found[0].name, flight, flaw
-        )
+        call = Call(name, {} if arguments is None else arguments)
+        decision = None if flaw else Handoffs(self._engine).claim(self._setting, call)
+        if decision is None:
+            decision = self.decide(call, found and found[0].name, flight, flaw)
         decision.enforce()
         if found is None:
             self.finish(decision, Result("No server offers the tool.", is_error=True), Outcome.FAILURE)

@@ -14,6 +14,7 @@ from stopgo.hosts.replay.events import Event
 from stopgo.hosts.replay.fields import BadRun, identifier
 from stopgo.hosts.replay.messages import events_of
 from stopgo.hosts.replay.names import RunNames
+from stopgo.hosts.replay.transcripts import events_of_transcript, is_entry, session_of
 
 MAX_RUN_BYTES = 64 * 1024 * 1024
 Progress = Callable[[float], None]
@@ -28,6 +29,9 @@ def runs_in_file(path: Path, zone: tzinfo, progress: Progress, names: RunNames) 
             size = path.stat().st_size if raw.seekable() else 0
             text = io.TextIOWrapper(raw, encoding_of(raw.peek(2)))
             for number, (line, run) in enumerate(_runs(text), 1):  # noqa: B007 - `line` names an error
+                if isinstance(run, _Transcript):
+                    yield list(events_of_transcript(run, names.take(session_of(run) or path.stem), zone))
+                    continue
                 given = identifier(run.get("id")) if isinstance(run, dict) else None
                 yield list(events_of(run, names.take(given or f"{path.stem}-{number}"), zone))
                 progress(raw.tell() / size if size else 0)
@@ -43,6 +47,10 @@ def runs_in_file(path: Path, zone: tzinfo, progress: Progress, names: RunNames) 
         raise StopgoError(f"There is no run in {path}. Leave the file out, or record it again.")
 
 
+class _Transcript(list[Any]):
+    pass
+
+
 class _BadLine(Exception):
     pass
 
@@ -51,7 +59,9 @@ def _runs(text: IO[str]) -> Iterator[tuple[int, Any]]:
     values = _values(text)
     for line, value in values:
         items = value if isinstance(value, list) else [value]
-        if items and _is_message(items[0]):
+        if is_entry(value):
+            yield line, _Transcript([value, *(rest for _, rest in values)])
+        elif items and _is_message(items[0]):
             # Bare messages: a list of them is one run, and so is a file with one on each line.
             yield (line, {"messages": value if isinstance(value, list) else [value, *(rest for _, rest in values)]})
         else:

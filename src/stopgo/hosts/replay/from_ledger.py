@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Outcome, Read, Result
@@ -36,7 +37,10 @@ def events_in_ledger(path: Path, names: RunNames) -> list[Event]:
     unheard = {record.body["run"] for record in records if record.body["kind"] == "user" and record.payload is None}
     heard = (record for record in records if record.body["kind"] != "user" or record.body["run"] not in unheard)
     name = functools.cache(names.take)
-    return [event for record in heard if (event := _event(record, name))]
+    # A stopped call can have run too: its host asked the user, or did not obey.
+    ended = {record.body["id"] for record in records if record.body["kind"] == "outcome"}
+    events = (event for record in heard if (event := _event(record, name)))
+    return [replace(event, ran=True) if isinstance(event, Called) and event.id in ended else event for event in events]
 
 
 def _event(record: Record, name: Callable[[str], str]) -> Event | None:

@@ -25,8 +25,8 @@ _ABOUT_A_CALL = re.compile("tool|function|call", re.IGNORECASE)
 
 def events_of(run: Any, name: str, zone: tzinfo) -> Iterator[Event]:
     check_spelling(expect(run, dict, "a run"), _RUN_FIELDS)
-    now, lookups = _now(optional(run, "now", str), zone), expect(run.get("lookups") or {}, dict, "`lookups`")
-    reader = _Reader(name, now, optional(run, "cwd", str), lookups)
+    now, lookups = parse_now(optional(run, "now", str), zone), expect(run.get("lookups") or {}, dict, "`lookups`")
+    reader = Reader(name, now, optional(run, "cwd", str), lookups)
     if flaw := flaw_in(task := run.get("task")):
         raise BadRun(f"`task` cannot be read: {flaw}")
     # Benchmarks put their prompt under `task`. That is no task of ours.
@@ -57,10 +57,13 @@ def result_of(value: Any, *, is_error: bool = False) -> Result | None:
     return None if flaw_in(value) else Result(value, is_error)
 
 
-class _Reader:
-    def __init__(self, run: str, now: datetime | None, cwd: str | None, lookups: dict[str, Any]) -> None:
+class Reader:
+    def __init__(
+        self, run: str, now: datetime | None, cwd: str | None, lookups: dict[str, Any], *, partial: bool = False
+    ) -> None:
+        """A `partial` recording may start between a call and its result."""
         self._run, self._now, self._cwd, self._lookups = run, now, cwd, lookups
-        self._pairing = Pairing()
+        self._pairing = Pairing(partial)
 
     def message(self, message: dict[str, Any], index: int) -> Iterator[Event]:
         check_spelling(message, _MESSAGE_FIELDS)
@@ -153,7 +156,7 @@ def _text(blocks: list[Any]) -> str:
     return "\n".join(expect(block.get("text"), str, "a block's `text`") for block in blocks if _is_text(block))
 
 
-def _now(text: str | None, zone: tzinfo) -> datetime | None:
+def parse_now(text: str | None, zone: tzinfo) -> datetime | None:
     if text is None:
         return None
     try:

@@ -14,7 +14,8 @@ class _Waiting(NamedTuple):
 
 
 class Pairing:
-    def __init__(self) -> None:
+    def __init__(self, partial: bool = False) -> None:
+        self._partial = partial
         self._waiting: dict[str, _Waiting] = {}
         self._by_id: dict[str | None, list[_Waiting]] = {}
         self._calls = self._turn = 0
@@ -35,6 +36,8 @@ class Pairing:
         """The key of the first call that fits, in the latest turn that has one."""
         fitting = list(self._waiting.values()) if call_id is None else self._by_id.get(call_id, [])
         fitting = [call for call in fitting if call.tool == tool] or fitting
+        if not fitting and self._partial:
+            return ""
         if not fitting:
             # Its call is missing, or in a form that was not recognised, and so would go unjudged.
             named = "" if call_id is None else f" for {brief(call_id, 80)}"

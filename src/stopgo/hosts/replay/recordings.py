@@ -15,6 +15,7 @@ from stopgo.hosts.replay.names import RunNames
 from stopgo.ledger.database import FILE_NAME
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
+_BESIDE_TRANSCRIPTS = ("*.meta.json", "sessions-index.json", "tool-results/*")
 _READING = 0.1
 """About the share of a replay that reading takes."""
 
@@ -53,7 +54,9 @@ def _expand(path: Path) -> list[Path]:
     found = [
         file
         for file in path.rglob("[!.]*")
-        if (file.suffix.lower() in _SUFFIXES or file.name == FILE_NAME) and not file.is_dir()
+        if (file.suffix.lower() in _SUFFIXES or file.name == FILE_NAME)
+        and not file.is_dir()
+        and not any(map(file.match, _BESIDE_TRANSCRIPTS))
     ]
     if not found:
         raise StopgoError(f"There is no run in {path}: it holds no {FILE_NAME} and no {', '.join(_SUFFIXES)} file.")

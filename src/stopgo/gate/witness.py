@@ -1,0 +1,57 @@
+"""What a host reports after the fact: outcomes, prompts and the agent's final message."""
+
+from dataclasses import replace
+
+from stopgo.core.values import Call, Outcome, Result, Verdict
+from stopgo.gate.engine import Engine
+from stopgo.gate.handoff import Handoffs
+from stopgo.gate.inquiry import Setting
+from stopgo.ledger.store import RUNNING, STOPPED, CallRecord
+
+
+class Witness:
+    def __init__(self, engine: Engine, setting: Setting) -> None:
+        self._engine, self._ledger, self._setting = engine, engine.ledger, setting
+
+    def ended(self, call: Call, ref: str, result: Result, outcome: Outcome | None, *, unique: bool) -> str | None:
+        """Record the outcome of the call that `ref` names. If it should not have run, say why.
+
+        A `ref` that is not `unique` stands for all the identical calls of the run.
+        """
+        judged, breach = self._find(ref, unique), None
+        if judged is None:
+            # Judged now, for the record and the totals. That opens no ticket and uses no approval.
+            decision = self._engine.decide(replace(self._setting, recorded=True), call, ref=ref, ran=True)
+            judged, breach = self._ledger.call(decision.id), f"`{decision.call.tool}` ran without being judged first."
+        elif judged.state == STOPPED:
+            breach = f"`{judged.decision.call.tool}` ran although it was stopped."
+        if judged is None or judged.state not in (RUNNING, STOPPED):
+            return breach  # A gateway saw it end first.
+        decision = judged.decision
+        with self._ledger.db.transaction():
+            if breach:
+                self._ledger.record_breach(judged, breach)
+            elif decision.verdict is Verdict.DEFER:
+                self._ledger.chain.append(decision.run, "host-approval", {"id": decision.id}, {})
+            Handoffs(self._engine).withdraw(decision)
+            self._engine.finish(decision, result, outcome)
+        return breach
+
+    def prompted(self, prompt: str, users_own: str, turn: str | None) -> None:
+        run = self._setting.run
+        # A prompt in a turn that has already tried to end is a hook sending the agent back.
+        if turn and any(record.body.get("turn") == turn[:200] for record in self._ledger.chain.of_run(run, "report")):
+            users_own = ""
+        with self._ledger.db.transaction():
+            self._ledger.record_user(run, users_own or None)
+            if users_own != prompt.strip():
+                self._ledger.chain.append(run, "prompt", {}, {"text": prompt})
+
+    def reported(self, text: str, subagent: str | None, turn: str | None) -> None:
+        fields = {"subagent": subagent and subagent[:200], "turn": None if subagent else turn and turn[:200]}
+        self._ledger.chain.append(self._setting.run, "report", fields, {"text": text})
+
+    def _find(self, ref: str, unique: bool) -> CallRecord | None:
+        run = self._setting.run
+        running = None if unique else next(self._ledger.calls(run=run, ref=ref, state=RUNNING, last=1), None)
+        return running or next(self._ledger.calls(run=run, ref=ref, last=1), None)

@@ -1,0 +1,123 @@
+"""The warm process behind the installed hooks: one for each policy, on a private socket, until it is idle."""
+
+import fcntl
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from stopgo.gate.names import DEFAULT_PRINCIPAL
+from stopgo.hosts.hooks.client import MAX_BYTES, PASSED_ON
+from stopgo.hosts.hooks.handler import Hooks, Operator
+
+_FIELDS = 3 + len(PASSED_ON)
+_TICK_SECONDS = 0.25
+
+
+def serve(policy: str, state: str, name: str, idle: str) -> None:
+    """Runs in STATE/hooks. The socket can only bring events: nothing on it approves."""
+    os.umask(0o077)
+    os.chmod(".", 0o700)
+    for variable in PASSED_ON[:3]:  # They are of the session that started us. Each event brings its own.
+        os.environb.pop(variable, None)
+    address = Path(f"{name}.sock").absolute()
+    with open(f"{name}.lock", "a+") as lock, socket.socket(socket.AF_UNIX) as listener:
+        if not _take(lock, address.name):
+            return
+        address.unlink(missing_ok=True)
+        listener.bind(address.name)
+        listener.listen(128)
+        hooks, workers = Hooks(policy, state), _Workers()
+        signal.signal(signal.SIGTERM, lambda *_: address.unlink(missing_ok=True))
+        listener.settimeout(_TICK_SECONDS)
+        while address.exists() and not workers.idle_for(float(idle)):
+            with suppress(TimeoutError):
+                workers.start(hooks, listener.accept()[0])
+        address.unlink(missing_ok=True)
+        listener.setblocking(False)
+        with suppress(BlockingIOError):  # Those who connected just now still get their answer.
+            while True:
+                workers.start(hooks, listener.accept()[0])
+    workers.join()
+    hooks.close()
+
+
+def stop(state: Path, name: str) -> None:
+    """End the process, if there is one, and wait until another could start."""
+    with suppress(OSError, ValueError), open(state / "hooks" / f"{name}.lock") as lock:
+        if not _try_lock(lock):
+            os.kill(int(lock.read()), signal.SIGTERM)
+            deadline = time.monotonic() + 5
+            while not _try_lock(lock) and time.monotonic() < deadline:
+                time.sleep(0.02)
+
+
+def _take(lock: IO[str], address: str) -> bool:
+    """False if another process serves. One that is just leaving is waited for."""
+    deadline = time.monotonic() + 30
+    while not _try_lock(lock):
+        with socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(address) == 0 or time.monotonic() > deadline:
+                return False
+        time.sleep(0.02)
+    lock.truncate(0)
+    lock.write(str(os.getpid()))
+    lock.flush()
+    return True
+
+
+def _try_lock(lock: IO[str]) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+class _Workers:
+    def __init__(self) -> None:
+        self._threads: list[threading.Thread] = []
+        self._last_busy = time.monotonic()
+
+    def start(self, hooks: Hooks, connection: socket.socket) -> None:
+        self._last_busy = time.monotonic()
+        self._threads.append(threading.Thread(target=_answer, args=(hooks, connection), daemon=True))
+        self._threads[-1].start()
+
+    def idle_for(self, seconds: float) -> bool:
+        self._threads = [thread for thread in self._threads if thread.is_alive()]
+        if self._threads:
+            self._last_busy = time.monotonic()
+        return time.monotonic() - self._last_busy > seconds
+
+    def join(self) -> None:
+        for thread in self._threads:
+            thread.join(60)
+
+
+def _answer(hooks: Hooks, connection: socket.socket) -> None:
+    """If this gives no answer, the client denies."""
+    with connection, suppress(OSError, ValueError):
+        connection.settimeout(30)
+        with connection.makefile("rb") as stream:
+            *fields, payload = stream.read(MAX_BYTES + 1_000_000).split(b"\0", _FIELDS)
+        host, installed_as, timeout, run, principal, task, home = map(os.fsdecode, fields)
+        operator = Operator(
+            installed_as or principal or DEFAULT_PRINCIPAL,
+            run or None,
+            (task,) if task else (),
+            home or None,
+            float(timeout),
+        )
+        connection.sendall(hooks.handle(host, payload, operator))
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    serve(*sys.argv[1:])

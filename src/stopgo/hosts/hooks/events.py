@@ -1,0 +1,119 @@
+"""What a host sends to a hook, in the same terms for all three."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError
+from stopgo.core.values import Outcome, Result
+from stopgo.hosts.hooks.client import BEFORE_EVENTS, OTHER_EVENTS
+from stopgo.hosts.mcp.wire import object_at, tool_result
+from stopgo.policy.host_tools import SHELL_TOOLS
+from stopgo.policy.success import result_from_text
+
+AFTER_EVENTS = ("PostToolUse", "PostToolUseFailure", "AfterTool")
+PROMPT_EVENTS = ("UserPromptSubmit", "BeforeAgent")
+REPORT_EVENTS = ("Stop", "SubagentStop", "AfterAgent")
+
+_PEOPLE = (None, "user", "sdk")
+_ASKING_MODES = (None, "default", "acceptEdits", "plan")
+"""In the other modes no person may be there to answer."""
+_FED_BACK = re.compile(
+    r"\s*(stopgo:|\w+ hook (feedback|blocking error)|<(hook_prompt|task-notification|local-command|bash-std))"
+)
+_ADDED = re.compile(r"<(hook_context|hook_prompt|system-reminder|user-prompt-submit-hook)\b.*?(</\1>|\Z)", re.DOTALL)
+
+
+def users_own(text: str) -> str:
+    """What is left of a prompt without the text that a hook or the host put there."""
+    return "" if _FED_BACK.match(text) else _ADDED.sub("", text).strip()
+
+
+@dataclass(frozen=True)
+class Event:
+    host: str
+    fields: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        # An event of another name could be a call that we would let through unread.
+        if self.name not in (*BEFORE_EVENTS, *OTHER_EVENTS) and ("tool_name" in self.fields or self.name is None):
+            raise StopgoError(f"The hook's input has no `hook_event_name` that stopgo knows for {self.host}.")
+        if self.name in (*BEFORE_EVENTS, *AFTER_EVENTS) and not self.text("tool_name"):
+            raise StopgoError("The hook's input has no `tool_name`.")
+
+    def text(self, key: str) -> str | None:
+        value = self.fields.get(key)
+        return value if isinstance(value, str) else None
+
+    @property
+    def name(self) -> str | None:
+        return self.text("hook_event_name")
+
+    @property
+    def tool(self) -> str:
+        """Gemini shortens an MCP tool's name, so it is put together again in the form that the others use."""
+        server, tool = (object_at(self.fields, "mcp_context").get(key) for key in ("server_name", "tool_name"))
+        return f"mcp__{server}__{tool}" if server and tool else self.text("tool_name") or ""
+
+    @property
+    def call_id(self) -> str | None:
+        return self.text("tool_use_id") or None
+
+    @property
+    def ref(self) -> str:
+        """What ties an outcome to its call. Gemini gives no id, so the call itself must serve."""
+        return (self.call_id or jsonio.digest([self.tool, self.fields.get("tool_input")]))[:200]
+
+    @property
+    def can_ask(self) -> bool:
+        """Codex runs the call on `ask`, and Gemini lets it replace a denial of its own."""
+        is_claude = self.host.startswith("claude")
+        return is_claude and self.name == "PreToolUse" and self.fields.get("permission_mode") in _ASKING_MODES
+
+    @property
+    def from_a_person(self) -> bool:
+        return self.fields.get("source") in _PEOPLE and not any(map(self.fields.get, ("agent_id", "stop_hook_active")))
+
+    @property
+    def report(self) -> str | None:
+        return self.text("last_assistant_message") or self.text("prompt_response")
+
+    def ending(self) -> tuple[Result, Outcome | None]:
+        """A call's result, and its outcome where the success test cannot tell."""
+        response = self.fields.get("tool_response")
+        if self.name == "PostToolUseFailure":
+            result = Result(self.fields.get("error"), is_error=True)
+        elif self.host == "gemini" and isinstance(response, dict):
+            result = _result(response.get("llmContent"), is_error=bool(response.get("error")))
+        else:
+            result = _result(response)
+        untold = self.name != "PostToolUseFailure" and response is None
+        if untold or self.fields.get("is_interrupt"):
+            return result, Outcome.UNKNOWN
+        if self.tool in SHELL_TOOLS:
+            # A line that failed may have done half of its work, so it is never a known failure.
+            return result, Outcome.SUCCESS if self._exited_well(result) else Outcome.UNKNOWN
+        return result, None
+
+    def _exited_well(self, result: Result) -> bool:
+        arguments, fields = object_at(self.fields, "tool_input"), object_at(self.fields, "tool_response")
+        detached = arguments.get("run_in_background") or arguments.get("is_background") or self.tool == "Monitor"
+        if result.is_error or detached or fields.get("interrupted") or fields.get("backgroundTaskId"):
+            return False
+        if self.host == "codex":  # Its hook fires whatever the status, and the output could say anything.
+            return type(fields.get("exit_code")) is int and fields["exit_code"] == 0
+        if self.host == "gemini":
+            text = str(fields.get("llmContent"))
+            return not re.search(r"(?m)^(Exit Code: (?!0$)|Signal: (?!\(none\))|Command was )", text)
+        return not fields.get("returnCodeInterpretation")
+
+
+def _result(response: Any, *, is_error: bool = False) -> Result:
+    if isinstance(response, list) and all(isinstance(part, dict) and "text" in part for part in response):
+        response = "\n".join(str(part["text"]) for part in response)
+    if isinstance(response, str):
+        return result_from_text(response, is_error)
+    if isinstance(response, dict) and isinstance(response.get("content"), list):
+        return tool_result(response)
+    return Result(response, is_error)

@@ -1,0 +1,136 @@
+"""A hook's event, through the gate, and the answer in its host's format."""
+
+import logging
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError
+from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
+from stopgo.gate.engine import Engine
+from stopgo.gate.handoff import Handoffs
+from stopgo.gate.inquiry import Lookups, Setting
+from stopgo.gate.names import task_from
+from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.witness import Witness
+from stopgo.hosts.hooks.client import BEFORE_EVENTS, denial, on_failure
+from stopgo.hosts.hooks.events import AFTER_EVENTS, PROMPT_EVENTS, REPORT_EVENTS, Event, users_own
+from stopgo.hosts.hooks.lookups import ServerLookups
+from stopgo.ledger.store import Ledger
+from stopgo.policy.folder import policy_path
+from stopgo.policy.source import read_source
+
+SELF_TEST = "stopgo:self-test"
+"""The tool that `install` asks about. It is denied, in words that only a working gate uses."""
+SELF_TEST_PASSED = "stopgo: the self-test reached the gate."
+log = logging.getLogger("stopgo")
+
+
+@dataclass(frozen=True)
+class Operator:
+    """What the operator, and not the host's event, says about a run."""
+
+    principal: str
+    run: str | None = None
+    task: tuple[str, ...] = ()
+    home: str | None = None
+    host_timeout: float = 30.0
+
+
+def answer(engine: Engine, setting: Setting, event: Event, cancelled: threading.Event | None = None) -> dict[str, Any]:
+    """A permit is no opinion, so that the host's own prompts stay."""
+    witness = Witness(engine, setting)
+    call = Call(engine.policy.current().name_in_host(event.tool), event.fields.get("tool_input"))  # type: ignore[arg-type]
+    if event.name in BEFORE_EVENTS:
+        decision = engine.decide(replace(setting, prompts=event.can_ask), call, ref=event.ref, cancelled=cancelled)
+        if decision.permitted and event.name == "PreSkillShellCommand":
+            engine.finish(decision, Result("The host reports no outcome."), Outcome.UNKNOWN)
+        elif decision.permitted and event.tool.startswith("mcp__"):
+            Handoffs(engine).offer(setting, decision)
+        return _verdict(event, decision)
+    if event.name in AFTER_EVENTS:
+        breach = witness.ended(call, event.ref, *event.ending(), unique=event.call_id is not None)
+        return {"systemMessage": f"stopgo recorded a breach: {breach}"} if breach else {}
+    if event.name in PROMPT_EVENTS and (prompt := event.text("prompt")) is not None:
+        witness.prompted(prompt, users_own(prompt) if event.from_a_person else "", event.text("turn_id"))
+    elif event.name in REPORT_EVENTS and event.report is not None:
+        witness.reported(event.report, event.text("agent_id"), event.text("turn_id"))
+    return {}
+
+
+def _verdict(event: Event, decision: Decision) -> dict[str, Any]:
+    if decision.permitted:
+        return {}
+    if decision.verdict is Verdict.DEFER and decision.ticket is None and event.can_ask:
+        grounds = [line for line in decision.message.splitlines()[1:] if not line.lstrip().startswith("Next:")]
+        reason = "\n".join(["stopgo: this call needs your approval.", *grounds])
+        asking = {"hookEventName": event.name, "permissionDecision": "ask", "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": asking}
+    return denial(event.host, decision.message, event.name)
+
+
+class Hooks:
+    """The hooks of one policy. The policy is loaded at the first event, and again at each until it loads."""
+
+    def __init__(self, policy: str | None, state: str | Path | None = None) -> None:
+        self._policy, self._state = policy, state
+        self._engine: Engine | None = None
+        self._lookups: ServerLookups | None = None
+        self._lock = threading.Lock()
+
+    def handle(self, host: str, payload: bytes, operator: Operator) -> bytes:
+        try:
+            return jsonio.dumps_ascii(self._answer(_parse(host, payload), operator)).encode() + b"\n"
+        except StopgoError as error:
+            return on_failure(host, payload, str(error))
+        except BaseException as error:
+            log.exception("A hook failed.")
+            return on_failure(host, payload, f"stopgo failed with {type(error).__name__}.")
+
+    def close(self) -> None:
+        if self._lookups:
+            self._lookups.close()
+
+    def _answer(self, event: Event, operator: Operator) -> dict[str, Any]:
+        engine, lookups = self._open()
+        policy = engine.policy.current()
+        # Not the last good policy, as in a gateway: the verdict would turn on whether this process was warm.
+        if engine.policy.broken and event.name in BEFORE_EVENTS:
+            raise StopgoError(engine.policy.broken)
+        if event.tool == SELF_TEST:
+            policy.source.principal(operator.principal)
+            return denial(event.host, SELF_TEST_PASSED)
+        run = operator.run or event.text("session_id") or event.host
+        task = engine.start(run, operator.principal, task_from(operator.task, policy.config))
+        cwd = event.text("cwd")
+        setting = Setting(
+            *(run, operator.principal, task, lookups),
+            host=event.host,
+            cwd=cwd if cwd and cwd.startswith("/") else None,
+            home=operator.home,
+            local=True,
+            host_timeout=operator.host_timeout,
+        )
+        return answer(engine, setting, event)
+
+    def _open(self) -> tuple[Engine, Lookups]:
+        with self._lock:
+            if self._engine is None or self._lookups is None:
+                source, ledger = read_source(policy_path(self._policy)), Ledger.open(self._state)
+                self._engine = Engine(LivePolicy(source, ledger), ledger)
+                self._lookups = ServerLookups(self._engine.policy)
+            return self._engine, self._lookups
+
+
+def _parse(host: str, payload: bytes) -> Event:
+    try:
+        if len(payload) > jsonio.MAX_BYTES:
+            raise jsonio.BadJson("it is over the limit of 16 MiB")
+        fields = jsonio.loads(payload.removeprefix(b"\xef\xbb\xbf"))
+    except jsonio.BadJson as error:
+        raise StopgoError(f"The hook's input cannot be read: {error}.") from None
+    if not isinstance(fields, dict):
+        raise StopgoError("The hook's input is not a JSON object.")
+    return Event(host, fields)

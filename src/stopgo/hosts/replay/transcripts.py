@@ -1,0 +1,58 @@
+"""A Claude Code transcript, as events. Each call has the time and the folder that its entry gives."""
+
+from collections.abc import Iterator
+from datetime import tzinfo
+from typing import Any
+
+from msgspec.structs import replace
+
+from stopgo.core.values import Outcome
+from stopgo.hosts.hooks.events import users_own
+from stopgo.hosts.replay.events import Called, Event, Returned, Started, UserSaid
+from stopgo.hosts.replay.fields import BadRun, expect, optional
+from stopgo.hosts.replay.messages import Reader, parse_now
+from stopgo.policy.host_tools import SHELL_TOOLS
+
+_NOT_A_PERSON = ("isMeta", "isSidechain", "isCompactSummary", "isVisibleInTranscriptOnly")
+_SIGNS = ("sessionId", "uuid", "parentUuid", "leafUuid", "messageId")
+
+
+def is_entry(item: Any) -> bool:
+    if not isinstance(item, dict) or "type" not in item or {"messages", "role", "call_id"} & item.keys():
+        return False
+    return item["type"] == "summary" or isinstance(item.get("message"), dict) or not item.keys().isdisjoint(_SIGNS)
+
+
+def session_of(entries: list[Any]) -> str | None:
+    found = (entry.get("sessionId") for entry in entries if isinstance(entry, dict))
+    return next((session for session in found if isinstance(session, str)), None)
+
+
+def events_of_transcript(entries: list[Any], name: str, zone: tzinfo) -> Iterator[Event]:
+    yield Started(name)
+    reader, seen, shell_calls = Reader(name, None, None, {}, partial=True), set(), set()
+    cwd = None
+    for index, entry in enumerate(entries):
+        try:
+            # The other kinds of entry are the host's own bookkeeping.
+            if expect(entry, dict, "an entry").get("type") not in ("user", "assistant"):
+                continue
+            uuid = optional(entry, "uuid", str)
+            if uuid and uuid in seen:
+                continue
+            seen.add(uuid)
+            now, cwd = parse_now(optional(entry, "timestamp", str), zone), optional(entry, "cwd", str) or cwd
+            message = {"role": entry["type"], **expect(entry.get("message"), dict, "`message`")}
+            events = list(reader.message(message, index))
+        except BadRun as error:
+            raise BadRun(f"entry {index + 1}: {error}") from None
+        for event in events:
+            if isinstance(event, Called):
+                shell_calls |= {event.key} if event.call.tool in SHELL_TOOLS else set()
+                yield replace(event, now=now, cwd=cwd, host="claude-code")
+            elif isinstance(event, Returned):
+                # As for the hook, a shell line that failed may have done half of its work.
+                doubtful = event.key in shell_calls and event.result and event.result.is_error
+                yield replace(event, outcome=Outcome.UNKNOWN) if doubtful else event
+            elif isinstance(event, UserSaid) and not any(map(entry.get, _NOT_A_PERSON)) and users_own(event.text):
+                yield UserSaid(name, users_own(event.text))
