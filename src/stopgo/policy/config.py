@@ -105,6 +105,21 @@ class Notify(Struct, frozen=True):
             raise ValueError('a webhook is signed: give `secret`, such as "${WEBHOOK_SECRET}"')
 
 
+class Sandbox(Struct, frozen=True):
+    backend: Literal["bubblewrap", "gvisor", "sandbox-runtime"] = "bubblewrap"
+    mount_at: Annotated[str, Meta(pattern="^/[^/]")] | None = None
+    read: list[str] = []
+    write: list[str] = []
+    hide: list[str] = []
+    env: dict[str, str] = {}
+    pass_env: list[str] = []
+    memory_mb: Positive = 8192
+    file_mb: Positive = 4096
+    open_files: Positive = 4096
+    processes: Positive = 2048
+    cpu_seconds: Positive | None = None
+
+
 class Brake(Struct, frozen=True):
     max_calls: Positive | None = None
     max_denials: Positive | None = None
@@ -120,6 +135,7 @@ class Config(Struct, frozen=True):
     task: dict[str, TaskType] = {}
     brake: Brake = Brake()
     review: Review = field(default_factory=Review)
+    sandbox: Sandbox = Sandbox()
     reviewers: dict[str, Group] = {}
     notify: dict[str, Notify] = {}
 

@@ -1,0 +1,1 @@
+"""Confinement, the broker that is its only way out, and staged writes."""

@@ -1,0 +1,57 @@
+"""What a confined command gets. Whatever is not named here, it does not have."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stopgo.core.errors import StopgoError
+
+GATE_VARIABLE = "STOPGO_SOCKET"
+"""Inside, names the socket that leads to the gate."""
+PROXY_VARIABLE = "STOPGO_BROKER"
+"""Inside, holds the broker's URL on the sandbox's own loopback. The usual proxy variables hold it too."""
+
+
+class SandboxError(StopgoError):
+    """The fence cannot be put up, so the command has not run. The message says how to get what is missing."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_mb: int = 8192
+    file_mb: int = 4096
+    open_files: int = 4096
+    processes: int = 2048
+    cpu_seconds: int | None = None
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Writes to the workspace land in `upper`, and the workspace itself stays as it is."""
+
+    upper: Path
+    work: Path
+
+
+@dataclass(frozen=True)
+class Confinement:
+    workspace: Path
+    backend: str = "bubblewrap"
+    mount_at: str | None = None
+    """Where the workspace appears inside, if not at its own path."""
+    cwd: str | None = None
+    """Inside. The default is the workspace."""
+    read: tuple[Path, ...] = ()
+    write: tuple[Path, ...] = ()
+    protect: tuple[Path, ...] = ()
+    """Can be read, and not changed, moved or replaced, whatever else is granted."""
+    hide: tuple[Path, ...] = ()
+    """Can be neither read nor written, whatever else is granted."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Added to a minimal PATH, HOME, TMPDIR, LANG and TERM. `{broker}` in a value stands for the broker's URL."""
+    limits: Limits = Limits()
+    overlay: Overlay | None = None
+    gate: Path | None = None
+    """A unix socket outside, to be reachable inside."""
+    broker: Path | None = None
+    """A unix socket outside that speaks HTTP, to be reachable inside as a TCP port."""
