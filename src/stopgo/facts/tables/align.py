@@ -1,0 +1,69 @@
+"""Match rows that have no key, by their content, in near-linear time."""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Sequence
+
+from stopgo.facts.tables.cells import content
+from stopgo.facts.tables.rows import Row
+
+Pair = tuple[Row | None, Row | None]
+
+# A value that more rows than this share does not say which row is which.
+_TELLING = 4
+_MOST_CANDIDATES = 8
+
+
+def differing(before: Row | None, after: Row | None) -> frozenset[str]:
+    """The columns whose value or formula differ. A formula that only moved with its row does not."""
+    if before is None or after is None:
+        return frozenset(name for row in (before, after) if row is not None for name in row.cells)
+    old, new = before.cells, after.cells
+    return frozenset(old.keys() ^ new.keys()) | {
+        name
+        for name in old.keys() & new.keys()
+        if content(old[name]) != content(new[name])
+        and content(old[name], before.number) != content(new[name], after.number)
+    }
+
+
+def align(before: Sequence[Row], after: Sequence[Row]) -> list[Pair]:
+    """The rows that differ. Two are paired when they share at least half the cells of the shorter."""
+    for relative in (False, True):
+        before, after = _without_equal(before, after, relative)
+    unpaired = {index: _contents(row, relative=True) for index, row in enumerate(before)}
+    holders = defaultdict(list)
+    for index, cells in unpaired.items():
+        for cell in cells:
+            holders[cell].append(index)
+    in_place = {row.number: index for index, row in enumerate(before)}
+    pairs: list[Pair] = []
+    following = 0
+    for row in after:
+        cells = _contents(row, relative=True)
+        alike = sorted({i for cell in cells if len(holders[cell]) <= _TELLING for i in holders[cell] if i in unpaired})
+        candidates = [i for i in (in_place.get(row.number, -1), following, *alike[:_MOST_CANDIDATES]) if i in unpaired]
+        best = max(candidates, key=lambda index: len(unpaired[index] & cells), default=None)
+        if best is not None and 2 * len(unpaired[best] & cells) >= min(len(unpaired[best]), len(cells)):
+            del unpaired[best]
+            following = best + 1
+            pairs.append((before[best], row))
+        else:
+            pairs.append((None, row))
+    return pairs + [(before[index], None) for index in unpaired]
+
+
+def _contents(row: Row, relative: bool) -> frozenset[Hashable]:
+    return frozenset((name, content(cell, row.number if relative else None)) for name, cell in row.cells.items())
+
+
+def _without_equal(before: Sequence[Row], after: Sequence[Row], relative: bool) -> tuple[list[Row], list[Row]]:
+    waiting: dict[Hashable, deque[Row]] = defaultdict(deque)
+    for row in before:
+        waiting[_contents(row, relative)].append(row)
+    new = []
+    for row in after:
+        if equal := waiting.get(_contents(row, relative)):
+            equal.popleft()
+        else:
+            new.append(row)
+    return sorted((row for rows in waiting.values() for row in rows), key=lambda row: row.number), new

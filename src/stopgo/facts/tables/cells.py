@@ -1,0 +1,66 @@
+"""A cell, and when two cells are the same."""
+
+import re
+import unicodedata
+from collections.abc import Hashable
+from datetime import date, datetime
+from decimal import Decimal
+from typing import NamedTuple
+
+from stopgo.core.text import is_hidden
+
+Value = str | Decimal | bool | date | datetime | None
+
+MOST_CELLS = 500_000
+
+# No leading zero, since 00610 is a code. Not 1.500, which is fifteen hundred in much of the world.
+_NUMBER = re.compile(r"(?!-?[1-9][0-9]{0,2}\.[0-9]{2}0\Z)-?(?:0|[1-9][0-9]{0,40})(?:\.[0-9]{1,40})?")
+# Text and references to other sheets are matched only to be passed over.
+_REFERENCE = re.compile(r""""[^"]*+"?|'[^']*+'?|![\w$:]++|(?<![\w$.])(\$?[A-Z]{1,3})([0-9]{1,7})(?![\w(!])""")
+
+
+class Cell(NamedTuple):
+    value: Value
+    formula: str | None = None
+    computed: bool = True  # False for a formula that was saved without its result
+
+
+Line = dict[int, Cell]  # by column, from 1; empty cells are left out
+Grid = dict[int, Line]  # by row number, ascending; empty rows are left out
+
+
+def comparable(value: Value) -> Hashable:
+    """A value without the differences that saving a file again brings."""
+    if isinstance(value, bool):
+        return ("bool", value)  # Python holds True equal to 1.
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
+        return Decimal(value)
+    return value
+
+
+def content(cell: Cell, row: int | None = None) -> Hashable:
+    """What is compared. Given the row's number, a formula's references count from that row."""
+    if cell.formula is None:
+        return comparable(cell.value)
+    if row is None:
+        return ("formula", cell.formula)
+    return ("formula", _REFERENCE.sub(lambda at: f"{at[1]}\0{int(at[2]) - row}\0" if at[1] else at[0], cell.formula))
+
+
+def folded(text: str) -> str:
+    """A name or key without its case, spaces and hidden characters."""
+    text = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return text if text.isascii() and text.isprintable() else "".join(c for c in text if not is_hidden(c))
+
+
+def label(cell: Cell) -> str:
+    """A header cell as a column's name."""
+    return " ".join(str(cell.value if cell.formula is None else cell.formula).split())
+
+
+def letters(column: int) -> str:
+    name = ""
+    while column:
+        column, rest = divmod(column - 1, 26)
+        name = chr(ord("A") + rest) + name
+    return name
