@@ -1,0 +1,89 @@
+"""From [sandbox] in stopgo.toml to what a confined command gets."""
+
+import glob
+import os
+import site
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from stopgo.policy.folder import CONFIG, LOCK
+from stopgo.policy.source import Source
+from stopgo.sandbox import paths
+from stopgo.sandbox.spec import Confinement, Limits, SandboxError
+from stopgo.sandbox.trial import PATH
+
+_LOADED = (CONFIG, LOCK, "actions.py", "actions", "rules")
+_KEPT_BESIDE = ("invariants", "drafts", "tests")
+
+
+def confinement_for(source: Source, workspace: Path, state: Path) -> Confinement:
+    settings = source.config.sandbox
+    workspace, state = _real(workspace), state.absolute()
+    _check_workspace(workspace, _real(source.folder.path), _real(state))
+    own = _own_files()
+    passed = {name: os.environ[name] for name in settings.pass_env if name in os.environ}
+    return Confinement(
+        workspace,
+        backend=settings.backend,
+        mount_at=settings.mount_at,
+        read=(*(_path(name, workspace) for name in settings.read), source.folder.path, Path(sys.executable), *own),
+        write=tuple(_path(name, workspace) for name in settings.write),
+        # stopgo's own code also runs outside, where the next start would load whatever was written to it.
+        # The state is protected as well as hidden, so that no symlink on the way to it can be swapped.
+        protect=(*_policy_files(source, workspace), state, *(path for path in own if _real(path) != workspace)),
+        hide=(state, *(path for pattern in settings.hide for path in _matches(pattern, workspace))),
+        env={"PATH": f"{Path(sys.executable).parent}:{PATH}", **passed, **settings.env},
+        limits=Limits(
+            settings.memory_mb, settings.file_mb, settings.open_files, settings.processes, settings.cpu_seconds
+        ),
+    )
+
+
+def _check_workspace(workspace: Path, policy: Path, state: Path) -> None:
+    fix = "Start from the project's own folder."
+    if paths.within(_real(Path(os.path.expanduser("~"))), workspace):
+        raise SandboxError(f"The workspace {workspace} would hand the command your whole home folder. {fix}")
+    if paths.within(workspace, state):
+        raise SandboxError(f"The workspace lies in the state folder {state}. {fix} Or move $STOPGO_STATE.")
+    if workspace != policy and paths.within(workspace, policy):
+        raise SandboxError(f"The workspace lies in the policy folder {policy}. {fix} Or move the policy.")
+
+
+def _policy_files(source: Source, workspace: Path) -> Iterator[Path]:
+    folder = source.folder.path
+    if _real(folder) != workspace:
+        yield folder
+    else:
+        yield from (folder / name for name in _LOADED)
+        yield from (folder / name for name in _KEPT_BESIDE if (folder / name).exists())
+    # A file may be a symlink to somewhere writable.
+    yield from (folder / name for name in source.folder.files)
+
+
+def _own_files() -> list[Path]:
+    found = [Path(__file__).parents[1], *paths.runtime()]
+    if sys.prefix != sys.base_prefix:
+        return [*found, Path(sys.prefix)]
+    installed = [*site.getsitepackages(), site.getusersitepackages(), Path(sys.executable).with_name("stopgo")]
+    return [*found, *(Path(path) for path in installed if os.path.exists(path))]
+
+
+def _path(name: str, workspace: Path) -> Path:
+    return workspace / os.path.expanduser(name)
+
+
+def _matches(pattern: str, workspace: Path) -> list[Path]:
+    """A plain name counts even if nothing has it yet."""
+    if not glob.has_magic(pattern):
+        return [_path(pattern, workspace)]
+    # A name such as `[id].csv` is also taken as it stands.
+    literal = [path for path in (_path(pattern, workspace),) if os.path.lexists(path)]
+    path = Path(os.path.expanduser(pattern))
+    top = Path(path.anchor) if path.is_absolute() else workspace
+    relative = str(path.relative_to(path.anchor)).removesuffix("/**")
+    return [*literal, *(top.glob(relative) if relative != "**" else [top])]
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))

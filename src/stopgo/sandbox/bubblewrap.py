@@ -1,0 +1,150 @@
+"""The default back end: namespaces through bubblewrap, a system call filter, and Landlock for unix sockets."""
+
+import fcntl
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from functools import cache
+
+from stopgo.sandbox import seccomp
+from stopgo.sandbox.backend import START_SECONDS, Backend, Launch, find_program
+from stopgo.sandbox.spec import SandboxError
+from stopgo.sandbox.trial import read_report
+
+# Older ones can be led out of the sandbox by a symlink while they set up mounts.
+_MINIMUM = (0, 12)
+_GET = "Install bubblewrap 0.12 or later: `apt install bubblewrap`, `dnf install bubblewrap`, or from its source."
+_NAMESPACES = (
+    " bubblewrap needs user namespaces. Allow them with `sysctl user.max_user_namespaces=15000`; on Ubuntu, give bwrap "
+    "an AppArmor profile with `userns,`; in a container, use a seccomp profile that permits them."
+)
+_ISOLATION = """--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent
+    --as-pid-1 --hostname sandbox --chdir /"""
+_CHECKS = "files read_only hidden network unix_sockets environment processes capabilities user_namespaces seccomp"
+
+
+def _find() -> str:
+    if sys.platform != "linux":
+        raise SandboxError('bubblewrap runs only on Linux. Set `backend = "sandbox-runtime"` under [sandbox].')
+    program = find_program("bwrap", _GET)
+    _check_version(program, os.stat(program).st_ctime_ns)
+    return program
+
+
+@cache
+def _check_version(program: str, _changed: int) -> None:
+    said = subprocess.run([program, "--version"], env={}, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    found = re.search(rb"(\d+)\.(\d+)", said)
+    if not found or (int(found[1]), int(found[2])) < _MINIMUM:
+        raise SandboxError(f"{program} is {'version ' + found[0].decode() if found else 'not working'}. {_GET}")
+
+
+def _run(program: str, launch: Launch) -> dict[str, bool]:
+    with ExitStack() as mine:
+        with ExitStack() as theirs:
+
+            def hand_over(descriptor: int) -> int:
+                # Above the standard streams, even if one of them is closed here.
+                moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
+                os.close(descriptor)
+                theirs.callback(os.close, moved)
+                return moved
+
+            def pipe() -> tuple[int, int]:
+                reader, writer = os.pipe()
+                mine.callback(os.close, reader)
+                return reader, hand_over(writer)
+
+            def data(content: bytes) -> int:
+                descriptor = hand_over(os.memfd_create("stopgo"))
+                os.pwrite(descriptor, content, 0)
+                return descriptor
+
+            (report, report_end), (info, info_end) = pipe(), pipe()
+            rules = data(seccomp.program())
+            options = [*_ISOLATION.split(), "--seccomp", str(rules), "--info-fd", str(info_end), *_mounts(launch)]
+            # Not on the command line, which other users can read.
+            packed = data(b"".join(os.fsencode(option) + b"\0" for option in options))
+            passed = (report_end, info_end, rules, packed)
+            command = launch.trial.order(
+                launch.confinement,
+                launch.layout,
+                launch.argv,
+                checks=_CHECKS.split(),
+                optional=list(BACKEND.optional),
+                landlock=True,
+                report=report_end,
+                terminal=launch.terminal,
+                last_descriptor=max(passed),
+            )
+            # --clearenv would leave the environment readable in the first process.
+            process = launch.spawn([program, "--args", str(packed), *command], env={}, pass_fds=passed)
+        if first := re.search(r'"child-pid": *(\d+)', _read(info, "}")):
+            with suppress(ProcessLookupError):
+                handle = os.pidfd_open(int(first[1]))
+                # Run first: whatever ended bubblewrap, nothing is cleared away while a process is left inside.
+                launch.cleanup.callback(_end, handle)
+                process.deliver = lambda number: signal.pidfd_send_signal(handle, number)
+        layers = read_report(_read(report, "end\n"))
+    if layers is None:
+        raise SandboxError(f"bubblewrap could not set up the sandbox, so nothing was run.{_NAMESPACES}")
+    return layers
+
+
+def _end(first: int) -> None:
+    """The first process of a PID namespace ends last."""
+    with suppress(ProcessLookupError):
+        signal.pidfd_send_signal(first, signal.SIGKILL)
+    _ready(first, None)
+    os.close(first)
+
+
+def _ready(descriptor: int, seconds: float | None) -> bool:
+    waiting = select.poll()
+    waiting.register(descriptor, select.POLLIN)
+    return bool(waiting.poll(seconds and seconds * 1000))
+
+
+def _read(descriptor: int, end: str) -> str:
+    text = ""
+    while end not in text and _ready(descriptor, START_SECONDS) and (more := os.read(descriptor, 4096)):
+        text += more.decode(errors="replace")
+    return text
+
+
+def _mounts(launch: Launch) -> Iterator[str]:
+    confinement, layout, trial = launch.confinement, launch.layout, launch.trial
+    size = str(confinement.limits.memory_mb << 20)
+    yield from ("--proc", "/proc", "--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm")
+    for mount in (*layout.mounts, *trial.mounts(confinement)):
+        source, target = str(mount.source), str(mount.target)
+        if mount.kind == "empty":
+            yield from ("--size", size, "--tmpfs", target)
+        elif mount.kind == "hide":
+            yield from ("--ro-bind", str(trial.blank(mount.source)), target)
+        elif mount.kind == "overlay" and (overlay := confinement.overlay):
+            upper, work = os.path.realpath(overlay.upper), os.path.realpath(overlay.work)
+            yield from ("--overlay-src", source, "--overlay", upper, work, target)
+        else:
+            yield from ("--bind" if mount.kind == "write" else "--ro-bind", source, target)
+    for link, text in layout.links.items():
+        yield from ("--symlink", text, str(link))
+    # Or a write to a path that was not granted would seem to work.
+    yield from ("--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/")
+
+
+BACKEND = Backend(
+    "bubblewrap",
+    _find,
+    _run,
+    cannot={},
+    optional={
+        "unix_sockets": "A unix socket that lies in the workspace or in a grant can be reached. "
+        "Hide it, or use a kernel with Landlock ABI 9."
+    },
+)

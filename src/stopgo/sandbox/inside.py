@@ -1,0 +1,234 @@
+"""The first process inside the fence. It tries the fence, reports, and runs the command only if all held.
+
+It is a script for `python -I -S`, paid for at every start, so it imports little, and nothing of stopgo.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import _thread
+import errno
+import fcntl
+import marshal
+import os
+import resource
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Order = dict[str, Any]
+
+FORWARDED = [getattr(_signal, f"SIG{name}") for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "WINCH")]
+REFUSED = 125
+_TIOCSCTTY, _TIOCSTI = (0x20007461, 0x80017472) if sys.platform == "darwin" else (0x540E, 0x5412)
+_CLONE_NEWUSER = 0x10000000
+_LANDLOCK_CREATE, _LANDLOCK_ADD, _LANDLOCK_RESTRICT = 444, 445, 446
+_REFER, _RESOLVE_UNIX = 1 << 13, 1 << 16
+
+
+def main(path: str) -> int:
+    with open(path, "rb") as file:
+        order: Order = marshal.load(file)
+    if order["landlock"]:
+        close_outside_sockets(order["sockets"])
+    layers = {name: CHECKS[name](order) for name in order["checks"]}
+    listener = listen() if order["broker"] else None
+    # Signals wait until there is a command to pass them to.
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, FORWARDED)
+    report = order["report"]
+    with open(report, "w") as answer:
+        answer.write("".join(f"{name}={held:d}\n" for name, held in layers.items()) + "end\n")
+    if not all(held or name in order["optional"] for name, held in layers.items()):
+        return REFUSED
+    env = order["env"]
+    if listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        env = {name: value.replace("{broker}", url) for name, value in env.items()}
+    if order["stderr"] is not None:
+        os.dup2(order["stderr"], 2)
+    command = os.fork()
+    if not command:
+        try:
+            become(order, env)
+        finally:
+            os._exit(REFUSED)
+    if listener:
+        _thread.start_new_thread(bridge, (listener, order["broker"]))
+    return supervise(command)
+
+
+def become(order: "Order", env: dict[str, str]) -> None:
+    name = order["argv"][0]
+    try:
+        os.setsid()
+        if order["terminal"]:
+            fcntl.ioctl(0, _TIOCSCTTY, 0)
+        os.closerange(3, order["last_descriptor"] + 1)
+        os.chdir(order["cwd"])
+        for limit, value in order["limits"].items():
+            kind = getattr(resource, limit)
+            hard = resource.getrlimit(kind)[1]
+            value = value if hard == resource.RLIM_INFINITY else min(value, hard)
+            resource.setrlimit(kind, (value, value))
+    except (OSError, ValueError) as error:
+        os.write(2, os.fsencode(f"stopgo: {name} was not started: {error}\n"))
+        return
+    for number in (*FORWARDED, _signal.SIGPIPE, _signal.SIGXFSZ):
+        _signal.signal(number, _signal.SIG_DFL)
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
+    # As os.execvpe, which imports warnings.
+    folders = [""] if "/" in name else env["PATH"].split(":")
+    status, reason = 127, "no such command inside the sandbox. If it exists outside, add its folder to `read`"
+    for folder in folders:
+        try:
+            os.execve(os.path.join(folder, name), order["argv"], env)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            status, reason = 126, str(error.strerror)
+    os.write(2, os.fsencode(f"stopgo: {name}: {reason}.\n"))
+    os._exit(status)
+
+
+def supervise(command: int) -> int:
+    def forward(number: int, _: object) -> None:
+        if fails(os.killpg, command, number):
+            fails(os.kill, command, number)
+
+    # So that a reader sees the end of a stream when the command closes it.
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(nothing, 1)
+    for number in FORWARDED:
+        _signal.signal(number, forward)
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
+    while True:
+        ended, status = os.wait()
+        if ended == command:
+            fails(os.killpg, command, _signal.SIGKILL)
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code
+
+
+def close_outside_sockets(allowed: list[str]) -> None:
+    """Landlock, where the kernel has this right: no connection to a unix socket that was made outside."""
+    import ctypes
+
+    def call(*arguments: int | bytes) -> int:
+        return int(libc.syscall(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)))
+
+    libc = ctypes.CDLL(None)
+    # A ruleset forbids moving files between folders unless it says otherwise.
+    rules = call(_LANDLOCK_CREATE, (_RESOLVE_UNIX | _REFER).to_bytes(8, sys.byteorder), 8, 0)
+    if rules < 0:
+        return
+    for path, right in (("/", _REFER), *((path, _RESOLVE_UNIX) for path in allowed)):
+        opened = os.open(path, os.O_PATH)
+        call(_LANDLOCK_ADD, rules, 1, right.to_bytes(8, sys.byteorder) + opened.to_bytes(4, sys.byteorder), 0)
+        os.close(opened)
+    call(_LANDLOCK_RESTRICT, rules, 0)
+    os.close(rules)
+
+
+def listen() -> _socket.socket:
+    listener = _socket.socket()
+    listener.bind(("127.0.0.1", 0))
+    listener.listen(128)
+    return listener
+
+
+def bridge(listener: _socket.socket, path: str) -> None:
+    """Carries each connection to the broker's socket."""
+    import time
+
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, FORWARDED)
+    while True:
+        try:
+            near = _socket.socket(fileno=listener._accept()[0])  # type: ignore[attr-defined]
+            near.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+            far = _socket.socket(_socket.AF_UNIX)
+            far.connect(path)
+            _thread.start_new_thread(carry, (near, far))
+            _thread.start_new_thread(carry, (far, near))
+        except (OSError, RuntimeError):
+            time.sleep(0.01)
+        # Each socket closes when its last thread lets go of it.
+        near = far = listener
+
+
+def carry(source: _socket.socket, sink: _socket.socket) -> None:
+    try:
+        while data := source.recv(65536):
+            sink.sendall(data)
+    except OSError:
+        fails(source.shutdown, _socket.SHUT_RD)
+    fails(sink.shutdown, _socket.SHUT_WR)
+
+
+def fails(action: "Callable[..., object]", *arguments: object) -> int:
+    """The error's number, or 0."""
+    try:
+        action(*arguments)
+    except OSError as error:
+        return error.errno or errno.EIO
+    return 0
+
+
+def opens(path: str, flags: int = os.O_RDONLY) -> bool:
+    return not fails(lambda: os.close(os.open(path, flags | os.O_NONBLOCK)))
+
+
+def connects(family: int, address: "str | tuple[str, int]") -> bool:
+    def attempt() -> None:
+        client = _socket.socket(family)
+        try:
+            client.settimeout(2)
+            client.connect(address)
+        finally:
+            client.close()
+
+    return not fails(attempt)
+
+
+def no_capabilities(_: "Order") -> bool:
+    with open("/proc/self/status", "rb") as file:
+        sets = [line.split()[1] for line in file if line.startswith((b"CapEff", b"CapPrm"))]
+    return bool(sets) and not any(int(value, 16) for value in sets)
+
+
+def no_user_namespaces(_: "Order") -> bool:
+    import ctypes
+
+    return bool(ctypes.CDLL(None).unshare(_CLONE_NEWUSER))
+
+
+def filtered(_: "Order") -> bool:
+    """Without the filter, the answer would be that this is no terminal."""
+    with open(os.devnull, "rb") as file:
+        return fails(fcntl.ioctl, file, _TIOCSTI, b"\0") == errno.EPERM
+
+
+def read_only(order: "Order") -> bool:
+    sample = order["read_only"]
+    return (
+        opens(sample) and not opens(sample, os.O_WRONLY) and not any(os.access(p, os.W_OK) for p in order["protected"])
+    )
+
+
+CHECKS: "dict[str, Callable[[Order], bool]]" = {
+    "files": lambda order: not opens(order["outside"]),
+    "read_only": read_only,
+    "hidden": lambda order: not any(opens(path) for path in order["hidden"]),
+    "network": lambda order: not connects(_socket.AF_INET, ("127.0.0.1", order["port"])),
+    "unix_sockets": lambda order: not connects(_socket.AF_UNIX, order["socket"]),
+    "environment": lambda order: not set(os.environ) & set(order["withheld"]),
+    "processes": lambda order: os.getpid() == 1 or fails(os.kill, order["pid"], 0) != 0,
+    "capabilities": no_capabilities,
+    "user_namespaces": no_user_namespaces,
+    "seccomp": filtered,
+}
+
+if __name__ == "__main__":
+    os._exit(main(sys.argv[1]))

@@ -1,0 +1,165 @@
+"""From grants and denials to the list of mounts that a command sees."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from stopgo.sandbox import paths
+from stopgo.sandbox.paths import trace, within
+from stopgo.sandbox.spec import Confinement, SandboxError
+
+OWN = Path("/.stopgo")
+"""Inside, holds stopgo's own files and sockets."""
+_RESERVED = (Path("/proc"), Path("/dev"), OWN)
+
+
+@dataclass(frozen=True)
+class Mount:
+    kind: Literal["read", "write", "overlay", "hide", "empty"]
+    source: Path
+    target: Path
+
+    @property
+    def writable(self) -> bool:
+        return self.kind in ("write", "overlay")
+
+    def place_of(self, path: Path) -> Path:
+        return self.target / path.relative_to(self.source)
+
+
+@dataclass(frozen=True)
+class Layout:
+    mounts: list[Mount]
+    """Parents come before their children."""
+    links: dict[Path, str]
+    cwd: str
+    home: Path
+    hidden: list[Path]
+    protected: list[Path]
+    """Both as seen inside."""
+
+
+def lay_out(confinement: Confinement, reserve: Callable[[Path], Path]) -> Layout:
+    """`reserve` gives a denied path something to mount on, and returns it: the path itself, or a parent."""
+    hide = _outermost(trace(path)[0] for path in confinement.hide)
+    protect = _outermost(trace(path)[0] for path in confinement.protect)
+    grants, links = _grants(confinement, hide, protect)
+    for path in confinement.protect:
+        for link in trace(path)[1]:
+            if _replaceable(link, grants, [*hide, *protect]):
+                raise SandboxError(
+                    f"{path} cannot be protected: the command could replace the symlink {link}. "
+                    "Name the real path, or put the file or folder itself in the link's place."
+                )
+    denials: dict[Path, Mount] = {}
+    for denial in (*_denials("read", protect, grants, reserve), *_denials("hide", hide, grants, reserve)):
+        denials[denial.target] = denial
+    covers = {target for target, denial in denials.items() if denial.kind == "hide"}
+    kept = [denial for target, denial in denials.items() if covers.isdisjoint(target.parents)]
+    home = paths.home()
+    private = [path for path in (Path("/tmp"), Path("/var/tmp"), home) if not _shown(path, grants)]
+    mounts = {mount.target: mount for mount in (*_pins(kept, grants), *grants, *kept)}
+    mounts = {path: Mount("empty", path, path) for path in private} | mounts
+    return Layout(
+        sorted(mounts.values(), key=lambda mount: mount.target.parts),
+        {link: text for link, text in links.items() if not _shown(link, grants)},
+        confinement.cwd or str(grants[0].target),
+        home,
+        [denial.target for denial in kept if denial.kind == "hide"],
+        [denial.target for denial in kept if denial.kind == "read"],
+    )
+
+
+def _grants(confinement: Confinement, hide: list[Path], protect: list[Path]) -> tuple[list[Mount], dict[Path, str]]:
+    """The workspace comes first."""
+    workspace, links = trace(confinement.workspace)
+    if not workspace.is_dir():
+        raise SandboxError(f"The workspace {confinement.workspace} is not a folder. Create it, or name another.")
+    for needed in (workspace, *paths.runtime()):
+        if cover := next((path for path in hide if within(trace(needed)[0], path)), None):
+            raise SandboxError(f"{cover} is hidden, but the command needs {needed}. Hide something narrower.")
+    target = Path(os.path.normpath(confinement.mount_at)) if confinement.mount_at else workspace
+    for path in (workspace, target):
+        _check_grantable(path)
+    if any(within(path, target) for path in (Path("/usr"), Path("/etc"), *paths.runtime())) and target != workspace:
+        raise SandboxError(f"At {target} the workspace would cover the system's files. Change `mount_at`.")
+    first = Mount("overlay" if confinement.overlay else "write", workspace, target)
+    grants, links = [first], links if target == workspace else {}
+    writable = [workspace, *(trace(path)[0] for path in confinement.write)]
+    wanted = [(path, not confinement.overlay) for path in confinement.write]
+    wanted += [(path, False) for path in (*paths.system(), *paths.runtime(), *confinement.read)]
+    found = []
+    for path, write in wanted:
+        real, passed = trace(path)
+        _check_grantable(real)
+        for link in passed:
+            # An earlier command may have planted the link, to turn the grant on something else.
+            planted = _under(link.parent, writable) and not _under(link, protect)
+            if planted and not any(within(link.parent, top) and within(real, top) for top in writable):
+                raise SandboxError(
+                    f"The grant {path} passes the symlink {link}, which a command can change. Grant {real}."
+                )
+        if os.path.exists(real) and not _under(real, hide):
+            links |= passed
+            found.append(Mount("write" if write else "read", real, real))
+    for mount in sorted(found, key=lambda mount: (len(mount.source.parts), not mount.writable)):
+        if target != workspace and within(mount.target, target):
+            raise SandboxError(f"The workspace at {target} would cover the grant {mount.source}. Change `mount_at`.")
+        if mount.writable and within(mount.source, workspace) and target != workspace:
+            continue
+        if not any(within(mount.target, kept.target) and (kept.writable or not mount.writable) for kept in grants):
+            grants.append(mount)
+    return [replace(mount, kind="read") if _under(mount.source, protect) else mount for mount in grants], links
+
+
+def _check_grantable(path: Path) -> None:
+    if len(path.parts) < 2 or _under(path, _RESERVED):
+        raise SandboxError(f"{path} cannot be shared with a confined command. Name the folders that it needs.")
+
+
+def _denials(
+    kind: Literal["read", "hide"], denied: list[Path], grants: list[Mount], reserve: Callable[[Path], Path]
+) -> Iterator[Mount]:
+    """One for each place where a grant shows a denied path."""
+    for path in denied:
+        showing = [grant for grant in grants if within(path, grant.source) and (grant.writable or kind == "hide")]
+        point = reserve(path) if any(grant.writable for grant in showing) else path
+        if os.path.lexists(point):
+            # A file that stands where a parent folder would be only has to stay there.
+            blocker = point != path and not point.is_dir()
+            for grant in showing:
+                if within(point, grant.source):
+                    yield Mount("read" if blocker else kind, point, grant.place_of(point))
+
+
+def _pins(denials: list[Mount], grants: list[Mount]) -> Iterator[Mount]:
+    """A mount point cannot be renamed, so each writable parent of a denied path becomes one."""
+    denied = {denial.target for denial in denials}
+    for parent in {parent for target in denied for parent in target.parents}:
+        showing = [grant for grant in grants if within(parent, grant.target)]
+        grant = max(showing, key=lambda grant: len(grant.target.parts), default=None)
+        # An overlay refuses by itself to rename the folders of its lower layer.
+        if grant and grant.kind == "write" and denied.isdisjoint((parent, *parent.parents)):
+            yield Mount("write", grant.source / parent.relative_to(grant.target), parent)
+
+
+def _replaceable(link: Path, grants: list[Mount], denied: list[Path]) -> bool:
+    return _under(link.parent, (grant.source for grant in grants if grant.writable)) and not _under(link, denied)
+
+
+def _shown(path: Path, grants: list[Mount]) -> bool:
+    return _under(path, (grant.target for grant in grants))
+
+
+def _under(path: Path, folders: Iterable[Path]) -> bool:
+    return any(within(path, folder) for folder in folders)
+
+
+def _outermost(found: Iterable[Path]) -> list[Path]:
+    kept: list[Path] = []
+    for path in sorted(found, key=lambda path: path.parts):
+        if not kept or not within(path, kept[-1]):
+            kept.append(path)
+    return kept
