@@ -20,6 +20,7 @@ from stopgo.gate.case import Arrival, Case
 from stopgo.gate.inquiry import Setting
 from stopgo.gate.names import MAX_NAME
 from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.telemetry import TELEMETRY
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.store import Ledger
 from stopgo.policy.config import DEFAULT_GROUP
@@ -79,6 +80,12 @@ class Engine:
         return self.decide_now(setting, replace(arrival, call=decision.call, follows=decision.id))
 
     def decide_now(self, setting: Setting, arrival: Arrival) -> Decision:
+        started = time.monotonic()
+        decision = self._judge(setting, arrival)
+        TELEMETRY.decided(setting, decision, arrival.ref, started)
+        return decision
+
+    def _judge(self, setting: Setting, arrival: Arrival) -> Decision:
         case = Case(self.policy, self.ledger, setting, arrival)
         try:
             decision = case.decide()
@@ -109,6 +116,7 @@ class Engine:
             self.ledger.record_outcome(decision.id, outcome, result)
         except LedgerError as error:
             log.error("The outcome of %s was not recorded. %s", decision.id, error)
+        TELEMETRY.finished(decision.id, outcome, result)
         return outcome
 
     def is_offered(self, principal: str, tool: str, server: str) -> bool:
