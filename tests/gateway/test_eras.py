@@ -86,9 +86,10 @@ def test_request_state_is_ours_and_works_once(policy, web):
         first, second, third = (answer(write()["result"]) for _ in range(3))
         assert write(**first)["result"]["resultType"] == "input_required"
         forged, bare = first | {"requestState": "forged"}, {"inputResponses": first["inputResponses"]}
-        for refused in (write(**first), write(**forged), write(**bare), write("coffee", **second)):
+        for refused in (write(**first), write(**forged), write("coffee", **second)):
             assert "requestState" in refused["error"]["message"]
-        assert len(logged("--tool", "web__write")) == 3
+        write(**bare)  # With no token it is a new call.
+        assert len(logged("--tool", "web__write")) == 4
         stopgo("stop", "r")
         assert rules_in(write(**third)) == ["stopgo:halted"]
 

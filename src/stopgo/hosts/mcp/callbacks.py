@@ -52,7 +52,7 @@ class Callbacks:
             self._withdraw(lambda question: bool(question.connection.gone), {})
             # Not on the reader's thread: judging it may need a lookup on this very server.
             if self._room.acquire(blocking=False):
-                threading.Thread(target=self._ask, args=(upstream, connection, message), daemon=True).start()
+                threading.Thread(target=self._ask, args=(upstream, connection, message, flight), daemon=True).start()
         elif method == "notifications/cancelled":
             self._withdraw(lambda each: each.connection is connection and each.id == params.get("requestId"), params)
         elif method in _NOTIFICATIONS:
@@ -82,7 +82,7 @@ class Callbacks:
         elif not self.modern and method.endswith("list_changed"):
             self._send(wire.request(None, method), None)  # From the gateway's own subscription.
 
-    def _ask(self, upstream: Upstream, connection: Connection, message: Json) -> None:
+    def _ask(self, upstream: Upstream, connection: Connection, message: Json, flight: Flight | None) -> None:
         method, params, decision = message["method"], wire.object_at(message, "params"), None
         our_id = None
         try:
@@ -99,7 +99,8 @@ class Callbacks:
             our_id = next(self._ids)
             connection.questions.add(our_id)
             self._questions[our_id] = _Question(upstream, connection, message["id"], decision)
-            self._send(wire.request(our_id, method, params), None)
+            # A question outlives a cancelled request, or its server would wait for ever.
+            self._send(wire.request(our_id, method, params), None if flight and flight.cancelled.is_set() else flight)
         except Exception as error:
             refusal = error if isinstance(error, RpcError) else RpcError(wire.INTERNAL_ERROR, "stopgo failed.")
             _answer(upstream, connection, wire.response(message["id"], refusal))

@@ -61,10 +61,11 @@ class Calls:
         """Raises Refused, RpcError or ServerError."""
         body = {key: value for key, value in params.items() if key not in _CARRIERS}
         carried = {key: params[key] for key in ("_meta", "task") if isinstance(params.get(key), dict)}
-        if params.get("requestState") is not None or params.get("inputResponses"):
+        # Answers without our token make a new call, which is judged and counted as one.
+        carried |= {"inputResponses": params["inputResponses"]} if "inputResponses" in params else {}
+        if params.get("requestState") is not None:
             earlier = self._resume(params.get("requestState"), jsonio.digest([method, body]))
             permit = earlier.permit
-            carried |= {"inputResponses": params["inputResponses"]} if "inputResponses" in params else {}
             carried |= {} if earlier.state is None else {"requestState": earlier.state}
         else:
             permit = (

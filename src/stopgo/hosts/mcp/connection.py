@@ -32,6 +32,10 @@ class Flight:
 
     def __init__(self, request_id: Id | None = None, listener: Callable[[str, Json], None] | None = None) -> None:
         self.id = request_id
+        self.key: object = request_id
+        """What no other open request of the session may have."""
+        self.headers: Mapping[str, str] | None = None
+        """The HTTP headers, where they must mirror the body."""
         self.listener = listener
         """Takes the request's notifications in place of the agent."""
         self.cancelled = threading.Event()
@@ -109,14 +113,14 @@ class Connection:
         self.lost("was shut down")
         self.transport.close()
 
-    def received(self, data: bytes | wire.Oversize) -> None:
+    def received(self, data: bytes | wire.Oversize, stream: object = None) -> None:
         try:
             message = self._secrets.scrub(wire.parse(data))
         except wire.BadMessage as bad:
             self._refuse(bad, oversize=isinstance(data, wire.Oversize))
             return
         if "method" in message:
-            self._handler(self, message, self._owner(wire.object_at(message, "params")))
+            self._handler(self, message, self._owner(wire.object_at(message, "params"), stream))
         elif (waiter := self._waiters.get(message.get("id", ""))) and waiter.answer is None:
             waiter.answer = message
             waiter.done.set()
@@ -143,14 +147,15 @@ class Connection:
         for request_id in list(self._waiters):
             self.failed(request_id, why, sent=request_id != unsent)
 
-    def _owner(self, params: Json) -> Flight | None:
+    def _owner(self, params: Json, stream: object) -> Flight | None:
         subscription = wire.object_at(params, "_meta").get(wire.SUBSCRIPTION_KEY)
         token = params.get("progressToken")
-        for request_id, waiter in list(self._waiters.items()):
+        waiters = list(self._waiters.items())
+        for request_id, waiter in waiters:
             if request_id == subscription or (token is not None and waiter.progress_token == token):
                 waiter.heard = time.monotonic()
                 return waiter.flight
-        return None
+        return next((waiter.flight for request_id, waiter in waiters if request_id == stream), None)
 
     def _wait(self, waiter: _Waiter, seconds: float) -> None:
         started = time.monotonic()

@@ -1,14 +1,17 @@
-"""The HTTP headers that mirror a modern request's body. They are made from what was judged."""
+"""The HTTP headers that mirror a modern request's body. A server's are made from what was judged."""
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
-from stopgo.hosts.mcp.wire import Json, object_at
+from stopgo.core import jsonio
+from stopgo.hosts.mcp.wire import HEADER_MISMATCH, VERSION_KEY, Json, RpcError, object_at
 
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _TOKEN = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
+_WRAPPED = re.compile(r"=\?base64\?(.*)\?=")
 
 
 def mirrored(method: str, params: Json, input_schema: Any) -> dict[str, str]:
@@ -16,18 +19,64 @@ def mirrored(method: str, params: Json, input_schema: Any) -> dict[str, str]:
     name = params.get(_NAMED_BY.get(method, "taskId"))
     if isinstance(name, str):
         headers["Mcp-Name"] = _encoded(name)
-    return headers | dict(_parameters(input_schema, params.get("arguments")))
+    parameters = _parameters(input_schema, params.get("arguments"))
+    return headers | {header: _encoded(_text(value)) for header, value in parameters if value is not None}
 
 
-def _parameters(schema: Any, value: Any) -> Iterator[tuple[str, str]]:
-    if not isinstance(schema, dict) or value is None:
+def check_routing(headers: Mapping[str, str], method: str, params: Json) -> None:
+    """Raises RpcError, so that a proxy which goes by the headers never sees another request than the one judged."""
+    if headers.get("mcp-protocol-version") != object_at(params, "_meta").get(VERSION_KEY):
+        raise _mismatch("MCP-Protocol-Version")
+    if headers.get("mcp-method") != method:
+        raise _mismatch("Mcp-Method")
+    name = params.get(_NAMED_BY.get(method, "taskId"))
+    if isinstance(name, str):
+        _check(headers, "Mcp-Name", name)
+
+
+def check_parameters(headers: Mapping[str, str], input_schema: Any, arguments: Any) -> None:
+    for header, value in _parameters(input_schema, arguments):
+        _check(headers, header, value)
+
+
+def _check(headers: Mapping[str, str], header: str, value: Any) -> None:
+    sent = headers.get(header.lower())
+    if sent is None or value is None:
+        agrees = sent is value
+    else:
+        text = _decoded(sent)
+        agrees = text == _text(value) or (jsonio.is_number(value) and jsonio.numeral(text or "") == value)
+    if not agrees:
+        raise _mismatch(header)
+
+
+def _mismatch(header: str) -> RpcError:
+    return RpcError(HEADER_MISMATCH, f"The {header} header does not match the body.")
+
+
+def _parameters(schema: Any, value: Any) -> Iterator[tuple[str, Any]]:
+    """Each header that the schema declares, with None if it has no value to carry."""
+    if not isinstance(schema, dict):
         return
+    for name, field in object_at(schema, "properties").items():
+        yield from _parameters(field, value.get(name) if isinstance(value, dict) else None)
     token = schema.get("x-mcp-header")
-    if isinstance(value, dict):
-        for name, field in object_at(schema, "properties").items():
-            yield from _parameters(field, value.get(name))
-    elif isinstance(token, str) and _TOKEN.fullmatch(token) and not isinstance(value, list):
-        yield f"Mcp-Param-{token}", _encoded(str(value).lower() if isinstance(value, bool) else str(value))
+    if isinstance(token, str) and _TOKEN.fullmatch(token):
+        yield f"Mcp-Param-{token}", None if isinstance(value, dict | list) else value
+
+
+def _text(value: Any) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _decoded(sent: str) -> str | None:
+    if not (wrapped := _WRAPPED.fullmatch(sent)):
+        return sent
+    with suppress(ValueError):
+        data = base64.b64decode(wrapped[1], validate=True)
+        if base64.b64encode(data).decode() == wrapped[1]:
+            return data.decode()
+    return None
 
 
 def _encoded(text: str) -> str:

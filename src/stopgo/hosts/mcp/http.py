@@ -129,7 +129,7 @@ class HttpTransport:
             kind = (answer.getheader("Content-Type") or "").lower()
             if kind.startswith("text/event-stream"):
                 for data in read_events(cast(IO[bytes], answer)):
-                    self._receiver.received(data)
+                    self._receiver.received(data, key)
             elif (body := answer.read(jsonio.MAX_BYTES + 1)) and kind.startswith("application/json"):
                 if len(body) > jsonio.MAX_BYTES:
                     self._receiver.received(Oversize(body[:4096], b""))

@@ -10,17 +10,19 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Refused
 from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Setting
+from stopgo.gate.telemetry import traced_from
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.callbacks import Callbacks, Send
 from stopgo.hosts.mcp.calls import Calls
 from stopgo.hosts.mcp.connection import Flight
 from stopgo.hosts.mcp.handshake import greeting_in, introduction
+from stopgo.hosts.mcp.headers import check_parameters
 from stopgo.hosts.mcp.methods import CACHEABLE, Methods
 from stopgo.hosts.mcp.servers import Servers
 from stopgo.hosts.mcp.subscriptions import Subscriptions
 from stopgo.hosts.mcp.transport import ServerError
 from stopgo.hosts.mcp.upstream import Greeting
-from stopgo.hosts.mcp.wire import Id, Json, RpcError
+from stopgo.hosts.mcp.wire import Json, RpcError
 
 MAX_IN_FLIGHT = 512
 _OPENINGS = ("initialize", "server/discover")
@@ -34,11 +36,12 @@ class Session:
         self, engine: Engine, setting: Setting, servers: Servers, send: Send, fatal: Callable[[StopgoError], None]
     ) -> None:
         self._engine, self._servers, self._send, self._fatal = engine, servers, send, fatal
+        self._principal = setting.principal
         self._calls = Calls(engine, replace(setting, lookups=servers.look_up), servers)
         self._subscriptions = Subscriptions(servers, self._calls, self._send_unasked)
         self._methods = Methods(engine, setting.principal, servers, self._calls, self._subscriptions.listen).by_name
         self._callbacks = Callbacks(self._calls, self._send_unasked, self._before_asking)
-        self._flights: dict[Id, tuple[Flight, str]] = {}
+        self._flights: dict[object, tuple[Flight, str]] = {}
         self._idle = threading.Condition()
         self._greeting: Greeting | None = None
         self.failure: StopgoError | None = None
@@ -57,7 +60,8 @@ class Session:
         try:
             self.take(wire.parse(data))
         except wire.BadMessage as bad:
-            self._refuse_unread(bad)
+            if answer := self.refuse_unread(bad):
+                self._send(answer, Flight(answer["id"]))
 
     def take(self, message: Json) -> None:
         params = wire.object_at(message, "params")
@@ -66,10 +70,10 @@ class Session:
         elif "id" not in message:
             self._notified(message["method"], params)
         else:
-            self._start(Flight(message["id"]), message["method"], params)
+            self.start(Flight(message["id"]), message["method"], params)
 
     def cancel(self, request_id: object) -> None:
-        if wire.is_id(request_id) and (found := self._flights.get(request_id)):  # type: ignore[call-overload]
+        if wire.is_id(request_id) and (found := self._flights.get(request_id)):
             found[0].cancel()
 
     def tools_changed(self) -> None:
@@ -88,6 +92,19 @@ class Session:
                         flight.cancel()
                 self._idle.wait(0.2)
 
+    def abort(self, seconds: float) -> None:
+        """Cancel the calls in flight, and wait for their outcomes to be recorded."""
+        self._agent_ready.set()
+        with self._idle:
+            for flight, _ in self._flights.values():
+                flight.cancel()
+            self._idle.wait_for(lambda: not self._flights, seconds)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a handshake has succeeded or a request is under way."""
+        return self._greeting is not None or bool(self._flights)
+
     def _notified(self, method: str, params: Json) -> None:
         if method == "notifications/initialized":
             self._agent_ready.set()
@@ -97,12 +114,13 @@ class Session:
             for upstream in self._servers.all:
                 upstream.notify(method)
 
-    def _start(self, flight: Flight, method: str, params: Json) -> None:
+    def start(self, flight: Flight, method: str, params: Json) -> None:
+        """Take a request. Its answer is sent with that flight."""
         assert flight.id is not None
         with self._idle:
-            reused, full = flight.id in self._flights, len(self._flights) >= MAX_IN_FLIGHT
+            reused, full = flight.key in self._flights, len(self._flights) >= MAX_IN_FLIGHT
             if not reused and not full:
-                self._flights[flight.id] = (flight, method)
+                self._flights[flight.key] = (flight, method)
         if reused:
             # With no id, or the agent would take this for the answer to its first request.
             self._send(wire.response(None, RpcError(wire.INVALID_REQUEST, f"The id {flight.id!r} is in use.")), flight)
@@ -116,8 +134,9 @@ class Session:
             )
             return
         # Noted here, in order of arrival: a request waits for the handshake that came before it.
-        earlier = self._opened
-        own = self._opened = threading.Event() if method in _OPENINGS else earlier
+        with self._idle:
+            earlier = self._opened
+            own = self._opened = threading.Event() if method in _OPENINGS else earlier
         if own is earlier and method != "ping":
             self._agent_ready.set()
         threading.Thread(target=self._work, args=(flight, method, params, earlier, own), daemon=True).start()
@@ -126,7 +145,8 @@ class Session:
         answer: Json | RpcError | None
         try:
             earlier.wait()
-            answer = self._answer(flight, method, params)
+            with traced_from(flight.headers or {}), traced_from(wire.object_at(params, "_meta")):
+                answer = self._answer(flight, method, params)
         except RpcError as error:
             answer = error
         except (Refused, StopgoError) as error:
@@ -139,7 +159,7 @@ class Session:
             uncached = {"ttlMs": 0, "cacheScope": "private"} if method in CACHEABLE else {}
             answer = {"resultType": "complete", **answer, **uncached}
         with self._idle:
-            del self._flights[flight.id]  # type: ignore[arg-type]
+            del self._flights[flight.key]
             if answer is not None and not flight.cancelled.is_set():
                 self._send(wire.response(flight.id, answer), flight)
             self._idle.notify_all()
@@ -156,10 +176,19 @@ class Session:
         if method not in self._methods:
             raise RpcError(wire.NO_METHOD, "Method not found")
         self._open(greeting)
+        if flight.headers is not None and method == "tools/call":
+            check_parameters(flight.headers, self._schema_of(params.get("name")), params.get("arguments"))
         result = self._methods[method](method, params, flight)
         if not greeting.modern and result.get("resultType") == "input_required":
             raise ServerError(f"The server asks for input in a way that needs a host with MCP {wire.MODERN_VERSION}.")
         return result
+
+    def _schema_of(self, name: object) -> object:
+        """None for a tool that the agent is not shown, so that an error tells nothing of it."""
+        if not isinstance(name, str) or not (found := self._servers.find_tool(name)):
+            return None
+        shown = self._engine.is_offered(self._principal, name, found[0].name)
+        return found[0].tools.get(found[1], {}).get("inputSchema") if shown else None
 
     def _introduce(self, flight: Flight, greeting: Greeting) -> Json | None:
         with self._opening:
@@ -223,10 +252,11 @@ class Session:
             return wire.error_result(text)
         return RpcError(wire.REFUSED if isinstance(error, Refused) else wire.INTERNAL_ERROR, text)
 
-    def _refuse_unread(self, bad: wire.BadMessage) -> None:
+    def refuse_unread(self, bad: wire.BadMessage) -> Json | None:
+        """The response to a message that could not be read. None if it was itself a response."""
         if bad.is_response:
             self._callbacks.from_agent(wire.response(bad.id, bad))
-            return
+            return None
         answer: Json | RpcError = bad
         request_id = None if bad.id in self._flights else bad.id
         name = wire.object_at(bad.hint, "params").get("name")
@@ -239,4 +269,4 @@ class Session:
             # Recorded, since it is an attempt at a call, and counts toward the brake.
             answer = wire.error_result(self._calls.decide(Call(name), None, Flight(request_id), bad.why).message)
             answer |= {"resultType": "complete"} if self._greeting.modern else {}
-        self._send(wire.response(request_id, answer), Flight(request_id))
+        return wire.response(request_id, answer)

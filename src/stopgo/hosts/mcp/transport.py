@@ -16,7 +16,9 @@ class ServerError(StopgoError):
 
 
 class Receiver(Protocol):
-    def received(self, data: bytes | Oversize) -> None: ...
+    def received(self, data: bytes | Oversize, stream: object = None) -> None:
+        """`stream` is the id of the request on whose answer it came, if the transport can tell."""
+
     def failed(self, request_id: Id, why: str, *, sent: bool) -> None: ...
     def lost(self, why: str, *, unsent: Id | None = None) -> None:
         """The connection is of no more use. Any open request but `unsent` may have run."""
