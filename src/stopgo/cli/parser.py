@@ -146,7 +146,15 @@ def _add_ledger_commands(commands: _Commands) -> None:
 
 
 def _add_review_commands(commands: _Commands) -> None:
-    serve = commands.add("serve", "serve:serve", "run the reviewers' console", "--policy")
+    after = "After `--`, one stdio MCP server to guard at /mcp. Without it, the servers of stopgo.toml."
+    serve = commands.add(
+        "serve", "serve:serve", "run the reviewers' console and the HTTP API", "--policy --task", after
+    )
+    serve.add_argument("--run", metavar="ID", help="one run for all agents (default: $STOPGO_RUN, else one a token)")
+    serve.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="as for `gateway` (default: 55)")
+    serve.add_argument(
+        "--host-timeout", type=_seconds, default=60, metavar="SECONDS", help="as for `gateway` (default: 60)"
+    )
     serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
     serve.add_argument("--port", type=_count, default=8470, help="default: 8470; 0 takes a free one")
     token = commands.add("token", "review:token", "issue a token, in place of the one that the name had", "--json")

@@ -1,9 +1,14 @@
 """`stopgo serve`."""
 
+import os
 from argparse import Namespace
 from importlib.util import find_spec
 
 from stopgo.core.errors import StopgoError
+from stopgo.gate.engine import Engine
+from stopgo.gate.names import task_from
+from stopgo.gate.reloading import LivePolicy
+from stopgo.ledger.store import Ledger
 from stopgo.policy.folder import policy_path
 
 
@@ -11,6 +16,11 @@ def serve(args: Namespace) -> int:
     if not all(map(find_spec, ("jinja2", "starlette", "uvicorn"))):
         raise StopgoError('The console needs its extra. In the checkout, run: pip install ".[console]"')
     from stopgo.console.server import run_console
+    from stopgo.hosts.http.api import Api, Options, Origins
 
-    run_console(policy_path(args.policy), host=args.host, port=args.port)
+    def api(live: LivePolicy, ledger: Ledger, origins: Origins) -> Api:
+        run, task = args.run or os.environ.get("STOPGO_RUN"), task_from(args.task, live.source.config)
+        return Api(Engine(live, ledger), origins, Options(args.command, run, task, args.timeout, args.host_timeout))
+
+    run_console(policy_path(args.policy), host=args.host, port=args.port, guest=api)
     return 0

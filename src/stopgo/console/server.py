@@ -1,13 +1,17 @@
 """Running the console: the socket, the first token, notifications and uvicorn."""
 
+import asyncio
 import errno
 import ipaddress
 import logging
 import socket
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Protocol
 
 import uvicorn
+from starlette.routing import BaseRoute
 
 from stopgo.console.app import create_app
 from stopgo.console.origins import Origins
@@ -23,8 +27,32 @@ from stopgo.review.tokens import Tokens
 log = logging.getLogger("stopgo")
 
 
+class Guest(Protocol):
+    """More routes on the console's port, behind its Host check. They check their own callers."""
+
+    @property
+    def routes(self) -> Sequence[BaseRoute]: ...
+    def close(self) -> None: ...
+
+
+class _Server(uvicorn.Server):
+    guest: Guest | None = None
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # First, since uvicorn waits for open streams, and then lets the signal end the process.
+        if self.guest:
+            await asyncio.to_thread(self.guest.close)
+        await super().shutdown(sockets)
+
+
 def run_console(
-    policy: Path, state: Path | None = None, *, port: int, host: str = "127.0.0.1", reviewer: str | None = None
+    policy: Path,
+    state: Path | None = None,
+    *,
+    port: int,
+    host: str = "127.0.0.1",
+    reviewer: str | None = None,
+    guest: Callable[[LivePolicy, Ledger, Origins], Guest] | None = None,
 ) -> None:
     """Serve until interrupted. `reviewer` gets a new token, which is printed and ends the one that it had."""
     source = read_source(policy)
@@ -36,6 +64,8 @@ def run_console(
         app = create_app(ledger, live, origins)
         courier = Courier(ledger, lambda: live.source)
         live.on_change = courier.wake
+        api = guest(live, ledger, origins) if guest else None
+        app.router.routes += api.routes if api else []
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback and not origins.secure:
             log.warning("Tokens will cross the network unencrypted. Serve through HTTPS, and set [review] console_url.")
@@ -50,10 +80,12 @@ def run_console(
             ws="none",
             timeout_graceful_shutdown=5,
         )
+        server = _Server(config)
+        server.guest = api
         with closing(ledger.db):
             courier.wake()
             try:
-                uvicorn.Server(config).run([listener])
+                server.run([listener])
             finally:
                 courier.stop()
 

@@ -1,0 +1,1 @@
+"""The gate over HTTP: MCP, AuthZEN, health and metrics."""

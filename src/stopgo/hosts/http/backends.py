@@ -1,0 +1,83 @@
+"""The servers behind this process. Each session starts its own, and is judged by the tools that those list."""
+
+import copy
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+
+from stopgo.core.errors import StopgoError
+from stopgo.gate.engine import Engine
+from stopgo.gate.reloading import LivePolicy
+from stopgo.hosts.mcp.servers import Servers
+from stopgo.policy.compiled import Policy
+from stopgo.policy.tools import Tool
+
+log = logging.getLogger("stopgo")
+
+
+class Backends:
+    def __init__(self, engine: Engine, command: Sequence[str], timeout: float | None) -> None:
+        self._engine, self._command, self._timeout = engine, command, timeout
+        self._source = engine.policy.source  # A change to [servers] needs a restart.
+        self.exist = bool(command or self._source.config.servers)
+        self._typed = not self.exist or self._source.lock is not None
+        self._listed: dict[str, Tool] | None = None
+        self._lock = threading.Lock()
+
+    def prepare(self) -> None:
+        """With no lock, ask the servers for their tools. That waits for a caller, since the console needs none."""
+        with self._lock:
+            if not self._typed and self._listed is None:
+                servers = self._servers()
+                servers.survey()
+                self._listed = servers.tools()
+            self.check()
+
+    def check(self) -> None:
+        """Raises StopgoError if the rules do not load, or do not fit the tools that are known so far."""
+        live = self._engine.policy
+        if not self._typed and self._listed is not None:
+            Policy(live.current().source, self._listed)
+            live.offer(self._listed)
+            self._typed = True
+        live.current()
+
+    def new(self) -> tuple[Engine, Servers]:
+        """Servers that are yet to start, and an engine that hears of their tools alone."""
+        engine = copy.copy(self._engine)
+        engine.policy = _View(self._engine.policy, self._listed or {})
+        return engine, self._servers()
+
+    def _servers(self) -> Servers:
+        return Servers.of(self._source.config, self._source.folder.path, self._command, self._timeout)
+
+
+class _View(LivePolicy):
+    """The shared policy over one session's tools. Were the lists shared, a good one could vouch for a changed one."""
+
+    def __init__(self, shared: LivePolicy, listed: Mapping[str, Tool]) -> None:
+        super().__init__(shared.source)
+        self._shared, self._listed = shared, listed
+        self._basis: Policy | None = None
+
+    def current(self) -> Policy:
+        self._shared.current()  # Outside the lock, since an edit is announced to every session.
+        with self._lock:
+            basis = self._shared.last_good()
+            if self._policy is None or basis is not self._basis:
+                self._basis, self.source, self._policy = basis, basis.source, self._fitted(basis)
+            return self._policy
+
+    def offer(self, tools: Mapping[str, Tool]) -> None:
+        with self._lock:
+            merged = {**(self._offer or {}), **tools}
+            if merged != self._offer:
+                self._offer, self._policy = merged, None
+
+    def _fitted(self, basis: Policy) -> Policy:
+        if basis.source.lock is None and not all(self.is_accepted(basis, tool) for tool in self._offer or {}):
+            try:
+                return Policy(basis.source, {**self._listed, **(self._offer or {})})
+            except StopgoError as error:
+                log.warning("The rules no longer fit the tools. Changed tools are refused.\n%s", error)
+        return basis

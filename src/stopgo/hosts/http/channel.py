@@ -1,0 +1,118 @@
+"""One MCP session over HTTP, and which open response carries each of its messages."""
+
+import itertools
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from stopgo.core.errors import StopgoError
+from stopgo.gate.inquiry import Setting
+from stopgo.hosts.http.backends import Backends
+from stopgo.hosts.http.messages import Problem
+from stopgo.hosts.http.pool import Tenant
+from stopgo.hosts.http.streams import Outbox
+from stopgo.hosts.mcp import wire
+from stopgo.hosts.mcp.connection import Flight
+from stopgo.hosts.mcp.session import Session
+from stopgo.hosts.mcp.wire import Id, Json
+
+MAX_BACKLOG = 64
+_LOG = "notifications/message"
+log = logging.getLogger("stopgo")
+
+
+class Exchange(Flight):
+    """A request with a response of its own."""
+
+    def __init__(self, request_id: Id, outbox: Outbox) -> None:
+        super().__init__(request_id)
+        self.outbox = outbox
+        self.progress_token: object = None
+        self.wants_logs = False
+
+    def cancel(self) -> None:
+        super().cancel()
+        self.outbox.close()
+
+
+class Channel(Tenant):
+    """A legacy session, or all the modern requests of one token, whose rounds and tasks it remembers."""
+
+    def __init__(
+        self, setting: Setting, token: str, backends: Backends, end: Callable[["Channel"], None], *, modern: bool
+    ) -> None:
+        super().__init__(setting.principal, expendable=not modern)
+        self.token, self.modern = token, modern
+        self._end, self._closed = end, False
+        self._exchanges: list[Exchange] = []
+        self._listener: Outbox | None = None
+        self._backlog: deque[Json] = deque(maxlen=MAX_BACKLOG)
+        self._numbers = itertools.count(1)
+        self._lock = threading.Lock()
+        engine, self._servers = backends.new()
+        self.session = Session(engine, setting, self._servers, self._send, self._failed)
+
+    def start(self, exchange: Exchange, method: str, params: Json) -> None:
+        if self.modern:
+            # Several clients may hold one token, and each numbers its requests and progress from 1.
+            meta, exchange.key = params["_meta"], exchange
+            exchange.wants_logs = wire.META + "logLevel" in meta
+            if meta.get("progressToken") is not None:
+                exchange.progress_token = meta["progressToken"]
+                params = {**params, "_meta": {**meta, "progressToken": f"stopgo-{next(self._numbers)}"}}
+        with self._lock:
+            if self._closed:
+                raise Problem(503 if self.modern else 404, "The session has ended.")
+            self._exchanges = [each for each in self._exchanges if not each.outbox.closed] + [exchange]
+            if method != "initialize":
+                self._catch_up(exchange.outbox)
+        self.session.start(exchange, method, params)
+
+    def listen(self, outbox: Outbox) -> None:
+        """A new stream takes the place of the last, which may be dead without our knowing."""
+        with self._lock:
+            if self._listener:
+                self._listener.close()
+            self._listener = outbox
+            self._catch_up(outbox)
+            if self._closed:
+                outbox.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for exchange in self._exchanges:
+                ended = "The session has ended. A call may have run: check before you repeat it."
+                exchange.outbox.put(wire.response(exchange.id, wire.RpcError(wire.INTERNAL_ERROR, ended)))
+            if self._listener:
+                self._listener.close()
+        self.session.abort(2)
+        self._servers.close()
+
+    def _failed(self, error: StopgoError) -> None:
+        log.error("%s", error)
+        self._end(self)
+
+    def _send(self, message: Json, flight: Flight | None) -> None:
+        if isinstance(flight, Exchange):
+            if message.get("method") == "notifications/progress" and flight.progress_token is not None:
+                message = {**message, "params": {**message["params"], "progressToken": flight.progress_token}}
+            if flight.outbox.put(message) or self.modern or "method" not in message:
+                return
+        with self._lock:
+            if not any(outbox.put(message) for outbox in self._ways_for(message)) and not self.modern:
+                self._backlog.append(message)
+
+    def _ways_for(self, message: Json) -> list[Outbox]:
+        """For a message of no known request. A stdio server does not say whose its logs and questions are."""
+        exchanges = [each for each in reversed(self._exchanges) if not each.outbox.closed]
+        if self.modern:
+            asking = [each.outbox for each in exchanges if each.wants_logs]
+            return asking if message["method"] == _LOG and len(asking) == 1 else []
+        answers, listener = [each.outbox for each in exchanges], [self._listener] if self._listener else []
+        return answers + listener if "id" in message or message["method"] == _LOG else listener + answers
+
+    def _catch_up(self, outbox: Outbox) -> None:
+        while self._backlog and outbox.put(self._backlog[0]):
+            self._backlog.popleft()

@@ -1,0 +1,85 @@
+"""AuthZEN evaluations. Each is a real call: it is recorded and counted, and a permit reserves its share."""
+
+import threading
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+
+from stopgo.core.values import Decision, Verdict
+from stopgo.gate.engine import Engine
+from stopgo.gate.inquiry import no_lookups
+from stopgo.hosts.http.backends import Backends
+from stopgo.hosts.http.callers import Caller
+from stopgo.hosts.http.lookups import Lookups
+from stopgo.hosts.http.mapping import call_in
+from stopgo.hosts.http.messages import Problem, optional_at
+from stopgo.hosts.http.runs import Runs
+from stopgo.hosts.mcp.wire import Json
+from stopgo.review.tickets import Tickets
+
+HOST = "http"
+MAX_BATCH = 100
+_DEFAULTS = ("subject", "action", "resource", "context")
+_STOPS_AT = {"execute_all": None, "deny_on_first_deny": False, "permit_on_first_permit": True}
+
+
+class Evaluations:
+    """`ref` is the caller's id for the request, and `gone` is set once it has hung up."""
+
+    def __init__(self, engine: Engine, runs: Runs, backends: Backends, host_timeout: float) -> None:
+        self._engine, self._runs, self._backends, self._host_timeout = engine, runs, backends, host_timeout
+        self.lookups = Lookups(backends)
+
+    def one(self, request: Json, caller: Caller, ref: str | None, gone: threading.Event) -> Json:
+        self._backends.prepare()
+        return self._evaluate(request, caller, ref, gone, self._host_timeout)
+
+    def many(self, request: Json, caller: Caller, ref: str | None, gone: threading.Event) -> Json:
+        items = optional_at(request, "evaluations", list)
+        semantic = optional_at(request, "options.evaluations_semantic", str) or "execute_all"
+        if semantic not in _STOPS_AT:
+            raise Problem(400, f"`options.evaluations_semantic` is one of {', '.join(_STOPS_AT)}.")
+        if not items:
+            return self.one(request, caller, ref, gone)
+        if len(items) > MAX_BATCH or not all(isinstance(item, dict) for item in items):
+            raise Problem(400, f"`evaluations` must be a list of at most {MAX_BATCH} objects.")
+        defaults = {key: optional_at(request, key, dict) for key in _DEFAULTS}
+        self._backends.prepare()
+        answers: list[Json] = []
+        for item in items:
+            try:
+                # No waiting for a reviewer: a batch could wait a hundred times.
+                answers.append(self._evaluate(defaults | item, caller, ref, gone, 0))
+            except Problem as problem:
+                answers.append({"decision": False, "context": problem.body})
+            if answers[-1]["decision"] is _STOPS_AT[semantic] or gone.is_set():
+                break
+        return {"evaluations": answers}
+
+    def _evaluate(self, request: Json, caller: Caller, ref: str | None, gone: threading.Event, timeout: float) -> Json:
+        call, flaw = call_in(request, self._engine.policy.current())
+        cwd = optional_at(request, "context.cwd", str)
+        if cwd is not None and caller.role != "host":
+            raise Problem(403, "Only a host's token can name a working folder.")
+        setting = self._runs.named_in(request, caller)
+        lookups = partial(self.lookups.look_up, setting.principal) if self._backends.exist else no_lookups
+        setting = replace(setting, host=HOST, cwd=cwd, lookups=lookups, host_timeout=timeout)
+        return self._answer(self._engine.decide(setting, call, ref=ref, flaw=flaw, cancelled=gone))
+
+    def _answer(self, decision: Decision) -> Json:
+        context: Json = {
+            "id": decision.id,
+            "run": decision.run,
+            "verdict": decision.verdict.value,
+            "rules": decision.rules,
+            "message": decision.message,
+            "arguments": decision.call.arguments,
+        }
+        if decision.ticket:
+            context["ticket"] = decision.ticket
+            if decision.verdict is Verdict.DEFER and (
+                ends := Tickets(self._engine.ledger).get(decision.ticket).expires
+            ):
+                expires = datetime.fromtimestamp(ends, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+                context |= {"evaluation_id": decision.id, "access_request": {"expires_at": expires}}
+        return {"decision": decision.permitted, "context": context}

@@ -1,0 +1,61 @@
+"""Which run a request belongs to. The operator or a host says, and an agent never does."""
+
+from contextlib import closing
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError
+from stopgo.gate.engine import Engine
+from stopgo.gate.inquiry import Setting
+from stopgo.gate.names import DEFAULT_PRINCIPAL
+from stopgo.hosts.http.callers import Caller
+from stopgo.hosts.http.messages import Problem, optional_at, text_at
+from stopgo.hosts.mcp.wire import Json
+from stopgo.ledger.database import LedgerError
+from stopgo.ledger.store import Ledger
+
+
+class Runs:
+    def __init__(self, engine: Engine, run: str | None, task: Json | None) -> None:
+        """Raises StopgoError if the operator's run or task cannot be used."""
+        self._engine, self._run, self._task = engine, run, task
+        anyone = next(iter(engine.policy.source.config.principals), DEFAULT_PRINCIPAL)
+        if run and engine.ledger.knows("run", run):
+            engine.start(run, anyone, task)
+        else:
+            with closing(Engine(engine.policy, Ledger.in_memory())) as trial:
+                trial.start(run or "trial", anyone, task)
+
+    def of_agent(self, caller: Caller) -> Setting:
+        return self._start(self._usual(caller.token, caller.name, self._task), caller.name, self._task, 403)
+
+    def named_in(self, request: Json, caller: Caller) -> Setting:
+        """From a request's `subject` and `context`."""
+        subject = text_at(request, "subject.id")
+        run, task = optional_at(request, "context.run", str), optional_at(request, "context.task", dict)
+        if caller.role == "agent":
+            if subject != caller.name:
+                raise Problem(403, f"This token is for the subject `{caller.name}`.")
+            own = self.of_agent(caller)
+            if run not in (None, own.run) or task is not None:
+                raise Problem(403, "Only a host's token can name a run or a task.")
+            return own
+        if run is None:
+            # The subject's own run, so that its calls share one history and one budget however they come.
+            token = self._engine.ledger.db.row("SELECT hash FROM tokens WHERE role = 'agent' AND name = ?", subject)
+            run = self._usual(token[0] if token else caller.token, subject, self._task if task is None else task)
+        if task is None and not self._engine.ledger.knows("run", run):
+            task = self._task
+        return self._start(run, subject, task, 400)
+
+    def _usual(self, token: str, principal: str, task: Json | None) -> str:
+        """The same after a restart, so that a halt and a spent budget last."""
+        return self._run or f"r_{jsonio.digest([token, principal, task or {}])[:12]}"
+
+    def _start(self, run: str, principal: str, task: Json | None, status: int) -> Setting:
+        self._engine.policy.current()  # An edit may have added the principal.
+        try:
+            return Setting(run, principal, self._engine.start(run, principal, task))
+        except LedgerError:
+            raise
+        except StopgoError as error:
+            raise Problem(status, str(error)) from None
