@@ -52,6 +52,8 @@ class ToolSettings(Struct, frozen=True):
     success: ResultTest | None = None
     failure: ResultTest | None = None
     unknown: ResultTest | None = None
+    shell: Annotated[str, Meta(min_length=1)] | None = None
+    """The argument that holds a shell line."""
 
 
 class Lookup(Struct, frozen=True):

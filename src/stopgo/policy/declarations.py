@@ -88,13 +88,13 @@ def read_declarations(folder: Folder) -> Declarations:
             elif thing.__name__ in actions:
                 raise TypeError(f"Two actions are named `{thing.__name__}`. Rename one.")
             else:
-                actions[thing.__name__] = _action_type(thing)
+                actions[thing.__name__] = action_type(thing)
         except (TypeError, NameError, ValueError) as error:
             raise PolicyError(problem_at(thing, folder, str(error))) from None
     return Declarations(actions, tuple(routes), tuple(tests))
 
 
-def _action_type(cls: Any) -> ActionType:
+def action_type(cls: Any) -> ActionType:
     hints = get_type_hints(cls, include_extras=True)
     hints = {field.name: hints[field.name] for field in dataclasses.fields(cls)}
     shape = shape_of({"type": "object", "properties": {name: schema_of(hint) for name, hint in hints.items()}})

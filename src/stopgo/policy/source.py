@@ -10,6 +10,7 @@ from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.rules import Rule
 from stopgo.core.shapes import Shape
 from stopgo.core.values import Principal
+from stopgo.policy.builtin import with_builtins
 from stopgo.policy.cedar_text import parse_rules
 from stopgo.policy.config import DEFAULT_GROUP, Config
 from stopgo.policy.declarations import Declarations, read_declarations
@@ -59,7 +60,8 @@ def read_source(path: Path, *, settle: bool = False) -> Source:
     if not rules:
         raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])
     lock = parse_lock(folder.text(LOCK)) if LOCK in folder.files else None
-    return Source(folder, toml, config, tuple(rules), read_declarations(folder), lock)
+    declared = with_builtins(read_declarations(folder), rules, config, lock or ())
+    return Source(folder, toml, config, tuple(rules), declared, lock)
 
 
 def _check_config(config: Config, toml: TomlFile) -> Iterator[Problem]:

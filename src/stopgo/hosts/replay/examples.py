@@ -42,6 +42,7 @@ class _Exchange(Struct, frozen=True):
 class _Shared(Struct, frozen=True, kw_only=True):
     now: datetime | None = None
     principal: str | None = None
+    cwd: str | None = None
     task: dict[str, Any] | None = None
     user_said: list[str] | None = None
     lookup: list[_Exchange] = []
@@ -93,6 +94,7 @@ def _events(policy: Policy, file: _File, example: _Example) -> Iterator[Event]:
         return moment and moment.replace(tzinfo=moment.tzinfo or policy.config.zone)
 
     run, now = "example", aware(example.now or file.now)
+    cwd = example.cwd or file.cwd
     said = file.user_said if example.user_said is None else example.user_said
     lookups = tuple(lookup.answer for lookup in (*file.lookup, *example.lookup))
     for exchange in (*file.lookup, *example.lookup, *file.earlier, *example.earlier):
@@ -102,10 +104,10 @@ def _events(policy: Policy, file: _File, example: _Example) -> Iterator[Event]:
     yield from (UserSaid(run, text) for text in said or ())
     for number, earlier in enumerate((*file.earlier, *example.earlier)):
         answer = earlier.answer
-        yield Called(run, str(number), answer.call, aware(earlier.at) or now, lookups)
+        yield Called(run, str(number), answer.call, aware(earlier.at) or now, lookups, cwd=cwd)
         if answer.result:
             yield Returned(run, str(number), answer.result)
-    yield Called(run, "call", Call(example.tool, example.arguments), now, lookups)
+    yield Called(run, "call", Call(example.tool, example.arguments), now, lookups, cwd=cwd)
 
 
 def _difference(policy: Policy, example: _Example, decision: Decision) -> str:

@@ -1,0 +1,1 @@
+"""What a coding agent does to a machine: programs, files and requests, whichever tool it uses."""

@@ -1,0 +1,81 @@
+"""The built-in actions. Their fields are public API: docs/coding.md describes each."""
+
+from typing import Literal
+
+from stopgo.facts.actions import action
+from stopgo.facts.declared import collecting
+
+Area = Literal["workspace", "temp", "home", "policy", "state", "elsewhere"]
+Operation = Literal["write", "delete", "move", "mkdir", "attributes"]
+FoundBy = Literal["name", "path", "altered"]
+
+# Collected apart, so that a policy does not come to declare them by being the first to load this module.
+with collecting():
+
+    @action
+    class Exec:
+        """A program is run. In the facts that are always known, `*` stands for what the text does not tell."""
+
+        determined: bool
+        """Whether `program` is known."""
+        program: str
+        found_by: FoundBy
+        subcommand: str
+        subsubcommand: str
+        flags: set[str]
+        options: set[str]
+        operands: set[str]
+        operand_text: str
+        line: str
+        complete: bool
+        """Whether every argument is known."""
+        directory: str
+        variables: set[str]
+        wrappers: set[str]
+        input_from: set[str]
+        script_from: set[str]
+        sql: set[str]
+
+    @action
+    class ReadFile:
+        """A file is read, or a folder is searched or listed."""
+
+        path: str
+        name: str
+        pattern: str
+        """The path, with `*` for what is not known of it."""
+        within: set[Area]
+        bounded: bool
+        """Whether it is sure to lie where `within` says."""
+        recursive: bool
+        contains: set[Area]
+        names_only: bool
+
+    @action
+    class WriteFile:
+        """A file or folder is made, changed, moved away or deleted."""
+
+        path: str
+        name: str
+        pattern: str
+        within: set[Area]
+        bounded: bool
+        recursive: bool
+        contains: set[Area]
+        operation: Operation
+
+    @action
+    class Fetch:
+        """A request goes to a URL."""
+
+        scheme: str
+        host: str
+        port: int
+        path: str
+        method: str
+        pattern: str
+        """The URL as it was given, with `*` for what is not known of it."""
+
+
+SystemAction = Exec | ReadFile | WriteFile | Fetch
+ACTIONS = (Exec, ReadFile, WriteFile, Fetch)

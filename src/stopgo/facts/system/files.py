@@ -1,0 +1,168 @@
+"""Paths as ReadFile and WriteFile: where each leads, and which places hold it."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from stopgo.facts.place import Place
+from stopgo.facts.system.actions import Area, Operation, ReadFile, WriteFile
+from stopgo.facts.system.disk import Disk
+from stopgo.facts.system.partial import (
+    ANY,
+    HOME,
+    SOME,
+    WORKSPACE,
+    exactly,
+    for_fnmatch,
+    is_glob,
+    is_known,
+    shown,
+)
+
+TEMP = ("/tmp", "/var/tmp", "/dev/shm", "/var/folders", "/private/tmp", "/private/var/tmp", "/private/var/folders")
+MAX_PATH = 4096
+_STREAM = re.compile(r"/dev/(null|zero|u?random|tty|std(in|out|err)|fd/[^/]+)")
+_OWN_PROCESS = re.compile(r"/proc/(?:self|thread-self)/(cwd|root)(?=/|$)")
+
+
+class Files:
+    """The files of one call."""
+
+    def __init__(self, place: Place) -> None:
+        self.workspace, self.home = _folder(place.cwd) or WORKSPACE, _folder(place.home) or HOME
+        self.disk = Disk() if place.local else None
+        self._links: dict[str, str] = {}
+        named: list[tuple[Area, str | None]] = [("workspace", self.workspace), ("home", self.home)]
+        named += [("policy", _folder(place.policy)), ("state", _folder(place.state))]
+        self._roots = [(area, form) for area, root in named if root for form in {root, self._real(root)}]
+        self._roots += [("temp", root) for root in TEMP]
+
+    def reads(self, path: str, cwd: str, *, recursive: bool = False, names_only: bool = False) -> Iterator[ReadFile]:
+        for found in self._locate(path, cwd, follow=True):
+            yield ReadFile(**self._facts(found, recursive), names_only=names_only)
+
+    def writes(
+        self, path: str, cwd: str, operation: Operation = "write", *, recursive: bool = False
+    ) -> Iterator[WriteFile]:
+        for found in self._locate(path, cwd, follow=operation not in ("delete", "move")):
+            yield WriteFile(**self._facts(found, recursive), operation=operation)
+
+    def link(self, path: str, target: str, cwd: str) -> None:
+        """Note a link that the call itself makes, which the disk cannot show yet."""
+        path = normal(absolute(path, cwd))
+        self._links[path] = absolute(target, posixpath.dirname(path))
+
+    def is_folder(self, path: str, cwd: str) -> bool | None:
+        """None if that cannot be told."""
+        whole = absolute(path, cwd)
+        if posixpath.basename(path) in ("", ".", "..") or any(_holds(normal(whole), root) for _, root in self._roots):
+            return True
+        # What is no folder yet may be one by the time the command runs.
+        return True if self.disk and is_known(whole) and self.disk.is_folder(whole) else None
+
+    def _locate(self, path: str, cwd: str, *, follow: bool) -> list[str]:
+        """Every name that the file goes by: as it is spelt, and where links and globs lead."""
+        if not path:
+            return []
+        whole = absolute(path, cwd)
+        if len(whole) > MAX_PATH:
+            return [ANY]
+        if own := _OWN_PROCESS.match(normal(whole)):  # On the disk these would lead to stopgo's own process.
+            whole = (cwd if own[1] == "cwd" else "") + (own.string[own.end() :] or "/")
+        if _STREAM.fullmatch(normal(whole)):
+            return []
+        spellings = [whole, *self._through_own_links(whole, follow)]
+        if self.disk:
+            globs = [each for each in spellings if is_glob(each) and each.startswith("/")]
+            spellings += [match for each in globs for match in self.disk.matches(each)]
+        found = []
+        for each in spellings:
+            # After a link, `..` does not lead where the text suggests.
+            if not (self.disk and is_known(each) and "/.." in each):
+                found.append(normal(each))
+            found.append(self._real(each, follow))
+        return list(dict.fromkeys(found))
+
+    def _through_own_links(self, path: str, follow: bool) -> Iterator[str]:
+        path = re.sub(r"/(\.?/)+", "/", path)
+        for link, target in reversed(self._links.items()):
+            if path.startswith(f"{link}/") or (follow and path == link):
+                path = target + path[len(link) :]
+                yield path
+
+    def _real(self, path: str, follow: bool = True) -> str:
+        if self.disk and is_known(path):
+            return self.disk.resolve(path, follow=follow)
+        folder = _known_folder(path)
+        if self.disk and folder and is_known(folder):
+            return normal(self.disk.resolve(folder) + path[len(folder) :])
+        return normal(path)
+
+    def _facts(self, path: str, recursive: bool) -> dict[str, Any]:
+        below = {area for area, root in self._roots if area != "temp" and _could_hold(path, root)} if recursive else ()
+        return {
+            "path": exactly(path),
+            "name": exactly(posixpath.basename(path)),
+            "pattern": shown(path),
+            "within": self._within(path),
+            "bounded": ANY not in path,
+            "recursive": recursive,
+            "contains": set(below),
+        }
+
+    def _within(self, path: str) -> set[Area]:
+        if not path.startswith("/"):
+            return set()
+        areas = {area for area, root in self._roots if _holds(root, path)}
+        if is_glob(path):  # A glob is in a guarded place if some match of it is.
+            areas |= {area for area, root in self._roots if area in ("policy", "state") and _could_lie_in(path, root)}
+        if "home" in areas and self.home != "/" and not any(_holds(self.home, root) for root in TEMP):
+            areas.discard("temp")  # A home is not scratch space, wherever it is kept.
+        return areas or {"elsewhere"}
+
+
+def absolute(path: str, cwd: str) -> str:
+    return path if path.startswith(("/", ANY)) else f"{cwd}/{path}"
+
+
+def normal(path: str) -> str:
+    """Without `.` and `..`. What lies above an unknown folder is unknown."""
+    parts: list[str] = []
+    for part in path.split("/"):
+        if part == ".." and parts and (ANY in parts[-1] or parts[-1] in (HOME[1], WORKSPACE[1], SOME)):
+            parts, path = [ANY], ANY
+        elif part == "..":
+            del parts[-1:]
+        elif part not in ("", "."):
+            parts.append(part)
+    return ("/" if path.startswith("/") else "") + "/".join(parts)
+
+
+def _folder(path: str | None) -> str | None:
+    return normal(path) if path and path.startswith("/") and is_known(path) else None
+
+
+def _known_folder(path: str) -> str:
+    parts = path.split("/")
+    return "/".join(parts[: next((index for index, part in enumerate(parts) if not is_known(part)), len(parts))])
+
+
+def _holds(folder: str, path: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def _could_hold(pattern: str, root: str) -> bool:
+    return pattern == "/" or (pattern.count("/") <= root.count("/") and _starts_alike(pattern, root))
+
+
+def _could_lie_in(pattern: str, root: str) -> bool:
+    return pattern.count("/") >= root.count("/") and _starts_alike(pattern, root)
+
+
+def _starts_alike(pattern: str, path: str) -> bool:
+    return all(
+        part == name or (is_glob(part) and (part[0] == "." or name[:1] != ".") and fnmatchcase(name, for_fnmatch(part)))
+        for part, name in zip(pattern.split("/"), path.split("/"), strict=False)
+    )
