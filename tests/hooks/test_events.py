@@ -29,6 +29,7 @@ ACTIONS = """
         return Refund(amount)
 """
 TOOL = "mcp__shop__refund"
+TAG = "<untrusted_context>\n%s\n</untrusted_context>"
 
 
 @pytest.fixture
@@ -108,6 +109,10 @@ def test_a_deny_is_not_obeyed(send, host, policy, state):
         ("codex", "mcp__chat__post", {"tool_response": {"content": [], "isError": True}}, "failure"),
         ("gemini", "run_shell_command", {"tool_response": {"llmContent": "Output: ok"}}, "success"),
         ("gemini", "run_shell_command", {"tool_response": {"llmContent": "Output: no\nExit Code: 2"}}, "unknown"),
+        ("gemini", "run_shell_command", {"tool_response": {"llmContent": "Command moved to background"}}, "unknown"),
+        ("gemini", "mcp__chat__post", {"tool_response": {"llmContent": [{"text": TAG % '{"ok": false}'}]}}, "unknown"),
+        ("gemini", "mcp__chat__post", {"tool_response": {"llmContent": TAG % "Error: no channel"}}, "unknown"),
+        ("gemini", "mcp__chat__post", {"tool_response": {"llmContent": [{"text": TAG % '{"ok": true}'}]}}, "success"),
         ("gemini", "replace", {"tool_response": {"llmContent": "no", "error": {"message": "no match"}}}, "failure"),
     ],
 )
@@ -115,6 +120,29 @@ def test_outcomes(send, host, tool, fields, outcome):
     send(host, "before", tool, {"command": "make"})
     send(host, "after", tool, {"command": "make"}, **fields)
     assert states() == [(outcome, False)]
+
+
+@pytest.mark.parametrize("locked", [False, True])
+@pytest.mark.parametrize(
+    ("host", "sent", "named"),
+    [
+        ("codex", "mcp__my_shop__pay_out", "my-shop__pay-out"),
+        ("codex", "mcp__my_shop__pay_out", "pay.out"),
+        ("codex", "mcp__gateway__my_shop__pay_out", "my-shop__pay-out"),
+        ("claude-code", "mcp__my-shop__pay_out", "my-shop__pay.out"),
+        ("gemini", "mcp__my-shop__pay.out", "my-shop__pay.out"),
+    ],
+)
+def test_a_rule_finds_a_tool_that_the_host_respelt(policy, host, sent, named, locked):
+    hooks = Hooks(policy(forbid("never", named, "true"), tools={named: schema()} if locked else None))
+    assert b"Rule: never" in hooks.handle(host, event(host, "before", sent).encode(), Operator("agent"))
+
+
+def test_two_tools_that_a_host_spells_alike_are_denied(policy):
+    hooks = Hooks(policy(tools={"pay-out": schema(), "pay_out": schema()}))
+    for host, verdict in (("codex", "deny"), ("claude-code", "permit")):
+        payload = event(host, "before", "mcp__shop__pay_out").encode()
+        assert read_answer(host, hooks.handle(host, payload, Operator("agent")))[0] == verdict
 
 
 def test_only_a_persons_words_count_as_the_users(send):

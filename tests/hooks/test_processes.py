@@ -13,6 +13,8 @@ from hook_support import HOSTS, event, hook, installed, read_answer, run_command
 from mcp_support import Mock, gateway, is_running, logged, rules_in, until
 from review_support import desk
 from stopgo.cli import main
+from stopgo.hosts.hooks.client import BEFORE_EVENTS
+from stopgo.hosts.hooks.settings import handlers
 from support import forbid, json_lines, schema, stopgo
 
 RULES = forbid("big", "refund", "context.input.amount > 500")
@@ -165,6 +167,21 @@ def test_install_merges_shows_the_change_and_uninstall_undoes_it(policy, home):
     assert len(json.loads(real.read_text())["hooks"]["PreToolUse"]) == 2
     assert stopgo("uninstall", "claude-code").returncode == 0
     assert (real.read_text(), real.stat().st_mode & 0o777, file.is_symlink()) == (before, 0o600, True)
+
+
+def test_managed_settings_that_gemini_would_skip_are_reported(policy, tmp_path):
+    (file := tmp_path / "settings.json").touch()
+    file.chmod(0o664)
+    done = stopgo("install", "gemini", "--managed", "--settings", file, "--policy", policy())
+    assert done.returncode == 1 and "only root can write" in done.stderr
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_hook_that_cannot_start_blocks_only_calls(host):
+    for name, handler in handlers(host, "/no/such/python", 30).items():
+        decides = name in BEFORE_EVENTS
+        assert run_command(handler["command"], "").returncode == (2 if decides else 1)
+        assert handler.get("onFailure") == ("block" if decides and host != "gemini" else None)
 
 
 def test_managed_settings_for_codex_keep_the_rest_of_their_file(policy, tmp_path):

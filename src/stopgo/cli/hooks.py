@@ -11,7 +11,7 @@ from stopgo.gate.deadline import Overdue, within
 from stopgo.gate.names import principal_name
 from stopgo.hosts.hooks.client import MAX_BYTES, on_failure
 from stopgo.hosts.hooks.install import EACH_USERS_STATE, Change, Hook, plan
-from stopgo.hosts.hooks.settings import Scope, settings_path, switches_off
+from stopgo.hosts.hooks.settings import Scope, open_to_others, settings_path, switches_off
 from stopgo.ledger.database import state_folder
 from stopgo.policy.folder import policy_path
 
@@ -19,7 +19,7 @@ _UNTOLD_TIMEOUT = 2.0
 """With no word of the host's limit, a deferred call is answered as if it were this short."""
 _AFTERWARDS = {
     "codex": "Codex skips a new or changed hook until you trust it: open /hooks in Codex.",
-    "gemini": "Gemini runs a project's hooks only in a trusted folder.",
+    "gemini": "Gemini runs no hook in a folder that you have not trusted.",
 }
 
 
@@ -69,7 +69,11 @@ def install(args: Namespace) -> int:
     if switch := switches_off(change.path, change.after):
         complain(f"`{switch}` in {change.path} keeps the hook from running. Remove it.")
         return 1
-    if not args.json and args.scope != "managed" and args.host in _AFTERWARDS:
+    managed = args.scope == "managed"
+    if managed and args.host == "gemini" and (loose := open_to_others(change.path)):
+        complain(f"Gemini skips {change.path} until {loose} belongs to root and only root can write to it.")
+        return 1
+    if not args.json and args.host in _AFTERWARDS and not (managed and args.host == "codex"):
         say(_AFTERWARDS[args.host])
     return 0
 

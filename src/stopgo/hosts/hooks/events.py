@@ -23,6 +23,7 @@ _FED_BACK = re.compile(
     r"\s*(stopgo:|\w+ hook (feedback|blocking error)|<(hook_prompt|task-notification|local-command|bash-std))"
 )
 _ADDED = re.compile(r"<(hook_context|hook_prompt|system-reminder|user-prompt-submit-hook)\b.*?(</\1>|\Z)", re.DOTALL)
+_WRAPPED = re.compile(r"<untrusted_context>\n(.*)\n</untrusted_context>", re.DOTALL)
 
 
 def users_own(text: str) -> str:
@@ -85,7 +86,7 @@ class Event:
         if self.name == "PostToolUseFailure":
             result = Result(self.fields.get("error"), is_error=True)
         elif self.host == "gemini" and isinstance(response, dict):
-            result = _result(response.get("llmContent"), is_error=bool(response.get("error")))
+            result = _result(_unwrapped(response.get("llmContent")), is_error=bool(response.get("error")))
         else:
             result = _result(response)
         untold = self.name != "PostToolUseFailure" and response is None
@@ -105,8 +106,17 @@ class Event:
             return type(fields.get("exit_code")) is int and fields["exit_code"] == 0
         if self.host == "gemini":
             text = str(fields.get("llmContent"))
-            return not re.search(r"(?m)^(Exit Code: (?!0$)|Signal: (?!\(none\))|Command was )", text)
+            return not re.search(r"(?m)^(Exit Code: (?!0$)|Signal: (?!\(none\))|Command (was|moved) )", text)
         return not fields.get("returnCodeInterpretation")
+
+
+def _unwrapped(content: Any) -> Any:
+    """Gemini puts what a shell or an MCP tool said inside a tag, where the success test could not read it."""
+    if isinstance(content, list):
+        return [_unwrapped(part) for part in content]
+    if isinstance(content, dict) and "text" in content:
+        return {**content, "text": _unwrapped(content["text"])}
+    return match[1] if isinstance(content, str) and (match := _WRAPPED.fullmatch(content)) else content
 
 
 def _result(response: Any, *, is_error: bool = False) -> Result:

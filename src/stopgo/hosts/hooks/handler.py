@@ -18,6 +18,7 @@ from stopgo.gate.witness import Witness
 from stopgo.hosts.hooks.client import BEFORE_EVENTS, denial, on_failure
 from stopgo.hosts.hooks.events import AFTER_EVENTS, PROMPT_EVENTS, REPORT_EVENTS, Event, users_own
 from stopgo.hosts.hooks.lookups import ServerLookups
+from stopgo.hosts.hooks.names import policy_name
 from stopgo.ledger.store import Ledger
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
@@ -42,7 +43,8 @@ class Operator:
 def answer(engine: Engine, setting: Setting, event: Event, cancelled: threading.Event | None = None) -> dict[str, Any]:
     """A permit is no opinion, so that the host's own prompts stay."""
     witness = Witness(engine, setting)
-    call = Call(engine.policy.current().name_in_host(event.tool), event.fields.get("tool_input"))  # type: ignore[arg-type]
+    tool = policy_name(engine.policy.current(), event.host, event.tool)
+    call = Call(tool, event.fields.get("tool_input"))  # type: ignore[arg-type]
     if event.name in BEFORE_EVENTS:
         decision = engine.decide(replace(setting, prompts=event.can_ask), call, ref=event.ref, cancelled=cancelled)
         if decision.permitted and event.name == "PreSkillShellCommand":

@@ -19,6 +19,8 @@ MARK = "stopgo/hosts/hooks/client.py"
 _BEGIN, _END = "# Begin stopgo hooks\n", "# End stopgo hooks\n"
 # Without this, an interpreter that has gone exits 127, and every host then runs the call.
 _OR_BLOCK = " || { echo 'stopgo: deny. The hook could not be run. Run `stopgo install` again.' >&2; exit 2; }"
+# Gemini takes any status above 1 as a block, even of a prompt or a final message.
+_OR_WARN = " || exit 1"
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,10 @@ def handlers(name: str, command: str, timeout: int) -> dict[str, dict[str, Any]]
     found = {}
     for event in HOSTS[name].events:
         decides = event in BEFORE_EVENTS
-        handler = {"type": "command", "command": command + _OR_BLOCK * decides, "timeout": timeout}
+        handler = {"type": "command", "command": command + (_OR_BLOCK if decides else _OR_WARN), "timeout": timeout}
         if name == "gemini":
             handler |= {"name": "stopgo", "timeout": timeout * 1000}
-        elif name == "claude-code" and decides:
+        elif decides:
             handler["onFailure"] = "block"
         found[event] = handler
     return found
@@ -114,6 +116,12 @@ def switches_off(path: Path, text: str) -> str | None:
         "features.hooks": features.get("hooks") is False,
     }
     return next((name for name, is_off in switches.items() if is_off), None)
+
+
+def open_to_others(path: Path) -> Path | None:
+    """The file, or a folder above it, if someone besides root could change it. Gemini skips such managed settings."""
+    present = (each for each in (path, *path.parents) if each.exists())
+    return next((each for each in present if each.stat().st_uid != 0 or each.stat().st_mode & 0o022), None)
 
 
 def _read_json(path: Path, text: str) -> dict[str, Any]:
