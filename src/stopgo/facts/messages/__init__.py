@@ -1,0 +1,1 @@
+"""One vocabulary for mail and chat. `stopgo.messages` is its public face."""

@@ -1,0 +1,97 @@
+"""Where a chat message goes, and who can read it."""
+
+from collections.abc import Callable, Iterable
+from typing import get_args
+
+from stopgo.core.errors import Unclear, Unknown
+from stopgo.facts.actions import maybe
+from stopgo.facts.addresses import domains
+from stopgo.facts.choice import one
+from stopgo.facts.messages.draft import Draft, joined
+from stopgo.facts.messages.service import Directory, Own, Read, Search, SentId, Service
+from stopgo.facts.messages.values import Channel, Lookup, Message, Sends, Visibility
+
+Channels = Callable[[Lookup], Iterable[Channel]]
+
+
+class Chat(Service):
+    """Connects a chat server's tools to `Message`."""
+
+    _UNSUPPORTED = ("cc", "bcc", "reply_all")
+
+    def __init__(
+        self,
+        *tools: Sends,
+        own: Own,
+        channels: Channels,
+        read: Read | None = None,
+        search: Search | None = None,
+        person: Directory | None = None,
+        sent_id: SentId | None = None,
+        account: str | None = None,
+    ) -> None:
+        super().__init__(tools, own, read, search, person, sent_id, account)
+        self._channels = channels
+
+    def _resolve(self, draft: Draft, lookup: Lookup) -> Message:
+        place = maybe(lambda: self._place(draft, lookup))
+        recipients = maybe(lambda: self._readers(lookup, place))
+        subject = joined(*draft.values("subject"))
+        # An edit replaces the text, so only a forward carries any along.
+        carried = maybe(lambda: self._referred(draft, lookup, "forwards"))
+        return Message(
+            medium="chat",
+            to=recipients,
+            cc=set(),
+            bcc=set(),
+            recipients=recipients,
+            domains=maybe(lambda: _domains(place, recipients)),
+            channel=maybe(lambda: "" if place.visibility == "direct" else place.name),
+            visibility=maybe(lambda: place.visibility),
+            subject=subject,
+            body=draft.body,
+            text=maybe(lambda: joined(subject, draft.body, *(post.text for post in carried))),
+            files=maybe(lambda: {*draft.values("files"), *(name for post in carried for name in post.files)}),
+        )
+
+    def _place(self, draft: Draft, lookup: Lookup) -> Channel:
+        named, users = draft.one("channel"), draft.values("to")
+        if named and users:
+            raise Unclear("The message names both a channel and people. Give one of the two.")
+        if users:
+            return Channel("", "", "direct", users)
+        if named is None:
+            places = {post.channel for post in self._referred(draft, lookup, "replies_to", "edits")} - {""}
+            if not places:
+                raise Unknown("the message names no channel")
+            named = one(places, "channel")
+        namesakes = []
+        for channel in self._channels(lookup):
+            if channel.visibility not in get_args(Visibility):
+                raise TypeError(f"A channel's visibility is one of {get_args(Visibility)}.")
+            if channel.id == named:
+                return channel
+            if channel.visibility != "direct" and channel.name.casefold() == named.removeprefix("#").casefold():
+                namesakes.append(channel)
+        if len(namesakes) != 1:
+            raise Unknown(f"{len(namesakes) or 'no'} channels are called `{named}`")
+        return namesakes[0]
+
+    def _readers(self, lookup: Lookup, place: Channel) -> set[str]:
+        if place.visibility != "direct":
+            # Not the empty set, which every list of allowed recipients contains.
+            return {f"#{place.name}"}
+        if not place.members:
+            raise Unknown(f"the members of `{place.id}` are not listed")
+        others = set(place.members) - self._accounts(lookup) or set(place.members)
+        return {self._someone(lookup, user).address.lower() or f"@{user}" for user in sorted(others)}
+
+
+def _domains(place: Channel, recipients: set[str]) -> set[str]:
+    if place.visibility == "shared":
+        raise Unknown(f"`{place.name}` is shared with other organizations")
+    if place.visibility != "direct":
+        return set()
+    if any(name.startswith("@") for name in recipients):
+        raise Unknown("a recipient has no address")
+    return domains(recipients)

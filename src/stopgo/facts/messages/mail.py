@@ -1,0 +1,98 @@
+"""Who a mail goes to, and what they will read."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from stopgo.core.errors import Unknown
+from stopgo.facts.actions import maybe
+from stopgo.facts.addresses import addresses, domains
+from stopgo.facts.choice import one
+from stopgo.facts.messages.draft import Draft, joined
+from stopgo.facts.messages.service import Directory, Own, Read, Search, SentId, Service
+from stopgo.facts.messages.values import Lookup, Message, Post, Sends
+
+Groups = Callable[[Lookup], Mapping[str, Iterable[str]]]
+
+
+class Mail(Service):
+    """Connects a mail server's tools to `Message`."""
+
+    _UNSUPPORTED = ("channel",)
+
+    def __init__(
+        self,
+        *tools: Sends,
+        own: Own,
+        read: Read | None = None,
+        search: Search | None = None,
+        groups: Groups | None = None,
+        person: Directory | None = None,
+        sent_id: SentId | None = None,
+        account: str | None = None,
+    ) -> None:
+        super().__init__(tools, own, read, search, person, sent_id, account)
+        self._groups = groups
+
+    def _identity(self, author: str) -> str:
+        return one(addresses(author), "sender")
+
+    def _resolve(self, draft: Draft, lookup: Lookup) -> Message:
+        def posts(*parts: str) -> list[Post]:
+            return self._referred(draft, lookup, *parts)
+
+        to, cc, bcc = (self._addressed(draft, lookup, field) for field in ("to", "cc", "bcc"))
+        recipients = maybe(lambda: self._with_members(lookup, to | cc | bcc))
+        subject = maybe(
+            lambda: (
+                joined(*draft.values("subject"))
+                or joined(*(post.subject for post in posts("replies_to", "forwards", "edits")))
+            )
+        )
+        # A reply quotes the mail, which is news only to people whom the agent adds.
+        quotes = ["replies_to"] if any(draft.values(field) for field in ("to", "cc", "bcc")) else []
+        carried = maybe(lambda: posts("forwards", "edits", *quotes))
+        return Message(
+            medium="mail",
+            to=to,
+            cc=cc,
+            bcc=bcc,
+            recipients=recipients,
+            domains=maybe(lambda: domains(list(recipients))),
+            channel="",
+            visibility="direct",
+            subject=subject,
+            body=draft.body,
+            text=maybe(lambda: joined(subject, draft.body, *(joined(post.subject, post.text) for post in carried))),
+            files=maybe(lambda: set(draft.values("files")).union(*(post.files for post in posts("forwards", "edits")))),
+        )
+
+    def _addressed(self, draft: Draft, lookup: Lookup, field: str) -> set[str]:
+        def resolve() -> set[str]:
+            found = addresses(draft.values(field))
+            for post in self._referred(draft, lookup, "edits"):
+                found |= addresses(getattr(post, field))
+            if field == "to" or (field == "cc" and draft.to_all):
+                for post in self._referred(draft, lookup, "replies_to"):
+                    found |= self._answered(lookup, post, field, draft.to_all)
+            return found
+
+        return maybe(resolve)
+
+    def _answered(self, lookup: Lookup, post: Post, field: str, to_all: bool) -> set[str]:
+        """Servers differ on Reply-To, and on a reply to one's own mail, so everyone that any of them picks counts."""
+        if field == "cc":
+            return addresses(post.cc) - self._accounts(lookup)
+        if not (found := addresses(post.author, post.reply_to)):
+            raise Unknown(f"the message `{post.id}` has no sender")
+        if to_all or self._is_own(lookup, post):
+            found |= addresses(post.to) - self._accounts(lookup)
+        return found
+
+    def _with_members(self, lookup: Lookup, addressed: set[str]) -> set[str]:
+        listed = self._groups(lookup) if self._groups and addressed else {}
+        groups = {self._identity(group): members for group, members in listed.items()}
+        found, waiting = set(addressed), list(addressed)
+        while waiting:
+            members = addresses(groups.get(waiting.pop())) - found
+            found |= members
+            waiting += members
+        return found

@@ -1,0 +1,60 @@
+"""The routes from sending tools to `Message`, and from a message to a policy's own actions."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Protocol, TypeVar
+
+from stopgo.core.values import Call
+from stopgo.facts.declared import declare
+from stopgo.facts.messages.values import Message, Sends
+from stopgo.facts.routes import route
+from stopgo.facts.world import World
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Sender(Protocol):
+    _tools: dict[str, Sends]
+
+    def _message(self, call: Call, world: World) -> Message: ...
+
+
+def declare_sending(sender: Sender, sends: Sends, also: Iterable[str]) -> None:
+    def message(call: Call, world: World, **_: Any) -> Message:
+        return sender._message(call, world)
+
+    # As parameters, the mapped names are checked against the tool: a misspelt `bcc` must not read as empty.
+    renames: Mapping[str, Any] = {f"mapped_{index}": name for index, name in enumerate([*sends.arguments, *also])}
+    _take(message, "call", "world", *renames)
+    declare(Message)
+    route(sends.tool, **renames)(message)
+
+
+def on_message(*services: Sender) -> Callable[[F], F]:
+    """Run a route for each message that these services send. It may take `message`, `world` and `call`."""
+    if not services or not all(hasattr(service, "_tools") for service in services):
+        raise TypeError("@on_message needs a Mail or a Chat: @on_message(mail, chat)")
+    senders = {tool: service for service in services for tool in service._tools}
+
+    def attach(function: F) -> F:
+        wanted = inspect.signature(function).parameters
+        if inspect.iscoroutinefunction(function) or wanted.keys() - {"message", "world", "call"}:
+            raise TypeError(f"`{function.__name__}` must be a plain `def` that takes `message`, `world` or `call`.")
+
+        @functools.wraps(function, updated=())
+        def routed(call: Call, world: World) -> Any:
+            given = {"message": senders[call.tool]._message(call, world), "world": world, "call": call}
+            return function(**{name: given[name] for name in wanted})
+
+        _take(routed, "call", "world")
+        for tool in senders:
+            route(tool)(routed)
+        return function
+
+    return attach
+
+
+def _take(function: Any, *names: str) -> None:
+    parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
+    function.__signature__ = inspect.Signature(parameters)
