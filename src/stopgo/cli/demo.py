@@ -33,9 +33,10 @@ def demo(args: Namespace) -> int:
             narrator.close()
         if args.serve:
             from stopgo.console.server import run_console
+            from stopgo.hosts.confined.kept import settle_ticket
 
             print()
-            run_console(Path(state) / "policy", Path(state), port=args.port, reviewer=REVIEWER)
+            run_console(Path(state) / "policy", Path(state), port=args.port, reviewer=REVIEWER, decided=settle_ticket)
     return 0
 
 

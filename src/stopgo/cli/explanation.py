@@ -1,9 +1,12 @@
 """A call and a ticket, in words."""
 
+from typing import Any
+
 from stopgo.cli.output import say
 from stopgo.core.jsonio import MAX_BYTES
 from stopgo.core.text import brief
 from stopgo.core.values import Action, Reason
+from stopgo.facts.routes import COMMIT
 from stopgo.ledger.store import CallRecord, Ledger
 from stopgo.review.desk import Desk
 from stopgo.review.summary import iso
@@ -12,7 +15,9 @@ from stopgo.review.tickets import Ticket
 
 def print_call(ledger: Ledger, call: CallRecord) -> None:
     line, decision, result = call.record.body, call.decision, ledger.result_of(call)
-    say(f"{line['verdict']}: {line['tool']} {brief(call.arguments, MAX_BYTES)}")
+    arguments = dict(call.arguments)
+    changes = arguments.pop("changes", []) if line["tool"] == COMMIT else []
+    say(f"{line['verdict']}: {line['tool']} {brief(arguments, MAX_BYTES)}")
     say(f"  call {line['id']} of run {line['run']}, by {line['principal']}, at {line['at']}")
     say(f"  policy {line['policy'][:12]}")
     say(f"  outcome: {call.state}" + (f", {brief(result.value)}" if result else ""))
@@ -22,6 +27,8 @@ def print_call(ledger: Ledger, call: CallRecord) -> None:
         say(f"  grants used: {', '.join(decision.grants)}")
     if call.record.payload is None:
         say("  Its arguments and facts were erased.")
+    for change in changes:
+        _print_change(change)
     for reason in decision.reasons:
         _print_reason(reason, f"{reason.verdict}, lifted by review" if decision.permitted else str(reason.verdict))
     for reason in decision.observed:
@@ -36,6 +43,19 @@ def print_ticket(desk: Desk, ticket: Ticket) -> None:
     for vote in desk.tickets.votes(ticket):
         verb = "approved" if vote.approves else "denied"
         say(f"  {vote.reviewer} {verb} it at {iso(vote.at)}" + (f": {vote.why}" if vote.why else ""))
+
+
+def _print_change(change: dict[str, Any]) -> None:
+    say(f"  {change['change']} {change['kind']} {change['path']}")
+    for row in change.get("rows", ()):
+        key = "" if row["key"] is None else f" {brief(row['key'])}"
+        say(f"    {row['change']} row {row['row']}{key}" + (f" of {row['sheet']}" if row["sheet"] else ""))
+        for cell in row["cells"]:
+            say(f"      {cell['column']}: {brief(cell['before'], MAX_BYTES)} -> {brief(cell['after'], MAX_BYTES)}")
+    for text in change.get("lines", ()):
+        say(f"    {text}")
+    if change.get("not_shown"):
+        say(f"    {change['not_shown']:,} more are not shown.")
 
 
 def _print_reason(reason: Reason, effect: str) -> None:

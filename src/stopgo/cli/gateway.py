@@ -2,40 +2,38 @@
 
 import os
 from argparse import Namespace
+from dataclasses import replace
 from functools import partial
 
+from stopgo.cli.setting import start_run
+from stopgo.core.errors import StopgoError, Unclear
+from stopgo.facts.dates import moment
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
-from stopgo.gate.names import principal_name, run_name, task_from
 from stopgo.gate.reloading import LivePolicy
+from stopgo.hosts.confined.doorway import pass_through
 from stopgo.hosts.mcp.gateway import private_stdio, serve
 from stopgo.hosts.mcp.servers import Servers
 from stopgo.ledger.store import Ledger
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
+from stopgo.sandbox.spec import GATE_VARIABLE
 
 
 def gateway(args: Namespace) -> int:
     pipes = private_stdio()
-    source = read_source(policy_path(args.policy))
-    ledger = Ledger.open()
+    if outside := os.environ.get(GATE_VARIABLE):
+        if args.command:
+            raise StopgoError("Inside `stopgo run`, servers start outside the fence. Put this one under [servers].")
+        pass_through(outside, *pipes)
+        return 0
+    source, ledger = read_source(policy_path(args.policy)), Ledger.open()
     engine = Engine(LivePolicy(source, ledger), ledger)
-    run, principal = run_name(args.run), principal_name(args.principal)
-    task = engine.start(run, principal, task_from(args.task, source.config))
-    engine.courier.wake()
-    servers = partial(Servers.of, source.config, source.folder.path, args.command, args.timeout)
-    serve(
-        engine,
-        Setting(
-            run,
-            principal,
-            task,
-            cwd=os.getcwd(),
-            home=os.path.expanduser("~"),
-            local=True,
-            host_timeout=args.host_timeout,
-        ),
-        servers,
-        *pipes,
-    )
+    setting = replace(start_run(engine, args), host_timeout=args.host_timeout)
+    if args.now:
+        try:
+            fixed = moment(args.now, source.config.zone)
+        except Unclear as error:
+            raise StopgoError(f"--now: {error}") from None
+        setting = replace(setting, clock=lambda: fixed)
+    serve(engine, setting, partial(Servers.of, source.config, source.folder.path, args.command, args.timeout), *pipes)
     return 0

@@ -9,11 +9,13 @@ from stopgo.cli.output import complain, emit, say
 from stopgo.core.errors import StopgoError
 from stopgo.gate.deadline import Overdue, within
 from stopgo.gate.names import principal_name
+from stopgo.hosts.hooks import client
 from stopgo.hosts.hooks.client import MAX_BYTES, on_failure
 from stopgo.hosts.hooks.install import EACH_USERS_STATE, Change, Hook, plan
 from stopgo.hosts.hooks.settings import Scope, open_to_others, settings_path, switches_off
 from stopgo.ledger.database import state_folder
 from stopgo.policy.folder import policy_path
+from stopgo.sandbox.spec import GATE_VARIABLE
 
 _UNTOLD_TIMEOUT = 2.0
 """With no word of the host's limit, a deferred call is answered as if it were this short."""
@@ -25,6 +27,9 @@ _AFTERWARDS = {
 
 def hook(args: Namespace) -> int:
     """One event, judged in this process. Whatever happens, the host gets an answer in its own format."""
+    if os.environ.get(GATE_VARIABLE):
+        client.main(args.host, "", "", "", "", str(args.host_timeout or 30), "")
+        return 0
     payload = bytearray()
     sink = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # One stray line before a denial cancels it.

@@ -39,6 +39,12 @@ def log(args: Namespace) -> int:
 def explain(args: Namespace) -> int:
     ledger = Ledger.open(create=False)
     call = ledger.call(args.id)
+    if call is None and (sandboxes := ledger.chain.of_run(args.id, "sandbox")):
+        for body in (record.body for record in sandboxes):
+            held = ", ".join(name for name, holds in body["layers"].items() if holds)
+            text = f"{body['at']}: {body['backend']}{', staged' * body['staged']}. Held: {held}."
+            report(args.json, {field: body[field] for field in ("run", "at", "backend", "staged", "layers")}, text)
+        return 0
     if call is None:
         raise StopgoError(f"There is no call `{args.id}`. `stopgo log` lists the ids.")
     line, decision, result = _summary(call), call.decision, ledger.result_of(call)

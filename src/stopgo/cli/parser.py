@@ -97,6 +97,11 @@ def _add_host_commands(commands: _Commands) -> None:
         metavar="SECONDS",
         help="when the host gives up on a call (default: 60)",
     )
+    gateway.add_argument("--now", metavar="TIME", help="fix the clock, to try a policy on a past day's data")
+    after = "After `--`, the command. The current folder is its workspace."
+    run = commands.add("run", "run:run", "run a command confined", "--policy --principal --task", after)
+    run.add_argument("--run", metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)")
+    run.add_argument("--stage", action="store_true", help="hold its writes, and commit them only if the rules permit")
     replay = commands.add(
         "replay", "replay:replay", "judge recorded runs", "--policy --principal --task --tools --json"
     )

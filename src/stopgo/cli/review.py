@@ -8,9 +8,11 @@ from stopgo.cli.explanation import print_call, print_ticket
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import brief
+from stopgo.hosts.confined.kept import settle_ticket
 from stopgo.ledger.database import FILE_NAME, local_user, state_folder
 from stopgo.ledger.store import Ledger
 from stopgo.review.desk import Desk
+from stopgo.review.grants import Grant
 from stopgo.review.stats import rule_stats
 from stopgo.review.summary import grant_summary, stakes_text, ticket_summary
 from stopgo.review.tickets import Kind, Ticket
@@ -64,12 +66,12 @@ def deny(args: Namespace) -> int:
 def grant(args: Namespace) -> int:
     desk = _desk()
     terms = {"same": args.same, "uses": args.uses, "seconds": args.seconds, "rule": args.rule}
-    return _granted(args, grant_summary(desk, desk.grant(args.id, _reviewer(desk), why=args.reason, **terms)))
+    return _signed(args, desk, desk.grant(args.id, _reviewer(desk), why=args.reason, **terms))
 
 
 def sign(args: Namespace) -> int:
     desk = _desk()
-    return _granted(args, grant_summary(desk, desk.sign(args.id, _reviewer(desk), args.reason)))
+    return _signed(args, desk, desk.sign(args.id, _reviewer(desk), args.reason))
 
 
 def revoke(args: Namespace) -> int:
@@ -146,8 +148,19 @@ def _decided(args: Namespace, desk: Desk, ticket: Ticket) -> int:
         text = f"{ticket.id} is approved. This call may run once: {ticket.tool} {brief(line['input'])}"
     else:
         text = f"{ticket.id} is {ticket.state}."
+    fates = [fate.message for fate in settle_ticket(desk.ledger, ticket.id)]
+    if fates:
+        line, text = ticket_summary(desk, desk.tickets.get(ticket.id)), f"{ticket.id} is {ticket.state}."
     report(args.json, line, text)
+    for message in fates:
+        complain(message.removeprefix("stopgo: "))
     return 0
+
+
+def _signed(args: Namespace, desk: Desk, grant: Grant) -> int:
+    for fate in settle_ticket(desk.ledger, grant.ticket):
+        complain(fate.message.removeprefix("stopgo: "))
+    return _granted(args, grant_summary(desk, grant))
 
 
 def _granted(args: Namespace, line: dict[str, Any]) -> int:

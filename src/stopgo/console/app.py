@@ -1,6 +1,7 @@
 """The console as an ASGI application."""
 
 import logging
+from collections.abc import Callable
 from http import HTTPStatus
 
 from starlette.applications import Starlette
@@ -25,7 +26,12 @@ from stopgo.review.tokens import Tokens
 log = logging.getLogger("stopgo")
 
 
-def create_app(ledger: Ledger, policy: LivePolicy, origins: Origins) -> Starlette:
+def create_app(
+    ledger: Ledger,
+    policy: LivePolicy,
+    origins: Origins,
+    decided: Callable[[Ledger, str], object] = lambda ledger, ticket: None,
+) -> Starlette:
     """The middleware covers whatever is mounted later. Sessions and CSRF belong to the console's own routes."""
     forms = ["GET", "POST"]
     app = Starlette(
@@ -48,7 +54,7 @@ def create_app(ledger: Ledger, policy: LivePolicy, origins: Origins) -> Starlett
         exception_handlers={HTTPException: _error_page, StopgoError: _error_page},
     )
     app.router.redirect_slashes = False
-    app.state.site = Site(ledger, policy, origins, Sessions(Tokens(ledger)))
+    app.state.site = Site(ledger, policy, origins, Sessions(Tokens(ledger)), decided)
     return app
 
 

@@ -8,6 +8,7 @@ from stopgo.console.inert import hidden_count
 from stopgo.core import jsonio
 from stopgo.core.shapes import spell
 from stopgo.core.values import Action, Read, Reason
+from stopgo.facts.routes import COMMIT
 from stopgo.ledger.store import CallRecord
 
 
@@ -39,9 +40,10 @@ class Evidence:
         self.erased = call.record.payload is None
         self.decision, self.hidden = call.decision, hidden_count(call.arguments)
         actions, reasons = call.actions, (*self.decision.reasons, *self.decision.observed)
-        self.arguments = [
-            Fact(name, value, _is_used(("input", name), 0, reasons)) for name, value in call.arguments.items()
-        ]
+        given = dict(call.arguments)
+        self.changes = given.pop("changes", []) if call.decision.call.tool == COMMIT else []
+        """What a staged command did to files, as the guard found it."""
+        self.arguments = [Fact(name, value, _is_used(("input", name), 0, reasons)) for name, value in given.items()]
         self.wrapped = [action for action in actions[1:] if "input" in action.facts]
         """The calls that a wrapper tool would make. Their arguments are the agent's too."""
         self.given = {

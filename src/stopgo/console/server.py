@@ -49,6 +49,7 @@ def run_console(
     policy: Path,
     state: Path | None = None,
     *,
+    decided: Callable[[Ledger, str], object],
     port: int,
     host: str = "127.0.0.1",
     reviewer: str | None = None,
@@ -61,7 +62,7 @@ def run_console(
         ledger = Ledger.open(state)
         live = LivePolicy(source, ledger)
         origins = Origins(host, lambda: live.source.config.review.console_url)
-        app = create_app(ledger, live, origins)
+        app = create_app(ledger, live, origins, decided)
         courier = Courier(ledger, lambda: live.source)
         live.on_change = courier.wake
         api = guest(live, ledger, origins) if guest else None

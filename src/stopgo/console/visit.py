@@ -34,6 +34,8 @@ class Site:
     policy: LivePolicy
     origins: Origins
     sessions: Sessions
+    decided: Callable[[Ledger, str], object]
+    """Told of each ticket that has had a decision, to commit or discard what it holds."""
     looks: Looks = field(default_factory=Looks)
 
     def config(self) -> Config:

@@ -1,13 +1,15 @@
 """Routes turn calls into actions. Success tests say how a call ended."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from stopgo.facts.declared import declare
 
 F = TypeVar("F", bound=Callable[..., Any])
+COMMIT = "files/commit"
+"""The call that stands for a stage's changes."""
 _MARK = "__stopgo_triggers__"
 
 
@@ -17,6 +19,14 @@ class Trigger:
     """A name, or a pattern with `*`."""
     matching: Mapping[str, re.Pattern[str]]
     renames: Mapping[str, str]
+    files: str | None = None
+    rows: str | None = None
+    sheet: str | None = None
+    key: str | Sequence[str] | None = None
+
+    @property
+    def watches(self) -> bool:
+        return bool(self.files or self.rows)
 
 
 @dataclass(frozen=True)
@@ -25,19 +35,29 @@ class SuccessTest:
     function: Callable[[Any], bool | None]
 
 
-def route(tool: str, *, matching: Mapping[str, str] | None = None, **renames: str) -> Callable[[F], F]:
+def route(tool: str | None = None, *, matching: Mapping[str, str] | None = None, **options: Any) -> Callable[[F], F]:
     """Run the function for each call of `tool`. It returns the actions that the call carries.
 
-    Parameters take the arguments of the same name, or those that `renames` gives them. `world` takes
+    Parameters take the arguments of the same name, or those that `options` rename them to. `world` takes
     the `World`, and `call` the whole `Call`. With `matching`, each regular expression must be found in
     its argument. Routes stack.
+
+    With no tool, it runs for staged changes: for each of the `files` that a pattern names, or for each row
+    of the tables that `rows` names, by `sheet` and `key`. Columns then stand in the place of arguments.
     """
-    if not isinstance(tool, str):
-        raise TypeError('@route needs the name of a tool: @route("issue_refund")')
     patterns = {name: re.compile(pattern) for name, pattern in (matching or {}).items()}
+    if isinstance(tool, str):
+        trigger = Trigger(tool, patterns, options)
+    elif tool is None and isinstance(options.get("rows"), str) and "files" not in options:
+        rows, sheet, key = (options.pop(name, None) for name in ("rows", "sheet", "key"))
+        trigger = Trigger(COMMIT, patterns, options, rows=rows, sheet=sheet, key=key)
+    elif tool is None and isinstance(options.get("files"), str) and len(options) == 1 and not patterns:
+        trigger = Trigger(COMMIT, {}, {}, files=options["files"])
+    else:
+        raise TypeError('@route needs the name of a tool, rows="PATTERN", or only files="PATTERN"')
 
     def attach(function: F) -> F:
-        setattr(function, _MARK, (Trigger(tool, patterns, renames), *triggers_of(function)))
+        setattr(function, _MARK, (trigger, *triggers_of(function)))
         declare(function)
         return function
 

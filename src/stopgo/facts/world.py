@@ -10,6 +10,7 @@ from stopgo.core.counting import Tally
 from stopgo.core.errors import Unknown
 from stopgo.core.plain import plain
 from stopgo.core.values import Outcome
+from stopgo.facts.files import Files
 from stopgo.facts.place import Place
 from stopgo.facts.windows import Across, Period, Window
 
@@ -39,6 +40,7 @@ class Sources(Protocol):
     def calls(self, tool: str | None) -> list[PastCall]: ...
     def actions(self, name: str) -> list[Any]: ...
     def user_messages(self) -> list[str]: ...
+    def files(self) -> Files: ...
 
 
 class World:
@@ -58,6 +60,11 @@ class World:
     @property
     def today(self) -> date:
         return self.now.date()
+
+    @property
+    def files(self) -> Files:
+        """The workspace. Unknown in a replay."""
+        return self._sources.files()
 
     @property
     def place(self) -> Place:

@@ -43,6 +43,8 @@ class Arrival:
     """Why the host could not read it."""
     ran: bool | None = None
     """Whether a recorded call ran, whatever its verdict is now."""
+    refusal: tuple[str, str] | None = None
+    """An id and a cause, where the host already knows that the call cannot run."""
     follows: str | None = None
     """The deferred call that this one is, judged again after its wait."""
 
@@ -113,6 +115,8 @@ class Case:
         routing = fresh()
         if not self._arrival.ran and (halted := halt_reason(self._ledger, self._setting, self._call.tool)):
             routing.reasons.append(halted)
+        elif self._arrival.refusal:
+            routing.reasons += self.refuse(*self._arrival.refusal).reasons
         elif self._flaw:
             routing.reasons += self.refuse(
                 "stopgo:bad-input", f"The call cannot be read: {self._flaw}.", self._flaw
@@ -188,7 +192,11 @@ def _evidence(actions: Sequence[Action], reasons: Sequence[Reason]) -> str:
     """What a reviewer goes by: the facts, or where a route could not work them out, what it had read."""
     shown: list[Any] = [reason.internal for reason in reasons if reason.rule == "stopgo:unclear"]
     for action in actions:
-        raw = [(read.source, read.value) for read in action.reads if read.kind == "lookup"] if action.unclear else []
+        raw = (
+            [(read.source, read.value) for read in action.reads if read.kind in ("lookup", "file")]
+            if action.unclear
+            else []
+        )
         shown.append((action.name, action.facts, sorted(action.unknown), raw))
     return jsonio.canonical(shown)
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -16,10 +17,13 @@ from stopgo.core.errors import StopgoError, Unknown, did_you_mean
 from stopgo.core.plain import plain
 from stopgo.core.shapes import ANY, conform
 from stopgo.core.values import Call, Outcome, Read, Result
+from stopgo.facts.files import Files
 from stopgo.facts.place import Place
 from stopgo.facts.windows import Window
 from stopgo.facts.world import PastCall
+from stopgo.gate.authorship import Authorship
 from stopgo.gate.deadline import Overdue, within
+from stopgo.gate.workspace import Staged, Workspace
 from stopgo.ledger.database import state_folder
 from stopgo.ledger.store import RUNNING, STOPPED, CallRecord, Ledger
 from stopgo.policy.compiled import Policy
@@ -55,6 +59,8 @@ class Setting:
     home: str | None = None
     local: bool = False
     """The paths in calls are this machine's."""
+    staged: Staged | None = None
+    """The changes that the call would commit."""
     prompts: bool = False
     """The host can ask its own user, and obeys the answer."""
     host_timeout: float = math.inf
@@ -179,6 +185,22 @@ class Inquiry:
             found += [self._policy.actions[name].rebuild(action) for action in call.actions if action.name == name]
         self._note("history", name, value={"count": len(found)})
         return found
+
+    def files(self) -> Files:
+        setting = self._setting
+        if not setting.local or setting.cwd is None:
+            raise Unknown("the workspace's files are not at hand")
+        root = Path(setting.cwd).resolve()
+
+        def view(staged: Staged | None) -> Workspace:
+            def noted(path: str, digest: str | None) -> None:
+                is_new = staged is not None and path in staged.changes
+                self._note("file", path, {"staged": True} if is_new else None, digest and {"sha256": digest})
+
+            authorship = Authorship(self._ledger, str(root))
+            return Workspace(root, self._policy.config.sandbox.mount_at, authorship, noted, staged)
+
+        return Files(view(None), view(setting.staged) if setting.staged else None)
 
     def user_messages(self) -> list[str]:
         self._watch_run()

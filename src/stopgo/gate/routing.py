@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -17,6 +18,7 @@ from stopgo.core.values import Action, Call, Reason, Verdict
 from stopgo.facts.actions import Missing, Running
 from stopgo.facts.routes import Trigger
 from stopgo.facts.world import World
+from stopgo.gate.effects import bindings
 from stopgo.gate.inquiry import Inquiry
 from stopgo.ledger.database import LedgerError
 from stopgo.policy.compiled import Policy
@@ -25,6 +27,7 @@ from stopgo.policy.python import problem_at, problem_from
 
 MAX_WRAPPING = 8
 MAX_ACTIONS = 1000
+MAX_ROWS = 5000
 log = logging.getLogger("stopgo")
 
 
@@ -67,10 +70,13 @@ class Routing:
     def _follow(self, action: Action, depth: int) -> None:
         call, done = Call(action.name, action.facts["input"]), set()
         for route, trigger in self._policy.routes_for(call.tool):
+            if trigger.watches:
+                self._watch(route, trigger, call, action.server)
+                continue
             if id(route) in done or not _is_triggered(trigger, call):
                 continue
             done.add(id(route))
-            for given in self._run(route, trigger, call, action.server):
+            for given in self._run(route, partial(self._bind, route, trigger, call), call, action.server):
                 if isinstance(given, Action):
                     self.actions.append(given)
                 elif depth == MAX_WRAPPING or len(self.actions) > MAX_ACTIONS:
@@ -79,9 +85,30 @@ class Routing:
                 elif inner := self.admit(given, route=route.name):
                     self._follow(inner, depth + 1)
 
-    def _run(self, route: Route, trigger: Trigger, call: Call, server: str) -> list[Action | Call]:
+    def _watch(self, route: Route, trigger: Trigger, call: Call, server: str) -> None:
+        """Run a route for each changed file or row that it watches."""
+        changes = call.arguments.get("changes") or []
+        given: list[Action | Call] = []
         try:
-            returned = route.function(**self._bind(route, trigger, call))
+            found = list(islice(bindings(trigger, changes, self._inquiry.files), MAX_ROWS + 1))
+            if len(found) > MAX_ROWS:
+                raise Unclear(f"over {MAX_ROWS:,} watched rows or files were changed")
+        except LedgerError:
+            raise
+        except Exception as error:
+            found, reads = [], self._inquiry.take_reads()
+            given = [replace(item, reads=reads) for item in self._failed(route, call, server, error)]
+        for values in found:
+            given += self._run(route, partial(self._bind, route, None, call, values), call, server)
+        for item in given:
+            if isinstance(item, Action):
+                self.actions.append(item)
+            elif inner := self.admit(item, route=route.name):
+                self._follow(inner, 1)
+
+    def _run(self, route: Route, bind: Callable[[], dict[str, Any]], call: Call, server: str) -> list[Action | Call]:
+        try:
+            returned = route.function(**bind())
             given = [self._convert(route, item, server) for item in _items(returned)]
         except LedgerError:
             raise
@@ -93,15 +120,18 @@ class Routing:
         self.actions[0] = replace(self.actions[0], reads=self.actions[0].reads + reads)
         return given
 
-    def _bind(self, route: Route, trigger: Trigger, call: Call) -> dict[str, Any]:
-        arguments = plain(call.arguments)  # A copy: a route cannot change what will run.
+    def _bind(
+        self, route: Route, trigger: Trigger | None, call: Call, values: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """From the call's arguments, or else from the `values` of a change."""
+        arguments = plain(call.arguments) if trigger else {}  # A copy: a route cannot change what will run.
         bound: dict[str, Any] = {}
         for name, parameter in route.parameters.items():
-            value = arguments.get(trigger.renames.get(name, name))
+            value = arguments.get(trigger.renames.get(name, name)) if trigger else (values or {}).get(name)
             if name == "world":
                 bound[name] = World(self._inquiry)
             elif name == "call":
-                bound[name] = Call(call.tool, arguments)
+                bound[name] = Call(call.tool, arguments or plain(call.arguments))
             elif value is None:
                 bound[name] = None if parameter.default is parameter.empty else parameter.default
             elif name in route.decimals:

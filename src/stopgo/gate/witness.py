@@ -37,8 +37,12 @@ class Witness:
             self._engine.finish(decision, result, outcome)
         return breach
 
-    def prompted(self, prompt: str, users_own: str, turn: str | None) -> None:
+    def prompted(self, prompt: str, users_own: str | None, turn: str | None) -> None:
+        """With None, nobody can tell whose words these are, so the user's stay unknown."""
         run = self._setting.run
+        if users_own is None:
+            self._ledger.chain.append(run, "prompt", {}, {"text": prompt})
+            return
         # A prompt in a turn that has already tried to end is a hook sending the agent back.
         if turn and any(record.body.get("turn") == turn[:200] for record in self._ledger.chain.of_run(run, "report")):
             users_own = ""
@@ -54,4 +58,5 @@ class Witness:
     def _find(self, ref: str, unique: bool) -> CallRecord | None:
         run = self._setting.run
         running = None if unique else next(self._ledger.calls(run=run, ref=ref, state=RUNNING, last=1), None)
-        return running or next(self._ledger.calls(run=run, ref=ref, last=1), None)
+        found = running or next(self._ledger.calls(run=run, ref=ref, last=1), None)
+        return found if found and found.record.body.get("host") == self._setting.host else None

@@ -1,7 +1,7 @@
 """The ledger: what is written for a run, a call, an outcome and a halt, and how it is read back."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -248,6 +248,12 @@ class Ledger:
             *(run, principal),
         )
         return None if row is None else f"This {row[0]} is halted: {row[1]}"
+
+    def record_sandbox(
+        self, run: str, backend: str, layers: Mapping[str, bool], staged: bool, command: Sequence[str]
+    ) -> None:
+        fields = {"backend": backend, "layers": dict(layers), "staged": staged}
+        self.chain.append(run, "sandbox", fields, {"command": list(command)})
 
     def note(self, kind: str, text: str) -> None:
         self.chain.append(OPERATIONS, kind, {}, {"text": text})

@@ -34,6 +34,9 @@ CREATE TABLE tallies (
     position INTEGER NOT NULL, amount INTEGER, succeeded INTEGER NOT NULL,
     PRIMARY KEY (series, key, at, call, position)) WITHOUT ROWID;
 CREATE INDEX tallies_by_call ON tallies (call);
+CREATE TABLE written (file TEXT NOT NULL, mark TEXT NOT NULL, PRIMARY KEY (file, mark)) WITHOUT ROWID;
+CREATE TABLE unstaged (
+    workspace TEXT NOT NULL, since REAL NOT NULL, until REAL NOT NULL, PRIMARY KEY (workspace, since));
 """
 
 REVIEW = """

@@ -101,6 +101,10 @@ class Policy:
             return bool(self.config.lookups[tool].side_effect)
         return not (tool in self.tools and self.tools[tool].read_only)
 
+    def is_staged(self, tool: str) -> bool:
+        server = self.config.servers.get(server_of(tool, self.config.servers))
+        return bool(self.settings_for(tool).staged or (server and server.builtin))
+
     def rules_for(self, action: str) -> list[Rule]:
         return [rule for rule in self.source.rules if rule.covers(action)]
 
@@ -156,8 +160,9 @@ class Policy:
         inputs = [self.input_of(name) for name in names_matching(trigger.tool, self._inputs)]
         if not inputs:
             yield self._no_tool(trigger.tool)
-        elif not any(shape.free for shape in inputs):
+        elif not trigger.watches and not any(shape.free for shape in inputs):
             known = {name for shape in inputs for name in shape.fields}
+            known |= {"file", "row"} if any(other.watches for other in route.triggers) else set()
             for name in route.arguments_read(trigger):
                 if name not in known:
                     yield f"`{trigger.tool}` has no argument `{name}`.{did_you_mean(name, known)}"

@@ -18,14 +18,15 @@ TaskType = Literal[
 class Server(Struct, frozen=True):
     command: list[str] | None = None
     url: str | None = None
+    builtin: Literal["shell"] | None = None
     env: dict[str, str] = {}
     pass_env: list[str] = []
     headers: dict[str, str] = {}
     timeout: Seconds | None = None
 
     def __post_init__(self) -> None:
-        if bool(self.command) == bool(self.url):
-            raise ValueError("give either `command` (a list of strings) or `url`")
+        if sum(map(bool, (self.command, self.url, self.builtin))) != 1:
+            raise ValueError("give either `command` (a list of strings) or `url`, or `builtin`")
         if self.url and not self.url.startswith(("http://", "https://", "${")):
             raise ValueError("`url` must start with https:// or http://")
         if (self.url and (self.env or self.pass_env)) or (self.command and self.headers):
@@ -49,6 +50,7 @@ class ResultTest(Struct, frozen=True):
 
 class ToolSettings(Struct, frozen=True):
     read_only: bool | None = None
+    staged: bool | None = None
     success: ResultTest | None = None
     failure: ResultTest | None = None
     unknown: ResultTest | None = None

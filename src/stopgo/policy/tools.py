@@ -42,13 +42,14 @@ def _method(**properties: str) -> Tool:
 
 
 METHODS = {
+    "files/commit": _method(tool="string", arguments="object", command="array", workspace="string", changes="array"),
     "resources/read": _method(uri="string"),
     "resources/subscribe": _method(uri="string"),
     "prompts/get": _method(name="string", arguments="object"),
     "completion/complete": _method(ref="object", argument="object", context="object"),
     "sampling/createMessage": _method(messages="array", systemPrompt="string", maxTokens="integer"),
 }
-"""The MCP methods, besides tools, that reach data or a model. Each is an action too."""
+"""What is judged besides tools: the MCP methods that reach data or a model, and what leaves a sandbox."""
 
 
 def tool_from(definition: Mapping[str, Any], server: str = DEFAULT_SERVER) -> Tool:

@@ -34,7 +34,7 @@ def _decide(visit: Visit) -> None:
     match visit.form.get("do"):
         case "sign":
             looked = visit.site.looks.seconds(visit.reviewer, desk.grants.get(grant_id).ticket)
-            desk.sign(grant_id, visit.reviewer, why, looked=looked)
+            visit.site.decided(visit.ledger, desk.sign(grant_id, visit.reviewer, why, looked=looked).ticket)
         case "revoke":
             desk.revoke(grant_id, visit.reviewer, why)
         case _:

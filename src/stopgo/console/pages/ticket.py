@@ -25,6 +25,7 @@ def ticket(visit: Visit) -> Response:
         return _show(visit, found)
     try:
         _decide(visit, found)
+        visit.site.decided(visit.ledger, found.id)
     except LedgerError:
         raise
     except StopgoError as refusal:

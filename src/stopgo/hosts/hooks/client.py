@@ -52,7 +52,11 @@ def main(host: str, policy: str, state: str, name: str, principal: str, timeout:
         payload = sys.stdin.buffer.read(MAX_BYTES + 1)
         if state.startswith("~/"):
             state = posix.environ[b"HOME"].decode(errors="surrogateescape") + state[1:]
-        connection = _connect(state, name) or _start(policy, state, name, idle)
+        if confined := posix.environ.get(b"STOPGO_SOCKET"):
+            connection = _socket.socket(_socket.AF_UNIX)
+            connection.connect(confined)
+        else:
+            connection = _connect(state, name) or _start(policy, state, name, idle)
         fields = [
             host.encode(),
             principal.encode(),

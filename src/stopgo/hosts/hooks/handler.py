@@ -38,9 +38,13 @@ class Operator:
     task: tuple[str, ...] = ()
     home: str | None = None
     host_timeout: float = 30.0
+    confined: bool = False
+    """The event comes from inside a sandbox, where the agent could have written it."""
 
 
-def answer(engine: Engine, setting: Setting, event: Event, cancelled: threading.Event | None = None) -> dict[str, Any]:
+def answer(
+    engine: Engine, setting: Setting, event: Event, cancelled: threading.Event | None = None, *, trusted: bool = True
+) -> dict[str, Any]:
     """A permit is no opinion, so that the host's own prompts stay."""
     witness = Witness(engine, setting)
     tool = policy_name(engine.policy.current(), event.host, event.tool)
@@ -53,10 +57,15 @@ def answer(engine: Engine, setting: Setting, event: Event, cancelled: threading.
             Handoffs(engine).offer(setting, decision)
         return _verdict(event, decision)
     if event.name in AFTER_EVENTS:
-        breach = witness.ended(call, event.ref, *event.ending(), unique=event.call_id is not None)
+        result, outcome = event.ending()
+        # A word from inside the fence must not free a ceiling or meet a prerequisite.
+        breach = witness.ended(
+            call, event.ref, result, outcome if trusted else Outcome.UNKNOWN, unique=event.call_id is not None
+        )
         return {"systemMessage": f"stopgo recorded a breach: {breach}"} if breach else {}
     if event.name in PROMPT_EVENTS and (prompt := event.text("prompt")) is not None:
-        witness.prompted(prompt, users_own(prompt) if event.from_a_person else "", event.text("turn_id"))
+        own = users_own(prompt) if event.from_a_person else ""
+        witness.prompted(prompt, own if trusted else None, event.text("turn_id"))
     elif event.name in REPORT_EVENTS and event.report is not None:
         witness.reported(event.report, event.text("agent_id"), event.text("turn_id"))
     return {}
@@ -79,8 +88,14 @@ class Hooks:
     def __init__(self, policy: str | None, state: str | Path | None = None) -> None:
         self._policy, self._state = policy, state
         self._engine: Engine | None = None
-        self._lookups: ServerLookups | None = None
+        self._lookups: Lookups | None = None
         self._lock = threading.Lock()
+
+    @classmethod
+    def over(cls, engine: Engine, lookups: Lookups) -> "Hooks":
+        hooks = cls(None)
+        hooks._engine, hooks._lookups = engine, lookups
+        return hooks
 
     def handle(self, host: str, payload: bytes, operator: Operator) -> bytes:
         try:
@@ -92,7 +107,7 @@ class Hooks:
             return on_failure(host, payload, f"stopgo failed with {type(error).__name__}.")
 
     def close(self) -> None:
-        if self._lookups:
+        if isinstance(self._lookups, ServerLookups):
             self._lookups.close()
 
     def _answer(self, event: Event, operator: Operator) -> dict[str, Any]:
@@ -105,7 +120,9 @@ class Hooks:
             policy.source.principal(operator.principal)
             return denial(event.host, SELF_TEST_PASSED)
         run = operator.run or event.text("session_id") or event.host
-        task = engine.start(run, operator.principal, task_from(operator.task, policy.config))
+        task = engine.start(
+            run, operator.principal, None if operator.confined else task_from(operator.task, policy.config)
+        )
         cwd = event.text("cwd")
         setting = Setting(
             *(run, operator.principal, task, lookups),
@@ -115,7 +132,7 @@ class Hooks:
             local=True,
             host_timeout=operator.host_timeout,
         )
-        return answer(engine, setting, event)
+        return answer(engine, setting, event, trusted=not operator.confined)
 
     def _open(self) -> tuple[Engine, Lookups]:
         with self._lock:

@@ -45,6 +45,7 @@ class _Round:
 class Calls:
     def __init__(self, engine: Engine, setting: Setting, servers: Servers) -> None:
         self._engine, self._setting, self._servers = engine, setting, servers
+        servers.ask = self._ask
         self._rounds: dict[str, _Round] = {}
         self._tasks: dict[str, _Permit] = {}
         self._unsettled: set[str] = set()
@@ -67,6 +68,8 @@ class Calls:
             earlier = self._resume(params.get("requestState"), jsonio.digest([method, body]))
             permit = earlier.permit
             carried |= {} if earlier.state is None else {"requestState": earlier.state}
+        elif method == "tools/call" and (staged := self._call_staged(body, carried, flight)) is not None:
+            return staged
         else:
             permit = (
                 self._permit_tool(body, flight) if method == "tools/call" else self._permit_method(method, body, flight)
@@ -101,6 +104,26 @@ class Calls:
             self._unsettled.discard(task_id)
             self._settle(permit, final)
         return result
+
+    def _call_staged(self, body: Json, carried: Json, flight: Flight) -> Json | None:
+        name = body.get("name")
+        if not isinstance(name, str) or not self._engine.policy.current().is_staged(name):
+            return None
+        from stopgo.hosts.mcp.staged import StagedCalls
+
+        staged, asked = StagedCalls(self._engine, self._setting), Call(name, body.get("arguments") or {})
+        if (held := staged.repeat_of(asked, flight)) is not None:
+            return held
+        permit = self._permit_tool(body, flight)
+        params = permit.body | {"_meta": carried.get("_meta", {})}
+        return staged.call(permit.decision, asked, permit.upstream, params, flight)
+
+    def _ask(self, tool: str, upstream: Upstream, params: Json, seconds: float) -> Json:
+        if not self._engine.policy.last_good().is_staged(tool):
+            return upstream.request("tools/call", params, seconds=seconds)
+        from stopgo.hosts.mcp.staged import StagedCalls
+
+        return StagedCalls(self._engine, self._setting).look_up(upstream, params, seconds)
 
     def _permit_tool(self, body: Json, flight: Flight) -> _Permit:
         name, arguments = body.get("name"), body.get("arguments")

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,12 +14,12 @@ from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.values import Call, Result
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.secrets import Secrets
-from stopgo.hosts.mcp.stdio import StdioTransport
+from stopgo.hosts.mcp.stdio import Launch
 from stopgo.hosts.mcp.transport import Receiver, ServerError, Transport
 from stopgo.hosts.mcp.upstream import Greeting, Upstream
 from stopgo.hosts.mcp.wire import Json, RpcError
 from stopgo.policy.config import Config, Server
-from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, tool_from
+from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, matches, tool_from
 from stopgo.review.tokens import REVIEWER_VARIABLE
 
 DEFAULT_TIMEOUT = 55.0
@@ -29,10 +30,12 @@ log = logging.getLogger("stopgo")
 
 
 class Servers:
-    def __init__(self, upstreams: Sequence[Upstream], *, prefixed: bool) -> None:
+    def __init__(self, config: Config, upstreams: Sequence[Upstream], *, prefixed: bool) -> None:
         self.all = tuple(upstreams)
         self.on_tools: Callable[[dict[str, Tool]], None] = lambda tools: None
         self.is_accepted: Callable[[str], bool] = lambda tool: True
+        self.ask: Callable[[str, Upstream, Json, float], Json] = partial(_ask, config)
+        """Makes a lookup's call."""
         self._prefixed = prefixed
         self._owners: dict[str, Upstream] = {}
         self._told: list[dict[str, Json]] = []
@@ -45,8 +48,8 @@ class Servers:
         if command:
             secrets.notice(os.environ)
             env = {name: value for name, value in os.environ.items() if name != REVIEWER_VARIABLE}
-            connect = partial(StdioTransport, command, env, None, secrets)
-            return cls([Upstream(DEFAULT_SERVER, connect, secrets, timeout or DEFAULT_TIMEOUT)], prefixed=False)
+            connect = Launch(command, env, None, {})
+            return cls(config, [Upstream(DEFAULT_SERVER, connect, secrets, timeout or DEFAULT_TIMEOUT)], prefixed=False)
         if not config.servers:
             raise StopgoError("There is no server. Add [servers.NAME] to stopgo.toml, or give a command after `--`.")
         upstreams = [
@@ -55,7 +58,7 @@ class Servers:
             )
             for name, server in config.servers.items()
         ]
-        return cls(upstreams, prefixed=True)
+        return cls(config, upstreams, prefixed=True)
 
     def greet(self, greeting: Greeting, *, any_era: bool = True) -> None:
         self._each(lambda upstream: upstream.greet(greeting, any_era=any_era))
@@ -119,7 +122,7 @@ class Servers:
         found = self.find_tool(call.tool)
         if found is None or not self.is_accepted(call.tool):
             raise Unknown("no server offers it as it was accepted")
-        result = found[0].request("tools/call", {"name": found[1], "arguments": call.arguments}, seconds=seconds)
+        result = self.ask(call.tool, found[0], {"name": found[1], "arguments": call.arguments}, seconds)
         if result.get("resultType", "complete") != "complete" or "content" not in result:
             raise Unknown("the server gave no finished result")
         return wire.tool_result(result)
@@ -160,6 +163,12 @@ class Servers:
             list(pool.map(job, self.all))
 
 
+def _ask(config: Config, tool: str, upstream: Upstream, params: Json, seconds: float) -> Json:
+    if any(settings.staged and matches(pattern, tool) for pattern, settings in config.tools.items()):
+        raise Unknown("a staged tool answers lookups only in the gateway")
+    return upstream.request("tools/call", params, seconds=seconds)
+
+
 def _addresses(upstreams: Iterable[Upstream]) -> Iterable[tuple[str, Upstream]]:
     for upstream in upstreams:
         try:
@@ -171,7 +180,7 @@ def _addresses(upstreams: Iterable[Upstream]) -> Iterable[tuple[str, Upstream]]:
             continue
 
 
-def _connector(name: str, server: Server, folder: Path, secrets: Secrets) -> Callable[[Receiver], Transport]:
+def _connector(name: str, server: Server, folder: Path, secrets: Secrets) -> Launch | Callable[[Receiver], Transport]:
     expand = partial(secrets.expand, where=f"Server `{name}`")
     if server.url:
         from stopgo.hosts.mcp.http import HttpTransport
@@ -180,7 +189,13 @@ def _connector(name: str, server: Server, folder: Path, secrets: Secrets) -> Cal
         secrets.notice(headers)
         return partial(HttpTransport, expand(server.url), headers)
     # One server's secrets are no business of another's, so little is inherited.
-    env = {key: os.environ[key] for key in (*BASIC_ENVIRONMENT, *server.pass_env) if key in os.environ}
-    env |= {key: expand(value) for key, value in server.env.items()}
-    secrets.notice(env)
-    return partial(StdioTransport, [expand(part, secret=False) for part in server.command or ()], env, folder, secrets)
+    basic, own = (
+        {key: os.environ[key] for key in keys if key in os.environ} for keys in (BASIC_ENVIRONMENT, server.pass_env)
+    )
+    own |= {key: expand(value) for key, value in server.env.items()}
+    secrets.notice(own)
+    if server.builtin:
+        return Launch(
+            [sys.executable, "-I", "-S", str(Path(__file__).with_name("shell_server.py"))], basic | own, None, own
+        )
+    return Launch([expand(part, secret=False) for part in server.command or ()], basic | own, folder, own)

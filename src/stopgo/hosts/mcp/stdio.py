@@ -7,8 +7,9 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, cast
 
@@ -17,17 +18,29 @@ from stopgo.hosts.mcp.secrets import Secrets
 from stopgo.hosts.mcp.transport import Receiver, ServerError
 from stopgo.hosts.mcp.wire import Id, Json, read_lines
 
+Spawn = Callable[[], "subprocess.Popen[bytes]"]
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: Sequence[str]
+    env: Mapping[str, str]
+    cwd: Path | None
+    own_env: Mapping[str, str]
+    """What its settings give it, without what it inherits."""
+
+    def spawn(self) -> "subprocess.Popen[bytes]":
+        pipe = subprocess.PIPE
+        # In a session of its own, so that what it starts can be ended with it.
+        return subprocess.Popen(
+            self.command, stdin=pipe, stdout=pipe, stderr=pipe, env=self.env, cwd=self.cwd, start_new_session=True
+        )
+
 
 class StdioTransport:
-    def __init__(
-        self, command: Sequence[str], env: Mapping[str, str], cwd: Path | None, secrets: Secrets, receiver: Receiver
-    ) -> None:
-        pipe = subprocess.PIPE
+    def __init__(self, spawn: Spawn, secrets: Secrets, receiver: Receiver) -> None:
         try:
-            # In a session of its own, so that what it starts can be ended with it.
-            self._process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, start_new_session=True
-            )
+            self._process = spawn()
         except (OSError, ValueError) as error:
             why = f"cannot be started ({error}). Check the command"
             raise ServerError(secrets.scrub(why), sent=False) from None

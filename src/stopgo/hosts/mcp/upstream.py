@@ -8,12 +8,14 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.metadata import version as installed_version
 
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.connection import Connection, Flight, Silent
 from stopgo.hosts.mcp.headers import mirrored
 from stopgo.hosts.mcp.secrets import Secrets
+from stopgo.hosts.mcp.stdio import Launch, Spawn, StdioTransport
 from stopgo.hosts.mcp.transport import Receiver, ServerError, Transport
 from stopgo.hosts.mcp.wire import Json, RpcError
 
@@ -46,8 +48,12 @@ Listener = Callable[["Upstream", Connection, Json, Flight | None], None]
 
 
 class Upstream:
-    def __init__(self, name: str, connect: Callable[[Receiver], Transport], secrets: Secrets, timeout: float) -> None:
+    def __init__(
+        self, name: str, way: Launch | Callable[[Receiver], Transport], secrets: Secrets, timeout: float
+    ) -> None:
         self.name, self.timeout = name, timeout
+        self.launch = way if isinstance(way, Launch) else None
+        connect = partial(StdioTransport, way.spawn, secrets) if isinstance(way, Launch) else way
         self.listener: Listener = _decline
         self.version = ""
         self.introduction: Json = {}
@@ -68,6 +74,18 @@ class Upstream:
     @property
     def capabilities(self) -> Json:
         return wire.object_at(self.introduction, "capabilities")
+
+    def started_by(self, spawn: Spawn) -> "Upstream":
+        """Another copy of this server. The agent hears its progress, and is asked nothing by it."""
+        copy = Upstream(self.name, partial(StdioTransport, spawn, self._secrets), self._secrets, self.timeout)
+
+        def hear(upstream: Upstream, connection: Connection, message: Json, flight: Flight | None) -> None:
+            (self.listener if message["method"] == "notifications/progress" else _decline)(
+                upstream, connection, message, flight
+            )
+
+        copy.listener = hear
+        return copy
 
     def greet(self, greeting: Greeting, *, any_era: bool = True) -> None:
         """Shake hands in the agent's era if the server has it, and else in the other."""

@@ -1,0 +1,15 @@
+"""The run that the flags and the current folder describe."""
+
+import os
+from argparse import Namespace
+
+from stopgo.gate.engine import Engine
+from stopgo.gate.inquiry import Setting
+from stopgo.gate.names import principal_name, run_name, task_from
+
+
+def start_run(engine: Engine, args: Namespace) -> Setting:
+    run, principal = run_name(args.run), principal_name(args.principal)
+    task = engine.start(run, principal, task_from(args.task, engine.policy.source.config))
+    engine.courier.wake()
+    return Setting(run, principal, task, cwd=os.getcwd(), home=os.path.expanduser("~"), local=True)

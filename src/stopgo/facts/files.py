@@ -1,0 +1,106 @@
+"""The workspace's files, as evidence. A zip file's members are paths under it: `case.zip/labs/report.pdf`."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from stopgo.core.errors import Unclear
+
+if TYPE_CHECKING:
+    from stopgo.facts.tables import Row, Table
+
+Key = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    """From the workspace's root."""
+    change: Literal["created", "changed", "deleted"]
+
+
+class View(Protocol):
+    """The workspace at one moment. Paths are from its root."""
+
+    def relative(self, path: str) -> str: ...
+    def names(self) -> Iterable[str]: ...
+    def read(self, path: str) -> bytes | None: ...
+    def by_agent(self, path: str) -> bool: ...
+    def cell_by_agent(self, path: str, row: "Row", column: str, key: Sequence[str]) -> bool: ...
+
+
+def path_matches(pattern: str, path: str) -> bool:
+    """Whatever the case. A pattern with no `/` is for the file's name, in any folder."""
+    return fnmatchcase((path if "/" in pattern else path.rpartition("/")[2]).casefold(), pattern.casefold())
+
+
+def key_columns(key: Key) -> tuple[str, ...]:
+    return () if key is None else (key,) if isinstance(key, str) else tuple(key)
+
+
+class Files:
+    """While staged changes are judged, these are the files before them, and `after` shows them as they would be."""
+
+    def __init__(self, view: View, after: View | None = None) -> None:
+        self._view, self._after = view, after
+
+    @property
+    def after(self) -> "Files":
+        return Files(self._after) if self._after else self
+
+    def list(self, pattern: str = "*") -> list[str]:
+        return sorted(
+            path for name in self._view.names() for path in self._with_members(name) if path_matches(pattern, path)
+        )
+
+    def exists(self, path: str) -> bool:
+        return self._read(self._view.relative(path)) is not None
+
+    def read(self, path: str) -> bytes:
+        data = self._read(self._view.relative(path))
+        if data is None:
+            raise Unclear(f"there is no file `{path}`")
+        return data
+
+    def text(self, path: str) -> str:
+        from stopgo.facts.documents import document_text
+
+        return document_text(self.read(path), path)
+
+    def table(self, path: str, *, sheet: str | None = None, key: Key = None) -> "Table":
+        from stopgo.facts.tables import read_tables
+
+        tables = read_tables(self.read(path), path, sheet=sheet, key=key)
+        if len(tables) != 1:
+            raise Unclear(f"`{path}` has {len(tables)} sheets that fit. Name one with sheet=.")
+        return tables[0]
+
+    def by_agent(self, path: str) -> bool:
+        """Whether the agent wrote these bytes. What it only copied, moved or unpacked keeps its origin."""
+        return self._view.by_agent(_split(self._view.relative(path))[0])
+
+    def cell_by_agent(self, path: str, row: "Row", column: str, *, key: str | Sequence[str]) -> bool:
+        """Whether the agent put this value in this cell, or put the key on this row."""
+        outer, member = _split(self._view.relative(path))
+        return self._view.by_agent(outer) if member else self._view.cell_by_agent(outer, row, column, key_columns(key))
+
+    def _read(self, path: str) -> bytes | None:
+        from stopgo.facts.documents import zip_member, zip_members
+
+        outer, member = _split(path)
+        data = self._view.read(outer)
+        if data is None or member is None:
+            return data if member is None else self._view.read(path)
+        return zip_member(data, member) if member in zip_members(data) else None
+
+    def _with_members(self, path: str) -> Iterable[str]:
+        from stopgo.facts.documents import zip_members
+
+        data = self._view.read(path) if path.lower().endswith(".zip") else None
+        return [path, *(f"{path}/{member}" for member in (zip_members(data) if data else ()))]
+
+
+def _split(path: str) -> tuple[str, str | None]:
+    end = path.lower().find(".zip/") + len(".zip")
+    return (path, None) if end < len(".zip") else (path[:end], path[end + 1 :])

@@ -1,0 +1,84 @@
+"""Which files and cells the agent wrote. Only digests are kept."""
+
+import hmac
+import time
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError, Unclear
+from stopgo.core.plain import plain
+from stopgo.ledger.store import Ledger
+
+if TYPE_CHECKING:
+    from stopgo.facts.tables import Row
+
+MAX_CELL_MARKS = 200_000
+_EVERY_CELL = "*"
+
+
+class Authorship:
+    def __init__(self, ledger: Ledger, workspace: str) -> None:
+        self._db, self._workspace = ledger.db, workspace
+
+    def note(self, path: str, marks: Iterable[str]) -> None:
+        """A mark is a file's digest, or one of `cell_marks`."""
+        key = self._hash(path)
+        self._db.run_many("INSERT INTO written VALUES (?, ?) ON CONFLICT DO NOTHING", [(key, mark) for mark in marks])
+
+    def has(self, path: str, mark: str) -> bool:
+        return self._db.row("SELECT 1 FROM written WHERE file = ? AND mark = ?", self._hash(path), mark) is not None
+
+    def note_unstaged(self, since: float, until: float) -> None:
+        """The agent could write anywhere in the workspace during this time."""
+        self._db.run(
+            "INSERT INTO unstaged VALUES (?, ?, ?) ON CONFLICT (workspace, since) DO UPDATE SET until = excluded.until",
+            *(self._workspace, since, until),
+        )
+
+    def was_unstaged(self, moment: float) -> bool:
+        query = "SELECT 1 FROM unstaged WHERE workspace = ? AND since <= ? AND until >= ?"
+        return self._db.row(query, self._workspace, moment, min(moment, time.time())) is not None
+
+    def cell_marks(self, path: str, before: bytes | None, after: bytes) -> set[str]:
+        """Each changed cell, with each value of its row, since any column may later be asked for as the key."""
+        from stopgo.facts.tables import diff_tables
+
+        marks: set[str] = set()
+        try:
+            for change in diff_tables(before, after, path):
+                if (row := change.after) is not None:
+                    beside = {name: _value(row, name) for name in row}
+                    for column in change.columns & beside.keys():
+                        marks |= {self._cell(row.sheet, column, beside[column], *other) for other in beside.items()}
+                if len(marks) > MAX_CELL_MARKS:
+                    return {_EVERY_CELL}
+        except (Unclear, StopgoError):
+            return {_EVERY_CELL}
+        return marks
+
+    def marks_of(self, row: "Row", column: str, key: Sequence[str]) -> set[str]:
+        """If any of these is noted, the agent wrote the cell or the row's key."""
+        values = {name: _value(row, name) for name in (column, *key)}
+        return {_EVERY_CELL} | {
+            self._cell(row.sheet, written, values[written], name, values[name]) for written in values for name in key
+        }
+
+    def _cell(self, sheet: str | None, column: str, value: Any, key_column: str, key_value: Any) -> str:
+        return self._hash([sheet, column.casefold(), value, key_column.casefold(), key_value])
+
+    def _hash(self, value: Any) -> str:
+        return hmac.digest(self._db.salt.encode(), jsonio.canonical([self._workspace, value]).encode(), "sha256")[
+            :16
+        ].hex()
+
+
+def _value(row: "Row", column: str) -> Any:
+    return row.formulas[column] if column in row.formulas else cell_json(row[column])
+
+
+def cell_json(value: Any) -> Any:
+    try:
+        return plain(value)
+    except jsonio.BadJson:
+        return str(value)

@@ -1,0 +1,141 @@
+"""Staged changes, as the call that is judged and shown to a reviewer, and as what routes are run on."""
+
+import difflib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stopgo.core.errors import StopgoError, Unclear, Unknown
+from stopgo.facts.files import FileChange, Files, path_matches
+from stopgo.facts.routes import COMMIT, Trigger
+from stopgo.gate.authorship import cell_json
+from stopgo.gate.workspace import read_file
+from stopgo.policy.compiled import Policy
+from stopgo.sandbox.changes import Change
+
+if TYPE_CHECKING:
+    from stopgo.facts.tables import Row, RowChange
+
+SHOWN_FILES = 100
+SHOWN_ROWS = 500
+SHOWN_LINES = 200
+_SHOWN_CHARACTERS = 2000
+_TEXT_BYTES = 256 * 1024
+
+
+def describe(policy: Policy, changes: Sequence[Change], upper: Path, workspace: Path) -> list[dict[str, Any]]:
+    """Every change with its digest, and for the first files what differs, the watched ones first."""
+    watches = [trigger for _, trigger in policy.routes_for(COMMIT) if trigger.rows]
+
+    def watch_of(change: Change) -> Trigger | None:
+        return next((trigger for trigger in watches if path_matches(trigger.rows or "", change.path)), None)
+
+    files = [change for change in changes if (change.after or change.before).kind == "file"]  # type: ignore[union-attr]
+    shown = {change.path for change in sorted(files, key=lambda change: watch_of(change) is None)[:SHOWN_FILES]}
+    described = []
+    for change in changes:
+        entry = change.after or change.before
+        assert entry is not None
+        line: dict[str, Any] = {"path": change.path, "change": change.verb, "kind": entry.kind}
+        line |= {"content": change.after.content, "mode": f"{change.after.mode:o}"} if change.after else {}
+        line |= {"was": change.before.content} if change.before else {}
+        if change.path in shown:
+            with suppress(Unclear, Unknown, StopgoError):
+                after = read_file(upper, change.path) if change.after else None
+                line |= _difference(change.path, read_file(workspace, change.path), after, watch_of(change))
+        described.append(line)
+    return described
+
+
+def bindings(
+    trigger: Trigger, changes: Sequence[Mapping[str, Any]], workspace: Callable[[], Files]
+) -> Iterator[dict[str, Any]]:
+    """The parameters of each run of a route that watches files or rows."""
+    for change in changes:
+        path = change["path"]
+        if not path_matches(trigger.rows or trigger.files or "", path):
+            continue
+        file = FileChange(path, change["change"])
+        if trigger.files:
+            yield from [{"file": file}] if change["kind"] != "folder" or change.get("was") else []
+            continue
+        from stopgo.facts.tables import diff_tables
+
+        files = workspace()
+        before, after = (view.read(path) if view.exists(path) else None for view in (files, files.after))
+        if after is None and before is not None:
+            raise Unclear(f"the watched table `{path}` was deleted or renamed")
+        columns = [*trigger.matching, *trigger.renames.values()]
+        for row in diff_tables(before, after, path, sheet=trigger.sheet, key=trigger.key, columns=columns):
+            if _is_triggered(trigger, row):
+                cells = row.after if row.after is not None else row.before
+                named = {name: None if cells is None else cells[column] for name, column in trigger.renames.items()}
+                yield {"file": file, "row": row, "key": row.key, **named}
+
+
+def _is_triggered(trigger: Trigger, row: "RowChange") -> bool:
+    """Each pattern is found in its column, and one of those columns has just changed."""
+    if not trigger.matching:
+        return True
+    changed = {_fold(column) for column in row.columns}
+    if row.after is None or changed.isdisjoint(map(_fold, trigger.matching)):
+        return False
+    formulas = {_fold(column) for column in row.after.formulas}
+    for column, pattern in trigger.matching.items():
+        if _fold(column) in formulas:
+            # Its cached value is whatever the agent wrote, and it could come to anything.
+            raise Unclear(f"the watched column `{column}` holds a formula in row {row.after.number}")
+        value = row.after[column]
+        if not pattern.search("" if value is None else str(value)):
+            return False
+    return True
+
+
+def _fold(column: str) -> str:
+    return " ".join(column.casefold().split())
+
+
+def _difference(path: str, before: bytes | None, after: bytes | None, watch: Trigger | None) -> dict[str, Any]:
+    if path.lower().endswith((".xlsx", ".xlsm", ".csv", ".tsv")):
+        from stopgo.facts.tables import diff_tables
+
+        rows = None
+        with suppress(Unclear):
+            rows = diff_tables(before, after, path, key=watch.key) if watch else None
+        whole = diff_tables(before, after, path)
+        # A key shows its own sheets better, and the others must be shown too.
+        keyed = {row.sheet for row in rows or ()}
+        rows = [*(rows or ()), *(row for row in whole if row.sheet not in keyed)]
+        return {"rows": [_row(row) for row in rows[:SHOWN_ROWS]], "not_shown": max(len(rows) - SHOWN_ROWS, 0)}
+    if any(len(data) > _TEXT_BYTES or b"\0" in data for data in (before or b"", after or b"")):
+        return {}
+    old, new = ((data or b"").decode(errors="replace").splitlines() for data in (before, after))
+    lines = list(islice(difflib.unified_diff(old, new, lineterm="", n=1), 2, None))
+    return {"lines": [_cut(line) for line in lines[:SHOWN_LINES]], "not_shown": max(len(lines) - SHOWN_LINES, 0)}
+
+
+def _row(row: "RowChange") -> dict[str, Any]:
+    order = [*(row.after or ()), *(row.before or ()), *sorted(row.columns)]
+    cells = [
+        {"column": column, "before": _cell(row.before, column), "after": _cell(row.after, column)}
+        for column in dict.fromkeys(order)
+        if column in row.columns
+    ]
+    place = row.after if row.after is not None else row.before
+    number = None if place is None else place.number
+    return {"sheet": row.sheet, "row": number, "key": cell_json(row.key), "change": row.change, "cells": cells}
+
+
+def _cell(row: "Row | None", column: str) -> Any:
+    if row is None or column not in row:
+        return None
+    if column in row.formulas:
+        return {"formula": _cut(row.formulas[column])}
+    value = cell_json(row[column])
+    return _cut(value) if isinstance(value, str) else value
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}... ({len(text):,} characters)"

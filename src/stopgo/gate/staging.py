@@ -1,0 +1,251 @@
+"""Staged writes, from the end of the command to the workspace.
+
+    run -> journalled -> permit: committed
+                      -> deny: discarded
+                      -> defer: kept, and judged again once its ticket is approved
+
+The journal is on disk before the verdict, and the verdict before the first write. So after a kill, a stage
+with a permit is finished, and one without is dropped.
+"""
+
+import logging
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError, Unclear, Unknown
+from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
+from stopgo.facts.routes import COMMIT
+from stopgo.gate.authorship import Authorship
+from stopgo.gate.case import Arrival
+from stopgo.gate.effects import describe
+from stopgo.gate.engine import Engine
+from stopgo.gate.inquiry import Setting
+from stopgo.gate.workspace import Staged, Workspace, digests_in, read_file
+from stopgo.ledger.store import RUNNING, CallRecord
+from stopgo.policy.confinement import confinement_for
+from stopgo.review.tickets import OPEN, Tickets
+from stopgo.sandbox import commit
+from stopgo.sandbox.changes import Unfit, changes_in, check_links
+from stopgo.sandbox.spec import Confinement
+from stopgo.sandbox.stage import FORMAT, Journal, Stage, committing, journal_of, stages_in
+
+log = logging.getLogger("stopgo")
+
+
+@dataclass(frozen=True)
+class Fate:
+    verdict: Verdict
+    """Permit: the workspace has the changes, if there were any."""
+    message: str = ""
+    committed: int = 0
+
+
+class Staging:
+    """The stages of one policy. The setting gives the run, and its `cwd` is the workspace."""
+
+    def __init__(self, engine: Engine, setting: Setting) -> None:
+        if engine.ledger.db.path is None or setting.cwd is None:
+            raise StopgoError("This host has no workspace, so nothing can be staged. Use `stopgo gateway`.")
+        self._engine, self._ledger, self._setting = engine, engine.ledger, setting
+        self._state, self._workspace = engine.ledger.db.path.parent, Path(setting.cwd).resolve()
+        self._policy = str(engine.policy.source.folder.path.resolve())
+
+    def begin(self) -> tuple[Stage, Confinement]:
+        """A new stage, and a confinement with no network whose writes land in it."""
+        confinement = confinement_for(self._engine.policy.current().source, self._workspace, self._state)
+        stage = Stage.create(self._state, self._workspace)
+        return stage, replace(confinement, overlay=stage.overlay)
+
+    def repeat_of(self, by: dict[str, Any], cancelled: threading.Event | None = None) -> Fate | None:
+        """Tidy up. If the same command's changes await review, give their fate: it must not run again."""
+        request, fate = self._request(by), None
+        for folder in stages_in(self._state):
+            journal = journal_of(folder)
+            mine = journal is not None and journal.request == request and journal.ticket is not None
+            if stage := Stage.take(folder, wait=mine):
+                with stage:
+                    found = self._resume(stage, asked=mine, cancelled=cancelled)
+                    fate = fate or (found if mine else None)
+        return fate
+
+    def settle(self, stage: Stage) -> Fate | None:
+        """Take a kept stage as far as it can go now."""
+        return self._resume(stage, asked=False, cancelled=None)
+
+    def conclude(
+        self,
+        stage: Stage,
+        confinement: Confinement,
+        by: dict[str, Any],
+        origin: str | None = None,
+        cancelled: threading.Event | None = None,
+    ) -> Fate:
+        """Judge what a command has left, once all its processes have ended. `by` says what ran."""
+        try:
+            changes = changes_in(stage.overlay.upper, self._workspace, stage.started_ns)
+            if not changes:
+                return Fate(Verdict.PERMIT)
+            check_links(changes, self._workspace, confinement.mount_at or str(self._workspace))
+            for change in changes:
+                if any(
+                    (self._workspace / change.path).is_relative_to(path)
+                    for path in (*confinement.protect, *confinement.hide)
+                ):
+                    raise Unfit(f"`{change.path}` is protected.")
+        except Unfit as error:
+            return self._unfit(stage, by, error)
+        described = describe(self._engine.policy.current(), changes, stage.overlay.upper, self._workspace)
+        arguments = {**by, "workspace": str(self._workspace), "changes": described}
+        names = (str(self._workspace), self._policy, self._setting.run, self._setting.principal)
+        journal = Journal(FORMAT, *names, self._request(by), origin, arguments, changes)
+        stage.save(journal, with_files=True)
+        return self._judge(stage, journal, wait=True, cancelled=cancelled)
+
+    def _resume(self, stage: Stage, *, asked: bool, cancelled: threading.Event | None) -> Fate | None:
+        journal = journal_of(stage.folder)
+        if journal is None:
+            return None
+        last = next(self._ledger.calls(run=journal.run, ref=stage.id, tool=COMMIT, last=1), None)
+        if last is not None and last.state == RUNNING:
+            return self._end(journal, self._commit(stage, journal, last.decision, begun=True))
+        if last is None or last.decision.permitted or (ticket := last.decision.ticket or journal.ticket) is None:
+            stage.discard()
+            return None
+        if journal.policy != self._policy:
+            return None
+        tickets = Tickets(self._ledger)
+        tickets.expire()
+        state = tickets.get(ticket).state
+        if state in ("denied", "expired") and not asked:
+            stage.discard()
+            return self._end(journal, Fate(Verdict.DENY, f"Ticket {ticket} is {state}, so its changes were discarded."))
+        if state == "pending" and not asked:
+            return None
+        return self._end(journal, self._judge(stage, journal, wait=asked, cancelled=cancelled, earlier=last))
+
+    def _judge(
+        self,
+        stage: Stage,
+        journal: Journal,
+        *,
+        wait: bool,
+        cancelled: threading.Event | None,
+        earlier: CallRecord | None = None,
+    ) -> Fate:
+        try:
+            commit.check(journal.changes, Path(journal.workspace))
+        except (Unfit, OSError) as error:
+            self._close_ticket(journal.ticket, "a file was changed meanwhile")
+            return self._unfit(stage, {}, error, journal)
+        staged = Staged(stage.overlay.upper, {change.path: change for change in journal.changes})
+        setting, call = replace(self._setting_of(journal), staged=staged), Call(COMMIT, journal.arguments)
+        if wait:
+            decision = self._engine.decide(setting, call, ref=stage.id, cancelled=cancelled)
+        else:
+            decision = self._engine.decide_now(
+                setting, Arrival(call, stage.id, follows=earlier.decision.id if earlier else None)
+            )
+        if decision.permitted:
+            return self._commit(stage, journal, decision, begun=False)
+        ticket = decision.ticket or journal.ticket
+        if ticket and Tickets(self._ledger).get(ticket).state in OPEN:
+            stage.save(msgspec.structs.replace(journal, ticket=ticket))
+            return Fate(Verdict.DEFER, _told(decision, kept=True))
+        stage.discard()
+        return Fate(Verdict.DENY, _told(decision, kept=False))
+
+    def _commit(self, stage: Stage, journal: Journal, decision: Decision, *, begun: bool) -> Fate:
+        workspace, outcome = Path(journal.workspace), Outcome.UNKNOWN if begun else Outcome.FAILURE
+        try:
+            with committing(self._state, workspace):
+                commit.check(journal.changes, workspace, begun=begun)
+                self._note_authorship(stage, journal, begun)
+                outcome = Outcome.UNKNOWN
+                commit.apply(journal.changes, stage.overlay.upper, workspace)
+        except (Unfit, OSError) as error:
+            state = "Nothing was changed." if outcome is Outcome.FAILURE else "Some of the files may have been changed."
+            self._engine.finish(decision, Result(str(error), is_error=True), outcome)
+            stage.discard()
+            return Fate(Verdict.DENY, f"stopgo: deny. The commit stopped: {error} {state}")
+        self._engine.finish(decision, Result({"committed": len(journal.changes)}), Outcome.SUCCESS)
+        stage.discard()
+        return Fate(
+            Verdict.PERMIT,
+            f"stopgo: permit. The staged changes to {len(journal.changes)} paths are committed.",
+            len(journal.changes),
+        )
+
+    def _note_authorship(self, stage: Stage, journal: Journal, begun: bool) -> None:
+        """Before the first write, so that no file of the agent's is ever there unmarked."""
+        root, authorship = Path(journal.workspace), Authorship(self._ledger, journal.workspace)
+        workspace, moved, marks = Workspace(root, None, authorship), set[str](), {}
+        for change in journal.changes:
+            if change.before and change.before.kind == "file" and not begun:
+                with suppress(Unclear, Unknown):
+                    data = read_file(root, change.path) or b""
+                    moved.update(() if workspace.is_marked(change.path, data) else digests_in(change.path, data))
+        for change in journal.changes:
+            if change.after and change.after.kind == "file" and change.after.content not in moved:
+                marks[change.path] = {change.after.content, *_cell_marks(authorship, stage, root, change.path)}
+        with self._ledger.db.transaction():
+            for path, found in marks.items():
+                authorship.note(path, found)
+
+    def _unfit(self, stage: Stage, by: dict[str, Any], error: Exception, journal: Journal | None = None) -> Fate:
+        setting = self._setting_of(journal) if journal else self._setting
+        arrival = Arrival(
+            Call(COMMIT, journal.arguments if journal else by), stage.id, refusal=("stopgo:stage", str(error))
+        )
+        decision = self._engine.decide_now(setting, arrival)
+        stage.discard()
+        return Fate(Verdict.DENY, _told(decision, kept=False))
+
+    def _end(self, journal: Journal, fate: Fate) -> Fate:
+        """Settle the call that made a kept stage's changes. Its outcome was unknown until now."""
+        if journal.origin and fate.verdict is not Verdict.DEFER:
+            origin = self._ledger.call(journal.origin)
+            if origin and origin.state in (RUNNING, Outcome.UNKNOWN):
+                done = fate.verdict is Verdict.PERMIT
+                result = self._ledger.result_of(origin) if done else Result(fate.message, is_error=True)
+                self._engine.finish(origin.decision, result or Result(), None if result else Outcome.UNKNOWN)
+        return fate
+
+    def _close_ticket(self, ticket_id: str | None, why: str) -> None:
+        tickets = Tickets(self._ledger)
+        with self._ledger.db.transaction():
+            if ticket_id and (ticket := tickets.get(ticket_id)).state in OPEN:
+                tickets.move(ticket, "superseded", why=why)
+
+    def _setting_of(self, journal: Journal) -> Setting:
+        task = self._engine.start(journal.run, journal.principal, None)
+        return replace(self._setting, run=journal.run, principal=journal.principal, task=task, cwd=journal.workspace)
+
+    def _request(self, by: dict[str, Any]) -> str:
+        return jsonio.digest([self._policy, str(self._workspace), self._setting.principal, self._setting.task, by])
+
+
+def _cell_marks(authorship: Authorship, stage: Stage, root: Path, path: str) -> set[str]:
+    if not path.lower().endswith((".xlsx", ".xlsm", ".csv", ".tsv")):
+        return set()
+    try:
+        return authorship.cell_marks(path, read_file(root, path), read_file(stage.overlay.upper, path) or b"")
+    except (Unclear, Unknown):
+        return authorship.cell_marks(path, None, b"\0")
+
+
+def _told(decision: Decision, *, kept: bool) -> str:
+    """A refusal in the words that fit changes: the command did run, and must not be run again."""
+    lines = decision.message.splitlines()[1:]
+    if not kept:
+        return "\n".join(["stopgo: deny. The command's changes to files were discarded.", *lines])
+    grounds = [line for line in lines if not line.startswith("Next:")]
+    step = "Next: Tell the user. The changes are made once the ticket is approved, so do not make them again."
+    return "\n".join(
+        ["stopgo: defer. The command's changes to files are held for a person's approval.", *grounds, step]
+    )

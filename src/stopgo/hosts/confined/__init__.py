@@ -1,0 +1,1 @@
+"""Confined commands: what leads from inside the fence to the gate."""

@@ -1,0 +1,45 @@
+"""Commit or discard kept stages once their tickets are decided, from whichever process decided them."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+from stopgo.facts.routes import COMMIT
+from stopgo.gate.engine import Engine
+from stopgo.gate.inquiry import Setting
+from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.staging import Fate, Staging
+from stopgo.hosts.hooks.lookups import ServerLookups
+from stopgo.ledger.store import Ledger
+from stopgo.policy.source import read_source
+from stopgo.review.tickets import Tickets
+from stopgo.sandbox.stage import Stage, journal_of, stages_in
+
+
+def settle_ticket(ledger: Ledger, ticket_id: str) -> list[Fate]:
+    """The fate of the changes that a ticket holds, if it holds any. This loads the ticket's policy."""
+    ticket = Tickets(ledger).get(ticket_id)
+    call = ledger.call(ticket.call)
+    if (
+        ticket.state == "pending"
+        or (ticket.kind, ticket.tool) != ("review", COMMIT)
+        or call is None
+        or ledger.db.path is None
+    ):
+        return []
+    fates = []
+    for folder in stages_in(ledger.db.path.parent):
+        journal = journal_of(folder)
+        if journal is None or (journal.ticket != ticket_id and folder.name != call.record.body["ref"]):
+            continue
+        # A caller that is still waiting holds the stage, and commits it itself.
+        if stage := Stage.take(folder, wait=True):
+            engine = Engine(LivePolicy(read_source(Path(journal.policy)), ledger), ledger)
+            with stage, closing(ServerLookups(engine.policy)) as lookups:
+                home = os.path.expanduser("~")
+                setting = Setting(
+                    journal.run, journal.principal, {}, lookups, cwd=journal.workspace, home=home, local=True
+                )
+                if fate := Staging(engine, setting).settle(stage):
+                    fates.append(fate)
+    return fates

@@ -1,0 +1,94 @@
+"""A staged tool: its server is started confined for each call, and what it wrote is judged when it has ended."""
+
+import subprocess
+from dataclasses import replace
+from typing import Any
+
+from stopgo.core.errors import StopgoError
+from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
+from stopgo.gate.engine import Engine
+from stopgo.gate.inquiry import Setting
+from stopgo.gate.staging import Fate, Staging
+from stopgo.hosts.mcp import wire
+from stopgo.hosts.mcp.connection import Flight
+from stopgo.hosts.mcp.transport import ServerError
+from stopgo.hosts.mcp.upstream import Greeting, Upstream
+from stopgo.hosts.mcp.wire import Json, RpcError
+from stopgo.sandbox.launch import Confined, start
+from stopgo.sandbox.spec import Confinement
+
+WORKSPACE_VARIABLE = "STOPGO_WORKSPACE"
+
+
+class StagedCalls:
+    def __init__(self, engine: Engine, setting: Setting) -> None:
+        self._engine, self._setting = engine, setting
+        self._staging = Staging(engine, setting)
+
+    def repeat_of(self, call: Call, flight: Flight) -> Json | None:
+        """The answer to a call whose changes are already held for review. It is not run again."""
+        fate = self._staging.repeat_of(_by(call), flight.cancelled)
+        return None if fate is None else _told(fate)
+
+    def call(self, decision: Decision, asked: Call, upstream: Upstream, params: Json, flight: Flight) -> Json:
+        try:
+            stage, confinement = self._staging.begin()
+            with stage:
+                result = self._run(upstream, confinement, params, flight, None)
+                fate = self._staging.conclude(stage, confinement, _by(asked), decision.id, flight.cancelled)
+        except (RpcError, StopgoError, OSError) as error:
+            # It had no network and its writes are dropped, so whatever it did has come to nothing.
+            self._engine.finish(decision, Result(str(error), is_error=True), Outcome.FAILURE)
+            raise error if isinstance(error, RpcError) else ServerError(str(error), sent=False) from None
+        own = wire.tool_result(result)
+        if fate.verdict is Verdict.PERMIT:
+            self._engine.finish(decision, own, Outcome.UNKNOWN if own.is_error and fate.committed else None)
+            return result
+        if fate.verdict is Verdict.DEFER:
+            self._engine.finish(decision, own, Outcome.UNKNOWN)
+        else:
+            self._engine.finish(decision, Result(fate.message, is_error=True), Outcome.FAILURE)
+        return _told(fate)
+
+    def look_up(self, upstream: Upstream, params: Json, seconds: float) -> Json:
+        """Whatever a lookup writes is dropped."""
+        stage, confinement = self._staging.begin()
+        with stage:
+            return self._run(upstream, confinement, params, None, seconds)
+
+    def _run(
+        self, upstream: Upstream, confinement: Confinement, params: Json, flight: Flight | None, seconds: float | None
+    ) -> Json:
+        launch, started = upstream.launch, list[Confined]()
+        if launch is None:
+            raise StopgoError(f"Server `{upstream.name}` is not a command, so its tools cannot be staged.")
+        inside = confinement.mount_at or str(confinement.workspace)
+        env = {**confinement.env, **launch.own_env, WORKSPACE_VARIABLE: inside}
+        cwd = launch.cwd and str(launch.cwd.resolve()).replace(str(confinement.workspace), inside, 1)
+        confinement = replace(confinement, env=env, cwd=str(cwd) if cwd else None)
+
+        def spawn() -> "subprocess.Popen[bytes]":
+            pipe = subprocess.PIPE
+            started.append(start(confinement, list(launch.command), stdin=pipe, stdout=pipe, stderr=pipe))
+            self._engine.ledger.record_sandbox(
+                self._setting.run, confinement.backend, started[-1].layers, True, [upstream.name]
+            )
+            return started[-1].process
+
+        own = upstream.started_by(spawn)
+        try:
+            own.greet(Greeting())
+            return own.request("tools/call", params, flight, seconds)
+        finally:
+            own.close()
+            for confined in started:
+                confined.kill()
+                confined.process.wait()
+
+
+def _by(call: Call) -> dict[str, Any]:
+    return {"tool": call.tool, "arguments": call.arguments}
+
+
+def _told(fate: Fate) -> Json:
+    return {"content": [{"type": "text", "text": fate.message}], "isError": fate.verdict is not Verdict.PERMIT}

@@ -1,0 +1,106 @@
+"""Copy staged changes into the workspace. Each step can be repeated, so a killed commit can be run again."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from stopgo.sandbox.beneath import Entry, entry_at, names_in, open_file, parent_of, status_at
+from stopgo.sandbox.changes import Change, Conflict, Unfit
+
+
+def check(changes: Sequence[Change], workspace: Path, *, begun: bool = False) -> None:
+    """Raise Conflict unless each path is as it was, or for a commit that has `begun`, on its way."""
+    paths = {change.path for change in changes}
+    for change in changes:
+        found = entry_at(workspace, change.path)
+        if found != change.before and not (begun and _is_under_way(change, found)):
+            raise Conflict(change.path)
+        folder = os.path.dirname(change.path)
+        if change.after and folder and folder not in paths and not _is_folder(entry_at(workspace, folder)):
+            raise Conflict(folder)
+        if _is_folder(found) and not _is_folder(change.after):
+            for name in names_in(workspace, change.path):
+                if f"{change.path}/{name}" not in paths:
+                    raise Conflict(f"{change.path}/{name}")
+
+
+def apply(changes: Sequence[Change], upper: Path, workspace: Path) -> None:
+    """`changes` has parents before children. Each file is replaced in one step, with no setuid bit and no attribute."""
+    for change in changes:
+        if _is_folder(change.before) and _is_folder(entry_at(workspace, change.path)):
+            _set_mode(workspace, change.path, change.before.mode | 0o700)  # type: ignore[union-attr]
+    for change in reversed(changes):
+        if _must_go(change) and (found := entry_at(workspace, change.path)) and found.kind == change.before.kind:  # type: ignore[union-attr]
+            with parent_of(workspace, change.path) as (folder, name):
+                (os.rmdir if found.kind == "folder" else os.unlink)(name, dir_fd=folder)
+    for change in changes:
+        if change.after and (found := entry_at(workspace, change.path)) != change.after:
+            if found is not None and found != change.before and not _is_folder(found):
+                raise Conflict(change.path)
+            _write(change.path, change.after, upper, workspace)
+    for change in reversed(changes):
+        if change.after and change.after.kind == "folder":
+            _set_mode(workspace, change.path, change.after.mode)
+    for path in {os.path.dirname(change.path): change.path for change in changes}.values():
+        with suppress(OSError), parent_of(workspace, path) as (folder, _):
+            os.fsync(folder)
+
+
+def _write(path: str, entry: Entry, upper: Path, workspace: Path) -> None:
+    old = status_at(workspace, path)
+    with parent_of(workspace, path) as (folder, name):
+        owner, draft = old or os.fstat(folder), f".stopgo-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
+        if entry.kind == "folder":
+            draft = name
+            with suppress(FileExistsError):
+                os.mkdir(name, 0o700, dir_fd=folder)
+        else:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
+            if entry.kind == "symlink":
+                os.symlink(entry.content, draft, dir_fd=folder)
+            else:
+                _copy(path, entry, upper, folder, draft)
+        if os.geteuid() == 0:  # A user's file stays the user's.
+            os.chown(draft, owner.st_uid, owner.st_gid, dir_fd=folder, follow_symlinks=False)
+        if draft != name:
+            os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def _copy(path: str, entry: Entry, upper: Path, folder: int, draft: str) -> None:
+    descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW, 0o600, dir_fd=folder)
+    try:
+        with os.fdopen(descriptor, "w+b") as target, open_file(upper, path) as source:
+            shutil.copyfileobj(source, target)
+            target.seek(0)
+            if hashlib.file_digest(target, "sha256").hexdigest() != entry.content:
+                raise Unfit(f"The staged copy of `{path}` is not what was judged.")
+            os.fchmod(descriptor, entry.mode)
+            os.fsync(descriptor)
+    except BaseException:
+        os.unlink(draft, dir_fd=folder)
+        raise
+
+
+def _set_mode(workspace: Path, path: str, mode: int) -> None:
+    with parent_of(workspace, f"{path}/x") as (folder, _):
+        if (old := os.fstat(folder).st_mode) & 0o777 != mode:
+            os.fchmod(folder, mode | old & 0o3000)
+
+
+def _must_go(change: Change) -> bool:
+    """A rename replaces a file or a link, and cannot replace a folder or make one."""
+    return change.before is not None and (change.after is None or _is_folder(change.before) != _is_folder(change.after))
+
+
+def _is_under_way(change: Change, found: Entry | None) -> bool:
+    if found is None:
+        return _must_go(change)
+    return found == change.after or (_is_folder(found) and (_is_folder(change.before) or _is_folder(change.after)))
+
+
+def _is_folder(entry: Entry | None) -> bool:
+    return entry is not None and entry.kind == "folder"
