@@ -20,6 +20,8 @@ from stopgo.policy.tools import METHODS
 
 ROUND_SECONDS = 600.0
 """How long a verdict holds while a server waits for the user's input."""
+MAX_TASKS = 10_000
+"""A session over HTTP can last for months. A task that is forgotten keeps its reservation."""
 _CARRIERS = ("_meta", "task", "inputResponses", "requestState")
 _NEVER_RAN = (wire.NO_METHOD, wire.INVALID_PARAMS, wire.INVALID_REQUEST, wire.PARSE_ERROR, -32020, -32021, -32022)
 _INPUT_METHODS = ("elicitation/create", "roots/list", "sampling/createMessage")
@@ -170,6 +172,9 @@ class Calls:
             # Of two calls with one task id, the first stays in flight and keeps its reservation.
             self._tasks[task_id] = permit
             self._unsettled.add(task_id)
+            for old in list(self._tasks)[:-MAX_TASKS]:
+                self._tasks.pop(old, None)
+                self._unsettled.discard(old)
         else:
             self._settle(permit, result)
         return result
