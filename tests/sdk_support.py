@@ -6,7 +6,7 @@ from mcp import Client, StdioServerParameters, types
 
 
 def client(server, root="file:///work", **options):
-    """`server` is a command or a URL."""
+    """`server` is a command, a URL or a transport."""
 
     async def sample(context, params):
         return types.CreateMessageResult(
@@ -19,7 +19,7 @@ def client(server, root="file:///work", **options):
     async def roots(context):
         return types.ListRootsResult(roots=[types.Root(uri=root)])
 
-    if not isinstance(server, str):
+    if isinstance(server, list | tuple):
         server = StdioServerParameters(command=server[0], args=server[1:], env=dict(os.environ))
     return Client(server, sampling_callback=sample, elicitation_callback=elicit, list_roots_callback=roots, **options)
 
