@@ -92,7 +92,7 @@ class Expander:
                 return self.reading.counted(self._parameter(part))
 
     def _parameter(self, part: Parameter) -> Value:
-        value, argument = self._variable(part.name), self.text(part.argument)
+        value, argument = self._variable(part.name), self.text(part.argument) if part.argument else Value("")
         operator = part.operator.removeprefix(":")
         if operator == "=":
             self.reading.untracked.add(part.name)

@@ -24,7 +24,7 @@ def actions_of(command: str | list[str], cwd: str, files: Files) -> list[SystemA
             run_command(flow, [Value(from_outside(word)) for word in command], Scope(cwd), Streams())
         flow.run_uncalled_functions()
     except Unreadable as error:
-        # What was found stays, so that padding a line cannot turn a deny into a defer.
+        # What was found stays, so that a deny is not softened by what comes after it.
         return [*flow.actions, undetermined(str(error))]
     except RecursionError:
         return [*flow.actions, undetermined("the line is nested too deeply")]

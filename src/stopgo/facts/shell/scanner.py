@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Self
 
 from stopgo.facts.shell.escapes import unescape
@@ -13,8 +14,9 @@ from stopgo.facts.shell.syntax import Arithmetic, Parameter, Part, Redirect, Scr
 
 WORD_ENDS = " \t\n;&|()<>"
 _PLAIN = re.compile(r"""[^ \t\n;&|()<>\\'"`$\[\]{}]+|.""", re.DOTALL)
-_PLAIN_IN_QUOTES = re.compile(r"""[^\\"`$]+|.""", re.DOTALL)
+_PLAIN_IN_QUOTES = re.compile(r"""(?:[^\\"`$]+|\\[^\\"`$\n])++|.""", re.DOTALL)
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*(?:#[^\n]*)?")
+_PLAIN_IN_HEREDOC = re.compile(r"(?:[^\\`$]+|\\[^\\`$\n])++|.", re.DOTALL)
 _CONTINUATIONS = re.compile(r"(?:\\\n)*")
 _NAME = re.compile(r"[A-Za-z_](?:(?:\\\n)*[A-Za-z0-9_])*|[0-9@*#?$!-]")
 _BRACED = re.compile(r"([A-Za-z_][A-Za-z0-9_]*|[0-9]{1,4}|[@*#?$!-])(:?[-=?+]|##?|%%?|(?=\}))")
@@ -164,7 +166,7 @@ class Scanner(ABC):
             elif self.sees("$", "`"):
                 parts += self._expansion(quoted=True)
             else:
-                parts.append(Text(self._required(_PLAIN_IN_QUOTES)[0], True))
+                parts.append(Text(self._required(_PLAIN_IN_QUOTES if closer else _PLAIN_IN_HEREDOC)[0], True))
         return parts or [Text("", True)]
 
     def _expansion(self, *, quoted: bool) -> list[Part]:
@@ -241,10 +243,8 @@ class Scanner(ABC):
 
 def _joined(parts: list[Part]) -> Word:
     joined: list[Part] = []
-    for part in parts:
-        last = joined[-1] if joined else None
-        if isinstance(part, Text) and isinstance(last, Text) and last.quoted == part.quoted:
-            joined[-1] = Text(last.text + part.text, part.quoted)
-        else:
-            joined.append(part)
+    for quoted, group in groupby(parts, lambda part: part.quoted if isinstance(part, Text) else None):
+        run = list(group)
+        text = "".join(part.text for part in run if isinstance(part, Text))
+        joined += run if quoted is None else [Text(text, quoted)]
     return tuple(joined)

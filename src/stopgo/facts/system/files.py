@@ -13,6 +13,7 @@ from stopgo.facts.system.partial import (
     ANY,
     HOME,
     SOME,
+    STAR,
     WORKSPACE,
     exactly,
     for_fnmatch,
@@ -102,6 +103,8 @@ class Files:
 
     def _facts(self, path: str, recursive: bool) -> dict[str, Any]:
         below = {area for area, root in self._roots if area != "temp" and _could_hold(path, root)} if recursive else ()
+        if recursive and any(area == "workspace" and path == f"{root}/{STAR}" for area, root in self._roots):
+            below = {*below, "workspace"}  # All that is in it is as good as the folder.
         return {
             "path": exactly(path),
             "name": exactly(posixpath.basename(path)),

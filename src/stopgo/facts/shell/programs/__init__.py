@@ -21,10 +21,10 @@ from stopgo.facts.shell.programs import (
 _FAMILIES = (
     subcommands, readers, writers, archives, find, git, network, databases, printers, interpreters, wrappers, runners,
 )  # fmt: skip
-_PROGRAMS: dict[str, Program] = {name: known for family in _FAMILIES for name, known in family.PROGRAMS.items()}
+PROGRAMS: dict[str, Program] = {name: known for family in _FAMILIES for name, known in family.PROGRAMS.items()}
 _UNFAMILIAR = Program()
 
 
 def program_named(name: str) -> Program:
     unversioned = re.sub(r"^(python|pypy|ruby|perl|php|lua)[0-9.]+$", r"\1", name)
-    return _PROGRAMS.get(unversioned, _UNFAMILIAR)
+    return PROGRAMS.get(unversioned, _UNFAMILIAR)

@@ -1,9 +1,11 @@
 """Database clients, and the kinds of statement that they are given."""
 
+import posixpath
 import re
+from dataclasses import replace
 
 from stopgo.facts.shell.invocation import Invocation, named
-from stopgo.facts.shell.options import Syntax
+from stopgo.facts.shell.options import Syntax, parse
 from stopgo.facts.shell.scope import Value
 from stopgo.facts.system.partial import ANY
 
@@ -52,6 +54,19 @@ def _embedded(run: Invocation) -> None:
     run.read(database)
     if run.sql is None or not run.sql or run.sql - {"SELECT"}:
         run.write([] if run.arguments.has("-readonly --readonly") else database)
+
+
+def in_container(run: Invocation) -> None:
+    """A container's files are not this machine's, but the tables that a client in it drops are real."""
+    if Value("exec") not in run.operands and Value("run") not in run.operands:
+        return
+    for index, word in enumerate(run.words):
+        client = PROGRAMS.get(posixpath.basename(word.text))
+        if client:
+            inner = replace(run, arguments=parse(run.words[index + 1 :], client.syntax))
+            embedded = inner.operands[1:] if client.effects is _embedded else []
+            _take_statements(inner, [*embedded, *inner.arguments.values(_STATEMENT_FLAGS)])
+            run.sql = None if run.sql is None or inner.sql is None else run.sql | inner.sql
 
 
 PROGRAMS = {

@@ -45,15 +45,25 @@ def _split(expression: list[Value]) -> tuple[list[str], list[list[Value]]]:
     return tests, commands
 
 
+def _first_act(tests: list[str]) -> int:
+    return next((index for index, test in enumerate(tests) if test in ("-delete", *_RUNS)), len(tests))
+
+
 def _tails(tests: list[str]) -> list[str]:
     """What the found paths look like below a root. Unless names surely narrow them, they are everything."""
-    acts = next((index for index, test in enumerate(tests) if test in ("-delete", *_RUNS)), len(tests))
+    if (
+        "-prune" in tests[:-1]
+        and tests[tests.index("-prune") + 1] == "-o"
+        and tests.index("-prune") < _first_act(tests)
+    ):
+        tests = tests[tests.index("-prune") + 2 :]
+    acts = _first_act(tests)
     names = [
         f"{SOME}/{as_glob(tests[index + 1].rpartition('/')[2])}"
         for index, test in enumerate(tests[: max(acts - 1, 0)])
         if test in _NAMES and not {"!", "-not"}.intersection(tests[max(index - 1, 0) : index])
     ]
-    narrowed = names and len(names) > tests.count("-o") + tests.count("-or") and "-prune" not in tests
+    narrowed = names and len(names) > tests.count("-o") + tests.count("-or")
     return names if narrowed and f"{SOME}/{STAR}" not in names else [STAR, *names]
 
 

@@ -2,13 +2,15 @@
 
 from stopgo.facts.shell.invocation import Program
 from stopgo.facts.shell.options import Syntax
+from stopgo.facts.shell.programs.databases import in_container
 
 _VALUED = {
     "gh glab": "-R --repo -X --method -H --header -f --raw-field -F --field -q --jq --input --hostname -b --body "
     "--body-file -t --title",
     "make gmake": "-C --directory -f --file --makefile -I -o -W",
     "cargo": "-Z -C --color --config --manifest-path -p --package --features --target --registry",
-    "docker podman nerdctl": "-H --host -c --context --config -l --log-level -f --file --project-name --profile",
+    "docker docker-compose podman nerdctl": "-H --host -c --context --config -l --log-level -f --file "
+    "--project-name --profile",
     "kubectl oc": "-n --namespace --context --cluster --kubeconfig --user -s --server --token --as --as-group "
     "--request-timeout -v -f --filename -l --selector -o --output",
     "helm": "-n --namespace --kube-context --kubeconfig --registry-config --repository-config",
@@ -22,9 +24,12 @@ _VALUED = {
     "redis-cli valkey-cli": "-h -p -a -n -u -s --user --pass",
     "stopgo": "--policy --as --reason --principal --run --task --group --host --port --tools",
 }
+_CONTAINERS = ("docker", "docker-compose", "podman", "nerdctl", "kubectl", "oc")
 
 PROGRAMS = {
-    name: Program(Syntax(valued, abbreviates=False)) for names, valued in _VALUED.items() for name in names.split()
+    name: Program(Syntax(valued, abbreviates=False), in_container if name in _CONTAINERS else None)
+    for names, valued in _VALUED.items()
+    for name in names.split()
 }
 PROGRAMS |= dict.fromkeys(
     ("terraform", "tofu", "terragrunt", "go", "java", "dotnet"),

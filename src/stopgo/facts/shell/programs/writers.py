@@ -37,8 +37,8 @@ def transfer(run: Invocation, operands: list[Value], *, recursive: bool) -> tupl
 
 
 def _remove(run: Invocation) -> None:
-    # A word that is not known could be `-r`, if there is another for it to act on.
-    hides_flags = len(run.operands) > 1 and any(word.text == ANY and word.splits for word in run.operands)
+    # An unquoted word that is not known could be `-r` and any folder.
+    hides_flags = any(word.text == ANY and word.splits for word in run.operands)
     recursive = run.arguments.has(_RECURSIVE) or run.program in ("rimraf", "trash", "trash-put")
     run.write(run.operands, "delete", recursive=recursive)
     if hides_flags and not run.arguments.has("--"):

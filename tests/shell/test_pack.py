@@ -1,0 +1,69 @@
+import runpy
+
+import pytest
+
+from support import ROOT, stopgo
+
+
+def test_the_pack_is_clean_as_it_comes(tmp_path):
+    assert stopgo("init", tmp_path / "p", "--pack", "coding").returncode == 0
+    checked = stopgo("check", "--strict", "--policy", tmp_path / "p")
+    assert checked.returncode == 0, checked.stdout
+    tested = stopgo("test", "--policy", tmp_path / "p")
+    assert tested.returncode == 0, tested.stdout
+
+
+def test_every_spelling_gets_its_verdict_from_a_rule_of_the_pack():
+    benchmark = runpy.run_path(str(ROOT / "benchmarks/shell.py"))
+    lines = benchmark["spellings"]()
+    judged = benchmark["judge"]([(command, benchmark["WORKSPACE"]) for _, command in lines])
+    assert [(got["verdict"], command) for got, (_, command) in zip(judged, lines, strict=True)] == lines
+    assert not [rule for got in judged for rule in got["rules"] if rule.startswith("stopgo:")]
+
+
+def test_the_policy_and_the_state_are_guarded(pack, state):
+    for line in ("rm guard/rules/git.cedar", "mv guard old", "rm -rf g*", "sed -i d */rules/*", "chmod -R 0 ."):
+        assert "change-policy" in pack(line), line
+    assert pack(f"cat {state}/x") == pack(f"grep -r x {state.parent}/st*") == "deny read-state"
+    assert pack(f"touch {state}/$X") == "deny change-state"
+    assert pack("cat guard/rules/git.cedar; grep -r x .; cp -r src lib; mv a .; tar xf a.tar") == "permit"
+
+
+def test_links_and_globs_are_followed_on_the_disk(pack, workspace):
+    home = workspace.parent
+    (home / ".ssh").mkdir()
+    (home / ".ssh/work").touch()
+    (workspace / ".env").touch()
+    (workspace / "notes").symlink_to(home / ".ssh/work")
+    (workspace / "keys").symlink_to(home / ".ssh")
+    (workspace / "rules").symlink_to(workspace / "guard/rules")
+    for line in ("cat notes", "cat not*", "cat ~/.s?h/w*", "cat /proc/self/cwd/notes"):
+        assert pack(line) == "deny private-key", line
+    assert pack("Read", file_path="keys/work") == "deny private-key"
+    assert pack("cat .en[v]") == "defer dotenv"
+    assert pack("echo > rules/new.cedar") == pack("echo > rules/../stopgo.toml") == "deny change-policy"
+    assert pack("rm -rf keys") == "permit"
+    assert pack("rm -rf keys/") == pack("rm -rf keys/../Documents") == "deny delete-outside-workspace"
+
+
+def test_the_disk_settles_what_the_text_leaves_open(pack, workspace):
+    (workspace / "sub").mkdir()
+    (workspace / "main.py").touch()
+    assert pack("cd sub; rm -rf ../build") == "permit"
+    assert pack("cd missing; rm -rf ../build") == "deny delete-outside-workspace"
+    assert pack("rmdir sub; cd sub; rm -rf ../build") == "deny delete-outside-workspace"
+    assert pack("git checkout main.py") == "defer discard-work"
+    assert pack("git checkout main") == "permit"
+
+
+def test_one_key_among_many_files_is_found(pack, workspace):
+    for number in range(1200):
+        (workspace / f"{number}.txt").touch()
+    assert pack("cat *") == "permit"
+    (workspace / "server.key").touch()
+    assert pack("cat *") == "deny private-key"
+
+
+@pytest.mark.parametrize("padding", ["; " + "(" * 100, "\n" + "a; " * 6000], ids=["deep", "long"])
+def test_padding_does_not_soften_a_deny(pack, padding):
+    assert pack("git push -f" + padding).startswith("deny")
