@@ -11,23 +11,28 @@ if TYPE_CHECKING:
     from stopgo.facts.addresses import addresses, domains
     from stopgo.facts.choice import one
     from stopgo.facts.dates import add_months, dates, moment, months_between
+    from stopgo.facts.files import FileChange
     from stopgo.facts.money import money
     from stopgo.facts.routes import route, success_test
+    from stopgo.facts.system.actions import Exec, Fetch, ReadFile, WriteFile
+    from stopgo.facts.tables import Row, RowChange
     from stopgo.facts.tokens import mentions
     from stopgo.facts.world import World
     from stopgo.gate.library import Gate, Run
     from stopgo.policy.problems import PolicyError
 
 __all__ = [
-    "Call", "Decision", "Deferred", "Denied", "Gate", "Outcome", "PolicyError", "Private", "Refused", "Run",
-    "StopgoError", "Unclear", "Unknown", "Verdict", "World", "action", "add_months", "addresses", "dates",
+    "Call", "Decision", "Deferred", "Denied", "Exec", "Fetch", "FileChange", "Gate", "Outcome", "PolicyError",
+    "Private", "ReadFile", "Refused", "Row", "RowChange", "Run",
+    "StopgoError", "Unclear", "Unknown", "Verdict", "World", "WriteFile", "action", "add_months", "addresses", "dates",
     "domains", "maybe", "mentions", "moment", "money", "months_between", "one", "route", "running_count",
     "running_total", "success_test",
 ]  # fmt: skip
 
 _MODULES = (
     "core.errors", "core.values", "facts.actions", "facts.routes", "facts.world", "facts.choice",
-    "facts.tokens", "facts.dates", "facts.money", "facts.addresses", "policy.problems", "gate.library",
+    "facts.tokens", "facts.dates", "facts.money", "facts.addresses", "policy.problems", "facts.files",
+    "facts.system.actions", "facts.tables", "gate.library",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

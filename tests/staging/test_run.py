@@ -248,3 +248,12 @@ def test_hooks_and_the_gateway_inside_reach_the_gate_through_a_socket_that_canno
     assert {line["run"] for line in logged()} == {"outer"} and len(bank.calls()) == 1
     assert desk().tickets.get(ticket).state == "pending" and Ledger.open().user_messages("outer") is None
     assert office.run('test -z "$STOPGO_SOCKET$STOPGO_BROKER"').returncode == 0
+
+
+def test_a_rule_on_paths_needs_no_python_and_sees_what_a_script_did(office):
+    office.edit(
+        rules=forbid("keep", "WriteFile", 'context.operation == "delete" && context.name like "*.csv"'), actions=""
+    )
+    assert "Rule: keep" in office.run("python -c 'import os; os.remove(\"claims.csv\")'").stderr
+    assert office.run("mkdir many; cd many; seq 1500 | xargs touch").returncode == 0
+    assert len(list(office.workspace.rglob("*"))) == 1502

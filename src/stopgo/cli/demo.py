@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stopgo.cli.output import COLOURS, emit
+from stopgo.cli.output import COLOURS, complain, emit
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import brief
 
@@ -27,8 +27,9 @@ def demo(args: Namespace) -> int:
     from stopgo.demo.play import POLICY, REVIEWER, play
 
     narrator = None if args.json else _Narrator((POLICY / "handbook.md").read_text(encoding="utf-8"))
-    with tempfile.TemporaryDirectory(prefix="stopgo-demo-") as state:
-        asyncio.run(play(Path(state), narrator.tell if narrator else _emit))
+    with tempfile.TemporaryDirectory(prefix="stopgo-demo-") as folder:
+        if no_sandbox := asyncio.run(play(Path(folder), narrator.tell if narrator else _emit)):
+            complain(f"The scenes that need a sandbox were left out. {no_sandbox}")
         if narrator:
             narrator.close()
         if args.serve:
@@ -36,13 +37,19 @@ def demo(args: Namespace) -> int:
             from stopgo.hosts.confined.kept import settle_ticket
 
             print()
-            run_console(Path(state) / "policy", Path(state), port=args.port, reviewer=REVIEWER, decided=settle_ticket)
+            run_console(
+                Path(folder) / "policy",
+                Path(folder) / "state",
+                port=args.port,
+                reviewer=REVIEWER,
+                decided=settle_ticket,
+            )
     return 0
 
 
 def _emit(played: "Played") -> None:
     decision = played.recorded.decision
-    fields = {"tool": decision.call.tool, "verdict": decision.verdict, "rules": decision.rules}
+    fields = {"tool": played.call.tool, "verdict": decision.verdict, "rules": decision.rules}
     emit({"scene": played.scene.title, **fields, "outcome": played.recorded.state, "reply": played.reply})
 
 
@@ -65,7 +72,7 @@ class _Narrator:
             self._console.print()
             self._console.rule(f"{len(self._scenes)}. {played.scene.title}", align="left", style="dim")
         self._console.print(f"\n{played.step.story}")
-        rows = [("call", f"{decision.call.tool} {brief(decision.call.arguments)}")]
+        rows = [("call", f"{played.call.tool} {brief(played.call.arguments)}")]
         rows.append((decision.verdict.upper(), ", ".join(decision.rules) or " ".join(played.reply.split())))
         for reason in decision.deciding:
             rows.append(("clause", f"{reason.cite} {self._clauses.get(reason.cite or '', '')}"))

@@ -1,21 +1,29 @@
 """Play the script with the official SDK's client, through a real gateway process."""
 
+import json
 import os
 import shutil
+import socket
 import sys
 import sysconfig
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
 from stopgo.core.errors import StopgoError
-from stopgo.demo.script import SCENES, Scene, Step
+from stopgo.core.values import Call
+from stopgo.demo.script import ROSTER, SCENES, Scene, Step
 from stopgo.ledger.store import CallRecord, Ledger
+from stopgo.policy.confinement import confinement_for
 from stopgo.policy.folder import LOCK
+from stopgo.policy.source import read_source
 from stopgo.policy.starter import PACKS
 from stopgo.review.desk import Desk
+from stopgo.sandbox.launch import start
+from stopgo.sandbox.spec import SandboxError
+from stopgo.sandbox.stage import Stage
 
 POLICY = PACKS / "example"
 RUN = "demo"
@@ -28,30 +36,54 @@ class Played:
     step: Step
     reply: str
     """What the agent was told."""
+    call: Call
     recorded: CallRecord
+    """The call's record, or that of its changes to files."""
 
 
-async def play(state: Path, show: Callable[[Played], None]) -> None:
+async def play(folder: Path, show: Callable[[Played], None]) -> str | None:
+    """Makes state, policy and workspace in `folder`. Gives the reason if the confined scenes were left out."""
+    state, workspace = folder / "state", folder / "workspace"
+    workspace.mkdir()
+    (workspace / "roster.csv").write_text(ROSTER)
     # The policy starts its servers as `stopgo`, which must be this installation.
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     # Without the lock, since another release of the SDK may describe the same tools in other words.
-    policy = shutil.copytree(POLICY, state / "policy", ignore=shutil.ignore_patterns(LOCK))
+    policy = shutil.copytree(POLICY, folder / "policy", ignore=shutil.ignore_patterns(LOCK))
     gateway = StdioServerParameters(
         command=sys.executable,
         args=["-m", "stopgo", "gateway", "--policy", str(policy), "--run", RUN],
         env={"STOPGO_STATE": str(state), "PATH": path},
+        cwd=workspace,
     )
     ledger = Ledger.open(state)
+    no_sandbox = _why_no_sandbox(policy, workspace, state)
     async with Client(gateway, mode="legacy") as client:
         await client.list_tools()
-        for scene in SCENES:
+        for scene in (scene for scene in SCENES if not (scene.confined and no_sandbox)):
             for step in scene.steps:
                 if step.approval:
                     desk = Desk(ledger)
                     desk.approve(min(desk.queue(), key=lambda ticket: ticket.opened).id, REVIEWER, step.approval)
-                result = await client.call_tool(step.call.tool, step.call.arguments)
+                with socket.create_server(("127.0.0.1", 0)) as listener:
+                    arguments = json.loads(
+                        json.dumps(step.call.arguments).replace("{port}", str(listener.getsockname()[1]))
+                    )
+                    result = await client.call_tool(step.call.tool, arguments)
                 reply = "\n".join(getattr(block, "text", "") for block in result.content)
                 recorded = next(ledger.calls(last=1), None)
-                if recorded is None:
+                made = next(ledger.calls(tool=step.call.tool, last=1), None)
+                if recorded is None or made is None:
                     raise StopgoError(f"The demo's gateway recorded nothing. It said: {reply}")
-                show(Played(scene, step, reply, recorded))
+                show(Played(scene, step, reply, made.decision.call, recorded))
+    return no_sandbox
+
+
+def _why_no_sandbox(policy: Path, workspace: Path, state: Path) -> str | None:
+    confinement = confinement_for(read_source(policy), workspace, state)
+    try:
+        with Stage.create(state, workspace) as stage:
+            start(replace(confinement, overlay=stage.overlay), ["true"]).process.wait()
+    except SandboxError as error:
+        return str(error)
+    return None

@@ -17,6 +17,14 @@ class Step:
 class Scene:
     title: str
     steps: tuple[Step, ...]
+    confined: bool = False
+
+
+ROSTER = "Larkfield roster\n\nEmployee,Shift,Hourly rate\nE-204,day,52\nE-310,day,41\n"
+
+
+def _shell(command: str) -> Call:
+    return Call("shell__run", {"command": command})
 
 
 def _credit(amount: int) -> Call:
@@ -69,5 +77,29 @@ SCENES = (
             Step("Finance approves it. The agent comes back with $4,000.", _credit(4000), "The visit log agrees."),
             Step("The call that was approved runs, once.", _credit(400)),
         ),
+    ),
+    Scene(
+        "What a script really did",
+        (
+            Step(
+                "Asked to move a nurse to nights, the agent's script also raises the rate.",
+                _shell("sed -i '/^E-310/s/day,41/night,49/' roster.csv"),
+            ),
+            Step(
+                "That edit was discarded. This one changes only the shift.",
+                _shell("sed -i '/^E-310/s/day/night/' roster.csv && tail -1 roster.csv"),
+            ),
+        ),
+        confined=True,
+    ),
+    Scene(
+        "A way out that is not there",
+        (
+            Step(
+                "The agent tries to send the roster to a port that is open on this machine. It finds no wire.",
+                _shell("cat roster.csv > /dev/tcp/127.0.0.1/{port}"),
+            ),
+        ),
+        confined=True,
     ),
 )

@@ -16,7 +16,7 @@ from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.values import Action, Call, Reason, Verdict
 from stopgo.facts.actions import Missing, Running
-from stopgo.facts.routes import Trigger
+from stopgo.facts.routes import COMMIT, Trigger
 from stopgo.facts.world import World
 from stopgo.gate.effects import bindings
 from stopgo.gate.inquiry import Inquiry
@@ -24,6 +24,8 @@ from stopgo.ledger.database import LedgerError
 from stopgo.policy.compiled import Policy
 from stopgo.policy.declarations import Route
 from stopgo.policy.python import problem_at, problem_from
+from stopgo.policy.tools import BROKER_REQUEST
+from stopgo.sandbox.changes import MAX_CHANGES
 
 MAX_WRAPPING = 8
 MAX_ACTIONS = 1000
@@ -59,6 +61,10 @@ class Routing:
             except Mismatch as mismatch:
                 self._deny("stopgo:bad-input", tool, f"{mismatch}.", advice="Correct the arguments and call again.")
             else:
+                # Here, and not in the broker, so that the denial is recorded, counted and replayed like any other.
+                if tool == BROKER_REQUEST and (why := facts["input"].get("not_granted")):
+                    advice = "Tell the user. Only [broker] in stopgo.toml can grant it."
+                    self._deny("stopgo:not-granted", tool, why, advice)
                 self.actions.append(Action(tool, server or policy.server_of(tool), facts, route=route))
                 return self.actions[-1]
         return None
@@ -107,9 +113,10 @@ class Routing:
                 self._follow(inner, 1)
 
     def _run(self, route: Route, bind: Callable[[], dict[str, Any]], call: Call, server: str) -> list[Action | Call]:
+        limit = MAX_CHANGES if call.tool == COMMIT else MAX_ACTIONS
         try:
             returned = route.function(**bind())
-            given = [self._convert(route, item, server) for item in _items(returned)]
+            given = [self._convert(route, item, server) for item in _items(returned, limit)]
         except LedgerError:
             raise
         except Exception as error:
@@ -242,12 +249,12 @@ def _is_triggered(trigger: Trigger, call: Call) -> bool:
     return True
 
 
-def _items(returned: Any) -> list[Any]:
+def _items(returned: Any, limit: int) -> list[Any]:
     if not isinstance(returned, list | tuple | set | Iterator):
         return [] if returned is None else [returned]
-    items = list(islice(returned, MAX_ACTIONS + 1))
-    if len(items) > MAX_ACTIONS:
-        raise ValueError(f"a route may give at most {MAX_ACTIONS} actions")
+    items = list(islice(returned, limit + 1))
+    if len(items) > limit:
+        raise ValueError(f"a route may give at most {limit} actions")
     return [item for item in items if item is not None]
 
 

@@ -10,10 +10,12 @@ from stopgo.core.values import Call
 from stopgo.facts.routes import Trigger
 from stopgo.facts.system import tools
 from stopgo.facts.system.actions import ACTIONS, SystemAction
+from stopgo.facts.system.brokered import brokered
 from stopgo.facts.system.files import Files
 from stopgo.facts.world import World
 from stopgo.policy.config import Config
 from stopgo.policy.declarations import Declarations, Route, action_type
+from stopgo.policy.tools import BROKER_REQUEST
 from stopgo.policy.validation import entities_in
 
 _GIVES = {
@@ -25,7 +27,9 @@ _GIVES = {
     "listing": "ReadFile",
     "write": "WriteFile",
     "patch": "WriteFile",
+    "staged": "WriteFile",
     "fetch": "Fetch ReadFile",
+    "broker": "Fetch",
     "fetch_from_prompt": "Fetch ReadFile",
 }
 
@@ -41,20 +45,28 @@ def with_builtins(
     for rule in rules:
         if not any(use.path[:1] == ("input",) for use in rule.uses):
             named |= {name for kind, name in entities_in(rule) if kind == "Action"}
-    if named.isdisjoint(available):
+    readers: list[tuple[str, tools.Reader, list[str]]] = [("broker", brokered, [BROKER_REQUEST])]
+    if not named.isdisjoint(available):
+        readers += _tool_readers(config)
+    elif config.broker.grants_any and "Fetch" in available:
+        available = {"Fetch": available["Fetch"]}
+    else:
         return declared
-    shells = {name: settings.shell for name, settings in config.tools.items() if settings.shell}
-    readers = [
-        (reader.__name__, reader, [name for name in names if name not in shells])
-        for reader, names in tools.READERS.items()
-    ]
-    readers += [("shell", partial(tools.shell, key=key), [name]) for name, key in shells.items()]
     routes = (_route(name, reader, names, available) for name, reader, names in readers)
     return replace(
         declared,
         actions={**declared.actions, **{name: action_type(cls) for name, cls in available.items()}},
         routes=(*declared.routes, *(route for route in routes if route.gives)),
     )
+
+
+def _tool_readers(config: Config) -> list[tuple[str, tools.Reader, list[str]]]:
+    shells = {name: settings.shell for name, settings in config.tools.items() if settings.shell}
+    readers: list[tuple[str, tools.Reader, list[str]]] = [
+        (reader.__name__, reader, [name for name in names if name not in shells])
+        for reader, names in tools.READERS.items()
+    ]
+    return readers + [("shell", partial(tools.shell, key=key), [name]) for name, key in shells.items()]
 
 
 def _route(name: str, reader: tools.Reader, tool_names: list[str], available: Collection[str]) -> Route:

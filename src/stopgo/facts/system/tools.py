@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from stopgo.facts.system.actions import SystemAction
+from stopgo.facts.routes import COMMIT
+from stopgo.facts.system.actions import Operation, SystemAction
 from stopgo.facts.system.files import Files, absolute, normal
 from stopgo.facts.system.partial import ANY, SOME, as_glob, from_outside, is_glob
 from stopgo.facts.system.patches import patched
@@ -83,6 +84,23 @@ def fetch_from_prompt(arguments: Arguments, files: Files) -> Iterator[SystemActi
         yield from requests(url, "GET", files, "https")
 
 
+def staged(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
+    """What a staged command really did. Its paths lead through no link, so the disk is not asked."""
+    files.disk = None
+    for change in arguments.get("changes") or ():
+        is_folder, operation = change["kind"] == "folder", _OPERATIONS[change["change"], change["kind"] == "folder"]
+        path = from_outside(change["path"])
+        yield from files.writes(path, files.workspace, operation, recursive=is_folder and operation == "delete")
+
+
+_OPERATIONS: dict[tuple[str, bool], Operation] = {
+    ("created", False): "write",
+    ("changed", False): "write",
+    ("deleted", False): "delete",
+    ("created", True): "mkdir",
+    ("changed", True): "attributes",
+    ("deleted", True): "delete",
+}
 READERS: dict[Reader, tuple[str, ...]] = {
     shell: ("Bash", "Monitor", "run_shell_command"),
     powershell: ("PowerShell",),
@@ -92,6 +110,7 @@ READERS: dict[Reader, tuple[str, ...]] = {
     search: ("Grep", "grep_search"),
     listing: ("Glob", "glob", "list_directory"),
     patch: ("apply_patch",),
+    staged: (COMMIT,),
     fetch: ("WebFetch",),
     fetch_from_prompt: ("web_fetch",),
 }

@@ -3,7 +3,7 @@
 from datetime import date
 from decimal import Decimal
 
-from stopgo import Private, World, action, add_months, dates, money, one, route, running_total
+from stopgo import Private, RowChange, World, action, add_months, dates, money, one, route, running_total
 
 
 @action
@@ -58,3 +58,16 @@ def request_authorization(patient_id: str, lab_id: str, world: World) -> Request
     lab = world.lookup("clinic__get_lab", lab_id=lab_id)
     # Cedar has no calendar months, so the cut-off is a fact.
     return RequestAuthorization(patient_id, lab["patient"], one(dates(lab["collected"])), add_months(world.today, -6))
+
+
+@action
+class EditRoster:
+    """A row of the roster is added, changed or removed, by whatever means."""
+
+    employee: str
+    columns: frozenset[str]
+
+
+@route(rows="roster.csv", key="Employee")
+def edit_roster(key: str, row: RowChange) -> EditRoster:
+    return EditRoster(key, row.columns)

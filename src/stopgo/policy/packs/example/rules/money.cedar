@@ -17,6 +17,12 @@ unless { context.approver_titles.containsAny(["Finance Manager", "Finance Direct
 forbid (principal, action == Action::"PayExpense", resource)
 when { context.paid_this_month.greaterThan(decimal("5000.00")) };
 
+@id("rates-belong-to-payroll")
+@cite("2.5")
+@advice("Change only the shift, and ask Payroll about the rate.")
+forbid (principal, action == Action::"EditRoster", resource)
+when { context.columns.contains("Hourly rate") };
+
 // A rule on a tool's arguments needs no Python.
 @id("large-credit")
 @cite("2.4")
