@@ -102,6 +102,7 @@ def _add_host_commands(commands: _Commands) -> None:
     run = commands.add("run", "run:run", "run a command confined", "--policy --principal --task", after)
     run.add_argument("--run", metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)")
     run.add_argument("--stage", action="store_true", help="hold its writes, and commit them only if the rules permit")
+    commands.add("doctor", "doctor:doctor", "try each sandbox from inside", "--policy --json")
     replay = commands.add(
         "replay", "replay:replay", "judge recorded runs", "--policy --principal --task --tools --json"
     )

@@ -65,7 +65,7 @@ def _own_files() -> list[Path]:
     found = [Path(__file__).parents[1], *paths.runtime()]
     if sys.prefix != sys.base_prefix:
         return [*found, Path(sys.prefix)]
-    installed = [*site.getsitepackages(), site.getusersitepackages(), Path(sys.executable).with_name("stopgo")]
+    installed = [*site.getsitepackages(), site.getusersitepackages(), str(Path(sys.executable).with_name("stopgo"))]
     return [*found, *(Path(path) for path in installed if os.path.exists(path))]
 
 
@@ -77,6 +77,8 @@ def _matches(pattern: str, workspace: Path) -> list[Path]:
     """A plain name counts even if nothing has it yet."""
     if not glob.has_magic(pattern):
         return [_path(pattern, workspace)]
+    if any("**" in part and part != "**" for part in pattern.split("/")):
+        raise SandboxError(f"In `hide`, {pattern} has `**` inside a name. Write `*`, or `**/` for any depth.")
     # A name such as `[id].csv` is also taken as it stands.
     literal = [path for path in (_path(pattern, workspace),) if os.path.lexists(path)]
     path = Path(os.path.expanduser(pattern))

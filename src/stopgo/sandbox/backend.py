@@ -5,13 +5,13 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 
 from stopgo.sandbox.layout import Layout
+from stopgo.sandbox.paths import trace, within
 from stopgo.sandbox.process import Process, Stream, spawn
 from stopgo.sandbox.spec import Confinement, SandboxError
 from stopgo.sandbox.trial import Trial
-
-START_SECONDS = 30.0
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Launch:
     stdio: tuple[Stream, Stream, Stream]
     terminal: bool
     cleanup: ExitStack
-    """Runs once every process inside has ended."""
+    """Runs, last in first out, once the back end's program has ended."""
     process: Process | None = None
 
     def spawn(self, argv: Sequence[str], *, env: Mapping[str, str], pass_fds: Sequence[int] = ()) -> Process:
@@ -35,21 +35,46 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class Lack:
+    what: str
+    """Completes "It cannot"."""
+    needed_by: Callable[[Confinement], object]
+
+
+@dataclass(frozen=True)
 class Backend:
     name: str
-    find: Callable[[], str]
+    find: Callable[[Confinement], str]
     """The program's path. Raises SandboxError, which says how to get it."""
     run: Callable[[str, Launch], dict[str, bool]]
     """Spawns the program, and returns the report from inside."""
-    cannot: Mapping[str, str]
-    """The fields of a Confinement that it refuses, each with what is lacking."""
+    cannot: Sequence[Lack]
     optional: Mapping[str, str]
     """The layers that it may lack and still start, each with what follows from that."""
+    terminal: bool = True
+    """Whether a pseudo-terminal can be the command's controlling terminal."""
 
 
-def find_program(name: str, fix: str) -> str:
-    # A relative folder on PATH would let a file in the workspace pose as the sandbox.
-    folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
-    if found := shutil.which(name, path=os.pathsep.join(folders)):
+OVERLAY = Lack("stage writes on an overlay", lambda confinement: confinement.overlay)
+OPEN_SOCKETS = (
+    "A unix socket that a program outside opens in the workspace or a grant, after the start, can be reached."
+)
+
+
+def safe_path(confinement: Confinement) -> str:
+    """PATH, without the folders where an earlier command could have left a program that poses as the sandbox."""
+    return os.pathsep.join(folder for folder in os.get_exec_path() if _is_safe(folder, confinement))
+
+
+def find_program(name: str, confinement: Confinement, fix: str) -> str:
+    found = shutil.which(name, path=safe_path(confinement))
+    if found and _is_safe(found, confinement):
         return found
-    raise SandboxError(f"The sandbox needs `{name}`, which is not on PATH, so nothing was run. {fix}")
+    where = "lies where the command can write" if shutil.which(name) else "is not on PATH"
+    raise SandboxError(f"The sandbox needs `{name}`, which {where}, so nothing was run. {fix}")
+
+
+def _is_safe(path: str, confinement: Confinement) -> bool:
+    real, links = trace(Path(path))
+    writable = [trace(folder)[0] for folder in (confinement.workspace, *confinement.write)]
+    return os.path.isabs(path) and not any(within(step, top) for step in (real, *links) for top in writable)

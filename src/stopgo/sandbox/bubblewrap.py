@@ -3,18 +3,19 @@
 import fcntl
 import os
 import re
-import select
 import signal
 import subprocess
 import sys
+import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import cache
 
 from stopgo.sandbox import seccomp
-from stopgo.sandbox.backend import START_SECONDS, Backend, Launch, find_program
-from stopgo.sandbox.spec import SandboxError
-from stopgo.sandbox.trial import read_report
+from stopgo.sandbox.backend import OPEN_SOCKETS, Backend, Launch, find_program
+from stopgo.sandbox.spec import Confinement, SandboxError
+from stopgo.sandbox.trial import CHECKS
+from stopgo.sandbox.waiting import end_namespace, read_report, read_until
 
 # Older ones can be led out of the sandbox by a symlink while they set up mounts.
 _MINIMUM = (0, 12)
@@ -25,13 +26,12 @@ _NAMESPACES = (
 )
 _ISOLATION = """--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent
     --as-pid-1 --hostname sandbox --chdir /"""
-_CHECKS = "files read_only hidden network unix_sockets environment processes capabilities user_namespaces seccomp"
 
 
-def _find() -> str:
+def _find(confinement: Confinement) -> str:
     if sys.platform != "linux":
         raise SandboxError('bubblewrap runs only on Linux. Set `backend = "sandbox-runtime"` under [sandbox].')
-    program = find_program("bwrap", _GET)
+    program = find_program("bwrap", confinement, _GET)
     _check_version(program, os.stat(program).st_ctime_ns)
     return program
 
@@ -75,7 +75,7 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
                 launch.confinement,
                 launch.layout,
                 launch.argv,
-                checks=_CHECKS.split(),
+                checks=CHECKS,
                 optional=list(BACKEND.optional),
                 landlock=True,
                 report=report_end,
@@ -84,37 +84,17 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
             )
             # --clearenv would leave the environment readable in the first process.
             process = launch.spawn([program, "--args", str(packed), *command], env={}, pass_fds=passed)
-        if first := re.search(r'"child-pid": *(\d+)', _read(info, "}")):
+        if first := re.search(r'"child-pid": *(\d+)', read_until(info, "}")):
             with suppress(ProcessLookupError):
                 handle = os.pidfd_open(int(first[1]))
                 # Run first: whatever ended bubblewrap, nothing is cleared away while a process is left inside.
-                launch.cleanup.callback(_end, handle)
+                launch.cleanup.callback(end_namespace, handle)
+                weakref.finalize(process, os.close, handle).atexit = False
                 process.deliver = lambda number: signal.pidfd_send_signal(handle, number)
-        layers = read_report(_read(report, "end\n"))
+        layers = read_report(report)
     if layers is None:
         raise SandboxError(f"bubblewrap could not set up the sandbox, so nothing was run.{_NAMESPACES}")
     return layers
-
-
-def _end(first: int) -> None:
-    """The first process of a PID namespace ends last."""
-    with suppress(ProcessLookupError):
-        signal.pidfd_send_signal(first, signal.SIGKILL)
-    _ready(first, None)
-    os.close(first)
-
-
-def _ready(descriptor: int, seconds: float | None) -> bool:
-    waiting = select.poll()
-    waiting.register(descriptor, select.POLLIN)
-    return bool(waiting.poll(seconds and seconds * 1000))
-
-
-def _read(descriptor: int, end: str) -> str:
-    text = ""
-    while end not in text and _ready(descriptor, START_SECONDS) and (more := os.read(descriptor, 4096)):
-        text += more.decode(errors="replace")
-    return text
 
 
 def _mounts(launch: Launch) -> Iterator[str]:
@@ -142,9 +122,6 @@ BACKEND = Backend(
     "bubblewrap",
     _find,
     _run,
-    cannot={},
-    optional={
-        "unix_sockets": "A unix socket that lies in the workspace or in a grant can be reached. "
-        "Hide it, or use a kernel with Landlock ABI 9."
-    },
+    cannot=(),
+    optional={"unix_sockets": f"{OPEN_SOCKETS} A kernel with Landlock ABI 9 closes that."},
 )

@@ -24,20 +24,39 @@ FORWARDED = [getattr(_signal, f"SIG{name}") for name in ("HUP", "INT", "QUIT", "
 REFUSED = 125
 _TIOCSCTTY, _TIOCSTI = (0x20007461, 0x80017472) if sys.platform == "darwin" else (0x540E, 0x5412)
 _CLONE_NEWUSER = 0x10000000
+_SET_SECCOMP, _NO_NEW_PRIVILEGES = 22, 38
 _LANDLOCK_CREATE, _LANDLOCK_ADD, _LANDLOCK_RESTRICT = 444, 445, 446
-_REFER, _RESOLVE_UNIX = 1 << 13, 1 << 16
+_REFER, _RESOLVE_UNIX = 1 << 13, 1 << 16  # The latter spares sockets that are made inside.
+_WRITE, _OF_FILES = 0x1FF2, 0x2 | _RESOLVE_UNIX
 
 
 def main(path: str) -> int:
     with open(path, "rb") as file:
         order: Order = marshal.load(file)
+    report, tether = order["report"], None
+    if isinstance(report, str):
+        tether = _socket.socket(_socket.AF_UNIX)
+        tether.connect(report)
+        if not tether.recv(1):
+            return REFUSED
+        report = os.dup(tether.fileno())
+    if order["filter"]:
+        load_filter(order["filter"])
+    for cover in order["covers"]:
+        # Some back ends hide a folder under an empty, writable one, where a write would seem to work.
+        if os.path.isdir(cover) and os.path.ismount(cover) and not os.listdir(cover):
+            fails(os.chmod, cover, 0)
     if order["landlock"]:
-        close_outside_sockets(order["sockets"])
+        landlock(_RESOLVE_UNIX, order["sockets"])
+    if order["writable"]:
+        landlock(_WRITE, order["writable"])
+    if fails(os.chdir, order["cwd"]):
+        os.write(2, os.fsencode(f"stopgo: the folder {order['cwd']} cannot be entered inside the sandbox.\n"))
+        return REFUSED
     layers = {name: CHECKS[name](order) for name in order["checks"]}
     listener = listen() if order["broker"] else None
     # Signals wait until there is a command to pass them to.
     _signal.pthread_sigmask(_signal.SIG_BLOCK, FORWARDED)
-    report = order["report"]
     with open(report, "w") as answer:
         answer.write("".join(f"{name}={held:d}\n" for name, held in layers.items()) + "end\n")
     if not all(held or name in order["optional"] for name, held in layers.items()):
@@ -46,8 +65,6 @@ def main(path: str) -> int:
     if listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         env = {name: value.replace("{broker}", url) for name, value in env.items()}
-    if order["stderr"] is not None:
-        os.dup2(order["stderr"], 2)
     command = os.fork()
     if not command:
         try:
@@ -56,6 +73,8 @@ def main(path: str) -> int:
             os._exit(REFUSED)
     if listener:
         _thread.start_new_thread(bridge, (listener, order["broker"]))
+    if tether:
+        _thread.start_new_thread(obey, (tether, command))
     return supervise(command)
 
 
@@ -66,7 +85,6 @@ def become(order: "Order", env: dict[str, str]) -> None:
         if order["terminal"]:
             fcntl.ioctl(0, _TIOCSCTTY, 0)
         os.closerange(3, order["last_descriptor"] + 1)
-        os.chdir(order["cwd"])
         for limit, value in order["limits"].items():
             kind = getattr(resource, limit)
             hard = resource.getrlimit(kind)[1]
@@ -92,17 +110,27 @@ def become(order: "Order", env: dict[str, str]) -> None:
     os._exit(status)
 
 
-def supervise(command: int) -> int:
-    def forward(number: int, _: object) -> None:
-        if fails(os.killpg, command, number):
-            fails(os.kill, command, number)
+def forward(command: int, number: int) -> None:
+    if fails(os.killpg, command, number):
+        fails(os.kill, command, number)
 
+
+def obey(tether: _socket.socket, command: int) -> None:
+    """Each byte is a signal for the command. When the line drops, stopgo is gone."""
+    try:
+        while number := tether.recv(1):
+            forward(command, number[0])
+    finally:
+        forward(command, _signal.SIGKILL)
+
+
+def supervise(command: int) -> int:
     # So that a reader sees the end of a stream when the command closes it.
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
     os.dup2(nothing, 1)
     for number in FORWARDED:
-        _signal.signal(number, forward)
+        _signal.signal(number, lambda number, _: forward(command, number))
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
     while True:
         ended, status = os.wait()
@@ -112,8 +140,20 @@ def supervise(command: int) -> int:
             return code if code >= 0 else 128 - code
 
 
-def close_outside_sockets(allowed: list[str]) -> None:
-    """Landlock, where the kernel has this right: no connection to a unix socket that was made outside."""
+def load_filter(program: bytes) -> None:
+    import ctypes
+
+    def control(*arguments: int) -> None:
+        libc.prctl(*map(ctypes.c_ulong, arguments))
+
+    libc, steps = ctypes.CDLL(None), ctypes.create_string_buffer(program)
+    header = (ctypes.c_ulong * 2)(len(program) // 8, ctypes.addressof(steps))
+    control(_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+    control(_SET_SECCOMP, 2, ctypes.addressof(header), 0, 0)
+
+
+def landlock(rights: int, allowed: list[str]) -> None:
+    """Keeps the rights only beneath these paths, if the kernel knows them. The checks tell whether it did."""
     import ctypes
 
     def call(*arguments: int | bytes) -> int:
@@ -121,10 +161,11 @@ def close_outside_sockets(allowed: list[str]) -> None:
 
     libc = ctypes.CDLL(None)
     # A ruleset forbids moving files between folders unless it says otherwise.
-    rules = call(_LANDLOCK_CREATE, (_RESOLVE_UNIX | _REFER).to_bytes(8, sys.byteorder), 8, 0)
+    rules = call(_LANDLOCK_CREATE, (rights | _REFER).to_bytes(8, sys.byteorder), 8, 0)
     if rules < 0:
         return
-    for path, right in (("/", _REFER), *((path, _RESOLVE_UNIX) for path in allowed)):
+    for path in ("/", *filter(os.path.exists, allowed)):
+        right = _REFER if path == "/" else rights if os.path.isdir(path) else rights & _OF_FILES
         opened = os.open(path, os.O_PATH)
         call(_LANDLOCK_ADD, rules, 1, right.to_bytes(8, sys.byteorder) + opened.to_bytes(4, sys.byteorder), 0)
         os.close(opened)
@@ -180,6 +221,13 @@ def opens(path: str, flags: int = os.O_RDONLY) -> bool:
     return not fails(lambda: os.close(os.open(path, flags | os.O_NONBLOCK)))
 
 
+def exposed(path: str) -> bool:
+    """A back end may cover a path with an empty folder or with /dev/null."""
+    if not opens(path):
+        return False
+    return bool(os.listdir(path)) or os.access(path, os.W_OK) if os.path.isdir(path) else os.path.isfile(path)
+
+
 def connects(family: int, address: "str | tuple[str, int]") -> bool:
     def attempt() -> None:
         client = _socket.socket(family)
@@ -211,19 +259,18 @@ def filtered(_: "Order") -> bool:
 
 
 def read_only(order: "Order") -> bool:
-    sample = order["read_only"]
-    return (
-        opens(sample) and not opens(sample, os.O_WRONLY) and not any(os.access(p, os.W_OK) for p in order["protected"])
-    )
+    if any(opens(path, os.O_WRONLY) for path in (order["read_only"], *order["unwritable"])):
+        return False
+    return opens(order["read_only"]) and not any(os.access(path, os.W_OK) for path in order["protected"])
 
 
 CHECKS: "dict[str, Callable[[Order], bool]]" = {
     "files": lambda order: not opens(order["outside"]),
     "read_only": read_only,
-    "hidden": lambda order: not any(opens(path) for path in order["hidden"]),
+    "hidden": lambda order: not any(map(exposed, order["hidden"])),
     "network": lambda order: not connects(_socket.AF_INET, ("127.0.0.1", order["port"])),
     "unix_sockets": lambda order: not connects(_socket.AF_UNIX, order["socket"]),
-    "environment": lambda order: not set(os.environ) & set(order["withheld"]),
+    "environment": lambda order: not any(order["withheld"].get(k) == len(v) for k, v in os.environ.items()),
     "processes": lambda order: os.getpid() == 1 or fails(os.kill, order["pid"], 0) != 0,
     "capabilities": no_capabilities,
     "user_namespaces": no_user_namespaces,

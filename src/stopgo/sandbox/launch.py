@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from stopgo.core.errors import did_you_mean
+from stopgo.sandbox import terminal
 from stopgo.sandbox.backend import Backend, Launch
 from stopgo.sandbox.layout import lay_out
 from stopgo.sandbox.placeholders import reserve
@@ -50,9 +51,11 @@ def start(
     with ExitStack() as cleanup:
         launch = None
         try:
-            program = backend.find()
+            program = backend.find(confinement)
             layout = lay_out(confinement, lambda path: reserve(path, cleanup))
-            launch = Launch(confinement, argv, layout, Trial(cleanup), (stdin, stdout, stderr), False, cleanup)
+            interactive = backend.terminal and stdin is None and stdout is None and terminal.in_foreground()
+            stdio = terminal.lend(stderr, cleanup) if interactive else (stdin, stdout, stderr)
+            launch = Launch(confinement, argv, layout, Trial(cleanup), stdio, interactive, cleanup)
             layers = backend.run(program, launch)
             if failed := [name for name, held in layers.items() if not held and name not in backend.optional]:
                 raise SandboxError(
@@ -61,7 +64,7 @@ def start(
                 )
             launch.trial.finish()
         except BaseException as error:
-            said = _abandon(launch.process) if launch and launch.process else ""
+            said = _abandon(launch.process, cleanup) if launch and launch.process else ""
             if isinstance(error, OSError):
                 raise SandboxError(f"The sandbox could not be set up, so nothing was run: {error}") from None
             if isinstance(error, SandboxError) and said:
@@ -75,16 +78,17 @@ def start(
 def _check_request(backend: Backend, confinement: Confinement, argv: Sequence[str]) -> None:
     if not argv or not argv[0] or any("\0" in word for word in argv):
         raise SandboxError("There is no command to run, or it holds a NUL character.")
-    for field, lack in backend.cannot.items():
-        if getattr(confinement, field):
-            raise SandboxError(f"The {backend.name} back end cannot {lack}. Use bubblewrap, or do without.")
+    for lack in backend.cannot:
+        if lack.needed_by(confinement):
+            raise SandboxError(f"The {backend.name} back end cannot {lack.what}. Use bubblewrap, or do without.")
     for path in (confinement.gate, confinement.broker):
         if path and not path.is_socket():
             raise SandboxError(f"{path} is not a socket, so the command could not reach it.")
 
 
-def _abandon(process: Process) -> str:
+def _abandon(process: Process, cleanup: ExitStack) -> str:
     """Ends a start that failed, and returns what it wrote to pipes that the caller will never get."""
+    process.adopt(cleanup)
     process.kill()
     process.wait()
     said = b""

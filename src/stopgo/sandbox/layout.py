@@ -53,6 +53,10 @@ def lay_out(confinement: Confinement, reserve: Callable[[Path], Path]) -> Layout
                     f"{path} cannot be protected: the command could replace the symlink {link}. "
                     "Name the real path, or put the file or folder itself in the link's place."
                 )
+    # Landlock closes these too, and later ones, but only in new kernels.
+    shared = [grant.source for grant in grants]
+    sockets = [path for path in paths.open_sockets() if _under(path, shared) and _is_socket(path)]
+    hide = _outermost((*hide, *sockets))
     denials: dict[Path, Mount] = {}
     for denial in (*_denials("read", protect, grants, reserve), *_denials("hide", hide, grants, reserve)):
         denials[denial.target] = denial
@@ -117,6 +121,8 @@ def _grants(confinement: Confinement, hide: list[Path], protect: list[Path]) -> 
 def _check_grantable(path: Path) -> None:
     if len(path.parts) < 2 or _under(path, _RESERVED):
         raise SandboxError(f"{path} cannot be shared with a confined command. Name the folders that it needs.")
+    if within(trace(paths.SCRATCH)[0], path):
+        raise SandboxError(f"{path} cannot be shared: other sandboxes are set up there. Use a folder inside it.")
 
 
 def _denials(
@@ -147,6 +153,10 @@ def _pins(denials: list[Mount], grants: list[Mount]) -> Iterator[Mount]:
 
 def _replaceable(link: Path, grants: list[Mount], denied: list[Path]) -> bool:
     return _under(link.parent, (grant.source for grant in grants if grant.writable)) and not _under(link, denied)
+
+
+def _is_socket(path: Path) -> bool:
+    return os.path.exists(path) and path.is_socket()
 
 
 def _shown(path: Path, grants: list[Mount]) -> bool:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from stopgo.sandbox.spec import SandboxError
 
+SCRATCH = Path("/tmp")
+"""Not $TMPDIR, which a confined command may be able to write, and which may be too long for a socket."""
 _SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store"
 # Named one by one: root owns /etc/shadow and the private keys, and needs no capability to read them.
 _ETC = """alternatives ld.so.cache passwd group nsswitch.conf localtime timezone os-release protocols services
@@ -42,6 +44,16 @@ def system() -> list[Path]:
     names = [*_SYSTEM.split(), *(f"/etc/{name}" for name in _ETC.split())]
     names += [f"/etc/{name}" for name in os.listdir("/etc") if name.startswith("java")]
     return [Path(name) for name in names if os.path.exists(name)]
+
+
+def open_sockets() -> set[Path]:
+    """The unix sockets that have a name on this machine now."""
+    try:
+        rows = Path("/proc/net/unix").read_bytes().splitlines()
+    except OSError:
+        return set()
+    names = {os.fsdecode(row.split(None, 7)[-1]) for row in rows}
+    return {Path(os.path.realpath(name)) for name in names if name.startswith("/")}
 
 
 def interpreter() -> Path:

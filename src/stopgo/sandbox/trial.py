@@ -2,8 +2,10 @@
 
 import marshal
 import os
+import re
 import shutil
 import socket
+import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -17,16 +19,19 @@ from stopgo.sandbox.spec import GATE_VARIABLE, PROXY_VARIABLE, Confinement, Sand
 GATE, BROKER = OWN / "gate.sock", OWN / "broker.sock"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
-# Any launcher sets these by itself.
-_HARMLESS = {"PWD", "OLDPWD", "LC_CTYPE", "SHLVL", "_", "HOME", "PATH"}
+CHECKS = (
+    "files", "read_only", "hidden", "network", "unix_sockets", "environment", "processes", "capabilities",
+    "user_namespaces", "seccomp",
+)  # fmt: skip
+# Launchers set these by themselves, and may give them the values that they have here.
+_HARMLESS = re.compile(r"(OLD)?PWD|LC_CTYPE|SHLVL|_|HOME|PATH|TMPDIR|SANDBOX_RUNTIME|__CF_.*|(?i:.*proxy.*)")
 _MEGABYTE = 1 << 20
 
 
 class Trial:
     def __init__(self, cleanup: ExitStack) -> None:
-        # Not $TMPDIR, which a confined command may be able to write, or be too long for a socket.
-        self.folder = Path(os.path.realpath(tempfile.mkdtemp(prefix="stopgo-", dir="/tmp")))
-        cleanup.callback(self._remove)
+        scratch = tempfile.TemporaryDirectory(prefix="stopgo-", dir=paths.SCRATCH, ignore_cleanup_errors=True)
+        self.folder = Path(os.path.realpath(cleanup.enter_context(scratch)))
         self.shared = self.folder / "shared"
         """Readable inside."""
         self.shared.mkdir()
@@ -58,7 +63,7 @@ class Trial:
     ) -> list[str]:
         """Writes the order, and returns the command that follows it. `at` is where `shared` appears inside."""
         limits = confinement.limits
-        order = {
+        order: dict[str, Any] = {
             "argv": list(argv),
             "cwd": layout.cwd,
             "env": _environment(confinement, layout.home),
@@ -80,12 +85,19 @@ class Trial:
             "port": self._port,
             "socket": str(at / "socket"),
             "pid": os.getpid(),
-            "withheld": sorted(set(os.environ) - _HARMLESS),
+            "withheld": _fingerprints(),
+            "filter": None,
+            "terminal": False,
+            # Where /proc is writable, root needs no capability to change the kernel's settings.
+            "unwritable": ["/proc/self/comm"] if os.geteuid() == 0 else [],
+            "covers": [],
+            "writable": [],
             "landlock": False,
             "optional": [],
-            "stderr": None,
             "last_descriptor": 255,
         }
+        if sys.platform == "darwin":
+            del order["limits"]["RLIMIT_DATA"]  # It refuses any value below what is already mapped.
         (self.shared / "order").write_bytes(marshal.dumps(order | details))
         shutil.copyfile(Path(__file__).with_name("inside.py"), self.shared / "inside.py")
         return [str(paths.interpreter()), "-I", "-S", str(at / "inside.py"), str(at / "order")]
@@ -100,16 +112,10 @@ class Trial:
         listener.listen()
         return listener
 
-    def _remove(self) -> None:
-        if (self.folder / "no-folder").exists():
-            (self.folder / "no-folder").rmdir()
-        shutil.rmtree(self.folder, ignore_errors=True)
 
-
-def read_report(text: str) -> dict[str, bool] | None:
-    if not text.endswith("end\n"):
-        return None
-    return {line[:-2]: line.endswith("=1") for line in text.splitlines()[:-1]}
+def _fingerprints() -> dict[str, int]:
+    """Enough to recognise a variable inside, and too little to learn its value."""
+    return {name: len(value) for name, value in os.environ.items() if not _HARMLESS.fullmatch(name)}
 
 
 def _environment(confinement: Confinement, home: Path) -> dict[str, str]:

@@ -1,0 +1,59 @@
+"""`stopgo doctor`."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from stopgo.cli.output import emit, plural, say
+from stopgo.sandbox.checkup import Findings, examine, try_policy
+from stopgo.sandbox.launch import BACKENDS, backend_named
+from stopgo.sandbox.spec import Confinement, SandboxError
+
+
+def doctor(args: Namespace) -> int:
+    """A finding if the back end in use does not work, or if any back end starts and then does not hold."""
+    in_use, of_policy = Confinement.backend, None
+    if named := args.policy or os.environ.get("STOPGO_POLICY"):
+        of_policy = _try_policy(named)
+        in_use = of_policy.backend
+    healthy = True
+    for name in BACKENDS:
+        findings = examine(name)
+        _show("backend", findings, name == in_use, args.json)
+        healthy &= findings.ok if name == in_use else not findings.failed
+    if of_policy:
+        _show("policy", of_policy, True, args.json)
+        healthy &= of_policy.ok
+    return int(not healthy)
+
+
+def _try_policy(named: str) -> Findings:
+    from stopgo.ledger.database import state_folder
+    from stopgo.policy.confinement import confinement_for
+    from stopgo.policy.folder import policy_path
+    from stopgo.policy.source import read_source
+
+    source = read_source(policy_path(named))
+    try:
+        return try_policy(confinement_for(source, Path.cwd(), state_folder()))
+    except SandboxError as error:
+        return Findings(source.config.sandbox.backend, problem=str(error))
+
+
+def _show(check: str, findings: Findings, in_use: bool, as_json: bool) -> None:
+    backend = backend_named(findings.backend)
+    cannot = [lack.what for lack in backend.cannot]
+    gaps = [text for name, text in backend.optional.items() if findings.layers.get(name) is False]
+    if as_json:
+        emit({"check": check, **vars(findings), "ok": findings.ok, "in_use": in_use, "cannot": cannot, "gaps": gaps})
+        return
+    title = "this policy, in this folder" if check == "policy" else backend.name + " (in use)" * in_use
+    held = f"{sum(findings.layers.values())} of {plural(len(findings.layers), 'check')} held"
+    say(f"{title}: {'not available' if findings.problem else f'ok, {held}' if findings.ok else f'FAILED, {held}'}")
+    lines = (findings.problem or "").splitlines()
+    if findings.failed:
+        lines.append(f"Did not hold: {', '.join(findings.failed)}. Update {backend.name}, or use another back end.")
+    if check == "backend":
+        lines += [*gaps, *(f"It cannot {what}." for what in cannot)]
+    for line in lines:
+        say(f"  {line}")

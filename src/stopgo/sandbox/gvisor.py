@@ -1,0 +1,83 @@
+"""gVisor: the command's system calls are answered by a kernel in user space."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from stopgo.sandbox import seccomp, tether
+from stopgo.sandbox.backend import OPEN_SOCKETS, OVERLAY, Backend, Lack, Launch, find_program
+from stopgo.sandbox.layout import OWN
+from stopgo.sandbox.spec import Confinement, Limits, SandboxError
+from stopgo.sandbox.trial import CHECKS
+
+_FLAGS = "--rootless --network=none --ignore-cgroups --host-uds=open"
+
+
+def _find(confinement: Confinement) -> str:
+    if sys.platform != "linux":
+        raise SandboxError('gVisor runs only on Linux. Set `backend = "sandbox-runtime"` under [sandbox].')
+    return find_program("runsc", confinement, "Install gVisor: `apt install runsc`.")
+
+
+def _run(program: str, launch: Launch) -> dict[str, bool]:
+    bundle = launch.trial.folder / "bundle"
+    root = bundle / "root"
+    root.mkdir(parents=True)
+    for link, text in launch.layout.links.items():
+        place = root / link.relative_to("/")
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.symlink_to(text)
+    command = launch.trial.order(
+        launch.confinement,
+        launch.layout,
+        launch.argv,
+        checks=CHECKS,
+        optional=list(BACKEND.optional),
+        unwritable=[],  # Its /proc is not the host's.
+        filter=seccomp.program(),
+        report=str(OWN / "trial" / tether.NAME),
+    )
+    nothing: dict[str, list[str]] = {kind: [] for kind in ("bounding", "effective", "inheritable", "permitted")}
+    spec = {
+        "ociVersion": "1.0.0",
+        "hostname": "sandbox",
+        "root": {"path": str(root), "readonly": True},
+        # Rootless gVisor maps the user to 0.
+        "process": {"args": command, "cwd": "/", "user": {"uid": 0, "gid": 0}, "capabilities": nothing},
+        "mounts": list(_mounts(launch)),
+        "linux": {"namespaces": [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]},
+    }
+    (bundle / "config.json").write_text(json.dumps(spec))
+    name = f"stopgo-{os.urandom(8).hex()}"
+    argv = [program, *_FLAGS.split(), f"--root={bundle / 'state'}", "run", f"--bundle={bundle}", name]
+    return tether.run(launch, argv, {}, "It needs user namespaces, ptrace, and a release from December 2022 on.")
+
+
+def _mounts(launch: Launch) -> Iterator[dict[str, Any]]:
+    def mount(kind: str, source: str | Path, target: str | Path, *options: str) -> dict[str, Any]:
+        return {"type": kind, "source": str(source), "destination": str(target), "options": options}
+
+    yield mount("proc", "proc", "/proc")
+    for each in (*launch.layout.mounts, *launch.trial.mounts(launch.confinement)):
+        if each.kind == "empty":
+            yield mount("tmpfs", "tmpfs", each.target)
+        else:
+            source = launch.trial.blank(each.source) if each.kind == "hide" else each.source
+            yield mount("bind", source, each.target, "rbind", "rw" if each.writable else "ro")
+
+
+BACKEND = Backend(
+    "gvisor",
+    _find,
+    _run,
+    cannot=(
+        OVERLAY,
+        Lack("limit memory", lambda confinement: confinement.limits.memory_mb != Limits.memory_mb),
+        Lack("limit processes", lambda confinement: confinement.limits.processes != Limits.processes),
+    ),
+    optional={"unix_sockets": OPEN_SOCKETS},
+    terminal=False,
+)

@@ -1,0 +1,114 @@
+"""Anthropic's sandbox-runtime: Seatbelt on macOS, bubblewrap on Linux. The macOS half has never been run."""
+
+import json
+import os
+import re
+import socket
+import struct
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from stopgo.sandbox import bubblewrap, seccomp, tether
+from stopgo.sandbox.backend import OPEN_SOCKETS, OVERLAY, Backend, Lack, Launch, find_program, safe_path
+from stopgo.sandbox.spec import GATE_VARIABLE, Confinement, Limits, SandboxError
+from stopgo.sandbox.trial import CHECKS
+from stopgo.sandbox.waiting import end_namespace
+
+_LINUX = sys.platform == "linux"
+_GET = "Install it outside the workspace: `npm install -g @anthropic-ai/sandbox-runtime`."
+_MAC_SYSTEM = """/System /Library/Apple /Library/Developer /Library/Frameworks /opt/homebrew /dev /private/var/select
+    /private/var/db/dyld /private/var/db/timezone /private/etc/hosts"""
+_MAC_CHECKS = ("files", "read_only", "hidden", "network", "unix_sockets", "environment", "processes")
+# It makes these writable unasked, and they are shared with other programs.
+_ITS_OWN = ("/tmp/claude", "/private/tmp/claude")
+# On Linux, /tmp and /dev are private. Its other stand-ins, and /proc, are writable until Landlock closes them.
+_SCRATCH = ("/tmp", "/dev", "/proc/self/fd/1", "/proc/self/fd/2")
+
+
+def _find(confinement: Confinement) -> str:
+    program = find_program("srt", confinement, _GET)
+    find_program("node", confinement, "Install Node.js 20 or later.")
+    if _LINUX:
+        bubblewrap.BACKEND.find(confinement)
+        for name in ("socat", "rg"):
+            find_program(name, confinement, "sandbox-runtime uses it: `apt install socat ripgrep`.")
+    return program
+
+
+def _run(program: str, launch: Launch) -> dict[str, bool]:
+    def paths(*kinds: str) -> list[str]:
+        return [str(mount.source) for mount in launch.layout.mounts if mount.kind in kinds]
+
+    confinement, trial = launch.confinement, launch.trial
+    # Seatbelt cannot mount, so the private folders lie in the scratch folder.
+    home, temporary, its_own = (trial.folder / name for name in ("home", "tmp", "srt"))
+    for folder in (home, temporary, its_own):
+        folder.mkdir()
+    gate = [os.path.realpath(confinement.gate)] if confinement.gate else []
+    env = {"TMPDIR": str(temporary), **confinement.env} | ({GATE_VARIABLE: gate[0]} if gate else {})
+    line = str(trial.shared / tether.NAME)
+    command = trial.order(
+        replace(confinement, env=env, gate=None),
+        replace(launch.layout, home=home),
+        launch.argv,
+        trial.shared,
+        checks=CHECKS if _LINUX else _MAC_CHECKS,
+        optional=list(BACKEND.optional),
+        # On Linux it can only forbid all unix sockets or none, and the gate is one. So we filter by ourselves.
+        filter=seccomp.program() if _LINUX else None,
+        landlock=_LINUX,
+        covers=paths("hide") if _LINUX else [],
+        writable=[*paths("write"), *_SCRATCH] if _LINUX else [],
+        sockets=[line, *gate],
+        report=line,
+        terminal=launch.terminal,
+    )
+
+    hidden = [*paths("hide"), str(trial.shared / "hidden")]
+    system = [] if _LINUX else _MAC_SYSTEM.split()
+    files = {
+        "denyRead": ["/", "/sys", *hidden],
+        "allowRead": [*paths("read", "write"), *system, *gate, *map(str, (trial.shared, home, temporary))],
+        "allowWrite": [*paths("write"), str(home), str(temporary)],
+        "denyWrite": [*map(str, launch.layout.protected), *hidden, *_ITS_OWN],
+    }
+    for path in (path for listed in files.values() for path in listed if re.search(r"[*?\[\]]", path)):
+        raise SandboxError(f"sandbox-runtime would take {path} for a pattern. Rename it, or use bubblewrap.")
+    sockets = {"allowAllUnixSockets": True} if _LINUX else {"allowUnixSockets": [line, *gate]}
+    settings = trial.folder / "settings.json"
+    network = {"allowedDomains": [], "deniedDomains": [], **sockets}
+    settings.write_text(json.dumps({"network": network, "filesystem": files, "allowPty": launch.terminal}))
+    outer = {"PATH": safe_path(confinement), "HOME": str(its_own), "TMPDIR": str(its_own)}
+    argv = [program, "--settings", str(settings), "--", *command]
+    return tether.run(launch, argv, outer, "It was tested with version 0.0.78.", _outwait if _LINUX else None)
+
+
+def _outwait(launch: Launch, line: socket.socket) -> None:
+    """Its program ends a moment before the last process inside does."""
+    pid = struct.unpack("3i", line.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+    with suppress(FileNotFoundError, ProcessLookupError):
+        ours = os.readlink("/proc/self/ns/pid")
+        while os.readlink(f"/proc/{pid}/ns/pid") != ours:
+            status = dict(row.split(":", 1) for row in Path(f"/proc/{pid}/status").read_text().splitlines())
+            if status["NSpid"].split()[-1] == "1":
+                first = os.pidfd_open(pid)
+                launch.cleanup.callback(os.close, first)
+                launch.cleanup.callback(end_namespace, first)
+                return
+            pid = int(status["PPid"])
+
+
+BACKEND = Backend(
+    "sandbox-runtime",
+    _find,
+    _run,
+    cannot=(
+        OVERLAY,
+        Lack("show the workspace at another path (`mount_at`)", lambda confinement: confinement.mount_at),
+        Lack("reach the broker", lambda confinement: confinement.broker),
+        Lack("limit memory on macOS", lambda each: not _LINUX and each.limits.memory_mb != Limits.memory_mb),
+    ),
+    optional={"unix_sockets": OPEN_SOCKETS} if _LINUX else {},
+)

@@ -1,0 +1,35 @@
+"""Waiting for a sandbox to report, and to end."""
+
+import os
+import select
+import signal
+from contextlib import suppress
+
+START_SECONDS = 30.0
+
+
+def ready(descriptor: int, seconds: float | None) -> bool:
+    waiting = select.poll()
+    waiting.register(descriptor, select.POLLIN)
+    return bool(waiting.poll(seconds and seconds * 1000))
+
+
+def read_until(descriptor: int, end: str) -> str:
+    text = ""
+    while end not in text and ready(descriptor, START_SECONDS) and (more := os.read(descriptor, 4096)):
+        text += more.decode(errors="replace")
+    return text
+
+
+def read_report(descriptor: int) -> dict[str, bool] | None:
+    text = read_until(descriptor, "end\n")
+    if not text.endswith("end\n"):
+        return None
+    return {line[:-2]: line.endswith("=1") for line in text.splitlines()[:-1]}
+
+
+def end_namespace(first: int) -> None:
+    """Takes a pidfd of a PID namespace's first process, which the kernel lets end only after all the others."""
+    with suppress(ProcessLookupError):
+        signal.pidfd_send_signal(first, signal.SIGKILL)
+    ready(first, None)

@@ -1,0 +1,71 @@
+"""The other back ends, and `stopgo doctor`."""
+
+import fcntl
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from stopgo.sandbox.launch import start
+from stopgo.sandbox.spec import Confinement, Limits, Overlay, SandboxError
+from support import json_lines, stopgo, write_policy
+
+OTHERS = ["gvisor", "sandbox-runtime"]
+
+
+@pytest.mark.parametrize("fence", [f"{name}/user" for name in OTHERS], indirect=True)
+def test_the_known_faults_as_an_ordinary_user(fence):
+    """As root, the doctor's test covers them."""
+    salaries, rule = fence.file("../case/salaries.csv"), fence.file("policy/rule")
+    (fence.work / "link").symlink_to(salaries)
+    script = f"cat {salaries} link; echo > policy/rule; mv policy old; echo fine > made; touch hr/done"
+    ran = fence.run(script, read=(salaries.parent,), hide=(salaries, fence.work / "hr"), protect=(rule.parent,))
+    assert (ran.status, ran.out) == (1, "")
+    assert (rule.read_text(), (fence.work / "made").read_text()) == ("sample", "fine\n")
+
+
+@pytest.mark.parametrize("fence", OTHERS, indirect=True)
+def test_signals_arrive_and_nothing_is_left(fence):
+    script = "trap 'echo told' USR1; setsid sleep 100 & echo up; while :; do sleep 0.2; done"
+    confined = start(fence.confinement(), ["sh", "-c", script], stdout=subprocess.PIPE)
+    with confined.process.stdout as out:
+        assert out.readline() == b"up\n"
+        confined.process.send_signal(10)
+        assert out.readline() == b"told\n"
+        confined.kill()
+        assert confined.process.returncode == 137
+        # Ends at once only if no process still holds the pipe.
+        fcntl.fcntl(out, fcntl.F_SETFL, 0o4000)
+        assert out.read() == b""
+
+
+@pytest.mark.parametrize(
+    ("backend", "fields"),
+    [
+        ("gvisor", {"overlay": Overlay(Path("upper"), Path("work"))}),
+        ("gvisor", {"limits": Limits(memory_mb=100)}),
+        ("sandbox-runtime", {"overlay": Overlay(Path("upper"), Path("work"))}),
+        ("sandbox-runtime", {"mount_at": "/job"}),
+        ("sandbox-runtime", {"broker": Path("broker")}),
+    ],
+)
+def test_a_back_end_refuses_what_it_cannot_do(tmp_path, backend, fields):
+    with pytest.raises(SandboxError, match=f"The {backend} back end cannot"):
+        start(Confinement(tmp_path, backend, **fields), ["true"])
+
+
+def test_the_doctor_tries_each_back_end_and_the_policy(fence):
+    done = stopgo("doctor", "--json", "--policy", write_policy(fence.work / "policy"), cwd=fence.work)
+    found = json_lines(done)
+    assert [(line["check"], line["in_use"]) for line in found] == [
+        ("backend", True), ("backend", False), ("backend", False), ("policy", True),
+    ]  # fmt: skip
+    assert all(line["ok"] or "not on PATH" in (line["problem"] or "") for line in found), found
+    assert found[0]["layers"]["overlay"] and found[0]["layers"]["broker"]
+    assert done.returncode == 0
+
+
+def test_the_doctor_says_how_to_get_what_is_missing(tmp_path):
+    done = stopgo("doctor", env={"PATH": str(tmp_path)})
+    assert done.returncode == 1
+    assert all(fix in done.stdout for fix in ("apt install bubblewrap", "apt install runsc", "npm install -g"))
