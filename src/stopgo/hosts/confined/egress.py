@@ -1,0 +1,99 @@
+"""Joins the broker to the gate: the policy's grants, the credentials, and a verdict for each request."""
+
+import os
+import re
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from stopgo.core.errors import StopgoError
+from stopgo.core.values import Call
+from stopgo.gate.engine import Engine
+from stopgo.gate.inquiry import Setting
+from stopgo.hosts.mcp.secrets import MIN_LENGTH
+from stopgo.policy import network
+from stopgo.policy.tools import BROKER_REQUEST
+from stopgo.sandbox.broker.grants import Finish, Grants, Limits, Refusal, Route, Tunnel
+from stopgo.sandbox.broker.targets import normal_path, split_url
+
+
+@contextmanager
+def broker_for(engine: Engine, setting: Setting, folder: Path) -> Iterator[tuple[Path | None, dict[str, str]]]:
+    """The broker's socket, made in `folder`, and the variables for the inside. None if no network is granted."""
+    source = engine.policy.source
+    settings = source.config.broker
+    if not settings.grants_any:
+        yield None, {}
+        return
+    from stopgo.sandbox.broker.server import Broker  # Imported late, so that a run with no network starts sooner.
+
+    ended = threading.Event()
+
+    def judge(facts: dict[str, Any], flaw: str | None) -> Finish:
+        decision = engine.decide(setting, Call(BROKER_REQUEST, facts), flaw=flaw, cancelled=ended)
+        if not decision.permitted:
+            raise Refusal(decision.message)
+        return partial(engine.finish, decision)
+
+    path = folder / "broker.sock"
+    with Broker(path, grants_from(settings, source.folder.path), judge):
+        try:
+            yield path, {name: value for route in settings.routes.values() for name, value in route.env.items()}
+        finally:
+            ended.set()
+
+
+def grants_from(settings: network.Broker, policy: Path) -> Grants:
+    return Grants(
+        {name: _route(name, route, policy) for name, route in settings.routes.items()},
+        tuple(Tunnel(host, tuple(grant.ports), grant.private) for grant in settings.tunnels for host in grant.patterns),
+        Limits(
+            request_bytes=settings.request_mb << 20,
+            reply_bytes=settings.reply_mb << 20,
+            idle_seconds=settings.idle_timeout,
+            total_seconds=settings.timeout,
+            connections=settings.connections,
+        ),
+    )
+
+
+def _route(name: str, route: network.BrokerRoute, policy: Path) -> Route:
+    where = f"[broker.routes.{name}]"
+    secrets: list[str] = []
+
+    def credential(reference: re.Match[str]) -> str:
+        value = os.environ.get(reference[1], "").strip()
+        if not value:
+            raise StopgoError(f"{where} needs the environment variable {reference[1]}. Set it for `stopgo run`.")
+        if len(value) < MIN_LENGTH:
+            fix = "If it is no secret, write it in stopgo.toml."
+            raise StopgoError(f"{where}: {reference[1]} is too short to be scrubbed from replies. {fix}")
+        # A variable may hold `Bearer TOKEN`, and a server may quote the token alone.
+        secrets.extend(part for part in (value, *value.split()) if len(part) >= MIN_LENGTH)
+        return value
+
+    headers = {header: network.VARIABLE.sub(credential, value).strip() for header, value in route.headers.items()}
+    for header, value in headers.items():
+        if not (value.isascii() and value.isprintable()):
+            raise StopgoError(f"{where}: the value of `{header}` holds a line end or a character that is not ASCII.")
+    try:
+        tls = ssl.create_default_context(cafile=policy / route.ca_file) if route.ca_file else None
+    except OSError as error:
+        raise StopgoError(f"{where}: `ca_file` cannot be read as PEM certificates: {error}.") from None
+    address, base = split_url(route.url)
+    return Route(
+        name,
+        address,
+        normal_path(base).rstrip("/"),
+        tuple(route.methods),
+        tuple(route.paths),
+        headers,
+        tuple(secrets),
+        route.private,
+        route.encoded_slash,
+        tls,
+    )

@@ -1,0 +1,75 @@
+"""Resolve a name once, check what it resolves to, and connect to exactly that."""
+
+import functools
+import socket
+import ssl
+from collections.abc import Callable, Sequence
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+from stopgo.sandbox.broker.grants import Refusal
+from stopgo.sandbox.broker.plan import Plan
+from stopgo.sandbox.broker.wire import Sockets
+
+Resolver = Callable[[str, int], Sequence[str]]
+
+_MOST_TRIED = 4
+_GLOBAL_UNICAST = ip_network("2000::/3")
+# Ranges that carry another address inside, and ranges that some Python versions take for global.
+_SPECIAL = [ip_network(text) for text in ("2002::/16", "2001::/23", "3fff::/20", "192.0.0.0/24", "192.88.99.0/24")]
+# Cloud metadata services that lie outside the link-local range.
+_METADATA = [ip_address(text) for text in ("168.63.129.16", "100.100.100.200", "fd00:ec2::254")]
+
+
+def system_resolver(host: str, port: int) -> list[str]:
+    return list(dict.fromkeys(str(found[4][0]) for found in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)))
+
+
+def is_allowed(text: str, host: str, *, private: bool) -> bool:
+    """Whether `host` may be reached at this address."""
+    address = ip_address(text)
+    if _is_public(address):
+        return True
+    if isinstance(address, IPv6Address):
+        address = address.ipv4_mapped or address
+    if not private or address.is_multicast or address.is_unspecified:
+        return False
+    # A private name must not be able to lead to a machine's credentials. Only the address itself grants those.
+    return str(address) == host or not (address.is_link_local or address in _METADATA)
+
+
+def _is_public(address: IPv4Address | IPv6Address) -> bool:
+    if address.version == 6 and address not in _GLOBAL_UNICAST:
+        return False
+    special = address in _METADATA or any(address in network for network in _SPECIAL)
+    return address.is_global and not address.is_multicast and not special
+
+
+def dial(plan: Plan, resolve: Resolver, sockets: Sockets, seconds: float) -> socket.socket:
+    host, port = plan.address.host, plan.address.port
+    found = list(resolve(host, port))
+    if not all(is_allowed(address, host, private=plan.private) for address in found):
+        fix = "A grant must name that address itself." if plan.private else "Its grant needs `private = true`."
+        raise Refusal(f"stopgo: deny. {host} has an address that is not public, so nothing was sent. {fix}")
+    failure = OSError("the name has no address")
+    for address in found[:_MOST_TRIED]:
+        try:
+            link = sockets.add(socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET))
+            link.settimeout(seconds)
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            link.connect((address, port))
+        except OSError as error:
+            failure = error
+            continue
+        if plan.address.scheme != "https":
+            return link
+        context = (plan.route and plan.route.tls) or _system_trust()
+        secured = context.wrap_socket(link, server_hostname=host, do_handshake_on_connect=False)
+        sockets.add(secured)
+        secured.do_handshake()
+        return secured
+    raise failure
+
+
+@functools.cache
+def _system_trust() -> ssl.SSLContext:
+    return ssl.create_default_context()

@@ -1,0 +1,81 @@
+"""What the broker may reach, and what it asks of the gate."""
+
+import ssl
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from stopgo.core.values import Outcome, Result
+
+
+@dataclass(frozen=True)
+class Address:
+    scheme: str
+    """Empty for a tunnel."""
+    host: str
+    port: int
+
+    @property
+    def authority(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if (self.scheme, self.port) in (("http", 80), ("https", 443)) else f"{host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Route:
+    """Requests to `/NAME/...` go to one base URL."""
+
+    name: str
+    address: Address
+    base: str = ""
+    """The path of the base URL, with no slash at its end."""
+    methods: tuple[str, ...] = ("GET", "HEAD")
+    paths: tuple[str, ...] = ("/",)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    private: bool = False
+    encoded_slash: bool = False
+    tls: ssl.SSLContext | None = None
+
+    def covers(self, path: str) -> bool:
+        """Prefixes match whole segments, so `/v1` does not cover `/v1-admin`."""
+        return any(f"{path}/".startswith(f"{prefix.rstrip('/')}/") for prefix in self.paths)
+
+
+@dataclass(frozen=True)
+class Tunnel:
+    host: str
+    """A name, an address, `*.example.com` for any name below that one, or `*`."""
+    ports: tuple[int, ...] = (443,)
+    private: bool = False
+
+    def covers(self, address: Address) -> bool:
+        named = address.host.endswith(self.host[1:]) if self.host.startswith("*") else address.host == self.host
+        return named and address.port in self.ports
+
+
+@dataclass(frozen=True)
+class Limits:
+    request_bytes: int = 32 << 20
+    reply_bytes: int = 4096 << 20
+    idle_seconds: float = 600.0
+    total_seconds: float = 3600.0
+    head_seconds: float = 30.0
+    connect_seconds: float = 15.0
+    connections: int = 128
+
+
+@dataclass(frozen=True)
+class Grants:
+    routes: Mapping[str, Route] = field(default_factory=dict)
+    tunnels: tuple[Tunnel, ...] = ()
+    limits: Limits = Limits()
+
+
+class Refusal(Exception):
+    """Nothing is sent. The text is for the agent."""
+
+
+Finish = Callable[[Result, Outcome], object]
+Judge = Callable[[dict[str, Any], str | None], Finish]
+"""Takes a request's facts, and its flaw if it cannot be read. Raises Refusal, or returns what records the outcome."""
