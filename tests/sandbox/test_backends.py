@@ -1,6 +1,7 @@
 """The other back ends, and `stopgo doctor`."""
 
-import fcntl
+import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -30,13 +31,21 @@ def test_signals_arrive_and_nothing_is_left(fence):
     confined = start(fence.confinement(), ["sh", "-c", script], stdout=subprocess.PIPE)
     with confined.process.stdout as out:
         assert out.readline() == b"up\n"
-        confined.process.send_signal(10)
+        confined.process.send_signal(signal.SIGUSR1)
         assert out.readline() == b"told\n"
         confined.kill()
         assert confined.process.returncode == 137
         # Ends at once only if no process still holds the pipe.
-        fcntl.fcntl(out, fcntl.F_SETFL, 0o4000)
+        os.set_blocking(out.fileno(), False)
         assert out.read() == b""
+
+
+@pytest.mark.parametrize("fence", ["gvisor"], indirect=True)
+def test_output_to_a_file_follows_what_is_there(fence):
+    with open(fence.top / "log", "wb", buffering=0) as log:
+        log.write(b"before\n")
+        start(fence.confinement(), ["sh", "-c", "echo out; echo err >&2"], stdout=log, stderr=log).process.wait()
+    assert (fence.top / "log").read_text() == "before\nout\nerr\n"
 
 
 @pytest.mark.parametrize(

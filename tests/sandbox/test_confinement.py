@@ -47,6 +47,8 @@ def test_a_bad_pattern_is_named(policy, tmp_path, state):
         confinement_for(read_source(policy(toml='[sandbox]\nhide = ["a**"]')), tmp_path, state)
 
 
+@pytest.mark.parametrize("fence", ["bubblewrap", "gvisor", "sandbox-runtime"], indirect=True)
 def test_stopgo_runs_inside(fence, policy, state):
-    ran = fence.run("stopgo --version", confinement_for(read_source(policy()), fence.work, state))
-    assert ran.out.startswith("stopgo ")
+    source = read_source(policy(toml=f'[sandbox]\nbackend = "{fence.backend}"'))
+    ran = fence.run("stopgo --help", confinement_for(source, fence.work, state))
+    assert ran.out.startswith("usage: stopgo")

@@ -2,8 +2,11 @@
 
 import json
 import os
+import stat
 import sys
+import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +40,7 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
         checks=CHECKS,
         optional=list(BACKEND.optional),
         unwritable=[],  # Its /proc is not the host's.
+        links={str(link): text for link, text in launch.layout.links.items()},
         filter=seccomp.program(),
         report=str(OWN / "trial" / tether.NAME),
     )
@@ -53,7 +57,33 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
     (bundle / "config.json").write_text(json.dumps(spec))
     name = f"stopgo-{os.urandom(8).hex()}"
     argv = [program, *_FLAGS.split(), f"--root={bundle / 'state'}", "run", f"--bundle={bundle}", name]
+    _pipe_files(launch)
     return tether.run(launch, argv, {}, "It needs user namespaces, ptrace, and a release from December 2022 on.")
+
+
+def _pipe_files(launch: Launch) -> None:
+    """gVisor writes to a regular file from its beginning, over what is there. So it gets a pipe instead."""
+    streams, pipes = list(launch.stdio), dict[tuple[int, int], int]()
+    for number in (1, 2):
+        stream = streams[number]
+        descriptor = number if stream is None else stream if isinstance(stream, int) else stream.fileno()
+        if descriptor < 0 or not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+            continue
+        if (file := (status.st_dev, status.st_ino)) not in pipes:
+            reader, pipes[file] = os.pipe()
+            copier = threading.Thread(target=_copy, args=(reader, os.dup(descriptor)), daemon=True)
+            copier.start()
+            launch.cleanup.callback(copier.join)
+            launch.cleanup.callback(os.close, pipes[file])
+        streams[number] = pipes[file]
+    launch.stdio = (streams[0], streams[1], streams[2])
+
+
+def _copy(reader: int, file: int) -> None:
+    with suppress(OSError), open(reader, "rb", buffering=0) as source, open(file, "wb") as sink:
+        while data := source.read(65536):
+            sink.write(data)
+            sink.flush()
 
 
 def _mounts(launch: Launch) -> Iterator[dict[str, Any]]:

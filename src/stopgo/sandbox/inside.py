@@ -42,6 +42,10 @@ def main(path: str) -> int:
         report = os.dup(tether.fileno())
     if order["filter"]:
         load_filter(order["filter"])
+    for link, text in order["links"].items():
+        # Those that lie in a folder which the back end has only now made.
+        fails(os.makedirs, os.path.dirname(link))
+        fails(os.symlink, text, link)
     for cover in order["covers"]:
         # Some back ends hide a folder under an empty, writable one, where a write would seem to work.
         if os.path.isdir(cover) and os.path.ismount(cover) and not os.listdir(cover):

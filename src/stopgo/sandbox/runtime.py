@@ -48,6 +48,7 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
         folder.mkdir()
     gate = [os.path.realpath(confinement.gate)] if confinement.gate else []
     env = {"TMPDIR": str(temporary), **confinement.env} | ({GATE_VARIABLE: gate[0]} if gate else {})
+    links = {str(link): text for link, text in launch.layout.links.items()}
     line = str(trial.shared / tether.NAME)
     command = trial.order(
         replace(confinement, env=env, gate=None),
@@ -59,6 +60,7 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
         # On Linux it can only forbid all unix sockets or none, and the gate is one. So we filter by ourselves.
         filter=seccomp.program() if _LINUX else None,
         landlock=_LINUX,
+        links=links if _LINUX else {},
         covers=paths("hide") if _LINUX else [],
         writable=[*paths("write"), *_SCRATCH] if _LINUX else [],
         sockets=[line, *gate],
@@ -67,7 +69,7 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
     )
 
     hidden = [*paths("hide"), str(trial.shared / "hidden")]
-    system = [] if _LINUX else _MAC_SYSTEM.split()
+    system = [] if _LINUX else [*_MAC_SYSTEM.split(), *links]
     files = {
         "denyRead": ["/", "/sys", *hidden],
         "allowRead": [*paths("read", "write"), *system, *gate, *map(str, (trial.shared, home, temporary))],

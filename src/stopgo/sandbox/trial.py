@@ -90,6 +90,7 @@ class Trial:
             "terminal": False,
             # Where /proc is writable, root needs no capability to change the kernel's settings.
             "unwritable": ["/proc/self/comm"] if os.geteuid() == 0 else [],
+            "links": {},
             "covers": [],
             "writable": [],
             "landlock": False,
