@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, field
 
+from stopgo.policy.network import Broker
+
 DEFAULT_GROUP = "default"
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Positive = Annotated[int, Meta(gt=0)]
@@ -140,6 +142,7 @@ class Config(Struct, frozen=True):
     brake: Brake = Brake()
     review: Review = field(default_factory=Review)
     sandbox: Sandbox = Sandbox()
+    broker: Broker = Broker()
     reviewers: dict[str, Group] = {}
     notify: dict[str, Notify] = {}
 

@@ -19,6 +19,7 @@ from stopgo.policy.problems import PolicyError, Problem
 
 DEFAULT_SERVER = "default"
 LOCK_FORMAT = 1
+BROKER_REQUEST = "broker/request"
 _SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
 _PINNED = ("title", "description", "inputSchema", "outputSchema", "annotations")
 
@@ -41,7 +42,11 @@ def _method(**properties: str) -> Tool:
     return Tool(DEFAULT_SERVER, "", True, {"type": "object", "properties": fields})
 
 
+_BROKER_TEXTS = ("route", "method", "scheme", "host", "path", "query", "body_sha256", "not_granted")
+_BROKER = _method(**dict.fromkeys(_BROKER_TEXTS, "string"), port="integer", body_bytes="integer")
+
 METHODS = {
+    BROKER_REQUEST: msgspec.structs.replace(_BROKER, read_only=False),
     "files/commit": _method(tool="string", arguments="object", command="array", workspace="string", changes="array"),
     "resources/read": _method(uri="string"),
     "resources/subscribe": _method(uri="string"),
