@@ -49,7 +49,9 @@ def parsing(name: str, kind: str) -> Iterator[None]:
     except (Unclear, StopgoError):
         raise
     except Exception as error:
-        raise Unclear(f"{quoted(name)} cannot be read as {kind}: {quoted(error or type(error).__name__)}.") from error
+        raise Unclear(
+            f"{quoted(name)} cannot be read as {kind}: {quoted(str(error) or type(error).__name__)}."
+        ) from error
 
 
 def text_of(data: bytes, name: str) -> str:

@@ -27,7 +27,7 @@ def differing(before: Row | None, after: Row | None) -> frozenset[str]:
 
 
 def align(before: Sequence[Row], after: Sequence[Row]) -> list[Pair]:
-    """The rows that differ. Two are paired when they share at least half the cells of the shorter."""
+    """The rows that differ. Two are paired if they share half the cells of the shorter, or any cell and their place."""
     for relative in (False, True):
         before, after = _without_equal(before, after, relative)
     unpaired = {index: _contents(row, relative=True) for index, row in enumerate(before)}
@@ -43,13 +43,18 @@ def align(before: Sequence[Row], after: Sequence[Row]) -> list[Pair]:
         alike = sorted({i for cell in cells if len(holders[cell]) <= _TELLING for i in holders[cell] if i in unpaired})
         candidates = [i for i in (in_place.get(row.number, -1), following, *alike[:_MOST_CANDIDATES]) if i in unpaired]
         best = max(candidates, key=lambda index: len(unpaired[index] & cells), default=None)
-        if best is not None and 2 * len(unpaired[best] & cells) >= min(len(unpaired[best]), len(cells)):
+        if best is not None and _is_same_row(unpaired[best], cells, before[best].number == row.number):
             del unpaired[best]
             following = best + 1
             pairs.append((before[best], row))
         else:
             pairs.append((None, row))
     return pairs + [(before[index], None) for index in unpaired]
+
+
+def _is_same_row(old: frozenset[Hashable], new: frozenset[Hashable], in_place: bool) -> bool:
+    shared = len(old & new)
+    return 2 * shared >= min(len(old), len(new)) or (in_place and (shared > 0 or len(old) == len(new) == 1))
 
 
 def _contents(row: Row, relative: bool) -> frozenset[Hashable]:

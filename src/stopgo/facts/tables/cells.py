@@ -29,6 +29,11 @@ Line = dict[int, Cell]  # by column, from 1; empty cells are left out
 Grid = dict[int, Line]  # by row number, ascending; empty rows are left out
 
 
+def tidy(text: str) -> str:
+    """Without the differences in spaces that nobody sees in a cell."""
+    return text.replace("\xa0", " ").strip()
+
+
 def comparable(value: Value) -> Hashable:
     """A value without the differences that saving a file again brings."""
     if isinstance(value, bool):

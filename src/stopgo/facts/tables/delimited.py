@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 
 from stopgo.core.errors import Unclear
-from stopgo.facts.tables.cells import MOST_CELLS, Cell, Grid, folded
+from stopgo.facts.tables.cells import MOST_CELLS, Cell, Grid, folded, tidy
 from stopgo.facts.untrusted import at_most, quoted, text_of
 
 _DELIMITERS = ",;\t|"
@@ -45,7 +45,7 @@ def _records(text: str, delimiter: str, name: str) -> Iterator[list[str]]:
         if not found:
             line = text.count("\n", 0, at) + 1
             raise Unclear(f"{quoted(name)} has a quote on line {line} that is not closed at the end of its field.")
-        fields.append((found[2] if found[1] is None else found[1].replace('""', '"')).strip())
+        fields.append(tidy(found[2] if found[1] is None else found[1].replace('""', '"')))
         at = found.end()
         if found[3] != delimiter:
             yield fields

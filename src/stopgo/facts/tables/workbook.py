@@ -8,11 +8,12 @@ from typing import Any
 
 from stopgo.core.errors import Unclear
 from stopgo.facts.archives import office_package
-from stopgo.facts.tables.cells import MOST_CELLS, Cell, Grid, Value, letters
+from stopgo.facts.tables.cells import MOST_CELLS, Cell, Grid, Value, letters, tidy
 from stopgo.facts.untrusted import MOST_CHARACTERS, at_most, extra, parsing, quoted
 
 MOST_SHEETS = 250
 _LAST_COLUMN = 16_384
+_MOST_SETUP_TAGS = 100_000
 
 
 def read_workbook(data: bytes, name: str, wanted: Callable[[str], bool]) -> tuple[list[str], dict[str, Grid]]:
@@ -22,10 +23,7 @@ def read_workbook(data: bytes, name: str, wanted: Callable[[str], bool]) -> tupl
     with parsing(name, "a workbook"):
         # load_workbook would fill every gap and merged range with cells, so one far cell could take all memory.
         book = extra("openpyxl.reader.excel").ExcelReader(office_package(data, name), keep_links=False)
-        book.read_manifest()
-        book.read_strings()
-        book.read_workbook()
-        extra("openpyxl.styles.stylesheet").apply_stylesheet(book.archive, book.wb)
+        _read_setup(book, name)
         parts = _parts(book, name)
         grids: dict[str, Grid] = {}
         cells = characters = 0
@@ -42,6 +40,21 @@ def read_workbook(data: bytes, name: str, wanted: Callable[[str], bool]) -> tupl
                     raise Unclear(f"Sheet {quoted(sheet)} of {quoted(name)} holds cell {letters(column)}{row} twice.")
             grids[sheet] = {row: dict(sorted(line.items())) for row, line in sorted(grid.items())}
         return list(parts), grids
+
+
+def _read_setup(book: Any, name: str) -> None:
+    """Everything but the cells. openpyxl is slow on these parts, so they have a lower limit."""
+
+    def check(*parts: str) -> None:
+        for part in set(parts) & set(book.valid_files):
+            at_most(book.archive.read(part).count(b"<"), _MOST_SETUP_TAGS, f"XML tags in {quoted(part)}", name)
+
+    check("[Content_Types].xml", "xl/styles.xml", *(part for part in book.valid_files if part.endswith(".rels")))
+    book.read_manifest()
+    check(extra("openpyxl.reader.excel")._find_workbook_part(book.package).PartName[1:])
+    book.read_strings()
+    book.read_workbook()
+    extra("openpyxl.styles.stylesheet").apply_stylesheet(book.archive, book.wb)
 
 
 def _parts(book: Any, name: str) -> dict[str, str]:
@@ -69,6 +82,8 @@ def _cells(book: Any, part: str) -> Iterator[tuple[int, int, Cell]]:
         for _, row in extra("defusedxml.ElementTree").iterparse(source):
             if row.tag != reader.ROW_TAG:
                 continue
+            if len(row) > _LAST_COLUMN:
+                raise ValueError("a row has more cells than a sheet has columns")
             for element, read in zip(row, parser.parse_row(row)[1], strict=True):
                 value = _value(read["value"])
                 if element.find(reader.FORMULA_TAG) is not None:
@@ -100,4 +115,4 @@ def _value(value: object) -> Value:
         return Decimal(f"{value:.15g}")
     if isinstance(value, datetime) and value.time() == time():
         return value.date()
-    return value if isinstance(value, date) else str(value).strip() or None
+    return value if isinstance(value, date) else tidy(str(value)) or None
