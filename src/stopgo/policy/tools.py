@@ -43,10 +43,9 @@ def _method(**properties: str) -> Tool:
 
 
 _BROKER_TEXTS = ("route", "method", "scheme", "host", "path", "query", "body_sha256", "not_granted")
-_BROKER = _method(**dict.fromkeys(_BROKER_TEXTS, "string"), port="integer", body_bytes="integer")
 
 METHODS = {
-    BROKER_REQUEST: msgspec.structs.replace(_BROKER, read_only=False),
+    BROKER_REQUEST: _method(**dict.fromkeys(_BROKER_TEXTS, "string"), port="integer", body_bytes="integer"),
     "files/commit": _method(tool="string", arguments="object", command="array", workspace="string", changes="array"),
     "resources/read": _method(uri="string"),
     "resources/subscribe": _method(uri="string"),
