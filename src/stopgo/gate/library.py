@@ -6,6 +6,7 @@ import inspect
 import os
 import threading
 from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import replace
 from datetime import datetime
@@ -28,6 +29,7 @@ from stopgo.policy.success import result_from_text
 from stopgo.policy.tools import Tool
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 _entered: ContextVar[tuple["Run", ...]] = ContextVar("stopgo_runs", default=())
 _in_use: list[Engine] = []
@@ -56,7 +58,9 @@ class Gate:
         self._engine = Engine(LivePolicy(source, ledger), ledger)
         self._clock = clock
         self._principal = principal
+        self._task = task
         self._lookups: dict[str, Callable[..., Any]] = {}
+        self._guarded: set[str] = set()
         self._default_run = functools.cache(lambda: self.run(run_name(run), task=task))
         self._has_own_run = run is not None
         self._lock = threading.Lock()
@@ -107,6 +111,7 @@ class Gate:
         if function is None:
             return functools.partial(self.guard, name=name, ignore=ignore, failures=failures)
         tool = self._register(function, name, ignore)
+        self._guarded.add(tool.name)
 
         @functools.wraps(function)
         def guarded(*args: Any, **kwargs: Any) -> Any:
@@ -182,14 +187,9 @@ class Run:
 
     async def decide_async(self, tool: str, arguments: Mapping[str, Any]) -> Decision:
         """`decide`, without blocking the event loop."""
-        loop, cancelled = asyncio.get_running_loop(), threading.Event()
-
-        def decide() -> Decision:
-            _loop.set(loop)
-            return self._decide(tool, arguments, cancelled)
-
+        cancelled = threading.Event()
         try:
-            return await asyncio.wrap_future(start(decide))  # Not the loop's pool: waiting calls would fill it.
+            return await asyncio.wrap_future(off_loop(lambda: self._decide(tool, arguments, cancelled)))
         finally:
             cancelled.set()
 
@@ -213,8 +213,10 @@ class Run:
         _in_use.remove(self._engine)
 
     def _decide(self, tool: str, arguments: Any, cancelled: threading.Event | None) -> Decision:
-        setting = replace(self._setting, cwd=os.getcwd(), home=os.path.expanduser("~"), local=True)
-        return self._engine.decide(setting, Call(tool, arguments), cancelled=cancelled)
+        return self._engine.decide(self._here(), Call(tool, arguments), cancelled=cancelled)
+
+    def _here(self) -> Setting:
+        return replace(self._setting, cwd=os.getcwd(), home=os.path.expanduser("~"), local=True)
 
     def _raised(self, decision: Decision, error: BaseException, failures: tuple[type[Exception], ...]) -> None:
         outcome = Outcome.FAILURE if isinstance(error, failures) else Outcome.UNKNOWN
@@ -224,3 +226,38 @@ class Run:
 def functions_of(gate: Gate) -> Mapping[str, Tool]:
     """The functions that a gate guards or looks up, as tools."""
     return gate._engine.policy.functions
+
+
+def engine_of(gate: Gate) -> Engine:
+    return gate._engine
+
+
+def run_is_chosen(gate: Gate) -> bool:
+    """Whether the application has entered or named a run, so that a host's own id must not replace it."""
+    entered = any(run._engine is gate._engine for run in _entered.get())
+    return entered or gate._engine in _in_use or gate._has_own_run or bool(os.environ.get("STOPGO_RUN"))
+
+
+def setting_of(gate: Gate, host: str, conversation: str | None) -> Setting:
+    """For a call that a framework brings: the application's run, else the conversation's, else the gate's own."""
+    run = gate.run(conversation, task=gate._task) if conversation and not run_is_chosen(gate) else gate.current_run
+    return replace(run._here(), host=host)
+
+
+def declare(gate: Gate, name: str, tool: Tool) -> None:
+    """Make a framework's tool known. Telling the same again costs nothing."""
+    if name in gate._guarded:
+        raise StopgoError(f"`{name}` also has @gate.guard, so it would be judged and counted twice. Remove that.")
+    if name not in gate._lookups and gate._engine.policy.functions.get(name) != tool:
+        gate._engine.policy.add_function(name, tool)
+
+
+def off_loop(function: Callable[[], T]) -> Future[T]:
+    """Start work that may judge a call. Its async lookups come back to the running loop."""
+    loop = asyncio.get_running_loop()
+
+    def work() -> T:
+        _loop.set(loop)
+        return function()
+
+    return start(work)  # Not the loop's pool: waiting calls would fill it.
