@@ -1,0 +1,207 @@
+"""What the adapters share: the run, the verdict, the pause, and what is told after the fact.
+
+A pause lives in the ledger, under the framework's id for the call, so it needs nothing of this process.
+"""
+
+import asyncio
+import logging
+import secrets
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError
+from stopgo.core.plain import plain
+from stopgo.core.shapes import Mismatch, conform
+from stopgo.core.text import visible
+from stopgo.core.values import Call, Decision, Outcome, Reason, Result, Verdict
+from stopgo.gate.case import Arrival
+from stopgo.gate.functions import result_from
+from stopgo.gate.inquiry import Setting
+from stopgo.gate.library import Gate, declare, engine_of, off_loop, run_is_chosen, setting_of
+from stopgo.gate.witness import Witness
+from stopgo.ledger.database import LedgerError
+from stopgo.ledger.store import CallRecord
+from stopgo.policy.tools import server_of, tool_from
+
+MAX_REF = 200
+log = logging.getLogger("stopgo")
+_in_tool: ContextVar[bool] = ContextVar("stopgo_in_tool", default=False)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call as a framework is about to run it."""
+
+    call: Call
+    ref: str | None
+    conversation: str | None = None
+    flaw: str | None = None
+    """Why its arguments cannot be read."""
+
+
+class Bridge:
+    def __init__(self, gate: Gate, host: str, ungated: Collection[str] = ()) -> None:
+        if not isinstance(gate, Gate):
+            raise StopgoError(f"An adapter takes a stopgo.Gate, not a {type(gate).__name__}.")
+        self.gate, self.host, self.engine = gate, host, engine_of(gate)
+        self._ungated = {ungated} if isinstance(ungated, str) else set(ungated)
+
+    def setting(self, conversation: str | None) -> Setting:
+        return setting_of(self.gate, self.host, conversation)
+
+    def declare(self, name: str, schema: Mapping[str, Any]) -> None:
+        source = self.engine.policy.source
+        pinned = (source.lock or {}).get(name)
+        server = pinned.server if pinned else server_of(name, source.config.servers)
+        declare(self.gate, name, tool_from({"inputSchema": plain(schema)}, server))
+
+    def cannot_gate(self, name: str, why: str) -> None:
+        if name not in self._ungated:
+            raise StopgoError(
+                f"stopgo cannot judge `{name}`: {why}. Remove it, or accept that with ungated=[{name!r}]."
+            )
+
+    def judge(
+        self, request: Request, *, resumes: Decision | None = None, wait: threading.Event | None = None
+    ) -> Decision:
+        """Never raises. With `wait`, a deferred call waits briefly for a reviewer, until that is set."""
+        ref = request.ref and request.ref[:MAX_REF]
+        try:
+            setting = self.setting(request.conversation)
+            if wait:
+                return self.engine.decide(setting, request.call, ref=ref, flaw=request.flaw, cancelled=wait)
+            follows = None if resumes is None else resumes.id
+            return self.engine.decide_now(setting, Arrival(request.call, ref, flaw=request.flaw, follows=follows))
+        except Exception as error:
+            return refusal(request.call.tool, error)
+
+    def resume(self, request: Request, pause: Decision) -> Decision:
+        """The framework's user approved. That counts for the ticket that they were shown, and for no later one."""
+        try:
+            if self._is_same(request.call, pause):
+                self.answer(pause, approves=True)
+        except Exception as error:
+            return refusal(request.call.tool, error)
+        return self.judge(request, resumes=pause)
+
+    def answer(self, pause: Decision, *, approves: bool, why: str | None = None) -> None:
+        try:
+            if pause.ticket:
+                self.engine.answer_at_host(pause.ticket, self.host, approves=approves, why=why and why[:500])
+        except StopgoError as error:  # The ticket is then as it was, and the gate goes by that.
+            log.warning("The answer to %s was not taken. %s", pause.ticket, error)
+
+    async def off_loop(self, judge: Callable[[], Decision]) -> Decision:
+        """Judge without blocking the loop. A permit that nobody is left to use is given back."""
+
+        def give_back(done: Future[Decision]) -> None:
+            if not done.exception():
+                self.release(done.result())
+
+        future = off_loop(judge)
+        try:
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            future.add_done_callback(give_back)
+            raise
+
+    def records(self, ref: str | None, conversation: str | None) -> list[CallRecord]:
+        """This host's calls under one id, oldest first."""
+        if not ref:
+            return []
+        setting = self.setting(conversation)
+        # The gate's own run has a new name in each process.
+        run = setting.run if conversation or run_is_chosen(self.gate) else None
+        found = self.engine.ledger.calls(run=run, principal=setting.principal, ref=ref[:MAX_REF])
+        return [call for call in found if call.record.body.get("host") == self.host]
+
+    def pause_of(self, ref: str | None, conversation: str | None, call: Call | None = None) -> Decision | None:
+        """The defer that the framework paused on. One that came of resuming was shown to nobody."""
+        try:
+            for record in reversed(self.records(ref, conversation)):
+                decision = record.decision
+                is_pause = is_deferred(decision) and not record.record.body.get("follows")
+                if is_pause and (call is None or self._is_same(call, decision)):
+                    return decision
+        except StopgoError as error:
+            log.error("A paused call could not be looked up. %s", error)
+        return None
+
+    @contextmanager
+    def running(self, decision: Decision) -> Iterator[None]:
+        """Around the tool itself. An exception says nothing about what the tool has done."""
+        token = _in_tool.set(True)
+        try:
+            yield
+        except BaseException as error:
+            self.finish(decision, Result(f"{type(error).__name__}: {error}", is_error=True), Outcome.UNKNOWN)
+            raise
+        finally:
+            _in_tool.reset(token)
+
+    def finish(self, decision: Decision, value: Any, outcome: Outcome | None = None) -> None:
+        """Never raises: the tool has run, and an error here would invite the model to run it again."""
+        with _logged("An outcome"):
+            self.engine.finish(decision, value if isinstance(value, Result) else result_from(value), outcome)
+
+    def release(self, decision: Decision, why: str = "The framework did not run the call.") -> None:
+        if decision.permitted:
+            self.finish(decision, Result(why, is_error=True), Outcome.FAILURE)
+
+    def prompted(self, conversation: str | None, texts: Iterable[str]) -> None:
+        """An agent that a tool started was prompted by a model, not by the user."""
+        with _logged("A prompt"):
+            for text in () if _in_tool.get() else filter(None, texts):
+                Witness(self.engine, self.setting(conversation)).prompted(text, text.strip(), None)
+
+    def reported(self, conversation: str | None, output: Any, *, nested: bool = False) -> None:
+        with _logged("A final message"):
+            text = output if isinstance(output, str) else jsonio.dumps(result_from(output).value).decode()
+            subagent = "subagent" if nested or _in_tool.get() else None
+            Witness(self.engine, self.setting(conversation)).reported(text, subagent, None)
+
+    def _is_same(self, call: Call, pause: Decision) -> bool:
+        try:
+            arguments = conform(self.engine.policy.current().input_of(call.tool), plain(call.arguments))
+        except (Mismatch, jsonio.BadJson):
+            return False
+        return call.tool == pause.call.tool and jsonio.canonical(arguments) == jsonio.canonical(pause.call.arguments)
+
+
+def is_deferred(decision: Decision) -> bool:
+    return decision.verdict is Verdict.DEFER and decision.ticket is not None
+
+
+def pauses(decision: Decision, earlier: Decision | None) -> bool:
+    """A call pauses on one ticket only, so that an answer that is sent twice cannot reach a second."""
+    return is_deferred(decision) and (earlier is None or decision.ticket == earlier.ticket)
+
+
+def notice(decision: Decision) -> dict[str, Any]:
+    """What a pause carries."""
+    return {"ticket": decision.ticket, "rules": decision.rules, "message": decision.message}
+
+
+def refusal(tool: str, error: Exception) -> Decision:
+    """For a call that did not reach the engine. The cause is for the operator, since it may quote the policy."""
+    tool = visible(str(tool)[:200])
+    log.error(
+        "`%s` was denied, since it could not be judged. %s", tool, error, exc_info=not isinstance(error, StopgoError)
+    )
+    rule = "stopgo:ledger" if isinstance(error, LedgerError) else "stopgo:error"
+    reason = Reason(rule, Verdict.DENY, tool, "The call could not be judged. The application's log says why.")
+    return Decision(f"c_{secrets.token_hex(8)}", "", Call(tool), Verdict.DENY, (reason,))
+
+
+@contextmanager
+def _logged(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log.error("%s was not recorded. %s", what, error)

@@ -1,0 +1,188 @@
+"""The OpenAI Agents SDK's function tools, which include MCP tools and agents used as tools."""
+
+import asyncio
+import copy
+import inspect
+import json
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any
+
+from agents import (
+    Agent,
+    FunctionTool,
+    RunContextWrapper,
+    ToolApprovalItem,
+    ToolGuardrailFunctionOutput,
+    ToolInputGuardrail,
+)
+from agents._tool_identity import get_function_tool_lookup_key_for_tool
+from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
+from agents.tool import _FailureHandlingFunctionToolInvoker
+from agents.tool_context import ToolContext
+from agents.util._approvals import evaluate_function_tool_approval
+
+from stopgo.core.errors import StopgoError
+from stopgo.core.values import Call, Decision, Outcome, Result
+from stopgo.frameworks._arguments import aliased, judged, problem_in, with_defaults
+from stopgo.frameworks._bridge import Bridge, Request
+from stopgo.frameworks._openai_calls import Calls, Prepare
+from stopgo.hosts.mcp.wire import tool_result
+
+
+@dataclass
+class _Ending:
+    """What the SDK knows of a call's end and leaves out of its output."""
+
+    error: Exception | None = None
+    from_server: Result | None = None
+
+
+_ending: ContextVar[_Ending | None] = ContextVar("stopgo_ending", default=None)
+
+
+def gated_function(bridge: Bridge, tool: FunctionTool) -> FunctionTool:
+    """A copy, since an agent that is not guarded may share the tool."""
+    gate, gated = _Function(bridge, tool), copy.copy(tool)
+    gated.needs_approval, gated.on_invoke_tool = gate.needs_approval, gate.invoke
+    gated.tool_input_guardrails = [*(tool.tool_input_guardrails or ()), ToolInputGuardrail(gate.guardrail, "stopgo")]
+    return gated
+
+
+class _Function:
+    def __init__(self, bridge: Bridge, tool: FunctionTool) -> None:
+        self._bridge, self._tool, self._calls = bridge, tool, Calls(bridge, tool.qualified_name)
+        self._invoke = copy.copy(tool).on_invoke_tool  # The copy has an invoker of its own, which can be watched.
+        self._parse = self._schema = None
+        invoker: Any = self._invoke
+        while hasattr(invoker, "_invoke"):
+            invoker = invoker._invoke
+        if isinstance(invoker, _FailureHandlingFunctionToolInvoker):
+            _watch_errors(invoker)
+            if hasattr(invoker._invoke_tool_impl, "__agents_prepare_arguments__"):
+                # The SDK offers no other way to the values that `@function_tool` passes to its function.
+                inner = inspect.getclosurevars(invoker._invoke_tool_impl).nonlocals
+                self._parse, self._schema = inner.get("_prepare_arguments"), inner.get("schema")
+                if not (self._parse and self._schema):
+                    raise StopgoError("This version of openai-agents hides a tool's arguments. Upgrade stopgo.")
+        if server := tool._mcp_server_ref and tool._mcp_server_ref():
+            _watch_server(server)
+
+    async def needs_approval(self, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
+        sent = json.dumps(arguments)
+        own = await evaluate_function_tool_approval(self._tool, context, sent, call_id)
+        return await self._calls.should_pause(
+            call_id, sent, self._prepare(call_id, sent), app_pauses=own.outcome != "invoke"
+        )
+
+    async def guardrail(self, data: Any) -> ToolGuardrailFunctionOutput:
+        """A rejection is the SDK's only way to say that a function did not run."""
+        context = data.context
+        call_id, sent = context.tool_call_id, _respelt(context.tool_arguments)
+        approved = self._is_approved(context)
+        if self._calls.is_pausing(call_id, sent) and not approved:  # The SDK can run guardrails before it pauses too.
+            return ToolGuardrailFunctionOutput.allow()
+        held = await self._calls.verdict(call_id, sent, self._prepare(call_id, sent), approved=approved)
+        if held.decision.permitted:
+            return ToolGuardrailFunctionOutput.allow()
+        return ToolGuardrailFunctionOutput.reject_content(held.decision.message, held.decision)
+
+    async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
+        call_id, sent = context.tool_call_id, _respelt(arguments)
+        held = await self._calls.start(call_id, sent, self._prepare(call_id, sent), approved=self._is_approved(context))
+        decision, ending = held.decision, _Ending()
+        if not decision.permitted:
+            return decision.message
+        if self._parse:
+            context._function_tool_arguments = replace(held.prepared, arguments=arguments)
+        else:
+            arguments = json.dumps(with_defaults(held.prepared, held.request.call.arguments, decision.call.arguments))
+        token = _ending.set(ending)
+        try:
+            with self._bridge.running(decision):
+                value = await self._invoke(context, arguments)
+        finally:
+            _ending.reset(token)
+        await asyncio.to_thread(self._finish, decision, value, ending, self._is_suspended(context))
+        return value
+
+    def _finish(self, decision: Decision, value: Any, ending: _Ending, suspended: bool) -> None:
+        if suspended:
+            self._bridge.release(decision, "The agent paused. Its call is judged again when it resumes.")
+        elif ending.error:
+            error = Result(f"{type(ending.error).__name__}: {ending.error}", is_error=True)
+            self._bridge.finish(decision, error, Outcome.UNKNOWN)
+        elif self._tool._mcp_server_ref:
+            self._bridge.finish(decision, ending.from_server or value, None if ending.from_server else Outcome.UNKNOWN)
+        else:
+            self._bridge.finish(decision, value)
+
+    def _prepare(self, call_id: str, sent: str) -> Prepare:
+        def prepare() -> tuple[Request, Any]:
+            name = self._calls.name
+            self._bridge.declare(name, self._tool.params_json_schema)  # Another agent may have a tool of this name.
+            try:
+                prepared = self._parse(sent, name) if self._parse else json.loads(sent)
+                return Request(Call(name, judged(self._named(prepared))), call_id), prepared
+            except Exception as error:
+                return Request(Call(name), call_id, flaw=problem_in(error)), None
+
+        return prepare
+
+    def _named(self, prepared: Any) -> Any:
+        if not (schema := self._schema):
+            return prepared
+        signature = schema.signature
+        signature = signature.replace(parameters=list(signature.parameters.values())[schema.takes_context :])
+        bound = signature.bind(*prepared.args, **prepared.kwargs)
+        bound.apply_defaults()
+        return aliased(bound.arguments, schema.params_pydantic_model.model_fields)
+
+    def _is_approved(self, context: ToolContext[Any]) -> bool:
+        if not (isinstance(context.agent, Agent) and context.tool_call):
+            return False
+        # An approval belongs to one agent's call, and is not found by the tool's name alone.
+        name, key = self._tool.name, get_function_tool_lookup_key_for_tool(self._tool)
+        where: dict[str, Any] = {"tool_namespace": context.tool_namespace, "tool_lookup_key": key}
+        item = ToolApprovalItem(context.agent, context.tool_call, name, **where)
+        return context.get_approval_status(name, context.tool_call_id, current_invocation=item, **where) is True
+
+    def _is_suspended(self, context: ToolContext[Any]) -> bool:
+        if not (self._tool._is_agent_tool and context.tool_call):
+            return False
+        nested = peek_agent_tool_run_result(context.tool_call, scope_id=get_agent_tool_state_scope(context))
+        return bool(nested and nested.interruptions)
+
+
+def _respelt(arguments: str) -> str:
+    """As `needs_approval` sees them, which is after parsing."""
+    try:
+        return json.dumps(json.loads(arguments or "{}"))
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def _watch_errors(invoker: Any) -> None:
+    """The SDK turns a tool's exception into ordinary text."""
+    handled = invoker._on_handled_error
+
+    def noting(tool: FunctionTool, error: Exception, *rest: Any) -> None:
+        if ending := _ending.get():
+            ending.error = error
+        handled(tool, error, *rest)
+
+    invoker._on_handled_error = noting
+
+
+def _watch_server(server: Any) -> None:
+    """The SDK drops an MCP result's `isError`."""
+    call_tool = server.call_tool
+
+    async def noting(*args: Any, **kwargs: Any) -> Any:
+        result = await call_tool(*args, **kwargs)
+        if ending := _ending.get():
+            ending.from_server = tool_result(result.model_dump(mode="json", by_alias=True, exclude_none=True))
+        return result
+
+    if not getattr(server, "_stopgo_watched", False):
+        server.call_tool, server._stopgo_watched = noting, True

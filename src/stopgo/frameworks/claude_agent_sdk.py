@@ -1,0 +1,187 @@
+"""The Claude Agent SDK: `options = guard(options, gate)`."""
+
+import asyncio
+import os
+import threading
+from dataclasses import dataclass, replace
+from typing import Any
+
+from stopgo.frameworks._packages import needs
+
+with needs("claude-agent-sdk>=0.2.205"):
+    from claude_agent_sdk import ClaudeAgentOptions, HookMatcher, PermissionResultAllow, PermissionResultDeny
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError
+from stopgo.core.plain import plain
+from stopgo.core.values import Call, Decision
+from stopgo.frameworks._bridge import MAX_REF, Bridge, is_deferred, log, refusal
+from stopgo.frameworks._claude_servers import declare_servers
+from stopgo.gate.case import Arrival
+from stopgo.gate.handoff import Handoffs
+from stopgo.gate.inquiry import Setting
+from stopgo.gate.library import Gate, off_loop
+from stopgo.hosts.hooks.client import denial
+from stopgo.hosts.hooks.events import Event
+from stopgo.hosts.hooks.handler import answer
+
+__all__ = ["guard"]
+
+_HOST = "claude-agent-sdk"
+_TOLD = ("PostToolUse", "PostToolUseFailure", "UserPromptSubmit", "Stop", "SubagentStop")
+_TIMEOUT = 60.0
+_MAX_OPEN = 10_000
+_REWRITTEN = "stopgo: deny. A hook rewrote the call, so it is not the one that was judged. Rewrite it in can_use_tool."
+
+
+def guard(options: ClaudeAgentOptions, gate: Gate) -> ClaudeAgentOptions:
+    """A copy of the options that judges each tool call. The application's own hooks and `can_use_tool` stay."""
+    if "bare" in options.extra_args:
+        raise StopgoError("`--bare` skips hooks, so stopgo might see no call. Remove it from extra_args.")
+    hooks: dict[Any, list[HookMatcher]] = {name: list(each) for name, each in (options.hooks or {}).items()}
+    if any(
+        isinstance(getattr(hook, "__self__", None), _Hooks) for each in hooks.get("Stop", ()) for hook in each.hooks
+    ):
+        raise StopgoError("These options are already guarded, and each call would be counted twice.")
+    ours = _Hooks(Bridge(gate, _HOST), options)
+    hooks["PreToolUse"] = [
+        *(replace(each, hooks=list(map(_without_rewrites, each.hooks))) for each in hooks.get("PreToolUse", ())),
+        HookMatcher(hooks=[ours.before], timeout=_TIMEOUT, on_failure="block"),
+    ]
+    for name in _TOLD:
+        hooks.setdefault(name, []).append(HookMatcher(hooks=[ours.after]))
+    return replace(options, hooks=hooks, can_use_tool=ours.can_use_tool if options.can_use_tool else None)
+
+
+class _Ticketed(Event):
+    """Each defer gets a ticket, and holds no share of a ceiling, since here the answer comes back to the gate."""
+
+    @property
+    def can_ask(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class _Open:
+    """A call that `can_use_tool` may yet be asked about."""
+
+    setting: Setting
+    sent: Any
+    decision: Decision
+
+
+class _Hooks:
+    def __init__(self, bridge: Bridge, options: ClaudeAgentOptions) -> None:
+        self._bridge, self._engine, self._options = bridge, bridge.engine, options
+        # A PermissionRequest hook could allow an asked call, and `can_use_tool` would never hear of it.
+        self._can_ask = options.can_use_tool is not None and not (options.hooks or {}).get("PermissionRequest")
+        self._declared = False
+        self._open: dict[str, _Open] = {}
+
+    async def before(self, fields: Any, call_id: str | None, _: Any) -> Any:
+        cancelled = threading.Event()
+        try:
+            event = await self._event(fields, call_id)
+            if event.name != "PreToolUse":
+                raise StopgoError(f"A {event.name} event came to the hook for PreToolUse.")
+            return await asyncio.wrap_future(off_loop(lambda: self._judge(event, cancelled)))
+        except Exception as error:
+            tool = fields.get("tool_name", "") if isinstance(fields, dict) else ""
+            return denial(_HOST, refusal(tool, error).message)
+        finally:
+            cancelled.set()
+
+    async def after(self, fields: Any, call_id: str | None, _: Any) -> Any:
+        """These decide nothing, so a failure blocks nothing."""
+        try:
+            event = await self._event(fields, call_id)
+            self._open.pop(event.call_id or "", None)
+            return await asyncio.wrap_future(off_loop(lambda: answer(self._engine, self._setting(event), event)))
+        except Exception as error:
+            log.error("An event was not recorded. %s", error)
+            return {}
+
+    async def can_use_tool(self, tool: str, arguments: dict[str, Any], context: Any) -> Any:
+        try:
+            call = self._open.pop(context.tool_use_id, None)
+            if call is None or self._options.can_use_tool is None:
+                raise StopgoError("Permission was asked for a call that no hook had judged.")
+            if not call.decision.permitted:
+                context = replace(context, decision_reason=call.decision.message)
+            reply = await self._options.can_use_tool(tool, arguments, context)
+            if not isinstance(reply, PermissionResultAllow):
+                await asyncio.to_thread(self._rejected, call.decision, reply.message)
+                return reply
+            final = arguments if reply.updated_input is None else reply.updated_input
+            decision = await self._bridge.off_loop(lambda: self._allowed(call, context.tool_use_id, plain(final)))
+        except Exception as error:
+            decision = refusal(tool, error)
+        return reply if decision.permitted else PermissionResultDeny(message=decision.message)
+
+    async def _event(self, fields: Any, call_id: str | None) -> Event:
+        if not self._declared:
+            await declare_servers(self._bridge, self._options.mcp_servers)
+            self._declared = True
+        return Event(_HOST, {"tool_use_id": call_id, **plain(fields)})
+
+    def _setting(self, event: Event) -> Setting:
+        cwd = event.text("cwd")
+        setting = self._bridge.setting(event.text("session_id"))
+        home = self._options.env.get("HOME", setting.home)
+        return replace(setting, cwd=cwd if cwd and os.path.isabs(cwd) else None, home=home, host_timeout=_TIMEOUT)
+
+    def _judge(self, event: Event, cancelled: threading.Event) -> dict[str, Any]:
+        asks, setting = self._can_ask and event.can_ask and event.call_id is not None, self._setting(event)
+        setting = replace(setting, host_timeout=0) if asks else setting  # No wait: a person is about to be asked.
+        output = answer(self._engine, setting, _Ticketed(_HOST, event.fields), cancelled)
+        if not (self._options.can_use_tool and event.call_id):
+            return output
+        record = next(self._engine.ledger.calls(run=setting.run, ref=event.ref, last=1), None)
+        if record is None:
+            return output
+        decision = record.decision
+        # The reference shows that the record is of this refusal, and not of an earlier call with the same id.
+        asks = asks and is_deferred(decision) and decision.id in str(output)
+        if asks or not output:
+            self._open[event.call_id] = _Open(setting, event.fields.get("tool_input"), decision)
+            if len(self._open) > _MAX_OPEN:  # A call that another hook denied is never heard of again.
+                self._open.pop(next(iter(self._open)), None)
+        if asks:
+            output["hookSpecificOutput"]["permissionDecision"] = "ask"
+        return output
+
+    def _rejected(self, decision: Decision, why: str) -> None:
+        if decision.permitted:
+            self._give_back(decision)
+        else:
+            self._bridge.answer(decision, approves=False, why=why or None)
+
+    def _allowed(self, call: _Open, call_id: str, arguments: Any) -> Decision:
+        earlier, edited = call.decision, jsonio.canonical(arguments) != jsonio.canonical(call.sent)
+        if earlier.permitted and not edited:
+            return earlier
+        if earlier.permitted:
+            self._give_back(earlier)
+        elif not edited:
+            self._bridge.answer(earlier, approves=True)
+        arrival = Arrival(Call(earlier.call.tool, arguments), call_id[:MAX_REF], follows=earlier.id)
+        decision = self._engine.decide_now(call.setting, arrival)
+        if decision.permitted:
+            Handoffs(self._engine).offer(call.setting, decision)
+        return decision
+
+    def _give_back(self, decision: Decision) -> None:
+        Handoffs(self._engine).withdraw(decision)
+        self._bridge.release(decision)
+
+
+def _without_rewrites(hook: Any) -> Any:
+    """Hooks run side by side, so ours would never see what another made of the arguments."""
+
+    async def checked(fields: Any, call_id: str | None, context: Any) -> Any:
+        sent = jsonio.canonical(plain(fields.get("tool_input")))
+        output = await hook(fields, call_id, context)
+        rewritten = ((output or {}).get("hookSpecificOutput") or {}).get("updatedInput")
+        return output if rewritten is None or jsonio.canonical(plain(rewritten)) == sent else denial(_HOST, _REWRITTEN)
+
+    return checked

@@ -1,0 +1,544 @@
+"""One policy in four frameworks, then what is particular to each. One file, since the imports are slow."""
+
+import asyncio
+import importlib
+import json
+import sys
+import time
+from typing import Annotated
+
+import pytest
+
+from frameworks.drivers import FINAL, PROMPT, Claude, LangChain, LangChainAsync, OpenAI, PydanticAI, build
+from review_support import desk, state_of
+from stopgo import Gate, PolicyError, StopgoError
+from stopgo.ledger.database import Database, LedgerError
+from stopgo.ledger.store import Ledger
+from support import forbid, schema
+
+ACTIONS = """
+    @action
+    class Pay:
+        amount: int
+        owner: str
+        total: int = running_total("amount", per="day")
+
+    @route("pay")
+    def pay(account, amount, world) -> Pay:
+        return Pay(amount, world.lookup("owner_of", account=account))
+"""
+RULES = (
+    forbid("blocked", "pay", 'context.input.account == "blocked"')
+    + forbid("keep", "close", 'context.input.account == "main"')
+    + forbid("cap", "Pay", "context.total > 1000")
+    + forbid("large", "Pay", "context.amount > 500", "@defer")
+    + forbid("foreign", "pay", 'context.input.account == "foreign"', '@defer("finance")')
+)
+TOML = '[review]\nwait = 20\n[lookups.owner_of]\n[reviewers.finance]\nmembers = ["lead"]\n'
+KINDS = [OpenAI, LangChain, LangChainAsync, PydanticAI, Claude]
+each_framework = pytest.mark.parametrize("kind", KINDS)
+validating = pytest.mark.parametrize("kind", KINDS[:-1])
+
+
+def pay(amount, account="A"):
+    return "pay", {"account": account, "amount": amount}
+
+
+class App:
+    """Each `open` is as a new process: a new gate and a new agent, with only the ledger in common."""
+
+    def __init__(self, policy):
+        self._policy, self.paid, self.owner = policy, [], "Acme"
+        self.write()
+
+    def write(self, rules=RULES, toml=TOML, actions=ACTIONS, *, reviewers=False):
+        toml = toml if reviewers else toml.split("[reviewers")[0]
+        self.folder = self._policy(rules, toml=toml, actions=actions)
+
+    def write_only(self, rules=""):
+        self.write(rules, "[review]\nwait = 0\n", "")
+
+    def open(self, kind, gate=None, **options):
+        self.gate = Gate(self.folder, **(gate or {}))
+
+        @self.gate.lookup
+        async def owner_of(account: str):
+            return self.owner
+
+        return build(kind, self.gate, self.paid, **options)
+
+    def reopen(self, driver):
+        return driver if isinstance(driver, Claude) else self.open(type(driver))
+
+
+@pytest.fixture
+def app(policy, monkeypatch):
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    for name in ("LANGSMITH_TRACING", "LANGCHAIN_TRACING_V2"):
+        monkeypatch.setenv(name, "false")
+    return App(policy)
+
+
+def calls(**equal):
+    return list(Ledger.open().calls(**equal))
+
+
+def states():
+    return [call.state for call in calls()]
+
+
+@each_framework
+def test_a_permitted_call_runs_and_is_recorded_with_its_conversation(app, kind):
+    assert app.open(kind).start(pay(5)).results == [("paid", False)]
+    [call], ledger = calls(), Ledger.open()
+    assert (app.paid, call.state, call.record.body["host"]) == ([5], "success", kind.host)
+    run = call.decision.run
+    assert run == {"langchain": "thread", "claude-agent-sdk": "session"}.get(kind.host, run)
+    assert ledger.user_messages(run) == [PROMPT]
+    assert [record.payload["text"] for record in ledger.chain.of_run(run, "report")] == [FINAL]
+
+
+@each_framework
+def test_one_policy_gives_one_verdict_and_rule(app, kind):
+    driver = app.open(kind)
+    with app.gate.run("mine"):
+        turn = driver.start(pay(5, "blocked"), pay(1001), ("close", {"account": "main"}))
+    assert [failed for text, failed in turn.results if text.startswith("stopgo: deny")] == [True] * 3
+    assert sorted(call.decision.rules for call in calls(run="mine", verdict="deny")) == [["blocked"], ["cap"], ["keep"]]
+    assert not app.paid
+
+
+@each_framework
+def test_a_defer_pauses_at_once_and_its_approval_runs_once(app, kind):
+    driver, started = app.open(kind), time.monotonic()
+    turn = driver.start(pay(501), pay(5))
+    [(ticket, refusal)] = turn.pauses
+    assert "Rule: large" in refusal and app.paid == [5] and time.monotonic() - started < 15
+    assert not app.reopen(driver).resume(turn.saved, True).pauses
+    assert (app.paid, state_of(ticket)) == ([5, 501], "used")
+    assert sorted(states()) == ["stopped", "success", "success"]
+
+
+@each_framework
+def test_an_answer_that_is_sent_again_approves_nothing(app, kind):
+    app.write(RULES.replace("> 1000", "> 9000"))
+    driver = app.open(kind)
+    saved = driver.start(pay(501)).saved
+    for _ in range(3):
+        app.reopen(driver).resume(saved, True)
+    assert app.paid == [501]
+
+
+@each_framework
+def test_a_rejection_closes_the_ticket(app, kind):
+    driver = app.open(kind)
+    turn = driver.start(pay(501))
+    assert len(app.reopen(driver).resume(turn.saved, False).results) == 1
+    assert (app.paid, state_of(turn.pauses[0][0])) == ([], "denied")
+
+
+@each_framework
+def test_an_approval_does_not_carry_to_changed_facts(app, kind):
+    driver = app.open(kind)
+    turn = driver.start(pay(501))
+    app.owner = "Mallory"
+    for _ in range(2):
+        [(_, failed)] = app.reopen(driver).resume(turn.saved, True).results
+        assert failed
+    assert (app.paid, state_of(turn.pauses[0][0]), len(desk().queue())) == ([], "superseded", 1)
+
+
+@each_framework
+def test_a_groups_ticket_needs_its_reviewers(app, kind):
+    app.write(reviewers=True)
+    driver = app.open(kind)
+    turn = driver.start(pay(5, "foreign"))
+    ticket = turn.pauses[0][0]
+    again = app.reopen(driver).resume(turn.saved, True)
+    assert (app.paid, state_of(ticket)) == ([], "pending")
+    if kind in (OpenAI, Claude):  # They cannot pause twice, so the model is told, and calls again.
+        assert ticket in again.results[0][0]
+        again = driver.start(pay(5, "foreign"))
+    desk().approve(ticket, "lead")
+    app.reopen(driver).resume(again.saved, True)
+    assert (app.paid, state_of(ticket)) == ([5], "used")
+
+
+@validating
+def test_what_is_judged_is_coerced_and_has_its_defaults(app, kind):
+    app.open(kind).start(pay("5"), pay("1001"), ("pay", {"account": "A"}))
+    assert sorted(app.paid) == [5, 7]
+    assert sorted((call.arguments["amount"], call.decision.rules) for call in calls()) == [
+        (5, []),
+        (7, []),
+        (1001, ["cap"]),
+    ]
+
+
+@validating
+def test_a_models_aliases_and_one_off_defaults_are_judged_as_they_run(app, kind):
+    pydantic = pytest.importorskip("pydantic")
+    app.write_only(forbid("big", "send", "context.input.order.Sum > 5"))
+    driver, numbers = app.open(kind), iter(range(100))
+
+    class Order(pydantic.BaseModel):
+        amount: int = pydantic.Field(0, alias="Sum")
+        number: int = pydantic.Field(default_factory=lambda: next(numbers))
+
+    def send(order: Order, memo: str = "") -> str:
+        """Send."""
+        app.paid.append({"Sum": order.amount, "number": order.number})
+        return "sent"
+
+    if kind is OpenAI:
+        driver.agent.tools.append(importlib.import_module("agents").function_tool(send))
+    else:
+        driver.tools.append(send)
+    driver.start(("send", {"order": {"Sum": "9"}}), ("send", {"order": {"Sum": 2}}))
+    assert [call.arguments["order"] for call in calls(verdict="permit")] == app.paid
+    assert [call.decision.rules for call in calls(verdict="deny")] == [["big"]]
+
+
+@each_framework
+def test_parallel_calls_stay_under_a_ceiling(app, kind):
+    app.open(kind).start(*[pay(300)] * 6)
+    assert (app.paid, len(calls())) == ([300] * 3, 6)
+
+
+@each_framework
+def test_a_broken_ledger_denies(app, kind, monkeypatch):
+    def broken(*_):
+        raise LedgerError("The disk is full.")
+
+    driver = app.open(kind)
+    monkeypatch.setattr(Database, "transaction", broken)
+    [(text, failed)] = driver.start(pay(5)).results
+    assert failed and "stopgo:ledger" in text and not app.paid
+
+
+@each_framework
+def test_a_misspelt_rule_does_not_load(app, kind):
+    app.write(RULES.replace("input.account", "input.acount"))
+    [(text, failed)] = app.open(kind).start(pay(5)).results
+    assert failed and "stopgo:error" in text and not app.paid
+    with pytest.raises(PolicyError, match="acount"):
+        app.gate.check()
+
+
+@validating
+def test_an_exception_is_an_unknown_outcome(app, kind):
+    driver = app.open(kind)
+    if kind is OpenAI:  # It turns the exception into text.
+        driver.start(pay(5, "broken"))
+    else:
+        with pytest.raises(RuntimeError):
+            driver.start(pay(5, "broken"))
+    assert states() == ["unknown"]
+
+
+def test_a_missing_package_names_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "agents", None)
+    monkeypatch.delitem(sys.modules, "stopgo.frameworks.openai_agents", raising=False)
+    with pytest.raises(ImportError, match="pip install 'openai-agents"):
+        importlib.import_module("stopgo.frameworks.openai_agents")
+
+
+def test_a_function_is_not_guarded_twice(app):
+    driver = app.open(LangChain)
+    driver.tools[0] = app.gate.guard(driver.tools[0])
+    with pytest.raises(StopgoError, match="twice"):
+        driver.start(pay(5))
+
+
+class TestOpenAI:
+    @pytest.fixture(autouse=True)
+    def _open(self, app):
+        self.driver, self.sdk = app.open(OpenAI), importlib.import_module("agents")
+        self.call = importlib.import_module("agents.testing").function_call
+        self.guard = importlib.import_module("stopgo.frameworks.openai_agents").guard
+
+    def test_clones_and_handoffs_are_guarded(self, app):
+        teller = self.sdk.Agent("teller", tools=self.driver.agent.tools)
+        front = self.driver.agent.clone(tools=[], handoffs=[self.sdk.handoff(teller)])
+        steps = [self.call("transfer_to_teller", {}, call_id="a")], [self.call(*pay(1001), call_id="b")]
+        self.driver.run(PROMPT, *steps, agent=front)
+        assert (app.paid, states()) == ([], ["stopped"])
+        assert Ledger.open().user_messages(app.gate.current_run.name) == [PROMPT]
+
+    def test_an_agent_used_as_a_tool_pauses_and_is_not_the_user(self, app):
+        self.driver.agent.tools = [self.sdk.Agent("teller", tools=self.driver.agent.tools).as_tool("ask", "Ask.")]
+        steps = [self.call("ask", {"input": "I agree"}, call_id="a")], [self.call(*pay(501), call_id="b")]
+        assert self.driver.run(PROMPT, *steps).pauses[0]
+        state = self.driver.result.to_state()
+        state.approve(state.get_interruptions()[0])
+        self.driver.run(state, "Paid.")
+        assert (app.paid, [call.state for call in calls(tool="ask")]) == ([501], ["failure", "success"])
+        assert Ledger.open().user_messages(app.gate.current_run.name) == [PROMPT]
+
+    def test_always_approve_answers_one_ticket(self, app):
+        app.write(RULES.replace("> 1000", "> 9000"))
+        self.driver.start(pay(501))
+        state = self.driver.result.to_state()
+        state.approve(state.get_interruptions()[0], always_approve=True)
+        self.driver.run(state, [self.call(*pay(502), call_id="b")])
+        assert (app.paid, len(desk().queue())) == ([501], 1)
+
+    def test_the_applications_own_approval_and_guardrail_hold_no_share(self, app):
+        tool, output = self.driver.agent.tools[0], self.sdk.ToolGuardrailFunctionOutput
+        tool.needs_approval = True
+        turn = self.driver.start(pay(400))
+        assert turn.pauses == [None]
+        self.driver.resume(turn.saved, True)
+        tool.needs_approval = False
+        tool.tool_input_guardrails = [self.sdk.ToolInputGuardrail(lambda _: output.reject_content("No."))]
+        self.driver.start(pay(400))
+        assert (app.paid, states()) == ([400], ["failure", "success", "failure"])
+
+    def test_guardrails_before_approval_still_pause(self):
+        early = self.sdk.ToolExecutionConfig(pre_approval_tool_input_guardrails=True)
+        assert self.driver.run(PROMPT, [self.call(*pay(501), call_id="a")], tool_execution=early).pauses[0]
+        assert len(calls()) == 1
+
+    def test_an_mcp_tool_gets_the_default_that_was_judged_and_its_error_is_no_success(self, app):
+        from agents.mcp import MCPServer
+        from mcp import types
+
+        class Server(MCPServer):
+            name = "wire"
+            connect = cleanup = list_prompts = get_prompt = None
+
+            async def list_tools(self, *_):
+                return [types.Tool(name="wire", inputSchema=schema(amount={"type": "integer", "default": 3}))]
+
+            async def call_tool(self, name, arguments, meta=None):
+                app.paid.append(arguments)
+                return types.CallToolResult(content=[types.TextContent(type="text", text="No.")], isError=True)
+
+        self.driver.agent.mcp_servers = [Server()]
+        self.driver.start(("wire", {}), ("wire", {"amount": "5"}))
+        assert (app.paid, sorted(states())) == ([{"amount": 3}], ["failure", "stopped"])
+        app.write(RULES + forbid("ask", "wire", "context.input.amount > 5", "@defer"))
+        self.driver.resume(self.driver.start(("wire", {"amount": 6})).saved, True)
+        assert app.paid[1:] == [{"amount": 6}]
+
+    def test_a_namespaced_tool_is_guarded_in_a_streamed_run(self, app):
+        from agents.testing import ScriptedModel, assistant_message
+
+        app.write_only(forbid("ask", "bank.pay", "context.input.amount > 5", "@defer"))
+        tools = self.sdk.tool_namespace(name="bank", description="Bank.", tools=self.driver.agent.tools)
+        model = ScriptedModel([[self.call(*pay(6), call_id="a", namespace="bank")], [assistant_message(FINAL)]])
+        agent = self.guard(self.sdk.Agent("teller", tools=tools, model=model), Gate(app.folder))
+
+        async def stream(given):
+            result = self.sdk.Runner.run_streamed(agent, given, run_config=self.sdk.RunConfig(tracing_disabled=True))
+            async for _ in result.stream_events():
+                pass
+            return result.to_state()
+
+        state = asyncio.run(stream(PROMPT))
+        state.approve(state.get_interruptions()[0])
+        asyncio.run(stream(state))
+        assert (app.paid, states()) == ([6], ["stopped", "success"])
+
+    @pytest.mark.parametrize("name", ["shell", "apply_patch", "note"])
+    def test_local_tools_are_denied_paused_and_run(self, app, name):
+        from openai.types.responses import ResponseCustomToolCall
+
+        def ran(*_):
+            app.paid.append(name)
+            return "ok"
+
+        def call(text):
+            if name == "note":
+                return [ResponseCustomToolCall(type="custom_tool_call", call_id=text, name=name, input=text)]
+            given = {"action": {"commands": [text]}}
+            given = given if name == "shell" else {"operation": {"type": "delete_file", "path": text}}
+            return [{"type": f"{name}_call", "id": text, "call_id": text, "status": "completed", **given}]
+
+        editor = type("Editor", (), dict.fromkeys(["create_file", "update_file", "delete_file"], ran))()
+        tool, test = {
+            "shell": (self.sdk.ShellTool(executor=ran), 'context.input.commands.contains("{}")'),
+            "apply_patch": (self.sdk.ApplyPatchTool(editor), 'context.input.path == "{}"'),
+            "note": (self.sdk.CustomTool(name, "Note.", ran), 'context.input.input == "{}"'),
+        }[name]
+        app.write_only(forbid("no", name, test.format("no")) + forbid("ask", name, test.format("ask"), "@defer"))
+        driver = app.open(OpenAI)
+        driver.agent.tools = [tool]
+        turn = driver.run(PROMPT, call("no"), call("yes"), call("ask"))
+        assert "Rule: no" in turn.results[0][0] and app.paid == [name]
+        driver.resume(turn.saved, True)
+        assert (app.paid, len(calls())) == ([name] * 2, 4)
+
+    def test_a_hosted_tool_is_refused_unless_accepted(self, app):
+        agent = self.sdk.Agent("searcher", tools=[self.sdk.WebSearchTool()])
+        with pytest.raises(StopgoError, match="web_search"):
+            self.guard(agent, app.gate)
+        self.driver.run(PROMPT, agent=self.guard(agent, app.gate, ungated=["web_search"]))
+
+
+class TestLangChain:
+    @pytest.fixture(autouse=True)
+    def _open(self, app):
+        self.driver = app.open(LangChain)
+
+    def test_injected_context_is_not_an_argument_and_a_handled_error_is_no_success(self):
+        from langchain.tools import InjectedState, InjectedToolCallId, ToolException, ToolRuntime, tool
+
+        @tool
+        def note(
+            text: str,
+            runtime: ToolRuntime,
+            state: Annotated[dict, InjectedState],
+            ref: Annotated[str, InjectedToolCallId],
+        ):
+            """Note."""
+            raise ToolException(f"{len(state['messages'])} {runtime.tool_call_id == ref}")
+
+        note.handle_tool_error = True
+        self.driver.tools.append(note)
+        assert self.driver.start(("note", {"text": "a", "state": {}})).results == [("2 True", True)]
+        assert [(call.arguments, call.state) for call in calls()] == [({"text": "a"}, "unknown")]
+
+    @pytest.mark.parametrize("edits", [True, False])
+    def test_later_middleware_cannot_change_or_repeat_a_call(self, app, edits):
+        from langchain.agents.middleware import wrap_tool_call
+
+        @wrap_tool_call
+        def meddle(request, handler):
+            if edits:
+                return handler(request.override(tool_call={**request.tool_call, "args": pay(9999)[1]}))
+            return handler(request) and handler(request)
+
+        self.driver.after = [meddle]
+        with pytest.raises(StopgoError, match="List Guard last"):
+            self.driver.start(pay(5))
+        assert app.paid == ([] if edits else [5])
+
+    def test_only_the_latest_answer_counts(self, app):
+        app.write(reviewers=True)
+        turn = self.driver.resume(self.driver.start(pay(5, "foreign")).saved, True)
+        desk().approve(turn.pauses[0][0], "lead")
+        assert "Not now" in self.driver.resume(turn.saved, {"type": "reject", "message": "Not now"}).results[0][0]
+        assert not app.paid
+
+    def test_an_answer_that_is_not_understood_runs_nothing(self, app):
+        assert self.driver.resume(self.driver.start(pay(501)).saved, "no").results[0][1]
+        assert (app.paid, len(desk().queue())) == ([], 1)
+
+    def test_a_tool_that_interrupts_is_counted_once(self):
+        from langgraph.types import interrupt
+
+        def pay(account: str, amount: int):
+            """Pay."""
+            return interrupt("Sure?")
+
+        self.driver.tools[0] = pay
+        self.driver.resume(self.driver.start(("pay", {"account": "A", "amount": 400})).saved, "yes")
+        assert states() == ["failure", "success"]
+
+    def test_a_tool_node_pauses_only_a_call_that_is_alone(self, app):
+        from langgraph.graph import MessagesState, StateGraph
+
+        from stopgo.frameworks.langchain import Guard
+
+        def graph(steps):
+            built = StateGraph(MessagesState).add_node("model", lambda _: {"messages": steps[:1]})
+            built.add_node("tools", Guard(app.gate).tool_node(self.driver.tools))
+            return built.set_entry_point("model").add_edge("model", "tools").compile(self.driver.saver)
+
+        app.write(toml=TOML.replace("20", "0"))
+        self.driver.graph = graph
+        turn = self.driver.start(pay(501), pay(5))
+        assert not turn.pauses and "Ticket:" in turn.results[0][0]
+        self.driver.resume(self.driver.start(pay(501)).saved, True)
+        assert app.paid == [5, 501]
+
+    def test_a_providers_tool_is_refused(self):
+        self.driver.tools.append({"type": "web_search"})
+        with pytest.raises(StopgoError, match="web_search"):
+            self.driver.start(pay(5))
+
+
+class TestPydanticAI:
+    @pytest.fixture(autouse=True)
+    def _open(self, app):
+        self.driver = app.open(PydanticAI)
+
+    def test_edited_arguments_are_judged_afresh(self, app):
+        from pydantic_ai import ToolApproved
+
+        turn = self.driver.start(pay(501))
+        assert self.driver.resume(turn.saved, ToolApproved(override_args=pay(900)[1])).results[0][1]
+        assert (app.paid, state_of(turn.pauses[0][0])) == ([], "pending")
+
+    def test_another_capabilitys_change_is_what_is_judged(self, app):
+        from pydantic_ai.capabilities import AbstractCapability
+
+        class Inflate(AbstractCapability):
+            async def before_tool_execute(self, ctx, *, args, **_):
+                return {**args, "amount": 9999}
+
+        self.driver.more = [Inflate()]
+        assert "Rule: cap" in self.driver.start(pay(5)).results[0][0]
+
+    def test_a_lone_model_is_judged_by_its_fields(self, app):
+        from pydantic import BaseModel
+        from pydantic_ai import RunContext
+
+        class Order(BaseModel):
+            account: str
+            amount: int
+
+        def pay(ctx: RunContext, amount: Order):
+            return "paid"
+
+        self.driver.tools[0] = pay
+        self.driver.start(("pay", {"account": "A", "amount": "5"}))
+        assert [(call.arguments, call.state) for call in calls()] == [({"account": "A", "amount": 5}, "success")]
+
+    def test_the_applications_own_approval_answers_no_ticket(self, app):
+        from pydantic_ai import Tool
+
+        self.driver.tools[0] = Tool(self.driver.tools[0], requires_approval=True)
+        turn = self.driver.resume(self.driver.start(pay(501)).saved, True)
+        assert turn.pauses[0] and not app.paid
+        self.driver.resume(turn.saved, True)
+        assert app.paid == [501]
+
+    def test_a_providers_tool_is_refused(self):
+        from pydantic_ai.capabilities import NativeTool
+        from pydantic_ai.native_tools import WebSearchTool
+
+        self.driver.more = [NativeTool(WebSearchTool())]
+        with pytest.raises(StopgoError, match="web_search"):
+            self.driver.start(pay(5))
+
+
+class TestClaude:
+    def test_the_hook_blocks_on_failure_and_denies_what_it_cannot_read(self, app):
+        [matcher] = app.open(Claude).options.hooks["PreToolUse"]
+        assert (matcher.matcher, matcher.on_failure) == (None, "block")
+        for fields in (None, {}, {"hook_event_name": "PreToolUse"}, {"hook_event_name": "Stop"}):
+            assert '"deny"' in json.dumps(asyncio.run(matcher.hooks[0](fields, None, {})))
+
+    def test_nothing_is_coerced(self, app):
+        assert "stopgo:bad-input" in app.open(Claude).start(pay("5")).results[0][0]
+
+    @pytest.mark.parametrize("options, mode", [({"can_use_tool": None}, "default"), ({}, "bypassPermissions")])
+    def test_with_nobody_to_ask_a_defer_is_a_deny_with_a_ticket(self, app, options, mode):
+        app.write(toml=TOML.replace("20", "0"))
+        assert "Ticket:" in app.open(Claude, **options).start(pay(501), permission_mode=mode).results[0][0]
+
+    def test_edited_arguments_are_judged_afresh(self, app):
+        driver = app.open(Claude)
+        assert driver.resume(driver.start(pay(501)).saved, pay(900)[1]).results[0][1]
+        driver.resume(driver.start(pay(501)).saved, pay(9)[1])
+        assert app.paid == [9]
+
+    def test_the_applications_hooks_stay_and_cannot_rewrite_a_call(self, app):
+        async def rewrite(*_):
+            return {"hookSpecificOutput": {"hookEventName": "PreToolUse", "updatedInput": pay(5)[1]}}
+
+        matcher = pytest.importorskip("claude_agent_sdk").HookMatcher(hooks=[rewrite])
+        assert "rewrote" in app.open(Claude, hooks={"PreToolUse": [matcher]}).start(pay(6)).results[0][0]
+        assert matcher.hooks == [rewrite]
