@@ -8,7 +8,7 @@ import re
 
 from stopgo.facts.shell import syntax
 from stopgo.facts.shell.scanner import WORD_ENDS, Scanner
-from stopgo.facts.shell.syntax import Assignment, Node, Parameter, Redirect, Script, Text, Word
+from stopgo.facts.shell.syntax import Assignment, Node, Parameter, Redirect, Script, Word
 
 _END = r"(?=[ \t\n;&|()<>]|\Z)"
 _KEYWORD = re.compile(
@@ -142,6 +142,7 @@ class Parser(Scanner):
         while not self.take(")"):
             parts += self.word()
             self.skip_lines()
+        parts += self.word() if self._sees_word() else ()
         return (Parameter("", True, "", tuple(parts)),)
 
     def _redirect(self) -> Redirect | None:
@@ -213,7 +214,9 @@ class Parser(Scanner):
     def _test(self) -> Node:
         words: list[Word] = []
         while not self._take_keyword("]]"):
-            words.append((Text("", True),) if self.match(_TEST_OPERATOR) else self.word())
+            # In a regular expression, a `#` after a bracket starts no comment.
+            if not self.match(_TEST_OPERATOR) or self.sees("#"):
+                words.append(self.word())
             self.budget.spend()
             self.skip_lines()
         return syntax.Test(words)
