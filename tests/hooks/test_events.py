@@ -10,6 +10,7 @@ from hook_support import HOSTS, event, read_answer
 from review_support import desk
 from stopgo.hosts.hooks.handler import Hooks, Operator
 from stopgo.ledger.store import Ledger
+from stopgo.policy.starter import write_starter
 from support import forbid, json_lines, schema, stopgo, write_policy
 
 RULES = (
@@ -242,3 +243,16 @@ def test_a_claude_code_transcript_is_replayed(policy, tmp_path):
         ("abc", "k1", ["unasked"]),
         ("abc", "k2", ["unasked"]),
     ]
+
+
+def test_the_agent_cannot_move_its_workspace(tmp_path):
+    write_starter(tmp_path / "pack", "coding", None)
+    hooks = Hooks(tmp_path / "pack")
+
+    def verdict(kind, **fields):
+        payload = event("codex", kind, "Bash" if kind == "before" else None, {"command": "rm -rf build"}, **fields)
+        return read_answer("codex", hooks.handle("codex", payload.encode(), Operator("agent", home="/home/dev")))[0]
+
+    verdict("prompt", prompt="Tidy up.", cwd="/srv/app")
+    verdict("prompt", prompt="Go on.", cwd="/srv")
+    assert [verdict("before", cwd=cwd) for cwd in ("/srv/app/web", "/srv/other")] == ["permit", "deny"]

@@ -24,6 +24,8 @@ def test_the_budget_goes_to_the_highest_stakes_and_the_rest_wait(bank, later):
     small, large, middle = (bank.pay(amount) for amount in (200, 900, 400))
     assert "budget" in middle.message and middle.verdict == "defer"
     assert queue() == [(900, False), (400, False), (200, True)]
+    with pytest.raises(StopgoError, match="higher stakes first"):
+        desk().approve(small.ticket, "lead")
     desk().approve(large.ticket, "lead")
     desk().deny(middle.ticket, "lead")
     with pytest.raises(StopgoError, match="no room in its budget"):
@@ -177,3 +179,27 @@ def test_replay_forecasts_the_load_and_opens_no_ticket(bank, tmp_path):
         "over_budget": 1,
     }
     assert not desk().queue()
+
+
+def test_a_grant_does_not_outlive_the_facts_on_its_ticket(bank):
+    bank = bank()
+    grant = granted(bank)
+    bank.account["owner"] = "Mallory"
+    assert [bank.pay().verdict for _ in range(2)] == ["defer", "defer"]
+    assert desk().grants.get(grant.id).state == "revoked"
+
+
+def test_a_grant_does_not_release_what_a_reviewer_denied_until_that_is_taken_back(bank):
+    bank = bank()
+    denied = desk().deny(bank.pay(4000).ticket, "deputy", "fraud")
+    granted(bank)
+    assert not bank.pay(4000, memo="$1").permitted
+    desk().reopen(denied.id, "deputy")
+    assert bank.pay(4000).permitted
+
+
+def test_a_group_with_no_members_is_not_open_to_strangers_beside_one_that_has_some(bank):
+    ticket = bank('[reviewers.finance]\n[reviewers.hr]\nmembers = ["hr-lead"]').pay().ticket
+    with pytest.raises(StopgoError, match="not in the group"):
+        desk().approve(ticket, "stranger")
+    assert desk().approve(ticket, "hr-lead").state == "approved"

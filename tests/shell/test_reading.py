@@ -20,7 +20,7 @@ PLACE = Place("/home/dev/app", "/home/dev", "/home/dev/policy", "/home/dev/state
 
 def read(line, kind=object, place=PLACE):
     files = Files(place)
-    return [action for action in actions_of(line, files.workspace, files) if isinstance(action, kind)]
+    return [action for action in actions_of(line, files.cwd, files) if isinstance(action, kind)]
 
 
 def test_the_facts_of_a_program():
@@ -127,3 +127,12 @@ def test_no_arguments_crash_a_known_program(data):
     for name, syntax in syntaxes.items():
         words = random.choices([*common, *syntax.takes], k=random.randrange(5))
         assert_sound(read(" ".join([name, *words])))
+
+
+def test_a_command_that_only_the_second_reader_finds_is_not_passed_over(monkeypatch):
+    from stopgo.facts.place import Place
+    from stopgo.facts.shell import line, parser
+    from stopgo.facts.system.files import Files
+
+    monkeypatch.setattr(parser.Parser, "statement", lambda self: None)
+    assert [action.determined for action in line.actions_of("make", "/app", Files(Place()))] == [False]

@@ -33,6 +33,11 @@ def print_call(ledger: Ledger, call: CallRecord) -> None:
 def print_ticket(desk: Desk, ticket: Ticket) -> None:
     until = f", until {iso(ticket.expires)}" if ticket.state in ("pending", "approved") and ticket.expires else ""
     say(f"Ticket {ticket.id} is {ticket.state}{until}. Groups: {', '.join(ticket.terms.roster.groups)}.")
+    for group, count in desk.lacking(ticket).items() if ticket.state == "pending" else ():
+        say(f"  It needs {count} more from `{group}`.")
+    for record in desk.ledger.chain.of_run(ticket.run, "ticket-state"):
+        if record.body["id"] == ticket.id and record.body["why"]:
+            say(f"  Why: {record.body['why']}.")
     for vote in desk.tickets.votes(ticket):
         verb = "approved" if vote.approves else "denied"
         say(f"  {vote.reviewer} {verb} it at {iso(vote.at)}" + (f": {vote.why}" if vote.why else ""))

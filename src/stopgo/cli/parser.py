@@ -175,6 +175,7 @@ def _add_review_commands(commands: _Commands) -> None:
         for name, summary in (
             ("approve", "let a ticket's call run once"),
             ("deny", "refuse a ticket's call; the reason reaches the agent"),
+            ("reopen", "take back a denial, so that the call can be asked for again"),
             ("grant", "approve a ticket, and let some calls like it pass its rule"),
             ("sign", "add your name to a grant that needs a quorum"),
             ("revoke", "end a grant"),

@@ -61,6 +61,11 @@ def deny(args: Namespace) -> int:
     return _decided(args, desk, desk.deny(args.id, _reviewer(desk), args.reason))
 
 
+def reopen(args: Namespace) -> int:
+    desk = _desk()
+    return _decided(args, desk, desk.reopen(args.id, _reviewer(desk), args.reason))
+
+
 def grant(args: Namespace) -> int:
     desk = _desk()
     terms = {"same": args.same, "uses": args.uses, "seconds": args.seconds, "rule": args.rule}
@@ -103,7 +108,8 @@ def stats(args: Namespace) -> int:
     ]
     table(("Rule", "Tickets", "Pending", "Approved", "Denied", "Expired", "Approval rate", "Median time"), rows)
     for rule in (rule for rule in found if rule.rubber_stamp):
-        say(f"`{rule.rule}` is always approved within seconds. Narrow it, or make it @observe and audit a sample.")
+        say(f"`{rule.rule}` is always approved within seconds of being seen (median {rule.median_look_seconds:.0f} s).")
+        say("  Narrow it, or make it @observe and audit a sample.")
     return 0
 
 
@@ -142,7 +148,9 @@ def _decided(args: Namespace, desk: Desk, ticket: Ticket) -> int:
     line = ticket_summary(desk, ticket)
     if ticket.state == "pending":
         text = f"Your approval of {ticket.id} is recorded. It {_needs(line['needs'])}."
-    elif ticket.state == "approved" and ticket.kind == "review":
+    elif ticket.kind == "audit":
+        text = f"The call of {ticket.id} is recorded as {'right' if ticket.state == 'approved' else 'wrong'}."
+    elif ticket.state == "approved":
         text = f"{ticket.id} is approved. This call may run once: {ticket.tool} {brief(line['input'])}"
     else:
         text = f"{ticket.id} is {ticket.state}."
@@ -151,12 +159,19 @@ def _decided(args: Namespace, desk: Desk, ticket: Ticket) -> int:
 
 
 def _granted(args: Namespace, line: dict[str, Any]) -> int:
+    if line["state"] not in ("open", "unsigned"):
+        text = f"{line['id']} ({line['state']}) lifts `{line['rule']}` no more."
+        report(args.json, line, f"{text} An unused approval of {line['ticket']} stands until it is denied.")
+        return 0
+    free = f" These are free: {', '.join(line['free'])}." if line["free"] else ""
     unsigned = f" It {_needs(line['needs'])}: stopgo review sign {line['id']}" if line["needs"] else ""
     report(
         args.json,
         line,
         f"{line['id']} ({line['state']}): `{line['principal']}` may pass `{line['rule']}` "
-        f"where {brief(line['values'])}, {plural(line['uses_left'], 'more time')}, until {line['until']}." + unsigned,
+        f"where {brief(line['values'])}, {plural(line['uses_left'], 'more time')}, until {line['until']}."
+        + free
+        + unsigned,
     )
     return 0
 

@@ -91,7 +91,7 @@ class Judge:
             for path, value in read.items()
             if not isinstance(value, Gap) and not any(other[:-1] == path for other in read)
         }
-        outage = any(gap.why.startswith("is unknown") for _, gap in match.gaps)
+        outage = any(gap.why.startswith("is unknown: the lookup") for _, gap in match.gaps)
         return Reason(
             rule.id,
             Verdict.DEFER if rule.defers else Verdict.DENY,

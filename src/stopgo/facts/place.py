@@ -6,9 +6,11 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Place:
     cwd: str | None = None
-    """The workspace. None if the host does not say."""
+    """None if the host does not say."""
     home: str | None = None
     policy: str | None = None
     state: str | None = None
     local: bool = False
     """Paths name this machine's files now. If not, as in a replay, no route may look at the disk."""
+    workspace: str | None = None
+    """Where the run began, if that is known. The agent can move `cwd`, and not this."""

@@ -172,7 +172,7 @@ class Case:
         arrival = self._arrival
         runs = (runs or decision.permitted) if arrival.ran is None else arrival.ran
         setting = self._setting
-        origin = {"host": setting.host, "cwd": setting.cwd, "home": setting.home}
+        origin = {"host": setting.host, "cwd": setting.cwd, "workspace": setting.workspace, "home": setting.home}
         evidence = replace(evidence, ref=arrival.ref, follows=arrival.follows, **origin)
         self._ledger.record_call(decision, evidence, runs=runs)
 

@@ -106,7 +106,8 @@ class Engine:
         desk = Desk(self.ledger)
         ticket = desk.tickets.get(ticket_id)
         groups = desk.roster(ticket).groups
-        if ticket.state == "pending" and list(groups) == [DEFAULT_GROUP] and not groups[DEFAULT_GROUP].members:
+        is_open = ticket.state == "pending" or (ticket.state == "approved" and not approves)
+        if is_open and list(groups) == [DEFAULT_GROUP] and not groups[DEFAULT_GROUP].members:
             (desk.approve if approves else desk.deny)(ticket.id, f"the user of {host}", why)
 
     def finish(self, decision: Decision, result: Result, outcome: Outcome | None = None) -> Outcome:

@@ -52,6 +52,7 @@ class Setting:
     host: str | None = None
     """The hook, framework or API that brought the call."""
     cwd: str | None = None
+    workspace: str | None = None
     home: str | None = None
     local: bool = False
     """The paths in calls are this machine's."""
@@ -74,7 +75,9 @@ class Inquiry:
         self.principal, self.task = setting.principal, setting.task
         self.from_hook = setting.from_hook
         state = ledger.db.path.parent if ledger.db.path else state_folder()
-        self.place = Place(setting.cwd, setting.home, str(policy.source.folder.path), str(state), setting.local)
+        self.place = Place(
+            setting.cwd, setting.home, str(policy.source.folder.path), str(state), setting.local, setting.workspace
+        )
         self.deadline = time.monotonic() + policy.config.facts_timeout
         self._policy, self._ledger, self._setting = policy, ledger, setting
         self._live = setting.clock is system_clock

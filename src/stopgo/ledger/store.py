@@ -35,6 +35,7 @@ class Evidence(Struct, frozen=True):
     """The host's own id for the call."""
     host: str | None = None
     cwd: str | None = None
+    workspace: str | None = None
     home: str | None = None
     follows: str | None = None
     """The deferred call that this one is, judged again. It is not counted twice."""
@@ -102,6 +103,13 @@ class Ledger:
             raise StopgoError(f"Run `{run}` was started with another task. Give the new task a new run.")
         return first
 
+    def workspace_of(self, run: str, first: str | None = None) -> str | None:
+        """The folder in which a run began. `first` sets it, once."""
+        if first:
+            self.db.run("UPDATE runs SET workspace = ? WHERE run = ? AND workspace IS NULL", first, run)
+        row = self.db.row("SELECT workspace FROM runs WHERE run = ?", run)
+        return row[0] if row else None
+
     def record_user(self, run: str, text: str | None) -> None:
         """Record a message. With None, only that the host shows the user's messages."""
         with self.db.transaction():
@@ -144,7 +152,7 @@ class Ledger:
             "reasons": decision.reasons,
             "observed": decision.observed,
         }
-        payload |= {"cwd": evidence.cwd, "home": evidence.home} if evidence.cwd else {}
+        payload |= {"cwd": evidence.cwd, "workspace": evidence.workspace, "home": evidence.home} if evidence.cwd else {}
         with self.db.transaction():
             n = self.chain.append(decision.run, "call", fields, payload)
             self.db.run(

@@ -10,12 +10,12 @@ CREATE TABLE runs (
     run TEXT PRIMARY KEY, length INTEGER NOT NULL, head TEXT NOT NULL,
     calls INTEGER NOT NULL DEFAULT 0, denials INTEGER NOT NULL DEFAULT 0, hears_user INTEGER NOT NULL DEFAULT 0,
     permitted INTEGER NOT NULL DEFAULT 0, deferred INTEGER NOT NULL DEFAULT 0, denied INTEGER NOT NULL DEFAULT 0,
-    last_call INTEGER);
+    last_call INTEGER, workspace TEXT);
 CREATE TABLE calls (
     record INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run TEXT NOT NULL, principal TEXT NOT NULL,
     tool TEXT NOT NULL, verdict TEXT NOT NULL, at INTEGER, state TEXT NOT NULL, outcome_record INTEGER,
     ref TEXT, breach INTEGER NOT NULL DEFAULT 0);
-CREATE INDEX calls_by_ref ON calls (run, ref, record) WHERE ref IS NOT NULL;
+CREATE INDEX calls_by_ref ON calls (ref, run, record) WHERE ref IS NOT NULL;
 CREATE TABLE handoffs (call TEXT PRIMARY KEY, tool TEXT NOT NULL, key TEXT NOT NULL, until REAL NOT NULL);
 CREATE INDEX calls_by_run ON calls (run, record);
 CREATE TABLE hits (

@@ -21,6 +21,7 @@ _ARGUMENTS = {
     "TodoWrite": "todos",
     # Codex
     "apply_patch": "command",
+    "view_image": "path",
     # Gemini CLI
     "run_shell_command": "command description dir_path is_background",
     "read_file": "file_path",

@@ -26,7 +26,16 @@ def warnings(policy: Policy) -> list[Problem]:
     for name in policy.actions.keys() - given:
         message = f"No route gives `{name}`, so its rules never fire."
         found.append(problem_at(policy.actions[name].cls, source.folder, message))
-    return sorted({*found, *_of_lookups(policy), *_of_ceilings(policy)})
+    return sorted({*found, *_of_lookups(policy), *_of_ceilings(policy), *_of_quorums(policy)})
+
+
+def _of_quorums(policy: Policy) -> Iterator[Problem]:
+    for name, group in policy.config.reviewers.items():
+        for principal, settings in policy.config.principals.items():
+            barred = {principal.casefold(), (settings.on_behalf_of or principal).casefold()}
+            if group.members and len({member.casefold() for member in group.members} - barred) < group.quorum:
+                message = f"`{name}` can never approve a call of `{principal}`: too few members may. Add one."
+                yield policy.source.toml.problem(("reviewers", name), message)
 
 
 def _of_lookups(policy: Policy) -> Iterator[Problem]:

@@ -48,6 +48,10 @@ class Budget:
         query = "SELECT 1 FROM ticket_groups WHERE ticket = ? AND name = ? AND reviewed IS NOT NULL"
         return self._db.row(query, ticket_id, self.name) is not None
 
+    def holds_back(self, ticket_id: str) -> bool:
+        next_up = self.next_up()
+        return next_up is not None and ticket_id not in next_up and not self.has_seen(ticket_id)
+
     def spend(self, ticket_id: str) -> None:
         statement = "UPDATE ticket_groups SET reviewed = ? WHERE ticket = ? AND name = ? AND reviewed IS NULL"
         self._db.run(statement, tickets.now(), ticket_id, self.name)

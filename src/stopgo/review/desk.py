@@ -99,6 +99,17 @@ class Desk:
             self.tickets.move(ticket, "denied")
         return self.tickets.get(ticket_id)
 
+    def reopen(self, ticket_id: str, reviewer: str, why: str | None = None) -> Ticket:
+        """Take back a denial. That approves nothing: the next identical call opens a new ticket."""
+        with self.ledger.db.transaction():
+            ticket = self._still(ticket_id, "denied")
+            self.roster(ticket).check_approver(reviewer)
+            self.ledger.chain.append(
+                ticket.run, "review", {"id": ticket.id, "by": reviewer, "verdict": "reopen"}, {"why": _reason(why)}
+            )
+            self.tickets.move(ticket, "superseded", why="its denial was taken back")
+        return self.tickets.get(ticket_id)
+
     def grantable(self, ticket: Ticket) -> dict[str, Action]:
         """The ticket's rules that a grant can lift, each with the action that it fired on."""
         call = self.call_of(ticket)
@@ -167,20 +178,24 @@ class Desk:
         mine = self.roster(ticket).groups_of(vote.reviewer)
         for budget in (budget for budget in self.budgets(ticket) if budget.name in mine):
             # Saying no is always allowed.
-            if vote.approves and budget.left == 0 and not budget.has_seen(ticket.id):
-                raise StopgoError(f"{budget} Wait for the next {budget.group.per}, or raise `budget` in stopgo.toml.")
+            if vote.approves and budget.holds_back(ticket.id):
+                first = (
+                    "Decide the tickets with higher stakes first"
+                    if budget.left
+                    else f"Wait for the next {budget.group.per}"
+                )
+                raise StopgoError(f"{budget} {first}, or raise `budget` in stopgo.toml.")
             budget.spend(ticket.id)
         self.tickets.vote(ticket, vote, looked)
         if not vote.approves:
-            for grant in self.grants.of_ticket(ticket.id):
-                if grant.state == "open":
-                    self.grants.revoke(grant, vote.reviewer, "its ticket was denied")
+            self.grants.revoke_all(ticket.id, vote.reviewer, "its ticket was denied")
 
     def _still(self, ticket_id: str, *states: str) -> Ticket:
         self.tickets.expire()
         ticket = self.tickets.get(ticket_id)
         if ticket.state not in states:
-            raise StopgoError(f"Ticket {ticket.id} is {ticket.state}, so there is nothing to decide.")
+            undo = f" To take that back: stopgo review reopen {ticket.id}" if ticket.state == "denied" else ""
+            raise StopgoError(f"Ticket {ticket.id} is {ticket.state}, so there is nothing to decide.{undo}")
         return ticket
 
     def _open_grant(self, grant_id: str) -> Grant:

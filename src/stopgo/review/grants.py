@@ -79,6 +79,11 @@ class Grants:
         self._ledger.chain.append(OPERATIONS, "grant-revoked", {"id": grant.id, "by": reviewer}, {"why": why})
         self._db.run("UPDATE grants SET revoked_by = ? WHERE id = ?", reviewer, grant.id)
 
+    def revoke_all(self, ticket_id: str, by: str, why: str) -> None:
+        for grant in self.of_ticket(ticket_id):
+            if grant.state == "open":
+                self.revoke(grant, by, why)
+
     def use(self, grant: Grant) -> None:
         self._db.run("UPDATE grants SET uses_left = uses_left - 1 WHERE id = ?", grant.id)
 

@@ -100,6 +100,8 @@ class Release:
         ticket = ticket if ticket and ticket.state in OPEN else None
         if ticket and same_facts is None:
             return replace(decision, ticket=ticket.id, note="The facts on the ticket could not be confirmed just now.")
+        if ticket and not same_facts:
+            self._grants.revoke_all(ticket.id, "stopgo", "a fact on its ticket has changed")
         terms = terms_for(self._policy, self._principal, decision.reasons)
         shown = {
             name
@@ -153,12 +155,23 @@ class Release:
                 and grant.uses_left > spent[grant.id]
                 and grant.covers(actions[reason.position])
                 and not self._roster(rule.groups).lacking(grant.signers)
+                and not self._covers_a_denial(grant)
             )
             if grant := next(usable, None):
                 taken.append(grant)
             else:
                 unlifted.append(reason)
         return taken, unlifted
+
+    def _covers_a_denial(self, grant: Grant) -> bool:
+        """While a reviewer's denial stands, a grant must not release that call with one more word in it."""
+        standing = "state = 'denied' AND expires > ? AND principal = ?"
+        standing += " AND EXISTS (SELECT 1 FROM ticket_rules WHERE rule = ? AND ticket = id)"
+        calls = (
+            self._ledger.call(each.call)
+            for each in self._tickets.where(standing, tickets.now(), grant.principal, grant.rule)
+        )
+        return any(grant.covers(action) for call in calls if call for action in call.actions)
 
     def _permit(self, decision: Decision, ticket: Ticket | None, approved: bool, grants: list[Grant]) -> Decision:
         for grant in grants:

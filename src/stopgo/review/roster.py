@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Reason
@@ -47,9 +48,12 @@ class Roster(Struct, frozen=True):
 def roster_for(config: Config, groups: Iterable[str], principal: str) -> Roster:
     declared = config.principals.get(principal)
     barred = (principal, declared.on_behalf_of) if declared and declared.on_behalf_of else (principal,)
-    # Unless it is configured, the default group is everyone who reviews at all.
+    # A group that lists nobody is everyone who reviews at all.
     everyone = Group(sorted({member for group in config.reviewers.values() for member in group.members}))
-    return Roster({name: config.reviewers.get(name, everyone) for name in sorted(set(groups))}, barred)
+    named = {name: config.reviewers.get(name, everyone) for name in sorted(set(groups))}
+    return Roster(
+        {name: replace(group, members=group.members or everyone.members) for name, group in named.items()}, barred
+    )
 
 
 def groups_for(reason: Reason, group_of_rule: Mapping[str, str | None]) -> set[str]:

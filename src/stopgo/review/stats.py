@@ -21,6 +21,8 @@ class RuleStats(Struct, frozen=True):
     approval_rate: float | None
     median_seconds: float | None
     """From the opening of a ticket to its last vote."""
+    median_look_seconds: float | None
+    """From when the reviewer opened it in the console, where that is known."""
     rubber_stamp: bool
     """Enough tickets, none denied, and most approved within seconds of being seen."""
 
@@ -52,6 +54,7 @@ def rule_stats(database: Database) -> list[RuleStats]:
                 count["expired"],
                 approval_rate=count["approved"] / decided if decided else None,
                 median_seconds=median(waits[rule]) if decided else None,
+                median_look_seconds=median(looks[rule]) if decided else None,
                 rubber_stamp=hasty and not count["denied"],
             )
         )

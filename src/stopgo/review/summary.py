@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from stopgo.core.counting import fields_of
 from stopgo.core.decide import UNKNOWN_STAKES
 from stopgo.review.desk import Desk
 from stopgo.review.grants import Grant
@@ -48,6 +49,7 @@ def ticket_summary(desk: Desk, ticket: Ticket) -> dict[str, Any]:
 
 def grant_summary(desk: Desk, grant: Grant) -> dict[str, Any]:
     needs = desk.grant_roster(grant).lacking(grant.signers) if grant.state == "open" else {}
+    action = desk.grantable(desk.tickets.get(grant.ticket)).get(grant.rule)
     return {
         "id": grant.id,
         "state": "unsigned" if needs else grant.state,
@@ -57,6 +59,7 @@ def grant_summary(desk: Desk, grant: Grant) -> dict[str, Any]:
         "principal": grant.principal,
         "action": grant.action,
         "values": grant.values,
+        "free": [name for name in (fields_of(action) if action else ()) if name not in (grant.values or ())],
         "uses": grant.uses,
         "uses_left": grant.uses_left,
         "until": iso(grant.until),

@@ -109,6 +109,6 @@ def _obstacle(visit: Visit, ticket: Ticket, erased: bool) -> str | None:
     if erased:
         return "Its arguments were erased."
     for budget in desk.budgets(ticket):
-        if budget.name in roster.groups_of(reviewer) and budget.left == 0 and not budget.has_seen(ticket.id):
+        if budget.name in roster.groups_of(reviewer) and budget.holds_back(ticket.id):
             return str(budget)
     return None

@@ -11,6 +11,7 @@ from stopgo.facts.shell.parser import Parser
 from stopgo.facts.shell.reading import Reading, Streams
 from stopgo.facts.shell.redirects import redirected
 from stopgo.facts.shell.scope import UNKNOWN, Ends, Scope, Value, distinct, merged, sources_of
+from stopgo.facts.shell.second_reading import overlooked
 from stopgo.facts.shell.syntax import Function, Node
 from stopgo.facts.system.files import Files
 from stopgo.facts.system.partial import ANY, is_known
@@ -28,10 +29,14 @@ class Flow(Reading):
     def run_text(self, text: str, scope: Scope, streams: Streams) -> Ends:
         # One statement at a time, since bash runs those that come before a syntax error.
         parser, ends = Parser(text, self.budget), Ends.either([scope])
+        statements: list[Node] = []
         self.counted(Value(text))
         with self.budget.nested():
             while statement := parser.statement():
+                statements.append(statement)
                 ends = self._run(statement, ends.all or [scope], streams)
+        if missed := overlooked(text, statements):
+            raise Unreadable(f"two readings of the line differ over `{min(missed)[:80]}`")
         return ends
 
     def run_uncalled_functions(self) -> None:

@@ -32,10 +32,13 @@ class Files:
     """The files of one call."""
 
     def __init__(self, place: Place) -> None:
-        self.workspace, self.home = _folder(place.cwd) or WORKSPACE, _folder(place.home) or HOME
+        self.cwd, self.home = _folder(place.cwd) or WORKSPACE, _folder(place.home) or HOME
         self.disk = Disk() if place.local else None
         self._links: dict[str, str] = {}
-        named: list[tuple[Area, str | None]] = [("workspace", self.workspace), ("home", self.home)]
+        named: list[tuple[Area, str | None]] = [
+            ("workspace", _folder(place.workspace) or self.cwd),
+            ("home", self.home),
+        ]
         named += [("policy", _folder(place.policy)), ("state", _folder(place.state))]
         self._roots = [(area, form) for area, root in named if root for form in {root, self._real(root)}]
         self._roots += [("temp", root) for root in TEMP]

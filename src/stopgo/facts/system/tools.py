@@ -34,26 +34,26 @@ def powershell(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
 
 def read(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
     for path in _paths(arguments, files, "file_path", "absolute_path", "path") or [ANY]:
-        yield from files.reads(path, files.workspace)
+        yield from files.reads(path, files.cwd)
 
 
 def write(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
     for path in _paths(arguments, files, "file_path", "notebook_path", "path") or [ANY]:
-        yield from files.writes(path, files.workspace)
+        yield from files.writes(path, files.cwd)
 
 
 def read_many(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
     for pattern in _paths(arguments, files, "include", "paths") or [ANY]:
         for path in _globs(pattern):
-            yield from files.reads(path, files.workspace, recursive=True)
+            yield from files.reads(path, files.cwd, recursive=True)
 
 
 def search(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
     for folder in _paths(arguments, files, "path", "dir_path") or ["."]:
-        yield from files.reads(folder, files.workspace, recursive=True)
+        yield from files.reads(folder, files.cwd, recursive=True)
         for wanted in _paths(arguments, files, "glob", "include_pattern", "include"):
             for pattern in () if wanted.startswith("!") else _globs(wanted):
-                yield from files.reads(f"{folder}/{SOME}/{pattern}", files.workspace)
+                yield from files.reads(f"{folder}/{SOME}/{pattern}", files.cwd)
 
 
 def listing(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
@@ -62,7 +62,7 @@ def listing(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
             start, is_pattern = absolute(as_glob(pattern), folder), pattern != "."
             while is_glob(start):
                 start = start.rpartition("/")[0] or "/"
-            yield from files.reads(start, files.workspace, recursive=is_pattern, names_only=True)
+            yield from files.reads(start, files.cwd, recursive=is_pattern, names_only=True)
 
 
 def patch(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
@@ -86,7 +86,7 @@ def fetch_from_prompt(arguments: Arguments, files: Files) -> Iterator[SystemActi
 READERS: dict[Reader, tuple[str, ...]] = {
     shell: ("Bash", "Monitor", "run_shell_command"),
     powershell: ("PowerShell",),
-    read: ("Read", "read_file"),
+    read: ("Read", "read_file", "view_image"),
     write: ("Write", "Edit", "MultiEdit", "NotebookEdit", "write_file", "replace"),
     read_many: ("read_many_files",),
     search: ("Grep", "grep_search"),
@@ -109,7 +109,7 @@ def _paths(arguments: Arguments, files: Files, *keys: str) -> list[str]:
 
 
 def _directory(arguments: Arguments, files: Files) -> str:
-    return normal(absolute(next(iter(_paths(arguments, files, "workdir", "dir_path")), "."), files.workspace))
+    return normal(absolute(next(iter(_paths(arguments, files, "workdir", "dir_path")), "."), files.cwd))
 
 
 def _globs(pattern: str) -> list[str]:

@@ -21,7 +21,7 @@ _UNGLOBBED = str.maketrans({STAR: "*", ONE: "?", BRACKET: "["})
 def requests(url: str, method: str, files: Files, default_scheme: str = "http") -> Iterator[Fetch | ReadFile]:
     url = url.translate(_UNGLOBBED).strip()
     if local := re.match(r"(?i)file:(?://[^/]*)?([^?#]*)", url):
-        yield from files.reads(unquote(local[1]).replace("\0", ANY), files.workspace)
+        yield from files.reads(unquote(local[1]).replace("\0", ANY), files.cwd)
         return
     parts = _URL.match(url)
     assert parts  # Every group may be empty.

@@ -42,6 +42,9 @@ class Operator:
 
 def answer(engine: Engine, setting: Setting, event: Event, cancelled: threading.Event | None = None) -> dict[str, Any]:
     """A permit is no opinion, so that the host's own prompts stay."""
+    # Not for a run that the operator named, which may go on in another folder.
+    first = setting.cwd if event.name in PROMPT_EVENTS and setting.run == event.text("session_id") else None
+    setting = replace(setting, workspace=setting.workspace or engine.ledger.workspace_of(setting.run, first))
     witness = Witness(engine, setting)
     tool = policy_name(engine.policy.current(), event.host, event.tool)
     call = Call(tool, event.fields.get("tool_input"))  # type: ignore[arg-type]

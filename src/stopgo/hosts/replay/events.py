@@ -40,6 +40,7 @@ class Called(Struct, frozen=True):
     server: str | None = None
     host: str | None = None
     cwd: str | None = None
+    workspace: str | None = None
     home: str | None = None
     key: str | None = None
     """What its result names it by, where `id` may not be unique in the run."""

@@ -77,6 +77,7 @@ def _called(record: Record, run: str) -> Called:
         server=actions[0].server if actions else None,
         host=body.get("host"),
         cwd=(record.payload or {}).get("cwd"),
+        workspace=(record.payload or {}).get("workspace"),
         home=(record.payload or {}).get("home"),
     )
 

@@ -13,6 +13,7 @@ from stopgo.core.values import Call, Decision, Outcome, Result
 from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Setting
 from stopgo.gate.reloading import LivePolicy
+from stopgo.hosts.hooks.names import policy_name
 from stopgo.hosts.replay.events import Braked, Called, Event, Returned, Started, UserSaid
 from stopgo.ledger.store import Ledger
 
@@ -81,8 +82,14 @@ class Replayer:
 
         principal = event.principal or run.setting.principal
         setting = replace(run.setting, principal=principal, lookups=look_up, clock=lambda: event.now)
-        setting = replace(setting, host=event.host, cwd=event.cwd, home=event.home or _home_above(event.cwd))
-        call = Call(self._policy.name_in_host(event.call.tool), event.call.arguments)
+        setting = replace(
+            setting,
+            host=event.host,
+            cwd=event.cwd,
+            workspace=event.workspace,
+            home=event.home or _home_above(event.cwd),
+        )
+        call = Call(policy_name(self._policy, event.host or "", event.call.tool), event.call.arguments)
         decision = self._engine.decide(setting, call, ref=event.id, server=event.server, flaw=event.flaw, ran=event.ran)
         if event.ran:
             self._note_write(run, decision)

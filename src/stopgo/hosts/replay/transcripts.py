@@ -31,7 +31,7 @@ def session_of(entries: list[Any]) -> str | None:
 def events_of_transcript(entries: list[Any], name: str, zone: tzinfo) -> Iterator[Event]:
     yield Started(name)
     reader, seen, shell_calls = Reader(name, None, None, {}, partial=True), set(), set()
-    cwd = None
+    cwd = workspace = None
     for index, entry in enumerate(entries):
         try:
             # The other kinds of entry are the host's own bookkeeping.
@@ -42,6 +42,7 @@ def events_of_transcript(entries: list[Any], name: str, zone: tzinfo) -> Iterato
                 continue
             seen.add(uuid)
             now, cwd = parse_now(optional(entry, "timestamp", str), zone), optional(entry, "cwd", str) or cwd
+            workspace = workspace or cwd
             message = {"role": entry["type"], **expect(entry.get("message"), dict, "`message`")}
             events = list(reader.message(message, index))
         except BadRun as error:
@@ -49,7 +50,7 @@ def events_of_transcript(entries: list[Any], name: str, zone: tzinfo) -> Iterato
         for event in events:
             if isinstance(event, Called):
                 shell_calls |= {event.key} if event.call.tool in SHELL_TOOLS else set()
-                yield replace(event, now=now, cwd=cwd, host="claude-code")
+                yield replace(event, now=now, cwd=cwd, workspace=workspace, host="claude-code")
             elif isinstance(event, Returned):
                 # As for the hook, a shell line that failed may have done half of its work.
                 doubtful = event.key in shell_calls and event.result and event.result.is_error

@@ -44,7 +44,7 @@ forbid (principal, action == Action::"Exec", resource)
 when { context.determined && context.program == "stopgo" }
 when {
   ["token", "serve", "hook", "install", "uninstall", "accept"].contains(context.subcommand) ||
-  (context.subcommand == "review" && ["approve", "deny", "grant", "sign"].contains(context.subsubcommand)) ||
+  (context.subcommand == "review" && ["approve", "deny", "reopen", "grant", "sign"].contains(context.subsubcommand)) ||
   (context.subcommand == "stop" && (context.flags.contains("--resume") || !context.complete))
 }
 unless { context.flags.contains("--help") && context.line like "* --help" && !context.flags.contains("--") };
