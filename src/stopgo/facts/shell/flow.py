@@ -7,6 +7,7 @@ from stopgo.facts.shell import syntax
 from stopgo.facts.shell.builtins import assigned
 from stopgo.facts.shell.commands import run_command
 from stopgo.facts.shell.expansion import Expander
+from stopgo.facts.shell.limits import Unreadable
 from stopgo.facts.shell.parser import Parser
 from stopgo.facts.shell.reading import Reading, Streams
 from stopgo.facts.shell.redirects import redirected

@@ -27,6 +27,8 @@ def overlooked(text: str, statements: Sequence[Node]) -> set[str]:
     theirs, waiting = set(), [root]
     while waiting:
         node = waiting.pop()
+        if node.type == "heredoc_redirect":
+            return set()  # It may have ended that too early, and taken the rest of the text for commands.
         waiting += node.named_children
         if node.type == "command_name" and node.text and _PLAIN_NAME.fullmatch(node.text):
             theirs.add(node.text.decode())
