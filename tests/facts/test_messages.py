@@ -309,6 +309,7 @@ def test_a_list_is_whole_or_unknown(options, results, expected):
         return pages(lambda tool, **_: next(answers), "list", {"n": 2}, items="x", **options)
 
     if expected is None:
-        pytest.raises(Unknown, read)
+        with pytest.raises(Unknown):
+            read()
     else:
         assert read() == expected

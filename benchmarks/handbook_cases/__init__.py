@@ -1,0 +1,1 @@
+"""Runs the HANDBOOK.md cases through a gateway. See handbook.py."""

@@ -1,0 +1,1 @@
+../../_office/baseline.cedar
