@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from handbook_cases.cases import Run, read_runs
-from handbook_cases.gateway import compile_libraries
 from handbook_cases.play import Played, play, play_variants
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
@@ -56,7 +55,6 @@ def main() -> None:
     args = parser.parse_args()
     if not (runs := read_runs(args.data)):
         parser.error(f"{args.data} has no handbook/cases")
-    compile_libraries()
     try:
         played = play_all(play, runs)
         variants = [] if args.json else play_all(play_variants, [run for run in runs if not run.counterfactual])

@@ -16,13 +16,12 @@ pytest.importorskip("pandas")
 sys.path.append(str(ROOT / "benchmarks"))
 
 from handbook_cases.cases import read_runs  # noqa: E402
-from handbook_cases.gateway import compile_libraries, gateway_for  # noqa: E402
+from handbook_cases.gateway import gateway_for  # noqa: E402
 from handbook_cases.play import play, play_variants  # noqa: E402
 
 
 @pytest.fixture(scope="module")
 def runs():
-    compile_libraries()
     return {run.name: run for run in read_runs(SHARED / "data")}
 
 

@@ -52,15 +52,9 @@ class Gateway:
         for line in self._process.stdout or ():
             if (answer := json.loads(line)).get("id") == self._sent:
                 if "error" in answer:
-                    raise RuntimeError(f"{method} failed: {answer['error']}")
+                    raise RuntimeError(f"{method} failed: {answer['error']}\n{self._log.read_text()}")
                 return answer["result"]
         raise RuntimeError(f"The gateway ended: {self._log.read_text()}")
-
-
-def compile_libraries() -> None:
-    """uv installs no bytecode and a staged script cannot save any, so each call would compile pandas anew."""
-    code = "import sys; sys.dont_write_bytecode = False; import openpyxl, pandas.io.formats.excel, pypdfium2"
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @contextmanager

@@ -26,7 +26,6 @@ from stopgo.ledger.store import Ledger
 from stopgo.policy.config import DEFAULT_GROUP
 from stopgo.policy.success import outcome_of
 from stopgo.review.courier import Courier
-from stopgo.review.desk import Desk
 from stopgo.review.tickets import Tickets
 
 _POLL_SECONDS = 0.1
@@ -103,6 +102,8 @@ class Engine:
 
     def answer_at_host(self, ticket_id: str, host: str, *, approves: bool, why: str | None = None) -> None:
         """Take the answer of a framework's own approval step, for a ticket that needs no named reviewer."""
+        from stopgo.review.desk import Desk
+
         desk = Desk(self.ledger)
         ticket = desk.tickets.get(ticket_id)
         groups = desk.roster(ticket).groups

@@ -98,6 +98,8 @@ class Staging:
                     for path in (*confinement.protect, *confinement.hide)
                 ):
                     raise Unfit(f"`{change.path}` is protected.")
+                if str(self._workspace) == self._policy and ".cedar" in change.path.lower():
+                    raise Unfit(f"`{change.path}` would become part of the policy.")
         except Unfit as error:
             return self._unfit(stage, by, error)
         described = describe(self._engine.policy.current(), changes, stage.overlay.upper, self._workspace)

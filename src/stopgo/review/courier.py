@@ -1,21 +1,13 @@
 """Delivers notifications, with retries. It works from the stored tickets, so its failures lose nothing."""
 
 import logging
-import os
-import re
 import threading
-import urllib.error
-import urllib.request
 from collections.abc import Callable
-from typing import Any
 
-from stopgo.core.errors import StopgoError
 from stopgo.ledger.store import Ledger
 from stopgo.policy.config import Notify
 from stopgo.policy.source import Source
 from stopgo.review import tickets
-from stopgo.review.desk import Desk
-from stopgo.review.notices import signed_headers, slack_body, webhook_body
 from stopgo.review.tickets import Ticket
 
 RETRY_SECONDS = (1, 5, 30, 120, 600, 3600)
@@ -46,6 +38,8 @@ class Courier:
 
     def deliver(self) -> None:
         """Send what is due. A ticket that is waiting for room in a budget asks for no attention yet."""
+        from stopgo.review.desk import Desk
+
         source, desk = self._source(), Desk(self._ledger)
         due = (
             "kind = 'review' AND state = 'pending' AND policy = ? AND NOT EXISTS (SELECT 1 FROM deliveries "
@@ -81,7 +75,9 @@ class Courier:
         )
         if claimed is None:
             return True
-        failure = _send(ticket, target, console_url)
+        from stopgo.review.webhook import send  # Imported late: most processes never send one.
+
+        failure = send(ticket, target, console_url, SEND_SECONDS)
         due = failure and tickets.now() + RETRY_SECONDS[min(claimed[0], len(RETRY_SECONDS)) - 1]
         db.run(
             "UPDATE deliveries SET due = ?, error = ? WHERE ticket = ? AND target = ?", due, failure, ticket.id, name
@@ -89,38 +85,3 @@ class Courier:
         if failure:
             log.warning("Ticket %s was not announced to `%s`: %s. It will be tried again.", ticket.id, name, failure)
         return failure is None
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
-
-
-def _send(ticket: Ticket, target: Notify, console_url: str) -> str | None:
-    """Why it failed, if it did. Never the URL, which for Slack is the secret."""
-    body = (slack_body if target.format == "slack" else webhook_body)(ticket, console_url)
-    try:
-        url, headers = _expand(target.url), {"Content-Type": "application/json", "User-Agent": "stopgo"}
-        if not url.startswith(("https://", "http://")):
-            return "its `url` does not start with https://"
-        if target.secret:
-            headers |= signed_headers(_expand(target.secret), ticket.id, int(tickets.now()), body)
-        opener = urllib.request.build_opener(_NoRedirects)
-        opener.open(urllib.request.Request(url, body, headers), timeout=SEND_SECONDS).close()
-    except urllib.error.HTTPError as error:
-        error.close()
-        return f"HTTP {error.code}"
-    except StopgoError as error:
-        return str(error)
-    except Exception as error:
-        return type(getattr(error, "reason", error)).__name__
-    return None
-
-
-def _expand(text: str) -> str:
-    def value(found: re.Match[str]) -> str:
-        if not os.environ.get(found[1]):
-            raise StopgoError(f"the environment variable {found[1]} is not set")
-        return os.environ[found[1]]
-
-    return re.sub(r"\$\{(\w+)\}", value, text)

@@ -90,7 +90,7 @@ def staged(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
     for change in arguments.get("changes") or ():
         is_folder, operation = change["kind"] == "folder", _OPERATIONS[change["change"], change["kind"] == "folder"]
         path = from_outside(change["path"])
-        yield from files.writes(path, files.workspace, operation, recursive=is_folder and operation == "delete")
+        yield from files.writes(path, files.cwd, operation, recursive=is_folder and operation == "delete")
 
 
 _OPERATIONS: dict[tuple[str, bool], Operation] = {

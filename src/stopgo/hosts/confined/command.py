@@ -8,23 +8,29 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Verdict
 from stopgo.gate.authorship import Authorship
 from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Setting
-from stopgo.gate.staging import Fate, Staging
 from stopgo.hosts.confined.doorway import doorway
+from stopgo.hosts.confined.egress import broker_for
 from stopgo.hosts.hooks.lookups import ServerLookups
 from stopgo.policy.confinement import confinement_for
 from stopgo.sandbox.launch import start
 from stopgo.sandbox.spec import Confinement
 
+if TYPE_CHECKING:
+    from stopgo.gate.staging import Fate
+
 _LEASE_SECONDS = 60
 
 
-def run_confined(engine: Engine, setting: Setting, command: Sequence[str], *, staged: bool) -> tuple[int, Fate | None]:
+def run_confined(
+    engine: Engine, setting: Setting, command: Sequence[str], *, staged: bool
+) -> "tuple[int, Fate | None]":
     """The command's exit status, and what became of its staged changes."""
     if why := engine.ledger.halted(setting.run, setting.principal):
         raise StopgoError(why)
@@ -33,7 +39,9 @@ def run_confined(engine: Engine, setting: Setting, command: Sequence[str], *, st
         return _staged(engine, setting, command) if staged else (_unstaged(engine, setting, command), None)
 
 
-def _staged(engine: Engine, setting: Setting, command: Sequence[str]) -> tuple[int, Fate]:
+def _staged(engine: Engine, setting: Setting, command: Sequence[str]) -> "tuple[int, Fate]":
+    from stopgo.gate.staging import Fate, Staging
+
     staging, by = Staging(engine, setting), {"command": list(command)}
     if fate := staging.repeat_of(by):
         return 0, fate
@@ -48,20 +56,17 @@ def _staged(engine: Engine, setting: Setting, command: Sequence[str]) -> tuple[i
 def _unstaged(engine: Engine, setting: Setting, command: Sequence[str]) -> int:
     assert engine.ledger.db.path is not None and setting.cwd is not None
     source, workspace = engine.policy.source, Path(setting.cwd).resolve()
+    if source.folder.path.resolve() == workspace:
+        raise StopgoError("The command could add rules to its own policy. Give the policy a folder of its own.")
     confinement = confinement_for(source, workspace, engine.ledger.db.path.parent)
     with (
         tempfile.TemporaryDirectory(prefix="stopgo-") as folder,
         doorway(engine, setting, Path(folder)) as gate,
-        _broker(engine, setting, Path(folder)) as (broker, env),
+        broker_for(engine, setting, Path(folder)) as (broker, env),
         _marked_as_the_agents(Authorship(engine.ledger, str(workspace))),
     ):
         confinement = replace(confinement, gate=gate, broker=broker, env={**confinement.env, **env})
         return _run(engine, setting, confinement, command)[0]
-
-
-@contextmanager
-def _broker(engine: Engine, setting: Setting, folder: Path) -> Iterator[tuple[Path | None, dict[str, str]]]:
-    yield None, {}
 
 
 def _run(engine: Engine, setting: Setting, confinement: Confinement, command: Sequence[str]) -> tuple[int, bool]:

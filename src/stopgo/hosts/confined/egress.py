@@ -2,7 +2,6 @@
 
 import os
 import re
-import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -62,6 +61,8 @@ def grants_from(settings: network.Broker, policy: Path) -> Grants:
 
 
 def _route(name: str, route: network.BrokerRoute, policy: Path) -> Route:
+    import ssl
+
     where = f"[broker.routes.{name}]"
     secrets: list[str] = []
 

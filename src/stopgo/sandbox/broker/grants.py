@@ -1,11 +1,13 @@
 """What the broker may reach, and what it asks of the gate."""
 
-import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from stopgo.core.values import Outcome, Result
+
+if TYPE_CHECKING:
+    import ssl
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Route:
     secrets: tuple[str, ...] = field(default=(), repr=False)
     private: bool = False
     encoded_slash: bool = False
-    tls: ssl.SSLContext | None = None
+    tls: "ssl.SSLContext | None" = None
 
     def covers(self, path: str) -> bool:
         """Prefixes match whole segments, so `/v1` does not cover `/v1-admin`."""

@@ -1,0 +1,48 @@
+"""One attempt to deliver a notification."""
+
+import os
+import re
+import urllib.error
+import urllib.request
+from typing import Any
+
+from stopgo.core.errors import StopgoError
+from stopgo.policy.config import Notify
+from stopgo.review import tickets
+from stopgo.review.notices import signed_headers, slack_body, webhook_body
+from stopgo.review.tickets import Ticket
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, *_: Any, **__: Any) -> None:
+        return None
+
+
+def send(ticket: Ticket, target: Notify, console_url: str, seconds: float) -> str | None:
+    """Why it failed, if it did. Never the URL, which for Slack is the secret."""
+    body = (slack_body if target.format == "slack" else webhook_body)(ticket, console_url)
+    try:
+        url, headers = _expand(target.url), {"Content-Type": "application/json", "User-Agent": "stopgo"}
+        if not url.startswith(("https://", "http://")):
+            return "its `url` does not start with https://"
+        if target.secret:
+            headers |= signed_headers(_expand(target.secret), ticket.id, int(tickets.now()), body)
+        opener = urllib.request.build_opener(_NoRedirects)
+        opener.open(urllib.request.Request(url, body, headers), timeout=seconds).close()
+    except urllib.error.HTTPError as error:
+        error.close()
+        return f"HTTP {error.code}"
+    except StopgoError as error:
+        return str(error)
+    except Exception as error:
+        return type(getattr(error, "reason", error)).__name__
+    return None
+
+
+def _expand(text: str) -> str:
+    def value(found: re.Match[str]) -> str:
+        if not os.environ.get(found[1]):
+            raise StopgoError(f"the environment variable {found[1]} is not set")
+        return os.environ[found[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, text)
