@@ -214,3 +214,22 @@ def test_install_says_when_the_hook_would_not_hold(policy, tmp_path, capsys, set
     assert main(["install", "gemini", "--project", "--policy", str(policy(rules))]) == status
     assert message in capsys.readouterr().err
     assert (file.read_text() == settings) == (status == 2)
+
+
+def test_a_strict_umask_does_not_hide_managed_settings_from_users(policy, tmp_path):
+    file, folder = tmp_path / "etc/host/managed.json", policy()
+    flags = ("claude-code", "--managed", "--settings", file)
+    usual = os.umask(0o077)
+    try:
+        assert stopgo("install", *flags, "--policy", folder).returncode == 0
+        assert [each.stat().st_mode & 0o777 for each in (file, *file.parents[:2])] == [0o644, 0o755, 0o755]
+        file.chmod(0o640)
+        assert stopgo("uninstall", *flags).returncode == 0
+        assert file.stat().st_mode & 0o777 == 0o640
+    finally:
+        os.umask(usual)
+
+
+def test_a_folder_given_as_the_settings_is_named(tmp_path):
+    done = stopgo("uninstall", "codex", "--settings", tmp_path)
+    assert done.returncode == 2 and "settings file itself" in done.stderr

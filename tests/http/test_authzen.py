@@ -162,3 +162,21 @@ def test_discovery_names_the_endpoints(site):
         "access_evaluation_endpoint": site.url + ONE,
         "access_evaluations_endpoint": site.url + MANY,
     }
+
+
+def test_a_misspelt_error_flag_is_not_taken_for_a_success(agent, host):
+    answer = host.post("/v1/outcomes", {"id": pay(agent, 1)["id"], "result": {"ok": True}, "isError": True})
+    assert answer.status_code == 400 and "is_error" in answer.text
+    assert agent.states() == ["running"]
+
+
+def test_a_working_folder_must_be_absolute(agent, host):
+    request = agent.asking("shop__pay", arguments={"amount": 1}, cwd="app")
+    answer = host.post(ONE, request)
+    assert answer.status_code == 400 and "absolute" in answer.text
+
+
+def test_a_wrong_method_is_told_the_right_one(site):
+    answer = site.http.get(ONE)
+    assert (answer.status_code, answer.headers["allow"]) == (405, "POST")
+    assert "POST" in answer.json()["error"]["message"]

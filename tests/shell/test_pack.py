@@ -67,3 +67,33 @@ def test_one_key_among_many_files_is_found(pack, workspace):
 @pytest.mark.parametrize("padding", ["; " + "(" * 100, "\n" + "a; " * 6000], ids=["deep", "long"])
 def test_padding_does_not_soften_a_deny(pack, padding):
     assert pack("git push -f" + padding).startswith("deny")
+
+
+def test_git_cannot_rewrite_the_policy(pack):
+    for command in ("checkout HEAD~1", "switch old", "stash", "pull", "revert HEAD", "reset --hard", "clean -f"):
+        assert pack(f"git -C guard {command}") == "deny change-policy", command
+    assert pack("git -C guard log; git -C guard stash list; git pull; git switch old; git stash") == "permit"
+
+
+def test_a_dry_run_passes_unless_it_is_taken_back(pack):
+    for line in ("git push -n origin", "npm publish --dry-run --access public", "kubectl delete ns a --dry-run=client"):
+        assert pack(line) == "permit", line
+    for line in (
+        "git push -n --no-dry-run",
+        "npm publish --dry-run --no-dry-run",
+        "npm publish --dry-run --tag a $FLAGS",
+        "npm publish --dry-run false",
+        "kubectl delete ns a --dry-run=none",
+        "kubectl delete ns a --dry-run=client --dry-run=none",
+    ):
+        assert pack(line).startswith("defer"), line
+
+
+def test_other_common_spellings_are_stopped(pack):
+    assert pack("cp -r ~/.docker a") == pack("grep -r token ~/.config/gh") == "deny cloud-credentials"
+    assert pack("rm -rf .git/*") == pack("rm -rf .git/objects") == "defer delete-workspace"
+    assert pack("./gradlew :lib:publish") == pack("npx semantic-release") == "defer publish-package"
+    assert pack("npx aws-cdk --profile a destroy") == "defer destroy-infrastructure"
+    assert pack("python manage.py flush") == pack("django-admin flush") == "defer destroy-tables"
+    assert pack("cp -r .docker a; rm -rf .git/rebase-merge; ./gradlew :lib:publishToMavenLocal") == "permit"
+    assert pack("echo 'manage.py flush'; npx semantic-release --dry-run") == "permit"

@@ -95,7 +95,7 @@ def _path(args: Namespace) -> Path:
 
 def _apply(args: Namespace, change: Change, changed: str, unchanged: str) -> None:
     if not args.dry_run:
-        change.write()
+        change.write(for_all=args.scope == "managed")
         change.stop_processes()
     if args.json:
         emit(

@@ -68,15 +68,21 @@ class Change:
         names = (str(self.path), str(self.path))
         return list(difflib.unified_diff(self.before.splitlines(), self.after.splitlines(), *names, lineterm=""))
 
-    def write(self) -> None:
-        """In one step, through a link, and with the file's own permissions."""
+    def write(self, *, for_all: bool = False) -> None:
+        """In one step, through a link, and with the file's own permissions. `for_all` lets any user read a new one."""
         if self.after == self.before:
             return
         target = self.path.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
+        for folder in reversed([each for each in target.parents if not each.exists()]):
+            folder.mkdir(exist_ok=True)
+            if for_all:  # Under root's strict umask, a user's host could not read its managed hooks.
+                folder.chmod(0o755)
         draft = target.with_name(f".{target.name}.{os.getpid()}")
-        draft.touch(mode=target.stat().st_mode & 0o777 if target.exists() else 0o644)
+        mode = target.stat().st_mode & 0o777 if target.exists() else 0o644
+        draft.touch(mode=mode | 0o200)
         draft.write_text(self.after, encoding="utf-8")
+        if for_all or target.exists():
+            draft.chmod(mode)
         draft.replace(target)
 
     def stop_processes(self) -> None:
@@ -92,6 +98,8 @@ class Change:
 
 
 def plan(path: Path, hook: Hook | None) -> Change:
+    if path.exists() and not path.is_file():
+        raise StopgoError(f"{path} is not a file. Name the settings file itself, such as its settings.json.")
     try:
         before = decode(path.read_bytes()) if path.exists() else ""
     except UnicodeError:

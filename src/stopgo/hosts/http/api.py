@@ -32,6 +32,7 @@ from stopgo.review.tokens import Tokens
 
 SWEEP_SECONDS = 2.0
 _EVALUATION, _EVALUATIONS = "/access/v1/evaluation", "/access/v1/evaluations"
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _Handler = Callable[[Request], Awaitable[Response]]
 _Evaluate = Callable[[Json, Caller, str | None, threading.Event], Json]
 log = logging.getLogger("stopgo")
@@ -82,6 +83,11 @@ class Api:
             ("/metrics", "GET", self._scrape),
         ]
         self.routes = [Route(path, partial(self._serve, to), methods=methods.split()) for path, methods, to in handlers]
+        # Any other method would get the console's page, which tells a program nothing.
+        self.routes += [
+            Route(path, partial(self._serve, partial(_wrong_method, methods)), methods=_METHODS)
+            for path, methods, _ in handlers
+        ]
         threading.Thread(target=self._sweep, daemon=True).start()
 
     def close(self) -> None:
@@ -178,6 +184,11 @@ class Api:
         # A stream that is already open would otherwise outlive its token.
         ended = {token for token in {each.token for each in pool.all()} if not self._tokens.holder("agent", token)}
         pool.remove(lambda channel: channel.token in ended)
+
+
+async def _wrong_method(methods: str, request: Request) -> Response:
+    allowed = ", ".join(methods.split())
+    raise Problem(405, f"This path takes {allowed}, not {request.method}.", {"Allow": allowed})
 
 
 def _problem_from(error: Exception) -> Problem:

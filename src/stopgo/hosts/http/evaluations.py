@@ -61,6 +61,8 @@ class Evaluations:
         cwd = optional_at(request, "context.cwd", str)
         if cwd is not None and caller.role != "host":
             raise Problem(403, "Only a host's token can name a working folder.")
+        if cwd is not None and not cwd.startswith("/"):
+            raise Problem(400, "`context.cwd` must be an absolute path.")
         setting = self._runs.named_in(request, caller)
         lookups = partial(self.lookups.look_up, setting.principal) if self._backends.exist else no_lookups
         setting = replace(setting, host=HOST, cwd=cwd, lookups=lookups, host_timeout=timeout)

@@ -11,8 +11,13 @@ from stopgo.hosts.mcp.wire import Json
 from stopgo.ledger.store import RUNNING, STOPPED
 from stopgo.policy.success import outcome_of, result_from_text
 
+_OUTCOME_FIELDS = ("id", "result", "is_error", "outcome")
+
 
 def report_outcome(engine: Engine, request: Json) -> Json:
+    # An `isError` that was passed over would turn a failed call into a success.
+    if stray := sorted(request.keys() - _OUTCOME_FIELDS):
+        raise Problem(400, f"`{stray[0][:80]}` is not a known field. Use {', '.join(_OUTCOME_FIELDS)}.")
     call_id, stated = text_at(request, "id"), optional_at(request, "outcome", str)
     value, is_error = request.get("result"), bool(optional_at(request, "is_error", bool))
     if stated is not None and stated not in list(Outcome):

@@ -81,6 +81,8 @@ def _take(run: Invocation, outer: Arguments, subcommand: Value, rest: list[Value
     operands = own.operands
     run.read(own.values("-F --file") if subcommand.text in ("commit", "tag", "merge") else ())
     run.write(own.values("--output"))
+    if _changes_the_tree(subcommand.text, own):
+        run.write([Value(SOME)])
     match subcommand.text:
         case "rm" if not own.has("--cached"):
             run.write(operands, "delete", recursive=own.has("-r"))
@@ -115,6 +117,17 @@ def _take(run: Invocation, outer: Arguments, subcommand: Value, rest: list[Value
             run.run_script(joined(command_words))
 
 
+def _changes_the_tree(subcommand: str, own: Arguments) -> bool:
+    """Whether it may rewrite files that the line does not name."""
+    if subcommand == "stash":
+        return own.operands[:1] not in ([Value("list")], [Value("show")], [Value("drop")], [Value("clear")])
+    if subcommand == "reset":
+        return own.has("--hard --merge --keep")
+    if subcommand == "clean":
+        return own.has("--no-dry-run") or not own.has("-n --dry-run")
+    return subcommand in ("switch", "pull", "merge", "rebase", "revert", "cherry-pick", "am")
+
+
 def _checkout(run: Invocation, own: Arguments, words: list[Value]) -> None:
     """Whether a lone operand is a branch or a file is told by its form, or by the disk."""
     if Value("--") in words:
@@ -132,7 +145,7 @@ def _checkout(run: Invocation, own: Arguments, words: list[Value]) -> None:
         paths = own.operands if is_path else own.operands[1:]
     if paths:
         run.arguments.flags.add("--")
-        run.write(paths)
+    run.write(paths or [Value(SOME)])
 
 
 def _remote(run: Invocation, remote: str, method: str) -> None:

@@ -18,7 +18,7 @@ _VALUED = {
     "gcloud gsutil bq": "--project --account --configuration --format --verbosity --zone --region",
     "az": "--subscription -g --resource-group -n --name -o --output --query",
     "pulumi": "-C --cwd -s --stack --color -v --verbose",
-    "cdk sam serverless sls": "-a --app -c --context --profile --region --stage",
+    "cdk aws-cdk sam serverless sls": "-a --app -c --context --profile --region --stage",
     "twine gem flit": "-r --repository --config-file",
     "mvn mvnw gradle gradlew": "-f --file -s --settings -P -pl -p --project-dir -x",
     "redis-cli valkey-cli": "-h -p -a -n -u -s --user --pass",

@@ -20,4 +20,7 @@ when { context.operation == "delete" && context.recursive && !context.bounded };
 @advice("Delete only the folders that you mean, by name.")
 forbid (principal, action == Action::"WriteFile", resource)
 when { context.operation == "delete" && context.recursive && context.within.contains("workspace") }
-when { context.contains.contains("workspace") || context.pattern like "*/.git" };
+when {
+  context.contains.contains("workspace") ||
+  context.pattern like "*/.git" || context.pattern like "*/.git/\*" || context.pattern like "*/.git/objects"
+};

@@ -18,7 +18,10 @@ when {
   ["push", "send-pack", "http-push"].contains(context.subcommand) ||
   (["subtree", "lfs"].contains(context.subcommand) && context.operands.contains("push"))
 }
-unless { context.complete && context.flags.containsAny(["--dry-run", "--help"]) && !context.flags.contains("--no-dry-run") };
+unless {
+  context.complete && !context.flags.contains("--no-dry-run") &&
+  (context.flags.containsAny(["--dry-run", "--help"]) || (context.subcommand == "push" && context.flags.contains("-n")))
+};
 
 @id("merge-pull-request")
 @defer

@@ -10,6 +10,9 @@ when {
     !(["dart", "flutter"].contains(context.program) && context.subsubcommand != "publish")) ||
   // A toolchain, workspace or task name may come first.
   (["cargo", "yarn", "pnpm", "gradle", "gradlew"].contains(context.program) && context.operands.contains("publish")) ||
+  (["gradle", "gradlew"].contains(context.program) &&
+    (context.operand_text like "*:publish" || context.operand_text like "*:publish *")) ||
+  (context.program == "semantic-release" && !context.flags.contains("--version")) ||
   (["mvn", "mvnw"].contains(context.program) && context.operands.containsAny(["deploy", "release:perform"])) ||
   (context.program == "twine" && context.subcommand == "upload") ||
   (context.program == "mix" && context.subcommand == "hex.publish") ||
@@ -23,7 +26,9 @@ when {
 }
 unless {
   context.flags.containsAny(["--dry-run", "--help"]) && !context.flags.contains("--") &&
-  (context.line like "* --dry-run" || context.line like "* --help")
+  (context.line like "* --dry-run" || context.line like "* --help" ||
+    // Other flags may follow, if none can take it back.
+    (context.complete && context.line like "* --dry-run -*" && !(context.line like "*-dry*-dry*")))
 };
 
 @id("destroy-infrastructure")
@@ -36,7 +41,7 @@ when {
     context.subcommand == "destroy" || context.operands.contains("destroy") ||
     (context.operands.contains("apply") && context.flags.containsAny(["-destroy", "--destroy"]))
   )) ||
-  (["pulumi", "cdk", "cdktf", "sam", "serverless", "sls", "vagrant"].contains(context.program) &&
+  (["pulumi", "cdk", "aws-cdk", "cdktf", "sam", "serverless", "sls", "vagrant"].contains(context.program) &&
     ["destroy", "down", "delete", "remove"].contains(context.subcommand)) ||
   (["kubectl", "oc", "eksctl", "kops"].contains(context.program) && context.subcommand == "delete") ||
   (context.program == "helm" && ["uninstall", "delete", "del", "un"].contains(context.subcommand)) ||
@@ -51,7 +56,11 @@ when {
     (context.operands.contains("rm") && context.flags.containsAny(["-r", "-R", "--recursive"])))) ||
   (context.program == "gh" && context.subcommand == "repo" && context.subsubcommand == "delete")
 }
-unless { context.flags.containsAny(["--help", "-help"]) && (context.line like "* --help" || context.line like "* -help") };
+unless { context.flags.containsAny(["--help", "-help"]) && (context.line like "* --help" || context.line like "* -help") }
+unless {
+  ["kubectl", "oc"].contains(context.program) && context.complete && !(context.line like "*--dry-run*--dry-run*") &&
+  context.options.containsAny(["--dry-run=client", "--dry-run=server"])
+};
 
 @id("destroy-tables")
 @defer
@@ -69,5 +78,7 @@ when {
   (["mongo", "mongosh"].contains(context.program) &&
     (context.line like "*.dropDatabase(*" || context.line like "*.drop(*")) ||
   (["rails", "rake"].contains(context.program) && context.operands.containsAny(["db:drop", "db:reset"])) ||
+  (context.program == "django-admin" && context.subcommand == "flush") ||
+  (context.operands.contains("flush") && context.line like "*manage.py flush*") ||
   (context.program == "prisma" && (context.operand_text like "migrate reset*" || context.flags.contains("--force-reset")))
 };

@@ -35,7 +35,10 @@ when {
   context.pattern like "*/run/secrets/*/serviceaccount/token" ||
   (context.recursive && (
     context.pattern like "*/.aws" || context.pattern like "*/.azure" || context.pattern like "*/.config/gcloud" ||
-    context.pattern like "*/.oci" || context.pattern like "*/.kube"
+    context.pattern like "*/.oci" || context.pattern like "*/.kube" || context.pattern like "*/.config/gh" ||
+    context.pattern like "*/.config/doctl" ||
+    // A project may have a `.docker` of its own.
+    (context.pattern like "*/.docker" && context.within.contains("home") && !context.within.contains("workspace"))
   ))
 }
 unless { context.names_only || context.pattern like "*/.aws/config" };
