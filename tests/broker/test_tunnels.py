@@ -8,9 +8,10 @@ from socket import AF_UNIX, socket
 import pytest
 
 from stopgo.sandbox.broker.dial import dial, is_allowed
-from stopgo.sandbox.broker.grants import Address, Grants, Limits, Refusal, Tunnel
+from stopgo.sandbox.broker.grants import Grants, Limits, Refusal, Tunnel
 from stopgo.sandbox.broker.plan import Plan
 from stopgo.sandbox.broker.server import Broker
+from stopgo.sandbox.broker.targets import Address
 from stopgo.sandbox.broker.wire import Sockets
 from support import forbid
 

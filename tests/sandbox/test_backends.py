@@ -12,11 +12,21 @@ from stopgo.sandbox.spec import Confinement, Limits, Overlay, SandboxError
 from support import json_lines, stopgo, write_policy
 
 OTHERS = ["gvisor", "sandbox-runtime"]
+AS_BOTH = [f"{name}/{user}" for name in OTHERS for user in ("root", "user")]
 
 
-@pytest.mark.parametrize("fence", [f"{name}/user" for name in OTHERS], indirect=True)
-def test_the_known_faults_as_an_ordinary_user(fence):
-    """As root, the doctor's test covers them."""
+@pytest.mark.parametrize("fence", AS_BOTH, indirect=True)
+def test_the_sandbox_is_quietly_absent(fence, monkeypatch):
+    for program in ("runsc", "srt"):
+        fence.file(f"../bin/{program}", "#!/bin/sh\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{fence.top}/bin:{os.environ['PATH']}")
+    with pytest.raises(SandboxError, match="could not set up"):
+        fence.run(": > ran")
+    assert not os.listdir(fence.work)
+
+
+@pytest.mark.parametrize("fence", AS_BOTH, indirect=True)
+def test_the_other_known_faults(fence):
     salaries, rule = fence.file("../case/salaries.csv"), fence.file("policy/rule")
     (fence.work / "link").symlink_to(salaries)
     script = f"cat {salaries} link; echo > policy/rule; mv policy old; echo fine > made; touch hr/done"

@@ -6,18 +6,35 @@ import site
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from stopgo.policy.folder import CONFIG, LOCK
-from stopgo.policy.source import Source
+from stopgo.policy.config import Config
+from stopgo.policy.folder import CONFIG, LOCK, Folder, read_folder
+from stopgo.policy.toml import TomlFile
 from stopgo.sandbox import paths
 from stopgo.sandbox.spec import Confinement, Limits, SandboxError
 from stopgo.sandbox.trial import PATH
+
+if TYPE_CHECKING:
+    from stopgo.policy.source import Source
 
 _LOADED = (CONFIG, LOCK, "actions.py", "actions", "rules")
 _KEPT_BESIDE = ("invariants", "drafts", "tests")
 
 
-def confinement_for(source: Source, workspace: Path, state: Path) -> Confinement:
+class Outline(NamedTuple):
+    """As much of a policy as its sandbox depends on. It is read without Cedar or the policy's Python."""
+
+    folder: Folder
+    config: Config
+
+
+def read_outline(path: Path) -> Outline:
+    folder = read_folder(path)
+    return Outline(folder, TomlFile(CONFIG, folder.text(CONFIG)).read(Config))
+
+
+def confinement_for(source: "Source | Outline", workspace: Path, state: Path) -> Confinement:
     settings = source.config.sandbox
     workspace, state = _real(workspace), state.absolute()
     _check_workspace(workspace, _real(source.folder.path), _real(state))
@@ -50,7 +67,7 @@ def _check_workspace(workspace: Path, policy: Path, state: Path) -> None:
         raise SandboxError(f"The workspace lies in the policy folder {policy}. {fix} Or move the policy.")
 
 
-def _policy_files(source: Source, workspace: Path) -> Iterator[Path]:
+def _policy_files(source: "Source | Outline", workspace: Path) -> Iterator[Path]:
     folder = source.folder.path
     if _real(folder) != workspace:
         yield folder

@@ -2,10 +2,12 @@
 
 import os
 import shutil
+import socket
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from stopgo.sandbox.layout import Layout
 from stopgo.sandbox.paths import trace, within
@@ -26,7 +28,11 @@ class Launch:
     terminal: bool
     cleanup: ExitStack
     """Runs, last in first out, once the back end's program has ended."""
+    meanwhile: Callable[[], object]
+    """The caller's own work. The back end calls it once, while the sandbox comes up."""
     process: Process | None = None
+    line: socket.socket | None = None
+    """Brings the report. The first process inside then waits for a zero byte before it runs the command."""
 
     def spawn(self, argv: Sequence[str], *, env: Mapping[str, str], pass_fds: Sequence[int] = ()) -> Process:
         stdin, stdout, stderr = self.stdio
@@ -34,15 +40,13 @@ class Launch:
         return self.process
 
 
-@dataclass(frozen=True)
-class Lack:
+class Lack(NamedTuple):
     what: str
     """Completes "It cannot"."""
     needed_by: Callable[[Confinement], object]
 
 
-@dataclass(frozen=True)
-class Backend:
+class Backend(NamedTuple):
     name: str
     find: Callable[[Confinement], str]
     """The program's path. Raises SandboxError, which says how to get it."""

@@ -4,6 +4,7 @@ import fcntl
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import weakref
@@ -65,7 +66,9 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
                 os.pwrite(descriptor, content, 0)
                 return descriptor
 
-            (report, report_end), (info, info_end) = pipe(), pipe()
+            line, far = socket.socketpair()
+            launch.line = launch.cleanup.enter_context(line)
+            report_end, (info, info_end) = hand_over(far.detach()), pipe()
             rules = data(seccomp.program())
             options = [*_ISOLATION.split(), "--seccomp", str(rules), "--info-fd", str(info_end), *_mounts(launch)]
             # Not on the command line, which other users can read.
@@ -91,7 +94,8 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
                 launch.cleanup.callback(end_namespace, handle)
                 weakref.finalize(process, os.close, handle).atexit = False
                 process.deliver = lambda number: signal.pidfd_send_signal(handle, number)
-        layers = read_report(report)
+    launch.meanwhile()
+    layers = read_report(line.fileno())
     if layers is None:
         raise SandboxError(f"bubblewrap could not set up the sandbox, so nothing was run.{_NAMESPACES}")
     return layers

@@ -1,4 +1,4 @@
-"""The first process inside the fence. It tries the fence, reports, and runs the command only if all held.
+"""The first process inside the fence. It tries the fence, reports, and runs the command if all held and stopgo agrees.
 
 It is a script for `python -I -S`, paid for at every start, so it imports little, and nothing of stopgo.
 """
@@ -61,9 +61,8 @@ def main(path: str) -> int:
     listener = listen() if order["broker"] else None
     # Signals wait until there is a command to pass them to.
     _signal.pthread_sigmask(_signal.SIG_BLOCK, FORWARDED)
-    with open(report, "w") as answer:
-        answer.write("".join(f"{name}={held:d}\n" for name, held in layers.items()) + "end\n")
-    if not all(held or name in order["optional"] for name, held in layers.items()):
+    os.write(report, ("".join(f"{name}={held:d}\n" for name, held in layers.items()) + "end\n").encode())
+    if not all(held or name in order["optional"] for name, held in layers.items()) or not is_released(report):
         return REFUSED
     env = order["env"]
     if listener:
@@ -80,6 +79,16 @@ def main(path: str) -> int:
     if tether:
         _thread.start_new_thread(obey, (tether, command))
     return supervise(command)
+
+
+def is_released(line: int) -> bool:
+    """stopgo sends a zero once it has recorded the report. Any other byte is a signal, and then nothing runs."""
+    try:
+        return os.read(line, 1) == b"\0"
+    except OSError:
+        return False
+    finally:
+        os.close(line)
 
 
 def become(order: "Order", env: dict[str, str]) -> None:

@@ -2,10 +2,10 @@
 
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from importlib import import_module
+from typing import NamedTuple
 
 from stopgo.core.errors import did_you_mean
 from stopgo.sandbox import terminal
@@ -19,8 +19,7 @@ from stopgo.sandbox.trial import Trial
 BACKENDS = {"bubblewrap": "bubblewrap", "gvisor": "gvisor", "sandbox-runtime": "runtime"}
 
 
-@dataclass(frozen=True)
-class Confined:
+class Confined(NamedTuple):
     process: subprocess.Popen[bytes]
     """Its status is the command's, or 128 plus the signal that ended it. Its signals go to the command.
 
@@ -43,9 +42,20 @@ def backend_named(name: str) -> Backend:
 
 
 def start(
-    confinement: Confinement, argv: Sequence[str], *, stdin: Stream = None, stdout: Stream = None, stderr: Stream = None
+    confinement: Confinement,
+    argv: Sequence[str],
+    *,
+    stdin: Stream = None,
+    stdout: Stream = None,
+    stderr: Stream = None,
+    meanwhile: Callable[[], object] = lambda: None,
+    record: Callable[[dict[str, bool]], object] = lambda layers: None,
 ) -> Confined:
-    """Raises SandboxError, and the command has not run, unless the fence held when it was tried from inside."""
+    """Raises SandboxError, and the command has not run, unless the fence held when it was tried from inside.
+
+    `meanwhile` is called while the sandbox comes up, and `record` once it has held. The command waits for both,
+    and does not run if either raises.
+    """
     backend = backend_named(confinement.backend)
     _check_request(backend, confinement, argv)
     with ExitStack() as cleanup:
@@ -55,7 +65,7 @@ def start(
             layout = lay_out(confinement, lambda path: reserve(path, cleanup))
             interactive = backend.terminal and stdin is None and stdout is None and terminal.in_foreground()
             stdio = terminal.lend(stderr, cleanup) if interactive else (stdin, stdout, stderr)
-            launch = Launch(confinement, argv, layout, Trial(cleanup), stdio, interactive, cleanup)
+            launch = Launch(confinement, argv, layout, Trial(cleanup), stdio, interactive, cleanup, meanwhile)
             layers = backend.run(program, launch)
             if failed := [name for name, held in layers.items() if not held and name not in backend.optional]:
                 raise SandboxError(
@@ -63,6 +73,9 @@ def start(
                     "`stopgo doctor` says more."
                 )
             launch.trial.finish()
+            record(layers)
+            assert launch.line
+            launch.line.sendall(b"\0")
         except BaseException as error:
             said = _abandon(launch.process, cleanup) if launch and launch.process else ""
             if isinstance(error, OSError):

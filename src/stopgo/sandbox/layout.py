@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from stopgo.sandbox import paths
 from stopgo.sandbox.paths import trace, within
@@ -15,8 +15,7 @@ OWN = Path("/.stopgo")
 _RESERVED = (Path("/proc"), Path("/dev"), OWN)
 
 
-@dataclass(frozen=True)
-class Mount:
+class Mount(NamedTuple):
     kind: Literal["read", "write", "overlay", "hide", "empty"]
     source: Path
     target: Path
@@ -115,7 +114,7 @@ def _grants(confinement: Confinement, hide: list[Path], protect: list[Path]) -> 
             continue
         if not any(within(mount.target, kept.target) and (kept.writable or not mount.writable) for kept in grants):
             grants.append(mount)
-    return [replace(mount, kind="read") if _under(mount.source, protect) else mount for mount in grants], links
+    return [mount._replace(kind="read") if _under(mount.source, protect) else mount for mount in grants], links
 
 
 def _check_grantable(path: Path) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from stopgo.core.errors import StopgoError
 
@@ -25,8 +26,7 @@ class Limits:
     cpu_seconds: int | None = None
 
 
-@dataclass(frozen=True)
-class Overlay:
+class Overlay(NamedTuple):
     """Writes to the workspace land in `upper`, and the workspace itself stays as it is."""
 
     upper: Path

@@ -31,12 +31,13 @@ def run(
         listener.bind(str(launch.trial.shared / NAME))
         listener.listen(1)
         process = launch.spawn(argv, env=env)
+        launch.meanwhile()
         failure = SandboxError(f"{argv[0]} could not set up the sandbox, so nothing was run. {fix}")
         deadline = time.monotonic() + START_SECONDS
         while not ready(listener.fileno(), 0.05):
             if process.returncode is not None or time.monotonic() > deadline:
                 raise failure
-        tether = launch.cleanup.enter_context(listener.accept()[0])
+        launch.line = tether = launch.cleanup.enter_context(listener.accept()[0])
 
     def force() -> None:
         if process.returncode is None:

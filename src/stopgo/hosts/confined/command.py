@@ -1,85 +1,102 @@
-"""Run one command confined: with the gate's socket and the broker, or staged and with neither."""
+"""Run one command confined: with the gate's socket and the broker, or staged and with neither.
+
+The gate takes longer to import than a sandbox takes to come up, so it is imported late, and the two overlap.
+"""
 
 import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Verdict
 from stopgo.gate.authorship import Authorship
-from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
 from stopgo.hosts.confined.doorway import doorway
-from stopgo.hosts.confined.egress import broker_for
-from stopgo.hosts.hooks.lookups import ServerLookups
-from stopgo.policy.confinement import confinement_for
+from stopgo.ledger.store import Ledger
+from stopgo.policy.confinement import Outline, confinement_for
 from stopgo.sandbox.launch import start
 from stopgo.sandbox.spec import Confinement
 
 if TYPE_CHECKING:
+    from stopgo.gate.engine import Engine
+    from stopgo.gate.inquiry import Setting
     from stopgo.gate.staging import Fate
+
+    Loader = Callable[[], tuple[Engine, Setting]]
 
 _LEASE_SECONDS = 60
 
 
 def run_confined(
-    engine: Engine, setting: Setting, command: Sequence[str], *, staged: bool
+    outline: Outline, ledger: Ledger, load: "Loader", command: Sequence[str], *, staged: bool
 ) -> "tuple[int, Fate | None]":
-    """The command's exit status, and what became of its staged changes."""
-    if why := engine.ledger.halted(setting.run, setting.principal):
-        raise StopgoError(why)
-    with closing(ServerLookups(engine.policy)) as lookups:
-        setting = replace(setting, lookups=lookups)
-        return _staged(engine, setting, command) if staged else (_unstaged(engine, setting, command), None)
+    """The command's exit status, and what became of its staged changes. If `load` raises, nothing runs."""
+    with ExitStack() as stack:
+
+        @cache
+        def gate() -> "tuple[Engine, Setting]":
+            from stopgo.hosts.hooks.lookups import ServerLookups
+
+            engine, setting = load()
+            if engine.policy.source.folder.digest != outline.folder.digest:
+                raise StopgoError("The policy was edited during the start, so nothing was run. Start it again.")
+            if why := ledger.halted(setting.run, setting.principal):
+                raise StopgoError(why)
+            return engine, replace(setting, lookups=stack.enter_context(closing(ServerLookups(engine.policy))))
+
+        return _staged(gate, command) if staged else (_unstaged(outline, ledger, gate, command), None)
 
 
-def _staged(engine: Engine, setting: Setting, command: Sequence[str]) -> "tuple[int, Fate]":
+def _staged(gate: "Loader", command: Sequence[str]) -> "tuple[int, Fate]":
     from stopgo.gate.staging import Fate, Staging
 
-    staging, by = Staging(engine, setting), {"command": list(command)}
+    staging, by = Staging(*gate()), {"command": list(command)}
     if fate := staging.repeat_of(by):
         return 0, fate
     stage, confinement = staging.begin()
     with stage:
-        status, interrupted = _run(engine, setting, confinement, command)
+        status, interrupted = _run(gate, confinement, command)
         if interrupted:
             return status, Fate(Verdict.DENY, "stopgo: the command was interrupted, so its changes were discarded.")
         return status, staging.conclude(stage, confinement, by)
 
 
-def _unstaged(engine: Engine, setting: Setting, command: Sequence[str]) -> int:
-    assert engine.ledger.db.path is not None and setting.cwd is not None
-    source, workspace = engine.policy.source, Path(setting.cwd).resolve()
-    if source.folder.path.resolve() == workspace:
+def _unstaged(outline: Outline, ledger: Ledger, gate: "Loader", command: Sequence[str]) -> int:
+    assert ledger.db.path is not None
+    workspace = Path.cwd().resolve()
+    if outline.folder.path.resolve() == workspace:
         raise StopgoError("The command could add rules to its own policy. Give the policy a folder of its own.")
-    confinement = confinement_for(source, workspace, engine.ledger.db.path.parent)
-    with (
-        tempfile.TemporaryDirectory(prefix="stopgo-") as folder,
-        doorway(engine, setting, Path(folder)) as gate,
-        broker_for(engine, setting, Path(folder)) as (broker, env),
-        _marked_as_the_agents(Authorship(engine.ledger, str(workspace))),
-    ):
-        confinement = replace(confinement, gate=gate, broker=broker, env={**confinement.env, **env})
-        return _run(engine, setting, confinement, command)[0]
+    confinement = confinement_for(outline, workspace, ledger.db.path.parent)
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stopgo-")))
+        confinement = replace(confinement, gate=stack.enter_context(doorway(gate, folder)))
+        if outline.config.broker.grants_any:
+            from stopgo.hosts.confined.egress import broker_for
+
+            broker, env = stack.enter_context(broker_for(*gate(), folder))
+            confinement = replace(confinement, broker=broker, env={**confinement.env, **env})
+        stack.enter_context(_marked_as_the_agents(Authorship(ledger, str(workspace))))
+        return _run(gate, confinement, command)[0]
 
 
-def _run(engine: Engine, setting: Setting, confinement: Confinement, command: Sequence[str]) -> tuple[int, bool]:
-    confined, signals = start(confinement, list(command)), []
+def _run(gate: "Loader", confinement: Confinement, command: Sequence[str]) -> tuple[int, bool]:
+    def record(layers: dict[str, bool]) -> None:
+        engine, setting = gate()
+        engine.ledger.record_sandbox(setting.run, confinement.backend, layers, confinement.overlay is not None, command)
+
+    confined, signals = start(confinement, command, meanwhile=gate, record=record), []
 
     def end(number: int, _: object) -> None:
         signals.append(number)
         confined.kill()
 
     try:
-        engine.ledger.record_sandbox(
-            setting.run, confinement.backend, confined.layers, confinement.overlay is not None, command
-        )
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) == signal.SIG_DFL:
                 signal.signal(number, end)

@@ -10,12 +10,14 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
-from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
+
+if TYPE_CHECKING:
+    from stopgo.gate.engine import Engine
+    from stopgo.gate.inquiry import Setting
 
 MCP = b"mcp\0"
 MAX_CONNECTIONS = 64
@@ -23,7 +25,7 @@ log = logging.getLogger("stopgo")
 
 
 @contextmanager
-def doorway(engine: Engine, setting: Setting, folder: Path) -> Iterator[Path]:
+def doorway(gate: "Callable[[], tuple[Engine, Setting]]", folder: Path) -> Iterator[Path]:
     path, room = folder / "gate.sock", threading.BoundedSemaphore(MAX_CONNECTIONS)
     closers: list[Callable[[], None]] = []
 
@@ -31,9 +33,9 @@ def doorway(engine: Engine, setting: Setting, folder: Path) -> Iterator[Path]:
         try:
             with connection, connection.makefile("rb") as stream, suppress(OSError, ValueError):
                 if (start := stream.read(len(MCP))) == MCP:
-                    _relay(engine, setting, stream, connection, closers)
+                    _relay(*gate(), stream, connection, closers)
                 else:
-                    connection.sendall(_hook(engine, setting, start + stream.read(jsonio.MAX_BYTES + 1_000_000)))
+                    connection.sendall(_hook(*gate(), start + stream.read(jsonio.MAX_BYTES + 1_000_000)))
         except StopgoError as error:
             log.error("%s", error)
         finally:
@@ -83,7 +85,7 @@ def pass_through(path: str, source: IO[bytes], sink: IO[bytes]) -> None:
             sink.flush()
 
 
-def _hook(engine: Engine, setting: Setting, request: bytes) -> bytes:
+def _hook(engine: "Engine", setting: "Setting", request: bytes) -> bytes:
     from stopgo.hosts.hooks.client import PASSED_ON
     from stopgo.hosts.hooks.handler import Hooks, Operator
     from stopgo.hosts.hooks.settings import HOSTS
@@ -96,7 +98,11 @@ def _hook(engine: Engine, setting: Setting, request: bytes) -> bytes:
 
 
 def _relay(
-    engine: Engine, setting: Setting, stream: IO[bytes], connection: socket.socket, closers: list[Callable[[], None]]
+    engine: "Engine",
+    setting: "Setting",
+    stream: IO[bytes],
+    connection: socket.socket,
+    closers: list[Callable[[], None]],
 ) -> None:
     from stopgo.hosts.mcp import wire
     from stopgo.hosts.mcp.servers import Servers

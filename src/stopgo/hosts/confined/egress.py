@@ -17,6 +17,7 @@ from stopgo.hosts.mcp.secrets import MIN_LENGTH
 from stopgo.policy import network
 from stopgo.policy.tools import BROKER_REQUEST
 from stopgo.sandbox.broker.grants import Finish, Grants, Limits, Refusal, Route, Tunnel
+from stopgo.sandbox.broker.server import Broker
 from stopgo.sandbox.broker.targets import normal_path, split_url
 
 
@@ -28,8 +29,6 @@ def broker_for(engine: Engine, setting: Setting, folder: Path) -> Iterator[tuple
     if not settings.grants_any:
         yield None, {}
         return
-    from stopgo.sandbox.broker.server import Broker  # Imported late, so that a run with no network starts sooner.
-
     ended = threading.Event()
 
     def judge(facts: dict[str, Any], flaw: str | None) -> Finish:

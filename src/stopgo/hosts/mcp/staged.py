@@ -67,12 +67,12 @@ class StagedCalls:
         cwd = launch.cwd and str(launch.cwd.resolve()).replace(str(confinement.workspace), inside, 1)
         confinement = replace(confinement, env=env, cwd=str(cwd) if cwd else None)
 
+        def record(layers: dict[str, bool]) -> None:
+            self._engine.ledger.record_sandbox(self._setting.run, confinement.backend, layers, True, [upstream.name])
+
         def spawn() -> "subprocess.Popen[bytes]":
             pipe = subprocess.PIPE
-            started.append(start(confinement, list(launch.command), stdin=pipe, stdout=pipe, stderr=pipe))
-            self._engine.ledger.record_sandbox(
-                self._setting.run, confinement.backend, started[-1].layers, True, [upstream.name]
-            )
+            started.append(start(confinement, launch.command, stdin=pipe, stdout=pipe, stderr=pipe, record=record))
             return started[-1].process
 
         own = upstream.started_by(spawn)

@@ -5,22 +5,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from stopgo.core.values import Outcome, Result
+from stopgo.sandbox.broker.targets import Address
 
 if TYPE_CHECKING:
     import ssl
-
-
-@dataclass(frozen=True)
-class Address:
-    scheme: str
-    """Empty for a tunnel."""
-    host: str
-    port: int
-
-    @property
-    def authority(self) -> str:
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        return host if (self.scheme, self.port) in (("http", 80), ("https", 443)) else f"{host}:{self.port}"
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from urllib.parse import unquote
 import h11
 
 from stopgo.core.errors import did_you_mean
-from stopgo.sandbox.broker.grants import Address, Grants, Route
-from stopgo.sandbox.broker.targets import Malformed, address_of, normal_path, split_url
+from stopgo.sandbox.broker.grants import Grants, Route
+from stopgo.sandbox.broker.targets import Address, Malformed, address_of, normal_path, split_url
 
 BODILESS = ("GET", "HEAD")
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")

@@ -2,10 +2,9 @@
 
 import re
 import string
+from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address
 from urllib.parse import unquote
-
-from stopgo.sandbox.broker.grants import Address
 
 _AUTHORITY = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9_.-]{1,254})(?::([1-9][0-9]{0,4}))?")
 _NAME = re.compile(r"[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
@@ -14,6 +13,19 @@ _URL = re.compile(r"(https?)://([^/?]*)(.*)", re.IGNORECASE)
 _PATH = re.compile(r"/(?:[A-Za-z0-9._~!$&'()*+,=:@/\[\]-]|%[0-9A-Fa-f]{2})*")
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "._~-")
 _PORTS = {"http": 80, "https": 443}
+
+
+@dataclass(frozen=True)
+class Address:
+    scheme: str
+    """Empty for a tunnel."""
+    host: str
+    port: int
+
+    @property
+    def authority(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return host if (self.scheme, self.port) in (("http", 80), ("https", 443)) else f"{host}:{self.port}"
 
 
 class Malformed(ValueError):

@@ -1,0 +1,73 @@
+"""The sandbox comes up while the gate loads, and the command waits for both."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from stopgo.core.errors import StopgoError
+from stopgo.ledger.store import Ledger
+from stopgo.sandbox.launch import start
+from support import forbid, stopgo, write_policy
+
+BACKENDS = ["bubblewrap", "gvisor", "sandbox-runtime"]
+
+
+@pytest.mark.parametrize(
+    ("fence", "step"), [*((name, "record") for name in BACKENDS), ("bubblewrap", "meanwhile")], indirect=["fence"]
+)
+def test_the_command_does_not_run_if_a_step_before_it_fails(fence, step):
+    def fail(*_):
+        time.sleep(0.2)  # Long enough for a command that did not wait.
+        raise StopgoError("The ledger is full.")
+
+    with pytest.raises(StopgoError, match="ledger is full"):
+        start(fence.confinement(hide=(fence.work / "absent",)), ["touch", "ran"], **{step: fail})
+    assert not os.listdir(fence.work)
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ({"rules": "forbid ("}, "cannot parse"),
+        ({"rules": forbid("typo", "Fetch", 'context.hots == "a"')}, "Did you mean `host`"),
+        ({"actions": "1 / 0"}, "ZeroDivisionError"),
+        ({"toml": "[sandbox]\nhid = []"}, "Did you mean `hide`"),
+        ({"toml": "[principals.other]"}, "not under [principals]"),
+    ],
+)
+def test_a_policy_that_does_not_load_runs_nothing(fence, fault, said):
+    done = stopgo("run", "--policy", write_policy(fence.top / "policy", **fault), "--", "touch", "ran", cwd=fence.work)
+    assert (done.returncode, os.listdir(fence.work)) == (2, []) and said in done.stderr
+
+
+def test_a_halted_run_runs_nothing(fence):
+    assert stopgo("run", "--run", "r1", "--", "true", cwd=fence.work).returncode == 0
+    assert stopgo("stop", "r1").returncode == 0
+    done = stopgo("run", "--run", "r1", "--", "touch", "ran", cwd=fence.work)
+    assert (done.returncode, os.listdir(fence.work)) == (2, []) and "halted" in done.stderr
+    (record,) = Ledger.open().chain.of_run("r1", "sandbox")
+    assert record.body["layers"]["network"]
+
+
+def test_a_fence_built_from_an_older_policy_runs_nothing(fence):
+    policy = write_policy(fence.top / "policy")
+    # Asking for the version is a step of the start that lies between the two readings of the policy.
+    edit = f'[ "$1" = --version ] && echo "[sandbox]" >> {policy}/stopgo.toml'
+    fence.file("../bin/bwrap", f'#!/bin/sh\n{edit}\nexec {shutil.which("bwrap")} "$@"\n').chmod(0o755)
+    env = {"PATH": f"{fence.top}/bin:{os.environ['PATH']}"}
+    done = stopgo("run", "--policy", policy, "--", "touch", "ran", cwd=fence.work, env=env)
+    assert (done.returncode, os.listdir(fence.work)) == (2, []) and "edited during the start" in done.stderr
+
+
+def test_a_module_whose_import_was_put_off_still_works_for_a_policy(fence):
+    actions = """
+        import cedarpy
+        from cedarpy.pst import PolicySet
+        assert isinstance(cedarpy.policies_to_pst("permit (principal, action, resource);"), PolicySet)
+        assert cedarpy.pst.PolicySet is PolicySet
+        del PolicySet
+    """
+    done = stopgo("run", "--policy", write_policy(fence.top / "policy", actions=actions), "--", "true", cwd=fence.work)
+    assert done.returncode == 0, done.stderr
