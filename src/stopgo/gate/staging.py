@@ -177,11 +177,9 @@ class Staging:
             return Fate(Verdict.DENY, f"stopgo: deny. The commit stopped: {error} {state}")
         self._engine.finish(decision, Result({"committed": len(journal.changes)}), Outcome.SUCCESS)
         stage.discard()
-        return Fate(
-            Verdict.PERMIT,
-            f"stopgo: permit. The staged changes to {len(journal.changes)} paths are committed.",
-            len(journal.changes),
-        )
+        count = len(journal.changes)
+        paths = f"{count:,} path{'s' * (count != 1)}"
+        return Fate(Verdict.PERMIT, f"stopgo: permit. The staged changes to {paths} are committed.", count)
 
     def _note_authorship(self, stage: Stage, journal: Journal, begun: bool) -> None:
         """Before the first write, so that no file of the agent's is ever there unmarked."""
