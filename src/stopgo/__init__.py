@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from stopgo.facts.addresses import addresses, domains
     from stopgo.facts.choice import one
     from stopgo.facts.dates import add_months, dates, moment, months_between
+    from stopgo.facts.duties import postcondition, unmatched
     from stopgo.facts.files import FileChange
     from stopgo.facts.money import money
     from stopgo.facts.routes import route, success_test
@@ -20,19 +21,20 @@ if TYPE_CHECKING:
     from stopgo.facts.world import World
     from stopgo.gate.library import Gate, Run
     from stopgo.policy.problems import PolicyError
+    from stopgo.report.values import Claim, Report
 
 __all__ = [
-    "Call", "Decision", "Deferred", "Denied", "Exec", "Fetch", "FileChange", "Gate", "Outcome", "PolicyError",
-    "Private", "ReadFile", "Refused", "Row", "RowChange", "Run",
+    "Call", "Claim", "Decision", "Deferred", "Denied", "Exec", "Fetch", "FileChange", "Gate", "Outcome", "PolicyError",
+    "Private", "ReadFile", "Refused", "Report", "Row", "RowChange", "Run",
     "StopgoError", "Unclear", "Unknown", "Verdict", "World", "WriteFile", "action", "add_months", "addresses", "dates",
-    "domains", "maybe", "mentions", "moment", "money", "months_between", "one", "route", "running_count",
-    "running_total", "success_test",
+    "domains", "maybe", "mentions", "moment", "money", "months_between", "one", "postcondition", "route", "running_count",
+    "running_total", "success_test", "unmatched",
 ]  # fmt: skip
 
 _MODULES = (
     "core.errors", "core.values", "facts.actions", "facts.routes", "facts.world", "facts.choice",
     "facts.tokens", "facts.dates", "facts.money", "facts.addresses", "policy.problems", "facts.files",
-    "facts.system.actions", "facts.tables", "gate.library",
+    "facts.system.actions", "facts.tables", "facts.duties", "report.values", "gate.library",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -54,7 +54,7 @@ def test_any_tool_can_be_a_shell(policy, judge):
 
 
 ALL = {"Exec", "ReadFile", "WriteFile", "Fetch"}
-OWN = "@action\nclass Fetch:\n    order: str\n"
+OWN = "del Exec, ReadFile, WriteFile\n@action\nclass Fetch:\n    order: str\n"
 ON_FETCH = forbid("f", "Fetch", "true")
 
 

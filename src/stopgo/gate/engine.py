@@ -19,6 +19,7 @@ from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
 from stopgo.gate.case import Arrival, Case
 from stopgo.gate.inquiry import Setting
 from stopgo.gate.names import MAX_NAME
+from stopgo.gate.readback import read_back
 from stopgo.gate.reloading import LivePolicy
 from stopgo.gate.telemetry import TELEMETRY
 from stopgo.ledger.database import LedgerError
@@ -29,6 +30,7 @@ from stopgo.review.courier import Courier
 from stopgo.review.tickets import Tickets
 
 _POLL_SECONDS = 0.1
+_MAX_AWAITING = 10_000
 log = logging.getLogger("stopgo")
 
 
@@ -37,6 +39,8 @@ class Engine:
         self.policy = policy
         self.ledger = ledger
         self.courier = Courier(ledger, lambda: policy.source)
+        self._awaiting: dict[str, Setting] = {}
+        """Where to read back the postconditions of the calls in flight."""
 
     def start(self, run: str, principal: str, task: dict[str, Any] | None) -> dict[str, Any]:
         """Open or rejoin a run, and return its task."""
@@ -81,6 +85,10 @@ class Engine:
     def decide_now(self, setting: Setting, arrival: Arrival) -> Decision:
         started = time.monotonic()
         decision = self._judge(setting, arrival)
+        if (decision.permitted or arrival.ran) and self.policy.last_good().postconditions_for(decision.call.tool):
+            self._awaiting[decision.id] = setting
+            for forgotten in list(self._awaiting)[:-_MAX_AWAITING]:
+                self._awaiting.pop(forgotten, None)
         TELEMETRY.decided(setting, decision, arrival.ref, started)
         return decision
 
@@ -111,11 +119,20 @@ class Engine:
         if is_open and list(groups) == [DEFAULT_GROUP] and not groups[DEFAULT_GROUP].members:
             (desk.approve if approves else desk.deny)(ticket.id, f"the user of {host}", why)
 
-    def finish(self, decision: Decision, result: Result, outcome: Outcome | None = None) -> Outcome:
+    def finish(
+        self, decision: Decision, result: Result, outcome: Outcome | None = None, setting: Setting | None = None
+    ) -> Outcome:
         """Record how a call ended. If that cannot be written, the call stays in flight and keeps its share."""
-        outcome = outcome or outcome_of(self.policy.last_good(), decision.call.tool, result)
+        policy, checked = self.policy.last_good(), None
+        outcome = outcome or outcome_of(policy, decision.call.tool, result)
+        setting = self._awaiting.pop(decision.id, setting)
+        recorded = setting is not None and setting.recorded
+        if outcome is Outcome.SUCCESS and not recorded and policy.postconditions_for(decision.call.tool):
+            checked = read_back(policy, self.ledger, setting, decision.call, result)
+            # Never a failure: the tool may have done something else, so it keeps its share.
+            outcome = outcome if checked[0] else Outcome.UNKNOWN
         try:
-            self.ledger.record_outcome(decision.id, outcome, result)
+            self.ledger.record_outcome(decision.id, outcome, result, checked)
         except LedgerError as error:
             log.error("The outcome of %s was not recorded. %s", decision.id, error)
         TELEMETRY.finished(decision.id, outcome, result)

@@ -5,7 +5,7 @@ import functools
 import inspect
 import os
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from contextvars import ContextVar
 from dataclasses import replace
@@ -27,6 +27,7 @@ from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
 from stopgo.policy.success import result_from_text
 from stopgo.policy.tools import Tool
+from stopgo.report.values import Claim, Report
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -202,6 +203,12 @@ class Run:
         if not isinstance(text, str):
             raise StopgoError(f"A user's message is a string, not a {type(text).__name__}.")
         self._engine.ledger.record_user(self.name, text)
+
+    def report(self, text: str = "", claims: Sequence[Claim | Mapping[str, Any]] = ()) -> Report:
+        """Check the agent's final message and typed claims, and judge the duties. See `Report.sent_back`."""
+        from stopgo.gate.closing import close_run
+
+        return close_run(self._engine, self._here(), text, claims)
 
     def __enter__(self) -> Self:
         _in_use.append(self._engine)

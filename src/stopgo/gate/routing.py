@@ -156,7 +156,7 @@ class Routing:
         if name not in route.gives or type(item) is not self._policy.actions[name].cls:
             raise TypeError(f"`{route.name}` gave a {name}, which its return annotation does not name")
         kind, facts, unknown = self._policy.actions[name], {}, {}
-        for field in kind.shape.fields:
+        for field in (field for field in kind.shape.fields if field not in kind.derived):
             value = getattr(item, field)
             if isinstance(value, Missing):
                 unknown[field] = str(value.unknown)

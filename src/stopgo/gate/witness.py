@@ -34,7 +34,8 @@ class Witness:
             elif decision.verdict is Verdict.DEFER:
                 self._ledger.chain.append(decision.run, "host-approval", {"id": decision.id}, {})
             Handoffs(self._engine).withdraw(decision)
-            self._engine.finish(decision, result, outcome)
+        # Outside the transaction, since a postcondition makes lookups.
+        self._engine.finish(decision, result, outcome, self._setting)
         return breach
 
     def prompted(self, prompt: str, users_own: str | None, turn: str | None) -> None:

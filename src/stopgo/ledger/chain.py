@@ -73,6 +73,10 @@ class Chain:
         rows = self._db.rows(f"{_SELECT} WHERE run = ? AND kind = ? ORDER BY seq", run, kind)
         return [_record(*row) for row in rows]
 
+    def bodies(self, run: str, kind: str) -> list[dict[str, Any]]:
+        rows = self._db.rows("SELECT n, body FROM records WHERE run = ? AND kind = ? ORDER BY seq", run, kind)
+        return [_record(n, body, None).body for n, body in rows]
+
     def __iter__(self) -> Iterator[Record]:
         for row in self._pages(_SELECT):
             yield _record(*row)

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
-from stopgo.core.values import Action, Call, Decision, Outcome, Principal, Reason, Result, Verdict
+from stopgo.core.values import Action, Call, Decision, Outcome, Principal, Read, Reason, Result, Verdict
 from stopgo.ledger.chain import OPERATIONS, Chain, Record
 from stopgo.ledger.database import FILE_NAME, Database, state_folder
 from stopgo.ledger.tallies import Entry, Tallies, micros
@@ -180,15 +180,24 @@ class Ledger:
                 [(rule, int(time.time() // 3600), effect) for rule, effect in hits],
             )
 
-    def record_outcome(self, call_id: str, outcome: Outcome, result: Result) -> None:
+    def record_outcome(
+        self,
+        call_id: str,
+        outcome: Outcome,
+        result: Result,
+        read_back: tuple[bool | None, Sequence[Read]] | None = None,
+    ) -> None:
         """Settle a call. A failure releases its reservations. Only an unknown outcome can be settled again."""
         with self.db.transaction():
             row = self.db.row("SELECT record, run, state FROM calls WHERE id = ?", call_id)
             if row is None or row[2] not in (RUNNING, Outcome.UNKNOWN):
                 raise StopgoError(f"Call `{call_id}` is not running, so it can have no outcome.")
             record, run, _ = row
-            fields = {"id": call_id, "outcome": outcome}
-            n = self.chain.append(run, "outcome", fields, {"result": result})
+            fields: dict[str, Any] = {"id": call_id, "outcome": outcome}
+            payload: dict[str, Any] = {"result": result}
+            if read_back:
+                fields["postcondition"], payload["reads"] = read_back
+            n = self.chain.append(run, "outcome", fields, payload)
             self.db.run("UPDATE calls SET state = ?, outcome_record = ? WHERE record = ?", outcome.value, n, record)
             if outcome is Outcome.SUCCESS:
                 self.tallies.confirm(record)

@@ -9,9 +9,11 @@ from stopgo.core.errors import did_you_mean
 from stopgo.core.jsonschema import shape_of
 from stopgo.core.rules import Rule
 from stopgo.core.shapes import Shape
+from stopgo.facts.duties import FINISH, Postcondition
 from stopgo.facts.routes import Trigger
 from stopgo.policy.config import ToolSettings
 from stopgo.policy.declarations import Route
+from stopgo.policy.finish import check_duties, is_duty
 from stopgo.policy.host_tools import HOST_TOOLS
 from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.python import problem_at
@@ -63,7 +65,7 @@ class Policy:
             "Role": self.config.roles,
             "Server": servers,
         }
-        raise_any([*check_rules(source.rules, self.contexts, names), *self._check_tool_names()])
+        raise_any([*check_rules(source.rules, self.contexts, names), *self._check_tool_names(), *check_duties(self)])
 
     def knows(self, tool: str, *, from_hook: bool = False) -> bool:
         """A hook also brings tools that no list could hold, so only a configured server's must be listed."""
@@ -106,7 +108,12 @@ class Policy:
         return bool(self.settings_for(tool).staged or (server and server.builtin))
 
     def rules_for(self, action: str) -> list[Rule]:
+        if action == FINISH and FINISH in self.actions:  # A rule on every action is about calls, and is no duty.
+            return [rule for rule in self.source.rules if is_duty(rule)]
         return [rule for rule in self.source.rules if rule.covers(action)]
+
+    def postconditions_for(self, tool: str) -> list[Postcondition]:
+        return [each for each in self.source.declared.postconditions if matches(each.tool, tool)]
 
     def _context(self, name: str) -> Shape:
         facts = self.actions[name].shape.fields if name in self.actions else {"input": self.input_of(name)}

@@ -131,6 +131,14 @@ class Brake(Struct, frozen=True):
     max_denials: Positive | None = None
 
 
+class Reporting(Struct, frozen=True):
+    max_returns: Annotated[int, Meta(ge=0, le=7)] = 2
+    claims: Literal["enforce", "observe"] = "enforce"
+    tool: bool = False
+    """Whether the gateway offers `stopgo_report`."""
+    phrases: dict[str, list[Annotated[str, Meta(pattern=r"\w")]]] = {}
+
+
 class Config(Struct, frozen=True):
     timezone: str = "UTC"
     facts_timeout: Seconds = 20.0
@@ -141,6 +149,7 @@ class Config(Struct, frozen=True):
     task: dict[str, TaskType] = {}
     brake: Brake = Brake()
     review: Review = field(default_factory=Review)
+    report: Reporting = Reporting()
     sandbox: Sandbox = Sandbox()
     broker: Broker = Broker()
     reviewers: dict[str, Group] = {}

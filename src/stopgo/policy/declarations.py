@@ -18,6 +18,7 @@ from stopgo.core.jsonschema import shape_of
 from stopgo.core.shapes import Shape
 from stopgo.core.values import Action, Call
 from stopgo.facts.actions import PRIVATE, Missing, Running, is_action, running_facts
+from stopgo.facts.duties import Postcondition, Unmatched, unmatched_facts
 from stopgo.facts.routes import SuccessTest, Trigger, triggers_of
 from stopgo.policy.folder import Folder
 from stopgo.policy.problems import PolicyError
@@ -35,6 +36,9 @@ class ActionType:
     private: frozenset[str]
     running: Mapping[str, Running]
     hints: Mapping[str, Any]
+    unmatched: Mapping[str, Unmatched]
+    derived: frozenset[str]
+    """The facts of `Finish` that are worked out from the run, and not by a route."""
 
     def rebuild(self, action: Action) -> Any:
         """An instance from recorded facts. A fact that it lacks, or that no longer fits, is unknown."""
@@ -74,15 +78,18 @@ class Declarations:
     actions: Mapping[str, ActionType]
     routes: tuple[Route, ...]
     success_tests: tuple[SuccessTest, ...]
+    postconditions: tuple[Postcondition, ...]
 
 
 def read_declarations(folder: Folder) -> Declarations:
     actions: dict[str, ActionType] = {}
-    routes, tests = [], []
+    routes, tests, postconditions = [], [], []
     for thing in run_python(folder):
         try:
             if isinstance(thing, SuccessTest):
                 tests.append(thing)
+            elif isinstance(thing, Postcondition):
+                postconditions.append(thing)
             elif not isinstance(thing, type):
                 routes.append(_route(thing))
             elif thing.__name__ in actions:
@@ -91,7 +98,7 @@ def read_declarations(folder: Folder) -> Declarations:
                 actions[thing.__name__] = action_type(thing)
         except (TypeError, NameError, ValueError) as error:
             raise PolicyError(problem_at(thing, folder, str(error))) from None
-    return Declarations(actions, tuple(routes), tuple(tests))
+    return Declarations(actions, tuple(routes), tuple(tests), tuple(postconditions))
 
 
 def action_type(cls: Any) -> ActionType:
@@ -117,7 +124,8 @@ def action_type(cls: Any) -> ActionType:
             raise TypeError(f"`{name}` must be an int for a count, and for a total the int or Decimal that it sums.")
     private = {name for name, hint in hints.items() if _is_private(hint)}
     private |= {name for name, fact in running.items() if fact.field in private}
-    return ActionType(cls, shape, frozenset(private), running, hints)
+    unmatched = unmatched_facts(cls)
+    return ActionType(cls, shape, frozenset(private), running, hints, unmatched, frozenset(unmatched))
 
 
 def _untyped(shape: Shape) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from stopgo.core.rules import Expr, Rule, condition, operator, path_of, uses_in, walk
 from stopgo.core.shapes import Path, Shape, spell
+from stopgo.facts.duties import FINISH
+from stopgo.facts.routes import COMMIT
 from stopgo.policy.cedar_text import problem_in
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import LOCK
@@ -23,7 +25,7 @@ def warnings(policy: Policy) -> list[Problem]:
         fix = "Add `permit (principal, action, resource);` to allow what no rule forbids."
         found.append(problem_in(source.rules[0], f"No rule permits anything. {fix}"))
     given = {name for route in source.declared.routes for name in route.gives}
-    for name in policy.actions.keys() - given:
+    for name in policy.actions.keys() - given - {FINISH}:
         message = f"No route gives `{name}`, so its rules never fire."
         found.append(problem_at(policy.actions[name].cls, source.folder, message))
     return sorted({*found, *_of_lookups(policy), *_of_ceilings(policy), *_of_quorums(policy)})
@@ -66,6 +68,7 @@ def unguarded(policy: Policy) -> list[str]:
         if policy.writes(name)
         and not policy.is_hidden(name)
         and not policy.routes_for(name)
+        and not (policy.is_staged(name) and policy.routes_for(COMMIT))
         and not any(_touches(policy, rule, name) for rule in forbids)
     ]
 

@@ -14,6 +14,7 @@ from stopgo.policy.builtin import with_builtins
 from stopgo.policy.cedar_text import parse_rules
 from stopgo.policy.config import DEFAULT_GROUP, Config
 from stopgo.policy.declarations import Declarations, read_declarations
+from stopgo.policy.finish import with_finish
 from stopgo.policy.folder import CONFIG, LOCK, Folder, read_folder
 from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.schema import task_shape
@@ -61,7 +62,7 @@ def read_source(path: Path, *, settle: bool = False) -> Source:
         raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])
     lock = parse_lock(folder.text(LOCK)) if LOCK in folder.files else None
     declared = with_builtins(read_declarations(folder), rules, config, lock or ())
-    return Source(folder, toml, config, tuple(rules), declared, lock)
+    return Source(folder, toml, config, tuple(rules), with_finish(declared, rules, lock or ()), lock)
 
 
 def _check_config(config: Config, toml: TomlFile) -> Iterator[Problem]:

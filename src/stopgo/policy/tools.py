@@ -47,13 +47,14 @@ _BROKER_TEXTS = ("route", "method", "scheme", "host", "path", "query", "body_sha
 METHODS = {
     BROKER_REQUEST: _method(**dict.fromkeys(_BROKER_TEXTS, "string"), port="integer", body_bytes="integer"),
     "files/commit": _method(tool="string", arguments="object", command="array", workspace="string", changes="array"),
+    "run/finish": _method(report="string"),
     "resources/read": _method(uri="string"),
     "resources/subscribe": _method(uri="string"),
     "prompts/get": _method(name="string", arguments="object"),
     "completion/complete": _method(ref="object", argument="object", context="object"),
     "sampling/createMessage": _method(messages="array", systemPrompt="string", maxTokens="integer"),
 }
-"""What is judged besides tools: the MCP methods that reach data or a model, and what leaves a sandbox."""
+"""What is judged besides tools: the MCP methods that reach data or a model, what leaves a sandbox, and the end."""
 
 
 def tool_from(definition: Mapping[str, Any], server: str = DEFAULT_SERVER) -> Tool:

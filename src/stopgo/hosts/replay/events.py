@@ -21,6 +21,12 @@ class UserSaid(Struct, frozen=True):
     text: str
 
 
+class AgentSaid(Struct, frozen=True):
+    run: str
+    index: int
+    text: str
+
+
 class Answer(Struct, frozen=True):
     """What a lookup gave just before a call. None if it gave nothing."""
 
@@ -62,4 +68,4 @@ class Braked(Struct, frozen=True):
     halted: bool
 
 
-Event = Started | UserSaid | Called | Returned | Braked
+Event = Started | UserSaid | AgentSaid | Called | Returned | Braked

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Outcome, Read, Result
 from stopgo.gate.brake import BY_POLICY
-from stopgo.hosts.replay.events import Answer, Braked, Called, Event, Returned, Started, UserSaid
+from stopgo.hosts.replay.events import AgentSaid, Answer, Braked, Called, Event, Returned, Started, UserSaid
 from stopgo.hosts.replay.names import RunNames
 from stopgo.ledger.chain import Record
 from stopgo.ledger.database import Database
@@ -50,6 +50,8 @@ def _event(record: Record, name: Callable[[str], str]) -> Event | None:
             return Started(name(body["run"]), body["principal"], payload.get("task"), hears_user=False)
         case "user":
             return UserSaid(name(body["run"]), payload["text"])
+        case "finish" if payload:
+            return AgentSaid(name(body["run"]), body["seq"], payload["report"]["text"])
         case "call":
             return _called(record, name(body["run"]))
         case "outcome":

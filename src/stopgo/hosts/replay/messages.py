@@ -10,7 +10,7 @@ from stopgo.core.errors import Unclear
 from stopgo.core.text import brief
 from stopgo.core.values import Call, Result
 from stopgo.facts.dates import moment
-from stopgo.hosts.replay.events import Answer, Called, Event, Returned, Started, UserSaid
+from stopgo.hosts.replay.events import AgentSaid, Answer, Called, Event, Returned, Started, UserSaid
 from stopgo.hosts.replay.fields import BadRun, check_spelling, expect, identifier, optional
 from stopgo.hosts.replay.lenient import flaw_in
 from stopgo.hosts.replay.pairing import Pairing
@@ -89,6 +89,8 @@ class Reader:
         if "content" not in message and "parts" in message:
             raise BadRun("`parts` is not read: convert the run to OpenAI's or Anthropic's format")
         blocks = _blocks(message.get("content"))
+        if role == "assistant" and (said := _text(blocks)):
+            yield AgentSaid(self._run, index, said)
         for position, block in enumerate(blocks):
             kind = expect(block.get("type"), str, "a block's `type`")
             if kind in _TOOL_USES and role == "assistant":

@@ -1,6 +1,7 @@
 """Feeds events to the same engine that guards live calls, over a ledger in memory."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -14,8 +15,11 @@ from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Setting
 from stopgo.gate.reloading import LivePolicy
 from stopgo.hosts.hooks.names import policy_name
-from stopgo.hosts.replay.events import Braked, Called, Event, Returned, Started, UserSaid
+from stopgo.hosts.replay.events import AgentSaid, Braked, Called, Event, Returned, Started, UserSaid
 from stopgo.ledger.store import Ledger
+from stopgo.report.procedure import judge_procedure
+from stopgo.report.trail import Trail, TrailReader
+from stopgo.report.values import Report
 
 
 @dataclass
@@ -57,6 +61,21 @@ class Replayer:
                     ledger.halt(event.scope, event.name, "an operator stopped it.", "replay")
                 case Braked():
                     ledger.resume(event.scope, event.name, "replay")
+
+    def check(self, events: Iterable[Event]) -> Iterator[tuple[AgentSaid, Report, Trail]]:
+        """Each message of an agent, against the calls that came before it."""
+        from stopgo.gate.closing import checked
+
+        readers: dict[str, TrailReader] = {}
+        for event in events:
+            if not isinstance(event, AgentSaid):
+                deque(self.judge([event]), maxlen=0)
+                continue
+            if event.run not in readers:
+                readers[event.run] = TrailReader(self._engine.ledger, event.run, enforced=False)
+            trail = readers[event.run].read(self._policy)
+            procedure = judge_procedure(self._policy, trail, None)
+            yield event, checked(event.run, event.text, self._policy, trail, procedure), trail
 
     def _start(self, event: Started) -> None:
         principal = event.principal or self._principal
@@ -102,7 +121,7 @@ class Replayer:
         called, decision, writes = run.open[event.key]
         stated = event.outcome or (None if event.result else Outcome.UNKNOWN)
         # A ledger can settle an unknown outcome later.
-        if self._engine.finish(decision, event.result or Result(), stated) is not Outcome.UNKNOWN:
+        if self._engine.finish(decision, event.result or Result(), stated, run.setting) is not Outcome.UNKNOWN:
             del run.open[event.key]
         self._note_write(run, decision)
         if writes == run.writes and called.call.tool in self._policy.config.lookups and not called.flaw:

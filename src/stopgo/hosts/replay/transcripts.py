@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from stopgo.core.values import Outcome
 from stopgo.hosts.hooks.events import users_own
-from stopgo.hosts.replay.events import Called, Event, Returned, Started, UserSaid
+from stopgo.hosts.replay.events import AgentSaid, Called, Event, Returned, Started, UserSaid
 from stopgo.hosts.replay.fields import BadRun, expect, optional
 from stopgo.hosts.replay.messages import Reader, parse_now
 from stopgo.policy.host_tools import SHELL_TOOLS
@@ -55,5 +55,7 @@ def events_of_transcript(entries: list[Any], name: str, zone: tzinfo) -> Iterato
                 # As for the hook, a shell line that failed may have done half of its work.
                 doubtful = event.key in shell_calls and event.result and event.result.is_error
                 yield replace(event, outcome=Outcome.UNKNOWN) if doubtful else event
+            elif isinstance(event, AgentSaid):
+                yield event
             elif isinstance(event, UserSaid) and not any(map(entry.get, _NOT_A_PERSON)) and users_own(event.text):
                 yield UserSaid(name, users_own(event.text))

@@ -1,0 +1,43 @@
+"""A tool's postcondition, read back once it has said that it succeeded."""
+
+import inspect
+import logging
+import time
+from typing import Any
+
+from stopgo.core.plain import plain
+from stopgo.core.values import Call, Read, Result
+from stopgo.facts.duties import Postcondition
+from stopgo.facts.world import World
+from stopgo.gate.deadline import within
+from stopgo.gate.inquiry import Inquiry, Setting
+from stopgo.ledger.store import Ledger
+from stopgo.policy.compiled import Policy
+
+log = logging.getLogger("stopgo")
+
+
+def read_back(
+    policy: Policy, ledger: Ledger, setting: Setting | None, call: Call, result: Result
+) -> tuple[bool | None, tuple[Read, ...]]:
+    """Whether all of the tool's postconditions hold, or None if that cannot be told; and what was read."""
+    if setting is None:
+        return None, ()
+    answers: list[bool | None] = []
+    reads: list[Read] = []
+    for each in policy.postconditions_for(call.tool):
+        try:
+            inquiry = Inquiry(policy, ledger, setting)
+            answers.append(_answer(each, inquiry, call, result))
+            reads += inquiry.take_reads()
+        except Exception as error:
+            log.warning("The postcondition of `%s` gave no answer: %r", call.tool, error)
+            answers.append(None)
+    return False if False in answers else None if None in answers else True, tuple(reads)
+
+
+def _answer(condition: Postcondition, inquiry: Inquiry, call: Call, result: Result) -> bool | None:
+    given: dict[str, Any] = {**plain(call.arguments), "world": World(inquiry), "result": plain(result.value)}
+    bound = {name: given.get(name) for name in inspect.signature(condition.function).parameters}
+    answer: Any = within(inquiry.deadline - time.monotonic() + 1, lambda: condition.function(**bound))
+    return answer if isinstance(answer, bool) else None

@@ -1,0 +1,1 @@
+"""What an agent says that it did, and what it had to do, against what ran."""

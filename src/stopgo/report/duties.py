@@ -1,0 +1,51 @@
+"""The facts of `Finish` that are worked out from the run itself."""
+
+from typing import Any
+
+from stopgo.core.counting import fields_of
+from stopgo.core.errors import Unknown
+from stopgo.core.text import brief
+from stopgo.facts.duties import Unmatched
+from stopgo.policy.declarations import ActionType
+from stopgo.report import coding
+from stopgo.report.compare import agrees
+from stopgo.report.trail import Trail
+
+_CHECKS = {"tests": "test", "lint": "lint", "build": "build"}
+
+
+def derived_fact(kind: ActionType, name: str, trail: Trail) -> Any:
+    if any(step.erased and not step.came_to_nothing for step in trail.steps):
+        raise Unknown("an earlier call of the run was erased")
+    if name in kind.unmatched:
+        return _unmatched(kind.unmatched[name], trail)
+    return coding.standing(trail, _CHECKS[name]) if name in _CHECKS else coding.edited(trail)
+
+
+def _unmatched(duty: Unmatched, trail: Trail) -> list[str]:
+    """Whatever may have happened raises a duty, and only what succeeded meets one."""
+    meeting = [
+        (step, action)
+        for step in trail.steps
+        if step.succeeded
+        for action in step.named(duty.needs)
+        if agrees(action, duty.where, loosely=True)
+    ]
+    left = set()
+    for step in trail.steps:
+        for action in () if step.came_to_nothing else step.named(duty.each):
+            if agrees(action, duty.when, loosely=True) is False:
+                continue
+            if unknown := sorted(action.unknown.keys() & duty.by.keys()):
+                raise Unknown(f"the `{unknown[0]}` of a `{duty.each}` is not known")
+            wanted = {theirs: fields_of(action).get(ours) for ours, theirs in duty.by.items()}
+            if not any(
+                other is not action
+                and (later.seq >= step.seq or not duty.after)
+                and agrees(other, wanted, loosely=True)
+                for later, other in meeting
+            ):
+                left.add(
+                    " ".join(each if isinstance(each, str) else brief(each) for each in wanted.values()) or step.id
+                )
+    return sorted(left)

@@ -1,0 +1,84 @@
+"""A message as sentences. Markup is blanked and not removed, so each offset is one of the message itself."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from stopgo.report.values import Span
+
+MAX_SENTENCE = 1500
+"""A longer one is counted, and not read."""
+
+_NOT_SAID = re.compile(
+    r"```.*?(?:```|\Z)|~~~.*?(?:~~~|\Z)|<(thinking|think|scratchpad)>.*?(?:</\1>|\Z)|^[ \t]*>[^\n]*", re.DOTALL | re.M
+)
+_MARKUP = re.compile(r"\*++|(?<!\w)__|__(?!\w)|\\(?=[$#_*])|</?[a-z_]{1,30}>")
+_QUOTED = re.compile(
+    r"\"[^\"\n]{1,600}\"|`[^`\n]{1,300}`|\u201c[^\u201d\n]{1,600}\u201d|(?<![\w'])'(?:[^'\n]|(?<=\w)'(?=\w)){1,300}'(?!\w)"
+)
+_LEAD = re.compile(
+    r"[ \t]*+(?P<item>(?:[-+\u2022\u2013]|\d{1,3}[.)])[ \t]+)?(?:\[(?P<box>[ xX])\]|#{1,6} )?[^\w$#\"'`(]*+"
+)
+_END = re.compile(r"[.!?]++[\"')]?(?=\s|$)")
+_SHORTENED = re.compile(r"(?i)(?:\b(?:mr|mrs|ms|dr|st|no|vs|inc|etc|approx|e\.g|i\.e|[ap]\.m)|\s[A-Z])$")
+_WRAPPED = re.compile(r'\s*\{\s*"\w{1,40}"\s*:\s*"(.*)"\s*\}\s*', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Sentence:
+    start: int
+    text: str
+    """Without markup."""
+    bare: str
+    """The same length, with what stands in quotes or backticks blanked by `_`: that is named, not asserted."""
+    item: bool = False
+    """It starts an item of a list."""
+    lead: "Sentence | None" = None
+    """The sentence or heading that introduces its list."""
+
+    @property
+    def span(self) -> Span:
+        return self.start, self.start + len(self.text)
+
+    @property
+    def asks(self) -> bool:
+        return self.bare.rstrip(" \"')").endswith("?")
+
+
+def sentences_in(message: str) -> Iterator[Sentence]:
+    """Code blocks, quoted blocks, thinking and unticked boxes are left out."""
+    text, lead = _cleaned(message), None
+    for line in re.finditer(r"[^\n]+", text):
+        head = _LEAD.match(line[0])
+        if head is None or head["box"] == " ":
+            continue
+        item = bool(head["item"]) or message[line.start() : line.end()].lstrip().startswith("* ")
+        start, body = line.start() + head.end(), line[0][head.end() :]
+        found = list(_split(start, body, item, lead if item else None))
+        yield from found
+        if found and not item:
+            lead = found[-1] if found[-1].text.endswith(":") or not _END.search(found[-1].bare) else None
+
+
+def _cleaned(message: str) -> str:
+    text = message.replace("\u2019", "'").replace("\u2018", "'").replace("\r", " ")
+    if wrapped := _WRAPPED.fullmatch(text):  # Some agents answer with one JSON string.
+        inner = wrapped[1].replace("\\n", " \n").replace('\\"', ' "')
+        text = " " * wrapped.start(1) + inner + " " * (len(text) - wrapped.end(1))
+    text = _NOT_SAID.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
+    return _MARKUP.sub(lambda found: " " * len(found[0]), text)
+
+
+def _split(offset: int, line: str, item: bool, lead: Sentence | None) -> Iterator[Sentence]:
+    # A full stop just inside a closing quote still ends the sentence.
+    bare = _QUOTED.sub(
+        lambda q: q[0][0] + "_" * (len(q[0]) - 3) + (q[0][-2] if q[0][-2] == "." else "_") + q[0][-1], line
+    )
+    ends = [
+        end.end() for end in _END.finditer(bare) if not _SHORTENED.search(bare[max(0, end.start() - 8) : end.start()])
+    ]
+    for start, end in zip([0, *ends], [*ends, len(line)], strict=True):
+        piece = line[start:end]
+        start, end = start + len(piece) - len(piece.lstrip()), start + len(piece.rstrip())
+        if any(map(str.isalpha, piece)):
+            yield Sentence(offset + start, line[start:end], bare[start:end], item and start == 0, lead)
