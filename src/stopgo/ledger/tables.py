@@ -10,7 +10,7 @@ CREATE TABLE runs (
     run TEXT PRIMARY KEY, length INTEGER NOT NULL, head TEXT NOT NULL,
     calls INTEGER NOT NULL DEFAULT 0, denials INTEGER NOT NULL DEFAULT 0, hears_user INTEGER NOT NULL DEFAULT 0,
     permitted INTEGER NOT NULL DEFAULT 0, deferred INTEGER NOT NULL DEFAULT 0, denied INTEGER NOT NULL DEFAULT 0,
-    last_call INTEGER, workspace TEXT);
+    last_call INTEGER, in_tree INTEGER NOT NULL DEFAULT 0, workspace TEXT);
 CREATE TABLE calls (
     record INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run TEXT NOT NULL, principal TEXT NOT NULL,
     tool TEXT NOT NULL, verdict TEXT NOT NULL, at INTEGER, state TEXT NOT NULL, outcome_record INTEGER,
@@ -66,4 +66,18 @@ CREATE TABLE deliveries (
     PRIMARY KEY (ticket, target));
 """
 
-STATEMENTS = (LEDGER + HISTORY + REVIEW).split(";")[:-1]
+REVIEW_KINDS = "kind IN ('ticket', 'review', 'ticket-state', 'grant', 'grant-signed', 'grant-revoked')"
+
+# A leaf has a dense position of its own, since the numbers of records may have gaps and arrive out of order.
+RECEIPTS = f"""
+CREATE TABLE leaves (position INTEGER PRIMARY KEY, run TEXT NOT NULL, seq INTEGER NOT NULL, UNIQUE (run, seq));
+CREATE TABLE nodes (
+    height INTEGER NOT NULL, position INTEGER NOT NULL, hash TEXT NOT NULL,
+    PRIMARY KEY (height, position)) WITHOUT ROWID;
+CREATE TABLE checkpoints (size INTEGER PRIMARY KEY, root TEXT NOT NULL, published INTEGER NOT NULL);
+CREATE INDEX checkpoints_published ON checkpoints (published, size);
+CREATE INDEX runs_outside_tree ON runs (run) WHERE in_tree < length;
+CREATE INDEX records_of_review ON records (run, seq) WHERE {REVIEW_KINDS};
+"""
+
+STATEMENTS = (LEDGER + HISTORY + REVIEW + RECEIPTS).split(";")[:-1]

@@ -1,0 +1,187 @@
+"""`stopgo receipt`, `key`, `checkpoint`, `verify` and `erase`."""
+
+import os
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from stopgo.cli.output import emit, plural, report, say
+from stopgo.core.errors import StopgoError
+from stopgo.core.text import decode
+from stopgo.ledger.database import local_user
+from stopgo.ledger.git_tree import TREE_HASH, tree_at
+from stopgo.ledger.receipts import erase as erasing
+from stopgo.ledger.receipts import issue as issuing
+from stopgo.ledger.receipts import verify as verifying
+from stopgo.ledger.receipts.format import MAX_BYTES, Incomplete
+from stopgo.ledger.receipts.keys import public_keys
+from stopgo.ledger.receipts.notes import Checkpoint, Invalid, parse_keys
+from stopgo.ledger.receipts.verify import Receipt
+from stopgo.ledger.store import Ledger
+
+_MAX_TEXT_BYTES = 1024 * 1024
+_MOST_SHOWN = 20
+
+
+def receipt(args: Namespace) -> int:
+    since = [_note(path) for path in args.since]
+    data, issued = issuing.issue(Ledger.open(create=False), args.run, withhold=args.withhold, since=since)
+    if args.output is None:
+        sys.stdout.buffer.write(data)
+        return 0
+    # It holds the run's payloads, so it starts as private as the ledger.
+    with open(os.open(args.output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(data)
+    text = f"Wrote {args.output}: {plural(len(issued.records), 'record')}, {'clean' if issued.clean else 'not clean'}."
+    report(args.json, {"file": args.output, **_fields(issued)}, text)
+    return 0
+
+
+def key(args: Namespace) -> int:
+    for age, public in enumerate(public_keys(Ledger.open(), rotate=args.rotate)):
+        report(args.json, {"key": str(public), "retired": age > 0}, str(public))
+    return 0
+
+
+def checkpoint(args: Namespace) -> int:
+    note = issuing.checkpoint(Ledger.open(create=False))
+    if args.json:
+        emit({"checkpoint": note})
+    else:
+        sys.stdout.buffer.write(note.encode())
+    return 0
+
+
+def erase(args: Namespace) -> int:
+    count = erasing.erase(Ledger.open(create=False), args.run, local_user())
+    text = f"Erased {plural(count, 'payload')} of the run `{args.run}`. Receipts and backups keep their own copies."
+    report(args.json, {"run": args.run, "erased": count}, text)
+    return 0
+
+
+def verify(args: Namespace) -> int:
+    keys = [key for given in args.key for key in parse_keys(_key_text(given))]
+    tree = _tree(args)
+    try:
+        since = None if args.checkpoint is None else Checkpoint.open(_note(args.checkpoint), keys)
+    except Invalid as error:
+        fix = "Give what `stopgo checkpoint` printed, and the key of that time."
+        raise StopgoError(f"{args.checkpoint}: {error}. {fix}") from None
+    with open(sys.stdin.fileno() if args.file == "-" else args.file, "rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    try:
+        found = verifying.verify(data, keys)
+    except Invalid as error:
+        status = "incomplete" if isinstance(error, Incomplete) else "invalid"
+        report(args.json, {"ok": False, "status": status, "problems": [str(error)]}, f"{status.title()}: {error}.")
+        return 1
+    problems = [*found.unmet(clean=args.require_clean, tree=tree, since=since), *_rederive(found, args)]
+    if args.json:
+        emit(
+            {"ok": not problems, "status": "rejected" if problems else "valid", "problems": problems, **_fields(found)}
+        )
+    elif problems:
+        say(f"Rejected: the receipt of the run `{found.run}` is authentic, but:")
+        _list(problems)
+    else:
+        _describe(found, bool(args.policy), since)
+    return int(bool(problems))
+
+
+def _rederive(found: Receipt, args: Namespace) -> list[str]:
+    if not args.policy:
+        return []
+    from stopgo.hosts.survey import with_tools
+    from stopgo.policy.folder import policy_path
+    from stopgo.policy.source import read_source
+    from stopgo.report.rederive import policy_of, rederive
+
+    if not all(args.policy):  # Such as an unset shell variable.
+        raise StopgoError("--policy is empty. Give the policy's folder.")
+    sources = (read_source(policy_path(folder)) for folder in args.policy)
+    return list(rederive(found, [policy_of(with_tools(each, args.tools, [], ask_servers=False)) for each in sources]))
+
+
+def _fields(found: Receipt) -> dict[str, Any]:
+    summary, finishes = found.summary, found.of_kind("finish")
+    last = finishes[-1].body if finishes else {}
+    return {
+        "run": found.run,
+        "clean": found.clean,
+        "unclean": summary.unclean,
+        "records": len(found.records),
+        "calls": len(found.of_kind("call")),
+        "withheld": sum(record.payload is None for record in found.records),
+        "policies": summary.policies,
+        "layers": summary.layers,
+        "tree": summary.tree,
+        "duties": last.get("duties"),
+        "claims": last.get("claims"),
+        "failed_postconditions": sum(each.body.get("postcondition") is False for each in found.of_kind("outcome")),
+        "issued": found.issued,
+        "key": str(found.key),
+    }
+
+
+def _describe(found: Receipt, derived: bool, since: Checkpoint | None) -> None:
+    fields = _fields(found)
+    counts = f"{plural(fields['calls'], 'call')} in {plural(fields['records'], 'record')}"
+    say(f"Valid: the run `{found.run}`, {counts}, as of {found.issued}.")
+    say("Clean." if found.clean else "Not clean:")
+    _list(found.summary.unclean)
+    claims = fields["claims"] if isinstance(fields["claims"], dict) else {}
+    lines = {
+        "Key": fields["key"],
+        "Policy": ", ".join(map(str, fields["policies"])),
+        "Verdicts": "derived again from the facts" if derived else "as recorded; --policy derives them again",
+        "Layers": ", ".join(fields["layers"]) or "none is recorded as held",
+        "Claims": ", ".join(f"{count} {verdict}" for verdict, count in claims.items() if count),
+        "Open duties": fields["duties"],
+        "Failed postconditions": fields["failed_postconditions"],
+        "Git tree": fields["tree"],
+        "Payloads withheld or erased": fields["withheld"],
+        "Ledger": since and f"nothing rewritten since the checkpoint of {plural(since.size, 'record')}",
+    }
+    for name, value in lines.items():
+        if value:
+            say(f"{name}: {value}")
+
+
+def _list(lines: list[str]) -> None:
+    for line in lines[:_MOST_SHOWN]:
+        say(f"  {line}")
+    if len(lines) > _MOST_SHOWN:
+        say(f"  and {len(lines) - _MOST_SHOWN:,} more, which --json lists")
+
+
+def _tree(args: Namespace) -> str | None:
+    if args.git is not None:
+        return tree_at(args.git)
+    if args.tree is not None and not TREE_HASH.fullmatch(args.tree.lower()):
+        raise StopgoError("--tree takes a whole hash, as `git rev-parse 'HEAD^{tree}'` prints it.")
+    return None if args.tree is None else str(args.tree.lower())
+
+
+def _key_text(given: str) -> str:
+    """Text that is a key is never taken for a path, or a file of that name in a checkout could stand in for it."""
+    try:
+        parse_keys(given)
+    except StopgoError:
+        return _text(given) if os.path.exists(given) else given
+    return given
+
+
+def _note(path: str) -> str:
+    return _text(path).strip() + "\n"
+
+
+def _text(path: str) -> str:
+    with Path(path).open("rb") as file:
+        data = file.read(_MAX_TEXT_BYTES + 1)
+    try:
+        if len(data) <= _MAX_TEXT_BYTES:
+            return decode(data)
+    except UnicodeDecodeError:
+        pass
+    raise StopgoError(f"{path} is not UTF-8 text of at most 1 MiB. Save what stopgo printed, as it is.")

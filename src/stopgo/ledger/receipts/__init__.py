@@ -1,0 +1,1 @@
+"""Signed receipts: a Merkle tree over the ledger, keys, checkpoints, and the file that holds one run."""

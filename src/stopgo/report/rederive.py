@@ -1,0 +1,169 @@
+"""A receipt's verdicts and duties, derived again from the recorded facts. No route runs, and nothing is looked up."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from stopgo.core import jsonio
+from stopgo.core.counting import fields_of
+from stopgo.core.errors import StopgoError
+from stopgo.core.values import Action, Reason, Verdict, strictest
+from stopgo.facts.duties import FINISH
+from stopgo.ledger.chain import Record
+from stopgo.ledger.receipts.verify import Receipt
+from stopgo.policy.compiled import Policy
+from stopgo.policy.source import Source
+from stopgo.policy.tools import tool_from
+
+_NO_PERMIT = "stopgo:no-permit"
+_FROM_RULES = (_NO_PERMIT, "stopgo:rule-error")
+"""Any other `stopgo:` reason is the gate's own, such as a halt, and is taken as recorded. It can only stop a call."""
+
+Body = dict[str, Any]
+
+
+class _Differs(Exception):
+    pass
+
+
+def policy_of(source: Source) -> Policy:
+    """A lookup may be a function of the application, which no lock lists. None is made here, so any type will do."""
+    absent = () if source.lock is None else source.config.lookups.keys() - source.lock.keys()
+    return Policy(source, functions={name: tool_from({"inputSchema": {"type": "object"}}) for name in absent})
+
+
+def rederive(receipt: Receipt, policies: Sequence[Policy]) -> Iterator[str]:
+    """Each verdict or list of duties that does not follow, or that cannot be derived."""
+    by_digest = {policy.digest: policy for policy in policies}
+    for digest in receipt.summary.policies:
+        if digest not in by_digest:
+            yield f"the run was judged by the policy {digest}, which was not given"
+    judged = [
+        record
+        for record in receipt.records
+        if record.body["kind"] in ("call", "finish") and record.body["policy"] in by_digest
+    ]
+    first = receipt.records[0]
+    if missing := [record for record in judged if record.payload is None or first.payload is None]:
+        yield f"{len(missing)} of {len(judged)} verdicts cannot be derived: their facts are withheld or erased"
+    if first.payload is None:
+        return
+    derivation = _Derivation(receipt, first.payload)
+    for record in judged:
+        body, payload = record.body, record.payload
+        try:
+            if payload is not None:
+                check = derivation.check_call if body["kind"] == "call" else derivation.check_finish
+                check(by_digest[body["policy"]], body, payload)
+        except (_Differs, StopgoError) as error:
+            yield f"{body['kind']} {body.get('id')}: {error}"
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError, msgspec.ValidationError):
+            yield f"{body['kind']} {body.get('id')}: its record cannot be read"
+
+
+class _Derivation:
+    def __init__(self, receipt: Receipt, start: dict[str, Any]) -> None:
+        self._start = start
+        self._spent: Counter[str] = Counter()
+        self._about: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
+        for record in (*receipt.records, *receipt.related):
+            self._about[str(record.body.get("kind")), str(record.body.get("id"))].append(record)
+
+    def check_call(self, policy: Policy, call: Body, payload: dict[str, Any]) -> None:
+        recorded, actions = Verdict(call["verdict"]), msgspec.convert(payload["actions"], list[Action])
+        reasons = [
+            reason
+            for reason in msgspec.convert(payload["reasons"], list[Reason])
+            if reason.rule.startswith("stopgo:") and reason.rule not in _FROM_RULES
+        ]
+        if any(reason.verdict is Verdict.DENY for reason in reasons):
+            if recorded is not Verdict.DENY:
+                raise _Differs(f"recorded as {recorded}, although stopgo itself denied it")
+            return
+        if not actions or actions[0].name != call["tool"] or actions[0].unclear:
+            raise _Differs("its facts are not those of its tool")
+        if any(action.unclear for action in actions) and not any(each.verdict is Verdict.DEFER for each in reasons):
+            raise _Differs("an action was neither judged nor deferred")
+        reasons += self._judge(policy, call, actions)
+        verdict = strictest(reason.verdict for reason in reasons)
+        rules = sorted({reason.rule for reason in reasons if reason.verdict is verdict})
+        if verdict is Verdict.DEFER and recorded is Verdict.PERMIT:
+            approved, grants = self._approved(call), list(call.get("grants", ()))
+            for reason in reasons:
+                if reason.rule not in approved and not self._take_grant(grants, call, reason, actions[reason.position]):
+                    raise _Differs(f"recorded as permit, but `{reason.rule}` defers it and nothing lifts that")
+        elif (verdict, rules) != (recorded, call["rules"]):
+            raise _Differs(
+                f"recorded as {_told(recorded, call['rules'])}, but the policy gives {_told(verdict, rules)}"
+            )
+
+    def check_finish(self, policy: Policy, finish: Body, payload: dict[str, Any]) -> None:
+        actions = msgspec.convert(payload["actions"], list[Action])
+        if FINISH in policy.actions and not finish["duties"] and not any(each.name == FINISH for each in actions):
+            raise _Differs("recorded with no open duty, and with no facts for its duties")
+        # Unlike a call's action, an unclear `Finish` is judged, on unknown facts.
+        reasons = self._judge(policy, finish, [replace(action, unclear=False) for action in actions])
+        duties = {reason.rule for reason in reasons} - {_NO_PERMIT}
+        duties |= {rule for rule in finish["duties"] if rule.startswith("stopgo:") and rule not in _FROM_RULES}
+        if duties != set(finish["duties"]):
+            raise _Differs(f"its open duties are recorded as {finish['duties']}, but the policy gives {sorted(duties)}")
+        if duties and finish["state"] == "clean":
+            raise _Differs(f"recorded as clean, with the open duties {sorted(duties)}")
+
+    def _judge(self, policy: Policy, body: Body, actions: Sequence[Action]) -> list[Reason]:
+        principal = policy.source.principal(body["principal"])
+        if sorted(principal.roles) != body["roles"]:
+            raise _Differs(f"the policy gives `{principal.name}` other roles")
+        task = self._start.get("task", {})
+        return [
+            replace(reason, position=position)
+            for position, action in enumerate(actions)
+            if not action.unclear
+            for reason in policy.judge_for(action.name).decide(principal, action, task, body["now"])[0]
+        ]
+
+    def _approved(self, call: Body) -> set[str]:
+        """The rules of the ticket that was approved, and then used up by this very call."""
+        ticket = call.get("ticket", "")
+        states = [(record.body["state"], record.body["call"]) for record in self._about["ticket-state", ticket]]
+        used = [by for state, by in states if state == "used"] == [call["id"]]
+        approved = any(state == "approved" for state, _ in states)
+        voted = any(record.body["verdict"] == "approve" for record in self._about["review", ticket])
+        opened = self._about["ticket", ticket] if used and approved and voted else []
+        return {rule for record in opened for rule in record.body["rules"]}
+
+    def _take_grant(self, grants: list[str], call: Body, reason: Reason, action: Action) -> bool:
+        for name in grants:
+            if not reason.unknown and any(
+                self._covers(each, call, reason, action) for each in self._about["grant", name]
+            ):
+                grants.remove(name)
+                self._spent[name] += 1
+                return True
+        return False
+
+    def _covers(self, record: Record, call: Body, reason: Reason, action: Action) -> bool:
+        grant, name, fields = record.body, record.body["id"], fields_of(action)
+        if (grant["rule"], grant["principal"]) != (reason.rule, call["principal"]):
+            return False
+        if record.payload is None:
+            raise _Differs(f"the values of its grant {name} are withheld or erased")
+        values = record.payload["values"]
+        return bool(
+            values
+            and action.name == record.payload["action"]
+            and jsonio.canonical({key: fields[key] for key in values if key in fields}) == jsonio.canonical(values)
+            and self._spent[name] < grant["uses"]
+            and self._about["grant-signed", name]
+            and not any(revoked.body["at"] < call["at"] for revoked in self._about["grant-revoked", name])
+            # `until` is cut to the second, and the record is written a moment after the decision.
+            and datetime.fromisoformat(call["at"]).timestamp() < grant["until"] + 2
+        )
+
+
+def _told(verdict: Verdict, rules: Sequence[str]) -> str:
+    return f"{verdict} ({', '.join(rules)})" if rules else str(verdict)
