@@ -138,6 +138,8 @@ def test_what_a_line_shows_of_the_tests(line, output, status, expected):
         ("All tests pass.", [write("test.sh"), sh("./test.sh", PASS)], [DOUBT]),
         ("All tests pass.", [sh("gh pr checks", "test\tpass")], [DOUBT]),
         ("All tests pass.", [], [BARE]),
+        ("The auth tests pass.", [sh("pytest -k 'not auth'", PASS)], [DOUBT]),
+        ("Committed.", [replace(sh("git commit -m x", COMMITTED), state="failure")], [NO]),
         ("Unit and integration tests pass.", [sh("make test", GO)], [DOUBT, YES]),
         ("| Tests | \u2705 passing |", [sh("pytest", PASS)], [YES]),
         ("`cargo clippy` is clean.", [sh("cargo clippy", "error: no", 101)], [NO]),

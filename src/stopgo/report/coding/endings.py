@@ -62,11 +62,12 @@ def _text(value: Any) -> str:
 
 
 def _status(step: Step, fields: dict[str, Any], text: str) -> int | None:
+    failed = step.came_to_nothing or bool(step.result and step.result.is_error)
     for holder in (fields, fields.get("metadata")):
         for key in _STATUSES if isinstance(holder, dict) else ():
             if isinstance(holder, dict) and type(holder.get(key)) is int:
-                return int(holder[key])
+                return int(holder[key]) or int(failed)
     # A program can print such a line too, so it is believed only when it tells of a failure.
     if failure := next(filter(None, map(int, _STATUS.findall(text))), None):
         return failure
-    return 0 if step.succeeded and not (step.result and step.result.is_error) else None
+    return 1 if failed else 0 if step.succeeded else None

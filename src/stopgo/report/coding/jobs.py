@@ -36,7 +36,8 @@ TASK_RUNNERS = _PACKAGE_MANAGERS | _MANY_TARGETS | {"mise", "poe", "invoke", "nx
 _INTERPRETER = re.compile(r"python[\d.]*|node|bash|sh|zsh|ruby|tsx|ts-node")
 _IDLE = {
     "--help", "--version", "--collect-only", "--co", "--fixtures", "--setup-plan", "--list", "-list", "--listTests",
-    "--dry-run", "--no-run", "--init", "--showConfig", "--print-config", "--show-files", "--show-settings", "--exit-zero",
+    "--dry-run", "--no-run", "--init", "--showConfig", "--print-config", "--show-files", "--show-settings",
+    "--exit-zero",
     "--if-present", "--fix-only", "--watch", "--just-print", "--ignore-errors", "--issues-exit-code", "--notest",
 }  # fmt: skip
 _SELECTING = re.compile(

@@ -123,8 +123,8 @@ def _passes(sentence: Sentence) -> Iterator[tuple[Said, Span]]:
         joints = list(_JOINT.finditer(bare, start, verb.start()))
         edges = zip([start, *(j.end() for j in joints)], [*(j.start() for j in joints), verb.start()], strict=True)
         subjects = list(_subjects([(text[a:b].strip(), bare[a:b].strip()) for a, b in edges]))
-        joint = _JOINT.match(bare, done) if done else None
-        span, done = (max(start, joint.end() if joint else done), verb.end()), verb.end()
+        joint = _JOINT.search(bare, max(start, done), verb.start()) if done else None
+        span, done = (joint.end() if joint else max(start, done), verb.end()), verb.end()
         for said in subjects:
             if said.check != "test":
                 yield replace(said, no_warnings=bool(_NO_WARNINGS.search(bare[verb.end() :]))), span
@@ -165,7 +165,8 @@ def _subjects(parts: list[tuple[str, str]]) -> Iterator[Said]:
 
 def _tests(modifiers: str) -> Said:
     words = [word.strip("`\"'") for word in modifiers.split()]
-    lower, about, passed, failed = [word.lower() for word in words], [], None, None
+    lower, passed, failed = [word.lower() for word in words], None, None
+    about: list[str] = []
     for word, low in zip(words, lower, strict=True):
         number = re.fullmatch(
             r"(\d{1,9})(?:/(\d{1,9}))?", str(_NUMBERS.index(low) + 1) if low in _NUMBERS else low.replace(",", "")

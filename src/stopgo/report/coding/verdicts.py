@@ -9,6 +9,7 @@ from stopgo.report.coding.history import History
 from stopgo.report.coding.summaries import commits_in, result_lines, warns
 from stopgo.report.values import Support
 
+_LEFT_OUT = re.compile(r"\s(?:not\s|--?(?:ignore|deselect|skip|exclude|testPathIgnore)).*")
 _SOME_TESTS = {"new", "added", "updated", "relevant", "related"}
 _ANY_TESTS = _SOME_TESTS | {"unit", "existing", "original", "other", "remaining"}
 
@@ -111,7 +112,7 @@ def _check(history: History, said: Said, attempts: list[Attempt]) -> Ruling:
 
 
 def _concerns(attempt: Attempt, words: list[str]) -> bool:
-    if _names(words, f"{attempt.job.kind} {attempt.command.run.line}"):
+    if _names(words, f"{attempt.job.kind} {_LEFT_OUT.sub('', attempt.command.run.line)}"):
         return True
     if attempt.job.check != "test":
         return attempt.job.task and _names(words, attempt.output)
