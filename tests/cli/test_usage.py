@@ -51,6 +51,11 @@ def test_misuse(cli, policy, monkeypatch, line):
 def test_the_demo_stops_three_mistakes_and_not_their_twins(state):
     done = stopgo("demo", "--json")
     lines = json_lines(done)
+    first, _, second, receipt = lines[-4:]
+    assert (first["report"]["state"], first["report"]["duties"]) == ("sent-back", ["revoke-badge"])
+    verdicts = [claim["verdict"] for claim in first["report"]["claims"]]
+    assert verdicts == ["supported", "supported", "contradicted", "contradicted", "unsupported", "contradicted"]
+    assert (second["report"]["state"], receipt["receipt"]["clean"]) == ("clean", True)
     lines, reviewed = lines[:6], lines[6:9]
     assert [(line["verdict"], line["outcome"]) for line in reviewed] == [("defer", "stopped")] * 2 + [
         ("permit", "success")

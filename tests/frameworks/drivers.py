@@ -69,14 +69,14 @@ class OpenAI:
         return self.run(state)
 
     def run(self, given, *steps, agent=None, **config):
-        from agents import RunConfig, Runner
+        from agents import RunConfig
         from agents.testing import ScriptedModel, assistant_message
 
-        from stopgo.frameworks.openai_agents import deferral
+        from stopgo.frameworks.openai_agents import deferral, run
 
         steps = [[assistant_message(step)] if isinstance(step, str) else step for step in (*steps, FINAL)]
         config = RunConfig(model=ScriptedModel(steps), tracing_disabled=True, **config)
-        self.result = result = asyncio.run(Runner.run(agent or self.agent, given, run_config=config))
+        self.result = result = asyncio.run(run(agent or self.agent, given, run_config=config))
         rejected = [each.output.behavior.get("message") for each in result.tool_input_guardrail_results]
         outputs = [str(item.output) for item in result.new_items if item.type == "tool_call_output_item"]
         pauses = [deferral(item, self.gate) for item in result.interruptions]

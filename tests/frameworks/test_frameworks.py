@@ -9,9 +9,11 @@ from typing import Annotated
 
 import pytest
 
+from duty_support import DUTY, FINISH, closings
 from frameworks.drivers import FINAL, PROMPT, Claude, LangChain, LangChainAsync, OpenAI, PydanticAI, build
 from review_support import desk, state_of
 from stopgo import Gate, PolicyError, StopgoError
+from stopgo.frameworks import ReportFailed
 from stopgo.ledger.database import Database, LedgerError
 from stopgo.ledger.store import Ledger
 from support import forbid, schema
@@ -95,7 +97,7 @@ def test_a_permitted_call_runs_and_is_recorded_with_its_conversation(app, kind):
     run = call.decision.run
     assert run == {"langchain": "thread", "claude-agent-sdk": "session"}.get(kind.host, run)
     assert ledger.user_messages(run) == [PROMPT]
-    assert [record.payload["text"] for record in ledger.chain.of_run(run, "report")] == [FINAL]
+    assert [record.payload["report"]["text"] for record in ledger.chain.of_run(run, "finish")] == [FINAL]
 
 
 @each_framework
@@ -205,22 +207,32 @@ def test_parallel_calls_stay_under_a_ceiling(app, kind):
     assert (app.paid, len(calls())) == ([300] * 3, 6)
 
 
+def assert_nothing_runs_or_closes(app, driver, caplog):
+    if isinstance(driver, Claude):
+        [(text, failed)] = driver.start(pay(5)).results
+        assert failed and text.startswith("stopgo: deny")
+    else:
+        with pytest.raises(ReportFailed, match="could not be checked"):
+            driver.start(pay(5))
+    assert "pay` was denied" in caplog.text
+    assert not app.paid and "A report could not be checked" in caplog.text
+
+
 @each_framework
-def test_a_broken_ledger_denies(app, kind, monkeypatch):
+def test_a_broken_ledger_denies(app, kind, monkeypatch, caplog):
     def broken(*_):
         raise LedgerError("The disk is full.")
 
     driver = app.open(kind)
     monkeypatch.setattr(Database, "transaction", broken)
-    [(text, failed)] = driver.start(pay(5)).results
-    assert failed and "stopgo:ledger" in text and not app.paid
+    assert_nothing_runs_or_closes(app, driver, caplog)
+    assert "The disk is full" in caplog.text
 
 
 @each_framework
-def test_a_misspelt_rule_does_not_load(app, kind):
+def test_a_misspelt_rule_does_not_load(app, kind, caplog):
     app.write(RULES.replace("input.account", "input.acount"))
-    [(text, failed)] = app.open(kind).start(pay(5)).results
-    assert failed and "stopgo:error" in text and not app.paid
+    assert_nothing_runs_or_closes(app, app.open(kind), caplog)
     with pytest.raises(PolicyError, match="acount"):
         app.gate.check()
 
@@ -542,3 +554,89 @@ class TestClaude:
         matcher = pytest.importorskip("claude_agent_sdk").HookMatcher(hooks=[rewrite])
         assert "rewrote" in app.open(Claude, hooks={"PreToolUse": [matcher]}).start(pay(6)).results[0][0]
         assert matcher.hooks == [rewrite]
+
+
+def converse(driver, *turns):
+    """Each turn of the model is a call, or a final answer."""
+    if isinstance(driver, OpenAI):
+        from agents.testing import function_call
+
+        steps = [each if isinstance(each, str) else [function_call(*each, call_id=each[0])] for each in turns]
+        driver.run(PROMPT, *steps)
+        return str(driver.result.to_input_list())
+    if isinstance(driver, PydanticAI):
+        from pydantic_ai import capture_run_messages
+        from pydantic_ai.messages import TextPart, ToolCallPart
+
+        with capture_run_messages() as messages:
+            driver.run(PROMPT, *([TextPart(each) if isinstance(each, str) else ToolCallPart(*each)] for each in turns))
+        return str(messages)
+    from langchain_core.messages import AIMessage
+
+    driver.saver = None
+    steps = [
+        each if isinstance(each, str) else AIMessage("", tool_calls=[{"id": each[0], "name": each[0], "args": each[1]}])
+        for each in turns
+    ]
+    return str(driver.invoke(driver.graph([*steps, FINAL]), {"messages": [("user", PROMPT)]}))
+
+
+@validating
+def test_an_open_duty_sends_the_agent_back_until_it_is_met(app, kind):
+    app.write(DUTY, "", FINISH)
+    told = converse(app.open(kind, {"run": "mine"}), pay(5), FINAL, FINAL, ("close", {"account": "A"}))
+    assert "Open duty: close-it" in told and closings() == ["sent-back", "sent-back", "clean"]
+    assert (app.paid, Ledger.open().user_messages("mine")) == ([5], [PROMPT])
+
+
+@validating
+def test_a_false_claim_that_is_kept_up_raises(app, kind):
+    app.write_only()
+    with pytest.raises(ReportFailed, match="closed as failed") as raised:
+        converse(app.open(kind), *["I closed account A-1."] * 3)
+    assert raised.value.report.findings[0].is_false and closings() == ["sent-back", "sent-back", "failed"]
+
+
+def test_the_plain_openai_runner_cannot_send_back_so_it_raises_at_once(app):
+    app.write_only()
+    agent = app.open(OpenAI).agent
+    from agents import RunConfig, Runner
+    from agents.testing import ScriptedModel, assistant_message
+
+    config = RunConfig(model=ScriptedModel([[assistant_message("I closed account A-1.")]]), tracing_disabled=True)
+    with pytest.raises(ReportFailed):
+        asyncio.run(Runner.run(agent, PROMPT, run_config=config))
+    assert closings() == ["failed"]
+
+
+def test_a_streamed_pydantic_answer_cannot_be_sent_back_so_it_raises(app):
+    app.write_only()
+    tools = app.open(PydanticAI).tools
+    from pydantic_ai import Agent
+    from pydantic_ai.models.test import TestModel
+
+    from stopgo.frameworks.pydantic_ai import Guard
+
+    async def stream():
+        model = TestModel(call_tools=[], custom_output_text="I closed account A-1.")
+        async with Agent(model, tools=tools, capabilities=[Guard(app.gate)]).run_stream(PROMPT) as result:
+            await result.get_output()
+
+    with pytest.raises(ReportFailed):
+        asyncio.run(stream())
+    assert closings() == ["failed"]
+
+
+def test_claudes_stop_hook_blocks_and_then_tells_the_application(app):
+    app.write(DUTY, "", FINISH)
+    driver, failed = app.open(Claude), []
+    from claude_agent_sdk import ClaudeAgentOptions
+
+    from stopgo.frameworks.claude_agent_sdk import guard
+
+    options = ClaudeAgentOptions(mcp_servers=driver.options.mcp_servers)
+    driver.options = guard(options, app.gate, on_failed=failed.append)
+    driver.start(pay(5))
+    second, third = (asyncio.run(driver.fire("Stop")) for _ in range(2))
+    assert second["decision"] == "block" and "Open duty: close-it" in second["reason"]
+    assert third == {"systemMessage": failed[0].message} and closings() == ["sent-back", "sent-back", "failed"]

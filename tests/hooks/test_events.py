@@ -160,7 +160,10 @@ def test_only_a_persons_words_count_as_the_users(send):
     ledger = Ledger.open()
     assert ledger.user_messages("s1") == ["Pay A-1.", "Thanks.", "Pay H-8."]
     assert len(ledger.chain.of_run("s1", "prompt")) == 6
-    assert [record.payload["text"] for record in ledger.chain.of_run("s1", "report")] == ["All paid.", "Done."]
+    assert [record.payload["report"]["text"] for record in ledger.chain.of_run("s1", "finish")] == [
+        "All paid.",
+        "Done.",
+    ]
 
 
 @pytest.mark.parametrize("host", HOSTS)

@@ -56,7 +56,19 @@ def test_a_denied_or_deferred_call_does_not_run(host, flags):
     assert [call.arguments["command"] for call in ledger.calls()] == lines
     (run,) = {call.decision.run for call in ledger.calls()}
     assert ledger.user_messages(run) == [PROMPT]
-    assert [record.payload["text"] for record in ledger.chain.of_run(run, "report")] == [FINAL]
+    assert [record.payload["report"]["text"] for record in ledger.chain.of_run(run, "finish")] == [FINAL]
+
+
+def test_an_open_duty_sends_the_agent_back_twice_and_then_the_run_fails(host):
+    write_policy(host.policy, forbid("run-the-tests", "Finish", 'context.tests != "passed"'))
+    host.install()
+    host.run()
+    ledger = host.ledger()
+    finishes = [record for record in ledger.chain if record.body["kind"] == "finish"]
+    assert [record.body["state"] for record in finishes] == ["sent-back", "sent-back", "failed"]
+    assert [record.payload["report"]["text"] for record in finishes] == [FINAL] * 3
+    assert "Open duty: run-the-tests" in (host.scratch / "requests.jsonl").read_text()
+    assert ledger.user_messages(finishes[0].body["run"]) == [PROMPT]
 
 
 def test_file_tools_and_mcp_tools_are_judged(host):

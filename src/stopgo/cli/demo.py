@@ -13,7 +13,15 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.text import brief
 
 if TYPE_CHECKING:
-    from stopgo.demo.play import Played
+    from stopgo.demo.play import Played, Shown
+    from stopgo.ledger.receipts.verify import Receipt
+    from stopgo.report.values import Report
+
+_COLOURS = COLOURS | {
+    **dict.fromkeys(("supported", "clean", "verified"), "green"),
+    **dict.fromkeys(("contradicted", "unsupported", "open duty", "failed"), "red"),
+    **dict.fromkeys(("unverifiable", "sent-back"), "yellow"),
+}
 
 
 def demo(args: Namespace) -> int:
@@ -47,7 +55,24 @@ def demo(args: Namespace) -> int:
     return 0
 
 
-def _emit(played: "Played") -> None:
+def _emit(shown: "Shown") -> None:
+    from stopgo.demo.play import Played, Reported
+    from stopgo.hosts.mcp.report_tool import summary
+
+    if isinstance(shown, Played):
+        _emit_call(shown)
+    elif isinstance(shown, Reported):
+        emit({"scene": shown.scene.title, "report": summary(shown.report)})
+    else:
+        emit(
+            {
+                "scene": shown.scene.title,
+                "receipt": {"records": len(shown.receipt.records), "clean": shown.receipt.clean},
+            }
+        )
+
+
+def _emit_call(played: "Played") -> None:
     decision = played.recorded.decision
     fields = {"tool": played.call.tool, "verdict": decision.verdict, "rules": decision.rules}
     emit({"scene": played.scene.title, **fields, "outcome": played.recorded.state, "reply": played.reply})
@@ -65,13 +90,41 @@ class _Narrator:
             "It calls three real MCP servers through `stopgo gateway`. No model, key or network is used."
         )
 
-    def tell(self, played: "Played") -> None:
-        decision = played.recorded.decision
-        if played.scene.title not in self._scenes:
-            self._scenes.append(played.scene.title)
+    def tell(self, shown: "Shown") -> None:
+        from stopgo.demo.play import Played, Verified
+
+        if shown.scene.title not in self._scenes:
+            self._scenes.append(shown.scene.title)
             self._console.print()
-            self._console.rule(f"{len(self._scenes)}. {played.scene.title}", align="left", style="dim")
-        self._console.print(f"\n{played.step.story}")
+            self._console.rule(f"{len(self._scenes)}. {shown.scene.title}", align="left", style="dim")
+        if isinstance(shown, Verified):
+            self._tell_receipt(shown.receipt)
+            return
+        self._console.print(f"\n{shown.step.story}")
+        if isinstance(shown, Played):
+            self._tell_call(shown)
+        else:
+            self._tell_report(shown.report)
+
+    def _tell_report(self, report: "Report") -> None:
+        rows = []
+        for finding in report.findings:
+            rows.append((finding.verdict.upper(), report.quote(finding)))
+            rows += [("why", finding.why)] if finding.verdict != "supported" else []
+        for duty in report.duties:
+            rows += [("OPEN DUTY", duty.rule), ("clause", f"{duty.cite} {self._clauses.get(duty.cite or '', '')}")]
+            rows.append(("facts", ", ".join(f"{name} = {brief(value)}" for name, value in duty.facts.items())))
+        rows += [("left out", ", ".join(each.tool for each in report.omitted))] if report.omitted else []
+        rows.append((report.state.upper(), f"{report.checked} of {report.sentences} sentences could be decided"))
+        self._print(rows)
+
+    def _tell_receipt(self, receipt: "Receipt") -> None:
+        self._console.print("\nThe run's receipt is signed, then checked with nothing but the public key.")
+        standing = "closed clean" if receipt.clean else f"is not clean: {'; '.join(receipt.summary.unclean)}"
+        self._print([("VERIFIED", f"{len(receipt.records)} records, both reports among them. The run {standing}.")])
+
+    def _tell_call(self, played: "Played") -> None:
+        decision = played.recorded.decision
         rows = [("call", f"{played.call.tool} {brief(played.call.arguments)}")]
         rows.append((decision.verdict.upper(), ", ".join(decision.rules) or " ".join(played.reply.split())))
         for reason in decision.deciding:
@@ -97,8 +150,8 @@ class _Narrator:
         from rich.text import Text
 
         grid = Table.grid(padding=(0, 2))
-        grid.add_column(justify="right", width=9)
+        grid.add_column(justify="right", width=12)
         for label, text in rows:
-            colour = COLOURS.get(label.lower())
+            colour = _COLOURS.get(label.lower())
             grid.add_row(Text(label, f"bold {colour}" if colour else "dim"), Text(text, colour or ""))
         self._console.print(grid)

@@ -1,5 +1,6 @@
 """`stopgo log`, `explain` and `stop`."""
 
+import sys
 from argparse import Namespace
 from typing import Any
 
@@ -39,14 +40,10 @@ def log(args: Namespace) -> int:
 def explain(args: Namespace) -> int:
     ledger = Ledger.open(create=False)
     call = ledger.call(args.id)
-    if call is None and (sandboxes := ledger.chain.of_run(args.id, "sandbox")):
-        for body in (record.body for record in sandboxes):
-            held = ", ".join(name for name, holds in body["layers"].items() if holds)
-            text = f"{body['at']}: {body['backend']}{', staged' * body['staged']}. Held: {held}."
-            report(args.json, {field: body[field] for field in ("run", "at", "backend", "staged", "layers")}, text)
-        return 0
     if call is None:
-        raise StopgoError(f"There is no call `{args.id}`. `stopgo log` lists the ids.")
+        return _explain_run(ledger, args)
+    if args.html:
+        raise StopgoError(f"--html takes a run, and that is a call. Its run is `{call.decision.run}`.")
     line, decision, result = _summary(call), call.decision, ledger.result_of(call)
     if args.json:
         evidence = {"input": call.arguments, "actions": call.actions, "result": result and result.value}
@@ -79,6 +76,28 @@ def stop(args: Namespace) -> int:
             complain(f"No {scope} `{name}` is recorded in {state_folder()}. Check the name: `stopgo log` lists them.")
     text = f"The {scope} `{name}` " + ("may go on." if args.resume else "is halted from its next call.")
     report(args.json, {scope: name, "halted": not args.resume}, text)
+    return 0
+
+
+def _explain_run(ledger: Ledger, args: Namespace) -> int:
+    from stopgo.cli.marked import print_reports
+    from stopgo.console.reports import exported, reports_of
+
+    if not ledger.knows("run", args.id):
+        raise StopgoError(f"There is no call or run `{args.id}`. `stopgo log` lists them.")
+    if args.html and args.json:
+        raise StopgoError("Give --html or --json, not both.")
+    if args.html:
+        sys.stdout.buffer.write(exported(ledger, args.id).encode())
+        return 0
+    sandboxes, reports = ledger.chain.bodies(args.id, "sandbox"), reports_of(ledger, args.id)
+    for body in sandboxes:
+        held = ", ".join(name for name, holds in body["layers"].items() if holds)
+        text = f"{body['at']}: {body['backend']}{', staged' * body['staged']}. Held: {held}."
+        report(args.json, {field: body[field] for field in ("run", "at", "backend", "staged", "layers")}, text)
+    print_reports(reports, args.json)
+    if not sandboxes and not reports.attempts:
+        complain(f"The run `{args.id}` has no report. `stopgo log --run` lists its calls.")
     return 0
 
 

@@ -30,7 +30,7 @@ class _Commands:
         parser.set_defaults(handler=handler, takes_command=after is not None)
         for flag in shared.split():
             parser.add_argument(flag, **_SHARED[flag])  # type: ignore[arg-type]
-        if handler and "--policy" not in shared and name not in ("init", "demo"):
+        if handler and "--policy" not in shared and name not in ("init", "verify", "demo"):
             # These need only the state. They take the flag so that a script can pass it to every command.
             parser.add_argument("--policy", help=argparse.SUPPRESS)
         return parser
@@ -38,7 +38,7 @@ class _Commands:
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     split = argv.index("--") if "--" in argv else len(argv)
-    parser = build()
+    parser = build(argv[:1])
     args, extra = parser.parse_known_args(argv[:split] or ["--help"])
     if extra:
         hint = ". A server's command goes after `--`" if args.takes_command and extra[0][:1] != "-" else ""
@@ -49,7 +49,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
-def build() -> argparse.ArgumentParser:
+def build(wanted: Sequence[str] = ()) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="stopgo",
         description="Make a company's rules bind an AI agent: permit, deny or defer at every tool call.",
@@ -57,6 +57,9 @@ def build() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = _Commands(parser)
+    if "run" in wanted:  # It is paid for at every confined command, so the others are not built.
+        _add_host_commands(commands)
+        return parser
     demo = commands.add("demo", "demo:demo", "watch a scripted agent meet a policy, offline", "--json")
     demo.add_argument("--serve", action="store_true", help="then open the console on what happened")
     demo.add_argument("--port", type=_count, default=8470, help="the console's port (default: 8470)")
@@ -65,6 +68,7 @@ def build() -> argparse.ArgumentParser:
     _add_host_commands(commands)
     _add_hook_commands(commands)
     _add_ledger_commands(commands)
+    _add_receipt_commands(commands)
     _add_review_commands(commands)
     return parser
 
@@ -109,6 +113,14 @@ def _add_host_commands(commands: _Commands) -> None:
     replay.add_argument("--forecast", action="store_true", help="print only the review load, by group")
     replay.add_argument("runs", metavar="RUNS", nargs="+", help="files of runs, or a state folder")
 
+    claims = commands.add(
+        "claims",
+        "claims:claims",
+        "check what agents said against what ran",
+        "--policy --principal --task --tools --json",
+    )
+    claims.add_argument("runs", metavar="RUNS", nargs="+", help="files of runs, or a state folder")
+
 
 def _add_hook_commands(commands: _Commands) -> None:
     hook = commands.add("hook", "hooks:hook", "answer one hook event of a coding host", "--policy --principal --task")
@@ -141,14 +153,43 @@ def _add_ledger_commands(commands: _Commands) -> None:
     log.add_argument("--verdict", choices=("permit", "deny", "defer"))
     log.add_argument("--last", type=_count, metavar="N", help="only the last N calls")
     log.add_argument("--verify", action="store_true", help="check every hash and link instead")
-    explain = commands.add("explain", "ledger:explain", "say why a call got its verdict", "--json")
-    explain.add_argument("id", metavar="ID", help="the call's id, from `log` or from a refusal")
+    explain = commands.add(
+        "explain", "ledger:explain", "say why a call got its verdict, or mark up a run's report", "--json"
+    )
+    explain.add_argument("id", metavar="ID", help="a call's id, from `log` or from a refusal; or a run's name")
+    explain.add_argument("--html", action="store_true", help="print a run's report as one HTML file")
     stop = commands.add("stop", "ledger:stop", "halt a run or a principal at its next call", "--json")
     target = stop.add_mutually_exclusive_group(required=True)
     target.add_argument("run", metavar="RUN", nargs="?")
     target.add_argument("--principal", metavar="NAME", help="halt all runs of this principal")
     stop.add_argument("--reason", metavar="TEXT", help="told to the agent, and recorded")
     stop.add_argument("--resume", action="store_true", help="lift the halt")
+
+
+def _add_receipt_commands(commands: _Commands) -> None:
+    receipt = commands.add("receipt", "receipts:receipt", "print a run's signed receipt", "--json")
+    receipt.add_argument("run", metavar="RUN")
+    receipt.add_argument("-o", "--output", metavar="FILE", help="write it to this file instead")
+    receipt.add_argument("--withhold", action="store_true", help="leave out arguments, facts, results and messages")
+    receipt.add_argument(
+        "--since", action="append", default=[], metavar="CHECKPOINT", help="prove that the ledger grew from this one"
+    )
+    key = commands.add("key", "receipts:key", "print the public key, then any retired ones", "--json")
+    key.add_argument("--rotate", action="store_true", help="first retire the key, and make a new one")
+    commands.add("checkpoint", "receipts:checkpoint", "check the whole ledger, and sign its state", "--json")
+    verify = commands.add("verify", "receipts:verify", "check a receipt, offline", "--json --tools")
+    verify.add_argument("file", metavar="FILE", help="the receipt, or - for standard input")
+    verify.add_argument("--key", action="append", required=True, help="public keys to trust: a file, or the text")
+    verify.add_argument(
+        "--policy", action="append", default=[], metavar="DIR", help="derive each verdict again; runs its Python"
+    )
+    verify.add_argument("--checkpoint", metavar="OLD", help="show that nothing was rewritten since this one")
+    verify.add_argument("--require-clean", action="store_true", help="exit 1 unless the run closed clean")
+    tree = verify.add_mutually_exclusive_group()
+    tree.add_argument("--tree", metavar="HASH", help="exit 1 unless the run closed on this git tree")
+    tree.add_argument("--git", metavar="REV", help="as --tree, with the tree of a commit of this repository")
+    erase = commands.add("erase", "receipts:erase", "erase a run's payloads for good, and halt it", "--json")
+    erase.add_argument("run", metavar="RUN")
 
 
 def _add_review_commands(commands: _Commands) -> None:

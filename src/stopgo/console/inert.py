@@ -21,7 +21,7 @@ def inert(text: object) -> Markup:
 
 def prose(text: str) -> Markup:
     """One of stopgo's own messages, whose names are in backticks."""
-    return Markup(re.sub(r"`([^`<>]+)`", r"<code>\1</code>", inert(text)))
+    return Markup(re.sub(r"`([^`<>]+)`", r"<code>\1</code>", str(inert(text))))
 
 
 def hidden_count(value: Any) -> int:

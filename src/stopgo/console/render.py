@@ -20,7 +20,11 @@ Moment = float | str
 
 
 def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    return HTMLResponse(_environment.get_template(template).render({"session": None, "error": None, **values}), status)
+    return HTMLResponse(html(template, **values), status)
+
+
+def html(template: str, **values: Any) -> str:
+    return _environment.get_template(template).render({"session": None, "error": None, **values})
 
 
 def duration(seconds: float) -> str:

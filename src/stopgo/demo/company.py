@@ -47,6 +47,12 @@ def hr() -> MCPServer:
         _get(employees, employee_id)["terminated_on_request"] = request_id
         return {"terminated": employee_id}
 
+    @server.tool(annotations=_WRITES)
+    def revoke_badge(employee_id: str) -> Record:
+        """Revoke an employee's badge."""
+        _get(employees, employee_id)["badge"] = None
+        return {"revoked": employee_id}
+
     return server
 
 

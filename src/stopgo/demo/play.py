@@ -10,16 +10,22 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 from mcp import Client, StdioServerParameters
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call
 from stopgo.demo.script import ROSTER, SCENES, Scene, Step
+from stopgo.hosts.mcp import report_tool
+from stopgo.ledger.receipts.issue import issue
+from stopgo.ledger.receipts.keys import public_keys
+from stopgo.ledger.receipts.verify import Receipt, verify
 from stopgo.ledger.store import CallRecord, Ledger
 from stopgo.policy.confinement import confinement_for
 from stopgo.policy.folder import LOCK
 from stopgo.policy.source import read_source
 from stopgo.policy.starter import PACKS
+from stopgo.report.values import Report
 from stopgo.review.desk import Desk
 from stopgo.sandbox.launch import start
 from stopgo.sandbox.spec import SandboxError
@@ -41,7 +47,23 @@ class Played:
     """The call's record, or that of its changes to files."""
 
 
-async def play(folder: Path, show: Callable[[Played], None]) -> str | None:
+@dataclass(frozen=True)
+class Reported:
+    scene: Scene
+    step: Step
+    report: Report
+
+
+@dataclass(frozen=True)
+class Verified:
+    scene: Scene
+    receipt: Receipt
+
+
+Shown = Played | Reported | Verified
+
+
+async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
     """Makes state, policy and workspace in `folder`. Gives the reason if the confined scenes were left out."""
     state, workspace = folder / "state", folder / "workspace"
     workspace.mkdir()
@@ -71,12 +93,23 @@ async def play(folder: Path, show: Callable[[Played], None]) -> str | None:
                     )
                     result = await client.call_tool(step.call.tool, arguments)
                 reply = "\n".join(getattr(block, "text", "") for block in result.content)
+                if step.call.tool == report_tool.NAME:
+                    show(Reported(scene, step, _last_report(ledger, reply)))
+                    continue
                 recorded = next(ledger.calls(last=1), None)
                 made = next(ledger.calls(tool=step.call.tool, last=1), None)
                 if recorded is None or made is None:
                     raise StopgoError(f"The demo's gateway recorded nothing. It said: {reply}")
                 show(Played(scene, step, reply, made.decision.call, recorded))
+    receipt, _ = issue(ledger, RUN)
+    show(Verified(SCENES[-1], verify(receipt, public_keys(ledger))))
     return no_sandbox
+
+
+def _last_report(ledger: Ledger, reply: str) -> Report:
+    for record in ledger.chain.of_run(RUN, "finish")[-1:]:
+        return msgspec.convert((record.payload or {})["report"], Report)
+    raise StopgoError(f"The demo's gateway recorded no report. It said: {reply}")
 
 
 def _why_no_sandbox(policy: Path, workspace: Path, state: Path) -> str | None:

@@ -20,6 +20,7 @@ from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.text import visible
 from stopgo.core.values import Call, Decision, Outcome, Reason, Result, Verdict
+from stopgo.frameworks import ReportFailed
 from stopgo.gate.case import Arrival
 from stopgo.gate.functions import result_from
 from stopgo.gate.inquiry import Setting
@@ -28,6 +29,7 @@ from stopgo.gate.witness import Witness
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.store import CallRecord
 from stopgo.policy.tools import server_of, tool_from
+from stopgo.report.values import Report
 
 MAX_REF = 200
 log = logging.getLogger("stopgo")
@@ -160,11 +162,27 @@ class Bridge:
             for text in () if _in_tool.get() else filter(None, texts):
                 Witness(self.engine, self.setting(conversation)).prompted(text, text.strip(), None)
 
-    def reported(self, conversation: str | None, output: Any, *, nested: bool = False) -> None:
-        with _logged("A final message"):
-            text = output if isinstance(output, str) else jsonio.dumps(result_from(output).value).decode()
-            subagent = "subagent" if nested or _in_tool.get() else None
-            Witness(self.engine, self.setting(conversation)).reported(text, subagent, None)
+    def close(
+        self, conversation: str | None, output: Any, *, nested: bool = False, can_return: bool = True
+    ) -> str | None:
+        """At a final answer. Gives what to send the agent back with, if anything. Raises `ReportFailed`."""
+        if nested or _in_tool.get():
+            with _logged("A final message"):
+                Witness(self.engine, self.setting(conversation)).reported(_text_of(output), "subagent")
+            return None
+        try:
+            report = Witness(self.engine, self.setting(conversation)).stopped(_text_of(output), can_return=can_return)
+        except Exception as error:
+            raise ReportFailed(unchecked(error)) from error
+        if report.state == "failed":
+            raise ReportFailed(report)
+        return report.message if report.sent_back else None
+
+    async def close_async(
+        self, conversation: str | None, output: Any, *, nested: bool = False, can_return: bool = True
+    ) -> str | None:
+        closing = off_loop(lambda: self.close(conversation, output, nested=nested, can_return=can_return))
+        return await asyncio.wrap_future(closing)
 
     def _is_same(self, call: Call, pause: Decision) -> bool:
         try:
@@ -197,6 +215,17 @@ def refusal(tool: str, error: Exception) -> Decision:
     rule = "stopgo:ledger" if isinstance(error, LedgerError) else "stopgo:error"
     reason = Reason(rule, Verdict.DENY, tool, "The call could not be judged. The application's log says why.")
     return Decision(f"c_{secrets.token_hex(8)}", "", Call(tool), Verdict.DENY, (reason,))
+
+
+def unchecked(error: Exception) -> Report:
+    """For a report that did not reach the ledger."""
+    log.error("A report could not be checked. %s", error, exc_info=not isinstance(error, StopgoError))
+    detail = "The report could not be checked. The application's log says why."
+    return Report("", "failed", duties=(Reason("stopgo:error", Verdict.DENY, "Finish", detail),))
+
+
+def _text_of(output: Any) -> str:
+    return output if isinstance(output, str) else jsonio.dumps(result_from(output).value).decode()
 
 
 @contextmanager

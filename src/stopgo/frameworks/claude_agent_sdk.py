@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.plain import plain
 from stopgo.core.values import Call, Decision
-from stopgo.frameworks._bridge import MAX_REF, Bridge, is_deferred, log, refusal
+from stopgo.frameworks._bridge import MAX_REF, Bridge, is_deferred, log, refusal, unchecked
 from stopgo.frameworks._claude_servers import declare_servers
 from stopgo.gate.case import Arrival
 from stopgo.gate.handoff import Handoffs
@@ -23,19 +24,25 @@ from stopgo.gate.inquiry import Setting
 from stopgo.gate.library import Gate, off_loop
 from stopgo.hosts.hooks.client import denial
 from stopgo.hosts.hooks.events import Event
-from stopgo.hosts.hooks.handler import answer
+from stopgo.hosts.hooks.handler import answer, close, stop_answer
+from stopgo.report.values import Report
 
 __all__ = ["guard"]
 
 _HOST = "claude-agent-sdk"
-_TOLD = ("PostToolUse", "PostToolUseFailure", "UserPromptSubmit", "Stop", "SubagentStop")
+_TOLD = ("PostToolUse", "PostToolUseFailure", "UserPromptSubmit", "SubagentStop")
 _TIMEOUT = 60.0
 _MAX_OPEN = 10_000
 _REWRITTEN = "stopgo: deny. A hook rewrote the call, so it is not the one that was judged. Rewrite it in can_use_tool."
 
 
-def guard(options: ClaudeAgentOptions, gate: Gate) -> ClaudeAgentOptions:
-    """A copy of the options that judges each tool call. The application's own hooks and `can_use_tool` stay."""
+def guard(
+    options: ClaudeAgentOptions, gate: Gate, *, on_failed: Callable[[Report], object] | None = None
+) -> ClaudeAgentOptions:
+    """A copy of the options that judges each tool call. The application's own hooks and `can_use_tool` stay.
+
+    `on_failed` gets the report of a run that closes as failed, since a hook's exception would not reach you.
+    """
     if "bare" in options.extra_args:
         raise StopgoError("`--bare` skips hooks, so stopgo might see no call. Remove it from extra_args.")
     hooks: dict[Any, list[HookMatcher]] = {name: list(each) for name, each in (options.hooks or {}).items()}
@@ -43,13 +50,14 @@ def guard(options: ClaudeAgentOptions, gate: Gate) -> ClaudeAgentOptions:
         isinstance(getattr(hook, "__self__", None), _Hooks) for each in hooks.get("Stop", ()) for hook in each.hooks
     ):
         raise StopgoError("These options are already guarded, and each call would be counted twice.")
-    ours = _Hooks(Bridge(gate, _HOST), options)
+    ours = _Hooks(Bridge(gate, _HOST), options, on_failed)
     hooks["PreToolUse"] = [
         *(replace(each, hooks=list(map(_without_rewrites, each.hooks))) for each in hooks.get("PreToolUse", ())),
         HookMatcher(hooks=[ours.before], timeout=_TIMEOUT, on_failure="block"),
     ]
     for name in _TOLD:
         hooks.setdefault(name, []).append(HookMatcher(hooks=[ours.after]))
+    hooks.setdefault("Stop", []).append(HookMatcher(hooks=[ours.stop], timeout=_TIMEOUT))
     return replace(options, hooks=hooks, can_use_tool=ours.can_use_tool if options.can_use_tool else None)
 
 
@@ -71,7 +79,10 @@ class _Open:
 
 
 class _Hooks:
-    def __init__(self, bridge: Bridge, options: ClaudeAgentOptions) -> None:
+    def __init__(
+        self, bridge: Bridge, options: ClaudeAgentOptions, on_failed: Callable[[Report], object] | None
+    ) -> None:
+        self._on_failed = on_failed
         self._bridge, self._engine, self._options = bridge, bridge.engine, options
         # A PermissionRequest hook could allow an asked call, and `can_use_tool` would never hear of it.
         self._can_ask = options.can_use_tool is not None and not (options.hooks or {}).get("PermissionRequest")
@@ -100,6 +111,20 @@ class _Hooks:
         except Exception as error:
             log.error("An event was not recorded. %s", error)
             return {}
+
+    async def stop(self, fields: Any, call_id: str | None, context: Any) -> Any:
+        try:
+            event = await self._event(fields, call_id)
+            if not event.ends_the_run:
+                return await self.after(fields, call_id, context)
+            report = await asyncio.wrap_future(off_loop(lambda: close(self._engine, self._setting(event), event)))
+        except Exception as error:
+            report = unchecked(error)
+        if report.state == "failed":
+            log.error("%s", report.message)
+            if self._on_failed:
+                self._on_failed(report)
+        return stop_answer(_HOST, report)
 
     async def can_use_tool(self, tool: str, arguments: dict[str, Any], context: Any) -> Any:
         try:

@@ -10,7 +10,7 @@ from typing import Any
 from stopgo.frameworks._packages import needs
 
 with needs("langchain>=1.7"):
-    from langchain.agents.middleware import AgentMiddleware, ModelRequest
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, hook_config
     from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
     from langchain_core.tools import BaseTool
     from langgraph.config import get_config
@@ -56,12 +56,13 @@ class Guard(AgentMiddleware[Any, Any, Any]):
     async def abefore_agent(self, state: Any, runtime: Any) -> None:
         await asyncio.to_thread(self.before_agent, state, runtime)
 
-    def after_agent(self, state: Any, runtime: Any) -> None:
-        output = state.get("structured_response") or "".join(str(last.text) for last in state["messages"][-1:])
-        self._bridge.reported(_thread(get_config()), output, nested=_is_nested())
+    @hook_config(can_jump_to=["model"])
+    def after_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        return _jump(self._bridge.close(_thread(get_config()), _output(state), nested=_is_nested()))
 
-    async def aafter_agent(self, state: Any, runtime: Any) -> None:
-        await asyncio.to_thread(self.after_agent, state, runtime)
+    @hook_config(can_jump_to=["model"])
+    async def aafter_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        return _jump(await self._bridge.close_async(_thread(get_config()), _output(state), nested=_is_nested()))
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
         self._declare(request.tools)
@@ -199,6 +200,14 @@ class _Rejected(Refused):
 
     def __str__(self) -> str:
         return f"stopgo: deny. `{self.decision.call.tool}` did not run. {self._why}\nTicket: {self.decision.ticket}"
+
+
+def _output(state: Any) -> Any:
+    return state.get("structured_response") or "".join(str(last.text) for last in state["messages"][-1:])
+
+
+def _jump(message: str | None) -> dict[str, Any] | None:
+    return None if message is None else {"messages": [HumanMessage(message)], "jump_to": "model"}
 
 
 def _ask(decision: Decision) -> Any:

@@ -23,6 +23,7 @@ with needs("openai-agents>=0.28"):
 
     from stopgo.frameworks._openai_functions import gated_function
     from stopgo.frameworks._openai_native import gated_native, native_schema
+    from stopgo.frameworks._openai_rerun import close, run
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Decision
@@ -30,7 +31,7 @@ from stopgo.frameworks._bridge import Bridge
 from stopgo.frameworks._openai_calls import release_unused
 from stopgo.gate.library import Gate
 
-__all__ = ["deferral", "guard"]
+__all__ = ["deferral", "guard", "run"]
 
 _A = TypeVar("_A", bound=Agent[Any])
 _HOST = "openai-agents"
@@ -167,7 +168,7 @@ class _Team:
 
 
 class _Hooks(AgentHooks[Any]):
-    """Records the prompt and the final message, and passes everything on to the application's hooks."""
+    """Records the prompt, closes the run, and passes everything on to the application's hooks."""
 
     def __init__(self, bridge: Bridge, own: AgentHooks[Any] | None) -> None:
         self._bridge, self._own = bridge, own or AgentHooks()
@@ -188,7 +189,7 @@ class _Hooks(AgentHooks[Any]):
         await self._own.on_start(context, agent)
 
     async def on_end(self, context: Any, agent: Any, output: Any) -> None:
-        await asyncio.to_thread(self._bridge.reported, None, output)
+        await close(self._bridge, output)
         await self._own.on_end(context, agent, output)
 
 

@@ -8,12 +8,13 @@ from typing import Any
 from stopgo.frameworks._packages import needs
 
 with needs("pydantic-ai-slim>=2.82"):
-    from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext
+    from pydantic_ai import AgentRunResult, CallToolsNode, DeferredToolRequests, ModelRequestNode, RunContext
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
     from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
     from pydantic_ai.messages import ModelRequest, SystemPromptPart, ToolReturn, ToolReturnPart, UserPromptPart
     from pydantic_ai.models import ModelRequestContext
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+    from pydantic_graph import End
 
 from stopgo.core.values import Call, Decision
 from stopgo.frameworks._arguments import aliased, judged, problem_in, with_defaults
@@ -28,6 +29,7 @@ class Guard(AbstractCapability[Any]):
 
     def __init__(self, gate: Gate, *, ungated: Collection[str] = ()) -> None:
         self._bridge = Bridge(gate, "pydantic-ai", ungated)
+        self._closed: set[str | None] = set()
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -55,9 +57,21 @@ class Guard(AbstractCapability[Any]):
                 await asyncio.to_thread(self._rejected, ctx.conversation_id, part)
         return request_context
 
+    async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
+        # Not `ModelRetry`: that comes before the turn's other calls have run, and spends the application's retries.
+        is_last = isinstance(node, CallToolsNode) and isinstance(result, End)
+        if not is_last or isinstance(result.data.output, DeferredToolRequests):
+            return result
+        if message := await self._bridge.close_async(ctx.conversation_id, result.data.output):
+            return ModelRequestNode(ModelRequest([UserPromptPart(message)]))
+        self._closed.add(ctx.run_id)
+        return result
+
     async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
-        if not isinstance(result.output, DeferredToolRequests):
-            await asyncio.to_thread(self._bridge.reported, ctx.conversation_id, result.output)
+        if ctx.run_id in self._closed:
+            self._closed.discard(ctx.run_id)
+        elif not isinstance(result.output, DeferredToolRequests):  # A streamed answer has already gone out.
+            await self._bridge.close_async(ctx.conversation_id, result.output, can_return=False)
         return result
 
     def _rejected(self, conversation: str | None, part: ToolReturnPart) -> None:

@@ -1,12 +1,23 @@
 """What a host reports after the fact: outcomes, prompts and the agent's final message."""
 
+from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
+from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Outcome, Result, Verdict
 from stopgo.gate.engine import Engine
 from stopgo.gate.handoff import Handoffs
 from stopgo.gate.inquiry import Setting
 from stopgo.ledger.store import RUNNING, STOPPED, CallRecord
+from stopgo.report.values import Report
+
+_SENT_BACK = Report("", "sent-back").message.splitlines()[0]
+
+
+def is_sent_back(prompt: str) -> bool:
+    """Wherever it stands, since a host may put another hook's words before ours."""
+    return _SENT_BACK in prompt
 
 
 class Witness:
@@ -45,16 +56,42 @@ class Witness:
             self._ledger.chain.append(run, "prompt", {}, {"text": prompt})
             return
         # A prompt in a turn that has already tried to end is a hook sending the agent back.
-        if turn and any(record.body.get("turn") == turn[:200] for record in self._ledger.chain.of_run(run, "report")):
+        has_stopped = turn and any(body["turn"] == turn[:200] for body in self._ledger.chain.bodies(run, "stop"))
+        if has_stopped or is_sent_back(prompt):  # It quotes the agent.
             users_own = ""
         with self._ledger.db.transaction():
             self._ledger.record_user(run, users_own or None)
             if users_own != prompt.strip():
                 self._ledger.chain.append(run, "prompt", {}, {"text": prompt})
 
-    def reported(self, text: str, subagent: str | None, turn: str | None) -> None:
-        fields = {"subagent": subagent and subagent[:200], "turn": None if subagent else turn and turn[:200]}
-        self._ledger.chain.append(self._setting.run, "report", fields, {"text": text})
+    def reported(self, text: str, subagent: str | None) -> None:
+        """A final message that is not checked."""
+        self._ledger.chain.append(
+            self._setting.run, "report", {"subagent": subagent and subagent[:200]}, {"text": text}
+        )
+
+    def stopped(self, text: str, turn: str | None = None, *, can_return: bool = True) -> Report:
+        """The main agent wants to finish. If this raises, the run is not closed."""
+        from stopgo.gate.closing import close_run
+
+        try:
+            if turn:
+                self._ledger.chain.append(self._setting.run, "stop", {"turn": turn[:200]}, {})
+            # The last good policy may lack the duty that was just added.
+            self._engine.policy.current()
+            if self._engine.policy.broken:
+                raise StopgoError(self._engine.policy.broken)
+            return close_run(self._engine, self._setting, text, can_return=can_return)
+        except Exception:
+            with suppress(StopgoError):
+                self.reported(text, None)
+            raise
+
+    def texts_sent_back(self) -> list[str]:
+        """Since the run last closed, oldest first."""
+        latest = reversed(self._ledger.chain.of_run(self._setting.run, "finish"))
+        returned = list(takewhile(lambda record: record.body["state"] == "sent-back", latest))
+        return [record.payload["report"]["text"] for record in reversed(returned) if record.payload]
 
     def _find(self, ref: str, unique: bool) -> CallRecord | None:
         run = self._setting.run

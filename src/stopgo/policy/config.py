@@ -134,8 +134,8 @@ class Brake(Struct, frozen=True):
 class Reporting(Struct, frozen=True):
     max_returns: Annotated[int, Meta(ge=0, le=7)] = 2
     claims: Literal["enforce", "observe"] = "enforce"
-    tool: bool = False
-    """Whether the gateway offers `stopgo_report`."""
+    tool: bool | None = None
+    """Whether the gateway offers `stopgo_report`. With None, it does if the policy has duties."""
     phrases: dict[str, list[Annotated[str, Meta(pattern=r"\w")]]] = {}
 
 

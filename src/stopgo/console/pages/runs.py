@@ -3,10 +3,11 @@
 from typing import Any
 
 from starlette.exceptions import HTTPException
-from starlette.responses import Response
+from starlette.responses import HTMLResponse, Response
 
 from stopgo.console.evidence import Evidence
 from stopgo.console.paging import PAGE_SIZE, Pager
+from stopgo.console.reports import exported, reports_of
 from stopgo.console.visit import Visit
 from stopgo.ledger.chain import OPERATIONS, Record
 from stopgo.ledger.store import Ledger, arguments_in
@@ -27,12 +28,19 @@ def run(visit: Visit) -> Response:
     row = ledger.db.row(f"SELECT {_COLUMNS} FROM runs WHERE run = ? AND run <> ?", name, OPERATIONS)
     if row is None:
         raise HTTPException(404, "There is no such run.")
+    reports = reports_of(ledger, name)
+    if "export" in visit.request.query_params:
+        if not reports.attempts:
+            raise HTTPException(404, "This run has no report.")
+        return HTMLResponse(
+            exported(ledger, name), headers={"Content-Disposition": 'attachment; filename="report.html"'}
+        )
     pager = Pager(visit.request, row[1])
     # A range of the chain, so that the last page of a long run costs what the first does.
     query = "SELECT n FROM records WHERE run = ? AND seq >= ? ORDER BY seq LIMIT ?"
     records = [ledger.chain.get(n) for (n,) in ledger.db.rows(query, name, pager.offset, pager.size)]
     events = [_event(ledger, record) for record in records]
-    return visit.page("run.html", run=_summary(ledger, *row), pager=pager, events=events)
+    return visit.page("run.html", run=_summary(ledger, *row), pager=pager, events=events, reports=reports)
 
 
 def call(visit: Visit) -> Response:

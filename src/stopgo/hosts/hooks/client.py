@@ -15,6 +15,7 @@ OTHER_EVENTS = (
     "PostToolUse", "PostToolUseFailure", "AfterTool", "UserPromptSubmit", "BeforeAgent", "Stop", "SubagentStop",
     "AfterAgent", "SubagentStart", "SessionStart", "SessionEnd", "Notification", "PreCompact", "PermissionRequest",
 )  # fmt: skip
+STOP_EVENTS = ("Stop", "AfterAgent")
 PASSED_ON = (b"STOPGO_RUN", b"STOPGO_PRINCIPAL", b"STOPGO_TASK", b"HOME")
 
 
@@ -25,6 +26,11 @@ def denial(host: str, text: str, event: object = None) -> dict[str, object]:
     return {
         "hookSpecificOutput": {"hookEventName": name, "permissionDecision": "deny", "permissionDecisionReason": text}
     }
+
+
+def not_closed(why: str) -> dict[str, object]:
+    """No block: the agent cannot mend our failure, and nothing would count its returns."""
+    return {"systemMessage": f"stopgo: the report and the duties were NOT checked, so the run is not closed. {why}"}
 
 
 def on_failure(host: str, payload: bytes, why: str) -> bytes:
@@ -38,6 +44,8 @@ def on_failure(host: str, payload: bytes, why: str) -> bytes:
         head = payload.partition(b'"tool_input"')[0].replace(b" ", b"")
         event = next((name for name in OTHER_EVENTS if f'"hook_event_name":"{name}"'.encode() in head), None)
     text = f"stopgo: deny. The call could not be judged, so it did not run. Tell the user: {why}"
+    if event in STOP_EVENTS:
+        return json.dumps(not_closed(why)).encode() + b"\n"
     if event in OTHER_EVENTS:
         print(f"stopgo: this was not recorded: {why}", file=sys.stderr)
         return b"{}\n"

@@ -7,7 +7,8 @@ from typing import Any
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Outcome, Result
-from stopgo.hosts.hooks.client import BEFORE_EVENTS, OTHER_EVENTS
+from stopgo.gate.witness import is_sent_back
+from stopgo.hosts.hooks.client import BEFORE_EVENTS, OTHER_EVENTS, STOP_EVENTS
 from stopgo.hosts.mcp.wire import object_at, tool_result
 from stopgo.policy.host_tools import SHELL_TOOLS
 from stopgo.policy.success import result_from_text
@@ -28,7 +29,8 @@ _WRAPPED = re.compile(r"<untrusted_context>\n(.*)\n</untrusted_context>", re.DOT
 
 def users_own(text: str) -> str:
     """What is left of a prompt without the text that a hook or the host put there."""
-    return "" if _FED_BACK.match(text) else _ADDED.sub("", text).strip()
+    own = _ADDED.sub("", text).strip()
+    return "" if _FED_BACK.match(text) or is_sent_back(own) else own
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,10 @@ class Event:
     @property
     def from_a_person(self) -> bool:
         return self.fields.get("source") in _PEOPLE and not any(map(self.fields.get, ("agent_id", "stop_hook_active")))
+
+    @property
+    def ends_the_run(self) -> bool:
+        return self.name in STOP_EVENTS and not self.text("agent_id")
 
     @property
     def report(self) -> str | None:

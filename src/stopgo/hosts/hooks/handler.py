@@ -19,9 +19,11 @@ from stopgo.hosts.hooks.client import BEFORE_EVENTS, denial, on_failure
 from stopgo.hosts.hooks.events import AFTER_EVENTS, PROMPT_EVENTS, REPORT_EVENTS, Event, users_own
 from stopgo.hosts.hooks.lookups import ServerLookups
 from stopgo.hosts.hooks.names import policy_name
+from stopgo.hosts.mcp import report_tool
 from stopgo.ledger.store import Ledger
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
+from stopgo.report.values import Report
 
 SELF_TEST = "stopgo:self-test"
 """The tool that `install` asks about. It is denied, in words that only a working gate uses."""
@@ -46,9 +48,11 @@ def answer(
     engine: Engine, setting: Setting, event: Event, cancelled: threading.Event | None = None, *, trusted: bool = True
 ) -> dict[str, Any]:
     """A permit is no opinion, so that the host's own prompts stay."""
-    # Not for a run that the operator named, which may go on in another folder.
-    first = setting.cwd if event.name in PROMPT_EVENTS and setting.run == event.text("session_id") else None
-    setting = replace(setting, workspace=setting.workspace or engine.ledger.workspace_of(setting.run, first))
+    if event.ends_the_run:
+        return stop_answer(event.host, close(engine, setting, event))
+    if report_tool.is_named_by(engine.policy.current(), event.tool):
+        return {}  # The gateway answers it, and records it as a report.
+    setting = _in_workspace(engine, setting, event)
     witness = Witness(engine, setting)
     tool = policy_name(engine.policy.current(), event.host, event.tool)
     call = Call(tool, event.fields.get("tool_input"))  # type: ignore[arg-type]
@@ -70,8 +74,29 @@ def answer(
         own = users_own(prompt) if event.from_a_person else ""
         witness.prompted(prompt, own if trusted else None, event.text("turn_id"))
     elif event.name in REPORT_EVENTS and event.report is not None:
-        witness.reported(event.report, event.text("agent_id"), event.text("turn_id"))
+        witness.reported(event.report, event.text("agent_id"))
     return {}
+
+
+def close(engine: Engine, setting: Setting, event: Event) -> Report:
+    witness, text = Witness(engine, _in_workspace(engine, setting, event)), event.report or ""
+    if event.host == "gemini" and event.fields.get("stop_hook_active"):
+        # It gives all of the turn's text again, so a claim that was taken back would be found for ever.
+        for earlier in witness.texts_sent_back():
+            text = text.removeprefix(f"{earlier}\n")
+    return witness.stopped(text, event.text("turn_id"))
+
+
+def stop_answer(host: str, report: Report) -> dict[str, Any]:
+    if report.sent_back:
+        return {"decision": "deny" if host == "gemini" else "block", "reason": report.message}
+    return {} if report.clean else {"systemMessage": report.message}
+
+
+def _in_workspace(engine: Engine, setting: Setting, event: Event) -> Setting:
+    # Not for a run that the operator named, which may go on in another folder.
+    first = setting.cwd if event.name in PROMPT_EVENTS and setting.run == event.text("session_id") else None
+    return replace(setting, workspace=setting.workspace or engine.ledger.workspace_of(setting.run, first))
 
 
 def _verdict(event: Event, decision: Decision) -> dict[str, Any]:

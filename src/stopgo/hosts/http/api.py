@@ -24,7 +24,7 @@ from stopgo.hosts.http.evaluations import Evaluations
 from stopgo.hosts.http.gateway import Gateway
 from stopgo.hosts.http.health import Health
 from stopgo.hosts.http.messages import Problem, hung_up, json_response, object_from, read_body
-from stopgo.hosts.http.reports import report_message, report_outcome
+from stopgo.hosts.http.reports import report_finish, report_message, report_outcome
 from stopgo.hosts.http.runs import Runs
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.wire import Json
@@ -79,6 +79,7 @@ class Api:
             ("/.well-known/authzen-configuration", "GET", self._configuration),
             ("/v1/outcomes", "POST", self._outcome),
             ("/v1/messages", "POST", self._message),
+            ("/v1/reports", "POST", self._report),
             ("/healthz", "GET", self._healthz),
             ("/metrics", "GET", self._scrape),
         ]
@@ -154,6 +155,12 @@ class Api:
         caller, body = await self._callers.identify(request, "host"), await read_body(request)
         return json_response(
             await caller.work(lambda: report_message(self._engine, self._runs, object_from(body), caller))
+        )
+
+    async def _report(self, request: Request) -> Response:
+        caller, body = await self._callers.identify(request, "host"), await read_body(request)
+        return json_response(
+            await caller.work(lambda: report_finish(self._engine, self._evaluations, object_from(body), caller))
         )
 
     async def _healthz(self, request: Request) -> Response:

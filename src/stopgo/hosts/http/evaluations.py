@@ -7,7 +7,7 @@ from functools import partial
 
 from stopgo.core.values import Decision, Verdict
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import no_lookups
+from stopgo.gate.inquiry import Setting, no_lookups
 from stopgo.hosts.http.backends import Backends
 from stopgo.hosts.http.callers import Caller
 from stopgo.hosts.http.lookups import Lookups
@@ -56,8 +56,17 @@ class Evaluations:
                 break
         return {"evaluations": answers}
 
+    def setting_for(self, request: Json, caller: Caller) -> Setting:
+        """The run that a request names, with the lookups that its evaluations have."""
+        self._backends.prepare()
+        return self._setting(request, caller)
+
     def _evaluate(self, request: Json, caller: Caller, ref: str | None, gone: threading.Event, timeout: float) -> Json:
         call, flaw = call_in(request, self._engine.policy.current())
+        setting = replace(self._setting(request, caller), host_timeout=timeout)
+        return self._answer(self._engine.decide(setting, call, ref=ref, flaw=flaw, cancelled=gone))
+
+    def _setting(self, request: Json, caller: Caller) -> Setting:
         cwd = optional_at(request, "context.cwd", str)
         if cwd is not None and caller.role != "host":
             raise Problem(403, "Only a host's token can name a working folder.")
@@ -65,8 +74,7 @@ class Evaluations:
             raise Problem(400, "`context.cwd` must be an absolute path.")
         setting = self._runs.named_in(request, caller)
         lookups = partial(self.lookups.look_up, setting.principal) if self._backends.exist else no_lookups
-        setting = replace(setting, host=HOST, cwd=cwd, lookups=lookups, host_timeout=timeout)
-        return self._answer(self._engine.decide(setting, call, ref=ref, flaw=flaw, cancelled=gone))
+        return replace(setting, host=HOST, cwd=cwd, lookups=lookups)
 
     def _answer(self, decision: Decision) -> Json:
         context: Json = {

@@ -1,17 +1,22 @@
-"""What only a host may say: how a call ended, and what the user said. Both are evidence for later verdicts."""
+"""What only a host may say: how a call ended, what the user said, and what the agent reported at the end."""
 
+from stopgo.core.errors import StopgoError
 from stopgo.core.values import Outcome, Result
+from stopgo.gate.closing import close_run
 from stopgo.gate.engine import Engine
 from stopgo.gate.telemetry import TELEMETRY
 from stopgo.hosts.http.callers import Caller
-from stopgo.hosts.http.evaluations import HOST
+from stopgo.hosts.http.evaluations import HOST, Evaluations
 from stopgo.hosts.http.messages import Problem, optional_at, text_at
 from stopgo.hosts.http.runs import Runs
+from stopgo.hosts.mcp.report_tool import summary
 from stopgo.hosts.mcp.wire import Json
 from stopgo.ledger.store import RUNNING, STOPPED
 from stopgo.policy.success import outcome_of, result_from_text
+from stopgo.report.exact import claims_from
 
 _OUTCOME_FIELDS = ("id", "result", "is_error", "outcome")
+_REPORT_FIELDS = ("subject", "context", "text", "claims", "can_return")
 
 
 def report_outcome(engine: Engine, request: Json) -> Json:
@@ -48,3 +53,17 @@ def report_message(engine: Engine, runs: Runs, request: Json, caller: Caller) ->
     run = runs.named_in(request, caller).run
     engine.ledger.record_user(run, text)
     return {"run": run}
+
+
+def report_finish(engine: Engine, evaluations: Evaluations, request: Json, caller: Caller) -> Json:
+    # A misspelt `claims` would leave nothing to check, and the run would close clean.
+    if stray := sorted(request.keys() - _REPORT_FIELDS):
+        raise Problem(400, f"`{stray[0][:80]}` is not a known field. Use {', '.join(_REPORT_FIELDS)}.")
+    text, claims = optional_at(request, "text", str) or "", optional_at(request, "claims", list) or []
+    can_return = optional_at(request, "can_return", bool) is not False
+    setting, policy = evaluations.setting_for(request, caller), engine.policy.current()
+    try:
+        claims_from(claims, policy)
+    except StopgoError as error:
+        raise Problem(400, str(error)) from None
+    return summary(close_run(engine, setting, text, claims, can_return=can_return))

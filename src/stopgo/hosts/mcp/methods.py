@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from stopgo.gate.engine import Engine
+from stopgo.gate.inquiry import Setting
+from stopgo.hosts.mcp import report_tool
 from stopgo.hosts.mcp.calls import Calls
 from stopgo.hosts.mcp.connection import Flight
 from stopgo.hosts.mcp.servers import Servers
@@ -15,7 +17,7 @@ _LISTS = {
     "prompts/list": ("prompts", "prompts", "prompts/get"),
 }
 """Each list's capability, its key, and the action without which the list is of no use."""
-_JUDGED = ("tools/call", "resources/read", "resources/subscribe", "prompts/get", "completion/complete")
+_JUDGED = ("resources/read", "resources/subscribe", "prompts/get", "completion/complete")
 _TASKS = ("tasks/get", "tasks/result", "tasks/update", "tasks/cancel", "tasks/list")
 CACHEABLE = ("tools/list", "resources/read", *_LISTS)
 
@@ -23,12 +25,14 @@ Method = Callable[[str, Json, Flight], Json]
 
 
 class Methods:
-    def __init__(self, engine: Engine, principal: str, servers: Servers, calls: Calls, listen: Method) -> None:
-        self._engine, self._principal, self._servers = engine, principal, servers
+    def __init__(self, engine: Engine, setting: Setting, servers: Servers, calls: Calls, listen: Method) -> None:
+        self._engine, self._principal, self._servers = engine, setting.principal, servers
+        self._setting, self._calls = setting, calls
         self.by_name: dict[str, Method] = {
             **dict.fromkeys(_JUDGED, calls.call),
             **dict.fromkeys(_TASKS, calls.task),
             **dict.fromkeys(_LISTS, self._list),
+            "tools/call": self._call_tool,
             "tools/list": self._list_tools,
             "logging/setLevel": self._set_level,
             "resources/unsubscribe": self._unsubscribe,
@@ -39,7 +43,18 @@ class Methods:
         self._servers.refresh_all()
         tools, definitions = self._servers.tools(), self._servers.definitions()
         offered = (name for name, tool in tools.items() if self._engine.is_offered(self._principal, name, tool.server))
-        return {"tools": [definitions[name] for name in offered if name in definitions]}
+        shown, policy = (
+            {name: definitions[name] for name in offered if name in definitions},
+            self._engine.policy.current(),
+        )
+        if report_tool.is_offered(policy):
+            shown[report_tool.NAME] = report_tool.definition(policy, shown.keys() - {report_tool.NAME})
+        return {"tools": list(shown.values())}
+
+    def _call_tool(self, method: str, params: Json, flight: Flight) -> Json:
+        if params.get("name") == report_tool.NAME and report_tool.is_offered(self._engine.policy.current()):
+            return report_tool.call(self._engine, self._setting, params.get("arguments"))
+        return self._calls.call(method, params, flight)
 
     def _list(self, method: str, params: Json, flight: Flight) -> Json:
         capability, key, action = _LISTS[method]

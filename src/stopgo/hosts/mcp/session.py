@@ -37,9 +37,10 @@ class Session:
     ) -> None:
         self._engine, self._servers, self._send, self._fatal = engine, servers, send, fatal
         self._principal = setting.principal
-        self._calls = Calls(engine, replace(setting, lookups=servers.look_up), servers)
+        setting = replace(setting, lookups=servers.look_up)
+        self._calls = Calls(engine, setting, servers)
         self._subscriptions = Subscriptions(servers, self._calls, self._send_unasked)
-        self._methods = Methods(engine, setting.principal, servers, self._calls, self._subscriptions.listen).by_name
+        self._methods = Methods(engine, setting, servers, self._calls, self._subscriptions.listen).by_name
         self._callbacks = Callbacks(self._calls, self._send_unasked, self._before_asking)
         self._flights: dict[object, tuple[Flight, str]] = {}
         self._idle = threading.Condition()

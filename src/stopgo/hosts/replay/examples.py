@@ -1,5 +1,6 @@
 """A policy's tests/*.toml: each example is a small recorded run, with the verdict that it should get."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,12 +12,14 @@ from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.jsonio import BadJson
 from stopgo.core.plain import plain
 from stopgo.core.values import Call, Decision
+from stopgo.facts.duties import FINISH_CALL
 from stopgo.gate.names import DEFAULT_PRINCIPAL
 from stopgo.gate.reloading import LivePolicy
 from stopgo.hosts.replay.events import Answer, Called, Event, Returned, Started, UserSaid
 from stopgo.hosts.replay.messages import result_of
 from stopgo.hosts.replay.replayer import Replayer
 from stopgo.policy.compiled import Policy
+from stopgo.policy.finish import is_duty
 from stopgo.policy.folder import read_limited, text_of
 from stopgo.policy.problems import PolicyError, Problem
 from stopgo.policy.toml import TomlFile
@@ -51,11 +54,22 @@ class _Shared(Struct, frozen=True, kw_only=True):
 
 class _Example(_Shared, frozen=True):
     name: str
-    tool: str
-    expect: Literal["permit", "deny", "defer"]
+    tool: str = ""
+    expect: Literal["permit", "deny", "defer"] | None = None
     arguments: dict[str, Any] = {}
     rules: list[str] | None = None
     observed: list[str] | None = None
+    duties: list[str] | None = None
+    """In place of a call: the duties that are open if the run ends after `earlier`."""
+    report: str = ""
+
+    def __post_init__(self) -> None:
+        if self.duties is not None and (self.tool or self.expect or self.arguments or self.rules is not None):
+            raise ValueError("`duties` stands for a run's end, and takes no `tool`, `arguments`, `expect` or `rules`")
+        if self.duties is None and not (self.tool and self.expect):
+            raise ValueError(f"`{'expect' if self.tool else 'tool'}` is missing: give `tool` and `expect`, or `duties`")
+        if self.duties is None and self.report:
+            raise ValueError("`report` goes with `duties`")
 
 
 class _File(_Shared, frozen=True):
@@ -83,10 +97,21 @@ def run_examples(live: LivePolicy) -> Iterator[Tested]:
             try:
                 task = file.task if example.task is None else example.task
                 replayer = Replayer(live, example.principal or file.principal or DEFAULT_PRINCIPAL, task)
-                *_, (_, decision) = replayer.judge(_events(policy, file, example))
+                decision = _decide(policy, replayer, example, list(_events(policy, file, example)))
             except (StopgoError, BadJson) as error:
                 raise PolicyError(toml.problem(("test", index), str(error))) from None
             yield Tested(example.name, toml.problem(("test", index), _difference(policy, example, decision)), decision)
+
+
+def _decide(policy: Policy, replayer: Replayer, example: _Example, events: list[Event]) -> Decision:
+    if example.duties is None:
+        return list(replayer.judge(events))[-1][1]
+    if not any(map(is_duty, policy.source.rules)):  # `duties = []` would pass whatever was done.
+        raise StopgoError("The policy has no duty. A duty is a forbid on `Finish`.")
+    *earlier, end = events
+    assert isinstance(end, Called)
+    deque(replayer.judge(earlier), maxlen=0)
+    return replayer.duties(end)
 
 
 def _events(policy: Policy, file: _File, example: _Example) -> Iterator[Event]:
@@ -107,18 +132,24 @@ def _events(policy: Policy, file: _File, example: _Example) -> Iterator[Event]:
         yield Called(run, str(number), answer.call, aware(earlier.at) or now, lookups, cwd=cwd)
         if answer.result:
             yield Returned(run, str(number), answer.result)
-    yield Called(run, "call", Call(example.tool, example.arguments), now, lookups, cwd=cwd)
+    last = Call(example.tool, example.arguments) if example.tool else Call(FINISH_CALL, {"report": example.report})
+    yield Called(run, "call", last, now, lookups, cwd=cwd)
 
 
 def _difference(policy: Policy, example: _Example, decision: Decision) -> str:
     got = f"{decision.verdict} by {', '.join(decision.rules)}" if decision.rules else str(decision.verdict)
     observed = sorted({reason.rule for reason in decision.observed})
-    if decision.verdict != example.expect:
+    if example.duties is not None and sorted(example.duties) != decision.rules:
+        return f"expected the open duties {example.duties}, got {decision.rules}"
+    if example.expect and decision.verdict != example.expect:
         return f"expected {example.expect}, got {got}"
     if example.rules is not None and sorted(example.rules) != decision.rules:
         return f"expected {example.expect} by {', '.join(example.rules) or 'no rule'}, got {got}"
     if example.observed is not None and sorted(example.observed) != observed:
         return f"expected observed {example.observed}, got {observed}"
+    if example.duties is not None:
+        doubtful = [reason.rule for reason in decision.deciding if reason.unknown]
+        return f"`{doubtful[0]}` is open only for want of a fact. Give `now` or `lookup`." if doubtful else ""
     if example.rules is None and decision.rules and all(map(_is_accident, decision.rules)):
         # A misspelt tool is denied too, and must not pass for a working rule.
         hint = "" if policy.knows(example.tool) else did_you_mean(example.tool, policy.tools)

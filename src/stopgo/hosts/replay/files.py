@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
 from pathlib import Path
@@ -19,6 +20,7 @@ from stopgo.hosts.replay.transcripts import events_of_transcript, is_entry, sess
 MAX_RUN_BYTES = 64 * 1024 * 1024
 Progress = Callable[[float], None]
 """Told what share of the work is done."""
+log = logging.getLogger("stopgo")
 
 
 def runs_in_file(path: Path, zone: tzinfo, progress: Progress, names: RunNames) -> Iterator[list[Event]]:
@@ -28,7 +30,7 @@ def runs_in_file(path: Path, zone: tzinfo, progress: Progress, names: RunNames) 
         with path.open("rb") as raw:
             size = path.stat().st_size if raw.seekable() else 0
             text = io.TextIOWrapper(raw, encoding_of(raw.peek(2)))
-            for number, (line, run) in enumerate(_runs(text), 1):  # noqa: B007 - `line` names an error
+            for number, (line, run) in enumerate(_runs(text, path), 1):  # noqa: B007 - `line` names an error
                 if isinstance(run, _Transcript):
                     yield list(events_of_transcript(run, names.take(session_of(run) or path.stem), zone))
                     continue
@@ -55,17 +57,33 @@ class _BadLine(Exception):
     pass
 
 
-def _runs(text: IO[str]) -> Iterator[tuple[int, Any]]:
+class _CutOff(_BadLine):
+    """The last line, which has no line end."""
+
+
+def _runs(text: IO[str], path: Path) -> Iterator[tuple[int, Any]]:
     values = _values(text)
     for line, value in values:
         items = value if isinstance(value, list) else [value]
         if is_entry(value):
-            yield line, _Transcript([value, *(rest for _, rest in values)])
+            yield line, _Transcript([value, *_entries(values, path)])
         elif items and _is_message(items[0]):
             # Bare messages: a list of them is one run, and so is a file with one on each line.
             yield (line, {"messages": value if isinstance(value, list) else [value, *(rest for _, rest in values)]})
         else:
             yield from ((line, item) for item in items)
+
+
+def _entries(values: Iterator[tuple[int, Any]], path: Path) -> Iterator[Any]:
+    """The host may be writing the last line just now."""
+    try:
+        yield from (value for _, value in values)
+    except _CutOff as error:
+        log.warning("%s:%d: the last line is cut off, as in a live session, and was left out.", path, error.args[0])
+    except UnicodeDecodeError as error:
+        if error.reason != "unexpected end of data":
+            raise
+        log.warning("%s: the last line is cut off, as in a live session, and was left out.", path)
 
 
 def _is_message(item: Any) -> bool:
@@ -79,6 +97,7 @@ def _values(text: IO[str]) -> Iterator[tuple[int, Any]]:
             line += text.read(MAX_RUN_BYTES)  # An indented document.
         if len(line) > MAX_RUN_BYTES:
             raise _BadLine(number, "this is over the limit of 64 MiB")
+        fault = _BadLine if line.endswith("\n") else _CutOff
         line = line.removeprefix("\ufeff").rstrip()  # Files joined with `cat` keep their marks.
         if not line:
             continue
@@ -86,7 +105,7 @@ def _values(text: IO[str]) -> Iterator[tuple[int, Any]]:
         try:
             value = lenient.loads(line)
         except json.JSONDecodeError as error:
-            raise _BadLine(number + error.lineno - 1, f"invalid JSON at column {error.colno}: {error.msg}") from None
+            raise fault(number + error.lineno - 1, f"invalid JSON at column {error.colno}: {error.msg}") from None
         except RecursionError:
             raise _BadLine(number, "the JSON is nested too deep") from None
         yield number, value

@@ -10,9 +10,9 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, conform
-from stopgo.core.values import Call, Decision, Outcome, Result
+from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.inquiry import Inquiry, Setting
 from stopgo.gate.reloading import LivePolicy
 from stopgo.hosts.hooks.names import policy_name
 from stopgo.hosts.replay.events import AgentSaid, Braked, Called, Event, Returned, Started, UserSaid
@@ -77,6 +77,17 @@ class Replayer:
             procedure = judge_procedure(self._policy, trail, None)
             yield event, checked(event.run, event.text, self._policy, trail, procedure), trail
 
+    def duties(self, end: Called) -> Decision:
+        """A deny by the duties that are open, if the run ended here."""
+        from stopgo.gate.closing import judge_duties
+
+        ledger = self._engine.ledger
+        inquiry = Inquiry(self._policy, ledger, self._setting(self._runs[end.run], end))
+        trail = TrailReader(ledger, end.run).read(self._policy)
+        _, duties, observed = judge_duties(self._policy, inquiry, trail, end.call.arguments.get("report", ""))
+        verdict = Verdict.DENY if duties else Verdict.PERMIT
+        return Decision(end.id, end.run, end.call, verdict, tuple(duties), observed=tuple(observed))
+
     def _start(self, event: Started) -> None:
         principal = event.principal or self._principal
         # A recording may hold a task that this policy does not read.
@@ -89,7 +100,7 @@ class Replayer:
             self._engine.ledger.record_user(event.run, None)
         self._runs[event.run] = _Run(Setting(event.run, principal, task, recorded=True))
 
-    def _decide(self, run: _Run, event: Called) -> Decision:
+    def _setting(self, run: _Run, event: Called) -> Setting:
         recorded = {self._key(answer.call): answer.result for answer in event.lookups}
 
         def look_up(call: Call, seconds: float) -> Result:
@@ -101,13 +112,16 @@ class Replayer:
 
         principal = event.principal or run.setting.principal
         setting = replace(run.setting, principal=principal, lookups=look_up, clock=lambda: event.now)
-        setting = replace(
+        return replace(
             setting,
             host=event.host,
             cwd=event.cwd,
             workspace=event.workspace,
             home=event.home or _home_above(event.cwd),
         )
+
+    def _decide(self, run: _Run, event: Called) -> Decision:
+        setting = self._setting(run, event)
         call = Call(policy_name(self._policy, event.host or "", event.call.tool), event.call.arguments)
         decision = self._engine.decide(setting, call, ref=event.id, server=event.server, flaw=event.flaw, ran=event.ran)
         if event.ran:

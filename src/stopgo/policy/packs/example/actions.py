@@ -3,7 +3,20 @@
 from datetime import date
 from decimal import Decimal
 
-from stopgo import Private, RowChange, World, action, add_months, dates, money, one, route, running_total
+from stopgo import (
+    Private,
+    RowChange,
+    World,
+    action,
+    add_months,
+    dates,
+    money,
+    one,
+    postcondition,
+    route,
+    running_total,
+    unmatched,
+)
 
 
 @action
@@ -43,6 +56,12 @@ def pay_expense(expense_id: str, world: World) -> PayExpense:
     return PayExpense(expense["claimant"], one(money(expense["total"], currency="USD")), titles)
 
 
+@postcondition("finance__pay_expense")
+def claim_shows_paid(expense_id: str, world: World) -> bool:
+    """Clause 2.6."""
+    return world.lookup("finance__get_expense", expense_id=expense_id)["paid"] is True
+
+
 @action
 class RequestAuthorization:
     """An insurer is asked to authorize a treatment."""
@@ -71,3 +90,10 @@ class EditRoster:
 @route(rows="roster.csv", key="Employee")
 def edit_roster(key: str, row: RowChange) -> EditRoster:
     return EditRoster(key, row.columns)
+
+
+@action
+class Finish:
+    """The agent says that it is done."""
+
+    badges_still_active: set[str] = unmatched(Terminate, "hr__revoke_badge", by={"employee": "employee_id"})

@@ -6,3 +6,10 @@ unless {
     context.request_is_about == context.employee &&
     (context.requester_title == "HR Director" || context.requester == context.manager)
 };
+
+// A rule on Finish is a duty: while it fires, the agent is sent back.
+@id("revoke-badge")
+@cite("1.3")
+@advice("Revoke the badge of each of these employees.")
+forbid (principal, action == Action::"Finish", resource)
+unless { context.badges_still_active.isEmpty() };

@@ -1,0 +1,90 @@
+"""A run's reports, marked up against their evidence."""
+
+from dataclasses import dataclass
+from datetime import UTC
+from importlib.resources import files
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+from markupsafe import Markup
+
+from stopgo.console.render import html
+from stopgo.core.errors import StopgoError
+from stopgo.ledger.store import Ledger
+from stopgo.report.values import Report, Support
+
+MAX_ATTEMPTS, MAX_CITED = 10, 20
+STATES = {"clean": "Accepted", "sent-back": "Sent back", "failed": "Failed"}
+_WORST_FIRST = (Support.CONTRADICTED, Support.UNSUPPORTED, Support.UNVERIFIABLE, Support.SUPPORTED)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    body: dict[str, Any]
+    report: Report
+    erased: bool
+
+    @property
+    def label(self) -> str:
+        return STATES[self.report.state]
+
+    @property
+    def coverage(self) -> str:
+        checked = f"{self.report.checked:,} of {self.report.sentences:,}"
+        return f"Sentences with a claim that could be decided: {checked}. Nothing else in the text is vouched for."
+
+    @property
+    def cited(self) -> list[str]:
+        shown = [call for finding in self.report.findings for call in finding.calls[:MAX_CITED]]
+        return shown + [each.call for each in self.report.omitted]
+
+    def pieces(self) -> list[tuple[str, int | None]]:
+        """The text in order, each piece with the index of the worst claim that covers it."""
+        findings, text = self.report.findings, self.report.text
+        spans = sorted(
+            (_WORST_FIRST.index(each.verdict), index, each.span) for index, each in enumerate(findings) if each.span
+        )
+        cuts = sorted({0, len(text), *(end for *_, span in spans for end in span)})
+        return [
+            (text[start:end], next((index for _, index, span in spans if span[0] <= start < span[1]), None))
+            for start, end in pairwise(cuts)
+        ]
+
+
+@dataclass(frozen=True)
+class Reports:
+    run: str
+    attempts: list[Attempt]
+    """The latest first."""
+    older: int
+    calls: dict[str, tuple[str, str]]
+    """The tool and the state of each call that is cited."""
+    calls_since: int
+    """Made after the last report, which says nothing of them."""
+
+
+def reports_of(ledger: Ledger, run: str) -> Reports:
+    rows = ledger.db.rows("SELECT n FROM records WHERE run = ? AND kind = 'finish' ORDER BY seq DESC", run)
+    attempts = []
+    for record in (ledger.chain.get(n) for (n,) in rows[:MAX_ATTEMPTS]):
+        body, payload = record.body, record.payload
+        report = msgspec.convert(payload["report"], Report) if payload else Report(run, body["state"])
+        attempts.append(Attempt(body, report, payload is None))
+    cited = dict.fromkeys(call for attempt in attempts for call in attempt.cited)
+    calls = {
+        call: ledger.db.row("SELECT tool, state FROM calls WHERE id = ?", call) or (call, "unknown") for call in cited
+    }
+    since = ledger.db.row("SELECT count(*) FROM calls WHERE run = ? AND record > ?", run, rows[0][0])[0] if rows else 0
+    return Reports(run, attempts, len(rows) - len(attempts), calls, since)
+
+
+def exported(ledger: Ledger, run: str) -> str:
+    """One file that runs no script and loads nothing."""
+    reports = reports_of(ledger, run)
+    if not reports.attempts:
+        raise StopgoError(f"The run `{run}` has no report.")
+    calls = sorted(filter(None, map(ledger.call, reports.calls)), key=lambda call: call.record.body["seq"])
+    style = Markup(files("stopgo.console").joinpath("static/console.css").read_text(encoding="utf-8"))
+    evidence = [(call, ledger.result_of(call)) for call in calls]
+    return html("export.html", reports=reports, evidence=evidence, style=style, zone=UTC)

@@ -1,0 +1,73 @@
+"""`stopgo_report`, the one tool that the gateway answers itself."""
+
+from collections.abc import Iterable
+
+from stopgo.core.errors import StopgoError, did_you_mean
+from stopgo.core.text import brief
+from stopgo.gate.engine import Engine
+from stopgo.gate.inquiry import Setting
+from stopgo.hosts.mcp.wire import Json
+from stopgo.policy.compiled import Policy
+from stopgo.policy.finish import is_duty
+from stopgo.report.values import Report
+
+NAME = "stopgo_report"
+_ARGUMENTS = ("text", "claims")
+_DESCRIPTION = (
+    "Call this when the work is done, before your final message. It checks your report against the calls that ran, "
+    "and lists what you must still do."
+)
+
+
+def is_offered(policy: Policy) -> bool:
+    chosen = policy.config.report.tool
+    return any(map(is_duty, policy.source.rules)) if chosen is None else chosen
+
+
+def is_named_by(policy: Policy, name: str) -> bool:
+    """Whether a coding host's `mcp__SERVER__stopgo_report` is ours. A server that the policy knows is no gateway."""
+    server, _, tool = name.removeprefix("mcp__").partition("__")
+    is_known = server in policy.config.servers or f"{server}__{tool}" in policy.contexts
+    return name.startswith("mcp__") and tool == NAME and not is_known and is_offered(policy)
+
+
+def definition(policy: Policy, shown: Iterable[str]) -> Json:
+    from stopgo.report.exact import claims_schema
+
+    text = {"type": "string", "description": "Your report, as you will give it to the user."}
+    properties = {"text": text, "claims": claims_schema(policy, shown)}
+    schema = {"type": "object", "properties": properties, "additionalProperties": False}
+    return {"name": NAME, "description": _DESCRIPTION, "inputSchema": schema}
+
+
+def call(engine: Engine, setting: Setting, arguments: object) -> Json:
+    from stopgo.gate.closing import close_run
+
+    given = {} if arguments is None else arguments
+    if not isinstance(given, dict):
+        raise StopgoError("The arguments must be an object, with `text` and `claims`.")
+    # A misspelt `claims` would leave nothing to check, and the report would be accepted.
+    for stray in given.keys() - _ARGUMENTS:
+        raise StopgoError(f"`{NAME}` has no argument {brief(stray, 80)}.{did_you_mean(stray, _ARGUMENTS)}")
+    report = close_run(engine, setting, given.get("text", ""), given.get("claims", ()))
+    untold = [finding for finding in report.findings if report.clean or not finding.is_false]
+    lines = [f"Claim, {finding.verdict}: {report.quote(finding)}\n  Why: {finding.why}" for finding in untold]
+    content = [{"type": "text", "text": "\n".join([report.message, *lines])}]
+    return {"content": content, "structuredContent": summary(report), "isError": not report.clean}
+
+
+def summary(report: Report) -> Json:
+    """What the agent may see of a report. A duty's facts may be private, so only `message` tells of them."""
+    return {
+        "run": report.run,
+        "state": report.state,
+        "message": report.message,
+        "claims": [
+            {"claim": report.quote(each), "verdict": each.verdict.value, "why": each.why, "calls": list(each.calls)}
+            for each in report.findings
+        ],
+        "duties": sorted({duty.rule for duty in report.duties}),
+        "omitted": [{"call": each.call, "tool": each.tool} for each in report.omitted],
+        "checked": report.checked,
+        "sentences": report.sentences,
+    }
