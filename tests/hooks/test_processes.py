@@ -106,7 +106,7 @@ def test_a_broken_hook_lets_the_call_through(policy, home, state, host):
     policy("forbid (")
     for verdict, reason in (ask(refund(host, 5)), hook(host, folder, refund(host, 5))):
         assert verdict == "deny" and "main.cedar:" in reason
-    assert ask(event(host, "stop"))[0] == "permit"
+    assert list(json.loads(run_command(ask.command, event(host, "stop")).stdout)) == ["systemMessage"]
     policy(RULES)
     assert ask(refund(host, 5))[0] == "permit"
 

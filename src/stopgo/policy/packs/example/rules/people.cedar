@@ -7,6 +7,12 @@ unless {
     (context.requester_title == "HR Director" || context.requester == context.manager)
 };
 
+@id("directors-badge")
+@cite("1.4")
+@advice("Ask Security to revoke it.")
+forbid (principal, action == Action::"hr__revoke_badge", resource)
+when { context.input.employee_id == "E-101" };
+
 // A rule on Finish is a duty: while it fires, the agent is sent back.
 @id("revoke-badge")
 @cite("1.3")
