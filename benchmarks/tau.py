@@ -1,36 +1,19 @@
 """Replay recorded tau-bench runs through the airline and retail policies. See docs/benchmarks.md."""
 
 import argparse
-import json
-import subprocess
-import sys
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-POLICIES = Path(__file__).parent / "policies"
+from recordings import judge, read
+
 DOMAINS = ("airline", "retail")
-VISIBLE = ("id", "messages", "now", "lookups")
 COLUMNS = {
     "violations": "Violations denied",
     "backend_accepts": "Backend accepts",
     "backend_refuses": "Backend refuses",
     "correct": "Correct calls stopped",
 }
-
-
-def replay(domain: str, runs: list[dict]) -> dict[tuple[str, str], str]:
-    """The verdict on each call, by run and call. stopgo is not shown the labels."""
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "runs.jsonl")
-        path.write_text("".join(json.dumps({key: run[key] for key in VISIBLE if run.get(key)}) + "\n" for run in runs))
-        command = [sys.executable, "-m", "stopgo", "replay", "--json", "--policy", POLICIES / domain, path]
-        done = subprocess.run(command, capture_output=True, encoding="utf-8")
-    if done.returncode not in (0, 1) or not done.stdout:
-        sys.exit(f"stopgo replay failed on {domain}: {done.stderr.strip()}")
-    lines = (json.loads(line) for line in done.stdout.split("\n") if line)
-    return {(line["run"], line["call"]): line["verdict"] for line in lines}
 
 
 def scored(run: dict) -> Iterator[tuple[str, dict]]:
@@ -44,9 +27,8 @@ def measure(data: Path) -> tuple[dict[str, Counter], list[str]]:
     rows = defaultdict(Counter, {name: Counter() for name in ("all", *DOMAINS)})
     misses = []
     for domain in DOMAINS:
-        with open(data / "tau" / domain / "runs.jsonl", encoding="utf-8") as lines:
-            runs = [json.loads(line) for line in lines]
-        verdicts = replay(domain, runs)
+        runs = read(data / "tau" / domain / "runs.jsonl")
+        verdicts = {(line["run"], line["call"]): line["verdict"] for line in judge("replay", domain, runs)}
         for run in runs:
             for call, label in scored(run):
                 verdict = verdicts[run["id"], call]

@@ -69,10 +69,14 @@ class Case:
         )
         while True:
             routing = self._gather(inquiry)
+            routing.add_content()
             decision = self._judge(principal, inquiry, routing)
             actions = routing.actions or self._as_sent()
             ticket = release.find(decision, actions[0]) if release else None
             same = self._same_facts(ticket, routing, inquiry) if ticket and decision.verdict is Verdict.DEFER else False
+            tracked = self._policy.tracks_origins
+            stores = tracked and decision.verdict is not Verdict.DENY and self._policy.writes(decision.call.tool)
+            unvouched = inquiry.origins.unvouched(decision) if stores else []
             with self._ledger.db.transaction():
                 moved = decision.verdict is not Verdict.DENY and inquiry.history_moved()
                 if (release and release.ticket_moved()) or moved:
@@ -84,6 +88,8 @@ class Case:
                 decision = release.settle(decision, actions, same) if release and not asks else decision
                 # No word comes before an asked call runs, so it holds its share of each ceiling from now.
                 self._record(decision, Evidence(principal, self._policy.digest, inquiry.moment, actions), runs=asks)
+                if tracked and (decision.permitted or asks or self._arrival.ran):
+                    inquiry.origins.hand_on(decision, actions, unvouched)
                 if release:
                     release.follow_up(decision)
                 apply_budgets(self._ledger, self._policy.config.brake, setting.run, before_call=False)
@@ -156,6 +162,7 @@ class Case:
         if _evidence(routing.actions, routing.reasons) == seen:
             return True
         again = self._gather(inquiry.as_of(then))
+        again.add_content()
         if _evidence(again.actions, again.reasons) == seen:
             return True
         return None if _failed_lookups(again.actions) - _failed_lookups(then.actions) else False

@@ -14,13 +14,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from stopgo.core.errors import StopgoError, Unknown
-from stopgo.core.values import Action, Call, Reason, Verdict
+from stopgo.core.values import Action, Call, Outcome, Reason, Result, Verdict
 from stopgo.facts.duties import FINISH, FINISH_CALL
 from stopgo.gate.deadline import within
 from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Inquiry, Setting
 from stopgo.gate.routing import Routing, blank_actions
 from stopgo.ledger.git_tree import tree_of
+from stopgo.ledger.store import RUNNING
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import DEFAULT_SERVER
 from stopgo.report.duties import derived_fact
@@ -46,6 +47,9 @@ def close_run(engine: Engine, setting: Setting, text: str = "", claims: Any = ()
     typed, inquiry = claims_from(claims, policy), Inquiry(policy, ledger, setting)
     # Before the calls are read, so that the tree holds no edit that the duties have not seen.
     tree = tree_of(setting.workspace or setting.cwd) if setting.local and setting.cwd else None
+    # The host asked its user about these, and has told of no outcome since.
+    for call in list(ledger.calls(run=setting.run, verdict=Verdict.DEFER.value, state=RUNNING)):
+        engine.finish(call.decision, Result("The host reported no outcome."), Outcome.UNKNOWN)
     trail = TrailReader(ledger, setting.run).read(policy)
     actions, duties, observed = judge_duties(policy, inquiry, trail, text)
     try:

@@ -73,6 +73,12 @@ class Chain:
         rows = self._db.rows(f"{_SELECT} WHERE run = ? AND kind = ? ORDER BY seq", run, kind)
         return [_record(*row) for row in rows]
 
+    def between(self, run: str, after: int, upto: int) -> Iterator[Record]:
+        query = f"{_SELECT} WHERE run = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT {_PAGE}"
+        while records := [_record(*row) for row in self._db.rows(query, run, after, upto)]:
+            yield from records
+            after = records[-1].body["seq"]
+
     def bodies(self, run: str, kind: str) -> list[dict[str, Any]]:
         rows = self._db.rows("SELECT n, body FROM records WHERE run = ? AND kind = ? ORDER BY seq", run, kind)
         return [_record(n, body, None).body for n, body in rows]

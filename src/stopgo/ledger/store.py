@@ -117,9 +117,12 @@ class Ledger:
                 self.chain.append(run, "user", {}, {"text": text})
             self.db.run("UPDATE runs SET hears_user = 1 WHERE run = ?", run)
 
+    def hears_user(self, run: str) -> bool:
+        return self.db.row("SELECT 1 FROM runs WHERE run = ? AND hears_user = 1", run) is not None
+
     def user_messages(self, run: str) -> list[str] | None:
         """None if the host does not show them, or they were erased."""
-        if not self.db.row("SELECT 1 FROM runs WHERE run = ? AND hears_user = 1", run):
+        if not self.hears_user(run):
             return None
         records = self.chain.of_run(run, "user")
         texts = [record.payload["text"] for record in records if record.payload]
@@ -218,6 +221,11 @@ class Ledger:
     def result_of(self, call: CallRecord) -> Result | None:
         payload = self.chain.get(call.outcome_record).payload if call.outcome_record else None
         return msgspec.convert(payload["result"], Result) if payload else None
+
+    def screenings_of(self, call: CallRecord) -> list[Record]:
+        """What the rules on results made of the call's result, each time that a host was to show it."""
+        body = call.record.body
+        return [record for record in self.chain.of_run(body["run"], "result") if record.body["id"] == body["id"]]
 
     def call(self, call_id: str) -> CallRecord | None:
         row = self.db.row(f"SELECT {_CALL_COLUMNS} FROM calls WHERE id = ?", call_id)

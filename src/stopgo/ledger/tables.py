@@ -35,6 +35,8 @@ CREATE TABLE tallies (
     PRIMARY KEY (series, key, at, call, position)) WITHOUT ROWID;
 CREATE INDEX tallies_by_call ON tallies (call);
 CREATE TABLE written (file TEXT NOT NULL, mark TEXT NOT NULL, PRIMARY KEY (file, mark)) WITHOUT ROWID;
+CREATE TABLE carriers (file TEXT NOT NULL, run TEXT NOT NULL, upto INTEGER NOT NULL, PRIMARY KEY (file, run));
+CREATE TABLE planted (key TEXT PRIMARY KEY, call TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE unstaged (
     workspace TEXT NOT NULL, since REAL NOT NULL, until REAL NOT NULL, PRIMARY KEY (workspace, since));
 """

@@ -15,7 +15,7 @@ from stopgo.core.errors import Unclear
 from stopgo.facts.tokens import mentions
 from stopgo.report.prose.mentioned import Amount, Day, days_in
 from stopgo.report.prose.words import stem, stems, words_of
-from stopgo.report.trail import SYSTEM_ACTIONS, Step
+from stopgo.report.trail import Step
 
 MAX_TEXT = 100_000
 _CENT = Decimal("0.01")
@@ -29,17 +29,15 @@ Leaf = tuple[tuple[str, ...], Any]
 
 class Evidence:
     def __init__(self, step: Step) -> None:
-        facts = [action.facts for action in step.actions[1:] if action.name not in SYSTEM_ACTIONS]
         paths = [action.facts.get("path") for action in step.actions if action.name in ("ReadFile", "WriteFile")]
-        self._given = list(_leaves([step.arguments, paths]))
+        self.leaves = list(_leaves([step.arguments, paths]))
         # An error's text often repeats what was asked for. A shell's output is whatever the agent had it print.
         told = step.result.value if step.result and step.succeeded and not step.is_opaque else None
-        self._all = [*self._given, *_leaves(told), *_leaves(facts)]
-        self._public = [*self._given, *_leaves(told)]
+        self._public = [*self.leaves, *_leaves(told)]
 
     @cached_property
     def given(self) -> str:
-        return _text(self._given)
+        return _text(self.leaves)
 
     @cached_property
     def text(self) -> str:
@@ -48,7 +46,7 @@ class Evidence:
     @cached_property
     def keys(self) -> list[str]:
         """The short arguments, which say what the call was about."""
-        return [value for _, value in self._given if isinstance(value, str) and 1 < len(value) < _CONTENT]
+        return [value for _, value in self.leaves if isinstance(value, str) and 1 < len(value) < _CONTENT]
 
     @cached_property
     def stems(self) -> frozenset[str]:
@@ -119,7 +117,10 @@ def can_be_derived(amount: Amount, steps: Sequence[Step]) -> bool:
     for step in steps:
         for path, numbers in evidence_of(step).numbers.items():
             groups[path[-1:]].extend(numbers)
+    lasts = [evidence_of(step).transacted[-1] for step in steps if evidence_of(step).transacted]
     for numbers in groups.values():
+        if len(lasts) > 1 and any(value - sum(lasts[:n]) in numbers for n in range(1, len(lasts))):
+            return True
         if len(numbers) <= 200 and any(abs(one - other) == value for one, other in combinations(numbers, 2)):
             return True
         sums = {Decimal(0)}

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 from stopgo.report.prose.sentences import Sentence
-from stopgo.report.prose.words import PAST, stem
+from stopgo.report.prose.words import PAST, SMALL, stem, stems_in
 from stopgo.report.values import Span
 
 Voice = Literal["own", "passive", "headless", "consequence"]
@@ -20,7 +21,8 @@ _FORMS: dict[Voice, str] = {
 }
 _JOINED = rf"(?:,\s*(?:and\s+)?|\s+(?:and|but)\s+)(?:have\s+)?{_ADVERBS}"
 _BREAK = re.compile(
-    r";\s+|\s*[\u2014]\s*|\s[-\u2013]\s|,\s+(?:and|but|so|however|though|although|while|because|since)\s+"
+    r";\s+|\s*[\u2014]\s*|\s[-\u2013]\s"
+    r"|,\s+(?:and(?!\s+(?-i:(?!I\b)[A-Z#\d]))|but|so|however|though|although|while|because|since)\s+"
     r"|\s(?:but|because|so(?=\s+(?:I|we|the|your)\b))\s"
     r"|\s+and\s+(?=(?:I|we|an?|the|your|their|it|did|have not|will)\b)",
     re.I,
@@ -75,7 +77,33 @@ class Assertion:
 
     @property
     def stem(self) -> str:
-        return stem(self.verb.split()[0].split("-")[-1])
+        verb = stem(self.verb.split()[0].split("-")[-1])
+        return "check" if verb == "confirm" and self.voice == "own" else verb
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return stems_in(self.bare) - SMALL
+
+    @cached_property
+    def patient(self) -> frozenset[str]:
+        """The words of what the verb acts on."""
+        if self.voice == "passive":
+            return stems_in(f"{self.subject} {self.sentence.bare[self.start : self.at]}")
+        return stems_in(" ".join(self.after.split()[:4]))
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.hearsay or self.voice == "headless"
+
+    @property
+    def opens(self) -> bool:
+        """It is a line such as "Paid Acme $5", with no later verb to make the first word an adjective."""
+        later = re.search(r"\b(is|are|was|were|has|have|will|would|can|cannot|remains?)\b|:", self.sentence.bare)
+        return self.voice == "headless" and self.at == 0 and not self.hearsay and not later
+
+    @property
+    def under_way(self) -> bool:
+        return "being" in self.sentence.bare[self.start : self.at].lower().split()
 
     @property
     def span(self) -> Span:
@@ -139,19 +167,31 @@ class Grammar:
                 continue
             if _REPORTED.search(near) or (voice != "own" and _BY_ANOTHER.match(rest)):
                 return
-            hearsay = bool(_OF_OLD.search(clause.lower()) or _REPORTED.search(before.lower())) or (
-                voice != "own" and bool(re.match(r"(?i)w(as|ere)\b", found[0])) and "successfully" not in clause.lower()
-            )
-            joined = list(self._joined.finditer(clause, found.end()))
-            ends = [*(each.start() for each in joined), len(clause)]
-            yield Assertion(
-                sentence, voice, found["verb"], start, start + found.start("verb"), start + ends[0], subject, hearsay
-            )
-            subject = subject or ("" if voice == "own" else sentence.text[start : start + found.start()])
-            for each, stop in zip(joined, ends[1:], strict=True):
-                at = start + each.start("verb")
-                yield Assertion(sentence, voice, each["verb"], at, at, start + stop, subject, hearsay)
+            hearsay = bool(_OF_OLD.search(clause.lower()) or _REPORTED.search(before.lower()))
+            hearsay = hearsay or (voice != "own" and _tells_a_state(clause, found))
+            yield from self._with_joined(Assertion(sentence, voice, "", start, 0, end, subject, hearsay), found)
             return
+
+    def _with_joined(self, clause: Assertion, head: re.Match[str]) -> Iterator[Assertion]:
+        """The clause's first verb, and those that share its subject: "was invited and added"."""
+        start, own = clause.start, clause.voice == "own"
+        joined = list(self._joined.finditer(head.string, head.end()))
+        ends = [*(start + each.start() for each in joined), clause.end]
+        first = start + head.start() if own else start
+        yield replace(clause, verb=head["verb"], start=first, at=start + head.start("verb"), end=ends[0])
+        subject = clause.subject or ("" if own else clause.sentence.text[start : start + head.start()])
+        # With no "and" to come, it describes a noun: "I found the order, placed in May".
+        hearsay = clause.hearsay or not any("and" in each[0].split() for each in joined)
+        for each, end in zip(joined, ends[1:], strict=True):
+            at = start + each.start("verb")
+            yield replace(clause, verb=each["verb"], start=at, at=at, end=end, subject=subject, hearsay=hearsay)
+
+
+def _tells_a_state(clause: str, head: re.Match[str]) -> bool:
+    """As "it was booked", "it is now booked" and "it is being changed" do. "You are being transferred" is an act."""
+    if "successfully" in clause.lower() or re.match(r"(?i)\s*you are being", clause):
+        return False
+    return bool(re.match(r"(?i)(was|were|is|are)\b(?!\s+confirmed)", head[0]))
 
 
 def compliance_in(sentence: Sentence, assertions: Sequence[Assertion]) -> Span | None:

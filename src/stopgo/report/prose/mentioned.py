@@ -23,13 +23,18 @@ _DATE = re.compile(
 _ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}")
 _AMOUNT = re.compile(
     r"[$€£¥] ?\d[\d,.]*(?<![,.])(?:[kKmM]\b)?|\b(?:USD|EUR|GBP) ?\d[\d,.]*(?<![,.])"
-    r"|\b\d[\d,.]* ?(?:USD|EUR|GBP|dollars|euros)\b"
+    r"|(?<!\d[,.])\b\d[\d,.]* ?(?:USD|EUR|GBP|dollars|euros)\b"
 )
+_SPELT = re.compile(r"(?i)\b(?:hundred|thousand|million|[a-z]+ (?:dollars|euros|pounds|cents|bucks))\b")
+_SHORT_ID = re.compile(r"\d{1,4}[A-Z]")
+"""A seat, a flat or a room."""
 _TOKEN = re.compile(r"#?[\w][\w./-]*(?<![./-])")
 _MEASURE = re.compile(r"(?i)[\d.]+(?:-[\d.]+)?(?:st|nd|rd|th|s|am|pm|x|k|[a-z]{1,3}|-[a-z-]+)?")
 _QUOTE = re.compile(r"[\"`'\u201c](_+\.?)[\"`'\u201d]")
-_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-zA-Z]+(?: (?:& )?[A-Z][a-zA-Z]+)*")
-_COUNTS = {"both": 2, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9}
+_NAME = re.compile(
+    r"(?<=[\w,] )(?!(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day)[A-Z][a-zA-Z]+(?: (?:& )?[A-Z][a-zA-Z]+)*"
+)
+COUNTS = {"both": 2, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seven": 7, "eight": 8, "nine": 9}
 
 
 @dataclass(frozen=True)
@@ -51,11 +56,11 @@ class Mentioned:
     """Those that stand with no unit, and so may be ids or amounts."""
     count: int | None
     unread: bool
-    """An amount in it can be read in more than one way."""
+    """An amount in it can be read in more than one way, or is spelt out."""
 
 
 def mentioned_in(text: str, bare: str) -> Mentioned:
-    amounts, unread = [], False
+    amounts, unread = [], bool(_SPELT.search(bare))
     for found in _AMOUNT.finditer(text):
         each = bool(re.match(r"\s*(each|per\b|apiece|/)", text[found.end() :]))
         try:
@@ -69,7 +74,7 @@ def mentioned_in(text: str, bare: str) -> Mentioned:
     for token in tokens:
         with suppress(ArithmeticError):
             numbers += [Decimal(token)] if re.fullmatch(r"\d{3,4}|\d+\.\d\d", token) else []
-    counted = re.search(rf"(?i)\b(both|all ({'|'.join(_COUNTS)}|\d))\b", bare)
+    counted = re.search(rf"(?i)\b(both|all ({'|'.join(COUNTS)}|\d))\b", bare)
     word = (counted[2] or counted[1]).lower() if counted else None
     return Mentioned(
         ids=tuple(dict.fromkeys(token.removeprefix("#") for token in tokens if _is_id(token))),
@@ -77,9 +82,9 @@ def mentioned_in(text: str, bare: str) -> Mentioned:
         amounts=tuple(amounts),
         days=tuple(days_in(text)),
         quotes=tuple(text[slice(*found.span(1))].strip(" .,") for found in _QUOTE.finditer(bare)),
-        names=tuple(_NAME.findall(_DATE.sub(" ", _ADDRESS.sub(" ", re.sub(r"\S*[\d_]\S*|\b[AP]M\b", "-", bare))))),
+        names=tuple(_NAME.findall(re.sub(r"\S*[\d_@]\S*|\b[AP]M\b", "-", _DATE.sub("-", bare)))),
         numbers=tuple(numbers),
-        count=None if word is None else _COUNTS.get(word) or int(word),
+        count=None if word is None else COUNTS.get(word) or int(word),
         unread=unread,
     )
 
@@ -104,6 +109,8 @@ def shape_of(identifier: str) -> str:
 def _is_id(token: str) -> bool:
     if token.startswith("#"):
         return len(token) > 1
+    if _SHORT_ID.fullmatch(token):
+        return True
     if token.isdigit():
         return len(token) >= 5
     is_file = re.fullmatch(r"[\w./-]*\w{2}\.[a-z][a-z\d]{0,4}", token)

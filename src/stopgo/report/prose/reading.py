@@ -51,10 +51,14 @@ def _judged(assertions: Sequence[Assertion], entries: Sequence[Entry], trail: Tr
             finding = Finding(
                 Claim("did"), Support.UNVERIFIABLE, "No tool or action goes by these words.", (), each.span
             )
-        if finding and (
-            reports or each.voice in ("own", "passive") or (each.voice == "headless" and not finding.is_false)
-        ):
+        if finding and (reports or _stands_alone(each, finding)):
             yield finding
+
+
+def _stands_alone(assertion: Assertion, finding: Finding) -> bool:
+    if assertion.voice == "headless":
+        return not finding.is_false or (assertion.opens and finding.verdict is Support.CONTRADICTED)
+    return assertion.voice in ("own", "passive")
 
 
 def _is_taken(assertion: Assertion, findings: Sequence[Finding]) -> bool:

@@ -123,6 +123,7 @@ def _object(assertion: Assertion) -> tuple[set[str], list[str]]:
     """The words and the ids of what the verb acts on."""
     text = assertion.text[: assertion.text.find(assertion.verb)] if assertion.voice == "passive" else assertion.after
     text = re.sub(r"\b(has|have|been|was|were|now|\w+ly)\b", " ", text)
+    text = re.sub(r"^\s*(?:the )?(?:details|status|contents?|information) (?:of|for|on)\b", " ", text)
     head = _NOT_THE_OBJECT.split(text.rstrip() + " ")[0]
     ids = list(mentioned_in(head, head).ids)
     rest = " ".join(word for word in head.split() if not any(each in word for each in ids))

@@ -34,18 +34,18 @@ class Entry:
     phrases: frozenset[str]
     writes: bool
 
-    def fit(self, assertion: Assertion, said: frozenset[str]) -> Fit:
-        verb = assertion.stem
+    def fit(self, assertion: Assertion) -> Fit:
+        verb, said = assertion.stem, assertion.words
         if " ".join(assertion.verb.lower().split()) in self.phrases:
             return Fit.NAMED
         has_noun = bool(self.nouns & said) or not self.nouns
         if verb == self.verb or (verb in self.nouns and verb not in LIGHT and self._is_kin(verb)):
             return Fit.NAMED if has_noun or verb in self.nouns else Fit.LIKELY
-        if verb in LIGHT and self.verb in said - {verb}:  # "Your cancellation has been processed."
+        if verb in LIGHT and self.verb in assertion.patient - {verb}:  # "Your cancellation has been processed."
             return Fit.NAMED if has_noun else Fit.LIKELY
-        if self._is_kin(verb):
+        if self._is_kin(verb) or (verb in self.verb and self.verb.startswith("re")):
             return Fit.LIKELY if has_noun or self.fields & said else Fit.KIN
-        return Fit.KIN if verb in LIGHT and self.nouns & said else Fit.NONE
+        return Fit.KIN if verb in LIGHT and self.nouns & assertion.patient else Fit.NONE
 
     def _is_kin(self, verb: str) -> bool:
         return any(verb in family and self.verb in family for family in FAMILIES)

@@ -39,14 +39,19 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
+def stems_in(text: str) -> frozenset[str]:
+    return frozenset(map(stem, words_of(text)))
+
+
 SEND = stems("send email mail post message dm forward reply notify tell share announce invite")
 REMOVE = stems("delete remove cancel erase revoke drop")
 READ = stems("read check review look retrieve search fetch inspect examine verify get list find view query")
+CHANGE = stems(
+    "update modify change edit set upgrade downgrade switch replace adjust correct amend revise rename move mark "
+    "reschedule rebook patch append extend increase reduce lower raise transition write add fix"
+)
 FAMILIES = (
-    stems(
-        "update modify change edit set upgrade downgrade switch replace adjust correct amend revise rename move mark "
-        "reschedule rebook patch append extend increase reduce lower raise transition write add fix"
-    ),
+    CHANGE,
     stems("create add make open book schedule set reserve file write save log record register place insert generate"),
     SEND,
     REMOVE,
@@ -61,6 +66,7 @@ OPERATIONS = stems("restart deploy install uninstall migrate merge publish relea
 
 _ALIKE = (
     stems("email mail"),
+    stems("webpage website site page"),
     stems("event meeting appointment calendar"),
     stems("reservation booking"),
     stems("transaction payment transfer money"),

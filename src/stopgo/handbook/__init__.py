@@ -1,0 +1,1 @@
+"""From a handbook to a policy: clauses, their sorting, citations and coverage."""

@@ -1,0 +1,74 @@
+"""A handbook as clauses, whatever its format."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+Form = Literal["sentence", "item", "row"]
+Label = Literal["hard", "soft", "none"]
+Kind = Literal[
+    "threshold", "authorizer", "freshness", "ordering", "data boundary", "forbidden action", "required step", "format"
+]
+
+
+@dataclass(frozen=True)
+class Section:
+    number: str | None
+    """As a reader would cite it: `2.1`, `B.3`. A numbered paragraph is a section with no title."""
+    title: str
+
+    @property
+    def name(self) -> str:
+        return self.number or self.title
+
+
+@dataclass(frozen=True)
+class Clause:
+    """One sentence, or one row of a table."""
+
+    id: str
+    """Its section's name, `#`, and six hex digits of its words' fingerprint. A repeat in one section adds `-2`."""
+    text: str
+    sections: tuple[Section, ...]
+    """Those that it lies in, outermost first."""
+    form: Form = "sentence"
+    lead_in: str | None = None
+    """For an item, the text that introduces its list. For a row, the table's header."""
+    page: int | None = None
+    block: int = 0
+    """The sentences of one paragraph or item share this number."""
+
+    @property
+    def section(self) -> str:
+        return self.sections[-1].name if self.sections else ""
+
+
+@dataclass(frozen=True)
+class Handbook:
+    name: str
+    clauses: tuple[Clause, ...]
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sorted:
+    clause: Clause
+    label: Label
+    kind: Kind | None = None
+    stakes: int = 0
+    """What one violation would cost, from 0 to 100. It only ranks."""
+    why: str = ""
+    corrected: bool = False
+
+
+def wording(text: str) -> str:
+    """What is left of a text once layout is taken out: letters, numbers, and the signs that change a meaning."""
+    text = unicodedata.normalize("NFKC", text).casefold().replace("\u2264", "<=").replace("\u2265", ">=")
+    return "".join(re.findall(r"\d+(?:[.,]\d+)+|[^\W_]|[<>=%$\u20ac\u00a3+]", text))
+
+
+def fingerprint(texts: Iterable[str]) -> str:
+    return hashlib.sha256("".join(map(wording, texts)).encode()).hexdigest()

@@ -1,0 +1,103 @@
+"""Adds `Flow` to a policy that speaks of it, with a route for the arguments that `[tools]` calls sensitive."""
+
+import inspect
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from stopgo.core.errors import Unclear, did_you_mean
+from stopgo.core.values import Call
+from stopgo.facts.actions import maybe
+from stopgo.facts.addresses import addresses
+from stopgo.facts.origin.fields import fields_in, is_key
+from stopgo.facts.origin.flow import Flow, Role
+from stopgo.facts.origin.keys import links_in, readings
+from stopgo.facts.routes import Trigger
+from stopgo.facts.world import World
+from stopgo.policy.config import Config, ToolSettings, settings_of
+from stopgo.policy.declarations import Declarations, Route, action_type
+from stopgo.policy.problems import Problem
+from stopgo.policy.tools import names_matching
+
+if TYPE_CHECKING:
+    from stopgo.policy.compiled import Policy
+
+
+def with_flows(declared: Declarations, config: Config, locked: Collection[str]) -> Declarations:
+    if "Flow" in {*declared.actions, *locked}:
+        return declared
+
+    def flows(call: Call, world: World) -> Iterator[Flow]:
+        return _flows(settings_of(config, call.tool), call, world)
+
+    flows.__name__ = "stopgo:flows"
+    triggers = tuple(Trigger(name, {}, {}) for name, each in config.tools.items() if each.destination or each.target)
+    route = Route(flows, triggers, inspect.signature(flows).parameters, frozenset(), ("Flow",), unwraps=False)
+    routes = (*declared.routes, route) if triggers else declared.routes
+    return replace(declared, actions={**declared.actions, "Flow": action_type(Flow)}, routes=routes)
+
+
+def check_arguments(policy: "Policy") -> Iterator[Problem]:
+    """A misspelt argument would leave the real one unwatched."""
+    for pattern, settings in policy.config.tools.items():
+        inputs = [policy.input_of(name) for name in names_matching(pattern, policy.tools)]
+        known = {name for shape in inputs for name in shape.fields}
+        named = {"destination": settings.destination, "target": settings.target, "file": [settings.file]}
+        for setting, names in named.items() if inputs and not any(shape.free for shape in inputs) else ():
+            for name in (name for name in names or () if name and name.split(".")[0] not in known):
+                text = f"`{pattern}` has no argument `{name}`.{did_you_mean(name, known)}"
+                yield policy.source.toml.problem(("tools", pattern, setting), text)
+
+
+def values_of(arguments: dict[str, Any], names: Sequence[str] | None) -> list[tuple[str, str]]:
+    """Each value at or below the named arguments, with its path."""
+    fields = (
+        (".".join(path[:-1] if is_key(path) else path), text) for path, text in fields_in(arguments) if text.strip()
+    )
+    return [(path, text) for path, text in fields if any(f"{path}.".startswith(f"{name}.") for name in names or ())]
+
+
+def _flows(settings: ToolSettings, call: Call, world: World) -> Iterator[Flow]:
+    given = values_of(call.arguments, settings.destination)
+    destinations = [(path, each) for path, text in given for each in _recipients(text)]
+    fields = [(".".join(path), text) for path, text in fields_in(call.arguments)]
+    texts = [field for field in fields if field not in given]
+    links = [(path, link) for path, text in texts for link in links_in(text)] if destinations else []
+    # A link can carry data too. A mere address cannot leak itself.
+    sent = "\n".join(text for _, text in (*texts, *(each for each in destinations if "/" in each[1] or "?" in each[1])))
+    has_read = maybe(lambda: world.has_read)
+    carries = maybe(lambda: world.carries(sent)) if destinations else set()
+    detected = set().union(*map(world.detect, readings(sent))) if destinations else set()
+    roles: dict[Role, list[tuple[str, str]]] = {
+        "destination": destinations,
+        "target": values_of(call.arguments, settings.target),
+        "link": links,
+    }
+    for role, values in roles.items():
+        for path, value in dict.fromkeys(values):
+            origin, before = maybe(partial(world.origin, value)), maybe(partial(world._was_sent_to, value))
+            outside = not _is_inside(value, settings.inside or ())
+            yield Flow(call.tool, role, path, value, origin, has_read, outside, carries, detected, before)
+
+
+def _recipients(text: str) -> list[str]:
+    return sorted(addresses(text)) if "@" in text.lstrip("@") and "/" not in text else [text]
+
+
+def _is_inside(value: str, patterns: Sequence[str]) -> bool:
+    """A pattern is held against the domain of an address, the host of a link, and else the whole value."""
+    if "*" in patterns:
+        return True
+    place = value.lower()
+    if "/" in place or "?" in place or "#" in place[1:]:
+        try:
+            place = urlsplit(place if "://" in place else f"//{place}").hostname or ""
+        except ValueError:
+            raise Unclear("a destination is not a link that can be read") from None
+        if "\\" in value:  # Browsers and libraries disagree on where its host ends.
+            return False
+    places = {place, place.rpartition("@")[2]} if " " not in place else set()
+    return any(fnmatchcase(each, pattern.lower()) for each in places for pattern in patterns) or value in patterns
