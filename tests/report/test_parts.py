@@ -26,7 +26,7 @@ def run(shop):
     run.call("get_order", {"name": "Lee Park", "email": "l2@example.com"}, order_id="AB-202")
     run.call("issue_refund", {"previous_amount": 15}, order_id="AB-101", amount=40)
     run.call("issue_refund", order_id="AB-303", amount=60)
-    run.call("send_email", to="d7@example.com", subject="Ask Lee or kim@example.com")
+    run.call("send_email", to="d7@example.com", subject="Dana, ask Lee or kim@example.com")
     run.call("schedule_visit", patient="4B", day="2027-03-03")
     run.call("open_ticket", unit="9C", priority="low")
     return run
