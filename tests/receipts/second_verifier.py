@@ -78,6 +78,7 @@ def check(text, key):
         c["id"] for c in of("call") if c["verdict"] == "permit" or (c["verdict"] == "defer" and "ticket" not in c)
     }
     clean = last.get("state") == "clean" and not of("breach") and started <= {body["id"] for body in of("outcome")}
+    clean = clean and not any(body["subagent"] is None and body["seq"] > last["seq"] for body in of("report"))
     held = [{layer for layer, holds in box["layers"].items() if holds} for box in of("sandbox")] or [set()]
     need(said == [sorted({body["policy"] for body in of("call", "finish")}), sorted(set.intersection(*held)), clean])
     tree = [{"name": "stopgo:tree", "digest": {"gitTree": last["tree"]}}] if last.get("tree") else []

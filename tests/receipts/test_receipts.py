@@ -156,3 +156,14 @@ def test_what_is_clean(books):
         assert books.both(books.receipt(withhold=True)) is (state == "clean")
     books.pay()
     assert books.opened(books.receipt()).summary.tree is None
+
+
+def test_a_later_stop_that_was_not_checked_is_not_clean(books):
+    books.close()
+    books.ledger.chain.append("r", "report", {"subagent": "helper"}, {"text": "Done."})
+    assert books.both(books.receipt()) is True
+    books.ledger.chain.append("r", "report", {"subagent": None}, {"text": "Done."})
+    assert books.both(books.receipt(withhold=True)) is False
+    assert "could not be checked" in books.opened(books.receipt()).summary.unclean[0]
+    books.close()
+    assert books.both(books.receipt()) is True

@@ -38,6 +38,8 @@ def _unclean(bodies: Sequence[Body], judged: Sequence[Body]) -> Iterator[str]:
         yield f"its last report ended as `{finish['state']}`"
     elif finish is not judged[-1]:
         yield "a call came after its last report"
+    elif any(body["kind"] == "report" and body["subagent"] is None for body in bodies[finish["seq"] :]):
+        yield "the agent stopped again after its last report, and that could not be checked"
     ended = {body["id"] for body in bodies if body["kind"] == "outcome"}
     for body in bodies:
         if body["kind"] == "breach":
