@@ -6,10 +6,11 @@ They load on first use, so that a command pays only for what it needs.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stopgo.core.errors import StopgoError, Unclear, Unknown
-    from stopgo.core.values import Call, Decision, Deferred, Denied, Outcome, Refused, Verdict
+    from stopgo.core.values import Call, Decision, Deferred, Denied, Outcome, Refused, Verdict, Withheld
     from stopgo.facts.actions import Private, action, maybe, running_count, running_total
     from stopgo.facts.addresses import addresses, domains
     from stopgo.facts.choice import one
+    from stopgo.facts.content import classifier
     from stopgo.facts.dates import add_months, dates, moment, months_between
     from stopgo.facts.duties import postcondition, unmatched
     from stopgo.facts.files import FileChange
@@ -25,16 +26,16 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Call", "Claim", "Decision", "Deferred", "Denied", "Exec", "Fetch", "FileChange", "Gate", "Outcome", "PolicyError",
-    "Private", "ReadFile", "Refused", "Report", "Row", "RowChange", "Run",
-    "StopgoError", "Unclear", "Unknown", "Verdict", "World", "WriteFile", "action", "add_months", "addresses", "dates",
-    "domains", "maybe", "mentions", "moment", "money", "months_between", "one", "postcondition", "route", "running_count",
+    "Private", "ReadFile", "Refused", "Report", "Row", "RowChange", "Run", "StopgoError", "Unclear", "Unknown",
+    "Verdict", "Withheld", "World", "WriteFile", "action", "add_months", "addresses", "classifier", "dates", "domains",
+    "maybe", "mentions", "moment", "money", "months_between", "one", "postcondition", "route", "running_count",
     "running_total", "success_test", "unmatched",
 ]  # fmt: skip
 
 _MODULES = (
     "core.errors", "core.values", "facts.actions", "facts.routes", "facts.world", "facts.choice",
     "facts.tokens", "facts.dates", "facts.money", "facts.addresses", "policy.problems", "facts.files",
-    "facts.system.actions", "facts.tables", "facts.duties", "report.values", "gate.library",
+    "facts.system.actions", "facts.tables", "facts.duties", "facts.content", "report.values", "gate.library",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import msgspec
+
 from stopgo.cli.output import say
 from stopgo.core.jsonio import MAX_BYTES
 from stopgo.core.text import brief
@@ -34,6 +36,19 @@ def print_call(ledger: Ledger, call: CallRecord) -> None:
     for reason in decision.observed:
         _print_reason(reason, f"observed, would {reason.verdict}")
     for action in call.actions:
+        _print_action(action)
+    for record in ledger.screenings_of(call):
+        _print_screening(record.body, record.payload or {})
+
+
+def _print_screening(line: dict[str, Any], payload: dict[str, Any]) -> None:
+    say()
+    is_shown = line["effect"] != "passed" and not line["enforced"]
+    say(f"Its result was NOT {line['effect']}: this host cannot." if is_shown else f"Its result was {line['effect']}.")
+    for key, effect in (("reasons", "fired"), ("observed", "observed, would fire")):
+        for reason in msgspec.convert(payload.get(key, []), list[Reason]):
+            _print_reason(reason, effect)
+    for action in msgspec.convert(payload.get("actions", []), list[Action]):
         _print_action(action)
 
 

@@ -47,6 +47,11 @@ def explain(args: Namespace) -> int:
     line, decision, result = _summary(call), call.decision, ledger.result_of(call)
     if args.json:
         evidence = {"input": call.arguments, "actions": call.actions, "result": result and result.value}
+        if records := ledger.screenings_of(call):
+            fields = ("effect", "enforced", "rules")
+            evidence["screenings"] = [
+                {key: each.body[key] for key in fields} | (each.payload or {}) for each in records
+            ]
         emit(
             {**line, **evidence, "reasons": decision.reasons + decision.observed, "erased": call.record.payload is None}
         )

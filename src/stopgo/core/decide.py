@@ -25,7 +25,16 @@ RETRY = "A fact could not be had just now. Retry later, and tell the user if thi
 class Judge:
     """The rules of one action. `shape` is the type of its `context`."""
 
-    def __init__(self, action: str, shape: Shape, rules: Sequence[Rule], private: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self,
+        action: str,
+        shape: Shape,
+        rules: Sequence[Rule],
+        private: frozenset[str] = frozenset(),
+        *,
+        needs_permit: bool = True,
+    ) -> None:
+        self._needs_permit = needs_permit
         self._action = action
         self._shape = shape
         self._private = private
@@ -42,7 +51,7 @@ class Judge:
         values["length"] = lengths(self._shape.fields["length"], values.get("input", values))
         values |= {"task": task, "now": now or Gap("is unknown: the run has no clock")}
         values.setdefault("input", {})
-        enforced = self._reasons(self._enforced, request, values, need_permit=True)
+        enforced = self._reasons(self._enforced, request, values, need_permit=self._needs_permit)
         if not self._observed.matcher.rules:
             return enforced, []
         return enforced, self._reasons(self._observed, request, values, need_permit=False)
@@ -98,6 +107,7 @@ class Judge:
             self._action,
             detail=_describe([match]) or None,
             cite=rule.cite,
+            quote=rule.quote,
             advice=RETRY if outage and not rule.defers else rule.advice,
             group=rule.group,
             stakes=_stakes(rule, values),

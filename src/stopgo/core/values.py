@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from decimal import Decimal
 from enum import StrEnum
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from stopgo.core.text import brief
+from stopgo.core.text import brief, visible
 
 
 class Verdict(StrEnum):
@@ -111,6 +111,8 @@ class Reason(Struct, frozen=True, omit_defaults=True):
     """For an unclear case, the rules that could not be checked."""
     internal: str | None = None
     """Detail for the operator only, since it may quote private values."""
+    quote: str | None = None
+    """The words of the cited clause."""
 
 
 class Decision(Struct, frozen=True):
@@ -175,6 +177,31 @@ class Deferred(Refused):
     """The call needs a person."""
 
 
+class Screened(Struct, frozen=True):
+    """What the rules on results made of one. `value` is all that the agent may see of it."""
+
+    decision: Decision
+    effect: Literal["passed", "redacted", "withheld"]
+    value: Any
+    reasons: tuple[Reason, ...] = ()
+
+    @property
+    def message(self) -> str:
+        lines = [f"stopgo: `{self.decision.call.tool[:200]}` DID run, and its result was {self.effect}."]
+        lines += _grounds(self.reasons)
+        lines.append("Next: Do not repeat the call, or get the same content another way. Tell the user.")
+        return "\n".join([*lines, f"Reference: {self.decision.id}"])
+
+
+class Withheld(Exception):
+    """The call ran, and a rule keeps its result or its error from the agent. `str()` of it is safe to show."""
+
+    def __init__(self, screened: Screened) -> None:
+        super().__init__(screened.message + ("" if screened.value is None else f"\n\n{screened.value}"))
+        self.decision = screened.decision
+        self.rules = sorted({reason.rule for reason in screened.reasons})
+
+
 _NEXT_STEP = {
     Verdict.DENY: "Do not reach the same result another way. Tell the user what stopped you.",
     Verdict.DEFER: "Tell the user that this call needs a person. Do not reach the same result another way.",
@@ -187,17 +214,7 @@ def _refusal(decision: Decision) -> str:
         return f"stopgo: permit. `{tool}` may run."
     needs = " It needs a person's approval." if decision.verdict is Verdict.DEFER else ""
     lines = [f"stopgo: {decision.verdict}. `{tool}` did not run.{needs}"]
-    distinct = [replace(reason, position=0) for reason in decision.deciding[:200]]
-    for reason in [reason for index, reason in enumerate(distinct) if reason not in distinct[:index]][:20]:
-        lines.append(f"Rule: {reason.rule}" + (f" (clause {reason.cite})" if reason.cite else ""))
-        if reason.detail:
-            lines.append(f"  Why: {reason.detail}")
-        lines += [
-            f"  Fact: {name} = {'(private)' if name in reason.private else brief(value)}"
-            for name, value in reason.facts.items()
-        ]
-        if reason.advice:
-            lines.append(f"  Next: {reason.advice}")
+    lines += _grounds(decision.deciding)
     lines += [f"Note: {decision.note}"] if decision.note else []
     lines += [f"Ticket: {decision.ticket}"] if decision.ticket else []
     if decision.ticket and decision.verdict is Verdict.DEFER:
@@ -206,3 +223,21 @@ def _refusal(decision: Decision) -> str:
         lines.append(f"Next: {_NEXT_STEP[decision.verdict]}")
     lines.append(f"Reference: {decision.id}")
     return "\n".join(lines)
+
+
+def _grounds(reasons: tuple[Reason, ...]) -> list[str]:
+    lines = []
+    distinct = [replace(reason, position=0) for reason in reasons[:200]]
+    for reason in [reason for index, reason in enumerate(distinct) if reason not in distinct[:index]][:20]:
+        lines.append(f"Rule: {reason.rule}" + (f" (clause {reason.cite})" if reason.cite else ""))
+        if reason.quote:
+            lines.append(f"  Clause: {visible(reason.quote)}")
+        if reason.detail:
+            lines.append(f"  Why: {reason.detail}")
+        lines += [
+            f"  Fact: {name} = {'(private)' if name in reason.private else brief(value)}"
+            for name, value in reason.facts.items()
+        ]
+        if reason.advice:
+            lines.append(f"  Next: {reason.advice}")
+    return lines

@@ -19,12 +19,12 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.text import visible
-from stopgo.core.values import Call, Decision, Outcome, Reason, Result, Verdict
+from stopgo.core.values import Call, Decision, Outcome, Reason, Result, Verdict, Withheld
 from stopgo.frameworks import ReportFailed
 from stopgo.gate.case import Arrival
 from stopgo.gate.functions import result_from
 from stopgo.gate.inquiry import Setting
-from stopgo.gate.library import Gate, declare, engine_of, off_loop, run_is_chosen, setting_of
+from stopgo.gate.library import Gate, declare, engine_of, off_loop, run_is_chosen, setting_of, withheld_error
 from stopgo.gate.witness import Witness
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.store import CallRecord
@@ -136,13 +136,18 @@ class Bridge:
         return None
 
     @contextmanager
-    def running(self, decision: Decision) -> Iterator[None]:
-        """Around the tool itself. An exception says nothing about what the tool has done."""
+    def running(self, decision: Decision, signals: tuple[type[Exception], ...] = ()) -> Iterator[None]:
+        """Around the tool itself. An exception says nothing about what the tool has done.
+
+        Raises `Withheld` for one that the model must not see. `signals` steer the framework, and are left alone.
+        """
         token = _in_tool.set(True)
         try:
             yield
         except BaseException as error:
             self.finish(decision, Result(f"{type(error).__name__}: {error}", is_error=True), Outcome.UNKNOWN)
+            if not isinstance(error, signals) and (withheld := withheld_error(self.engine, decision, error)):
+                raise withheld from None
             raise
         finally:
             _in_tool.reset(token)
@@ -151,6 +156,15 @@ class Bridge:
         """Never raises: the tool has run, and an error here would invite the model to run it again."""
         with _logged("An outcome"):
             self.engine.finish(decision, value if isinstance(value, Result) else result_from(value), outcome)
+
+    async def shown(self, decision: Decision, value: Any) -> Any:
+        """What the model may see of a result. Raises `Withheld`."""
+        if not self.engine.screens_results:
+            return value
+        screened = await asyncio.to_thread(self.engine.screen, decision, value)
+        if screened.effect == "withheld":
+            raise Withheld(screened)
+        return screened.value
 
     def release(self, decision: Decision, why: str = "The framework did not run the call.") -> None:
         if decision.permitted:

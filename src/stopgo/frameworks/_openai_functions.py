@@ -23,7 +23,7 @@ from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 
 from stopgo.core.errors import StopgoError
-from stopgo.core.values import Call, Decision, Outcome, Result
+from stopgo.core.values import Call, Decision, Outcome, Result, Withheld
 from stopgo.frameworks._arguments import aliased, judged, problem_in, with_defaults
 from stopgo.frameworks._bridge import Bridge, Request
 from stopgo.frameworks._openai_calls import Calls, Prepare
@@ -101,10 +101,13 @@ class _Function:
         try:
             with self._bridge.running(decision):
                 value = await self._invoke(context, arguments)
+            suspended = self._is_suspended(context)
+            await asyncio.to_thread(self._finish, decision, value, ending, suspended)
+            return value if suspended else await self._bridge.shown(decision, value)
+        except Withheld as withheld:
+            return str(withheld)
         finally:
             _ending.reset(token)
-        await asyncio.to_thread(self._finish, decision, value, ending, self._is_suspended(context))
-        return value
 
     def _finish(self, decision: Decision, value: Any, ending: _Ending, suspended: bool) -> None:
         if suspended:

@@ -13,7 +13,7 @@ from typing import Any
 from agents import ApplyPatchResult, ApplyPatchTool, CustomTool, LocalShellTool, ShellResult, ShellTool
 from agents.util._approvals import evaluate_needs_approval_setting
 
-from stopgo.core.values import Call, Outcome, Refused
+from stopgo.core.values import Call, Outcome, Refused, Withheld
 from stopgo.frameworks._arguments import judged
 from stopgo.frameworks._bridge import Bridge, Request
 from stopgo.frameworks._openai_calls import Calls, Prepare
@@ -78,7 +78,7 @@ class _Native:
         data = request.data
         try:
             return await self._run(request.ctx_wrapper, data.call_id, data.action, lambda: self._tool.executor(request))
-        except Refused as refused:
+        except (Refused, Withheld) as refused:
             if isinstance(self._tool, LocalShellTool):  # Its exception would end the whole run.
                 return str(refused)
             raise
@@ -97,7 +97,7 @@ class _Native:
             value = execute()
             value = await value if inspect.isawaitable(value) else value
         await asyncio.to_thread(self._bridge.finish, held.decision, value, self._outcome(value))
-        return value
+        return await self._bridge.shown(held.decision, value)
 
     def _read(self, call_id: str | None, given: Any) -> tuple[str, Prepare]:
         fields = self._schema["properties"]

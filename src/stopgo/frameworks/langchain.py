@@ -14,14 +14,14 @@ with needs("langchain>=1.7"):
     from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
     from langchain_core.tools import BaseTool
     from langgraph.config import get_config
-    from langgraph.errors import GraphInterrupt
+    from langgraph.errors import GraphBubbleUp, GraphInterrupt
     from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
     from langgraph.types import Command, interrupt
 
     from stopgo.frameworks._langchain_tools import Prepared, schema_of
 
 from stopgo.core.errors import StopgoError
-from stopgo.core.values import Decision, Outcome, Refused, Result
+from stopgo.core.values import Decision, Outcome, Refused, Result, Withheld
 from stopgo.frameworks._bridge import Bridge, Request, is_deferred, notice, pauses, refusal
 from stopgo.gate.library import Gate
 from stopgo.ledger.store import CallRecord
@@ -78,10 +78,13 @@ class Guard(AgentMiddleware[Any, Any, Any]):
             decision = self._decide(request, prepared, threading.Event())
         except Refused as refused:
             return _failed(request, refused)
-        with self._running(decision):
-            reply = handler(prepared.pinned(decision))
-        self._finish(decision, prepared, reply)
-        return reply
+        try:
+            with self._running(decision):
+                reply = handler(prepared.pinned(decision))
+            self._finish(decision, prepared, reply)
+            return self._shown(decision, reply)
+        except Withheld as withheld:
+            return _failed(request, withheld)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[_Reply]]
@@ -94,10 +97,25 @@ class Guard(AgentMiddleware[Any, Any, Any]):
             return _failed(request, refused)
         finally:
             cancelled.set()
-        with self._running(decision):
-            reply = await handler(prepared.pinned(decision))
-        await asyncio.to_thread(self._finish, decision, prepared, reply)
-        return reply
+        try:
+            with self._running(decision):
+                reply = await handler(prepared.pinned(decision))
+            await asyncio.to_thread(self._finish, decision, prepared, reply)
+            screens = self._bridge.engine.screens_results
+            return await asyncio.to_thread(self._shown, decision, reply) if screens else reply
+        except Withheld as withheld:
+            return _failed(request, withheld)
+
+    def _shown(self, decision: Decision, reply: _Reply) -> _Reply:
+        """A `Command` is screened whole, since its update may reach the model in any field."""
+        is_message = isinstance(reply, ToolMessage)
+        screened = self._bridge.engine.screen(decision, reply.content if isinstance(reply, ToolMessage) else reply)
+        if screened.effect == "withheld":
+            raise Withheld(screened)
+        if screened.effect == "passed":
+            return reply
+        shown: _Reply = reply.model_copy(update={"content": screened.value}) if is_message else screened.value  # type: ignore[union-attr]
+        return shown
 
     def _declare(self, tools: Sequence[Any]) -> None:
         for tool in tools:
@@ -176,7 +194,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
     @contextmanager
     def _running(self, decision: Decision) -> Iterator[None]:
         try:
-            with self._bridge.running(decision):
+            with self._bridge.running(decision, (GraphBubbleUp,)):
                 yield
         except GraphInterrupt:
             self._bridge.finish(decision, _SUSPENDED, Outcome.UNKNOWN)
@@ -214,7 +232,7 @@ def _ask(decision: Decision) -> Any:
     return interrupt({"stopgo": notice(decision)})
 
 
-def _failed(request: ToolCallRequest, refused: Refused) -> ToolMessage:
+def _failed(request: ToolCallRequest, refused: Refused | Withheld) -> ToolMessage:
     call = request.tool_call
     return ToolMessage(str(refused), name=call["name"], tool_call_id=call["id"], status="error")
 

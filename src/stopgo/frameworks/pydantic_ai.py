@@ -10,13 +10,13 @@ from stopgo.frameworks._packages import needs
 with needs("pydantic-ai-slim>=2.82"):
     from pydantic_ai import AgentRunResult, CallToolsNode, DeferredToolRequests, ModelRequestNode, RunContext
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-    from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
+    from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed
     from pydantic_ai.messages import ModelRequest, SystemPromptPart, ToolReturn, ToolReturnPart, UserPromptPart
     from pydantic_ai.models import ModelRequestContext
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
     from pydantic_graph import End
 
-from stopgo.core.values import Call, Decision
+from stopgo.core.values import Call, Decision, Withheld
 from stopgo.frameworks._arguments import aliased, judged, problem_in, with_defaults
 from stopgo.frameworks._bridge import Bridge, Request, notice, pauses
 from stopgo.gate.library import Gate
@@ -117,13 +117,16 @@ class _Gated(WrapperToolset[Any]):
         both = request.call.arguments, decision.call.arguments
         arguments = {whole: with_defaults(tool_args[whole], *both)} if whole else with_defaults(tool_args, *both)
         try:
-            with bridge.running(decision):
+            with bridge.running(decision, (ApprovalRequired, CallDeferred)):
                 value = await super().call_tool(name, arguments, ctx, tool)
+            returned = value.return_value if isinstance(value, ToolReturn) else value
+            await asyncio.to_thread(bridge.finish, decision, returned)
+            return await bridge.shown(decision, value)
+        except Withheld as withheld:
+            raise ToolFailed(str(withheld)) from None
         except ApprovalRequired:
             bridge.release(decision, "The tool asked for approval. It is judged again when it resumes.")
             raise
-        await asyncio.to_thread(bridge.finish, decision, value.return_value if isinstance(value, ToolReturn) else value)
-        return value
 
 
 def _function_of(tool: Any) -> Any:

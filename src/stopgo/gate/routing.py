@@ -16,6 +16,7 @@ from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.values import Action, Call, Reason, Verdict
 from stopgo.facts.actions import Missing, Running
+from stopgo.facts.content import TOOL_INPUT
 from stopgo.facts.routes import COMMIT, Trigger
 from stopgo.facts.world import World
 from stopgo.gate.effects import bindings
@@ -72,6 +73,19 @@ class Routing:
     def follow(self, own: Action) -> None:
         self._follow(own, 0)
         self.actions = [self._with_running_facts(action) for action in self.actions]
+
+    def add_content(self) -> None:
+        """A `ToolInput` for the call and for each that it wraps, if a rule names that."""
+        if TOOL_INPUT in self._policy.content:
+            from stopgo.gate.content import content_action
+
+            self.actions += [
+                content_action(
+                    self._policy, TOOL_INPUT, each.name, each.server, each.facts["input"], self._inquiry.deadline
+                )
+                for each in self.actions
+                if each.name not in self._policy.actions
+            ]
 
     def _follow(self, action: Action, depth: int) -> None:
         call, done = Call(action.name, action.facts["input"]), set()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from stopgo.core.errors import StopgoError
-from stopgo.core.values import Call, Outcome, Result, Verdict
+from stopgo.core.values import Call, Decision, Outcome, Result, Screened, Verdict
 from stopgo.gate.engine import Engine
 from stopgo.gate.handoff import Handoffs
 from stopgo.gate.inquiry import Setting
@@ -48,6 +48,18 @@ class Witness:
         # Outside the transaction, since a postcondition makes lookups.
         self._engine.finish(decision, result, outcome, self._setting)
         return breach
+
+    def screened(self, call: Call, ref: str, value: object, *, enforced: bool) -> Screened:
+        """What the agent may see of the result of a call that has `ended`. Never raises."""
+        from stopgo.gate.screening import unjudged
+
+        try:
+            if (judged := self._find(ref, True)) is None:
+                raise StopgoError("The call is not in the ledger.")
+        except Exception as error:
+            unknown = Decision("none", self._setting.run, call, Verdict.PERMIT)
+            return unjudged(unknown, "The result could not be judged.", error)
+        return self._engine.screen(judged.decision, value, enforced=enforced)
 
     def prompted(self, prompt: str, users_own: str | None, turn: str | None) -> None:
         """With None, nobody can tell whose words these are, so the user's stay unknown."""

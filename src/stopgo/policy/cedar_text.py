@@ -20,7 +20,7 @@ MAX_NESTING = 48
 MAX_OPERATORS = 200
 MAX_PATH = 64
 
-ANNOTATIONS = ("id", "cite", "advice", "defer", "observe", "stakes")
+ANNOTATIONS = ("id", "cite", "advice", "defer", "observe", "stakes", "redact", "derived")
 _TOKEN = re.compile(r'//[^\n]*|"(?:[^"\\]|\\.)*+"|\d+(?:\.\d+)?|\w+|&&|\|\||[=!<>]=|::|\S', re.DOTALL)
 _OPERATORS = {"&&", "||", "+", "-", "*", "!", "if", "when", "unless"}
 

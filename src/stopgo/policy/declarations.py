@@ -18,6 +18,7 @@ from stopgo.core.jsonschema import shape_of
 from stopgo.core.shapes import Shape
 from stopgo.core.values import Action, Call
 from stopgo.facts.actions import PRIVATE, Missing, Running, is_action, running_facts
+from stopgo.facts.content import Classifier
 from stopgo.facts.duties import Postcondition, Unmatched, unmatched_facts
 from stopgo.facts.routes import SuccessTest, Trigger, triggers_of
 from stopgo.policy.folder import Folder
@@ -79,17 +80,22 @@ class Declarations:
     routes: tuple[Route, ...]
     success_tests: tuple[SuccessTest, ...]
     postconditions: tuple[Postcondition, ...]
+    classifiers: tuple[Classifier, ...] = ()
+    content: frozenset[str] = frozenset()
+    """Which of `ToolInput` and `ToolResult` the rules name."""
 
 
 def read_declarations(folder: Folder) -> Declarations:
     actions: dict[str, ActionType] = {}
-    routes, tests, postconditions = [], [], []
+    routes, tests, postconditions, classifiers = [], [], [], []
     for thing in run_python(folder):
         try:
             if isinstance(thing, SuccessTest):
                 tests.append(thing)
             elif isinstance(thing, Postcondition):
                 postconditions.append(thing)
+            elif isinstance(thing, Classifier):
+                classifiers.append(thing)
             elif not isinstance(thing, type):
                 routes.append(_route(thing))
             elif thing.__name__ in actions:
@@ -98,7 +104,7 @@ def read_declarations(folder: Folder) -> Declarations:
                 actions[thing.__name__] = action_type(thing)
         except (TypeError, NameError, ValueError) as error:
             raise PolicyError(problem_at(thing, folder, str(error))) from None
-    return Declarations(actions, tuple(routes), tuple(tests), tuple(postconditions))
+    return Declarations(actions, tuple(routes), tuple(tests), tuple(postconditions), tuple(classifiers))
 
 
 def action_type(cls: Any) -> ActionType:

@@ -25,7 +25,7 @@ def warnings(policy: Policy) -> list[Problem]:
         fix = "Add `permit (principal, action, resource);` to allow what no rule forbids."
         found.append(problem_in(source.rules[0], f"No rule permits anything. {fix}"))
     given = {name for route in source.declared.routes for name in route.gives}
-    for name in policy.actions.keys() - given - {FINISH}:
+    for name in policy.actions.keys() - given - {FINISH, *policy.content}:
         message = f"No route gives `{name}`, so its rules never fire."
         found.append(problem_at(policy.actions[name].cls, source.folder, message))
     return sorted({*found, *_of_lookups(policy), *_of_ceilings(policy), *_of_quorums(policy)})

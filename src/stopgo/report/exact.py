@@ -49,7 +49,11 @@ def claims_from(given: Any, policy: Policy) -> list[Claim]:
 
 def claims_schema(policy: Policy, tools: Iterable[str]) -> dict[str, Any]:
     """For the `tools` that the agent is shown. It is flat, since some hosts refuse a union."""
-    shapes = {name: _public_shape(policy, name) for name in (*sorted(tools), *policy.actions) if name != FINISH}
+    shapes = {
+        name: _public_shape(policy, name)
+        for name in (*sorted(tools), *policy.actions)
+        if name not in (FINISH, *policy.content)
+    }
     listed = "; ".join(f"{name}({', '.join(shape.fields)})" for name, shape in shapes.items() if name in policy.actions)
     kinds = " ".join(f"`{kind}`: {meaning}." for kind, meaning in _KINDS.items())
     fields = "Fields: a tool's own arguments" + (f", or an action's facts: {listed}." if listed else ".")
@@ -162,7 +166,11 @@ def _check_names(claim: Claim, policy: Policy) -> None:
         raise Mismatch("`where` is for `fact` and `state` only. Put it in `values`")
     if claim.kind == "procedure":
         return
-    known = [each for each in policy.contexts if each not in (*METHODS, FINISH, "*") and not policy.is_hidden(each)]
+    known = [
+        each
+        for each in policy.contexts
+        if each not in (*METHODS, FINISH, *policy.content, "*") and not policy.is_hidden(each)
+    ]
     if claim.kind in ("check", "state"):
         known = (
             list(coding.CHECKS) if claim.kind == "check" else [each for each in known if each in policy.config.lookups]

@@ -19,6 +19,7 @@ from stopgo.hosts.hooks.client import BEFORE_EVENTS, denial, on_failure
 from stopgo.hosts.hooks.events import AFTER_EVENTS, PROMPT_EVENTS, REPORT_EVENTS, Event, users_own
 from stopgo.hosts.hooks.lookups import ServerLookups
 from stopgo.hosts.hooks.names import policy_name
+from stopgo.hosts.hooks.results import can_replace, replacement, result_in
 from stopgo.hosts.mcp import report_tool
 from stopgo.ledger.store import Ledger
 from stopgo.policy.folder import policy_path
@@ -64,18 +65,31 @@ def answer(
             Handoffs(engine).offer(setting, decision)
         return _verdict(event, decision)
     if event.name in AFTER_EVENTS:
-        result, outcome = event.ending()
-        # A word from inside the fence must not free a ceiling or meet a prerequisite.
-        breach = witness.ended(
-            call, event.ref, result, outcome if trusted else Outcome.UNKNOWN, unique=event.call_id is not None
-        )
-        return {"systemMessage": f"stopgo recorded a breach: {breach}"} if breach else {}
+        return _after(engine, witness, event, call, trusted=trusted)
     if event.name in PROMPT_EVENTS and (prompt := event.text("prompt")) is not None:
         own = users_own(prompt) if event.from_a_person else ""
         witness.prompted(prompt, own if trusted else None, event.text("turn_id"))
     elif event.name in REPORT_EVENTS and event.report is not None:
         witness.reported(event.report, event.text("agent_id"))
     return {}
+
+
+def _after(engine: Engine, witness: Witness, event: Event, call: Call, *, trusted: bool) -> dict[str, Any]:
+    output: dict[str, Any] = {}
+    try:
+        result, outcome = event.ending()
+        # A word from inside the fence must not free a ceiling or meet a prerequisite.
+        outcome = outcome if trusted else Outcome.UNKNOWN
+        if breach := witness.ended(call, event.ref, result, outcome, unique=event.call_id is not None):
+            output["systemMessage"] = f"stopgo recorded a breach: {breach}"
+    except Exception as error:
+        if not engine.screens_results:
+            raise
+        log.error("An outcome was not recorded. %s", error)  # The host would show the result if this failed.
+    if not engine.screens_results:
+        return output
+    screened = witness.screened(call, event.ref, result_in(event), enforced=can_replace(event))
+    return replacement(event, screened) | output
 
 
 def close(engine: Engine, setting: Setting, event: Event) -> Report:

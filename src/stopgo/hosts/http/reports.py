@@ -45,7 +45,16 @@ def report_outcome(engine: Engine, request: Json) -> Json:
             )
         ledger.record_outcome(call_id, outcome, result)
     TELEMETRY.finished(call_id, outcome, result)
-    return {"id": call_id, "outcome": outcome.value}
+    answer: Json = {"id": call_id, "outcome": outcome.value}
+    if engine.screens_results and "result" in request:
+        screened = engine.screen(call.decision, value)
+        shown = screened.message if screened.effect == "withheld" else screened.value
+        answer |= {
+            "effect": screened.effect,
+            "result": shown,
+            "rules": sorted({each.rule for each in screened.reasons}),
+        }
+    return answer
 
 
 def report_message(engine: Engine, runs: Runs, request: Json, caller: Caller) -> Json:

@@ -55,8 +55,8 @@ class Callbacks:
                 threading.Thread(target=self._ask, args=(upstream, connection, message, flight), daemon=True).start()
         elif method == "notifications/cancelled":
             self._withdraw(lambda each: each.connection is connection and each.id == params.get("requestId"), params)
-        elif method in _NOTIFICATIONS:
-            self._notify(method, params, flight)
+        elif method in _NOTIFICATIONS and (shown := self._calls.screen.notice(method, params)) is not None:
+            self._notify(method, shown, flight)
 
     def from_agent(self, response: Json) -> None:
         if question := self._close(response.get("id", "")):

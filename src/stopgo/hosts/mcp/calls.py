@@ -12,6 +12,7 @@ from stopgo.gate.handoff import Handoffs
 from stopgo.gate.inquiry import Setting
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.connection import Flight
+from stopgo.hosts.mcp.screening import Screen
 from stopgo.hosts.mcp.servers import Servers
 from stopgo.hosts.mcp.transport import ServerError
 from stopgo.hosts.mcp.upstream import Upstream
@@ -48,6 +49,7 @@ class Calls:
     def __init__(self, engine: Engine, setting: Setting, servers: Servers) -> None:
         self._engine, self._setting, self._servers = engine, setting, servers
         servers.ask = self._ask
+        self.screen = Screen(engine)
         self._rounds: dict[str, _Round] = {}
         self._tasks: dict[str, _Permit] = {}
         self._unsettled: set[str] = set()
@@ -77,7 +79,8 @@ class Calls:
                 self._permit_tool(body, flight) if method == "tools/call" else self._permit_method(method, body, flight)
             )
         try:
-            result = permit.upstream.request(method, permit.body | carried, flight)
+            with self.screen.errors(permit.decision):
+                result = permit.upstream.request(method, permit.body | carried, flight)
         except (RpcError, ServerError) as error:
             ran = error.sent if isinstance(error, ServerError) else error.body["code"] not in _NEVER_RAN
             # An earlier round may have had its effect, whatever became of this one.
@@ -91,7 +94,9 @@ class Calls:
         if method == "tasks/list":
             upstreams = dict.fromkeys(permit.upstream for permit in list(self._tasks.values()))
             listed = (task for upstream in upstreams for task in upstream.list_all(method, "tasks", flight))
-            return {"tasks": [task for task in listed if str(task.get("taskId")) in self._tasks]}
+            return {
+                "tasks": [self.screen.task(None, task) for task in listed if str(task.get("taskId")) in self._tasks]
+            }
         task_id = params.get("taskId")
         if not isinstance(task_id, str) or task_id not in self._tasks:
             raise RpcError(wire.INVALID_PARAMS, "No call through this gateway made that task.")
@@ -99,13 +104,14 @@ class Calls:
         if method == "tasks/update":
             self._check_brake(permit)
         kept: Json = {key: params[key] for key in ("taskId", "inputResponses", "_meta") if key in params}
-        result = permit.upstream.request(method, kept, flight)
+        with self.screen.errors(permit.decision):
+            result = permit.upstream.request(method, kept, flight)
         self._check_input_requests(permit, result)
         final = result if method == "tasks/result" else result.get("result")
         if isinstance(final, dict) and task_id in self._unsettled:
             self._unsettled.discard(task_id)
             self._settle(permit, final)
-        return result
+        return (self.screen.result if method == "tasks/result" else self.screen.task)(permit.decision, result)
 
     def _call_staged(self, body: Json, carried: Json, flight: Flight) -> Json | None:
         name = body.get("name")
@@ -118,7 +124,9 @@ class Calls:
             return held
         permit = self._permit_tool(body, flight)
         params = permit.body | {"_meta": carried.get("_meta", {})}
-        return staged.call(permit.decision, asked, permit.upstream, params, flight)
+        with self.screen.errors(permit.decision):
+            result = staged.call(permit.decision, asked, permit.upstream, params, flight)
+        return self.screen.result(permit.decision, result)
 
     def _ask(self, tool: str, upstream: Upstream, params: Json, seconds: float) -> Json:
         if not self._engine.policy.last_good().is_staged(tool):
@@ -190,7 +198,7 @@ class Calls:
             self._rounds[token] = _Round(
                 permit, jsonio.digest([method, body]), result.get("requestState"), now + ROUND_SECONDS
             )
-            return {**result, "requestState": token}
+            return {**self.screen.task(None, result), "requestState": token}
         if isinstance(task_id, str):
             # Of two calls with one task id, the first stays in flight and keeps its reservation.
             self._tasks[task_id] = permit
@@ -198,9 +206,9 @@ class Calls:
             for old in list(self._tasks)[:-MAX_TASKS]:
                 self._tasks.pop(old, None)
                 self._unsettled.discard(old)
-        else:
-            self._settle(permit, result)
-        return result
+            return self.screen.task(permit.decision, result)
+        self._settle(permit, result)
+        return self.screen.result(permit.decision, result)
 
     def _settle(self, permit: _Permit, result: Json) -> None:
         if permit.method != "tools/call":

@@ -62,7 +62,11 @@ class Vocabulary:
         names = dict.fromkeys([*policy.tools, *policy.actions, *(step.tool for step in trail.steps)])
         for name in names:
             is_hosts = name in HOST_TOOLS and name not in policy.tools
-            if name not in (*METHODS, *SYSTEM_ACTIONS, FINISH) and not is_hosts and not policy.is_hidden(name):
+            if (
+                name not in (*METHODS, *SYSTEM_ACTIONS, FINISH, *policy.content)
+                and not is_hosts
+                and not policy.is_hidden(name)
+            ):
                 if name not in self._entries:
                     self._entries[name] = self._entry(name)
                 yield self._entries[name]

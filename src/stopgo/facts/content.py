@@ -1,0 +1,46 @@
+"""The names of the two actions about content, and how a policy declares an outside classifier."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+from stopgo.facts.declared import declare
+
+F = TypeVar("F", bound=Callable[..., Iterable[str]])
+
+TOOL_INPUT, TOOL_RESULT = CONTENT_ACTIONS = ("ToolInput", "ToolResult")
+_SEES = {"calls": (TOOL_INPUT,), "results": (TOOL_RESULT,), "both": CONTENT_ACTIONS}
+
+
+@dataclass(frozen=True)
+class Classifier:
+    function: Callable[..., Iterable[str]]
+    flags: frozenset[str]
+    actions: tuple[str, ...]
+    tools: tuple[str, ...]
+    timeout: float
+
+
+def classifier(
+    *flags: str,
+    on: Literal["calls", "results", "both"] = "both",
+    tools: str | Sequence[str] = "*",
+    timeout: float = 5.0,
+) -> Callable[[F], F]:
+    """Let a function of a text raise some of `flags`. Only a forbid can read them, and only to fire on one."""
+    if not flags or not all(isinstance(flag, str) and flag for flag in flags):
+        raise TypeError('@classifier needs the flags that it can raise: @classifier("injection")')
+    if on not in _SEES:
+        raise TypeError('`on` is "calls", "results" or "both".')
+    if not 0 < timeout <= 600:
+        raise TypeError("`timeout` is over 0 and at most 600 seconds.")
+
+    def attach(function: F) -> F:
+        if inspect.iscoroutinefunction(function) or len(inspect.signature(function).parameters) != 1:
+            raise TypeError("A classifier is a plain `def` with one parameter, the text.")
+        patterns = (tools,) if isinstance(tools, str) else tuple(tools)
+        declare(Classifier(function, frozenset(flags), _SEES[on], patterns, timeout))
+        return function
+
+    return attach

@@ -1,0 +1,80 @@
+"""A result on its way to the agent: passed, redacted or withheld, once that is recorded.
+
+Whatever goes wrong on the way withholds it.
+"""
+
+import logging
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from stopgo.core.errors import StopgoError
+from stopgo.core.values import Decision, Reason, Screened, Verdict
+from stopgo.facts.content import TOOL_RESULT
+from stopgo.facts.detectors.values import Scan
+from stopgo.gate.content import content_action
+from stopgo.ledger.store import Ledger
+from stopgo.policy.compiled import Policy
+from stopgo.policy.content import redacted_by
+
+log = logging.getLogger("stopgo")
+
+
+def screen(policy: Policy, ledger: Ledger, decision: Decision, value: Any, *, enforced: bool) -> Screened:
+    fields = {"id": decision.id, "policy": policy.digest, "enforced": enforced}
+    try:
+        screened, payload = _judge(policy, ledger, decision, value)
+    except Exception as error:
+        log.exception("A result could not be judged.")
+        screened = unjudged(decision, "The result could not be judged.", error)
+        payload = {"actions": [], "reasons": screened.reasons, "observed": []}
+    try:
+        names = {key: sorted({reason.rule for reason in payload[key]}) for key in ("reasons", "observed")}
+        fields |= {"effect": screened.effect, "rules": names["reasons"], "observed": names["observed"]}
+        ledger.chain.append(decision.run, "result", fields, payload)
+    except Exception as error:
+        log.error("The judgement of a result was not recorded. %s", error)
+        return unjudged(decision, "The ledger cannot be written.", error)
+    return screened
+
+
+def unjudged(decision: Decision, detail: str, error: Exception) -> Screened:
+    reason = Reason("stopgo:error", Verdict.DENY, TOOL_RESULT, detail, internal=repr(error))
+    return Screened(decision, "withheld", None, (reason,))
+
+
+def _judge(policy: Policy, ledger: Ledger, decision: Decision, value: Any) -> tuple[Screened, dict[str, Any]]:
+    call = ledger.call(decision.id)
+    if call is None:
+        raise StopgoError(f"There is no call `{decision.id}`.")
+    body, deadline = call.record.body, time.monotonic() + policy.config.facts_timeout
+    principal, task = policy.source.principal(body["principal"]), ledger.start_run(body["run"], body["principal"], None)
+    # What a wrapper gives back is also the result of each tool that it called.
+    tools = dict.fromkeys((each.name, each.server) for each in call.actions if each.name not in policy.actions)
+    actions = [
+        content_action(policy, TOOL_RESULT, tool, server, value, deadline)
+        for tool, server in tools or [(body["tool"], policy.server_of(body["tool"]))]
+    ]
+    reasons: list[Reason] = []
+    observed: list[Reason] = []
+    for action in actions:
+        stops, would = policy.judge_for(TOOL_RESULT).decide(principal, action, task, body["now"])
+        reasons += stops
+        observed += would
+    payload = {"actions": actions, "reasons": reasons, "observed": observed}
+    kinds = _to_blank(policy, reasons)
+    if kinds is None:
+        return Screened(decision, "withheld", None, tuple(reasons)), payload
+    shown = Scan(policy.config.patterns, deadline, kinds).over(value) if kinds else value
+    return Screened(decision, "passed" if shown is value else "redacted", shown, tuple(reasons)), payload
+
+
+def _to_blank(policy: Policy, reasons: Sequence[Reason]) -> set[str] | None:
+    """None if blanking is not enough. A rule that fired for want of a fact does not know what is there."""
+    kinds: set[str] = set()
+    for reason in reasons:
+        rule = policy.rule_by_id.get(reason.rule)
+        if rule is None or reason.unknown or (named := redacted_by(rule)) is None:
+            return None
+        kinds |= named
+    return kinds
