@@ -36,10 +36,12 @@ class Clause:
     """Those that it lies in, outermost first."""
     form: Form = "sentence"
     lead_in: str | None = None
-    """For an item, the text that introduces its list. For a row, the table's header."""
+    """For an item, the text that introduces its list. For a row, the table's header, itself a row with none."""
     page: int | None = None
     block: int = 0
     """The sentences of one paragraph or item share this number."""
+    marker: str | None = None
+    """The number of its list item, such as `3.` or `(b)`. It is not part of the text, so renumbering changes no id."""
 
     @property
     def section(self) -> str:

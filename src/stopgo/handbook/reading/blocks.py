@@ -1,0 +1,70 @@
+"""What the reader of each format gives: headings, paragraphs, items and rows, in reading order."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+MOST_CHARACTERS = 4_000_000
+MOST_DEPTH = 200
+CELLS = " | "
+
+BULLETS = "\u2022\u25cf\u25cb\u25e6\u25aa\u25ab\u25a0\u25a1\u2023\u2043\u2610\u27a2\u25ba\u00b7\ue000-\uf8ff"
+MARKER = re.compile(rf"(?:[{BULLETS}]\s*|[-*+\u2013]\s+|(\(?(?:\d{{1,3}}|[a-z]|[ivx]{{2,5}})[.)]|\([A-Z]\))\s+)(?=\S)")
+"""A bullet, or in its group a list item's number."""
+
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u00ad\u200b\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+_LIGATURES = {0xFB00: "ff", 0xFB01: "fi", 0xFB02: "fl", 0xFB03: "ffi", 0xFB04: "ffl", 0xFB05: "st", 0xFB06: "st"}
+_ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40, "x": 10, "ix": 9, "v": 5}
+
+
+@dataclass
+class Block:
+    kind: Literal["heading", "paragraph", "item", "row"]
+    text: str
+    level: int = 0
+    """A heading's rank, or how far an item is indented. Only the order matters."""
+    marker: str | None = None
+    bold: bool = False
+    first_row: bool = False
+    header: bool = False
+    page: int | None = None
+    turns: tuple[int, ...] = ()
+    """Where in the text each further page begins."""
+
+
+def tidy(text: str) -> str:
+    if not (text.isascii() and text.isprintable()):
+        text = _INVISIBLE.sub("", text).translate(_LIGATURES)
+    return " ".join(text.split())
+
+
+def row_blocks(cells: list[list[Block]], first: bool) -> list[Block]:
+    """A table's row. One that only frames a note or lays out a page gives the blocks inside it."""
+    inside = [block for cell in cells for block in cell]
+    if len(cells) < 2 or any(block.kind == "row" or (block.kind == "heading" and len(inside) > 8) for block in inside):
+        return inside
+    texts = [" ".join(f"{block.marker or ''} {block.text}".strip() for block in cell) for cell in cells]
+    return [row(texts, first, all(block.bold for block in inside))]
+
+
+def row(cells: list[str], first: bool, bold: bool = False) -> Block:
+    """A first row is the header if it is set in bold, or holds only short labels."""
+    labels = all(len(cell) < 40 and not re.search(r"[\d@]|\.$", cell) for cell in cells)
+    return Block("row", CELLS.join(cells).strip(" |"), first_row=first, header=first and (bold or labels))
+
+
+def ends_sentence(text: str) -> bool:
+    return text.rstrip("\"'\u201d\u2019)]").endswith((".", "!", "?", ":", ";", "\u3002"))
+
+
+def numeral(count: int, style: str) -> str:
+    """A count in the style of `1`, `a`, `A`, `i` or `I`."""
+    if style not in ("a", "A", "i", "I") or not 0 < count < 4000:
+        return str(count)
+    if style in "aA":
+        return chr(ord(style) + (count - 1) % 26) * ((count - 1) // 26 + 1)
+    text = ""
+    for letters, worth in (*_ROMAN.items(), ("iv", 4), ("i", 1)):
+        times, count = divmod(count, worth)
+        text += letters * times
+    return text if style == "i" else text.upper()

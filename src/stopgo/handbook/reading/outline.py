@@ -1,0 +1,161 @@
+"""Blocks become clauses in sections. Every format passes through here, so the same words give the same clauses."""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from dataclasses import replace
+
+from stopgo.handbook.clauses import Clause, Form, Section, fingerprint, wording
+from stopgo.handbook.reading.blocks import MARKER, Block, ends_sentence
+from stopgo.handbook.reading.contents import without_contents
+from stopgo.handbook.reading.sentences import sentences
+
+_DOTTED = r"(?:\d{1,3}|[A-Z])(?:\.\d{1,3}){1,8}[a-z]?"
+_APART = r"(?:[.):]? ?[-\u2013\u2014:] |[.):]? |[.:]?$|[\u2013\u2014])"
+_HEADING = re.compile(
+    r"((?i:appendix|annex|exhibit|schedule|attachment|part) (?:[A-Z]|\d{1,3}|[IVX]{2,5})(?:[.-]\d{1,3})*)" + _APART
+    + rf"|(?:(?i:section|chapter|article) |\u00a7 ?)?({_DOTTED}|\d{{1,3}}|[A-Z]-\d{{1,3}}){_APART}"
+    + rf"|(?i:section|chapter|article) ([IVX]{{1,5}}|[A-Z]){_APART}|([IVX]{{1,5}}|[A-Z])[.)] "
+)  # fmt: skip
+NUMBERED = re.compile(rf"(?:\u00a7 ?)?({_DOTTED})[.):]? (?:[-\u2013\u2014] )?(?=[\"'\u201c(\[]?[^\W\d_a-z])")
+_LONGEST_TITLE = 100
+_BELOW_HEADINGS = 1_000
+_FORMS: dict[str, Form] = {"paragraph": "sentence", "item": "item", "row": "row"}
+
+
+def clauses_of(blocks: list[Block]) -> tuple[Clause, ...]:
+    blocks = _mended(without_contents([block for block in blocks if block.text]))
+    plain = sum(block.kind == "heading" for block in blocks) < 2
+    outline, lead_ins = _Outline(), _LeadIns()
+    clauses: list[Clause] = []
+    seen: Counter[str] = Counter()
+    for index, block in enumerate(blocks):
+        skipped = 0
+        if block.kind == "heading" or _is_title(block, plain):
+            outline.open(_section(block.text), block.level if block.kind == "heading" else None)
+            lead_ins = _LeadIns()
+            continue
+        if block.kind != "row" and (numbered := NUMBERED.match(block.text)):
+            outline.open(Section(numbered[1], ""), None)
+            block, skipped, lead_ins = replace(block, kind="paragraph"), numbered.end(), _LeadIns()
+        pieces = [(0, block.text)] if block.kind == "row" else list(sentences(block.text[skipped:]))
+        pieces = [(offset, text) for offset, text in pieces if any(map(str.isalnum, text))]
+        if not pieces:
+            continue
+        lead_in, sections = lead_ins.of(block, pieces[-1][1]), outline.sections
+        for offset, text in pieces:
+            name = f"{sections[-1].name if sections else ''}#{fingerprint([text])[:6]}"
+            seen[name] += 1
+            page = block.page and block.page + bisect_right(block.turns, offset + skipped)
+            name += f"-{seen[name]}" if seen[name] > 1 else ""
+            clauses.append(Clause(name, text, sections, _FORMS[block.kind], lead_in, page, index, block.marker))
+    return tuple(clauses)
+
+
+def _section(heading: str) -> Section:
+    if not (numbered := _HEADING.match(heading)):
+        return Section(None, heading)
+    number = next(filter(None, numbered.groups()))
+    if numbered[1]:
+        word, _, letter = number.partition(" ")
+        number = f"{word.capitalize()} {letter}"
+    return Section(number, heading[numbered.end() :].strip())
+
+
+def _is_title(block: Block, plain: bool) -> bool:
+    """A heading that is typed as a paragraph. Where there are real ones, only a number makes it one."""
+    if block.kind == "row" or len(block.text) > _LONGEST_TITLE or ends_sentence(block.text):
+        return False
+    if NUMBERED.match(block.text):
+        words = [word for word in block.text.split()[1:] if len(word) > 3]
+        return block.bold or len(words) < 4 or 2 * sum(word[0].isupper() for word in words) > len(words)
+    return block.kind == "paragraph" and block.bold and (plain or bool(_HEADING.match(block.text)))
+
+
+def _mended(blocks: list[Block]) -> list[Block]:
+    """Typed markers make items, and a sentence that a converter cut into two blocks is made whole."""
+    mended: list[Block] = []
+    for block in blocks:
+        if block.kind in ("paragraph", "item") and (marker := MARKER.match(block.text)):
+            if not (marker[1] and block.kind == "paragraph" and _is_title(block, False)):
+                block.kind, block.marker, block.text = "item", marker[1] or block.marker, block.text[marker.end() :]
+                block.turns = tuple(turn - marker.end() for turn in block.turns)
+        if mended and _continues(last := mended[-1], block):
+            turned = (block.page or 0) - (last.page or 0) - len(last.turns)
+            last.turns += tuple(len(last.text) + 1 + turn for turn in (0,) * turned + block.turns)
+            last.text += f" {block.text}"
+        else:
+            mended.append(block)
+    return mended
+
+
+def _continues(last: Block, block: Block) -> bool:
+    return (
+        {last.kind, block.kind} <= {"paragraph", "item"}
+        and (block.kind == "paragraph" or (last.kind == "item" and block.level <= last.level))
+        and not block.marker
+        and 60 < len(last.text) < 5_000
+        and last.text[0].isupper()
+        and block.text[0].islower()
+        and not ends_sentence(last.text)
+        and not last.text.endswith((", and", ", or", "; and", "; or"))
+    )
+
+
+class _Outline:
+    """The open sections. Numbers say what lies in what; where they do not, the headings' ranks do."""
+
+    def __init__(self) -> None:
+        self._open: list[tuple[Section, int]] = []
+        self.sections: tuple[Section, ...] = ()
+
+    def open(self, section: Section, rank: int | None) -> None:
+        path = _path(section)
+        holders = [at for at, (outer, _) in enumerate(self._open) if _holds(_path(outer), path)]
+        kept = holders[-1] + 1 if holders else 0
+        for at, (outer, outer_rank) in enumerate(self._open[kept:], kept):
+            other = _path(outer)
+            if rank is None:
+                beside = bool(other and path and other[0].isdigit() == path[0].isdigit())
+                beside = beside or outer_rank == _BELOW_HEADINGS or (bool(other) and "Appendix" in section.name)
+            else:
+                beside = outer_rank >= rank or (
+                    len(path) > 1 and bool(other) and other[0].isdigit() == path[0].isdigit()
+                )
+            if beside:
+                del self._open[at:]
+                break
+        self._open.append((section, _BELOW_HEADINGS if rank is None else rank))
+        self.sections = tuple(section for section, _ in self._open)
+
+
+def _path(section: Section) -> list[str]:
+    if not section.number:
+        return []
+    return re.split(r"[.-]", section.number.rpartition(" ")[2].removesuffix(".0"))
+
+
+def _holds(outer: list[str], inner: list[str]) -> bool:
+    return 0 < len(outer) < len(inner) and inner[: len(outer)] == outer
+
+
+class _LeadIns:
+    """What introduces the list or the table that is being read."""
+
+    def __init__(self) -> None:
+        self._above: list[tuple[int, str]] = []
+        self._header: str | None = None
+
+    def of(self, block: Block, last_sentence: str) -> str | None:
+        if block.kind == "row":
+            self._above = []
+            if block.first_row:
+                self._header = block.text if block.header and wording(block.text) else None
+                return None
+            return self._header
+        level = block.level if block.kind == "item" else -1
+        while self._above and self._above[-1][0] >= level:
+            self._above.pop()
+        lead_in = self._above[-1][1] if self._above else None
+        self._above.append((level, last_sentence))
+        return lead_in
