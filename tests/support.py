@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 from textwrap import dedent
 
-from stopgo.policy.tools import tool_from, write_lock
+from stopgo.policy.lock import write_lock
+from stopgo.policy.tools import tool_from
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"

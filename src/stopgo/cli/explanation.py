@@ -81,6 +81,8 @@ def _print_change(change: dict[str, Any]) -> None:
 def _print_reason(reason: Reason, effect: str) -> None:
     say()
     say(f"Rule {reason.rule} ({effect}) on {reason.action}" + (f", clause {reason.cite}" if reason.cite else ""))
+    if reason.quote:
+        say(f"  Clause: {reason.quote}")
     unchecked = reason.unchecked and f"Could not be checked: {', '.join(reason.unchecked)}"
     for text in filter(None, (reason.detail, reason.internal, unchecked, reason.advice)):
         say(f"  {text}")

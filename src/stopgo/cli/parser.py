@@ -8,6 +8,7 @@ _SHARED: dict[str, dict[str, object]] = {
     "--json": {"action": "store_true", "help": "print one JSON object a line"},
     "--principal": {"metavar": "NAME", "help": "who the agent is (default: $STOPGO_PRINCIPAL, else `agent`)"},
     "--task": {"metavar": "NAME=VALUE", "action": "append", "help": "a value of the run's task, or a JSON object"},
+    "--handbook": {"metavar": "FILE", "action": "append", "default": [], "help": "in place of those in stopgo.toml"},
     "--tools": {
         "metavar": "FILE",
         "action": "append",
@@ -65,6 +66,7 @@ def build(wanted: Sequence[str] = ()) -> argparse.ArgumentParser:
     demo.add_argument("--port", type=_count, default=8470, help="the console's port (default: 8470)")
     demo.add_argument("--server", choices=("hr", "finance", "clinic"), help="be one of the demo's MCP servers")
     _add_policy_commands(commands)
+    _add_sort_command(commands)
     _add_host_commands(commands)
     _add_hook_commands(commands)
     _add_ledger_commands(commands)
@@ -77,12 +79,36 @@ def _add_policy_commands(commands: _Commands) -> None:
     init = commands.add("init", "policy:init", "start a policy", "--tools --json", _SERVER)
     init.add_argument("folder", metavar="DIR")
     init.add_argument("--pack", metavar="NAME", help="start from a shipped policy, such as `example`")
-    check = commands.add("check", "policy:check", "validate a policy", "--policy --tools --json", _SERVER)
+    check = commands.add("check", "policy:check", "validate a policy", "--policy --tools --handbook --json", _SERVER)
     check.add_argument("--strict", action="store_true", help="count warnings and unguarded tools as findings")
     check.add_argument("--schema", action="store_true", help="print the generated Cedar schema")
     commands.add("test", "policy:test", "run a policy's examples", "--policy --tools --json", _SERVER)
-    accept = commands.add("accept", "policy:accept", "pin the tools in stopgo.lock", "--policy --tools --json", _SERVER)
+    accept = commands.add(
+        "accept", "policy:accept", "pin tools and cited clauses", "--policy --tools --handbook --json", _SERVER
+    )
     accept.add_argument("--dry-run", action="store_true", help="only show the changes; exit 1 if there are any")
+    accept.add_argument("--clauses", action="store_true", help="leave the tools as they are")
+
+    coverage = commands.add(
+        "coverage", "coverage:coverage", "show what holds each clause", "--policy --tools --handbook --json"
+    )
+    coverage.add_argument("--top", type=_count, default=20, metavar="N", help="how many to list (default: 20)")
+    coverage.add_argument("--max-prose", type=_count, metavar="N", help="exit 1 if more hard clauses are only prose")
+    coverage.add_argument("--min-stakes", type=_count, default=0, metavar="S", help="for --max-prose, count from S up")
+    coverage.add_argument("--max-unguarded", type=_count, metavar="N", help="exit 1 if more writing tools are")
+    coverage.add_argument("--html", metavar="FILE", help="also write the handbook, coloured by rung")
+
+
+def _add_sort_command(commands: _Commands) -> None:
+    sort = commands.add("sort", "sort:sort", "sort a handbook's clauses into hard, soft and none", "--policy --json")
+    sort.add_argument("handbook", metavar="HANDBOOK", help="a PDF, DOCX, HTML, Markdown or text file")
+    shown = sort.add_mutually_exclusive_group()
+    shown.add_argument("--top", type=_count, metavar="N", help="only the N hard clauses with the highest stakes")
+    shown.add_argument("--all", action="store_true", help="every clause, not only the first 20 hard ones")
+    sort.add_argument("--corrections", metavar="FILE", help="the corrections, if they are not in a policy folder")
+    sort.add_argument(
+        "--set", action="append", default=[], metavar="CLAUSE=VALUE", help="save a label, kind or stakes: hard,format,40"
+    )
 
 
 def _add_host_commands(commands: _Commands) -> None:

@@ -1,6 +1,7 @@
 """`stopgo init`, `check`, `test` and `accept`."""
 
 from argparse import Namespace
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,17 +11,20 @@ from stopgo.cli.output import emit, plural, report, say
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
+from stopgo.handbook.citations import review_citations, unchecked
+from stopgo.handbook.shelf import Shelf
 from stopgo.hosts.replay.examples import run_examples
 from stopgo.hosts.survey import survey, with_tools
 from stopgo.policy import lint
 from stopgo.policy.compiled import Policy
 from stopgo.policy.config import Config
 from stopgo.policy.folder import LOCK, policy_path
-from stopgo.policy.problems import PolicyError, Problem
+from stopgo.policy.lock import write_lock
+from stopgo.policy.problems import PolicyError, Problem, raise_any
 from stopgo.policy.schema import cedar_schema
-from stopgo.policy.source import read_source
+from stopgo.policy.source import Source, read_source
 from stopgo.policy.starter import pack_files, write_starter
-from stopgo.policy.tools import METHODS, changes, write_lock
+from stopgo.policy.tools import METHODS, Tool, changes
 
 
 def init(args: Namespace) -> int:
@@ -52,6 +56,12 @@ def check(args: Namespace) -> int:
     drift = changes(source.lock, offered.lock or {}) if source.lock is not None else {}
     for name, change in drift.items():
         _print(args, path, "error", Problem(LOCK, 1, f"`{name}` is {change} since it was pinned. Run `stopgo accept`."))
+    shelf = Shelf.of(source, args.handbook)
+    cited = review_citations(source, shelf) if shelf.handbooks else None
+    miscited = [*cited.faults, *cited.unaccepted] if cited else []
+    warnings += [source.toml.problem(("handbook",), text) for text in shelf.warnings] if cited else unchecked(source)
+    for problem in miscited:
+        _print(args, path, "error", problem)
     for warning in warnings:
         _print(args, path, "warning", warning)
     if unguarded and not args.json:
@@ -61,7 +71,7 @@ def check(args: Namespace) -> int:
     counts = {"rules": len(source.rules), "tools": len(policy.tools) - len(METHODS), "actions": len(policy.actions)}
     summary = ", ".join(plural(count, noun[:-1]) for noun, count in counts.items())
     report(args.json, {"level": "summary", "digest": policy.digest, **counts}, f"The policy loads: {summary}.")
-    return int(bool(drift or (args.strict and (warnings or unguarded))))
+    return int(bool(drift or miscited or (args.strict and (warnings or unguarded))))
 
 
 def test(args: Namespace) -> int:
@@ -97,9 +107,33 @@ def accept(args: Namespace) -> int:
         source = read_source(path)
     except PolicyError as error:
         return _failed(args, path, error)
-    if not (args.tools or args.command or source.config.servers):
-        raise StopgoError("There are no tools to accept. Give a server's command after `--`, or --tools FILE.")
-    found = survey(source.config, path, args.tools, args.command)
+    shelf = Shelf.of(source, args.handbook)
+    asks = not args.clauses and bool(args.tools or args.command or source.config.servers)
+    if not asks and not shelf.handbooks:
+        fix = "Give a server's command after `--` or --tools FILE, or a handbook with --handbook FILE."
+        raise StopgoError(f"There are no tools to accept, and no clauses. {fix}")
+    tools, changed = _accept_tools(args, source) if asks else (source.lock, {})
+    cited = review_citations(source, shelf) if shelf.handbooks else None
+    for cite, change in cited.changes.items() if cited else ():
+        report(args.json, {"clause": cite, "change": change}, f"Clause `{cite}` {change}")
+    try:
+        Policy(replace(source, lock=tools))
+        raise_any(cited.faults if cited else ())
+    except PolicyError as error:
+        if not args.json:
+            say(f"{LOCK} is unchanged, since the rules do not fit these tools{' and clauses' * bool(cited)}:")
+        return _failed(args, path, error)
+    clauses = cited.pinned if cited else source.clauses
+    if not args.dry_run:
+        write_lock(path, tools, clauses)
+    if not args.json:
+        pins = plural(len(tools or ()), "tool") + f" and {plural(len(clauses), 'clause')}" * bool(clauses)
+        say(f"{LOCK} {'would pin' if args.dry_run else 'pins'} {pins}.")
+    return int(args.dry_run and bool(changed or (cited and cited.changes)))
+
+
+def _accept_tools(args: Namespace, source: Source) -> tuple[Mapping[str, Tool], dict[str, str]]:
+    found = survey(source.config, source.folder.path, args.tools, args.command)
     tools = found.over(source.lock, source.config)
     changed = changes(source.lock or {}, tools)
     for name, change in changed.items():
@@ -109,17 +143,7 @@ def accept(args: Namespace) -> int:
             say(f"         description: {description}")
             if change == "new" or tools[name].schema != source.lock[name].schema:
                 say(f"         arguments: {jsonio.dumps_ascii(tools[name].schema)}")
-    try:
-        Policy(replace(source, lock=tools))
-    except PolicyError as error:
-        if not args.json:
-            say(f"{LOCK} is unchanged, since the rules do not fit these tools:")
-        return _failed(args, path, error)
-    if not args.dry_run:
-        write_lock(path, tools)
-    if not args.json:
-        say(f"{LOCK} {'would pin' if args.dry_run else 'pins'} {plural(len(tools), 'tool')}.")
-    return int(args.dry_run and bool(changed))
+    return tools, changed
 
 
 def _failed(args: Namespace, path: Path, error: PolicyError) -> int:

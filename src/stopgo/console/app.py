@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 
 from stopgo.console.headers import SecurityHeaders
 from stopgo.console.origins import HostCheck, Origins
-from stopgo.console.pages import grants, queue, rules, runs, sign_in, ticket
+from stopgo.console.pages import grants, handbook, queue, rules, runs, sign_in, ticket
 from stopgo.console.render import render
 from stopgo.console.sessions import Sessions
 from stopgo.console.visit import Site, endpoint, public_endpoint
@@ -47,6 +47,7 @@ def create_app(
             Route("/run", endpoint(runs.run)),
             Route("/calls/{id}", endpoint(runs.call)),
             Route("/rules", endpoint(rules.rules)),
+            Route("/handbook", endpoint(handbook.handbook)),
             Route("/changes", endpoint(lambda visit: PlainTextResponse(visit.marker))),
             Mount("/static", StaticFiles(packages=[("stopgo.console", "static")])),
         ],

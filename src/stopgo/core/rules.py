@@ -36,6 +36,7 @@ class Rule(Struct, frozen=True):
     group: str | None = None
     observed: bool = False
     cite: str | None = None
+    quote: str | None = None
     advice: str | None = None
     stakes: Decimal | Path | None = None
     """What ranks its tickets: a number, or the path of one in `context`."""

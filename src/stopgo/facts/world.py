@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 
 from stopgo.core.counting import Tally
 from stopgo.core.errors import Unknown
@@ -13,6 +13,9 @@ from stopgo.core.values import Outcome
 from stopgo.facts.files import Files
 from stopgo.facts.place import Place
 from stopgo.facts.windows import Across, Period, Window
+
+if TYPE_CHECKING:
+    from stopgo.facts.origin.sightings import Origin
 
 T = TypeVar("T")
 
@@ -41,6 +44,11 @@ class Sources(Protocol):
     def actions(self, name: str) -> list[Any]: ...
     def user_messages(self) -> list[str]: ...
     def files(self) -> Files: ...
+    def origin(self, value: str | int | Decimal) -> "Origin": ...
+    def has_read(self) -> set[str]: ...
+    def carries(self, text: str) -> set[str]: ...
+    def was_sent_to(self, value: str) -> bool: ...
+    def detect(self, text: str) -> set[str]: ...
 
 
 class World:
@@ -65,6 +73,30 @@ class World:
     def files(self) -> Files:
         """The workspace. Unknown in a replay."""
         return self._sources.files()
+
+    def origin(self, value: str | int | Decimal, /) -> "Origin":
+        """Who gave the value: `user`, a `trusted` field, `untrusted` text, or `nowhere`."""
+        if isinstance(value, bool) or not isinstance(value, str | int | Decimal):
+            raise TypeError(f"origin() takes one str, int or Decimal, not a {type(value).__name__}.")
+        return self._sources.origin(value)
+
+    @property
+    def has_read(self) -> set[str]:
+        """The labels of what the run has read so far: `trusted`, `untrusted` and `confidential`."""
+        return self._sources.has_read()
+
+    def carries(self, text: str, /) -> set[str]:
+        """Whether passages or identifiers of `untrusted` or `confidential` sources are in the text: those labels."""
+        return self._sources.carries(text)
+
+    def detect(self, text: str, /) -> set[str]:
+        """Of `secret`, `card`, `iban`, `national_id` and the names under `[patterns]`, those that the text holds."""
+        if not isinstance(text, str):
+            raise TypeError(f"detect() takes a str, not a {type(text).__name__}.")
+        return self._sources.detect(text)
+
+    def _was_sent_to(self, value: str) -> bool:
+        return self._sources.was_sent_to(value)
 
     @property
     def place(self) -> Place:

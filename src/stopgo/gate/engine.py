@@ -4,6 +4,7 @@ Whatever goes wrong on the way is a deny.
 """
 
 import logging
+import os
 import threading
 import time
 from contextlib import suppress
@@ -15,7 +16,8 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.text import visible
-from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
+from stopgo.core.values import Call, Decision, Outcome, Result, Screened, Verdict
+from stopgo.facts.content import TOOL_RESULT
 from stopgo.gate.case import Arrival, Case
 from stopgo.gate.inquiry import Setting
 from stopgo.gate.names import MAX_NAME
@@ -23,6 +25,7 @@ from stopgo.gate.readback import read_back
 from stopgo.gate.reloading import LivePolicy
 from stopgo.gate.telemetry import TELEMETRY
 from stopgo.ledger.database import LedgerError
+from stopgo.ledger.lineage import Lineage
 from stopgo.ledger.store import Ledger
 from stopgo.policy.config import DEFAULT_GROUP
 from stopgo.policy.success import outcome_of
@@ -42,8 +45,8 @@ class Engine:
         self._awaiting: dict[str, Setting] = {}
         """Where to read back the postconditions of the calls in flight."""
 
-    def start(self, run: str, principal: str, task: dict[str, Any] | None) -> dict[str, Any]:
-        """Open or rejoin a run, and return its task."""
+    def start(self, run: str, principal: str, task: dict[str, Any] | None, parent: str | None = None) -> dict[str, Any]:
+        """Open or rejoin a run, and return its task. It shares its labels with its `parent`."""
         for what, name in (("run", run), ("principal", principal)):
             if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME or name != visible(name):
                 raise StopgoError(f"A {what}'s name is 1 to {MAX_NAME} printable characters, not {name!r:.80}.")
@@ -55,7 +58,15 @@ class Engine:
             checked = None if task is None else conform(source.task, plain(task), "task")
         except (Mismatch, jsonio.BadJson) as error:
             raise StopgoError(f"The task does not fit [task] in stopgo.toml: {error}.") from None
-        return self.ledger.start_run(run, principal, checked)
+        parent = parent or os.environ.get("STOPGO_PARENT_RUN")
+        if not parent or parent == run or self.ledger.db.path is None:
+            return self.ledger.start_run(run, principal, checked)
+        if not self.ledger.knows("run", parent):
+            raise StopgoError(f"There is no run `{parent}` to be the parent of `{run}`. Start that one first.")
+        with self.ledger.db.transaction():
+            started = self.ledger.start_run(run, principal, checked)
+            Lineage(self.ledger).adopt(run, parent)
+        return started
 
     def decide(
         self,
@@ -137,6 +148,18 @@ class Engine:
             log.error("The outcome of %s was not recorded. %s", decision.id, error)
         TELEMETRY.finished(decision.id, outcome, result)
         return outcome
+
+    @property
+    def screens_results(self) -> bool:
+        return TOOL_RESULT in self.policy.source.declared.content
+
+    def screen(self, decision: Decision, value: Any, *, enforced: bool = True) -> Screened:
+        """Judge and record a call's result or error. `enforced` is false if the host will show it regardless."""
+        if not self.screens_results:
+            return Screened(decision, "passed", value)
+        from stopgo.gate.screening import screen
+
+        return screen(self.policy.last_good(), self.ledger, decision, value, enforced=enforced)
 
     def is_offered(self, principal: str, tool: str, server: str) -> bool:
         """Whether the agent should be shown a tool."""

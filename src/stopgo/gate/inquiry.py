@@ -6,8 +6,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -28,6 +29,10 @@ from stopgo.ledger.database import state_folder
 from stopgo.ledger.store import RUNNING, STOPPED, CallRecord, Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.success import holds, outcome_of
+
+if TYPE_CHECKING:
+    from stopgo.facts.origin.sightings import Origin
+    from stopgo.gate.origins import Origins
 
 HOOK_HOSTS = ("claude-code", "codex", "gemini", "claude-agent-sdk")
 Lookups = Callable[[Call, float], Result]
@@ -212,6 +217,41 @@ class Inquiry:
             raise Unknown("this host does not show the user's messages")
         self._note("history", "the user's messages", value={"count": len(messages)})
         return messages
+
+    @property
+    def origins(self) -> "Origins":
+        from stopgo.gate.origins import Origins
+
+        return Origins(self._policy, self._ledger, self._setting.run)
+
+    def origin(self, value: str | int | Decimal) -> "Origin":
+        self._watch_run()
+        origin, trace = self.origins.origin(value)
+        self._note("origin", "origin", {"value": value}, {"label": origin or "unknown", **trace})
+        if origin is None:
+            raise Unknown("this host does not show the user's messages")
+        return origin
+
+    def has_read(self) -> set[str]:
+        self._watch_run()
+        return self._labels("has_read", self.origins.has_read())
+
+    def carries(self, text: str) -> set[str]:
+        self._watch_run()
+        return self._labels("carries", self.origins.carries(text))
+
+    def was_sent_to(self, value: str) -> bool:
+        return self.origins.was_sent_to(value)
+
+    def detect(self, text: str) -> set[str]:
+        from stopgo.facts.detectors import detect
+
+        return detect(text, self._policy.config.patterns)
+
+    def _labels(self, question: str, traces: dict[str, dict[str, Any]]) -> set[str]:
+        for label, trace in traces.items():
+            self._note("origin", question, value={"label": label, **trace})
+        return set(traces)
 
     def _look_up(self, call: Call) -> Read:
         declared = self._policy.config.lookups[call.tool]

@@ -15,7 +15,7 @@ from typing import Any, Self, TypeVar, overload
 
 from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.plain import plain
-from stopgo.core.values import Call, Decision, Outcome, Result
+from stopgo.core.values import Call, Decision, Outcome, Result, Withheld
 from stopgo.gate.deadline import start
 from stopgo.gate.engine import Engine
 from stopgo.gate.functions import Function, result_from
@@ -67,11 +67,16 @@ class Gate:
         self._lock = threading.Lock()
 
     def run(
-        self, name: str | None = None, *, principal: str | None = None, task: Mapping[str, Any] | None = None
+        self,
+        name: str | None = None,
+        *,
+        principal: str | None = None,
+        task: Mapping[str, Any] | None = None,
+        parent: str | None = None,
     ) -> "Run":
-        """Start a run, or rejoin the one of that name."""
+        """Start a run, or rejoin the one of that name. A subagent or a hand-off names its `parent` run."""
         name, principal = name or new_run_name(), principal_name(principal or self._principal)
-        started = self._engine.start(name, principal, None if task is None else dict(task))
+        started = self._engine.start(name, principal, None if task is None else dict(task), parent)
         return Run(self._engine, Setting(name, principal, started, self._look_up, self._clock))
 
     @property
@@ -123,9 +128,12 @@ class Gate:
                 value = function(*bound.args, **bound.kwargs)
             except BaseException as error:
                 run._raised(decision, error, failures)
-                raise
-            run.finish(decision, value, outcome=Outcome.UNKNOWN if inspect.isawaitable(value) else None)
-            return value
+                if not (withheld := withheld_error(self._engine, decision, error)):
+                    raise
+            else:
+                run.finish(decision, value, outcome=Outcome.UNKNOWN if inspect.isawaitable(value) else None)
+                return run.screen(decision, value)
+            raise withheld  # Out here, so that its traceback does not carry the original.
 
         @functools.wraps(function)
         async def guarded_async(*args: Any, **kwargs: Any) -> Any:
@@ -136,9 +144,12 @@ class Gate:
                 value = await function(*bound.args, **bound.kwargs)
             except BaseException as error:
                 run._raised(decision, error, failures)
-                raise
-            await asyncio.to_thread(run.finish, decision, value)
-            return value
+                if not (withheld := withheld_error(self._engine, decision, error)):
+                    raise
+            else:
+                await asyncio.to_thread(run.finish, decision, value)
+                return await asyncio.to_thread(run.screen, decision, value) if self._engine.screens_results else value
+            raise withheld
 
         return guarded_async if inspect.iscoroutinefunction(function) else guarded
 
@@ -198,6 +209,13 @@ class Run:
         """Record how a permitted call ended. Unless `outcome` is given, the tool's success test says."""
         return self._engine.finish(decision, result_from(result), outcome and Outcome(outcome))
 
+    def screen(self, decision: Decision, result: Any) -> Any:
+        """What the agent may see of a call's result, or of its error's text. Raises `Withheld` if nothing."""
+        screened = self._engine.screen(decision, result)
+        if screened.effect == "withheld":
+            raise Withheld(screened)
+        return screened.value
+
     def user_said(self, text: str) -> None:
         """Record a message from the user, for rules that read them."""
         if not isinstance(text, str):
@@ -228,6 +246,18 @@ class Run:
     def _raised(self, decision: Decision, error: BaseException, failures: tuple[type[Exception], ...]) -> None:
         outcome = Outcome.FAILURE if isinstance(error, failures) else Outcome.UNKNOWN
         self._engine.finish(decision, Result(f"{type(error).__name__}: {error}", is_error=True), outcome)
+
+
+def withheld_error(engine: Engine, decision: Decision, error: BaseException) -> Withheld | None:
+    """What to raise in place of a tool's exception, if the agent must not see that as it is."""
+    if not engine.screens_results or not isinstance(error, Exception):
+        return None
+    texts: dict[int, str] = {}
+    cause: BaseException | None = error
+    while cause is not None and id(cause) not in texts:  # A traceback shows these too.
+        texts[id(cause)], cause = f"{type(cause).__name__}: {cause}", cause.__cause__ or cause.__context__
+    screened = engine.screen(decision, "\n".join(texts.values()))
+    return None if screened.effect == "passed" else Withheld(screened)
 
 
 def functions_of(gate: Gate) -> Mapping[str, Tool]:

@@ -1,8 +1,7 @@
 """A policy, checked against the tools and ready to judge."""
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial
 
 from stopgo.core.decide import Judge
 from stopgo.core.errors import did_you_mean
@@ -11,7 +10,7 @@ from stopgo.core.rules import Rule
 from stopgo.core.shapes import Shape
 from stopgo.facts.duties import FINISH, Postcondition
 from stopgo.facts.routes import Trigger
-from stopgo.policy.config import ToolSettings
+from stopgo.policy.config import settings_of
 from stopgo.policy.declarations import Route
 from stopgo.policy.finish import check_duties, is_duty
 from stopgo.policy.host_tools import HOST_TOOLS
@@ -38,8 +37,13 @@ class Policy:
         self.source = source
         self.config = source.config
         self.actions = source.declared.actions
+        self.content = source.declared.content
         self.rule_by_id = {rule.id: rule for rule in source.rules}
         self.digest = source.folder.digest
+        self.tracks_origins = any(
+            each.trusted or each.confidential or each.destination or each.target or each.file
+            for each in self.config.tools.values()
+        )
         listed = source.lock if source.lock is not None else offer
         self.typed = listed is not None or bool(functions)
         self.tools = {**(listed or {}), **(functions or {}), **METHODS}
@@ -57,7 +61,7 @@ class Policy:
         self.contexts = {name: self._context(name) for name in sorted({*self.tools, *self.actions, *assumed})}
         self.judge_for = lru_cache(maxsize=4096)(self._judge_for)
         self.routes_for = lru_cache(maxsize=4096)(self._routes_for)
-        self.settings_for = lru_cache(maxsize=4096)(self._settings_for)
+        self.settings_for = lru_cache(maxsize=4096)(partial(settings_of, self.config))
         servers = {*self.config.servers, *(tool.server for tool in self.tools.values()), DEFAULT_SERVER}
         names = {
             "Action": self.contexts,
@@ -66,6 +70,11 @@ class Policy:
             "Server": servers,
         }
         raise_any([*check_rules(source.rules, self.contexts, names), *self._check_tool_names(), *check_duties(self)])
+        redacts = any("redact" in rule.tree.get("annotations", ()) for rule in source.rules)
+        if self.content or self.config.patterns or source.declared.classifiers or redacts:
+            from stopgo.policy.content import check_content
+
+            raise_any(list(check_content(self)))
 
     def knows(self, tool: str, *, from_hook: bool = False) -> bool:
         """A hook also brings tools that no list could hold, so only a configured server's must be listed."""
@@ -110,7 +119,16 @@ class Policy:
     def rules_for(self, action: str) -> list[Rule]:
         if action == FINISH and FINISH in self.actions:  # A rule on every action is about calls, and is no duty.
             return [rule for rule in self.source.rules if is_duty(rule)]
+        if action in self.content:
+            return [rule for rule in self.source.rules if rule.forbids and action in (rule.actions or ())]
         return [rule for rule in self.source.rules if rule.covers(action)]
+
+    def facts_read(self, action: str) -> set[str]:
+        """The facts of `ToolInput` or `ToolResult` that some rule reads."""
+        if action not in self.content:
+            return set()
+        paths, facts = [use.path for rule in self.rules_for(action) for use in rule.uses], self.actions[action].hints
+        return {fact for fact in facts if any(path in ((), ("length",)) or fact in path[:2] for path in paths)}
 
     def postconditions_for(self, tool: str) -> list[Postcondition]:
         return [each for each in self.source.declared.postconditions if matches(each.tool, tool)]
@@ -121,25 +139,21 @@ class Policy:
 
     def _judge_for(self, action: str) -> Judge:
         private = self.actions[action].private if action in self.actions else frozenset()
-        return Judge(action, self.contexts.get(action) or self._context(action), self.rules_for(action), private)
+        shape = self.contexts.get(action) or self._context(action)
+        return Judge(action, shape, self.rules_for(action), private, needs_permit=action not in self.content)
 
     def _routes_for(self, tool: str) -> list[tuple[Route, Trigger]]:
         routes = self.source.declared.routes
         return [(route, trigger) for route in routes for trigger in route.triggers if matches(trigger.tool, tool)]
 
-    def _settings_for(self, tool: str) -> ToolSettings:
-        """Each setting comes from the most exact table that gives it."""
-        patterns = [pattern for pattern in self.config.tools if matches(pattern, tool)]
-        merged: dict[str, Any] = {}
-        for pattern in sorted(patterns, key=lambda pattern: (pattern == tool, len(pattern))):
-            values = {name: getattr(self.config.tools[pattern], name) for name in ToolSettings.__struct_fields__}
-            merged |= {name: value for name, value in values.items() if value is not None}
-        return ToolSettings(**merged)
-
     def _check_tool_names(self) -> Iterator[Problem]:
         if not self.typed:
             return
         toml, folder = self.source.toml, self.source.folder
+        if self.tracks_origins:
+            from stopgo.policy.flows import check_arguments
+
+            yield from check_arguments(self)
         for name in self.actions.keys() & self.tools.keys():
             yield problem_at(self.actions[name].cls, folder, f"A tool is also named `{name}`. Rename the action.")
         for pattern in self.config.tools:

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, Struct, field
 
 from stopgo.policy.network import Broker
+from stopgo.policy.tools import matches
 
 DEFAULT_GROUP = "default"
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
@@ -58,6 +59,13 @@ class ToolSettings(Struct, frozen=True):
     unknown: ResultTest | None = None
     shell: Annotated[str, Meta(min_length=1)] | None = None
     """The argument that holds a shell line."""
+    trusted: bool | list[str] | None = None
+    confidential: bool | list[str] | None = None
+    destination: list[str] | None = None
+    target: list[str] | None = None
+    inside: list[str] | None = None
+    file: str | None = None
+    """The argument that names a file which the tool writes or reads."""
 
 
 class Lookup(Struct, frozen=True):
@@ -139,6 +147,13 @@ class Reporting(Struct, frozen=True):
     phrases: dict[str, list[Annotated[str, Meta(pattern=r"\w")]]] = {}
 
 
+class HandbookSettings(Struct, frozen=True):
+    files: list[str] = []
+    quote: bool = True
+    """Whether the lock holds the words of the cited clauses, and not only their fingerprints."""
+    never_granted: dict[str, Annotated[list[str], Meta(min_length=1)]] = {}
+
+
 class Config(Struct, frozen=True):
     timezone: str = "UTC"
     facts_timeout: Seconds = 20.0
@@ -147,9 +162,11 @@ class Config(Struct, frozen=True):
     lookups: dict[str, Lookup] = {}
     principals: dict[str, PrincipalSettings] = {}
     task: dict[str, TaskType] = {}
+    patterns: dict[str, str] = {}
     brake: Brake = Brake()
     review: Review = field(default_factory=Review)
     report: Reporting = Reporting()
+    handbook: HandbookSettings = HandbookSettings()
     sandbox: Sandbox = Sandbox()
     broker: Broker = Broker()
     reviewers: dict[str, Group] = {}
@@ -162,3 +179,13 @@ class Config(Struct, frozen=True):
     @property
     def roles(self) -> set[str]:
         return {role for principal in self.principals.values() for role in principal.roles}
+
+
+def settings_of(config: Config, tool: str) -> ToolSettings:
+    """Each setting comes from the most exact table that gives it."""
+    patterns = [pattern for pattern in config.tools if matches(pattern, tool)]
+    merged: dict[str, Any] = {}
+    for pattern in sorted(patterns, key=lambda pattern: (pattern == tool, len(pattern))):
+        values = {name: getattr(config.tools[pattern], name) for name in ToolSettings.__struct_fields__}
+        merged |= {name: value for name, value in values.items() if value is not None}
+    return ToolSettings(**merged)

@@ -6,20 +6,24 @@ from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfoNotFoundError, available_timezones
 
+from msgspec.structs import replace
+
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.rules import Rule
 from stopgo.core.shapes import Shape
 from stopgo.core.values import Principal
+from stopgo.facts.content import CONTENT_ACTIONS
 from stopgo.policy.builtin import with_builtins
 from stopgo.policy.cedar_text import parse_rules
 from stopgo.policy.config import DEFAULT_GROUP, Config
 from stopgo.policy.declarations import Declarations, read_declarations
 from stopgo.policy.finish import with_finish
 from stopgo.policy.folder import CONFIG, LOCK, Folder, read_folder
+from stopgo.policy.lock import Lock, Pinned, parse_lock, quote_for
 from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.schema import task_shape
 from stopgo.policy.toml import TomlFile
-from stopgo.policy.tools import Tool, parse_lock
+from stopgo.policy.tools import Tool
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,7 @@ class Source:
     rules: tuple[Rule, ...]
     declared: Declarations
     lock: Mapping[str, Tool] | None
+    clauses: Mapping[str, Pinned]
 
     @property
     def task(self) -> Shape:
@@ -60,9 +65,21 @@ def read_source(path: Path, *, settle: bool = False) -> Source:
     raise_any([*problems, *_check_ids(rules), *_check_groups(config, toml, rules)])
     if not rules:
         raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])
-    lock = parse_lock(folder.text(LOCK)) if LOCK in folder.files else None
+    pinned = parse_lock(folder.text(LOCK)) if LOCK in folder.files else Lock()
+    lock, rules = (
+        pinned.tools,
+        [replace(rule, quote=quote_for(rule, pinned.clauses)) if rule.cite else rule for rule in rules],
+    )
     declared = with_builtins(read_declarations(folder), rules, config, lock or ())
-    return Source(folder, toml, config, tuple(rules), with_finish(declared, rules, lock or ()), lock)
+    if any("Flow" in (rule.actions or ()) for rule in rules):
+        from stopgo.policy.flows import with_flows
+
+        declared = with_flows(declared, config, lock or ())
+    if any(name in (rule.actions or ()) for rule in rules for name in CONTENT_ACTIONS):
+        from stopgo.policy.content import with_content
+
+        declared = with_content(declared, rules, config, lock or ())
+    return Source(folder, toml, config, tuple(rules), with_finish(declared, rules, lock or ()), lock, pinned.clauses)
 
 
 def _check_config(config: Config, toml: TomlFile) -> Iterator[Problem]:

@@ -9,7 +9,8 @@ from stopgo.core.jsonschema import shape_of
 from stopgo.core.shapes import is_plain_name
 from stopgo.core.text import is_hidden
 from stopgo.policy.folder import CONFIG, LOCK
-from stopgo.policy.tools import Tool, parse_lock, write_lock
+from stopgo.policy.lock import Lock, parse_lock, write_lock
+from stopgo.policy.tools import Tool
 
 PACKS = Path(__file__).parent / "packs"
 BLANK = "blank"
@@ -37,8 +38,8 @@ def write_starter(folder: Path, pack: str | None, tools: Mapping[str, Tool] | No
         shutil.copyfile(origin, target)
     if tools is not None:
         # The pack's rules name its own tools, so those stay pinned.
-        packed = parse_lock((folder / LOCK).read_text(encoding="utf-8")) if (folder / LOCK).exists() else {}
-        write_lock(folder, {**packed, **tools})
+        packed = parse_lock((folder / LOCK).read_text(encoding="utf-8")) if (folder / LOCK).exists() else Lock()
+        write_lock(folder, {**(packed.tools or {}), **tools}, packed.clauses)
         sketches = [_sketch(name, tool) for name, tool in sorted(tools.items()) if not tool.read_only]
         if sketches:
             heading = "// A rule to start from for each tool that writes. Uncomment those that you need.\n\n"

@@ -1,24 +1,19 @@
 """Tools, as a server lists them and as stopgo.lock pins them."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.jsonschema import without_prose
 from stopgo.core.text import decode
-from stopgo.policy.folder import LOCK
-from stopgo.policy.problems import PolicyError, Problem
 
 DEFAULT_SERVER = "default"
-LOCK_FORMAT = 1
 BROKER_REQUEST = "broker/request"
 _SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
 _PINNED = ("title", "description", "inputSchema", "outputSchema", "annotations")
@@ -30,11 +25,6 @@ class Tool(Struct, frozen=True):
     read_only: bool | None
     """What the server says of it."""
     schema: Any
-
-
-class _Lock(Struct):
-    version: int
-    tools: dict[str, Tool]
 
 
 def _method(**properties: str) -> Tool:
@@ -123,28 +113,6 @@ def _schema_in(entry: dict[str, Any], where: str) -> Any:
         if re.search("(?i)^(?!output).*schema|param|^arg", key):
             raise StopgoError(f"{where} has `{key}`, which is not read. Name its schema `inputSchema`.")
     return schemas[0] if schemas else None
-
-
-def parse_lock(text: str) -> dict[str, Tool]:
-    try:
-        data = jsonio.loads(text, max_depth=2 * jsonio.MAX_DEPTH)
-        if isinstance(data, dict) and data.get("version", LOCK_FORMAT) != LOCK_FORMAT:
-            message = f"The file has format {data['version']}, and this stopgo reads {LOCK_FORMAT}. Upgrade it."
-            raise PolicyError(Problem(LOCK, 1, message))
-        return msgspec.convert(data, _Lock).tools
-    except (jsonio.BadJson, msgspec.ValidationError) as error:
-        raise PolicyError(
-            Problem(LOCK, 1, f"The file is damaged ({error}). Restore it, or delete it and run `stopgo accept`.")
-        ) from None
-
-
-def write_lock(folder: Path, tools: Mapping[str, Tool]) -> None:
-    """One tool a line, so that a diff shows which changed. The file is replaced in one step."""
-    lines = [f"    {json.dumps(name)}: {jsonio.dumps_ascii(tools[name])}" for name in sorted(tools)]
-    text = f'{{\n  "version": {LOCK_FORMAT},\n  "tools": {{\n' + ",\n".join(lines) + "\n  }\n}\n"
-    draft = folder / f".{LOCK}.new"
-    draft.write_text(text, encoding="ascii")
-    draft.replace(folder / LOCK)
 
 
 def changes(old: Mapping[str, Tool], new: Mapping[str, Tool]) -> dict[str, str]:

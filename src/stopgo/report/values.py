@@ -5,7 +5,7 @@ from typing import Any, Literal, NoReturn
 
 from msgspec import Struct
 
-from stopgo.core.text import brief
+from stopgo.core.text import brief, visible
 from stopgo.core.values import Reason
 
 Kind = Literal["did", "did_not", "read", "fact", "state", "check", "procedure"]
@@ -83,6 +83,7 @@ class Report(Struct, frozen=True):
         lines = []
         for duty in self.duties[:_MOST_TOLD]:
             lines.append(f"Open duty: {duty.rule}" + (f" (clause {duty.cite})" if duty.cite else ""))
+            lines += [f"  Clause: {visible(duty.quote)}"] if duty.quote else []
             lines += [f"  Why: {duty.detail}"] if duty.detail else []
             lines += [
                 f"  Fact: {name} = {'(private)' if name in duty.private else brief(value, 2000)}"

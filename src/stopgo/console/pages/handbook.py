@@ -1,0 +1,56 @@
+"""The handbook, coloured by rung."""
+
+from collections import Counter
+from importlib.resources import files
+from itertools import groupby
+from typing import Any
+
+from markupsafe import Markup
+from starlette.responses import HTMLResponse, Response
+
+from stopgo.console.render import html
+from stopgo.console.visit import Visit
+from stopgo.core.errors import StopgoError
+from stopgo.handbook.coverage import Coverage, Rung, coverage_of
+from stopgo.handbook.shelf import Shelf
+
+_MEANINGS = {
+    Rung.IMPOSSIBLE: "The agent was never given the means.",
+    Rung.ENFORCED: "A rule denies it.",
+    Rung.REVIEWED: "A person decides.",
+    Rung.MEASURED: "It is counted, and not stopped.",
+    Rung.PROSE: "Nothing holds it.",
+}
+
+
+def handbook(visit: Visit) -> Response:
+    policy = visit.site.policy.current()
+    try:
+        shelf = Shelf.required(policy.source)
+        found = coverage_of(policy, shelf)
+    except StopgoError as error:
+        return visit.page("handbook.html", found=None, why=str(error))
+    if "export" in visit.request.query_params:
+        return HTMLResponse(export(found), headers={"Content-Disposition": 'attachment; filename="handbook.html"'})
+    return visit.page("handbook.html", **_values(found))
+
+
+def export(found: Coverage) -> str:
+    style = Markup((files("stopgo.console") / "static/console.css").read_text(encoding="utf-8"))
+    return html("handbook_export.html", style=style, **_values(found))
+
+
+def _values(found: Coverage) -> dict[str, Any]:
+    counts = Counter((each.rung, each.sorted.label) for each in found.clauses)
+    numbered = list(enumerate(found.clauses))
+    sections = [
+        (name, place, [list(block) for _, block in groupby(clauses, lambda pair: pair[1].sorted.clause.block)])
+        for (name, place), clauses in groupby(numbered, lambda pair: (pair[1].handbook, pair[1].sorted.clause.sections))
+    ]
+    return {
+        "found": found,
+        "rungs": [(rung, meaning, counts[rung, "hard"], counts[rung, "soft"]) for rung, meaning in _MEANINGS.items()],
+        "anchors": {id(each): number for number, each in numbered},
+        "sections": sections,
+        "id": id,
+    }

@@ -1,0 +1,97 @@
+"""Keeps rules and their clauses in step: what is pinned, what has changed since, and thresholds that differ."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from stopgo.core.rules import Rule
+from stopgo.handbook.clauses import Clause, fingerprint
+from stopgo.handbook.editions import word_difference
+from stopgo.handbook.shelf import NotFound, Shelf, is_clause_id
+from stopgo.handbook.thresholds import missing_thresholds
+from stopgo.policy.lock import Pinned, cited_in
+from stopgo.policy.problems import Problem
+from stopgo.policy.source import Source
+
+
+@dataclass(frozen=True)
+class Citations:
+    pinned: dict[str, Pinned]
+    """The lock as it would be."""
+    changes: dict[str, str]
+    """What accepting would change, by citation, in words."""
+    unaccepted: list[Problem]
+    faults: list[Problem]
+    """What accepting cannot mend."""
+
+
+def review_citations(source: Source, shelf: Shelf) -> Citations:
+    result = Citations({}, {}, [], [])
+    for rule in source.rules:
+        found: list[Clause] = []
+        faults = len(result.faults)
+        for cite in cited_in(rule.cite):
+            old = source.clauses.get(cite)
+            try:
+                clauses = shelf.find(cite)
+            except NotFound as error:
+                result.faults.append(_at(rule, f"{error}{_successor(cite, old, shelf)}"))
+                continue
+            found += clauses
+            texts = tuple(clause.text for clause in clauses)
+            new = Pinned(fingerprint(texts), texts if source.config.handbook.quote else ())
+            is_same = old is not None and old.fingerprint == new.fingerprint
+            # A change of layout must not show as a change of the lock.
+            result.pinned[cite] = old if old and is_same and bool(old.sentences) == bool(new.sentences) else new
+            if not is_same:
+                result.changes[cite] = _change(old, " ".join(texts))
+                step = "Read the rule against it, then run `stopgo accept`."
+                result.unaccepted.append(_at(rule, f"Clause `{cite}` {result.changes[cite]} {step}"))
+        if found and len(result.faults) == faults:
+            result.faults.extend(_thresholds(rule, found))
+    result.changes.update(dict.fromkeys(source.clauses.keys() - result.pinned.keys(), "is no longer cited."))
+    return result
+
+
+def unchecked(source: Source) -> Iterator[Problem]:
+    """For a policy whose handbook is not at hand."""
+    if source.clauses:
+        text = "The cited clauses are not checked. Add [handbook] files to stopgo.toml, or pass --handbook FILE."
+        yield source.toml.problem(("handbook",), text)
+
+
+def _change(old: Pinned | None, text: str) -> str:
+    if old is None:
+        return f'is not accepted yet: "{text[:300]}{"..." * (len(text) > 300)}"'
+    if not old.sentences:
+        return f'has changed since it was accepted. It now reads: "{text[:1000]}"'
+    return f"has changed since it was accepted: {word_difference(' '.join(old.sentences), text)}"
+
+
+def _successor(cite: str, old: Pinned | None, shelf: Shelf) -> str:
+    """Where a clause that is gone may be now: a reworded sentence has a new id, and a section may have moved."""
+    clauses = [clause for handbook in shelf.handbooks for clause in handbook.clauses]
+    if old and not is_clause_id(cite):
+        sections: dict[str, list[str]] = {}
+        for clause in clauses:
+            for section in clause.sections:
+                sections.setdefault(section.name, []).append(clause.text)
+        moved = [name for name, texts in sections.items() if fingerprint(texts) == old.fingerprint]
+        return f" Its words are now in `{moved[-1]}`. Cite that." if moved else ""
+    by_text: Mapping[str, Clause] = {clause.text: clause for clause in clauses}
+    for near in get_close_matches(old.sentences[0], by_text, n=1) if old and old.sentences else ():
+        difference = word_difference(old.sentences[0], near) if old else ""
+        return f" It may now be `{by_text[near].id}`: {difference}"
+    return " `stopgo sort HANDBOOK --all` lists the ids." if is_clause_id(cite) else ""
+
+
+def _thresholds(rule: Rule, clauses: list[Clause]) -> Iterator[Problem]:
+    text = "\n".join(f"{clause.lead_in or ''}\n{clause.text}" for clause in clauses)
+    if not rule.tree.get("annotations", {}).get("derived"):
+        for number in missing_thresholds(rule, text):
+            fix = 'Correct the rule or the citation. If it is worked out from the clause, say how: @derived("...").'
+            yield _at(rule, f"The rule compares with {number}, which is not in `{rule.cite}`. {fix}")
+
+
+def _at(rule: Rule, message: str) -> Problem:
+    return Problem(rule.file, rule.line + rule.text.count("\n", 0, max(rule.text.find("@cite"), 0)), message)

@@ -1,0 +1,128 @@
+"""Each clause on its rung: what, if anything, holds an agent to it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+from stopgo.core.rules import Rule
+from stopgo.core.values import Principal
+from stopgo.facts.duties import FINISH
+from stopgo.handbook.clauses import Clause, Sorted, fingerprint
+from stopgo.handbook.shelf import NotFound, Shelf
+from stopgo.policy import lint
+from stopgo.policy.compiled import Policy
+from stopgo.policy.lock import cited_in
+from stopgo.policy.tools import names_matching
+
+NETWORK = "network"
+
+
+class Rung(IntEnum):
+    PROSE = 0
+    MEASURED = 1
+    REVIEWED = 2
+    ENFORCED = 3
+    IMPOSSIBLE = 4
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
+@dataclass(frozen=True)
+class Covered:
+    handbook: str
+    sorted: Sorted
+    rung: Rung
+    by: tuple[str, ...]
+    """The rules, measures or missing capabilities that put it there."""
+    shared: bool
+    """Only as one of several rules in a cited section, which does not show that this one is held."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    clauses: list[Covered]
+    unguarded: list[str]
+    problems: list[str]
+    """Why something that claims a clause does not count."""
+    warnings: list[str]
+
+    @property
+    def in_prose(self) -> list[Covered]:
+        """The hard clauses that nothing holds, highest stakes first."""
+        left = (each for each in self.clauses if each.sorted.label == "hard" and each.rung is Rung.PROSE)
+        return sorted(left, key=lambda each: -each.sorted.stakes)
+
+
+_Claim = tuple[str, Rung, str]
+
+
+def coverage_of(policy: Policy, shelf: Shelf, measured: Iterable[tuple[str, str]] = ()) -> Coverage:
+    """`measured` gives a citation and the name of what measures it."""
+    problems: list[str] = []
+    everything = shelf.sorted()
+    is_rule = {id(each.clause) for _, each in everything if each.label != "none"}
+    held: dict[int, list[tuple[Rung, bool, str]]] = {}
+    claims = [*_of_rules(policy, problems), *_never_granted(policy, problems)]
+    for cite, rung, name in [*claims, *((cite, Rung.MEASURED, name) for cite, name in measured)]:
+        try:
+            clauses = shelf.find(cite)
+        except NotFound as error:
+            problems.append(f"`{name}`: {error}")
+            continue
+        if _has_changed(policy, cite, clauses):
+            problems.append(f"`{name}` does not count: `{cite}` has changed since it was accepted. Run `stopgo check`.")
+            continue
+        alone = sum(id(clause) in is_rule for clause in clauses) <= 1
+        for clause in clauses:
+            held.setdefault(id(clause), []).append((rung, alone, name))
+    covered = []
+    for handbook, each in everything:
+        holders = held.get(id(each.clause), [])
+        rung = max((holder[0] for holder in holders), default=Rung.PROSE)
+        top = [holder for holder in holders if holder[0] is rung]
+        shared = bool(top) and not any(alone for _, alone, _ in top)
+        covered.append(Covered(handbook.name, each, rung, tuple(dict.fromkeys(name for *_, name in top)), shared))
+    return Coverage(covered, lint.unguarded(policy), problems, shelf.warnings)
+
+
+def _has_changed(policy: Policy, cite: str, clauses: list[Clause]) -> bool:
+    pinned = policy.source.clauses.get(cite)
+    return pinned is not None and pinned.fingerprint != fingerprint(clause.text for clause in clauses)
+
+
+def _of_rules(policy: Policy, problems: list[str]) -> Iterator[_Claim]:
+    for rule in (rule for rule in policy.source.rules if rule.forbids and rule.cite):
+        if _never_fires(policy, rule):
+            problems.append(f"`{rule.id}` does not count: no route gives its action.")
+            continue
+        rung = Rung.MEASURED if rule.observed else Rung.REVIEWED if rule.defers else Rung.ENFORCED
+        yield from ((cite, rung, rule.id) for cite in cited_in(rule.cite))
+
+
+def _never_fires(policy: Policy, rule: Rule) -> bool:
+    given = {FINISH, *(name for route in policy.source.declared.routes for name in route.gives)}
+    own = {name for name, kind in policy.actions.items() if not kind.cls.__module__.startswith("stopgo.")}
+    return rule.actions is not None and rule.actions <= own - given
+
+
+def _never_granted(policy: Policy, problems: list[str]) -> Iterator[_Claim]:
+    for cite, capabilities in policy.config.handbook.never_granted.items():
+        if granted := [why for name in capabilities if (why := _why_granted(policy, name))]:
+            problems.append(f"`{cite}` is not impossible: {granted[0]}.")
+        else:
+            yield from ((cite, Rung.IMPOSSIBLE, f"no {name}") for name in capabilities)
+
+
+def _why_granted(policy: Policy, capability: str) -> str | None:
+    if capability == NETWORK:
+        return "[broker] grants a way out" if policy.config.broker.grants_any else None
+    if not policy.typed:
+        return "there is no list of tools. Run `stopgo accept`"
+    principals = [policy.source.principal(name) for name in policy.config.principals] or [Principal("agent")]
+    for tool in names_matching(capability, policy.tools):
+        judge, server = policy.judge_for(tool), policy.server_of(tool)
+        if not policy.is_hidden(tool) and any(judge.can_permit(principal, server) for principal in principals):
+            return f"the agent has `{tool}`"
+    return None
