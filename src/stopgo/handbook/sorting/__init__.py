@@ -1,10 +1,73 @@
 """Sorts a handbook's clauses into hard, soft and none, and ranks the hard ones."""
 
+import logging
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from stopgo.handbook.clauses import Handbook, Sorted
-from stopgo.handbook.sorting.labels import label_of
+from stopgo.handbook.clauses import Clause, Handbook, Label, Sorted, wording
+from stopgo.handbook.sorting.corrections import (
+    CORRECTIONS,
+    Correction,
+    parse_setting,
+    read_corrections,
+    write_corrections,
+)
+from stopgo.handbook.sorting.editions import Placed, place, title_of
+from stopgo.handbook.sorting.kinds import kind_of, stakes_of
+from stopgo.handbook.sorting.labels import label_all
+
+__all__ = ["CORRECTIONS", "correct", "ranked", "sort_and_place", "sort_clauses"]
 
 
 def sort_clauses(handbook: Handbook, corrections: Path | None = None) -> list[Sorted]:
-    return [Sorted(clause, label, why=why) for clause in handbook.clauses for label, why in [label_of(clause)]]
+    """In the handbook's order. A correction that is reworded or lost is logged. A missing file holds none."""
+    clauses, placed = sort_and_place(handbook, corrections)
+    for notice in filter(None, (each.notice for each in placed)):
+        logging.getLogger(__name__).warning("%s", notice)
+    return clauses
+
+
+def sort_and_place(handbook: Handbook, corrections: Path | None) -> tuple[list[Sorted], list[Placed]]:
+    placed = place(read_corrections(corrections) if corrections else (), handbook.clauses)
+    by_id: dict[str, list[Correction]] = {}
+    for each in placed:
+        if each.clause:
+            by_id.setdefault(each.clause.id, []).append(each.correction)
+    labelled = zip(handbook.clauses, label_all(handbook.clauses), strict=True)
+    return [_sorted(clause, label, why, by_id.get(clause.id, ())) for clause, (label, why) in labelled], placed
+
+
+def ranked(clauses: Iterable[Sorted]) -> list[Sorted]:
+    """The hard clauses, highest stakes first. Ties keep the handbook's order."""
+    return sorted((each for each in clauses if each.label == "hard"), key=lambda each: -each.stakes)
+
+
+def correct(handbook: Handbook, corrections: Path, settings: Sequence[str]) -> set[str]:
+    """Saves each `CLAUSE=VALUE`, or none if one is wrong. Returns the clauses' ids."""
+    wanted: dict[Clause, dict[str, object]] = {}
+    for setting in settings:
+        clause, keys = parse_setting(setting, handbook.clauses)
+        wanted.setdefault(clause, {}).update(keys)
+    positions = {each.clause: at for at, each in enumerate(place(read_corrections(corrections), handbook.clauses))}
+    wordings = [wording(clause.text) for clause in handbook.clauses]
+    changes = []
+    for clause, keys in wanted.items():
+        repeated = wordings.count(wording(clause.text)) > 1
+        name = {"clause": clause.id, "text": clause.text, "section": title_of(clause), "repeated": repeated or None}
+        changes.append((positions.get(clause), {**name, **keys}))
+    write_corrections(corrections, changes)
+    return {clause.id for clause in wanted}
+
+
+def _sorted(clause: Clause, label: Label, why: str, corrections: Sequence[Correction]) -> Sorted:
+    kind = stakes = None
+    for each in corrections:  # The last word in the file stands.
+        label, kind = each.label or label, each.kind or kind
+        stakes = stakes if each.stakes is None else each.stakes
+        why = f"corrected: {each.note}" if each.note else "corrected"
+    if label == "hard":
+        kind = kind or kind_of(clause)
+        if stakes is None:
+            stakes, grounds = stakes_of(clause, kind)
+            why = f"{why}; {', '.join(grounds)}" if grounds else why
+    return Sorted(clause, label, kind if label == "hard" else None, stakes or 0, why, bool(corrections))

@@ -73,5 +73,9 @@ def _is_subject(rest: list[str]) -> bool:
         if token in words.FUNCTION_WORDS:
             before = rest[position - 1]
             # A bare word between a plural and an article is a verb: "Refund requests reach the desk".
-            return position >= 2 and token in words.OBJECT_OPENERS and rest[position - 2].endswith("s") != before.endswith("s")
+            return (
+                position >= 2
+                and token in words.OBJECT_OPENERS
+                and rest[position - 2].endswith("s") != before.endswith("s")
+            )
     return False

@@ -113,4 +113,7 @@ PRIVATE = any_of(
     (?:account|card|routing)_numbers? passwords? credentials? secrets? api_keys? salary salaries identifiers?
     (?:member|patient|tax)_(?:ids?|names?)"""
 )
-DISCLOSURE = any_of(r"disclos\w+ shar(?:e|ed|ing) expos\w+ redact\w* encrypt\w* external(?:ly)? outside public(?:ly)? third[-\s]part\w+")
+DISCLOSURE = any_of(
+    r"disclos\w+ shar(?:e|ed|ing) expos\w+ redact\w* encrypt\w* external(?:ly)? outside public(?:ly)? third[-\s]part\w+"
+)
+MODAL_VERB = re.compile(r"\b(?:must|shall|never|always|cannot)\s+(?:not\s+|never\s+|always\s+)?+(?!be\b)([a-z]+)")

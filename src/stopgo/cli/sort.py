@@ -1,0 +1,81 @@
+"""`stopgo sort`."""
+
+import os
+from argparse import Namespace
+from collections import Counter
+from pathlib import Path
+
+from stopgo.cli.output import complain, emit, plural, say
+from stopgo.core.errors import StopgoError
+from stopgo.handbook.clauses import Sorted
+from stopgo.handbook.reading import read_handbook
+from stopgo.handbook.sorting import CORRECTIONS, correct, ranked, sort_and_place
+from stopgo.policy.folder import policy_path
+
+SHOWN = 20
+
+
+def sort(args: Namespace) -> int:
+    corrections = _corrections(args)
+    handbook = read_handbook(Path(args.handbook))
+    for warning in handbook.warnings:
+        complain(warning)
+    changed = correct(handbook, corrections, args.set) if corrections and args.set else set()
+    clauses, placed = sort_and_place(handbook, corrections)
+    for notice in filter(None, (each.notice for each in placed)):
+        complain(notice)
+    hard = ranked(clauses)
+    ranks = {each.clause.id: rank for rank, each in enumerate(hard, 1)}
+    if args.top is not None:
+        shown = hard[: args.top]
+    elif changed and not args.all:
+        shown = [each for each in clauses if each.clause.id in changed]
+    elif args.json:
+        shown = clauses
+    elif args.all:
+        shown = hard + [each for label in ("soft", "none") for each in clauses if each.label == label]
+    else:
+        shown = hard[:SHOWN]
+    for each in shown:
+        (_emit if args.json else _say)(each, ranks.get(each.clause.id))
+    if not args.json:
+        counts = Counter(each.label for each in clauses)
+        more = f" {len(shown):,} shown; `--all` lists every one." if len(shown) < len(clauses) else ""
+        say(
+            f"{plural(len(clauses), 'clause')}: {len(hard):,} hard, {counts['soft']:,} soft, {counts['none']:,} none.{more}"
+        )
+        if changed:
+            say(f"Saved {plural(len(changed), 'correction')} in {corrections}.")
+    return int(any(each.clause is None for each in placed))
+
+
+def _corrections(args: Namespace) -> Path | None:
+    if args.policy and args.corrections:
+        raise StopgoError(f"A policy keeps its corrections in its own {CORRECTIONS}. Pass --policy or --corrections.")
+    if args.corrections:
+        path = Path(args.corrections)
+        if not args.set and not path.exists():
+            raise StopgoError(f"{path} does not exist. Check the name, or start the file with --set.")
+        return path
+    if args.policy or os.environ.get("STOPGO_POLICY"):
+        return policy_path(args.policy) / CORRECTIONS
+    if args.set:
+        raise StopgoError("--set needs a file to write to. Pass --policy DIR or --corrections FILE.")
+    return None
+
+
+def _emit(each: Sorted, rank: int | None) -> None:
+    clause = each.clause
+    fixed = {"clause": clause.id, "text": clause.text, "label": each.label, "kind": each.kind}
+    place = {"section": clause.section, "page": clause.page}
+    emit({**fixed, **place, "stakes": each.stakes, "rank": rank, "why": each.why, "corrected": each.corrected})
+
+
+def _say(each: Sorted, rank: int | None) -> None:
+    clause = each.clause
+    facts = (each.label, each.kind, rank and f"stakes {each.stakes}", clause.page and f"page {clause.page}")
+    say(f"{f'{rank}.' if rank else '-':>4} {clause.id}  {', '.join(map(str, filter(None, facts)))} ({each.why})")
+    if clause.form == "item" and clause.lead_in:
+        say(f"     {clause.lead_in}")
+    say(f"     {clause.text}")
+    say()
