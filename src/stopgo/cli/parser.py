@@ -9,6 +9,8 @@ _SHARED: dict[str, dict[str, object]] = {
     "--principal": {"metavar": "NAME", "help": "who the agent is (default: $STOPGO_PRINCIPAL, else `agent`)"},
     "--task": {"metavar": "NAME=VALUE", "action": "append", "help": "a value of the run's task, or a JSON object"},
     "--handbook": {"metavar": "FILE", "action": "append", "default": [], "help": "in place of those in stopgo.toml"},
+    "--model": {"metavar": "PROVIDER:NAME", "help": "anthropic:NAME, or openai:NAME for any compatible endpoint"},
+    "--base-url": {"metavar": "URL", "help": "the model's server, if not the provider's own (key: $STOPGO_MODEL_KEY)"},
     "--tools": {
         "metavar": "FILE",
         "action": "append",
