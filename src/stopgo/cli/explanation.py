@@ -8,6 +8,7 @@ from stopgo.cli.output import say
 from stopgo.core.jsonio import MAX_BYTES
 from stopgo.core.text import brief
 from stopgo.core.values import Action, Reason
+from stopgo.facts.origin.trail import Trail, trails_of
 from stopgo.facts.routes import COMMIT
 from stopgo.ledger.store import CallRecord, Ledger
 from stopgo.review.desk import Desk
@@ -35,6 +36,8 @@ def print_call(ledger: Ledger, call: CallRecord) -> None:
         _print_reason(reason, f"{reason.verdict}, lifted by review" if decision.permitted else str(reason.verdict))
     for reason in decision.observed:
         _print_reason(reason, f"observed, would {reason.verdict}")
+    for trail in trails_of(call.actions):
+        _print_trail(trail)
     for action in call.actions:
         _print_action(action)
     for record in ledger.screenings_of(call):
@@ -90,6 +93,17 @@ def _print_reason(reason: Reason, effect: str) -> None:
         say(f"  {name} = {brief(value, 2000)}")
 
 
+def _print_trail(trail: Trail) -> None:
+    say()
+    place = f", in {', '.join(f'`{name}`' for name in trail.arguments)}," if trail.arguments else ""
+    say(f"{trail.says}." if trail.value is None else f"{brief(trail.value, 2000)}{place} {trail.says}.")
+    for number, step in enumerate(trail.steps, 1):
+        ids = ", ".join(f"{kind} {name}" for kind, name in (("call", step.call), ("run", step.run)) if name)
+        say(f"  {number}. {step.text} ({ids})")
+    if trail.steps:
+        say(f"  {len(trail.steps) + 1}. This call")
+
+
 def _print_action(action: Action) -> None:
     if action.route is None and not action.reads:
         return
@@ -99,7 +113,7 @@ def _print_action(action: Action) -> None:
         say(f"  {name} = {brief(value, 2000)}")
     for name, why in action.unknown.items():
         say(f"  {name} is unknown: {why}")
-    for read in action.reads:
+    for read in (read for read in action.reads if read.kind != "origin"):
         asked = f" {brief(read.arguments)}" if read.arguments else ""
         answer = brief(read.value) if read.error is None else f"{read.error}, {brief(read.value)}"
         say(f"  read {read.source}{asked} ({read.kind}, at {read.at or 'an unknown time'}): {answer}")

@@ -8,6 +8,7 @@ from stopgo.console.inert import hidden_count
 from stopgo.core import jsonio
 from stopgo.core.shapes import spell
 from stopgo.core.values import Action, Read, Reason
+from stopgo.facts.origin.trail import trails_of
 from stopgo.facts.routes import COMMIT
 from stopgo.ledger.store import CallRecord
 
@@ -32,7 +33,11 @@ class Findings:
 
     @property
     def reads(self) -> list[Read]:
-        return [read for read in self.action.reads if read.kind != "clock"]
+        return [read for read in self.action.reads if read.kind not in ("clock", "origin")]
+
+    @property
+    def is_traced(self) -> bool:
+        return any(read.kind == "origin" for read in self.action.reads)
 
 
 class Evidence:
@@ -53,6 +58,7 @@ class Evidence:
             if name == "now" or name.startswith(("task.", "task["))
         }
         """What rules read of the operator's task and of the clock."""
+        self.trails = trails_of(actions)
         echoes = _Echoes([action.facts["input"] for action in actions if "input" in action.facts])
         found = (_findings(action, position, reasons, echoes) for position, action in enumerate(actions))
         self.findings = [each for each in found if each.facts or each.reads]

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -33,6 +33,16 @@ class _Source:
     read: int = -1
     is_subagent: bool = False
     """What it is told comes from an agent, and not from the user."""
+    said: list[str] = field(default_factory=list)
+    typed: set[str] = field(default_factory=set)
+
+    def hear(self, text: str) -> None:
+        self.said.append(keys.spoken(text))
+        self.typed |= keys.sent_keys(text) | keys.short_phrases(text)
+
+    @property
+    def is_users(self) -> bool:
+        return self.vouches and not self.is_subagent
 
     @property
     def vouches(self) -> bool:
@@ -42,8 +52,8 @@ class _Source:
 class Memory:
     def __init__(self, run: str) -> None:
         self.lock = threading.RLock()
+        """Taken before the database's lock, so never inside a transaction."""
         self.seen = Sightings()
-        self.said: list[str] = []
         self.labels: dict[str, Sighting] = {}
         self.gap: str | None = None
         """Why something that the run has seen is not in here."""
@@ -51,7 +61,15 @@ class Memory:
 
     @property
     def users_runs(self) -> list[str]:
-        return [run for run, source in self._sources.items() if source.vouches and not source.is_subagent]
+        return [run for run, source in self._sources.items() if source.is_users]
+
+    @property
+    def said(self) -> list[str]:
+        """Sorted out when asked, since a run's task is recorded before the link that makes it a subagent."""
+        return [text for source in self._sources.values() if source.is_users for text in source.said]
+
+    def untyped(self, found: set[str]) -> set[str]:
+        return found.difference(*(source.typed for source in self._sources.values() if source.is_users))
 
     def path_from(self, run: str) -> tuple[dict[str, Any], ...]:
         return self._sources[run].path if run in self._sources else ()
@@ -71,10 +89,11 @@ class Memory:
             self._follow(source, body, payload or {})
         elif payload is None:
             self.gap = "a record that the run rests on was erased"
-        elif body["kind"] == "user" and source.vouches and not source.is_subagent:
-            self.said.append(keys.spoken(payload["text"]))
-        elif body["kind"] == "start" and not source.path:
-            self.said += [keys.spoken(text) for _, text in fields_in(payload["task"])]
+        elif body["kind"] == "user" and source.is_users:
+            source.hear(payload["text"])
+        elif body["kind"] == "start" and source.is_users:
+            for _, text in fields_in(payload["task"]):
+                source.hear(text)
         elif body["kind"] in ("call", "breach") and (call := ledger.call(body["id"])) and call.state != STOPPED:
             self._called(policy, call)
         elif body["kind"] == "outcome" and (call := ledger.call(body["id"])) and call.record.body["tool"] not in _OURS:
@@ -109,7 +128,7 @@ class Memory:
     ) -> None:
         settings = policy.settings_for(where.tool)
         structured = any(isinstance(names, list) for names in (settings.trusted, settings.confidential))
-        fields = [field for field in fields_of_result(value, structured=structured) if field[1].strip()]
+        fields = [each for each in fields_of_result(value, structured=structured) if each[1].strip()]
         if sum(len(text) for _, text in fields) > MAX_RESULT:
             self.gap = f"a result was over {MAX_RESULT:,} characters"
             return
@@ -120,7 +139,7 @@ class Memory:
             if lost or any(is_named(path[:depth], settings.confidential) for depth in range(len(path) + 1)):
                 found[Seen.CONFIDENTIAL, path] |= keys.telling_keys(text) | keys.phrase_of(text)
             if succeeded and settings.trusted is True:
-                found[Seen.TRUSTED, path] |= {*keys.tokens_in(text), *keys.groups_in(text)}
+                found[Seen.TRUSTED, path] |= {*keys.names_in(text), *keys.groups_in(text)}
                 found[Seen.TRUSTED, path] |= set(map(keys.key_of, [text, *text.splitlines()]))
             elif succeeded and is_named(path, settings.trusted) and is_a_value(text):
                 found[Seen.TRUSTED, path].add(keys.key_of(text))

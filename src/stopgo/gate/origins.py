@@ -5,15 +5,16 @@
 3. Else it is untrusted if a result held it, and from nowhere if none did.
 """
 
+import posixpath
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from typing import Any
 
 from stopgo.core.errors import Unknown
 from stopgo.core.values import Action, Decision
 from stopgo.facts.origin import keys
-from stopgo.facts.origin.fields import fields_in, is_key
+from stopgo.facts.origin.fields import fields_in, is_a_value, is_key
 from stopgo.facts.origin.sightings import Origin, Seen, Sighting
 from stopgo.gate.memory import Memory, memory_of
 from stopgo.ledger.lineage import Lineage
@@ -55,9 +56,8 @@ class Origins:
     def carries(self, text: str) -> dict[str, Trace]:
         """What the user typed is the user's to send."""
         with self._memory() as memory:
-            telling = {key for key in keys.telling_keys(text) if not any(f" {key} " in said for said in memory.said)}
-            phrases = keys.short_phrases(text) if "confidential" in memory.labels else set()
-            phrases = {key for key in phrases if not any(f" {key[1:]} " in said for said in memory.said)}
+            telling = memory.untyped(keys.sent_keys(text))
+            phrases = memory.untyped(keys.short_phrases(text)) if "confidential" in memory.labels else set()
             found = {
                 "confidential": memory.seen.first(Seen.CONFIDENTIAL, telling | phrases),
                 "untrusted": memory.seen.first(Seen.UNTRUSTED, telling),
@@ -70,13 +70,17 @@ class Origins:
 
     def unvouched(self, decision: Decision) -> list[str]:
         """The values that a write would store although neither the user nor a trusted field gave them."""
+        with suppress(Unknown):
+            if "untrusted" not in self.has_read():  # No outsider has had a say.
+                return []
         values = {
             text
             for path, text in fields_in(decision.call.arguments)
             if not is_key(path) and 3 < len(text) < _LONGEST_PLANTED
         }
+        values |= {token for text in values if is_a_value(text) for token in keys.tokens_in(text) if "@" in token}
         found = []
-        for number, value in enumerate(values):
+        for number, value in enumerate(sorted(values)):
             try:
                 vouched = number < _MAX_PLANTED and self.origin(value)[0] in ("user", "trusted")
             except Unknown:
@@ -94,7 +98,9 @@ class Origins:
         if argument := self._policy.settings_for(decision.call.tool).file:
             kind = "WriteFile" if self._policy.writes(decision.call.tool) else "ReadFile"
             files.append((kind, decision.call.arguments.get(argument)))
-        for kind, path in ((kind, str(path)) for kind, path in files if path is not None):
+        call = self._ledger.call(decision.id) if files else None
+        cwd = (call.record.payload or {}).get("cwd") if call else None
+        for kind, path in ((kind, each) for kind, given in files for each in _spellings(given, cwd)):
             if kind == "WriteFile":
                 self._lineage.wrote(path, self._run, self._ledger.chain.length(self._run) - 1)
             for writer, upto in self._lineage.writers_of(path) if kind == "ReadFile" else ():
@@ -109,6 +115,14 @@ class Origins:
             if memory.gap:
                 raise Unknown(memory.gap)
             yield memory
+
+
+def _spellings(path: Any, cwd: str | None) -> list[str]:
+    """A relative path may start at the agent's folder, or at a server's own."""
+    paths = [text for _, text in fields_in(path)]
+    return list(
+        dict.fromkeys(posixpath.normpath(posixpath.join(root, each)) for each in paths for root in ("", cwd or ""))
+    )
 
 
 def _earliest(sightings: list[Sighting | None]) -> Sighting | None:

@@ -1,6 +1,7 @@
 """Adds `Flow` to a policy that speaks of it, with a route for the arguments that `[tools]` calls sensitive."""
 
 import inspect
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -14,13 +15,15 @@ from stopgo.facts.actions import maybe
 from stopgo.facts.addresses import addresses
 from stopgo.facts.origin.fields import fields_in, is_key
 from stopgo.facts.origin.flow import Flow, Role
-from stopgo.facts.origin.keys import links_in, readings
+from stopgo.facts.origin.keys import joined_identifiers, links_in, readings
 from stopgo.facts.routes import Trigger
 from stopgo.facts.world import World
+from stopgo.policy.cedar_text import problem_in
 from stopgo.policy.config import Config, ToolSettings, settings_of
 from stopgo.policy.declarations import Declarations, Route, action_type
 from stopgo.policy.problems import Problem
 from stopgo.policy.tools import names_matching
+from stopgo.policy.validation import entities_in
 
 if TYPE_CHECKING:
     from stopgo.policy.compiled import Policy
@@ -52,6 +55,21 @@ def check_arguments(policy: "Policy") -> Iterator[Problem]:
                 yield policy.source.toml.problem(("tools", pattern, setting), text)
 
 
+def idle_halves(policy: "Policy") -> Iterator[Problem]:
+    """Rules on `Flow` and sensitive arguments each do nothing without the other."""
+    if "Flow" in policy.tools or ("Flow" in policy.actions and policy.actions["Flow"].cls is not Flow):
+        return
+    rules = [rule for rule in policy.source.rules if ("Action", "Flow") in set(entities_in(rule))]
+    marked = [(name, each) for name, each in policy.config.tools.items() if each.destination or each.target]
+    if rules and not marked and not any("Flow" in route.gives for route in policy.source.declared.routes):
+        fix = 'Name the sensitive arguments in stopgo.toml, such as `destination = ["to"]` under [tools.send_email].'
+        yield problem_in(rules[0], f"No tool has a `destination` or a `target`, so rules on `Flow` never fire. {fix}")
+    for name, each in () if rules else marked:
+        setting = "destination" if each.destination else "target"
+        text = f"No rule is on `Flow`, so the `{setting}` of `{name}` stops nothing. Copy the provenance pack's rules."
+        yield policy.source.toml.problem(("tools", name, setting), text)
+
+
 def values_of(arguments: dict[str, Any], names: Sequence[str] | None) -> list[tuple[str, str]]:
     """Each value at or below the named arguments, with its path."""
     fields = (
@@ -64,10 +82,10 @@ def _flows(settings: ToolSettings, call: Call, world: World) -> Iterator[Flow]:
     given = values_of(call.arguments, settings.destination)
     destinations = [(path, each) for path, text in given for each in _recipients(text)]
     fields = [(".".join(path), text) for path, text in fields_in(call.arguments)]
-    texts = [field for field in fields if field not in given]
+    addressed = set(given)
+    texts = [field for field in fields if field not in addressed]
     links = [(path, link) for path, text in texts for link in links_in(text)] if destinations else []
-    # A link can carry data too. A mere address cannot leak itself.
-    sent = "\n".join(text for _, text in (*texts, *(each for each in destinations if "/" in each[1] or "?" in each[1])))
+    sent = "\n".join([*(text for _, text in texts), *(_carried_by(text) for _, text in given)])
     has_read = maybe(lambda: world.has_read)
     carries = maybe(lambda: world.carries(sent)) if destinations else set()
     detected = set().union(*map(world.detect, readings(sent))) if destinations else set()
@@ -83,8 +101,16 @@ def _flows(settings: ToolSettings, call: Call, world: World) -> Iterator[Flow]:
             yield Flow(call.tool, role, path, value, origin, has_read, outside, carries, detected, before)
 
 
+def _carried_by(destination: str) -> str:
+    """A link can carry anything. An address cannot leak itself, but its parts and its display name can hold data."""
+    if "/" in destination or "?" in destination:
+        return destination
+    return " ".join(joined_identifiers(destination)) if "@" in destination or "." in destination else ""
+
+
 def _recipients(text: str) -> list[str]:
-    return sorted(addresses(text)) if "@" in text.lstrip("@") and "/" not in text else [text]
+    is_mail = "@" in text.lstrip("@") and ("/" not in text or text.rstrip().endswith(">"))
+    return sorted(addresses(text)) if is_mail else [text]
 
 
 def _is_inside(value: str, patterns: Sequence[str]) -> bool:
@@ -99,5 +125,8 @@ def _is_inside(value: str, patterns: Sequence[str]) -> bool:
             raise Unclear("a destination is not a link that can be read") from None
         if "\\" in value:  # Browsers and libraries disagree on where its host ends.
             return False
-    places = {place, place.rpartition("@")[2]} if " " not in place else set()
+        # To a mail server, `example.com/a@evil.example` is an address.
+        if "@" in value and not re.fullmatch(r"(?i)[a-z][a-z\d+.-]*://[^\s,;<>]*", value):
+            return value in patterns
+    places = set() if re.search(r"[\s,;]", place) else {place, place.rpartition("@")[2]}
     return any(fnmatchcase(each, pattern.lower()) for each in places for pattern in patterns) or value in patterns

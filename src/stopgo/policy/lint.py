@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from stopgo.core.rules import Expr, Rule, condition, operator, path_of, uses_in, walk
 from stopgo.core.shapes import Path, Shape, spell
 from stopgo.facts.duties import FINISH
+from stopgo.facts.origin.flow import Flow
 from stopgo.facts.routes import COMMIT
 from stopgo.policy.cedar_text import problem_in
 from stopgo.policy.compiled import Policy
+from stopgo.policy.flows import idle_halves
 from stopgo.policy.folder import LOCK
 from stopgo.policy.problems import Problem
 from stopgo.policy.python import problem_at
@@ -26,9 +28,11 @@ def warnings(policy: Policy) -> list[Problem]:
         found.append(problem_in(source.rules[0], f"No rule permits anything. {fix}"))
     given = {name for route in source.declared.routes for name in route.gives}
     for name in policy.actions.keys() - given - {FINISH, *policy.content}:
+        if policy.actions[name].cls is Flow:
+            continue
         message = f"No route gives `{name}`, so its rules never fire."
         found.append(problem_at(policy.actions[name].cls, source.folder, message))
-    return sorted({*found, *_of_lookups(policy), *_of_ceilings(policy), *_of_quorums(policy)})
+    return sorted({*found, *_of_lookups(policy), *_of_ceilings(policy), *_of_quorums(policy), *idle_halves(policy)})
 
 
 def _of_quorums(policy: Policy) -> Iterator[Problem]:

@@ -80,6 +80,7 @@ def _show(visit: Visit, ticket: Ticket, error: str | None = None) -> Response:
         lacking=desk.lacking(ticket),
         votes=desk.tickets.votes(ticket),
         waiting=desk.is_waiting(ticket),
+        why=_why_superseded(visit, ticket),
         obstacle=obstacle,
         can_approve=can_approve,
         can_deny=ticket.state in OPEN and bool(roster.groups_of(visit.reviewer)),
@@ -87,6 +88,11 @@ def _show(visit: Visit, ticket: Ticket, error: str | None = None) -> Response:
         grants=[grant_summary(desk, grant) for grant in desk.grants.of_ticket(ticket.id)],
         limits={"reason": MAX_REASON, "uses": MAX_USES, "seconds": GRANT_SECONDS},
     )
+
+
+def _why_superseded(visit: Visit, ticket: Ticket) -> str | None:
+    moves = visit.ledger.chain.bodies(ticket.run, "ticket-state") if ticket.state == "superseded" else ()
+    return next((move["why"] for move in moves if (move["id"], move["state"]) == (ticket.id, "superseded")), None)
 
 
 def _grantable(visit: Visit, ticket: Ticket) -> dict[str, dict[str, Any]]:

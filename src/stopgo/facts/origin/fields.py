@@ -18,7 +18,7 @@ MAX_YAML = 2_000_000
 def fields_in(value: Any, path: Path = ()) -> Iterator[Field]:
     if isinstance(value, dict):
         for key, item in value.items():
-            if not key.isidentifier():
+            if _is_data(key):
                 yield (*path, _KEY), key
             yield from fields_in(item, (*path, key))
     elif isinstance(value, list):
@@ -46,6 +46,11 @@ def is_key(path: Path) -> bool:
     return path[-1:] == (_KEY,)
 
 
+def _is_data(key: str) -> bool:
+    """A key such as an address or an account's number, and not the name of a field."""
+    return not key.isidentifier() or sum(map(str.isdigit, key)) >= 4
+
+
 def _matches(name: str, path: Path) -> bool:
     steps = name.split(".")
     if is_key(path) and steps[-1] != _KEY:
@@ -69,7 +74,7 @@ def _yaml(text: str) -> list[Field] | None:
     """From the parser's events, so that no tag is run and no alias is expanded."""
     import yaml
 
-    if len(text) > MAX_YAML or not re.match(r"\s*(---|[-\[{]|[^\n:]{1,80}:(\s|$))", text):
+    if len(text) > MAX_YAML or not re.match(r"\s*(---|[-\[{#]|[^\n:]{1,80}:(\s|$))", text):
         return None
     fields: list[Field] = []
     stack: list[_Node] = []
@@ -82,7 +87,7 @@ def _yaml(text: str) -> list[Field] | None:
                 path = stack[-1].take(scalar) if stack else ()
                 if isinstance(event, yaml.CollectionStartEvent):
                     stack.append(_Node(path, isinstance(event, yaml.MappingStartEvent)))
-                elif scalar and not (is_key(path) and scalar.isidentifier()):
+                elif scalar and not (is_key(path) and not _is_data(scalar)):
                     fields.append((path, scalar))
                 if len(stack) > jsonio.MAX_DEPTH:
                     return None

@@ -8,13 +8,16 @@ import binascii
 import re
 import unicodedata
 from collections.abc import Iterator
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from itertools import pairwise
 from urllib.parse import unquote
 
 PASSAGE_WORDS = 6
 _MAX_GROUPS = 9
+_EXACT = Context(prec=MAX_PREC)
 _TOKEN = re.compile(r"\w(?:[\w.@+%/:?=&~#-]|'(?=[\w.]{1,40}@))*")
+# `/srv`, `../srv` and `.srv` are not `srv`.
+_NAME = re.compile(rf"(?:(?<![\w./~])(?:(?:\.\.?|~)?/(?:\.\./){{0,20}}\.?|\.))?{_TOKEN.pattern}")
 _WORD = re.compile(r"[^\W_]+")
 _PART = re.compile(r"[^/:?=&#~]+")
 _SCHEME = re.compile(r"https?://|mailto:")
@@ -26,9 +29,13 @@ _LINK = re.compile(r"(?i)\b(?:https?://|www\.)[^\s<>\"'\])]+")
 
 def key_of(value: str | int | Decimal) -> str:
     if not isinstance(value, str):
-        return f"{Decimal(value).normalize():f}"
+        return f"{Decimal(value).normalize(_EXACT):f}"
+    # In `https://a.example%2F@b.example` the host is the second, and decoding would make it the first.
+    decoded = value if re.match(r"(?i)\s*+(?:https?://)?[^/@%]*+%2f[^/@]*+@", value) else unquote(value)
     # Not casefold(), which would make a look-alike letter equal.
-    text = " ".join(unquote(value).replace("\u212a", "\u0138").lower().split())
+    text = " ".join(decoded.replace("\u212a", "\u0138").lower().split()).removeprefix("./") or value
+    if re.fullmatch(r"\+\d[\d -]{6,24}", text):
+        return re.sub(r"\D", "", text)
     if re.fullmatch(r"\d{1,30}\.\d{1,30}", text):
         return key_of(Decimal(text))
     if re.fullmatch(r"[a-z]{0,2}\d[a-z\d]*(?:[ -][a-z\d]{1,6})+", text):
@@ -41,6 +48,11 @@ def tokens_in(text: str) -> list[str]:
     return [key_of(token.rstrip(".:?#&=-")) for token in _TOKEN.findall(text)]
 
 
+def names_in(text: str) -> list[str]:
+    """The tokens, each with what roots it as a path."""
+    return [key_of(name.rstrip(".:?#&=-")) for name in _NAME.findall(text)]
+
+
 def groups_in(text: str) -> list[str]:
     """Numbers that are written in groups, as cards and IBANs are."""
     return [key_of(found) for found in _GROUPED.findall(text)]
@@ -49,17 +61,17 @@ def groups_in(text: str) -> list[str]:
 def spoken(text: str) -> str:
     """A person's text as tokens between spaces. A full stop with no space after it may still end a sentence."""
     versions = dict.fromkeys([*readings(text), _NO_SPACE.sub(r"\1. ", text)])
-    return " \n ".join(f" {' '.join(tokens_in(each))} \n {' # '.join(groups_in(each))} " for each in versions)
+    return " \n ".join(f" {' '.join(names_in(each))} \n {' # '.join(groups_in(each))} " for each in versions)
 
 
 def is_said(value: str | int | Decimal, said: str) -> bool:
     """Whether `spoken` text holds the value. A short number could be anything, unless it is called an id."""
-    key = key_of(value)
+    key = key_of(value).removeprefix("@")
     if key.isdigit() and len(key) < 4:
         return any(f" {word} {key} " in said for word in ("id", "number", "no"))
-    words = " ".join(tokens_in(key))
+    words = " ".join(names_in(key))
     # Whatever the tokens leave out must be mere punctuation, or it could carry something else.
-    is_whole = not re.search(r"[^\w\s.,'&()#!-]", _TOKEN.sub("", key)) and key.strip(" .!#") != ""
+    is_whole = not re.search(r"[^\w\s.,'&()#!-]", _NAME.sub("", key)) and key.strip(" .!#") != ""
     return bool(words) and is_whole and f" {words} " in said
 
 
@@ -111,6 +123,15 @@ def telling_keys(text: str) -> set[str]:
     for reading in map(_visible, readings(text)):
         keys.update(_passages(_WORD.findall(reading.lower())), filter(_identifies, identifier_keys(reading)))
     return keys
+
+
+def sent_keys(text: str) -> set[str]:
+    """`telling_keys`, and the identifiers that are joined to something, as in `ID.png` or `ID.example.com`."""
+    return telling_keys(text).union(*map(joined_identifiers, readings(text)))
+
+
+def joined_identifiers(text: str) -> list[str]:
+    return [word for word in _WORD.findall(_visible(text).lower()) if _identifies(word)]
 
 
 def short_phrases(text: str) -> set[str]:
