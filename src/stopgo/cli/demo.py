@@ -75,7 +75,15 @@ def _emit(shown: "Shown") -> None:
 def _emit_call(played: "Played") -> None:
     decision = played.recorded.decision
     fields = {"tool": played.call.tool, "verdict": decision.verdict, "rules": decision.rules}
+    fields |= {"path": path} if (path := _path(played)) else {}
     emit({"scene": played.scene.title, **fields, "outcome": played.recorded.state, "reply": played.reply})
+
+
+def _path(played: "Played") -> list[str]:
+    from stopgo.facts.origin.trail import trails_of
+
+    trails = (trail for trail in trails_of(played.recorded.actions) if trail.value is not None)
+    return [f"{trail.value}: {step.text}" for trail in trails for step in trail.steps]
 
 
 class _Narrator:
@@ -135,6 +143,7 @@ class _Narrator:
             ]
             rows += [("fetched", f"by the guard, from {', '.join(dict.fromkeys(sources))}")] if sources else []
             rows += [("next", reason.advice)] if reason.advice else []
+        rows += [("path", step) for step in _path(played)]
         if decision.ticket:
             rows.append(
                 ("ticket", f"{decision.ticket}, {'now used' if decision.permitted else 'in the queue of Finance'}")
