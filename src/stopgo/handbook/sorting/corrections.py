@@ -46,7 +46,7 @@ def write_corrections(path: Path, changes: Sequence[tuple[int | None, dict[str, 
     """Each change is an entry's position, or None for a new one, and its new keys. Comments are kept."""
     import tomlkit
 
-    document = tomlkit.parse(_text(path))
+    document = tomlkit.parse(_text(path).rstrip() + "\n\n")
     if "correction" not in document or not document["correction"]:
         document["correction"] = tomlkit.aot()
     entries = document.setdefault("correction")
@@ -59,7 +59,7 @@ def write_corrections(path: Path, changes: Sequence[tuple[int | None, dict[str, 
                 entries[position].pop(key, None)
             else:
                 entries[position][key] = value
-    text = tomlkit.dumps(document)
+    text = tomlkit.dumps(document).rstrip() + "\n"
     _parse(path, text)
     target = path.resolve()
     draft = target.with_name(f".{target.name}.{os.getpid()}")

@@ -58,7 +58,7 @@ def kind_of(clause: Clause) -> Kind:
         if words.DISCLOSURE.search(text):
             return "data boundary"
         return "ordering" if re.search(r"\b(?:until|before|prior to)\b", text) else "forbidden action"
-    if _WORDING.search(clause.text) and not _TELLING.intersection(orders(clause.text)[:1]):
+    if _WORDING.search(clause.text) and not _TELLING.intersection(orders(clause.text[: words.MAX_CHARACTERS])[:1]):
         return "format"
     if words.SEQUENCE.search(text):
         return "ordering"
@@ -89,4 +89,7 @@ def stakes_of(clause: Clause, kind: Kind) -> tuple[int, list[str]]:
 
 
 def _with_lead_in(clause: Clause) -> str:
-    return f"{clause.lead_in} {clause.text}" if clause.lead_in else clause.text
+    """A lead-in binds its items only if it introduces them."""
+    lead_in = clause.lead_in or ""
+    binds = clause.form == "row" or lead_in.endswith(":")
+    return f"{lead_in[: words.MAX_CHARACTERS] if binds else ''} {clause.text[: words.MAX_CHARACTERS]}"

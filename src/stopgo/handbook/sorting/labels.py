@@ -5,12 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from stopgo.handbook.clauses import Clause, Label
 from stopgo.handbook.sorting import words
-from stopgo.handbook.sorting.mood import is_conditional, orders
+from stopgo.handbook.sorting.mood import acts_told, is_conditional, orders
 
 Verdict = tuple[Label, str]
 
-MAX_CHARACTERS = 2000
-"""Only so much of a clause decides its label."""
 _BACKGROUND = words.any_of(
     r"""purpose introduction overview background welcome mission about_(?:us|this) definitions glossary contents
     (?:revision|version|change|document)_(?:history|log|control) directory acronyms abbreviations"""
@@ -18,11 +16,17 @@ _BACKGROUND = words.any_of(
 _RULE_HEADER = words.any_of(
     r"""actions? requir\w+ approv\w+ authori\w+ sign-?off limits? maximum minimum thresholds? tolerance deadlines? due sla
     rules? escalat\w+ notify route routing must allowed permitted format template subject frequency timeline timeframe
-    retention when_to_\w+ steps? handling response"""
+    retention conditions? triggers? req when_to_\w+ steps? handling response"""
 )
-_PASSIVE = re.compile(
-    r"\b(?:is|are|be)\s+(?:\w+ly\s+|not\s+|then\s+)?(?:\w+ed|sent|made|paid|kept|held|set|done|written)\b"
-)
+_AIM = re.compile(r"(?:objective|purpose|goal|description|background|rationale|why|definition)s?:", re.IGNORECASE)
+_TEMPLATE_TITLE = re.compile(r"\b(?:template|script|sample (?:letter|email))s?\b", re.IGNORECASE)
+_ADDRESSES_READER = words.any_of("please we our us i me my you your")
+_DIGIT = re.compile(r"\d")
+_GATE = words.any_of("before after until prior_to")
+_ONLY = words.any_of("only exclusively solely")
+_BARE_BAN = re.compile(r"No (?:[\w-]+ ){0,4}[\w-]+\.$")
+# "The appropriate folder" points at a table elsewhere, and asks for no judgement.
+_LOOKUP = re.compile(r"\bthe appropriate\b")
 _LETTER = re.compile(r"(?:^|:\s)[\"“]?(?:Dear|Hi|Hello)\b")
 _CORRESPONDENT = re.compile(r"^[\"“]?(?:Dear|Hi|Hello|We|Our|I|Please|Thank|Sincerely|Regards|Best regards)\b")
 _TEMPLATE_FIELD = re.compile(r"^(?:subject(?: line)?|to|cc|format|file ?name)\s?:", re.IGNORECASE)
@@ -33,7 +37,7 @@ _POINTER = re.compile(r"\(?(?:see|refer to|note that|for example|example|e\.g\.)
 def label_all(clauses: Sequence[Clause]) -> Iterator[Verdict]:
     letter: Clause | None = None
     for clause in clauses:
-        text = clause.text[:MAX_CHARACTERS]
+        text = clause.text[: words.MAX_CHARACTERS]
         if letter and (letter.sections != clause.sections or not _continues_letter(text, letter, clause)):
             letter = None
         yield ("none", "words of a template") if letter else _label(clause, text)
@@ -49,22 +53,30 @@ def _continues_letter(text: str, opening: Clause, clause: Clause) -> bool:
 
 def _label(clause: Clause, text: str) -> Verdict:
     own = _QUOTED.sub('"x"', text)
-    if text.endswith("?") or _POINTER.match(text):
+    title = clause.sections[-1].title if clause.sections else ""
+    if text.endswith("?") or (_POINTER.match(text) and len(orders(own)) < 2):
         return "none", "a question or a pointer"
+    if _AIM.match(text) and not (words.BAN.search(own) or words.DUTY.search(own)):
+        return "none", "background"
+    in_template = _TEMPLATE_TITLE.search(title)
+    if in_template and _ADDRESSES_READER.search(own) and not _TEMPLATE_FIELD.match(text):
+        return "none", "words of a template"
     if verdict := _directive(own, text):
         return verdict
     if _TEMPLATE_FIELD.match(text):
         return "hard", "a field of a template"
+    if in_template and clause.form != "row":
+        return "none", "words of a template"
     if words.WAIVER.search(own):
         return "none", "lifts a duty"
-    if clause.sections and _BACKGROUND.search(clause.sections[-1].title):
+    if _BACKGROUND.search(title):
         return "none", "background"
     return _inherited(clause, own) or _statement(own, text)
 
 
 def _directive(own: str, text: str) -> Verdict | None:
     """The verdict on a sentence that orders, bans or advises. `own` is the text without what it quotes."""
-    own = words.WAIVER.sub("", own)
+    own = _LOOKUP.sub("the", words.WAIVER.sub("", own))
     verbs = orders(own)
     ban, duty, advice = words.BAN.search(own), words.DUTY.search(own), words.ADVICE.search(own)
     if not (verbs or ban or duty or advice):
@@ -73,7 +85,8 @@ def _directive(own: str, text: str) -> Verdict | None:
     if (judgement := words.JUDGEMENT.search(own)) and not measurable:
         return "soft", f"needs judgement: {judgement[0].lower()}"
     if advice and not (verbs or ban or duty):
-        return ("hard", "advice with a value to check") if measurable else ("soft", "advice")
+        checkable = measurable or (words.RECORD.search(own) and acts_told(own))
+        return ("hard", "advice that can be checked") if checkable else ("soft", "advice")
     verbs = verbs or words.MODAL_VERB.findall(own)
     if verbs and words.ATTITUDES.issuperset(verbs) and not (measurable or _names_a_trace(own)):
         return "soft", f"leaves no trace: {verbs[0]}"
@@ -81,10 +94,12 @@ def _directive(own: str, text: str) -> Verdict | None:
 
 
 def _inherited(clause: Clause, own: str) -> Verdict | None:
-    lead_in = (clause.lead_in or "")[:MAX_CHARACTERS]
+    lead_in = (clause.lead_in or "")[: words.MAX_CHARACTERS]
     if clause.form == "row":
         header = _RULE_HEADER.search(lead_in)
         verdict: Verdict | None = ("hard", f"a row under {header[0]}") if header else None
+    elif _AIM.match(lead_in) or not (lead_in.endswith(":") or "following" in lead_in):
+        verdict = None
     else:
         verdict = _directive(_QUOTED.sub('"x"', lead_in), lead_in)
         verdict = verdict and (verdict[0], "completes its lead-in")
@@ -95,14 +110,19 @@ def _inherited(clause: Clause, own: str) -> Verdict | None:
 
 def _statement(own: str, text: str) -> Verdict:
     """Procedures are often written as facts: "Orders over $500 go to the controller"."""
-    if words.COMPARISON.search(own) and (is_conditional(own) or _is_measurable(text)):
+    if words.COMPARISON.search(own) and (is_conditional(own) or _is_measurable(text) or _DIGIT.search(own)):
         return "hard", "states a limit"
-    if words.PERIOD.search(own) and (_PASSIVE.search(own) or "within" in own):
+    acts = acts_told(own)
+    if words.PERIOD.search(own) and (acts or "within" in own):
         return "hard", "states a deadline"
-    if words.APPROVAL.search(own) and (words.SEQUENCE.search(own) or re.search(r"\bonly\b", own, re.IGNORECASE)):
+    if words.APPROVAL.search(own) and (acts or _ONLY.search(own)):
         return "hard", "states who approves"
-    if re.search(r"\b(?:only|exclusively|solely)\b", own, re.IGNORECASE) and _names_a_trace(own):
+    if _ONLY.match(own) or _BARE_BAN.match(own) or (_ONLY.search(own) and (acts or _names_a_trace(own))):
         return "hard", "states a restriction"
+    if acts and (
+        words.LITERAL.search(text) or (words.RECORD.search(own) and (is_conditional(own) or _GATE.search(own)))
+    ):
+        return "hard", "states a step"
     return "none", "a statement"
 
 

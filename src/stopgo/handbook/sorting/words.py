@@ -2,6 +2,9 @@
 
 import re
 
+MAX_CHARACTERS = 2000
+"""Only so much of a clause is weighed."""
+
 
 def any_of(words: str) -> re.Pattern[str]:
     """Whole words, in any case. Entries are patterns, apart by spaces; `_` is a space inside one."""
@@ -16,7 +19,7 @@ def _set(words: str) -> frozenset[str]:
 ACTS = _set(
     """accept access acknowledge activate add address adjust advance alert allocate amend announce append apply approve
     archive ask assign attach authenticate authorise authorize await bcc begin bill block book branch build bump
-    calculate call cancel cap capture cc certify change charge check cite classify clear close code collect commit
+    calculate call cancel cap capture cc certify change charge check cite classify clear close code collect comment commit
     compare compile complete compose compute conduct confirm contact continue convert copy correct count create credit
     deactivate debit decline deduct defer delete deliver deny deploy deposit direct disable discard disclose dispatch
     distribute divide document download draft drop edit email enable encrypt end enrol enroll enter escalate exclude
@@ -53,7 +56,7 @@ FUNCTION_WORDS = OBJECT_OPENERS | _set(
 
 AUXILIARY = any_of("is are was were has have had will would can could may might must shall should does")
 BAN = any_of(
-    r"""never (?:do|must|shall|may|can|should|will|is_to|are_to)_not don['’]t cannot can['’]t mustn['’]t
+    r"""never (?:do|must|shall|may|can|should|will|is_to|are_to)_not(?=\W+\w) don['\u2019]t cannot can['\u2019]t mustn['\u2019]t
     prohibit(?:ed|s) forbid(?:den|s) barred banned disallowed not_(?:be_)?(?:permitted|allowed|authori[sz]ed|accept\w+)
     under_no_circumstances at_no_(?:time|point) off[-\s]limits (?:no|nobody|nothing|neither)_[^.;:]{0,80}?\b(?:may|shall|can)
     no_[^.;:]{1,80}?\b(?:is|are)_(?:permitted|allowed|accepted)"""
