@@ -61,7 +61,14 @@ def word_difference(old: str, new: str) -> str:
 
 
 def _words(text: str) -> list[str]:
-    return [word for word in text.split() if wording(word)]
+    """A lone sign, such as a dash or the bar between two cells, goes with the word before it."""
+    words: list[str] = []
+    for word in text.split():
+        if wording(word):
+            words.append(word)
+        elif words and len(words[-1]) < 80:
+            words[-1] += f" {word}"
+    return words
 
 
 def _places(before: list[str], after: list[str]) -> Iterator[tuple[int, int, int, int]]:

@@ -18,6 +18,9 @@ _HEADING = re.compile(
     + rf"|(?i:section|chapter|article) ([IVX]{{1,5}}|[A-Z]){_APART}|([IVX]{{1,5}}|[A-Z])[.)] "
 )  # fmt: skip
 NUMBERED = re.compile(rf"(?:\u00a7 ?)?({_DOTTED})[.):]? (?:[-\u2013\u2014] )?(?=[\"'\u201c(\[]?[^\W\d_a-z])")
+_APPENDIX = re.compile("Appendix|Annex")
+_DANGLING = re.compile(r"""(?: (?:the|an?|of|to|in|for|by|with|from|per|on|at)| [(\u201c"][^)\u201d"]{1,60})$""")
+_DEEPEST = 12
 _LONGEST_TITLE = 100
 _BELOW_HEADINGS = 1_000
 _FORMS: dict[str, Form] = {"paragraph": "sentence", "item": "item", "row": "row"}
@@ -96,7 +99,8 @@ def _continues(last: Block, block: Block) -> bool:
         and not block.marker
         and 60 < len(last.text) < 5_000
         and last.text[0].isupper()
-        and block.text[0].islower()
+        and (block.text[0].islower() or (block.kind == "paragraph" and bool(_DANGLING.search(last.text[-70:]))))
+        and not NUMBERED.match(block.text)
         and not ends_sentence(last.text)
         and not last.text.endswith((", and", ", or", "; and", "; or"))
     )
@@ -115,16 +119,17 @@ class _Outline:
         kept = holders[-1] + 1 if holders else 0
         for at, (outer, outer_rank) in enumerate(self._open[kept:], kept):
             other = _path(outer)
-            if rank is None:
-                beside = bool(other and path and other[0].isdigit() == path[0].isdigit())
-                beside = beside or outer_rank == _BELOW_HEADINGS or (bool(other) and "Appendix" in section.name)
-            else:
-                beside = outer_rank >= rank or (
-                    len(path) > 1 and bool(other) and other[0].isdigit() == path[0].isdigit()
-                )
-            if beside:
-                del self._open[at:]
-                break
+            alike = bool(other and path) and other[0].isdigit() == path[0].isdigit()
+            if other and _APPENDIX.match(section.number or ""):
+                rank = outer_rank if rank is None else min(rank, outer_rank)
+            elif rank is None:
+                if not (alike or (outer_rank == _BELOW_HEADINGS and not (other and not path))):
+                    continue
+            elif outer_rank < rank and not (alike and len(path) > 1):
+                continue
+            del self._open[at:]
+            break
+        del self._open[_DEEPEST:]
         self._open.append((section, _BELOW_HEADINGS if rank is None else rank))
         self.sections = tuple(section for section, _ in self._open)
 

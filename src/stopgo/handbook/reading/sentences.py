@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 _END = re.compile(r"""[.!?]["'\u201d\u2019)\]]{0,3} (?=["'\u201c\u2018(\[#@$\u00a7`]?(\w))|[\u3002\uff01\uff1f]""")
+_BULLET = re.compile(r"(?<=[.:;!?]) [\u2022\u25cf] ")
 _ABBREVIATION = re.compile(
     r"(?<![\w.@/-])(?:(?i:e\.g|i\.e|vs|cf|approx|incl|excl|viz|attn)|Dr|Mrs?|Ms|Prof|St|Mt|(?:[A-Z]\.)+[A-Z])$"
 )
@@ -17,6 +18,15 @@ _COUNT = re.compile(r"(?:^(?:Step )?|[:;.] )\d{1,2}$")
 
 def sentences(text: str) -> Iterator[tuple[int, str]]:
     """Each sentence, after its offset."""
+    # A conversion can leave a list's bullets in the middle of a line.
+    text = _BULLET.sub(" \n ", text)
+    offset = 0
+    for line in text.split("\n"):
+        yield from ((offset + start, sentence) for start, sentence in _split(line))
+        offset += len(line) + 1
+
+
+def _split(text: str) -> Iterator[tuple[int, str]]:
     start = 0
     for end in _END.finditer(text):
         if end[1] and not _ends(text[max(start, end.start() - 24) : end.start()], end[0][0], end[1]):

@@ -1,0 +1,122 @@
+"""A PDF's pages as runs of text, without their running headers and footers."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from stopgo.core.errors import StopgoError
+from stopgo.facts.documents import MOST_PAGES
+from stopgo.facts.untrusted import extra, quoted
+from stopgo.handbook.reading import pdf_lines
+from stopgo.handbook.reading.blocks import MOST_CHARACTERS
+
+SECONDS = 60
+_MARGIN = 0.12
+_PAGE_NUMBER = re.compile(r"(?i)page \d{1,4}(?: of \d{1,4})?|[-\u2013] ?\d{1,4} ?[-\u2013]")
+
+
+@dataclass(slots=True)
+class Run:
+    """A line, or as much of one as lies in one cell. Places are in points, and `y` grows upwards."""
+
+    text: str
+    left: int
+    right: int
+    y: int
+    size: float
+    font: str
+    bold: bool
+    page: int = 0
+    hang: int | None = None
+    """Where its text begins, if a bullet or a number stands apart before it."""
+
+
+@dataclass
+class Page:
+    number: int
+    bottom: float
+    top: float
+    has_image: bool
+    runs: list[Run]
+
+
+def read_pages(data: bytes, name: str) -> list[Page]:
+    if find_spec("pypdfium2") is None:
+        extra("pypdfium2")
+    # Relative entries would let a file in the workspace stand in for a module.
+    path = [entry for entry in sys.path if os.path.isabs(entry)]
+    command = [sys.executable, "-I", "-S", pdf_lines.__file__, str(MOST_PAGES), str(MOST_CHARACTERS), *path]
+    try:
+        done = subprocess.run(command, input=data, capture_output=True, timeout=SECONDS, check=False)
+    except subprocess.TimeoutExpired:
+        raise StopgoError(
+            f"{quoted(name)} could not be read in {SECONDS} seconds. Split it into several files."
+        ) from None
+    if done.returncode:
+        refused = done.returncode == pdf_lines.REFUSED
+        cause = done.stdout.decode(errors="replace").rstrip(".") if refused else "the reader crashed"
+        fix = "Split it into several files" if "more than" in cause else "Export it again, with no password"
+        raise StopgoError(f"{quoted(name)} cannot be read as a PDF: {cause}. {fix}.")
+    return [
+        Page(number, bottom, top, has_image, [Run(*run) for run in runs])
+        for number, (bottom, top, has_image, runs) in enumerate(json.loads(done.stdout), 1)
+    ]
+
+
+def body_size(pages: list[Page]) -> float:
+    sizes: Counter[float] = Counter()
+    for run in (run for page in pages for run in page.runs):
+        sizes[run.size] += len(run.text)
+    return max(sizes, key=sizes.__getitem__, default=0)
+
+
+def drop_running_text(pages: list[Page], body: float) -> None:
+    """Drops what recurs at one height of a margin, and small print that recurs wherever a reflow has left it."""
+    found: defaultdict[tuple[object, ...], list[Run]] = defaultdict(list)
+    dropped: set[int] = set()
+    for page in pages:
+        margin = _MARGIN * (page.top - page.bottom)
+        for run in page.runs:
+            run.page = page.number
+            outside = not page.bottom + margin < run.y < page.top - margin
+            if (outside or run.size < body) and _PAGE_NUMBER.fullmatch(run.text):
+                dropped.add(id(run))
+            if outside and run.size < 1.12 * body:
+                for shape in _shapes(run):
+                    found["margin", run.y // 3, shape].append(run)
+            if run.size < 0.9 * body and len(run.text) > 8:
+                found["anywhere", run.size, run.text].append(run)
+    recurring = []
+    for (where, *_), runs in found.items():
+        fewest = max(2, min(len(pages) / 2, 4)) if where == "margin" else max(5, 0.6 * len(pages))
+        if len(runs) >= fewest and len({run.page for run in runs}) >= fewest:
+            if where == "anywhere":
+                dropped.update(map(id, runs))
+            else:
+                recurring.append(runs)
+    suspects = dropped | {id(run) for runs in recurring for run in runs}
+    for runs in recurring:
+        if 2 * sum(_apart(run, pages[run.page - 1], suspects) for run in runs) > len(runs):
+            dropped.update(map(id, runs))
+    for page in pages:
+        page.runs = [run for run in page.runs if id(run) not in dropped]
+
+
+def _shapes(run: Run) -> Iterator[object]:
+    """Its text, and its text with each number taken as the page's."""
+    if len(run.text) > 2:
+        yield run.text
+    for number in re.finditer(r"(?<![\d.$])\d{1,4}(?!\.?\d)", run.text[:300]):
+        yield run.text[: number.start()], int(number[0]) - run.page, run.text[number.end() :]
+
+
+def _apart(run: Run, page: Page, suspects: set[int]) -> bool:
+    """Whether it lies clear of the page's own text. A table's repeated header may not, and is dropped with the table."""
+    inwards = 1 if 2 * run.y > page.top + page.bottom else -1
+    return all(inwards * (run.y - other.y) > 1.4 * run.size for other in page.runs if id(other) not in suspects)

@@ -1,0 +1,128 @@
+"""The rows of a PDF's tables. A PDF draws them cell by cell, so a jump to the right and back up starts a cell."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from stopgo.handbook.reading.blocks import MARKER
+from stopgo.handbook.reading.pages import Page, Run
+
+_LABEL = re.compile(r"(?:\d{1,3}|[A-Z])(?:\.\d{1,3})+\.?|[A-Z]\.")
+_COLUMN_OF_TEXT = 12
+
+
+@dataclass
+class Row:
+    cells: list[list[Run]]
+    first: bool = False
+
+    @property
+    def runs(self) -> list[Run]:
+        return [run for cell in self.cells for run in cell]
+
+    @property
+    def texts(self) -> list[str]:
+        return [run.text for run in self.runs]
+
+
+def lines_and_rows(pages: list[Page]) -> list[Run | Row]:
+    """Everything in reading order."""
+    parts: list[Run | Row] = []
+    for page in pages:
+        # Some programs draw a page's tables after its text.
+        parts += sorted(_rows(_with_markers(page.runs)), key=_depth)
+    return _across_pages(_without_lone_rows(parts))
+
+
+def _depth(part: Run | Row) -> int:
+    return -(part.y if isinstance(part, Run) else max(cell[0].y for cell in part.cells))
+
+
+def _with_markers(runs: list[Run]) -> list[Run]:
+    """A bullet or a number that stands apart is joined to its line."""
+    on_line = Counter(run.y for run in runs)
+    joined: list[Run] = []
+    for run in runs:
+        last = joined[-1] if joined else None
+        if last and len(last.text) < 12 and abs(last.y - run.y) < run.size / 2 and last.right <= run.left:
+            text = "\u2022" if last.text in ("o", "\u00a7") and last.font != run.font else last.text
+            marker = MARKER.match(f"{text} x")
+            if (marker and marker.end() > len(text)) or (on_line[run.y] == 2 and _LABEL.fullmatch(text)):
+                if run.left - last.right < 4 * run.size:
+                    run.text, run.hang, run.left = f"{text} {run.text}", run.left, joined.pop().left
+        joined.append(run)
+    return joined
+
+
+def _rows(runs: list[Run]) -> list[Run | Row]:
+    parts: list[Run | Row] = []
+    last = None
+    for run in runs:
+        row = parts[-1] if parts and isinstance(parts[-1], Row) else None
+        beside = last is not None and run.left >= last.right and run.y > last.y - run.size / 2
+        if row and beside:
+            row.cells.append([run])
+        elif row and last and run.left >= row.cells[-2][0].right and 0 < last.y - run.y < 3.5 * run.size:
+            row.cells[-1].append(run)
+        elif beside:
+            parts.append(Row([_first_cell(parts, run), [run]]))
+        else:
+            parts.append(run)
+        last = run
+    return parts
+
+
+def _first_cell(parts: list[Run | Row], second: Run) -> list[Run]:
+    """Takes back the lines that turn out to stand beside a second cell."""
+    cell: list[Run] = []
+    while parts and isinstance(line := parts[-1], Run):
+        if cell:
+            close = line.y - cell[-1].y < 1.4 * line.size and line.size == cell[-1].size
+            if line.right > second.left or line.y <= cell[-1].y or not (close or line.y < second.y + line.size / 2):
+                break
+        cell.append(line)
+        parts.pop()
+    return cell[::-1]
+
+
+def _without_lone_rows(parts: list[Run | Row]) -> list[Run | Row]:
+    """A row with no other beside it is columns of text, or a line with wide spaces."""
+    rows = [isinstance(part, Row) and min(map(len, part.cells)) < _COLUMN_OF_TEXT for part in parts]
+    kept: list[Run | Row] = []
+    for at, part in enumerate(parts):
+        if isinstance(part, Row) and not (rows[at] and (any(rows[max(at - 1, 0) : at]) or any(rows[at + 1 : at + 2]))):
+            kept += part.runs
+        else:
+            kept.append(part)
+    return kept
+
+
+def _across_pages(parts: list[Run | Row]) -> list[Run | Row]:
+    """Drops a header that a new page repeats, and makes a row whole that a page's end cut."""
+    kept: list[Run | Row] = []
+    header: list[str] = []
+    for part in parts:
+        above = kept[-1] if kept and isinstance(kept[-1], Row) else None
+        row = part if isinstance(part, Row) else Row([[part]])
+        if above is None:
+            row.first, header = True, row.texts
+        elif row.cells[0][0].page > above.cells[0][0].page and (row.texts == header or _rejoined(above, row)):
+            continue
+        kept.append(part)
+    return kept
+
+
+def _rejoined(above: Row, row: Row) -> bool:
+    columns = {cell[0].left: at for at, cell in enumerate(above.cells)}
+    places = [columns.get(cell[0].left, -1) for cell in row.cells]
+    if -1 in places:
+        return False
+    start, end = row.cells[0][0], above.cells[places[0]][-1]
+    cut = len(places) < len(above.cells) and start.text[0].islower() or all(c[0].text[0].islower() for c in row.cells)
+    if not (places[0] > 0 or cut) or (start.page == end.page and end.y - start.y > 1.6 * start.size):
+        return False
+    if start.page > end.page + 1 or max(run.page for run in above.runs) == start.page != end.page and len(places) > 1:
+        return False
+    for place, cell in zip(places, row.cells, strict=True):
+        above.cells[place] += cell
+    return True
