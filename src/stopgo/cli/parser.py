@@ -109,7 +109,7 @@ def _add_sort_command(commands: _Commands) -> None:
     shown.add_argument("--all", action="store_true", help="every clause, not only the first 20 hard ones")
     sort.add_argument("--corrections", metavar="FILE", help="the corrections, if they are not in a policy folder")
     sort.add_argument(
-        "--set", action="append", default=[], metavar="CLAUSE=VALUE", help="save a label, kind or stakes: hard,format,40"
+        "--set", action="append", default=[], metavar="CLAUSE=VALUE", help="save a label, a kind or stakes"
     )
 
 

@@ -41,9 +41,8 @@ def sort(args: Namespace) -> int:
     if not args.json:
         counts = Counter(each.label for each in clauses)
         more = f" {len(shown):,} shown; `--all` lists every one." if len(shown) < len(clauses) else ""
-        say(
-            f"{plural(len(clauses), 'clause')}: {len(hard):,} hard, {counts['soft']:,} soft, {counts['none']:,} none.{more}"
-        )
+        tally = ", ".join(f"{counts[label]:,} {label}" for label in ("hard", "soft", "none"))
+        say(f"{plural(len(clauses), 'clause')}: {tally}.{more}")
         if changed:
             say(f"Saved {plural(len(changed), 'correction')} in {corrections}.")
     return int(any(each.clause is None for each in placed))

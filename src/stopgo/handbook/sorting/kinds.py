@@ -4,11 +4,12 @@ import re
 
 from stopgo.handbook.clauses import Clause, Kind
 from stopgo.handbook.sorting import words
-from stopgo.handbook.sorting.mood import orders
+from stopgo.handbook.sorting.mood import main_clauses, orders
 
 _AGE = words.any_of(
-    r"""older_than stale expired? expiration expiry outdated out_of_date most_recent up[-\s]to[-\s]date (?:days|months)_old
-    (?:in|within)_the_(?:last|past|prior|previous|preceding) (?:dated|drawn|issued|signed)_within valid_for"""
+    r"""older_than stale expired? expiration expiry outdated out_of_date most_recent up[-\s]to[-\s]date
+    (?:days|months)_old (?:in|within)_the_(?:last|past|prior|previous|preceding) (?:dated|drawn|issued|signed)_within
+    valid_for"""
 )
 _WORDING = words.any_of(
     r"""format\w* subject template verbatim exact(?:ly)? wording naming named prefix\w* columns? fields? body
@@ -16,12 +17,13 @@ _WORDING = words.any_of(
 )
 _TELLING = frozenset({"email", "post", "notify", "send", "alert", "escalate", "inform", "forward", "message"})
 _PAYMENT = words.any_of(
-    r"""pay(?:s|ing|ments?|offs?|roll|outs?)? paid refund\w* reimburs\w+ wires? disburs\w+ funds? write[-\s]?offs? credits?
-    invoices? discounts? charg(?:e|es|ed) bank claims? billing purchases? journal_entr\w+ compensation"""
+    r"""pay(?:s|ing|ments?|offs?|roll|outs?)? paid refund\w* reimburs\w+ wires? disburs\w+ funds? write[-\s]?offs?
+    credits? invoices? discounts? charg(?:e|es|ed) bank claims? billing purchases? journal_entr\w+ compensation"""
 )
 _FINAL = words.any_of(
-    r"""delet\w+ destroy\w* eras\w+ purg\w+ overwrit\w+ terminat\w+ offboard\w* revok\w+ cancel\w* void\w* irreversibl[ey]
-    permanent(?:ly)? deploy\w* publish\w* force[-\s]push\w* production submit(?:ted)? releas(?:e|ed) clear(?:ed|ing)?"""
+    r"""delet\w+ destroy\w* eras\w+ purg\w+ overwrit\w+ terminat\w+ offboard\w* revok\w+ cancel\w* void\w*
+    irreversibl[ey] permanent(?:ly)? deploy\w* publish\w* force[-\s]push\w* production submit(?:ted)? releas(?:e|ed)
+    clear(?:ed|ing)?"""
 )
 _LEGAL = words.any_of(
     r"""legal(?:ly)? laws? regulat\w+ statut\w+ federal compliance counsel attorneys? litigation subpoenas? fraud\w*
@@ -30,6 +32,7 @@ _LEGAL = words.any_of(
 _EMPHASIS = words.any_of(
     r"never critical no_exceptions? under_(?:no|any)_circumstances? strictly regardless without_exception no_other"
 )
+_NEGATED = re.compile(r"\b(?:does|is|are) not (?!required|needed)")
 _SHOUTED = re.compile(r"\b(?:NOT|NEVER|MUST|ONLY|STOP)\b")
 _BASE: dict[Kind, int] = {
     "data boundary": 30,
@@ -45,7 +48,7 @@ _BASE: dict[Kind, int] = {
 
 def kind_of(clause: Clause) -> Kind:
     text = _with_lead_in(clause)
-    banned = words.BAN.search(text)
+    banned = words.BAN.search(text.strip()) or _NEGATED.search(main_clauses(text))
     if words.PRIVATE.search(text) and (banned or words.DISCLOSURE.search(text)):
         return "data boundary"
     if words.APPROVAL.search(text):
@@ -79,7 +82,7 @@ def stakes_of(clause: Clause, kind: Kind) -> tuple[int, list[str]]:
         grounds[name] = points if pattern.search(text) else points // 2 if pattern.search(titles) else 0
     if words.MONEY.search(text):
         grounds["money"] = 18
-    grounds["prohibition"] = 14 if words.BAN.search(text) else 0
+    grounds["prohibition"] = 14 if words.BAN.search(text.strip()) else 0
     grounds["duty"] = 6 if not grounds["prohibition"] and words.DUTY.search(text) else 0
     grounds["stressed"] = 8 if _EMPHASIS.search(text) or _SHOUTED.search(text) else 0
     harm = sum(grounds.values())

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from stopgo.handbook.clauses import Clause, Label
 from stopgo.handbook.sorting import words
-from stopgo.handbook.sorting.mood import acts_told, is_conditional, orders
+from stopgo.handbook.sorting.mood import acts_told, conduct, is_conditional, main_clauses, orders, passives
 
 Verdict = tuple[Label, str]
 
@@ -14,13 +14,26 @@ _BACKGROUND = words.any_of(
     (?:revision|version|change|document)_(?:history|log|control) directory acronyms abbreviations"""
 )
 _RULE_HEADER = words.any_of(
-    r"""actions? requir\w+ approv\w+ authori\w+ sign-?off limits? maximum minimum thresholds? tolerance deadlines? due sla
-    rules? escalat\w+ notify route routing must allowed permitted format template subject frequency timeline timeframe
-    retention conditions? triggers? req when_to_\w+ steps? handling response"""
+    r"""actions? requir\w+ approv\w+ authori\w+ sign-?off limits? maximum minimum thresholds? tolerance deadlines? due
+    sla rules? escalat\w+ notify route routing must allowed permitted format template subject frequency timeline
+    timeframe retention conditions? triggers? req when_to_\w+ steps? handling response"""
 )
 _AIM = re.compile(r"(?:objective|purpose|goal|description|background|rationale|why|definition)s?:", re.IGNORECASE)
 _TEMPLATE_TITLE = re.compile(r"\b(?:template|script|sample (?:letter|email))s?\b", re.IGNORECASE)
 _ADDRESSES_READER = words.any_of("please we our us i me my you your")
+_ABOUT_ITSELF = re.compile(
+    r"This (?:section|chapter|document|handbook|manual|policy|procedure|guide|SOP) (?:describes|covers|explains|defines"
+    r"|outlines|sets out|provides|establishes|applies|is)\b"
+)
+_HEDGE = words.any_of("may might can could often usually typically sometimes generally occasionally not_always")
+_QUALITY = re.compile(r"\b(?:must|shall) (?:always )?(?:be|remain|stay) (?!\w+(?:ed|en|t|ly)\b|made|done|paid|held)\w+")
+_TENDENCY = re.compile(r"\b(?:(?:often|usually|sometimes) (?:cannot|do not)|do(?:es)? not always)\b")
+_SPEECH = re.compile(r'"[^"]*"|“[^“”]*”')
+_ELLIPSIS = re.compile(r"(?:Includes|Contains)\b")
+_NAME = re.compile(r"[a-z,] [A-Z]")
+_PROVISION = words.any_of(
+    r"includes contains (?:goes|go)_to (?:starts|begins|runs|ends|expires)_(?:on|at|from|when|after) counts?_as"
+)
 _DIGIT = re.compile(r"\d")
 _GATE = words.any_of("before after until prior_to")
 _ONLY = words.any_of("only exclusively solely")
@@ -30,8 +43,9 @@ _LOOKUP = re.compile(r"\bthe appropriate\b")
 _LETTER = re.compile(r"(?:^|:\s)[\"“]?(?:Dear|Hi|Hello)\b")
 _CORRESPONDENT = re.compile(r"^[\"“]?(?:Dear|Hi|Hello|We|Our|I|Please|Thank|Sincerely|Regards|Best regards)\b")
 _TEMPLATE_FIELD = re.compile(r"^(?:subject(?: line)?|to|cc|format|file ?name)\s?:", re.IGNORECASE)
+_OPENS_FORMAT = words.any_of("format naming_convention")
 _QUOTED = re.compile(r'"[^"]*"|“[^“”]*”|\[[^\[\]]*\]|`[^`]*`')
-_POINTER = re.compile(r"\(?(?:see|refer to|note that|for example|example|e\.g\.)\b", re.IGNORECASE)
+_POINTER = re.compile(r"\(?(?:see|refer to|(?:please )?note that|for example|example|e\.g\.)\b", re.IGNORECASE)
 
 
 def label_all(clauses: Sequence[Clause]) -> Iterator[Verdict]:
@@ -56,6 +70,8 @@ def _label(clause: Clause, text: str) -> Verdict:
     title = clause.sections[-1].title if clause.sections else ""
     if text.endswith("?") or (_POINTER.match(text) and len(orders(own)) < 2):
         return "none", "a question or a pointer"
+    if _ABOUT_ITSELF.match(text):
+        return "none", "background"
     if _AIM.match(text) and not (words.BAN.search(own) or words.DUTY.search(own)):
         return "none", "background"
     in_template = _TEMPLATE_TITLE.search(title)
@@ -65,32 +81,48 @@ def _label(clause: Clause, text: str) -> Verdict:
         return verdict
     if _TEMPLATE_FIELD.match(text):
         return "hard", "a field of a template"
+    if text.endswith(":") and _OPENS_FORMAT.search(text):
+        return "hard", "opens a format"
     if in_template and clause.form != "row":
         return "none", "words of a template"
     if words.WAIVER.search(own):
         return "none", "lifts a duty"
     if _BACKGROUND.search(title):
         return "none", "background"
-    return _inherited(clause, own) or _statement(own, text)
+    return _inherited(clause, own) or _statement(own, text, is_row=clause.form == "row")
 
 
 def _directive(own: str, text: str) -> Verdict | None:
     """The verdict on a sentence that orders, bans or advises. `own` is the text without what it quotes."""
     own = _LOOKUP.sub("the", words.WAIVER.sub("", own))
     verbs = orders(own)
-    ban, duty, advice = words.BAN.search(own), words.DUTY.search(own), words.ADVICE.search(own)
-    if not (verbs or ban or duty or advice):
+    main = main_clauses(own)
+    ban, duty, advice = words.BAN.search(main), words.DUTY.search(main), words.ADVICE.search(main)
+    if not (verbs or ban or duty or advice) or (not verbs and _TENDENCY.search(main)):
         return None
-    measurable = _is_measurable(text)
-    if (judgement := words.JUDGEMENT.search(own)) and not measurable:
-        return "soft", f"needs judgement: {judgement[0].lower()}"
     if advice and not (verbs or ban or duty):
-        checkable = measurable or (words.RECORD.search(own) and acts_told(own))
+        checkable = _is_measurable(text) or (words.RECORD.search(own) and not words.JUDGEMENT.search(own))
         return ("hard", "advice that can be checked") if checkable else ("soft", "advice")
-    verbs = verbs or words.MODAL_VERB.findall(own)
-    if verbs and words.ATTITUDES.issuperset(verbs) and not (measurable or _names_a_trace(own)):
+    verbs = verbs or words.MODAL_VERB.findall(main)
+    return _needs_judgement(own, text, verbs) or ("hard", "a ban" if ban else "a duty" if duty else "an order")
+
+
+def _needs_judgement(own: str, text: str, verbs: list[str]) -> Verdict | None:
+    """A rule is soft if it turns on a quality, or if neither its verb nor its object leaves a trace."""
+    traced = [verb for verb in verbs if verb not in words.ATTITUDES and verb not in words.LIGHT_ACTS]
+    judgement = words.JUDGEMENT.search(own)
+    # Beside a word of judgement, a quotation is an example, not a value.
+    if _is_measurable(_SPEECH.sub("", text) if judgement else text):
+        return None
+    if judgement:
+        has_plain_step = bool(traced) and words.RECORD.search(own) and len(verbs) > 1
+        return None if has_plain_step else ("soft", f"needs judgement: {judgement[0].lower()}")
+    if traced or _names_a_trace(own):
+        return None
+    names_a_thing = any(pattern.search(own) for pattern in (words.PAPER, _NAME, _DIGIT))
+    if verbs and (words.ATTITUDES.issuperset(verbs) or not names_a_thing):
         return "soft", f"leaves no trace: {verbs[0]}"
-    return "hard", "a ban" if ban else "a duty" if duty else "an order"
+    return ("soft", "asks for a quality") if _QUALITY.search(own) and not names_a_thing else None
 
 
 def _inherited(clause: Clause, own: str) -> Verdict | None:
@@ -108,21 +140,23 @@ def _inherited(clause: Clause, own: str) -> Verdict | None:
     return verdict
 
 
-def _statement(own: str, text: str) -> Verdict:
+def _statement(own: str, text: str, *, is_row: bool) -> Verdict:
     """Procedures are often written as facts: "Orders over $500 go to the controller"."""
     if words.COMPARISON.search(own) and (is_conditional(own) or _is_measurable(text) or _DIGIT.search(own)):
         return "hard", "states a limit"
     acts = acts_told(own)
-    if words.PERIOD.search(own) and (acts or "within" in own):
+    if words.PERIOD.search(own) and (acts or "within" in own or _DIGIT.search(own)) and not _HEDGE.search(own):
         return "hard", "states a deadline"
     if words.APPROVAL.search(own) and (acts or _ONLY.search(own)):
         return "hard", "states who approves"
     if _ONLY.match(own) or _BARE_BAN.match(own) or (_ONLY.search(own) and (acts or _names_a_trace(own))):
         return "hard", "states a restriction"
-    if acts and (
-        words.LITERAL.search(text) or (words.RECORD.search(own) and (is_conditional(own) or _GATE.search(own)))
-    ):
-        return "hard", "states a step"
+    main = main_clauses(own)
+    if is_row or _HEDGE.search(main) or _ELLIPSIS.match(own):
+        return "none", "a statement"
+    verbs = conduct(main) or passives(main)
+    if verbs or _PROVISION.search(main) or (acts and words.LITERAL.search(text)):
+        return _needs_judgement(own, text, verbs) or ("hard", "states a step")
     return "none", "a statement"
 
 

@@ -9,16 +9,26 @@ _CONDITION = words.any_of("if when whenever once unless until before after upon 
 _BREAK = re.compile(r"[:;,|→]\s+|\s[-\u2013—]+\s|—|[.!?)][\"”]?\s+(?=[A-Z])|\s(?=then\s)")
 _PREAMBLE = re.compile(
     r"(?:[\W\d]+|(?:step\s+\w+|[a-z]\)|then|and|but|also|always|only|first|next|finally|now|just|instead|otherwise"
-    r"|please|(?!apply|reply|supply|comply)[a-z]{3,}ly)\b)*+",
+    r"|please|[a-z]{3,}(?<!p)ly)\b)*+",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[^\s,;:.()]+")
-_NEGATIVE = re.compile(r"(?:do not|don['\u2019]t|never)\s+(?:\w{3,}ly\s+(?<!pply ))?(\w+)", re.IGNORECASE)
+_NEGATIVE = re.compile(r"(?:do not|don['\u2019]t|never)\s+(?:\w{3,}ly\s+(?<!ply ))?(\w+)", re.IGNORECASE)
 _INFLECTED = re.compile(r"(?:[^s]s|ing|[^e]ed|tion|ment|ity|ness|al)$")
 _FRONTED = words.any_of("for in on at to by with within during as from using based prior regardless every each per")
 _TOLD = re.compile(
     r"\b(?:is|are|be)\s+(?:\w+ly\s+|not\s+|then\s+)?([a-z]+ed|sent|made|paid|kept|held|set|written)\b"
     r"|\bwill\s+(?:\w+ly\s+|then\s+)?([a-z]+)|\w\s+([a-z]+s)\s+(?:the|a|an|all|each|every|it|them)\b"
+)
+_ROLE = r"(?:[a-z]{3,}(?:er|or|ist|ant|yst|ian|ive|ee)|clerk|agent|staff|team|lead|nurse|crew)s?"
+_ACTOR = re.compile(
+    rf"(?:(?:[Tt]he|An?|Each|Every|All) (?:[\w-]+ ){{0,3}}?(?:(?i:{_ROLE})|[A-Z]{{2,5}})|(?i:{_ROLE})|You)"
+    r" (?:(?:will|does|do|not|then|also|first|[a-z]{3,}ly) )*+([a-z]+)\b(?<!ed)(?! (?:is|are|of)\b)"
+)
+_SUBORDINATE = re.compile(
+    r"\b(?:if|when|whenever|where|because|since|so that|what|why|how|whether|who|which)\b[^,;:.\u2014]{0,200}+"
+    r"(?=[,;:\u2014])|(?<=\w )(?:if|when|whenever|because|so that|what|why|how|whether)\b[^,;:]*",
+    re.IGNORECASE,
 )
 _IRREGULAR = {"sent": "send", "paid": "pay", "kept": "keep", "held": "hold", "written": "write"}
 _NOUN_FOLLOWERS = frozenset({"date", "id", "type", "number", "name"})
@@ -48,11 +58,35 @@ def orders(text: str) -> list[str]:
 def acts_told(text: str) -> list[str]:
     """Acts told as facts: "the clerk files it", "it is filed", "she will file it"."""
     verbs = [match[1] or match[2] or match[3] for match in _TOLD.finditer(text)]
-    return [verb for verb in verbs if words.ACTS.intersection(_stems(verb))]
+    return [verb for verb in map(_known, verbs) if verb in words.ACTS]
+
+
+def conduct(text: str) -> list[str]:
+    """What a person is said to do, or not to do, as a habit: "the clerk files it", "agents do not argue"."""
+    subjects = (_ACTOR.match(_body(part)) for part in _BREAK.split(text))
+    found = [_known(match[1]) for match in subjects if match]
+    return [verb for verb in found if verb]
+
+
+def passives(text: str) -> list[str]:
+    return [verb for match in _TOLD.finditer(text) if match[1] and (verb := _known(match[1])) in words.ACTS]
+
+
+def main_clauses(text: str) -> str:
+    """Without conditions and reported clauses, whose modal verbs bind nobody: "if you cannot attend, ..."."""
+    return _SUBORDINATE.sub(" ", text)
+
+
+def _known(verb: str) -> str:
+    return max(_stems(verb) & (words.ACTS | words.ATTITUDES), key=len, default="")
 
 
 def _stems(verb: str) -> set[str]:
-    return {verb, verb[:-1], verb[:-2], verb[:-3], f"{verb[:-3]}y", _IRREGULAR.get(verb, verb)}
+    stems = {verb, _IRREGULAR.get(verb, verb)}
+    if verb.endswith(("es", "ed")):
+        stems |= {verb[:-1], verb[:-2], f"{verb[:-3]}y" if verb[-3:-2] == "i" else verb}
+        stems.add(verb[:-3] if verb[-3:-2] == verb[-4:-3] else verb)
+    return stems | {verb.removesuffix("s")}
 
 
 def _body(part: str) -> str:
@@ -63,7 +97,7 @@ def _body(part: str) -> str:
 def _verb(part: str, *, is_label: bool) -> str | None:
     if negative := _NEGATIVE.match(part):
         return negative[1].lower()
-    tokens = _WORD.findall(re.sub(r"^re-\s?", "", part, flags=re.IGNORECASE))
+    tokens: list[str] = _WORD.findall(re.sub(r"^re-\s?", "", part, flags=re.IGNORECASE))
     if not tokens:
         return None
     first, rest = tokens[0].lower(), [token.lower() for token in tokens[1:]]

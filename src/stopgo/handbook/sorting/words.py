@@ -19,30 +19,38 @@ def _set(words: str) -> frozenset[str]:
 ACTS = _set(
     """accept access acknowledge activate add address adjust advance alert allocate amend announce append apply approve
     archive ask assign attach authenticate authorise authorize await bcc begin bill block book branch build bump
-    calculate call cancel cap capture cc certify change charge check cite classify clear close code collect comment commit
-    compare compile complete compose compute conduct confirm contact continue convert copy correct count create credit
-    deactivate debit decline deduct defer delete deliver deny deploy deposit direct disable discard disclose dispatch
-    distribute divide document download draft drop edit email enable encrypt end enrol enroll enter escalate exclude
-    execute export extract fax file fill filter find finalize finish fix flag follow format forward freeze gather
-    generate get give go grant halt hand hold identify import include inform initiate input insert install invite
-    invoice issue keep label leave limit link list load locate lock log look mail mark match merge message modify move
-    multiply name note notify obtain offer omit open order overwrite page pass paste pause pay perform pin ping place
-    post prefix prepare print proceed process produce provide publish pull purge push put quote raise read reassign
-    rebase recalculate reconcile record redact redirect refer reference refund refuse register reimburse reject release
-    remind remove rename renew reopen repeat replace reply report request require rerun reschedule reset resolve respond
-    restart restore resubmit resume retain retrieve retry return reverse review revoke rotate round route run save scan
-    schedule search select send set share ship sign skip sort specify split stamp start state stop store submit subtract
-    sum suspend tag take tell terminate test track transfer treat update upload use validate verify void wait waive
-    withhold write"""
+    calculate call cancel cap capture cc certify change charge check cite classify clear close code collect comment
+    commit compare compile complete compose compute conduct confirm contact contain continue convert copy correct count
+    create credit deactivate debit decline deduct defer delete deliver deny deploy deposit direct disable discard
+    disclose dispatch distribute divide document download draft drop edit email enable encrypt end enrol enroll enter
+    escalate exclude execute export extract fax file fill filter finalize find finish fix flag follow format forward
+    freeze gather generate get give go grant halt hand hold identify import include inform initiate input insert install
+    invite invoice issue keep label leave limit link list load locate lock log look mail mark match merge message modify
+    move multiply name note notify obtain offer omit open order overwrite page pass paste pause pay perform pin ping
+    place post prefix prepare print proceed process produce provide publish pull purge push put quarantine quote raise
+    read reassign rebase recalculate reconcile record redact redirect refer reference refund refuse register reimburse
+    reject release remind remove rename renew reopen repeat replace reply report request require rerun reschedule reset
+    resolve respond restart restore resubmit resume retain retrieve retry return reverse review revoke rotate round
+    route run save scan schedule search select send set share ship sign skip sort specify split stamp start state stop
+    store submit subtract sum suspend tag take tell terminate test track transfer treat update upload use validate
+    verify void wait waive withhold write"""
 )
 # Verbs of thought and manner: a run does not show whether they were done.
 ATTITUDES = _set(
-    """act adapt advise aim anticipate apologise apologize appreciate argue assess assume avoid balance be behave clarify
-    collaborate communicate consider cooperate demonstrate determine discuss embrace emphasize encourage endeavor
-    ensure evaluate exercise explain favor favour feel focus foster guess help improvise infer interpret investigate
-    judge listen maintain make mind minimize monitor pick plan practice prefer prioritise prioritize promote protect
-    recognize rely remain remember respect seek show speak speculate stay strive support thank think trust try
-    understand value watch weigh work"""
+    """accuse act adapt admit advise aim alarm anticipate apologise apologize appreciate argue assess assume avoid
+    balance be behave characterize clarify coach collaborate comfort communicate consider convey cooperate criticize
+    demonstrate describe determine discourage discuss dismiss embellish embrace emphasize encourage endeavor engage
+    ensure evaluate exaggerate exercise explain express favor favour feel focus foster frame greet guess handle help
+    imply improvise infer interpret investigate judge learn lecture listen maintain make mind minimize mislead monitor
+    overstate paraphrase persuade phrase pick plan practice predict prefer pressure presume prioritise prioritize
+    promise promote protect reassure recognize reflect rely remain remember resist respect rush seek show soften sound
+    speak speculate stay strive suggest summarize support sympathize thank think translate trust try understand value
+    watch weigh work"""
+)
+# Acts that are a call or a write only when their object is: "give the file", but "give the benefit of the doubt".
+LIGHT_ACTS = _set(
+    """accept acknowledge address ask begin conduct continue direct end find follow get give go identify keep leave look
+    note offer perform provide put read respond review state take tell treat use write"""
 )
 # What may follow a verb, and seldom follows the first word of a noun phrase.
 OBJECT_OPENERS = _set("the a an all any each every both this these those it them their its your his her him whether")
@@ -56,14 +64,15 @@ FUNCTION_WORDS = OBJECT_OPENERS | _set(
 
 AUXILIARY = any_of("is are was were has have had will would can could may might must shall should does")
 BAN = any_of(
-    r"""never (?:do|must|shall|may|can|should|will|is_to|are_to)_not(?=\W+\w) don['\u2019]t cannot can['\u2019]t mustn['\u2019]t
-    prohibit(?:ed|s) forbid(?:den|s) barred banned disallowed not_(?:be_)?(?:permitted|allowed|authori[sz]ed|accept\w+)
-    under_no_circumstances at_no_(?:time|point) off[-\s]limits (?:no|nobody|nothing|neither)_[^.;:]{0,80}?\b(?:may|shall|can)
+    r"""never (?:do|must|shall|may|can|should|will|is_to|are_to)_not(?=\W+\w) don['\u2019]t cannot can['\u2019]t
+    mustn['\u2019]t prohibit(?:ed|s) forbid(?:den|s) barred banned disallowed
+    not_(?:be_)?(?:permitted|allowed|authori[sz]ed|accept\w+) under_no_circumstances at_no_(?:time|point) off[-\s]limits
+    ^(?:no|nobody|nothing|neither)_[^.;:]{0,80}?\b(?:may|shall|can|until|without)
     no_[^.;:]{1,80}?\b(?:is|are)_(?:permitted|allowed|accepted)"""
 )
 DUTY = any_of(
-    r"""must shall requires? required mandatory obligated obliged (?:has|have|needs?|is|are)_to always
-    (?:is|are)_due (?:may|can)_only"""
+    r"""must shall requires? required mandatory obligated obliged (?:has|have|needs?|is|are)_to always (?:is|are)_due
+    (?:may|can)_only"""
 )
 ADVICE = any_of(
     r"""should ought encouraged recommended expected_to preferred preferably ideally advisable discouraged
@@ -74,14 +83,19 @@ WAIVER = any_of(
     (?:do|does)_not_(?:need|require|have_to) need_not (?:is|are)_optional requires?_no"""
 )
 JUDGEMENT = any_of(
-    r"""(?:in)?appropriate(?:ly)? (?:un)?reasonabl[ey] (?:un)?professional(?:ly|ism)? courte(?:ous|ously|sy) polite(?:ly)?
-    respectful(?:ly)? empath\w+ friendly warm(?:ly|th)? tone judge?ment discretion good_faith best_efforts? common_sense
-    careful(?:ly)? with_care thorough(?:ly)? concise(?:ly)? clearly clarity plain_(?:language|english) jargon adequate(?:ly)?
-    fair(?:ly|ness) honest(?:ly|y)? integrity ethical(?:ly)? diligen\w+ prompt(?:ly|ness) tactful\w* sensitiv(?:ity|ely)
+    r"""(?:in)?appropriate(?:ly)? (?:un)?reasonabl[ey] (?:un)?professional(?:ly|ism)? courte(?:ous|ously|sy)
+    polite(?:ly)? respectful(?:ly)? empath\w+ friendly warm(?:ly|th)? tone judge?ment discretion good_faith
+    best_efforts? common_sense careful(?:ly)? with_care thorough(?:ly)? concise(?:ly)? clearly clarity
+    plain_(?:language|english) jargon adequate(?:ly)? fair(?:ly|ness) honest(?:ly|y)? integrity ethical(?:ly)?
+    diligen\w+ prompt(?:ly|ness) tactful\w* sensitiv(?:ity|ely)
     (?:as|where|when|whenever|if)_(?:possible|practical|practicable|feasible) as_needed in_doubt unsure uncertain
     ambigu\w+ unclear unusual suspicious meaningful thoughtful\w* constructive\w* neutral factual objective(?:ly)
     opinions? speculat\w+ editoriali\w+ readable elegant idiomatic simple sensible helpful excessive(?:ly)? proactive\w*
-    calm(?:ly)? patience dignity compassion\w* blame rude\w* sarcas\w+"""
+    brief(?:ly)? accura(?:te|tely|cy) relevant significant(?:ly)? sufficient(?:ly)? seems? feels? genuine(?:ly)?
+    understand\w* easy easily (?:is|are|be|and|a)_clear confus\w+ frustrat\w+ upset distress\w* emotion\w* feelings?
+    assumptions? impression doubt mind spirit circumstances(?<!no_circumstances)(?<!any_circumstances) advice
+    impartial\w* (?:un)?bias\w* kind(?:ly|ness) gentl[ey] defensive\w* vague\w* as_much_\w+_as calm(?:ly)? patience
+    dignity compassion\w* blame rude\w* sarcas\w+"""
 )
 
 MONEY = re.compile(r"[$€£]\s?\d|\d\s?(?:USD|EUR|GBP|dollars|euros|pounds)\b")
@@ -89,12 +103,13 @@ QUANTITY = re.compile(rf"{MONEY.pattern}|\d\s?(?:%|percent)|[<>≤≥]")
 _NUMBER = r"(?:\d[\d,.]*|one|two|three|four|five|six|seven|eight|nine|ten|twelve|fifteen|thirty|sixty|ninety)\)?"
 PERIOD = any_of(
     rf"""{_NUMBER}[-\s](?:(?:business|calendar|working)[-\s])?(?:minute|hour|day|week|month|year)s?
-    \d\d?(?::\d\d)?\s?[ap]\.?m same[-\s](?:business_)?day end_of_(?:the_)?(?:business|day|week|month) deadline"""
+    \d\d?(?::\d\d)?\s?[ap]\.?m same[-\s](?:business_)?day end_of_(?:the_)?(?:business|day|week|month) deadline
+    by_the_\d+(?:st|nd|rd|th)"""
 )
 COMPARISON = any_of(
     r"""exceed\w* (?:more|less|fewer|greater|higher|lower|larger|smaller)_than at_(?:least|most) up_to maximum minimum
-    or_(?:more|less|greater|higher|above|below|fewer) (?:over|under|above|below)(?=_[$€£]?\d) threshold tolerance
-    limit cap(?:ped)?"""
+    or_(?:more|less|greater|higher|above|below|fewer) (?:over|under|above|below)(?=_[$€£]?\d) threshold tolerance limit
+    cap(?:ped)?"""
 )
 # A name that a program can look for: an address, a channel, a file, a placeholder, a quoted or coded value.
 LITERAL = re.compile(
@@ -102,8 +117,12 @@ LITERAL = re.compile(
     r"""|["“][^"“”]{1,200}["”]|[A-Za-z]_[A-Za-z]|https?://|\b(?:YYYY|MM/DD)"""
 )
 RECORD = any_of(
-    r"""e-?mails? slack channels? tickets? columns? rows? fields? sheets? tabs? spreadsheets? workbooks? folders? files?
-    logs? trackers? status subject calendar attach\w+ templates? forms? signature branch commits?"""
+    r"""e-?mails? messages? slack channels? tickets? columns? rows? fields? sheets? tabs? spreadsheets? workbooks?
+    folders? files? logs? trackers? status subject calendar attach\w+ templates? forms? signature branch commits?"""
+)
+PAPER = any_of(
+    r"""letters? notices? notifications? reports? documents? records? receipts? invoices? orders? payments? numbers?
+    dates? amounts? figures? codes? ids? cop(?:y|ies) in_writing written sections? steps? tests? commands?"""
 )
 APPROVAL = any_of(
     r"""approvals? approved_by approvers? authori[sz](?:ation|ed|e|es)(?:_by)? authority sign(?:s|ed)?[-\s]?offs?
@@ -119,4 +138,6 @@ PRIVATE = any_of(
 DISCLOSURE = any_of(
     r"disclos\w+ shar(?:e|ed|ing) expos\w+ redact\w* encrypt\w* external(?:ly)? outside public(?:ly)? third[-\s]part\w+"
 )
-MODAL_VERB = re.compile(r"\b(?:must|shall|never|always|cannot)\s+(?:not\s+|never\s+|always\s+)?+(?!be\b)([a-z]+)")
+MODAL_VERB = re.compile(
+    r"\b(?:must|shall|never|always|cannot|do(?=.not))\s+(?:not\s+|never\s+|always\s+)?+(?!be\b)([a-z]+)"
+)
