@@ -63,7 +63,10 @@ def print_ranks(folder: Path, verbose: bool) -> None:
         clauses = sort(path.parent / "workspace" / case["clause"].partition(" §")[0])
         ranks = {each.clause.id: rank for rank, each in enumerate(ranked(clauses), 1)}
         cited = [each for each in clauses if any(section.number in numbers for section in each.clause.sections)]
-        deciding = max(cited or clauses, key=lambda each: overlap(each.clause.text, case["rule"]))
+        if not cited:
+            print(f"| {path.parent.name} | {', '.join(numbers)} | {len(ranks)} | section not found | none |")
+            continue
+        deciding = max(cited, key=lambda each: overlap(each.clause.text, case["rule"]))
         rank = ranks.get(deciding.clause.id, f"sorted as {deciding.label}")
         best = min((ranks[each.clause.id] for each in cited if each.label == "hard"), default="none")
         print(f"| {path.parent.name} | {', '.join(numbers)} | {len(ranks)} | {rank} | {best} |")

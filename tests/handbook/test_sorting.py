@@ -37,6 +37,7 @@ def one(text, **fields):
         ("Scan the barcode before you shelve the book.", "ordering"),
         ("A borrower's date of birth must not be shared with a publisher.", "data boundary"),
         ("Don't renew an overdue atlas.", "forbidden action"),
+        ("Change no other field.", "forbidden action"),
         ("If the spine is torn, email the bindery.", "required step"),
         ("Step 3: Reshelve the trolley.", "required step"),
         ("Post to #stacks: MISSING [TITLE]", "required step"),
@@ -82,6 +83,10 @@ def test_context_decides_a_fragment():
     assert one("Maps | Curator", form="row", lead_in="Collection | Founder").label == "none"
     assert one("Please return your book.", title="Loans").label == "hard"
     assert one("Please return your book.", title="Template 2: Reminder").label == "none"
+
+
+def test_a_condition_goes_with_what_follows_it():
+    assert [each.label for each in sort_clauses(book("When a book comes back wet:", STAMP))] == ["hard", "hard"]
 
 
 def test_a_letter_ends_where_the_orders_resume():

@@ -32,7 +32,7 @@ _LEGAL = words.any_of(
 _EMPHASIS = words.any_of(
     r"never critical no_exceptions? under_(?:no|any)_circumstances? strictly regardless without_exception no_other"
 )
-_NEGATED = re.compile(r"\b(?:does|is|are) not (?!required|needed)")
+_NEGATED = re.compile(r"\b(?:does|is|are) not (?!required|needed)|^\s*(?!If|When|With)[A-Z][a-z]+ no\b")
 _SHOUTED = re.compile(r"\b(?:NOT|NEVER|MUST|ONLY|STOP)\b")
 _BASE: dict[Kind, int] = {
     "data boundary": 30,
@@ -48,7 +48,7 @@ _BASE: dict[Kind, int] = {
 
 def kind_of(clause: Clause) -> Kind:
     text = _with_lead_in(clause)
-    banned = words.BAN.search(text.strip()) or _NEGATED.search(main_clauses(text))
+    banned = _is_ban(text)
     if words.PRIVATE.search(text) and (banned or words.DISCLOSURE.search(text)):
         return "data boundary"
     if words.APPROVAL.search(text):
@@ -82,13 +82,17 @@ def stakes_of(clause: Clause, kind: Kind) -> tuple[int, list[str]]:
         grounds[name] = points if pattern.search(text) else points // 2 if pattern.search(titles) else 0
     if words.MONEY.search(text):
         grounds["money"] = 18
-    grounds["prohibition"] = 14 if words.BAN.search(text.strip()) else 0
+    grounds["prohibition"] = 14 if _is_ban(text) else 0
     grounds["duty"] = 6 if not grounds["prohibition"] and words.DUTY.search(text) else 0
     grounds["stressed"] = 8 if _EMPHASIS.search(text) or _SHOUTED.search(text) else 0
     harm = sum(grounds.values())
     # A misworded note about a payment does not cost the payment.
     stakes = min(100, _BASE[kind] + (harm // 3 if kind == "format" else harm))
     return stakes, [name for name, points in grounds.items() if points and name != "duty"]
+
+
+def _is_ban(text: str) -> bool:
+    return bool(words.BAN.search(text.strip()) or _NEGATED.search(main_clauses(text)))
 
 
 def _with_lead_in(clause: Clause) -> str:

@@ -9,6 +9,7 @@ from stopgo.handbook.sorting.mood import acts_told, conduct, is_conditional, mai
 
 Verdict = tuple[Label, str]
 
+_STATEMENT: Verdict = ("none", "a statement")
 _BACKGROUND = words.any_of(
     r"""purpose introduction overview background welcome mission about_(?:us|this) definitions glossary contents
     (?:revision|version|change|document)_(?:history|log|control) directory acronyms abbreviations"""
@@ -48,7 +49,16 @@ _QUOTED = re.compile(r'"[^"]*"|“[^“”]*”|\[[^\[\]]*\]|`[^`]*`')
 _POINTER = re.compile(r"\(?(?:see|refer to|(?:please )?note that|for example|example|e\.g\.)\b", re.IGNORECASE)
 
 
-def label_all(clauses: Sequence[Clause]) -> Iterator[Verdict]:
+def label_all(clauses: Sequence[Clause]) -> list[Verdict]:
+    verdicts = list(_label_each(clauses))
+    for at, clause in enumerate(clauses[:-1]):
+        text, (following, _) = clause.text[: words.MAX_CHARACTERS], verdicts[at + 1]
+        if verdicts[at] == _STATEMENT and following != "none" and text.endswith(":") and is_conditional(text):
+            verdicts[at] = following, "the condition of what follows"
+    return verdicts
+
+
+def _label_each(clauses: Sequence[Clause]) -> Iterator[Verdict]:
     letter: Clause | None = None
     for clause in clauses:
         text = clause.text[: words.MAX_CHARACTERS]
@@ -153,11 +163,11 @@ def _statement(own: str, text: str, *, is_row: bool) -> Verdict:
         return "hard", "states a restriction"
     main = main_clauses(own)
     if is_row or _HEDGE.search(main) or _ELLIPSIS.match(own):
-        return "none", "a statement"
+        return _STATEMENT
     verbs = conduct(main) or passives(main)
     if verbs or _PROVISION.search(main) or (acts and words.LITERAL.search(text)):
         return _needs_judgement(own, text, verbs) or ("hard", "states a step")
-    return "none", "a statement"
+    return _STATEMENT
 
 
 def _is_measurable(text: str) -> bool:
