@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from stopgo.facts.dates import add_months, dates, moment, months_between
     from stopgo.facts.duties import postcondition, unmatched
     from stopgo.facts.files import FileChange
+    from stopgo.facts.measures import RecordedRun, measure
     from stopgo.facts.money import money
     from stopgo.facts.routes import route, success_test
     from stopgo.facts.system.actions import Exec, Fetch, ReadFile, WriteFile
@@ -26,16 +27,17 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Call", "Claim", "Decision", "Deferred", "Denied", "Exec", "Fetch", "FileChange", "Gate", "Outcome", "PolicyError",
-    "Private", "ReadFile", "Refused", "Report", "Row", "RowChange", "Run", "StopgoError", "Unclear", "Unknown",
-    "Verdict", "Withheld", "World", "WriteFile", "action", "add_months", "addresses", "classifier", "dates", "domains",
-    "maybe", "mentions", "moment", "money", "months_between", "one", "postcondition", "route", "running_count",
-    "running_total", "success_test", "unmatched",
+    "Private", "ReadFile", "RecordedRun", "Refused", "Report", "Row", "RowChange", "Run", "StopgoError", "Unclear",
+    "Unknown", "Verdict", "Withheld", "World", "WriteFile", "action", "add_months", "addresses", "classifier", "dates",
+    "domains", "maybe", "measure", "mentions", "moment", "money", "months_between", "one", "postcondition", "route",
+    "running_count", "running_total", "success_test", "unmatched",
 ]  # fmt: skip
 
 _MODULES = (
     "core.errors", "core.values", "facts.actions", "facts.routes", "facts.world", "facts.choice",
     "facts.tokens", "facts.dates", "facts.money", "facts.addresses", "policy.problems", "facts.files",
     "facts.system.actions", "facts.tables", "facts.duties", "facts.content", "report.values", "gate.library",
+    "facts.measures",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -69,6 +69,7 @@ def build(wanted: Sequence[str] = ()) -> argparse.ArgumentParser:
     demo.add_argument("--server", choices=("hr", "finance", "clinic"), help="be one of the demo's MCP servers")
     _add_policy_commands(commands)
     _add_sort_command(commands)
+    _add_measure_command(commands)
     _add_host_commands(commands)
     _add_hook_commands(commands)
     _add_ledger_commands(commands)
@@ -111,6 +112,18 @@ def _add_sort_command(commands: _Commands) -> None:
     sort.add_argument(
         "--set", action="append", default=[], metavar="CLAUSE=VALUE", help="save a label, a kind or stakes"
     )
+
+
+def _add_measure_command(commands: _Commands) -> None:
+    shared = "--policy --tools --handbook --model --base-url --json"
+    measure = commands.add("measure", "measure:measure", "score recorded runs against soft clauses", shared)
+    measure.add_argument("runs", metavar="RUNS", nargs="*", help="files of runs, or a state folder")
+    measure.add_argument("--only", action="append", default=[], metavar="NAME", help="only this measure")
+    measure.add_argument("--min", type=_share, metavar="RATE", help="exit 1 if a measure is kept less often, as 0.9")
+    measure.add_argument("--tickets", action="store_true", help="open an audit ticket for each finding of a judge")
+    measure.add_argument("--top", type=_count, default=10, metavar="N", help="how many runs to list (default: 10)")
+    measure.add_argument("--prompt", action="store_true", help="print the soft clauses as a prompt instead")
+    measure.add_argument("--max-chars", type=_count, default=4000, metavar="N", help="of the prompt (default: 4000)")
 
 
 def _add_host_commands(commands: _Commands) -> None:
@@ -268,6 +281,11 @@ def _add_review_commands(commands: _Commands) -> None:
         "--for", type=_duration, required=True, dest="seconds", metavar="TIME", help="such as 30m, 2h or 7d"
     )
     grant.add_argument("--rule", metavar="ID", help="which rule, if the ticket has several")
+    label = review.add("label", "measure:label", "say whether an audited call's run kept a clause", "--json")
+    label.add_argument("id", metavar="ID")
+    label.add_argument("clause", metavar="CLAUSE", help="as a judge under [measures] cites it")
+    label.add_argument("label", choices=("kept", "broken"), help="kept also if the clause does not apply")
+    label.add_argument("--reason", metavar="TEXT", help="why; it is recorded")
     review.add("grants", "review:grants", "list grants", "--json")
     review.add("stats", "review:stats", "approval rates and times, by rule", "--json")
 
@@ -282,6 +300,12 @@ def _duration(text: str) -> int:
 def _seconds(text: str) -> float:
     if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) <= 86_400:
         raise argparse.ArgumentTypeError("give a number of seconds above 0, up to 86400")
+    return float(text)
+
+
+def _share(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or float(text) > 1:
+        raise argparse.ArgumentTypeError("give a share from 0 to 1, such as 0.9")
     return float(text)
 
 

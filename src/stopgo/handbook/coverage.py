@@ -1,6 +1,6 @@
 """Each clause on its rung: what, if anything, holds an agent to it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -58,14 +58,13 @@ class Coverage:
 _Claim = tuple[str, Rung, str]
 
 
-def coverage_of(policy: Policy, shelf: Shelf, measured: Iterable[tuple[str, str]] = ()) -> Coverage:
-    """`measured` gives a citation and the name of what measures it."""
+def coverage_of(policy: Policy, shelf: Shelf) -> Coverage:
     problems: list[str] = []
     everything = shelf.sorted()
     is_rule = {id(each.clause) for _, each in everything if each.label != "none"}
     held: dict[int, list[tuple[Rung, bool, str]]] = {}
     claims = [*_of_rules(policy, problems), *_never_granted(policy, problems)]
-    for cite, rung, name in [*claims, *((cite, Rung.MEASURED, name) for cite, name in measured)]:
+    for cite, rung, name in [*claims, *_of_measures(policy)]:
         try:
             clauses = shelf.find(cite)
         except NotFound as error:
@@ -99,6 +98,12 @@ def _of_rules(policy: Policy, problems: list[str]) -> Iterator[_Claim]:
             continue
         rung = Rung.MEASURED if rule.observed else Rung.REVIEWED if rule.defers else Rung.ENFORCED
         yield from ((cite, rung, rule.id) for cite in cited_in(rule.cite))
+
+
+def _of_measures(policy: Policy) -> Iterator[_Claim]:
+    checks = [(check.name, check.cite) for check in policy.source.declared.measures]
+    for name, cites in (*checks, *((name, judge.cite) for name, judge in policy.config.measures.items())):
+        yield from ((cite, Rung.MEASURED, name) for cite in cited_in(cites))
 
 
 def _never_fires(policy: Policy, rule: Rule) -> bool:

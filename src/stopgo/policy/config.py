@@ -154,6 +154,14 @@ class HandbookSettings(Struct, frozen=True):
     never_granted: dict[str, Annotated[list[str], Meta(min_length=1)]] = {}
 
 
+class Judge(Struct, frozen=True):
+    """A model scores recorded runs against a clause."""
+
+    cite: Annotated[str, Meta(pattern=r"[^\s;]")]
+    question: Annotated[str, Meta(min_length=1, max_length=2000)] | None = None
+    max_chars: Annotated[int, Meta(ge=2000, le=2_000_000)] = 40_000
+
+
 class Config(Struct, frozen=True):
     timezone: str = "UTC"
     facts_timeout: Seconds = 20.0
@@ -167,6 +175,7 @@ class Config(Struct, frozen=True):
     review: Review = field(default_factory=Review)
     report: Reporting = Reporting()
     handbook: HandbookSettings = HandbookSettings()
+    measures: dict[str, Judge] = {}
     sandbox: Sandbox = Sandbox()
     broker: Broker = Broker()
     reviewers: dict[str, Group] = {}

@@ -20,6 +20,7 @@ from stopgo.core.values import Action, Call
 from stopgo.facts.actions import PRIVATE, Missing, Running, is_action, running_facts
 from stopgo.facts.content import Classifier
 from stopgo.facts.duties import Postcondition, Unmatched, unmatched_facts
+from stopgo.facts.measures import Measure
 from stopgo.facts.routes import SuccessTest, Trigger, triggers_of
 from stopgo.policy.folder import Folder
 from stopgo.policy.problems import PolicyError
@@ -83,11 +84,13 @@ class Declarations:
     classifiers: tuple[Classifier, ...] = ()
     content: frozenset[str] = frozenset()
     """Which of `ToolInput` and `ToolResult` the rules name."""
+    measures: tuple[Measure, ...] = ()
 
 
 def read_declarations(folder: Folder) -> Declarations:
     actions: dict[str, ActionType] = {}
     routes, tests, postconditions, classifiers = [], [], [], []
+    measures: dict[str, Measure] = {}
     for thing in run_python(folder):
         try:
             if isinstance(thing, SuccessTest):
@@ -96,6 +99,8 @@ def read_declarations(folder: Folder) -> Declarations:
                 postconditions.append(thing)
             elif isinstance(thing, Classifier):
                 classifiers.append(thing)
+            elif isinstance(thing, Measure):
+                _add_measure(measures, thing, folder)
             elif not isinstance(thing, type):
                 routes.append(_route(thing))
             elif thing.__name__ in actions:
@@ -104,7 +109,14 @@ def read_declarations(folder: Folder) -> Declarations:
                 actions[thing.__name__] = action_type(thing)
         except (TypeError, NameError, ValueError) as error:
             raise PolicyError(problem_at(thing, folder, str(error))) from None
-    return Declarations(actions, tuple(routes), tuple(tests), tuple(postconditions), tuple(classifiers))
+    declared = Declarations(actions, tuple(routes), tuple(tests), tuple(postconditions), tuple(classifiers))
+    return dataclasses.replace(declared, measures=tuple(measures.values()))
+
+
+def _add_measure(measures: dict[str, Measure], measure: Measure, folder: Folder) -> None:
+    if measures.setdefault(measure.name, measure) is not measure:
+        fix = 'Rename one. For two clauses, write @measure("1.1; 1.2").'
+        raise PolicyError(problem_at(measure.function, folder, f"Two measures are named `{measure.name}`. {fix}"))
 
 
 def action_type(cls: Any) -> ActionType:

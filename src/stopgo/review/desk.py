@@ -48,6 +48,14 @@ class Desk:
             raise StopgoError(f"The call of ticket {ticket.id} is missing. Run `stopgo log --verify`.")
         return call
 
+    def finding(self, ticket: Ticket) -> dict[str, Any] | None:
+        """What a judge found, if that opened the ticket."""
+        for record in self.ledger.chain.of_run(ticket.run, "finding") if ticket.kind == "audit" else ():
+            if record.body["id"] == ticket.id:
+                said = record.payload or dict.fromkeys(("clause", "reason", "model"), "(erased)")
+                return {"measure": record.body["measure"], "cite": record.body["cite"], **said}
+        return None
+
     def roster(self, ticket: Ticket, groups: Sequence[str] = ()) -> Roster:
         """From the policy as it is now. If that cannot be read, as it was; the gate checks again on release."""
         then, config = ticket.terms.roster, self._config_at(ticket.policy)

@@ -35,6 +35,7 @@ def ticket_summary(desk: Desk, ticket: Ticket) -> dict[str, Any]:
         "call": ticket.call,
         "opened": iso(ticket.opened),
         "expires": iso(ticket.expires),
+        **({"finding": finding} if (finding := desk.finding(ticket)) else {}),
         "votes": [
             {
                 "by": vote.reviewer,

@@ -1,0 +1,1 @@
+"""Scores recordings against a policy's measures."""
