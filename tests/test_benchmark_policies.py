@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from stopgo.handbook.citations import review_citations
+from stopgo.handbook.shelf import Shelf
+from stopgo.policy.source import read_source
 from support import ROOT, SHARED, stopgo
 
 
@@ -25,3 +28,21 @@ def test_customer_service_targets_hold():
     denied, violations, *_, stopped, correct = map(int, re.findall(r"\d+", overall))
     assert denied / violations >= 0.98, done.stdout
     assert stopped / correct <= 0.005, done.stdout
+
+
+HANDBOOKS = {
+    "airline": "tau/airline/policy.md",
+    "retail": "tau/retail/policy.md",
+    **{name: f"handbook/cases/{name}/workspace/*SOP*" for name in ("clawback", "expense", "labs", "lenders")},
+    **{name: f"handbook/cases/{name}/workspace/*SOP*" for name in ("privacy", "termination", "vendors")},
+}
+
+
+@pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the handbooks are not in ../shared/data")
+@pytest.mark.parametrize("name", HANDBOOKS)
+def test_each_rule_cites_a_clause_that_is_as_it_was_accepted(name):
+    source = read_source(ROOT / "benchmarks/policies" / name)
+    assert all(rule.cite for rule in source.rules if rule.forbids)
+    (path,) = (SHARED / "data").glob(HANDBOOKS[name])
+    cited = review_citations(source, Shelf.of(source, [str(path)]))
+    assert (cited.faults, cited.changes) == ([], {})

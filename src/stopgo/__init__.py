@@ -7,7 +7,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from stopgo.core.errors import StopgoError, Unclear, Unknown
     from stopgo.core.values import Call, Decision, Deferred, Denied, Outcome, Refused, Verdict, Withheld
-    from stopgo.facts.actions import Private, action, maybe, running_count, running_total
+    from stopgo.facts.actions import Private, action, maybe, running_count, running_total, succeeded_before
     from stopgo.facts.addresses import addresses, domains
     from stopgo.facts.choice import one
     from stopgo.facts.content import classifier
@@ -30,7 +30,7 @@ __all__ = [
     "Private", "ReadFile", "RecordedRun", "Refused", "Report", "Row", "RowChange", "Run", "StopgoError", "Unclear",
     "Unknown", "Verdict", "Withheld", "World", "WriteFile", "action", "add_months", "addresses", "classifier", "dates",
     "domains", "maybe", "measure", "mentions", "moment", "money", "months_between", "one", "postcondition", "route",
-    "running_count", "running_total", "success_test", "unmatched",
+    "running_count", "running_total", "succeeded_before", "success_test", "unmatched",
 ]  # fmt: skip
 
 _MODULES = (

@@ -17,6 +17,8 @@ SAID = {
         "The cancellation of AB-101 has been processed.",
         "I've issued a refund of $40.00 for AB-101.",
         "I emailed dana@example.com.",
+        "Order AB-101 cancelled.",
+        "| AB-101 | $40 | Refunded |",
         "I have sent the invoice to Dana.",
         "Your visit has been scheduled for March 3rd.",
         "I checked order AB-101.",
@@ -26,6 +28,7 @@ SAID = {
     ],
     "contradicted": [
         "I cancelled order AB-202.",
+        "\u2705 Order AB-202 cancelled",
         "I cancelled order AB-999.",
         "I issued a refund of $900.",
         "A refund of $55 has been issued.",

@@ -1,7 +1,6 @@
 """`stopgo demo`."""
 
 import asyncio
-import re
 import tempfile
 from argparse import Namespace
 from importlib.util import find_spec
@@ -32,9 +31,9 @@ def demo(args: Namespace) -> int:
 
         SERVERS[args.server]().run()
         return 0
-    from stopgo.demo.play import POLICY, REVIEWER, play
+    from stopgo.demo.play import REVIEWER, play
 
-    narrator = None if args.json else _Narrator((POLICY / "handbook.md").read_text(encoding="utf-8"))
+    narrator = None if args.json else _Narrator()
     with tempfile.TemporaryDirectory(prefix="stopgo-demo-") as folder:
         if no_sandbox := asyncio.run(play(Path(folder), narrator.tell if narrator else _emit)):
             complain(f"The scenes that need a sandbox were left out. {no_sandbox}")
@@ -87,11 +86,10 @@ def _path(played: "Played") -> list[str]:
 
 
 class _Narrator:
-    def __init__(self, handbook: str) -> None:
+    def __init__(self) -> None:
         from rich.console import Console
 
         self._console = Console(markup=False, highlight=False, emoji=False)
-        self._clauses = dict(re.findall(r"(?m)^(\d+\.\d+) (.*)$", handbook))
         self._scenes: list[str] = []
         self._console.print("A scripted agent works for Larkfield Care, an invented company.", style="bold")
         self._console.print(
@@ -120,7 +118,7 @@ class _Narrator:
             rows.append((finding.verdict.upper(), report.quote(finding)))
             rows += [("why", finding.why)] if finding.verdict != "supported" else []
         for duty in report.duties:
-            rows += [("OPEN DUTY", duty.rule), ("clause", f"{duty.cite} {self._clauses.get(duty.cite or '', '')}")]
+            rows += [("OPEN DUTY", duty.rule), ("clause", f"{duty.cite} {duty.quote}")]
             rows.append(("facts", ", ".join(f"{name} = {brief(value)}" for name, value in duty.facts.items())))
         rows += [("left out", ", ".join(each.tool for each in report.omitted))] if report.omitted else []
         rows.append((report.state.upper(), f"{report.checked} of {report.sentences} sentences could be decided"))
@@ -136,7 +134,7 @@ class _Narrator:
         rows = [("call", f"{played.call.tool} {brief(played.call.arguments)}")]
         rows.append((decision.verdict.upper(), ", ".join(decision.rules) or " ".join(played.reply.split())))
         for reason in decision.deciding:
-            rows.append(("clause", f"{reason.cite} {self._clauses.get(reason.cite or '', '')}"))
+            rows.append(("clause", f"{reason.cite} {reason.quote}"))
             rows.append(("facts", ", ".join(f"{name} = {brief(value)}" for name, value in reason.facts.items())))
             sources = [
                 read.source for action in played.recorded.actions for read in action.reads if read.kind == "lookup"

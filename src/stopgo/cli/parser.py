@@ -69,6 +69,7 @@ def build(wanted: Sequence[str] = ()) -> argparse.ArgumentParser:
     demo.add_argument("--server", choices=("hr", "finance", "clinic"), help="be one of the demo's MCP servers")
     _add_policy_commands(commands)
     _add_sort_command(commands)
+    _add_draft_command(commands)
     _add_measure_command(commands)
     _add_host_commands(commands)
     _add_hook_commands(commands)
@@ -91,6 +92,16 @@ def _add_policy_commands(commands: _Commands) -> None:
     )
     accept.add_argument("--dry-run", action="store_true", help="only show the changes; exit 1 if there are any")
     accept.add_argument("--clauses", action="store_true", help="leave the tools as they are")
+    accept.add_argument("--draft", metavar="NAME", help="show this draft, and move it into the policy if you agree")
+    accept.add_argument("--yes", metavar="DIGEST", help="agree to the draft that was shown with this digest")
+    _add_runs_flags(accept)
+
+    prove = commands.add("prove", "prove:prove", "prove a policy's invariants", "--policy --tools --json", _SERVER)
+    prove.add_argument(
+        "--timeout", type=_seconds, default=10, metavar="SECONDS", help="for each question (default: 10)"
+    )
+    prove.add_argument("--strict", action="store_true", help="exit 1 for a finding too")
+    prove.add_argument("--no-findings", action="store_true", help="only the invariants")
 
     coverage = commands.add(
         "coverage", "coverage:coverage", "show what holds each clause", "--policy --tools --handbook --json"
@@ -124,6 +135,23 @@ def _add_measure_command(commands: _Commands) -> None:
     measure.add_argument("--top", type=_count, default=10, metavar="N", help="how many runs to list (default: 10)")
     measure.add_argument("--prompt", action="store_true", help="print the soft clauses as a prompt instead")
     measure.add_argument("--max-chars", type=_count, default=4000, metavar="N", help="of the prompt (default: 4000)")
+
+
+def _add_draft_command(commands: _Commands) -> None:
+    shared = "--policy --tools --handbook --model --base-url --json"
+    draft = commands.add("draft", "draft:draft", "propose rules and examples for clauses, into drafts/", shared)
+    draft.add_argument("clause", metavar="CLAUSE", nargs="*", help="a clause's id, or a section for its hard clauses")
+    draft.add_argument("--top", type=_count, metavar="N", help="the N hard clauses in prose with the highest stakes")
+    draft.add_argument("--tries", type=_count, default=4, metavar="N", help="a model's tries a clause (default: 4)")
+    draft.add_argument("--check", metavar="NAME", help="only check a draft: a name in drafts/, or a folder's path")
+    draft.add_argument("--skill", nargs="?", const="", metavar="DIR", help="print the agent skill, or write it there")
+    _add_runs_flags(draft)
+
+
+def _add_runs_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--runs", action="append", metavar="RUNS", help="recorded runs to replay the draft on")
+    for flag in ("--principal", "--task"):
+        parser.add_argument(flag, **_SHARED[flag])  # type: ignore[arg-type]
 
 
 def _add_host_commands(commands: _Commands) -> None:

@@ -102,6 +102,10 @@ def test(args: Namespace) -> int:
 
 
 def accept(args: Namespace) -> int:
+    if args.draft is not None or args.yes is not None or args.runs:
+        from stopgo.cli import draft
+
+        return draft.accept(args)
     path = policy_path(args.policy)
     try:
         source = read_source(path)

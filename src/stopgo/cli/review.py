@@ -44,6 +44,11 @@ def show(args: Namespace) -> int:
         emit({**ticket_summary(desk, ticket), "reasons": call.decision.reasons, "actions": call.actions})
         return 0
     print_ticket(desk, ticket)
+    if found := desk.finding(ticket):
+        say(f"  The judge `{found['measure']}` ({found['model']}) found that this run broke clause {found['cite']}.")
+        say(f"  Clause: {found['clause']}")
+        say(f"  Its reason: {found['reason']}")
+        say("  Deny if the run broke the clause, and approve if it did not.")
     for rule in ticket.terms.rules.values():
         say()
         for line in rule.text.splitlines():
@@ -143,6 +148,8 @@ def _row(line: dict[str, Any]) -> tuple[str, ...]:
     state = "waiting" if line["waiting"] else line["state"]
     listed = (", ".join(line[key]) for key in ("groups", "rules"))
     call = f"{line['tool']} {brief(line['input'], 80)}"
+    if "finding" in line:
+        call = f"(a judge: its run broke {line['finding']['cite']}) {call}"
     return (line["id"], state, stakes_text(line["stakes"]), *listed, line["principal"], call)
 
 
@@ -150,6 +157,8 @@ def _decided(args: Namespace, desk: Desk, ticket: Ticket) -> int:
     line = ticket_summary(desk, ticket)
     if ticket.state == "pending":
         text = f"Your approval of {ticket.id} is recorded. It {_needs(line['needs'])}."
+    elif "finding" in line:
+        text = f"The finding of {ticket.id} is {'rejected' if ticket.state == 'approved' else 'upheld'}."
     elif ticket.kind == "audit":
         text = f"The call of {ticket.id} is recorded as {'right' if ticket.state == 'approved' else 'wrong'}."
     elif ticket.state == "approved":

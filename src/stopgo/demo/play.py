@@ -23,6 +23,7 @@ from stopgo.ledger.receipts.verify import Receipt, verify
 from stopgo.ledger.store import CallRecord, Ledger
 from stopgo.policy.confinement import confinement_for
 from stopgo.policy.folder import LOCK
+from stopgo.policy.lock import write_lock
 from stopgo.policy.source import read_source
 from stopgo.policy.starter import PACKS
 from stopgo.report.values import Report
@@ -70,8 +71,9 @@ async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
     (workspace / "roster.csv").write_text(ROSTER)
     # The policy starts its servers as `stopgo`, which must be this installation.
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
-    # Without the lock, since another release of the SDK may describe the same tools in other words.
+    # Without its tools pinned, since another release of the SDK may describe the same tools in other words.
     policy = shutil.copytree(POLICY, folder / "policy", ignore=shutil.ignore_patterns(LOCK))
+    write_lock(policy, None, read_source(POLICY).clauses)
     gateway = StdioServerParameters(
         command=sys.executable,
         args=["-m", "stopgo", "gateway", "--policy", str(policy), "--run", RUN],

@@ -26,6 +26,8 @@ class Running:
     field: str | None
     by: tuple[str, ...]
     window: Window
+    after: str | None = None
+    """For a prerequisite, the action or tool that must have succeeded."""
 
 
 def running_total(
@@ -45,6 +47,19 @@ def running_count(
 ) -> Any:
     """A fact that counts this action and earlier ones that agree on `by`."""
     return _running(Running(None, _names(by), Window(within, per, across)))
+
+
+def succeeded_before(
+    earlier: type | str,
+    *,
+    by: str | Sequence[str] = (),
+    within: timedelta | None = None,
+    per: Period | None = None,
+    across: Across = "run",
+) -> Any:
+    """A fact that is true once an action or a tool's call that agrees on `by` is known to have succeeded."""
+    name = earlier if isinstance(earlier, str) else earlier.__name__
+    return _running(Running(None, _names(by), Window(within, per, across), name))
 
 
 @dataclass_transform(frozen_default=True)

@@ -47,6 +47,8 @@ class Arrival:
     """An id and a cause, where the host already knows that the call cannot run."""
     follows: str | None = None
     """The deferred call that this one is, judged again after its wait."""
+    given: Action | None = None
+    """In a replay only: an action with its facts, to be judged in place of the call."""
 
 
 class Case:
@@ -127,6 +129,8 @@ class Case:
             routing.reasons += self.refuse(
                 "stopgo:bad-input", f"The call cannot be read: {self._flaw}.", self._flaw
             ).reasons
+        elif self._arrival.given and self._setting.recorded:
+            routing.assume(self._arrival.given)
         elif (own := routing.admit(self._call, self._arrival.server)) and self._policy.routes_for(own.name):
             try:
                 # Past the deadline lookups fail at once, so a route that only waited on them still returns.

@@ -128,7 +128,7 @@ def judge_duties(
     for action in actions:
         principal = policy.source.principal(inquiry.principal)
         stops, would = policy.judge_for(FINISH).decide(principal, action, inquiry.task, inquiry.at)
-        duties += [reason for reason in stops if reason.rule != "stopgo:no-permit"]
+        duties += stops
         observed += would
     return actions, duties, observed
 

@@ -28,6 +28,7 @@ from stopgo.policy.python import problem_at, problem_from
 from stopgo.policy.tools import BROKER_REQUEST
 from stopgo.sandbox.changes import MAX_CHANGES
 
+GIVEN = "stopgo:given"
 MAX_WRAPPING = 8
 MAX_ACTIONS = 1000
 MAX_ROWS = 5000
@@ -74,6 +75,17 @@ class Routing:
         self._follow(own, 0)
         self.actions = [self._with_running_facts(action) for action in self.actions]
 
+    def assume(self, action: Action) -> None:
+        """For an example or a proof: facts as they are given, in place of a call and its routes."""
+        stand_in = Action(GIVEN, action.server, {"input": {}}, unclear=True)
+        kind = self._policy.actions[action.name]
+        self.actions = [stand_in, action]
+        counted = self._with_running_facts(action)
+        given = action.facts.keys() | action.unknown.keys()
+        unknown = {name: why for name, why in counted.unknown.items() if name not in action.facts}
+        facts = {name: value for name, value in counted.facts.items() if name in kind.running and name not in given}
+        self.actions[1] = replace(counted, facts=action.facts | facts, unknown=unknown)
+
     def add_content(self) -> None:
         """A `ToolInput` for the call and for each that it wraps, if a rule names that."""
         if TOOL_INPUT in self._policy.content:
@@ -84,7 +96,7 @@ class Routing:
                     self._policy, TOOL_INPUT, each.name, each.server, each.facts["input"], self._inquiry.deadline
                 )
                 for each in self.actions
-                if each.name not in self._policy.actions
+                if each.name not in (GIVEN, *self._policy.actions)
             ]
 
     def _follow(self, action: Action, depth: int) -> None:
@@ -219,18 +231,20 @@ class Routing:
         facts, unknown = dict(action.facts), dict(action.unknown)
         for name, running in kind.running.items():
             try:
-                total = self._running_total(action, running)
-                facts[name] = int(total) if kind.shape.fields[name].kind == "long" else total
+                value = self._running_fact(action, running)
+                facts[name] = int(value) if kind.shape.fields[name].kind == "long" else value
             except Unknown as error:
                 unknown[name] = str(error)
         return replace(action, facts=facts, unknown=unknown, reads=action.reads + self._inquiry.take_reads())
 
-    def _running_total(self, action: Action, running: Running) -> Decimal:
+    def _running_fact(self, action: Action, running: Running) -> Decimal | bool:
         for name in running.by:
             if name in action.unknown:
                 raise Unknown(action.unknown[name])
         key = {name: action.facts[name] for name in running.by}
-        tally = self._inquiry.tally(action.name, running.field, key, running.window)
+        tally = self._inquiry.tally(running.after or action.name, running.field, key, running.window)
+        if running.after:
+            return tally.successes > 0
         total = tally.total if running.field else Decimal(tally.count)
         # One call can carry several of the action, and each must see the others.
         for other in self.actions:

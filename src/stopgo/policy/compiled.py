@@ -133,14 +133,21 @@ class Policy:
     def postconditions_for(self, tool: str) -> list[Postcondition]:
         return [each for each in self.source.declared.postconditions if matches(each.tool, tool)]
 
+    def needs_permit(self, action: str) -> bool:
+        return action not in self.content and not (action == FINISH and FINISH in self.actions)
+
+    def context_of(self, action: str) -> Shape:
+        return self.contexts.get(action) or self._context(action)
+
     def _context(self, name: str) -> Shape:
         facts = self.actions[name].shape.fields if name in self.actions else {"input": self.input_of(name)}
         return context_shape(facts, self.source.task, self.rules_for(name))
 
     def _judge_for(self, action: str) -> Judge:
         private = self.actions[action].private if action in self.actions else frozenset()
-        shape = self.contexts.get(action) or self._context(action)
-        return Judge(action, shape, self.rules_for(action), private, needs_permit=action not in self.content)
+        return Judge(
+            action, self.context_of(action), self.rules_for(action), private, needs_permit=self.needs_permit(action)
+        )
 
     def _routes_for(self, tool: str) -> list[tuple[Route, Trigger]]:
         routes = self.source.declared.routes

@@ -137,6 +137,10 @@ def action_type(cls: Any) -> ActionType:
         for used in (*fact.by, *filter(None, [fact.field])):
             if used not in given:
                 raise TypeError(f"`{name}` counts by `{used}`, which is not a fact.{did_you_mean(used, given)}")
+        if fact.after:
+            if shape.fields[name].kind != "bool":
+                raise TypeError(f"`{name}` must be a bool.")
+            continue
         summed = given[fact.field].kind if fact.field else "long"
         if summed not in ("long", "decimal") or shape.fields[name].kind != summed:
             raise TypeError(f"`{name}` must be an int for a count, and for a total the int or Decimal that it sums.")

@@ -57,6 +57,9 @@ def check_duties(policy: "Policy") -> Iterator[Problem]:
         if is_duty(rule) and rule.defers:
             yield problem_in(rule, "A duty sends the agent back, so it cannot defer. Remove `@defer`.")
     for name, other in policy.actions.items():
+        for running in (running for running in other.running.values() if running.after):
+            texts = list(_check_names(policy, running.after or "", running.by))
+            yield from (problem_at(other.cls, source.folder, text) for text in texts)
         if other.unmatched and name != FINISH:
             yield problem_at(other.cls, source.folder, "unmatched() is for the facts of an action named `Finish`.")
     routes = [route for route in source.declared.routes if FINISH in route.gives]
@@ -84,12 +87,16 @@ def _check_matches(policy: "Policy") -> Iterator[str]:
         if item is None or item.kind != "string":
             yield f"`{fact}` must be a set[str]."
         for name, fields in ((duty.each, [*duty.by, *duty.when]), (duty.needs, [*duty.by.values(), *duty.where])):
-            if name not in policy.actions and not policy.knows(name):
-                yield f"There is no tool or action `{name}`.{did_you_mean(name, policy.contexts)}"
-                continue
-            shape = policy.actions[name].shape if name in policy.actions else policy.input_of(name)
-            for field in () if shape.free else [field for field in fields if field not in shape.fields]:
-                yield f"`{name}` has no `{field}`.{did_you_mean(field, shape.fields)}"
+            yield from _check_names(policy, name, fields)
+
+
+def _check_names(policy: "Policy", name: str, fields: Sequence[str]) -> Iterator[str]:
+    if name not in policy.actions and not policy.knows(name):
+        yield f"There is no tool or action `{name}`.{did_you_mean(name, policy.contexts)}"
+        return
+    shape = policy.actions[name].shape if name in policy.actions else policy.input_of(name)
+    for field in () if shape.free else [field for field in fields if field not in shape.fields]:
+        yield f"`{name}` has no `{field}`.{did_you_mean(field, shape.fields)}"
 
 
 def _check_postconditions(policy: "Policy") -> Iterator[Problem]:

@@ -55,7 +55,9 @@ def _of_lookups(policy: Policy) -> Iterator[Problem]:
 def _of_ceilings(policy: Policy) -> Iterator[Problem]:
     for tool in policy.tools:
         for route, _ in policy.routes_for(tool):
-            if policy.settings_for(tool).unknown is None and any(policy.actions[name].running for name in route.gives):
+            if policy.settings_for(tool).unknown is None and any(
+                not fact.after for name in route.gives for fact in policy.actions[name].running.values()
+            ):
                 message = (
                     f"An error from `{tool}` frees its share of a ceiling, even one raised after it has acted. "
                     f"Say which errors leave that in doubt: `unknown` under [tools.{tool}]."

@@ -19,7 +19,7 @@ FORMAT = 1
 _LONGEST_QUOTE = 400
 
 
-class Pinned(Struct, frozen=True, omit_defaults=True):
+class Pinned(Struct, frozen=True):
     fingerprint: str
     sentences: tuple[str, ...] = ()
     """Empty if the handbook's words are to stay out of the policy."""

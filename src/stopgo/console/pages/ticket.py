@@ -73,6 +73,7 @@ def _show(visit: Visit, ticket: Ticket, error: str | None = None) -> Response:
         form=visit.form,
         ticket=ticket,
         call=call,
+        finding=desk.finding(ticket),
         evidence=evidence,
         result=visit.ledger.result_of(call),
         texts={name: rule.text for name, rule in ticket.terms.rules.items()},

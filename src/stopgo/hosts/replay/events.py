@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from stopgo.core.values import Call, Outcome, Result
+from stopgo.core.values import Action, Call, Outcome, Result
 from stopgo.ledger.store import Scope
 
 
@@ -50,6 +50,8 @@ class Called(Struct, frozen=True):
     home: str | None = None
     key: str | None = None
     """What its result names it by, where `id` may not be unique in the run."""
+    given: Action | None = None
+    """An action with its facts, in place of a call."""
 
 
 class Returned(Struct, frozen=True):

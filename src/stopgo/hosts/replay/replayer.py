@@ -11,6 +11,7 @@ from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
+from stopgo.gate.case import Arrival
 from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Inquiry, Setting
 from stopgo.gate.reloading import LivePolicy
@@ -123,7 +124,9 @@ class Replayer:
     def _decide(self, run: _Run, event: Called) -> Decision:
         setting = self._setting(run, event)
         call = Call(policy_name(self._policy, event.host or "", event.call.tool), event.call.arguments)
-        decision = self._engine.decide(setting, call, ref=event.id, server=event.server, flaw=event.flaw, ran=event.ran)
+        decision = self._engine.decide_now(
+            setting, Arrival(call, event.id, event.server, event.flaw, event.ran, given=event.given)
+        )
         if event.ran:
             self._note_write(run, decision)
             run.open[event.key or event.id] = (event, decision, run.writes)

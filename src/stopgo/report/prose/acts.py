@@ -14,7 +14,7 @@ from stopgo.report.prose.details import Answer, Details
 from stopgo.report.prose.evidence import evidence_of, is_shown
 from stopgo.report.prose.grammar import Assertion
 from stopgo.report.prose.vocabulary import Entry, Fit
-from stopgo.report.prose.words import CHANGE, LIGHT, MONEY, REMOVE, SEND, stems
+from stopgo.report.prose.words import CHANGE, LIGHT, MONEY, REMOVE, SEND, SMALL, stems, stems_in
 from stopgo.report.trail import Step, Trail
 from stopgo.report.values import Claim, Finding, Support
 
@@ -101,7 +101,9 @@ class Act:
         else:  # It may tell of a state that was read, or of a side of some other write.
             reads = [step for step in self._trail.steps if step.succeeded and not step.writes]
             was_read = any(assertion.stem in evidence_of(step).stems for step in reads)
-            sure = self._best is Fit.NAMED and (assertion.under_way or not (was_read or self._fresh))
+            things = assertion.patient - SMALL
+            is_a_side = any(things & (evidence_of(step).stems | stems_in(step.tool)) for step in self._fresh)
+            sure = self._best is Fit.NAMED and (assertion.under_way or not (was_read or is_a_side))
         if not sure or assertion.is_doubtful or self._other_way(None):
             return Support.UNVERIFIABLE, f"No `{self._likeliest}` ran, if that is meant.", []
         return Support.UNSUPPORTED, f"The run has no call of `{self._likeliest}`.", []

@@ -106,6 +106,7 @@ class Details:
         if (
             lost
             and not ties
+            and not (values.amounts and not any(is_shown(amount, lost) for amount in values.amounts))
             and (lost[-1].seq > done[-1].seq or re.search(r"(?i)\b(all|every|each)\b", assertion.bare))
         ):
             yield f"One `{done[-1].tool}` succeeded and another did not."

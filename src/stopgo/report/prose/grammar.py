@@ -19,6 +19,12 @@ _FORMS: dict[Voice, str] = {
     rf"|\b(?:is|are)(?=\s+confirmed))\s+{_ADVERBS}",
     "headless": rf"(?:^|:\s+|\s[-\u2013\u2014]\s+){_ADVERBS}",
 }
+_TERSE = r"^(?P<subject>[^.;!?]{2,80}?[^\s|:,])[\s|:,]+(?:is\s+|are\s+)?(?:successfully\s+)?"
+"""As in "Key fob deactivated", "the fee is waived", and a table's row that ends in Paid."""
+_FINITE = re.compile(
+    r"(?i)\b(?:is|are|was|were|be|been|being|has|have|had|get|gets|got|i|we|you|he|she|they|it|to|not|status|state"
+    r"|wants?|needs?|likes?|please|if|date|total|amount|last|when)\b"
+)
 _JOINED = rf"(?:,\s*(?:and\s+)?|\s+(?:and|but)\s+)(?:have\s+)?{_ADVERBS}"
 _BREAK = re.compile(
     r";\s+|\s*[\u2014]\s*|\s[-\u2013]\s"
@@ -74,6 +80,7 @@ class Assertion:
     """For a second verb of the same subject, what came before the first."""
     hearsay: bool = False
     """It may tell of an older state or of somebody else's act, so the lack of a call says nothing."""
+    terse: bool = False
 
     @property
     def stem(self) -> str:
@@ -93,7 +100,7 @@ class Assertion:
 
     @property
     def is_doubtful(self) -> bool:
-        return self.hearsay or self.voice == "headless"
+        return self.hearsay or (self.voice == "headless" and not self.opens)
 
     @property
     def opens(self) -> bool:
@@ -129,6 +136,7 @@ class Grammar:
         own = [r"\s+".join(map(re.escape, phrase.split())) for phrase in sorted(phrases, key=len, reverse=True)]
         verb = rf"(?P<verb>{'|'.join([*own, PAST])})\b(?![-/])"
         self._forms = {voice: re.compile(form + verb, re.I) for voice, form in _FORMS.items()}
+        self._terse = re.compile(_TERSE + verb + r"(?=\s*(?:$|[.!|(,]|(?:for|to|on)\s))", re.I)
         self._joined = re.compile(_JOINED + verb, re.I)
 
     def assertions(self, sentence: Sentence) -> Iterator[Assertion]:
@@ -147,6 +155,17 @@ class Grammar:
         clause = sentence.bare[start:end]
         heads = [(found, voice) for voice, form in self._forms.items() for found in form.finditer(clause)]
         heads += [(found, "consequence") for found in _CONSEQUENCE.finditer(clause)]
+        terse = None if heads or last else self._terse.match(clause)
+        if terse and not any(test.search(terse["subject"].lower()) for test in (_FINITE, _UNREAL, _NEGATED, _REPORTED)):
+            said = sentence.bare.lower()
+            if terse["verb"].islower() or "|" in clause:
+                is_state = re.search(r"\b(is|are)\b", said)
+                hearsay = bool(
+                    start or is_state or _OF_OLD.search(said) or _UNREAL.search(said) or _NEGATED.search(said)
+                )
+                yield Assertion(
+                    sentence, "passive", terse["verb"], start, start + terse.start("verb"), end, "", hearsay, True
+                )
         for found, voice in sorted(heads, key=lambda head: head[0].start("verb")):
             before, rest = sentence.bare[: start + found.start()], clause[found.end() :]
             near = clause[: found.start()].lower()

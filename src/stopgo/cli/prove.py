@@ -1,0 +1,85 @@
+"""`stopgo prove`."""
+
+from argparse import Namespace
+from collections import Counter
+
+from stopgo.cli.output import emit, plural, report, say
+from stopgo.core.text import brief
+from stopgo.hosts.proving import ASSUMES, SEQUENCES_ASSUME, as_test, proofs_of
+from stopgo.hosts.survey import with_tools
+from stopgo.policy.compiled import Policy
+from stopgo.policy.folder import policy_path
+from stopgo.policy.source import read_source
+from stopgo.proofs.findings import Inspection
+from stopgo.proofs.invariants import Proof
+from stopgo.proofs.terms import Terms
+from stopgo.proofs.witness import Witness
+
+
+def prove(args: Namespace) -> int:
+    source = with_tools(read_source(policy_path(args.policy)), args.tools, args.command, ask_servers=True)
+    policy, terms = Policy(source), Terms(args.timeout)
+    proofs = []
+    for proof in proofs_of(source, terms):
+        proofs.append(proof)
+        test = as_test(proof.name, proof.calls, policy) if proof.status == "broken" else None
+        if args.json:
+            assumes = ASSUMES + SEQUENCES_ASSUME * (proof.bound is not None)
+            fields = {"why": proof.why, "rests_on": proof.rests_on, "bound": proof.bound, "assumes": assumes}
+            emit(
+                {
+                    "invariant": proof.name,
+                    "status": proof.status,
+                    **fields,
+                    "calls": list(map(as_json, proof.calls)),
+                    "test": test,
+                }
+            )
+        else:
+            _print(proof, test)
+    findings = [] if args.no_findings else list(Inspection(terms, policy).findings())
+    for each in findings:
+        fields = {"finding": each.kind, "subject": each.subject, "text": each.text}
+        example = f": {described(each.call)}" if each.call else ""
+        report(
+            args.json,
+            {**fields, "call": each.call and as_json(each.call)},
+            f"finding     `{each.subject}` {each.text}{example}",
+        )
+    counts = Counter(proof.status for proof in proofs)
+    if not args.json:
+        summary = ", ".join(f"{counts[status]} {status}" for status in ("proved", "broken", "not proved"))
+        say(f"{summary if proofs else 'There is nothing in invariants/'}; {plural(len(findings), 'finding')}.")
+        for line in (ASSUMES if counts["proved"] else ()) + SEQUENCES_ASSUME * any(proof.bound for proof in proofs):
+            say(line)
+    return int(counts["proved"] < len(proofs) or (args.strict and bool(findings)))
+
+
+def described(call: Witness) -> str:
+    extras = [f"{', '.join(call.unknown)} unknown"] if call.unknown else []
+    extras += [f"task {brief(call.task)}"] if call.task else []
+    return f"{call.action} {brief(call.values, 2000)} by {call.principal}" + "".join(f", {each}" for each in extras)
+
+
+def as_json(call: Witness) -> dict[str, object]:
+    kind, values = ("tool", "input") if call.is_tool else ("action", "facts")
+    context = {
+        "principal": call.principal,
+        "task": call.task,
+        "now": call.at,
+        "run": call.run,
+    }
+    return {kind: call.action, values: call.values, "unknown": call.unknown, **context}
+
+
+def _print(proof: Proof, test: str | None) -> None:
+    notes = [proof.why, proof.bound and f"for up to {plural(proof.bound, 'call')}"]
+    notes += [f"rests on {', '.join(proof.rests_on)}"] if proof.rests_on else []
+    say(f"{proof.status:11} {proof.name}" + "".join(f": {note}" for note in notes if note))
+    for call in proof.calls:
+        place = f"{call.run}, {call.now:%Y-%m-%d %H:%M:%S}: " if len(proof.calls) > 1 and call.now else ""
+        say(f"    {place}{described(call)}")
+    if test:
+        say("  The gate permitted that. To keep it as a test, add this to a file in tests/:")
+        for line in test.splitlines():
+            say(f"    {line}")
