@@ -41,7 +41,7 @@ def read_prose(text: str, policy: Policy, trail: Trail, procedure: Finding) -> t
 
 def _judged(assertions: Sequence[Assertion], entries: Sequence[Entry], trail: Trail) -> Iterator[Finding]:
     # A bare "Cancelled order 5" or "will be refunded" is a claim only in a message that reports work done.
-    reports = any(each.voice in ("own", "passive") and not each.hearsay for each in assertions)
+    reports = any(each.voice in ("own", "passive") and not (each.hearsay or each.terse) for each in assertions)
     for each in assertions:
         finding = judge_read(each, trail) or Act(each, entries, trail).judge()
         if finding is None or finding.verdict is not Support.SUPPORTED:
