@@ -1,0 +1,183 @@
+"""`stopgo draft`, and `stopgo accept --draft`."""
+
+import os
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import msgspec
+
+from stopgo.cli.output import complain, emit, plural, report, say, table
+from stopgo.core.errors import StopgoError
+from stopgo.gate.names import principal_name, task_from
+from stopgo.handbook.clauses import Clause
+from stopgo.handbook.drafting.draft import Cannot, folder_of, name_for, read_draft, write_draft
+from stopgo.handbook.drafting.prompt import skill
+from stopgo.handbook.models import Model, open_model
+from stopgo.handbook.shelf import Shelf
+from stopgo.hosts.drafting.bench import Bench, Checked
+from stopgo.hosts.drafting.merging import move_in
+from stopgo.hosts.drafting.proposing import chosen, propose
+from stopgo.hosts.drafting.trial import Recorded
+from stopgo.hosts.replay.events import Called
+from stopgo.hosts.replay.recordings import events_in
+from stopgo.hosts.survey import with_tools
+from stopgo.policy.folder import policy_path
+from stopgo.policy.source import read_source
+
+_MOST_TRIES, _CALLS_SHOWN = 20, 50
+
+
+def draft(args: Namespace) -> int:
+    if sum(map(bool, (args.clause, args.top, args.check, args.skill is not None))) != 1:
+        raise StopgoError("Give one of: clauses, --top N (above 0), --check NAME or --skill.")
+    if (args.base_url and not args.model) or (args.model and not (args.clause or args.top)):
+        raise StopgoError("--base-url goes with --model, and --model with clauses or --top.")
+    if not 1 <= args.tries <= _MOST_TRIES:
+        raise StopgoError(f"Give --tries from 1 to {_MOST_TRIES}.")
+    if args.skill is not None:
+        return _skill(args)
+    bench = _bench(args)
+    if args.check:
+        checked = bench.check(read_draft(folder_of(bench.source.folder.path, args.check)))
+        _show(checked, args.json, whole=False)
+        return int(bool(checked.problems))
+    if not bench.policy.typed:
+        raise StopgoError("There is no list of tools to draft for. Run `stopgo accept`, or pass --tools FILE.")
+    clauses = chosen(bench, args.clause, args.top)
+    model = open_model(args.model, args.base_url) if args.model else None
+    drafted = sum(_draft_one(args, bench, clause, model) for clause in clauses)
+    if not args.json:
+        step = " Nothing is enforced until: stopgo accept --draft NAME" * bool(drafted)
+        rest = " For the rest, try --model or --skill." * (drafted < len(clauses) and not model)
+        say(f"Drafted {drafted} of {plural(len(clauses), 'clause')}.{rest}{step}")
+    return int(drafted < len(clauses))
+
+
+def accept(args: Namespace) -> int:
+    if not args.draft or args.clauses or args.command:
+        raise StopgoError("--runs and --yes go with --draft NAME, which takes no --clauses and no server's command.")
+    bench = _bench(args)
+    folder = folder_of(bench.source.folder.path, args.draft)
+    checked = bench.check(read_draft(folder))
+    _show(checked, args.json, whole=True)
+    if checked.problems or args.dry_run:
+        return 1
+    if args.yes is not None and args.yes != checked.digest:
+        complain("Nothing was accepted: that digest is not of what is shown above. Read it again.")
+        return 1
+    if args.yes is None and not _confirmed(checked, args.json):
+        return 1
+    move_in(bench.source, checked.draft, folder, checked.pins)
+    places = list(checked.draft.places.values())
+    report(args.json, {"accepted": checked.name, "files": places}, f"Accepted, and now in force: {', '.join(places)}")
+    return 0
+
+
+def _confirmed(checked: Checked, as_json: bool) -> bool:
+    if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
+        complain(f"Nothing was accepted. Run this at a terminal, or add --yes {checked.digest}")
+        return False
+    print("Enforce this? Type yes: ", end="", flush=True)
+    if not (agreed := sys.stdin.readline().strip().lower() == "yes"):
+        say("Nothing was accepted.")
+    return agreed
+
+
+def _bench(args: Namespace) -> Bench:
+    source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=True)
+    shelf, recorded = Shelf.required(source, args.handbook), None
+    for warning in shelf.warnings:
+        complain(warning)
+    if args.runs:
+        events = list(events_in(list(map(Path, args.runs)), source.config.zone, lambda share: None))
+        if not any(isinstance(event, Called) for event in events):
+            raise StopgoError(f"There is no call in {', '.join(args.runs)}.")
+        recorded = Recorded(events, principal_name(args.principal), task_from(args.task, source.config))
+    return Bench(source, shelf, recorded)
+
+
+def _draft_one(args: Namespace, bench: Bench, clause: Clause, model: Model | None) -> bool:
+    policy, name, fields = bench.source.folder.path, name_for(clause), {"clause": clause.id, "text": clause.text}
+    if not args.json:
+        say(f"{clause.id}  {clause.text[:200]}")
+    try:
+        if os.path.lexists(policy / "drafts" / name):
+            raise Cannot(f"drafts/{name} is already there. Accept it, or delete it.")
+        if os.path.lexists(policy / "rules" / f"{name}.cedar"):
+            raise Cannot(f"Its draft is already in force, as rules/{name}.cedar.")
+        proposal = propose(bench, clause, model, args.tries)
+    except Cannot as why:
+        report(args.json, {**fields, "draft": None, "why": str(why)}, f"  Not drafted. {why}")
+        return False
+    checked = proposal.checked
+    write_draft(policy, checked.draft)
+    found = {"draft": name, "tries": proposal.tries, "warnings": checked.warnings, "effect": checked.effect}
+    lines = [f"drafts/{name}: {_summary(checked)}", *(f"warning: {warning}" for warning in checked.warnings)]
+    if args.json:
+        emit({**fields, **found})
+    for line in () if args.json else lines:
+        say(f"  {line}")
+    return True
+
+
+def _summary(checked: Checked) -> str:
+    passed = f"It passes, with {plural(checked.examples, 'example')}."
+    if checked.effect is None:
+        return f"{passed} Its effect on real calls is unknown without --runs."
+    return (
+        f"{passed} It newly stops {len(checked.effect.stopped):,} of {plural(checked.effect.calls, 'recorded call')}."
+    )
+
+
+def _show(checked: Checked, as_json: bool, *, whole: bool) -> None:
+    offered = whole and not checked.problems
+    if as_json:
+        emit(
+            {
+                **msgspec.structs.asdict(checked),
+                "passed": not checked.problems,
+                "digest": checked.digest if offered else None,
+            }
+        )
+        return
+    if offered:
+        for cite, texts in checked.clauses.items():
+            _quote(f"Clause {cite}", texts)
+        for file, place in checked.draft.places.items():
+            _quote(place, checked.files[file].expandtabs().rstrip("\n").split("\n"))
+    if checked.effect and (stopped := checked.effect.stopped):
+        rows = [
+            (each.run, each.call, each.before, each.after + " (unknown fact)" * each.unknown, each.tool, each.arguments)
+            for each in stopped[:_CALLS_SHOWN]
+        ]
+        table(("Run", "Call", "Was", "Now", "Tool", "Arguments"), rows)
+        say(f"And {len(stopped) - len(rows):,} more, which --json lists." * (len(stopped) > len(rows)))
+    for warning in checked.warnings:
+        say(f"warning: {warning}")
+    for problem in checked.problems:
+        say(f"{problem.file}:{problem.line}: error: {problem.message}")
+    say(f"The draft has {plural(len(checked.problems), 'problem')}." if checked.problems else _summary(checked))
+    if offered:
+        say(f"Digest: {checked.digest}")
+
+
+def _quote(title: str, lines: list[str]) -> None:
+    """Behind a bar, so that no line of a draft can pass for stopgo's own."""
+    say(title)
+    for line in lines:
+        say(f"  | {line}")
+    say()
+
+
+def _skill(args: Namespace) -> int:
+    if not args.skill:
+        emit({"skill": skill()}) if args.json else print(skill(), end="")
+        return 0
+    path = Path(args.skill) / "stopgo-draft" / "SKILL.md"
+    if path.exists() and path.read_bytes() != skill().encode():
+        raise StopgoError(f"{path} is already there, and differs. Delete it first.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(skill().encode())
+    report(args.json, {"file": str(path)}, f"Wrote {path}")
+    return 0

@@ -1,0 +1,71 @@
+"""A draft: rules, examples and perhaps Python, under fixed names in a folder of its own."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from stopgo.core.errors import StopgoError, did_you_mean
+from stopgo.handbook.clauses import Clause
+from stopgo.policy.folder import read_limited, text_of
+
+RULES, TESTS, PYTHON = "rules.cedar", "tests.toml", "actions.py"
+FILES = (RULES, PYTHON, TESTS)
+MAX_CHARACTERS = 64_000
+_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
+
+class Cannot(Exception):
+    """Why there is no draft for a clause."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    name: str
+    files: Mapping[str, str]
+
+    @property
+    def places(self) -> dict[str, str]:
+        """Where each file goes in the policy."""
+        places = {
+            RULES: f"rules/{self.name}.cedar",
+            PYTHON: f"actions/drafted_{self.name.replace('-', '_')}.py",
+            TESTS: f"tests/{self.name}.toml",
+        }
+        return {file: place for file, place in places.items() if file in self.files}
+
+
+def name_for(clause: Clause) -> str:
+    section, _, digits = clause.id.rpartition("#")
+    return "-".join([*re.findall("[a-z0-9]+", section.lower()[:40]), digits])
+
+
+def folder_of(policy: Path, given: str) -> Path:
+    """A name in drafts/, or with a `/` in it any folder: a guarded agent cannot write inside the policy."""
+    folder = Path(os.path.abspath(given)) if "/" in given else policy / "drafts" / given
+    if not _NAME.fullmatch(folder.name):
+        raise StopgoError(f"`{given}` cannot name a draft. Use up to 64 lower-case letters, digits, `-` and `_`.")
+    if folder.is_symlink() or not folder.is_dir():
+        others = did_you_mean(given, [each.name for each in policy.glob("drafts/*") if each != folder])
+        raise StopgoError(f"There is no draft at {folder}. It must be a folder, and not a link.{others}")
+    return folder
+
+
+def read_draft(folder: Path) -> Draft:
+    files = {}
+    for path in sorted(folder.glob("[!.]*")):
+        if path.name == "__pycache__":
+            continue
+        if path.name not in FILES or path.is_symlink() or not path.is_file():
+            raise StopgoError(f"A draft holds only the plain files {', '.join(FILES)}. Remove {path}.")
+        files[path.name] = text_of(path.name, read_limited(folder, path.name)).replace("\r\n", "\n")
+    return Draft(folder.name, files)
+
+
+def write_draft(policy: Path, draft: Draft) -> Path:
+    folder = policy / "drafts" / draft.name
+    folder.mkdir(parents=True)
+    for name in draft.places:
+        (folder / name).write_text(draft.files[name], encoding="utf-8", errors="backslashreplace")
+    return folder
