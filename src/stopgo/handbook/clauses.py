@@ -13,6 +13,13 @@ Kind = Literal[
     "threshold", "authorizer", "freshness", "ordering", "data boundary", "forbidden action", "required step", "format"
 ]
 
+_DASH = re.compile("[\u2010-\u2013\u2212]")
+_WORDING = re.compile(
+    r"\d+(?:[.,]\d+)*|[^\W\d_]+|[<>=%$\u20ac\u00a3+]"
+    r"|(?<=\d) ?[-/] ?(?=\d)"  # 5-10 and 1/2
+    r"|(?<![^\s($])[-.](?=\d)"  # -5 and .5
+)
+
 
 @dataclass(frozen=True)
 class Section:
@@ -69,7 +76,7 @@ class Sorted:
 def wording(text: str) -> str:
     """What is left of a text once layout is taken out: letters, numbers, and the signs that change a meaning."""
     text = unicodedata.normalize("NFKC", text).casefold().replace("\u2264", "<=").replace("\u2265", ">=")
-    return "".join(re.findall(r"\d+(?:[.,]\d+)+|[^\W_]|[<>=%$\u20ac\u00a3+]", text))
+    return "".join(_WORDING.findall(_DASH.sub("-", text))).replace(" ", "")
 
 
 def fingerprint(texts: Iterable[str]) -> str:

@@ -46,8 +46,9 @@ def word_difference(old: str, new: str) -> str:
     if wording(old) == wording(new):
         return ""
     before, after = _words(old), _words(new)
-    places = list(_places(before, after))
-    pieces, shown = [], 0
+    places = list(_places(before, after)) or [(0, len(before), 0, len(after))]
+    pieces: list[str] = []
+    shown = 0
     for start, end, new_start, new_end in places[:_MOST_PLACES]:
         between = before[shown:start]
         head = between[:_CONTEXT] if pieces else []

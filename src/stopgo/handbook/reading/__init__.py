@@ -52,5 +52,5 @@ def _blocks(path: Path, warnings: list[str]) -> list[Block]:
     if suffix == ".pdf":
         return pdf_blocks(data, path.name, warnings)
     if suffix == ".docx":
-        return word_blocks(data, path.name)
+        return word_blocks(data, path.name, warnings)
     return _TEXTUAL[suffix](text_of(data, path.name), path.name)

@@ -38,7 +38,7 @@ def markdown_blocks(text: str, name: str) -> list[Block]:
     with parsing(name, "Markdown"):
         tokens = parser.parse(_FRONT_MATTER.sub("", text))
         tokens = [token for token in tokens if token.type not in ("fence", "code_block")]
-        for token in (child for token in tokens for child in token.children or () if child.type == "html_inline"):
+        for token in (child for parent in tokens for child in parent.children or () if child.type == "html_inline"):
             tag = re.match(r"</?([\w-]+)", token.content)
             if tag and tag[1].lower() not in _TAGS:  # A placeholder, such as <ticket>.
                 token.type = "text"
@@ -49,8 +49,10 @@ def html_blocks(text: str, name: str) -> list[Block]:
     at_most(text.count("<"), MOST_HTML_TAGS, "tags", name)
     reader = _Reader(name)
     with parsing(name, "HTML"):
-        reader.feed(text)
-        reader.close()
+        # The last tag stands in for close(), which takes quadratic time on markup that is never closed.
+        reader.feed(f"{text}<p>")
+        if reader.rawdata:
+            raise ValueError(f"the markup at line {reader.getpos()[0]} is never closed")
         reader.close_from(0)
         reader.flush()
     return reader.blocks
@@ -123,7 +125,9 @@ class _Reader(HTMLParser):
         depth = sum(element.tag in ("ul", "ol") for element in self._open)
         # A line break is layout, unless what follows it starts afresh.
         for line in filter(None, map(tidy, re.split(r"\n(?=[^\S\n]*+(?:[^\sa-z]|\n))", text))):
-            self.blocks.append(Block("item" if holder else "paragraph", line, depth, holder and holder.marker, bold))
+            self.blocks.append(
+                Block("item" if holder else "paragraph", line, depth, holder.marker if holder else None, bold)
+            )
 
     def close_from(self, at: int) -> None:
         while len(self._open) > at:

@@ -47,11 +47,13 @@ def clauses_of(blocks: list[Block]) -> tuple[Clause, ...]:
             continue
         lead_in, sections = lead_ins.of(block, pieces[-1][1]), outline.sections
         for offset, text in pieces:
+            inline = MARKER.match(text) if offset and text[0].isdigit() else None
+            text, marker = (text[inline.end() :], inline[1]) if inline else (text, block.marker)
             name = f"{sections[-1].name if sections else ''}#{fingerprint([text])[:6]}"
             seen[name] += 1
             page = block.page and block.page + bisect_right(block.turns, offset + skipped)
             name += f"-{seen[name]}" if seen[name] > 1 else ""
-            clauses.append(Clause(name, text, sections, _FORMS[block.kind], lead_in, page, index, block.marker))
+            clauses.append(Clause(name, text, sections, _FORMS[block.kind], lead_in, page, index, marker))
     return tuple(clauses)
 
 
@@ -76,13 +78,17 @@ def _is_title(block: Block, plain: bool) -> bool:
 
 
 def _mended(blocks: list[Block]) -> list[Block]:
-    """Typed markers make items, and a sentence that a converter cut into two blocks is made whole."""
+    """Typed markers make items, a repeated header goes, and a sentence that was cut in two is made whole."""
     mended: list[Block] = []
+    header = ""
     for block in blocks:
-        if block.kind in ("paragraph", "item") and (marker := MARKER.match(block.text)):
-            if not (marker[1] and block.kind == "paragraph" and _is_title(block, False)):
-                block.kind, block.marker, block.text = "item", marker[1] or block.marker, block.text[marker.end() :]
-                block.turns = tuple(turn - marker.end() for turn in block.turns)
+        if block.kind == "row":
+            if mended and mended[-1].kind == "row" and block.text == header:
+                continue
+            header = block.text if block.first_row else header
+        elif block.kind != "heading":
+            _take_marker(block)
+            _take_marker(block)  # A bullet may stand before a typed number.
         if mended and _continues(last := mended[-1], block):
             turned = (block.page or 0) - (last.page or 0) - len(last.turns)
             last.turns += tuple(len(last.text) + 1 + turn for turn in (0,) * turned + block.turns)
@@ -90,6 +96,13 @@ def _mended(blocks: list[Block]) -> list[Block]:
         else:
             mended.append(block)
     return mended
+
+
+def _take_marker(block: Block) -> None:
+    marker = MARKER.match(block.text)
+    if marker and not (marker[1] and block.kind == "paragraph" and _is_title(block, plain=False)):
+        block.kind, block.marker, block.text = "item", marker[1] or block.marker, block.text[marker.end() :]
+        block.turns = tuple(turn - marker.end() for turn in block.turns)
 
 
 def _continues(last: Block, block: Block) -> bool:

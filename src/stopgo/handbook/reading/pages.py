@@ -32,6 +32,8 @@ class Run:
     size: float
     font: str
     bold: bool
+    glyphs: list[tuple[str, int]]
+    """The font and width of each character. They are slow to get, so only on request."""
     page: int = 0
     hang: int | None = None
     """Where its text begins, if a bullet or a number stands apart before it."""
@@ -46,12 +48,13 @@ class Page:
     runs: list[Run]
 
 
-def read_pages(data: bytes, name: str) -> list[Page]:
+def read_pages(data: bytes, name: str, glyphs: bool = False) -> list[Page]:
     if find_spec("pypdfium2") is None:
         extra("pypdfium2")
     # Relative entries would let a file in the workspace stand in for a module.
     path = [entry for entry in sys.path if os.path.isabs(entry)]
-    command = [sys.executable, "-I", "-S", pdf_lines.__file__, str(MOST_PAGES), str(MOST_CHARACTERS), *path]
+    options = map(str, (MOST_PAGES, MOST_CHARACTERS, int(glyphs)))
+    command = [sys.executable, "-I", "-S", pdf_lines.__file__, *options, *path]
     try:
         done = subprocess.run(command, input=data, capture_output=True, timeout=SECONDS, check=False)
     except subprocess.TimeoutExpired:
@@ -117,6 +120,6 @@ def _shapes(run: Run) -> Iterator[object]:
 
 
 def _apart(run: Run, page: Page, suspects: set[int]) -> bool:
-    """Whether it lies clear of the page's own text. A table's repeated header may not, and is dropped with the table."""
+    """Whether it lies clear of the page's own text. A table's repeated header may not, and is dropped later."""
     inwards = 1 if 2 * run.y > page.top + page.bottom else -1
     return all(inwards * (run.y - other.y) > 1.4 * run.size for other in page.runs if id(other) not in suspects)

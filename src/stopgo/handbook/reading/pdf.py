@@ -9,7 +9,7 @@ from stopgo.core.errors import StopgoError
 from stopgo.facts.untrusted import quoted
 from stopgo.handbook.reading.blocks import MARKER, Block, ends_sentence, row, tidy
 from stopgo.handbook.reading.contents import LEADER
-from stopgo.handbook.reading.damage import mend
+from stopgo.handbook.reading.damage import damage_warnings, has_damaged_ligatures, mend_ligatures
 from stopgo.handbook.reading.outline import NUMBERED
 from stopgo.handbook.reading.pages import Page, Run, body_size, drop_running_text, read_pages
 from stopgo.handbook.reading.tables import Row, lines_and_rows
@@ -21,11 +21,15 @@ _LONGEST_HEADING = 200
 
 def pdf_blocks(data: bytes, name: str, warnings: list[str]) -> list[Block]:
     pages = read_pages(data, name)
+    mended: set[int] = set()
+    if has_damaged_ligatures(pages):
+        pages = read_pages(data, name, glyphs=True)
+        mended = mend_ligatures(pages)
     body = body_size(pages)
     drop_running_text(pages, body)
     if not any(page.runs for page in pages):
         raise StopgoError(f"{quoted(name)} has no text on any page. If it is a scan, run OCR on it first.")
-    warnings += mend(pages)
+    warnings += damage_warnings(pages, mended)
     return list(_Layout(pages, body).blocks(lines_and_rows(pages)))
 
 
@@ -77,7 +81,7 @@ class _Layout:
         short = last.right + word < self._margin - 4 * line.size
         if marker := MARKER.match(line.text):
             return bool(marker[1]) and not (
-                finished or short or spaced or first.left == line.left and MARKER.match(first.text)
+                finished or short or spaced or (first.left == line.left and MARKER.match(first.text))
             )
         if line.text[0].islower() and not finished:
             return not spaced or not short
@@ -86,7 +90,7 @@ class _Layout:
         if NUMBERED.match(line.text) and (finished or line.bold):
             return False
         if first.hang is not None and not turned:
-            return abs(line.left - first.hang) < _INDENT / 2 and not (short and finished) or not (short or finished)
+            return (abs(line.left - first.hang) < _INDENT / 2 and not (short and finished)) or not (short or finished)
         if turned and finished:
             return first.hang is not None and abs(line.left - first.hang) < _INDENT / 2
         return not short

@@ -26,7 +26,8 @@ _LETTER = re.compile(r"[^\W\d]{2}")
 
 
 class _Page:
-    def __init__(self, raw: Any, text_page: Any) -> None:
+    def __init__(self, raw: Any, text_page: Any, glyphs: bool) -> None:
+        self._glyphs = glyphs
         self._raw, self._page = raw, text_page.raw
         self._box, self._matrix = raw.FS_RECTF(), raw.FS_MATRIX()
         self._numbers = [ctypes.c_double() for _ in range(4)]
@@ -53,16 +54,30 @@ class _Page:
         x, y = self._numbers[:2]
         self._raw.FPDFText_GetCharOrigin(self._page, start, x, y)
         text = self.text[start:end].replace("\x02", "\ufffe")
-        return [text, round(x.value), round(self._edges(end - 1)[1]), round(y.value), *style]
+        glyphs = [self._glyph(at) for at in range(start, end)] if self._glyphs else []
+        return [text, round(x.value), round(self._edges(end - 1)[1]), round(y.value), *style, glyphs]
+
+    def _glyph(self, at: int) -> tuple[str, int]:
+        """Letters that share a box are a ligature that is stored well. They are given no width."""
+        left, right = edges = self._edges(at)
+        if any(
+            0 <= near < len(self.text) and self.text[near].isalpha() and self._edges(near) == edges
+            for near in (at - 1, at + 1)
+        ):
+            return "", 0
+        return self._font(at), round(50 * (right - left) / self._size(at))
+
+    def _size(self, at: int) -> float:
+        self._raw.FPDFText_GetMatrix(self._page, at, self._matrix)
+        scale = math.hypot(self._matrix.c, self._matrix.d)
+        return round(float(abs(self._raw.FPDFText_GetFontSize(self._page, at))) * scale, 1) or 1.0
 
     def _style(self, start: int, end: int) -> tuple[float, str, bool]:
         """The size and font of its first letter, and whether it is bold from there to its end."""
         letter = _LETTER.search(self.text, start, end)
         at = letter.start() if letter else start
-        self._raw.FPDFText_GetMatrix(self._page, at, self._matrix)
-        size = abs(self._raw.FPDFText_GetFontSize(self._page, at)) * math.hypot(self._matrix.c, self._matrix.d)
         font = self._font(at)
-        return round(size, 1) or 1.0, font, "bold" in font and "bold" in self._font(end - 1)
+        return self._size(at), font, "bold" in font and "bold" in self._font(end - 1)
 
     def _font(self, at: int) -> str:
         known = self._raw.FPDFText_GetFontInfo(self._page, at, self._name, len(self._name), None)
@@ -85,7 +100,7 @@ class _Page:
         return False
 
 
-def _pages(data: bytes, most_pages: int, most_characters: int) -> Iterator[list[object]]:
+def _pages(data: bytes, most_pages: int, most_characters: int, glyphs: int) -> Iterator[list[object]]:
     pdfium = importlib.import_module("pypdfium2")
     document, size = pdfium.PdfDocument(data), 0
     if len(document) > most_pages:
@@ -95,7 +110,7 @@ def _pages(data: bytes, most_pages: int, most_characters: int) -> Iterator[list[
         size += text_page.count_chars()
         if size > most_characters:
             raise ValueError(f"it has more than {most_characters:,} characters")
-        reader = _Page(pdfium.raw, text_page)
+        reader = _Page(pdfium.raw, text_page, bool(glyphs))
         _, bottom, _, top = page.get_bbox()
         images = page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE]) if len(reader.text) < 200 else ()
         yield [bottom, top, any(True for _ in images), list(reader.runs())]
@@ -103,13 +118,13 @@ def _pages(data: bytes, most_pages: int, most_characters: int) -> Iterator[list[
 
 
 def _main() -> int:
-    most_pages, most_characters, *sys.path[:] = sys.argv[1:]
+    options, sys.path[:] = map(int, sys.argv[1:4]), sys.argv[4:]
     with contextlib.suppress(ImportError, ValueError, OSError):  # Not every system has this limit.
         import resource
 
         resource.setrlimit(resource.RLIMIT_AS, (_MOST_MEMORY, _MOST_MEMORY))
     try:
-        answer, status = json.dumps(list(_pages(sys.stdin.buffer.read(), int(most_pages), int(most_characters)))), 0
+        answer, status = json.dumps(list(_pages(sys.stdin.buffer.read(), *options))), 0
     except Exception as error:
         answer, status = str(error) or type(error).__name__, REFUSED
     sys.stdout.buffer.write(answer.encode(errors="replace"))

@@ -54,10 +54,10 @@ def _heading(above: str, words: str, below: str) -> Block | None:
         return None
     if re.fullmatch(r"={3,}|-{3,}", below.strip()):
         return Block("heading", words, 1 if "=" in below else 2)
-    if above or MARKER.match(below.strip()) and words[0].isdigit() and below.strip()[0].isdigit():
+    if above or (MARKER.match(below.strip()) and words[0].isdigit() and below.strip()[0].isdigit()):
         return None
     numbered = _NUMBER.match(words) and len(words) <= _SHORT and not below.strip()[:1].islower()
-    return Block("heading", words, 2) if numbered or (words.isupper() and not below and words[0].isalpha()) else None
+    return Block("heading", words, 1) if numbered or (words.isupper() and not below and words[0].isalpha()) else None
 
 
 def _cells(line: str) -> list[str]:

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from stopgo.handbook.reading.blocks import MARKER
+from stopgo.handbook.reading.blocks import MARKER, ends_sentence
 from stopgo.handbook.reading.pages import Page, Run
 
 _LABEL = re.compile(r"(?:\d{1,3}|[A-Z])(?:\.\d{1,3})+\.?|[A-Z]\.")
+_LOWER = re.compile(r"[a-z]+\b(?![.@_]\w)")
 _COLUMN_OF_TEXT = 12
 
 
@@ -47,9 +48,9 @@ def _with_markers(runs: list[Run]) -> list[Run]:
         if last and len(last.text) < 12 and abs(last.y - run.y) < run.size / 2 and last.right <= run.left:
             text = "\u2022" if last.text in ("o", "\u00a7") and last.font != run.font else last.text
             marker = MARKER.match(f"{text} x")
-            if (marker and marker.end() > len(text)) or (on_line[run.y] == 2 and _LABEL.fullmatch(text)):
-                if run.left - last.right < 4 * run.size:
-                    run.text, run.hang, run.left = f"{text} {run.text}", run.left, joined.pop().left
+            marks = (marker and marker.end() > len(text)) or (on_line[run.y] == 2 and _LABEL.fullmatch(text))
+            if marks and run.left - last.right < 4 * run.size:
+                run.text, run.hang, run.left = f"{text} {run.text}", run.left, joined.pop().left
         joined.append(run)
     return joined
 
@@ -117,12 +118,16 @@ def _rejoined(above: Row, row: Row) -> bool:
     places = [columns.get(cell[0].left, -1) for cell in row.cells]
     if -1 in places:
         return False
-    start, end = row.cells[0][0], above.cells[places[0]][-1]
-    cut = len(places) < len(above.cells) and start.text[0].islower() or all(c[0].text[0].islower() for c in row.cells)
-    if not (places[0] > 0 or cut) or (start.page == end.page and end.y - start.y > 1.6 * start.size):
+    pairs = [(above.cells[place], cell) for place, cell in zip(places, row.cells, strict=True)]
+    mid_sentence = any(
+        start[0].text[0].isupper() and not ends_sentence(start[-1].text) and _LOWER.match(rest[0].text)
+        for start, rest in pairs
+    )
+    end, first = pairs[0][0][-1], row.cells[0][0]
+    below = first.page > end.page or end.y - first.y < 1.6 * first.size
+    resumed = any(run.page == first.page for run in above.runs)
+    if not (below and (places[0] > 0 or mid_sentence)) or (resumed and len(places) > 1):
         return False
-    if start.page > end.page + 1 or max(run.page for run in above.runs) == start.page != end.page and len(places) > 1:
-        return False
-    for place, cell in zip(places, row.cells, strict=True):
-        above.cells[place] += cell
+    for start, rest in pairs:
+        start += rest
     return True

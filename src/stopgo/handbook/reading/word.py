@@ -16,12 +16,14 @@ _WRAPPERS = {f"{_W}{tag}" for tag in ("sdt", "sdtContent", "customXml", "ins", "
 _BODY_TEXT = "9"
 
 
-def word_blocks(data: bytes, name: str) -> list[Block]:
+def word_blocks(data: bytes, name: str, warnings: list[str]) -> list[Block]:
     docx = extra("docx")
     with parsing(name, "a Word document"):
         document = docx.Document(office_package(data, name))
         parts = {link.reltype.rpartition("/")[2]: link for link in document.part.rels.values() if not link.is_external}
         numbering = parts["numbering"].target_part.element if "numbering" in parts else None
+        if any(True for _ in document.element.body.iter(f"{_W}footnoteReference", f"{_W}endnoteReference")):
+            warnings.append("Footnotes and endnotes were not read. Move any rule that they state into the text.")
         return list(_Reader(document.styles.element, numbering).blocks(document.element.body))
 
 
