@@ -9,7 +9,7 @@ from pathlib import Path
 
 from recordings import read
 
-from stopgo.handbook.clauses import Sorted, wording
+from stopgo.handbook.clauses import Sorted
 from stopgo.handbook.reading import read_handbook
 from stopgo.handbook.sorting import ranked, sort_clauses
 
@@ -21,10 +21,14 @@ def sort(path: Path) -> list[Sorted]:
     return sort_clauses(read_handbook(path))
 
 
+def letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.lower()))
+
+
 def score(row: dict, clauses: list[Sorted]) -> Counter:
     """A sentence is found in a clause that holds it, or that is over half of it."""
-    text = wording(row["text"])
-    texts = ((wording(each.clause.text), each) for each in clauses)
+    text = letters(row["text"])
+    texts = ((letters(each.clause.text), each) for each in clauses)
     found = [each for other, each in texts if text in other or (other in text and 2 * len(other) > len(text))]
     called = [each for each in found if each.label == "hard"]
     hard, soft = row["label"] == "hard", row["label"] == "soft"

@@ -151,8 +151,8 @@ def test_totals_come_from_the_index(gate):
     ledger = run._engine.ledger
     ledger.db._connection.set_trace_callback(statements.append)
     pays(run, 1)
-    query = next(statement for statement in statements if "FROM tallies" in statement)
-    assert "USING PRIMARY KEY (series=? AND key=? AND at>?" in str(ledger.db.rows(f"EXPLAIN QUERY PLAN {query}"))
+    query = next(statement for statement in statements if "JOIN tallies" in statement)
+    assert "USING PRIMARY KEY (series=? AND key=? AND at>? AND at<?" in str(ledger.db.rows(f"EXPLAIN QUERY PLAN {query}"))
 
 
 def test_threads_fill_a_ceiling_exactly(policy):

@@ -19,6 +19,8 @@ class Series(Struct, frozen=True):
     action: str
     by: tuple[str, ...]
     field: str | None = None
+    window: str = ""
+    """The length or the period of its window, so that the start of that only moves forward. Empty for all time."""
 
 
 class Question(Struct, frozen=True):

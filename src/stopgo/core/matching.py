@@ -23,6 +23,7 @@ from stopgo.core.values import Gap, Principal
 _ERROR = re.compile(r"error while evaluating policy `policy(\d+)`: (.*)", re.DOTALL)
 _ABSENT = "does not have the attribute"
 _EVERYTHING = {"op": "All"}
+_GROUP = 16
 
 
 class Truth(Enum):
@@ -54,13 +55,18 @@ class Matcher:
         self.rules = tuple(rules)
         self._whole = cedarpy.PolicySet.from_str("\n".join(rule.as_permit for rule in rules))
         self._parts: dict[str, _Parts] = {}
+        self._sieve = _Sieve.of(self.rules) if len(rules) > _GROUP else None
         if len(self._whole) != len(rules):
             raise ValueError("the rules do not parse one to one")
 
     def match(self, request: Request, facts: Projection) -> Iterator[tuple[Rule, Match]]:
         """Each rule that is not plainly false."""
+        if self._sieve and not facts.gaps:
+            yield from self._sieve.match(request, facts)
+            return
         matched, errors = _evaluate(self._whole, request, facts)
-        for index, rule in enumerate(self.rules):
+        for index in range(len(self.rules)) if facts.gaps else sorted(matched | errors.keys()):
+            rule = self.rules[index]
             if index in errors or (facts.gaps and any(map(facts.gap_under, rule.uses))):
                 if rule.id not in self._parts:
                     self._parts[rule.id] = _Parts(rule)
@@ -71,6 +77,61 @@ class Matcher:
                 yield rule, _YES
 
 
+class _Sieve:
+    """Many rules, most of them false. Cedar takes one `||` over a group of them much faster than each by itself.
+
+    A group whose conditions are all false holds no match. The rules of any other are then matched as usual.
+    """
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._place = {rule.id: index for index, rule in enumerate(rules)}
+        self._always = [rule for rule in rules if not rule.tree["conditions"]]
+        rest = [rule for rule in rules if rule.tree["conditions"]]
+        self._groups = [rest[start : start + _GROUP] for start in range(0, len(rest), _GROUP)]
+        self._matchers: dict[int, Matcher] = {}
+        either = [_when(_either([_shortened(condition(rule.tree)) for rule in group])) for group in self._groups]
+        self._set = _policy_set([*either, *({**rule.tree, "annotations": {}} for rule in self._always)])
+
+    @classmethod
+    def of(cls, rules: Sequence[Rule]) -> "_Sieve | None":
+        try:
+            return cls(rules)
+        except (ValueError, RecursionError):  # Too deep for Cedar's JSON form.
+            return None
+
+    def match(self, request: Request, facts: Projection) -> list[tuple[Rule, Match]]:
+        matched, errors = _evaluate(self._set, request, facts)
+        found = []
+        for index in matched | errors.keys():
+            if index >= len(self._groups):
+                found.append((self._always[index - len(self._groups)], _YES))
+                continue
+            if index not in self._matchers:
+                self._matchers[index] = Matcher(self._groups[index])
+            found += self._matchers[index].match(request, facts)
+        return sorted(found, key=lambda pair: self._place[pair[0].id])
+
+
+def _either(parts: list[Expr]) -> Expr:
+    half = len(parts) // 2
+    return {"||": {"left": _either(parts[:half]), "right": _either(parts[half:])}} if half else parts[0]
+
+
+def _shortened(expr: Expr) -> Expr:
+    both = expr.get("&&", {})
+    return both["right"] if both.get("left") == {"Value": True} else expr
+
+
+def _when(expr: Expr) -> dict[str, Any]:
+    scope = dict.fromkeys(("principal", "action", "resource"), _EVERYTHING)
+    return {**scope, "conditions": [{"kind": "when", "body": expr}]}
+
+
+def _policy_set(policies: Sequence[dict[str, Any]]) -> cedarpy.PolicySet:
+    static = {f"policy{index}": {**policy, "effect": "permit"} for index, policy in enumerate(policies)}
+    return cedarpy.PolicySet.from_json_str(json.dumps({"staticPolicies": static, "templates": {}, "templateLinks": []}))
+
+
 class _Parts:
     """One rule as its scope and the smallest boolean parts of its condition."""
 
@@ -78,15 +139,7 @@ class _Parts:
         self._condition = condition(rule.tree)
         self._atoms = list(_atoms(self._condition))
         scope = {key: rule.tree[key] for key in ("principal", "action", "resource")}
-        policies = [
-            {**dict.fromkeys(scope, _EVERYTHING), "conditions": [{"kind": "when", "body": atom}]}
-            for atom in self._atoms
-        ]
-        policies.append({**scope, "conditions": []})
-        static = {f"policy{index}": {"effect": "permit", **policy} for index, policy in enumerate(policies)}
-        self._set = cedarpy.PolicySet.from_json_str(
-            json.dumps({"staticPolicies": static, "templates": {}, "templateLinks": []})
-        )
+        self._set = _policy_set([*map(_when, self._atoms), {**scope, "conditions": []}])
 
     def match(self, request: Request, facts: Projection) -> Match:
         matched, errors = _evaluate(self._set, request, facts)

@@ -121,7 +121,8 @@ class Case:
             return Routing(self._policy, inquiry, lambda tool: self._live.is_accepted(self._policy, tool))
 
         routing = fresh()
-        if not self._arrival.ran and (halted := halt_reason(self._ledger, self._setting, self._call.tool)):
+        looks_up = self._policy.routes_for(self._call.tool) or self._policy.content
+        if looks_up and not self._arrival.ran and (halted := halt_reason(self._ledger, self._setting, self._call.tool)):
             routing.reasons.append(halted)
         elif self._arrival.refusal:
             routing.reasons += self.refuse(*self._arrival.refusal).reasons

@@ -85,10 +85,6 @@ class Inquiry:
     def __init__(self, policy: Policy, ledger: Ledger, setting: Setting) -> None:
         self.principal, self.task = setting.principal, setting.task
         self.from_hook = setting.from_hook
-        state = ledger.db.path.parent if ledger.db.path else state_folder()
-        self.place = Place(
-            setting.cwd, setting.home, str(policy.source.folder.path), str(state), setting.local, setting.workspace
-        )
         self.deadline = time.monotonic() + policy.config.facts_timeout
         self._policy, self._ledger, self._setting = policy, ledger, setting
         self._live = setting.clock is system_clock
@@ -102,6 +98,12 @@ class Inquiry:
         self._tallies: dict[Question, Tally] = {}
         self._run_length: int | None = None
         self._pinned: dict[str, Tally] = {}
+
+    @property
+    def place(self) -> Place:
+        setting, path = self._setting, self._ledger.db.path
+        policy, state = self._policy.source.folder.path, path.parent if path else state_folder()
+        return Place(setting.cwd, setting.home, str(policy), str(state), setting.local, setting.workspace)
 
     def as_of(self, call: CallRecord) -> "Inquiry":
         """Today's lookups, with the clock and the totals of an earlier call."""
@@ -157,7 +159,8 @@ class Inquiry:
         by = dict(sorted({**key, **scope[window.across]}.items()))
         since = window.start(self.now()) if window.timed else None
         until = self.moment if self._setting.recorded and window.timed else None
-        question = Question(Series(action, tuple(by), field), jsonio.canonical(list(by.values())), since, until)
+        series = Series(action, tuple(by), field, str(window.within or window.per or ""))
+        question = Question(series, jsonio.canonical(list(by.values())), since, until)
         asked = {**by, "@sum": field, "@since": since and since.isoformat()}
         asked = {name: value for name, value in asked.items() if value is not None}
         tally = (self._pinned and self._pinned.get(jsonio.canonical([action, asked]))) or self._tallies.get(question)

@@ -241,7 +241,10 @@ class Run:
         return self._engine.decide(self._here(), Call(tool, arguments), cancelled=cancelled)
 
     def _here(self) -> Setting:
-        return replace(self._setting, cwd=os.getcwd(), home=os.path.expanduser("~"), local=True)
+        cwd = os.getcwd()
+        if cwd != self._setting.cwd:
+            self._setting = replace(self._setting, cwd=cwd, home=os.path.expanduser("~"), local=True)
+        return self._setting
 
     def _raised(self, decision: Decision, error: BaseException, failures: tuple[type[Exception], ...]) -> None:
         outcome = Outcome.FAILURE if isinstance(error, failures) else Outcome.UNKNOWN

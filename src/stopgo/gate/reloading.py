@@ -8,7 +8,7 @@ from contextlib import suppress
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
-from stopgo.policy.folder import Stamp, stamp_of
+from stopgo.policy.folder import Stamp, Watch
 from stopgo.policy.source import Source, read_source
 from stopgo.policy.tools import Tool
 
@@ -25,6 +25,7 @@ class LivePolicy:
         """Why the files as they stand do not load."""
         self._ledger = ledger
         self._stamp: Stamp | None = self.source.folder.stamp
+        self._watch = Watch(source.folder.path)
         self._offer: dict[str, Tool] | None = None
         self._functions: dict[str, Tool] = {}
         self._policy: Policy | None = None
@@ -77,7 +78,7 @@ class LivePolicy:
     def _reload(self) -> bool:
         path, stamp = self.source.folder.path, None
         with suppress(OSError, StopgoError):
-            stamp = stamp_of(path)
+            stamp = self._watch.stamp()
         if stamp == self._stamp:
             return False
         self._stamp = stamp

@@ -7,17 +7,20 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from stopgo.core.errors import StopgoError
+from stopgo.ledger.commits import Writer
 from stopgo.ledger.tables import STATEMENTS
 
 FORMAT = 1
 FILE_NAME = "ledger.db"
 BUSY_SECONDS = 10.0
 _APPLICATION_ID = int.from_bytes(b"stgo")
+_FAILURES = (sqlite3.Error, OverflowError, UnicodeError)
+_NESTED = nullcontext()
 
 
 class LedgerError(StopgoError):
@@ -41,16 +44,35 @@ def local_user() -> str:
 
 
 class Database:
-    """One connection, shared by threads under a lock. With no path it lives in memory."""
+    """Shared by threads. With no path it lives in memory."""
+
+    _connection: sqlite3.Connection
+    _reader: sqlite3.Connection | None
+    _reading: threading.Lock
+    _writer: Writer
 
     def __init__(self, path: Path | None, *, create: bool = True) -> None:
         self.path = path
-        self._lock = threading.RLock()
         self._open(create)
 
+    @property
+    def in_transaction(self) -> bool:
+        if self._process != os.getpid():
+            # A connection must not cross a fork. Closing it could undo the parent's work, so it is kept.
+            self._inherited = self._writer, self._reader
+            self._open(create=False)
+        return self._writer.owner == threading.get_ident()
+
     def rows(self, query: str, *parameters: Any) -> list[Any]:
-        with self._connected() as connection:
-            return connection.execute(query, parameters).fetchall()
+        try:
+            if self.in_transaction:
+                return self._connection.execute(query, parameters).fetchall()
+            if query.startswith(("INSERT", "UPDATE", "DELETE")):
+                with self.transaction():
+                    return self._connection.execute(query, parameters).fetchall()
+            return self._read(query, parameters)
+        except _FAILURES as error:
+            raise self._failure(error) from error
 
     def row(self, query: str, *parameters: Any) -> Any:
         rows = self.rows(query, *parameters)
@@ -60,43 +82,62 @@ class Database:
         self.rows(statement, *parameters)
 
     def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
-        with self._connected() as connection:
-            connection.executemany(statement, rows)
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Hold the write lock. What is written is on disk when the outermost block ends."""
-        with self._connected() as connection:
-            if connection.in_transaction:
-                yield
-                return
-            connection.execute("BEGIN IMMEDIATE")
+        with self.transaction():
             try:
-                yield
-                connection.execute("COMMIT")
-            except BaseException:
-                with suppress(sqlite3.Error):
-                    connection.execute("ROLLBACK")
-                raise
+                self._connection.executemany(statement, rows)
+            except _FAILURES as error:
+                raise self._failure(error) from error
+
+    def transaction(self) -> AbstractContextManager[None]:
+        """Hold the write lock. What is written is on disk when the outermost block ends."""
+        return _NESTED if self.in_transaction else self._transaction()
 
     def close(self) -> None:
-        with self._lock:
-            self._connection.close()
+        self._writer.take()
+        try:
+            with self._reading:
+                for connection in filter(None, (self._reader, self._connection)):
+                    connection.close()
+                self._reader = self._connection
+        finally:
+            self._writer.give_back()
 
     @contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
-        if self._process != os.getpid():
-            # A connection must not cross a fork. Closing it could undo the parent's work, so it is kept.
-            self._inherited, self._lock = self._connection, threading.RLock()
-            self._open(create=False)
-        with self._lock:
+    def _transaction(self) -> Iterator[None]:
+        writer = self._writer
+        try:
+            writer.begin()
             try:
-                yield self._connection
-            except (sqlite3.Error, OverflowError, UnicodeError) as error:
-                raise self._failure(error) from error
+                yield
+                if not self._connection.in_transaction:  # An error that the block swallowed has undone its work.
+                    raise sqlite3.OperationalError("the transaction was rolled back")
+            except BaseException as error:
+                writer.end(error)
+                raise
+            writer.end(None)
+        except _FAILURES as error:
+            raise self._failure(error) from error
+
+    def _read(self, query: str, parameters: Sequence[Any]) -> list[Any]:
+        if not self._writer.take_if_idle():
+            if self.path and query.startswith("SELECT"):  # A second connection, so as not to wait for a sync.
+                with self._reading:
+                    self._reader = self._reader or self._connect(create=False)
+                    return self._reader.execute(query, parameters).fetchall()
+            self._writer.take()
+        try:
+            return self._connection.execute(query, parameters).fetchall()
+        finally:
+            self._writer.give_back()
+
+    def _connect(self, *, create: bool) -> sqlite3.Connection:
+        name = f"{self.path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}" if self.path else ":memory:"
+        return sqlite3.connect(name, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
 
     def _open(self, create: bool) -> None:
         self._process = os.getpid()
+        self._reader = None
+        self._reading = threading.Lock()
         try:
             if self.path and not self.path.exists():
                 if not create:
@@ -104,9 +145,8 @@ class Database:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 # Not open() and close(): closing a descriptor drops this process's locks on the file.
                 _create_private(self.path)
-            self._connection = sqlite3.connect(
-                self.path or ":memory:", timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
+            self._connection = self._connect(create=True)
+            self._writer = Writer(self._connection)
             for setting in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
                 self._connection.execute(f"PRAGMA {setting}")
             if not self._is_ready():

@@ -165,7 +165,7 @@ class Ledger:
             )
             self._count(decision, n, new=evidence.follows is None)
             if runs:
-                self.tallies.reserve(Entry(n, decision.run, principal, at), evidence.actions)
+                self.tallies.reserve(Entry(n, decision.run, principal, at), evidence.actions, tool)
 
     def _count(self, decision: Decision, record: int, *, new: bool) -> None:
         column = _VERDICT_COLUMNS[decision.verdict]
@@ -216,7 +216,7 @@ class Ledger:
             if row := self.db.row(
                 "UPDATE calls SET state = ? WHERE record = ? AND state = ? RETURNING at", RUNNING, n, STOPPED
             ):
-                self.tallies.reserve(Entry(n, body["run"], body["principal"], row[0]), call.actions)
+                self.tallies.reserve(Entry(n, body["run"], body["principal"], row[0]), call.actions, body["tool"])
 
     def result_of(self, call: CallRecord) -> Result | None:
         payload = self.chain.get(call.outcome_record).payload if call.outcome_record else None

@@ -31,9 +31,12 @@ CREATE TABLE series (
     id INTEGER PRIMARY KEY, action TEXT NOT NULL, definition TEXT NOT NULL, UNIQUE (action, definition));
 CREATE TABLE tallies (
     series INTEGER NOT NULL, key TEXT NOT NULL, at INTEGER NOT NULL, call INTEGER NOT NULL,
-    position INTEGER NOT NULL, amount INTEGER, succeeded INTEGER NOT NULL,
+    position INTEGER NOT NULL, amount INTEGER, succeeded INTEGER NOT NULL, proves INTEGER NOT NULL,
     PRIMARY KEY (series, key, at, call, position)) WITHOUT ROWID;
 CREATE INDEX tallies_by_call ON tallies (call);
+CREATE TABLE sums (
+    series INTEGER NOT NULL, key TEXT NOT NULL, since INTEGER NOT NULL, count INTEGER NOT NULL, known INTEGER NOT NULL,
+    high INTEGER NOT NULL, low INTEGER NOT NULL, successes INTEGER NOT NULL, PRIMARY KEY (series, key)) WITHOUT ROWID;
 CREATE TABLE written (file TEXT NOT NULL, mark TEXT NOT NULL, PRIMARY KEY (file, mark)) WITHOUT ROWID;
 CREATE TABLE carriers (file TEXT NOT NULL, run TEXT NOT NULL, upto INTEGER NOT NULL, PRIMARY KEY (file, run));
 CREATE TABLE planted (key TEXT PRIMARY KEY, call TEXT NOT NULL) WITHOUT ROWID;
@@ -78,7 +81,6 @@ CREATE TABLE nodes (
     PRIMARY KEY (height, position)) WITHOUT ROWID;
 CREATE TABLE checkpoints (size INTEGER PRIMARY KEY, root TEXT NOT NULL, published INTEGER NOT NULL);
 CREATE INDEX checkpoints_published ON checkpoints (published, size);
-CREATE INDEX runs_outside_tree ON runs (run) WHERE in_tree < length;
 CREATE INDEX records_of_review ON records (run, seq) WHERE {REVIEW_KINDS};
 """
 

@@ -1,13 +1,16 @@
-"""Counts and sums over history, by key and window, from a covering index.
+"""Counts and sums over history, by key and window, in a time that does not grow with it.
 
 A series is one way to count one action: by these fields, summing that one. The first question about
 a series builds it from the ledger. After that every process keeps it current, whatever policy it runs.
+For each key, `sums` adds up its `tallies` from some time on. A question corrects that by the rows between that
+time and the start of its window, and then moves the time there.
 """
 
 import hmac
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 import msgspec
 from msgspec import Struct
@@ -21,6 +24,25 @@ from stopgo.ledger.database import Database
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NO_CLOCK = 2**62
 _UNKNOWN_KEY = ""
+_SPLIT = 10**9
+"""An amount is summed in two parts, so that no sum overflows."""
+_PARTS = (
+    f"count(t.at), count(t.amount), coalesce(sum(t.amount / {_SPLIT}), 0), coalesce(sum(t.amount % {_SPLIT}), 0), "
+    "coalesce(sum(t.succeeded * t.proves), 0)"
+)
+# One statement, so that it sees one state of the ledger.
+_ANSWER = (
+    f"SELECT s.key, s.since, s.count, s.known, s.high, s.low, s.successes, {_PARTS} FROM sums s "
+    "LEFT JOIN tallies t ON t.series = s.series AND t.key = s.key "
+    "AND t.at >= (CASE WHEN s.since < ? THEN s.since ELSE ? END) "
+    "AND t.at < (CASE WHEN s.since < ? THEN ? ELSE s.since END) "
+    "WHERE s.series = ? AND s.key IN (?, ?) GROUP BY s.series, s.key"
+)
+_ADD = (
+    "INSERT INTO sums VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (series, key) DO UPDATE SET "
+    + ", ".join(f"{name} = sums.{name} + excluded.{name}" for name in ("count", "known", "high", "low", "successes"))
+    + " WHERE sums.since <= ?"
+)
 
 
 class Entry(Struct, frozen=True):
@@ -37,41 +59,68 @@ def micros(moment: datetime | None) -> int | None:
     return None if moment is None else (moment - _EPOCH) // timedelta(microseconds=1)
 
 
+@lru_cache(maxsize=1024)
+def _series(definition: str) -> Series:
+    return msgspec.json.decode(definition, type=Series)
+
+
 class Tallies:
     def __init__(self, database: Database, chain: Chain) -> None:
         self._db = database
         self._chain = chain
+        self._ids: dict[Series, int] = {}
 
     def answer(self, question: Question) -> Tally:
-        since, until = micros(question.since), micros(question.until)
-        # Whatever cannot be placed, by key or by time, counts toward a ceiling and proves no prerequisite.
-        count, known, high, low, successes = self._db.row(
-            "SELECT count(*), count(amount), sum(amount / 1000000000), sum(amount % 1000000000), "
-            "sum(CASE WHEN key <> ? AND at <= ? THEN succeeded ELSE 0 END) "
-            "FROM tallies WHERE series = ? AND key IN (?, ?) AND at >= ? AND (at <= ? OR at = ?)",
-            *(_UNKNOWN_KEY, _NO_CLOCK - (since is not None), self._series_id(question.series)),
-            *(self._key(question.key), _UNKNOWN_KEY, -_NO_CLOCK if since is None else since),
-            *(_NO_CLOCK if until is None else until, _NO_CLOCK),
-        )
-        total = Decimal(int(high or 0) * 10**9 + int(low or 0)).scaleb(-PLACES, EXACT)
-        return Tally(count, total if known == count else None, int(successes or 0))
+        """Whatever cannot be placed, by key or by time, counts toward a ceiling and proves no prerequisite."""
+        since = -_NO_CLOCK if question.since is None else micros(question.since)
+        place = (self._series_id(question.series), self._key(question.key), _UNKNOWN_KEY)
+        parts = [0] * 5
+        for key, summed_since, *values in self._db.rows(_ANSWER, *[since] * 4, *place):
+            sign = -1 if summed_since < since else 1
+            own = [int(summed) + sign * int(between) for summed, between in zip(values[:5], values[5:], strict=True)]
+            if values[5] and self._db.in_transaction:
+                self._db.run(
+                    "UPDATE sums SET since = ?, count = ?, known = ?, high = ?, low = ?, successes = ? "
+                    "WHERE series = ? AND key = ?",
+                    *(since, *own, place[0], key),
+                )
+            parts = [one + other for one, other in zip(parts, own, strict=True)]
+        if question.until is not None:
+            query = f"SELECT {_PARTS} FROM tallies t WHERE series = ? AND key IN (?, ?) AND at > ? AND at < ?"
+            later = self._db.row(query, *place, micros(question.until), _NO_CLOCK)
+            parts = [one - int(other) for one, other in zip(parts, later, strict=True)]
+        count, known, high, low, successes = parts
+        return Tally(count, Decimal(high * _SPLIT + low).scaleb(-PLACES, EXACT) if known == count else None, successes)
 
-    def reserve(self, entry: Entry, actions: Sequence[Action]) -> None:
+    def reserve(self, entry: Entry, actions: Sequence[Action], tool: str) -> None:
         for name in {action.name for action in actions}:
-            self._db.run("INSERT INTO events VALUES (?, ?)", name, entry.record)
+            if name != tool:  # `calls` already says that.
+                self._db.run("INSERT INTO events VALUES (?, ?)", name, entry.record)
             for series_id, definition in self._db.rows("SELECT id, definition FROM series WHERE action = ?", name):
-                self._insert(series_id, msgspec.json.decode(definition, type=Series), entry, actions)
+                self._insert(series_id, _series(definition), entry, actions)
 
     def confirm(self, record: int) -> None:
-        self._db.run("UPDATE tallies SET succeeded = 1 WHERE call = ?", record)
+        query = "UPDATE tallies SET succeeded = 1 WHERE call = ? AND succeeded = 0 RETURNING series, key, at, proves"
+        for series, key, at, proves in self._db.rows(query, record):
+            self._db.run(_ADD, series, key, -_NO_CLOCK, 0, 0, 0, 0, proves, at)
 
     def release(self, record: int) -> None:
-        self._db.run("DELETE FROM tallies WHERE call = ?", record)
+        query = "DELETE FROM tallies WHERE call = ? RETURNING series, key, at, amount, succeeded * proves"
+        for row in self._db.rows(query, record):
+            self._add(-1, *row)
+
+    def _add(self, sign: int, series: int, key: str, at: int, amount: int | None, successes: int) -> None:
+        parts = (1, amount is not None, *divmod(amount or 0, _SPLIT), successes)
+        self._db.run(_ADD, series, key, -_NO_CLOCK, *(sign * part for part in parts), at)
 
     def _series_id(self, series: Series) -> int:
+        if series in self._ids:
+            return self._ids[series]
         definition = msgspec.json.encode(series).decode()
         find = ("SELECT id FROM series WHERE action = ? AND definition = ?", series.action, definition)
         if row := self._db.row(*find):
+            if not self._db.in_transaction:  # Else it might yet be undone.
+                self._ids[series] = int(row[0])
             return int(row[0])
         with self._db.transaction():
             if row := self._db.row(*find):
@@ -80,9 +129,9 @@ class Tallies:
                 "INSERT INTO series (action, definition) VALUES (?, ?) RETURNING id", series.action, definition
             )[0]
             for record, run, principal, at, state in self._db.rows(
-                "SELECT record, run, principal, at, state FROM events JOIN calls ON record = call "
-                "WHERE action = ? AND state <> 'failure'",
-                series.action,
+                "SELECT record, run, principal, at, state FROM calls WHERE state NOT IN ('failure', 'stopped') "
+                "AND (tool = ? OR record IN (SELECT call FROM events WHERE action = ?))",
+                *(series.action, series.action),
             ):
                 payload = self._chain.get(record).payload
                 erased = [Action(series.action, "", unknown=dict.fromkeys(series.by, "erased"))]
@@ -91,7 +140,6 @@ class Tallies:
         return series_id
 
     def _insert(self, series_id: int, series: Series, entry: Entry, actions: Sequence[Action]) -> None:
-        rows = []
         for position, action in enumerate(actions):
             if action.name != series.action:
                 continue
@@ -105,8 +153,10 @@ class Tallies:
             amount = contribution(fields.get(series.field)) if series.field else Decimal(0)
             units = None if amount is None or amount >= 9 * 10**14 else int(amount.scaleb(PLACES, EXACT))
             at = _NO_CLOCK if entry.at is None else entry.at
-            rows.append((series_id, key, at, entry.record, position, units, int(entry.succeeded)))
-        self._db.run_many("INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+            proves, succeeded = int(placed and not (series.window and at == _NO_CLOCK)), int(entry.succeeded)
+            row = (series_id, key, at, entry.record, position, units, succeeded, proves)
+            self._db.run("INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row)
+            self._add(1, series_id, key, at, units, succeeded * proves)
 
     def _key(self, values: str) -> str:
         # Hashed, so that erasing a payload leaves no customer's name behind in the index.

@@ -17,6 +17,7 @@ MAX_FILE_BYTES = 8 * 1024 * 1024
 MAX_FOLDER_DEPTH = 8
 _CEDAR_FOLDERS = ("rules/", "invariants/", "drafts/", "tests/", ".")
 _SETTLE_SECONDS = 0.1
+_TICK_NS = 2 * 10**9
 
 Stamp = tuple[tuple[str, int, int, int], ...]
 
@@ -96,6 +97,39 @@ def stamp_of(path: Path) -> Stamp:
     """Differs whenever a file of the policy has changed."""
     stats = ((name, entry.stat()) for name, entry in _entries(str(path), ""))
     return tuple(sorted((name, stat.st_ctime_ns, stat.st_size, stat.st_ino) for name, stat in stats))
+
+
+class Watch:
+    """Tells cheaply that nothing has changed: a new, renamed or deleted file shows in its folder's time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._paths: list[str] = []
+        self._seen: list[tuple[int, int, int]] | None = None
+        self._stamp: Stamp = ()
+
+    def stamp(self) -> Stamp:
+        if self._seen is not None and self._look() == self._seen:
+            return self._stamp
+        self._seen, started = None, time.time_ns()
+        self._stamp = stamp_of(self._path)
+        folders = [self._path, *(each for top in ("rules", "actions") for each in _folders(self._path / top))]
+        self._paths = [*map(str, folders), *(str(self._path / name) for name, *_ in self._stamp)]
+        seen = self._look()
+        # A change within the same tick of the file system's clock would not show.
+        if seen and all(changed < started - _TICK_NS for changed, *_ in seen):
+            self._seen = seen
+        return self._stamp
+
+    def _look(self) -> list[tuple[int, int, int]] | None:
+        try:
+            return [(stat.st_ctime_ns, stat.st_size, stat.st_ino) for stat in map(os.stat, self._paths)]
+        except OSError:
+            return None
+
+
+def _folders(top: Path) -> Iterator[str]:
+    return (folder for folder, _, _ in os.walk(top, followlinks=True) if "__pycache__" not in folder)
 
 
 def _entries(folder: str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:

@@ -26,6 +26,7 @@ _ABOUT_ITSELF = re.compile(
     r"This (?:section|chapter|document|handbook|manual|policy|procedure|guide|SOP) (?:describes|covers|explains|defines"
     r"|outlines|sets out|provides|establishes|applies|is)\b"
 )
+_EXPLAINS = re.compile(r"(?:The reason|This is (?:because|why)|That is (?:because|why)|In other words)\b")
 _HEDGE = words.any_of("may might can could often usually typically sometimes generally occasionally not_always")
 _QUALITY = re.compile(r"\b(?:must|shall) (?:always )?(?:be|remain|stay) (?!\w+(?:ed|en|t|ly)\b|made|done|paid|held)\w+")
 _TENDENCY = re.compile(r"\b(?:(?:often|usually|sometimes) (?:cannot|do not)|do(?:es)? not always)\b")
@@ -35,6 +36,12 @@ _NAME = re.compile(r"[a-z,] [A-Z]")
 _PROVISION = words.any_of(
     r"includes contains (?:goes|go)_to (?:starts|begins|runs|ends|expires)_(?:on|at|from|when|after) counts?_as"
 )
+_CONTENTS = re.compile(
+    r"(?i)\b(?:file|record|report|letter|notice|message|email|summary|form|entry|packet|request|ticket|note)s?\b"
+    r"[^.:]{0,60}\b(?:includes?|contains?|consists? of|lists?|states?|shows?)\b"
+)
+"""What a document is made of is its format, whether or not that is said as an order."""
+_PRECEDENCE = words.any_of("overrides supersedes takes?_(?:precedence|priority) do(?:es)?_not_apply_to")
 _DIGIT = re.compile(r"\d")
 _GATE = words.any_of("before after until prior_to")
 _ONLY = words.any_of("only exclusively solely")
@@ -80,7 +87,7 @@ def _label(clause: Clause, text: str) -> Verdict:
     title = clause.sections[-1].title if clause.sections else ""
     if text.endswith("?") or (_POINTER.match(text) and len(orders(own)) < 2):
         return "none", "a question or a pointer"
-    if _ABOUT_ITSELF.match(text):
+    if _ABOUT_ITSELF.match(text) or _EXPLAINS.match(text):
         return "none", "background"
     if _AIM.match(text) and not (words.BAN.search(own) or words.DUTY.search(own)):
         return "none", "background"
@@ -91,11 +98,11 @@ def _label(clause: Clause, text: str) -> Verdict:
         return verdict
     if _TEMPLATE_FIELD.match(text):
         return "hard", "a field of a template"
-    if text.endswith(":") and _OPENS_FORMAT.search(text):
+    if _OPENS_FORMAT.search(text if text.endswith(":") else text.partition(":")[0] if ":" in text else ""):
         return "hard", "opens a format"
     if in_template and clause.form != "row":
         return "none", "words of a template"
-    if words.WAIVER.search(own):
+    if (waiver := words.WAIVER.search(own)) and "," not in own[: waiver.start()]:
         return "none", "lifts a duty"
     if _BACKGROUND.search(title):
         return "none", "background"
@@ -144,6 +151,8 @@ def _inherited(clause: Clause, own: str) -> Verdict | None:
         verdict = None
     else:
         verdict = _directive(_QUOTED.sub('"x"', lead_in), lead_in)
+        if verdict is None and _CONTENTS.search(lead_in):
+            verdict = "hard", ""
         verdict = verdict and (verdict[0], "completes its lead-in")
     if verdict and words.JUDGEMENT.search(own) and not _is_measurable(own):
         return "soft", "needs judgement"
@@ -162,6 +171,8 @@ def _statement(own: str, text: str, *, is_row: bool) -> Verdict:
     if _ONLY.match(own) or _BARE_BAN.match(own) or (_ONLY.search(own) and (acts or _names_a_trace(own))):
         return "hard", "states a restriction"
     main = main_clauses(own)
+    if _PRECEDENCE.search(main) and not is_row:
+        return "hard", "says which rule applies"
     if is_row or _HEDGE.search(main) or _ELLIPSIS.match(own):
         return _STATEMENT
     verbs = conduct(main) or passives(main)

@@ -128,6 +128,7 @@ def _is_subject(rest: list[str]) -> bool:
             # A bare word between a plural and an article is a verb: "Refund requests reach the desk".
             return (
                 position >= 2
+                and not before.endswith("ing")
                 and token in words.OBJECT_OPENERS
                 and rest[position - 2].endswith("s") != before.endswith("s")
             )
