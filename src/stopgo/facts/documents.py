@@ -76,10 +76,10 @@ def _docx(data: bytes, name: str) -> str:
             link.target_part for link in document.part.rels.values() if link.reltype.endswith(("/header", "/footer"))
         )
         parts = [document.element.body, *(part.element for part in margins)]
-        return "".join(piece for part in parts for piece in _word_pieces(part)).strip()
+        return "".join(piece for part in parts for piece in word_pieces(part)).strip()
 
 
-def _word_pieces(parent: Any) -> Iterator[str]:
+def word_pieces(parent: Any) -> Iterator[str]:
     for element in parent.iterchildren("*"):
         tag = element.tag.rpartition("}")[2]
         if element.tag == f"{_WORD}t":
@@ -87,11 +87,11 @@ def _word_pieces(parent: Any) -> Iterator[str]:
         elif tag in _WORD_SIGNS:
             yield _WORD_SIGNS[tag]
         elif tag == "tc":
-            yield " ".join("".join(_word_pieces(element)).split()) + "\t"
+            yield " ".join("".join(word_pieces(element)).split()) + "\t"
         elif tag == "tr":
-            yield "".join(_word_pieces(element)).removesuffix("\t") + "\n"
+            yield "".join(word_pieces(element)).removesuffix("\t") + "\n"
         elif tag not in _WORD_SKIPPED:
-            yield from _word_pieces(element)
+            yield from word_pieces(element)
             if tag == "p":
                 yield "\n"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from stopgo.facts.archives import office_package
-from stopgo.facts.documents import _word_pieces
+from stopgo.facts.documents import word_pieces
 from stopgo.facts.untrusted import extra, parsing
 from stopgo.handbook.reading.blocks import Block, numeral, row_blocks, tidy
 from stopgo.handbook.reading.outline import NUMBERED
@@ -76,7 +76,7 @@ class _Reader:
 
         style_name = (setting("name") or style_id or "").lower()
         level, label = self._numbering.next(setting("pPr/numPr/numId"), setting("pPr/numPr/ilvl"), style_id)
-        text = "".join(_word_pieces(paragraph))
+        text = "".join(word_pieces(paragraph))
         if not text.strip() or re.fullmatch(r"toc ?(\d|heading)", style_name):
             return
         named = re.fullmatch(r"heading ?(\d)", style_name)
