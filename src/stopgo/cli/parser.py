@@ -70,6 +70,7 @@ def build(wanted: Sequence[str] = ()) -> argparse.ArgumentParser:
     _add_policy_commands(commands)
     _add_sort_command(commands)
     _add_draft_command(commands)
+    _add_diff_command(commands)
     _add_measure_command(commands)
     _add_host_commands(commands)
     _add_hook_commands(commands)
@@ -152,6 +153,16 @@ def _add_runs_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--runs", action="append", metavar="RUNS", help="recorded runs to replay the draft on")
     for flag in ("--principal", "--task"):
         parser.add_argument(flag, **_SHARED[flag])  # type: ignore[arg-type]
+
+
+def _add_diff_command(commands: _Commands) -> None:
+    summary = "say whether a change to a policy is equivalent, tighter or looser; it runs the Python of both"
+    diff = commands.add("diff", "diff:diff", summary, "--policy --tools --principal --task --json")
+    diff.add_argument("old", metavar="OLD", help="a folder, REV:PATH, or a git revision of the folder in --policy")
+    diff.add_argument("new", metavar="NEW", help="the same")
+    diff.add_argument("--runs", action="append", metavar="RUNS", help="recorded runs to replay under both")
+    diff.add_argument("--markdown", action="store_true", help="print a comment for a pull request")
+    diff.add_argument("--timeout", type=_seconds, default=10, metavar="SECONDS", help="for each question (default: 10)")
 
 
 def _add_host_commands(commands: _Commands) -> None:

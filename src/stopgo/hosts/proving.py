@@ -1,6 +1,6 @@
 """Runs the proofs of a policy, and puts each example that the solver finds through the real gate."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import partial
 
 from stopgo.core import jsonio
@@ -10,8 +10,9 @@ from stopgo.gate.reloading import LivePolicy
 from stopgo.hosts.replay.events import Called, Event, Returned, Started
 from stopgo.hosts.replay.replayer import Replayer
 from stopgo.policy.compiled import Policy
+from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.source import Source
-from stopgo.proofs.invariants import UNLISTED, Proof, prove_invariant, read_invariants, with_invariants
+from stopgo.proofs.invariants import FOLDER, UNLISTED, Proof, prove_invariant, read_invariants, with_invariants
 from stopgo.proofs.properties import read_properties
 from stopgo.proofs.sequences import prove_property
 from stopgo.proofs.terms import Terms
@@ -26,14 +27,24 @@ SEQUENCES_ASSUME = (
 )
 
 
-def proofs_of(source: Source, terms: Terms) -> Iterator[Proof]:
+def proofs_of(source: Source, terms: Terms, only: Container[str] | None = None) -> Iterator[Proof]:
     invariants = read_invariants(source)
+    raise_any(_unread(source))
     policy, replay = with_invariants(source, invariants), partial(_why_stopped, LivePolicy(source))
     if policy.needs_types:
         raise StopgoError("A proof needs the tools' types. Run `stopgo accept`, or give --tools FILE.")
-    properties = read_properties(policy)
+    invariants = [each for each in invariants if only is None or each.id in only]
+    properties = [each for each in read_properties(policy) if only is None or each.name in only]
     yield from (prove_invariant(terms, policy, invariant, replay) for invariant in invariants)
     yield from (prove_property(terms, policy, each, replay) for each in properties)
+
+
+def _unread(source: Source) -> Iterator[Problem]:
+    """An invariant in a misnamed file would pass for one that holds."""
+    for path in sorted((source.folder.path / FOLDER).rglob("[!.]*")):
+        if path.is_file() and path.suffix.lower() not in (".cedar", ".toml", ".md"):
+            name = path.relative_to(source.folder.path).as_posix()
+            yield Problem(name, 1, "This file is not read. Its name must end in .cedar or .toml, or for notes in .md.")
 
 
 def decisions_on(policy: LivePolicy, calls: Sequence[Witness]) -> list[Decision]:
@@ -70,7 +81,7 @@ def _call(call: Witness, clock: str) -> list[str]:
 
 def _toml(text: str) -> str:
     is_plain = text.isascii() and text.isprintable() and "'" not in text
-    escaped = "".join(each if each.isalnum() and each.isascii() else f"\\U{ord(each):08x}" for each in text)
+    escaped = "".join(each if " " <= each <= "~" and each not in '"\\' else f"\\U{ord(each):08x}" for each in text)
     return (f"'{text}'" if '"' in text or "\\" in text else f'"{text}"') if is_plain else f'"{escaped}"'
 
 

@@ -1,0 +1,1 @@
+"""How a policy has changed: its rules by proof, the rest by reading, and recorded runs by replay."""
