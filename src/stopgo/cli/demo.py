@@ -12,13 +12,14 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.text import brief
 
 if TYPE_CHECKING:
+    from stopgo.demo.exemption import Proved
     from stopgo.demo.play import Played, Shown
     from stopgo.ledger.receipts.verify import Receipt
     from stopgo.report.values import Report
 
 _COLOURS = COLOURS | {
-    **dict.fromkeys(("supported", "clean", "verified"), "green"),
-    **dict.fromkeys(("contradicted", "unsupported", "open duty", "failed"), "red"),
+    **dict.fromkeys(("supported", "clean", "verified", "proved"), "green"),
+    **dict.fromkeys(("contradicted", "unsupported", "open duty", "failed", "broken"), "red"),
     **dict.fromkeys(("unverifiable", "sent-back"), "yellow"),
 }
 
@@ -55,11 +56,14 @@ def demo(args: Namespace) -> int:
 
 
 def _emit(shown: "Shown") -> None:
+    from stopgo.demo.exemption import Proved
     from stopgo.demo.play import Played, Reported
     from stopgo.hosts.mcp.report_tool import summary
 
     if isinstance(shown, Played):
         _emit_call(shown)
+    elif isinstance(shown, Proved):
+        emit({"scene": shown.scene.title, "proof": _proof(shown)})
     elif isinstance(shown, Reported):
         emit({"scene": shown.scene.title, "report": summary(shown.report)})
     else:
@@ -69,6 +73,15 @@ def _emit(shown: "Shown") -> None:
                 "receipt": {"records": len(shown.receipt.records), "clean": shown.receipt.clean},
             }
         )
+
+
+def _proof(proved: "Proved") -> dict[str, object]:
+    if proved.proof is None:
+        return {"status": "skipped", "why": proved.story}
+    from stopgo.cli.prove import as_json
+
+    proof = proved.proof
+    return {"invariant": proof.name, "status": proof.status, "calls": list(map(as_json, proof.calls))}
 
 
 def _emit_call(played: "Played") -> None:
@@ -97,6 +110,7 @@ class _Narrator:
         )
 
     def tell(self, shown: "Shown") -> None:
+        from stopgo.demo.exemption import Proved
         from stopgo.demo.play import Played, Verified
 
         if shown.scene.title not in self._scenes:
@@ -106,11 +120,27 @@ class _Narrator:
         if isinstance(shown, Verified):
             self._tell_receipt(shown.receipt)
             return
+        if isinstance(shown, Proved):
+            self._tell_proof(shown)
+            return
         self._console.print(f"\n{shown.step.story}")
         if isinstance(shown, Played):
             self._tell_call(shown)
         else:
             self._tell_report(shown.report)
+
+    def _tell_proof(self, proved: "Proved") -> None:
+        self._console.print(f"\n{proved.story}")
+        if (proof := proved.proof) is None:
+            return
+        from stopgo.cli.prove import described
+
+        rows = [("added", proved.added)] if proved.added else []
+        rows.append((proof.status.upper(), ": ".join(filter(None, (proof.name, proof.why)))))
+        rows += [("rests on", ", ".join(proof.rests_on))] if proof.rests_on else []
+        rows += [("call", described(call)) for call in proof.calls]
+        rows += [("replayed", "The gate permits it, and asks nobody.")] if proof.status == "broken" else []
+        self._print(rows)
 
     def _tell_report(self, report: "Report") -> None:
         rows = []

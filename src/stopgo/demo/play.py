@@ -15,6 +15,7 @@ from mcp import Client, StdioServerParameters
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call
+from stopgo.demo.exemption import Proved, prove_exemption
 from stopgo.demo.script import ROSTER, SCENES, Scene, Step
 from stopgo.hosts.mcp import report_tool
 from stopgo.ledger.receipts.issue import issue
@@ -61,7 +62,7 @@ class Verified:
     receipt: Receipt
 
 
-Shown = Played | Reported | Verified
+Shown = Played | Reported | Verified | Proved
 
 
 async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
@@ -85,6 +86,8 @@ async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
     async with Client(gateway, mode="legacy") as client:
         await client.list_tools()
         for scene in (scene for scene in SCENES if not (scene.confined and no_sandbox)):
+            for proved in prove_exemption(scene, POLICY, folder / "exempted") if scene.proves else ():
+                show(proved)
             for step in scene.steps:
                 if step.approval:
                     desk = Desk(ledger)

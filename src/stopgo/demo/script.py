@@ -18,6 +18,7 @@ class Scene:
     title: str
     steps: tuple[Step, ...]
     confined: bool = False
+    proves: bool = False
 
 
 ROSTER = "Larkfield roster\n\nEmployee,Shift,Hourly rate\nE-204,day,52\nE-310,day,41\n"
@@ -121,6 +122,7 @@ SCENES = (
             Step("This address is from the supplier register.", _remit("accounts@brindle-linen.example")),
         ),
     ),
+    Scene("What a small exemption lets through", (), proves=True),
     Scene(
         "What the agent says it did",
         (

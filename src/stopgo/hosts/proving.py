@@ -30,13 +30,14 @@ SEQUENCES_ASSUME = (
 def proofs_of(source: Source, terms: Terms, only: Container[str] | None = None) -> Iterator[Proof]:
     invariants = read_invariants(source)
     raise_any(_unread(source))
-    policy, replay = with_invariants(source, invariants), partial(_why_stopped, LivePolicy(source))
+    live = LivePolicy(source)
+    policy, replay = with_invariants(source, invariants), partial(_why_stopped, live)
     if policy.needs_types:
         raise StopgoError("A proof needs the tools' types. Run `stopgo accept`, or give --tools FILE.")
     invariants = [each for each in invariants if only is None or each.id in only]
     properties = [each for each in read_properties(policy) if only is None or each.name in only]
     yield from (prove_invariant(terms, policy, invariant, replay) for invariant in invariants)
-    yield from (prove_property(terms, policy, each, replay) for each in properties)
+    yield from (prove_property(terms, live.current(), each, replay) for each in properties)
 
 
 def _unread(source: Source) -> Iterator[Problem]:

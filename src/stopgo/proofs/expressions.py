@@ -224,12 +224,12 @@ class Expressions:
         return Value(shape, term, self.terms.no(self.terms.between(LOW, term, HIGH)), self.terms.false)
 
 
-def _type(shape: Shape | None) -> object:
+def type_of(shape: Shape | None) -> object:
     if shape is None or shape is ENTITY:
         return shape and "entity"
-    return shape.kind, _type(shape.item), sorted((name, _type(field)) for name, field in shape.fields.items())
+    return shape.kind, type_of(shape.item), sorted((name, type_of(field)) for name, field in shape.fields.items())
 
 
 def _alike(*shapes: Shape | None) -> None:
-    if any(_type(shape) != _type(shapes[0]) for shape in shapes):
+    if any(type_of(shape) != type_of(shapes[0]) for shape in shapes):
         raise Undecided("it compares values of different types")

@@ -24,6 +24,7 @@ from stopgo.proofs.witness import Witness, witness_of
 Kind = Literal[
     "never-fires", "redundant", "defer-beaten", "never-callable", "can-error", "impossible-duty", "undecided"
 ]
+_ROUNDS = 4
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Finding:
 class Inspection:
     def __init__(self, terms: Terms, policy: Policy) -> None:
         self._terms, self._policy = terms, policy
-        self._order = {rule.id: index for index, rule in enumerate(policy.source.rules)}
+        self._rules_for = cache(policy.rules_for)
         self._whole = cache(self._fresh)
         self._redundant: set[str] = set()
 
@@ -90,29 +91,42 @@ class Inspection:
             yield from self._of_duty(rule, alone[0])
 
     def _shadowed(self, rule: Rule, example: Witness, alone: list[Rules]) -> Iterator[Finding]:
-        terms, reasons = self._terms, self._reasons(example)
+        reasons = self._reasons(example)
         if rule.defers and any(reason.verdict is Verdict.DENY for reason in reasons):
-            wholes = [self._whole(rules.space.action) for rules in alone]
-            if not any(self._find(rules, rules.fires(rule), terms.no(rules.denied)) for rules in wholes):
-                names = ", ".join(sorted({f"`{each.rule}`" for each in reasons if each.verdict is Verdict.DENY})[:3])
+            names = ", ".join(sorted({f"`{each.rule}`" for each in reasons if each.verdict is Verdict.DENY})[:3])
+            if not any(self._reaches_a_person(rules, rule) for rules in alone):
                 yield Finding(
                     "defer-beaten", rule.id, f"never reaches a person: a deny always beats it, as {names} does"
                 )
                 return
         fired = {reason.rule for reason in reasons}
-        for other in self._policy.rules_for(example.action):
+        for other in self._rules_for(example.action):
+            if rule.forbids and other.id not in fired:
+                continue
             is_alike = (other.forbids, other.defers, other.group, other.observed) == (
                 rule.forbids,
                 rule.defers,
                 rule.group,
                 False,
             )
-            if other is rule or not is_alike or other.id in self._redundant or (rule.forbids and other.id not in fired):
+            if other is rule or not is_alike or other.id in self._redundant:
                 continue
             if not any(self._adds_something(rules, rule, other) for rules in alone):
                 self._redundant.add(rule.id)
                 yield Finding("redundant", rule.id, f"adds nothing to `{other.id}`")
                 return
+
+    def _reaches_a_person(self, rules: Rules, rule: Rule) -> bool:
+        """A few times, the solver is told only of the denials that its answers have met. Then of all."""
+        terms, by_id, facts = self._terms, self._policy.rule_by_id, [rules.fires(rule)]
+        for _ in range(_ROUNDS):
+            call = self._find(rules, *facts)
+            denials = [each.rule for each in self._reasons(call) if each.verdict is Verdict.DENY] if call else []
+            if not denials:
+                return call is not None
+            facts += [terms.no(rules.denies(by_id[name])) for name in denials if name in by_id]
+        whole = self._whole(rules.space.action)
+        return terms.model(whole.fires(rule), terms.no(whole.denied), whole.space.valid) is not None
 
     def _adds_something(self, rules: Rules, rule: Rule, other: Rule) -> bool:
         terms = self._terms

@@ -1,25 +1,30 @@
 """Invariants: whatever one forbids, the policy never permits without a person."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from msgspec.structs import replace as amend
 
 from stopgo.core.rules import Rule
+from stopgo.core.shapes import shape_at, spell
 from stopgo.policy.cedar_text import parse_rules, problem_in
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import read_limited, text_of
 from stopgo.policy.problems import Problem, raise_any
+from stopgo.policy.schema import context_shape
 from stopgo.policy.source import Source
+from stopgo.proofs.expressions import type_of
 from stopgo.proofs.space import Space
-from stopgo.proofs.terms import Terms, Undecided
+from stopgo.proofs.terms import Term, Terms, Undecided
 from stopgo.proofs.verdicts import Rules
 from stopgo.proofs.witness import Witness, witness_of
 
 FOLDER = "invariants"
 UNLISTED = "any other tool"
 """Stands for the tools that a hook can bring, and that no list holds."""
+_PREFIX = "invariant "
 Status = Literal["proved", "broken", "not proved"]
 Replay = Callable[[list[Witness]], str | None]
 """Makes the calls through the real gate. Says why, if the last was not permitted."""
@@ -70,10 +75,12 @@ def with_invariants(source: Source, invariants: list[Rule]) -> Policy:
 def actions_of(policy: Policy, rule: Rule) -> list[str]:
     """Those that the gate judges the rule on."""
     names = sorted(rule.actions or [*(name for name in policy.contexts if name != "*"), UNLISTED])
+    # A rule is judged on each tool that it covers. Only an action may pick its own rules.
     return [
         name
         for name in names
-        if not policy.is_hidden(name) and any(each.id == rule.id for each in policy.rules_for(name))
+        if not policy.is_hidden(name)
+        and (name not in policy.actions or any(each.id == rule.id for each in policy.rules_for(name)))
     ]
 
 
@@ -83,10 +90,15 @@ def prove_invariant(terms: Terms, policy: Policy, invariant: Rule, replay: Repla
     for action in actions_of(policy, rule):
         try:
             rules = Rules(Space(terms, policy, action))
+            _check_types(rules)
             forbidden = terms.no(rules.truth(rule, errors=False).false)
             if terms.model(rules.space.valid, forbidden) is None:
                 continue
-            applies, permitted = True, rules.permitted
+            applies = True
+            if (enough := _nearest(terms, rules, rule, forbidden)) is not None:
+                rests_on.update(enough)
+                continue
+            permitted = rules.permitted
             if model := terms.model(rules.space.valid, forbidden, permitted, prefer=rules.space.wishes()):
                 call = witness_of(rules.space, model)
                 if (why := _unconfirmed(policy, rule, call) or replay([call])) is None:
@@ -95,13 +107,33 @@ def prove_invariant(terms: Terms, policy: Policy, invariant: Rule, replay: Repla
                     Proof(invariant.id, "not proved", f"the rules on `{action}` let a call pass, but {why}", (call,))
                 )
                 continue
-            named = {each.id: rules.lets_pass(each) for each in rules.enforced} | {"the permits": rules.has_a_permit}
-            rests_on.update(terms.needed([rules.space.valid, forbidden], named))
+            rests_on.update(terms.needed([rules.space.valid, forbidden], rules.demands()))
         except Undecided as error:
             doubts.append(Proof(invariant.id, "not proved", str(error)))
     if not applies and not doubts:
         return Proof(invariant.id, "not proved", "it forbids no call at all, so it says nothing")
     return doubts[0] if doubts else Proof(invariant.id, "proved", rests_on=tuple(sorted(rests_on)))
+
+
+def _nearest(terms: Terms, rules: Rules, invariant: Rule, forbidden: Term) -> list[str] | None:
+    """The rules that read nothing but what the invariant does are often enough. Others could only stop more calls."""
+    read = {use.path for use in invariant.uses}
+    with suppress(Undecided):
+        near = {each.id: rules.lets_pass(each) for each in rules.enforced if read >= {use.path for use in each.uses}}
+        if terms.model(rules.space.valid, forbidden, *near.values()) is None:
+            return terms.needed([rules.space.valid, forbidden], near)
+    return None
+
+
+def _check_types(rules: Rules) -> None:
+    """Where the schema is open, rules give the types. An invariant must not change those that the gate uses."""
+    policy, action = rules.policy, rules.space.action
+    facts = policy.actions[action].shape.fields if action in policy.actions else {"input": policy.input_of(action)}
+    own = [rule for rule in policy.rules_for(action) if not (rule.observed and rule.id.startswith(_PREFIX))]
+    real = context_shape(facts, policy.source.task, own)
+    for path in {use.path for rule in rules.enforced for use in rule.uses if use.how == "value"}:
+        if type_of(shape_at(real, path)) != type_of(shape_at(rules.space.shape, path)):
+            raise Undecided(f"the invariants read `{spell(path)}` as another type than the rules do")
 
 
 def _unconfirmed(policy: Policy, rule: Rule, call: Witness) -> str | None:
@@ -115,4 +147,4 @@ def _unconfirmed(policy: Policy, rule: Rule, call: Witness) -> str | None:
 
 
 def _observed(invariant: Rule) -> Rule:
-    return amend(invariant, id=f"invariant {invariant.id}", observed=True)
+    return amend(invariant, id=_PREFIX + invariant.id, observed=True)

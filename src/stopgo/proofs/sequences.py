@@ -3,6 +3,7 @@
 Each place in the sequence may hold any of the actions that matter, in any run, at any later time. All succeed.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
@@ -20,7 +21,8 @@ from stopgo.proofs.witness import Witness, witness_of
 _DAY = 86_400
 _START = date(2029, 1, 1)
 """A Monday that starts a year, so that each kind of period starts at time 0."""
-_MONTHS = [(date(_START.year + n // 12, n % 12 + 1, 1) - _START).days * _DAY for n in range(1, 49)]
+_LONGEST = {"day": 1, "week": 7, "month": 31, "year": 366}
+_MAX_YEARS = 100
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,19 @@ class _Step:
 
 
 def prove_property(terms: Terms, policy: Policy, wanted: Property, replay: Replay) -> Proof:
+    rests_on: set[str] = set()
     try:
         for length in range(1, wanted.calls + 1):  # The shortest first.
-            if calls := _Sequence(terms, policy, wanted, length).breach():
+            sequence = _Sequence(terms, policy, wanted, length)
+            if calls := sequence.breach():
                 why = replay(calls)
                 if why is None:
                     return Proof(wanted.name, "broken", _hole(wanted, calls), tuple(calls))
                 return Proof(wanted.name, "not proved", f"the rules let a sequence pass, but {why}", tuple(calls))
+            rests_on.update(sequence.rests_on())
     except (Undecided, RuntimeError) as error:
         return Proof(wanted.name, "not proved", str(error))
-    return Proof(wanted.name, "proved", bound=wanted.calls)
+    return Proof(wanted.name, "proved", rests_on=tuple(sorted(rests_on)), bound=wanted.calls)
 
 
 def _hole(wanted: Property, calls: list[Witness]) -> str:
@@ -66,19 +71,30 @@ def _hole(wanted: Property, calls: list[Witness]) -> str:
     return f"it is split over {len(amounts)} calls" if len(amounts) > 1 else "one call is enough"
 
 
+def _months(windows: list[Window], length: int) -> list[int]:
+    """When each month ends, over time enough for each call to outwait every window, and for a leap year."""
+    days = [each.within.days + 1 if each.within else _LONGEST.get(each.per or "", 0) for each in windows]
+    years = 4 + max(days, default=0) * (length - 1) // 365
+    if years > _MAX_YEARS:
+        raise Undecided(f"its calls can lie over {_MAX_YEARS} years apart")
+    return [(date(_START.year + n // 12, n % 12 + 1, 1) - _START).days * _DAY for n in range(1, 12 * years + 1)]
+
+
 class _Sequence:
     def __init__(self, terms: Terms, policy: Policy, wanted: Property, length: int) -> None:
         self._terms, self._policy, self._wanted = terms, policy, wanted
         self._steps: list[_Step] = []
         self._facts: list[Term] = []
         self._wishes: list[Term] = []
+        self._demands: defaultdict[str, list[Term]] = defaultdict(list)
         actions, time = list(dict.fromkeys(self._involved(wanted.action, ()))), terms.constant(0)
+        self._months = _months([each.window for name in actions for each in self._running(name).values()], length)
         for place in range(length):
             before, time, run = time, terms.variable(terms.integers), terms.variable(terms.integers)
             choice, earlier = terms.variable(terms.integers), list(self._steps)
             self._facts += [
                 terms("LEQ", before, time),
-                terms.between(0, time, _MONTHS[-1]),
+                terms.between(0, time, self._months[-1]),
                 terms.between(0, run, place),
             ]
             self._facts.append(terms.between(0, choice, 0 if place == length - 1 else len(actions) - 1))
@@ -88,15 +104,21 @@ class _Sequence:
                     Rules(Space(terms, policy, action)), terms.equal(choice, terms.constant(number)), time, run
                 )
                 # A person may approve a prerequisite. The calls that the property is about get no approval.
-                runs = step.rules.permitted if action == wanted.action else terms.no(step.rules.denied)
-                self._facts += [terms.implies(step.taken, runs), *self._history(step, earlier)]
+                for name, demand in step.rules.demands(approved=action != wanted.action).items():
+                    self._demands[name].append(terms.implies(step.taken, demand))
+                self._facts += self._history(step, earlier)
                 self._steps.append(step)
+        self._facts.append(self._broken())
+        self._facts += [step.rules.space.valid for step in self._steps]
+
+    def rests_on(self) -> list[str]:
+        return self._terms.needed(self._facts, {name: self._terms.all(*each) for name, each in self._demands.items()})
 
     def breach(self) -> list[Witness] | None:
-        terms, broken = self._terms, self._broken()
+        terms, demands = self._terms, [each for named in self._demands.values() for each in named]
         spaces = [step.rules.space for step in self._steps]
         wishes = [terms.all(*alike) for alike in zip(*(space.wishes() for space in spaces), strict=True)]
-        model = terms.model(broken, *self._facts, *(space.valid for space in spaces), prefer=[*wishes, *self._wishes])
+        model = terms.model(*self._facts, *demands, prefer=[*wishes, *self._wishes])
         return [self._call(step, model) for step in self._steps if model.value(step.taken)] if model else None
 
     def _involved(self, action: str, above: tuple[str, ...]) -> Iterator[str]:
@@ -116,6 +138,7 @@ class _Sequence:
         for name, running in self._running(step.action).items():
             others = [each for each in earlier if each.action == (running.after or step.action)]
             counted = [self._counts(each, step, running.by, running.window) for each in others]
+            self._check_keys(step, running)
             if running.after:
                 value = terms.any(*counted)
             else:
@@ -127,6 +150,16 @@ class _Sequence:
                 slot = step.field(used)
                 missing = terms.no(slot.present) if used == running.field else terms.false
                 yield terms.implies(terms.any(slot.unknown, missing), step.field(name).unknown)
+
+    def _check_keys(self, step: _Step, running: Running) -> None:
+        """The ledger compares keys as they are written, and the solver by what they mean."""
+        hints = self._policy.actions[step.action].hints
+        for name in running.by:
+            is_day = hints.get(name) is date and running.after not in self._policy.tools
+            if step.field(name).shape.kind not in ("string", "long", "bool") and not is_day:
+                raise Undecided(
+                    f"`{step.action}` is counted by `{name}`, and one such value can be written in many ways"
+                )
 
     def _broken(self) -> Term:
         terms, wanted, last = self._terms, self._wanted, self._steps[-1]
@@ -181,7 +214,7 @@ class _Sequence:
             length = terms.constant(_DAY * (1 if window.per == "day" else 7))
             tests.append(terms.equal(*(terms("INTS_DIVISION", each.time, length) for each in (other, step))))
         elif window.per:
-            starts = map(terms.constant, _MONTHS if window.per == "month" else _MONTHS[11::12])
+            starts = map(terms.constant, self._months if window.per == "month" else self._months[11::12])
             tests += [terms.equal(terms("LT", other.time, start), terms("LT", step.time, start)) for start in starts]
         return terms.all(*tests)
 

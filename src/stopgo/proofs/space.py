@@ -4,7 +4,7 @@ A value may be absent where its schema allows that, and unknown where the gate c
 allow at least every request that the gate would judge, so what holds for them holds for those.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -12,6 +12,7 @@ from stopgo.core.shapes import Path, Shape, shape_at, spell
 from stopgo.core.values import Principal
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import DEFAULT_SERVER
+from stopgo.proofs.guarantees import can_hold_a_gap, choices_of, field_of, is_always_there, item_of
 from stopgo.proofs.terms import Sort, Term, Terms, Undecided
 
 LOW, HIGH = -(2**63), 2**63 - 1
@@ -42,6 +43,8 @@ class Slot:
     unknown: Term
     value: Term | None
     """None for a record, whose fields are slots, and for what has no type."""
+    lost: Term
+    """It is unknown because its fact could not be had, and not for what it holds."""
 
 
 @dataclass
@@ -60,7 +63,7 @@ class Space:
         self.is_tool = self.action not in policy.actions
         self.principal = terms.variable(terms.strings, "principal")
         self.servers = [policy.server_of(self.action)]
-        if not self.is_tool:
+        if not self.is_tool or not (policy.typed or self.action in policy.contexts):  # Any server may offer it.
             self.servers = sorted(
                 {DEFAULT_SERVER, *policy.config.servers, *(each.server for each in policy.tools.values())}
             )
@@ -97,9 +100,27 @@ class Space:
     def has_other_keys(self, path: Path) -> Term:
         """Whether an object holds keys that its schema does not list, so that it cannot be compared whole."""
         slot = self.slot(path)
-        if slot is None or slot.shape.closed or not self.is_tool:
+        if (
+            slot is None
+            or self.checked(path).closed
+            or path[0] == "length"
+            or (path == ("input",) and not self.is_tool)
+        ):
             return self.terms.false
         return self.terms.all(slot.present, self.other_keys.setdefault(path, self.terms.variable(self.terms.booleans)))
+
+    def checked(self, path: Path) -> Shape:
+        """The type that the gate holds a value to. It says less than the one by which rules read the value:
+        that has what was inferred from the rules, and what only one option of a union demands."""
+        if path[0] == "input" and self.is_tool:
+            shape, path = self.policy.input_of(self.action), path[1:]
+        elif path[0] in ("input", "task", "now", "length"):
+            shape = self.shape
+        else:
+            shape = self.policy.actions[self.action].shape
+        for name in path:
+            shape = field_of(shape, name)
+        return shape
 
     def wishes(self) -> list[Term]:
         """What makes an example easy to read, the most wanted first."""
@@ -129,79 +150,62 @@ class Space:
     def _slot(self, path: Path, shape: Shape) -> Slot:
         terms = self.terms
         if not path:
-            return Slot(shape, terms.true, terms.false, None)
+            return Slot(shape, terms.true, terms.false, None, terms.false)
         parent = self.slot(path[:-1])
         assert parent is not None
-        own = (
-            terms.variable(terms.booleans, f"has {spell(path)}")
-            if self._can_be_absent(path, parent.shape)
-            else terms.true
-        )
-        present, unknown = terms.all(parent.present, own), parent.unknown
+        own = terms.variable(terms.booleans, f"has {spell(path)}") if self._can_be_absent(path) else terms.true
+        present, lost, checked = terms.all(parent.present, own), parent.lost, self.checked(path)
         is_fact = len(path) == 1 and path[0] not in ("input", "task", "length")
         if is_fact:
-            unknown = terms.variable(terms.booleans, f"unknown {path[0]}")
-        if shape.kind == "set" and _can_hold_a_gap(shape.item, open_records=self.is_tool):
+            lost = terms.variable(terms.booleans, f"unknown {path[0]}")
+        unknown = lost
+        if shape.kind == "set" and can_hold_a_gap(item_of(checked)):
             unknown = terms.any(unknown, terms.all(present, terms.variable(terms.booleans, f"odd {spell(path)}")))
         value = None if shape.kind in ("record", "any") else terms.variable(self.sort_of(shape), spell(path))
-        self.limits[path] = terms.true if value is None else self._fits(shape, value)
-        return Slot(shape, present, unknown, value)
+        self.limits[path] = terms.true if value is None else self._fits(shape, checked, value)
+        return Slot(shape, present, unknown, value, lost)
 
     def _length(self, path: Path, shape: Shape) -> Slot:
         terms, counted = self.terms, self.slot((*["input"] * self.is_tool, *path[1:]))
         if counted is None:
             raise Undecided(f"`{spell(path)}` is not translated")
-        # A list with a null in it still has a length.
-        fact = None if self.is_tool else self.slot(path[1:2])
-        unknown = fact.unknown if fact else terms.false
+        unknown = counted.lost  # A list with a null in it still has a length.
         if shape.kind != "long":
-            return Slot(shape, counted.present, unknown, None)
+            return Slot(shape, counted.present, unknown, None, unknown)
         length = terms.variable(terms.integers, spell(path))
-        size = terms("SET_CARD", counted.value)
+        item = counted.shape.item
+        if item and item.kind in ("string", *NUMBERS):
+            size = terms("SET_CARD", counted.value)
+        else:  # The solver cannot count a type that may be finite.
+            is_empty = terms.equal(counted.value, terms.manager.mkEmptySet(counted.value.getSort()))
+            size = terms.choose(is_empty, terms.constant(0), terms.constant(1))
         agrees = terms.all(
             terms("LEQ", size, length), terms.equal(*(terms.equal(n, terms.constant(0)) for n in (size, length)))
         )
-        self.limits[path] = terms.all(terms.between(0, length, HIGH), terms.any(counted.unknown, agrees))
-        return Slot(shape, counted.present, unknown, length)
+        fits = terms.choose(counted.unknown, terms("GT", length, terms.constant(0)), agrees)
+        self.limits[path] = terms.all(terms.between(0, length, HIGH), fits)
+        return Slot(shape, counted.present, unknown, length, unknown)
 
-    def _can_be_absent(self, path: Path, parent: Shape) -> bool:
-        shape = parent.fields[path[-1]]
+    def _can_be_absent(self, path: Path) -> bool:
+        shape = self.checked(path)
         if len(path) == 1 and path[0] in ("input", "task", "length", "now"):
             return False
-        if path[0] == "task" or (path[0] == "input" and not self.is_tool) or shape.nullable or parent.options:
+        if path[0] == "task" or (path[0] == "input" and not self.is_tool) or shape.nullable:
             return True
-        return self.is_tool and path[-1] not in parent.required and shape.default is None
+        return len(path) > 1 and not is_always_there(self.checked(path[:-1]), path[-1])
 
-    def _fits(self, shape: Shape, value: Term) -> Term:
+    def _fits(self, shape: Shape, checked: Shape, value: Term) -> Term:
         terms = self.terms
         if shape.kind == "set":
-            choices = _choices(shape.item) if shape.item else None
+            choices = choices_of(item_of(checked), shape.item) if shape.item else None
             sort = value.getSort().getSetElementSort()
             return (
                 terms("SET_SUBSET", value, terms.set_of(sort, map(terms.constant, choices))) if choices else terms.true
             )
-        if choices := _choices(shape):
+        if choices := choices_of(checked, shape):
             return self.one_of(value, choices)
         low, high = _RANGES.get(shape.kind, (-HIGH if shape.kind == "decimal" else LOW, HIGH))
         return terms.between(low, value, high) if shape.kind in NUMBERS else terms.true
 
     def _divides(self, step: int, value: Term) -> Term:
         return self.terms.equal(self.terms("INTS_MODULUS", value, self.terms.constant(step)), self.terms.constant(0))
-
-
-def _choices(shape: Shape) -> Sequence[str | int] | None:
-    values = [value for value in shape.choices or () if value is not None]
-    wanted = {"string": str, "long": int}.get(shape.kind)
-    return values if values and not shape.options and all(type(value) is wanted for value in values) else None
-
-
-def _can_hold_a_gap(item: Shape | None, *, open_records: bool) -> bool:
-    """A list with a null in it, or an object with keys of its own, is unknown to a rule."""
-    if item is None or item.kind == "any" or item.nullable:
-        return True
-    if item.kind == "record":
-        inner = (each for each in item.fields.values() if each.kind in ("any", "set", "record"))
-        return (open_records and not item.closed) or any(
-            _can_hold_a_gap(each, open_records=open_records) for each in inner
-        )
-    return item.kind == "set" and _can_hold_a_gap(item.item, open_records=open_records)

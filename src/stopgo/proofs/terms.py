@@ -13,6 +13,7 @@ except ImportError:
 Term = Any
 Sort = Any
 _LAST_CHARACTER = 0x2FFFF
+_MOST_TO_TRIM = 20
 
 
 class Undecided(Exception):
@@ -99,14 +100,19 @@ class Terms:
         return Model(solver)
 
     def needed(self, facts: Sequence[Term], named: dict[str, Term]) -> list[str]:
-        """Some of the `named` facts that are enough to make the others false."""
+        """Some of the `named` facts that are enough to make the others false. Spare ones are dropped."""
         solver = self._solver(facts, "produce-unsat-assumptions")
         marks = {self.variable(self.booleans): name for name in named}
         for mark, name in marks.items():
             solver.assertFormula(self.implies(mark, named[name]))
         if self._holds(solver, *marks):
             raise Undecided("the solver gave two answers")
-        return sorted(marks[mark] for mark in solver.getUnsatAssumptions()) if marks else []
+        kept = sorted(solver.getUnsatAssumptions() if marks else [], key=marks.__getitem__)
+        for mark in kept[:_MOST_TO_TRIM]:
+            others = [each for each in kept if each != mark]
+            if (solver.checkSatAssuming(*others) if others else solver.checkSat()).isUnsat():
+                kept = others
+        return [marks[mark] for mark in kept]
 
     def _solver(self, facts: Iterable[Term], *options: str) -> Any:
         solver = cvc5.Solver(self.manager)

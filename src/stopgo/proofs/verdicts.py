@@ -56,6 +56,13 @@ class Rules:
     def lets_pass(self, rule: Rule) -> Term:
         return self.truth(rule).false if rule.forbids else self._terms.no(self.truth(rule).error)
 
+    def demands(self, *, approved: bool = False) -> dict[str, Term]:
+        """What each rule demands of a call that runs, with a person's approval or without."""
+        each = {
+            rule.id: self._terms.no(self.denies(rule)) if approved else self.lets_pass(rule) for rule in self.enforced
+        }
+        return each | {"the permits": self._terms.all(self.has_a_permit, each.get("the permits", self._terms.true))}
+
     @cached_property
     def has_a_permit(self) -> Term:
         if not self.policy.needs_permit(self.space.action):

@@ -1,14 +1,16 @@
 """A solver's answer as a call that can be made, or as the facts of an action."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
 from stopgo.core.plain import plain
-from stopgo.core.shapes import Path, Shape
+from stopgo.core.shapes import Mismatch, Path, Shape, conform
 from stopgo.core.values import Action
+from stopgo.proofs.guarantees import has_gaps_inside, item_of
 from stopgo.proofs.space import EPOCH, MILLISECOND, SCALE, Space
 from stopgo.proofs.terms import Model, Undecided
 
@@ -45,7 +47,7 @@ def witness_of(space: Space, model: Model) -> Witness:
     reader = _Reader(space, model)
     own = space.shape.fields
     names = [] if space.is_tool else list(space.policy.actions[space.action].shape.fields)
-    unknown = [name for name in (*names, "now") if (name,) in space.slots and model.value(space.slots[name,].unknown)]
+    unknown = [name for name in (*names, "now") if (name,) in space.slots and model.value(space.slots[name,].lost)]
     facts = {name: reader.value((name,), own[name]) for name in names if name not in unknown}
     now = None if "now" in unknown else datetime.fromisoformat(reader.value(("now",), own["now"]))
     return Witness(
@@ -76,8 +78,7 @@ class _Reader:
         value = _json(shape, model.value(slot.value))
         if shape.kind == "set":
             if model.value(slot.unknown):
-                is_record = shape.item and shape.item.kind == "record" and not shape.item.nullable
-                value = [{**_blank(shape.item), _OTHER_KEY: 1} if shape.item and is_record else None]
+                value = _odd(self._space.checked(path))
             counted = self._space.slots.get(("length", *path[self._space.is_tool :]))
             length = model.value(counted.value) if counted and path[0] != "task" else len(value)
             if length > _LONGEST_LIST:
@@ -94,7 +95,18 @@ class _Reader:
                 if value is not None or is_needed or inner.default is not None:
                     record[name] = value
         odd = path in space.other_keys and self._model.value(space.other_keys[path])
-        return record | ({_OTHER_KEY: 1} if odd else {})
+        record |= {_OTHER_KEY: 1} if odd else {}
+        return _completed(space.checked(path), record)
+
+
+def _completed(checked: Shape, record: dict[str, Any]) -> dict[str, Any]:
+    """With what is demanded by some option of a union that takes it."""
+    for option in checked.options:
+        with suppress(Mismatch):
+            whole = _completed(option, {**_blank(option), **record} if option.kind == "record" else record)
+            conform(option, whole)
+            return whole
+    return record
 
 
 def _blank(shape: Shape) -> Any:
@@ -103,6 +115,16 @@ def _blank(shape: Shape) -> Any:
     if shape.kind == "record":
         return {name: _blank(inner) for name, inner in shape.fields.items() if name in shape.required}
     return _BLANKS["datetime" if shape.dated else shape.kind]
+
+
+def _odd(shape: Shape) -> Any:
+    """A value that fits the shape, and that a rule cannot compare."""
+    if shape.options:
+        return _odd(next(filter(has_gaps_inside, shape.options), shape.options[0]))
+    if shape.kind != "record":
+        return [None if item_of(shape).nullable else _odd(item_of(shape))]
+    inner = {name: _odd(each) for name, each in shape.fields.items() if shape.closed and has_gaps_inside(each)}
+    return {**_blank(shape), **(inner or {_OTHER_KEY: 1})}
 
 
 def _json(shape: Shape, value: Any) -> Any:
@@ -118,7 +140,9 @@ def _json(shape: Shape, value: Any) -> Any:
                 return [_json(shape.item or Shape("bool"), item) for item in value]
             case "record":
                 parts = zip(sorted(shape.fields), value, strict=True)
-                return _blank(shape) | {name: _json(shape.fields[name], held[0]) for name, held in parts if held}
+                given = {name: _json(shape.fields[name], held[0]) for name, held in parts if held}
+                nulls = {name: None for name, inner in shape.fields.items() if inner.nullable}
+                return _blank(shape) | nulls | given
     except OverflowError:
         raise Undecided("the example needs a time that is out of range") from None
     return value

@@ -17,6 +17,13 @@ unless { context.approver_titles.containsAny(["Finance Manager", "Finance Direct
 forbid (principal, action == Action::"PayExpense", resource)
 when { context.paid_this_month.greaterThan(decimal("5000.00")) };
 
+// The ceiling does not count a negative amount, so one of any size would pass it.
+@id("negative-expense")
+@cite("2.3")
+@advice("Leave the claim unpaid, and ask the claimant to correct its total.")
+forbid (principal, action == Action::"PayExpense", resource)
+when { context.amount.lessThan(decimal("0.00")) };
+
 @id("rates-belong-to-payroll")
 @cite("2.5")
 @advice("Change only the shift, and ask Payroll about the rate.")
