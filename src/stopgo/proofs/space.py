@@ -177,7 +177,7 @@ class Space:
         if item and item.kind in ("string", *NUMBERS):
             size = terms("SET_CARD", counted.value)
         else:  # The solver cannot count a type that may be finite.
-            is_empty = terms.equal(counted.value, terms.manager.mkEmptySet(counted.value.getSort()))
+            is_empty = terms.equal(counted.value, terms.manager.mkEmptySet(self.sort_of(counted.shape)))
             size = terms.choose(is_empty, terms.constant(0), terms.constant(1))
         agrees = terms.all(
             terms("LEQ", size, length), terms.equal(*(terms.equal(n, terms.constant(0)) for n in (size, length)))
