@@ -146,3 +146,58 @@ def test_what_does_not_hold_does_not_count(shop, tmp_path):
     assert status == 1 and "the agent has `wire`" in said and "`cap` does not count" in said
     page = (tmp_path / "page.html").read_text()
     assert "<script>" not in page and "rung enforced hard" not in page
+
+
+def test_measures_and_never_granted_are_pinned_and_watched(policy):
+    toml = TOML + '[handbook.never_granted]\n"1.3" = ["network"]\n[measures.warm]\ncite = "3.2"\n'
+    folder = policy(CAP, toml=toml, tools=TOOLS, actions='@measure("3.1")\ndef kept(run): ...\n')
+    (folder / "handbook.md").write_text(HANDBOOK)
+    assert run("accept", folder)[0] == run("check", folder)[0] == 0
+    edition = HANDBOOK.replace("wire", "lend").replace("warm", "brisk").replace("3.1", "3.4")
+    (folder / "handbook.md").write_text(edition)
+    errors = [line for line in json_lines(stopgo("check", "--policy", folder, "--json")) if line["level"] == "error"]
+    assert [line["file"] for line in errors] == ["actions.py", "stopgo.toml", "stopgo.toml"]
+    for line, part in zip(errors, ("now in `3.4`", "{+brisk+}", "{+lend+}"), strict=True):
+        assert part in line["message"]
+    assert "@measure" in (folder / "actions.py").read_text().splitlines()[errors[0]["line"] - 1]
+    assert run("accept", folder)[0] == 1
+
+
+def test_an_item_is_pinned_and_quoted_with_its_lead_in(shop):
+    text = "## 1 Orders\n\nYou must not:\n\n- delete an order\n- wire money\n"
+    book = shop() / "list.md"
+    book.write_text(text)
+    name = json_lines(stopgo("sort", book, "--json"))[1]["clause"]
+    folder = shop(forbid("keep", "delete", "true", f'@cite("{name}")'))
+    assert run("accept", folder, "--handbook", book)[0] == 0
+    assert "Clause: You must not: delete an order" in Gate(folder).run().decide("delete", {}).message
+    assert "You must not: wire money" in run("coverage", folder, "--handbook", book)[1]
+    book.write_text(text.replace("must not", "may"))
+    status, said = run("check", folder, "--handbook", book)
+    assert status == 1 and "[-must not:-] {+may:+}" in said
+    assert "`keep` does not count" in run("coverage", folder, "--handbook", book)[1]
+
+
+def test_citations_are_checked_when_a_server_cannot_start(shop):
+    folder = shop(toml='[servers.shop]\ncommand = ["./no-such-server"]\n', tools=None)
+    status, said = run("check", folder)
+    assert status == 2 and "not accepted yet" in said and "accept --clauses --dry-run" in said
+    alone = ("accept", folder, "--clauses", "--dry-run")
+    assert [run(*alone)[0], run(*alone[:-1])[0], run(*alone)[0]] == [1, 0, 0]
+
+
+def test_one_file_of_corrections_serves_two_handbooks(policy):
+    folder = policy(CAP, toml='[handbook]\nfiles = ["a.md", "b.md"]\n', tools=TOOLS)
+    ban = "## 1.1 Mail\n\nNever send a card number to a customer by {}.\n"
+    for name, way in (("a.md", "mail"), ("b.md", "chat")):
+        (folder / name).write_text(ban.format(way))
+    for name, label in (("a.md", "soft"), ("b.md", "none")):
+        (line,) = json_lines(stopgo("sort", folder / name, "--policy", folder, "--json"))
+        done = stopgo("sort", folder / name, "--policy", folder, "--set", f"{line['clause']}={label}")
+        assert (line["label"], done.returncode, done.stderr) == ("hard", 0, "")
+    done = stopgo("coverage", "--policy", folder, "--json")
+    assert [line["label"] for line in json_lines(done) if "label" in line] == ["soft", "none"]
+    assert "correction" not in done.stderr
+    (folder / "a.md").write_text("Be kind.")
+    (folder / "b.md").write_text("Be quick.")
+    assert stopgo("coverage", "--policy", folder).stderr.count("fits no clause") == 2

@@ -52,6 +52,39 @@ def test_a_plain_clause_gives_a_draft_that_passes(tmp_path, sentence, parts):
 
 
 @pytest.mark.parametrize(
+    ("plain", "others"),
+    [
+        (
+            "Refunds must not exceed $90.",
+            "The maximum refund is $90.|The refund limit is $90.|The cap on refunds is $90.|Limit refunds to $90."
+            "|IMPORTANT: keep refunds at or below $90.|No refunds over $90.|Agents may only issue refunds up to $90."
+            "|Refunds shouldn't go above $90.|Refunds have to be $90 or less.",
+        ),
+        ("Refunds must be at least $5.", "The minimum refund is $5."),
+        ("Never apply a discount over 20%.", "Discounts are limited to 20%."),
+        (
+            "Never delete a customer.",
+            "Support staff must never delete customers.|Under no circumstances may an agent delete a customer."
+            "|Deleting a customer is strictly prohibited.|Agents are not allowed to delete customers."
+            "|No employee may delete a customer for any reason.|Staff are prohibited from deleting customers.",
+        ),
+        (
+            "Refunds over $90 must be approved by a manager.",
+            "A manager must approve any refund over $90.|Refunds over $90 have to be cleared with a manager first."
+            "|Get manager approval before issuing a refund over $90."
+            "|Manager approval is required for refunds over $90.",
+        ),
+        ("Every refund must include a reason.", "A reason must be recorded for every refund."),
+        ("Refunds may only be issued by card.", "Refunds may only be refunded by card."),
+    ],
+)
+def test_ordinary_wordings_give_the_same_rule(plain, others):
+    for other in others.split("|"):
+        found, expected = (pattern_of(Clause("1#abcdef", text, ()), SHAPES) for text in (other, plain))
+        assert found == expected, other
+
+
+@pytest.mark.parametrize(
     "sentence",
     [
         "Refunds must not exceed $500 per day.",
@@ -73,6 +106,16 @@ def test_a_plain_clause_gives_a_draft_that_passes(tmp_path, sentence, parts):
         "Never refund or pay.",
         "Staff refunds must not exceed $50.",
         "Be kind.",
+        "Junior staff must never delete a customer.",
+        "The maximum daily refund is $90.",
+        "The refund limit is $90 for new customers.",
+        "Agents can issue refunds up to $90.",
+        "No approval is required for refunds under $50.",
+        "No refund has to be in cash.",
+        "Refunds over $90 don't have to be approved.",
+        "No refund requires a reason.",
+        "A refund is required for every order.",
+        "Deleting a customer is not banned.",
     ],
 )
 def test_it_does_not_guess(sentence):

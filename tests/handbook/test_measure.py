@@ -161,6 +161,9 @@ def test_findings_open_tickets_once_and_labels_give_agreement(folder, state):
         opened = {line["run"]: line["ticket"] for line in json_lines(stopgo(*command)) if line.get("ticket")}
         assert list(opened) == ["a", "b", "g"]
         assert json_lines(stopgo("review", "show", opened["a"], "--json"))[0]["finding"]["reason"] == "<b>Rude\x1b[2J"
+        shown = stopgo("review", "show", opened["a"]).stdout
+        assert "broke clause 1.1" in shown and "plainly and kindly" in shown
+        assert "Its reason: <b>Rude" in shown and "\x1b" not in shown
         desk.deny(opened["a"], "x")
         desk.approve(opened["g"], "x")
         again = json_lines(stopgo(*command))

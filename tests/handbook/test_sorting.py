@@ -208,3 +208,10 @@ def test_the_command_across_editions(tmp_path):
     assert (done.returncode, "fits no clause" in done.stderr) == (1, True)
     saved = tomllib.loads((policy / "corrections.toml").read_text())["correction"]
     assert [each["text"] for each in saved] == [BAN, STAMP]
+
+
+def test_what_only_introduces_rules_is_none_itself():
+    header = clause("Tier | Limit", form="row")
+    row = clause("Gold | $90", form="row", lead_in=header.text)
+    texts = ("You must not:", header, row, "Never make wire transfers.", "Prefer short emails.")
+    assert [each.label for each in sort_clauses(book(*texts))] == ["none", "none", "hard", "hard", "soft"]

@@ -3,8 +3,10 @@
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
+from textwrap import shorten
 
 from stopgo.cli.output import complain, emit, plural, say, table
+from stopgo.handbook.clauses import Clause
 from stopgo.handbook.coverage import Coverage, Covered, Rung, coverage_of
 from stopgo.handbook.shelf import Shelf
 from stopgo.hosts.survey import with_tools
@@ -50,6 +52,15 @@ def _line(each: Covered) -> dict[str, object]:
     return {**place, **sorting, "rung": each.rung.word, "by": each.by, "shared": each.shared}
 
 
+def _short(clause: Clause) -> str:
+    """Alone, an item of "You must not:" would say the opposite."""
+    lead_in = (
+        shorten(f"{clause.completes}{':' * (clause.form == 'row')}", 40, placeholder="...") if clause.completes else ""
+    )
+    text = f"{lead_in} {clause.text}".strip()
+    return text if len(text) <= 110 else f"{text[:107]}..."
+
+
 def _print(found: Coverage, top: int) -> None:
     counts = Counter((each.rung, each.sorted.label) for each in found.clauses)
     table(
@@ -60,7 +71,8 @@ def _print(found: Coverage, top: int) -> None:
     if found.in_prose:
         say()
         say(f"Hard clauses that are only prose, highest stakes first ({min(top, len(found.in_prose))} shown):")
-        rows = [(each.sorted.stakes, each.sorted.clause.id, each.sorted.clause.text[:110]) for each in found.in_prose]
+        rows = [(each.sorted.stakes, each.sorted.clause.id, _short(each.sorted.clause)) for each in found.in_prose]
         table(("Stakes", "Clause", "Text"), rows[:top])
     if found.unguarded:
-        say(f"Writing tools that no forbid or route touches: {', '.join(found.unguarded)}")
+        more = f", and {len(found.unguarded) - top:,} more (--json lists all)" * (len(found.unguarded) > top)
+        say(f"Writing tools that no forbid or route touches: {', '.join(found.unguarded[:top])}{more}")

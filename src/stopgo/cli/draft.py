@@ -100,7 +100,8 @@ def _bench(args: Namespace) -> Bench:
 def _draft_one(args: Namespace, bench: Bench, clause: Clause, model: Model | None) -> bool:
     policy, name, fields = bench.source.folder.path, name_for(clause), {"clause": clause.id, "text": clause.text}
     if not args.json:
-        say(f"{clause.id}  {clause.text[:200]}")
+        lead_in = f"{clause.completes[:80]} " if clause.completes and clause.form == "item" else ""
+        say(f"{clause.id}  {lead_in}{clause.text[:200]}")
     try:
         if os.path.lexists(policy / "drafts" / name):
             raise Cannot(f"drafts/{name} is already there. Accept it, or delete it.")

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from stopgo.cli.output import complain, emit, plural, report, say
-from stopgo.cli.review import _desk, _reviewer
+from stopgo.cli.review import open_desk, reviewer_at
 from stopgo.core.errors import StopgoError
 from stopgo.facts.measures import RecordedRun
 from stopgo.handbook.coverage import coverage_of
@@ -40,8 +40,8 @@ def measure(args: Namespace) -> int:
 
 
 def label(args: Namespace) -> int:
-    desk = _desk()
-    ticket = label_run(desk, args.id, _reviewer(desk), args.clause, broken=args.label == "broken", why=args.reason)
+    desk = open_desk()
+    ticket = label_run(desk, args.id, reviewer_at(desk), args.clause, broken=args.label == "broken", why=args.reason)
     line = {"id": ticket.id, "run": ticket.run, "cite": args.clause, "label": args.label}
     report(args.json, line, f"Clause {args.clause} is recorded as {args.label} in run {ticket.run}.")
     return 0

@@ -44,7 +44,7 @@ def check(args: Namespace) -> int:
     path = policy_path(args.policy)
     try:
         source = read_source(path)
-        offered = with_tools(source, args.tools, args.command, ask_servers=True)
+        offered = _offered(args, source)
         policy = Policy(offered)
     except PolicyError as error:
         return _failed(args, path, error)
@@ -72,6 +72,24 @@ def check(args: Namespace) -> int:
     summary = ", ".join(plural(count, noun[:-1]) for noun, count in counts.items())
     report(args.json, {"level": "summary", "digest": policy.digest, **counts}, f"The policy loads: {summary}.")
     return int(bool(drift or miscited or (args.strict and (warnings or unguarded))))
+
+
+def _offered(args: Namespace, source: Source) -> Source:
+    """Citations need no tools, so they are checked even if the tools cannot be had."""
+    try:
+        return with_tools(source, args.tools, args.command, ask_servers=True)
+    except PolicyError:
+        raise
+    except StopgoError as error:
+        shelf = Shelf.of(source, args.handbook)
+        if args.schema or not shelf.handbooks:
+            raise
+        cited = review_citations(source, shelf)
+        for problem in (*cited.faults, *cited.unaccepted):
+            _print(args, source.folder.path, "error", problem)
+        fix = "Give the tools with --tools FILE, or check citations alone: stopgo accept --clauses --dry-run"
+        outcome = plural(len(cited.faults) + len(cited.unaccepted), "problem")
+        raise StopgoError(f"{error} Only the citations were checked, with {outcome}. {fix}") from None
 
 
 def test(args: Namespace) -> int:

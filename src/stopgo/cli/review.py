@@ -23,7 +23,7 @@ def list_tickets(args: Namespace) -> int:
     if not (state_folder() / FILE_NAME).exists():
         complain(f"Nothing is recorded in {state_folder()} yet.")
         return 0
-    desk = _desk()
+    desk = open_desk()
     kind: Kind = "audit" if args.audit else "review"
     found = desk.queue(kind) + (desk.closed(kind) if args.all else [])
     lines = [ticket_summary(desk, ticket) for ticket in found if args.group in (None, *ticket.terms.roster.groups)]
@@ -37,7 +37,7 @@ def list_tickets(args: Namespace) -> int:
 
 
 def show(args: Namespace) -> int:
-    desk = _desk()
+    desk = open_desk()
     ticket = desk.tickets.get(args.id)
     call = desk.call_of(ticket)
     if args.json:
@@ -59,38 +59,38 @@ def show(args: Namespace) -> int:
 
 
 def approve(args: Namespace) -> int:
-    desk = _desk()
-    return _decided(args, desk, desk.approve(args.id, _reviewer(desk), args.reason))
+    desk = open_desk()
+    return _decided(args, desk, desk.approve(args.id, reviewer_at(desk), args.reason))
 
 
 def deny(args: Namespace) -> int:
-    desk = _desk()
-    return _decided(args, desk, desk.deny(args.id, _reviewer(desk), args.reason))
+    desk = open_desk()
+    return _decided(args, desk, desk.deny(args.id, reviewer_at(desk), args.reason))
 
 
 def reopen(args: Namespace) -> int:
-    desk = _desk()
-    return _decided(args, desk, desk.reopen(args.id, _reviewer(desk), args.reason))
+    desk = open_desk()
+    return _decided(args, desk, desk.reopen(args.id, reviewer_at(desk), args.reason))
 
 
 def grant(args: Namespace) -> int:
-    desk = _desk()
+    desk = open_desk()
     terms = {"same": args.same, "uses": args.uses, "seconds": args.seconds, "rule": args.rule}
-    return _signed(args, desk, desk.grant(args.id, _reviewer(desk), why=args.reason, **terms))
+    return _signed(args, desk, desk.grant(args.id, reviewer_at(desk), why=args.reason, **terms))
 
 
 def sign(args: Namespace) -> int:
-    desk = _desk()
-    return _signed(args, desk, desk.sign(args.id, _reviewer(desk), args.reason))
+    desk = open_desk()
+    return _signed(args, desk, desk.sign(args.id, reviewer_at(desk), args.reason))
 
 
 def revoke(args: Namespace) -> int:
-    desk = _desk()
-    return _granted(args, grant_summary(desk, desk.revoke(args.id, _reviewer(desk), args.reason)))
+    desk = open_desk()
+    return _granted(args, grant_summary(desk, desk.revoke(args.id, reviewer_at(desk), args.reason)))
 
 
 def grants(args: Namespace) -> int:
-    desk = _desk()
+    desk = open_desk()
     found = desk.grants.latest(2**62)
     for each in found:
         _granted(args, grant_summary(desk, each))
@@ -100,7 +100,7 @@ def grants(args: Namespace) -> int:
 
 
 def stats(args: Namespace) -> int:
-    found = rule_stats(_desk().ledger.db)
+    found = rule_stats(open_desk().ledger.db)
     if args.json:
         for rule in found:
             emit(rule)
@@ -131,11 +131,11 @@ def token(args: Namespace) -> int:
     return 0
 
 
-def _desk() -> Desk:
+def open_desk() -> Desk:
     return Desk(Ledger.open(create=False))
 
 
-def _reviewer(desk: Desk) -> str:
+def reviewer_at(desk: Desk) -> str:
     given = os.environ.get(REVIEWER_VARIABLE)
     if given is None:
         return local_user()

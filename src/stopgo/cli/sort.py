@@ -7,10 +7,12 @@ from pathlib import Path
 
 from stopgo.cli.output import complain, emit, plural, say
 from stopgo.core.errors import StopgoError
-from stopgo.handbook.clauses import Sorted
+from stopgo.handbook.clauses import Handbook, Sorted
 from stopgo.handbook.reading import read_handbook
 from stopgo.handbook.sorting import CORRECTIONS, correct, ranked, sort_and_place
-from stopgo.policy.folder import policy_path
+from stopgo.policy.config import Config
+from stopgo.policy.folder import CONFIG, policy_path, read_folder
+from stopgo.policy.toml import TomlFile
 
 SHOWN = 20
 
@@ -20,8 +22,9 @@ def sort(args: Namespace) -> int:
     handbook = read_handbook(Path(args.handbook))
     for warning in handbook.warnings:
         complain(warning)
-    changed = correct(handbook, corrections, args.set) if corrections and args.set else set()
-    clauses, placed = sort_and_place(handbook, corrections)
+    others = _others(corrections, Path(args.handbook)) if corrections and not args.corrections else []
+    changed = correct(handbook, corrections, args.set, others) if corrections and args.set else set()
+    clauses, placed = sort_and_place(handbook, corrections, others)
     for notice in filter(None, (each.notice for each in placed)):
         complain(notice)
     hard = ranked(clauses)
@@ -45,7 +48,7 @@ def sort(args: Namespace) -> int:
         say(f"{plural(len(clauses), 'clause')}: {tally}.{more}")
         if changed:
             say(f"Saved {plural(len(changed), 'correction')} in {corrections}.")
-    return int(any(each.clause is None for each in placed))
+    return int(any(each.how in ("lost", "ambiguous") for each in placed))
 
 
 def _corrections(args: Namespace) -> Path | None:
@@ -63,6 +66,17 @@ def _corrections(args: Namespace) -> Path | None:
     return None
 
 
+def _others(corrections: Path, handbook: Path) -> list[Handbook]:
+    """The policy's other handbooks. None beside a file that it does not name, which may be a new edition."""
+    folder = corrections.parent
+    if not corrections.exists() or not (folder / CONFIG).exists():
+        return []
+    files = [folder / name for name in TomlFile(CONFIG, read_folder(folder).text(CONFIG)).read(Config).handbook.files]
+    others = [path for path in files if path.resolve() != handbook.resolve()]
+    others = others if others != files else [path for path in files if path.name != handbook.name]
+    return list(map(read_handbook, others)) if others != files else []
+
+
 def _emit(each: Sorted, rank: int | None) -> None:
     clause = each.clause
     fixed = {"clause": clause.id, "text": clause.text, "label": each.label, "kind": each.kind}
@@ -74,7 +88,7 @@ def _say(each: Sorted, rank: int | None) -> None:
     clause = each.clause
     facts = (each.label, each.kind, rank and f"stakes {each.stakes}", clause.page and f"page {clause.page}")
     say(f"{f'{rank}.' if rank else '-':>4} {clause.id}  {', '.join(map(str, filter(None, facts)))} ({each.why})")
-    if clause.form == "item" and clause.lead_in:
-        say(f"     {clause.lead_in}")
+    if clause.completes:
+        say(f"     {clause.completes}")
     say(f"     {clause.text}")
     say()

@@ -1,13 +1,17 @@
-"""Keeps rules and their clauses in step: what is pinned, what has changed since, and thresholds that differ."""
+"""Keeps a policy and its clauses in step: what is pinned, what has changed since, and thresholds that differ."""
 
-from collections.abc import Iterator, Mapping
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
 
 from stopgo.core.rules import Rule
+from stopgo.facts.measures import Measure
 from stopgo.handbook.clauses import Clause, fingerprint
 from stopgo.handbook.editions import word_difference
-from stopgo.handbook.shelf import NotFound, Shelf, is_clause_id
+from stopgo.handbook.shelf import NotFound, Shelf, cited_words, is_clause_id
 from stopgo.handbook.thresholds import missing_thresholds
 from stopgo.policy.lock import Pinned, cited_in
 from stopgo.policy.problems import Problem
@@ -25,32 +29,62 @@ class Citations:
     """What accepting cannot mend."""
 
 
-def review_citations(source: Source, shelf: Shelf) -> Citations:
+@dataclass(frozen=True)
+class _Citer:
+    what: str
+    cites: list[str]
+    at: Callable[[str], Problem]
+    rule: Rule | None = None
+
+
+def review_citations(source: Source, shelf: Shelf, only: Sequence[Rule] | None = None) -> Citations:
+    """Those of the rules, the measures and `never_granted`, or `only` those of some rules."""
     result = Citations({}, {}, [], [])
-    for rule in source.rules:
+    rules = source.rules if only is None else only
+    citers = [_Citer("the rule", cited_in(rule.cite), partial(_at, rule), rule) for rule in rules]
+    for citer in [*citers, *(_other_citers(source) if only is None else ())]:
         found: list[Clause] = []
         faults = len(result.faults)
-        for cite in cited_in(rule.cite):
+        for cite in citer.cites:
             old = source.clauses.get(cite)
             try:
                 clauses = shelf.find(cite)
             except NotFound as error:
-                result.faults.append(_at(rule, f"{error}{_successor(cite, old, shelf)}"))
+                result.faults.append(citer.at(f"{error}{_successor(cite, old, shelf)}"))
                 continue
             found += clauses
-            texts = tuple(clause.text for clause in clauses)
+            texts = cited_words(cite, clauses)
             new = Pinned(fingerprint(texts), texts if source.config.handbook.quote else ())
             is_same = old is not None and old.fingerprint == new.fingerprint
             # A change of layout must not show as a change of the lock.
             result.pinned[cite] = old if old and is_same and bool(old.sentences) == bool(new.sentences) else new
             if not is_same:
                 result.changes[cite] = _change(old, " ".join(texts))
-                step = "Read the rule against it, then run `stopgo accept`."
-                result.unaccepted.append(_at(rule, f"Clause `{cite}` {result.changes[cite]} {step}"))
-        if found and len(result.faults) == faults:
-            result.faults.extend(_thresholds(rule, found))
+                step = f"Read {citer.what} against it, then run `stopgo accept`."
+                result.unaccepted.append(citer.at(f"Clause `{cite}` {result.changes[cite]} {step}"))
+        if citer.rule and found and len(result.faults) == faults:
+            result.faults.extend(_thresholds(citer.rule, found))
     result.changes.update(dict.fromkeys(source.clauses.keys() - result.pinned.keys(), "is no longer cited."))
     return result
+
+
+def _other_citers(source: Source) -> Iterator[_Citer]:
+    for check in source.declared.measures:
+        yield _Citer(f"the measure `{check.name}`", cited_in(check.cite), partial(_at_measure, source, check))
+    for name, judge in source.config.measures.items():
+        at = partial(source.toml.problem, ("measures", name, "cite"))
+        yield _Citer(f"the measure `{name}`", cited_in(judge.cite), at)
+    for cite in source.config.handbook.never_granted:
+        yield _Citer(
+            "`never_granted`", cited_in(cite), partial(source.toml.problem, ("handbook", "never_granted", cite))
+        )
+
+
+def _at_measure(source: Source, check: Measure, message: str) -> Problem:
+    code = getattr(inspect.unwrap(check.function), "__code__", None)
+    if code and Path(code.co_filename).is_relative_to(source.folder.path):
+        return Problem(Path(code.co_filename).relative_to(source.folder.path).as_posix(), code.co_firstlineno, message)
+    return Problem("actions.py", 1, message)
 
 
 def unchecked(source: Source) -> Iterator[Problem]:
@@ -79,8 +113,8 @@ def _successor(cite: str, old: Pinned | None, shelf: Shelf) -> str:
         moved = [name for name, texts in sections.items() if fingerprint(texts) == old.fingerprint]
         return f" Its words are now in `{moved[-1]}`. Cite that." if moved else ""
     by_text: Mapping[str, Clause] = {clause.text: clause for clause in clauses}
-    for near in get_close_matches(old.sentences[0], by_text, n=1) if old and old.sentences else ():
-        difference = word_difference(old.sentences[0], near) if old else ""
+    for near in get_close_matches(old.sentences[-1], by_text, n=1) if old and old.sentences else ():
+        difference = word_difference(old.sentences[-1], near) if old else ""
         return f" It may now be `{by_text[near].id}`: {difference}"
     return " `stopgo sort HANDBOOK --all` lists the ids." if is_clause_id(cite) else ""
 

@@ -54,6 +54,11 @@ class Clause:
     def section(self) -> str:
         return self.sections[-1].name if self.sections else ""
 
+    @property
+    def completes(self) -> str | None:
+        """The words that it means nothing without: its table's header, or a lead-in such as "You must not:"."""
+        return self.lead_in if self.lead_in and (self.form == "row" or self.lead_in.endswith(":")) else None
+
 
 @dataclass(frozen=True)
 class Handbook:

@@ -8,7 +8,7 @@ from stopgo.core.rules import Rule
 from stopgo.core.values import Principal
 from stopgo.facts.duties import FINISH
 from stopgo.handbook.clauses import Clause, Sorted, fingerprint
-from stopgo.handbook.shelf import NotFound, Shelf
+from stopgo.handbook.shelf import NotFound, Shelf, cited_words
 from stopgo.policy import lint
 from stopgo.policy.compiled import Policy
 from stopgo.policy.lock import cited_in
@@ -83,12 +83,12 @@ def coverage_of(policy: Policy, shelf: Shelf) -> Coverage:
         top = [holder for holder in holders if holder[0] is rung]
         shared = bool(top) and not any(alone for _, alone, _ in top)
         covered.append(Covered(handbook.name, each, rung, tuple(dict.fromkeys(name for *_, name in top)), shared))
-    return Coverage(covered, lint.unguarded(policy), problems, shelf.warnings)
+    return Coverage(covered, lint.unguarded(policy), problems, [*shelf.warnings, *shelf.notices])
 
 
 def _has_changed(policy: Policy, cite: str, clauses: list[Clause]) -> bool:
     pinned = policy.source.clauses.get(cite)
-    return pinned is not None and pinned.fingerprint != fingerprint(clause.text for clause in clauses)
+    return pinned is not None and pinned.fingerprint != fingerprint(cited_words(cite, clauses))
 
 
 def _of_rules(policy: Policy, problems: list[str]) -> Iterator[_Claim]:
@@ -117,7 +117,7 @@ def _never_granted(policy: Policy, problems: list[str]) -> Iterator[_Claim]:
         if granted := [why for name in capabilities if (why := _why_granted(policy, name))]:
             problems.append(f"`{cite}` is not impossible: {granted[0]}.")
         else:
-            yield from ((cite, Rung.IMPOSSIBLE, f"no {name}") for name in capabilities)
+            yield from ((each, Rung.IMPOSSIBLE, f"no {name}") for each in cited_in(cite) for name in capabilities)
 
 
 def _why_granted(policy: Policy, capability: str) -> str | None:

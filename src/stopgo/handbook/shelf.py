@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from stopgo.core.errors import StopgoError, did_you_mean
@@ -39,10 +40,24 @@ class Shelf:
         return [warning for handbook in self.handbooks for warning in handbook.warnings]
 
     def sorted(self) -> list[tuple[Handbook, Sorted]]:
-        from stopgo.handbook.sorting import sort_clauses
+        return self._sorting[0]
 
-        corrections = self._folder / CORRECTIONS if (self._folder / CORRECTIONS).exists() else None
-        return [(handbook, each) for handbook in self.handbooks for each in sort_clauses(handbook, corrections)]
+    @property
+    def notices(self) -> list[str]:
+        """Of the corrections that are reworded or lost."""
+        return self._sorting[1]
+
+    @cached_property
+    def _sorting(self) -> tuple[list[tuple[Handbook, Sorted]], list[str]]:
+        from stopgo.handbook.sorting import sort_and_place
+
+        everything, notices = list[tuple[Handbook, Sorted]](), list[str]()
+        for handbook in self.handbooks:
+            others = [other for other in self.handbooks if other is not handbook]
+            clauses, placed = sort_and_place(handbook, self._folder / CORRECTIONS, others)
+            everything += [(handbook, each) for each in clauses]
+            notices += filter(None, (each.notice for each in placed))
+        return everything, list(dict.fromkeys(notices))
 
     def find(self, cite: str) -> list[Clause]:
         """By a clause's id, a section's number or its title. `FILE:` before it picks one of several handbooks."""
@@ -57,6 +72,12 @@ class Shelf:
             raise NotFound(f"`{cite}` names {len(places)} places in the handbook. {fix}")
         known = {each.name for handbook in self.handbooks for clause in handbook.clauses for each in clause.sections}
         raise NotFound(f"The handbook has no `{cite}`." + ("" if "#" in wanted else did_you_mean(wanted, known)))
+
+
+def cited_words(cite: str, clauses: Sequence[Clause]) -> tuple[str, ...]:
+    """What is pinned and quoted. An item's own words stay the same when "You must not:" becomes "You may:"."""
+    lead_in = clauses[0].completes if is_clause_id(cite) else None
+    return (*filter(None, [lead_in]), *(clause.text for clause in clauses))
 
 
 def is_clause_id(cite: str) -> bool:

@@ -1,6 +1,8 @@
 """The handbook, coloured by rung."""
 
 from collections import Counter
+from contextlib import suppress
+from functools import lru_cache
 from importlib.resources import files
 from itertools import groupby
 from typing import Any
@@ -12,7 +14,8 @@ from stopgo.console.render import html
 from stopgo.console.visit import Visit
 from stopgo.core.errors import StopgoError
 from stopgo.handbook.coverage import Coverage, Rung, coverage_of
-from stopgo.handbook.shelf import Shelf
+from stopgo.handbook.shelf import CORRECTIONS, Shelf
+from stopgo.policy.compiled import Policy
 
 _MEANINGS = {
     Rung.IMPOSSIBLE: "The agent was never given the means.",
@@ -26,13 +29,31 @@ _MEANINGS = {
 def handbook(visit: Visit) -> Response:
     policy = visit.site.policy.current()
     try:
-        shelf = Shelf.required(policy.source)
-        found = coverage_of(policy, shelf)
+        found = current_coverage(policy)
     except StopgoError as error:
         return visit.page("handbook.html", found=None, why=str(error))
     if "export" in visit.request.query_params:
         return HTMLResponse(export(found), headers={"Content-Disposition": 'attachment; filename="handbook.html"'})
     return visit.page("handbook.html", **_values(found))
+
+
+def current_coverage(policy: Policy) -> Coverage:
+    return _coverage(policy, _stamps(policy))
+
+
+@lru_cache(maxsize=1)
+def _coverage(policy: Policy, stamps: tuple[object, ...]) -> Coverage:
+    """A long PDF takes seconds to read, so this is kept until the policy or one of the stamps changes."""
+    return coverage_of(policy, Shelf.required(policy.source))
+
+
+def _stamps(policy: Policy) -> tuple[object, ...]:
+    stamps: list[object] = []
+    for name in (*policy.config.handbook.files, CORRECTIONS):
+        with suppress(OSError):
+            stat = (policy.source.folder.path / name).stat()
+            stamps.append((name, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+    return tuple(stamps)
 
 
 def export(found: Coverage) -> str:

@@ -52,8 +52,8 @@ def pattern_of(clause: Clause, tools: Mapping[str, Shape]) -> Pattern:
     stops = forbids or approval is not None
     if bound:
         pattern = _threshold(reading, tool, fields, bound, stops)
-    elif not approval and reading.take(r"\bwithout\b" if forbids else _REQUIRES):
-        pattern = _required(reading, tool, tools[tool])
+    elif not approval and (demand := reading.take(r"\bwithout\b" if forbids else _REQUIRES)):
+        pattern = _required(reading, tool, tools[tool], Reading(demand.string[demand.end() :]))
     elif listed := _listed(reading, tool, fields, stops):
         pattern = listed
     elif not stops:
@@ -126,8 +126,8 @@ def _threshold(reading: Reading, tool: str, fields: Mapping[str, Shape], bound: 
     return Pattern(tool, f"when {{ {test} }}", advice, stopped, passed, notes)
 
 
-def _required(reading: Reading, tool: str, shape: Shape) -> Pattern:
-    named = [name for name in shape.fields if reading.has(set(stems(name)) - {"id"} - _words_of(tool))]
+def _required(reading: Reading, tool: str, shape: Shape, demanded: Reading) -> Pattern:
+    named = [name for name in shape.fields if demanded.has(set(stems(name)) - {"id"} - _words_of(tool))]
     name = _argument(reading, tool, named, "what is required")
     each = shape.fields[name]
     is_text, optional = each.kind == "string" and each.choices is None, name not in shape.required
@@ -151,7 +151,7 @@ def _listed(reading: Reading, tool: str, fields: Mapping[str, Shape], stops: boo
         demand = re.search(r"(?i)\b(?:only|must be|shall be|limited to)\b(?!.*\bonly\b)(.*)", reading.rest[:start])
         between = stems(demand[1]) if demand else []
         # "Only refunds may be in cash" says nothing of how a refund must be paid.
-        if not demand or (set(between) & _words_of(tool) - LIGHT_VERBS and between[0] not in LIGHT_VERBS):
+        if not demand or (set(between) & _words_of(tool) - LIGHT_VERBS and between[0] not in {*LIGHT_VERBS, "be"}):
             raise Cannot(f"It names values of `{name}`, but does not say that they are the only ones allowed.")
         reading.take(r"\bonly\b|\blimited\b")
     for value in values:

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Literal
 
 from stopgo.handbook.drafting.draft import Cannot
+from stopgo.handbook.drafting.wordings import plainly
 
 Comparison = Literal[">", ">=", "<", "<="]
 _SAME = {"remov": "delet", "eras": "delet", "deletion": "delet", "payment": "pay", "paid": "pay", "sent": "send"}
@@ -44,7 +45,9 @@ def stems(text: str) -> list[str]:
     return [stem(word) for word in re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))]
 
 
-LIGHT_VERBS = frozenset(stems("issue create make made process submit place give given grant offer use send"))
+LIGHT_VERBS = frozenset(
+    stems("issue create make made process submit place give given grant offer use send apply applied")
+)
 _FILLER = LIGHT_VERBS | frozenset(
     stems(
         "a an the any every each all of to in by for with via as or is are be that which must shall may can should do "
@@ -64,10 +67,8 @@ class Bound:
 
 class Reading:
     def __init__(self, text: str) -> None:
-        self.rest = " ".join(text.split())
+        self.rest = plainly(text)
         self.understood = set(_FILLER)
-        # Only as the subject: "staff refunds" are not all refunds.
-        self.take(r"^(?:the |an? )?(?:you|we|agents?|assistants?|staff|employees?) (?=must|may|shall|should|can|never)")
 
     def take(self, pattern: str) -> re.Match[str] | None:
         if found := re.search(pattern, self.rest, re.IGNORECASE):
@@ -80,13 +81,15 @@ class Reading:
             if found := self.take(pattern):
                 if {"no", "not"} & set(stems(found[0])):
                     break
-                return found["how"].lower() in ("without", "unless"), (found["who"] or found["first"] or "").strip()
+                return found["how"].lower() in ("without", "unless"), (
+                    found["who"] or found["first"] or ""
+                ).strip().lower()
         return None
 
     def prohibition(self) -> bool:
         return bool(
             self.take(r"\b(?:not (?:allowed|permitted)|prohibited|forbidden|never|cannot|(?:can|don)['\u2019]t)\b")
-            or self.take(r"\b(?:must|may|shall|should|do) not\b|^no\b(?=.*\b(?:may|can|shall)\b)")
+            or self.take(r"\b(?:must|may|shall|should|do) not\b|^no\b(?! (?:more|less|fewer|greater) than)")
         )
 
     def bound(self) -> Bound | None:

@@ -27,8 +27,10 @@ def sort_clauses(handbook: Handbook, corrections: Path | None = None) -> list[So
     return clauses
 
 
-def sort_and_place(handbook: Handbook, corrections: Path | None) -> tuple[list[Sorted], list[Placed]]:
-    placed = place(read_corrections(corrections) if corrections else (), handbook.clauses)
+def sort_and_place(
+    handbook: Handbook, corrections: Path | None, others: Sequence[Handbook] = ()
+) -> tuple[list[Sorted], list[Placed]]:
+    placed = place(read_corrections(corrections) if corrections else (), handbook, others)
     by_id: dict[str, list[Correction]] = {}
     for each in placed:
         if each.clause:
@@ -42,13 +44,15 @@ def ranked(clauses: Iterable[Sorted]) -> list[Sorted]:
     return sorted((each for each in clauses if each.label == "hard"), key=lambda each: -each.stakes)
 
 
-def correct(handbook: Handbook, corrections: Path, settings: Sequence[str]) -> set[str]:
+def correct(
+    handbook: Handbook, corrections: Path, settings: Sequence[str], others: Sequence[Handbook] = ()
+) -> set[str]:
     """Saves each `CLAUSE=VALUE`, or none if one is wrong. Returns the clauses' ids."""
     wanted: dict[Clause, dict[str, object]] = {}
     for setting in settings:
         clause, keys = parse_setting(setting, handbook.clauses)
         wanted.setdefault(clause, {}).update(keys)
-    positions = {each.clause: at for at, each in enumerate(place(read_corrections(corrections), handbook.clauses))}
+    positions = {each.clause: at for at, each in enumerate(place(read_corrections(corrections), handbook, others))}
     wordings = [wording(clause.text) for clause in handbook.clauses]
     changes = []
     for clause, keys in wanted.items():

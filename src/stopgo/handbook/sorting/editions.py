@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
 
-from stopgo.handbook.clauses import Clause, fingerprint, wording
+from stopgo.handbook.clauses import Clause, Handbook, fingerprint, wording
 from stopgo.handbook.sorting.corrections import Correction
 
 # Shares of words in common. In another section a look-alike is more often another rule.
 _ALIKE, _ALIKE_ELSEWHERE, _LEAD = 0.75, 0.85, 0.05
 _MAX_WORDS = 400
+_FITS = ("elsewhere", "same", "reworded", "ambiguous", "lost")
 _ID = re.compile(r"(.*)#([0-9a-f]{6})(-\d+)?", re.DOTALL)
 
 
@@ -20,12 +21,12 @@ _ID = re.compile(r"(.*)#([0-9a-f]{6})(-\d+)?", re.DOTALL)
 class Placed:
     correction: Correction
     clause: Clause | None
-    how: Literal["same", "reworded", "ambiguous", "lost"]
+    how: Literal["same", "reworded", "ambiguous", "lost", "elsewhere"]
 
     @property
     def notice(self) -> str | None:
         old = " ".join(filter(None, (self.correction.clause, self.correction.text and f'"{self.correction.text}"')))
-        if self.how == "same":
+        if self.how in ("same", "elsewhere"):
             return None
         if self.clause:
             return (
@@ -40,7 +41,18 @@ def title_of(clause: Clause) -> str | None:
     return next((section.title for section in reversed(clause.sections) if section.title), None)
 
 
-def place(corrections: Sequence[Correction], clauses: Sequence[Clause]) -> list[Placed]:
+def place(corrections: Sequence[Correction], handbook: Handbook, others: Sequence[Handbook] = ()) -> list[Placed]:
+    """One file serves all of a policy's handbooks. A correction belongs to those that it fits best."""
+    placed = _place(corrections, handbook.clauses)
+    for other in others:
+        placed = [
+            Placed(here.correction, None, "elsewhere") if _FITS.index(there.how) < _FITS.index(here.how) else here
+            for here, there in zip(placed, _place(corrections, other.clauses), strict=True)
+        ]
+    return placed
+
+
+def _place(corrections: Sequence[Correction], clauses: Sequence[Clause]) -> list[Placed]:
     by_print: defaultdict[str, list[Clause]] = defaultdict(list)
     for clause in clauses if corrections else ():
         by_print[fingerprint([clause.text])[:6]].append(clause)

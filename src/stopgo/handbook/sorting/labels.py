@@ -42,7 +42,11 @@ _CONTENTS = re.compile(
 )
 """What a document is made of is its format, whether or not that is said as an order."""
 _PRECEDENCE = words.any_of("overrides supersedes takes?_(?:precedence|priority) do(?:es)?_not_apply_to")
+_BARE_LEAD_IN = re.compile(r"(?i)(?:(?:\w+ ){1,3}(?:must|shall|may|should)(?: not| never| always)?|never|do not):")
 _DIGIT = re.compile(r"\d")
+_MAKES_A_PAYMENT = words.any_of(
+    r"make_(?:[\w-]+_){0,2}(?:payment|transfer|purchase|refund|deposit|withdrawal|booking|reservation)s?"
+)
 _GATE = words.any_of("before after until prior_to")
 _ONLY = words.any_of("only exclusively solely")
 _BARE_BAN = re.compile(r"No (?:[\w-]+ ){0,4}[\w-]+\.$")
@@ -59,6 +63,8 @@ _POINTER = re.compile(r"\(?(?:see|refer to|(?:please )?note that|for example|exa
 def label_all(clauses: Sequence[Clause]) -> list[Verdict]:
     verdicts = list(_label_each(clauses))
     for at, clause in enumerate(clauses[:-1]):
+        if clause.form == "row" and clauses[at + 1].lead_in == clause.text and not _is_measurable(clause.text):
+            verdicts[at] = "none", "a table's header"
         text, (following, _) = clause.text[: words.MAX_CHARACTERS], verdicts[at + 1]
         if verdicts[at] == _STATEMENT and following != "none" and text.endswith(":") and is_conditional(text):
             verdicts[at] = following, "the condition of what follows"
@@ -87,6 +93,8 @@ def _label(clause: Clause, text: str) -> Verdict:
     title = clause.sections[-1].title if clause.sections else ""
     if text.endswith("?") or (_POINTER.match(text) and len(orders(own)) < 2):
         return "none", "a question or a pointer"
+    if _BARE_LEAD_IN.fullmatch(text):
+        return "none", "its items are the rules"
     if _ABOUT_ITSELF.match(text) or _EXPLAINS.match(text):
         return "none", "background"
     if _AIM.match(text) and not (words.BAN.search(own) or words.DUTY.search(own)):
@@ -117,8 +125,8 @@ def _directive(own: str, text: str) -> Verdict | None:
     ban, duty, advice = words.BAN.search(main), words.DUTY.search(main), words.ADVICE.search(main)
     if not (verbs or ban or duty or advice) or (not verbs and _TENDENCY.search(main)):
         return None
-    if advice and not (verbs or ban or duty):
-        checkable = _is_measurable(text) or (words.RECORD.search(own) and not words.JUDGEMENT.search(own))
+    if (advice or verbs == ["prefer"]) and verbs in ([], ["prefer"]) and not (ban or duty):
+        checkable = _is_measurable(text) or (not verbs and words.RECORD.search(own) and not words.JUDGEMENT.search(own))
         return ("hard", "advice that can be checked") if checkable else ("soft", "advice")
     verbs = verbs or words.MODAL_VERB.findall(main)
     return _needs_judgement(own, text, verbs) or ("hard", "a ban" if ban else "a duty" if duty else "an order")
@@ -137,6 +145,8 @@ def _needs_judgement(own: str, text: str, verbs: list[str]) -> Verdict | None:
     if traced or _names_a_trace(own):
         return None
     names_a_thing = any(pattern.search(own) for pattern in (words.PAPER, _NAME, _DIGIT))
+    if _MAKES_A_PAYMENT.search(own):
+        return None
     if verbs and (words.ATTITUDES.issuperset(verbs) or not names_a_thing):
         return "soft", f"leaves no trace: {verbs[0]}"
     return ("soft", "asks for a quality") if _QUALITY.search(own) and not names_a_thing else None

@@ -3,7 +3,6 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -108,7 +107,7 @@ class Bench:
         return try_confined(copy, recorded, self.source.config.sandbox)
 
     def _cite(self, checked: Checked, rules: list[Rule]) -> None:
-        cited = review_citations(replace(self.source, rules=tuple(rules)), self.shelf)
+        cited = review_citations(self.source, self.shelf, rules)
         checked.problems += cited.faults
         checked.pins = cited.pinned
         for cite in cited.pinned:

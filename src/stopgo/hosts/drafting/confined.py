@@ -11,7 +11,7 @@ import msgspec
 from stopgo.core.errors import StopgoError
 from stopgo.handbook.drafting.draft import PYTHON
 from stopgo.hosts.drafting.trial import Recorded, Tried
-from stopgo.ledger.database import state_folder
+from stopgo.ledger.state import local_folder
 from stopgo.policy.config import Config, Sandbox
 from stopgo.policy.confinement import Outline, confinement_for
 from stopgo.policy.folder import read_folder
@@ -31,7 +31,7 @@ def try_confined(copy: Path, recorded: Recorded | None, settings: Sandbox) -> Tr
         given.seek(0)
         command = [sys.executable, "-m", "stopgo.hosts.drafting.trial", str(copy)]
         try:
-            confinement = confinement_for(Outline(read_folder(copy), config), Path(work), state_folder())
+            confinement = confinement_for(Outline(read_folder(copy), config), Path(work), local_folder())
             confined = start(
                 confinement, command, stdin=given.fileno(), stdout=said.fileno(), stderr=subprocess.DEVNULL
             )
