@@ -13,7 +13,7 @@ import msgspec
 
 from stopgo.core.jsonio import has_surrogate, is_number, numeral
 from stopgo.core.rules import Use
-from stopgo.core.shapes import ANY, KIND_NAMES, Path, Shape, fold
+from stopgo.core.shapes import ANY, KIND_NAMES, PLAIN_TYPES, Path, Shape, fold
 from stopgo.core.values import Gap
 
 LONG_RANGE = range(-(2**63), 2**63)
@@ -92,11 +92,18 @@ class Projection:
         for name in shape.fields if wanted is None else wanted:
             if name not in shape.fields:
                 continue
+            item: Any = value.get(name)
+            kind = type(item)
+            if kind is PLAIN_TYPES.get(shape.fields[name].kind) and (
+                item.isascii() if kind is str else item in LONG_RANGE
+            ):
+                record[name] = item
+                continue
             if name not in value and any(fold(key) == fold(name) for key in value if key not in shape.fields):
                 self.gaps[(*path, name)] = Gap("is spelt in another case", broken=True)
                 continue
             below = None if wanted is None else wanted[name]
-            converted = self._convert(shape.fields[name], value.get(name), below, (*path, name))
+            converted = self._convert(shape.fields[name], item, below, (*path, name))
             if converted is not _LEFT_OUT:
                 record[name] = converted
         return record

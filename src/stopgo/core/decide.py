@@ -7,8 +7,9 @@
 5. Observed rules are judged apart, so nothing in them can reach the verdict.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 from stopgo.core.context import Projection, lengths, wanted_by
@@ -41,15 +42,21 @@ class Judge:
         ordered = sorted(rules, key=lambda rule: rule.id)
         self._enforced = _RuleSet([rule for rule in ordered if not rule.observed])
         self._observed = _RuleSet([rule for rule in ordered if rule.observed])
+        paths = [use.path for rule in rules for use in rule.uses]
+        paths += [rule.stakes for rule in rules if isinstance(rule.stakes, tuple)]
+        self._reads_lengths = any(path[:1] in ((), ("length",)) for path in paths)
 
     def decide(
         self, principal: Principal, action: Action, task: dict[str, Any], now: str | None
     ) -> tuple[list[Reason], list[Reason]]:
         """The reasons to stop the action, and those that observed rules would have given."""
         request = Request(principal, self._action, action.server)
-        values = {**action.facts, **{name: Gap(f"is unknown: {why}") for name, why in action.unknown.items()}}
-        values["length"] = lengths(self._shape.fields["length"], values.get("input", values))
-        values |= {"task": task, "now": now or Gap("is unknown: the run has no clock")}
+        values = dict(action.facts)
+        for name, why in action.unknown.items():
+            values[name] = Gap(f"is unknown: {why}")
+        if self._reads_lengths:
+            values["length"] = lengths(self._shape.fields["length"], values.get("input", values))
+        values["task"], values["now"] = task, now or Gap("is unknown: the run has no clock")
         values.setdefault("input", {})
         enforced = self._reasons(self._enforced, request, values, need_permit=self._needs_permit)
         if not self._observed.matcher.rules:
@@ -60,7 +67,7 @@ class Judge:
         """False when the action is denied whatever its facts are."""
         nothing = dict.fromkeys(self._shape.fields, Gap("is unknown"))
         facts = Projection(self._shape, nothing, self._enforced.wanted)
-        matches = list(self._enforced.matcher.match(Request(principal, self._action, server), facts))
+        matches = self._enforced.matcher.match(Request(principal, self._action, server), facts)
         always_denied = any(rule.forbids and not rule.defers and match.truth is Truth.TRUE for rule, match in matches)
         return not always_denied and any(not rule.forbids for rule, _ in matches)
 
@@ -70,22 +77,29 @@ class Judge:
         reasons: list[Reason] = []
         try:
             for facts in self._neighbours(rules, values):
-                matches = list(rules.matcher.match(request, facts))
-                found = [self._reason(rule, match, values) for rule, match in matches]
-                permits = [match for rule, match in matches if not rule.forbids]
-                if need_permit and not any(match.truth is Truth.TRUE for match in permits):
+                found, permits, permitted = [], [], not need_permit
+                for rule, match in rules.matcher.match(request, facts):
+                    if not rule.forbids:
+                        permits.append(match)
+                        if match.truth is Truth.TRUE:
+                            permitted = True
+                            continue
+                    found.append(self._reason(rule, match, values))
+                if not permitted:
                     found.append(self._no_permit(request, permits))
-                reasons += [reason for reason in found if reason and reason not in reasons]
+                if found:
+                    reasons += [reason for reason in found if reason and reason not in reasons]
         except Exception as error:
             detail = "The rules could not be evaluated."
             reasons.append(Reason("stopgo:error", Verdict.DENY, self._action, detail, internal=repr(error)))
         return reasons
 
-    def _neighbours(self, rules: "_RuleSet", values: dict[str, Any]) -> Iterator[Projection]:
+    def _neighbours(self, rules: "_RuleSet", values: dict[str, Any]) -> Iterable[Projection]:
         first = Projection(self._shape, values, rules.wanted)
-        yield first
-        for round_up in range(1, 2**first.inexact):
-            yield Projection(self._shape, values, rules.wanted, round_up)
+        if not first.inexact:
+            return (first,)
+        others = (Projection(self._shape, values, rules.wanted, round_up) for round_up in range(1, 2**first.inexact))
+        return chain([first], others)
 
     def _reason(self, rule: Rule, match: Match, values: dict[str, Any]) -> Reason | None:
         if match.truth is Truth.ERROR:

@@ -1,7 +1,6 @@
 """The exceptions that cross package boundaries."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class StopgoError(Exception):
@@ -18,6 +17,8 @@ class Unknown(Exception):
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest known name, or lists a few, with a leading space."""
+    from difflib import get_close_matches
+
     names = sorted(known)
     by_lower = {candidate.lower(): candidate for candidate in names}
     close = [by_lower[match] for match in get_close_matches(name.lower(), by_lower, n=1)]

@@ -15,6 +15,7 @@ from typing import Any
 import cedarpy
 from msgspec import Struct
 
+from stopgo.core import jsonio
 from stopgo.core.context import Projection
 from stopgo.core.rules import Expr, Rule, condition, operator, uses_in
 from stopgo.core.shapes import Path
@@ -59,12 +60,12 @@ class Matcher:
         if len(self._whole) != len(rules):
             raise ValueError("the rules do not parse one to one")
 
-    def match(self, request: Request, facts: Projection) -> Iterator[tuple[Rule, Match]]:
+    def match(self, request: Request, facts: Projection) -> list[tuple[Rule, Match]]:
         """Each rule that is not plainly false."""
         if self._sieve and not facts.gaps:
-            yield from self._sieve.match(request, facts)
-            return
+            return self._sieve.match(request, facts)
         matched, errors = _evaluate(self._whole, request, facts)
+        found = []
         for index in range(len(self.rules)) if facts.gaps else sorted(matched | errors.keys()):
             rule = self.rules[index]
             if index in errors or (facts.gaps and any(map(facts.gap_under, rule.uses))):
@@ -72,9 +73,10 @@ class Matcher:
                     self._parts[rule.id] = _Parts(rule)
                 match = self._parts[rule.id].match(request, facts)
                 if match.truth is not Truth.FALSE:
-                    yield rule, match
+                    found.append((rule, match))
             elif index in matched:
-                yield rule, _YES
+                found.append((rule, _YES))
+        return found
 
 
 class _Sieve:
@@ -214,25 +216,22 @@ def _choose(test: Match, then: Match, otherwise: Match) -> Match:
 
 def _evaluate(policies: cedarpy.PolicySet, request: Request, facts: Projection) -> tuple[set[int], dict[int, str]]:
     """The numbers of the policies that match, and the errors by number. Raises on any other trouble."""
-    answer = cedarpy.is_authorized(
-        {
-            "principal": {"type": "Principal", "id": request.principal.name},
-            "action": {"type": "Action", "id": request.action},
-            "resource": {"type": "Server", "id": request.server},
-            "context": json.dumps(facts.context),
-        },
-        policies,
-        _entities(request.principal),
-    )
-    errors = {}
-    for message in answer.diagnostics.errors:
+    asked = {
+        "principal": {"type": "Principal", "id": request.principal.name},
+        "action": {"type": "Action", "id": request.action},
+        "resource": {"type": "Server", "id": request.server},
+        "context": jsonio.dumps(facts.context).decode(),
+    }
+    (answer,) = cedarpy.is_authorized_batch([asked], policies, _entities(request.principal))
+    diagnostics, errors = answer.diagnostics, {}
+    for message in diagnostics.errors:
         found = _ERROR.fullmatch(message)
         if not found:
             raise ValueError(f"Cedar could not evaluate the request: {message}")
         errors[int(found[1])] = found[2]
     if answer.decision is cedarpy.Decision.NoDecision:
         raise ValueError("Cedar reached no decision")
-    return {int(name.removeprefix("policy")) for name in answer.diagnostics.reasons}, errors
+    return {int(name.removeprefix("policy")) for name in diagnostics.reasons}, errors
 
 
 @lru_cache(maxsize=1024)

@@ -13,11 +13,18 @@ import msgspec
 
 from stopgo.core.jsonio import MAX_DEPTH, BadJson, canonical
 
+_JUST_STR = frozenset({str})
+
 
 def plain(value: Any, depth: int = 0) -> Any:
     """A deep copy made of JSON values only. Raises BadJson for what has no faithful JSON form."""
     if depth > MAX_DEPTH:
         raise BadJson(f"the value is nested more than {MAX_DEPTH} levels deep")
+    kind = type(value)
+    if kind is str or (kind is int and value.bit_length() <= 1023):
+        return value
+    if kind is dict and depth < MAX_DEPTH and _JUST_STR.issuperset(map(type, value)):
+        return {key: item if type(item) is str else plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, Enum):
         return plain(value.value, depth + 1)
     if value is None or isinstance(value, bool):

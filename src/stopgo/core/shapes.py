@@ -22,6 +22,8 @@ KIND_NAMES: dict[Kind, str] = {
     "record": "an object",
     "any": "any value",
 }
+PLAIN_TYPES: dict[Kind, type] = {"string": str, "long": int, "bool": bool}
+"""Most values are exactly one of these, and need no closer look."""
 
 
 class Shape(Struct, frozen=True):
@@ -70,6 +72,8 @@ def shape_at(shape: Shape, path: Path) -> Shape | None:
 
 def conform(shape: Shape, value: Any, where: str = "") -> Any:
     """The value with defaults filled in. Raises Mismatch, naming the field."""
+    if shape.kind == "record" and type(value) is dict and not shape.options and shape.choices is None:
+        return _conform_record(shape, value, where)
     label = f"`{where}`" if where else "the arguments"
     if value is None:
         if not shape.nullable:
@@ -119,17 +123,22 @@ def _conform_record(shape: Shape, value: dict[str, Any], where: str) -> dict[str
         step = spell((name[:80],))
         return f"{where}.{step}" if where and not step.startswith("[") else where + step
 
-    undeclared = [name for name in value if name not in shape.fields]
-    if undeclared:
+    fields = shape.fields
+    if not value.keys() <= fields.keys():
         # Some servers match keys whatever their case, and would read another value than we judged.
         seen = {fold(name): name for name in shape.fields}
-        for name in undeclared:
+        for name in (name for name in value if name not in fields):
             twin = seen.setdefault(fold(name), name)
             if twin != name:
                 raise Mismatch(f"`{at(name)}` differs from `{at(twin)}` only in case")
             if shape.closed or has_surrogate(name):
                 raise Mismatch(f"`{at(name)}` is not a known field")
-    result = {name: conform(shape.fields.get(name, ANY), item, at(name)) for name, item in value.items()}
+    result = dict(value)
+    for name, item in value.items():
+        field, kind = fields.get(name, ANY), type(item)
+        is_plain = kind is PLAIN_TYPES.get(field.kind) and not field.options and field.choices is None
+        if not is_plain or (kind is str and not item.isascii()):
+            result[name] = conform(field, item, at(name))
     for name, field in shape.fields.items():
         if name in result:
             continue

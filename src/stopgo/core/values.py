@@ -142,7 +142,7 @@ class Decision(Struct, frozen=True):
 
     @property
     def rules(self) -> list[str]:
-        return sorted({reason.rule for reason in self.deciding})
+        return sorted({reason.rule for reason in self.deciding}) if self.reasons else []
 
     @property
     def message(self) -> str:
