@@ -1,4 +1,7 @@
+import fcntl
+import json
 import os
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,9 +24,49 @@ def state(tmp_path, monkeypatch):
     return tmp_path / "state"
 
 
+@pytest.fixture(scope="session")
+def cluster():
+    from postgres_support import Cluster
+
+    with Cluster() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(cluster, state, monkeypatch):
+    """Makes an empty PostgreSQL database the state, and gives its URL."""
+    monkeypatch.setenv("STOPGO_STATE", url := cluster.new_database())
+    monkeypatch.setenv("STOPGO_LOCAL", str(state))
+    yield url
+    cluster.hang_up()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, state, caplog):
+    """Runs a test on each kind of database."""
+    yield request.getfixturevalue("postgres") if request.param == "postgres" else state
+    assert not [record for record in caplog.get_records("call") if "out of order" in record.getMessage()]
+
+
 @pytest.fixture
 def policy(tmp_path):
     """Writes a policy folder: `policy(rules, toml=..., actions=..., tools=...)`."""
     from support import write_policy
 
     return lambda *args, name="policy", **kwargs: write_policy(tmp_path / name, *args, **kwargs)
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """`stopgo demo --json`, played once for all the workers."""
+    from support import stopgo
+
+    shared = tmp_path_factory.getbasetemp()
+    with open((shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared) / "demo.json", "a+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        if not (text := file.read()):
+            done = stopgo("demo", "--json", env={"STOPGO_STATE": str(shared / "unused")})
+            assert not (shared / "unused").exists(), "the demo keeps no state"
+            file.write(text := json.dumps([done.args, done.returncode, done.stdout, done.stderr]))
+    return subprocess.CompletedProcess(*json.loads(text))

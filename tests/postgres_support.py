@@ -76,6 +76,11 @@ class Cluster:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else []
 
+    def hang_up(self):
+        """End every client's connection."""
+        others = "backend_type = 'client backend' AND pid <> pg_backend_pid()"
+        self.sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}")
+
     def start(self):
         import psycopg
 

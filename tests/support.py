@@ -7,12 +7,14 @@ import sys
 from pathlib import Path
 from textwrap import dedent
 
+import warm
 from stopgo.policy.lock import write_lock
 from stopgo.policy.tools import tool_from
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 STOPGO = [sys.executable, "-m", "stopgo"]
+COLD = ("run", "gateway", "hook", "install", "uninstall", "serve", "doctor", "demo")
 BASELINE = '@id("baseline") permit (principal, action, resource);\n'
 IMPORTS = "from datetime import *; from decimal import Decimal; from typing import Iterator; from stopgo import *\n"
 
@@ -42,9 +44,16 @@ def forbid(rule_id, action, condition, annotations=""):
     return f'@id("{rule_id}") {annotations} forbid ({scope}) when {{ {condition} }};\n'
 
 
-def stopgo(*arguments, env=None, **options):
-    """Run the command line in a real process."""
+def stopgo(*arguments, env=None, cold=False, **options):
+    """Run the command line in a real process. Those that host an agent, or have odd settings, start cold."""
     options.setdefault("input", "")
+    is_plain = options.keys() <= {"input", "cwd"} and all(name.startswith("STOPGO_") for name in env or ())
+    if is_plain and not cold and arguments and arguments[0] not in COLD:
+        words, cwd = list(map(str, arguments)), options.get("cwd") or os.getcwd()
+        if done := warm.run(
+            words, {**os.environ, **{k: str(v) for k, v in (env or {}).items()}}, cwd, options["input"]
+        ):
+            return done
     command = [*STOPGO, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **(env or {})}, **options)
 

@@ -48,9 +48,8 @@ def test_misuse(cli, policy, monkeypatch, line):
     assert "Traceback" not in done.stderr
 
 
-def test_the_demo_stops_three_mistakes_and_not_their_twins(state):
-    done = stopgo("demo", "--json")
-    lines = json_lines(done)
+def test_the_demo_stops_three_mistakes_and_not_their_twins(demo):
+    lines = json_lines(demo)
     first, _, second, receipt = lines[-4:]
     assert (first["report"]["state"], first["report"]["duties"]) == ("sent-back", ["revoke-badge"])
     verdicts = [claim["verdict"] for claim in first["report"]["claims"]]
@@ -66,4 +65,4 @@ def test_the_demo_stops_three_mistakes_and_not_their_twins(state):
         ("deny", "fresh-lab"),
     ]
     assert [(line["verdict"], line["outcome"]) for line in lines[1::2]] == [("permit", "success")] * 3
-    assert (done.returncode, state.exists()) == (0, False)
+    assert demo.returncode == 0

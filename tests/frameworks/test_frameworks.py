@@ -14,7 +14,8 @@ from frameworks.drivers import FINAL, PROMPT, Claude, LangChain, LangChainAsync,
 from review_support import desk, state_of
 from stopgo import Gate, PolicyError, StopgoError
 from stopgo.frameworks import ReportFailed
-from stopgo.ledger.database import Database, LedgerError
+from stopgo.ledger.database import LedgerError
+from stopgo.ledger.sqlite import Sqlite
 from stopgo.ledger.store import Ledger
 from support import forbid, schema
 
@@ -224,7 +225,7 @@ def test_a_broken_ledger_denies(app, kind, monkeypatch, caplog):
         raise LedgerError("The disk is full.")
 
     driver = app.open(kind)
-    monkeypatch.setattr(Database, "transaction", broken)
+    monkeypatch.setattr(Sqlite, "transaction", broken)
     assert_nothing_runs_or_closes(app, driver, caplog)
     assert "The disk is full" in caplog.text
 

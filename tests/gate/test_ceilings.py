@@ -86,6 +86,7 @@ def test_a_success_test_in_python(policy):
     assert outcomes == ["success", "failure", "unknown", "unknown"]
 
 
+@pytest.mark.usefixtures("store")
 def test_a_call_is_settled_once_and_a_stopped_one_never(gate):
     run = gate().run()
     paid, stopped = run.decide("pay", {"amount": 900}), run.decide("pay", {"amount": 900})
@@ -95,6 +96,7 @@ def test_a_call_is_settled_once_and_a_stopped_one_never(gate):
             run.finish(decision, outcome=Outcome.FAILURE)
 
 
+@pytest.mark.usefixtures("store")
 def test_neither_a_negative_amount_nor_dust_nor_a_batch_gets_round(gate):
     run = gate().run()
     assert not run.decide("batch", {"amounts": [600, 600, -600]}).permitted
@@ -106,6 +108,7 @@ def test_neither_a_negative_amount_nor_dust_nor_a_batch_gets_round(gate):
 @pytest.mark.parametrize(
     ("across", "others"), [("run", [True, True]), ("principal", [False, True]), ("all", [False, False])]
 )
+@pytest.mark.usefixtures("store")
 def test_whose_calls_count(gate, across, others):
     shared = gate(f'across="{across}"')
     assert pays(shared.run(principal="ada"), 600)
@@ -128,6 +131,7 @@ def test_windows_follow_the_policys_time_zone_across_a_change_of_clocks(gate, wi
     assert [pays(run, 600) for _ in range(4)] == [True, False, False, True]
 
 
+@pytest.mark.usefixtures("store")
 def test_a_new_total_counts_the_calls_from_before_it(policy):
     plain = actions().replace("spent: Decimal =", "#")
     run = Gate(policy(actions=plain, tools=TOOLS)).run()
@@ -139,6 +143,7 @@ def test_a_new_total_counts_the_calls_from_before_it(policy):
     assert not pays(capped, 101) and pays(capped, 100)
 
 
+@pytest.mark.usefixtures("store")
 def test_an_erased_amount_is_unknown_to_a_new_total(policy):
     assert pays(Gate(policy(actions=actions().replace("spent: Decimal =", "#"), tools=TOOLS)).run(), 1)
     Ledger.open().db.run("DELETE FROM payloads")
@@ -152,9 +157,12 @@ def test_totals_come_from_the_index(gate):
     ledger.db._connection.set_trace_callback(statements.append)
     pays(run, 1)
     query = next(statement for statement in statements if "JOIN tallies" in statement)
-    assert "USING PRIMARY KEY (series=? AND key=? AND at>? AND at<?" in str(ledger.db.rows(f"EXPLAIN QUERY PLAN {query}"))
+    assert "USING PRIMARY KEY (series=? AND key=? AND at>? AND at<?" in str(
+        ledger.db.rows(f"EXPLAIN QUERY PLAN {query}")
+    )
 
 
+@pytest.mark.usefixtures("store")
 def test_threads_fill_a_ceiling_exactly(policy):
     by_hand = (
         actions()

@@ -30,8 +30,8 @@ def test_the_monthly_ceiling_needs_the_rule_on_negative_amounts(tmp_path):
     assert broken["status"] == "broken" and broken["calls"][0]["facts"]["amount"] < -5000
 
 
-def test_the_demos_exemption_opens_a_hole():
-    before, after = [line["proof"] for line in json_lines(stopgo("demo", "--json")) if "proof" in line]
+def test_the_demos_exemption_opens_a_hole(demo):
+    before, after = [line["proof"] for line in json_lines(demo) if "proof" in line]
     assert (before["status"], after["status"]) == ("proved", "broken")
     assert after["calls"][0]["input"]["amount"] > 250 and "billing error" in after["calls"][0]["input"]["reason"]
 

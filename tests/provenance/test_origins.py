@@ -317,7 +317,7 @@ def test_check_warns_of_either_half_alone(policy, tmp_path):
     assert "No route gives" not in rules.stdout + rules.stderr
 
 
-def test_the_demo_defers_the_address_from_the_note_and_not_its_twin():
-    lines = [line for line in json_lines(stopgo("demo", "--json")) if line["scene"] == "Where an address came from"]
+def test_the_demo_defers_the_address_from_the_note_and_not_its_twin(demo):
+    lines = [line for line in json_lines(demo) if line["scene"] == "Where an address came from"]
     assert [line["verdict"] for line in lines] == ["permit", "defer", "permit"]
     assert lines[1]["path"][0].endswith("`note`") and lines[2]["path"][0].endswith("`supplier_email`")

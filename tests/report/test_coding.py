@@ -282,7 +282,9 @@ JS_TEST = 'it("a", () => { if (1 != VALUE) throw Error() })'
 @pytest.mark.parametrize(("value", "expected"), [("1", "passed"), ("2", "failed")])
 def test_the_real_tools_summary_decides_behind_a_pipe(tmp_path, line, check, files, value, expected):
     name, *arguments = line.split()
-    program = shutil.which(name, path=Path(sys.executable).parent) or shutil.which(name)
+    program = shutil.which(
+        name, path=f"{Path(sys.executable).parent}:{Path(__file__).parent}/node_modules/.bin"
+    ) or shutil.which(name)
     if program is None:
         pytest.skip(f"{name} is not installed")
     for path, text in files.items():

@@ -88,3 +88,13 @@ def test_the_doctor_says_how_to_get_what_is_missing(tmp_path):
     done = stopgo("doctor", env={"PATH": str(tmp_path)})
     assert done.returncode == 1
     assert all(fix in done.stdout for fix in ("apt install bubblewrap", "apt install runsc", "npm install -g"))
+
+
+def test_the_doctor_explains_a_bad_state_and_a_missing_server(tmp_path):
+    (tmp_path / "file").touch()
+    policy = write_policy(tmp_path / "policy", toml='[servers.shop]\ncommand = ["no-such-server"]')
+    env = {"PATH": str(tmp_path), "STOPGO_STATE": str(tmp_path / "file/state")}
+    done = stopgo("doctor", "--json", "--policy", policy, env=env, cwd=tmp_path)
+    parts = {line["name"]: line for line in json_lines(done) if line["check"] == "part"}
+    assert done.returncode == 1 and [name for name in parts if not parts[name]["ok"]] == ["state", "server shop", "git"]
+    assert "Set STOPGO_STATE" in parts["state"]["text"] and parts["extra proofs"]["ok"]

@@ -2,13 +2,12 @@
 
 from argparse import Namespace
 from collections import Counter, defaultdict
-from pathlib import Path
 
 from stopgo.cli.output import emit, plural, say
 from stopgo.core.errors import StopgoError
 from stopgo.gate.names import principal_name, task_from
 from stopgo.gate.reloading import LivePolicy
-from stopgo.hosts.replay.recordings import events_in
+from stopgo.hosts.replay.recordings import events_in, recording
 from stopgo.hosts.replay.replayer import Replayer
 from stopgo.hosts.survey import with_tools
 from stopgo.policy.folder import policy_path
@@ -19,7 +18,7 @@ from stopgo.report.values import Omission, Support
 def claims(args: Namespace) -> int:
     source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=False)
     replayer = Replayer(LivePolicy(source), principal_name(args.principal), task_from(args.task, source.config))
-    events = events_in(list(map(Path, args.runs)), source.config.zone, lambda share: None)
+    events = events_in(list(map(recording, args.runs)), source.config.zone, lambda share: None)
     counts: Counter[str] = Counter()
     told: defaultdict[str, set[str]] = defaultdict(set)
     untold: dict[str, list[tuple[Omission, str]]] = {}

@@ -4,17 +4,23 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from stopgo.cli.output import emit, plural, say
+from stopgo.cli.output import emit, plural, report, say
+from stopgo.hosts.installation import parts_of
+from stopgo.ledger.state import local_folder
+from stopgo.policy.confinement import confinement_for
+from stopgo.policy.folder import policy_path
+from stopgo.policy.source import Source, read_source
 from stopgo.sandbox.checkup import Findings, examine, try_policy
 from stopgo.sandbox.launch import BACKENDS, backend_named
 from stopgo.sandbox.spec import Confinement, SandboxError
 
 
 def doctor(args: Namespace) -> int:
-    """A finding if the back end in use does not work, or if any back end starts and then does not hold."""
-    in_use, of_policy = Confinement.backend, None
+    """A finding if something in use does not work, or if any back end starts and then does not hold."""
+    in_use, of_policy, source = Confinement.backend, None, None
     if named := args.policy or os.environ.get("STOPGO_POLICY"):
-        of_policy = _try_policy(named)
+        source = read_source(policy_path(named))
+        of_policy = _try_policy(source)
         in_use = of_policy.backend
     healthy = True
     for name in BACKENDS:
@@ -24,18 +30,15 @@ def doctor(args: Namespace) -> int:
     if of_policy:
         _show("policy", of_policy, True, args.json)
         healthy &= of_policy.ok
+    for part in parts_of(source):
+        report(args.json, {"check": "part", **vars(part)}, f"{part.name}: {part.text}")
+        healthy &= part.ok or not part.needed
     return int(not healthy)
 
 
-def _try_policy(named: str) -> Findings:
-    from stopgo.ledger.database import state_folder
-    from stopgo.policy.confinement import confinement_for
-    from stopgo.policy.folder import policy_path
-    from stopgo.policy.source import read_source
-
-    source = read_source(policy_path(named))
+def _try_policy(source: Source) -> Findings:
     try:
-        return try_policy(confinement_for(source, Path.cwd(), state_folder()))
+        return try_policy(confinement_for(source, Path.cwd(), local_folder()))
     except SandboxError as error:
         return Findings(source.config.sandbox.backend, problem=str(error))
 

@@ -20,7 +20,7 @@ from stopgo.hosts.drafting.merging import move_in
 from stopgo.hosts.drafting.proposing import chosen, propose
 from stopgo.hosts.drafting.trial import Recorded
 from stopgo.hosts.replay.events import Called
-from stopgo.hosts.replay.recordings import events_in
+from stopgo.hosts.replay.recordings import events_in, recording
 from stopgo.hosts.survey import with_tools
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
@@ -90,7 +90,7 @@ def _bench(args: Namespace) -> Bench:
     for warning in shelf.warnings:
         complain(warning)
     if args.runs:
-        events = list(events_in(list(map(Path, args.runs)), source.config.zone, lambda share: None))
+        events = list(events_in(list(map(recording, args.runs)), source.config.zone, lambda share: None))
         if not any(isinstance(event, Called) for event in events):
             raise StopgoError(f"There is no call in {', '.join(args.runs)}.")
         recorded = Recorded(events, principal_name(args.principal), task_from(args.task, source.config))

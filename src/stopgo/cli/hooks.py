@@ -13,7 +13,7 @@ from stopgo.hosts.hooks import client
 from stopgo.hosts.hooks.client import MAX_BYTES, on_failure
 from stopgo.hosts.hooks.install import EACH_USERS_STATE, Change, Hook, plan
 from stopgo.hosts.hooks.settings import Scope, open_to_others, settings_path, switches_off
-from stopgo.ledger.database import state_folder
+from stopgo.ledger.state import State
 from stopgo.policy.folder import policy_path
 from stopgo.sandbox.spec import GATE_VARIABLE
 
@@ -63,12 +63,14 @@ def hook(args: Namespace) -> int:
 
 def install(args: Namespace) -> int:
     shared = args.scope == "managed" and not os.environ.get("STOPGO_STATE")
-    state = EACH_USERS_STATE if shared else str(state_folder())
+    state = EACH_USERS_STATE if shared else str(State.named().folder)
     if not 2 <= args.timeout <= 600 or args.idle < 1:
         raise StopgoError("--timeout is 2 to 600 seconds, and --idle at least 1.")
     new = Hook(args.host, policy_path(args.policy), state, args.principal or "", args.timeout, args.idle)
     change = plan(_path(args), new)
     if not args.dry_run:
+        if not shared:
+            State.named().leave_url()
         new.test()
     _apply(args, change, "The hook passed its test, and is installed in", "The hook passed its test, and is already in")
     if switch := switches_off(change.path, change.after):

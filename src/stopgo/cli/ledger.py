@@ -7,7 +7,8 @@ from typing import Any
 from stopgo.cli.explanation import print_call, print_ticket
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
-from stopgo.ledger.database import FILE_NAME, local_user, state_folder
+from stopgo.ledger.database import local_user
+from stopgo.ledger.state import State
 from stopgo.ledger.store import CallRecord, Ledger, Scope
 from stopgo.review.desk import Desk
 
@@ -15,10 +16,10 @@ _FIELDS = ("run", "id", "tool", "verdict", "rules", "observed", "principal", "at
 
 
 def log(args: Namespace) -> int:
-    if not args.verify and not (state_folder() / FILE_NAME).exists():
-        complain(f"Nothing is recorded in {state_folder()} yet.")
+    ledger = Ledger.open(create=False) if args.verify else Ledger.find()
+    if ledger is None:
+        complain(f"Nothing is recorded in {State.named()} yet.")
         return 0
-    ledger = Ledger.open(create=False)
     if args.verify:
         return _verify(ledger, args.json)
     calls = ledger.calls(last=args.last, run=args.run, principal=args.principal, tool=args.tool, verdict=args.verdict)
@@ -78,7 +79,7 @@ def stop(args: Namespace) -> int:
     else:
         ledger.halt(scope, name, args.reason or "an operator stopped it.", local_user())
         if not ledger.knows(scope, name):
-            complain(f"No {scope} `{name}` is recorded in {state_folder()}. Check the name: `stopgo log` lists them.")
+            complain(f"No {scope} `{name}` is recorded in {State.named()}. Check the name: `stopgo log` lists them.")
     text = f"The {scope} `{name}` " + ("may go on." if args.resume else "is halted from its next call.")
     report(args.json, {scope: name, "halted": not args.resume}, text)
     return 0

@@ -1,7 +1,6 @@
 """`stopgo measure` and `stopgo review label`."""
 
 from argparse import Namespace
-from pathlib import Path
 
 import msgspec
 
@@ -17,7 +16,7 @@ from stopgo.handbook.shelf import Shelf
 from stopgo.hosts.measuring.audit import Audit, Reviewed
 from stopgo.hosts.measuring.runs import runs_of
 from stopgo.hosts.measuring.scorers import Scorer, scorers_of
-from stopgo.hosts.replay.recordings import events_in
+from stopgo.hosts.replay.recordings import events_in, recording
 from stopgo.hosts.survey import with_tools
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import policy_path
@@ -64,7 +63,7 @@ def _score(args: Namespace, source: Source, shelf: Shelf) -> int:
     scorers = scorers_of(source, shelf, open_model(args.model, args.base_url) if args.model else None, args.only)
     if not any(scorer.function for scorer in scorers):
         raise StopgoError("Every measure is a judge. Name its model with --model.")
-    paths = list(map(Path, args.runs))
+    paths = list(map(recording, args.runs))
     runs = runs_of(events_in(paths, source.config.zone, lambda share: None), Policy(source))
     if not runs:
         raise StopgoError(f"There is no run in {', '.join(args.runs)}.")

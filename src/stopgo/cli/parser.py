@@ -186,7 +186,7 @@ def _add_host_commands(commands: _Commands) -> None:
     run = commands.add("run", "run:run", "run a command confined", "--policy --principal --task", after)
     run.add_argument("--run", metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)")
     run.add_argument("--stage", action="store_true", help="hold its writes, and commit them only if the rules permit")
-    commands.add("doctor", "doctor:doctor", "try each sandbox from inside", "--policy --json")
+    commands.add("doctor", "doctor:doctor", "try each sandbox from inside, and say what is missing", "--policy --json")
     replay = commands.add(
         "replay", "replay:replay", "judge recorded runs", "--policy --principal --task --tools --json"
     )
@@ -269,7 +269,15 @@ def _add_receipt_commands(commands: _Commands) -> None:
     tree.add_argument("--tree", metavar="HASH", help="exit 1 unless the run closed on this git tree")
     tree.add_argument("--git", metavar="REV", help="as --tree, with the tree of a commit of this repository")
     erase = commands.add("erase", "receipts:erase", "erase a run's payloads for good, and halt it", "--json")
-    erase.add_argument("run", metavar="RUN")
+    erase.add_argument("run", metavar="RUN", nargs="?")
+    erase.add_argument("--older-than", type=_duration, metavar="AGE", help="every run idle for this long, such as 90d")
+    erase.add_argument("--dry-run", action="store_true", help="only say what would go")
+    backup = commands.add("backup", "backup:backup", "copy the ledger to a file, while it is in use", "--json")
+    backup.add_argument("file", metavar="FILE")
+    backup.add_argument("--with-key", action="store_true", help="put the private signing key in it too")
+    restore = commands.add("restore", "backup:restore", "make a new ledger from a backup", "--json")
+    restore.add_argument("file", metavar="FILE")
+    restore.add_argument("--dry-run", action="store_true", help="only check that the file is whole")
 
 
 def _add_review_commands(commands: _Commands) -> None:

@@ -18,6 +18,7 @@ from stopgo.ledger.receipts.format import MAX_BYTES, Incomplete
 from stopgo.ledger.receipts.keys import public_keys
 from stopgo.ledger.receipts.notes import Checkpoint, Invalid, parse_keys
 from stopgo.ledger.receipts.verify import Receipt
+from stopgo.ledger.retention import erase_older
 from stopgo.ledger.store import Ledger
 
 _MAX_TEXT_BYTES = 1024 * 1024
@@ -54,9 +55,26 @@ def checkpoint(args: Namespace) -> int:
 
 
 def erase(args: Namespace) -> int:
-    count = erasing.erase(Ledger.open(create=False), args.run, local_user())
-    text = f"Erased {plural(count, 'payload')} of the run `{args.run}`. Receipts and backups keep their own copies."
-    report(args.json, {"run": args.run, "erased": count}, text)
+    if (args.run is None) == (args.older_than is None):
+        raise StopgoError("Give one run, or --older-than with an age such as 90d.")
+    ledger, did = Ledger.open(create=False), "Would erase" if args.dry_run else "Erased"
+    if args.run is not None:
+        count = erasing.erase(ledger, args.run, local_user(), dry_run=args.dry_run)
+        text = f"{did} {plural(count, 'payload')} of the run `{args.run}`. Receipts and backups keep their own copies."
+        report(args.json, {"run": args.run, "would_erase" if args.dry_run else "erased": count}, text)
+        return 0
+    runs = payloads = 0
+    for old in erase_older(ledger, args.older_than, local_user(), dry_run=args.dry_run):
+        if old.kept:
+            report(args.json, {"run": old.run, "kept": old.kept}, f"Kept `{old.run}`: {old.kept}.")
+            continue
+        runs, payloads = runs + 1, payloads + old.payloads
+        fields = {"run": old.run, "would_erase" if args.dry_run else "erased": old.payloads}
+        report(args.json, fields, f"{did} {plural(old.payloads, 'payload')} of `{old.run}`.")
+    if not args.json:
+        say(
+            f"{did} {plural(payloads, 'payload')} of {plural(runs, 'run')}. Receipts and backups keep their own copies."
+        )
     return 0
 
 

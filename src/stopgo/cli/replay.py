@@ -5,7 +5,6 @@ from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
@@ -14,7 +13,7 @@ from stopgo.gate.names import principal_name, task_from
 from stopgo.gate.reloading import LivePolicy
 from stopgo.hosts.replay.events import Called
 from stopgo.hosts.replay.files import Progress
-from stopgo.hosts.replay.recordings import events_in
+from stopgo.hosts.replay.recordings import events_in, recording
 from stopgo.hosts.replay.replayer import Replayer
 from stopgo.hosts.survey import with_tools
 from stopgo.policy.folder import policy_path
@@ -31,7 +30,9 @@ def replay(args: Namespace) -> int:
         complain("The policy has no stopgo.lock, so types are taken from its rules, and no default is filled in.")
     summary = _Summary()
     with _progress_bar(hidden=args.json and sys.stdout.isatty()) as progress:
-        for called, decision in replayer.judge(events_in(list(map(Path, args.runs)), source.config.zone, progress)):
+        for called, decision in replayer.judge(
+            events_in(list(map(recording, args.runs)), source.config.zone, progress)
+        ):
             summary.add(called, decision)
             forecast.add(decision, called.now)
             if args.json and not args.forecast:

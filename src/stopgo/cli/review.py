@@ -9,7 +9,8 @@ from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import brief
 from stopgo.hosts.confined.kept import settle_ticket
-from stopgo.ledger.database import FILE_NAME, local_user, state_folder
+from stopgo.ledger.database import local_user
+from stopgo.ledger.state import State
 from stopgo.ledger.store import Ledger
 from stopgo.review.desk import Desk
 from stopgo.review.grants import Grant
@@ -20,8 +21,8 @@ from stopgo.review.tokens import REVIEWER_VARIABLE, Tokens, token_hash
 
 
 def list_tickets(args: Namespace) -> int:
-    if not (state_folder() / FILE_NAME).exists():
-        complain(f"Nothing is recorded in {state_folder()} yet.")
+    if Ledger.find() is None:
+        complain(f"Nothing is recorded in {State.named()} yet.")
         return 0
     desk = open_desk()
     kind: Kind = "audit" if args.audit else "review"

@@ -24,7 +24,9 @@ class Authorship:
     def note(self, path: str, marks: Iterable[str]) -> None:
         """A mark is a file's digest, or one of `cell_marks`."""
         key = self._hash(path)
-        self._db.run_many("INSERT INTO written VALUES (?, ?) ON CONFLICT DO NOTHING", [(key, mark) for mark in marks])
+        self._db.run_many(
+            "INSERT INTO written VALUES (?, ?) ON CONFLICT DO NOTHING", [(key, mark) for mark in sorted(marks)]
+        )
 
     def has(self, path: str, mark: str) -> bool:
         return self._db.row("SELECT 1 FROM written WHERE file = ? AND mark = ?", self._hash(path), mark) is not None

@@ -7,10 +7,9 @@
    record, and reserve.
 """
 
-import secrets
+import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,43 +18,25 @@ from stopgo.core import jsonio
 from stopgo.core.plain import plain
 from stopgo.core.text import visible
 from stopgo.core.values import Action, Call, Decision, Principal, Reason, Verdict, strictest
+from stopgo.gate.arrival import Arrival as Arrival
 from stopgo.gate.brake import apply_budgets, halt_reason
 from stopgo.gate.deadline import Overdue, within
 from stopgo.gate.inquiry import Inquiry, Setting
 from stopgo.gate.names import MAX_NAME
 from stopgo.gate.reloading import LivePolicy
 from stopgo.gate.routing import Routing, blank_actions
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Evidence, Ledger
 from stopgo.policy.config import DEFAULT_GROUP
 from stopgo.review.release import Release, terms_for
 from stopgo.review.tickets import Ticket
 
 
-@dataclass(frozen=True)
-class Arrival:
-    """A call as its host hands it over."""
-
-    call: Call
-    ref: str | None = None
-    """The host's own id for it."""
-    server: str | None = None
-    flaw: str | None = None
-    """Why the host could not read it."""
-    ran: bool | None = None
-    """Whether a recorded call ran, whatever its verdict is now."""
-    refusal: tuple[str, str] | None = None
-    """An id and a cause, where the host already knows that the call cannot run."""
-    follows: str | None = None
-    """The deferred call that this one is, judged again after its wait."""
-    given: Action | None = None
-    """In a replay only: an action with its facts, to be judged in place of the call."""
-
-
 class Case:
     def __init__(self, live: LivePolicy, ledger: Ledger, setting: Setting, arrival: Arrival) -> None:
         self._live, self._ledger, self._setting, self._arrival = live, ledger, setting, arrival
         self._policy = live.current()
-        self._id = f"c_{secrets.token_hex(8)}"
+        self._id = f"c_{os.urandom(8).hex()}"
         self._call = Call(visible(str(arrival.call.tool)[:MAX_NAME]))
         self._flaw = arrival.flaw
 
@@ -79,7 +60,9 @@ class Case:
             tracked = self._policy.tracks_origins
             stores = tracked and decision.verdict is not Verdict.DENY and self._policy.writes(decision.call.tool)
             unvouched = inquiry.origins.unvouched(decision) if stores else []
-            with self._ledger.db.transaction():
+            with self._ledger.db.transaction(on_run(setting.run), *(release.locks(decision) if release else ())):
+                if self._ledger.db.concurrent and (decision.verdict is not Verdict.DENY or self._arrival.ran):
+                    inquiry.hold_history(actions)
                 moved = decision.verdict is not Verdict.DENY and inquiry.history_moved()
                 if (release and release.ticket_moved()) or moved:
                     if time.monotonic() < inquiry.deadline:
@@ -148,10 +131,10 @@ class Case:
             if not action.unclear:
                 judge = self._policy.judge_for(action.name)
                 stops, would = judge.decide(principal, action, self._setting.task, inquiry.at)
-                reasons += [replace(reason, position=position) for reason in stops]
-                observed += [replace(reason, position=position) for reason in would]
+                reasons += [replace(reason, position=position) for reason in stops] if position else stops
+                observed += [replace(reason, position=position) for reason in would] if position else would
         call = Call(self._call.tool, routing.actions[0].facts["input"]) if routing.actions else self._call
-        verdict = strictest(reason.verdict for reason in reasons)
+        verdict = strictest(reason.verdict for reason in reasons) if reasons else Verdict.PERMIT
         return Decision(self._id, self._setting.run, call, verdict, tuple(reasons), tuple(observed))
 
     def _same_facts(self, ticket: Ticket, routing: Routing, inquiry: Inquiry) -> bool | None:
@@ -188,8 +171,15 @@ class Case:
         arrival = self._arrival
         runs = (runs or decision.permitted) if arrival.ran is None else arrival.ran
         setting = self._setting
-        origin = {"host": setting.host, "cwd": setting.cwd, "workspace": setting.workspace, "home": setting.home}
-        evidence = replace(evidence, ref=arrival.ref, follows=arrival.follows, **origin)
+        evidence = replace(
+            evidence,
+            ref=arrival.ref,
+            follows=arrival.follows,
+            host=setting.host,
+            cwd=setting.cwd,
+            workspace=setting.workspace,
+            home=setting.home,
+        )
         self._ledger.record_call(decision, evidence, runs=runs)
 
     def _as_sent(self) -> list[Action]:

@@ -21,6 +21,7 @@ from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Inquiry, Setting
 from stopgo.gate.routing import Routing, blank_actions
 from stopgo.ledger.git_tree import tree_of
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import RUNNING
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import DEFAULT_SERVER
@@ -67,7 +68,7 @@ def close_run(engine: Engine, setting: Setting, text: str = "", claims: Any = ()
     if len(text) > MAX_REPORT:
         duties = [*duties, _own(f"The report is over {MAX_REPORT:,} characters. Give a shorter one.")]
     false = policy.config.report.claims == "enforce" and any(finding.is_false for finding in report.findings)
-    with ledger.db.transaction():
+    with ledger.db.transaction(on_run(setting.run)):
         earlier = reversed(ledger.chain.bodies(setting.run, "finish"))
         returns = sum(1 for _ in takewhile(lambda body: not closes(body), earlier))
         can_return = can_return and not ledger.halted(setting.run, setting.principal)

@@ -1,10 +1,11 @@
 """Wait for other people's code no longer than a limit."""
 
 import contextvars
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
+
+from stopgo.gate.threads import spawn
 
 T = TypeVar("T")
 
@@ -26,7 +27,7 @@ def start(function: Callable[[], T]) -> Future[T]:
         except BaseException as error:  # sys.exit() in a route must not end the guard.
             future.set_exception(RuntimeError(repr(error)))
 
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    spawn(work, contextvars.copy_context())
     return future
 
 

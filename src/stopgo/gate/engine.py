@@ -8,8 +8,10 @@ import os
 import threading
 import time
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
@@ -18,23 +20,34 @@ from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.text import visible
 from stopgo.core.values import Call, Decision, Outcome, Result, Screened, Verdict
 from stopgo.facts.content import TOOL_RESULT
-from stopgo.gate.case import Arrival, Case
+from stopgo.gate.arrival import Arrival
 from stopgo.gate.inquiry import Setting
 from stopgo.gate.names import MAX_NAME
-from stopgo.gate.readback import read_back
 from stopgo.gate.reloading import LivePolicy
 from stopgo.gate.telemetry import TELEMETRY
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.lineage import Lineage
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Ledger
 from stopgo.policy.config import DEFAULT_GROUP
 from stopgo.policy.success import outcome_of
 from stopgo.review.courier import Courier
 from stopgo.review.tickets import Tickets
 
+if TYPE_CHECKING:
+    from stopgo.gate.case import Case
+
 _POLL_SECONDS = 0.1
 _MAX_AWAITING = 10_000
 log = logging.getLogger("stopgo")
+
+
+@cache
+def _case_type() -> "type[Case]":
+    """Imported at the first call, since `stopgo run` often sees none."""
+    from stopgo.gate.case import Case
+
+    return Case
 
 
 class Engine:
@@ -59,11 +72,11 @@ class Engine:
         except (Mismatch, jsonio.BadJson) as error:
             raise StopgoError(f"The task does not fit [task] in stopgo.toml: {error}.") from None
         parent = parent or os.environ.get("STOPGO_PARENT_RUN")
-        if not parent or parent == run or self.ledger.db.path is None:
+        if not parent or parent == run or self.ledger.db.folder is None:
             return self.ledger.start_run(run, principal, checked)
         if not self.ledger.knows("run", parent):
             raise StopgoError(f"There is no run `{parent}` to be the parent of `{run}`. Start that one first.")
-        with self.ledger.db.transaction():
+        with self.ledger.db.transaction(on_run(run), on_run(parent)):
             started = self.ledger.start_run(run, principal, checked)
             Lineage(self.ledger).adopt(run, parent)
         return started
@@ -104,7 +117,7 @@ class Engine:
         return decision
 
     def _judge(self, setting: Setting, arrival: Arrival) -> Decision:
-        case = Case(self.policy, self.ledger, setting, arrival)
+        case = _case_type()(self.policy, self.ledger, setting, arrival)
         try:
             decision = case.decide()
         except LedgerError as error:
@@ -139,6 +152,8 @@ class Engine:
         setting = self._awaiting.pop(decision.id, setting)
         recorded = setting is not None and setting.recorded
         if outcome is Outcome.SUCCESS and not recorded and policy.postconditions_for(decision.call.tool):
+            from stopgo.gate.readback import read_back
+
             checked = read_back(policy, self.ledger, setting, decision.call, result)
             # Never a failure: the tool may have done something else, so it keeps its share.
             outcome = outcome if checked[0] else Outcome.UNKNOWN

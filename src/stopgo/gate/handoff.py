@@ -12,6 +12,7 @@ from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.values import Call, Decision
 from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Setting
+from stopgo.ledger.locks import Lock, Rank
 from stopgo.ledger.store import RUNNING
 from stopgo.policy.compiled import Policy
 
@@ -46,17 +47,18 @@ class Handoffs:
             if not policy.knows(call.tool) or not live.is_accepted(policy, call.tool):
                 return None
             call = Call(call.tool, conform(policy.input_of(call.tool), plain(call.arguments)))
-            with db.transaction():
+            key = _key(policy, setting, call)
+            with db.transaction(Lock(Rank.REQUEST, key)):
                 row = db.row(
-                    "SELECT call FROM handoffs WHERE key = ? AND until > ? ORDER BY until DESC LIMIT 1",
-                    _key(policy, setting, call),
-                    time.time(),
+                    "DELETE FROM handoffs WHERE call = "
+                    "(SELECT call FROM handoffs WHERE key = ? AND until > ? ORDER BY until DESC LIMIT 1) "
+                    "RETURNING call",
+                    *(key, time.time()),
                 )
                 judged = self._ledger.call(row[0]) if row else None
                 if judged is None or judged.state != RUNNING:
                     return None
                 decision = judged.decision
-                self.withdraw(decision)
                 if not any(self._ledger.halted(run, setting.principal) for run in (decision.run, setting.run)):
                     return replace(decision, call=call)
         return None

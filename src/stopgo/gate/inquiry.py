@@ -17,22 +17,22 @@ from stopgo.core.counting import PRINCIPAL, RUN, Question, Series, Tally
 from stopgo.core.errors import StopgoError, Unknown, did_you_mean
 from stopgo.core.plain import plain
 from stopgo.core.shapes import ANY, conform
-from stopgo.core.values import Call, Outcome, Read, Result
+from stopgo.core.values import Action, Call, Outcome, Read, Result
 from stopgo.facts.files import Files
 from stopgo.facts.place import Place
 from stopgo.facts.windows import Window
 from stopgo.facts.world import PastCall
 from stopgo.gate.authorship import Authorship
-from stopgo.gate.deadline import Overdue, within
-from stopgo.gate.workspace import Staged, Workspace
-from stopgo.ledger.database import state_folder
+from stopgo.ledger.state import local_folder
 from stopgo.ledger.store import RUNNING, STOPPED, CallRecord, Ledger
+from stopgo.ledger.tallies import Entry, micros
 from stopgo.policy.compiled import Policy
 from stopgo.policy.success import holds, outcome_of
 
 if TYPE_CHECKING:
     from stopgo.facts.origin.sightings import Origin
     from stopgo.gate.origins import Origins
+    from stopgo.gate.workspace import Staged
 
 HOOK_HOSTS = ("claude-code", "codex", "gemini", "claude-agent-sdk")
 Lookups = Callable[[Call, float], Result]
@@ -65,7 +65,7 @@ class Setting:
     home: str | None = None
     local: bool = False
     """The paths in calls are this machine's."""
-    staged: Staged | None = None
+    staged: "Staged | None" = None
     """The changes that the call would commit."""
     prompts: bool = False
     """The host can ask its own user, and obeys the answer."""
@@ -101,8 +101,8 @@ class Inquiry:
 
     @property
     def place(self) -> Place:
-        setting, path = self._setting, self._ledger.db.path
-        policy, state = self._policy.source.folder.path, path.parent if path else state_folder()
+        setting = self._setting
+        policy, state = self._policy.source.folder.path, self._ledger.db.folder or local_folder()
         return Place(setting.cwd, setting.home, str(policy), str(state), setting.local, setting.workspace)
 
     def as_of(self, call: CallRecord) -> "Inquiry":
@@ -122,6 +122,11 @@ class Inquiry:
     def take_reads(self) -> tuple[Read, ...]:
         reads, self._reads = tuple(self._reads), []
         return reads
+
+    def hold_history(self, actions: list[Action]) -> None:
+        """Lock the totals that were read, and those that the call would add to."""
+        entry = Entry(0, self._setting.run, self.principal, micros(self.moment))
+        self._ledger.tallies.hold(entry, actions, self._tallies)
 
     def history_moved(self) -> bool:
         """Asked inside the appending transaction. If so, the facts are gathered again; lookups are kept."""
@@ -198,12 +203,14 @@ class Inquiry:
         return found
 
     def files(self) -> Files:
+        from stopgo.gate.workspace import Workspace
+
         setting = self._setting
         if not setting.local or setting.cwd is None:
             raise Unknown("the workspace's files are not at hand")
         root = Path(setting.cwd).resolve()
 
-        def view(staged: Staged | None) -> Workspace:
+        def view(staged: "Staged | None") -> Workspace:
             def noted(path: str, digest: str | None) -> None:
                 is_new = staged is not None and path in staged.changes
                 self._note("file", path, {"staged": True} if is_new else None, digest and {"sha256": digest})
@@ -257,6 +264,8 @@ class Inquiry:
         return set(traces)
 
     def _look_up(self, call: Call) -> Read:
+        from stopgo.gate.deadline import Overdue, within
+
         declared = self._policy.config.lookups[call.tool]
         seconds = min(declared.timeout, self.deadline - time.monotonic())
         value, error = None, None

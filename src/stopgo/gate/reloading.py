@@ -76,14 +76,15 @@ class LivePolicy:
         return offered is None or (tool in policy.tools and policy.tools[tool].digest == offered.digest)
 
     def _reload(self) -> bool:
-        path, stamp = self.source.folder.path, None
-        with suppress(OSError, StopgoError):
+        try:
             stamp = self._watch.stamp()
+        except (OSError, StopgoError):
+            stamp = None
         if stamp == self._stamp:
             return False
         self._stamp = stamp
         try:
-            source = read_source(path, settle=True)
+            source = read_source(self.source.folder.path, settle=True)
             self._stamp, self.broken = source.folder.stamp, None
             if source.folder.digest == self.source.folder.digest:
                 return False

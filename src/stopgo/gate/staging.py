@@ -21,12 +21,13 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError, Unclear, Unknown
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
 from stopgo.facts.routes import COMMIT
+from stopgo.gate.arrival import Arrival
 from stopgo.gate.authorship import Authorship
-from stopgo.gate.case import Arrival
 from stopgo.gate.effects import describe
 from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Setting
 from stopgo.gate.workspace import Staged, Workspace, digests_in, read_file
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import RUNNING, CallRecord
 from stopgo.policy.confinement import confinement_for
 from stopgo.review.tickets import OPEN, Tickets
@@ -50,10 +51,10 @@ class Staging:
     """The stages of one policy. The setting gives the run, and its `cwd` is the workspace."""
 
     def __init__(self, engine: Engine, setting: Setting) -> None:
-        if engine.ledger.db.path is None or setting.cwd is None:
+        if engine.ledger.db.folder is None or setting.cwd is None:
             raise StopgoError("This host has no workspace, so nothing can be staged. Use `stopgo gateway`.")
         self._engine, self._ledger, self._setting = engine, engine.ledger, setting
-        self._state, self._workspace = engine.ledger.db.path.parent, Path(setting.cwd).resolve()
+        self._state, self._workspace = engine.ledger.db.folder, Path(setting.cwd).resolve()
         self._policy = str(engine.policy.source.folder.path.resolve())
 
     def begin(self) -> tuple[Stage, Confinement]:
@@ -194,7 +195,7 @@ class Staging:
             if change.after and change.after.kind == "file" and change.after.content not in moved:
                 marks[change.path] = {change.after.content, *_cell_marks(authorship, stage, root, change.path)}
         with self._ledger.db.transaction():
-            for path, found in marks.items():
+            for path, found in sorted(marks.items()):
                 authorship.note(path, found)
 
     def _unfit(self, stage: Stage, by: dict[str, Any], error: Exception, journal: Journal | None = None) -> Fate:
@@ -218,8 +219,10 @@ class Staging:
 
     def _close_ticket(self, ticket_id: str | None, why: str) -> None:
         tickets = Tickets(self._ledger)
-        with self._ledger.db.transaction():
-            if ticket_id and (ticket := tickets.get(ticket_id)).state in OPEN:
+        if not ticket_id:
+            return
+        with self._ledger.db.transaction(on_run(tickets.get(ticket_id).run)):
+            if (ticket := tickets.get(ticket_id)).state in OPEN:
                 tickets.move(ticket, "superseded", why=why)
 
     def _setting_of(self, journal: Journal) -> Setting:

@@ -11,7 +11,7 @@ import threading
 import time
 from bisect import bisect_left
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -33,11 +33,18 @@ _carrier: ContextVar[dict[str, str] | None] = ContextVar("stopgo_trace", default
 log = logging.getLogger("stopgo")
 
 
+def traced_from(*carriers: Any) -> AbstractContextManager[None]:
+    """Calls judged inside belong to the trace that a request's headers or `_meta` name. The last to name one wins."""
+    for carrier in reversed(carriers):
+        if isinstance(carrier.get("traceparent"), str):
+            return _traced(carrier)
+    return nullcontext()
+
+
 @contextmanager
-def traced_from(carrier: Any) -> Iterator[None]:
-    """Calls judged inside belong to the trace that a request's `_meta` or headers name."""
+def _traced(carrier: Any) -> Iterator[None]:
     named = {key: value for key in ("traceparent", "tracestate") if isinstance(value := carrier.get(key), str)}
-    token = _carrier.set(named if "traceparent" in named else _carrier.get())
+    token = _carrier.set(named)
     try:
         yield
     finally:
@@ -63,10 +70,12 @@ class Telemetry:
         if setting.recorded:
             return
         seconds = time.monotonic() - started
+        with self._lock:
+            self._counts[bisect_left(BUCKETS, seconds)] += 1
+            self._seconds += seconds
+        if self._configured and self._own is None and "opentelemetry.trace" not in sys.modules:
+            return
         with self._harmless():
-            with self._lock:
-                self._counts[bisect_left(BUCKETS, seconds)] += 1
-                self._seconds += seconds
             began = time.time_ns() - int(seconds * 1e9)
             if tracer := self._tracer():
                 self._keep(decision, _start(tracer, setting, decision, ref, began))

@@ -9,6 +9,7 @@ from stopgo.core.values import Call, Decision, Outcome, Result, Screened, Verdic
 from stopgo.gate.engine import Engine
 from stopgo.gate.handoff import Handoffs
 from stopgo.gate.inquiry import Setting
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import RUNNING, STOPPED, CallRecord
 from stopgo.report.values import Report
 
@@ -39,7 +40,7 @@ class Witness:
         if judged is None or judged.state not in (RUNNING, STOPPED):
             return breach  # A gateway saw it end first.
         decision = judged.decision
-        with self._ledger.db.transaction():
+        with self._ledger.db.transaction(on_run(decision.run)):
             if breach:
                 self._ledger.record_breach(judged, breach)
             elif decision.verdict is Verdict.DEFER:

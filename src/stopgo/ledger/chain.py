@@ -2,17 +2,16 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct
 
 from stopgo.core import jsonio
-from stopgo.ledger.database import FORMAT, Database, LedgerError
-
-OPERATIONS = "stopgo:operations"
-"""The chain for what belongs to no run."""
+from stopgo.ledger.database import FORMAT, Database, LedgerError, Reader
+from stopgo.ledger.locks import OPERATIONS as OPERATIONS
+from stopgo.ledger.locks import on_run
 
 _PAGE = 500
 _SELECT = "SELECT n, body, data FROM records LEFT JOIN payloads ON record = n"
@@ -41,16 +40,17 @@ class Chain:
     def append(self, run: str, kind: str, fields: dict[str, Any], payload: dict[str, Any]) -> int:
         """Add a record to a run's chain, and return its number in the ledger."""
         salt, data = secrets.token_bytes(16), jsonio.dumps(payload)
-        with self._db.transaction():
+        with self._db.transaction(on_run(run)):
             seq, previous = self._db.row("SELECT length, head FROM runs WHERE run = ?", run) or (0, None)
             at = datetime.now(UTC).isoformat(timespec="milliseconds")
             head = {"v": FORMAT, "run": run, "seq": seq, "prev": previous, "kind": kind, "at": at}
             body = jsonio.dumps({**head, **fields, "payload": payload_digest(salt, data)})
             leaf = leaf_hash(body)
-            n: int = self._db.row(
-                "INSERT INTO records (run, seq, kind, body, hash) VALUES (?, ?, ?, ?, ?) RETURNING n",
-                *(run, seq, kind, body, leaf),
-            )[0]
+            self._db.run(
+                "INSERT INTO records (run, seq, kind, body, hash) VALUES (?, ?, ?, ?, ?)", run, seq, kind, body, leaf
+            )
+            # Not RETURNING, for which SQLite builds a temporary table.
+            n: int = self._db.row("SELECT n FROM records WHERE run = ? AND seq = ?", run, seq)[0]
             self._db.run("INSERT INTO payloads VALUES (?, ?, ?)", n, salt, data)
             self._db.run(
                 "INSERT INTO runs (run, length, head) VALUES (?, 1, ?) "
@@ -69,6 +69,11 @@ class Chain:
             raise LedgerError(f"Record {n} is missing from the ledger. Run `stopgo log --verify`.")
         return _record(*row)
 
+    def get_many(self, numbers: Sequence[int]) -> Iterator[Record]:
+        query = f"{_SELECT} WHERE n IN ({', '.join('?' * len(numbers))})"
+        rows = {row[0]: row for row in self._db.rows(query, *numbers)}
+        return (_record(*rows[n]) if n in rows else self.get(n) for n in numbers)
+
     def of_run(self, run: str, kind: str) -> list[Record]:
         rows = self._db.rows(f"{_SELECT} WHERE run = ? AND kind = ? ORDER BY seq", run, kind)
         return [_record(*row) for row in rows]
@@ -84,38 +89,37 @@ class Chain:
         return [_record(n, body, None).body for n, body in rows]
 
     def __iter__(self) -> Iterator[Record]:
-        for row in self._pages(_SELECT):
-            yield _record(*row)
+        with self._db.snapshot() as read:
+            for row in read(f"{_SELECT} ORDER BY n"):
+                yield _record(*row)
 
     def faults(self) -> Iterator[str]:
         """Each place where a record, a link or a payload is not as it was written."""
-        # Read first, so that records added during the check do not look like damage.
-        expected = {run: (length, head) for run, length, head in self._db.rows("SELECT run, length, head FROM runs")}
-        seen: dict[str, tuple[int, str | None]] = {}
-        query = "SELECT n, run, seq, kind, body, hash, salt, data FROM records LEFT JOIN payloads ON record = n"
-        for n, run, seq, kind, body, leaf, salt, data in self._pages(query):
-            length, previous = seen.get(run, (0, None))
-            seen[run] = (seq + 1, leaf)
-            if expected.get(run) == seen[run]:
-                del expected[run]
-            if not isinstance(body, bytes) or leaf_hash(body) != leaf:
-                yield f"record {n} of run {run} was changed"
-                continue
-            fields = _record(n, body, None).body
-            claimed = tuple(fields.get(key) for key in ("run", "seq", "kind", "prev"))
-            if claimed != (run, seq, kind, previous) or seq != length:
-                yield f"record {n} of run {run} does not follow the one before it"
-            intact = isinstance(data, bytes) and payload_digest(salt, data) == fields.get("payload")
-            if data is not None and not intact:
-                yield f"the payload of record {n} of run {run} was changed"
-        for run in expected:
-            yield f"run {run} does not end with the record that was written last"
+        with self._db.snapshot() as read:
+            yield from faults_in(read)
 
-    def _pages(self, select: str) -> Iterator[Any]:
-        last = 0
-        while rows := self._db.rows(f"{select} WHERE n > ? ORDER BY n LIMIT {_PAGE}", last):
-            yield from rows
-            last = rows[-1][0]
+
+def faults_in(read: Reader) -> Iterator[str]:
+    expected = {run: (length, head) for run, length, head in read("SELECT run, length, head FROM runs ORDER BY run")}
+    seen: dict[str, tuple[int, str | None]] = {}
+    query = "SELECT n, run, seq, kind, body, hash, salt, data FROM records LEFT JOIN payloads ON record = n"
+    for n, run, seq, kind, body, leaf, salt, data in read(f"{query} ORDER BY n"):
+        length, previous = seen.get(run, (0, None))
+        seen[run] = (seq + 1, leaf)
+        if expected.get(run) == seen[run]:
+            del expected[run]
+        if not isinstance(body, bytes) or leaf_hash(body) != leaf:
+            yield f"record {n} of run {run} was changed"
+            continue
+        fields = _record(n, body, None).body
+        claimed = tuple(fields.get(key) for key in ("run", "seq", "kind", "prev"))
+        if claimed != (run, seq, kind, previous) or seq != length:
+            yield f"record {n} of run {run} does not follow the one before it"
+        intact = isinstance(data, bytes) and payload_digest(salt, data) == fields.get("payload")
+        if data is not None and not intact:
+            yield f"the payload of record {n} of run {run} was changed"
+    for run in expected:
+        yield f"run {run} does not end with the record that was written last"
 
 
 def _record(n: int, body: bytes, data: bytes | None) -> Record:

@@ -1,38 +1,32 @@
-"""The SQLite file: its format, and transactions that are safe across threads and processes."""
+"""What the ledger needs of a database. The SQL is what SQLite and PostgreSQL share, with `?` for parameters."""
 
 import os
 import pwd
 import secrets
-import sqlite3
-import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from stopgo.core.errors import StopgoError
-from stopgo.ledger.commits import Writer
-from stopgo.ledger.tables import STATEMENTS
+from stopgo.ledger.locks import Lock
+from stopgo.ledger.state import FILE_NAME, State
 
 FORMAT = 1
-FILE_NAME = "ledger.db"
 BUSY_SECONDS = 10.0
-_APPLICATION_ID = int.from_bytes(b"stgo")
-_FAILURES = (sqlite3.Error, OverflowError, UnicodeError)
-_NESTED = nullcontext()
+"""The longest wait for a lock."""
+
+Reader = Callable[[str], Iterator[Any]]
+Fill = Callable[["Database"], None]
 
 
 class LedgerError(StopgoError):
     """The ledger cannot be read or written."""
 
 
-def state_folder(given: str | os.PathLike[str] | None = None) -> Path:
-    """Where the ledger lives: as given, else STOPGO_STATE, else the user's state directory."""
-    if named := given or os.environ.get("STOPGO_STATE"):
-        return Path(named).expanduser().absolute()
-    base = Path(os.environ.get("XDG_STATE_HOME", ""))
-    return (base if base.is_absolute() else Path.home() / ".local/state") / "stopgo"
+class NoLedger(LedgerError):
+    """Nothing has been recorded there."""
 
 
 def local_user() -> str:
@@ -43,36 +37,26 @@ def local_user() -> str:
         return f"uid {os.getuid()}"
 
 
-class Database:
-    """Shared by threads. With no path it lives in memory."""
+class Database(ABC):
+    """Shared by threads, and safe across a fork."""
 
-    _connection: sqlite3.Connection
-    _reader: sqlite3.Connection | None
-    _reading: threading.Lock
-    _writer: Writer
-
-    def __init__(self, path: Path | None, *, create: bool = True) -> None:
-        self.path = path
-        self._open(create)
+    folder: Path | None
+    """For what stays on this machine. None for a ledger in memory."""
+    salt: str
+    concurrent = False
+    """Whether transactions run side by side, so that locks matter."""
 
     @property
-    def in_transaction(self) -> bool:
-        if self._process != os.getpid():
-            # A connection must not cross a fork. Closing it could undo the parent's work, so it is kept.
-            self._inherited = self._writer, self._reader
-            self._open(create=False)
-        return self._writer.owner == threading.get_ident()
+    @abstractmethod
+    def in_transaction(self) -> bool: ...
 
-    def rows(self, query: str, *parameters: Any) -> list[Any]:
-        try:
-            if self.in_transaction:
-                return self._connection.execute(query, parameters).fetchall()
-            if query.startswith(("INSERT", "UPDATE", "DELETE")):
-                with self.transaction():
-                    return self._connection.execute(query, parameters).fetchall()
-            return self._read(query, parameters)
-        except _FAILURES as error:
-            raise self._failure(error) from error
+    @property
+    def writer(self) -> int:
+        """A number that no other open transaction has."""
+        return 0
+
+    @abstractmethod
+    def rows(self, query: str, *parameters: Any) -> list[Any]: ...
 
     def row(self, query: str, *parameters: Any) -> Any:
         rows = self.rows(query, *parameters)
@@ -81,122 +65,57 @@ class Database:
     def run(self, statement: str, *parameters: Any) -> None:
         self.rows(statement, *parameters)
 
-    def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
-        with self.transaction():
-            try:
-                self._connection.executemany(statement, rows)
-            except _FAILURES as error:
-                raise self._failure(error) from error
+    @abstractmethod
+    def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None: ...
 
-    def transaction(self) -> AbstractContextManager[None]:
-        """Hold the write lock. What is written is on disk when the outermost block ends."""
-        return _NESTED if self.in_transaction else self._transaction()
+    @abstractmethod
+    def transaction(self, *locks: Lock) -> AbstractContextManager[None]:
+        """What is written is on disk when the outermost block ends. Until then the locks are held."""
 
-    def close(self) -> None:
-        self._writer.take()
-        try:
-            with self._reading:
-                for connection in filter(None, (self._reader, self._connection)):
-                    connection.close()
-                self._reader = self._connection
-        finally:
-            self._writer.give_back()
+    @abstractmethod
+    def lock(self, *locks: Lock) -> None:
+        """In a transaction. What is read afterwards includes all that their last holders wrote."""
 
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        writer = self._writer
-        try:
-            writer.begin()
-            try:
-                yield
-                if not self._connection.in_transaction:  # An error that the block swallowed has undone its work.
-                    raise sqlite3.OperationalError("the transaction was rolled back")
-            except BaseException as error:
-                writer.end(error)
-                raise
-            writer.end(None)
-        except _FAILURES as error:
-            raise self._failure(error) from error
+    @abstractmethod
+    def try_lock(self, lock: Lock) -> bool:
+        """As `lock`, but it never waits, so it may come out of order."""
 
-    def _read(self, query: str, parameters: Sequence[Any]) -> list[Any]:
-        if not self._writer.take_if_idle():
-            if self.path and query.startswith("SELECT"):  # A second connection, so as not to wait for a sync.
-                with self._reading:
-                    self._reader = self._reader or self._connect(create=False)
-                    return self._reader.execute(query, parameters).fetchall()
-            self._writer.take()
-        try:
-            return self._connection.execute(query, parameters).fetchall()
-        finally:
-            self._writer.give_back()
+    @abstractmethod
+    def holding(self, lock: Lock) -> AbstractContextManager[None]:
+        """Keep other machines out for the length of several transactions."""
 
-    def _connect(self, *, create: bool) -> sqlite3.Connection:
-        name = f"{self.path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}" if self.path else ":memory:"
-        return sqlite3.connect(name, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[Reader]:
+        """Read any number of rows as they were at one moment, while others write."""
 
-    def _open(self, create: bool) -> None:
-        self._process = os.getpid()
-        self._reader = None
-        self._reading = threading.Lock()
-        try:
-            if self.path and not self.path.exists():
-                if not create:
-                    raise LedgerError(f"There is no ledger at {self.path}. Set STOPGO_STATE to its folder.")
-                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-                # Not open() and close(): closing a descriptor drops this process's locks on the file.
-                _create_private(self.path)
-            self._connection = self._connect(create=True)
-            self._writer = Writer(self._connection)
-            for setting in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
-                self._connection.execute(f"PRAGMA {setting}")
-            if not self._is_ready():
-                if not create and self.path:
-                    raise LedgerError(f"The ledger at {self.path} is empty. Set STOPGO_STATE to the right folder.")
-                self._create_tables()
-        except (OSError, sqlite3.Error) as error:
-            raise self._failure(error) from error
-        self.salt: str = self.row("SELECT value FROM meta WHERE key = 'salt'")[0]
+    @abstractmethod
+    def check(self) -> None:
+        """Raise unless a call could be recorded now."""
 
-    def _is_ready(self) -> bool:
-        application, version, tables = self.row(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        )
-        if tables and application != _APPLICATION_ID:
-            raise LedgerError(f"{self.path} is not a stopgo ledger. Set STOPGO_STATE to another folder.")
-        if version > FORMAT:
-            raise LedgerError(f"{self.path} has format {version}, and this stopgo reads {FORMAT}. Upgrade it.")
-        return bool(tables)
+    @abstractmethod
+    def purge(self) -> None:
+        """Remove the copies of deleted rows, as far as a client can."""
 
-    def _create_tables(self) -> None:
-        deadline = time.monotonic() + BUSY_SECONDS
-        while True:
-            try:  # A change of journal mode does not wait for other processes by itself.
-                self._connection.execute("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-        with self.transaction():
-            if not self._is_ready():
-                for statement in STATEMENTS:
-                    self.run(statement)
-                self.run("INSERT INTO meta VALUES ('salt', ?)", secrets.token_hex(32))
-                self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
-                self.run(f"PRAGMA user_version = {FORMAT}")
+    @abstractmethod
+    def close(self) -> None: ...
 
-    def _failure(self, error: Exception) -> LedgerError:
-        return LedgerError(
-            f"The ledger at {self.path} cannot be used: {error}. "
-            "Check its permissions and the free space, or set STOPGO_STATE to another folder."
-        )
+    def _fill(self, fill: Fill | None) -> None:
+        if fill:
+            fill(self)
+        else:
+            self.run("INSERT INTO meta VALUES ('salt', ?)", secrets.token_hex(32))
 
 
-def _create_private(path: Path) -> None:
-    draft = path.with_name(f".{secrets.token_hex(8)}")
-    draft.touch(mode=0o600)
+def open_database(state: State, *, create: bool = True, fill: Fill | None = None) -> Database:
+    """If the tables have to be created, `fill` gives them their first rows in the same transaction."""
+    if state.url is None:
+        from stopgo.ledger.sqlite import Sqlite
+
+        return Sqlite(state.folder / FILE_NAME, create=create, fill=fill)
     try:
-        with suppress(FileExistsError):
-            os.link(draft, path)
-    finally:
-        draft.unlink()
+        import psycopg  # noqa: F401
+    except ImportError:
+        raise LedgerError("A PostgreSQL state needs psycopg. Run: pip install 'stopgo[postgres]'") from None
+    from stopgo.ledger.postgres.database import Postgres
+
+    return Postgres(state, create=create, fill=fill)

@@ -4,6 +4,7 @@ import hmac
 from collections.abc import Iterable
 from typing import Literal
 
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Ledger
 
 Via = Literal["parent", "subagent", "file"]
@@ -26,7 +27,7 @@ class Lineage:
         upto: int | None = None,
     ) -> None:
         """From here on `run` has the labels of `source`, as far as that one's record `upto`."""
-        with self._db.transaction():
+        with self._db.transaction(on_run(run)):
             for body in self._ledger.chain.bodies(run, "link"):
                 if (body["from"], body["via"]) == (source, via) and (upto is None or body["upto"] >= upto):
                     return
@@ -35,7 +36,7 @@ class Lineage:
             )
 
     def adopt(self, run: str, parent: str) -> None:
-        with self._db.transaction():
+        with self._db.transaction(on_run(run), on_run(parent)):
             self.link(run, parent, "parent")
             self.link(parent, run, "subagent")
 
@@ -49,9 +50,8 @@ class Lineage:
         return self._db.rows("SELECT run, upto FROM carriers WHERE file = ?", self._hash(path))
 
     def plant(self, keys: Iterable[str], call: str) -> None:
-        self._db.run_many(
-            "INSERT INTO planted VALUES (?, ?) ON CONFLICT DO NOTHING", [(self._hash(key), call) for key in keys]
-        )
+        rows = sorted((self._hash(key), call) for key in keys)  # In one order, as a row waits for its twin's commit.
+        self._db.run_many("INSERT INTO planted VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
 
     def planter_of(self, key: str) -> tuple[int, str, str, str] | None:
         """The record, run, id and tool of the call that first stored the value."""

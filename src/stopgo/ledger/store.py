@@ -13,7 +13,10 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Action, Call, Decision, Outcome, Principal, Read, Reason, Result, Verdict
 from stopgo.ledger.chain import OPERATIONS, Chain, Record
-from stopgo.ledger.database import FILE_NAME, Database, state_folder
+from stopgo.ledger.database import Database, NoLedger, open_database
+from stopgo.ledger.locks import on_run
+from stopgo.ledger.sqlite import Sqlite
+from stopgo.ledger.state import State
 from stopgo.ledger.tallies import Entry, Tallies, micros
 
 Scope = Literal["run", "principal"]
@@ -85,15 +88,24 @@ class Ledger:
 
     @classmethod
     def open(cls, state: str | Path | None = None, *, create: bool = True) -> Self:
-        return cls(Database(state_folder(state) / FILE_NAME, create=create))
+        """`state` is a folder or a PostgreSQL URL."""
+        return cls(open_database(State.named(state), create=create))
+
+    @classmethod
+    def find(cls) -> Self | None:
+        """That of STOPGO_STATE, unless nothing has been recorded there."""
+        try:
+            return cls.open(create=False)
+        except NoLedger:
+            return None
 
     @classmethod
     def in_memory(cls) -> Self:
-        return cls(Database(None))
+        return cls(Sqlite(None))
 
     def start_run(self, run: str, principal: str, task: dict[str, Any] | None) -> dict[str, Any]:
         """Open a run or rejoin it. Returns its task, which is set once."""
-        with self.db.transaction():
+        with self.db.transaction(on_run(run)):
             row = self.db.row("SELECT n FROM records WHERE run = ? AND seq = 0", run)
             if row is None:
                 self.chain.append(run, "start", {"principal": principal}, {"task": task or {}})
@@ -112,7 +124,7 @@ class Ledger:
 
     def record_user(self, run: str, text: str | None) -> None:
         """Record a message. With None, only that the host shows the user's messages."""
-        with self.db.transaction():
+        with self.db.transaction(on_run(run)):
             if text is not None:
                 self.chain.append(run, "user", {}, {"text": text})
             self.db.run("UPDATE runs SET hears_user = 1 WHERE run = ?", run)
@@ -156,7 +168,7 @@ class Ledger:
             "observed": decision.observed,
         }
         payload |= {"cwd": evidence.cwd, "workspace": evidence.workspace, "home": evidence.home} if evidence.cwd else {}
-        with self.db.transaction():
+        with self.db.transaction(on_run(decision.run)):
             n = self.chain.append(decision.run, "call", fields, payload)
             self.db.run(
                 "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, 0)",
@@ -176,11 +188,11 @@ class Ledger:
         )
         hits = {(rule, decision.verdict.value) for rule in decision.rules}
         hits |= {(reason.rule, "observe") for reason in decision.observed}
-        if hits:
+        if hits:  # Each writer has rows of its own, so that runs do not meet at a rule's counter.
             self.db.run_many(
-                "INSERT INTO hits VALUES (?, ?, ?, 1) "
-                "ON CONFLICT (rule, hour, effect) DO UPDATE SET count = hits.count + 1",
-                [(rule, int(time.time() // 3600), effect) for rule, effect in hits],
+                "INSERT INTO hits VALUES (?, ?, ?, ?, 1) "
+                "ON CONFLICT (rule, hour, effect, writer) DO UPDATE SET count = hits.count + 1",
+                [(rule, int(time.time() // 3600), effect, self.db.writer) for rule, effect in hits],
             )
 
     def record_outcome(
@@ -192,6 +204,9 @@ class Ledger:
     ) -> None:
         """Settle a call. A failure releases its reservations. Only an unknown outcome can be settled again."""
         with self.db.transaction():
+            if self.db.concurrent and (row := self.db.row("SELECT record, run, tool FROM calls WHERE id = ?", call_id)):
+                self.db.lock(on_run(row[1]))
+                self.tallies.hold_call(row[0], row[2])
             row = self.db.row("SELECT record, run, state FROM calls WHERE id = ?", call_id)
             if row is None or row[2] not in (RUNNING, Outcome.UNKNOWN):
                 raise StopgoError(f"Call `{call_id}` is not running, so it can have no outcome.")
@@ -210,7 +225,7 @@ class Ledger:
     def record_breach(self, call: CallRecord, why: str) -> None:
         """The call ran after all, so it counts from here on."""
         body, n = call.record.body, call.record.n
-        with self.db.transaction():
+        with self.db.transaction(on_run(body["run"])):
             self.chain.append(body["run"], "breach", {"id": body["id"], "why": why}, {})
             self.db.run("UPDATE calls SET breach = 1 WHERE record = ?", n)
             if row := self.db.row(
@@ -258,7 +273,7 @@ class Ledger:
 
     def resume(self, scope: Scope, name: str, by: str) -> bool:
         """Lift a halt, and give a run its budgets anew. False if there was none."""
-        with self.db.transaction():
+        with self.db.transaction(on_run(name if scope == "run" else OPERATIONS), on_run(OPERATIONS)):
             if not self.db.rows("DELETE FROM halts WHERE scope = ? AND name = ? RETURNING 1", scope, name):
                 return False
             self.chain.append(OPERATIONS, "resume", {"scope": scope, "name": name, "by": by}, {})

@@ -10,7 +10,7 @@ CREATE TABLE runs (
     run TEXT PRIMARY KEY, length INTEGER NOT NULL, head TEXT NOT NULL,
     calls INTEGER NOT NULL DEFAULT 0, denials INTEGER NOT NULL DEFAULT 0, hears_user INTEGER NOT NULL DEFAULT 0,
     permitted INTEGER NOT NULL DEFAULT 0, deferred INTEGER NOT NULL DEFAULT 0, denied INTEGER NOT NULL DEFAULT 0,
-    last_call INTEGER, in_tree INTEGER NOT NULL DEFAULT 0, workspace TEXT);
+    last_call INTEGER, workspace TEXT);
 CREATE TABLE calls (
     record INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, run TEXT NOT NULL, principal TEXT NOT NULL,
     tool TEXT NOT NULL, verdict TEXT NOT NULL, at INTEGER, state TEXT NOT NULL, outcome_record INTEGER,
@@ -19,8 +19,8 @@ CREATE INDEX calls_by_ref ON calls (ref, run, record) WHERE ref IS NOT NULL;
 CREATE TABLE handoffs (call TEXT PRIMARY KEY, tool TEXT NOT NULL, key TEXT NOT NULL, until REAL NOT NULL);
 CREATE INDEX calls_by_run ON calls (run, record);
 CREATE TABLE hits (
-    rule TEXT NOT NULL, hour INTEGER NOT NULL, effect TEXT NOT NULL, count INTEGER NOT NULL,
-    PRIMARY KEY (rule, hour, effect)) WITHOUT ROWID;
+    rule TEXT NOT NULL, hour INTEGER NOT NULL, effect TEXT NOT NULL, writer INTEGER NOT NULL, count INTEGER NOT NULL,
+    PRIMARY KEY (rule, hour, effect, writer)) WITHOUT ROWID;
 CREATE TABLE halts (scope TEXT NOT NULL, name TEXT NOT NULL, why TEXT NOT NULL, PRIMARY KEY (scope, name));
 CREATE TABLE tokens (hash TEXT PRIMARY KEY, role TEXT NOT NULL, name TEXT NOT NULL);
 """
@@ -51,6 +51,7 @@ CREATE TABLE tickets (
     policy TEXT NOT NULL, record INTEGER NOT NULL, terms TEXT NOT NULL, request TEXT UNIQUE,
     approved INTEGER NOT NULL DEFAULT 0);
 CREATE INDEX tickets_by_rank ON tickets (kind, state, stakes DESC, opened);
+CREATE INDEX tickets_by_run ON tickets (run);
 CREATE INDEX tickets_by_age ON tickets (kind, record);
 CREATE INDEX tickets_by_expiry ON tickets (state, expires);
 CREATE INDEX tickets_by_tool ON tickets (principal, tool) WHERE request IS NOT NULL;
@@ -76,6 +77,7 @@ REVIEW_KINDS = "kind IN ('ticket', 'review', 'ticket-state', 'grant', 'grant-sig
 # A leaf has a dense position of its own, since the numbers of records may have gaps and arrive out of order.
 RECEIPTS = f"""
 CREATE TABLE leaves (position INTEGER PRIMARY KEY, run TEXT NOT NULL, seq INTEGER NOT NULL, UNIQUE (run, seq));
+CREATE TABLE signed (run TEXT PRIMARY KEY, in_tree INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE nodes (
     height INTEGER NOT NULL, position INTEGER NOT NULL, hash TEXT NOT NULL,
     PRIMARY KEY (height, position)) WITHOUT ROWID;
@@ -85,3 +87,4 @@ CREATE INDEX records_of_review ON records (run, seq) WHERE {REVIEW_KINDS};
 """
 
 STATEMENTS = (LEDGER + HISTORY + REVIEW + RECEIPTS).split(";")[:-1]
+TABLES = [statement.split()[2] for statement in STATEMENTS if statement.split()[1] == "TABLE"]

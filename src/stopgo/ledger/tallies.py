@@ -4,10 +4,13 @@ A series is one way to count one action: by these fields, summing that one. The 
 a series builds it from the ledger. After that every process keeps it current, whatever policy it runs.
 For each key, `sums` adds up its `tallies` from some time on. A question corrects that by the rows between that
 time and the start of its window, and then moves the time there.
+
+Where transactions run side by side, one holds each key that it counts or changes. Every question also counts the
+unknown key, so that one is shared by those who only read it.
 """
 
 import hmac
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -20,10 +23,14 @@ from stopgo.core.counting import EXACT, PLACES, PRINCIPAL, RUN, Question, Series
 from stopgo.core.values import Action
 from stopgo.ledger.chain import Chain
 from stopgo.ledger.database import Database
+from stopgo.ledger.locks import Lock, Rank
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NO_CLOCK = 2**62
 _UNKNOWN_KEY = ""
+_PAGE = 500
+_INSERT = "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_Row = tuple[int, str, int, int, int, int | None, int, int]
 _SPLIT = 10**9
 """An amount is summed in two parts, so that no sum overflows."""
 _PARTS = (
@@ -64,6 +71,10 @@ def _series(definition: str) -> Series:
     return msgspec.json.decode(definition, type=Series)
 
 
+def _on_key(series: int, key: str, shared: bool = False) -> Lock:
+    return Lock(Rank.TALLY, f"{series} {key}", shared)
+
+
 class Tallies:
     def __init__(self, database: Database, chain: Chain) -> None:
         self._db = database
@@ -78,7 +89,7 @@ class Tallies:
         for key, summed_since, *values in self._db.rows(_ANSWER, *[since] * 4, *place):
             sign = -1 if summed_since < since else 1
             own = [int(summed) + sign * int(between) for summed, between in zip(values[:5], values[5:], strict=True)]
-            if values[5] and self._db.in_transaction:
+            if values[5] and self._may_move(place[0], key, summed_since, values[:5]):
                 self._db.run(
                     "UPDATE sums SET since = ?, count = ?, known = ?, high = ?, low = ?, successes = ? "
                     "WHERE series = ? AND key = ?",
@@ -92,12 +103,36 @@ class Tallies:
         count, known, high, low, successes = parts
         return Tally(count, Decimal(high * _SPLIT + low).scaleb(-PLACES, EXACT) if known == count else None, successes)
 
+    def hold(self, entry: Entry, actions: Sequence[Action], questions: Iterable[Question] = ()) -> None:
+        """Until the transaction ends, nobody else moves these answers, or what these actions add to."""
+        if not self._db.concurrent:
+            return
+        names, keys = {action.name for action in actions}, []
+        self._db.lock(*(Lock(Rank.ACTION, name, shared=True) for name in names))
+        for name in names:
+            for series_id, definition in self._db.rows("SELECT id, definition FROM series WHERE action = ?", name):
+                keys += [_on_key(*row[:2]) for row in self._rows(series_id, _series(definition), entry, actions)]
+        for question in questions:
+            series_id = self._series_id(question.series)
+            keys += [_on_key(series_id, self._key(question.key)), _on_key(series_id, _UNKNOWN_KEY, shared=True)]
+        self._db.lock(*keys)
+
+    def hold_call(self, record: int, tool: str) -> None:
+        """For its outcome. A series that is being built must see the call before that or after, not in between."""
+        names = [tool, *(name for (name,) in self._db.rows("SELECT action FROM events WHERE call = ?", record))]
+        self._db.lock(*(Lock(Rank.ACTION, name, shared=True) for name in names))
+        keys = self._db.rows("SELECT series, key FROM tallies WHERE call = ?", record)
+        self._db.lock(*(_on_key(*row) for row in keys))
+
     def reserve(self, entry: Entry, actions: Sequence[Action], tool: str) -> None:
+        self.hold(entry, actions)
         for name in {action.name for action in actions}:
             if name != tool:  # `calls` already says that.
                 self._db.run("INSERT INTO events VALUES (?, ?)", name, entry.record)
             for series_id, definition in self._db.rows("SELECT id, definition FROM series WHERE action = ?", name):
-                self._insert(series_id, _series(definition), entry, actions)
+                for row in self._rows(series_id, _series(definition), entry, actions):
+                    self._db.run(_INSERT, *row)
+                    self._add(1, *row[:3], row[5], row[6] * row[7])
 
     def confirm(self, record: int) -> None:
         query = "UPDATE tallies SET succeeded = 1 WHERE call = ? AND succeeded = 0 RETURNING series, key, at, proves"
@@ -113,6 +148,13 @@ class Tallies:
         parts = (1, amount is not None, *divmod(amount or 0, _SPLIT), successes)
         self._db.run(_ADD, series, key, -_NO_CLOCK, *(sign * part for part in parts), at)
 
+    def _may_move(self, series: int, key: str, since: int, summed: Sequence[int]) -> bool:
+        """Whether the key is ours alone, and its sums still those that were read."""
+        if not self._db.in_transaction or not self._db.try_lock(_on_key(series, key)):
+            return False
+        query = "SELECT since, count, known, high, low, successes FROM sums WHERE series = ? AND key = ?"
+        return not self._db.concurrent or self._db.row(query, series, key) == (since, *summed)
+
     def _series_id(self, series: Series) -> int:
         if series in self._ids:
             return self._ids[series]
@@ -122,24 +164,37 @@ class Tallies:
             if not self._db.in_transaction:  # Else it might yet be undone.
                 self._ids[series] = int(row[0])
             return int(row[0])
-        with self._db.transaction():
+        with self._db.transaction(Lock(Rank.ACTION, series.action)):
             if row := self._db.row(*find):
                 return int(row[0])
             series_id: int = self._db.row(
                 "INSERT INTO series (action, definition) VALUES (?, ?) RETURNING id", series.action, definition
             )[0]
-            for record, run, principal, at, state in self._db.rows(
-                "SELECT record, run, principal, at, state FROM calls WHERE state NOT IN ('failure', 'stopped') "
-                "AND (tool = ? OR record IN (SELECT call FROM events WHERE action = ?))",
-                *(series.action, series.action),
-            ):
-                payload = self._chain.get(record).payload
-                erased = [Action(series.action, "", unknown=dict.fromkeys(series.by, "erased"))]
-                actions = erased if payload is None else msgspec.convert(payload["actions"], list[Action])
-                self._insert(series_id, series, Entry(record, run, principal, at, state == "success"), actions)
+            self._build(series_id, series)
         return series_id
 
-    def _insert(self, series_id: int, series: Series, entry: Entry, actions: Sequence[Action]) -> None:
+    def _build(self, series_id: int, series: Series) -> None:
+        calls = self._db.rows(
+            "SELECT record, run, principal, at, state FROM calls WHERE state NOT IN ('failure', 'stopped') "
+            "AND (tool = ? OR record IN (SELECT call FROM events WHERE action = ?))",
+            *(series.action, series.action),
+        )
+        erased = [Action(series.action, "", unknown=dict.fromkeys(series.by, "erased"))]
+        for start in range(0, len(calls), _PAGE):
+            page, rows = calls[start : start + _PAGE], list[_Row]()
+            for (*call, state), record in zip(page, self._chain.get_many([call[0] for call in page]), strict=True):
+                actions = erased if record.payload is None else msgspec.convert(record.payload["actions"], list[Action])
+                rows += self._rows(
+                    series_id, series, Entry(call[0], call[1], call[2], call[3], state == "success"), actions
+                )
+            self._db.run_many(_INSERT, rows)
+        self._db.run(
+            f"INSERT INTO sums SELECT series, key, {-_NO_CLOCK}, {_PARTS} FROM tallies t "
+            "WHERE series = ? GROUP BY series, key",
+            series_id,
+        )
+
+    def _rows(self, series_id: int, series: Series, entry: Entry, actions: Sequence[Action]) -> Iterator[_Row]:
         for position, action in enumerate(actions):
             if action.name != series.action:
                 continue
@@ -154,9 +209,7 @@ class Tallies:
             units = None if amount is None or amount >= 9 * 10**14 else int(amount.scaleb(PLACES, EXACT))
             at = _NO_CLOCK if entry.at is None else entry.at
             proves, succeeded = int(placed and not (series.window and at == _NO_CLOCK)), int(entry.succeeded)
-            row = (series_id, key, at, entry.record, position, units, succeeded, proves)
-            self._db.run("INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *row)
-            self._add(1, series_id, key, at, units, succeeded * proves)
+            yield series_id, key, at, entry.record, position, units, succeeded, proves
 
     def _key(self, values: str) -> str:
         # Hashed, so that erasing a payload leaves no customer's name behind in the index.

@@ -131,7 +131,8 @@ class Policy:
         return {fact for fact in facts if any(path in ((), ("length",)) or fact in path[:2] for path in paths)}
 
     def postconditions_for(self, tool: str) -> list[Postcondition]:
-        return [each for each in self.source.declared.postconditions if matches(each.tool, tool)]
+        declared = self.source.declared.postconditions
+        return [each for each in declared if matches(each.tool, tool)] if declared else []
 
     def needs_permit(self, action: str) -> bool:
         return action not in self.content and not (action == FINISH and FINISH in self.actions)

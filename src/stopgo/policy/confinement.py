@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from stopgo.ledger.state import without_password
 from stopgo.policy.config import Config
 from stopgo.policy.folder import CONFIG, LOCK, Folder, read_folder
 from stopgo.policy.toml import TomlFile
@@ -39,7 +40,7 @@ def confinement_for(source: "Source | Outline", workspace: Path, state: Path) ->
     workspace, state = _real(workspace), state.absolute()
     _check_workspace(workspace, _real(source.folder.path), _real(state))
     own = _own_files()
-    passed = {name: os.environ[name] for name in settings.pass_env if name in os.environ}
+    passed = without_password({name: os.environ[name] for name in settings.pass_env if name in os.environ})
     return Confinement(
         workspace,
         backend=settings.backend,

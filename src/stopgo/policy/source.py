@@ -13,7 +13,6 @@ from stopgo.core.rules import Rule
 from stopgo.core.shapes import Shape
 from stopgo.core.values import Principal
 from stopgo.facts.content import CONTENT_ACTIONS
-from stopgo.policy.builtin import with_builtins
 from stopgo.policy.cedar_text import parse_rules
 from stopgo.policy.config import DEFAULT_GROUP, Config
 from stopgo.policy.declarations import Declarations, read_declarations
@@ -24,6 +23,7 @@ from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.schema import task_shape
 from stopgo.policy.toml import TomlFile
 from stopgo.policy.tools import Tool
+from stopgo.policy.validation import entities_in
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,12 @@ def read_source(path: Path, *, settle: bool = False) -> Source:
         pinned.tools,
         [replace(rule, quote=quote_for(rule, pinned.clauses)) if rule.cite else rule for rule in rules],
     )
-    declared = with_builtins(read_declarations(folder), rules, config, lock or ())
+    declared = read_declarations(folder)
+    names_actions = any(kind == "Action" for rule in rules for kind, _ in entities_in(rule))
+    if names_actions or declared.actions or declared.routes or config.broker.grants_any:
+        from stopgo.policy.builtin import with_builtins
+
+        declared = with_builtins(declared, rules, config, lock or ())
     if any("Flow" in (rule.actions or ()) for rule in rules):
         from stopgo.policy.flows import with_flows
 

@@ -1,6 +1,7 @@
 """The reviewer's side: the queue, and each decision. Nothing that an agent can reach calls this."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -8,6 +9,7 @@ from zoneinfo import ZoneInfo
 from stopgo.core.counting import fields_of
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.values import Action
+from stopgo.ledger.locks import Lock, Rank, on_run
 from stopgo.ledger.store import CallRecord, Ledger
 from stopgo.review import tickets
 from stopgo.review.budget import Budget
@@ -86,7 +88,7 @@ class Desk:
 
     def approve(self, ticket_id: str, reviewer: str, why: str | None = None, *, looked: float | None = None) -> Ticket:
         """For an audit sample, this says that the call was right."""
-        with self.ledger.db.transaction():
+        with self._holding(ticket_id):
             ticket = self._still(ticket_id, "pending")
             self.roster(ticket).check_approver(reviewer)
             if reviewer in self.tickets.approvers(ticket) and self.lacking(ticket):
@@ -100,7 +102,7 @@ class Desk:
 
     def deny(self, ticket_id: str, reviewer: str, why: str | None = None, *, looked: float | None = None) -> Ticket:
         """One denial is enough. It also withdraws an approval that has not been used."""
-        with self.ledger.db.transaction():
+        with self._holding(ticket_id):
             ticket = self._still(ticket_id, *tickets.OPEN)
             self.roster(ticket).check_member(reviewer)
             self._vote(ticket, Vote(reviewer, False, tickets.now(), _reason(why)), looked)
@@ -109,7 +111,7 @@ class Desk:
 
     def reopen(self, ticket_id: str, reviewer: str, why: str | None = None) -> Ticket:
         """Take back a denial. That approves nothing: the next identical call opens a new ticket."""
-        with self.ledger.db.transaction():
+        with self._holding(ticket_id):
             ticket = self._still(ticket_id, "denied")
             self.roster(ticket).check_approver(reviewer)
             self.ledger.chain.append(
@@ -146,7 +148,7 @@ class Desk:
         """Approve a ticket, and let `uses` further calls past its rule if they agree with it on `same`."""
         if not 0 < uses <= MAX_USES or not 0 < seconds <= MAX_SECONDS:
             raise StopgoError(f"A grant has 1 to {MAX_USES} uses, and lasts at most 30 days.")
-        with self.ledger.db.transaction():
+        with self._holding(ticket_id):
             ticket = self._still(ticket_id, "pending")
             actions = self.grantable(ticket)
             if not actions:
@@ -162,7 +164,7 @@ class Desk:
 
     def sign(self, grant_id: str, reviewer: str, why: str | None = None, *, looked: float | None = None) -> Grant:
         """A grant holds once it has its group's quorum. Signing also approves its ticket, if that is pending."""
-        with self.ledger.db.transaction():
+        with self._holding(self.grants.get(grant_id).ticket):
             grant = self._open_grant(grant_id)
             ticket = self.tickets.get(grant.ticket)
             self.grant_roster(grant).check_approver(reviewer)
@@ -172,7 +174,7 @@ class Desk:
         return self.grants.get(grant_id)
 
     def revoke(self, grant_id: str, reviewer: str, why: str | None = None) -> Grant:
-        with self.ledger.db.transaction():
+        with self._holding(self.grants.get(grant_id).ticket):
             grant = self._open_grant(grant_id)
             self.grant_roster(grant).check_member(reviewer)
             self.grants.revoke(grant, reviewer, _reason(why))
@@ -181,6 +183,11 @@ class Desk:
     def grant_roster(self, grant: Grant) -> Roster:
         ticket = self.tickets.get(grant.ticket)
         return self.roster(ticket, ticket.terms.rules[grant.rule].groups)
+
+    def _holding(self, ticket_id: str) -> AbstractContextManager[None]:
+        ticket = self.tickets.get(ticket_id)
+        budgets = [Lock(Rank.BUDGET, each.name) for each in self.budgets(ticket) if each.group.budget is not None]
+        return self.ledger.db.transaction(on_run(ticket.run), Lock(Rank.GRANTS, ticket.principal), *budgets)
 
     def _vote(self, ticket: Ticket, vote: Vote, looked: float | None) -> None:
         mine = self.roster(ticket).groups_of(vote.reviewer)

@@ -96,6 +96,12 @@ class Grants:
         condition = "principal = ? AND rule = ? AND until > ? AND uses_left > 0 AND revoked_by IS NULL ORDER BY until"
         return self._where(condition, principal, rule, tickets.now())
 
+    def any_open(self, principal: str) -> bool:
+        query = (
+            "SELECT 1 FROM grants WHERE principal = ? AND until > ? AND uses_left > 0 AND revoked_by IS NULL LIMIT 1"
+        )
+        return self._db.row(query, principal, tickets.now()) is not None
+
     def of_ticket(self, ticket_id: str) -> list[Grant]:
         return self._where("ticket = ? ORDER BY record", ticket_id)
 

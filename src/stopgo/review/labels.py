@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from stopgo.core.errors import StopgoError, did_you_mean
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Ledger
 from stopgo.policy.config import Config
 from stopgo.review.desk import MAX_REASON, Desk
@@ -24,7 +25,9 @@ class Finding:
 def open_finding(ledger: Ledger, call_id: str, finding: Finding, config: Config, folder: str) -> tuple[str, bool]:
     """The ticket, and whether it is new. It has no rules and names no request, so approving it can release nothing."""
     tickets = Tickets(ledger)
-    with ledger.db.transaction():
+    with ledger.db.transaction(
+        *(on_run(run) for (run,) in ledger.db.rows("SELECT run FROM calls WHERE id = ?", call_id))
+    ):
         call = ledger.call(call_id)
         if call is None or call.record.payload is None:
             raise StopgoError(f"Call {call_id} is erased or missing, so no ticket can show it.")

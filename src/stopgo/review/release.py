@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from stopgo.core import jsonio
 from stopgo.core.values import Action, Decision, Reason, Verdict
+from stopgo.ledger.locks import Lock, Rank, on_run
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.config import DEFAULT_GROUP
@@ -55,20 +56,36 @@ class Release:
         self._tickets, self._grants = Tickets(ledger), Grants(ledger)
         self._key: str | None = None
         self._ticket: Ticket | None = None
+        self._defers = self._has_grants = False
         self._after: Callable[[Decision], None] | None = None
 
     def find(self, decision: Decision, own: Action) -> Ticket | None:
         """The ticket of an identical request."""
         self._key = self._ticket = None
+        self._defers = decision.verdict is Verdict.DEFER
+        self._has_grants = self._defers and self._grants.any_open(self._principal)
         if decision.verdict is Verdict.DEFER or self._tickets.any_for(self._principal, own.name):
             self._key = request_key(self._policy, self._principal, self._task, own)
+            self._tickets.expire()
             self._ticket = self._tickets.for_request(self._key)
         return self._ticket
 
+    def locks(self, decision: Decision) -> list[Lock]:
+        """All that `settle` may touch, given what `find` found."""
+        if self._key is None:
+            return []
+        locks = [Lock(Rank.REQUEST, self._key), *([on_run(self._ticket.run)] if self._ticket else [])]
+        if decision.verdict is Verdict.DEFER and self._ledger.db.concurrent:
+            groups = terms_for(self._policy, self._principal, decision.reasons).roster.groups
+            locks += [Lock(Rank.BUDGET, name) for name, group in groups.items() if group.budget is not None]
+        return [*locks, Lock(Rank.GRANTS, self._principal)] if self._has_grants else locks
+
     def ticket_moved(self) -> bool:
-        """Whether another ticket has taken the place of the one that `find` gave."""
+        """Whether another ticket has taken the place of the one that `find` gave, or a first grant has come."""
         if self._key is None:
             return False
+        if self._defers and not self._has_grants and self._grants.any_open(self._principal):
+            return True
         self._tickets.expire()
         found, self._ticket = self._ticket, self._tickets.for_request(self._key)
         return (found and found.id) != (self._ticket and self._ticket.id)
@@ -150,7 +167,8 @@ class Release:
             usable = (
                 grant
                 for grant in self._grants.open_for(self._principal, reason.rule)
-                if not reason.unknown
+                if self._has_grants
+                and not reason.unknown
                 and grant.fingerprint == rule.fingerprint
                 and grant.uses_left > spent[grant.id]
                 and grant.covers(actions[reason.position])

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Decision
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Ledger
 from stopgo.review.roster import Roster
 
@@ -21,6 +22,7 @@ State = Literal["pending", "approved", "used", "denied", "expired", "superseded"
 Kind = Literal["review", "audit"]
 OPEN = ("pending", "approved")
 
+_RUNS_AT_ONCE = 50
 _COLUMNS = "id, kind, state, call, run, principal, tool, stakes, opened, expires, policy, record, terms"
 
 
@@ -119,11 +121,16 @@ class Tickets:
         self._db.run("UPDATE tickets SET request = NULL WHERE id = ?", ticket.id)
 
     def expire(self) -> None:
-        due = ("state IN ('pending', 'approved') AND expires <= ?", now())
-        if self._db.row(f"SELECT 1 FROM tickets WHERE {due[0]} LIMIT 1", due[1]):
+        """It waits for no run. Whoever holds a ticket's run calls this before acting on the ticket."""
+        due, moment = "state IN ('pending', 'approved') AND expires <= ?", now()
+        runs = sorted({run for (run,) in self._db.rows(f"SELECT run FROM tickets WHERE {due}", moment)})
+        for start in range(0, len(runs), _RUNS_AT_ONCE):
             with self._db.transaction():
-                for ticket in self.where(*due):
-                    self.move(ticket, "expired")
+                for run in runs[start : start + _RUNS_AT_ONCE]:
+                    for ticket in (
+                        self.where(f"{due} AND run = ?", moment, run) if self._db.try_lock(on_run(run)) else ()
+                    ):
+                        self.move(ticket, "expired")
 
     def vote(self, ticket: Ticket, vote: Vote, looked: float | None) -> None:
         """`looked` is how long the reviewer had the ticket in view, where that is known."""

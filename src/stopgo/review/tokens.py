@@ -8,6 +8,7 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.text import visible
 from stopgo.ledger.chain import OPERATIONS
 from stopgo.ledger.database import local_user
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Ledger
 
 REVIEWER_VARIABLE = "STOPGO_REVIEWER_TOKEN"
@@ -28,14 +29,14 @@ class Tokens:
         if not 0 < len(name) <= 256 or name != visible(name).strip():
             raise StopgoError("A name is 1 to 256 printable characters, with no space at either end.")
         token = f"stopgo_{role}_{secrets.token_urlsafe(32)}"
-        with self._db.transaction():
+        with self._db.transaction(on_run(OPERATIONS)):
             self._ledger.chain.append(OPERATIONS, "token", {"role": role, "name": name, "by": local_user()}, {})
             self._db.run("DELETE FROM tokens WHERE role = ? AND name = ?", role, name)
             self._db.run("INSERT INTO tokens VALUES (?, ?, ?)", token_hash(token), role, name)
         return token
 
     def revoke(self, role: Role, name: str) -> None:
-        with self._db.transaction():
+        with self._db.transaction(on_run(OPERATIONS)):
             if not self._db.rows("DELETE FROM tokens WHERE role = ? AND name = ? RETURNING 1", role, name):
                 raise StopgoError(f"The {role} `{name}` has no token.")
             self._ledger.chain.append(OPERATIONS, "token-revoked", {"role": role, "name": name, "by": local_user()}, {})

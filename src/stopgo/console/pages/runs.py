@@ -9,6 +9,7 @@ from stopgo.console.evidence import Evidence
 from stopgo.console.paging import PAGE_SIZE, Pager
 from stopgo.console.reports import exported, reports_of
 from stopgo.console.visit import Visit
+from stopgo.core import jsonio
 from stopgo.ledger.chain import OPERATIONS, Record
 from stopgo.ledger.store import Ledger, arguments_in
 
@@ -18,7 +19,7 @@ _COLUMNS = "run, length, permitted, deferred, denied"
 def runs(visit: Visit) -> Response:
     db = visit.ledger.db
     pager = Pager(visit.request, db.row("SELECT count(*) FROM runs WHERE run <> ?", OPERATIONS)[0])
-    query = f"SELECT {_COLUMNS} FROM runs WHERE run <> ? ORDER BY last_call DESC, run LIMIT ? OFFSET ?"
+    query = f"SELECT {_COLUMNS} FROM runs WHERE run <> ? ORDER BY last_call DESC NULLS LAST, run LIMIT ? OFFSET ?"
     rows = db.rows(query, OPERATIONS, pager.size, pager.offset)
     return visit.page("runs.html", pager=pager, runs=[_summary(visit.ledger, *row) for row in rows])
 
@@ -62,17 +63,14 @@ def call(visit: Visit) -> Response:
 
 
 def _summary(ledger: Ledger, name: str, length: int, permitted: int, deferred: int, denied: int) -> dict[str, Any]:
-    query = (
-        "SELECT json_extract(CAST(body AS TEXT), '$.principal'), json_extract(CAST(body AS TEXT), '$.at') "
-        "FROM records WHERE run = ? AND seq IN (0, ?) ORDER BY seq"
-    )
-    ends = ledger.db.rows(query, name, length - 1)
-    principal = ends[0][0] or ""
+    rows = ledger.db.rows("SELECT body FROM records WHERE run = ? AND seq IN (0, ?) ORDER BY seq", name, length - 1)
+    ends = [jsonio.load_own(body) for (body,) in rows]
+    principal = ends[0].get("principal") or ""
     return {
         "name": name,
         "principal": principal,
-        "started": ends[0][1],
-        "latest": ends[-1][1],
+        "started": ends[0]["at"],
+        "latest": ends[-1]["at"],
         "halted": ledger.halted(name, principal),
         "verdicts": {"permit": permitted, "defer": deferred, "deny": denied},
     }

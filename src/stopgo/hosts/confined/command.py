@@ -68,11 +68,11 @@ def _staged(gate: "Loader", command: Sequence[str]) -> "tuple[int, Fate]":
 
 
 def _unstaged(outline: Outline, ledger: Ledger, gate: "Loader", command: Sequence[str]) -> int:
-    assert ledger.db.path is not None
+    assert ledger.db.folder is not None
     workspace = Path.cwd().resolve()
     if outline.folder.path.resolve() == workspace:
         raise StopgoError("The command could add rules to its own policy. Give the policy a folder of its own.")
-    confinement = confinement_for(outline, workspace, ledger.db.path.parent)
+    confinement = confinement_for(outline, workspace, ledger.db.folder)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stopgo-")))
         confinement = replace(confinement, gate=stack.enter_context(doorway(gate, folder)))

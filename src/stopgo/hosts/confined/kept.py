@@ -24,11 +24,11 @@ def settle_ticket(ledger: Ledger, ticket_id: str) -> list[Fate]:
         ticket.state == "pending"
         or (ticket.kind, ticket.tool) != ("review", COMMIT)
         or call is None
-        or ledger.db.path is None
+        or ledger.db.folder is None
     ):
         return []
     fates = []
-    for folder in stages_in(ledger.db.path.parent):
+    for folder in stages_in(ledger.db.folder):
         journal = journal_of(folder)
         if journal is None or (journal.ticket != ticket_id and folder.name != call.record.body["ref"]):
             continue

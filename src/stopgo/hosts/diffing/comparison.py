@@ -15,7 +15,7 @@ from stopgo.hosts.diffing.outside import changes_outside, tool_changes
 from stopgo.hosts.diffing.replays import Recorded, confirm, in_recordings
 from stopgo.hosts.diffing.revisions import folder_of
 from stopgo.hosts.diffing.settings import Note
-from stopgo.hosts.replay.recordings import events_in
+from stopgo.hosts.replay.recordings import events_in, recording
 from stopgo.hosts.survey import with_tools
 from stopgo.policy.source import Source, read_source
 from stopgo.proofs.changes import Example, gaps_between
@@ -82,7 +82,7 @@ def add_runs(
     comparison: Comparison, old: Version, new: Version, runs: Sequence[str], principal: str | None, task: list[str]
 ) -> None:
     before, after = old.as_saved.config, new.as_saved.config
-    events = list(events_in(list(map(Path, runs)), after.zone, lambda share: None))
+    events = list(events_in(list(map(recording, runs)), after.zone, lambda share: None))
     if not events:
         raise StopgoError(f"There is no run in {', '.join(runs)}.")
     given = task_from(task, replace(after, task=before.task | after.task))

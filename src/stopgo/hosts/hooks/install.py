@@ -15,7 +15,7 @@ from stopgo.core.text import decode
 from stopgo.hosts.hooks import client, daemon
 from stopgo.hosts.hooks.handler import SELF_TEST, SELF_TEST_PASSED
 from stopgo.hosts.hooks.settings import HOSTS, MARK, handlers, merged
-from stopgo.ledger.database import state_folder
+from stopgo.ledger.state import local_folder
 
 EACH_USERS_STATE = "~/.local/state/stopgo"
 
@@ -44,7 +44,7 @@ class Hook:
         """Run the command as the host would: it must reach the gate, and deny what it cannot read."""
         event = HOSTS[self.host].events[0]
         probe = json.dumps({"hook_event_name": event, "tool_name": SELF_TEST, "tool_input": {}})
-        state = state_folder(self.state)
+        state = local_folder(self.state)
         daemon.stop(state, self.name)  # One from before an upgrade would answer with old code.
         try:
             for payload, wanted in ((probe, SELF_TEST_PASSED), ("{", "stopgo: deny")):
@@ -92,7 +92,7 @@ class Change:
                 try:
                     quoted = line[line.index('"', line.index("command") + len('command"')) :]
                     words = shlex.split(json.JSONDecoder().raw_decode(quoted)[0])
-                    daemon.stop(state_folder(words[6]), words[7])
+                    daemon.stop(local_folder(words[6]), words[7])
                 except (ValueError, IndexError):
                     continue  # It ends by itself once it is idle.
 

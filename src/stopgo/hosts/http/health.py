@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from stopgo.hosts.http.backends import Backends
-from stopgo.ledger.database import Database, LedgerError
+from stopgo.ledger.database import Database
 
 FRESH_SECONDS = 1.0
 """The check takes the ledger's write lock, which a stranger must not be able to keep busy."""
@@ -18,15 +18,9 @@ class Health:
 
     def parts(self) -> dict[str, bool]:
         if time.monotonic() - self._checked > FRESH_SECONDS:
-            self._parts = {"ledger": _works(self._use_ledger), "policy": _works(self._backends.check)}
+            self._parts = {"ledger": _works(self._db.check), "policy": _works(self._backends.check)}
             self._checked = time.monotonic()
         return self._parts
-
-    def _use_ledger(self) -> None:
-        if self._db.path and not self._db.path.exists():
-            raise LedgerError("The ledger is gone.")  # SQLite would write on, to a file that nobody can open.
-        with self._db.transaction():
-            self._db.run("SELECT 1 FROM records, calls, tokens LIMIT 1")
 
 
 def _works(check: Callable[[], None]) -> bool:

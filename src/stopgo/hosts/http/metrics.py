@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
+from stopgo.core import jsonio
 from stopgo.core.values import Outcome
 from stopgo.gate.engine import Engine
 from stopgo.gate.telemetry import BUCKETS, TELEMETRY
@@ -14,6 +15,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 MAX_RULES, MAX_LABEL = 1000, 200
 OTHER = "stopgo:other"
 _PAGE = 5000
+_MAX_GAPS = 500
 _Sample = tuple[str, dict[str, str], float]
 
 
@@ -21,15 +23,17 @@ class Metrics:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._db = engine, engine.ledger.db
         self._seen, self._counts = 0, Counter[str]()
+        self._gaps: list[int] = []
+        """Numbers that were skipped. In PostgreSQL a record can be committed after one with a higher number."""
         self._lock = threading.Lock()
 
     def text(self) -> str:
         counts = self._read_on()
-        totals = self._db.row("SELECT total(permitted), total(deferred), total(denied) FROM runs")
+        totals = self._db.row("SELECT sum(permitted), sum(deferred), sum(denied) FROM runs")
         query = "SELECT count(*) FROM tickets WHERE kind = 'review' AND state = 'pending' AND expires > ?"
         pending = self._db.row(query, time.time())[0]
         verdicts = (
-            ("", {"verdict": name}, int(n)) for name, n in zip(("permit", "defer", "deny"), totals, strict=True)
+            ("", {"verdict": name}, int(n or 0)) for name, n in zip(("permit", "defer", "deny"), totals, strict=True)
         )
         outcomes = (("", {"outcome": each.value}, counts[each.value]) for each in Outcome)
         families: list[tuple[str, str, str, Iterable[_Sample]]] = [
@@ -44,17 +48,22 @@ class Metrics:
 
     def _read_on(self) -> Counter[str]:
         """Count the records since the last scrape, a page at a time so that calls are not kept waiting."""
-        query = (
-            "SELECT coalesce(json_extract(CAST(body AS TEXT), '$.outcome'), kind), count(*) FROM records "
-            "WHERE n > ? AND n <= ? AND kind IN ('outcome', 'reload-failed') GROUP BY 1"
-        )
         with self._lock:
             last = self._db.row("SELECT coalesce(max(n), 0) FROM records")[0]
+            if self._gaps:
+                self._gaps = self._count(self._gaps, f"n IN ({', '.join('?' * len(self._gaps))})", *self._gaps)
             while self._seen < last:
                 upto = min(self._seen + _PAGE, last)
-                self._counts.update(dict(self._db.rows(query, self._seen, upto)))
-                self._seen = upto
+                missing = self._count(range(self._seen + 1, upto + 1), "n > ? AND n <= ?", self._seen, upto)
+                self._seen, self._gaps = upto, [*self._gaps, *missing][-_MAX_GAPS:]
             return self._counts.copy()
+
+    def _count(self, numbers: Iterable[int], condition: str, *parameters: int) -> list[int]:
+        """Returns the numbers that have no record yet."""
+        query = f"SELECT n, kind, CASE WHEN kind = 'outcome' THEN body END FROM records WHERE {condition}"
+        rows = self._db.rows(query, *parameters)
+        self._counts.update(jsonio.load_own(body)["outcome"] if body else kind for _, kind, body in rows)
+        return sorted(set(numbers) - {row[0] for row in rows})
 
     def _hits(self) -> list[_Sample]:
         named = {rule.id for rule in self._engine.policy.source.rules[:MAX_RULES]}

@@ -11,6 +11,7 @@ from stopgo.hosts.http.messages import Problem, optional_at, text_at
 from stopgo.hosts.http.runs import Runs
 from stopgo.hosts.mcp.report_tool import summary
 from stopgo.hosts.mcp.wire import Json
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import RUNNING, STOPPED
 from stopgo.policy.success import outcome_of, result_from_text
 from stopgo.report.exact import claims_from
@@ -37,7 +38,7 @@ def report_outcome(engine: Engine, request: Json) -> Json:
     result = result_from_text(value, is_error) if isinstance(value, str) else Result(value, is_error)
     outcome = Outcome(stated) if stated else outcome_of(engine.policy.current(), call.record.body["tool"], result)
     # Not `Engine.finish`, which would settle an unknown outcome again, and keeps quiet if the write fails.
-    with ledger.db.transaction():
+    with ledger.db.transaction(on_run(call.record.body["run"])):
         state = (ledger.call(call_id) or call).state
         if state != RUNNING:
             raise Problem(

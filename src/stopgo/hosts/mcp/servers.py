@@ -18,6 +18,7 @@ from stopgo.hosts.mcp.stdio import Launch
 from stopgo.hosts.mcp.transport import Receiver, ServerError, Transport
 from stopgo.hosts.mcp.upstream import Greeting, Upstream
 from stopgo.hosts.mcp.wire import Json, RpcError
+from stopgo.ledger.state import without_password
 from stopgo.policy.config import Config, Server
 from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, matches, tool_from
 from stopgo.review.tokens import REVIEWER_VARIABLE
@@ -47,7 +48,7 @@ class Servers:
         secrets = Secrets()
         if command:
             secrets.notice(os.environ)
-            env = {name: value for name, value in os.environ.items() if name != REVIEWER_VARIABLE}
+            env = {name: value for name, value in without_password(os.environ).items() if name != REVIEWER_VARIABLE}
             connect = Launch(command, env, None, {})
             return cls(config, [Upstream(DEFAULT_SERVER, connect, secrets, timeout or DEFAULT_TIMEOUT)], prefixed=False)
         if not config.servers:
@@ -192,6 +193,8 @@ def _connector(name: str, server: Server, folder: Path, secrets: Secrets) -> Lau
     basic, own = (
         {key: os.environ[key] for key in keys if key in os.environ} for keys in (BASIC_ENVIRONMENT, server.pass_env)
     )
+    if "STOPGO_STATE" in own:
+        own |= without_password({"STOPGO_STATE": own["STOPGO_STATE"]})
     own |= {key: expand(value) for key, value in server.env.items()}
     secrets.notice(own)
     if server.builtin:

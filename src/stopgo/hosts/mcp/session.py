@@ -5,12 +5,14 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Refused
 from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Setting
 from stopgo.gate.telemetry import traced_from
+from stopgo.gate.threads import spawn
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.callbacks import Callbacks, Send
 from stopgo.hosts.mcp.calls import Calls
@@ -140,13 +142,13 @@ class Session:
             own = self._opened = threading.Event() if method in _OPENINGS else earlier
         if own is earlier and method != "ping":
             self._agent_ready.set()
-        threading.Thread(target=self._work, args=(flight, method, params, earlier, own), daemon=True).start()
+        spawn(partial(self._work, flight, method, params, earlier, own))
 
     def _work(self, flight: Flight, method: str, params: Json, earlier: threading.Event, own: threading.Event) -> None:
         answer: Json | RpcError | None
         try:
             earlier.wait()
-            with traced_from(flight.headers or {}), traced_from(wire.object_at(params, "_meta")):
+            with traced_from(flight.headers or {}, wire.object_at(params, "_meta")):
                 answer = self._answer(flight, method, params)
         except RpcError as error:
             answer = error

@@ -8,8 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
-from importlib.metadata import version as installed_version
+from functools import cache, partial
 
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.connection import Connection, Flight, Silent
@@ -28,7 +27,14 @@ log = logging.getLogger("stopgo")
 
 
 def own_info() -> Json:
-    return {"name": "stopgo", "version": installed_version("stopgo")}
+    return {"name": "stopgo", "version": _own_version()}
+
+
+@cache
+def _own_version() -> str:
+    from importlib.metadata import version  # Slow to import, and each call reads the disk.
+
+    return version("stopgo")
 
 
 @dataclass(frozen=True)

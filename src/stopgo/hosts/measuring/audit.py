@@ -10,8 +10,8 @@ from msgspec import Struct
 from stopgo.facts.measures import RecordedRun
 from stopgo.handbook.measuring.scores import Agreement, Mark, Score
 from stopgo.hosts.measuring.scorers import Scorer
-from stopgo.hosts.replay.from_ledger import is_ledger
-from stopgo.ledger.database import FILE_NAME, Database
+from stopgo.hosts.replay.from_ledger import is_ledger, ledger_at
+from stopgo.ledger.state import FILE_NAME, State
 from stopgo.ledger.store import Ledger
 from stopgo.policy.source import Source
 from stopgo.review.labels import Finding, finding_ticket, labels_of, open_finding
@@ -34,9 +34,9 @@ class _Home:
 
 
 class Audit:
-    def __init__(self, paths: Sequence[Path]) -> None:
-        files = [file for path in paths for file in (_ledgers_in(path) if path.is_dir() else [path])]
-        self._ledgers = [Ledger(Database(file, create=False)) for file in files if is_ledger(file)]
+    def __init__(self, paths: Sequence[Path | State]) -> None:
+        files = [file for path in paths for file in _ledgers_in(path)]
+        self._ledgers = [ledger_at(file) for file in files if is_ledger(file)]
 
     def open_ticket(self, source: Source, scorer: Scorer, run: RecordedRun, score: Score, model: str) -> str | None:
         """The id of a new ticket. None if the finding has one already, or the run is not `recorded`."""
@@ -73,5 +73,7 @@ class Audit:
         return None
 
 
-def _ledgers_in(folder: Path) -> list[Path]:
+def _ledgers_in(folder: Path | State) -> Sequence[Path | State]:
+    if isinstance(folder, State) or not folder.is_dir():
+        return [folder]
     return [folder / FILE_NAME] if (folder / FILE_NAME).is_file() else sorted(folder.rglob(FILE_NAME))

@@ -14,19 +14,27 @@ from stopgo.gate.brake import BY_POLICY
 from stopgo.hosts.replay.events import AgentSaid, Answer, Braked, Called, Event, Returned, Started, UserSaid
 from stopgo.hosts.replay.names import RunNames
 from stopgo.ledger.chain import Record
-from stopgo.ledger.database import Database
+from stopgo.ledger.database import open_database
+from stopgo.ledger.sqlite import Sqlite
+from stopgo.ledger.state import State
 from stopgo.ledger.store import CallRecord, Ledger
 
 
-def is_ledger(path: Path) -> bool:
+def is_ledger(path: Path | State) -> bool:
+    if isinstance(path, State):
+        return True
     if not path.is_file():
         return False
     with path.open("rb") as file:
         return file.read(16) == b"SQLite format 3\x00"
 
 
-def events_in_ledger(path: Path, names: RunNames) -> list[Event]:
-    ledger = Ledger(Database(path, create=False))
+def ledger_at(path: Path | State) -> Ledger:
+    return Ledger(open_database(path, create=False) if isinstance(path, State) else Sqlite(path, create=False))
+
+
+def events_in_ledger(path: Path | State, names: RunNames) -> list[Event]:
+    ledger = ledger_at(path)
     try:
         if fault := next(ledger.chain.faults(), None):
             raise StopgoError(f"{path} is damaged: {fault}. Restore it from a backup.")

@@ -12,7 +12,7 @@ from stopgo.hosts.replay.events import Called, Event
 from stopgo.hosts.replay.files import Progress, runs_in_file
 from stopgo.hosts.replay.from_ledger import events_in_ledger, is_ledger
 from stopgo.hosts.replay.names import RunNames
-from stopgo.ledger.database import FILE_NAME
+from stopgo.ledger.state import FILE_NAME, URL_FILE, State, is_url
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _BESIDE_TRANSCRIPTS = ("*.meta.json", "sessions-index.json", "tool-results/*")
@@ -20,7 +20,19 @@ _READING = 0.1
 """About the share of a replay that reading takes."""
 
 
-def events_in(paths: Sequence[Path], zone: tzinfo, progress: Progress) -> Iterator[Event]:
+def recording(name: str) -> Path | State:
+    """A path, or the URL of a ledger."""
+    if not is_url(name):
+        return State.named(name) if (Path(name) / URL_FILE).is_file() else Path(name)
+    state, own = State.named(name), State.named()
+    if state.url and state.url.secrets:
+        raise StopgoError(
+            f"Other users can read a command line. Give {state}, with the password in STOPGO_STATE or ~/.pgpass."
+        )
+    return own if str(own) == str(state) else state
+
+
+def events_in(paths: Sequence[Path | State], zone: tzinfo, progress: Progress) -> Iterator[Event]:
     """Everything is read first, since a ceiling must count the earlier runs wherever they stand in the files."""
     files, names = [found for path in paths for found in _expand(path)], RunNames()
     streams: list[list[Event]] = []
@@ -29,7 +41,10 @@ def events_in(paths: Sequence[Path], zone: tzinfo, progress: Progress) -> Iterat
         def advance(share: float, done: int = done) -> None:
             progress(_READING * (done + share) / len(files))
 
-        streams += [events_in_ledger(path, names)] if is_ledger(path) else runs_in_file(path, zone, advance, names)
+        if isinstance(path, State) or is_ledger(path):
+            streams.append(events_in_ledger(path, names))
+        else:
+            streams += runs_in_file(path, zone, advance, names)
     total = sum(map(len, streams))
     for done, (_, event) in enumerate(heapq.merge(*map(_timed, streams), key=itemgetter(0)), 1):
         yield event
@@ -45,9 +60,9 @@ def _timed(events: list[Event]) -> Iterator[tuple[float, Event]]:
         yield time, event
 
 
-def _expand(path: Path) -> list[Path]:
+def _expand(path: Path | State) -> Sequence[Path | State]:
     """A folder stands for the files of runs and the ledgers in it."""
-    if not path.is_dir():
+    if isinstance(path, State) or not path.is_dir():
         return [path]
     if (path / FILE_NAME).is_file():  # A state folder's other files are not runs.
         return [path / FILE_NAME]

@@ -9,6 +9,7 @@ import msgspec
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.chain import OPERATIONS
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.receipts.format import (
     MAX_BYTES,
     PREDICATE_TYPE,
@@ -44,7 +45,7 @@ def issue(ledger: Ledger, run: str, *, withhold: bool = False, since: Sequence[s
             earlier = [Checkpoint.open(note, keyring.public) for note in since]
         except Invalid as error:
             raise StopgoError(f"--since takes what `stopgo checkpoint` printed for this ledger: {error}.") from None
-        with ledger.db.transaction():
+        with ledger.db.transaction(on_run(run)):
             length, head = ledger.db.row("SELECT length, head FROM runs WHERE run = ?", run)
             if ledger.db.row("SELECT 1 FROM leaves WHERE run = ? AND seq >= ? LIMIT 1", run, length):
                 raise damaged(f"run {run} is shorter than when it was last signed")

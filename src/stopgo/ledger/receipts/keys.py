@@ -13,12 +13,14 @@ from msgspec.structs import replace
 
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.chain import OPERATIONS
-from stopgo.ledger.database import local_user
+from stopgo.ledger.database import Database, local_user
+from stopgo.ledger.locks import Lock, Rank
 from stopgo.ledger.receipts.notes import Checkpoint, PublicKey, Signer
 from stopgo.ledger.store import Ledger
 
 FORMAT = 1
 FILE_NAME = "signing-key.json"
+_SET_SIGNER = "INSERT INTO meta VALUES ('signer', ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
 
 
 class _Version(Struct):
@@ -35,9 +37,11 @@ class _Stored(Struct, frozen=True):
 
 
 class Keyring:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, stored: _Stored | None = None) -> None:
         self.path = path
-        if path.exists():
+        if stored:
+            self._save(stored)
+        elif path.exists():
             self._stored = _read(path)
         else:
             self._save(_Stored(FORMAT, f"stopgo/{secrets.token_hex(8)}", secrets.token_bytes(32)))
@@ -75,28 +79,86 @@ class Keyring:
 
 
 @contextmanager
-def keyring_of(ledger: Ledger) -> Iterator[Keyring]:
-    """One signer at a time. The lock is not the ledger's, so calls go on."""
-    if ledger.db.path is None:
+def signing(db: Database) -> Iterator[Path]:
+    """One signer at a time, and the place of its key. The locks are none that a call needs, so calls go on."""
+    if db.folder is None:
         raise StopgoError("A ledger in memory has no signing key. Give it a state folder.")
-    with _descriptor(ledger.db.path.with_name("signing.lock"), os.O_RDWR | os.O_CREAT) as lock:
+    with _descriptor(db.folder / "signing.lock", os.O_RDWR | os.O_CREAT) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        yield Keyring(ledger.db.path.with_name(FILE_NAME))
+        with db.holding(Lock(Rank.LEDGER, "signing")):
+            yield db.folder / FILE_NAME
+
+
+@contextmanager
+def keyring_of(ledger: Ledger) -> Iterator[Keyring]:
+    """A ledger that is shared or was restored names its key, so that no machine quietly starts another."""
+    with signing(ledger.db) as path:
+        named = _named(ledger.db)
+        if named and not (path.exists() and named in map(str, Keyring(path).public)):
+            raise StopgoError(
+                f"This ledger is signed with the key {named}, which is not in {path}. Sign on the machine that has "
+                "it, or copy its file here. If it is lost, `stopgo key --rotate` starts a new one."
+            )
+        keyring = Keyring(path)
+        _name(ledger.db, named, keyring)
+        yield keyring
 
 
 def public_keys(ledger: Ledger, *, rotate: bool = False) -> list[PublicKey]:
-    with keyring_of(ledger) as keyring:
-        if rotate:
+    if not rotate:
+        with keyring_of(ledger) as keyring:
+            return keyring.public
+    with signing(ledger.db) as path:
+        named = _named(ledger.db)
+        is_lost = named is not None and not path.exists()
+        keyring = Keyring(path)
+        old = named or str(keyring.public[0])
+        if not is_lost:
             keyring.rotate()
-            new, old = map(str, keyring.public[:2])
-            ledger.chain.append(OPERATIONS, "key", {"key": new, "retired": old, "by": local_user()}, {})
+        with ledger.db.transaction():
+            fields = {"key": str(keyring.public[0]), "retired": old, "by": local_user()}
+            ledger.chain.append(OPERATIONS, "key", fields, {})
+            _name(ledger.db, named, keyring)
         return keyring.public
+
+
+def export(db: Database, path: Path, *, private: bool) -> tuple[str | None, bytes | None]:
+    """For a backup: the public key, and if asked the file. Nothing if the ledger has never been signed."""
+    here = [str(key) for key in Keyring(path).public] if path.exists() else []
+    signer = _named(db) or next(iter(here), None)
+    if private and signer and signer not in here:
+        raise StopgoError(f"The signing key is not in {path}. Back up where it is, or without --with-key.")
+    return signer, path.read_bytes() if private and signer else None
+
+
+def adopt(db: Database, path: Path, signer: str | None, data: bytes | None) -> None:
+    """From a backup. A file that is already there stays, since it may remember a later checkpoint."""
+    if signer is None:
+        return
+    db.run(_SET_SIGNER, signer)
+    if path.exists() and signer not in map(str, Keyring(path).public):
+        raise StopgoError(f"{path} is the key of another ledger. Move it away first.")
+    if data and not path.exists():
+        Keyring(path, _parse(data, "The backup's key"))
+
+
+def _named(db: Database) -> str | None:
+    row = db.row("SELECT value FROM meta WHERE key = 'signer'")
+    return row[0] if row else None
+
+
+def _name(db: Database, named: str | None, keyring: Keyring) -> None:
+    if (named or db.concurrent) and named != str(keyring.public[0]):
+        db.run(_SET_SIGNER, str(keyring.public[0]))
 
 
 def _read(path: Path) -> _Stored:
     if path.stat().st_mode & 0o077:
         raise StopgoError(f"Others can read or write {path}. Run `chmod 600` on it, then `stopgo key --rotate`.")
-    data = path.read_bytes()
+    return _parse(path.read_bytes(), path)
+
+
+def _parse(data: bytes, path: Path | str) -> _Stored:
     try:
         if (version := msgspec.json.decode(data, type=_Version).v) != FORMAT:
             raise StopgoError(f"{path} has format {version}, and this stopgo reads {FORMAT}. Upgrade it.")

@@ -65,7 +65,8 @@ class Log:
 
     def _new_leaves(self) -> Iterator[_Leaf]:
         for run, start, length, head in self._db.rows(
-            "SELECT run, in_tree, length, head FROM runs WHERE in_tree < length ORDER BY run"
+            "SELECT run, coalesce(in_tree, 0), length, head FROM runs LEFT JOIN signed USING (run) "
+            "WHERE coalesce(in_tree, 0) < length ORDER BY run"
         ):
             row = self._db.row("SELECT position FROM leaves WHERE run = ? AND seq = ?", run, start - 1)
             previous = self._node(0, row[0]).hex() if row else None
@@ -114,7 +115,10 @@ class Log:
             self._db.run_many("INSERT INTO leaves VALUES (?, ?, ?)", places)
             self._db.run_many("INSERT INTO nodes VALUES (?, ?, ?)", [(*at, node.hex()) for at, node in nodes.items()])
             lengths = {run: seq + 1 for run, seq, _ in leaves}
-            self._db.run_many("UPDATE runs SET in_tree = ? WHERE run = ?", [(n, run) for run, n in lengths.items()])
+            self._db.run_many(
+                "INSERT INTO signed VALUES (?, ?) ON CONFLICT (run) DO UPDATE SET in_tree = excluded.in_tree",
+                list(lengths.items()),
+            )
 
     def _size(self) -> int:
         return int(self._db.row("SELECT coalesce(max(position), -1) + 1 FROM leaves")[0])

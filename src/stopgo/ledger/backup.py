@@ -1,0 +1,196 @@
+"""A whole ledger as one file, which either kind of database can write and read.
+
+The file is gzip. It holds `MAGIC`, then MessagePack frames, each after its length in four bytes: a header, rows by
+table, and last the SHA-256 of all the frames before.
+"""
+
+import gzip
+import hashlib
+import os
+import secrets
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from stopgo.core.errors import StopgoError
+from stopgo.ledger.chain import faults_in
+from stopgo.ledger.database import FORMAT, Database, Reader, open_database
+from stopgo.ledger.receipts import keys
+from stopgo.ledger.state import State
+from stopgo.ledger.store import Ledger
+from stopgo.ledger.tables import TABLES
+
+MAGIC = b"stopgo backup\n"
+VERSION = 1
+MAX_FRAME = 512 << 20
+_FRAME_BYTES, _FRAME_ROWS = 1 << 20, 1000
+
+
+class _Versions(Struct):
+    v: int
+    format: int
+
+
+class Header(Struct, frozen=True, tag=True):
+    v: int
+    format: int
+    taken: str
+    signer: str | None
+    """The public key that signs for the ledger."""
+    key: bytes | None
+    """The key's file, if it was asked for."""
+
+
+class _Rows(Struct, tag=True):
+    table: str
+    rows: list[list[Any]]
+
+
+class _End(Struct, tag=True):
+    sha256: bytes
+
+
+class Copied(Struct, frozen=True):
+    records: int
+    taken: str
+    signer: str | None
+    has_key: bool
+
+
+def back_up(ledger: Ledger, path: Path, *, with_key: bool = False) -> Copied:
+    """Calls go on meanwhile. The file appears only once it has been read back."""
+    if os.path.lexists(path):
+        raise StopgoError(f"{path} exists already. Give the backup a new name.")
+    if not path.parent.is_dir():
+        raise StopgoError(f"There is no folder {path.parent}. Make it first.")
+    draft = path.with_name(f".{secrets.token_hex(8)}.partial")
+    with ExitStack() as stack:
+        stack.callback(draft.unlink, missing_ok=True)
+        # No signing in between, or the key would remember a checkpoint that the copy lacks.
+        with keys.signing(ledger.db) as key_file:
+            signer, key = keys.export(ledger.db, key_file, private=with_key)
+            read = stack.enter_context(ledger.db.snapshot())
+        for fault in faults_in(read):
+            raise StopgoError(f"No backup was made: {fault}. Run `stopgo log --verify`, and keep your last backup.")
+        header = Header(VERSION, FORMAT, datetime.now(UTC).isoformat(timespec="seconds"), signer, key)
+        _write(draft, header, read)
+        copied = inspect(draft)
+        draft.rename(path)
+        stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+        os.fsync(folder)
+    return copied
+
+
+def inspect(path: Path) -> Copied:
+    """Raises unless the file is whole."""
+    frames = _read(path)
+    header = next(frames)
+    records = sum(len(frame.rows) for frame in frames if frame.table == "records")
+    return Copied(records, header.taken, header.signer, header.key is not None)
+
+
+def restore(path: Path, state: State) -> Copied:
+    """All or nothing. Not even into a ledger with no records, since whoever has that open has read its salt."""
+    copied, filled = inspect(path), []
+
+    def fill(db: Database) -> None:
+        frames = _read(path)
+        header = next(frames)
+        for frame in frames:
+            db.run_many(f"INSERT INTO {frame.table} VALUES ({', '.join('?' * len(frame.rows[0]))})", frame.rows)
+        for fault in faults_in(lambda query: _paged(db, query)):
+            raise _damaged(path, fault)
+        if not db.row("SELECT 1 FROM meta WHERE key = 'salt'"):
+            raise _damaged(path, "it has no salt")
+        state.make_folder()
+        keys.adopt(db, state.folder / keys.FILE_NAME, header.signer, header.key)
+        filled.append(True)
+
+    open_database(state, fill=fill).close()
+    if not filled:
+        raise StopgoError(f"{state} holds a ledger already. Set STOPGO_STATE to a new folder or an empty database.")
+    return copied
+
+
+def _paged(db: Database, query: str) -> Iterator[Any]:
+    """By its first column, which is unique. A snapshot would not see the rows of an open transaction."""
+    select, _, column = query.rpartition(" ORDER BY ")
+    rows = db.rows(f"{query} LIMIT 200")
+    while rows:
+        yield from rows
+        rows = db.rows(f"{select} WHERE {column} > ? ORDER BY {column} LIMIT 200", rows[-1][0])
+
+
+def _tables(read: Reader) -> Iterator[_Rows]:
+    for table in TABLES:
+        frame, size = _Rows(table, []), 0
+        for row in read(f"SELECT * FROM {table}" + " WHERE key <> 'format'" * (table == "meta")):
+            frame.rows.append(row)
+            size += sum(len(value) for value in row if isinstance(value, str | bytes))
+            if size >= _FRAME_BYTES or len(frame.rows) >= _FRAME_ROWS:
+                yield frame
+                frame, size = _Rows(table, []), 0
+        if frame.rows:
+            yield frame
+
+
+def _write(path: Path, header: Header, read: Reader) -> None:
+    digest = hashlib.sha256()
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as raw:
+        with gzip.GzipFile("", "wb", 3, raw) as file:
+
+            def put(frame: Struct) -> None:
+                data = msgspec.msgpack.encode(frame)
+                digest.update(data)
+                file.write(len(data).to_bytes(4) + data)
+
+            file.write(MAGIC)
+            put(header)
+            for rows in _tables(read):
+                put(rows)
+            put(_End(digest.digest()))
+        raw.flush()
+        os.fsync(raw.fileno())
+
+
+def _read(path: Path) -> Iterator[Any]:
+    """The header, then rows."""
+    digest = hashlib.sha256()
+    with gzip.open(path) as file:
+
+        def take() -> bytes:
+            if (size := int.from_bytes(file.read(4))) > MAX_FRAME:
+                raise _damaged(path, f"a part is over {MAX_FRAME >> 20} MiB")
+            return file.read(size)
+
+        try:
+            if file.read(len(MAGIC)) != MAGIC:
+                raise gzip.BadGzipFile
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise StopgoError(f"{path} is not a backup. Give a file that `stopgo backup` wrote.") from None
+        try:
+            data = take()
+            if msgspec.msgpack.decode(data, type=_Versions) != _Versions(VERSION, FORMAT):
+                raise StopgoError(f"{path} is of another format than this stopgo reads. Upgrade it.")
+            frame = msgspec.msgpack.decode(data, type=Header)
+            frames: msgspec.msgpack.Decoder[Any] = msgspec.msgpack.Decoder(_Rows | _End)
+            while not isinstance(frame, _End):
+                if isinstance(frame, _Rows) and (frame.table not in TABLES or not frame.rows):
+                    raise _damaged(path, "it has a table that no ledger has")
+                digest.update(data)
+                yield frame
+                frame = frames.decode(data := take())
+            if frame.sha256 != digest.digest() or file.read(1):
+                raise _damaged(path, "its digest is wrong")
+        except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError, UnicodeError, RecursionError):
+            raise _damaged(path, "it was cut short or changed") from None
+
+
+def _damaged(path: Path, why: str) -> StopgoError:
+    return StopgoError(f"The backup {path} is damaged: {why}. Use another copy.")

@@ -1,0 +1,39 @@
+"""What a transaction must hold where others run beside it. SQLite has one writer, and needs none of these.
+
+A transaction takes its locks in the order of `Rank`, and all of one rank at once, so no two can wait for each other.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+OPERATIONS = "stopgo:operations"
+"""The chain for what belongs to no run."""
+
+
+class Rank(IntEnum):
+    RUN = 1
+    """Its chain, its calls, its budgets and the tickets that it opened."""
+    REQUEST = 2
+    """The right to open a ticket for a request, or to claim a permit for it."""
+    GRANTS = 3
+    """All those of a principal."""
+    BUDGET = 4
+    """A group's reviews."""
+    ACTION = 5
+    """Its set of series. Shared by calls, and exclusive while a new series is built."""
+    TALLY = 6
+    """One key of one series."""
+    OPERATIONS = 7
+    """That chain, with halts and tokens."""
+    LEDGER = 8
+    """Creating the tables, or signing. Nothing that a call needs."""
+
+
+class Lock(NamedTuple):
+    rank: Rank
+    name: str
+    shared: bool = False
+
+
+def on_run(run: str) -> Lock:
+    return Lock(Rank.OPERATIONS if run == OPERATIONS else Rank.RUN, run)

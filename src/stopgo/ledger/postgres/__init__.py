@@ -1,0 +1,1 @@
+"""The ledger in PostgreSQL, for several machines. Imported only when a URL is the state."""

@@ -1,0 +1,207 @@
+"""The SQLite file: its format, and transactions that are safe across threads and processes."""
+
+import os
+import secrets
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from stopgo.ledger import database
+from stopgo.ledger.commits import Writer
+from stopgo.ledger.database import FORMAT, Database, Fill, LedgerError, NoLedger, Reader
+from stopgo.ledger.locks import Lock
+from stopgo.ledger.tables import STATEMENTS
+
+_APPLICATION_ID = int.from_bytes(b"stgo")
+_FAILURES = (sqlite3.Error, OverflowError, UnicodeError)
+_NESTED = nullcontext()
+
+
+class Sqlite(Database):
+    """One transaction writes at a time, so each holds every lock. With no path it lives in memory."""
+
+    _connection: sqlite3.Connection
+    _reader: sqlite3.Connection | None
+    _reading: threading.Lock
+    _writer: Writer
+
+    def __init__(self, path: Path | None, *, create: bool = True, fill: Fill | None = None) -> None:
+        self.path, self.folder = path, path and path.parent
+        self._open(create, fill)
+
+    @property
+    def in_transaction(self) -> bool:
+        if self._process != os.getpid():
+            # A connection must not cross a fork. Closing it could undo the parent's work, so it is kept.
+            self._inherited = self._writer, self._reader
+            self._open(create=False)
+        return self._writer.owner == threading.get_ident()
+
+    def rows(self, query: str, *parameters: Any) -> list[Any]:
+        try:
+            if self.in_transaction:
+                return self._connection.execute(query, parameters).fetchall()
+            if query.startswith(("INSERT", "UPDATE", "DELETE")):
+                with self.transaction():
+                    return self._connection.execute(query, parameters).fetchall()
+            return self._read(query, parameters)
+        except _FAILURES as error:
+            raise self._failure(error) from error
+
+    def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
+        with self.transaction():
+            try:
+                self._connection.executemany(statement, rows)
+            except _FAILURES as error:
+                raise self._failure(error) from error
+
+    def transaction(self, *locks: Lock) -> AbstractContextManager[None]:
+        return _NESTED if self.in_transaction else self._transaction()
+
+    def lock(self, *locks: Lock) -> None:
+        pass
+
+    def try_lock(self, lock: Lock) -> bool:
+        return True
+
+    def holding(self, lock: Lock) -> AbstractContextManager[None]:
+        return _NESTED
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Reader]:
+        if self.path is None or self.in_transaction:
+            yield lambda query: iter(self.rows(query))
+            return
+        try:
+            with closing(self._connect(create=False)) as connection:
+                connection.execute("BEGIN")
+                connection.execute("SELECT 1 FROM meta").fetchall()  # The first read fixes the moment.
+                yield connection.execute
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+
+    def check(self) -> None:
+        if self.path and not self.path.exists():
+            raise LedgerError("The ledger is gone.")  # SQLite would write on, to a file that nobody can open.
+        with self.transaction():
+            self.run("SELECT 1 FROM records, calls, tokens LIMIT 1")
+
+    def purge(self) -> None:
+        # Until now, the write-ahead log and the file itself keep the old pages.
+        if self.row("PRAGMA wal_checkpoint(TRUNCATE)")[0]:
+            raise LedgerError("The payloads are deleted, but a reader keeps copies of them on disk. Run this again.")
+
+    def close(self) -> None:
+        self._writer.take()
+        try:
+            with self._reading:
+                for connection in filter(None, (self._reader, self._connection)):
+                    connection.close()
+                self._reader = self._connection
+        finally:
+            self._writer.give_back()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        writer = self._writer
+        try:
+            writer.begin()
+            try:
+                yield
+                if not self._connection.in_transaction:  # An error that the block swallowed has undone its work.
+                    raise sqlite3.OperationalError("the transaction was rolled back")
+            except BaseException as error:
+                writer.end(error)
+                raise
+            writer.end(None)
+        except _FAILURES as error:
+            raise self._failure(error) from error
+
+    def _read(self, query: str, parameters: Sequence[Any]) -> list[Any]:
+        if not self._writer.take_if_idle():
+            if self.path and query.startswith("SELECT"):  # A second connection, so as not to wait for a sync.
+                with self._reading:
+                    self._reader = self._reader or self._connect(create=False)
+                    return self._reader.execute(query, parameters).fetchall()
+            self._writer.take()
+        try:
+            return self._connection.execute(query, parameters).fetchall()
+        finally:
+            self._writer.give_back()
+
+    def _connect(self, *, create: bool) -> sqlite3.Connection:
+        name = f"{self.path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}" if self.path else ":memory:"
+        return sqlite3.connect(
+            name, timeout=database.BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
+
+    def _open(self, create: bool, fill: Fill | None = None) -> None:
+        self._process = os.getpid()
+        self._reader = None
+        self._reading = threading.Lock()
+        try:
+            if self.path and not self.path.exists():
+                if not create:
+                    raise NoLedger(f"There is no ledger at {self.path}. Set STOPGO_STATE to its folder.")
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                # Not open() and close(): closing a descriptor drops this process's locks on the file.
+                _create_private(self.path)
+            self._connection = self._connect(create=True)
+            self._writer = Writer(self._connection)
+            for setting in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
+                self._connection.execute(f"PRAGMA {setting}")
+            if not self._is_ready():
+                if not create and self.path:
+                    raise LedgerError(f"The ledger at {self.path} is empty. Set STOPGO_STATE to the right folder.")
+                self._create_tables(fill)
+        except (OSError, sqlite3.Error) as error:
+            raise self._failure(error) from error
+        self.salt = self.row("SELECT value FROM meta WHERE key = 'salt'")[0]
+
+    def _is_ready(self) -> bool:
+        application, version, tables = self.row(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        )
+        if tables and application != _APPLICATION_ID:
+            raise LedgerError(f"{self.path} is not a stopgo ledger. Set STOPGO_STATE to another folder.")
+        if version > FORMAT:
+            raise LedgerError(f"{self.path} has format {version}, and this stopgo reads {FORMAT}. Upgrade it.")
+        return bool(tables)
+
+    def _create_tables(self, fill: Fill | None) -> None:
+        deadline = time.monotonic() + database.BUSY_SECONDS
+        while True:
+            try:  # A change of journal mode does not wait for other processes by itself.
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+        with self.transaction():
+            if not self._is_ready():
+                for statement in STATEMENTS:
+                    self.run(statement)
+                self._fill(fill)
+                self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
+                self.run(f"PRAGMA user_version = {FORMAT}")
+
+    def _failure(self, error: Exception) -> LedgerError:
+        return LedgerError(
+            f"The ledger at {self.path} cannot be used: {error}. "
+            "Check its permissions and the free space, or set STOPGO_STATE to another folder."
+        )
+
+
+def _create_private(path: Path) -> None:
+    draft = path.with_name(f".{secrets.token_hex(8)}")
+    draft.touch(mode=0o600)
+    try:
+        with suppress(FileExistsError):
+            os.link(draft, path)
+    finally:
+        draft.unlink()
