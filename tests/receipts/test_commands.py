@@ -97,8 +97,9 @@ def test_a_checkpoint_shows_a_rewrite_by_the_keys_holder(books, cli, state, monk
     assert "nothing rewritten" in cli(*verify)
 
     monkeypatch.setattr("stopgo.ledger.receipts.issue.RECENT_CHECKPOINTS", 1)
-    for table in ("records", "payloads", "runs", "leaves", "nodes", "checkpoints"):
+    for table in ("records", "payloads", "runs", "leaves", "signed", "nodes", "checkpoints"):
         books.ledger.db.run(f"DELETE FROM {table}")
+    books.ledger.db.run("DELETE FROM meta WHERE key = 'signed'")
     key = state / "signing-key.json"
     key.write_text(json.dumps(json.loads(key.read_text()) | {"last": None}))
     for _ in range(3):

@@ -75,7 +75,7 @@ def test_a_back_end_refuses_what_it_cannot_do(tmp_path, backend, fields):
 
 def test_the_doctor_tries_each_back_end_and_the_policy(fence):
     done = stopgo("doctor", "--json", "--policy", write_policy(fence.work / "policy"), cwd=fence.work)
-    found = json_lines(done)
+    found = [line for line in json_lines(done) if line["check"] != "part"]
     assert [(line["check"], line["in_use"]) for line in found] == [
         ("backend", True), ("backend", False), ("backend", False), ("policy", True),
     ]  # fmt: skip

@@ -26,6 +26,7 @@ class Log:
 
     def sign(self, keyring: Keyring, *, publish: bool = False) -> tuple[Tree, str]:
         """Take in the new records, and give the tree with its signed checkpoint."""
+        newest = self._db.row("SELECT coalesce(max(n), 0) FROM records")[0]
         leaves = self._new_leaves()
         while batch := list(islice(leaves, BATCH)):
             self._append(batch)
@@ -43,6 +44,8 @@ class Log:
             self._db.run(
                 "INSERT INTO checkpoints VALUES (?, ?, 0) ON CONFLICT (size) DO NOTHING", tree.size, tree.root.hex()
             )
+            if not self._db.concurrent:
+                self._db.run("INSERT OR REPLACE INTO meta VALUES ('signed', ?)", str(newest))
             if publish:
                 self._db.run("UPDATE checkpoints SET published = 1 WHERE size = ?", tree.size)
         checkpoint = Checkpoint(signer.public.name, tree.size, tree.root)
@@ -64,10 +67,7 @@ class Log:
             yield f"record {seq} of run {run} is not the one that was signed"
 
     def _new_leaves(self) -> Iterator[_Leaf]:
-        for run, start, length, head in self._db.rows(
-            "SELECT run, coalesce(in_tree, 0), length, head FROM runs LEFT JOIN signed USING (run) "
-            "WHERE coalesce(in_tree, 0) < length ORDER BY run"
-        ):
+        for run, start, length, head in self._unsigned_runs():
             row = self._db.row("SELECT position FROM leaves WHERE run = ? AND seq = ?", run, start - 1)
             previous = self._node(0, row[0]).hex() if row else None
             for seq, (body, stored, salt, data) in enumerate(self._records(run, start, length), start):
@@ -87,6 +87,17 @@ class Log:
                     raise damaged(f"run {run} does not end with the record that was written last")
                 previous = stored
                 yield run, seq, stored
+
+    def _unsigned_runs(self) -> list[tuple[str, int, int, str]]:
+        query = (
+            "SELECT run, coalesce(in_tree, 0), length, head FROM runs LEFT JOIN signed USING (run) "
+            "WHERE coalesce(in_tree, 0) < length"
+        )
+        # With one writer, records arrive in the order of their numbers, so only the runs of later ones can be behind.
+        if not self._db.concurrent and (row := self._db.row("SELECT value FROM meta WHERE key = 'signed'")):
+            later = "SELECT run FROM records NOT INDEXED WHERE n > ?"
+            return self._db.rows(f"{query} AND run IN ({later}) ORDER BY run", int(row[0]))
+        return self._db.rows(f"{query} ORDER BY run")
 
     def _records(self, run: str, start: int, end: int) -> Iterator[tuple[bytes, str, bytes, bytes | None]]:
         for first in range(start, end, 100):
