@@ -1,9 +1,6 @@
 """The text of a PDF, DOCX, HTML or plain file, and the members of a zip."""
 
-import os
 import re
-import subprocess
-import sys
 from collections.abc import Iterator
 from html import unescape
 from pathlib import PurePath
@@ -51,17 +48,12 @@ def document_text(data: bytes, name: str) -> str:
 
 def _pdf(data: bytes, name: str) -> str:
     extra("pypdfium2")
-    # Relative entries would let a file in the workspace stand in for a module.
-    path = [entry for entry in sys.path if os.path.isabs(entry)]
-    command = [sys.executable, "-I", "-S", pdf_worker.__file__, str(MOST_PAGES), str(MOST_CHARACTERS), *path]
     try:
-        done = subprocess.run(command, input=data, capture_output=True, timeout=PDF_SECONDS, check=False)
-    except subprocess.TimeoutExpired:
+        text = pdf_worker.read_apart(pdf_worker.__file__, data, PDF_SECONDS, MOST_PAGES, MOST_CHARACTERS)
+    except TimeoutError:
         raise Unclear(f"{quoted(name)} could not be read within {PDF_SECONDS} seconds.") from None
-    text = done.stdout.decode(errors="replace")
-    if done.returncode:
-        cause = text.rstrip(".") if done.returncode == pdf_worker.REFUSED else "the reader crashed or ran out of memory"
-        raise Unclear(f"{quoted(name)} cannot be read as a PDF: {cause}.")
+    except ValueError as cause:
+        raise Unclear(f"{quoted(name)} cannot be read as a PDF: {cause}.") from None
     if not text.strip():
         raise Unclear(f"{quoted(name)} has no text. It may be a scan, which a person must read.")
     # PDFium marks a hyphen at the end of a line with a control character.

@@ -1,20 +1,38 @@
-"""Run as a script: a PDF on standard input, its text on standard output.
+"""Reads a PDF in a process of its own, since PDFium is native, not thread-safe, and unpacks streams without a bound.
 
-PDFium is native code, is not thread-safe and unpacks streams without a bound, so it gets a process of its own.
+That process runs this file as a script. A reader is a file that imports nothing of stopgo's and has
+`read(document, most_characters, *options)`. This file is also the reader of plain text.
 """
 
 import contextlib
-import importlib
+import importlib.util
+import json
+import os
 import sys
+from typing import Any
 
-REFUSED = 3
+_REFUSED = 3
 _MOST_MEMORY = 1 << 30
 
 
-def _text(data: bytes, most_pages: int, most_characters: int) -> str:
-    document = importlib.import_module("pypdfium2").PdfDocument(data)
-    if len(document) > most_pages:
-        raise ValueError(f"it has more than {most_pages:,} pages")
+def read_apart(reader: str, data: bytes, seconds: float, most_pages: int, *options: int) -> str:
+    """Raises TimeoutError, or ValueError with the cause."""
+    import subprocess
+
+    # Relative entries would let a file in the workspace stand in for a module.
+    path = [entry for entry in sys.path if os.path.isabs(entry)]
+    command = [sys.executable, "-I", "-S", __file__, json.dumps([reader, most_pages, options, path])]
+    try:
+        done = subprocess.run(command, input=data, capture_output=True, timeout=seconds, check=False)
+    except subprocess.TimeoutExpired:
+        raise TimeoutError from None
+    text = done.stdout.decode(errors="replace")
+    if done.returncode:
+        raise ValueError(text.rstrip(".") if done.returncode == _REFUSED else "the reader crashed or ran out of memory")
+    return text
+
+
+def read(document: Any, most_characters: int) -> str:
     pages, size = [], 0
     for page in document:
         pages.append(page.get_textpage().get_text_bounded())
@@ -26,15 +44,21 @@ def _text(data: bytes, most_pages: int, most_characters: int) -> str:
 
 
 def _main() -> int:
-    most_pages, most_characters, *sys.path[:] = sys.argv[1:]
+    reader, most_pages, options, sys.path[:] = json.loads(sys.argv[1])
     with contextlib.suppress(ImportError, ValueError, OSError):  # Not every system has this limit.
         import resource
 
         resource.setrlimit(resource.RLIMIT_AS, (_MOST_MEMORY, _MOST_MEMORY))
+    spec = importlib.util.spec_from_file_location("reader", reader)
+    assert spec and spec.loader
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     try:
-        answer, status = _text(sys.stdin.buffer.read(), int(most_pages), int(most_characters)), 0
+        document = importlib.import_module("pypdfium2").PdfDocument(sys.stdin.buffer.read())
+        if len(document) > most_pages:
+            raise ValueError(f"it has more than {most_pages:,} pages")
+        answer, status = module.read(document, *options), 0
     except Exception as error:
-        answer, status = str(error) or type(error).__name__, REFUSED
+        answer, status = str(error) or type(error).__name__, _REFUSED
     sys.stdout.buffer.write(answer.encode(errors="replace"))
     return status
 

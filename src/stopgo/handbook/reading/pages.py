@@ -1,10 +1,7 @@
 """A PDF's pages as runs of text, without their running headers and footers."""
 
 import json
-import os
 import re
-import subprocess
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +9,7 @@ from importlib.util import find_spec
 
 from stopgo.core.errors import StopgoError
 from stopgo.facts.documents import MOST_PAGES
+from stopgo.facts.pdf_worker import read_apart
 from stopgo.facts.untrusted import extra, quoted
 from stopgo.handbook.reading import pdf_lines
 from stopgo.handbook.reading.blocks import MOST_CHARACTERS
@@ -51,24 +49,18 @@ class Page:
 def read_pages(data: bytes, name: str, glyphs: bool = False) -> list[Page]:
     if find_spec("pypdfium2") is None:
         extra("pypdfium2")
-    # Relative entries would let a file in the workspace stand in for a module.
-    path = [entry for entry in sys.path if os.path.isabs(entry)]
-    options = map(str, (MOST_PAGES, MOST_CHARACTERS, int(glyphs)))
-    command = [sys.executable, "-I", "-S", pdf_lines.__file__, *options, *path]
     try:
-        done = subprocess.run(command, input=data, capture_output=True, timeout=SECONDS, check=False)
-    except subprocess.TimeoutExpired:
+        text = read_apart(pdf_lines.__file__, data, SECONDS, MOST_PAGES, MOST_CHARACTERS, glyphs)
+    except TimeoutError:
         raise StopgoError(
             f"{quoted(name)} could not be read in {SECONDS} seconds. Split it into several files."
         ) from None
-    if done.returncode:
-        refused = done.returncode == pdf_lines.REFUSED
-        cause = done.stdout.decode(errors="replace").rstrip(".") if refused else "the reader crashed"
-        fix = "Split it into several files" if "more than" in cause else "Export it again, with no password"
-        raise StopgoError(f"{quoted(name)} cannot be read as a PDF: {cause}. {fix}.")
+    except ValueError as cause:
+        fix = "Split it into several files" if "more than" in str(cause) else "Export it again, with no password"
+        raise StopgoError(f"{quoted(name)} cannot be read as a PDF: {cause}. {fix}.") from None
     return [
         Page(number, bottom, top, has_image, [Run(*run) for run in runs])
-        for number, (bottom, top, has_image, runs) in enumerate(json.loads(done.stdout), 1)
+        for number, (bottom, top, has_image, runs) in enumerate(json.loads(text), 1)
     ]
 
 

@@ -1,9 +1,5 @@
-"""Run as a script: a PDF on standard input, and each page's runs of text with their places as JSON on standard output.
+"""A reader for `stopgo.facts.pdf_worker`: each page's runs of text with their places, as JSON."""
 
-PDFium gets a process of its own, for the reasons in `stopgo.facts.pdf_worker`.
-"""
-
-import contextlib
 import ctypes
 import importlib
 import json
@@ -14,8 +10,6 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-REFUSED = 3
-_MOST_MEMORY = 1 << 30
 _GAP = 0.7
 """In ems. A wider space lies between two cells, or after a bullet."""
 
@@ -100,36 +94,19 @@ class _Page:
         return False
 
 
-def _pages(data: bytes, most_pages: int, most_characters: int, glyphs: int) -> Iterator[list[object]]:
-    pdfium = importlib.import_module("pypdfium2")
-    document, size = pdfium.PdfDocument(data), 0
-    if len(document) > most_pages:
-        raise ValueError(f"it has more than {most_pages:,} pages")
+def _pages(document: Any, most_characters: int, glyphs: bool) -> Iterator[list[object]]:
+    pdfium, size = importlib.import_module("pypdfium2"), 0
     for page in document:
         text_page = page.get_textpage()
         size += text_page.count_chars()
         if size > most_characters:
             raise ValueError(f"it has more than {most_characters:,} characters")
-        reader = _Page(pdfium.raw, text_page, bool(glyphs))
+        reader = _Page(pdfium.raw, text_page, glyphs)
         _, bottom, _, top = page.get_bbox()
         images = page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE]) if len(reader.text) < 200 else ()
         yield [bottom, top, any(True for _ in images), list(reader.runs())]
         page.close()
 
 
-def _main() -> int:
-    options, sys.path[:] = map(int, sys.argv[1:4]), sys.argv[4:]
-    with contextlib.suppress(ImportError, ValueError, OSError):  # Not every system has this limit.
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_AS, (_MOST_MEMORY, _MOST_MEMORY))
-    try:
-        answer, status = json.dumps(list(_pages(sys.stdin.buffer.read(), *options))), 0
-    except Exception as error:
-        answer, status = str(error) or type(error).__name__, REFUSED
-    sys.stdout.buffer.write(answer.encode(errors="replace"))
-    return status
-
-
-if __name__ == "__main__":
-    sys.exit(_main())
+def read(document: Any, most_characters: int, glyphs: bool) -> str:
+    return json.dumps(list(_pages(document, most_characters, glyphs)))
