@@ -1,6 +1,7 @@
 """The real decision against the reference evaluator, and the theorems that both must satisfy."""
 
 from decimal import Decimal
+from unittest.mock import patch
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -116,6 +117,13 @@ def real(rules, facts):
 @given(policies, cases)
 def test_the_reference_evaluator_agrees(rules, facts):
     assert real(rules, facts) == reference.verdict(rules, "Pay", ["clerk"], facts)
+
+
+@given(st.lists(rules_of("permit", "deny", "defer", "observe"), min_size=3, max_size=7), cases)
+def test_the_sieve_for_many_rules_agrees_too(rules, facts):
+    rules, known = [BASELINE, *rules], {name: value for name, value in facts.items() if value is not UNKNOWN}
+    with patch("stopgo.core.matching._GROUP", 2):
+        assert real(rules, known) == reference.verdict(rules, "Pay", ["clerk"], known)
 
 
 @given(st.lists(rules_of("deny", "defer", "observe"), max_size=4), cases)
