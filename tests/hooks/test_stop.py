@@ -7,6 +7,7 @@ import pytest
 from duty_support import DUTY, FINISH, TOOLS, closings
 from hook_support import HOSTS, event, read_answer
 from stopgo.hosts.hooks.handler import Hooks, Operator
+from stopgo.ledger.receipts.issue import issue
 from stopgo.ledger.store import Ledger
 from support import forbid, stopgo
 
@@ -80,6 +81,26 @@ def test_our_failure_neither_blocks_nor_closes(folder):
     for answer in (session.stop(), session.stop_in_a_process()):
         assert list(answer) == ["systemMessage"] and "NOT checked" in answer["systemMessage"]
     assert closings() == []
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_a_stop_under_a_policy_that_never_loaded_shows_in_the_receipt(folder, host):
+    session = Session(folder, host)
+    assert session.stop() == {} and issue(Ledger.open(), "s1")[1].clean
+    (folder / "rules/main.cedar").write_text("forbid (")
+    for run in ("s1", "new"):
+        answer = Session(folder, host).stop(session_id=run, last_assistant_message="All done.")
+        receipt = issue(Ledger.open(), run)[1]
+        (report,) = receipt.of_kind("report")
+        assert (report.body["subagent"], report.payload) == (None, {"text": "All done."})
+        assert "NOT checked" in answer["systemMessage"] and not receipt.clean
+
+
+def test_an_unchecked_stop_takes_no_reserved_name_and_fixes_no_task(folder):
+    (folder / "rules/main.cedar").write_text("forbid (")
+    for operator in (Operator("agent", "stopgo:operations"), Operator("agent", task=("ticket=7",))):
+        assert b"NOT checked" in Hooks(folder).handle("codex", event("codex", "stop").encode(), operator)
+    assert list(Ledger.open().chain) == []
 
 
 @pytest.mark.parametrize("host", HOSTS)

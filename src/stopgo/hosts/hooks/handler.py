@@ -1,18 +1,21 @@
 """A hook's event, through the gate, and the answer in its host's format."""
 
 import logging
+import os
 import threading
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
+from stopgo.core.text import visible
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
 from stopgo.gate.engine import Engine
 from stopgo.gate.handoff import Handoffs
 from stopgo.gate.inquiry import Lookups, Setting
-from stopgo.gate.names import task_from
+from stopgo.gate.names import MAX_NAME, task_from
 from stopgo.gate.reloading import LivePolicy
 from stopgo.gate.witness import Witness
 from stopgo.hosts.hooks.client import BEFORE_EVENTS, denial, on_failure
@@ -21,6 +24,7 @@ from stopgo.hosts.hooks.lookups import ServerLookups
 from stopgo.hosts.hooks.names import policy_name
 from stopgo.hosts.hooks.results import can_replace, replacement, result_in
 from stopgo.hosts.mcp import report_tool
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Ledger
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
@@ -153,15 +157,21 @@ class Hooks:
             self._lookups.close()
 
     def _answer(self, event: Event, operator: Operator) -> dict[str, Any]:
-        engine, lookups = self._open()
-        policy = engine.policy.current()
+        run = operator.run or event.text("session_id") or event.host
+        try:
+            engine, lookups = self._open()
+            policy = engine.policy.current()
+        except Exception:
+            if event.ends_the_run:
+                with suppress(StopgoError):
+                    self._record_unchecked(run, event, operator)
+            raise
         # Not the last good policy, as in a gateway: the verdict would turn on whether this process was warm.
         if engine.policy.broken and event.name in BEFORE_EVENTS:
             raise StopgoError(engine.policy.broken)
         if event.tool == SELF_TEST:
             policy.source.principal(operator.principal)
             return denial(event.host, SELF_TEST_PASSED)
-        run = operator.run or event.text("session_id") or event.host
         task = engine.start(
             run, operator.principal, None if operator.confined else task_from(operator.task, policy.config)
         )
@@ -175,6 +185,17 @@ class Hooks:
             host_timeout=operator.host_timeout,
         )
         return answer(engine, setting, event, trusted=not operator.confined)
+
+    def _record_unchecked(self, run: str, event: Event, operator: Operator) -> None:
+        """With no policy there is no engine, but a receipt must still show that this stop was not checked."""
+        if len(run) > MAX_NAME or run != visible(run) or run.startswith("stopgo:"):
+            return
+        ledger = Ledger.open(self._state)
+        with closing(ledger.db), ledger.db.transaction(on_run(run)):
+            # A run's task is set once, and only the policy can read it.
+            if ledger.knows("run", run) or not (operator.task or os.environ.get("STOPGO_TASK")):
+                ledger.start_run(run, operator.principal, None)
+                ledger.chain.append(run, "report", {"subagent": None}, {"text": event.report or ""})
 
     def _open(self) -> tuple[Engine, Lookups]:
         with self._lock:
