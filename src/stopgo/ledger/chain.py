@@ -105,7 +105,7 @@ def faults_in(read: Reader) -> Iterator[str]:
     query = "SELECT n, run, seq, kind, body, hash, salt, data FROM records LEFT JOIN payloads ON record = n"
     for n, run, seq, kind, body, leaf, salt, data in read(f"{query} ORDER BY n"):
         length, previous = seen.get(run, (0, None))
-        seen[run] = (seq + 1, leaf)
+        seen[run] = ((seq if isinstance(seq, int) else length) + 1, leaf)
         if expected.get(run) == seen[run]:
             del expected[run]
         if not isinstance(body, bytes) or leaf_hash(body) != leaf:
@@ -115,8 +115,8 @@ def faults_in(read: Reader) -> Iterator[str]:
         claimed = tuple(fields.get(key) for key in ("run", "seq", "kind", "prev"))
         if claimed != (run, seq, kind, previous) or seq != length:
             yield f"record {n} of run {run} does not follow the one before it"
-        intact = isinstance(data, bytes) and payload_digest(salt, data) == fields.get("payload")
-        if data is not None and not intact:
+        is_bytes = isinstance(salt, bytes) and isinstance(data, bytes)
+        if data is not None and not (is_bytes and payload_digest(salt, data) == fields.get("payload")):
             yield f"the payload of record {n} of run {run} was changed"
     for run in expected:
         yield f"run {run} does not end with the record that was written last"

@@ -38,11 +38,14 @@ def on_failure(host: str, payload: bytes, why: str) -> bytes:
     import json
 
     try:
-        event = json.loads(payload)["hook_event_name"]
+        pairs = json.loads(payload, object_pairs_hook=tuple, parse_int=str)
+        named = [value for key, value in pairs if key == "hook_event_name"] if type(pairs) is tuple else []
     except Exception:
         # Too long or broken. The hosts name the event before anything that the agent wrote.
         head = payload.partition(b'"tool_input"')[0].replace(b" ", b"")
-        event = next((name for name in OTHER_EVENTS if f'"hook_event_name":"{name}"'.encode() in head), None)
+        named = [name for name in BEFORE_EVENTS + OTHER_EVENTS if f'"hook_event_name":"{name}"'.encode() in head]
+    # Of several names, one that could be a call's counts.
+    event = min(named, key=lambda name: name in OTHER_EVENTS, default=None)
     text = f"stopgo: deny. The call could not be judged, so it did not run. Tell the user: {why}"
     if event in STOP_EVENTS:
         return json.dumps(not_closed(why)).encode() + b"\n"

@@ -162,7 +162,7 @@ def _flaw(message: Json) -> str | None:
         return None if is_id(message.get("id", 0)) else "`id` must be a string or an integer"
     if ("result" in message) == ("error" in message) or not isinstance(message.get("result", {}), dict):
         return "a response holds either a `result` object or an `error`"
-    if "error" in message and not isinstance(object_at(message, "error").get("code"), int):
+    if "error" in message and type(object_at(message, "error").get("code")) is not int:
         return "an error needs an integer `code`"
     return None if message.get("id") is None or is_id(message["id"]) else "`id` must be a string or an integer"
 

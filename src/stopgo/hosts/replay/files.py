@@ -67,6 +67,8 @@ def _runs(text: IO[str], path: Path) -> Iterator[tuple[int, Any]]:
         items = value if isinstance(value, list) else [value]
         if is_entry(value):
             yield line, _Transcript([value, *_entries(values, path)])
+        elif items and is_entry(items[0]):
+            yield line, _Transcript(items)
         elif items and _is_message(items[0]):
             # Bare messages: a list of them is one run, and so is a file with one on each line.
             yield (line, {"messages": value if isinstance(value, list) else [value, *(rest for _, rest in values)]})

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import datetime, tzinfo
+from datetime import MAXYEAR, MINYEAR, datetime, tzinfo
 from typing import Any
 
 from stopgo.core import jsonio
@@ -163,6 +163,9 @@ def parse_now(text: str | None, zone: tzinfo) -> datetime | None:
         return None
     try:
         # Benchmarks often give only the day.
-        return moment(f"{text}T00:00:00" if re.fullmatch(r"\d{4}-\d\d-\d\d", text) else text, zone)
+        now = moment(f"{text}T00:00:00" if re.fullmatch(r"\d{4}-\d\d-\d\d", text) else text, zone)
     except Unclear as error:
         raise BadRun(f"`now`: {str(error).rstrip('.')}") from None
+    if not MINYEAR < now.year < MAXYEAR:  # A change of zone, or a window around it, would leave the calendar.
+        raise BadRun(f"`now`: {brief(text, 60)} is at the end of the calendar: give the real time")
+    return now

@@ -14,6 +14,7 @@ from stopgo.hosts.replay.messages import Reader, parse_now
 from stopgo.policy.host_tools import SHELL_TOOLS
 
 _NOT_A_PERSON = ("isMeta", "isSidechain", "isCompactSummary", "isVisibleInTranscriptOnly")
+_TURNS = ("user", "assistant")
 _SIGNS = ("sessionId", "uuid", "parentUuid", "leafUuid", "messageId")
 
 
@@ -21,6 +22,16 @@ def is_entry(item: Any) -> bool:
     if not isinstance(item, dict) or "type" not in item or {"messages", "role", "call_id"} & item.keys():
         return False
     return item["type"] == "summary" or isinstance(item.get("message"), dict) or not item.keys().isdisjoint(_SIGNS)
+
+
+def _is_turn(entry: dict[str, Any]) -> bool:
+    """The other kinds of entry are the host's own bookkeeping, unless one holds a turn that would go unjudged."""
+    if entry.get("type") in _TURNS:
+        return True
+    message = entry.get("message")
+    if isinstance(message, dict) and message.get("role") in _TURNS:
+        raise BadRun(f"it holds a message, so its `type` must be `{message['role']}`")
+    return False
 
 
 def session_of(entries: list[Any]) -> str | None:
@@ -34,8 +45,7 @@ def events_of_transcript(entries: list[Any], name: str, zone: tzinfo) -> Iterato
     cwd = workspace = None
     for index, entry in enumerate(entries):
         try:
-            # The other kinds of entry are the host's own bookkeeping.
-            if expect(entry, dict, "an entry").get("type") not in ("user", "assistant"):
+            if not _is_turn(expect(entry, dict, "an entry")):
                 continue
             uuid = optional(entry, "uuid", str)
             if uuid and uuid in seen:
