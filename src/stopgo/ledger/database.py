@@ -45,6 +45,13 @@ class Database(ABC):
     salt: str
     concurrent = False
     """Whether transactions run side by side, so that locks matter."""
+    generation = 0
+    """Goes up when the file may have been mended, so that nothing read before is relied on."""
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether another ledger has taken this one's place. Only opening it anew reaches that."""
+        return False
 
     @property
     @abstractmethod

@@ -18,6 +18,8 @@ from stopgo.ledger.tables import STATEMENTS
 
 _APPLICATION_ID = int.from_bytes(b"stgo")
 _FAILURES = (sqlite3.Error, OverflowError, UnicodeError)
+_LINGERING = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+"""A connection would go on failing with these after the file is mended: it keeps its mode and its cached pages."""
 _NESTED = nullcontext()
 
 
@@ -28,10 +30,17 @@ class Sqlite(Database):
     _reader: sqlite3.Connection | None
     _reading: threading.Lock
     _writer: Writer
+    _is_spoilt: bool
+    _file: tuple[int, int] | None = None
+    """The device and inode that were opened."""
 
     def __init__(self, path: Path | None, *, create: bool = True, fill: Fill | None = None) -> None:
         self.path, self.folder = path, path and path.parent
         self._open(create, fill)
+
+    @property
+    def is_replaced(self) -> bool:
+        return self._file_now() not in (None, self._file)
 
     @property
     def in_transaction(self) -> bool:
@@ -39,6 +48,8 @@ class Sqlite(Database):
             # A connection must not cross a fork. Closing it could undo the parent's work, so it is kept.
             self._inherited = self._writer, self._reader
             self._open(create=False)
+        if self._is_spoilt and self._writer.owner != threading.get_ident():
+            self._reconnect()
         return self._writer.owner == threading.get_ident()
 
     def rows(self, query: str, *parameters: Any) -> list[Any]:
@@ -85,8 +96,6 @@ class Sqlite(Database):
             raise self._failure(error) from error
 
     def check(self) -> None:
-        if self.path and not self.path.exists():
-            raise LedgerError("The ledger is gone.")  # SQLite would write on, to a file that nobody can open.
         with self.transaction():
             self.run("SELECT 1 FROM records, calls, tokens LIMIT 1")
 
@@ -99,11 +108,45 @@ class Sqlite(Database):
         self._writer.take()
         try:
             with self._reading:
-                for connection in filter(None, (self._reader, self._connection)):
-                    connection.close()
-                self._reader = self._connection
+                self._disconnect()
+                self._is_spoilt = False
         finally:
             self._writer.give_back()
+
+    def _disconnect(self) -> None:
+        for connection in filter(None, (self._reader, self._connection)):
+            connection.close()
+        self._reader = self._connection
+
+    def _reconnect(self) -> None:
+        self._check_file()
+        self._writer.take()
+        try:
+            with self._reading:
+                if self._is_spoilt:
+                    self._disconnect()
+                    self._connection = self._writer.connection = self._connect(create=False)
+                    self._configure()
+                    self._reader, self._is_spoilt = None, False
+                    self.generation += 1
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+        finally:
+            self._writer.give_back()
+
+    def _file_now(self) -> tuple[int, int] | None:
+        try:
+            status = os.stat(self.path) if self.path else None
+        except OSError:
+            return None
+        return (status.st_dev, status.st_ino) if status else None
+
+    def _check_file(self) -> None:
+        """SQLite would write on, to a file that nobody can open."""
+        if self._file_now() != self._file:
+            raise LedgerError(
+                f"The ledger at {self.path} was removed or replaced while in use. Restore it, and restart stopgo."
+            )
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -111,6 +154,7 @@ class Sqlite(Database):
         try:
             writer.begin()
             try:
+                self._check_file()
                 yield
                 if not self._connection.in_transaction:  # An error that the block swallowed has undone its work.
                     raise sqlite3.OperationalError("the transaction was rolled back")
@@ -141,7 +185,7 @@ class Sqlite(Database):
 
     def _open(self, create: bool, fill: Fill | None = None) -> None:
         self._process = os.getpid()
-        self._reader = None
+        self._reader, self._is_spoilt = None, False
         self._reading = threading.Lock()
         try:
             if self.path and not self.path.exists():
@@ -150,10 +194,10 @@ class Sqlite(Database):
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 # Not open() and close(): closing a descriptor drops this process's locks on the file.
                 _create_private(self.path)
+            self._file = self._file or self._file_now()
             self._connection = self._connect(create=True)
             self._writer = Writer(self._connection)
-            for setting in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
-                self._connection.execute(f"PRAGMA {setting}")
+            self._configure()
             if not self._is_ready():
                 if not create and self.path:
                     raise LedgerError(f"The ledger at {self.path} is empty. Set STOPGO_STATE to the right folder.")
@@ -161,6 +205,10 @@ class Sqlite(Database):
         except (OSError, sqlite3.Error) as error:
             raise self._failure(error) from error
         self.salt = self.row("SELECT value FROM meta WHERE key = 'salt'")[0]
+
+    def _configure(self) -> None:
+        for setting in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
+            self._connection.execute(f"PRAGMA {setting}")
 
     def _is_ready(self) -> bool:
         application, version, tables = self.row(
@@ -191,6 +239,8 @@ class Sqlite(Database):
                 self.run(f"PRAGMA user_version = {FORMAT}")
 
     def _failure(self, error: Exception) -> LedgerError:
+        if self.path and getattr(error, "sqlite_errorcode", 0) & 0xFF in _LINGERING:
+            self._is_spoilt = True
         return LedgerError(
             f"The ledger at {self.path} cannot be used: {error}. "
             "Check its permissions and the free space, or set STOPGO_STATE to another folder."

@@ -79,7 +79,7 @@ class Tallies:
     def __init__(self, database: Database, chain: Chain) -> None:
         self._db = database
         self._chain = chain
-        self._ids: dict[Series, int] = {}
+        self._ids: dict[tuple[int, Series], int] = {}
 
     def answer(self, question: Question) -> Tally:
         """Whatever cannot be placed, by key or by time, counts toward a ceiling and proves no prerequisite."""
@@ -156,13 +156,13 @@ class Tallies:
         return not self._db.concurrent or self._db.row(query, series, key) == (since, *summed)
 
     def _series_id(self, series: Series) -> int:
-        if series in self._ids:
-            return self._ids[series]
+        if (known := (self._db.generation, series)) in self._ids:
+            return self._ids[known]
         definition = msgspec.json.encode(series).decode()
         find = ("SELECT id FROM series WHERE action = ? AND definition = ?", series.action, definition)
         if row := self._db.row(*find):
             if not self._db.in_transaction:  # Else it might yet be undone.
-                self._ids[series] = int(row[0])
+                self._ids[known] = int(row[0])
             return int(row[0])
         with self._db.transaction(Lock(Rank.ACTION, series.action)):
             if row := self._db.row(*find):

@@ -199,6 +199,10 @@ class Hooks:
 
     def _open(self) -> tuple[Engine, Lookups]:
         with self._lock:
+            # Nobody restarts a hook's process, so it must find a restored ledger by itself.
+            if self._policy and self._engine and self._engine.ledger.db.is_replaced:
+                self.close()
+                self._engine = None
             if self._engine is None or self._lookups is None:
                 source, ledger = read_source(policy_path(self._policy)), Ledger.open(self._state)
                 self._engine = Engine(LivePolicy(source, ledger), ledger)
