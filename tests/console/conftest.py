@@ -146,8 +146,11 @@ class Company:
 
 
 @pytest.fixture(scope="module")
-def company(tmp_path_factory):
+def company(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("console")
+    if getattr(request, "param", None) == "postgres":
+        (folder / "state").mkdir()
+        (folder / "state/postgres-url").write_text(request.getfixturevalue("cluster").new_database())
     policy = write_policy(folder / "policy", RULES, toml=TOML, actions=ACTIONS)
     with serving(policy, folder / "state") as server, pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("STOPGO_")]:

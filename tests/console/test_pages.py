@@ -3,10 +3,15 @@
 import re
 from urllib.parse import urlencode
 
+import pytest
+
 from stopgo.console.inert import whole
 from stopgo.console.sessions import Looks
 
+on_both = pytest.mark.parametrize("company", ["sqlite", "postgres"], indirect=True)
 
+
+@on_both
 def test_a_ticket_leads_with_the_rule_and_the_facts(company):
     text = company.client("finance-lead").get(f"/tickets/{company.credit(memo='Trust me').ticket}").text
     order = ("large-credit", "Clause 2.4", "forbid (", "payer", "Repeats the agent's amount", "get_account", " s ago")
@@ -14,6 +19,7 @@ def test_a_ticket_leads_with_the_rule_and_the_facts(company):
     assert places == sorted(places) and text.count("Repeats the agent") == 1
 
 
+@on_both
 def test_an_unclear_ticket_names_what_was_not_checked(company):
     text = company.client("finance-lead").get(f"/tickets/{company.credit(account='A-?').ticket}").text
     assert re.search(r"(?s)two accounts match.*could not be checked.*large-credit", text)
@@ -25,6 +31,7 @@ def test_a_long_value_is_collapsed_and_whole():
     assert "Collapsed" in shown and "x" * 5000 + "end" in shown
 
 
+@on_both
 def test_the_page_says_why_the_viewer_cannot_approve(company):
     for reviewer, deferred, why in (
         ("requester", company.credit(), "on behalf of"),
@@ -38,6 +45,7 @@ def test_the_page_says_why_the_viewer_cannot_approve(company):
     assert "Waiting for budget" in client.get("/").text + client.get("/?page=999").text
 
 
+@on_both
 def test_a_grant_needs_its_quorum_and_can_be_revoked(company):
     deferred, lead, treasurer = company.call("wire"), company.client("finance-lead"), company.client("treasurer")
     path, terms = f"/tickets/{deferred.ticket}", {"do": "grant", "rule": "wire", "uses": 5, "seconds": 3600}
@@ -52,6 +60,7 @@ def test_a_grant_needs_its_quorum_and_can_be_revoked(company):
     assert not company.retry(deferred).permitted
 
 
+@on_both
 def test_the_audit_sample(company):
     company.run.finish(company.call("note"), "noted")
     client, path = company.client("finance-lead"), f"/tickets/{company.desk.queue('audit')[-1].id}"
@@ -61,6 +70,7 @@ def test_the_audit_sample(company):
     assert "Was wrong" in client.get("/audit?show=decided").text
 
 
+@on_both
 def test_time_in_view_is_measured_by_the_server(company):
     deferred, client = company.credit(), company.client("finance-lead")
     company.ledger.db.run("UPDATE tickets SET opened = opened - 90000 WHERE id = ?", deferred.ticket)
@@ -70,6 +80,7 @@ def test_time_in_view_is_measured_by_the_server(company):
     assert Looks().seconds("finance-lead", deferred.ticket) is None
 
 
+@on_both
 def test_rules_show_hits_and_rubber_stamps(company):
     company.call("no_such_tool")
     company.call("purge")
@@ -84,6 +95,7 @@ def test_rules_show_hits_and_rubber_stamps(company):
         assert '<rect class="deny"' in cards["no-purge"] and "Built in" in cards["stopgo:unknown-tool"]
 
 
+@on_both
 def test_a_timeline_is_paged_and_renders_once_erased(company):
     run, client = company.gate.run("../a run?&#"), company.client("finance-lead")
     run.user_said("Please <b>help</b>")
@@ -105,6 +117,7 @@ def test_a_timeline_is_paged_and_renders_once_erased(company):
     assert 'value="approve"' not in response.text
 
 
+@on_both
 def test_what_does_not_exist(company):
     client = company.client("finance-lead")
     for path in ("/tickets/t_0", "/tickets/%00%ff", "/calls/c_0", "/run", "/run?name=stopgo:operations", "/other"):

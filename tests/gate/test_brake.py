@@ -1,3 +1,5 @@
+import pytest
+
 from stopgo import Gate
 from support import forbid, schema, stopgo
 
@@ -17,6 +19,7 @@ def test_a_budget_of_calls(policy):
     assert rules(gate.run("r2"), "read") == [[]]
 
 
+@pytest.mark.usefixtures("store")
 def test_a_run_that_keeps_being_denied_is_halted_until_it_is_resumed(policy):
     run = Gate(policy(NEVER, toml="[brake]\nmax_denials = 2", tools=TOOLS)).run("r1")
     assert rules(run, "erase", "read", "erase", "read") == [["never"], [], ["never"], HALTED]

@@ -1,13 +1,14 @@
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stopgo.core import jsonio
 from stopgo.core.counting import Question, Series, Tally
 from stopgo.core.values import Action, Call, Decision, Outcome, Principal, Result, Verdict
 from stopgo.ledger.store import Evidence, Ledger
+from stopgo.ledger.tables import TABLES
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 MINUTES = st.integers(0, 9).map(lambda minutes: START + timedelta(minutes=minutes))
@@ -31,9 +32,22 @@ def naively(calls, key, since, until):
     return Tally(len(counted), None if None in amounts else Decimal(sum(max(each, 0) for each in amounts)), proofs)
 
 
-@given(st.lists(CALL | END | ASK, max_size=40))
-def test_running_sums_agree_with_a_count_from_the_start_even_if_the_clock_steps_back(steps):
-    ledger, calls = Ledger.in_memory(), []
+def test_running_sums_agree_with_a_count_from_the_start_even_if_the_clock_steps_back(store):
+    db = Ledger.open().db
+
+    @settings(max_examples=30 if db.concurrent else 100)
+    @given(st.lists(CALL | END | ASK, min_size=5, max_size=40))
+    def agree(steps):
+        with db.transaction():
+            for table in set(TABLES) - {"meta"}:
+                db.run(f"DELETE FROM {table}")
+        follow(Ledger(db), steps)
+
+    agree()
+
+
+def follow(ledger, steps):
+    calls = []
     ledger.start_run("r", "agent", None)
     for kind, *step in steps:
         if kind == "call":

@@ -190,6 +190,7 @@ def test_labels_follow_subagents_both_ways(gate):
     assert call(parent, "send", to=["lee@example.com"], body=NOTES).verdict == "deny"
 
 
+@pytest.mark.usefixtures("store")
 def test_labels_follow_files_and_trust_does_not(gate):
     first = start(gate, "Mail old@example.com.")
     source = call(first, "payslip", SLIP)

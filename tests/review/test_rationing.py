@@ -19,6 +19,7 @@ def queue():
     return [(ticket.stakes, current.is_waiting(ticket)) for ticket in current.queue()]
 
 
+@pytest.mark.usefixtures("store")
 def test_the_budget_goes_to_the_highest_stakes_and_the_rest_wait(bank, later):
     bank = bank(FINANCE + "budget = 2")
     small, large, middle = (bank.pay(amount) for amount in (200, 900, 400))
@@ -138,6 +139,7 @@ def test_a_share_of_permitted_calls_is_sampled_for_audit(bank, monkeypatch):
     assert run.decide("close", {}).permitted
 
 
+@pytest.mark.usefixtures("store")
 def test_stats_point_out_the_rule_that_is_always_approved_within_seconds(bank, later):
     bank = bank(rules=LARGE + forbid("closing", "close", "true", "@defer"))
     for number in range(5):

@@ -15,6 +15,7 @@ from stopgo.ledger.store import Ledger
 from support import forbid, write_policy
 
 
+@pytest.mark.usefixtures("store")
 def test_identical_requests_share_a_ticket_and_the_approved_one_runs_once(bank):
     bank = bank()
     first = bank.pay()
@@ -122,6 +123,7 @@ def test_a_denial_reaches_the_agent_and_stands_until_the_ticket_would_expire(ban
 
 
 @pytest.mark.parametrize("approved", [False, True])
+@pytest.mark.usefixtures("store")
 def test_tickets_expire_to_deny(bank, later, approved):
     bank = bank(review="wait = 0\nexpires = 60")
     ticket = bank.approved() if approved else bank.pay().ticket
@@ -145,6 +147,7 @@ def test_an_unclear_case_goes_to_the_group_of_the_rules_that_could_not_be_checke
     assert bank.pay(1).rules == ["cap"]
 
 
+@pytest.mark.usefixtures("store")
 def test_a_quorum_is_distinct_members_of_every_group_and_never_the_person_behind_the_call(bank):
     toml = FINANCE + 'quorum = 2\n[reviewers.legal]\nmembers = ["counsel"]\n[principals.agent]\non_behalf_of = "Clerk"'
     bank = bank(toml, LARGE + forbid("terms", "pay", "true", '@defer("legal")'))
