@@ -7,6 +7,7 @@ import sysconfig
 
 import pytest
 
+import stopgo.messages
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -39,5 +40,18 @@ def test_links_and_named_tests_exist(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)$", file.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], anchor
-    for test in re.findall(r"`(\w+/test_\w+\.py)`", page.read_text()):
-        assert (ROOT / "tests" / test).exists(), test
+    for file, test in re.findall(r"`(\w+/test_\w+\.py)(?:::(\w+))?`", page.read_text()):
+        assert f"def {test}{'(' * bool(test)}" in (ROOT / "tests" / file).read_text(), (file, test)
+
+
+def test_the_readme_lists_every_page_and_the_architecture_every_package():
+    readme, architecture = ((ROOT / name).read_text() for name in ("README.md", "docs/architecture.md"))
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    packages = [file.parent for depth in ("*", "*/*") for file in (ROOT / "src/stopgo").glob(f"{depth}/__init__.py")]
+    assert [package.name for package in packages if f"`{package.name}`" not in architecture] == []
+
+
+def test_the_library_page_lists_the_public_api():
+    listed = (ROOT / "docs/library.md").read_text().partition("## The public API")[2]
+    for module in (stopgo, stopgo.messages):
+        assert [name for name in module.__all__ if f"`{name}`" not in listed or not hasattr(module, name)] == []

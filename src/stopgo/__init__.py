@@ -1,6 +1,6 @@
-"""Make a company's rules bind an AI agent. These names are the whole public API.
+"""Make a company's rules bind an AI agent. These names, `messages` and `frameworks` are the public API.
 
-They load on first use, so that a command pays only for what it needs.
+The names load on first use, so that a command pays only for what it needs.
 """
 
 TYPE_CHECKING = False
