@@ -125,6 +125,7 @@ class Postgres(Database):
 
     def check(self) -> None:
         self.run("UPDATE meta SET value = value WHERE false")  # A standby refuses it.
+        self.run("SELECT 1 FROM records, calls, tokens LIMIT 0")
 
     def purge(self) -> None:
         """Old rows go when the server vacuums, and its write-ahead log is not a client's to cut."""
