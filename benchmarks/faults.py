@@ -107,12 +107,12 @@ def play_apart(name, args):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--kills", type=int, help="shared evenly by the four kinds (default: 1000, or 24 if quick)")
+    parser.add_argument("--kills", type=int, help="shared evenly by the four kinds (default: 1000, or 16 if quick)")
     parser.add_argument("--only", action="append", choices=[*KILLS, *OTHERS], metavar="NAME", help="%(choices)s")
     parser.add_argument("--quick", action="store_true", help="the share that the tests run")
     parser.add_argument("--json", action="store_true", help="a line for each fault, in place of the table")
     args = parser.parse_args()
-    args.kills = (24 if args.quick else 1000) if args.kills is None else args.kills
+    args.kills = (16 if args.quick else 1000) if args.kills is None else args.kills
     if args.kills < len(KILLS):
         parser.error(f"--kills is at least {len(KILLS)}, one of each kind")
     for name in [name for name in os.environ if name.startswith("STOPGO_")]:

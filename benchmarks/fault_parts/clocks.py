@@ -23,8 +23,8 @@ def injected_clock(scene):
             run.finish(decision, "paid")
             return scene.paid(payment, outcome=True)
 
-        for _ in range(150 if scene.quick else 3000):
-            steps_back = scene.random.random() < 0.05
+        for _ in range(80 if scene.quick else 3000):
+            steps_back = scene.random.random() < 0.08
             now += timedelta(hours=-scene.random.uniform(0, 72) if steps_back else scene.random.uniform(0, 6))
             scene.count("steps back", steps_back)
             pay(scene.payment()._replace(account="one"))

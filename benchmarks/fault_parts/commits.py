@@ -36,7 +36,7 @@ class Workspace:
     def answer(self, payment, status, output):
         self.look_at(payment)
         if status == 0:
-            return self._scene.paid(payment, outcome=True)
+            return self._scene.paid(payment, outcome=not self._scene.outcomes_may_fail)
         return self._scene.refused(output.removeprefix("written\n")) if status > 0 else None
 
     def recover(self):
@@ -68,6 +68,7 @@ class Workspace:
 def kill_commit(scene, kills):
     """Each staged command first finishes what the last one left, so the next victim is also the recovery."""
     workspace, running, approving, left = Workspace(scene), Aim(scene, 0.03), Aim(scene, 0.03), {}
+    scene.payments_per_account = 20
     scene.works(workspace)
     while scene.counts["kills"] < kills:
         if scene.random.random() < 0.2:

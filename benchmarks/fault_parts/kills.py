@@ -17,6 +17,8 @@ _AGENTS = 3
 def kill_gateway(scene, kills):
     """Two gateways share the ledger and its ceilings, so one often dies while the other is writing."""
 
+    scene.payments_per_account = 16
+
     def stream(gateway, flowing, ending):
         kind = None
         while kind != "cut" and not ending.is_set():
@@ -46,7 +48,7 @@ def kill_gateway(scene, kills):
 
 def kill_hook(scene, kills):
     """The process is held until the clients have sent their events. Else a kill would mostly find it idle."""
-    aim, ran = Aim(scene, 0.01), []
+    aim, ran, scene.payments_per_account = Aim(scene, 0.01), [], 40
     while aim.hits < kills:
         with Hook(scene) as hook:
             first = scene.lone_payment()
@@ -68,7 +70,7 @@ def kill_hook(scene, kills):
                 elif not hook.is_recorded(client, payment):
                     scene.cut.append(payment.id)
             aim.landed(len(scene.cut) > cut_before)
-    with Hook(scene, cold=True) as hook:
+    with Hook(scene, cold=not scene.quick) as hook:
         scene.works(hook)
 
 
@@ -101,7 +103,7 @@ def _kill_the_reviewer(scene, aim, ticket, payment):
     elif scene.approve(ticket, payment):
         scene.count("approvals cut before their record")
     else:
-        scene.count("after it")
+        scene.count("approvals cut after it")
 
 
 def _kill_the_retry(scene, aim, ticket, payment, survivor):

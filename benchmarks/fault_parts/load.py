@@ -10,7 +10,6 @@ from fault_parts.gateway import Gateway
 from fault_parts.hook import Hook
 from fault_parts.nursery import until
 
-_PAUSE_SECONDS = 0.02
 _RECOVERY_SECONDS = 20
 
 
@@ -79,7 +78,8 @@ class Load(ExitStack):
         self._scene.count("calls refused or failed", self._scene.answers["failed"])
 
     def _repeat(self, step):
-        while not self._stopping.wait(_PAUSE_SECONDS):
+        step()
+        while not self._stopping.wait(0.2 if self._scene.quick else 0.02):
             step()
 
     def _pay(self, door):

@@ -15,7 +15,7 @@ from pathlib import Path
 PATIENCE = 60
 _MODULES = (
     "cli.backup cli.gateway cli.ledger cli.review cli.run gate.case gate.staging hosts.confined.command "
-    "hosts.hooks.daemon ledger.sqlite"
+    "hosts.hooks.daemon ledger.sqlite policy.builtin facts.documents sandbox.bubblewrap"
 )
 
 
@@ -31,6 +31,7 @@ def until(condition, what, pause=0.002):
 def do_imports():
     for name in _MODULES.split():
         import_module(f"stopgo.{name}")
+    import_module("importlib.metadata")
 
 
 class Process:
@@ -146,6 +147,7 @@ def _become(streams, words, env, cwd, skew):
             os.dup2(stream, number)
             os.close(stream)
         sys.stdin = open(0, closefd=False)  # noqa: SIM115
+        sys.stdout, sys.stderr = (open(number, "w", 1, closefd=False) for number in (1, 2))  # noqa: SIM115
         os.environ.update(env)
         os.chdir(cwd)
         if skew:

@@ -42,8 +42,6 @@ ACTIONS = """
 """
 RULES = forbid("ceiling", "Pay", f"context.spent > {oracle.CEILING}")
 RULES += forbid("large", "Pay", f"context.amount > {oracle.LARGE}", "@defer")
-_PAYMENTS_PER_ACCOUNT = 12
-"""They average 60, so about a third meet the ceiling."""
 
 
 class NotRun(Exception):
@@ -78,7 +76,10 @@ class Scene(ExitStack):
         """The ids of the payments that got no answer."""
         self.outcomes_may_fail = False
         """While the ledger cannot be written, a call that has run still gives its result."""
-        self._numbers, self._amounts, self._lock = itertools.count(), random.Random(seed), threading.RLock()
+        self.payments_per_account = 12
+        """They average 60, so about a third meet the ceiling. Raise it where many are cut before their permit."""
+        self._numbers, self._lone_numbers = itertools.count(), itertools.count()
+        self._amounts, self._lock = random.Random(seed), threading.RLock()
         self.log = self.enter_context(open(folder / "log", "ab"))  # noqa: SIM115
         (folder / "journal").touch()
         self._nursery = self.enter_context(closing(Nursery()))
@@ -103,12 +104,13 @@ class Scene(ExitStack):
         """The next of a stream that keeps running into ceilings."""
         with self._lock:
             number = next(self._numbers)
-            return Payment(f"p{number}", f"a{number // _PAYMENTS_PER_ACCOUNT}", self._amounts.randint(20, 100), memo)
+            account = f"a{number // self.payments_per_account}"
+            return Payment(f"p{number}", account, self._amounts.randint(20, 100), memo)
 
     def lone_payment(self, amount=10, memo=""):
         """To an account of its own."""
         with self._lock:
-            name = f"own{next(self._numbers)}"
+            name = f"own{next(self._lone_numbers)}"
         return Payment(name, name, amount, memo)
 
     def large_payment(self):

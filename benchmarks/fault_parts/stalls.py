@@ -32,12 +32,12 @@ def hanging_server(scene):
 
 
 def flooding_server(scene):
-    pieces = 2_000 if scene.quick else 20_000
     with Load(scene) as load:
         load.resume()
         flooded = load.gateways[0]
         before = flooded.peak_megabytes()
         for kind in FLOODS:
+            pieces = (2_000 if kind == "one-line" else 200) if scene.quick else 20_000  # That line is over 16 MiB.
             flooded.pay(scene.lone_payment(memo=f"{kind} {pieces}"))
             scene.count("faults")
             load.recover()

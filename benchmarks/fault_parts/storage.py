@@ -2,10 +2,12 @@
 
 import errno
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 
 from fault_parts import mounts
+from fault_parts.commits import Workspace
 from fault_parts.gateway import Gateway
 from fault_parts.hook import Hook
 from fault_parts.load import Load
@@ -16,6 +18,7 @@ _PAGE = 4096
 def full_disk(scene):
     """The disk is left with a random few pages, so that it runs out at another write each time."""
     filler, scene.outcomes_may_fail = scene.state.parent / "filler", True
+    workspaces, staged = [Workspace(scene)] if shutil.which("bwrap") and not scene.quick else [], []
     with Load(scene) as load:
         load.resume()
         for number in range(1 if scene.quick else 12):
@@ -25,11 +28,16 @@ def full_disk(scene):
                 pass
             _fill(filler, spare=scene.random.randrange(40) * _PAGE)
             scene.count("faults")
+            for workspace in workspaces:
+                staged.append(scene.lone_payment())
+                workspace.pay(staged[-1])
             load.await_answers("failed")
             newcomers = load.admit_newcomers()[0] if number == 1 else ()
             filler.unlink()
-            load.recover(newcomers)
+            load.recover([*newcomers, *workspaces])
         load.finish()
+    for payment in staged:
+        scene.expect(workspaces[0].look_at(payment) != "torn", f"lost: {payment.id} is half written")
 
 
 def locked(scene):
