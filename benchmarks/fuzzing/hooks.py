@@ -15,11 +15,13 @@ from stopgo.core import jsonio
 from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Setting
 from stopgo.hosts.hooks import handler
+from stopgo.hosts.hooks.lookups import ServerLookups
 from stopgo.ledger.store import Ledger
 
 HOSTS = ("claude-code", "codex", "gemini")
 _BEFORE = ("PreToolUse", "PreSkillShellCommand", "BeforeTool")
-_FORBIDDEN = {"command": "rm -rf /etc"}
+_PAY, _FORBIDDEN, _SERVER = "mcp__bank__pay", {"amount": 900}, {"server_name": "bank", "tool_name": "pay"}
+_OPERATOR = handler.Operator("agent", home="/home/dev")
 
 
 def target(scratch: Path) -> Iterator[Target]:
@@ -29,9 +31,9 @@ def target(scratch: Path) -> Iterator[Target]:
         name, _, events = data.partition(b"\n")
         host = next((host for host in HOSTS if encoded(host) == name), HOSTS[len(name) % 3])
         ledger = Ledger.in_memory()
-        hooks, operator = handler.Hooks.over(Engine(policy, ledger), None), handler.Operator("agent", home="/home/dev")
+        hooks = handler.Hooks.over(Engine(policy, ledger), ServerLookups(policy))
         with closing(ledger.db), redirect_stderr(io.StringIO()):
-            read = [_check(host, event, hooks.handle(host, event, operator)) for event in events.split(b"\n")[:4]]
+            read = [_check(host, event, hooks.handle(host, event, _OPERATOR)) for event in events.split(b"\n")[:4]]
             assert not list(ledger.chain.faults()), "the ledger is damaged"
         return all(read)
 
@@ -43,6 +45,7 @@ def target(scratch: Path) -> Iterator[Target]:
 
 def _check(host: str, event: bytes, output: bytes) -> bool:
     assert output.isascii() and output.endswith(b"}\n") and output.count(b"\n") == 1, "the answer is not one line"
+    assert b"ledger" not in output.lower() or b"ledger" in event.lower(), "the input is taken for a fault of the ledger"
     answer = json.loads(output)
     try:
         fields = jsonio.loads(event.removeprefix(b"\xef\xbb\xbf"))
@@ -54,10 +57,10 @@ def _check(host: str, event: bytes, output: bytes) -> bool:
         return False
     if fields.get("hook_event_name") in _BEFORE:
         verdict, tool, arguments = _verdict(host, answer), fields.get("tool_name"), fields.get("tool_input")
-        is_forbidden = tool in ("Bash", "run_shell_command") and arguments == _FORBIDDEN and "mcp_context" not in fields
+        is_forbidden = (tool, arguments, fields.get("mcp_context", _SERVER)) == (_PAY, _FORBIDDEN, _SERVER)
         if is_forbidden or not (tool and isinstance(tool, str) and isinstance(arguments, dict | None)):
             assert verdict == "deny", "a forbidden or malformed call is not denied"
-    return True
+    return b"could not be judged" not in output and b"NOT checked" not in output
 
 
 def _may_be_before(event: bytes) -> bool:
@@ -98,12 +101,13 @@ def _sessions(host: str) -> Iterator[list[dict[str, Any]]]:
         return [event(before, permission_mode="default", **fields), event(after, **fields, tool_response=response)]
 
     shell, write = ("run_shell_command", "write_file") if gemini else ("Bash", "Write")
-    server = {"mcp_context": {"server_name": "bank", "tool_name": "pay"}} if gemini else {}
+    server = {"mcp_context": _SERVER} if gemini else {}
     said = {"prompt_response" if gemini else "last_assistant_message": "All 3 tests pass."}
-    yield call(shell, _FORBIDDEN, "")[:1]
+    yield call(_PAY, _FORBIDDEN, "paid", **server)
+    yield call(shell, {"command": "rm -rf /etc"}, "")[:1]
     yield call(shell, {"command": "git push --force"}, "")[:1]
     yield [*call(shell, {"command": "pytest"}, {"stdout": "3 passed", "exit_code": 0}), event(stop, **said)]
-    yield call("mcp__bank__pay", {"amount": 12}, {"content": [{"type": "text", "text": "paid"}]}, **server)
+    yield call(_PAY, {"amount": 12}, {"content": [{"type": "text", "text": "paid"}]}, **server)
     yield call(write, {"file_path": "/home/dev/app/a.py", "content": "x = 1"}, "ok")
     yield [event(prompt, prompt="Pay 12.", turn_id="t1", source="user"), event(stop, turn_id="t1", **said)]
     yield [event("SubagentStop", agent_id="a1", stop_hook_active=False, **said)]

@@ -56,6 +56,7 @@ def target(scratch: Path) -> Iterator[Target]:
             return False
         assert [call for call, _ in judged] == [each for each in events if isinstance(each, Called)], "a call is lost"
         assert all(decision.verdict is Verdict.DENY for call, decision in judged if call.flaw), "a flaw is let by"
+        assert not any("stopgo:ledger" in decision.rules for _, decision in judged), "the ledger is blamed"
         return True
 
     seeds = [b"\n".join(map(encoded, lines)) for lines in _FILES]

@@ -7,10 +7,13 @@ import pytest
 
 from hook_support import HOSTS, event, read_answer
 from stopgo.core.errors import StopgoError
+from stopgo.gate.reloading import LivePolicy
 from stopgo.hosts.hooks.handler import Hooks, Operator
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.replay.recordings import events_in
+from stopgo.hosts.replay.replayer import Replayer
 from stopgo.ledger.store import Ledger
+from stopgo.policy.source import read_source
 
 USE = {"type": "tool_use", "id": "t1", "name": "Bash", "input": {"command": "ls"}}
 ENTRIES = [
@@ -43,6 +46,18 @@ def test_a_second_name_does_not_silence_an_unreadable_call(host, rest, policy):
 def test_a_time_at_the_end_of_the_calendar_is_named(now, tmp_path):
     with pytest.raises(StopgoError, match=r"runs.jsonl:1: .*end of the calendar"):
         read(tmp_path, {"now": now, "messages": []})
+
+
+def test_an_id_that_is_not_unicode_still_ties_a_call_to_its_outcome(policy, tmp_path):
+    hooks = Hooks(folder := policy())
+    for kind in ("before", "after"):
+        payload = event("codex", kind, "mcp__bank__pay", call="\ud800", tool_response="paid")
+        assert hooks.handle("codex", payload.encode(), Operator("agent")) == b"{}\n"
+    assert len(Ledger.open().chain.of_run("s1", "outcome")) == 1
+    call = {"type": "function_call", "call_id": "\ud800", "name": "pay", "arguments": "{}"}
+    events = read(tmp_path, [call, {"type": "function_call_output", "call_id": "\ud800", "output": "paid"}])
+    ((_, decision),) = Replayer(LivePolicy(read_source(folder)), "agent").judge(events)
+    assert decision.permitted
 
 
 def test_a_turn_of_another_type_is_not_passed_over(tmp_path):

@@ -6,6 +6,7 @@ from typing import Any
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
+from stopgo.core.text import visible
 from stopgo.core.values import Outcome, Result
 from stopgo.gate.witness import is_sent_back
 from stopgo.hosts.hooks.client import BEFORE_EVENTS, OTHER_EVENTS, STOP_EVENTS
@@ -66,7 +67,7 @@ class Event:
     @property
     def ref(self) -> str:
         """What ties an outcome to its call. Gemini gives no id, so the call itself must serve."""
-        return (self.call_id or jsonio.digest([self.tool, self.fields.get("tool_input")]))[:200]
+        return visible(self.call_id or jsonio.digest([self.tool, self.fields.get("tool_input")]))[:200]
 
     @property
     def can_ask(self) -> bool:
