@@ -4,6 +4,6 @@ from stopgo.facts.messages.chat import Chat
 from stopgo.facts.messages.mail import Mail
 from stopgo.facts.messages.paging import pages
 from stopgo.facts.messages.routes import on_message
-from stopgo.facts.messages.values import Channel, Message, Person, Post, Sends
+from stopgo.facts.messages.values import Channel, Lookup, Message, Person, Post, Sends
 
-__all__ = ["Channel", "Chat", "Mail", "Message", "Person", "Post", "Sends", "on_message", "pages"]
+__all__ = ["Channel", "Chat", "Lookup", "Mail", "Message", "Person", "Post", "Sends", "on_message", "pages"]

@@ -111,6 +111,7 @@ def test_retention_spares_ceilings_tickets_grants_and_receipts(store, policy, mo
     ledger.start_run("child", "agent", None)
     ledger.chain.append("child", "link", {"from": "parent", "via": "parent", "upto": None, "call": None}, {})
     assert json_lines(stopgo("erase", "--older-than", "90d", "--json")) == []
+    assert [stopgo("erase", "--older-than", age).returncode for age in ("3m", "0d")] == [2, 2]
     monkeypatch.setattr(retention, "time", type("Clock", (), {"time": staticmethod(lambda: cutoff + 60)}))
     planned = list(retention.erase_older(ledger, 60, "me", dry_run=True))
     assert {each.run: bool(each.kept) for each in planned} == {"old": 0, "waiting": 1, "granting": 1, "parent": 1}

@@ -12,9 +12,11 @@ from pathlib import Path
 
 import pytest
 
+from hook_support import event
 from postgres_support import PASSWORD
 from review_support import FINANCE, Bank, desk
 from stopgo import Gate, Outcome, StopgoError
+from stopgo.hosts.installation import parts_of
 from stopgo.ledger import database
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.locks import on_run
@@ -218,6 +220,7 @@ def test_another_format_is_refused(postgres, cluster):
 
 def test_a_second_machine_starts_no_key_of_its_own(postgres, tmp_path, monkeypatch):
     first = public_keys(Ledger.open())
+    assert public_keys(Ledger.open(f"{postgres}?sslmode=prefer")) == first
     monkeypatch.setenv("STOPGO_LOCAL", str(tmp_path / "other"))
     with pytest.raises(StopgoError, match="Sign on the machine"):
         checkpoint(Ledger.open())
@@ -235,6 +238,8 @@ def test_a_second_machine_starts_no_key_of_its_own(postgres, tmp_path, monkeypat
         "postgresql://{at}/postgres?password=a&hunter2",
         "postgresql+psycopg://stopgo:hunter2@{at}/postgres",
         "host=127.0.0.1 password=hunter2",
+        "postgresql//stopgo:hunter2@{at}/postgres",
+        "stopgo:hunter2@{at}/postgres",
     ],
 )
 def test_no_error_shows_the_password(cluster, shape):
@@ -259,3 +264,23 @@ def test_commands_take_the_url_and_pass_no_password_on(postgres, folder, tmp_pat
     assert str(state.folder) in settings.read_text() and PASSWORD not in settings.read_text() + done.stdout
     assert Path(state.folder, "postgres-url").stat().st_mode & 0o077 == 0
     assert Ledger.open(state.folder).knows("run", "r") and not (state.folder / "ledger.db").exists()
+
+
+def test_a_policy_can_refuse_a_ledger_that_is_not_shared(postgres, policy, tmp_path):
+    folder, private = policy(toml="require_postgres = true", tools=TOOLS), {"STOPGO_STATE": str(tmp_path / "own")}
+    assert pay(Gate(folder).run()).permitted
+    with pytest.raises(StopgoError, match="require_postgres"):
+        Gate(folder, state=tmp_path / "own")
+    hooked = stopgo("hook", "codex", "--policy", folder, input=event("codex", "before", "pay", {}), env=private)
+    assert '"deny"' in hooked.stdout and "require_postgres" in hooked.stdout
+    assert stopgo("check", "--policy", folder, env=private).returncode == 0
+
+
+def test_the_doctor_tells_whether_a_ledger_could_be_made(postgres, cluster, monkeypatch):
+    assert next(parts_of(None)).ok
+    cluster.sql(f"CREATE ROLE plain LOGIN PASSWORD '{PASSWORD}'")
+    monkeypatch.setenv("STOPGO_STATE", postgres.replace("//stopgo:", "//plain:"))
+    part = next(parts_of(None))
+    assert not part.ok and "Grant it CREATE" in part.text
+    cluster.sql("CREATE SCHEMA stopgo AUTHORIZATION plain", postgres)
+    assert next(parts_of(None)).ok and Ledger.open() and "opens" in next(parts_of(None)).text

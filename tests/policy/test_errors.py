@@ -236,6 +236,6 @@ def test_a_misplaced_rule_file_is_not_passed_over(policy, name):
 def test_check_asks_about_lookups_that_may_write_and_errors_that_free_a_ceiling(policy):
     actions = ACTION + "    spent: Decimal = running_total('amount')\n@route('refund')\ndef pay(amount) -> Pay: ..."
     found = lint.warnings(load(policy(toml="[lookups.ping]", actions=actions, tools=TOOLS)))
-    assert [problem.message[:22] for problem in found] == ["An error from `refund`", "Nothing says that `pin"]
+    assert [problem.message[:24] for problem in found] == ["An error result from `re", "Nothing says that `ping`"]
     answered = '[lookups.ping]\nside_effect = false\n[tools.refund]\nunknown = { text = "timeout" }'
     assert not lint.warnings(load(policy(toml=answered, actions=actions, tools=TOOLS)))

@@ -270,7 +270,7 @@ def _add_receipt_commands(commands: _Commands) -> None:
     tree.add_argument("--git", metavar="REV", help="as --tree, with the tree of a commit of this repository")
     erase = commands.add("erase", "receipts:erase", "erase a run's payloads for good, and halt it", "--json")
     erase.add_argument("run", metavar="RUN", nargs="?")
-    erase.add_argument("--older-than", type=_duration, metavar="AGE", help="every run idle for this long, such as 90d")
+    erase.add_argument("--older-than", type=_age, metavar="AGE", help="every run idle for this long, such as 90d")
     erase.add_argument("--dry-run", action="store_true", help="only say what would go")
     backup = commands.add("backup", "backup:backup", "copy the ledger to a file, while it is in use", "--json")
     backup.add_argument("file", metavar="FILE")
@@ -342,6 +342,14 @@ def _duration(text: str) -> int:
     if unit is None or not text[:-1].isdecimal():
         raise argparse.ArgumentTypeError("give a whole number and s, m, h or d, such as 2h")
     return _count(text[:-1]) * unit
+
+
+def _age(text: str) -> int:
+    if text.endswith("m"):  # Erasing is for good.
+        raise argparse.ArgumentTypeError("`m` could mean minutes or months: give days or hours, such as 90d")
+    if not (seconds := _duration(text)):
+        raise argparse.ArgumentTypeError("an age of 0 would erase runs that are under way: give one such as 90d")
+    return seconds
 
 
 def _seconds(text: str) -> float:

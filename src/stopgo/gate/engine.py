@@ -29,7 +29,7 @@ from stopgo.ledger.database import LedgerError
 from stopgo.ledger.lineage import Lineage
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Ledger
-from stopgo.policy.config import DEFAULT_GROUP
+from stopgo.policy.config import DEFAULT_GROUP, refuse_private_ledger
 from stopgo.policy.success import outcome_of
 from stopgo.review.courier import Courier
 from stopgo.review.tickets import Tickets
@@ -52,6 +52,8 @@ def _case_type() -> "type[Case]":
 
 class Engine:
     def __init__(self, policy: LivePolicy, ledger: Ledger) -> None:
+        if ledger.db.folder and not ledger.db.concurrent:
+            refuse_private_ledger(policy.source.config)
         self.policy = policy
         self.ledger = ledger
         self.courier = Courier(ledger, lambda: policy.source)

@@ -85,7 +85,7 @@ def open_model(spec: str, base_url: str | None = None, *, timeout: float = 300, 
     try:
         library = import_module(provider)
     except ImportError:
-        raise StopgoError("A model needs an extra. Run: pip install 'stopgo[models]'") from None
+        raise StopgoError('A model needs an extra. In the checkout, run: pip install ".[models]"') from None
     kind = library.Anthropic if provider == "anthropic" else library.OpenAI
     return Model(provider, name, library, kind(api_key=key, base_url=base_url, timeout=timeout, max_retries=retries))
 

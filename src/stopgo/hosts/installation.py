@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from stopgo.core.errors import StopgoError
-from stopgo.ledger.state import FILE_NAME, State
+from stopgo.ledger.database import NoLedger
+from stopgo.ledger.state import State
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
+from stopgo.policy.config import refuse_private_ledger
 from stopgo.policy.source import Source
 
 _OLDEST_SQLITE = (3, 35)
@@ -34,7 +36,7 @@ class Part:
 
 
 def parts_of(source: Source | None) -> Iterator[Part]:
-    yield _state()
+    yield _state(source)
     if source:
         yield from _policy(source)
     has = shutil.which("git") is not None
@@ -46,7 +48,7 @@ def parts_of(source: Source | None) -> Iterator[Part]:
         yield Part(f"extra {extra}", has, "installed" if has else fix, needed=False)
 
 
-def _state() -> Part:
+def _state(source: Source | None) -> Part:
     """Makes nothing that is not there."""
     try:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
@@ -55,9 +57,11 @@ def _state() -> Part:
         nearest = next(folder for folder in (state.folder, *state.folder.parents) if os.path.exists(folder))
         if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
             raise StopgoError(f"{nearest} is no folder that can be written. Set STOPGO_STATE to one.")
-        if not state.url and not (state.folder / FILE_NAME).exists():
-            return Part("state", True, f"{state} will be made at the first call")
+        if source and not state.url:
+            refuse_private_ledger(source.config)
         Ledger.open(create=False).db.close()
+    except NoLedger as absent:
+        return Part("state", not absent.obstacle, absent.obstacle or f"{state} gets a ledger at the first call")
     except StopgoError as error:
         return Part("state", False, str(error))
     return Part("state", True, f"the ledger at {state} opens")

@@ -161,6 +161,8 @@ def _write(path: Path, header: Header, read: Reader) -> None:
 
 def _read(path: Path) -> Iterator[Any]:
     """The header, then rows."""
+    if not path.is_file():
+        raise StopgoError(f"There is no file {path}. Give one that `stopgo backup` wrote.")
     digest = hashlib.sha256()
     with gzip.open(path) as file:
 

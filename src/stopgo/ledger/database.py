@@ -28,6 +28,11 @@ class LedgerError(StopgoError):
 class NoLedger(LedgerError):
     """Nothing has been recorded there."""
 
+    def __init__(self, message: str, obstacle: str | None = None) -> None:
+        super().__init__(message)
+        self.obstacle = obstacle
+        """Why no ledger could be made there either."""
+
 
 def local_user() -> str:
     """The account that runs this process. Not from the environment, which anyone can set."""
@@ -122,7 +127,7 @@ def open_database(state: State, *, create: bool = True, fill: Fill | None = None
     try:
         import psycopg  # noqa: F401
     except ImportError:
-        raise LedgerError("A PostgreSQL state needs psycopg. Run: pip install 'stopgo[postgres]'") from None
+        raise LedgerError('A PostgreSQL state needs psycopg. In the checkout, run: pip install ".[postgres]"') from None
     from stopgo.ledger.postgres.database import Postgres
 
     return Postgres(state, create=create, fill=fill)

@@ -14,8 +14,9 @@ FILE_NAME = "ledger.db"
 URL_FILE = "postgres-url"
 """A folder that holds this file stands for the database that it names."""
 
-_ANY_URL = re.compile(r"\s*(postgres(ql)?:|[a-z][a-z0-9+:]*://)|.*\b(password|dbname)=", re.I)
+_ANY_URL = re.compile(r"\s*(postgres(ql)?(:|;?//)|[a-z][a-z0-9+:]*://)|.*\b(password|dbname)=|[^:@]*:[^/@]*@", re.I)
 _URL = re.compile(r"postgres(?:ql)?://(?:([^:@/?]*)(?::([^@/]*))?@)?([^@?]*)(?:\?([^@]*))?")
+_PLACE_SETTINGS = ("host", "hostaddr", "port", "dbname", "service")
 _SECRET_SETTING = re.compile(r"password|secret|^scram_", re.I)
 
 
@@ -24,6 +25,8 @@ class Url:
     """It prints without its passwords."""
 
     shown: str
+    place: str
+    """The server and the database, without the user and the options."""
     whole: str = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
 
@@ -42,7 +45,8 @@ class Url:
         hidden = [password, *(value for name, _, value in settings if _SECRET_SETTING.search(unquote(name)))]
         query = "&".join("".join(each) for each in settings if not _SECRET_SETTING.search(unquote(each[0])))
         shown = f"postgresql://{f'{user}@' if user else ''}{place}{f'?{query}' if query else ''}"
-        return cls(shown, found[0], tuple(form for each in hidden if each for form in (each, unquote(each))))
+        place += "".join(f"&{name}={value}" for name, _, value in sorted(settings) if name in _PLACE_SETTINGS)
+        return cls(shown, place, found[0], tuple(form for each in hidden if each for form in (each, unquote(each))))
 
     def scrub(self, text: str) -> str:
         for secret in sorted(self.secrets, key=len, reverse=True):
@@ -66,7 +70,7 @@ class State:
         if is_url(name):
             url = Url.parse(name)
             base = Path(os.environ.get("STOPGO_LOCAL") or _default_folder()).expanduser().absolute()
-            return cls(base / f"postgres-{hashlib.sha256(os.fsencode(url.shown)).hexdigest()[:12]}", url)
+            return cls(base / f"postgres-{hashlib.sha256(os.fsencode(url.place)).hexdigest()[:12]}", url)
         folder = Path(name).expanduser().absolute()
         try:
             return cls(folder, Url.parse((folder / URL_FILE).read_text("utf-8-sig")))

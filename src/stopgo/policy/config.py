@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, field
 
+from stopgo.core.errors import StopgoError
 from stopgo.policy.network import Broker
 from stopgo.policy.tools import matches
 
@@ -165,6 +166,7 @@ class Judge(Struct, frozen=True):
 class Config(Struct, frozen=True):
     timezone: str = "UTC"
     facts_timeout: Seconds = 20.0
+    require_postgres: bool = False
     servers: dict[str, Server] = {}
     tools: dict[str, ToolSettings] = {}
     lookups: dict[str, Lookup] = {}
@@ -188,6 +190,12 @@ class Config(Struct, frozen=True):
     @property
     def roles(self) -> set[str]:
         return {role for principal in self.principals.values() for role in principal.roles}
+
+
+def refuse_private_ledger(config: Config) -> None:
+    """A process that has lost STOPGO_STATE would start a ledger of its own, with every ceiling at zero."""
+    if config.require_postgres:
+        raise StopgoError("stopgo.toml has require_postgres. Set STOPGO_STATE to the shared database's URL.")
 
 
 def settings_of(config: Config, tool: str) -> ToolSettings:

@@ -59,7 +59,7 @@ def _of_ceilings(policy: Policy) -> Iterator[Problem]:
                 not fact.after for name in route.gives for fact in policy.actions[name].running.values()
             ):
                 message = (
-                    f"An error from `{tool}` frees its share of a ceiling, even one raised after it has acted. "
+                    f"An error result from `{tool}` frees its share of a ceiling, even if the tool had acted by then. "
                     f"Say which errors leave that in doubt: `unknown` under [tools.{tool}]."
                 )
                 yield problem_at(route.function, policy.source.folder, message)

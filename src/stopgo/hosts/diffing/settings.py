@@ -44,6 +44,7 @@ _TIGHTER: dict[str, Callable[[Any, Any], bool]] = {
     "reviewers.*.quorum": _higher,
     # A group with no members is open to everyone.
     "reviewers.*.members": lambda old, new: bool(new) and _fewer(old, new),
+    "require_postgres": _higher,
     "review.audit": _higher,
     "report.claims": lambda old, new: new == "enforce",
     "principals.*.on_behalf_of": lambda old, new: old is None,

@@ -56,7 +56,9 @@ class Postgres(Database):
         self._start()
         if not self._is_ready():
             if not create:
-                raise NoLedger(f"There is no ledger at {self._url}. Set STOPGO_STATE to its database.")
+                raise NoLedger(
+                    f"There is no ledger at {self._url}. Set STOPGO_STATE to its database.", self._obstacle()
+                )
             self._create_tables(fill)
         self.salt = self.row("SELECT value FROM meta WHERE key = 'salt'")[0]
         with suppress(OSError):  # A node that only judges calls may have no disk to write to.
@@ -197,9 +199,23 @@ class Postgres(Database):
             raise LedgerError(f"{self._url} has format {row[0]}, and this stopgo reads {FORMAT}. Upgrade it.")
         return True
 
-    def _create_tables(self, fill: Fill | None) -> None:
+    def _obstacle(self) -> str | None:
         if self.row("SHOW server_encoding")[0] != "UTF8":
-            raise LedgerError(f"The database at {self._url} is not in UTF8. Create one with ENCODING 'UTF8'.")
+            return f"The database at {self._url} is not in UTF8. Create one with ENCODING 'UTF8'."
+        may_create = (
+            "SELECT coalesce((SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = ?), "
+            "has_database_privilege(current_database(), 'CREATE'))"
+        )
+        if not self.row(may_create, SCHEMA)[0]:
+            return (
+                f"The user may not create tables at {self._url}. "
+                f"Grant it CREATE on the database, or give it an empty schema `{SCHEMA}`."
+            )
+        return None
+
+    def _create_tables(self, fill: Fill | None) -> None:
+        if obstacle := self._obstacle():
+            raise LedgerError(obstacle)
         with self.transaction(Lock(Rank.LEDGER, "tables")):
             if self._is_ready():
                 return
