@@ -32,6 +32,12 @@ def test_an_errors_code_is_no_boolean():
         wire.parse(b'{"jsonrpc": "2.0", "id": 1, "error": {"code": false}}')
 
 
+def test_a_refusal_does_not_send_back_an_id_that_is_out_of_range():
+    with pytest.raises(wire.BadMessage, match="out of range") as refusal:
+        wire.parse(b'{"jsonrpc": "2.0", "id": %b, "method": "ping"}' % (b"9" * 400))
+    assert refusal.value.id is None
+
+
 @pytest.mark.parametrize("host", HOSTS)
 @pytest.mark.parametrize(
     "rest",

@@ -91,7 +91,8 @@ def parse(line: bytes | Oversize) -> Json:
 
 
 def is_id(value: Any) -> bool:
-    return isinstance(value, str | int) and not isinstance(value, bool)
+    """An id is sent back, so it is no number that strict JSON refuses."""
+    return isinstance(value, str) or (type(value) is int and value.bit_length() < 1024)
 
 
 def request(request_id: Id | None, method: str, params: Json | None = None) -> Json:
