@@ -74,7 +74,7 @@ def dogwood(rules: list[Rule], folder: Path) -> Permits:
     schema = f"namespace Agent {{ entity User; entity Server; {actions} }}"
     authorize = NativeAuthorizer(workload.cedar(rules, "Agent::"), schema).authorize_request
     return lambda tool, arguments: (
-        authorize(f'Agent::Action::"{tool}"', 'Agent::User::"agent"', 'Agent::Server::"default"', arguments) == "Allow"
+        authorize(f"Agent::Action::{tool}", 'Agent::User::"agent"', 'Agent::Server::"default"', arguments) == "Allow"
     )
 
 

@@ -13,7 +13,7 @@ from hook_support import HOSTS, event, hook, installed, read_answer, run_command
 from mcp_support import Mock, gateway, is_running, logged, rules_in, until
 from review_support import desk
 from stopgo.cli import main
-from stopgo.hosts.hooks.client import BEFORE_EVENTS
+from stopgo.hosts.hooks.answers import BEFORE_EVENTS
 from stopgo.hosts.hooks.settings import handlers
 from support import forbid, json_lines, schema, stopgo
 

@@ -10,7 +10,8 @@ from stopgo.core.errors import StopgoError
 from stopgo.gate.deadline import Overdue, within
 from stopgo.gate.names import principal_name
 from stopgo.hosts.hooks import client
-from stopgo.hosts.hooks.client import MAX_BYTES, on_failure
+from stopgo.hosts.hooks.answers import on_failure
+from stopgo.hosts.hooks.client import MAX_BYTES
 from stopgo.hosts.hooks.install import EACH_USERS_STATE, Change, Hook, plan
 from stopgo.hosts.hooks.settings import Scope, open_to_others, settings_path, switches_off
 from stopgo.ledger.state import State

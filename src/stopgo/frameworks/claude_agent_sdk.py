@@ -22,7 +22,7 @@ from stopgo.gate.case import Arrival
 from stopgo.gate.handoff import Handoffs
 from stopgo.gate.inquiry import Setting
 from stopgo.gate.library import Gate, off_loop
-from stopgo.hosts.hooks.client import denial
+from stopgo.hosts.hooks.answers import denial
 from stopgo.hosts.hooks.events import Event
 from stopgo.hosts.hooks.handler import answer, close, stop_answer
 from stopgo.report.values import Report

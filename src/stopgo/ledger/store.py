@@ -105,12 +105,13 @@ class Ledger:
 
     def start_run(self, run: str, principal: str, task: dict[str, Any] | None) -> dict[str, Any]:
         """Open a run or rejoin it. Returns its task, which is set once."""
-        with self.db.transaction(on_run(run)):
-            row = self.db.row("SELECT n FROM records WHERE run = ? AND seq = 0", run)
-            if row is None:
-                self.chain.append(run, "start", {"principal": principal}, {"task": task or {}})
-                return task or {}
-            first: dict[str, Any] = (self.chain.get(row[0]).payload or {}).get("task", {})
+        query = "SELECT n FROM records WHERE run = ? AND seq = 0"
+        if (row := self.db.row(query, run)) is None:  # A hook rejoins at every event, so that takes no lock.
+            with self.db.transaction(on_run(run)):
+                if (row := self.db.row(query, run)) is None:
+                    self.chain.append(run, "start", {"principal": principal}, {"task": task or {}})
+                    return task or {}
+        first: dict[str, Any] = (self.chain.get(row[0]).payload or {}).get("task", {})
         if task is not None and jsonio.canonical(task) != jsonio.canonical(first):
             raise StopgoError(f"Run `{run}` was started with another task. Give the new task a new run.")
         return first

@@ -1,7 +1,7 @@
 """What a host runs for each hook: python -I -S client.py HOST POLICY STATE NAME PRINCIPAL TIMEOUT IDLE
 
-It hands the event to a warm process, starting one if need be. It runs before every tool call, so it imports
-nothing that is not built in until something has gone wrong.
+It hands the event to a warm process, starting one if need be. Python compiles it before every tool call, so it
+imports only what is built in, and what is seldom needed lies in the files beside it.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -9,50 +9,12 @@ import _socket
 import posix
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 MAX_BYTES = 16 * 1024 * 1024
-BEFORE_EVENTS = ("PreToolUse", "PreSkillShellCommand", "BeforeTool")
-OTHER_EVENTS = (
-    "PostToolUse", "PostToolUseFailure", "AfterTool", "UserPromptSubmit", "BeforeAgent", "Stop", "SubagentStop",
-    "AfterAgent", "SubagentStart", "SessionStart", "SessionEnd", "Notification", "PreCompact", "PermissionRequest",
-)  # fmt: skip
-STOP_EVENTS = ("Stop", "AfterAgent")
 PASSED_ON = (b"STOPGO_RUN", b"STOPGO_PRINCIPAL", b"STOPGO_TASK", b"HOME")
-
-
-def denial(host: str, text: str, event: object = None) -> dict[str, object]:
-    if host == "gemini":
-        return {"decision": "deny", "reason": text}
-    name = event if event in BEFORE_EVENTS[:2] else BEFORE_EVENTS[0]
-    return {
-        "hookSpecificOutput": {"hookEventName": name, "permissionDecision": "deny", "permissionDecisionReason": text}
-    }
-
-
-def not_closed(why: str) -> dict[str, object]:
-    """No block: the agent cannot mend our failure, and nothing would count its returns."""
-    return {"systemMessage": f"stopgo: the report and the duties were NOT checked, so the run is not closed. {why}"}
-
-
-def on_failure(host: str, payload: bytes, why: str) -> bytes:
-    """A deny, unless the event is plainly one that decides nothing. Blocking those would trap the user."""
-    import json
-
-    try:
-        pairs = json.loads(payload, object_pairs_hook=tuple, parse_int=str)
-        named = [value for key, value in pairs if key == "hook_event_name"] if type(pairs) is tuple else []
-    except Exception:
-        # Too long or broken. The hosts name the event before anything that the agent wrote.
-        head = payload.partition(b'"tool_input"')[0].replace(b" ", b"")
-        named = [name for name in BEFORE_EVENTS + OTHER_EVENTS if f'"hook_event_name":"{name}"'.encode() in head]
-    # Of several names, one that could be a call's counts.
-    event = min(named, key=lambda name: name in OTHER_EVENTS, default=None)
-    text = f"stopgo: deny. The call could not be judged, so it did not run. Tell the user: {why}"
-    if event in STOP_EVENTS:
-        return json.dumps(not_closed(why)).encode() + b"\n"
-    if event in OTHER_EVENTS:
-        print(f"stopgo: this was not recorded: {why}", file=sys.stderr)
-        return b"{}\n"
-    return json.dumps(denial(host, text, event)).encode() + b"\n"
 
 
 def main(host: str, policy: str, state: str, name: str, principal: str, timeout: str, idle: str, *_: str) -> None:
@@ -67,7 +29,7 @@ def main(host: str, policy: str, state: str, name: str, principal: str, timeout:
             connection = _socket.socket(_socket.AF_UNIX)
             connection.connect(confined)
         else:
-            connection = _connect(state, name) or _start(policy, state, name, idle)
+            connection = _connect(state, name) or _beside("starting")["start"](policy, state, name, idle, _connect)
         fields = [
             host.encode(),
             principal.encode(),
@@ -84,7 +46,7 @@ def main(host: str, policy: str, state: str, name: str, principal: str, timeout:
         _signal.setitimer(_signal.ITIMER_REAL, 0)
     except BaseException as error:
         _signal.setitimer(_signal.ITIMER_REAL, 0)
-        answer = on_failure(host, payload, f"{error} (see {state}/hooks/{name}.log).")
+        answer = _beside("answers")["on_failure"](host, payload, f"{error} (see {state}/hooks/{name}.log).")
     sys.stdout.buffer.write(answer)
     sys.stdout.buffer.flush()
 
@@ -104,24 +66,10 @@ def _connect(state: str, name: str) -> "_socket.socket | None":
     return connection
 
 
-def _start(policy: str, state: str, name: str, idle: str) -> "_socket.socket":
-    import os
-    import subprocess
-    import time
+def _beside(name: str) -> "dict[str, Any]":
+    from runpy import run_path
 
-    for folder in (state, f"{state}/hooks"):
-        os.makedirs(folder, mode=0o700, exist_ok=True)
-    with open(f"{state}/hooks/{name}.log", "ab") as log:
-        # -P, and a folder of our own, so that nothing in the workspace can stand in for a module.
-        command = [sys.executable, "-P", "-m", "stopgo.hosts.hooks.daemon", policy, state, name, idle]
-        process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=f"{state}/hooks", start_new_session=True
-        )
-    while not (connection := _connect(state, name)):
-        if process.poll():
-            raise OSError("stopgo's background process did not start")
-        time.sleep(0.01)
-    return connection
+    return run_path(f"{__file__.rpartition('/')[0]}/{name}.py")
 
 
 if __name__ == "__main__":

@@ -6,12 +6,14 @@ import os
 import signal
 import socket
 import sys
-import threading
 import time
+from concurrent.futures import Future, wait
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
+from stopgo.gate.deadline import start
 from stopgo.gate.names import DEFAULT_PRINCIPAL
 from stopgo.hosts.hooks.client import MAX_BYTES, PASSED_ON
 from stopgo.hosts.hooks.handler import Hooks, Operator
@@ -82,23 +84,21 @@ def _try_lock(lock: IO[str]) -> bool:
 
 class _Workers:
     def __init__(self) -> None:
-        self._threads: list[threading.Thread] = []
+        self._jobs: list[Future[None]] = []
         self._last_busy = time.monotonic()
 
     def start(self, hooks: Hooks, connection: socket.socket) -> None:
         self._last_busy = time.monotonic()
-        self._threads.append(threading.Thread(target=_answer, args=(hooks, connection), daemon=True))
-        self._threads[-1].start()
+        self._jobs.append(start(partial(_answer, hooks, connection)))
 
     def idle_for(self, seconds: float) -> bool:
-        self._threads = [thread for thread in self._threads if thread.is_alive()]
-        if self._threads:
+        self._jobs = [job for job in self._jobs if not job.done()]
+        if self._jobs:
             self._last_busy = time.monotonic()
         return time.monotonic() - self._last_busy > seconds
 
     def join(self) -> None:
-        for thread in self._threads:
-            thread.join(60)
+        wait(self._jobs, 60)
 
 
 def _answer(hooks: Hooks, connection: socket.socket) -> None:

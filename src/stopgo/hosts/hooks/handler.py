@@ -18,7 +18,7 @@ from stopgo.gate.inquiry import Lookups, Setting
 from stopgo.gate.names import MAX_NAME, task_from
 from stopgo.gate.reloading import LivePolicy
 from stopgo.gate.witness import Witness
-from stopgo.hosts.hooks.client import BEFORE_EVENTS, denial, on_failure
+from stopgo.hosts.hooks.answers import BEFORE_EVENTS, denial, on_failure
 from stopgo.hosts.hooks.events import AFTER_EVENTS, PROMPT_EVENTS, REPORT_EVENTS, Event, users_own
 from stopgo.hosts.hooks.lookups import ServerLookups
 from stopgo.hosts.hooks.names import policy_name

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
-from stopgo.hosts.hooks.client import BEFORE_EVENTS
+from stopgo.hosts.hooks.answers import BEFORE_EVENTS
 
 Scope = Literal["user", "project", "managed"]
 MARK = "stopgo/hosts/hooks/client.py"
