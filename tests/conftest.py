@@ -1,4 +1,5 @@
 import fcntl
+import gc
 import json
 import os
 import subprocess
@@ -13,6 +14,12 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """A worker holds every test and several frameworks, and would search them for garbage again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

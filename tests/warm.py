@@ -1,6 +1,7 @@
 """Runs each command in a process of its own, forked from one that has done the imports. They are most of its time."""
 
 import atexit
+import gc
 import json
 import os
 import signal
@@ -63,6 +64,7 @@ def _serve():
     for name in (*(f"stopgo.cli.{name}" for name in _MODULES.split()), "stopgo.gate.closing", "rich.console"):
         with suppress(Exception):
             import_module(name)
+    gc.freeze()  # Or each child's collector would copy the whole heap.
     for line in sys.stdin:
         if child := os.fork():
             print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

@@ -46,11 +46,9 @@ class Chain:
             head = {"v": FORMAT, "run": run, "seq": seq, "prev": previous, "kind": kind, "at": at}
             body = jsonio.dumps({**head, **fields, "payload": payload_digest(salt, data)})
             leaf = leaf_hash(body)
-            self._db.run(
+            n = self._db.insert(
                 "INSERT INTO records (run, seq, kind, body, hash) VALUES (?, ?, ?, ?, ?)", run, seq, kind, body, leaf
             )
-            # Not RETURNING, for which SQLite builds a temporary table.
-            n: int = self._db.row("SELECT n FROM records WHERE run = ? AND seq = ?", run, seq)[0]
             self._db.run("INSERT INTO payloads VALUES (?, ?, ?)", n, salt, data)
             self._db.run(
                 "INSERT INTO runs (run, length, head) VALUES (?, 1, ?) "

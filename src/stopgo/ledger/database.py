@@ -77,6 +77,10 @@ class Database(ABC):
     def run(self, statement: str, *parameters: Any) -> None:
         self.rows(statement, *parameters)
 
+    def insert(self, statement: str, *parameters: Any) -> int:
+        """In a transaction. Gives the number `n` of the new row."""
+        return int(self.row(f"{statement} RETURNING n", *parameters)[0])
+
     @abstractmethod
     def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None: ...
 

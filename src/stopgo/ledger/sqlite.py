@@ -63,6 +63,13 @@ class Sqlite(Database):
         except _FAILURES as error:
             raise self._failure(error) from error
 
+    def insert(self, statement: str, *parameters: Any) -> int:
+        assert self.in_transaction
+        try:  # Not RETURNING, for which SQLite builds a temporary table.
+            return self._connection.execute(statement, parameters).lastrowid or 0
+        except _FAILURES as error:
+            raise self._failure(error) from error
+
     def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
         with self.transaction():
             try:

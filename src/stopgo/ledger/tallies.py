@@ -107,11 +107,7 @@ class Tallies:
         """Until the transaction ends, nobody else moves these answers, or what these actions add to."""
         if not self._db.concurrent:
             return
-        names, keys = {action.name for action in actions}, []
-        self._db.lock(*(Lock(Rank.ACTION, name, shared=True) for name in names))
-        for name in names:
-            for series_id, definition in self._db.rows("SELECT id, definition FROM series WHERE action = ?", name):
-                keys += [_on_key(*row[:2]) for row in self._rows(series_id, _series(definition), entry, actions)]
+        keys = [_on_key(*row[:2]) for row in self._rows_of_all(entry, actions)]
         for question in questions:
             series_id = self._series_id(question.series)
             keys += [_on_key(series_id, self._key(question.key)), _on_key(series_id, _UNKNOWN_KEY, shared=True)]
@@ -125,14 +121,13 @@ class Tallies:
         self._db.lock(*(_on_key(*row) for row in keys))
 
     def reserve(self, entry: Entry, actions: Sequence[Action], tool: str) -> None:
-        self.hold(entry, actions)
-        for name in {action.name for action in actions}:
-            if name != tool:  # `calls` already says that.
-                self._db.run("INSERT INTO events VALUES (?, ?)", name, entry.record)
-            for series_id, definition in self._db.rows("SELECT id, definition FROM series WHERE action = ?", name):
-                for row in self._rows(series_id, _series(definition), entry, actions):
-                    self._db.run(_INSERT, *row)
-                    self._add(1, *row[:3], row[5], row[6] * row[7])
+        rows = self._rows_of_all(entry, actions)
+        self._db.lock(*(_on_key(*row[:2]) for row in rows))
+        for name in {action.name for action in actions} - {tool}:  # `calls` already names the tool.
+            self._db.run("INSERT INTO events VALUES (?, ?)", name, entry.record)
+        for row in rows:
+            self._db.run(_INSERT, *row)
+            self._add(1, *row[:3], row[5], row[6] * row[7])
 
     def confirm(self, record: int) -> None:
         query = "UPDATE tallies SET succeeded = 1 WHERE call = ? AND succeeded = 0 RETURNING series, key, at, proves"
@@ -143,6 +138,16 @@ class Tallies:
         query = "DELETE FROM tallies WHERE call = ? RETURNING series, key, at, amount, succeeded * proves"
         for row in self._db.rows(query, record):
             self._add(-1, *row)
+
+    def _rows_of_all(self, entry: Entry, actions: Sequence[Action]) -> list[_Row]:
+        """What the actions add to every series. Until the transaction ends, no other series of theirs is built."""
+        if not (names := {action.name for action in actions}):
+            return []
+        self._db.lock(*(Lock(Rank.ACTION, name, shared=True) for name in names))
+        found = self._db.rows(
+            f"SELECT id, definition FROM series WHERE action IN ({', '.join('?' * len(names))})", *names
+        )
+        return [row for number, text in found for row in self._rows(number, _series(text), entry, actions)]
 
     def _add(self, sign: int, series: int, key: str, at: int, amount: int | None, successes: int) -> None:
         parts = (1, amount is not None, *divmod(amount or 0, _SPLIT), successes)

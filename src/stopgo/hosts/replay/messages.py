@@ -7,7 +7,7 @@ from typing import Any
 
 from stopgo.core import jsonio
 from stopgo.core.errors import Unclear
-from stopgo.core.text import brief, visible
+from stopgo.core.text import brief
 from stopgo.core.values import Call, Result
 from stopgo.facts.dates import moment
 from stopgo.hosts.replay.events import AgentSaid, Answer, Called, Event, Returned, Started, UserSaid
@@ -118,9 +118,8 @@ class Reader:
         shown = call_id or f"message-{place}"
         answers = tuple(map(answer_from, expect(self._lookups.get(shown) or [], list, "a call's `lookups`")))
         key = self._pairing.called(call_id, tool)
-        return Called(
-            self._run, visible(shown), Call(tool, arguments), self._now, answers, flaw, cwd=self._cwd, key=key
-        )
+        storable = shown.encode(errors="backslashreplace").decode()  # JSON can hold half of a surrogate pair.
+        return Called(self._run, storable, Call(tool, arguments), self._now, answers, flaw, cwd=self._cwd, key=key)
 
     def _returned(self, call_id: Any, holder: dict[str, Any], field: str) -> Returned:
         key = self._pairing.answered(identifier(call_id), holder.get("name") or holder.get("tool_name"))
