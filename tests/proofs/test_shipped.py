@@ -34,10 +34,3 @@ def test_the_demos_exemption_opens_a_hole(demo):
     before, after = [line["proof"] for line in json_lines(demo) if "proof" in line]
     assert (before["status"], after["status"]) == ("proved", "broken")
     assert after["calls"][0]["input"]["amount"] > 250 and "billing error" in after["calls"][0]["input"]["reason"]
-
-
-def test_without_the_solver_the_demo_says_so_and_goes_on(tmp_path):
-    (tmp_path / "cvc5.py").write_text("raise ImportError")
-    done = stopgo("demo", env={"PYTHONPATH": str(tmp_path), "COLUMNS": "200"})
-    assert done.returncode == 0 and 'pip install ".[proofs]"' in done.stdout.partition("VERIFIED")[0]
-    assert "VERIFIED" in done.stdout

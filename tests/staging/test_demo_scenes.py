@@ -24,8 +24,11 @@ def test_an_edit_is_discarded_and_a_connection_finds_no_wire(demo):
     assert sent["exit_code"] == 1 and "Connection refused" in sent["stderr"]
 
 
-def test_without_bubblewrap_it_says_so_and_runs_the_rest(tmp_path):
-    done = stopgo("demo", "--json", env={"PATH": str(tmp_path)})
+def test_without_bubblewrap_or_the_solver_it_says_so_and_runs_the_rest(tmp_path):
+    (tmp_path / "cvc5.py").write_text("raise ImportError")
+    done = stopgo("demo", env={"PATH": str(tmp_path), "PYTHONPATH": str(tmp_path), "COLUMNS": "200"})
     assert done.returncode == 0 and "left out" in done.stderr and "apt install bubblewrap" in done.stderr
-    played = {line["scene"] for line in json_lines(done)}
+    before, verified, _ = done.stdout.partition("VERIFIED")
+    assert verified and 'pip install ".[proofs]"' in before
+    played = {scene.title for scene in SCENES if scene.title in done.stdout}
     assert played == {scene.title for scene in SCENES if not scene.confined} and played.isdisjoint({EDIT, WIRE})
