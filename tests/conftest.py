@@ -3,12 +3,14 @@ import gc
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 # The tests start hundreds of processes, and without this each might compile stopgo again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)

@@ -20,6 +20,7 @@ def test_policy_passes(name, command):
 
 
 @pytest.mark.skipif(not (SHARED / "data/tau").is_dir(), reason="the recorded runs are not in ../shared/data/tau")
+@pytest.mark.slow
 def test_customer_service_targets_hold():
     command = [sys.executable, ROOT / "benchmarks/tau.py", "--data", SHARED / "data"]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -9,6 +9,7 @@ import pytest
 from support import ROOT, SHARED
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(not (SHARED / "data/handbook").is_dir(), reason="the cases are not in ../shared/data/handbook"),
     pytest.mark.skipif(not shutil.which("bwrap"), reason="staging needs bubblewrap"),
 ]

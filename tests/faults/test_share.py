@@ -9,7 +9,7 @@ import pytest
 from postgres_support import why_not
 from support import ROOT, json_lines
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the harness needs Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="the harness needs Linux")]
 
 GROUPS = {
     "processes": "kill-gateway kill-hook kill-approval kill-commit injected-clock wall-clock",

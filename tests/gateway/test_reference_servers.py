@@ -25,6 +25,7 @@ Server.prototype.listen = function () {
 """
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(
         not (PACKAGES.exists() and shutil.which("node")), reason="needs Node, and `npm install` in tests/reference"
     ),

@@ -94,6 +94,7 @@ def test_silence_becomes_consent(policy, home):
 
 
 @pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.slow
 def test_a_broken_hook_lets_the_call_through(policy, home, state, host):
     folder = policy(RULES, actions="print('a stray line')")
     ask = install(home, host, folder)

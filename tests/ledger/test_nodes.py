@@ -101,6 +101,7 @@ def held(run):
         holder.result()
 
 
+@pytest.mark.slow
 def test_processes_fill_ceilings_exactly_and_use_an_approval_once(store, folder):
     calls = [{"to": to, "amount": amount} for _ in range(8) for to, amount in (("a", 7), ("b", 0), ("b", 9))]
     big = {"to": "big", "amount": 1}
@@ -177,6 +178,7 @@ def test_a_held_run_blocks_no_other(postgres, folder, monkeypatch):
         assert pay(impatient).rules == ["stopgo:ledger"]
 
 
+@pytest.mark.slow
 def test_a_lost_or_hung_server_denies_and_the_next_call_reconnects(postgres, cluster, folder, monkeypatch, caplog):
     from stopgo.ledger.postgres import pool
 

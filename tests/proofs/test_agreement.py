@@ -1,6 +1,9 @@
+import pytest
+
 from proof_agreement import compare
 
 
+@pytest.mark.slow
 def test_the_translation_agrees_with_cedar(tmp_path):
     counts = compare(tmp_path, 40)
     assert all(counts[f"verdict: {name}"] >= 20 for name in ("permit", "deny", "defer")), counts

@@ -280,6 +280,7 @@ JS_TEST = 'it("a", () => { if (1 != VALUE) throw Error() })'
     ],
 )
 @pytest.mark.parametrize(("value", "expected"), [("1", "passed"), ("2", "failed")])
+@pytest.mark.slow
 def test_the_real_tools_summary_decides_behind_a_pipe(tmp_path, line, check, files, value, expected):
     name, *arguments = line.split()
     program = shutil.which(

@@ -24,6 +24,7 @@ def test_an_edit_is_discarded_and_a_connection_finds_no_wire(demo):
     assert sent["exit_code"] == 1 and "Connection refused" in sent["stderr"]
 
 
+@pytest.mark.slow
 def test_without_bubblewrap_or_the_solver_it_says_so_and_runs_the_rest(tmp_path):
     (tmp_path / "cvc5.py").write_text("raise ImportError")
     done = stopgo("demo", env={"PATH": str(tmp_path), "PYTHONPATH": str(tmp_path), "COLUMNS": "200"})
