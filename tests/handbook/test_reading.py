@@ -14,13 +14,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stopgo.core.errors import StopgoError, Unclear
+from stopgo.core.sentences import sentences
 from stopgo.handbook.clauses import Handbook, fingerprint, wording
 from stopgo.handbook.editions import compare, word_difference
 from stopgo.handbook.reading import read_handbook
 from stopgo.handbook.reading.markup import html_blocks, markdown_blocks
 from stopgo.handbook.reading.outline import clauses_of
 from stopgo.handbook.reading.plain import text_blocks
-from stopgo.handbook.reading.sentences import sentences
 
 REFUND = "A refund over $1,250.50 needs the approval of Dr. Ames, e.g. by mail, before any money is sent to the buyer."
 MARKDOWN = f"""\

@@ -8,10 +8,6 @@ MOST_CHARACTERS = 4_000_000
 MOST_DEPTH = 200
 CELLS = " | "
 
-BULLETS = "\u2022\u25cf\u25cb\u25e6\u25aa\u25ab\u25a0\u25a1\u2023\u2043\u2610\u27a2\u25ba\u00b7\ue000-\uf8ff"
-MARKER = re.compile(rf"(?:[{BULLETS}]\s*|[-*+\u2013]\s+|(\(?(?:\d{{1,3}}|[a-z]|[ivx]{{2,5}})[.)]|\([A-Z]\))\s+)(?=\S)")
-"""A bullet, or in its group a list item's number."""
-
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u00ad\u200b\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 _LIGATURES = {0xFB00: "ff", 0xFB01: "fi", 0xFB02: "fl", 0xFB03: "ffi", 0xFB04: "ffl", 0xFB05: "st", 0xFB06: "st"}
 _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40, "x": 10, "ix": 9, "v": 5}
@@ -51,10 +47,6 @@ def row(cells: list[str], first: bool, bold: bool = False) -> Block:
     """A first row is the header if it is set in bold, or holds only short labels."""
     labels = all(len(cell) < 40 and not re.search(r"[\d@]|\.$", cell) for cell in cells)
     return Block("row", CELLS.join(cells).strip(" |"), first_row=first, header=first and (bold or labels))
-
-
-def ends_sentence(text: str) -> bool:
-    return text.rstrip("\"'\u201d\u2019)]").endswith((".", "!", "?", ":", ";", "\u3002"))
 
 
 def numeral(count: int, style: str) -> str:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from stopgo.core.errors import StopgoError
+from stopgo.core.sentences import MARKER, ends_sentence
 from stopgo.facts.untrusted import quoted
-from stopgo.handbook.reading.blocks import MARKER, Block, ends_sentence, row, tidy
+from stopgo.handbook.reading.blocks import Block, row, tidy
 from stopgo.handbook.reading.contents import LEADER
 from stopgo.handbook.reading.damage import damage_warnings, has_damaged_ligatures, mend_ligatures
 from stopgo.handbook.reading.outline import NUMBERED

@@ -2,8 +2,9 @@
 
 import re
 
+from stopgo.core.sentences import MARKER, ends_sentence
 from stopgo.facts.untrusted import at_most
-from stopgo.handbook.reading.blocks import MARKER, MOST_CHARACTERS, Block, ends_sentence, row, tidy
+from stopgo.handbook.reading.blocks import MOST_CHARACTERS, Block, row, tidy
 from stopgo.handbook.reading.contents import LEADER
 from stopgo.handbook.reading.outline import NUMBERED
 

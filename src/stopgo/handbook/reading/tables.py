@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from stopgo.handbook.reading.blocks import MARKER, ends_sentence
+from stopgo.core.sentences import MARKER, ends_sentence
 from stopgo.handbook.reading.pages import Page, Run
 
 _LABEL = re.compile(r"(?:\d{1,3}|[A-Z])(?:\.\d{1,3})+\.?|[A-Z]\.")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from stopgo.core.sentences import has_full_stop, sentences
 from stopgo.report.values import Span
 
 MAX_SENTENCE = 1500
@@ -19,8 +20,6 @@ _QUOTED = re.compile(
 _LEAD = re.compile(
     r"[ \t]*+(?P<item>(?:[-+\u2022\u2013]|\d{1,3}[.)])[ \t]+)?(?:\[(?P<box>[ xX])\]|#{1,6} )?[^\w$#\"'`(]*+"
 )
-_END = re.compile(r"[.!?]++[\"')]?(?=\s|$)")
-_SHORTENED = re.compile(r"(?i)(?:\b(?:mr|mrs|ms|dr|st|no|vs|inc|etc|approx|e\.g|i\.e|[ap]\.m)|\s[A-Z])$")
 _WRAPPED = re.compile(r'\s*\{\s*"\w{1,40}"\s*:\s*"(.*)"\s*\}\s*', re.DOTALL)
 
 
@@ -57,7 +56,7 @@ def sentences_in(message: str) -> Iterator[Sentence]:
         found = list(_split(start, body, item, lead if item else None))
         yield from found
         if found and not item:
-            lead = found[-1] if found[-1].text.endswith(":") or not _END.search(found[-1].bare) else None
+            lead = found[-1] if found[-1].text.endswith(":") or not has_full_stop(found[-1].bare) else None
 
 
 def _cleaned(message: str) -> str:
@@ -74,11 +73,7 @@ def _split(offset: int, line: str, item: bool, lead: Sentence | None) -> Iterato
     bare = _QUOTED.sub(
         lambda q: q[0][0] + "_" * (len(q[0]) - 3) + (q[0][-2] if q[0][-2] == "." else "_") + q[0][-1], line
     )
-    ends = [
-        end.end() for end in _END.finditer(bare) if not _SHORTENED.search(bare[max(0, end.start() - 8) : end.start()])
-    ]
-    for start, end in zip([0, *ends], [*ends, len(line)], strict=True):
-        piece = line[start:end]
-        start, end = start + len(piece) - len(piece.lstrip()), start + len(piece.rstrip())
+    for start, masked in sentences(bare, informal=True):
+        piece = line[start : start + len(masked)]
         if any(map(str.isalpha, piece)):
-            yield Sentence(offset + start, line[start:end], bare[start:end], item and start == 0, lead)
+            yield Sentence(offset + start, piece, masked, item and start == 0, lead)
