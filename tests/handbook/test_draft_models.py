@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from handbook.scripted_model import PROVIDERS, RATE_LIMIT, Reply, scripted_model
@@ -5,6 +7,35 @@ from stopgo.core.errors import StopgoError
 from stopgo.handbook.models import ModelError, open_model
 
 HELLO = [{"role": "user", "content": "hello"}]
+SETTINGS = {
+    "OPENAI_CUSTOM_HEADERS": "X-Proxy-Token: made-up-secret\nAuthorization: Bearer made-up-secret",
+    "OPENAI_ORG_ID": "made-up-secret",
+    "OPENAI_PROJECT_ID": "made-up-secret",
+    "OPENAI_ADMIN_KEY": "made-up-secret",
+    "ANTHROPIC_CUSTOM_HEADERS": "X-Proxy-Token: made-up-secret\nAuthorization: Bearer made-up-secret",
+    "ANTHROPIC_WORKSPACE_ID": "made-up-secret",
+}
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_a_base_url_gets_its_own_key_and_none_of_the_providers_settings(provider, monkeypatch):
+    for name, value in {**SETTINGS, "STOPGO_MODEL_KEY": "local-key"}.items():
+        monkeypatch.setenv(name, value)
+    with scripted_model("hi") as server:
+        open_model(f"{provider}:m", server.url(provider)).ask("", HELLO)
+    assert "made-up-secret" not in str(server.requests)
+    assert "local-key" in str(server.requests)
+    assert SETTINGS.items() <= os.environ.items()
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_without_a_base_url_the_providers_settings_hold(provider, monkeypatch):
+    with scripted_model("hi") as server:
+        own = {"API_KEY": "key", "BASE_URL": server.url(provider), "CUSTOM_HEADERS": "X-Proxy-Token: mine"}
+        for name, value in own.items():
+            monkeypatch.setenv(f"{provider.upper()}_{name}", value)
+        open_model(f"{provider}:m").ask("", HELLO)
+    assert server.requests[0]["headers"]["x-proxy-token"] == "mine"
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

@@ -1,7 +1,8 @@
 """Asks a language model for text: Anthropic's, or any behind an OpenAI-compatible endpoint."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -73,7 +74,7 @@ class Model:
 
 
 def open_model(spec: str, base_url: str | None = None, *, timeout: float = 300, retries: int = 4) -> Model:
-    """`spec` is `anthropic:NAME` or `openai:NAME`. A provider's own key is never sent to a `base_url`."""
+    """`spec` is `anthropic:NAME` or `openai:NAME`. A `base_url` gets none of a provider's own settings."""
     provider, _, name = spec.partition(":")
     if provider not in _KEYS or not name.strip():
         raise StopgoError(f"`{spec}` names no model. Give anthropic:NAME, or openai:NAME for any compatible endpoint.")
@@ -87,7 +88,19 @@ def open_model(spec: str, base_url: str | None = None, *, timeout: float = 300, 
     except ImportError:
         raise StopgoError('A model needs an extra. In the checkout, run: pip install ".[models]"') from None
     kind = library.Anthropic if provider == "anthropic" else library.OpenAI
-    return Model(provider, name, library, kind(api_key=key, base_url=base_url, timeout=timeout, max_retries=retries))
+    with _without_settings_of(provider) if base_url else nullcontext():
+        client = kind(api_key=key, base_url=base_url, timeout=timeout, max_retries=retries)
+    return Model(provider, name, library, client)
+
+
+@contextmanager
+def _without_settings_of(provider: str) -> Iterator[None]:
+    """A new client takes headers, ids and further keys from the environment, and no argument turns that off."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(f"{provider.upper()}_")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def _is_url(text: str) -> bool:
