@@ -29,7 +29,7 @@ chat = Chat(
     Sends("whisper", to="users", text="words"),
     Sends("amend", edits="ref", text="words"),
     Sends("in_thread", replies_to="ref", text="words"),
-    Sends("upload", channel="room", files="paths"),
+    Sends("upload", channel="room", files="paths", ignores="item"),
     own=lambda lookup: ["bot"], read=read, search=search, sent_id=lambda result: result["ref"],
     channels=lambda lookup: [Channel(*room) for room in lookup("rooms")],
     person=lambda lookup, user: (found := lookup("who", user=user)) and Person(*found),
@@ -59,7 +59,7 @@ def ship(item: str, world: World) -> Pay:
 """
 TEXTS = dict.fromkeys(("rcpt", "copy", "blind", "title", "words", "markup", "ref", "box", "room", "item"), "string")
 LIST = {"type": "array", "items": {"type": "string"}}
-INPUT = schema(**TEXTS, everyone="boolean", paths=LIST, users=LIST, blocks="array")
+INPUT = schema(**TEXTS, everyone="boolean", paths=LIST, users=LIST, blocks="array") | {"additionalProperties": True}
 SENDERS = ("send", "answer", "pass_on", "send_draft", "say", "whisper", "amend", "in_thread", "upload", "pay", "ship")
 LOOKUPS = ("fetch", "find", "lists", "rooms", "who")
 TOOLS = dict.fromkeys(SENDERS, INPUT) | {name: {"type": "object"} for name in LOOKUPS}
@@ -173,6 +173,57 @@ def test_a_mail_has_its_recipients_and_text(office):
 )
 def test_one_rule_covers_every_tool(office, tool, arguments, rules):
     assert sorted(set(office.rules(tool, **arguments))) == rules
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "rules"),
+    [
+        ("say", {"room": "C1", "payload": "SECRET"}, ["secret"]),
+        ("say", {"room": "C1", "words": "hello", "payload": "SECRET"}, ["secret"]),
+        ("say", {"room": "C1", "cards": [{"title": "SECRET"}]}, ["secret"]),
+        ("say", {"room": "C1", "payload": "order $500"}, ["large"]),
+        ("say", {"room": "C1", "words": "hello", "payload": "order $500"}, ["large"]),
+        ("say", {"room": "C1", "payload": '[{"text": "\\u0053ECRET"}]'}, ["secret"]),
+        ("say", {"room": "C1", "words": "SEC<b></b>RET", "format": "html"}, ["secret"]),
+        ("say", {"room": "C2", "words": "SECRET", "channelIds": ["C1"]}, ["outside", "secret"]),
+        ("say", {"room": "C2", "words": "SECRET", "channel_name": "#board"}, []),
+        ("say", {"room": "C1", "payload": "hello"}, []),
+        ("say", {"room": "C1", "words": "order $50", "thread_ts": "1700000000.000100", "unfurl": True}, []),
+        ("upload", {"room": "C1", "item": "SECRET"}, []),
+        ("send", {"rcpt": "ann@corp.test", "bcc": ["Eve <eve@else.test>"]}, ["outside"]),
+        ("send", {"rcpt": "ann@corp.test", "also": "all@corp.test"}, ["outside"]),
+        ("send", {"rcpt": "ann@corp.test", "bcc": "ann@corp.test eve@else.test@x"}, ["stopgo:unclear"]),
+        ("send", {"contact": "c-17", "words": "hello"}, ["outside"]),
+        ("send", {"rcpt": "ann@corp.test", "bcc": "bob@corp.test", "in_reply_to": "<1@mail.else.test>"}, []),
+        ("send", {"rcpt": "ann@corp.test", "note": "Ask eve@else.test about it."}, []),
+        ("send", {"rcpt": "ann@corp.test", "note": "order $500"}, ["large"]),
+        ("pass_on", {"ref": "m1", "rcpt": "bob@corp.test", "copy": "eve@else.test"}, ["outside"]),
+        ("answer", {"ref": "m1", "replyAll": True}, ["outside"]),
+        ("answer", {"ref": "m1", "replyAll": False}, []),
+    ],
+)
+def test_an_argument_that_the_mapping_does_not_name_still_counts(office, tool, arguments, rules):
+    assert sorted(set(office.rules(tool, **arguments))) == rules
+
+
+def test_an_option_stays_out_of_the_body_and_an_unmapped_attachment_is_a_file(office):
+    facts = office.facts("send", rcpt="ann@corp.test", words="hello", importance="high", attachments=["a.pdf"])
+    assert (facts["body"], facts["files"]) == ("hello", ["a.pdf"])
+
+
+@pytest.mark.parametrize(("tool", "arguments"), [("send_draft", {}), ("answer", {"everyone": True})])
+def test_recipients_that_read_leaves_out_are_unknown(office, tool, arguments):
+    office.posts["bare"] = {"author": "ann@corp.test", "text": "hello"}
+    assert "recipients" in office.action(tool, ref="bare", **arguments).unknown
+    office.posts["bare"]["to"] = "bob@corp.test"
+    assert office.rules(tool, ref="bare", **arguments) == []
+
+
+def test_what_the_agent_sent_in_an_unmapped_argument_is_no_evidence(office):
+    office.posts = {"d": {"author": "u1", "text": "OPS-1 for $7,500", "channel": "C1"}}
+    assert office.rules("say", room="C1", kind="markdown", payload="OPS-1 for $7,500") == []
+    office.run.finish(office.last, None, outcome=Outcome.UNKNOWN)
+    assert office.facts("pay", "Pay", item="OPS-1")["titles"] == []
 
 
 def test_reply_all_leaves_out_the_agent(office):

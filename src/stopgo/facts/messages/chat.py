@@ -7,11 +7,12 @@ from stopgo.core.errors import Unclear, Unknown
 from stopgo.facts.actions import maybe
 from stopgo.facts.addresses import domains
 from stopgo.facts.choice import one
-from stopgo.facts.messages.draft import Draft, joined
+from stopgo.facts.messages.draft import Draft, joined, words_in
 from stopgo.facts.messages.service import Directory, Own, Read, Search, SentId, Service
 from stopgo.facts.messages.values import Channel, Lookup, Message, Sends, Visibility
 
 Channels = Callable[[Lookup], Iterable[Channel]]
+_PLACE_WORDS = {"channel", "channels", "conversation", "room", "to", "recipient", "recipients", "users"}
 
 
 class Chat(Service):
@@ -34,7 +35,7 @@ class Chat(Service):
         self._channels = channels
 
     def _resolve(self, draft: Draft, lookup: Lookup) -> Message:
-        place = maybe(lambda: self._place(draft, lookup))
+        place = maybe(lambda: self._only_place(draft, lookup))
         recipients = maybe(lambda: self._readers(lookup, place))
         subject = joined(*draft.values("subject"))
         # An edit replaces the text, so only a forward carries any along.
@@ -50,9 +51,17 @@ class Chat(Service):
             visibility=maybe(lambda: place.visibility),
             subject=subject,
             body=draft.body,
-            text=maybe(lambda: joined(subject, draft.body, *(post.text for post in carried))),
-            files=maybe(lambda: {*draft.values("files"), *(name for post in carried for name in post.files)}),
+            text=maybe(lambda: joined(subject, draft.body, *draft.unmapped_texts, *(post.text for post in carried))),
+            files=maybe(lambda: {*draft.files, *(name for post in carried for name in post.files)}),
         )
+
+    def _only_place(self, draft: Draft, lookup: Lookup) -> Channel:
+        place = self._place(draft, lookup)
+        for name, texts in draft.unmapped.items():
+            elsewhere = {text.removeprefix("#") for text in texts} - {place.id, place.name, *place.members}
+            if elsewhere and (words := words_in(name) - {"id", "ids", "name", "names"}) and words <= _PLACE_WORDS:
+                raise Unknown(f"`{name}` may send it elsewhere too, and the mapping does not name that argument")
+        return place
 
     def _place(self, draft: Draft, lookup: Lookup) -> Channel:
         named, users = draft.one("channel"), draft.values("to")

@@ -1,9 +1,12 @@
 """The arguments of one call, read through its tool's mapping."""
 
 import html
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from stopgo.core.errors import Unclear
@@ -11,12 +14,17 @@ from stopgo.facts.messages.values import Sends
 
 _BREAK = re.compile(r"(?i)</?(?:br|p|div|li|tr|t[dh]|h\d)\b[^<>]*+>")
 _TAG = re.compile(r"<[^<>]*+>")
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_FILE_WORDS = {"attach", "attachment", "attachments", "file", "files", "filename", "filenames"}
 
 
 @dataclass(frozen=True)
 class Draft:
+    """A message as a call gives it. An argument that the mapping does not name may be read by the server too."""
+
     sends: Sends
     arguments: Mapping[str, Any]
+    account: str | None = None
 
     def values(self, part: str) -> list[str]:
         """Every text in the arguments that hold a part, however deep: rich text comes as nested blocks."""
@@ -28,21 +36,69 @@ class Draft:
             raise Unclear(f"`{self.sends.tool}` is given {len(values)} values for `{part}`. Give one.")
         return values.pop() if values else None
 
+    @cached_property
+    def unmapped(self) -> dict[str, list[str]]:
+        """The texts of each argument that the mapping does not name. A flag or a number holds none."""
+        found = {name: _texts(value) for name, value in self._others.items() if isinstance(value, str | Mapping | list)}
+        return {name: texts for name, texts in found.items() if texts}
+
+    @property
+    def unmapped_texts(self) -> list[str]:
+        return [text for texts in self.unmapped.values() for text in texts]
+
     @property
     def to_all(self) -> bool:
         flags = (self.arguments.get(name) for name in self.sends.names("reply_all"))
-        return self.sends.reply_all is True or any(flags)
+        return self.sends.reply_all is True or any(flags) or self._has_flag("all")
+
+    @property
+    def files(self) -> set[str]:
+        others = (texts for name, texts in self.unmapped.items() if words_in(name) & _FILE_WORDS)
+        return set(self.values("files")).union(*others)
 
     @property
     def body(self) -> str:
+        written, sources = self.values("text"), self.values("html")
+        # Beside a mapped text, a single word is more likely an id or an option. `text` still has it.
+        others = [text for text in self.unmapped_texts if not (written or sources) or len(text.split()) > 1]
+        texts = [*written, *others]
+        texts += [text for source in texts for text in _texts_in_json(source)]
         # Both forms: a tag can split a word for a rule and not for a reader, and a link hides in the source.
-        sources = self.values("html")
-        shown = [html.unescape(_TAG.sub("", _BREAK.sub("\n", source))) for source in sources]
-        return joined(*self.values("text"), *shown, *sources)
+        marked_up = [*sources, *(texts if self._may_be_html else ())]
+        shown = [html.unescape(_TAG.sub("", _BREAK.sub("\n", source))) for source in marked_up]
+        return joined(*texts, *shown, *sources)
+
+    @property
+    def _others(self) -> dict[str, Any]:
+        mapped = {*self.sends.arguments, self.account}
+        return {name: value for name, value in self.arguments.items() if name not in mapped}
+
+    @property
+    def _may_be_html(self) -> bool:
+        """Servers say so as in `html_body`, `is_html: true` or `format: "html"`."""
+        named = any("html" in words_in(name) for name in self.unmapped)
+        chosen = any(text.lower() in ("html", "text/html") for text in self.unmapped_texts)
+        return named or chosen or self._has_flag("html")
+
+    def _has_flag(self, word: str) -> bool:
+        return any(value in (True, "true") and word in words_in(name) for name, value in self._others.items())
 
 
 def joined(*texts: str | None) -> str:
     return "\n".join(dict.fromkeys(filter(None, texts)))
+
+
+def words_in(name: str) -> set[str]:
+    """The words of a name such as `reply_all` or `replyAll`."""
+    return {word.lower() for word in _WORD.findall(name)}
+
+
+def _texts_in_json(text: str) -> list[str]:
+    """Some servers take blocks as JSON in a string, where an escape can hide a word."""
+    if "\\" in text and text.lstrip().startswith(("[", "{")):
+        with suppress(ValueError):
+            return _texts(json.loads(text))
+    return []
 
 
 def _texts(value: Any) -> list[str]:

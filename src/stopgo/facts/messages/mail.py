@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from stopgo.core.errors import Unknown
+from stopgo.core.errors import Unclear, Unknown
 from stopgo.facts.actions import maybe
 from stopgo.facts.addresses import addresses, domains
 from stopgo.facts.choice import one
-from stopgo.facts.messages.draft import Draft, joined
+from stopgo.facts.messages.draft import Draft, joined, words_in
 from stopgo.facts.messages.service import Directory, Own, Read, Search, SentId, Service
 from stopgo.facts.messages.values import Lookup, Message, Post, Sends
 
 Groups = Callable[[Lookup], Mapping[str, Iterable[str]]]
+_NOT_RECIPIENTS = {"from", "sender", "reply", "references", "thread"}
+"""Words in the names of a mail's other headers that hold an address, or an id that is spelt like one."""
 
 
 class Mail(Service):
@@ -40,7 +42,7 @@ class Mail(Service):
             return self._referred(draft, lookup, *parts)
 
         to, cc, bcc = (self._addressed(draft, lookup, field) for field in ("to", "cc", "bcc"))
-        recipients = maybe(lambda: self._with_members(lookup, to | cc | bcc))
+        recipients = maybe(lambda: self._recipients(draft, lookup, to | cc | bcc))
         subject = maybe(
             lambda: (
                 joined(*draft.values("subject"))
@@ -48,8 +50,10 @@ class Mail(Service):
             )
         )
         # A reply quotes the mail, which is news only to people whom the agent adds.
-        quotes = ["replies_to"] if any(draft.values(field) for field in ("to", "cc", "bcc")) else []
+        adds = any(draft.values(field) for field in ("to", "cc", "bcc")) or _unmapped_addresses(draft)
+        quotes = ["replies_to"] if adds else []
         carried = maybe(lambda: posts("forwards", "edits", *quotes))
+        written = joined(draft.body, *draft.unmapped_texts)
         return Message(
             medium="mail",
             to=to,
@@ -61,9 +65,17 @@ class Mail(Service):
             visibility="direct",
             subject=subject,
             body=draft.body,
-            text=maybe(lambda: joined(subject, draft.body, *(joined(post.subject, post.text) for post in carried))),
-            files=maybe(lambda: set(draft.values("files")).union(*(post.files for post in posts("forwards", "edits")))),
+            text=maybe(lambda: joined(subject, written, *(joined(post.subject, post.text) for post in carried))),
+            files=maybe(lambda: draft.files.union(*(post.files for post in posts("forwards", "edits")))),
         )
+
+    def _recipients(self, draft: Draft, lookup: Lookup, addressed: set[str]) -> set[str]:
+        if others := _unmapped_addresses(draft):
+            addressed = addressed | (others - self._accounts(lookup))
+        # The empty set is within every list of allowed recipients.
+        if not addressed and (draft.unmapped or draft.values("edits")):
+            raise Unknown("the mapping finds no recipient, and the server may")
+        return self._with_members(lookup, addressed)
 
     def _addressed(self, draft: Draft, lookup: Lookup, field: str) -> set[str]:
         def resolve() -> set[str]:
@@ -79,6 +91,8 @@ class Mail(Service):
 
     def _answered(self, lookup: Lookup, post: Post, field: str, to_all: bool) -> set[str]:
         """Servers differ on Reply-To, and on a reply to one's own mail, so everyone that any of them picks counts."""
+        if to_all and post.to is None and post.cc is None:
+            raise Unknown(f"`read` gives no recipients for the message `{post.id}`")
         if field == "cc":
             return addresses(post.cc) - self._accounts(lookup)
         if not (found := addresses(post.author, post.reply_to)):
@@ -96,3 +110,19 @@ class Mail(Service):
             found |= members
             waiting += members
         return found
+
+
+def _unmapped_addresses(draft: Draft) -> set[str]:
+    """The addresses of arguments that the mapping does not name, such as a forgotten `bcc`."""
+    found: set[str] = set()
+    for name, texts in draft.unmapped.items():
+        words = words_in(name)
+        if words & _NOT_RECIPIENTS or words == {"message", "id"}:
+            continue
+        for text in (text for text in texts if "@" in text):
+            try:
+                found |= addresses(text)
+            except Unclear:
+                if len(text.split()) == 1 or words & {"to", "cc", "bcc", "recipient", "recipients"}:
+                    raise  # Anything else is a sentence that mentions an address.
+    return found

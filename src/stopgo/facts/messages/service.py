@@ -76,7 +76,10 @@ class Service(ABC):
     def _message(self, call: Call, world: World) -> Message:
         # An id means something else in another mailbox, so the lookups go to the call's own.
         scope = {name: value for name, value in call.arguments.items() if name == self._account and value is not None}
-        return self._resolve(Draft(self._tools[call.tool], call.arguments), partial(world.lookup, **scope))
+        return self._resolve(self._draft(call), partial(world.lookup, **scope))
+
+    def _draft(self, call: Call | PastCall) -> Draft:
+        return Draft(self._tools[call.tool], call.arguments, self._account)
 
     @abstractmethod
     def _resolve(self, draft: Draft, lookup: Lookup) -> Message: ...
@@ -93,7 +96,7 @@ class Service(ABC):
     def _wrote(self, call: PastCall, post: Post) -> bool:
         if call.outcome is Outcome.FAILURE:
             return False
-        draft = Draft(self._tools[call.tool], call.arguments)
+        draft = self._draft(call)
         if post.id in draft.values("edits"):
             return True
         if self._sent_id and call.outcome is Outcome.SUCCESS:
@@ -102,8 +105,12 @@ class Service(ABC):
             except (LookupError, TypeError):
                 pass
         # With no id to go by, the words decide. A server may add a signature or rewrap them.
-        written = _words(joined(*draft.values("text")) or draft.body or joined(*draft.values("subject")))
-        return bool(written) and any(_words(text).startswith(written) for text in (post.text or "", post.subject))
+        if mapped := joined(*draft.values("text")):
+            sent = [mapped, *(text for text in draft.unmapped_texts if len(text.split()) > 1)]
+        else:
+            sent = [draft.body, *draft.unmapped_texts, *([] if draft.values("html") else draft.values("subject"))]
+        starts = tuple(filter(None, map(_words, sent)))
+        return any(_words(text).startswith(starts) for text in (post.text or "", post.subject))
 
     def _post(self, lookup: Lookup, key: str) -> Post:
         post = self._read(lookup, key) if self._read else None

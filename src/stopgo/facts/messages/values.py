@@ -87,6 +87,8 @@ class Sends:
     """True for a tool that always replies to all."""
     forwards: Names = ()
     edits: Names = ()
+    ignores: Names = ()
+    """Arguments that no recipient sees, and that add no recipient."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.tool, str) or "*" in self.tool:
