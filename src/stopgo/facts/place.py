@@ -14,3 +14,5 @@ class Place:
     """Paths name this machine's files now. If not, as in a replay, no route may look at the disk."""
     workspace: str | None = None
     """Where the run began, if that is known. The agent can move `cwd`, and not this."""
+    host: str | None = None
+    """The hook, framework or API that brought the call. Hosts read the same argument differently."""

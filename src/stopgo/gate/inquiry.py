@@ -103,7 +103,7 @@ class Inquiry:
     def place(self) -> Place:
         setting = self._setting
         policy, state = self._policy.source.folder.path, self._ledger.db.folder or local_folder()
-        return Place(setting.cwd, setting.home, str(policy), str(state), setting.local, setting.workspace)
+        return Place(setting.cwd, setting.home, str(policy), str(state), setting.local, setting.workspace, setting.host)
 
     def as_of(self, call: CallRecord) -> "Inquiry":
         """Today's lookups, with the clock and the totals of an earlier call."""
