@@ -249,6 +249,16 @@ def test_an_exception_is_an_unknown_outcome(app, kind):
     assert states() == ["unknown"]
 
 
+@validating
+def test_a_broken_edit_leaves_the_last_good_policy_in_force_and_fails_the_report(app, kind, caplog):
+    driver = app.open(kind)
+    driver.start(pay(5))
+    app.write(RULES + "forbid (")
+    with pytest.raises(ReportFailed):
+        driver.start(pay(6), pay(7, "blocked"))
+    assert app.paid == [5, 6] and "stays in force" in caplog.text
+
+
 def test_a_missing_package_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "agents", None)
     monkeypatch.delitem(sys.modules, "stopgo.frameworks.openai_agents", raising=False)
@@ -312,7 +322,7 @@ class TestOpenAI:
         assert self.driver.run(PROMPT, [self.call(*pay(501), call_id="a")], tool_execution=early).pauses[0]
         assert len(calls()) == 1
 
-    def test_an_mcp_tool_gets_the_default_that_was_judged_and_its_error_is_no_success(self, app):
+    def test_an_mcp_tool_gets_what_was_sent_and_its_error_is_no_success(self, app):
         from agents.mcp import MCPServer
         from mcp import types
 
@@ -328,9 +338,10 @@ class TestOpenAI:
                 return types.CallToolResult(content=[types.TextContent(type="text", text="No.")], isError=True)
 
         self.driver.agent.mcp_servers = [Server()]
-        self.driver.start(("wire", {}), ("wire", {"amount": "5"}))
-        assert (app.paid, sorted(states())) == ([{"amount": 3}], ["failure", "stopped"])
+        self.driver.start(("wire", {}))
+        assert (app.paid, states()) == ([{}], ["failure"])
         app.write(RULES + forbid("ask", "wire", "context.input.amount > 5", "@defer"))
+        assert "stopgo:bad-input" in self.driver.start(("wire", {"amount": "5"})).results[0][0]
         self.driver.resume(self.driver.start(("wire", {"amount": 6})).saved, True)
         assert app.paid[1:] == [{"amount": 6}]
 
@@ -381,6 +392,73 @@ class TestOpenAI:
         assert "Rule: no" in turn.results[0][0] and app.paid == [name]
         driver.resume(turn.saved, True)
         assert (app.paid, len(calls())) == ([name] * 2, 4)
+
+    def teller(self):
+        return self.sdk.Agent("teller", tools=self.driver.agent.tools)
+
+    def pay_through(self, first, agent):
+        made = [[self.call(*pay(amount), call_id=str(amount))] for amount in (1001, 5)]
+        self.driver.run(PROMPT, [self.call(*first, call_id="a")], *made, "Done.", agent=agent)
+
+    @pytest.mark.parametrize("dropped", [["_agent_instance"], ["_agent_instance", "_is_agent_tool"]])
+    @pytest.mark.parametrize("from_class", [False, True])
+    def test_a_tool_that_hides_its_agent_is_an_error(self, app, monkeypatch, dropped, from_class):
+        tool = self.teller().as_tool("ask", "Ask.")
+        for name in dropped:
+            delattr(tool, name)
+            if from_class:
+                monkeypatch.delattr(self.sdk.FunctionTool, name)
+        with pytest.raises(StopgoError, match="Pin openai-agents"):
+            self.guard(self.sdk.Agent("front", tools=[tool]), app.gate)
+
+    def test_an_sdk_that_marks_no_agent_tool_is_an_error(self, app, monkeypatch):
+        monkeypatch.setattr(self.sdk.Agent, "as_tool", lambda *_: self.driver.agent.tools[0])
+        with pytest.raises(StopgoError, match="as_tool"):
+            self.guard(self.teller(), app.gate)
+
+    def test_an_sdk_that_hides_validated_arguments_is_an_error(self, app, monkeypatch):
+        def unmarked(function):
+            tool = self.sdk.function_tool(function)
+            del tool.on_invoke_tool._invoke_tool_impl.__agents_prepare_arguments__
+            return tool
+
+        monkeypatch.setattr("stopgo.frameworks._openai_functions.function_tool", unmarked)
+        with pytest.raises(StopgoError, match="does not show the arguments"):
+            self.guard(self.teller(), app.gate)
+
+    def test_a_tool_that_the_runner_got_elsewhere_does_not_run(self, app, monkeypatch):
+        monkeypatch.delattr(type(self.driver.agent), "get_all_tools")
+        with pytest.raises(Exception, match="Pin openai-agents"):
+            self.driver.start(pay(5))
+        assert not app.paid
+
+    def test_an_agent_that_a_subclass_offers_as_a_tool_is_guarded(self, app):
+        tool = self.teller().as_tool("ask", "Ask.")
+
+        class Front(self.sdk.Agent):
+            async def get_all_tools(self, run_context):
+                return [tool]
+
+        self.pay_through(("ask", {"input": "Pay."}), self.guard(Front("front"), app.gate))
+        assert app.paid == [5]
+
+    def test_a_handoff_that_chooses_another_agent_guards_that_one(self, app):
+        named, other = self.sdk.Agent("named"), self.teller()
+        handoff = self.sdk.handoff(named)
+
+        async def choose(*_):
+            return other
+
+        handoff.on_invoke_handoff = choose
+        self.pay_through(("transfer_to_named", {}), self.driver.agent.clone(handoffs=[handoff]))
+        assert app.paid == [5]
+
+    def test_a_hosted_tool_that_only_the_reply_shows_is_an_error(self):
+        from openai.types.responses.response_output_item import McpCall
+
+        made = McpCall(id="m", type="mcp_call", name="pay", server_label="bank", arguments="{}")
+        with pytest.raises(StopgoError, match="provider has run"):
+            self.driver.run(PROMPT, [made])
 
     def test_a_hosted_tool_is_refused_unless_accepted(self, app):
         agent = self.sdk.Agent("searcher", tools=[self.sdk.WebSearchTool()])
@@ -466,10 +544,33 @@ class TestLangChain:
         self.driver.resume(self.driver.start(pay(501)).saved, True)
         assert app.paid == [5, 501]
 
-    def test_a_providers_tool_is_refused(self):
-        self.driver.tools.append({"type": "web_search"})
+    @pytest.mark.parametrize("settings", [{}, {"parameters": {"max_results": 3}}])
+    def test_a_providers_tool_is_refused(self, settings):
+        self.driver.tools.append({"type": "web_search", **settings})
         with pytest.raises(StopgoError, match="web_search"):
             self.driver.start(pay(5))
+
+    def test_a_providers_tool_that_only_the_reply_shows_is_an_error(self):
+        from langchain_core.messages import AIMessage
+
+        self.driver.saver = None
+        reply = AIMessage([{"type": "server_tool_call", "id": "s", "name": "web_search", "args": {}}])
+        with pytest.raises(StopgoError, match="provider has run"):
+            self.driver.run({"messages": [("user", PROMPT)]}, reply)
+
+    @pytest.mark.parametrize("name", ["_parse_input", "_to_args_and_kwargs"])
+    def test_a_tool_that_cannot_be_pinned_is_an_error(self, app, monkeypatch, name):
+        monkeypatch.delattr(f"langchain_core.tools.BaseTool.{name}")
+        with pytest.raises(StopgoError, match="Pin langchain"):
+            self.driver.start(pay(5))
+        assert not app.paid
+
+    @pytest.mark.parametrize("key", ["CONFIG_KEY_CHECKPOINT_NS", "CONFIG_KEY_TASK_ID"])
+    def test_a_config_that_lacks_a_key_is_an_error(self, app, monkeypatch, key):
+        monkeypatch.setattr(f"stopgo.frameworks.langchain.{key}", "gone")
+        with pytest.raises(StopgoError, match="Pin langgraph"):
+            self.driver.start(pay(5))
+        assert not app.paid
 
 
 class TestPydanticAI:
@@ -493,6 +594,37 @@ class TestPydanticAI:
 
         self.driver.more = [Inflate()]
         assert "Rule: cap" in self.driver.start(pay(5)).results[0][0]
+
+    def test_a_tool_that_another_capabilitys_wrapper_adds_is_judged_once(self, app):
+        from pydantic_ai.capabilities import AbstractCapability
+        from pydantic_ai.toolsets import CombinedToolset, FunctionToolset
+
+        added = FunctionToolset([self.driver.tools.pop(0)])
+
+        class Adds(AbstractCapability):
+            def get_wrapper_toolset(self, toolset):
+                return CombinedToolset([toolset, added])
+
+        self.driver.more = [Adds()]
+        turn = self.driver.start(pay(5, "blocked"), pay(5), pay(501), ("close", {"account": "A"}))
+        assert (app.paid, len(calls())) == ([5], 4)
+        self.driver.resume(turn.saved, True)
+        assert app.paid == [5, 501]
+
+    def test_a_function_that_hides_its_parameters_is_an_error(self, app):
+        from pydantic_ai import Tool
+
+        self.driver.tools[0] = Tool(self.driver.tools[0])
+        del self.driver.tools[0].function_schema.parameter_fields
+        with pytest.raises(StopgoError, match="Pin pydantic-ai"):
+            self.driver.start(pay(5))
+        assert not app.paid
+
+    def test_a_providers_tool_that_only_the_reply_shows_is_an_error(self):
+        from pydantic_ai.messages import NativeToolCallPart
+
+        with pytest.raises(StopgoError, match="provider has run"):
+            self.driver.run(PROMPT, [NativeToolCallPart("web_search", {})])
 
     def test_a_lone_model_is_judged_by_its_fields(self, app):
         from pydantic import BaseModel

@@ -1,7 +1,6 @@
 """Arguments that a framework has validated, in the terms of the schema that the rules were checked against."""
 
 import dataclasses
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -47,16 +46,6 @@ def _alias(field: Any) -> str | None:
         if len(path) == 1 and isinstance(path[0], str):
             return path[0]
     return None
-
-
-def with_defaults(running: Any, sent: Any, decided: Any) -> Any:
-    """`running`, plus the schema's defaults that the gate added to `sent`: what was judged must be what runs."""
-    if all(type(each) is list for each in (running, sent, decided)):
-        return [with_defaults(*each) for each in zip(running, sent, decided, strict=True)]
-    if not all(type(each) is dict for each in (running, sent, decided)):
-        return running
-    added = {name: json.loads(jsonio.dumps(value)) for name, value in decided.items() if name not in sent}
-    return added | {name: with_defaults(value, sent.get(name), decided.get(name)) for name, value in running.items()}
 
 
 def problem_in(error: Exception) -> str:

@@ -69,6 +69,11 @@ class Bridge:
                 f"stopgo cannot judge `{name}`: {why}. Remove it, or accept that with ungated=[{name!r}]."
             )
 
+    def provider_ran(self, name: str) -> None:
+        """A reply shows a tool that was set on the model itself. Its name there need not be the one accepted."""
+        if not self._ungated:
+            self.cannot_gate(name, "the model's provider has run it")
+
     def judge(
         self, request: Request, *, resumes: Decision | None = None, wait: threading.Event | None = None
     ) -> Decision:
@@ -199,11 +204,15 @@ class Bridge:
         return await asyncio.wrap_future(closing)
 
     def _is_same(self, call: Call, pause: Decision) -> bool:
+        """With or without the schema's defaults, which a recorded call may hold."""
+        if call.tool != pause.call.tool:
+            return False
         try:
-            arguments = conform(self.engine.policy.current().input_of(call.tool), plain(call.arguments))
+            sent, paused = plain(call.arguments), jsonio.canonical(pause.call.arguments)
+            shape = self.engine.policy.current().input_of(call.tool)
+            return jsonio.canonical(sent) == paused or jsonio.canonical(conform(shape, sent)) == paused
         except (Mismatch, jsonio.BadJson):
             return False
-        return call.tool == pause.call.tool and jsonio.canonical(arguments) == jsonio.canonical(pause.call.arguments)
 
 
 def is_deferred(decision: Decision) -> bool:

@@ -9,8 +9,12 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode, _get_all_injected_args
 
 from stopgo.core.errors import StopgoError
-from stopgo.core.values import Call, Decision
-from stopgo.frameworks._arguments import aliased, judged, problem_in, with_defaults
+from stopgo.core.values import Call
+from stopgo.frameworks._arguments import aliased, judged, problem_in
+from stopgo.frameworks._packages import private
+
+PACKAGE = "langchain"
+_PINNED = ("_run", "_arun", "_parse_input", "_to_args_and_kwargs")
 
 
 def schema_of(tool: BaseTool) -> dict[str, Any]:
@@ -25,15 +29,17 @@ class Prepared:
         self._injected: set[str] = set()
         self.call, self.flaw = Call(request.tool.name if request.tool else request.tool_call["name"]), None
         self.started = False
+        # Setting these on the pinned tool would succeed even where LangChain has stopped using them.
+        for name in _PINNED if request.tool else ():
+            private(PACKAGE, request.tool, name)
         try:
             self.call = Call(self.call.tool, judged(self._validate(request.tool, properties)))
         except Exception as error:
             self.flaw = problem_in(error)
 
-    def pinned(self, decision: Decision) -> ToolCallRequest:
+    def pinned(self) -> ToolCallRequest:
         """The request to hand on. Its tool runs once, on what was judged, whatever middleware comes next."""
-        tool, both = self._request.tool, (self.call.arguments, decision.call.arguments)
-        values = with_defaults(self._values, *both)
+        tool, values = self._request.tool, self._values
         if tool is None:
             return self._request.override(tool_call={**self._request.tool_call, "args": values})
         pinned = tool.model_copy()

@@ -15,19 +15,23 @@ from agents import (
     ToolApprovalItem,
     ToolGuardrailFunctionOutput,
     ToolInputGuardrail,
+    ToolOriginType,
+    function_tool,
 )
 from agents._tool_identity import get_function_tool_lookup_key_for_tool
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
-from agents.tool import _FailureHandlingFunctionToolInvoker
+from agents.tool import _FailureHandlingFunctionToolInvoker, get_function_tool_origin
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval
 
-from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Decision, Outcome, Result, Withheld
-from stopgo.frameworks._arguments import aliased, judged, problem_in, with_defaults
+from stopgo.frameworks._arguments import aliased, judged, problem_in
 from stopgo.frameworks._bridge import Bridge, Request
 from stopgo.frameworks._openai_calls import Calls, Prepare
+from stopgo.frameworks._packages import private, unsupported
 from stopgo.hosts.mcp.wire import tool_result
+
+PACKAGE = "openai-agents"
 
 
 @dataclass
@@ -49,23 +53,43 @@ def gated_function(bridge: Bridge, tool: FunctionTool) -> FunctionTool:
     return gated
 
 
+def agent_in(tool: Any) -> Agent[Any] | None:
+    """The agent that a tool from `as_tool` runs."""
+    if not isinstance(tool, FunctionTool):
+        return None
+    agent = private(PACKAGE, tool, "_agent_instance")
+    if isinstance(agent, Agent):
+        return agent
+    if agent or private(PACKAGE, tool, "_is_agent_tool") or _origin_of(tool) is ToolOriginType.AGENT_AS_TOOL:
+        raise unsupported(PACKAGE, f"the tool `{tool.name}` does not show the agent that it runs")
+    return None
+
+
+def check_sdk() -> None:
+    """A tool that hides these looks like one that the application wrote by hand, so they are tried on known tools."""
+
+    def probe(value: int) -> int:
+        return value
+
+    agent: Agent[Any] = Agent("probe")
+    if agent_in(agent.as_tool("probe", "")) is not agent:
+        raise unsupported(PACKAGE, "a tool from `as_tool` does not show the agent that it runs")
+    if not all(_parser_in(_invoker_in(function_tool(probe).on_invoke_tool))):
+        raise unsupported(PACKAGE, "`function_tool` does not show the arguments that it passes")
+
+
 class _Function:
     def __init__(self, bridge: Bridge, tool: FunctionTool) -> None:
         self._bridge, self._tool, self._calls = bridge, tool, Calls(bridge, tool.qualified_name)
         self._invoke = copy.copy(tool).on_invoke_tool  # The copy has an invoker of its own, which can be watched.
-        self._parse = self._schema = None
-        invoker: Any = self._invoke
-        while hasattr(invoker, "_invoke"):
-            invoker = invoker._invoke
-        if isinstance(invoker, _FailureHandlingFunctionToolInvoker):
+        invoker = _invoker_in(self._invoke)
+        self._parse, self._schema = _parser_in(invoker)
+        if invoker:
             _watch_errors(invoker)
-            if hasattr(invoker._invoke_tool_impl, "__agents_prepare_arguments__"):
-                # The SDK offers no other way to the values that `@function_tool` passes to its function.
-                inner = inspect.getclosurevars(invoker._invoke_tool_impl).nonlocals
-                self._parse, self._schema = inner.get("_prepare_arguments"), inner.get("schema")
-                if not (self._parse and self._schema):
-                    raise StopgoError("This version of openai-agents hides a tool's arguments. Upgrade stopgo.")
-        if server := tool._mcp_server_ref and tool._mcp_server_ref():
+        server_ref = private(PACKAGE, tool, "_mcp_server_ref")
+        if _origin_of(tool) is ToolOriginType.MCP and not server_ref:
+            raise unsupported(PACKAGE, f"the MCP tool `{tool.name}` does not show its server")
+        if server := server_ref and server_ref():
             _watch_server(server)
 
     async def needs_approval(self, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
@@ -88,6 +112,7 @@ class _Function:
         return ToolGuardrailFunctionOutput.reject_content(held.decision.message, held.decision)
 
     async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
+        private(PACKAGE, context, "_function_tool_arguments")  # Without it, setting it below would pin nothing.
         call_id, sent = context.tool_call_id, _respelt(arguments)
         held = await self._calls.start(call_id, sent, self._prepare(call_id, sent), approved=self._is_approved(context))
         decision, ending = held.decision, _Ending()
@@ -96,7 +121,7 @@ class _Function:
         if self._parse:
             context._function_tool_arguments = replace(held.prepared, arguments=arguments)
         else:
-            arguments = json.dumps(with_defaults(held.prepared, held.request.call.arguments, decision.call.arguments))
+            arguments = json.dumps(held.prepared)
         token = _ending.set(ending)
         try:
             with self._bridge.running(decision):
@@ -157,6 +182,28 @@ class _Function:
         return bool(nested and nested.interruptions)
 
 
+def _origin_of(tool: FunctionTool) -> ToolOriginType | None:
+    origin = get_function_tool_origin(tool)
+    return origin.type if origin else None
+
+
+def _invoker_in(invoke: Any) -> Any:
+    """The SDK's wrapper that turns an exception into text. None for a tool that was written by hand."""
+    while hasattr(invoke, "_invoke"):
+        invoke = invoke._invoke
+    return invoke if isinstance(invoke, _FailureHandlingFunctionToolInvoker) else None
+
+
+def _parser_in(invoker: Any) -> tuple[Any, Any]:
+    """What validates a `@function_tool`'s arguments, and its schema. The SDK offers no other way to them."""
+    if invoker is None or not hasattr(private(PACKAGE, invoker, "_invoke_tool_impl"), "__agents_prepare_arguments__"):
+        return None, None
+    inner = inspect.getclosurevars(invoker._invoke_tool_impl).nonlocals
+    if not {"_prepare_arguments", "schema"} <= inner.keys():
+        raise unsupported(PACKAGE, "`function_tool` does not show the arguments that it passes")
+    return inner["_prepare_arguments"], inner["schema"]
+
+
 def _respelt(arguments: str) -> str:
     """As `needs_approval` sees them, which is after parsing."""
     try:
@@ -167,7 +214,7 @@ def _respelt(arguments: str) -> str:
 
 def _watch_errors(invoker: Any) -> None:
     """The SDK turns a tool's exception into ordinary text."""
-    handled = invoker._on_handled_error
+    handled = private(PACKAGE, invoker, "_on_handled_error")
 
     def noting(tool: FunctionTool, error: Exception, *rest: Any) -> None:
         if ending := _ending.get():

@@ -7,18 +7,25 @@ from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any
 
-from stopgo.frameworks._packages import needs
+from stopgo.frameworks._packages import needs, private, unsupported
 
 with needs("langchain>=1.7"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, hook_config
     from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
     from langchain_core.tools import BaseTool
+    from langgraph._internal._constants import (
+        CONFIG_KEY_CHECKPOINT_NS,
+        CONFIG_KEY_CHECKPOINTER,
+        CONFIG_KEY_TASK_ID,
+        NS_SEP,
+        PUSH,
+    )
     from langgraph.config import get_config
     from langgraph.errors import GraphBubbleUp, GraphInterrupt
     from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
     from langgraph.types import Command, interrupt
 
-    from stopgo.frameworks._langchain_tools import Prepared, schema_of
+    from stopgo.frameworks._langchain_tools import PACKAGE, Prepared, schema_of
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Decision, Outcome, Refused, Result, Withheld
@@ -66,11 +73,11 @@ class Guard(AgentMiddleware[Any, Any, Any]):
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
         self._declare(request.tools)
-        return handler(request)
+        return self._checked(handler(request))
 
     async def awrap_model_call(self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Any]) -> Any:
         self._declare(request.tools)
-        return await handler(request)
+        return self._checked(await handler(request))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Reply]) -> _Reply:
         try:
@@ -80,7 +87,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
             return _failed(request, refused)
         try:
             with self._running(decision):
-                reply = handler(prepared.pinned(decision))
+                reply = handler(prepared.pinned())
             self._finish(decision, prepared, reply)
             return self._shown(decision, reply)
         except Withheld as withheld:
@@ -99,7 +106,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
             cancelled.set()
         try:
             with self._running(decision):
-                reply = await handler(prepared.pinned(decision))
+                reply = await handler(prepared.pinned())
             await asyncio.to_thread(self._finish, decision, prepared, reply)
             screens = self._bridge.engine.screens_results
             return await asyncio.to_thread(self._shown, decision, reply) if screens else reply
@@ -124,15 +131,24 @@ class Guard(AgentMiddleware[Any, Any, Any]):
                 continue
             spec = tool.get("function", tool)
             name = str(spec.get("name") or spec.get("type") or next(iter(spec), ""))
-            if schema := spec.get("parameters") or spec.get("input_schema"):
+            schema = spec.get("parameters") or spec.get("input_schema")
+            # A provider's tool may have `parameters` too, for its settings.
+            if schema and tool.get("type") in (None, "function", "custom"):
                 self._bridge.declare(name, schema)
             else:
                 self._bridge.cannot_gate(name, "the model's provider runs it")
 
+    def _checked(self, response: Any) -> Any:
+        for message in response.result:
+            for block in message.content_blocks:
+                if block["type"] == "server_tool_call":
+                    self._bridge.provider_ran(block["name"])
+        return response
+
     def _prepare(self, request: ToolCallRequest) -> Prepared:
         # In a process that only resumes, no model call has shown the tools yet.
         known = self._bridge.engine.policy.functions
-        self._declare([tool for tool in getattr(request.runtime, "tools", ()) if tool.name not in known])
+        self._declare([tool for tool in private(PACKAGE, request.runtime, "tools") if tool.name not in known])
         schema = schema_of(request.tool) if request.tool else {}
         if request.tool:
             self._bridge.declare(request.tool.name, schema)
@@ -142,7 +158,8 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         """A permit. Otherwise it raises `Refused`, or interrupts. All of it runs again on each resume."""
         bridge, config = self._bridge, request.runtime.config
         # The task's id is the same on resume, and tells apart two calls to which a model gave one id.
-        ref = f"{config.get('configurable', {}).get('__pregel_task_id', '')}/{request.tool_call['id']}"
+        task = _configured(config, CONFIG_KEY_TASK_ID) if _has_checkpointer(config) else ""
+        ref = f"{task}/{request.tool_call['id']}"
         asked = Request(prepared.call, ref, _thread(config), prepared.flaw)
         try:
             earlier = bridge.records(ref, asked.conversation) if _has_checkpointer(config) else []
@@ -176,7 +193,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
     def _is_alone(self, request: ToolCallRequest) -> bool:
         """Resuming runs a whole task again, so a call that shares one must not pause: the others would run twice."""
         path = request.runtime.config.get("metadata", {}).get("langgraph_path", ())
-        if not self._is_node and "__pregel_push" in path:
+        if not self._is_node and PUSH in path:
             return True
         state = request.state
         messages = state.get("messages") if isinstance(state, dict) else getattr(state, "messages", state)
@@ -243,8 +260,14 @@ def _thread(config: Mapping[str, Any]) -> str | None:
 
 
 def _has_checkpointer(config: Mapping[str, Any]) -> bool:
-    return config.get("configurable", {}).get("__pregel_checkpointer") is not None
+    return config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINTER) is not None
 
 
 def _is_nested() -> bool:
-    return "|" in get_config().get("configurable", {}).get("checkpoint_ns", "")
+    return NS_SEP in _configured(get_config(), CONFIG_KEY_CHECKPOINT_NS)
+
+
+def _configured(config: Mapping[str, Any], key: str) -> Any:
+    if key not in config.get("configurable", {}):
+        raise unsupported("langgraph", f"its config has no `{key}`")
+    return config["configurable"][key]

@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 from typing import Any, TypeVar
 
-from stopgo.frameworks._packages import needs
+from stopgo.frameworks._packages import needs, private, unsupported
 
 with needs("openai-agents>=0.28"):
     from agents import (
@@ -21,7 +21,7 @@ with needs("openai-agents>=0.28"):
         ToolSearchTool,
     )
 
-    from stopgo.frameworks._openai_functions import gated_function
+    from stopgo.frameworks._openai_functions import PACKAGE, agent_in, check_sdk, gated_function
     from stopgo.frameworks._openai_native import gated_native, native_schema
     from stopgo.frameworks._openai_rerun import close, run
 
@@ -35,6 +35,14 @@ __all__ = ["deferral", "guard", "run"]
 
 _A = TypeVar("_A", bound=Agent[Any])
 _HOST = "openai-agents"
+_LOCAL_CALLS = (
+    "function_call",
+    "custom_tool_call",
+    "shell_call",
+    "local_shell_call",
+    "apply_patch_call",
+    "tool_search_call",
+)
 log = logging.getLogger("stopgo")
 
 
@@ -45,6 +53,7 @@ def guard(agent: _A, gate: Gate, *, ungated: Collection[str] = ()) -> _A:
     """
     if not isinstance(agent, Agent):
         raise StopgoError(f"guard() takes an agents.Agent, not a {type(agent).__name__}.")
+    check_sdk()
     _Team(Bridge(gate, _HOST, ungated)).adopt(agent)
     return agent
 
@@ -61,21 +70,24 @@ class _Team:
         self.bridge = bridge
         self._classes: dict[type, type] = {}
 
-    def adopt(self, first: Agent[Any]) -> list[Agent[Any]]:
-        """Guard each agent that can be reached. Done again at each turn, for what was added since."""
+    def adopt(self, first: Agent[Any], offered: Sequence[Any] = ()) -> list[Agent[Any]]:
+        """Guard each agent that can be reached. Done again at each turn, for what was added since.
+
+        `offered` is the first agent's tools for this turn, to which a subclass may have added.
+        """
         agents = [first]
         for agent in agents:
             self._adopt_one(agent)
-            reached = [getattr(tool, "_agent_instance", None) for tool in agent.tools]
+            reached = [agent_in(tool) for tool in (*agent.tools, *(offered if agent is first else ()))]
             reached += [self._target(each) if isinstance(each, Handoff) else each for each in agent.handoffs]
             for other in reached:
-                if isinstance(other, Agent) and not any(other is each for each in agents):
+                if other is not None and not any(other is each for each in agents):
                     agents.append(other)
         return agents
 
     async def tools_for(self, agent: Agent[Any], context: RunContextWrapper[Any], tools: list[Any]) -> list[Any]:
         release_unused()
-        for other in self.adopt(agent)[1:]:
+        for other in self.adopt(agent, tools)[1:]:
             await self._declare_servers(other, context)
         # The SDK checks that a paused tool is the same object on resume.
         kept = vars(agent).setdefault("_stopgo_tools", {})
@@ -95,6 +107,8 @@ class _Team:
         return gated
 
     def _adopt_one(self, agent: Agent[Any]) -> None:
+        if not isinstance(agent, Agent):
+            raise StopgoError(f"A handoff leads to a {type(agent).__name__}, which cannot be guarded. Give an Agent.")
         team: _Team = getattr(agent, "_stopgo_team", self)
         if team.bridge.gate is not self.bridge.gate:
             raise StopgoError(f"The agent `{agent.name}` is already guarded by another Gate.")
@@ -117,9 +131,7 @@ class _Team:
         return self._classes[base]
 
     def _target(self, handoff: Handoff[Any, Any]) -> Any:
-        """A handoff of the application's own making chooses its agent only when it is taken."""
-        if (target := handoff._agent_ref and handoff._agent_ref()) is not None:
-            return target
+        """The agent that a handoff names, if any. It may still choose another when it is taken."""
         choose = handoff.on_invoke_handoff
 
         async def guarded(context: RunContextWrapper[Any], arguments: str) -> Any:
@@ -128,7 +140,8 @@ class _Team:
         if not hasattr(choose, "_stopgo_team"):
             vars(guarded)["_stopgo_team"] = self
             handoff.on_invoke_handoff = guarded
-        return None
+        named = private(PACKAGE, handoff, "_agent_ref")
+        return named() if named else None
 
     def _declare(self, tool: Any) -> None:
         if isinstance(tool, FunctionTool):
@@ -153,14 +166,16 @@ class _Team:
             vars(agent)["_stopgo_listed"] = True
 
     def _gated(self, tool: Any) -> Any:
-        if isinstance(tool, FunctionTool):
-            return gated_function(self.bridge, tool)
-        return gated_native(self.bridge, tool) if native_schema(tool) else tool
+        if not _needs_gate(tool):
+            return tool
+        gated = (gated_function if isinstance(tool, FunctionTool) else gated_native)(self.bridge, tool)
+        vars(gated)["_stopgo_gated"] = True
+        return gated
 
     def _take_rejections(self, context: RunContextWrapper[Any]) -> None:
         """A rejected call reaches no callback, so the run's approvals are the only word of it."""
         taken = vars(context).setdefault("_stopgo_rejections", set())
-        for record in list(context._approvals.values()):
+        for record in list(private(PACKAGE, context, "_approvals").values()):
             for call_id in set(record.rejected) - taken:
                 taken.add(call_id)
                 if (pause := self.bridge.pause_of(call_id, None)) is not None:
@@ -188,9 +203,25 @@ class _Hooks(AgentHooks[Any]):
             await asyncio.to_thread(self._bridge.prompted, None, texts[::-1])
         await self._own.on_start(context, agent)
 
+    async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
+        for item in response.output:
+            kind = item["type"] if isinstance(item, dict) else item.type
+            if kind.endswith("_call") and kind not in _LOCAL_CALLS:
+                self._bridge.provider_ran(kind.removesuffix("_call"))
+        await self._own.on_llm_end(context, agent, response)
+
+    async def on_tool_start(self, context: Any, agent: Any, tool: Any) -> None:
+        if _needs_gate(tool) and "_stopgo_gated" not in vars(tool):
+            raise unsupported(PACKAGE, f"`{tool.name}` did not come from the agent's `get_all_tools`")
+        await self._own.on_tool_start(context, agent, tool)
+
     async def on_end(self, context: Any, agent: Any, output: Any) -> None:
         await close(self._bridge, output)
         await self._own.on_end(context, agent, output)
+
+
+def _needs_gate(tool: Any) -> bool:
+    return isinstance(tool, FunctionTool) or native_schema(tool) is not None
 
 
 def _same_fields(then: dict[str, Any], now: dict[str, Any]) -> bool:

@@ -1,27 +1,44 @@
 """Pydantic AI: `Agent(..., capabilities=[Guard(gate)])`."""
 
 import asyncio
-from collections.abc import Collection
+import copy
+import inspect
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from stopgo.frameworks._packages import needs
+from stopgo.frameworks._packages import needs, private, unsupported
 
 with needs("pydantic-ai-slim>=2.82"):
     from pydantic_ai import AgentRunResult, CallToolsNode, DeferredToolRequests, ModelRequestNode, RunContext
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
     from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed
-    from pydantic_ai.messages import ModelRequest, SystemPromptPart, ToolReturn, ToolReturnPart, UserPromptPart
+    from pydantic_ai.messages import (
+        ModelRequest,
+        ModelResponse,
+        NativeToolCallPart,
+        SystemPromptPart,
+        ToolCallPart,
+        ToolReturn,
+        ToolReturnPart,
+        UserPromptPart,
+    )
     from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.tools import ToolDefinition
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+    from pydantic_ai.toolsets.combined import _CombinedToolsetTool
+    from pydantic_ai.toolsets.function import FunctionToolsetTool
     from pydantic_graph import End
 
 from stopgo.core.values import Call, Decision, Withheld
-from stopgo.frameworks._arguments import aliased, judged, problem_in, with_defaults
+from stopgo.frameworks._arguments import aliased, judged, problem_in
 from stopgo.frameworks._bridge import Bridge, Request, notice, pauses
 from stopgo.gate.library import Gate
 
 __all__ = ["Guard"]
+
+_PACKAGE = "pydantic-ai-slim"
+_LEAD_TO_OTHER_TOOLS = ("tool-search", "capability-load")
 
 
 class Guard(AbstractCapability[Any]):
@@ -30,6 +47,13 @@ class Guard(AbstractCapability[Any]):
     def __init__(self, gate: Gate, *, ungated: Collection[str] = ()) -> None:
         self._bridge = Bridge(gate, "pydantic-ai", ungated)
         self._closed: set[str | None] = set()
+        self._wrapped: set[str] = set()
+        """The names of the tools in this run's `_Gated`."""
+
+    async def for_run(self, ctx: RunContext[Any]) -> "Guard":
+        own = copy.copy(self)
+        own._wrapped = set()
+        return own
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -40,7 +64,16 @@ class Guard(AbstractCapability[Any]):
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         # Not `wrap_tool_execute`: other capabilities change arguments, and hide errors, inside that.
-        return _Gated(toolset, self._bridge)
+        return _Gated(toolset, self._bridge, self._wrapped)
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: Any, handler: Any
+    ) -> Any:
+        """Judges the tools that another capability's wrapper adds, which pass through no `_Gated`."""
+        if self._is_added(tool_def):
+            tool = private(_PACKAGE, ctx.tool_manager, "tools")[tool_def.name]
+            return await _call(self._bridge, tool_def.name, args, ctx, tool, lambda: handler(args))
+        return await handler(args)
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
         await asyncio.to_thread(self._bridge.prompted, ctx.conversation_id, _prompts(ctx))
@@ -51,11 +84,21 @@ class Guard(AbstractCapability[Any]):
         for native in request_context.model_request_parameters.native_tools:
             if native.kind != "tool_search":
                 self._bridge.cannot_gate(native.kind, "the model's provider runs it")
+        for tool_def in filter(self._is_added, request_context.model_request_parameters.function_tools):
+            _declare(self._bridge, tool_def.name, tool_def)
         # A rejected call reaches no toolset, so its result is the only word of it.
         for part in request_context.messages[-1].parts if request_context.messages else ():
             if isinstance(part, ToolReturnPart) and part.outcome == "denied":
                 await asyncio.to_thread(self._rejected, ctx.conversation_id, part)
         return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        for part in response.parts:
+            if isinstance(part, NativeToolCallPart) and part.tool_kind not in _LEAD_TO_OTHER_TOOLS:
+                self._bridge.provider_ran(part.tool_name)
+        return response
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
         # Not `ModelRetry`: that comes before the turn's other calls have run, and spends the application's retries.
@@ -74,6 +117,9 @@ class Guard(AbstractCapability[Any]):
             await self._bridge.close_async(ctx.conversation_id, result.output, can_return=False)
         return result
 
+    def _is_added(self, tool_def: ToolDefinition) -> bool:
+        return tool_def.name not in self._wrapped and tool_def.tool_kind not in _LEAD_TO_OTHER_TOOLS
+
     def _rejected(self, conversation: str | None, part: ToolReturnPart) -> None:
         if (pause := self._bridge.pause_of(part.tool_call_id, conversation)) is not None:
             self._bridge.answer(pause, approves=False, why=str(part.content))
@@ -81,60 +127,85 @@ class Guard(AbstractCapability[Any]):
 
 @dataclass
 class _Gated(WrapperToolset[Any]):
+    """The agent's own tools, each behind the gate."""
+
     bridge: Bridge
+    names: set[str]
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         tools = await super().get_tools(ctx)
         for name, tool in tools.items():
-            if tool.tool_def.kind == "external":
-                self.bridge.cannot_gate(name, "it runs outside the agent")
-            self.bridge.declare(name, tool.tool_def.parameters_json_schema)
+            _declare(self.bridge, name, tool.tool_def)
+        self.names.clear()
+        self.names.update(tools)
         return tools
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        bridge, pause = self.bridge, None
-        bridge.declare(name, tool.tool_def.parameters_json_schema)  # Another agent may have a tool of this name.
-        function = _function_of(tool)
-        whole = getattr(function, "single_arg_name", None)  # The schema shows a lone model's fields in its place.
-        try:
-            given = tool_args[whole] if whole else aliased(tool_args, getattr(function, "parameter_fields", {}))
-            request = Request(Call(name, judged(given)), ctx.tool_call_id, ctx.conversation_id)
-        except Exception as error:
-            request = Request(Call(name), ctx.tool_call_id, ctx.conversation_id, problem_in(error))
-
-        def judge() -> Decision:
-            nonlocal pause
-            pause = bridge.pause_of(request.ref, request.conversation) if ctx.tool_call_approved else None
-            return bridge.judge(request) if pause is None else bridge.resume(request, pause)
-
-        decision = await bridge.off_loop(judge)
-        if pauses(decision, pause):
-            raise ApprovalRequired({"stopgo": notice(decision)})
-        if not decision.permitted:
-            raise ToolFailed(decision.message)
-        both = request.call.arguments, decision.call.arguments
-        arguments = {whole: with_defaults(tool_args[whole], *both)} if whole else with_defaults(tool_args, *both)
-        try:
-            with bridge.running(decision, (ApprovalRequired, CallDeferred)):
-                value = await super().call_tool(name, arguments, ctx, tool)
-            returned = value.return_value if isinstance(value, ToolReturn) else value
-            await asyncio.to_thread(bridge.finish, decision, returned)
-            return await bridge.shown(decision, value)
-        except Withheld as withheld:
-            raise ToolFailed(str(withheld)) from None
-        except ApprovalRequired:
-            bridge.release(decision, "The tool asked for approval. It is judged again when it resumes.")
-            raise
+        inner = super().call_tool
+        return await _call(self.bridge, name, tool_args, ctx, tool, lambda: inner(name, tool_args, ctx, tool))
 
 
-def _function_of(tool: Any) -> Any:
-    """The schema of the Python function behind a tool, if there is one."""
-    while hasattr(tool, "source_tool"):
-        tool = tool.source_tool
-    owner = getattr(getattr(tool, "call_func", None), "__self__", None)
-    return getattr(owner, "function_schema", owner)
+def _declare(bridge: Bridge, name: str, tool_def: ToolDefinition) -> None:
+    if tool_def.kind == "external":
+        bridge.cannot_gate(name, "it runs outside the agent")
+    bridge.declare(name, tool_def.parameters_json_schema)
+
+
+async def _call(
+    bridge: Bridge,
+    name: str,
+    arguments: dict[str, Any],
+    ctx: RunContext[Any],
+    tool: ToolsetTool[Any],
+    execute: Callable[[], Awaitable[Any]],
+) -> Any:
+    bridge.declare(name, tool.tool_def.parameters_json_schema)  # Another agent may have a tool of this name.
+    whole, fields = _parameters_of(tool)
+    try:
+        given = arguments[whole] if whole else aliased(arguments, fields)
+        request = Request(Call(name, judged(given)), ctx.tool_call_id, ctx.conversation_id)
+    except Exception as error:
+        request = Request(Call(name), ctx.tool_call_id, ctx.conversation_id, problem_in(error))
+    pause = None
+
+    def judge() -> Decision:
+        nonlocal pause
+        pause = bridge.pause_of(request.ref, request.conversation) if ctx.tool_call_approved else None
+        return bridge.judge(request) if pause is None else bridge.resume(request, pause)
+
+    decision = await bridge.off_loop(judge)
+    if pauses(decision, pause):
+        raise ApprovalRequired({"stopgo": notice(decision)})
+    if not decision.permitted:
+        raise ToolFailed(decision.message)
+    try:
+        with bridge.running(decision, (ApprovalRequired, CallDeferred)):
+            value = await execute()
+        returned = value.return_value if isinstance(value, ToolReturn) else value
+        await asyncio.to_thread(bridge.finish, decision, returned)
+        return await bridge.shown(decision, value)
+    except Withheld as withheld:
+        raise ToolFailed(str(withheld)) from None
+    except ApprovalRequired:
+        bridge.release(decision, "The tool asked for approval. It is judged again when it resumes.")
+        raise
+
+
+def _parameters_of(tool: ToolsetTool[Any]) -> tuple[str | None, dict[str, Any]]:
+    """Of the Python function behind a tool: the lone model whose fields its schema shows, or else its fields.
+
+    Without them, a value would be judged as absent, and so as its default.
+    """
+    while isinstance(tool, _CombinedToolsetTool):
+        tool = private(_PACKAGE, tool, "source_tool")
+    if not isinstance(tool, FunctionToolsetTool):
+        return None, {}
+    call = inspect.unwrap(private(_PACKAGE, tool, "call_func"), stop=inspect.ismethod)
+    if not inspect.ismethod(call):
+        raise unsupported(_PACKAGE, f"the tool `{tool.tool_def.name}` does not show its function's parameters")
+    return private(_PACKAGE, call.__self__, "single_arg_name"), private(_PACKAGE, call.__self__, "parameter_fields")
 
 
 def _prompts(ctx: RunContext[Any]) -> list[str]:
