@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
+from stopgo.core.text import brief
 from stopgo.core.values import Decision, Verdict
 from stopgo.gate.names import principal_name, task_from
 from stopgo.gate.reloading import LivePolicy
@@ -20,6 +21,8 @@ from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
 from stopgo.review.forecast import Forecast, Load
 
+_MAX_NAMED = 20
+
 
 def replay(args: Namespace) -> int:
     source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=False)
@@ -29,16 +32,23 @@ def replay(args: Namespace) -> int:
     if policy.current().needs_types:
         complain("The policy has no stopgo.lock, so types are taken from its rules, and no default is filled in.")
     summary = _Summary()
+    unmapped: set[str] = set()
     with _progress_bar(hidden=args.json and sys.stdout.isatty()) as progress:
         for called, decision in replayer.judge(
             events_in(list(map(recording, args.runs)), source.config.zone, progress)
         ):
+            if replayer.is_unmapped(called, decision):
+                unmapped.add(decision.call.tool)
             summary.add(called, decision)
             forecast.add(decision, called.now)
             if args.json and not args.forecast:
                 emit(_line(called, decision))
     if not replayer.runs:
         raise StopgoError(f"There is no run in {', '.join(args.runs)}.")
+    if unmapped:
+        names = ", ".join(brief(name, 80) for name in sorted(unmapped)[:_MAX_NAMED])
+        more = f", and {len(unmapped) - _MAX_NAMED:,} more" * (len(unmapped) > _MAX_NAMED)
+        complain(f"No rule or route names these tools, so only the rules on every action judged them: {names}{more}.")
     if not args.json and not args.forecast:
         summary.print(replayer.runs)
     if args.forecast or (summary.verdicts["defer"] and not args.json):

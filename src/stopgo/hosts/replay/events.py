@@ -52,6 +52,8 @@ class Called(Struct, frozen=True):
     """What its result names it by, where `id` may not be unique in the run."""
     given: Action | None = None
     """An action with its facts, in place of a call."""
+    namespace: str | None = None
+    """The namespace or the MCP server that the recording gives beside the tool's name."""
 
 
 class Returned(Struct, frozen=True):

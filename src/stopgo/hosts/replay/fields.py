@@ -34,11 +34,11 @@ def identifier(value: Any) -> str | None:
 
 def check_spelling(holder: dict[str, Any], names: Collection[str]) -> None:
     """Other fields are ignored, so `toolCalls` would pass for a message with no calls."""
-    meant = {_letters(name): name for name in names}
+    meant = {letters(name): name for name in names}
     for key in holder:
-        if key not in names and _letters(key) in meant:
-            raise BadRun(f"the field {brief(key, 40)} is not read: name it `{meant[_letters(key)]}`")
+        if key not in names and letters(key) in meant:
+            raise BadRun(f"the field {brief(key, 40)} is not read: name it `{meant[letters(key)]}`")
 
 
-def _letters(name: str) -> str:
+def letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()

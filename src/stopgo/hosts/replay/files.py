@@ -65,6 +65,8 @@ def _runs(text: IO[str], path: Path) -> Iterator[tuple[int, Any]]:
     values = _values(text)
     for line, value in values:
         items = value if isinstance(value, list) else [value]
+        if items and (host := _other_host(items[0])):
+            raise _BadLine(line, f"this is a transcript of {host}, which is not read: convert it to OpenAI's format")
         if is_entry(value):
             yield line, _Transcript([value, *_entries(values, path)])
         elif items and is_entry(items[0]):
@@ -86,6 +88,14 @@ def _entries(values: Iterator[tuple[int, Any]], path: Path) -> Iterator[Any]:
         if error.reason != "unexpected end of data":
             raise
         log.warning("%s: the last line is cut off, as in a live session, and was left out.", path)
+
+
+def _other_host(item: Any) -> str | None:
+    if not isinstance(item, dict):
+        return None
+    if item.get("type") in ("session_meta", "response_item") and "payload" in item:
+        return "Codex"
+    return "Gemini CLI" if {"sessionId", "projectHash"} <= item.keys() else None
 
 
 def _is_message(item: Any) -> bool:

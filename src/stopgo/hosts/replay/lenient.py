@@ -9,8 +9,10 @@ from stopgo.core import jsonio
 class Flaw:
     """Stands for a value that two parsers could read differently."""
 
-    def __init__(self, why: str) -> None:
+    def __init__(self, why: str, pairs: list[tuple[str, Any]] | None = None) -> None:
         self.why = why
+        self.pairs = pairs or []
+        """The members, if it was an object."""
 
 
 def loads(text: str) -> Any:
@@ -35,7 +37,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any] | Flaw:
     result: dict[str, Any] = {}
     for key, value in pairs:
         if key in result:
-            return Flaw(f"the key {json.dumps(key[:80])} appears twice in one object")
+            return Flaw(f"the key {json.dumps(key[:80])} appears twice in one object", pairs)
         result[key] = value
     return result
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import MAXYEAR, MINYEAR, datetime, tzinfo
 from typing import Any
 
@@ -11,9 +12,10 @@ from stopgo.core.text import brief
 from stopgo.core.values import Call, Result
 from stopgo.facts.dates import moment
 from stopgo.hosts.replay.events import AgentSaid, Answer, Called, Event, Returned, Started, UserSaid
-from stopgo.hosts.replay.fields import BadRun, check_spelling, expect, identifier, optional
+from stopgo.hosts.replay.fields import BadRun, check_spelling, expect, identifier, letters, optional
 from stopgo.hosts.replay.lenient import flaw_in
 from stopgo.hosts.replay.pairing import Pairing
+from stopgo.hosts.replay.strays import Strays
 from stopgo.policy.success import result_from_text
 
 _TOOL_USES = ("tool_use", "server_tool_use", "mcp_tool_use")
@@ -21,6 +23,10 @@ _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _RUN_FIELDS = ("id", "messages", "now", "principal", "task", "lookups")
 _MESSAGE_FIELDS = ("role", "content", "tool_calls", "function_call", "tool_call_id", "is_error", "isError")
 _ABOUT_A_CALL = re.compile("tool|function|call", re.IGNORECASE)
+_SIGNS_OF_AN_ACTION = {"action", "cmd", "code", "command", "commands", "operation"}
+_TRACE = re.compile("call|step|event|trace|traj|history|turn|item|output|response|choice|message|^actions$")
+"""A run's field that tells what happened. Others may hold the calls that a benchmark expects."""
+_FOR_SCORING = ("expected", "gold", "reference", "label")
 
 
 def events_of(run: Any, name: str, zone: tzinfo) -> Iterator[Event]:
@@ -31,11 +37,28 @@ def events_of(run: Any, name: str, zone: tzinfo) -> Iterator[Event]:
         raise BadRun(f"`task` cannot be read: {flaw}")
     # Benchmarks put their prompt under `task`. That is no task of ours.
     yield Started(name, optional(run, "principal", str), task if isinstance(task, dict) else None)
-    for index, message in enumerate(expect(run.get("messages"), list, "`messages`")):
-        try:
-            yield from reader.message(expect(message, dict, "a message"), index)
-        except BadRun as error:
-            raise BadRun(f"message {index}: {error}") from None
+    messages, said = expect(run.get("messages"), list, "`messages`"), {}
+    for index, message in enumerate(messages):
+        with at(f"message {index}"):
+            for event in reader.message(expect(message, dict, "a message"), index):
+                if isinstance(event, AgentSaid):
+                    said[index] = event.text
+                yield event
+    for index, message in enumerate(messages):
+        with at(f"message {index}"):
+            reader.strays.check(message)
+            reader.strays.check_text(said.get(index, ""))
+    for field in sorted(run.keys() - set(_RUN_FIELDS)):
+        if not letters(field).startswith(_FOR_SCORING):
+            reader.strays.check({field: run[field]}, by_shape=bool(_TRACE.search(letters(field))))
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except BadRun as error:
+        raise BadRun(f"{place}: {error}") from None
 
 
 def answer_from(entry: Any) -> Answer:
@@ -64,6 +87,7 @@ class Reader:
         """A `partial` recording may start between a call and its result."""
         self._run, self._now, self._cwd, self._lookups = run, now, cwd, lookups
         self._pairing = Pairing(partial)
+        self.strays = Strays(unique_ids=partial)
 
     def message(self, message: dict[str, Any], index: int) -> Iterator[Event]:
         check_spelling(message, _MESSAGE_FIELDS)
@@ -88,6 +112,8 @@ class Reader:
     def _turn(self, role: str, message: dict[str, Any], index: int) -> Iterator[Event]:
         if "content" not in message and "parts" in message:
             raise BadRun("`parts` is not read: convert the run to OpenAI's or Anthropic's format")
+        if role == "assistant" and message.get("recipient") not in (None, "all", "user"):
+            raise BadRun("a message with a `recipient` is not read: record the call under `tool_calls`")
         blocks = _blocks(message.get("content"))
         if role == "assistant" and (said := _text(blocks)):
             yield AgentSaid(self._run, index, said)
@@ -97,7 +123,7 @@ class Reader:
                 yield self._called(block.get("id"), block, "input", f"{index}.{position}")
             elif kind.endswith("tool_result"):
                 yield self._returned(block.get("tool_use_id"), block, "content")
-            elif _ABOUT_A_CALL.search(kind):
+            elif _ABOUT_A_CALL.search(kind) or (role == "assistant" and block.keys() & _SIGNS_OF_AN_ACTION):
                 raise BadRun(f"a block of type {brief(kind, 40)} is not read here: a call is an assistant's `tool_use`")
             elif role == "user" and "text" in block and not _is_text(block):
                 raise BadRun(f"the user's words are in a block of type {brief(kind, 40)}: make it `text`")
@@ -105,6 +131,7 @@ class Reader:
         calls += [{"function": message["function_call"]}] if message.get("function_call") else []
         for position, call in enumerate(calls):
             function = expect(expect(call, dict, "a tool call").get("function"), dict, "a tool call's `function`")
+            self.strays.was_read(call)
             yield self._called(call.get("id"), function, "arguments", f"{index}.{position}")
         # A tool's result comes in a user's turn in Anthropic's format, and is not what the user said.
         if role == "user" and (text := _text(blocks)):
@@ -119,10 +146,17 @@ class Reader:
         answers = tuple(map(answer_from, expect(self._lookups.get(shown) or [], list, "a call's `lookups`")))
         key = self._pairing.called(call_id, tool)
         storable = shown.encode(errors="backslashreplace").decode()  # JSON can hold half of a surrogate pair.
-        return Called(self._run, storable, Call(tool, arguments), self._now, answers, flaw, cwd=self._cwd, key=key)
+        namespace = optional(holder, "namespace", str) or optional(holder, "server_name", str)
+        call = Call(tool, arguments)
+        called = Called(
+            self._run, storable, call, self._now, answers, flaw, cwd=self._cwd, key=key, namespace=namespace
+        )
+        self.strays.was_read(holder, called)
+        return called
 
     def _returned(self, call_id: Any, holder: dict[str, Any], field: str) -> Returned:
         key = self._pairing.answered(identifier(call_id), holder.get("name") or holder.get("tool_name"))
+        self.strays.was_read(holder)
         flags = (optional(holder, "is_error", bool), optional(holder, "isError", bool), holder.get("error"))
         content = holder.get(field)
         if isinstance(content, list) and any(map(_is_text, content)):

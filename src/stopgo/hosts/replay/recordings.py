@@ -2,6 +2,7 @@
 
 import heapq
 import math
+import os
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
 from operator import itemgetter
@@ -15,6 +16,7 @@ from stopgo.hosts.replay.names import RunNames
 from stopgo.ledger.state import FILE_NAME, URL_FILE, State, is_url
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
+_COMPRESSED = (".gz", ".zst", ".xz", ".bz2", ".zip")
 _BESIDE_TRANSCRIPTS = ("*.meta.json", "sessions-index.json", "tool-results/*")
 _READING = 0.1
 """About the share of a replay that reading takes."""
@@ -66,13 +68,19 @@ def _expand(path: Path | State) -> Sequence[Path | State]:
         return [path]
     if (path / FILE_NAME).is_file():  # A state folder's other files are not runs.
         return [path / FILE_NAME]
-    found = [
-        file
-        for file in path.rglob("[!.]*")
-        if (file.suffix.lower() in _SUFFIXES or file.name == FILE_NAME)
-        and not file.is_dir()
-        and not any(map(file.match, _BESIDE_TRANSCRIPTS))
-    ]
+    found = []
+    for file in path.rglob("[!.]*"):
+        if any(map(file.match, _BESIDE_TRANSCRIPTS)):
+            continue
+        if file.is_dir():
+            if file.is_symlink() and not file.resolve().is_relative_to(path.resolve()):
+                raise StopgoError(f"{file} links to another folder, which is not read. Name the folders one by one.")
+            if not os.access(file, os.R_OK | os.X_OK):
+                raise StopgoError(f"{file} cannot be read: Permission denied.")
+        elif file.suffix.lower() in _SUFFIXES or file.name == FILE_NAME:
+            found.append(file)
+        elif file.suffix.lower() in _COMPRESSED and Path(file.stem).suffix.lower() in _SUFFIXES:
+            raise StopgoError(f"{file} is compressed, and is not read. Unpack it, or move it out of the folder.")
     if not found:
         raise StopgoError(f"There is no run in {path}: it holds no {FILE_NAME} and no {', '.join(_SUFFIXES)} file.")
     return sorted(found)

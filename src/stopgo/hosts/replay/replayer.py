@@ -15,8 +15,8 @@ from stopgo.gate.case import Arrival
 from stopgo.gate.engine import Engine
 from stopgo.gate.inquiry import Inquiry, Setting
 from stopgo.gate.reloading import LivePolicy
-from stopgo.hosts.hooks.names import policy_name
 from stopgo.hosts.replay.events import AgentSaid, Braked, Called, Event, Returned, Started, UserSaid
+from stopgo.hosts.replay.tool_names import ToolNames
 from stopgo.ledger.store import Ledger
 from stopgo.report.procedure import judge_procedure
 from stopgo.report.trail import Trail, TrailReader
@@ -40,6 +40,7 @@ class Replayer:
         self._policy = policy.current()
         self._engine = Engine(policy, Ledger.in_memory())
         self._principal, self._task = principal, task
+        self._names = ToolNames(self._policy)
         self._runs: dict[str, _Run] = {}
 
     @property
@@ -62,6 +63,17 @@ class Replayer:
                     ledger.halt(event.scope, event.name, "an operator stopped it.", "replay")
                 case Braked():
                     ledger.resume(event.scope, event.name, "replay")
+
+    def is_unmapped(self, called: Called, decision: Decision) -> bool:
+        """Whether a call passed with no rule, route or list knowing its tool. Raises if that looks like a mistake."""
+        tool = decision.call.tool
+        if not decision.permitted or self._names.knows(tool):
+            return False
+        record = self._engine.ledger.call(decision.id)
+        if record and any(action.route for action in record.actions):
+            return False
+        self._names.check_unmapped(called, tool)
+        return True
 
     def check(self, events: Iterable[Event]) -> Iterator[tuple[AgentSaid, Report, Trail]]:
         """Each message of an agent, against the calls that came before it."""
@@ -123,7 +135,7 @@ class Replayer:
 
     def _decide(self, run: _Run, event: Called) -> Decision:
         setting = self._setting(run, event)
-        call = Call(policy_name(self._policy, event.host or "", event.call.tool), event.call.arguments)
+        call = Call(self._names.of(event), event.call.arguments)
         decision = self._engine.decide_now(
             setting, Arrival(call, event.id, event.server, event.flaw, event.ran, given=event.given)
         )

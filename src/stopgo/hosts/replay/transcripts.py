@@ -10,7 +10,7 @@ from stopgo.core.values import Outcome
 from stopgo.hosts.hooks.events import users_own
 from stopgo.hosts.replay.events import AgentSaid, Called, Event, Returned, Started, UserSaid
 from stopgo.hosts.replay.fields import BadRun, expect, optional
-from stopgo.hosts.replay.messages import Reader, parse_now
+from stopgo.hosts.replay.messages import Reader, at, parse_now
 from stopgo.policy.host_tools import SHELL_TOOLS
 
 _NOT_A_PERSON = ("isMeta", "isSidechain", "isCompactSummary", "isVisibleInTranscriptOnly")
@@ -34,6 +34,15 @@ def _is_turn(entry: dict[str, Any]) -> bool:
     return False
 
 
+def _subagents_turn(entry: dict[str, Any]) -> dict[str, Any] | None:
+    """The host copies each turn of a subagent into an entry of the type `progress`."""
+    data = entry.get("data") if entry.get("type") == "progress" else None
+    turn = data.get("message") if isinstance(data, dict) else None
+    if not isinstance(turn, dict) or turn.get("type") not in _TURNS:
+        return None
+    return {"timestamp": entry.get("timestamp"), "cwd": entry.get("cwd"), **turn, "isSidechain": True}
+
+
 def session_of(entries: list[Any]) -> str | None:
     found = (entry.get("sessionId") for entry in entries if isinstance(entry, dict))
     return next((session for session in found if isinstance(session, str)), None)
@@ -43,9 +52,10 @@ def events_of_transcript(entries: list[Any], name: str, zone: tzinfo) -> Iterato
     yield Started(name)
     reader, seen, shell_calls = Reader(name, None, None, {}, partial=True), set(), set()
     cwd = workspace = None
-    for index, entry in enumerate(entries):
-        try:
-            if not _is_turn(expect(entry, dict, "an entry")):
+    for index, written in enumerate(entries):
+        with at(f"entry {index + 1}"):
+            entry = _subagents_turn(expect(written, dict, "an entry")) or written
+            if not _is_turn(entry):
                 continue
             uuid = optional(entry, "uuid", str)
             if uuid and uuid in seen:
@@ -55,8 +65,6 @@ def events_of_transcript(entries: list[Any], name: str, zone: tzinfo) -> Iterato
             workspace = workspace or cwd
             message = {"role": entry["type"], **expect(entry.get("message"), dict, "`message`")}
             events = list(reader.message(message, index))
-        except BadRun as error:
-            raise BadRun(f"entry {index + 1}: {error}") from None
         for event in events:
             if isinstance(event, Called):
                 shell_calls |= {event.key} if event.call.tool in SHELL_TOOLS else set()
@@ -65,7 +73,10 @@ def events_of_transcript(entries: list[Any], name: str, zone: tzinfo) -> Iterato
                 # As for the hook, a shell line that failed may have done half of its work.
                 doubtful = event.key in shell_calls and event.result and event.result.is_error
                 yield replace(event, outcome=Outcome.UNKNOWN) if doubtful else event
-            elif isinstance(event, AgentSaid):
+            elif isinstance(event, AgentSaid) and entry is written:
                 yield event
             elif isinstance(event, UserSaid) and not any(map(entry.get, _NOT_A_PERSON)) and users_own(event.text):
                 yield UserSaid(name, users_own(event.text))
+    for index, entry in enumerate(entries):
+        with at(f"entry {index + 1}"):
+            reader.strays.check({field: value for field, value in entry.items() if field != "toolUseResult"})
