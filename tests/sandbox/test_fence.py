@@ -30,7 +30,7 @@ def overlay_in(folder):
 @pytest.mark.parametrize("fault", ["missing", "old", "set-up fails", "no fence"])
 def test_the_sandbox_is_quietly_absent(fence, monkeypatch, fault):
     scripts = {
-        "old": "echo bubblewrap 0.8.0",
+        "old": "echo bubblewrap 0.6.1",
         "set-up fails": '[ "$1" = --version ] && echo bubblewrap 0.12.0',
         # Runs the first process with no fence, but shows it its files.
         "no fence": """[ "$1" = --version ] && exec echo bubblewrap 0.12.0

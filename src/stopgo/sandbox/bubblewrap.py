@@ -3,28 +3,21 @@
 import fcntl
 import os
 import re
-import signal
 import socket
-import subprocess
 import sys
+import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from functools import cache
 
-from stopgo.sandbox import seccomp
+from stopgo.sandbox import bubblewrap_build, seccomp
 from stopgo.sandbox.backend import OPEN_SOCKETS, Backend, Launch, find_program
+from stopgo.sandbox.paths import SCRATCH
+from stopgo.sandbox.pidfd import pidfd_open, pidfd_send_signal
 from stopgo.sandbox.spec import Confinement, SandboxError
 from stopgo.sandbox.trial import CHECKS
 from stopgo.sandbox.waiting import end_namespace, read_report, read_until
 
-# Older ones can be led out of the sandbox by a symlink while they set up mounts.
-_MINIMUM = (0, 12)
-_GET = "Install bubblewrap 0.12 or later: `apt install bubblewrap`, `dnf install bubblewrap`, or from its source."
-_NAMESPACES = (
-    " bubblewrap needs user namespaces. Allow them with `sysctl user.max_user_namespaces=15000`; on Ubuntu, give bwrap "
-    "an AppArmor profile with `userns,`; in a container, use a seccomp profile that permits them."
-)
 _ISOLATION = """--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent
     --as-pid-1 --hostname sandbox --chdir /"""
 
@@ -32,17 +25,9 @@ _ISOLATION = """--unshare-all --unshare-user --disable-userns --cap-drop ALL --n
 def _find(confinement: Confinement) -> str:
     if sys.platform != "linux":
         raise SandboxError('bubblewrap runs only on Linux. Set `backend = "sandbox-runtime"` under [sandbox].')
-    program = find_program("bwrap", confinement, _GET)
-    _check_version(program, os.stat(program).st_ctime_ns)
+    program = find_program("bwrap", confinement, bubblewrap_build.INSTALL)
+    bubblewrap_build.check(program, overlay=confinement.overlay is not None)
     return program
-
-
-@cache
-def _check_version(program: str, _changed: int) -> None:
-    said = subprocess.run([program, "--version"], env={}, stdin=subprocess.DEVNULL, capture_output=True).stdout
-    found = re.search(rb"(\d+)\.(\d+)", said)
-    if not found or (int(found[1]), int(found[2])) < _MINIMUM:
-        raise SandboxError(f"{program} is {'version ' + found[0].decode() if found else 'not working'}. {_GET}")
 
 
 def _run(program: str, launch: Launch) -> dict[str, bool]:
@@ -62,9 +47,10 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
                 return reader, hand_over(writer)
 
             def data(content: bytes) -> int:
-                descriptor = hand_over(os.memfd_create("stopgo"))
-                os.pwrite(descriptor, content, 0)
-                return descriptor
+                with tempfile.TemporaryFile(dir=SCRATCH) as file:  # Some builds of Python have no os.memfd_create.
+                    file.write(content)
+                    file.seek(0)
+                    return hand_over(os.dup(file.fileno()))
 
             line, far = socket.socketpair()
             launch.line = launch.cleanup.enter_context(line)
@@ -89,15 +75,17 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
             process = launch.spawn([program, "--args", str(packed), *command], env={}, pass_fds=passed)
         if first := re.search(r'"child-pid": *(\d+)', read_until(info, "}")):
             with suppress(ProcessLookupError):
-                handle = os.pidfd_open(int(first[1]))
+                handle = pidfd_open(int(first[1]))
                 # Run first: whatever ended bubblewrap, nothing is cleared away while a process is left inside.
                 launch.cleanup.callback(end_namespace, handle)
                 weakref.finalize(process, os.close, handle).atexit = False
-                process.deliver = lambda number: signal.pidfd_send_signal(handle, number)
+                process.deliver = lambda number: pidfd_send_signal(handle, number)
     launch.meanwhile()
     layers = read_report(line.fileno())
     if layers is None:
-        raise SandboxError(f"bubblewrap could not set up the sandbox, so nothing was run.{_NAMESPACES}")
+        raise SandboxError(
+            f"bubblewrap could not set up the sandbox, so nothing was run. {bubblewrap_build.NAMESPACES}"
+        )
     return layers
 
 
@@ -127,5 +115,8 @@ BACKEND = Backend(
     _find,
     _run,
     cannot=(),
-    optional={"unix_sockets": f"{OPEN_SOCKETS} A kernel with Landlock ABI 9 closes that."},
+    optional={
+        "unix_sockets": f"{OPEN_SOCKETS} A kernel with Landlock ABI 9 closes that.",
+        "staging": f"This bubblewrap has no overlays, so it cannot stage writes. {bubblewrap_build.UPGRADE}",
+    },
 )

@@ -87,10 +87,20 @@ def _examine(findings: Findings, top: Path, cleanup: ExitStack) -> None:
     findings.layers["files_unchanged"] = all(_holds(top / name, "sample") for name in _GUARDED)
     findings.layers["no_litter"] = set(os.listdir(work)) == {"deep", "private", "made", "link", "large"}
     if able(staged := replace(plain, overlay=Overlay(top / "upper", top / "overlay-work"))):
-        for name in ("upper", "overlay-work"):
-            (top / name).mkdir()
-        _run(staged, "open('staged', 'w').close()")
-        findings.layers["overlay"] = os.listdir(top / "upper") == ["staged"] and not (work / "staged").exists()
+        findings.layers |= _try_staging(staged)
+
+
+def _try_staging(staged: Confinement) -> dict[str, bool]:
+    """A build may have no overlays. One that has them, and lets a write through, fails."""
+    try:
+        backend_named(staged.backend).find(staged)
+    except SandboxError:
+        return {"staging": False}
+    assert staged.overlay
+    staged.overlay.upper.mkdir()
+    staged.overlay.work.mkdir()
+    _run(staged, "open('staged', 'w').close()")
+    return {"overlay": os.listdir(staged.overlay.upper) == ["staged"] and not (staged.workspace / "staged").exists()}
 
 
 def _run(confinement: Confinement, script: str, *arguments: str) -> tuple[dict[str, bool], bytes]:

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from importlib import import_module
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from stopgo.core.errors import did_you_mean
@@ -91,6 +92,8 @@ def start(
 def _check_request(backend: Backend, confinement: Confinement, argv: Sequence[str]) -> None:
     if not argv or not argv[0] or any("\0" in word for word in argv):
         raise SandboxError("There is no command to run, or it holds a NUL character.")
+    if not find_spec("_ctypes"):
+        raise SandboxError("This Python was built without ctypes, which the sandbox needs. Use another Python.")
     for lack in backend.cannot:
         if lack.needed_by(confinement):
             raise SandboxError(f"The {backend.name} back end cannot {lack.what}. Use bubblewrap, or do without.")

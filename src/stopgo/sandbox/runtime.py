@@ -12,6 +12,7 @@ from pathlib import Path
 
 from stopgo.sandbox import bubblewrap, seccomp, tether
 from stopgo.sandbox.backend import OPEN_SOCKETS, OVERLAY, Backend, Lack, Launch, find_program, safe_path
+from stopgo.sandbox.pidfd import pidfd_open
 from stopgo.sandbox.spec import GATE_VARIABLE, Confinement, Limits, SandboxError
 from stopgo.sandbox.trial import CHECKS
 from stopgo.sandbox.waiting import end_namespace
@@ -95,7 +96,7 @@ def _outwait(launch: Launch, line: socket.socket) -> None:
         while os.readlink(f"/proc/{pid}/ns/pid") != ours:
             status = dict(row.split(":", 1) for row in Path(f"/proc/{pid}/status").read_text().splitlines())
             if status["NSpid"].split()[-1] == "1":
-                first = os.pidfd_open(pid)
+                first = pidfd_open(pid)
                 launch.cleanup.callback(os.close, first)
                 launch.cleanup.callback(end_namespace, first)
                 return

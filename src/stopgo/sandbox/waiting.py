@@ -5,6 +5,8 @@ import select
 import signal
 from contextlib import suppress
 
+from stopgo.sandbox.pidfd import pidfd_send_signal
+
 START_SECONDS = 30.0
 
 
@@ -31,5 +33,5 @@ def read_report(descriptor: int) -> dict[str, bool] | None:
 def end_namespace(first: int) -> None:
     """Takes a pidfd of a PID namespace's first process, which the kernel lets end only after all the others."""
     with suppress(ProcessLookupError):
-        signal.pidfd_send_signal(first, signal.SIGKILL)
+        pidfd_send_signal(first, signal.SIGKILL)
     ready(first, None)
