@@ -61,13 +61,10 @@ def test_a_fence_built_from_an_older_policy_runs_nothing(fence):
     assert (done.returncode, os.listdir(fence.work)) == (2, []) and "edited during the start" in done.stderr
 
 
-def test_a_module_whose_import_was_put_off_still_works_for_a_policy(fence):
+def test_a_policy_gets_the_real_modules_of_a_library(fence):
     actions = """
-        import cedarpy
-        from cedarpy.pst import PolicySet
-        assert isinstance(cedarpy.policies_to_pst("permit (principal, action, resource);"), PolicySet)
-        assert cedarpy.pst.PolicySet is PolicySet
-        del PolicySet
+        import sys
+        assert sys.modules["cedarpy.pst"].__file__.endswith("pst.py")
     """
     done = stopgo("run", "--policy", write_policy(fence.top / "policy", actions=actions), "--", "true", cwd=fence.work)
     assert done.returncode == 0, done.stderr

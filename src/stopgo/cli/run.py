@@ -1,5 +1,6 @@
 """`stopgo run`. It is paid for at every command, so what the sandbox does not need loads while that comes up."""
 
+import gc
 import os
 import sys
 from argparse import Namespace
@@ -8,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import visible
-from stopgo.hosts.confined import startup
 
 if TYPE_CHECKING:
     from stopgo.gate.engine import Engine
@@ -20,7 +20,7 @@ def run(args: Namespace) -> int:
     """The command's own status, or 1 if it succeeded and its changes were not committed."""
     if not args.command:
         raise StopgoError("There is no command. Give one after `--`: stopgo run -- make test")
-    startup.before_imports()
+    gc.disable()  # Until the gate has loaded: imports make little garbage, and looking for it takes time.
     from stopgo.core.values import Verdict
     from stopgo.hosts.confined.command import run_confined
     from stopgo.ledger.store import Ledger
@@ -54,5 +54,6 @@ def _load(path: Path, ledger: "Ledger", args: Namespace) -> "tuple[Engine, Setti
     source = read_source(path)
     Policy(source)  # Only to refuse one that does not load. A gateway inside checks it again, against its tools.
     engine = Engine(LivePolicy(source, ledger), ledger)
-    startup.after_imports()
+    gc.freeze()
+    gc.enable()
     return engine, start_run(engine, args)
