@@ -96,5 +96,6 @@ def test_the_doctor_explains_a_bad_state_and_a_missing_server(tmp_path):
     env = {"PATH": str(tmp_path), "STOPGO_STATE": str(tmp_path / "file/state")}
     done = stopgo("doctor", "--json", "--policy", policy, env=env, cwd=tmp_path)
     parts = {line["name"]: line for line in json_lines(done) if line["check"] == "part"}
-    assert done.returncode == 1 and [name for name in parts if not parts[name]["ok"]] == ["state", "server shop", "git"]
+    failed = [name for name in parts if not parts[name]["ok"] and name != "sqlite"]  # That depends on the Python.
+    assert done.returncode == 1 and failed == ["state", "server shop", "git"]
     assert "Set STOPGO_STATE" in parts["state"]["text"] and parts["extra proofs"]["ok"]

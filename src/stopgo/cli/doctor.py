@@ -2,11 +2,14 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
 from stopgo.cli.output import emit, plural, report, say
-from stopgo.hosts.installation import parts_of
-from stopgo.ledger.state import local_folder
+from stopgo.core.errors import StopgoError
+from stopgo.hosts.installation import Part, parts_of
+from stopgo.ledger.health import sqlite_warning
+from stopgo.ledger.state import State, local_folder
 from stopgo.policy.confinement import confinement_for
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import Source, read_source
@@ -30,10 +33,19 @@ def doctor(args: Namespace) -> int:
     if of_policy:
         _show("policy", of_policy, True, args.json)
         healthy &= of_policy.ok
-    for part in parts_of(source):
+    for part in (*parts_of(source), *_warnings()):
         report(args.json, {"check": "part", **vars(part)}, f"{part.name}: {part.text}")
         healthy &= part.ok or not part.needed
     return int(not healthy)
+
+
+def _warnings() -> Iterator[Part]:
+    try:
+        uses_sqlite = State.named().url is None
+    except StopgoError:  # The part `state` has said why.
+        return
+    if uses_sqlite and (warning := sqlite_warning()):
+        yield Part("sqlite", False, warning, needed=False)
 
 
 def _try_policy(source: Source) -> Findings:

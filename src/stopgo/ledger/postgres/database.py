@@ -106,7 +106,7 @@ class Postgres(Database):
 
     @contextmanager
     def holding(self, lock: Lock) -> Iterator[None]:
-        with self._aside("BEGIN") as link:
+        with self._aside("READ COMMITTED") as link:
             with self._translating():
                 link.rows(f"SELECT pg_advisory_xact_lock({_number(lock)})")
             yield
@@ -122,7 +122,7 @@ class Postgres(Database):
                 while rows := link.rows(f"FETCH 200 FROM {name}"):
                     yield from rows
 
-        with self._aside("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT 1") as link:
+        with self._aside("REPEATABLE READ READ ONLY") as link:
             yield read
 
     def check(self) -> None:
@@ -159,7 +159,7 @@ class Postgres(Database):
         with self._translating(), self._turn(min(locks)) if locks else _NESTED, self._pool.link() as link:
             own = self._local.transaction = _Transaction(link)
             try:
-                link.rows(f"BEGIN;{own.taking(locks)}")
+                link.begin(own.taking(locks))
                 yield
                 # After an error that the block swallowed, COMMIT would roll back and report no fault.
                 if link.status != TransactionStatus.INTRANS or self._current() is not own:
@@ -181,11 +181,12 @@ class Postgres(Database):
             queue.release()
 
     @contextmanager
-    def _aside(self, begin: str) -> Iterator[Link]:
+    def _aside(self, isolation: str) -> Iterator[Link]:
         """A transaction that writes nothing, beside the thread's own. It may rest for long."""
         self._current()
         with self._translating(psycopg.Error), self._pool.link() as link:
-            link.rows(f"{begin}; SET LOCAL idle_in_transaction_session_timeout = '1h'")
+            # The first SELECT fixes the moment that a snapshot shows.
+            link.begin("SET LOCAL idle_in_transaction_session_timeout = '1h'; SELECT 1", isolation)
             yield link
 
     def _is_ready(self) -> bool:

@@ -16,6 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
 
 from stopgo.ledger import database
+from stopgo.ledger.health import is_pooled
 from stopgo.ledger.postgres.dialect import SCHEMA, adapted, numbered, register_loaders
 from stopgo.ledger.state import Url
 
@@ -33,18 +34,32 @@ class Link:
         register_loaders(self.connection)
         self._cursor = self.connection.cursor()
         self._closing = threading.Lock()
+        self._is_pooled = False
         self.deadline = math.inf
 
     def set_up(self) -> None:
-        limit = int(STATEMENT_SECONDS * 1000)
-        self.rows(
-            f"SET search_path = {SCHEMA}; SET lock_timeout = {int(database.BUSY_SECONDS * 1000)}; "
-            f"SET statement_timeout = {limit}; SET idle_in_transaction_session_timeout = {limit}; "
-            "SET extra_float_digits = 3; SET default_transaction_isolation = 'read committed'; "
-            "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
-        )
+        """Behind a pooler nothing may outlast a transaction: no setting, and no prepared statement."""
+        self.deadline = time.monotonic() + STATEMENT_SECONDS + _GRACE_SECONDS
+        self._is_pooled = is_pooled(self.connection)
+        self.deadline = math.inf
+        if self._is_pooled:
+            self.connection.prepare_threshold = None
+        else:
+            self._execute(f"SET default_transaction_isolation = 'read committed'; {_settings(local=False)}")
+
+    def begin(self, then: str = "", isolation: str = "READ COMMITTED") -> None:
+        settings = _settings(local=True) if self._is_pooled else ""
+        self._execute(f"BEGIN ISOLATION LEVEL {isolation}; {settings} {then}")
 
     def rows(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        if not self._is_pooled or self.status != TransactionStatus.IDLE:
+            return self._execute(query, parameters)
+        self.begin()
+        rows = self._execute(query, parameters)
+        self._execute("COMMIT")
+        return rows
+
+    def _execute(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
         self.deadline = time.monotonic() + STATEMENT_SECONDS + _GRACE_SECONDS
         try:
             if parameters:
@@ -147,6 +162,21 @@ class Pool:
             return
         link.close()
         _close_all(self._idle, self.process)  # Whatever broke this one may have broken them without a word.
+
+
+def _settings(*, local: bool) -> str:
+    """For the session, or with `local` for one transaction."""
+    limit = int(STATEMENT_SECONDS * 1000)
+    values = {
+        "search_path": SCHEMA,
+        "lock_timeout": int(database.BUSY_SECONDS * 1000),
+        "statement_timeout": limit,
+        "idle_in_transaction_session_timeout": limit,
+        "extra_float_digits": 3,
+    }
+    statements = "".join(f"SET {'LOCAL ' * local}{name} = {value}; " for name, value in values.items())
+    durable = f"SELECT set_config('synchronous_commit', 'on', {local})"
+    return f"{statements}{durable} WHERE current_setting('synchronous_commit') = 'off';"
 
 
 def _close_all(links: list[Link], process: int) -> None:
