@@ -626,6 +626,24 @@ class TestPydanticAI:
         with pytest.raises(StopgoError, match="provider has run"):
             self.driver.run(PROMPT, [NativeToolCallPart("web_search", {})])
 
+    def test_an_output_function_that_the_policy_names_is_an_error(self, app):
+        from pydantic_ai import Agent
+        from pydantic_ai.models.test import TestModel
+
+        from stopgo.frameworks.pydantic_ai import Guard
+
+        def shout(text: str) -> str:
+            return "OK"
+
+        def run(output):
+            model, guard = TestModel(call_tools=[]), Guard(app.gate)
+            agent = Agent(model, tools=self.driver.tools, output_type=output, capabilities=[guard])
+            return asyncio.run(agent.run(PROMPT)).output
+
+        with pytest.raises(StopgoError, match="output function"):
+            run(self.driver.tools[0])
+        assert (app.paid, run(shout)) == ([], "OK")
+
     def test_a_lone_model_is_judged_by_its_fields(self, app):
         from pydantic import BaseModel
         from pydantic_ai import RunContext

@@ -69,6 +69,12 @@ class Bridge:
                 f"stopgo cannot judge `{name}`: {why}. Remove it, or accept that with ungated=[{name!r}]."
             )
 
+    def is_ruled_on(self, name: str) -> bool:
+        """Whether a rule or a route names the tool."""
+        source = self.engine.policy.source
+        routed = (trigger.tool for route in source.declared.routes for trigger in route.triggers)
+        return name in routed or any(name in (rule.actions or ()) for rule in source.rules)
+
     def provider_ran(self, name: str) -> None:
         """A reply shows a tool that was set on the model itself. Its name there need not be the one accepted."""
         if not self._ungated:

@@ -100,6 +100,12 @@ class Guard(AbstractCapability[Any]):
                 self._bridge.provider_ran(part.tool_name)
         return response
 
+    async def before_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any) -> Any:
+        name = output_context.function_name
+        if name and self._bridge.is_ruled_on(name):
+            self._bridge.cannot_gate(name, "the policy names it, and it is an output function here, not a tool")
+        return output
+
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
         # Not `ModelRetry`: that comes before the turn's other calls have run, and spends the application's retries.
         is_last = isinstance(node, CallToolsNode) and isinstance(result, End)
