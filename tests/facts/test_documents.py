@@ -3,6 +3,7 @@ import struct
 import sys
 import zipfile
 from contextlib import suppress
+from email.message import EmailMessage
 
 import docx
 import pytest
@@ -105,3 +106,30 @@ def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pypdfium2", None)
     with pytest.raises(StopgoError, match="pip install"):
         document_text(pdf(b"x"), "a.pdf")
+
+
+def test_a_zip_gives_all_of_its_files_or_is_unclear():
+    assert zip_members(zipped(("labs\\a.txt", b"abc"))) == {"labs/a.txt": 3}
+    assert zip_member(zipped(("labs\\a.txt", b"abc")), "labs/a.txt") == b"abc"
+    with pytest.raises(Unclear, match="two zips"):
+        zip_members(zipped(("a", b"1")) + zipped(("b", b"2")))
+    link = zipfile.ZipInfo("a")
+    link.external_attr = 0o120777 << 16
+    with pytest.raises(Unclear, match="is a link"):
+        zip_member(zipped((link, b"../b")), "a")
+
+
+def test_a_saved_mail_is_decoded_and_an_unread_attachment_is_unclear():
+    mail = EmailMessage()
+    mail["Subject"] = "Café"
+    mail.set_content("Pay £5.", charset="latin-1", cte="base64")
+    text = document_text(bytes(mail), "a.eml")
+    assert "Subject: Café" in text and "Pay £5." in text
+    mail.add_attachment(pdf(b"x"), "application", "pdf", filename="bill.pdf")
+    with pytest.raises(Unclear, match=r"bill\.pdf"):
+        document_text(bytes(mail), "a.eml")
+
+
+def test_rtf_is_not_taken_for_plain_text():
+    with pytest.raises(Unclear, match="RTF"):
+        document_text(rb"{\rtf1 Pay $5{\super 1}.}", "a.doc")

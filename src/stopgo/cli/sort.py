@@ -9,7 +9,7 @@ from stopgo.cli.output import complain, emit, plural, say
 from stopgo.core.errors import StopgoError
 from stopgo.handbook.clauses import Handbook, Sorted
 from stopgo.handbook.reading import read_handbook
-from stopgo.handbook.sorting import CORRECTIONS, correct, ranked, sort_and_place
+from stopgo.handbook.sorting import CORRECTIONS, correct, ranked, sort_and_place, unsorted
 from stopgo.policy.config import Config
 from stopgo.policy.folder import CONFIG, policy_path, read_folder
 from stopgo.policy.toml import TomlFile
@@ -48,7 +48,9 @@ def sort(args: Namespace) -> int:
         say(f"{plural(len(clauses), 'clause')}: {tally}.{more}")
         if changed:
             say(f"Saved {plural(len(changed), 'correction')} in {corrections}.")
-    return int(any(each.how in ("lost", "ambiguous") for each in placed))
+    if problem := unsorted(handbook, clauses):
+        complain(problem)
+    return int(bool(problem) or any(each.how in ("lost", "ambiguous") for each in placed))
 
 
 def _corrections(args: Namespace) -> Path | None:

@@ -1,6 +1,7 @@
 """Zip files, which XLSX and DOCX also are, read within bounds."""
 
 import io
+import stat
 import zipfile
 
 from stopgo.core.errors import Unclear, did_you_mean
@@ -24,10 +25,10 @@ def zip_member(data: bytes, member: str) -> bytes:
     """The bytes of one file in a zip."""
     with parsing(_NAME, "a zip"):
         archive = _opened(data, _NAME)
-        files = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
-        if member not in files:
+        files = {entry.filename: entry for entry in archive.infolist() if not entry.is_dir()}
+        if (entry := files.get(member.replace("\\", "/"))) is None:
             raise Unclear(f"The zip file has no member {quoted(member)}.{did_you_mean(member, files)}")
-        return _read(archive, archive.getinfo(member))
+        return _read(archive, entry)
 
 
 def office_package(data: bytes, name: str) -> io.BytesIO:
@@ -51,8 +52,11 @@ def _opened(data: bytes, name: str) -> zipfile.ZipFile:
     # Each directory entry starts with these bytes. Counting them refuses a huge directory before it is parsed.
     at_most(data.count(b"PK\x01\x02"), MOST_MEMBERS, "members", name)
     archive = zipfile.ZipFile(io.BytesIO(data))
+    if data.startswith(b"PK\x03\x04") and all(entry.header_offset for entry in archive.infolist()):
+        raise Unclear(f"{quoted(name)} holds files that its directory does not list. It may be two zips joined.")
     seen = set()
     for entry in archive.infolist():
+        entry.filename = entry.filename.replace("\\", "/")  # As some programs on Windows write a folder.
         if entry.filename in seen:
             raise Unclear(f"{quoted(name)} holds {quoted(entry.filename)} twice.")
         seen.add(entry.filename)
@@ -66,6 +70,8 @@ def _opened(data: bytes, name: str) -> zipfile.ZipFile:
 def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
     if entry.flag_bits & 1:
         raise Unclear(f"The member {quoted(entry.filename)} has a password.")
+    if stat.S_ISLNK(entry.external_attr >> 16):
+        raise Unclear(f"The member {quoted(entry.filename)} is a link to a file, and not the file.")
     # zipfile bounds the output of no other method.
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise Unclear(f"The member {quoted(entry.filename)} is packed by a method other than deflate.")

@@ -1,15 +1,14 @@
 """Reads a PDF in a process of its own, since PDFium is native, not thread-safe, and unpacks streams without a bound.
 
-That process runs this file as a script. A reader is a file that imports nothing of stopgo's and has
-`read(document, most_characters, *options)`. This file is also the reader of plain text.
+That process runs this file as a script. A reader is a module that has `read(document, *options)`.
 """
 
 import contextlib
-import importlib.util
+import importlib
 import json
 import os
 import sys
-from typing import Any
+from pathlib import Path
 
 _REFUSED = 3
 _MOST_MEMORY = 1 << 30
@@ -19,28 +18,19 @@ def read_apart(reader: str, data: bytes, seconds: float, most_pages: int, *optio
     """Raises TimeoutError, or ValueError with the cause."""
     import subprocess
 
+    from stopgo.core.text import decode
+
     # Relative entries would let a file in the workspace stand in for a module.
-    path = [entry for entry in sys.path if os.path.isabs(entry)]
+    path = [entry for entry in sys.path if os.path.isabs(entry)] + [str(Path(__file__).parents[2])]
     command = [sys.executable, "-I", "-S", __file__, json.dumps([reader, most_pages, options, path])]
     try:
         done = subprocess.run(command, input=data, capture_output=True, timeout=seconds, check=False)
     except subprocess.TimeoutExpired:
         raise TimeoutError from None
-    text = done.stdout.decode(errors="replace")
+    text = decode(done.stdout)
     if done.returncode:
         raise ValueError(text.rstrip(".") if done.returncode == _REFUSED else "the reader crashed or ran out of memory")
     return text
-
-
-def read(document: Any, most_characters: int) -> str:
-    pages, size = [], 0
-    for page in document:
-        pages.append(page.get_textpage().get_text_bounded())
-        page.close()
-        size += len(pages[-1])
-        if size > most_characters:
-            raise ValueError(f"it has more than {most_characters:,} characters")
-    return "\n".join(pages)
 
 
 def _main() -> int:
@@ -49,9 +39,7 @@ def _main() -> int:
         import resource
 
         resource.setrlimit(resource.RLIMIT_AS, (_MOST_MEMORY, _MOST_MEMORY))
-    spec = importlib.util.spec_from_file_location("reader", reader)
-    assert spec and spec.loader
-    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    module = importlib.import_module(reader)
     try:
         document = importlib.import_module("pypdfium2").PdfDocument(sys.stdin.buffer.read())
         if len(document) > most_pages:

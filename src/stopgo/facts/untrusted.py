@@ -61,6 +61,8 @@ def text_of(data: bytes, name: str) -> str:
         text = _decoded(data)
     if "\0" in text or data.startswith((b"PK\x03\x04", b"%PDF-")):
         raise Unclear(f"{quoted(name)} cannot be read as text: it holds binary data.")
+    if text.startswith("{\\rtf"):
+        raise Unclear(f"{quoted(name)} cannot be read as text: it is in RTF.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

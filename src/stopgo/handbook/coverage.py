@@ -45,7 +45,7 @@ class Coverage:
     clauses: list[Covered]
     unguarded: list[str]
     problems: list[str]
-    """Why something that claims a clause does not count."""
+    """Which clauses could not be sorted, and why something that claims a clause does not count."""
     warnings: list[str]
 
     @property
@@ -59,7 +59,7 @@ _Claim = tuple[str, Rung, str]
 
 
 def coverage_of(policy: Policy, shelf: Shelf) -> Coverage:
-    problems: list[str] = []
+    problems = shelf.unsorted
     everything = shelf.sorted()
     is_rule = {id(each.clause) for _, each in everything if each.label != "none"}
     held: dict[int, list[tuple[Rung, bool, str]]] = {}

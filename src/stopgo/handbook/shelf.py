@@ -47,6 +47,14 @@ class Shelf:
         """Of the corrections that are reworded or lost."""
         return self._sorting[1]
 
+    @property
+    def unsorted(self) -> list[str]:
+        """Of the clauses that are in another language."""
+        from stopgo.handbook.sorting import unsorted
+
+        found = (unsorted(own, (each for book, each in self.sorted() if book is own)) for own in self.handbooks)
+        return list(filter(None, found))
+
     @cached_property
     def _sorting(self) -> tuple[list[tuple[Handbook, Sorted]], list[str]]:
         from stopgo.handbook.sorting import sort_and_place

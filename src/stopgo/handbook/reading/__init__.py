@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from stopgo.core.errors import StopgoError, Unclear
+from stopgo.facts.formats.gaps import Gap, Gaps
 from stopgo.facts.untrusted import MOST_BYTES, at_most, quoted, text_of
 from stopgo.handbook.clauses import Handbook
 from stopgo.handbook.reading.blocks import MOST_CHARACTERS, Block
@@ -14,34 +15,36 @@ from stopgo.handbook.reading.word import word_blocks
 
 __all__ = ["read_handbook"]
 
-_TEXTUAL = {
+_MARKUP = {
     **dict.fromkeys((".html", ".htm", ".xhtml"), html_blocks),
     **dict.fromkeys((".md", ".markdown", ".mdc"), markdown_blocks),
-    **dict.fromkeys((".txt", ".text", ""), text_blocks),
 }
+_PLAIN = (".txt", ".text", "")
 
 
 def read_handbook(path: Path) -> Handbook:
     """The clauses of a PDF, DOCX, HTML, Markdown or text file, by the ending of its name."""
-    warnings: list[str] = []
+    gaps = Gaps()
     try:
-        blocks = _blocks(path, warnings)
+        blocks = _blocks(path, gaps)
         at_most(sum(len(block.text) for block in blocks), MOST_CHARACTERS, "characters", path.name)
     except Unclear as error:
         fix = "Split it into several files." if "more than" in str(error) else "Export it again from its source."
         raise StopgoError(f"{error} {fix}") from None
     clauses = clauses_of(blocks)
     if not clauses:
-        raise StopgoError(f"{quoted(path.name)} has no sentences. Give the file that holds the handbook's text.")
-    return Handbook(path.name, clauses, tuple(warnings))
+        fix = " ".join(gaps.warnings()) or "Give the file that holds the handbook's text."
+        raise StopgoError(f"{quoted(path.name)} has no sentences. {fix}")
+    gaps.discard(Gap.STRUCK, Gap.WITHDRAWN)  # No person takes these for rules.
+    return Handbook(path.name, clauses, tuple(gaps.warnings()))
 
 
-def _blocks(path: Path, warnings: list[str]) -> list[Block]:
+def _blocks(path: Path, gaps: Gaps) -> list[Block]:
     suffix = path.suffix.lower()
     if not path.is_file():
         cause = "is not a file" if path.exists() else "does not exist"
         raise StopgoError(f"The handbook {path} {cause}. Give the path of a PDF, DOCX, HTML, Markdown or text file.")
-    if suffix not in (".pdf", ".docx", *_TEXTUAL):
+    if suffix not in (".pdf", ".docx", *_MARKUP, *_PLAIN):
         raise StopgoError(f"{quoted(path.name)} is in no known format. Save it as .pdf, .docx, .html, .md or .txt.")
     try:
         with path.open("rb") as file:
@@ -50,7 +53,8 @@ def _blocks(path: Path, warnings: list[str]) -> list[Block]:
         raise StopgoError(f"The handbook {path} cannot be opened: {error.strerror}. Check its permissions.") from None
     at_most(len(data), MOST_BYTES, "bytes", path.name)
     if suffix == ".pdf":
-        return pdf_blocks(data, path.name, warnings)
+        return pdf_blocks(data, path.name, gaps)
     if suffix == ".docx":
-        return word_blocks(data, path.name, warnings)
-    return _TEXTUAL[suffix](text_of(data, path.name), path.name)
+        return word_blocks(data, path.name, gaps)
+    text = text_of(data, path.name)
+    return text_blocks(text, path.name) if suffix in _PLAIN else _MARKUP[suffix](text, path.name, gaps)

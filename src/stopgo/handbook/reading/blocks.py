@@ -1,11 +1,13 @@
 """What the reader of each format gives: headings, paragraphs, items and rows, in reading order."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from stopgo.core.sentences import ends_sentence
+
 MOST_CHARACTERS = 4_000_000
-MOST_DEPTH = 200
 CELLS = " | "
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u00ad\u200b\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
@@ -15,7 +17,8 @@ _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50
 
 @dataclass
 class Block:
-    kind: Literal["heading", "paragraph", "item", "row"]
+    kind: Literal["heading", "paragraph", "item", "row", "note"]
+    """A note stands outside the flow of the text: a footnote, a text box, a footer."""
     text: str
     level: int = 0
     """A heading's rank, or how far an item is indented. Only the order matters."""
@@ -39,14 +42,25 @@ def row_blocks(cells: list[list[Block]], first: bool) -> list[Block]:
     inside = [block for cell in cells for block in cell]
     if len(cells) < 2 or any(block.kind == "row" or (block.kind == "heading" and len(inside) > 8) for block in inside):
         return inside
+    cells = [[block for block in cell if block.kind != "note"] for cell in cells]
     texts = [" ".join(f"{block.marker or ''} {block.text}".strip() for block in cell) for cell in cells]
-    return [row(texts, first, all(block.bold for block in inside))]
+    notes = [block for block in inside if block.kind == "note"]
+    return [row(texts, first, all(block.bold for cell in cells for block in cell)), *notes]
 
 
 def row(cells: list[str], first: bool, bold: bool = False) -> Block:
     """A first row is the header if it is set in bold, or holds only short labels."""
     labels = all(len(cell) < 40 and not re.search(r"[\d@]|\.$", cell) for cell in cells)
     return Block("row", CELLS.join(cells).strip(" |"), first_row=first, header=first and (bold or labels))
+
+
+def margin_notes(blocks: Iterable[Block]) -> list[Block]:
+    """The whole sentences of running headers and footers, once each. Titles and page numbers state no rule."""
+    notes: dict[str, Block] = {}
+    for block in blocks:
+        if ends_sentence(block.text) and sum(word.islower() for word in block.text.split()) > 2:
+            notes.setdefault(block.text, replace(block, kind="note"))
+    return list(notes.values())
 
 
 def numeral(count: int, style: str) -> str:

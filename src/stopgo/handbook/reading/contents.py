@@ -27,7 +27,9 @@ def without_contents(blocks: list[Block]) -> list[Block]:
                 break
             named.add(keys[end])
             end += 1
-        if titled or end - start >= _FEWEST_ENTRIES:
+        # A list of limits may have dotted lines too, but no heading repeats it.
+        names_headings = any(last_seen.get(keys[entry], 0) >= end for entry in range(start, end))
+        if titled or (end - start >= _FEWEST_ENTRIES and names_headings):
             dropped.update(range(at if end > start or keys[at] != "contents" else end, end))
         at = max(end, at + 1)
     return [block for at, block in enumerate(blocks) if at not in dropped]

@@ -23,7 +23,7 @@ _DANGLING = re.compile(r"""(?: (?:the|an?|of|to|in|for|by|with|from|per|on|at)| 
 _DEEPEST = 12
 _LONGEST_TITLE = 100
 _BELOW_HEADINGS = 1_000
-_FORMS: dict[str, Form] = {"paragraph": "sentence", "item": "item", "row": "row"}
+_FORMS: dict[str, Form] = {"paragraph": "sentence", "item": "item", "row": "row", "note": "sentence"}
 
 
 def clauses_of(blocks: list[Block]) -> tuple[Clause, ...]:
@@ -38,7 +38,7 @@ def clauses_of(blocks: list[Block]) -> tuple[Clause, ...]:
             outline.open(_section(block.text), block.level if block.kind == "heading" else None)
             lead_ins = _LeadIns()
             continue
-        if block.kind != "row" and (numbered := NUMBERED.match(block.text)):
+        if block.kind not in ("row", "note") and (numbered := NUMBERED.match(block.text)):
             outline.open(Section(numbered[1], ""), None)
             block, skipped, lead_ins = replace(block, kind="paragraph"), numbered.end(), _LeadIns()
         pieces = [(0, block.text)] if block.kind == "row" else list(sentences(block.text[skipped:]))
@@ -69,7 +69,7 @@ def _section(heading: str) -> Section:
 
 def _is_title(block: Block, plain: bool) -> bool:
     """A heading that is typed as a paragraph. Where there are real ones, only a number makes it one."""
-    if block.kind == "row" or len(block.text) > _LONGEST_TITLE or ends_sentence(block.text):
+    if block.kind in ("row", "note") or len(block.text) > _LONGEST_TITLE or ends_sentence(block.text):
         return False
     if NUMBERED.match(block.text):
         words = [word for word in block.text.split()[1:] if len(word) > 3]
@@ -86,7 +86,7 @@ def _mended(blocks: list[Block]) -> list[Block]:
             if mended and mended[-1].kind == "row" and block.text == header:
                 continue
             header = block.text if block.first_row else header
-        elif block.kind != "heading":
+        elif block.kind not in ("heading", "note"):
             _take_marker(block)
             _take_marker(block)  # A bullet may stand before a typed number.
         if mended and _continues(last := mended[-1], block):
@@ -165,6 +165,8 @@ class _LeadIns:
         self._header: str | None = None
 
     def of(self, block: Block, last_sentence: str) -> str | None:
+        if block.kind == "note":
+            return None
         if block.kind == "row":
             self._above = []
             if block.first_row:

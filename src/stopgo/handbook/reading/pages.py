@@ -1,67 +1,13 @@
-"""A PDF's pages as runs of text, without their running headers and footers."""
+"""A PDF's running headers and footers."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from importlib.util import find_spec
 
-from stopgo.core.errors import StopgoError
-from stopgo.facts.documents import MOST_PAGES
-from stopgo.facts.pdf_worker import read_apart
-from stopgo.facts.untrusted import extra, quoted
-from stopgo.handbook.reading import pdf_lines
-from stopgo.handbook.reading.blocks import MOST_CHARACTERS
+from stopgo.facts.formats.pdf_pages import Page, Run
 
-SECONDS = 60
 _MARGIN = 0.12
 _PAGE_NUMBER = re.compile(r"(?i)page \d{1,4}(?: of \d{1,4})?|[-\u2013] ?\d{1,4} ?[-\u2013]")
-
-
-@dataclass(slots=True)
-class Run:
-    """A line, or as much of one as lies in one cell. Places are in points, and `y` grows upwards."""
-
-    text: str
-    left: int
-    right: int
-    y: int
-    size: float
-    font: str
-    bold: bool
-    glyphs: list[tuple[str, int]]
-    """The font and width of each character. They are slow to get, so only on request."""
-    page: int = 0
-    hang: int | None = None
-    """Where its text begins, if a bullet or a number stands apart before it."""
-
-
-@dataclass
-class Page:
-    number: int
-    bottom: float
-    top: float
-    has_image: bool
-    runs: list[Run]
-
-
-def read_pages(data: bytes, name: str, glyphs: bool = False) -> list[Page]:
-    if find_spec("pypdfium2") is None:
-        extra("pypdfium2")
-    try:
-        text = read_apart(pdf_lines.__file__, data, SECONDS, MOST_PAGES, MOST_CHARACTERS, glyphs)
-    except TimeoutError:
-        raise StopgoError(
-            f"{quoted(name)} could not be read in {SECONDS} seconds. Split it into several files."
-        ) from None
-    except ValueError as cause:
-        fix = "Split it into several files" if "more than" in str(cause) else "Export it again, with no password"
-        raise StopgoError(f"{quoted(name)} cannot be read as a PDF: {cause}. {fix}.") from None
-    return [
-        Page(number, bottom, top, has_image, [Run(*run) for run in runs])
-        for number, (bottom, top, has_image, runs) in enumerate(json.loads(text), 1)
-    ]
 
 
 def body_size(pages: list[Page]) -> float:
@@ -71,14 +17,13 @@ def body_size(pages: list[Page]) -> float:
     return max(sizes, key=sizes.__getitem__, default=0)
 
 
-def drop_running_text(pages: list[Page], body: float) -> None:
-    """Drops what recurs at one height of a margin, and small print that recurs wherever a reflow has left it."""
+def drop_running_text(pages: list[Page], body: float) -> list[Run]:
+    """Takes out what recurs at one height of a margin, and small print that recurs wherever a reflow has left it."""
     found: defaultdict[tuple[object, ...], list[Run]] = defaultdict(list)
     dropped: set[int] = set()
     for page in pages:
         margin = _MARGIN * (page.top - page.bottom)
         for run in page.runs:
-            run.page = page.number
             outside = not page.bottom + margin < run.y < page.top - margin
             if (outside or run.size < body) and _PAGE_NUMBER.fullmatch(run.text):
                 dropped.add(id(run))
@@ -99,8 +44,10 @@ def drop_running_text(pages: list[Page], body: float) -> None:
     for runs in recurring:
         if 2 * sum(_apart(run, pages[run.page - 1], suspects) for run in runs) > len(runs):
             dropped.update(map(id, runs))
+    running = [run for page in pages for run in page.runs if id(run) in dropped]
     for page in pages:
         page.runs = [run for run in page.runs if id(run) not in dropped]
+    return running
 
 
 def _shapes(run: Run) -> Iterator[object]:

@@ -1,45 +1,78 @@
 """A PDF's lines, joined into headings, paragraphs, items and rows by their size and place."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.sentences import MARKER, ends_sentence
+from stopgo.facts.documents import MOST_PAGES
+from stopgo.facts.formats.gaps import Gap, Gaps
+from stopgo.facts.formats.pdf_damage import has_damaged_ligatures, mend_ligatures, note_unreadable
+from stopgo.facts.formats.pdf_pages import Page, Run, read_pages
+from stopgo.facts.formats.pdf_tables import Row, lines_and_rows
 from stopgo.facts.untrusted import quoted
-from stopgo.handbook.reading.blocks import Block, row, tidy
+from stopgo.handbook.reading.blocks import MOST_CHARACTERS, Block, margin_notes, row, tidy
 from stopgo.handbook.reading.contents import LEADER
-from stopgo.handbook.reading.damage import damage_warnings, has_damaged_ligatures, mend_ligatures
 from stopgo.handbook.reading.outline import NUMBERED
-from stopgo.handbook.reading.pages import Page, Run, body_size, drop_running_text, read_pages
-from stopgo.handbook.reading.tables import Row, lines_and_rows
+from stopgo.handbook.reading.pages import body_size, drop_running_text
+
+SECONDS = 60
 
 _HYPHEN = "\ufffe"
 _INDENT = 8
 _LONGEST_HEADING = 200
 
 
-def pdf_blocks(data: bytes, name: str, warnings: list[str]) -> list[Block]:
-    pages = read_pages(data, name)
-    mended: set[int] = set()
+def pdf_blocks(data: bytes, name: str, gaps: Gaps) -> list[Block]:
+    pages = _pages(data, name, gaps, glyphs=False)
     if has_damaged_ligatures(pages):
-        pages = read_pages(data, name, glyphs=True)
-        mended = mend_ligatures(pages)
+        pages = _pages(data, name, gaps, glyphs=True)
+        for number in mend_ligatures(pages):
+            gaps.add(Gap.LIGATURES, number)
     body = body_size(pages)
-    drop_running_text(pages, body)
+    running = drop_running_text(pages, body)
     if not any(page.runs for page in pages):
         raise StopgoError(f"{quoted(name)} has no text on any page. If it is a scan, run OCR on it first.")
-    warnings += damage_warnings(pages, mended)
-    return list(_Layout(pages, body).blocks(lines_and_rows(pages)))
+    note_unreadable(pages, gaps)
+    for page in (page for page in pages if page.comments):
+        gaps.add(Gap.COMMENT, page.number)
+    notes = margin_notes(Block("paragraph", tidy(run.text), page=run.page) for run in running)
+    return [*notes, *_Layout(pages, body).blocks(lines_and_rows(pages, gaps))]
+
+
+def _pages(data: bytes, name: str, gaps: Gaps, glyphs: bool) -> list[Page]:
+    try:
+        return read_pages(data, gaps, SECONDS, MOST_PAGES, MOST_CHARACTERS, glyphs)
+    except TimeoutError:
+        raise StopgoError(
+            f"{quoted(name)} could not be read in {SECONDS} seconds. Split it into several files."
+        ) from None
+    except ValueError as cause:
+        fix = "Split it into several files" if "more than" in str(cause) else "Export it again, with no password"
+        raise StopgoError(f"{quoted(name)} cannot be read as a PDF: {cause}. {fix}.") from None
+
+
+def _column_edges(parts: list[Run | Row]) -> dict[tuple[int | None, int], int]:
+    """Where the lines that start at one place wrap in mid-sentence: on each page, and under None on all."""
+    ends = defaultdict(list)
+    for above, line in pairwise(parts):
+        if isinstance(above, Run) and isinstance(line, Run) and line.text[0].islower() and above.y > line.y:
+            for page in (above.page, None) if not ends_sentence(above.text) else ():
+                ends[page, line.left].append(above.right)
+    return {place: sorted(rights)[len(rights) * 3 // 4] for place, rights in ends.items() if len(rights) > 1}
 
 
 class _Layout:
+    """The document's measures, which tell a line that wrapped from one that the writer ended."""
+
     def __init__(self, pages: list[Page], body: float) -> None:
         self._body = body
         runs = [run for page in pages for run in page.runs]
         self._all = " ".join(run.text for run in runs).lower()
         self._vocabulary: set[str] | None = None
+        self._columns: dict[tuple[int | None, int], int] = {}
         self._margin = sorted(run.right for run in runs)[len(runs) * 95 // 100]
         wrapped = Counter(
             round((above.y - run.y) / run.size, 1)
@@ -49,6 +82,7 @@ class _Layout:
         self._leading = max(wrapped, key=wrapped.__getitem__, default=1.2)
 
     def blocks(self, parts: list[Run | Row]) -> Iterator[Block]:
+        self._columns = _column_edges(parts)
         lines: list[Run] = []
         for part in parts:
             if lines and (isinstance(part, Row) or not self._continues(lines, part)):
@@ -62,6 +96,12 @@ class _Layout:
             yield block
         if lines:
             yield self._block(lines)
+
+    def _edge(self, line: Run) -> int:
+        """Where its column ends, if that is well short of the page's margin."""
+        start = line.hang or line.left
+        edge = self._columns.get((line.page, start)) or self._columns.get((None, start), self._margin)
+        return edge if line.right - 4 * line.size < edge < self._margin - 8 * line.size else self._margin
 
     def _large(self, line: Run) -> bool:
         return line.size > self._body * (1.05 if line.bold else 1.22)
@@ -79,7 +119,7 @@ class _Layout:
             return line.size == last.size and not (turned or spaced or line.text[0].isdigit())
         finished = ends_sentence(last.text)
         word = (line.right - line.left) * (len(line.text.partition(" ")[0]) + 1) / len(line.text)
-        short = last.right + word < self._margin - 4 * line.size
+        short = last.right + word < self._edge(last) - 4 * line.size
         if marker := MARKER.match(line.text):
             return bool(marker[1]) and not (
                 finished or short or spaced or (first.left == line.left and MARKER.match(first.text))

@@ -2,81 +2,72 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from stopgo.facts.archives import office_package
-from stopgo.facts.documents import word_pieces
-from stopgo.facts.untrusted import extra, parsing
-from stopgo.handbook.reading.blocks import Block, numeral, row_blocks, tidy
+from stopgo.facts.formats.gaps import Gap, Gaps, words
+from stopgo.facts.formats.word import ON, W, WordFile, find, keyed, value
+from stopgo.facts.untrusted import parsing
+from stopgo.handbook.reading.blocks import Block, margin_notes, numeral, row_blocks, tidy
 from stopgo.handbook.reading.outline import NUMBERED
 
-_W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _FORMATS = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
-_WRAPPERS = {f"{_W}{tag}" for tag in ("sdt", "sdtContent", "customXml", "ins", "moveTo")}
 _BODY_TEXT = "9"
 
 
-def word_blocks(data: bytes, name: str, warnings: list[str]) -> list[Block]:
-    docx = extra("docx")
+def word_blocks(data: bytes, name: str, gaps: Gaps) -> list[Block]:
     with parsing(name, "a Word document"):
-        document = docx.Document(office_package(data, name))
-        parts = {link.reltype.rpartition("/")[2]: link for link in document.part.rels.values() if not link.is_external}
-        numbering = parts["numbering"].target_part.element if "numbering" in parts else None
-        if any(True for _ in document.element.body.iter(f"{_W}footnoteReference", f"{_W}endnoteReference")):
-            warnings.append("Footnotes and endnotes were not read. Move any rule that they state into the text.")
-        return list(_Reader(document.styles.element, numbering).blocks(document.element.body))
-
-
-def _find(element: Any, path: str) -> Any:
-    return None if element is None else element.find("/".join(_W + step for step in path.split("/")))
-
-
-def _value(element: Any, path: str, attribute: str = "val") -> str | None:
-    found = _find(element, path)
-    return None if found is None else str(found.get(_W + attribute, ""))
-
-
-def _keyed(parent: Any, tag: str, key: str) -> dict[str | None, Any]:
-    return {} if parent is None else {child.get(_W + key): child for child in parent.iterchildren(_W + tag)}
-
-
-def _children(parent: Any, *tags: str) -> Iterator[Any]:
-    for child in parent.iterchildren("*"):
-        if child.tag in _WRAPPERS:
-            yield from _children(child, *tags)
-        elif child.tag.removeprefix(_W) in tags:
-            yield child
+        file = WordFile(data, name, gaps)
+        reader = _Reader(file)
+        body = list(reader.blocks(file.body))
+        margins = margin_notes(block for part in file.parts("header", "footer") for block in reader.blocks(part))
+        for comment in (comment for part in file.parts("comments") for comment in file.children(part, "comment")):
+            gaps.add(Gap.COMMENT, words(" ".join(block.text for block in reader.blocks(comment))))
+        file.finish()
+        return [*margins, *body]
 
 
 class _Reader:
-    def __init__(self, styles: Any, numbering: Any) -> None:
-        self._styles = _keyed(styles, "style", "styleId")
-        self._numbering = _Numbering(numbering, self._styles)
+    """Gives a part's paragraphs their rank and number."""
+
+    def __init__(self, file: WordFile) -> None:
+        self._file = file
+        self._numbering = _Numbering(next(iter(file.parts("numbering")), None), file.styles)
 
     def blocks(self, parent: Any) -> Iterator[Block]:
-        for element in _children(parent, "p", "tbl"):
-            if element.tag == f"{_W}p":
-                yield from self._paragraph(element)
+        for element in self._file.children(parent, "p", "tbl"):
+            if element.tag != f"{W}p":
+                yield from self._table(element)
                 continue
-            first = True
-            for row in _children(element, "tr"):
-                cells = [list(self.blocks(cell)) for cell in _children(row, "tc")]
-                yield from row_blocks(cells, first)
-                first = first and len(cells) < 2
+            text, asides = self._file.text(element)
+            # A paragraph that tracked changes took away has no number.
+            if text.strip() or all(find(element, f"pPr/rPr/{change}") is None for change in ("del", "moveFrom")):
+                yield from self._paragraph(element, text)
+            for block in (block for aside in asides for block in self.blocks(aside)):
+                yield replace(block, kind="note") if block.kind == "paragraph" and text.strip() else block
 
-    def _paragraph(self, paragraph: Any) -> Iterator[Block]:
-        style_id = _value(paragraph, "pPr/pStyle")
-        chain, style = [paragraph], self._styles.get(style_id)
-        while style is not None and style not in chain:
-            chain.append(style)
-            style = self._styles.get(_value(style, "basedOn"))
+    def _table(self, table: Any) -> Iterator[Block]:
+        first = True
+        columns: dict[int, list[Block]] = {}
+        for row in self._file.rows(table):
+            for column, cell in row:
+                if cell is None:
+                    columns[column] = list(map(replace, columns.get(column, ())))
+                    self._file.count_repeated(sum(len(block.text) + 100 for block in columns[column]))
+                else:
+                    columns[column] = list(self.blocks(cell))
+            yield from row_blocks([columns[column] for column, _ in row], first)
+            first = first and len(row) < 2
+
+    def _paragraph(self, paragraph: Any, text: str) -> Iterator[Block]:
+        style_id = value(paragraph, "pPr/pStyle")
+        chain = [paragraph, *self._file.style_chain(style_id)]
 
         def setting(path: str) -> str | None:
-            return next((value for link in chain if (value := _value(link, path)) is not None), None)
+            return next((given for link in chain if (given := value(link, path)) is not None), None)
 
         style_name = (setting("name") or style_id or "").lower()
         level, label = self._numbering.next(setting("pPr/numPr/numId"), setting("pPr/numPr/ilvl"), style_id)
-        text = "".join(word_pieces(paragraph))
         if not text.strip() or re.fullmatch(r"toc ?(\d|heading)", style_name):
             return
         named = re.fullmatch(r"heading ?(\d)", style_name)
@@ -85,9 +76,9 @@ class _Reader:
         if rank is not None or style_name == "title":
             yield Block("heading", tidy(f"{label} {text}"), rank or 0)
             return
-        runs = [run for run in paragraph.iter(f"{_W}r") if (run.findtext(f"{_W}t") or "").strip()]
-        weights = [_value(run, "rPr/b") for run in runs]
-        bold = all((setting("rPr/b") if b is None else b) in ("", "1", "true", "on") for b in weights)
+        runs = [run for run in paragraph.iter(f"{W}r") if (run.findtext(f"{W}t") or "").strip()]
+        weights = [value(run, "rPr/b") for run in runs]
+        bold = all((setting("rPr/b") if b is None else b) in ON for b in weights)
         if NUMBERED.match(f"{label} A") or (bold and level == 0 and label[:1].isalnum() and _titled(text)):
             text, level, label = f"{label} {text}", None, ""
         for line in filter(None, map(tidy, re.split(r"\n(?=[^\S\n]*+(?:[^\sa-z]|\n))", text))):
@@ -102,8 +93,8 @@ class _Numbering:
     """Word's counters. Lists that share a definition share them, unless one says where it starts."""
 
     def __init__(self, numbering: Any, styles: dict[str | None, Any]) -> None:
-        self._lists = _keyed(numbering, "num", "numId")
-        self._definitions = _keyed(numbering, "abstractNum", "abstractNumId")
+        self._lists = keyed(numbering, "num", "numId")
+        self._definitions = keyed(numbering, "abstractNum", "abstractNumId")
         self._styles = styles
         self._counts: dict[str | None, dict[int, int]] = {}
         self._begun: set[tuple[str | None, int]] = set()
@@ -112,32 +103,32 @@ class _Numbering:
         """A paragraph's level in its list, and its number. A bullet has no number."""
         if (listed := self._lists.get(list_id)) is None:
             return None, ""
-        key = _value(listed, "abstractNumId")
-        if linked := _value(self._definitions.get(key), "numStyleLink"):
-            key = _value(self._lists.get(_value(self._styles.get(linked), "pPr/numPr/numId")), "abstractNumId")
-        levels = _keyed(self._definitions.get(key), "lvl", "ilvl")
-        overrides = _keyed(listed, "lvlOverride", "ilvl")
-        levels |= {at: own for at, override in overrides.items() if (own := _find(override, "lvl")) is not None}
+        key = value(listed, "abstractNumId")
+        if linked := value(self._definitions.get(key), "numStyleLink"):
+            key = value(self._lists.get(value(self._styles.get(linked), "pPr/numPr/numId")), "abstractNumId")
+        levels = keyed(self._definitions.get(key), "lvl", "ilvl")
+        overrides = keyed(listed, "lvlOverride", "ilvl")
+        levels |= {at: own for at, override in overrides.items() if (own := find(override, "lvl")) is not None}
         if depth is None:
-            depth = next((at for at, own in levels.items() if style_id and _value(own, "pStyle") == style_id), None)
+            depth = next((at for at, own in levels.items() if style_id and value(own, "pStyle") == style_id), None)
         level = int(depth or 0)
         own, counts = levels.get(str(level)), self._counts.setdefault(key, {})
 
         def start(at: int) -> int:
-            return int(_value(overrides.get(str(at)), "startOverride") or _value(levels.get(str(at)), "start") or 1)
+            return int(value(overrides.get(str(at)), "startOverride") or value(levels.get(str(at)), "start") or 1)
 
-        if (list_id, level) not in self._begun and _value(overrides.get(str(level)), "startOverride"):
+        if (list_id, level) not in self._begun and value(overrides.get(str(level)), "startOverride"):
             counts.pop(level, None)
         self._begun.add((list_id, level))
         counts[level] = counts[level] + 1 if level in counts else start(level)
         for deeper in [at for at in counts if at > level]:
             del counts[deeper]
-        if _value(own, "numFmt") in ("bullet", "none"):
+        if value(own, "numFmt") in ("bullet", "none"):
             return level, ""
 
         def printed(place: re.Match[str]) -> str:
             at = int(place[1]) - 1
-            style = "" if _value(own, "isLgl") is not None else _value(levels.get(str(at)), "numFmt")
+            style = "" if value(own, "isLgl") is not None else value(levels.get(str(at)), "numFmt")
             return numeral(counts.setdefault(at, start(at)), _FORMATS.get(style or "", "1"))
 
-        return level, tidy(re.sub(r"%(\d)", printed, _value(own, "lvlText") or ""))
+        return level, tidy(re.sub(r"%(\d)", printed, value(own, "lvlText") or ""))

@@ -15,14 +15,20 @@ from stopgo.handbook.sorting.corrections import (
 from stopgo.handbook.sorting.editions import Placed, place, title_of
 from stopgo.handbook.sorting.kinds import kind_of, stakes_of
 from stopgo.handbook.sorting.labels import label_all
+from stopgo.handbook.sorting.language import cannot_sort, not_in_english
 
-__all__ = ["CORRECTIONS", "correct", "ranked", "sort_and_place", "sort_clauses"]
+__all__ = ["CORRECTIONS", "correct", "ranked", "sort_and_place", "sort_clauses", "unsorted"]
+
+_NOT_IN_ENGLISH: tuple[Label, str] = ("none", "not in English")
 
 
 def sort_clauses(handbook: Handbook, corrections: Path | None = None) -> list[Sorted]:
-    """In the handbook's order. A correction that is reworded or lost is logged. A missing file holds none."""
+    """In the handbook's order. A correction that is reworded or lost is logged, as is another language.
+
+    A missing file holds no corrections.
+    """
     clauses, placed = sort_and_place(handbook, corrections)
-    for notice in filter(None, (each.notice for each in placed)):
+    for notice in filter(None, (*(each.notice for each in placed), unsorted(handbook, clauses))):
         logging.getLogger(__name__).warning("%s", notice)
     return clauses
 
@@ -35,8 +41,18 @@ def sort_and_place(
     for each in placed:
         if each.clause:
             by_id.setdefault(each.clause.id, []).append(each.correction)
-    labelled = zip(handbook.clauses, label_all(handbook.clauses), strict=True)
+    foreign = {clause.id for clause in not_in_english(handbook.clauses)}
+    labelled = (
+        (clause, _NOT_IN_ENGLISH if clause.id in foreign else verdict)
+        for clause, verdict in zip(handbook.clauses, label_all(handbook.clauses), strict=True)
+    )
     return [_sorted(clause, label, why, by_id.get(clause.id, ())) for clause, (label, why) in labelled], placed
+
+
+def unsorted(handbook: Handbook, clauses: Iterable[Sorted]) -> str | None:
+    """Names the clauses that are in another language, unless a person has corrected them."""
+    foreign = [each.clause for each in clauses if (each.label, each.why) == _NOT_IN_ENGLISH]
+    return cannot_sort(handbook.name, foreign, len(handbook.clauses)) if foreign else None
 
 
 def ranked(clauses: Iterable[Sorted]) -> list[Sorted]:

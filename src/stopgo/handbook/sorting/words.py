@@ -11,12 +11,12 @@ def any_of(words: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![\w-])(?:{'|'.join(words.split()).replace('_', ' ')})(?!\w)", re.IGNORECASE)
 
 
-def _set(words: str) -> frozenset[str]:
+def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
 # Verbs whose doing leaves a trace in a run: a call, a write, a message.
-ACTS = _set(
+ACTS = word_set(
     """accept access acknowledge activate add address adjust advance alert allocate amend announce append apply approve
     archive ask assign attach authenticate authorise authorize await bcc begin bill block book branch build bump
     calculate call cancel cap capture cc certify change charge check cite classify clear close code collect comment
@@ -36,7 +36,7 @@ ACTS = _set(
     verify void wait waive withhold write"""
 )
 # Verbs of thought and manner: a run does not show whether they were done.
-ATTITUDES = _set(
+ATTITUDES = word_set(
     """accuse act adapt admit advise aim alarm anticipate apologise apologize appreciate argue assess assume avoid
     balance be behave characterize clarify coach collaborate comfort communicate consider convey cooperate criticize
     demonstrate describe determine discourage discuss dismiss embellish embrace emphasize encourage endeavor engage
@@ -48,13 +48,15 @@ ATTITUDES = _set(
     watch weigh work"""
 )
 # Acts that are a call or a write only when their object is: "give the file", but "give the benefit of the doubt".
-LIGHT_ACTS = _set(
+LIGHT_ACTS = word_set(
     """accept acknowledge address ask begin conduct continue direct end find follow get give go identify keep leave look
     note offer perform provide put read respond review state take tell treat use write"""
 )
 # What may follow a verb, and seldom follows the first word of a noun phrase.
-OBJECT_OPENERS = _set("the a an all any each every both this these those it them their its your his her him whether")
-FUNCTION_WORDS = OBJECT_OPENERS | _set(
+OBJECT_OPENERS = word_set(
+    "the a an all any each every both this these those it them their its your his her him whether"
+)
+FUNCTION_WORDS = OBJECT_OPENERS | word_set(
     """about above across after against along although among and are as at because before below between beyond but by
     can could dear despite during either even except following for from given has have hello here hi how however i if in
     inside instead into is like may neither no nor not of on once only or otherwise our outside over per should since so

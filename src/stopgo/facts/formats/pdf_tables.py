@@ -1,15 +1,21 @@
 """The rows of a PDF's tables. A PDF draws them cell by cell, so a jump to the right and back up starts a cell."""
 
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import groupby, pairwise
 
 from stopgo.core.sentences import MARKER, ends_sentence
-from stopgo.handbook.reading.pages import Page, Run
+from stopgo.facts.formats.gaps import Gap, Gaps
+from stopgo.facts.formats.pdf_pages import Page, Run
 
 _LABEL = re.compile(r"(?:\d{1,3}|[A-Z])(?:\.\d{1,3})+\.?|[A-Z]\.")
 _LOWER = re.compile(r"[a-z]+\b(?![.@_]\w)")
 _COLUMN_OF_TEXT = 12
+_LINES_IN_CELL = 3
+_ROW_SPACING = 1.4
+"""In ems. The lines of one cell are closer."""
 
 
 @dataclass
@@ -26,13 +32,14 @@ class Row:
         return [run.text for run in self.runs]
 
 
-def lines_and_rows(pages: list[Page]) -> list[Run | Row]:
+def lines_and_rows(pages: list[Page], gaps: Gaps) -> list[Run | Row]:
     """Everything in reading order."""
     parts: list[Run | Row] = []
     for page in pages:
         # Some programs draw a page's tables after its text.
-        parts += sorted(_rows(_with_markers(page.runs)), key=_depth)
-    return _across_pages(_without_lone_rows(parts))
+        drawn = sorted(_rows(_with_markers(page.runs)), key=_depth)
+        parts += _with_columns_of_text([each for part in drawn for each in _with_rows_apart(part)])
+    return _across_pages(_without_lone_rows(_with_short_rows(parts, gaps), gaps))
 
 
 def _depth(part: Run | Row) -> int:
@@ -86,13 +93,87 @@ def _first_cell(parts: list[Run | Row], second: Run) -> list[Run]:
     return cell[::-1]
 
 
-def _without_lone_rows(parts: list[Run | Row]) -> list[Run | Row]:
+def _with_rows_apart(part: Run | Row) -> list[Run | Row]:
+    """A table that is drawn column by column looks like one row. Its rows start level, with a space above them."""
+    if isinstance(part, Run) or not _may_be_table(part):
+        return [part]
+    starts = [
+        {cell[0].y, *(run.y for above, run in pairwise(cell) if above.y - run.y > _ROW_SPACING * run.size)}
+        for cell in part.cells
+    ]
+    # A cell may be empty, so a row starts wherever the first column and one more do.
+    tops = [y for y in sorted(starts[0], reverse=True) if any({y - 1, y, y + 1} & others for others in starts[1:])]
+    if len(tops) < 2 or tops[0] + 1 < -_depth(part) or max(map(len, part.cells)) > _LINES_IN_CELL * len(tops):
+        return [part]
+    if any(run.y in tops and _wraps(above, run) for cell in part.cells for above, run in pairwise(cell)):
+        return [part]
+    rows: list[Run | Row] = []
+    for top, below in pairwise([*tops, -math.inf]):
+        cells = [[run for run in cell if below + 1 < run.y <= top + 1] for cell in part.cells]
+        rows.append(Row([cell for cell in cells if cell]))
+    return rows
+
+
+def _may_be_table(row: Row) -> bool:
+    """Whether its cells are stacks of entries, and neither running text nor lists."""
+    return all(len(cell) > 1 and not _is_running_text(cell) for cell in row.cells) and not any(
+        MARKER.match(run.text) for run in row.cells[-1]
+    )
+
+
+def _is_running_text(lines: list[Run]) -> bool:
+    return 2 * sum(_wraps(above, run) for above, run in pairwise(lines)) >= len(lines) - 1
+
+
+def _wraps(above: Run, run: Run) -> bool:
+    return above.text.count(" ") > 1 and not ends_sentence(above.text) and run.text[0].islower()
+
+
+def _with_columns_of_text(parts: list[Run | Row]) -> list[Run | Row]:
+    """Columns of text that are drawn line by line, across the page, look like a table."""
+    kept: list[Run | Row] = []
+    for width, group in groupby(parts, lambda part: len(part.cells) if isinstance(part, Row) else 0):
+        alike = list(group)
+        rows = [part for part in alike if isinstance(part, Row)]
+        columns = [[run for row in rows for run in row.cells[at]] for at in range(width)]
+        if len(rows) > 2 and len(columns[0]) == len(rows) and all(map(_is_running_text, columns)):
+            alike = [run for column in columns for run in column]
+        kept += alike
+    return kept
+
+
+def _with_short_rows(parts: list[Run | Row], gaps: Gaps) -> list[Run | Row]:
+    """A line alone in a table's first column is a row. Its other cells are empty, or merged with those above."""
+    kept = parts[:2]
+    for second_above, above, part, below in zip(parts, parts[1:], parts[2:], [*parts[3:], None], strict=False):
+        in_table = isinstance(second_above, Row) and isinstance(above, Row) and _is_short_row(above, part, below)
+        if in_table and isinstance(part, Run):
+            gaps.add(Gap.SHORT_ROW, part.page)
+            part = Row([[part]])
+        kept.append(part)
+    return kept
+
+
+def _is_short_row(above: Row, line: Run | Row, below: Run | Row | None) -> bool:
+    first, second = above.cells[0][-1], above.cells[-1][0]
+    if isinstance(line, Row) or line.bold or ends_sentence(line.text) or line.right >= second.left:
+        return False
+    if (line.page, line.left, line.size) != (first.page, first.left, first.size) or first.y - line.y > 3.5 * line.size:
+        return False
+    if isinstance(below, Row):
+        return [cell[0].left for cell in below.cells] == [cell[0].left for cell in above.cells]
+    return below is not None and below.left < line.left
+
+
+def _without_lone_rows(parts: list[Run | Row], gaps: Gaps) -> list[Run | Row]:
     """A row with no other beside it is columns of text, or a line with wide spaces."""
     rows = [isinstance(part, Row) and min(map(len, part.cells)) < _COLUMN_OF_TEXT for part in parts]
     kept: list[Run | Row] = []
     for at, part in enumerate(parts):
         if isinstance(part, Row) and not (rows[at] and (any(rows[max(at - 1, 0) : at]) or any(rows[at + 1 : at + 2]))):
             kept += part.runs
+            if _may_be_table(part) and len({len(cell) for cell in part.cells}) == 1:
+                gaps.add(Gap.COLUMNS, part.runs[0].page)
         else:
             kept.append(part)
     return kept

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter, defaultdict
-from itertools import groupby
 
-from stopgo.handbook.reading.pages import Page
+from stopgo.facts.formats.gaps import Gap, Gaps
+from stopgo.facts.formats.pdf_pages import Page
 
 # What commonly stands around each ligature in English. The first wins a tie.
 _AROUND = {
@@ -23,7 +23,6 @@ _STRAY = re.compile(r"[^a-z\s.,\-/@'\u2019_()\[\]\u2013\u2014\u00df-\u024f\ufffe
 _UNREADABLE = re.compile(r"[\ufffd\x00-\x08\x0e-\x1b\ue000-\uf8ff]")
 _FEWEST_SIGNS = 3
 _AGREEMENT = 0.4
-_SCANT = 20
 
 Glyph = tuple[str, str, int]
 
@@ -32,6 +31,13 @@ def has_damaged_ligatures(pages: list[Page]) -> bool:
     text = "\n".join(run.text for page in pages for run in page.runs)
     votes = [_fitting(text, stray.start()) for stray in _STRAY.finditer(text)]
     return sum(map(bool, votes)) >= max(_FEWEST_SIGNS, _AGREEMENT * len(votes))
+
+
+def damaged_pages(pages: list[Page]) -> list[int]:
+    """Those that show a damaged ligature, if the document has enough of them to tell."""
+    if not has_damaged_ligatures(pages):
+        return []
+    return [page.number for page in pages if any(_shows_damage(run.text) for run in page.runs)]
 
 
 def mend_ligatures(pages: list[Page]) -> set[int]:
@@ -60,33 +66,23 @@ def mend_ligatures(pages: list[Page]) -> set[int]:
     mended = set()
     for number, run in runs:
         text = "".join(meant.get((own, *glyph), own) for own, glyph in zip(run.text, run.glyphs, strict=True))
-        if text != run.text or any(_fitting(text, stray.start()) for stray in _STRAY.finditer(text)):
+        if text != run.text or _shows_damage(text):
             mended.add(number)
         run.text = text
     return mended
 
 
-def damage_warnings(pages: list[Page], mended: set[int]) -> list[str]:
-    scans = {page.number for page in pages if page.has_image and sum(len(run.text) for run in page.runs) < _SCANT}
-    # A line's first character may be a bullet from a font of symbols.
-    unreadable = {page.number for page in pages if any(_UNREADABLE.search(run.text, 1) for run in page.runs)}
-    findings = (
-        (scans, "Only a picture, perhaps a scan, is on {}. No rule there was read: run OCR on the file."),
-        (
-            mended,
-            "Ligatures are damaged on {}. They were put back by a guess: check those clauses, or export it again.",
-        ),
-        (unreadable, "Some characters cannot be read on {}. Check those clauses, or export it again."),
-    )
-    return [message.format(_named(numbers)) for numbers, message in findings if numbers]
+def note_unreadable(pages: list[Page], gaps: Gaps) -> None:
+    for page in pages:
+        # A line's first character may be a bullet from a font of symbols.
+        if any(_UNREADABLE.search(run.text, 1) for run in page.runs):
+            gaps.add(Gap.CHARACTERS, page.number)
+
+
+def _shows_damage(text: str) -> bool:
+    return any(_fitting(text, stray.start()) for stray in _STRAY.finditer(text))
 
 
 def _fitting(text: str, at: int) -> list[str]:
     around = f"{text[max(at - 6, 0) : at]}_{text[at + 1 : at + 7]}".lower()
     return [ligature for ligature, sign in _SIGNS.items() if sign.search(around)]
-
-
-def _named(numbers: set[int]) -> str:
-    spans = [[page for _, page in span] for _, span in groupby(enumerate(sorted(numbers)), lambda at: at[1] - at[0])]
-    listed = ", ".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
-    return f"page{'s' if len(numbers) > 1 else ''} {listed}"

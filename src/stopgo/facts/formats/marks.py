@@ -1,0 +1,38 @@
+"""Superscripts and subscripts as plain text, so that a footnote's mark never joins the number before it."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+
+RAISED, LOWERED, LEVEL = "\x0e", "\x10", "\x0f"
+"""A reader puts one of the first two before such text, and the third after it."""
+
+TICKED, UNTICKED = "\u2612", "\u2610"
+
+_SIGN = re.compile(f"([{RAISED}{LOWERED}{LEVEL}])")
+_PART_OF_WORD = re.compile(r"st|nd|rd|th|TM|SM")
+
+
+def with_marks(text: str) -> str:
+    """`$50^1` and `10_2`. An ordinal, and a subscript in a word such as H2O, stay as they are."""
+    if not _SIGN.search(text):
+        return text
+    stretches = [
+        (shift, "".join(piece for _, piece in group)) for shift, group in groupby(_pieces(text), itemgetter(0))
+    ]
+    written = []
+    for at, (shift, own) in enumerate(stretches):
+        follows_digit = at > 0 and stretches[at - 1][1][-1].isdigit()
+        is_mark = shift == RAISED or (shift == LOWERED and follows_digit)
+        if is_mark and own[0].isalnum() and not _PART_OF_WORD.fullmatch(own.rstrip()):
+            runs_on = own[-1].isalnum() and at + 1 < len(stretches) and stretches[at + 1][1][0].isalnum()
+            own = f"{'^' if shift == RAISED else '_'}{own}{' ' * runs_on}"
+        written.append(own)
+    return "".join(written)
+
+
+def _pieces(text: str) -> Iterator[tuple[str, str]]:
+    """Each piece of text, after the sign that it stands under."""
+    parts = [LEVEL, *_SIGN.split(text)]
+    return ((sign, piece) for sign, piece in zip(parts[::2], parts[1::2], strict=True) if piece)
