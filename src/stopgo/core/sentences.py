@@ -20,6 +20,7 @@ _BEFORE_NUMBER = re.compile(
 )
 _INITIAL = re.compile(r"(?<!\S)\(?[A-Z]$")
 _LABEL = re.compile(r"(?i)\b(?:appendix|annex|exhibit|schedule|part|plan|form|class|column|option|template|tier) .$")
+_DOTTED_LINE = ("...", ". . . ")
 _COUNT = re.compile(r"(?:^(?:Step )?|[:;.] )\d{1,2}$")
 
 _INFORMAL_END = re.compile(r"[.!?]++[\"')]?(?=\s|$)")
@@ -74,5 +75,5 @@ def _ends(before: str, sign: str, following: str | None) -> bool:
     if _ABBREVIATION.search(before) or _COUNT.search(before):
         return False
     if following.isdigit():
-        return not _BEFORE_NUMBER.search(before)
+        return not (_BEFORE_NUMBER.search(before) or before.endswith(_DOTTED_LINE))
     return not _INITIAL.search(before) or bool(_LABEL.search(before))

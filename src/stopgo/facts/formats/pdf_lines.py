@@ -11,7 +11,7 @@ from itertools import pairwise
 from statistics import median_low, mode
 from typing import Any
 
-from pypdfium2 import raw
+from pypdfium2 import raw  # type: ignore[import-untyped]
 
 from stopgo.facts.formats.marks import LEVEL, LOWERED, RAISED, with_marks
 from stopgo.facts.formats.pdf_objects import Box, Objects, objects_of

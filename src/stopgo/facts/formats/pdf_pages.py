@@ -51,5 +51,7 @@ def read_pages(data: bytes, gaps: Gaps, seconds: float, pages: int, characters: 
     for number, (bottom, top, runs, comments, unread) in enumerate(answer["pages"], 1):
         for gap in unread:
             gaps.add(Gap[gap], number)
-        read.append(Page(number, bottom, top, [Run(*run, page=number) for run in runs], comments))
+        read.append(Page(number, bottom, top, [Run(*run) for run in runs], comments))
+        for run in read[-1].runs:
+            run.page = number
     return read
