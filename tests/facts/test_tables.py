@@ -1,45 +1,19 @@
 import io
-import re
 import sys
-import zipfile
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
 
-import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stopgo.core.errors import StopgoError, Unclear
 from stopgo.facts.tables import diff_tables, is_table, read_tables
+from table_support import csv, patched, xlsx
 
 HEAD = ["ID", "Amount", "Status"]
 A, B, C = ["A-1", 5, "open"], ["A-2", 7.5, "open"], ["A-3", 9, "held"]
-SHEET = "xl/worksheets/sheet1.xml"
-
-
-def xlsx(*rows, **sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for title, lines in ({"Items": rows} if rows else sheets).items():
-        sheet = book.create_sheet(title)
-        for line in lines:
-            sheet.append(line)
-    book.save(out := io.BytesIO())
-    return out.getvalue()
-
-
-def csv(*rows):
-    return "".join(",".join("" if cell is None else str(cell) for cell in row) + "\n" for row in rows).encode()
-
-
-def patched(data, old, new):
-    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(out := io.BytesIO(), "w") as copy:
-        assert re.search(old, source.read(SHEET))
-        for name in source.namelist():
-            copy.writestr(name, re.sub(old, new, source.read(name)) if name == SHEET else source.read(name))
-    return out.getvalue()
 
 
 def changes(before, after, name="t.csv", key="ID", **options):
@@ -75,7 +49,8 @@ def test_formulas_are_kept_apart_from_their_results():
 @pytest.mark.parametrize("key", ["ID", None])
 def test_a_formula_that_moves_with_its_row_is_no_change(key):
     before = xlsx(HEAD, A, ["A-2", 1, "=B3*$B$1"])
-    for formula, count in (("=B2*$B$1", 1), ("=B3*$B$1", 1), ("=B9*$B$1", 2)):
+    # openpyxl moves a row and leaves its formula as it was, which then reads another row's cell.
+    for formula, count in (("=B2*$B$1", 1), ("=B3*$B$1", 2), ("=B9*$B$1", 2)):
         assert len(changes(before, xlsx(HEAD, ["A-2", 1, formula]), "t.xlsx", key)) == count
 
 

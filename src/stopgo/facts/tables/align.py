@@ -18,6 +18,8 @@ def differing(before: Row | None, after: Row | None) -> frozenset[str]:
     if before is None or after is None:
         return frozenset(name for row in (before, after) if row is not None for name in row.cells)
     old, new = before.cells, after.cells
+    if old == new:
+        return frozenset()
     return frozenset(old.keys() ^ new.keys()) | {
         name
         for name in old.keys() & new.keys()
@@ -27,16 +29,16 @@ def differing(before: Row | None, after: Row | None) -> frozenset[str]:
 
 
 def align(before: Sequence[Row], after: Sequence[Row]) -> list[Pair]:
-    """The rows that differ. Two are paired if they share half the cells of the shorter, or any cell and their place."""
+    """Every row. Two that differ are paired if they share half the cells of the shorter, or a cell and their place."""
+    pairs: list[Pair] = []
     for relative in (False, True):
-        before, after = _without_equal(before, after, relative)
+        before, after = _without_equal(before, after, relative, pairs)
     unpaired = {index: _contents(row, relative=True) for index, row in enumerate(before)}
     holders = defaultdict(list)
     for index, cells in unpaired.items():
         for cell in cells:
             holders[cell].append(index)
     in_place = {row.number: index for index, row in enumerate(before)}
-    pairs: list[Pair] = []
     following = 0
     for row in after:
         cells = _contents(row, relative=True)
@@ -61,14 +63,17 @@ def _contents(row: Row, relative: bool) -> frozenset[Hashable]:
     return frozenset((name, content(cell, row.number if relative else None)) for name, cell in row.cells.items())
 
 
-def _without_equal(before: Sequence[Row], after: Sequence[Row], relative: bool) -> tuple[list[Row], list[Row]]:
+def _without_equal(
+    before: Sequence[Row], after: Sequence[Row], relative: bool, pairs: list[Pair]
+) -> tuple[list[Row], list[Row]]:
+    """The rows that have no equal. Those that have one are added to `pairs`."""
     waiting: dict[Hashable, deque[Row]] = defaultdict(deque)
     for row in before:
         waiting[_contents(row, relative)].append(row)
     new = []
     for row in after:
         if equal := waiting.get(_contents(row, relative)):
-            equal.popleft()
+            pairs.append((equal.popleft(), row))
         else:
             new.append(row)
     return sorted((row for rows in waiting.values() for row in rows), key=lambda row: row.number), new

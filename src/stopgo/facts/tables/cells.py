@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
+from functools import cached_property
 from typing import NamedTuple
 
 from stopgo.core.text import is_hidden
@@ -12,9 +15,11 @@ from stopgo.core.text import is_hidden
 Value = str | Decimal | bool | date | datetime | None
 
 MOST_CELLS = 500_000
+LAST_COLUMN = 16_384
 
 # No leading zero, since 00610 is a code. Not 1.500, which is fifteen hundred in much of the world.
 _NUMBER = re.compile(r"(?!-?[1-9][0-9]{0,2}\.[0-9]{2}0\Z)-?(?:0|[1-9][0-9]{0,40})(?:\.[0-9]{1,40})?")
+_JOINERS = re.compile(r"[-_.:*\u2010-\u2015]")
 # Text and references to other sheets are matched only to be passed over.
 _REFERENCE = re.compile(r""""[^"]*+"?|'[^']*+'?|![\w$:]++|(?<![\w$.])(\$?[A-Z]{1,3})([0-9]{1,7})(?![\w(!])""")
 
@@ -22,11 +27,42 @@ _REFERENCE = re.compile(r""""[^"]*+"?|'[^']*+'?|![\w$:]++|(?<![\w$.])(\$?[A-Z]{1
 class Cell(NamedTuple):
     value: Value
     formula: str | None = None
-    computed: bool = True  # False for a formula that was saved without its result
+    computed: bool = True  # False for a formula that was saved without its result, or with a stale one
+    logical: bool = False  # Python holds True equal to 1, and two such cells must not be equal.
+    merged: bool = False  # The value is that of a merged range which starts in another cell.
+    covered: Value = None  # What the cell itself still holds under that range
+
+
+class Area(NamedTuple):
+    """A rectangle of cells, with both ends included."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
 
 
 Line = dict[int, Cell]  # by column, from 1; empty cells are left out
 Grid = dict[int, Line]  # by row number, ascending; empty rows are left out
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """The cells of a sheet, before any is taken for a header."""
+
+    title: str
+    grid: Grid
+    merges: tuple[Area, ...] = ()
+
+    @cached_property
+    def places(self) -> Mapping[str, list[tuple[int, int]]]:
+        """The row and column of each cell that could be a name, by its `spelling`."""
+        places = defaultdict(list)
+        for number, line in self.grid.items():
+            for column, cell in line.items():
+                if isinstance(cell.value, str) and cell.formula is None:
+                    places[spelling(cell.value)].append((number, column))
+        return dict(places)
 
 
 def tidy(text: str) -> str:
@@ -45,6 +81,8 @@ def comparable(value: Value) -> Hashable:
 
 def content(cell: Cell, row: int | None = None) -> Hashable:
     """What is compared. Given the row's number, a formula's references count from that row."""
+    if cell.covered is not None:
+        return (content(cell._replace(covered=None), row), comparable(cell.covered))
     if cell.formula is None:
         return comparable(cell.value)
     if row is None:
@@ -58,6 +96,12 @@ def folded(text: str) -> str:
     return text if text.isascii() and text.isprintable() else "".join(c for c in text if not is_hidden(c))
 
 
+def spelling(name: str) -> str:
+    """What `Hourly rate`, `HOURLY_RATE` and `Hourly rate:` have in common."""
+    plain = folded(name)
+    return plain if plain.isalnum() else _JOINERS.sub("", plain) or plain
+
+
 def label(cell: Cell) -> str:
     """A header cell as a column's name."""
     return " ".join(str(cell.value if cell.formula is None else cell.formula).split())
@@ -69,3 +113,10 @@ def letters(column: int) -> str:
         column, rest = divmod(column - 1, 26)
         name = chr(ord("A") + rest) + name
     return name
+
+
+def column_number(name: str) -> int:
+    number = 0
+    for letter in name.upper():
+        number = number * 26 + ord(letter) - ord("A") + 1
+    return number

@@ -1,19 +1,26 @@
 """The rows that differ between two versions of a file."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from re import Pattern
 from typing import Literal
 
 from stopgo.core.errors import Unclear, did_you_mean
+from stopgo.core.text import is_hidden
 from stopgo.facts.tables.align import Pair, align, differing
-from stopgo.facts.tables.cells import Value, comparable, folded, label
-from stopgo.facts.tables.header import table_of
-from stopgo.facts.tables.reading import Key, key_columns, no_key, no_sheet, read_grids
+from stopgo.facts.tables.cells import Sheet, Value, comparable, spelling
+from stopgo.facts.tables.columns import Columns, Layout, are_alike, doubt
+from stopgo.facts.tables.formulas import Inputs, is_total
+from stopgo.facts.tables.keys import by_key, key_of
+from stopgo.facts.tables.reading import Key, Version, key_columns, no_key, no_sheet, read_version
 from stopgo.facts.tables.rows import Row, Table
+from stopgo.facts.tables.table import table_of
 from stopgo.facts.untrusted import quoted
 
-_COMPUTED = object()
+_NO_FILE = Version([], {}, None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +30,7 @@ class RowChange:
     change: Literal["added", "changed", "removed"]
     before: Row | None
     after: Row | None
-    columns: frozenset[str]  # those whose value or formula differ
+    columns: frozenset[str]  # those whose value, formula or formula's inputs differ
 
 
 def diff_tables(
@@ -34,34 +41,101 @@ def diff_tables(
     sheet: str | None = None,
     key: Key = None,
     columns: Sequence[str] = (),
+    matching: Mapping[str, Pattern[str]] | None = None,
 ) -> list[RowChange]:
-    """The changed rows. None stands for a file that is not there. `columns` are those that a rule depends on."""
+    """The changed rows. None stands for a file that is not there.
+
+    `columns` are those that a rule depends on, and `matching` has the values that it watches for in some of them.
+    """
     if before is None and after is None:
         return []
     keys = key_columns(key)
-    old_names, old_grids = ([], {}) if before is None else read_grids(before, name, sheet, keys)
-    new_names, new_grids = ([], {}) if after is None else read_grids(after, name, sheet, keys)
-    if sheet is not None and not old_grids and not new_grids:
-        raise no_sheet(name, sheet, old_names + new_names)
-    changes: list[RowChange] = []
-    watched: list[Table] = []
-    for title in old_grids | new_grids:
-        old = table_of(title, old_grids[title], keys) if title in old_grids else None
-        expected = () if old is None else old.columns
-        new = table_of(title, new_grids[title], keys, expected) if title in new_grids else None
-        if old is not None and after is not None:
-            if keys and title not in new_grids:
-                raise Unclear(f"{quoted(name)} lost its sheet {quoted(title)}, or the sheet was renamed.")
-            _check_kept(name, old, new, expected if keys else [column for column in columns if column in expected])
-        watched += [table for table in (old, new) if table is not None]
-        changes += _changes(Table(title, (), ()) if old is None else old, Table(title, (), ()) if new is None else new)
+    old, new = (_NO_FILE if data is None else read_version(data, name, sheet, keys) for data in (before, after))
+    if sheet is not None and not old.sheets and not new.sheets:
+        raise no_sheet(name, sheet, old.titles + new.titles)
+    comparison = _Comparison(old, new)
+    tables = {title: comparison.tables(title, keys) for title in old.sheets | new.sheets}
+    watched = [table for pair in tables.values() for table in pair if table is not None]
     if keys and not watched:
-        raise no_key(name, keys, (old_grids | new_grids).values())
+        raise no_key(name, keys, (old.sheets | new.sheets).values())
+    changes: list[RowChange] = []
+    for title, (was, now) in tables.items():
+        if was is not None and after is not None:
+            if keys and title not in new.sheets:
+                raise Unclear(f"{quoted(name)} lost its sheet {quoted(title)}, or the sheet was renamed.")
+            _check_kept(name, was, now, was.columns if keys else [each for each in columns if each in was.columns])
+        if was is None and now is None:
+            _check_unwatched(name, comparison, title, keys, watched, matching or {})
+        else:
+            changes += comparison.changes(title, was, now, watched)
     known = {column for table in watched for column in table.columns}
     for column in columns:
         if column not in known:
             raise Unclear(f"{quoted(name)} has no column {quoted(column)}.{did_you_mean(column, known)}")
+    for change in changes if matching else ():
+        _check_placed(change, matching or {})
     return changes
+
+
+def is_found(pattern: Pattern[str], value: Value) -> bool:
+    """In the value as it is stored, or as it looks."""
+    text = "" if value is None else str(value)
+    if pattern.search(text):
+        return True
+    return bool(pattern.search("".join(c for c in unicodedata.normalize("NFKC", text) if not is_hidden(c))))
+
+
+class _Comparison:
+    """Two versions of a file."""
+
+    def __init__(self, old: Version, new: Version) -> None:
+        self._old, self._new = old, new
+        self._inputs = (Inputs(old.book), Inputs(new.book)) if old.book and new.book else None
+
+    def tables(self, title: str, key: Sequence[str]) -> tuple[Table | None, Table | None]:
+        old, new = self._old.sheets.get(title), self._new.sheets.get(title)
+        was = table_of(old, key) if old else None
+        expected = tuple(was.headers[0].header) if was is not None and was.headers and not key else ()
+        return was, table_of(new, key, expected) if new else None
+
+    def changes(self, title: str, was: Table | None, now: Table | None, watched: Sequence[Table]) -> list[RowChange]:
+        old, new = (Table(title, (), ()) if table is None else table for table in (was, now))
+        layouts = [
+            Layout(version.sheets.get(title) or Sheet(title, {}), table, watched)
+            for version, table in ((self._old, old), (self._new, new))
+        ]
+        compare = partial(self._differing, new.key)
+        rows = by_key(old, new, compare) if old.key or new.key else align(old.rows, new.rows)
+        changes = [_change(layouts, pair, names) for pair in align(old.above, new.above) if (names := differing(*pair))]
+        changes += [_change(layouts, pair, names) for pair in rows if (names := compare(*pair))]
+        # A column with nothing under its name shows in no row, so the header itself is the change.
+        unseen = (set(old.columns) ^ set(new.columns)).difference(*(change.columns for change in changes))
+        if unseen and not (changes and not (old.columns and new.columns)):
+            headers = (next(iter(old.headers), None), next(iter(new.headers), None))
+            changes += [_change(layouts, headers, names)] if (names := differing(*headers)) else []
+        return sorted(changes, key=_position)
+
+    def _differing(self, key: Sequence[str], before: Row | None, after: Row | None) -> frozenset[str]:
+        names = differing(before, after)
+        if before is None or after is None or self._inputs is None:
+            return names
+        recalculated = list(self._recalculated(before, after, names, *self._inputs))
+        if recalculated and key and after.cells.keys().isdisjoint(key):
+            # A row with no key sums up the others, whose own changes are seen.
+            recalculated = [name for name in recalculated if "!" in after.formulas[name]]
+        return names.union(recalculated)
+
+    @staticmethod
+    def _recalculated(before: Row, after: Row, changed: frozenset[str], old: Inputs, new: Inputs) -> Iterator[str]:
+        """The columns whose formula is the same, and whose result may not be."""
+        for name, cell in after.cells.items():
+            if cell.formula is None or name in changed or is_total(cell.formula, after.position(name)):
+                continue
+            was = before.cells[name]
+            inputs = new.of(after.sheet, after.number, cell.formula)
+            is_edited = was.computed and cell.computed and comparable(was.value) != comparable(cell.value)
+            if inputs != old.of(before.sheet, before.number, was.formula or "") or (is_edited and not inputs.volatile):
+                yield name
 
 
 def _check_kept(name: str, old: Table, new: Table | None, columns: Sequence[str]) -> None:
@@ -69,70 +143,89 @@ def _check_kept(name: str, old: Table, new: Table | None, columns: Sequence[str]
     kept = set(() if new is None else new.columns)
     if lost := [column for column in (*old.key, *columns) if column not in kept]:
         raise Unclear(f"{where} lost its column {quoted(lost[0])}, or the column was renamed.")
-    if new is not None and new.key and len(new.headers) > len(old.headers):
-        first, second = new.headers[0].number, new.headers[-1].number
-        raise Unclear(f"{where} has its header twice, in rows {min(first, second)} and {max(first, second)}.")
+    if new is None or not new.key or len(new.headers) <= len(old.headers):
+        return
+    # A new header gives other names to all the rows under it. A summary that is added at the end does no harm.
+    end = max(row.number for row in (*old.headers, *old.rows[-1:]))
+    had = Counter(tuple(row.header.items()) for row in old.headers)
+    for row in new.headers:
+        had[tuple(row.header.items())] -= 1
+        names_key = set(map(spelling, new.key)) <= {spelling(str(cell.value)) for cell in row.cells.values()}
+        if had[tuple(row.header.items())] < 0 and (names_key or row.number <= end):
+            other = new.headers[1 if row is new.headers[0] else 0]
+            first, second = sorted((row.number, other.number))
+            raise Unclear(f"{where} has its header twice, in rows {first} and {second}.")
 
 
-def _changes(old: Table, new: Table) -> list[RowChange]:
-    key = old.key or new.key
-    pairs = [*align(old.above, new.above), *(_by_key(old, new) if key else align(old.rows, new.rows))]
-    changes = [change for pair in pairs if (change := _change(old, new, pair)).columns]
-    # A column with nothing under its name shows in no row, so the header itself is the change.
-    unseen = (set(old.columns) ^ set(new.columns)).difference(*(change.columns for change in changes))
-    if unseen and not (changes and not (old.columns and new.columns)):
-        changes.append(_change(old, new, (next(iter(old.headers), None), next(iter(new.headers), None))))
-    return sorted(changes, key=_position)
+def _check_unwatched(
+    name: str,
+    comparison: _Comparison,
+    title: str,
+    key: Sequence[str],
+    watched: Sequence[Table],
+    matching: Mapping[str, Pattern[str]],
+) -> None:
+    """A sheet with no key is passed over, unless it looks like a watched table whose key goes by another name."""
+    was, now = comparison.tables(title, ())
+    names = set(map(spelling, () if now is None else now.columns))
+    others = [set(map(spelling, table.columns)) for table in watched]
+    is_alike = any(len(names & other) > 1 and names - other and are_alike(names, other) for other in others)
+    patterns = {spelling(column): pattern for column, pattern in matching.items() if spelling(column) in names}
+    for change in comparison.changes(title, was, now, ()) if is_alike or patterns else ():
+        cells = {} if change.after is None else change.after.cells
+        is_watched_value = any(
+            is_found(patterns[spelling(column)], cells[column].value)
+            for column in change.columns
+            if column in cells and spelling(column) in patterns
+        )
+        if is_watched_value or (is_alike and was is not None and not matching):
+            raise Unclear(
+                f"Row {_position(change)} of sheet {quoted(title)} of {quoted(name)} changed. The sheet has columns of "
+                f"the watched table, but not the key {', '.join(map(quoted, key))}. Give it the key, or leave it out "
+                "with sheet=."
+            )
+
+
+def _check_placed(change: RowChange, matching: Mapping[str, Pattern[str]]) -> None:
+    """A watched value must not turn up in a column that may be the watched one under another name."""
+    row, columns = change.after, change.columns
+    if row is None or not isinstance(columns, Columns) or (layout := columns.layout) is None:
+        return
+    if any(header.number == row.number for header in layout.table.headers):
+        return  # It holds names, and no values.
+    for column in sorted(row.cells.keys() & frozenset(columns)):
+        cell = row.cells[column]
+        for wanted, pattern in matching.items():
+            if not cell.formula and not is_found(pattern, cell.value):
+                continue
+            if (column != wanted and layout.may_be(row, column, wanted)) or (
+                not cell.formula and layout.is_outside(row, column, wanted)
+            ):
+                raise doubt(row, column, wanted)
 
 
 def _position(change: RowChange) -> int:
     return next(row.number for row in (change.after, change.before) if row is not None)
 
 
-def _change(old: Table, new: Table, pair: Pair) -> RowChange:
+def _change(layouts: Sequence[Layout], pair: Pair, names: frozenset[str]) -> RowChange:
     before, after = pair
-    row, table = (after, new) if before is None else (before, old)
+    row, layout = (after, layouts[1]) if before is None else (before, layouts[0])
     assert row is not None
-    values = tuple(row[column] for column in table.key)
-    key = None if all(value is None for value in values) else values[0] if len(values) == 1 else values
     change: Literal["added", "changed", "removed"] = (
         "added" if before is None else "removed" if after is None else "changed"
     )
-    return RowChange(row.sheet, key, change, before, after, differing(before, after))
+    if before is not None and after is not None:
+        after = _without_stale_results(before, after, names)
+    columns = Columns(names)
+    columns.row, columns.layout = (before, layouts[0]) if after is None else (after, layouts[1])
+    return RowChange(row.sheet, key_of(row, layout.table.key), change, before, after, columns)
 
 
-def _by_key(old: Table, new: Table) -> Iterator[Pair]:
-    olds, news = _grouped(old), _grouped(new)
-    for identity in olds | news:
-        before, after = olds.get(identity, []), news.get(identity, [])
-        if identity is None:
-            yield from align(before, after)
-        elif identity is not _COMPUTED and len(before) <= 1 and len(after) <= 1:
-            yield next(iter(before), None), next(iter(after), None)
-        elif touched := align(before, after):
-            if identity is _COMPUTED:
-                row = next(row for row in reversed(touched[0]) if row is not None)
-                raise Unclear(f"Row {row.number} of sheet {quoted(row.sheet)} changed, and its key is a formula.")
-            table, rows = (new, after) if len(after) > 1 else (old, before)
-            shown = ", ".join(quoted(label(rows[0].cells[column])) for column in table.key if column in rows[0].cells)
-            raise Unclear(
-                f"Sheet {quoted(table.sheet)} has the key {shown} twice, in rows {rows[0].number} and {rows[1].number}."
-            )
-
-
-def _grouped(table: Table) -> dict[Hashable, list[Row]]:
-    groups = defaultdict(list)
-    for row in table:
-        groups[_identity(row, table.key)].append(row)
-    return groups
-
-
-def _identity(row: Row, key: Sequence[str]) -> Hashable:
-    cells = [row.cells.get(column) for column in key]
-    if not any(cells):
-        return None
-    # A saved result can say anything, so it cannot tell which row this is.
-    if any(cell and cell.formula for cell in cells):
-        return _COMPUTED
-    values = (cell.value if cell else None for cell in cells)
-    return tuple(comparable(folded(value) if isinstance(value, str) else value) for value in values)
+def _without_stale_results(before: Row, after: Row, changed: frozenset[str]) -> Row:
+    """A formula or its inputs changed and its saved result did not, so the writer may not have computed it."""
+    cells = dict(after.cells)
+    for name in changed & before.formulas.keys() & after.formulas.keys():
+        if cells[name].value == before.cells[name].value:
+            cells[name] = cells[name]._replace(computed=False)
+    return Row(after.sheet, after.number, after.header, cells)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from stopgo.core.errors import Unclear, did_you_mean
-from stopgo.facts.tables.cells import Cell, Value
+from stopgo.facts.tables.cells import Cell, Value, column_number
 from stopgo.facts.untrusted import quoted
 
 
@@ -35,16 +35,33 @@ class Row(Mapping[str, Value]):
     def formulas(self) -> Mapping[str, str]:
         return MappingProxyType({name: cell.formula for name, cell in self._cells.items() if cell.formula})
 
+    @property
+    def header(self) -> Mapping[str, int]:
+        """The names in the header that this row stands under, each with its column's number."""
+        return MappingProxyType(self._header)
+
+    def position(self, column: str) -> int:
+        """The number of a column of this row, be it named or called by its letter."""
+        return self._header.get(column) or column_number(column.removeprefix("column ").rstrip("'"))
+
     def __getitem__(self, column: str) -> Value:
         cell = self._cells.get(column)
         if cell is None:
             if column in self._header:
                 return None
-            raise Unclear(f"Sheet {quoted(self.sheet)} has no column {quoted(column)}.{did_you_mean(column, self)}")
+            raise Unclear(
+                f"Sheet {quoted(self.sheet)} has no column {quoted(column)} over row {self.number}."
+                + did_you_mean(column, self)
+            )
+        if cell.covered is not None:
+            raise Unclear(
+                f"{quoted(column)} in row {self.number} of sheet {quoted(self.sheet)} shows one value, and holds "
+                "another under a merged cell. Unmerge it."
+            )
         if not cell.computed:
             raise Unclear(
                 f"{quoted(column)} in row {self.number} of sheet {quoted(self.sheet)} is the formula "
-                f"{quoted(cell.formula)}, saved without its result."
+                f"{quoted(cell.formula)}, saved without its result or with an outdated one."
             )
         return cell.value
 
@@ -70,14 +87,14 @@ class Row(Mapping[str, Value]):
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """One sheet. `rows` are those below the header that are not empty."""
+    """One sheet. `rows` are those below the first header that are not empty, each named by the nearest header."""
 
     sheet: str
     columns: tuple[str, ...]
     rows: tuple[Row, ...]
     key: tuple[str, ...] = ()  # the key's columns, as the header spells them
     above: tuple[Row, ...] = ()  # titles and notes over the header
-    headers: tuple[Row, ...] = ()  # the header, then any other row that names the key
+    headers: tuple[Row, ...] = ()  # the header, then those of the tables below it
 
     def __iter__(self) -> Iterator[Row]:
         return iter(self.rows)
