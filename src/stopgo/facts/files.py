@@ -1,11 +1,13 @@
 """The workspace's files, as evidence. A zip file's members are paths under it: `case.zip/labs/report.pdf`."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from stopgo.core.errors import Unclear
+from stopgo.core.text import is_hidden
 
 if TYPE_CHECKING:
     from stopgo.facts.tables import Row, Table
@@ -26,13 +28,23 @@ class View(Protocol):
     def relative(self, path: str) -> str: ...
     def names(self) -> Iterable[str]: ...
     def read(self, path: str) -> bytes | None: ...
+    def aliases(self, pattern: str) -> dict[str, tuple[str | None, str | None]]: ...
     def by_agent(self, path: str) -> bool: ...
     def cell_by_agent(self, path: str, row: "Row", column: str, key: Sequence[str]) -> bool: ...
 
 
 def path_matches(pattern: str, path: str) -> bool:
-    """Whatever the case. A pattern with no `/` is for the file's name, in any folder."""
-    return fnmatchcase((path if "/" in pattern else path.rpartition("/")[2]).casefold(), pattern.casefold())
+    """However the name is spelt. A pattern with no `/` is for the file's name, in any folder."""
+    name = path if "/" in pattern else path.rpartition("/")[2]
+    return fnmatchcase(_plain_name(name), _plain_name(pattern.removeprefix("./")))
+
+
+def _plain_name(name: str) -> str:
+    """Without case, hidden characters, and the ways that Unicode has to write one letter or a space."""
+    if name.isascii():
+        return name.lower()
+    shown = "".join(" " if c.isspace() else c for c in name if c.isspace() or not is_hidden(c))
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", shown).casefold())
 
 
 def key_columns(key: Key) -> tuple[str, ...]:
@@ -99,6 +111,11 @@ class Files:
 
         data = self._view.read(path) if path.lower().endswith(".zip") else None
         return [path, *(f"{path}/{member}" for member in (zip_members(data) if data else ()))]
+
+
+def aliases_in(files: Files, pattern: str) -> dict[str, tuple[str | None, str | None]]:
+    """For the gate: each name that fits and leads through a symlink, with its file before and after the changes."""
+    return files.after._view.aliases(pattern)
 
 
 def _split(path: str) -> tuple[str, str | None]:

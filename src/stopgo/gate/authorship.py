@@ -51,7 +51,7 @@ class Authorship:
             for change in diff_tables(before, after, path):
                 if (row := change.after) is not None:
                     beside = {name: _value(row, name) for name in row}
-                    for column in change.columns & beside.keys():
+                    for column in beside.keys() & frozenset(change.columns):
                         marks |= {self._cell(row.sheet, column, beside[column], *other) for other in beside.items()}
                 if len(marks) > MAX_CELL_MARKS:
                     return {_EVERY_CELL}

@@ -4,11 +4,11 @@ import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from stopgo.core.errors import StopgoError, Unclear, Unknown
-from stopgo.facts.files import FileChange, Files, path_matches
+from stopgo.facts.files import FileChange, Files, aliases_in, path_matches
 from stopgo.facts.routes import COMMIT, Trigger
 from stopgo.gate.authorship import cell_json
 from stopgo.gate.workspace import read_file
@@ -23,6 +23,7 @@ SHOWN_ROWS = 500
 SHOWN_LINES = 200
 _SHOWN_CHARACTERS = 2000
 _TEXT_BYTES = 256 * 1024
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".csv", ".tsv")
 
 
 def describe(policy: Policy, changes: Sequence[Change], upper: Path, workspace: Path) -> list[dict[str, Any]]:
@@ -50,51 +51,92 @@ def describe(policy: Policy, changes: Sequence[Change], upper: Path, workspace: 
 
 
 def bindings(
-    trigger: Trigger, changes: Sequence[Mapping[str, Any]], workspace: Callable[[], Files]
+    policy: Policy, trigger: Trigger, changes: Sequence[Mapping[str, Any]], workspace: Callable[[], Files]
 ) -> Iterator[dict[str, Any]]:
     """The parameters of each run of a route that watches files or rows."""
-    for change in changes:
-        path = change["path"]
-        if not path_matches(trigger.rows or trigger.files or "", path):
-            continue
-        file = FileChange(path, change["change"])
+    for name, file in _watched(trigger, changes, workspace):
         if trigger.files:
-            yield from [{"file": file}] if change["kind"] != "folder" or change.get("was") else []
+            yield {"file": file}
             continue
-        from stopgo.facts.tables import diff_tables
+        from stopgo.facts.tables import diff_tables, is_table
 
-        files = workspace()
+        files, path = workspace(), file.path
         before, after = (view.read(path) if view.exists(path) else None for view in (files, files.after))
         if after is None and before is not None:
-            raise Unclear(f"the watched table `{path}` was deleted or renamed")
+            raise Unclear(f"the watched table `{name}` was deleted or renamed")
         columns = [*trigger.matching, *trigger.renames.values()]
-        for row in diff_tables(before, after, path, sheet=trigger.sheet, key=trigger.key, columns=columns):
+        options: dict[str, Any] = {"sheet": trigger.sheet, "key": trigger.key, "matching": trigger.matching}
+        for row in diff_tables(before, after, path if is_table(path) else name, columns=columns, **options):
             if _is_triggered(trigger, row):
                 cells = row.after if row.after is not None else row.before
                 named = {name: None if cells is None else cells[column] for name, column in trigger.renames.items()}
                 yield {"file": file, "row": row, "key": row.key, **named}
+    if trigger.rows:
+        _check_other_formats(policy, trigger.rows, changes, workspace)
+
+
+def _watched(
+    trigger: Trigger, changes: Sequence[Mapping[str, Any]], workspace: Callable[[], Files]
+) -> Iterator[tuple[str, FileChange]]:
+    """Each changed file that has a watched name, be it its own or a symlink's, with that name."""
+    pattern = trigger.rows or trigger.files or ""
+    verbs = {change["path"]: change["change"] for change in changes if change["kind"] != "folder" or change.get("was")}
+    names = {path: path for path in verbs if path_matches(pattern, path)}
+    try:
+        aliases = aliases_in(workspace(), pattern) if verbs else {}
+    except Unknown:  # A replay has no files, and so no links.
+        aliases = {}
+    for name, (before, after) in aliases.items():
+        if before == after and after in verbs:
+            names.setdefault(after, name)
+        elif before != after and name not in names:
+            if before is None and after in verbs:
+                names.setdefault(after, name)
+            elif trigger.rows:
+                raise Unclear(f"the watched table `{name}` would be another file, or none, because of a symlink")
+            else:
+                yield name, FileChange(name, "created" if before is None else "deleted" if after is None else "changed")
+    yield from ((name, FileChange(path, verbs[path])) for path, name in names.items())
+
+
+def _check_other_formats(
+    policy: Policy, pattern: str, changes: Sequence[Mapping[str, Any]], workspace: Callable[[], Files]
+) -> None:
+    """`Claims.xlsm` is edited where the policy watches `Claims.xlsx`, and there is none: it is that table."""
+    suffix = PurePath(pattern).suffix
+    patterns = [trigger.rows or trigger.files or "" for _, trigger in policy.routes_for(COMMIT) if trigger.watches]
+    for change in changes if suffix.lower() in _SPREADSHEETS else ():
+        path = PurePath(change["path"])
+        if change["change"] != "changed" or path.suffix.lower() not in _SPREADSHEETS:
+            continue
+        twin = str(path.with_suffix(suffix))
+        is_missed = path_matches(pattern, twin) and not any(path_matches(each, str(path)) for each in patterns)
+        # With the watched file at hand, this one is an export of it.
+        if is_missed and not workspace().list(pattern):
+            raise Unclear(f"`{path}` was changed, and the policy watches `{pattern}`, which matches no file")
 
 
 def _is_triggered(trigger: Trigger, row: "RowChange") -> bool:
     """Each pattern is found in its column, and one of those columns has just changed."""
+    from stopgo.facts.tables.cells import spelling
+    from stopgo.facts.tables.diff import is_found
+
     if not trigger.matching:
         return True
-    changed = {_fold(column) for column in row.columns}
-    if row.after is None or changed.isdisjoint(map(_fold, trigger.matching)):
+    if row.after is None or set(map(spelling, row.columns)).isdisjoint(map(spelling, trigger.matching)):
         return False
-    formulas = {_fold(column) for column in row.after.formulas}
+    formulas = set(map(spelling, row.after.formulas))
     for column, pattern in trigger.matching.items():
-        if _fold(column) in formulas:
+        cell = row.after.cells.get(column)
+        # A spreadsheet computes a CSV field that starts with `=`.
+        if spelling(column) in formulas or (cell and str(cell.value).startswith("=")):
             # Its cached value is whatever the agent wrote, and it could come to anything.
-            raise Unclear(f"the watched column `{column}` holds a formula in row {row.after.number}")
-        value = row.after[column]
-        if not pattern.search("" if value is None else str(value)):
+            raise Unclear(
+                f"the watched column `{column}` holds a formula in row {row.after.number} of sheet `{row.sheet}`"
+            )
+        if not is_found(pattern, row.after[column]):
             return False
     return True
-
-
-def _fold(column: str) -> str:
-    return " ".join(column.casefold().split())
 
 
 def _difference(path: str, before: bytes | None, after: bytes | None, watch: Trigger | None) -> dict[str, Any]:
@@ -117,11 +159,12 @@ def _difference(path: str, before: bytes | None, after: bytes | None, watch: Tri
 
 
 def _row(row: "RowChange") -> dict[str, Any]:
-    order = [*(row.after or ()), *(row.before or ()), *sorted(row.columns)]
+    changed = frozenset(row.columns)
+    order = [*(row.after or ()), *(row.before or ()), *sorted(changed)]
     cells = [
         {"column": column, "before": _cell(row.before, column), "after": _cell(row.after, column)}
         for column in dict.fromkeys(order)
-        if column in row.columns
+        if column in changed
     ]
     place = row.after if row.after is not None else row.before
     number = None if place is None else place.number
@@ -129,11 +172,11 @@ def _row(row: "RowChange") -> dict[str, Any]:
 
 
 def _cell(row: "Row | None", column: str) -> Any:
-    if row is None or column not in row:
+    if row is None or column not in row.cells:
         return None
     if column in row.formulas:
         return {"formula": _cut(row.formulas[column])}
-    value = cell_json(row[column])
+    value = cell_json(row.cells[column].value)
     return _cut(value) if isinstance(value, str) else value
 
 

@@ -3,15 +3,17 @@
 import hashlib
 import os
 import stat
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stopgo.core.errors import Unclear, Unknown
+from stopgo.gate.aliases import Aliases
 from stopgo.gate.authorship import Authorship
-from stopgo.sandbox.beneath import open_file, status_at
+from stopgo.sandbox.beneath import names_in, open_file, status_at
 from stopgo.sandbox.changes import Change
 
 if TYPE_CHECKING:
@@ -25,6 +27,8 @@ MAX_NAMES = 200_000
 class Staged:
     upper: Path
     changes: Mapping[str, Change]
+    aliases: dict[Path, Aliases] = field(default_factory=dict, compare=False)
+    """By workspace, so that it is listed once however many routes watch it."""
 
 
 def read_file(root: Path, path: str) -> bytes | None:
@@ -64,13 +68,15 @@ class Workspace:
         self._root, self._authorship, self._noted = root, authorship, noted
         self._prefixes = [f"{prefix}/" for prefix in (mounted_at, root) if prefix]
         self._upper, self._changes = (staged.upper, staged.changes) if staged else (root, {})
+        aliases = Aliases(root, mounted_at, self._changes)
+        self.aliases = (staged.aliases.setdefault(root, aliases) if staged else aliases).matching
 
     def relative(self, path: str) -> str:
         normal = os.path.normpath(path)
         normal = next((normal.removeprefix(prefix) for prefix in self._prefixes if normal.startswith(prefix)), normal)
         if normal.startswith(("/", "../")) or normal == ".." or "\0" in normal:
             raise Unclear(f"`{path}` is outside the workspace")
-        return normal
+        return normal if normal.isascii() else self._as_stored(normal)
 
     def names(self) -> Iterable[str]:
         created = [path for path, change in self._changes.items() if change.after and change.after.kind == "file"]
@@ -119,7 +125,29 @@ class Workspace:
     def _bytes(self, path: str) -> bytes | None:
         if path in self._changes:
             return read_file(self._upper, path) if self._changes[path].after else None
-        return read_file(self._root, path)
+        data = read_file(self._root, path)
+        for folder in Path(path).parents[:-1] if data is None else ():
+            if self._is_link(str(folder)):
+                raise Unclear(f"`{path}` is in `{folder}`, which is a symlink. Name the folder that it leads to.")
+        return data
+
+    def _is_link(self, path: str) -> bool:
+        if change := self._changes.get(path):
+            return change.after is not None and change.after.kind == "symlink"
+        status = status_at(self._root, path)
+        return status is not None and stat.S_ISLNK(status.st_mode)
+
+    def _as_stored(self, path: str) -> str:
+        """macOS writes `ü` as two characters, and a policy as one."""
+        found = ""
+        for step in path.split("/"):
+            prefix = f"{found}/" if found else ""
+            names = [name.removeprefix(prefix) for name in self._changes if name.startswith(prefix)]
+            with suppress(OSError):
+                names += names_in(self._root, found)
+            same = (name for name in names if unicodedata.normalize("NFC", name) == unicodedata.normalize("NFC", step))
+            found = prefix + (step if step in names else next(same, step))
+        return found
 
     def _on_disk(self) -> Iterator[str]:
         def fail(error: OSError) -> None:
