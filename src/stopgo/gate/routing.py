@@ -19,6 +19,7 @@ from stopgo.facts.actions import Missing, Running
 from stopgo.facts.content import TOOL_INPUT
 from stopgo.facts.routes import COMMIT, Trigger
 from stopgo.facts.world import World
+from stopgo.gate.columns import RuleColumns
 from stopgo.gate.effects import bindings
 from stopgo.gate.inquiry import Inquiry
 from stopgo.ledger.database import LedgerError
@@ -122,7 +123,7 @@ class Routing:
         changes = call.arguments.get("changes") or []
         given: list[Action | Call] = []
         try:
-            found = list(islice(bindings(trigger, changes, self._inquiry.files), MAX_ROWS + 1))
+            found = list(islice(bindings(self._policy, trigger, changes, self._inquiry.files), MAX_ROWS + 1))
             if len(found) > MAX_ROWS:
                 raise Unclear(f"over {MAX_ROWS:,} watched rows or files were changed")
         except LedgerError:
@@ -130,8 +131,13 @@ class Routing:
         except Exception as error:
             found, reads = [], self._inquiry.take_reads()
             given = [replace(item, reads=reads) for item in self._failed(route, call, server, error)]
+        columns = RuleColumns(self._policy)
         for values in found:
-            given += self._run(route, partial(self._bind, route, None, call, values), call, server)
+            items = self._run(route, partial(self._bind, route, None, call, values), call, server)
+            try:
+                given += [columns.bind(values.get("row"), item) for item in items]
+            except Unclear as error:
+                given += [*items, *self._failed(route, call, server, error)]
         for item in given:
             if isinstance(item, Action):
                 self.actions.append(item)
