@@ -27,6 +27,7 @@ READ = {
           "TOP 10 cost $5"],
     "5000": ["$5k", "5k€", "5K USD", "$5 thousand"],
     "1200000": ["$1.2 million", "$1.2M", "1,2 Mio €", "1.2 million dollars", "₹12 lakh", "$1.2\nmillion"],
+    "900": ["&euro;900", "$<b>900</b>", "<td>$900</td><td>3</td>", "$900*3"],
     "0.5": ["$.50", "€0.500"],
     "5 10": ["$5 and $10", "$5-$10", "$5,$10", "5 € 10 €", "USD 5 USD 10", "$5 $10", "$5 or 10 USD",
              "5€-10€"],
@@ -39,6 +40,7 @@ UNCLEAR = [
     "$5 and C$5", "$5-10", "5-10 EUR", "5 to 10 EUR", "$5 to 10 million", "$500 100 units", "7 USD 500",
     "5€50", "the balance is ($5.00)", "$100.00 ($5.00)", "($5) is due", "$5.00-", "$5.00 CR", "fee-$5",
     "CAD-12", "50 cents", "five hundred dollars", "50 pounds", "$5 hundred thousand", "$5 M", "USD\n500",
+    "$1**,000**", "$1&#44;000", "$1, 000 in all", "negative $5", "$\u202e0051", "$5 and 900 naira", "fifty quid",
 ]
 # fmt: on
 

@@ -13,7 +13,8 @@ quick = settings(derandomize=True, deadline=None, max_examples=100)
 # fmt: off
 PRESENT = {
     "OPS-1": ["ops-1", "See OPS-1.", "(OPS-1)", "**OPS-1**", "`OPS-1`", "_OPS-1_", "'OPS-1'", "OPS-1's owner",
-              "OPS-1’s", "OPS-12, OPS-1", "OPS-1/OPS-2", "OPS-1,500", "OPS-1...done", "OPS-1\u2014done"],
+              "OPS-1’s", "OPS-12, OPS-1", "OPS-1/OPS-2", "OPS-1,500", "OPS-1...done", "OPS-1\u2014done",
+              "OPS\u20111", "OPS\\-1", "**OPS**-1", "OP\u200bS-1"],
     "bob@a.com": ["<bob@a.com>", "Ask bob@a.com.", "mailto:bob@a.com"],
     "Ann Lee": ["ann\n  lee", "@Ann\xa0Lee:"],
     "Approved:": ["Approved:OPS-1"],

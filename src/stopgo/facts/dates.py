@@ -1,6 +1,7 @@
 """Read dates and timestamps from text, and count in calendar months."""
 
 import calendar
+import difflib
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -8,13 +9,18 @@ from datetime import date, datetime, timedelta, timezone, tzinfo
 from typing import Literal, TypeVar
 
 from stopgo.core.errors import Unclear
+from stopgo.facts.scale_words import LINKS, ORDINARY
 
 __all__ = ["add_months", "dates", "moment", "months_between"]
 
 Day = TypeVar("Day", bound=date)
 
 # Spelled out, since the calendar module's names follow the locale.
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTH_NAMES = (
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
+_MONTHS = tuple(name[:3] for name in MONTH_NAMES)
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _RFC_2822_ZONES = {
     "UT": 0, "UTC": 0, "GMT": 0, "Z": 0,
@@ -37,6 +43,24 @@ _YEAR_BEFORE = re.compile(rf"(?<!\d){_YEAR}[-/.]$")
 _YEAR_AFTER = re.compile(rf"(?:\.? ?, ?|\.? (?:of )?|[-/.])?{_YEAR}")
 _ENDS_AN_ID = re.compile(r"(?:[A-Z][A-Z0-9]+|\d{4}-\d\d)-\d\d? $")
 _ANOTHER_DAY = re.compile(r"(?<![\w./:-])\d\d?(?:st|nd|rd|th)?(?: ?[-/&] ?| (?:to|and|or|through|until) (?:the )?)$")
+_CJK = re.compile(r"(?<!\d)(\d{4}) ?[年년] ?(\d\d?) ?[月월] ?(\d\d?) ?[日일号]")
+_RECENT = r"(?:19|20)\d\d"
+_ORDINAL = (
+    r"(?:twenty-|thirty-)?(?:first|second|third|(?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|\w+teen|\w+tie)th)"
+)
+# The shape of a date, in a spelling that is not read.
+_UNREAD = re.compile(
+    rf"(?<![\w./-])(?:\d\d?(?: ?[./-] | [./-])\d\d? ?[./-] ?{_RECENT}|\d\d?(?:\.\d\d?[/-]|/\d\d?[.-]){_RECENT}"
+    rf"|{_RECENT}(?: [01]\d |\. ?\d\d?\. |-\d\d/|/\d\d-)[0-3]?\d)(?![\w/-]|[.,]\d)"
+    rf"|(?i:\b{_ORDINAL} (?:day )?of {_MONTH_NAME.pattern}|{_MONTH_NAME.pattern} (?:the )?{_ORDINAL},? {_RECENT})"
+)
+_WORD = r"[^\s\d!-@\[-`{-~]{3,15}+"
+_DAY_WORD_YEAR = re.compile(
+    rf"(?<![\w.,$#/-])(?:[0-2]?\d|3[01])(?:er|st|nd|rd|th|\xba)?(?:\.? (?:de |of )?|[-./])(?P<word>{_WORD})"
+    rf"(?:[.,]? (?:del? )?|[-./]){_RECENT}(?![\w-])"
+)
+_WORD_DAY_YEAR = re.compile(rf"(?<!\w)(?P<word>{_WORD})\.? \d\d?(?:st|nd|rd|th)?,? {_RECENT}(?![\w-])")
+_WEEKDAY_BEFORE = re.compile(r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)(?:day|sday|nesday|rsday|urday|\.?,),? (?:the )?$")
 _DASHES = str.maketrans("\u2010\u2011\u2012\u2013\u2212", "-----")
 _REACH = 24  # How far before a month's name its day is looked for.
 
@@ -60,9 +84,33 @@ def dates(text: str, *, order: Literal["dmy", "mdy"] | None = None) -> list[date
         raise TypeError(f"dates() reads a str, not {type(text).__name__}.")
     if order not in (None, "dmy", "mdy"):
         raise ValueError(f"`order` must be 'dmy' or 'mdy', not {order!r}.")
+    if re.search("[\u202d\u202e]", text):
+        raise Unclear("The text holds a character that reverses how digits are shown. Remove it.")
     hidden = {ord(char): None for char in set(text) if unicodedata.category(char) == "Cf"}
     text = " ".join(text.translate(hidden).translate(_DASHES).split())
-    return [day for _, day in sorted([*_numeric_dates(text, order), *_named_dates(text)])]
+    text = _CJK.sub(r" \1-\2-\3 ", text)
+    found = sorted([*_numeric_dates(text, order), *_named_dates(text)])
+    for written in _unread_dates(text):
+        raise Unclear(f"{written!r} looks like a date in a spelling that is not read. Write YYYY-MM-DD.")
+    for start, day in found:
+        weekday = _WEEKDAY_BEFORE.search(text, max(start - _REACH, 0), start)
+        if weekday and weekday[1].lower() != _WEEKDAYS[day.weekday()]:
+            raise Unclear(f"{day} is a {_WEEKDAYS[day.weekday()].title()}, not a {weekday[1]}. Correct one of them.")
+    return [day for _, day in found]
+
+
+def _unread_dates(text: str) -> Iterator[str]:
+    """A word between a day and a year may be a month in another language, or a misspelt one."""
+    yield from (found[0] for found in _UNREAD.finditer(text))
+    for found in _DAY_WORD_YEAR.finditer(text):
+        word = found["word"].lower()
+        is_plural = word.isascii() and len(word) > 5 and word.endswith("s")
+        if not (_MONTH_NAME.fullmatch(word) or word in ORDINARY or word in LINKS or is_plural):
+            yield found[0]
+    for found in _WORD_DAY_YEAR.finditer(text):
+        word = found["word"].lower()
+        if not _MONTH_NAME.fullmatch(word) and difflib.get_close_matches(word, MONTH_NAMES, 1, 0.7):
+            yield found[0]
 
 
 def _numeric_dates(text: str, order: str | None) -> Iterator[tuple[int, date]]:
@@ -72,6 +120,9 @@ def _numeric_dates(text: str, order: str | None) -> Iterator[tuple[int, date]]:
         if len(first) == 4 and len(last) <= 2:
             yield found.start(), _real_date(written, int(first), int(middle), int(last))
         elif len(first) <= 2 and len(last) == 4:
+            other = _ANOTHER_DAY.search(text, max(found.start() - _REACH, 0), found.start())
+            if other and " " not in other[0]:
+                raise Unclear(f"{other[0] + written!r} names more than one day. Write each date in full.")
             yield found.start(), _ordered_date(written, int(first), int(middle), int(last), order)
         elif len(first) <= 2 and len(last) >= 2 and _could_be_a_date(found):
             raise Unclear(f"{written!r} has no four-digit year, so its century is open. Write YYYY-MM-DD.")

@@ -4,84 +4,51 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import pairwise
 from typing import Literal
 
 from stopgo.core.errors import Unclear
+from stopgo.facts import scales
+from stopgo.facts.currencies import (
+    CODE,
+    CODES,
+    CODES_THAT_ARE_WORDS,
+    DECIMAL_POINT_CODES,
+    FAMILIAR,
+    LETTER,
+    MARK,
+    SCALED_MARK,
+    SYMBOL,
+    named_by,
+)
+from stopgo.facts.markup import Rendered
+from stopgo.facts.scale_words import POWERS
 
 __all__ = ["money"]
 
 
-def _words(text: str) -> list[str]:
-    return text.split()
-
-
-_CODES = _words("""
-    AED AFN ALL AMD ANG AOA ARS AUD AWG AZN BAM BBD BDT BGN BHD BIF BMD BND BOB BRL BSD BTN BWP BYN BZD CAD
-    CDF CHF CLP CNY COP CRC CUP CVE CZK DJF DKK DOP DZD EGP ERN ETB EUR FJD FKP GBP GEL GHS GIP GMD GNF GTQ
-    GYD HKD HNL HTG HUF IDR ILS INR IQD IRR ISK JMD JOD JPY KES KGS KHR KMF KPW KRW KWD KYD KZT LAK LBP LKR
-    LRD LSL LYD MAD MDL MGA MKD MMK MNT MOP MRU MUR MVR MWK MXN MYR MZN NAD NGN NIO NOK NPR NZD OMR PAB PEN
-    PGK PHP PKR PLN PYG QAR RON RSD RUB RWF SAR SBD SCR SDG SEK SGD SHP SLE SOS SRD SSP STN SVC SYP SZL THB
-    TJS TMT TND TOP TRY TTD TWD TZS UAH UGX USD UYU UZS VES VND VUV WST XAF XCD XCG XOF XPF YER ZAR ZMW ZWG
-""")
-# "TOP 10" and "ALL 5" are prose, unless the number is spelled like a price.
-_CODES_THAT_ARE_WORDS = _words("ALL CUP SOS TOP")
-# Their users write 1,234.56, so a lone comma before three digits groups thousands.
-_DECIMAL_POINT_CODES = _words("USD GBP JPY CNY INR AUD NZD CAD HKD SGD TWD MXN KRW ILS THB PHP MYR")
-
-# Each mark and the currencies it can stand for, the usual one first.
-_DOLLARS = "USD CAD AUD NZD HKD SGD TWD MXN ARS CLP COP"
-_SIGNS = {
-    "$": _DOLLARS, "US$": "USD", "C$": "CAD", "CA$": "CAD", "A$": "AUD", "AU$": "AUD", "NZ$": "NZD",
-    "HK$": "HKD", "S$": "SGD", "NT$": "TWD", "MX$": "MXN", "R$": "BRL", "€": "EUR", "£": "GBP",
-    "¥": "JPY CNY", "円": "JPY", "元": "CNY", "₹": "INR", "₩": "KRW", "₽": "RUB", "₺": "TRY", "₪": "ILS",
-    "₫": "VND", "₱": "PHP", "₦": "NGN", "₴": "UAH", "฿": "THB",
-}  # fmt: skip
-_NAMES = {
-    "dollar": _DOLLARS, "buck": _DOLLARS, "us dollar": "USD", "u.s. dollar": "USD",
-    "canadian dollar": "CAD", "australian dollar": "AUD", "new zealand dollar": "NZD",
-    "hong kong dollar": "HKD", "singapore dollar": "SGD", "euro": "EUR", "pound": "GBP",
-    "british pound": "GBP", "pound sterling": "GBP", "pounds sterling": "GBP", "quid": "GBP",
-    "yen": "JPY", "japanese yen": "JPY", "yuan": "CNY", "rmb": "CNY", "franc": "CHF", "swiss franc": "CHF",
-    "rupee": "INR PKR LKR NPR", "indian rupee": "INR", "rs": "INR PKR LKR NPR", "rs.": "INR PKR LKR NPR",
-    "peso": "MXN ARS CLP COP PHP", "mexican peso": "MXN", "kr": "SEK NOK DKK ISK", "kr.": "SEK NOK DKK ISK",
-    "zł": "PLN", "kč": "CZK",
-} | {code.lower(): code for code in _words("USD EUR GBP CHF JPY CNY INR CAD AUD NZD")}  # fmt: skip
-_POWERS = {
-    "hundred": 2, "k": 3, "thousand": 3, "grand": 3, "lakh": 5, "m": 6, "mm": 6, "mn": 6, "mil": 6, "mln": 6,
-    "mio": 6, "million": 6, "crore": 7, "b": 9, "bn": 9, "mrd": 9, "billion": 9, "tn": 12, "trillion": 12,
-}  # fmt: skip
-
-
-def _any_of(words: list[str]) -> str:
-    return "|".join(re.escape(word) for word in sorted(words, key=len, reverse=True))
-
-
-_LETTER = r"[^\W\d_]"
-_SYMBOL = r"[$£¥円元฿֏৳៛﷼\u20a0-\u20c0]"
-_NAME = rf"(?ai:(?:{_any_of(list(_NAMES))})s?)"
-_CODE = _any_of(_CODES)
-_MARK = re.compile(rf"(?<!{_LETTER})(?:[A-Z]{{1,3}}\$|(?:{_NAME}|{_CODE})(?!{_LETTER}))|{_SYMBOL}")
-_SCALE = rf"(?ai:{_any_of([*_POWERS, *(f'{word}s' for word in _POWERS if len(word) > 3)])})"
+_SCALE_WORDS = sorted([*POWERS, *(f"{word}s" for word in POWERS if len(word) > 3)], key=len, reverse=True)
+_SCALE = f"(?ai:{'|'.join(_SCALE_WORDS)})"
 _NUMBER = re.compile(
     r"(?P<digits>"
     r"(?<![\w/:#])(?<!\w-)\d{1,3}(?: \d{3}(?!\d|[-/:]\d))++(?:[.,]\d++)*+"  # grouped by plain spaces
     r"|(?<=[A-Z]{3})\d{1,3}(?: \d{3}(?!\d))++(?:[.,]\d++)*+"
     r"|(?:(?<![\w.])\.)?\d++(?:(?:[.,'_]|\xa0(?=\d))\d++)*+"
     r")(?:[.,]-{1,2}(?![\w$€£]))?"  # "5,- €" has no cents
-    rf"(?:(?P<space>[ \xa0\n-]|\r\n)?(?P<scale>{_SCALE})(?!{_LETTER}|\d))?"
+    rf"(?:(?P<space>[ \xa0\n-]|\r\n)?(?P<scale>{_SCALE})(?!{LETTER}|\d))?"
 )
 _ID_OR_DATE = re.compile(
-    rf"(?<![\w.,])(?<!{_SYMBOL})"
+    rf"(?<![\w.,])(?<!{SYMBOL})"
     r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2\d{4}|\d\d?/\d\d?/\d\d|\d\d?:\d\d(?::\d\d)?)"
     r"(?![.,]?\d)"
-    rf"|(?<![\w$])(?!(?:{_CODE})-?\d)(?:[A-Z][A-Z0-9]++(?:-\d++)++|#\d++)(?![.,]\d)"
+    rf"|(?<![\w$])(?!(?:{CODE})-?\d)(?:[A-Z][A-Z0-9]++(?:-\d++)++|#\d++)(?![.,]\d)"
 )
 _UNREADABLE = re.compile(
     r"\d[ \xa0]?(?:¢|cents?\b|pence\b)"
     r"|(?<!\d )(?<!\d\xa0)(?<![\w-])(?:[a-z]{3,5}ty-)?"
     r"(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|[a-z]{3,5}teen"
     r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|thousand|million|billion)"
-    r" (?:dollars?|euros?|bucks|usd|eur|gbp)\b",
+    r" (?:dollars?|euros?|bucks|quid|yen|yuan|francs?|rupees?|pesos?|usd|eur|gbp)\b",
     re.IGNORECASE,
 )
 _GAP_AFTER_MARK = re.compile(r"(?:\)?:|\)|=)?[\s*_`]*+~?(?:[-+\u2212(][ \xa0]?){0,2}")
@@ -96,6 +63,7 @@ _EXPECTS_A_FIGURE = re.compile(
     r"|adjustment|difference) $",
     re.IGNORECASE,
 )
+_DETERMINER = re.compile(r"(?i)\b(?:an?|the|this|that|these|those|my|y?our|his|her|their|its|one|two|\d+) $")
 _PLAIN = str.maketrans(
     "\u2007\u2009\u202f\u2019\u2010\u2011\u2012\u2013\uff0d\uff04\uffe1\uffe5\uff0c\uff0e", "\xa0\xa0\xa0'-----$£¥,."
 )
@@ -150,21 +118,37 @@ def money(text: str, *, currency: str | None = None, decimal_mark: Literal[".", 
         raise TypeError(f"money() reads a str, not {type(text).__name__}.")
     if not isinstance(currency, str | None):
         raise TypeError(f"money() takes `currency` as a str, not {type(currency).__name__}.")
-    if currency is not None and currency.upper() not in _CODES:
+    if currency is not None and currency.upper() not in CODES:
         raise ValueError(f"`currency` must be an ISO 4217 code such as 'USD', not {currency!r}.")
     if decimal_mark not in (None, ".", ","):
         raise ValueError(f"`decimal_mark` must be '.' or ',', not {decimal_mark!r}.")
     currency = currency and currency.upper()
 
+    if re.search("[\u202d\u202e]", text):
+        raise Unclear("The text holds a character that reverses how digits are shown. Remove it.")
+    written = _amounts(text, currency, decimal_mark)
+    rendered = Rendered(text).text
+    shown = written if rendered == text else _amounts(rendered, currency, decimal_mark)
+    if written and shown != written:
+        raise Unclear("The text gives other amounts once its markup is rendered. Keep markup out of each amount.")
+    return shown
+
+
+def _amounts(text: str, currency: str | None, decimal_mark: str | None) -> list[Decimal]:
     text = _visible(text)
     if found := _UNREADABLE.search(text):
         raise Unclear(f"{_around(found)!r} gives an amount in words or cents. Write it like $12.50.")
     figures = _marked_figures(text, currency)
     currency = _common_currency(figures, currency)
+    if figures and (note := scales.scale_of_text(text)):
+        raise _scaled(note)
+    for first, second in pairwise(figures):
+        _check_scale_is_not_shared(first, second)
     amounts = []
     for figure in figures:
         _check_stands_alone(figure)
-        size = _size(figure, currency in _DECIMAL_POINT_CODES, decimal_mark)
+        _check_unscaled(figure, currency)
+        size = _size(figure, currency in DECIMAL_POINT_CODES, decimal_mark)
         amounts.append(size.copy_negate() if _is_negative(figure) and size else size)
     return amounts
 
@@ -186,17 +170,29 @@ def _marked_figures(text: str, currency: str | None) -> list[_Figure]:
     blanked = _ID_OR_DATE.sub(lambda found: "x" * len(found[0]), text)
     figures = [_Figure(number) for number in _NUMBER.finditer(blanked)]
     following = 0
-    for mark in _MARK.finditer(_without_numbers(blanked, figures)):
+    marks = _without_numbers(blanked, figures)
+    if figures and (found := SCALED_MARK.search(marks)):
+        raise _scaled(text[found.start() : found.end()])
+    for mark in MARK.finditer(marks):
         while following < len(figures) and figures[following].number.start() < mark.start():
             following += 1
         left = figures[following - 1] if following else None
         right = figures[following] if following < len(figures) else None
         _assign(mark, left, right, currency)
+        is_taken = (left and left.suffix is mark) or (right and right.prefix is mark)
+        if not is_taken and mark[0] not in CODES_THAT_ARE_WORDS:
+            before, after = _sides(blanked, *mark.span())
+            if word := scales.scale_of_mark(before, after):
+                raise _scaled(word)
     marked = [figure for figure in figures if figure.marks]
     if marked:
         return marked
     if len(figures) == 1 and _fills_cell(figures[0].number):
         return figures
+    if figures and _CELL_START.fullmatch(blanked, 0, figures[0].start):
+        word = scales.scale_after(figures[0].after)
+        if word and scales.is_scale(word) and word.lower() != "miles":
+            raise _scaled(word)
     if re.fullmatch(r"[-+]?[\d.]++[eE][-+]?\d++|\d++(?:[.,]?+ \d++)++(?:[.,]\d++)?", text.strip()):
         raise Unclear(f"{text.strip()[:_REACH]!r} is not one plain number. Write it like 1234.56.")
     return []
@@ -207,7 +203,7 @@ def _without_numbers(text: str, figures: list[_Figure]) -> str:
     chars = list(text)
     for figure in figures:
         start, end = figure.number.span()
-        chars[start:end] = "0" * (end - start)
+        chars[start:end] = "1" * (end - start)
     return "".join(chars)
 
 
@@ -250,7 +246,7 @@ def _assign(mark: re.Match[str], left: _Figure | None, right: _Figure | None, cu
     if owner is None:
         return
     looks_like_price = not owner.number["digits"].isdigit()
-    if mark[0] in _CODES_THAT_ARE_WORDS and mark[0] != currency and not looks_like_price:
+    if mark[0] in CODES_THAT_ARE_WORDS and mark[0] != currency and not looks_like_price:
         return
     if 3 in (to_left, to_right) and owner.marks:
         return
@@ -260,7 +256,7 @@ def _assign(mark: re.Match[str], left: _Figure | None, right: _Figure | None, cu
         owner.prefix = mark
     if to_right == 3 or (to_left == 3 and not mark[0].islower()):
         raise owner.unclear("is an amount or two separate lines. Keep the currency on the number's line.")
-    named = _currencies(mark[0])
+    named = named_by(mark[0])
     owner.currencies = [code for code in named if code in owner.currencies] if owner.currencies else named
     if not owner.currencies:
         raise owner.unclear("names two currencies. Give one.")
@@ -269,13 +265,6 @@ def _assign(mark: re.Match[str], left: _Figure | None, right: _Figure | None, cu
 def _has_suffix(figure: _Figure, mark: str) -> bool:
     """Whether the same mark follows this number too, as in "5 € 10 €"."""
     return figure.after.lstrip(" \xa0").startswith(mark)
-
-
-def _currencies(mark: str) -> list[str]:
-    name = mark.lower()
-    if mark.endswith("$") and mark[:-1] in _CODES:
-        return [mark[:-1]]
-    return _words(_SIGNS.get(mark) or _NAMES.get(name) or _NAMES.get(name.removesuffix("s")) or mark)
 
 
 def _common_currency(figures: list[_Figure], wanted: str | None) -> str | None:
@@ -296,12 +285,12 @@ def _common_currency(figures: list[_Figure], wanted: str | None) -> str | None:
 def _check_stands_alone(figure: _Figure) -> None:
     """Refuse a number that its neighbours could extend or change."""
     before, after = figure.before, figure.after
-    if not figure.prefix and re.search(rf"(?:[^\W_]|\d_|\d[/:]|{_LETTER}-)$", before):
+    if not figure.prefix and re.search(rf"(?:[^\W_]|\d_|\d[/:]|{LETTER}-)$", before):
         raise figure.unclear("is an amount or the end of what precedes it. Put a space before it.")
-    if not figure.suffix and (after[:1].isalnum() or re.match(r"%|[.,']{2}\d|[.,'](?: \d{3}(?:[.,]\d|$))", after)):
+    if not figure.suffix and (
+        after[:1].isalnum() or re.match(r"%|[.,']{2}\d|[.,']\s(?:\d{3}(?:[.,]\d|$)|0\d\d\b)", after)
+    ):
         raise figure.unclear(f"runs on into {after[:8]!r}. Write the amount in full, then a space.")
-    if re.match(rf"\s(?=\w\w\w){_SCALE}\b", after):
-        raise figure.unclear(f"may be scaled by {after.split()[0]!r}. Write the amount in digits.")
     spaced_letter = figure.number["space"] and figure.number["scale"].lower() in ("m", "b", "mm", "grand")
     if spaced_letter and not figure.suffix:
         raise figure.unclear("ends in a scale or in another word. Write the amount in digits.")
@@ -312,10 +301,51 @@ def _check_stands_alone(figure: _Figure) -> None:
     if is_range:
         raise figure.unclear("is one end of a range. Give each end its own currency.")
     if not figure.prefix:
-        leading = re.search(rf"(?<![\w.,/:-])(?<!{_SYMBOL})(\d++)[ \xa0]$", before)
+        leading = re.search(rf"(?<![\w.,/:-])(?<!{SYMBOL})(\d++)[ \xa0]$", before)
         first_group = re.split(r"\D", figure.number["digits"])[0]
         if leading and (len(leading[1]) <= 3 or len(first_group) == 3):
             raise figure.unclear(f"may start with the {leading[1]} before it. Put a comma or a word between.")
+
+
+def _sides(text: str, start: int, end: int) -> tuple[str, str]:
+    return text[max(0, start - scales.REACH) : start], text[end : end + scales.REACH]
+
+
+def _scaled(word: str) -> Unclear:
+    return Unclear(f"{word[:_REACH]!r} may scale an amount. Write each amount in full, in digits, such as $5,000,000.")
+
+
+def _check_unscaled(figure: _Figure, currency: str | None) -> None:
+    """Refuse a number with a word beside it that could be a scale, or a part of the number."""
+    before, after = _sides(figure.number.string, figure.start, figure.end)
+    digits, scale = figure.number["digits"], figure.number["scale"]
+    word = scales.scale_after(after) or scales.scale_before(before)
+    if scale:
+        rest = re.match(rf"(?i) (?:and )?(?:\d[\d.,]*+(?![\w/:%-])(?! ?{SYMBOL})(?! [a-z])|\d+ ?{_SCALE}\b)", after)
+        joined = figure.number["space"] and len(scale) == 1 and re.match(rf"[-&]{LETTER}", after)
+        word = word or scales.fraction_before(before) or (rest and rest[0].strip()) or (joined and scale) or None
+    # A scale follows the number, so past a currency mark only a known one counts.
+    has_cents = re.search(r"[.,]\d\d$", digits)
+    is_bill = re.match(r"(?i) bill\b", after) and (has_cents or _DETERMINER.search(before))
+    if not word and not figure.suffix and not is_bill:
+        # Few prices have one decimal, and a scale in a language that is not known here could be any word.
+        is_foreign = (currency or "USD") not in FAMILIAR and len(digits) <= 3
+        strict = not scale and (is_foreign or bool(re.search(r"[.,][1-9]$", digits)))
+        word = scales.unknown_after(after, strict=strict)
+        if word and len(word) == 3 and word.isupper() and len(digits) >= 5:
+            word = None  # An acronym after a sum that is written out, as in "$3,200 MRR".
+    if word:
+        raise figure.unclear(f"may be scaled by {word!r}. Write it in full, in digits, with a comma or 'for' after it.")
+
+
+def _check_scale_is_not_shared(first: _Figure, second: _Figure) -> None:
+    """In "$5 to $10 million" the first may be millions too."""
+    scale = second.number["scale"]
+    if not scale or first.number["scale"] or len(re.sub(r"[.,]\d\d?$", "", first.number["digits"])) > 3:
+        return
+    joint = first.number.string[first.end : second.start].strip()
+    if joint in ("-", "/", "to", "or", "bis") or (joint == "and" and first.before.lower().endswith("between ")):
+        raise first.unclear(f"may share the {scale!r} of the next amount. Write both in full, in digits.")
 
 
 def _size(figure: _Figure, uses_point: bool, decimal_mark: str | None) -> Decimal:
@@ -331,7 +361,7 @@ def _size(figure: _Figure, uses_point: bool, decimal_mark: str | None) -> Decima
         raise figure.unclear(f"is malformed with {mark!r} as its decimal mark. Write it like 1234{mark}56.")
     scale = (figure.number["scale"] or "").lower().removesuffix("s")
     # Built from text, since arithmetic would round to the context's precision.
-    return Decimal(format(Decimal(f"{plain}E{_POWERS.get(scale, 0)}"), "f"))
+    return Decimal(format(Decimal(f"{plain}E{POWERS.get(scale, 0)}"), "f"))
 
 
 def _infer_decimal_mark(figure: _Figure, uses_point: bool) -> str:
@@ -355,17 +385,19 @@ def _infer_decimal_mark(figure: _Figure, uses_point: bool) -> str:
 def _is_negative(figure: _Figure) -> bool:
     before, after = figure.before, figure.after
     opening, closing = figure.gaps()
-    if re.match(r"-(?![-\w]|" + _SYMBOL + r")| ?(?:CR|DR)\b", after) or closing.startswith("- "):
+    if re.match(r"-(?![-\w]|" + SYMBOL + r")| ?(?:CR|DR)\b", after) or closing.startswith("- "):
         raise figure.unclear("is followed by what may be its sign. Put a minus in front, or drop it.")
+    if re.search(r"(?i)(?:\bnegative|(?:^|[:=]|\b(?:is|was|of|to)) ?minus) $", before):
+        raise figure.unclear("has its sign in a word. Write -$5 for a negative.")
     is_spaced_hyphen = "- " in opening or (not figure.marks and before.endswith("- "))
-    is_joining_hyphen = re.search(rf"(?<!\d)(?<!\d ){_LETTER}-$", before) or (
+    is_joining_hyphen = re.search(rf"(?<!\d)(?<!\d ){LETTER}-$", before) or (
         opening == "-" and figure.marks[0].isalpha()
     )
     if is_spaced_hyphen or is_joining_hyphen:
         raise figure.unclear("has a minus or a dash before it. Write -$5 for a negative, or drop the dash.")
     if re.search(r"[-\u2212]", opening):
         return True
-    if re.search(rf"(?:(?<![\w-])(?<!{_SYMBOL})-|\u2212[ \xa0]?)$", before):
+    if re.search(rf"(?:(?<![\w-])(?<!{SYMBOL})-|\u2212[ \xa0]?)$", before):
         return True
     closes = ")" in closing or after.lstrip(" ").startswith(")")
     if "(" in opening:
@@ -383,7 +415,7 @@ def _parentheses_negate(figure: _Figure) -> bool:
     if starts_line and re.match(r" *(?:[|\t\r\n]|$)", after):
         return True
     follows_word = re.search(r"""(?:[^\W_]|[)"'\]][ \xa0]|[^\W_][ \xa0])$""", before)
-    follows_amount = re.search(rf"(?:\d[.,]\d+|{_SYMBOL}[\d,]*+|\d\)) ?$", before)
+    follows_amount = re.search(rf"(?:\d[.,]\d+|{SYMBOL}[\d,]*+|\d\)) ?$", before)
     if follows_word and not follows_amount and not _EXPECTS_A_FIGURE.search(before):
         return False
     raise figure.unclear("is in parentheses: a negative or an aside. Use a minus, or drop the parentheses.")

@@ -8,6 +8,9 @@ from decimal import Decimal
 from typing import Literal
 
 from stopgo.core.errors import Unclear
+from stopgo.facts import scales
+from stopgo.facts.currencies import SYMBOL
+from stopgo.facts.markup import Rendered
 from stopgo.facts.money import money
 
 __all__ = ["mentions"]
@@ -15,6 +18,8 @@ __all__ = ["mentions"]
 _CONNECTORS = "-._@+%\u2010\u2011"
 _DIGIT_SEPARATORS = ",'\u2019/:\xa0\u2007\u2009\u202f"
 _APOSTROPHES = "'\u2019"
+_TYPOGRAPHIC = str.maketrans("\u2019\u2010\u2011", "'--")
+_DASHES = str.maketrans("\u2012\u2013\u2212", "---")
 _REACH = 32  # How far around a match its context is read.
 
 _NUMBER = re.compile(
@@ -38,6 +43,13 @@ def mentions(text: str, token: str | int | Decimal, *, case_sensitive: bool = Fa
     if all(char.isspace() or _is_invisible(char) for char in token):
         raise Unclear("The token to look for is empty, so it is in every text or in none. Give a value.")
     text, token = _comparable(text, case_sensitive), _comparable(token, case_sensitive)
+    if _stands_in(text, token):
+        return True
+    shown = Rendered(text).text.translate(_DASHES)
+    return shown != text and _stands_in(shown, token)
+
+
+def _stands_in(text: str, token: str) -> bool:
     pattern = re.compile(r"\s++".join(re.escape(word) for word in token.split()))
     position = 0
     while found := pattern.search(text, position):
@@ -49,7 +61,7 @@ def mentions(text: str, token: str | int | Decimal, *, case_sensitive: bool = Fa
 
 def _comparable(text: str, case_sensitive: bool) -> str:
     # The Kelvin sign would fold to an ASCII k; another letter keeps it a look-alike.
-    text = unicodedata.normalize("NFC", text.replace("\u212a", "\u0138")).replace("\u2019", "'")
+    text = unicodedata.normalize("NFC", text.replace("\u212a", "\u0138")).translate(_TYPOGRAPHIC)
     return text if case_sensitive else text.lower()
 
 
@@ -93,16 +105,33 @@ def _runs_on(edge: str, outward: str, token: str, is_number: bool) -> bool:
 def _mentions_value(text: str, value: Decimal) -> bool:
     if not value.is_finite():
         raise Unclear(f"{value} is not a number that a text can mention. Give a finite value.")
-    doubtful = None
+    doubtful, wanted = None, _figures(value)
     for found in _NUMBER.finditer(text):
         for reading, is_certain in _readings(found):
-            if reading == value and is_certain:
+            if _figures(reading) != wanted:
+                continue
+            is_scaled = _may_be_scaled(found)
+            if reading == value and is_certain and not is_scaled:
                 return True
-            if reading == value:
+            if reading == value or (is_scaled and abs(value) > abs(reading)):
                 doubtful = doubtful or found[0][:_REACH]
     if doubtful:
         raise Unclear(f"{doubtful!r} may mean {value} or another number. Write it like 1,234.56 or -1,234.56.")
     return False
+
+
+def _figures(number: Decimal) -> str:
+    """What a power of ten leaves the same."""
+    return "".join(map(str, number.as_tuple().digits)).strip("0")
+
+
+def _may_be_scaled(found: re.Match[str]) -> bool:
+    """Any word can follow a count or an id. After money, a short one may be an abbreviation."""
+    before, after = _context(found)
+    word = scales.scale_after(after)
+    if word and word.lower() != "miles":
+        return True
+    return bool(re.search(rf"{SYMBOL} ?$", before) and scales.unknown_after(after, strict=False))
 
 
 def _readings(found: re.Match[str]) -> Iterator[tuple[Decimal, bool]]:
