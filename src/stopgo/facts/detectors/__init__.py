@@ -6,6 +6,7 @@ import time
 import unicodedata
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import starmap
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from stopgo.core.errors import Unknown
 from stopgo.facts.detectors.accounts import cards, ibans
 from stopgo.facts.detectors.identities import national_ids
 from stopgo.facts.detectors.keys import secrets
+from stopgo.facts.markup import Rendered
 
 _FINDERS = {"secret": secrets, "card": cards, "iban": ibans, "national_id": national_ids}
 KINDS = tuple(_FINDERS)
@@ -64,14 +66,23 @@ def compiled(pattern: str) -> Any:
 def _searches(
     text: str, patterns: Mapping[str, str], name: str = ""
 ) -> Iterator[tuple[str, Iterator[tuple[int, int]]]]:
-    folded = text if text.isascii() else _WIDE.sub(lambda found: _folded(found[0]), text)
-    lead = f'{name}: "' if name else ""
-    folded, shift = lead + _ESCAPE.sub("  ", folded), len(lead)
-    for kind, find in _FINDERS.items() if len(text) >= _SHORTEST else ():
-        yield kind, ((max(start - shift, 0), end - shift) for start, end in find(folded) if end > shift)
+    if len(text) >= _SHORTEST:
+        yield from _built_in(text, name)
+        rendered = Rendered(text)
+        if rendered.text != text:
+            for kind, found in _built_in(rendered.text, name):
+                yield kind, starmap(rendered.source_span, found)
     whole = _SURROGATE.sub("\ufffd", text) if patterns else text
     for kind, pattern in patterns.items():
         yield kind, (found.span() for found in compiled(pattern).finditer(whole) if found.end() > found.start())
+
+
+def _built_in(text: str, name: str) -> Iterator[tuple[str, Iterator[tuple[int, int]]]]:
+    folded = text if text.isascii() else _WIDE.sub(lambda found: _folded(found[0]), text)
+    lead = f'{name}: "' if name else ""
+    folded, shift = lead + _ESCAPE.sub("  ", folded), len(lead)
+    for kind, find in _FINDERS.items():
+        yield kind, ((max(start - shift, 0), end - shift) for start, end in find(folded) if end > shift)
 
 
 @lru_cache(maxsize=8192)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from stopgo.facts.detectors.credentials import credentials, is_placeholder
+
 _FORMS = (
     r"(?:AKIA|ASIA)[A-Z2-7]{16}(?![A-Za-z0-9])",  # AWS
     r"gh[pousr]_[A-Za-z0-9]{36,}+|github_pat_\w{40,}+|glpat-[\w-]{20,}+",
@@ -23,12 +25,6 @@ _IN_URL = re.compile(r"://[^\s/:@]{0,100}+:([^\s/@]{3,200}+)@[\w\[]")
 _HEADER = re.compile(
     r"(?i)authorization[\\\"']{0,2}\s{0,4}[:=]\s{0,4}[\\\"']{0,2}(?:bearer|basic|token) ([\w.~+/=-]{12,}+)"
 )
-_NAMED = re.compile(
-    r"(?i)(?:passw(?:or)?d|secret|(?:api|access|private|secret|account)[_-]?key|(?:access|auth|api|refresh|session)[_-]?token)"
-    r"[\\\"']{0,2}[ \t]{0,4}[:=][ \t]{0,4}([\\\"']{0,2})([^\s\"'\\,;]{8,}+)"
-)
-_PLACEHOLDER = re.compile(r"(?i)[$<{%*\[]|(?:pass(?:word|wd)?|pwd|secret|x+)$")
-_CODE = re.compile(r"[(\[]|^[A-Za-z_]\w*+\.[A-Za-z_]")
 
 
 def secrets(text: str) -> Iterator[tuple[int, int]]:
@@ -38,10 +34,6 @@ def secrets(text: str) -> Iterator[tuple[int, int]]:
         end = _PEM_END.search(text, found.end())
         position = end.end() if end else len(text)  # A key that was cut short is still mostly there.
         yield found.start(), position
-    yield from (found.span(1) for found in _IN_URL.finditer(text) if not _PLACEHOLDER.match(found[1]))
+    yield from (found.span(1) for found in _IN_URL.finditer(text) if not is_placeholder(found[1]))
     yield from (found.span(1) for found in _HEADER.finditer(text) if not found[1].replace("_", "").isupper())
-    for found in _NAMED.finditer(text):
-        quoted, value = found.groups()
-        is_mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
-        if is_mixed and not _PLACEHOLDER.match(value) and (quoted or not _CODE.search(value)):
-            yield found.span(2)
+    yield from credentials(text)

@@ -48,7 +48,7 @@ class Scan:
         if isinstance(value, bytes):
             return self._bytes(value, depth)
         if isinstance(value, Mapping):
-            return self._mapping(value, depth)
+            return self._mapping(value, key, depth)
         if isinstance(value, list | tuple):
             items = [self.over(item, key, depth + 1) for item in value]
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items
@@ -99,14 +99,16 @@ class Scan:
         new = self._bytes(data, depth)
         return text if new is data else base64.b64encode(new).decode()
 
-    def _mapping(self, value: Mapping[Any, Any], depth: int) -> Mapping[Any, Any]:
+    def _mapping(self, value: Mapping[Any, Any], parent: str, depth: int) -> Mapping[Any, Any]:
         encoded = "blob" if "uri" in value else "data" if value.get("type") in ("image", "audio") else None
         made: dict[Any, Any] = {}
         changed = False
         for key, item in value.items():
             name = self._search(str(key), "")
             is_encoded = key == encoded and isinstance(item, str)
-            new = self._base64(item, depth) if is_encoded else self.over(item, str(key), depth + 1)
+            new = (
+                self._base64(item, depth) if is_encoded else self.over(item, _field_name(value, key, parent), depth + 1)
+            )
             changed |= new is not item or name != str(key)
             if name == str(key):
                 made[key] = new
@@ -134,3 +136,11 @@ class Scan:
         for name, new in changed.items():
             object.__setattr__(made, name, new)
         return made
+
+
+def _field_name(fields: Mapping[Any, Any], key: Any, parent: str) -> str:
+    """In `{"name": "password", "value": ...}` and `{"password": {"value": ...}}` the value is a password."""
+    if str(key).lower() != "value":
+        return str(key)
+    names = (fields.get(each) for each in ("name", "Name", "key", "Key", "label"))
+    return next((name for name in names if isinstance(name, str)), parent)
