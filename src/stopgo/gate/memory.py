@@ -2,11 +2,12 @@
 
 import threading
 from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from stopgo.facts.origin import keys
+from stopgo.facts.origin import keys, respelling
 from stopgo.facts.origin.fields import Path, fields_in, fields_of_result, is_a_value, is_key, is_named
 from stopgo.facts.origin.sightings import Seen, Sighting, Sightings
 from stopgo.ledger.chain import Record
@@ -38,7 +39,7 @@ class _Source:
 
     def hear(self, text: str) -> None:
         self.said.append(keys.spoken(text))
-        self.typed |= keys.sent_keys(text) | keys.short_phrases(text)
+        self.typed |= keys.sent_keys(text) | keys.short_phrases(text) | respelling.respelt_keys(text)
 
     @property
     def is_users(self) -> bool:
@@ -137,7 +138,7 @@ class Memory:
         found: defaultdict[tuple[Seen, Path], set[str]] = defaultdict(set)
         for path, text in fields:
             if lost or any(is_named(path[:depth], settings.confidential) for depth in range(len(path) + 1)):
-                found[Seen.CONFIDENTIAL, path] |= keys.telling_keys(text) | keys.phrase_of(text)
+                found[Seen.CONFIDENTIAL, path] |= _secret_keys(text, _names(settings.confidential, path))
             if succeeded and settings.trusted is True:
                 found[Seen.TRUSTED, path] |= {*keys.names_in(text), *keys.groups_in(text)}
                 found[Seen.TRUSTED, path] |= set(map(keys.key_of, [text, *text.splitlines()]))
@@ -153,6 +154,16 @@ class Memory:
                 each = each - echoes if vouches else set()
             self.seen.add(label, each, here)
             self.labels.setdefault(label.name.lower(), here)
+
+
+def _names(confidential: bool | Sequence[str] | None, path: Path) -> bool:
+    return isinstance(confidential, Sequence) and is_named(path, [name for name in confidential if name != "*"])
+
+
+def _secret_keys(text: str, is_named: bool) -> set[str]:
+    found = respelling.secret_keys(text, is_named=is_named)
+    # The first groups of a phone number are those of the whole office.
+    return found if respelling.is_phone_number(text) else found | keys.telling_keys(text) | keys.phrase_of(text)
 
 
 def _given(call: CallRecord) -> set[str]:

@@ -13,7 +13,7 @@ from typing import Any
 
 from stopgo.core.errors import Unknown
 from stopgo.core.values import Action, Decision
-from stopgo.facts.origin import keys
+from stopgo.facts.origin import keys, respelling
 from stopgo.facts.origin.fields import fields_in, is_a_value, is_key
 from stopgo.facts.origin.sightings import Origin, Seen, Sighting
 from stopgo.gate.memory import Memory, memory_of
@@ -57,9 +57,11 @@ class Origins:
         """What the user typed is the user's to send."""
         with self._memory() as memory:
             telling = memory.untyped(keys.sent_keys(text))
-            phrases = memory.untyped(keys.short_phrases(text)) if "confidential" in memory.labels else set()
+            respelt: set[str] = set()
+            if "confidential" in memory.labels:
+                respelt = memory.untyped(keys.short_phrases(text) | respelling.respelt_keys(text))
             found = {
-                "confidential": memory.seen.first(Seen.CONFIDENTIAL, telling | phrases),
+                "confidential": memory.seen.first(Seen.CONFIDENTIAL, telling | respelt),
                 "untrusted": memory.seen.first(Seen.UNTRUSTED, telling),
             }
             return {label: _trace(memory, first) for label, first in found.items() if first}

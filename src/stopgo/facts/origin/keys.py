@@ -18,6 +18,8 @@ _EXACT = Context(prec=MAX_PREC)
 _TOKEN = re.compile(r"\w(?:[\w.@+%/:?=&~#-]|'(?=[\w.]{1,40}@))*")
 # `/srv`, `../srv` and `.srv` are not `srv`.
 _NAME = re.compile(rf"(?:(?<![\w./~])(?:(?:\.\.?|~)?/(?:\.\./){{0,20}}\.?|\.))?{_TOKEN.pattern}")
+# -5000 is not 5000, and `#ann@a.example` is not Ann's mailbox.
+_SIGNED = re.compile(rf"(?<![\w#&'!-])(-++|[#&'!]++(?=[\w.+-]{{1,64}}@))({_TOKEN.pattern})")
 _WORD = re.compile(r"[^\W_]+")
 _PART = re.compile(r"[^/:?=&#~]+")
 _SCHEME = re.compile(r"https?://|mailto:")
@@ -61,7 +63,12 @@ def groups_in(text: str) -> list[str]:
 def spoken(text: str) -> str:
     """A person's text as tokens between spaces. A full stop with no space after it may still end a sentence."""
     versions = dict.fromkeys([*readings(text), _NO_SPACE.sub(r"\1. ", text)])
-    return " \n ".join(f" {' '.join(names_in(each))} \n {' # '.join(groups_in(each))} " for each in versions)
+    lines = [line for each in versions for line in (" ".join(names_in(each)), " # ".join(groups_in(each)))]
+    return "\n".join(f" {line} " for line in [*lines, *map(_signed_key, _SIGNED.finditer(text))])
+
+
+def _signed_key(found: re.Match[str]) -> str:
+    return found[1] + key_of(found[2].rstrip(".:?#&=-"))
 
 
 def is_said(value: str | int | Decimal, said: str) -> bool:
@@ -69,6 +76,8 @@ def is_said(value: str | int | Decimal, said: str) -> bool:
     key = key_of(value).removeprefix("@")
     if key.isdigit() and len(key) < 4:
         return any(f" {word} {key} " in said for word in ("id", "number", "no"))
+    if signed := _SIGNED.fullmatch(key):
+        return f" {_signed_key(signed)} " in said
     words = " ".join(names_in(key))
     # Whatever the tokens leave out must be mere punctuation, or it could carry something else.
     is_whole = not re.search(r"[^\w\s.,'&()#!-]", _NAME.sub("", key)) and key.strip(" .!#") != ""
@@ -121,7 +130,7 @@ def telling_keys(text: str) -> set[str]:
     """The keys that could not be in two texts by chance: passages, and tokens that identify something."""
     keys: set[str] = set()
     for reading in map(_visible, readings(text)):
-        keys.update(_passages(_WORD.findall(reading.lower())), filter(_identifies, identifier_keys(reading)))
+        keys.update(_passages(_WORD.findall(reading.lower())), filter(_identifies, identifier_keys(_undated(reading))))
     return keys
 
 
@@ -160,6 +169,11 @@ def _identifies(key: str) -> bool:
         return True
     is_date_or_amount = re.fullmatch(r"(19|20)\d\d-?[01]\d-?[0-3]\d(t.*)?|[\d:]+:\d\d|\d+\.\d+|\d{1,5}0{3}", key)
     return len(key) >= 6 and sum(map(str.isdigit, key)) >= 2 and not is_date_or_amount
+
+
+def _undated(text: str) -> str:
+    """The year and month of a date would pass for a number of six digits."""
+    return re.sub(r"(?<![\w./@-])(?:19|20)\d\d-[01]\d-[0-3]\d(?![\w/@-]|\.\w)", ";", text)
 
 
 def _passages(words: list[str]) -> Iterator[str]:
