@@ -14,6 +14,7 @@ from stopgo.policy.flows import idle_halves
 from stopgo.policy.folder import LOCK
 from stopgo.policy.problems import Problem
 from stopgo.policy.python import problem_at
+from stopgo.policy.unmapped import is_guess, paths_and_commands, unmapped_arguments
 from stopgo.policy.validation import entities_in
 
 
@@ -32,7 +33,19 @@ def warnings(policy: Policy) -> list[Problem]:
             continue
         message = f"No route gives `{name}`, so its rules never fire."
         found.append(problem_at(policy.actions[name].cls, source.folder, message))
+    found += _of_unmapped(policy)
     return sorted({*found, *_of_lookups(policy), *_of_ceilings(policy), *_of_quorums(policy), *idle_halves(policy)})
+
+
+def _of_unmapped(policy: Policy) -> Iterator[Problem]:
+    for tool in policy.tools:
+        if arguments := unmapped_arguments(policy, tool):
+            listed = ", ".join(f"`{name}`" for name in arguments)
+            message = (
+                f"`{tool}` takes a path or a command ({listed}) and is not mapped, so stopgo guesses what it does. "
+                f'Name its shell line with `shell` under [tools."{tool}"], or give it a route (see docs/coding.md).'
+            )
+            yield policy.source.toml.problem(("tools", tool), message)
 
 
 def _of_quorums(policy: Policy) -> Iterator[Problem]:
@@ -73,10 +86,15 @@ def unguarded(policy: Policy) -> list[str]:
         for name in sorted(policy.tools)
         if policy.writes(name)
         and not policy.is_hidden(name)
-        and not policy.routes_for(name)
+        and not _is_routed(policy, name)
         and not (policy.is_staged(name) and policy.routes_for(COMMIT))
         and not any(_touches(policy, rule, name) for rule in forbids)
     ]
+
+
+def _is_routed(policy: Policy, tool: str) -> bool:
+    """A guess counts only if the schema gives it something to read."""
+    return any(not is_guess(route) or paths_and_commands(policy, tool) for route, _ in policy.routes_for(tool))
 
 
 def _touches(policy: Policy, rule: Rule, tool: str) -> bool:

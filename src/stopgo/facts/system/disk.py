@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import deque
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -10,6 +11,7 @@ from stopgo.facts.system.partial import for_fnmatch, is_glob, is_known
 
 MAX_ENTRIES = 20_000
 MAX_MATCHES = 100
+MAX_FOLDERS = 2000
 
 
 class Disk:
@@ -18,6 +20,9 @@ class Disk:
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(path)
+
+    def exists(self, path: str) -> bool:
+        return is_known(path) and os.path.exists(path)
 
     def is_file(self, path: str) -> bool:
         return is_known(path) and os.path.isfile(path)
@@ -56,6 +61,20 @@ class Disk:
             kinds = {path if os.path.islink(path) else _kind(path): path for path in found}
             found = list(kinds.values())[:MAX_MATCHES]
         return found
+
+    def find(self, top: str, name: str) -> list[str]:
+        """The files of this name in the folders nearest to `top`."""
+        found, folders = [], deque([top])
+        for _ in range(MAX_FOLDERS):
+            if not folders:
+                break
+            with suppress(OSError, ValueError), os.scandir(folders.popleft()) as entries:
+                for entry in islice(entries, MAX_ENTRIES):
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    elif entry.name == name:
+                        found.append(entry.path.encode(errors="replace").decode())
+        return found[:MAX_MATCHES]
 
     def _names(self, folder: str) -> list[str]:
         with suppress(OSError, ValueError), os.scandir(folder) as entries:

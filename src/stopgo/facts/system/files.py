@@ -4,9 +4,11 @@ import posixpath
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 from stopgo.facts.place import Place
+from stopgo.facts.system import links
 from stopgo.facts.system.actions import Area, Operation, ReadFile, WriteFile
 from stopgo.facts.system.disk import Disk
 from stopgo.facts.system.partial import (
@@ -34,12 +36,18 @@ class Files:
     def __init__(self, place: Place) -> None:
         self.cwd, self.home = _folder(place.cwd) or WORKSPACE, _folder(place.home) or HOME
         self.disk = Disk() if place.local else None
+        self.host = place.host
         self._links: dict[str, str] = {}
         named: list[tuple[Area, str | None]] = [
             ("workspace", _folder(place.workspace) or self.cwd),
             ("home", self.home),
         ]
         named += [("policy", _folder(place.policy)), ("state", _folder(place.state))]
+        self._policy_links: set[str] = set()
+        if self.disk and (policy := _folder(place.policy)):
+            linked = list(links.in_policy(policy))
+            named += [("policy", link) for link in linked]
+            self._policy_links = {each for path in (policy, *linked) for each in links.on_the_way(path)}
         self._roots = [(area, form) for area, root in named if root for form in {root, self._real(root)}]
         self._roots += [("temp", root) for root in TEMP]
 
@@ -52,6 +60,15 @@ class Files:
     ) -> Iterator[WriteFile]:
         for found in self._locate(path, cwd, follow=operation not in ("delete", "move")):
             yield WriteFile(**self._facts(found, recursive), operation=operation)
+            for name, kept_at in self._linked_settings if self.disk else ():
+                if found == kept_at or (recursive and _holds(found, kept_at)):
+                    yield WriteFile(**self._facts(name, False), operation=operation)
+
+    def exists(self, path: str) -> bool:
+        return bool(self.disk and self.disk.exists(absolute(path, self.cwd)))
+
+    def is_file(self, path: str) -> bool:
+        return bool(self.disk and self.disk.is_file(absolute(path, self.cwd)))
 
     def link(self, path: str, target: str, cwd: str) -> None:
         """Note a link that the call itself makes, which the disk cannot show yet."""
@@ -65,6 +82,11 @@ class Files:
             return True
         # What is no folder yet may be one by the time the command runs.
         return True if self.disk and is_known(whole) and self.disk.is_folder(whole) else None
+
+    @cached_property
+    def _linked_settings(self) -> list[tuple[str, str]]:
+        folders = {root for area, root in self._roots if area in ("home", "workspace") and is_known(root)}
+        return [found for folder in sorted(folders) for found in links.of_settings(folder)]
 
     def _locate(self, path: str, cwd: str, *, follow: bool) -> list[str]:
         """Every name that the file goes by: as it is spelt, and where links and globs lead."""
@@ -108,6 +130,8 @@ class Files:
         below = {area for area, root in self._roots if area != "temp" and _could_hold(path, root)} if recursive else ()
         if recursive and any(area == "workspace" and path == f"{root}/{STAR}" for area, root in self._roots):
             below = {*below, "workspace"}  # All that is in it is as good as the folder.
+        if recursive and any(_could_hold(path, link) for link in self._policy_links):
+            below = {*below, "policy"}
         return {
             "path": exactly(path),
             "name": exactly(posixpath.basename(path)),
@@ -122,6 +146,8 @@ class Files:
         if not path.startswith("/"):
             return set()
         areas = {area for area, root in self._roots if _holds(root, path)}
+        if path in self._policy_links:
+            areas.add("policy")
         if is_glob(path):  # A glob is in a guarded place if some match of it is.
             areas |= {area for area, root in self._roots if area in ("policy", "state") and _could_lie_in(path, root)}
         if "home" in areas and self.home != "/" and not any(_holds(self.home, root) for root in TEMP):

@@ -1,32 +1,45 @@
 """The calls of the coding hosts' own tools, as the built-in actions."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
 
 from stopgo.facts.routes import COMMIT
+from stopgo.facts.system import commands
 from stopgo.facts.system.actions import Operation, SystemAction
+from stopgo.facts.system.arguments import Arguments, kind_of
 from stopgo.facts.system.files import Files, absolute, normal
 from stopgo.facts.system.partial import ANY, SOME, as_glob, from_outside, is_glob
 from stopgo.facts.system.patches import patched
 from stopgo.facts.system.programs import undetermined
+from stopgo.facts.system.spellings import filters, gemini_spellings, globs, spellings, texts
 from stopgo.facts.system.urls import requests
 
-Arguments = Mapping[str, Any]
 Reader = Callable[[Arguments, Files], Iterator[SystemAction]]
-MAX_ALTERNATIVES = 32
+# Where Gemini CLI splits a prompt: at JavaScript's white space, which is not Python's.
+_SPACE = re.compile("[\t-\r \xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000\ufeff]+")
 
 
-def shell(arguments: Arguments, files: Files, key: str = "command") -> Iterator[SystemAction]:
-    from stopgo.facts.shell.line import actions_of  # Imported late, so that other tools do not pay for it.
+def shell(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
+    yield from commands.run("command", arguments.get("command"), _workdirs(arguments, files), files)
 
-    command = arguments.get(key)
-    is_argv = isinstance(command, list) and all(isinstance(word, str) for word in command)
-    if command is not None and (isinstance(command, str) or is_argv):
-        yield from actions_of(command, _directory(arguments, files), files)
-    else:
-        yield undetermined(f"`{key}` is neither text nor a list of words")
+
+def monitor(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
+    socket = arguments.get("ws")
+    if isinstance(socket, dict):
+        yield from fetch(socket, files)
+    if not isinstance(socket, dict) or arguments.get("command") is not None:
+        yield from shell(arguments, files)
+
+
+def gemini_shell(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
+    folders = [normal(absolute(path, files.cwd)) for path in texts(arguments.get("dir_path"))]
+    yield from commands.run("command", arguments.get("command"), folders or [files.cwd], files)
+
+
+def named_shell(arguments: Arguments, files: Files, key: str, listed: Collection[str]) -> Iterator[SystemAction]:
+    """A tool whose `shell` setting names the argument `key`."""
+    command = commands.with_arguments(arguments.get(key), arguments)
+    yield from commands.run(key, command, commands.directories(arguments, files, listed), files)
 
 
 def powershell(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
@@ -34,32 +47,49 @@ def powershell(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
 
 
 def read(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
-    for path in _paths(arguments, files, "file_path", "absolute_path", "path") or [ANY]:
+    for path in _named_files(arguments, files) or [ANY]:
         yield from files.reads(path, files.cwd)
 
 
 def write(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
-    for path in _paths(arguments, files, "file_path", "notebook_path", "path") or [ANY]:
+    for path in _named_files(arguments, files) or [ANY]:
+        yield from files.writes(path, files.cwd)
+
+
+def gemini_read(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
+    for path in _gemini_files(arguments, files):
+        yield from files.reads(path, files.cwd)
+
+
+def gemini_write(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
+    for path in _gemini_files(arguments, files):
+        yield from files.writes(path, files.cwd)
+
+
+def gemini_replace(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
+    for path in _gemini_files(arguments, files, searches=True):
         yield from files.writes(path, files.cwd)
 
 
 def read_many(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
-    for pattern in _paths(arguments, files, "include", "paths") or [ANY]:
-        for path in _globs(pattern):
+    given = [text.replace("\\", "/") for key in ("include", "paths") for text in texts(arguments.get(key))]
+    for pattern in spellings(given, files) or [ANY]:
+        # Gemini matches these without regard to case.
+        for path in dict.fromkeys([*globs(pattern), *globs(_lower_name(pattern))]):
             yield from files.reads(path, files.cwd, recursive=True)
 
 
 def search(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
-    for folder in _paths(arguments, files, "path", "dir_path") or ["."]:
+    patterns = [each for key in ("glob", "include_pattern", "include") for each in filters(arguments.get(key))]
+    for folder in _folders(arguments, files):
         yield from files.reads(folder, files.cwd, recursive=True)
-        for wanted in _paths(arguments, files, "glob", "include_pattern", "include"):
-            for pattern in () if wanted.startswith("!") else _globs(wanted):
-                yield from files.reads(f"{folder}/{SOME}/{pattern}", files.cwd)
+        for pattern in patterns:
+            yield from files.reads(f"{folder}/{SOME}/{pattern}", files.cwd)
 
 
 def listing(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
-    for folder in _paths(arguments, files, "path", "dir_path") or ["."]:
-        for pattern in _paths(arguments, files, "pattern") or ["."]:
+    for folder in _folders(arguments, files):
+        for pattern in spellings(arguments.get("pattern"), files) or ["."]:
             start, is_pattern = absolute(as_glob(pattern), folder), pattern != "."
             while is_glob(start):
                 start = start.rpartition("/")[0] or "/"
@@ -67,20 +97,49 @@ def listing(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
 
 
 def patch(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
-    texts = [text for key in ("command", "input", "patch") for text in _texts(arguments.get(key))]
-    for path, operation in patched("\n".join(texts)):
-        yield from files.writes(path, _directory(arguments, files), operation)
+    given = [text for key in ("command", "input", "patch") for text in texts(arguments.get(key))]
+    for folder in _workdirs(arguments, files):
+        for path, operation in patched("\n".join(given)):
+            for each in spellings(path if path.startswith("~") else absolute(path, folder), files):
+                yield from files.writes(each, folder, operation)
+            if path.startswith("~"):
+                yield from files.writes(path, folder, operation)
+
+
+def upload(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
+    """Claude Code's tools that send a local file away or run it. The `path` of `Projects` is not on this machine."""
+    for key in arguments:
+        if key not in ("path", "out_dir") and kind_of(key, "") == "path":
+            for path in spellings(arguments[key], files):
+                yield from files.reads(path, files.cwd, recursive=True)
+    for folder in spellings(arguments.get("out_dir"), files):
+        yield from files.writes(f"{folder}/{SOME}", files.cwd)
+
+
+def exit_worktree(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
+    if arguments.get("action") != "keep":
+        force = ["--force"] if arguments.get("discard_changes") else []
+        yield from commands.run("command", ["git", "worktree", "remove", *force, "."], [files.cwd], files)
+
+
+def resource(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
+    for uri in texts(arguments.get("uri")):
+        # Gemini puts the server's name and a colon first.
+        for form in dict.fromkeys([uri.strip(), uri.partition(":")[2]]):
+            if form.lower().startswith("file:"):
+                yield from requests(form, "GET", files)
 
 
 def fetch(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
-    for url in _texts(arguments.get("url")) or [ANY]:
+    for url in texts(arguments.get("url")) or [ANY]:
         yield from requests(url, "GET", files, "https")
 
 
 def fetch_from_prompt(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
-    prompt = " ".join(_texts(arguments.get("prompt")))
-    named = [url.rstrip(".,;:!?)>\"'") for url in re.findall(r"(?i)(?:https?|file)://\S+", prompt)]
-    for url in [*_texts(arguments.get("url")), *named] or [ANY]:
+    tokens = [token for text in texts(arguments.get("prompt")) for token in _SPACE.split(text) if "://" in token]
+    found = (re.search(r"(?is)(?:https?|file):.*", token) for token in tokens)
+    named = [url[0].rstrip(".,;:!?)>\"'") for url in found if url]
+    for url in [*texts(arguments.get("url")), *named] or [ANY]:
         yield from requests(url, "GET", files, "https")
 
 
@@ -102,44 +161,57 @@ _OPERATIONS: dict[tuple[str, bool], Operation] = {
     ("deleted", True): "delete",
 }
 READERS: dict[Reader, tuple[str, ...]] = {
-    shell: ("Bash", "Monitor", "run_shell_command"),
+    shell: ("Bash",),
+    monitor: ("Monitor",),
+    gemini_shell: ("run_shell_command",),
     powershell: ("PowerShell",),
-    read: ("Read", "read_file", "view_image"),
-    write: ("Write", "Edit", "MultiEdit", "NotebookEdit", "write_file", "replace"),
+    read: ("Read", "LSP", "view_image"),
+    gemini_read: ("read_file",),
+    write: ("Write", "Edit", "MultiEdit", "NotebookEdit"),
+    gemini_write: ("write_file",),
+    gemini_replace: ("replace",),
     read_many: ("read_many_files",),
-    search: ("Grep", "grep_search"),
+    search: ("Grep", "grep_search", "search_file_content"),
     listing: ("Glob", "glob", "list_directory"),
     patch: ("apply_patch",),
+    upload: ("Artifact", "Projects", "Workflow"),
+    exit_worktree: ("ExitWorktree",),
+    resource: ("ReadMcpResourceTool", "read_mcp_resource", "resources/read"),
     staged: (COMMIT,),
     fetch: ("WebFetch",),
     fetch_from_prompt: ("web_fetch",),
 }
 
 
-def _texts(value: Any) -> list[str]:
-    items = value if isinstance(value, list) else [] if value in (None, "") else [value]
-    return [from_outside(item) if isinstance(item, str) else ANY for item in items]
+def _named_files(arguments: Arguments, files: Files) -> list[str]:
+    """Under any name for a path, since a server's tool can share its name with a host's."""
+    return [path for key in arguments if kind_of(key, "") == "path" for path in spellings(arguments[key], files)]
 
 
-def _paths(arguments: Arguments, files: Files, *keys: str) -> list[str]:
-    # Hosts trim a path and expand `~` before they open it.
-    paths = (text.strip() for key in keys for text in _texts(arguments.get(key)))
-    return [files.home + path[1:] if path == "~" or path.startswith("~/") else path for path in paths if path]
+def _gemini_files(arguments: Arguments, files: Files, *, searches: bool = False) -> list[str]:
+    others = {key: value for key, value in arguments.items() if key != "file_path"}
+    own = gemini_spellings(arguments.get("file_path"), files, searches=searches)
+    return [*own, *_named_files(others, files)] or [ANY]
 
 
-def _directory(arguments: Arguments, files: Files) -> str:
-    return normal(absolute(next(iter(_paths(arguments, files, "workdir", "dir_path")), "."), files.cwd))
+def _folders(arguments: Arguments, files: Files) -> list[str]:
+    """A host ignores the argument that is another's, and then takes the current folder."""
+    claude, gemini = spellings(arguments.get("path"), files), gemini_spellings(arguments.get("dir_path"), files)
+    is_ignored = (files.host == "gemini" and not gemini) or (_is_claude(files) and not claude)
+    return [*claude, *gemini, *["."] * is_ignored] or ["."]
 
 
-def _globs(pattern: str) -> list[str]:
-    def alternatives(text: str) -> Iterator[str]:
-        if group := re.search(r"\{([^{}]*)\}", text):
-            for choice in group[1].split(","):
-                yield from alternatives(text[: group.start()] + choice + text[group.end() :])
-        else:
-            yield as_glob(text)
+def _workdirs(arguments: Arguments, files: Files) -> list[str]:
+    """Only Codex has `workdir`."""
+    given = [] if _is_claude(files) else spellings(arguments.get("workdir"), files)
+    return list(dict.fromkeys(normal(absolute(path, files.cwd)) for path in given)) or [files.cwd]
 
-    if pattern.count("{") > MAX_ALTERNATIVES:
-        return [ANY]
-    found = list(islice(alternatives(pattern), MAX_ALTERNATIVES + 1))
-    return found if len(found) <= MAX_ALTERNATIVES else [*found, ANY]
+
+def _is_claude(files: Files) -> bool:
+    return (files.host or "").startswith("claude")
+
+
+def _lower_name(pattern: str) -> str:
+    """A relative pattern in lower case. Of an absolute one, only the last part."""
+    folder, slash, name = pattern.rpartition("/") if pattern.startswith("/") else ("", "", pattern)
+    return folder + slash + name.lower()

@@ -1,0 +1,168 @@
+"""The call of a tool that nobody mapped, as the built-in actions that its paths and commands may carry."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from stopgo.facts.system import commands
+from stopgo.facts.system.actions import SystemAction
+from stopgo.facts.system.arguments import (
+    FOLDER_WORDS,
+    SOURCE_WORDS,
+    TARGET_WORDS,
+    Argument,
+    Arguments,
+    walk,
+    words,
+)
+from stopgo.facts.system.effects import Effect, effect_of, is_about_files
+from stopgo.facts.system.files import MAX_PATH, Files, absolute
+from stopgo.facts.system.partial import ANY, SOME, as_glob, from_outside, is_glob
+from stopgo.facts.system.patches import diffed, patched
+from stopgo.facts.system.spellings import filters, spellings
+
+_ROOTED = re.compile(r"(?i)file:/.*|(~|\.\.?)?/\S+")
+_FILE_LIKE = re.compile(r"[^\s@]*(/|\.[A-Za-z])[^\s@]*")
+_URL = re.compile(r"(?i)(?!file:)[a-z][a-z0-9+.-]*://\S*")
+_TRANSFERS = Effect.MOVE | Effect.COPY
+
+
+@dataclass(frozen=True)
+class Unmapped:
+    """Reads the calls of one tool."""
+
+    tool: str
+    read_only: bool | None = None
+    listed: Collection[str] = ()
+    """The arguments in its schema, if there is one."""
+
+    def __call__(self, arguments: Arguments, files: Files) -> Iterator[SystemAction]:
+        found = list(walk(arguments, self.tool))
+        effect = effect_of(self.tool, arguments, self.read_only)
+        lines = [each for each in found if each.kind == "command" and not self._is_patch(each)]
+        for each in lines:
+            folders = commands.directories({**arguments, **each.siblings}, files, self.listed)
+            yield from commands.run(each.key, commands.with_arguments(each.value, each.siblings), folders, files)
+        paths = [each for each in found if self._is_path(each, effect, files) and not _is_place(each, lines)]
+        bases = [each.value for each in found if each.kind == "directory"]
+        bases += [each.value for each in paths if each.siblings is arguments and _is_base(each.key)]
+        folders = [absolute(path, files.cwd) for path in spellings(bases, files)]
+        yield from _Paths(self.tool, arguments, effect, folders, files).actions(paths)
+        for each in found:
+            if self._is_patch(each):
+                yield from _patch(from_outside(each.value), [files.cwd, *folders], files)
+            elif each.kind == "filter" and effect & (Effect.READ | Effect.SEARCH):
+                for folder in spellings([path.value for path in paths], files) or ["."]:
+                    for pattern in filters(each.value):
+                        yield from files.reads(f"{folder}/{SOME}/{pattern}", files.cwd)
+
+    def _is_patch(self, argument: Argument) -> bool:
+        applies = not self.read_only and {"patch", "apply", "edit"}.intersection(words(self.tool))
+        if not applies or not isinstance(argument.value, str):
+            return False
+        return argument.kind == "patch" or argument.value.lstrip().startswith("*** Begin Patch")
+
+    def _is_path(self, argument: Argument, effect: Effect, files: Files) -> bool:
+        value = argument.value
+        if argument.kind not in ("path", "maybe path", "other") or (_URL.fullmatch(value) and ".." not in value):
+            return False
+        if argument.kind == "path":
+            return True
+        if len(value) > MAX_PATH or "\n" in value:
+            return False
+        of_files = bool(effect & _TRANSFERS) or is_about_files(self.tool)
+        if argument.kind == "maybe path" and (of_files or _FILE_LIKE.fullmatch(value)):
+            return True
+        if _ROOTED.fullmatch(value):
+            return True
+        is_named = of_files and (words(argument.key) == ("name",) or _FILE_LIKE.fullmatch(value))
+        return bool(is_named or (re.search(r"[\W_]", value) and files.is_file(from_outside(value))))
+
+
+@dataclass(frozen=True)
+class _Paths:
+    """The paths of one call."""
+
+    tool: str
+    arguments: Arguments
+    effect: Effect
+    folders: list[str]
+    """Those that the call names, from which a relative path may start."""
+    files: Files
+
+    def actions(self, paths: list[Argument]) -> Iterator[SystemAction]:
+        targets = [each for each in paths if _is_target(each.key)]
+        sources = [each for each in paths if not _is_target(each.key)]
+        # Without a plain source and target, any path of a copy or a move could be its target.
+        effect = self.effect | Effect.WRITE if self.effect & _TRANSFERS and not targets else self.effect
+        for each in sources:
+            is_source = SOURCE_WORDS.intersection(words(each.key))
+            for path in self._spellings(each):
+                yield from self._of_path(path, effect | Effect.READ if is_source else effect)
+        names = {posixpath.basename(path.rstrip("/")) for each in sources for path in self._spellings(each)}
+        for each in targets:
+            for path in self._spellings(each):
+                if sources and self.effect & _TRANSFERS:
+                    yield from self._transfer_to(path, sorted(names))
+                elif words(each.key)[0] == "target" and not sources:  # The one file that the tool is about.
+                    yield from self._of_path(path, effect)
+                else:
+                    yield from self._of_path(path, effect | Effect.WRITE)
+
+    def _spellings(self, argument: Argument) -> list[str]:
+        several = re.split(r"[,\n]", argument.value) if argument.key.endswith("s") else []
+        found = spellings([argument.value, *several], self.files)
+        if not _is_base(argument.key):
+            found += [absolute(path, folder) for path in found for folder in self.folders]
+        found += [as_glob(path) for path in found if "*" in path or "?" in path]
+        return list(dict.fromkeys(found))
+
+    def _of_path(self, path: str, effect: Effect) -> Iterator[SystemAction]:
+        files, cwd = self.files, self.files.cwd
+        if effect & (Effect.READ | Effect.SEARCH | _TRANSFERS):
+            # To a tool that is not about files, `/` is more likely the top of a site than of the disk.
+            is_deep = bool(effect & (Effect.SEARCH | _TRANSFERS)) and (path != "/" or not effect & Effect.WRITE)
+            yield from files.reads(path, cwd, recursive=is_deep)
+        elif effect & Effect.LIST:
+            yield from files.reads(path, cwd, names_only=True)
+        if effect & Effect.WRITE:
+            yield from files.writes(path, cwd)
+        if effect & Effect.MKDIR:
+            yield from files.writes(path, cwd, "mkdir")
+        if effect & Effect.MOVE:
+            yield from files.writes(path, cwd, "move", recursive=True)
+        if effect & Effect.DELETE:
+            yield from files.writes(path, cwd, "delete", recursive=self._takes_folder(path))
+
+    def _takes_folder(self, path: str) -> bool:
+        said = self.arguments.get("recursive") or FOLDER_WORDS.intersection(words(self.tool))
+        return bool(said or is_glob(path) or self.files.is_folder(path, self.files.cwd))
+
+    def _transfer_to(self, path: str, names: list[str]) -> Iterator[SystemAction]:
+        files, cwd = self.files, self.files.cwd
+        is_folder = files.is_folder(path, cwd)
+        yield from files.writes(path, cwd, recursive=not is_folder)
+        for name in names if is_folder else ():
+            yield from files.writes(f"{path}/{name}", cwd, recursive=True)
+
+
+def _is_place(argument: Argument, lines: list[Argument]) -> bool:
+    """Whether it only says where a line runs. A command of one word, such as `delete`, may act on the path."""
+    is_beside = any(each.siblings is argument.siblings and not str(each.value).isidentifier() for each in lines)
+    return is_beside and argument.key != "path" and commands.is_directory(argument.key)
+
+
+def _is_target(key: str) -> bool:
+    return bool(TARGET_WORDS.intersection(words(key))) and not SOURCE_WORDS.intersection(words(key))
+
+
+def _is_base(key: str) -> bool:
+    return bool((FOLDER_WORDS | {"repo", "project", "base", "parent"}).intersection(words(key)))
+
+
+def _patch(text: str, folders: list[str], files: Files) -> Iterator[SystemAction]:
+    changes = [*patched(text), *diffed(text, 0), *diffed(text, 1)]
+    for path, operation in dict.fromkeys(changes):
+        for folder in folders if path != ANY else ():
+            yield from files.writes(path, folder, operation)
