@@ -19,6 +19,7 @@ from stopgo.policy.python import problem_at
 from stopgo.policy.schema import context_shape
 from stopgo.policy.source import Source
 from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, matches, names_matching, server_of
+from stopgo.policy.unmapped import unmapped_routes
 from stopgo.policy.validation import check_rules, entities_in
 
 _ANY_TOOL = "*"
@@ -53,7 +54,7 @@ class Policy:
             self._inputs = {name: shape_of(schema) for name, schema in HOST_TOOLS.items()} | self._inputs
         assumed = named & HOST_TOOLS.keys() if self.typed else {*named, _ANY_TOOL}
         triggers = {trigger.tool for route in source.declared.routes for trigger in route.triggers}
-        self._named = {*self.tools, *named, *triggers} - self.actions.keys() - HOST_TOOLS.keys() - METHODS.keys()
+        self._named = {*self.tools, *({*named, *triggers} - HOST_TOOLS.keys())} - self.actions.keys() - METHODS.keys()
         self.needs_types = not self.typed and bool(
             self._named or any(use.path[:1] == ("input",) for rule in source.rules for use in rule.uses)
         )
@@ -152,7 +153,8 @@ class Policy:
 
     def _routes_for(self, tool: str) -> list[tuple[Route, Trigger]]:
         routes = self.source.declared.routes
-        return [(route, trigger) for route in routes for trigger in route.triggers if matches(trigger.tool, tool)]
+        found = [(route, trigger) for route in routes for trigger in route.triggers if matches(trigger.tool, tool)]
+        return found + unmapped_routes(self, tool, found)
 
     def _check_tool_names(self) -> Iterator[Problem]:
         if not self.typed:
