@@ -34,8 +34,9 @@ def install(home, host, folder, *flags):
 
     def ask(payload, **options):
         done = run_command(command, payload, **options)
-        assert done.returncode == 0, done.stderr
-        return read_answer(host, done.stdout)
+        verdict, reason = read_answer(host, done.stdout)
+        assert (done.returncode, done.stderr) == ((2, f"{reason}\n") if verdict == "deny" else (0, ""))
+        return verdict, reason
 
     ask.command = command
     return ask

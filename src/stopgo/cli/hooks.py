@@ -13,6 +13,7 @@ from stopgo.hosts.hooks import client
 from stopgo.hosts.hooks.answers import on_failure
 from stopgo.hosts.hooks.client import MAX_BYTES
 from stopgo.hosts.hooks.install import EACH_USERS_STATE, Change, Hook, plan
+from stopgo.hosts.hooks.obstacles import notes, obstacles
 from stopgo.hosts.hooks.settings import Scope, open_to_others, settings_path, switches_off
 from stopgo.ledger.state import State
 from stopgo.policy.folder import policy_path
@@ -20,10 +21,6 @@ from stopgo.sandbox.spec import GATE_VARIABLE
 
 _UNTOLD_TIMEOUT = 2.0
 """With no word of the host's limit, a deferred call is answered as if it were this short."""
-_AFTERWARDS = {
-    "codex": "Codex skips a new or changed hook until you trust it: open /hooks in Codex.",
-    "gemini": "Gemini runs no hook in a folder that you have not trusted.",
-}
 
 
 def hook(args: Namespace) -> int:
@@ -81,8 +78,10 @@ def install(args: Namespace) -> int:
     if managed and args.host == "gemini" and (loose := open_to_others(change.path)):
         complain(f"Gemini skips {change.path} until {loose} belongs to root and only root can write to it.")
         return 1
-    if not args.json and args.host in _AFTERWARDS and not (managed and args.host == "codex"):
-        say(_AFTERWARDS[args.host])
+    for obstacle in obstacles(args.host, args.scope, change.path):
+        complain(obstacle)
+    for note in notes(args.host, args.scope):
+        (complain if args.json else say)(note)
     return 0
 
 

@@ -42,4 +42,4 @@ def on_failure(host: str, payload: bytes, why: str) -> bytes:
     if event in OTHER_EVENTS:
         print(f"stopgo: this was not recorded: {why}", file=sys.stderr)
         return b"{}\n"
-    return json.dumps(denial(host, text, event)).encode() + b"\n"
+    return json.dumps(denial(host, text, event), separators=(",", ":")).encode() + b"\n"

@@ -1,4 +1,4 @@
-"""What a host runs for each hook: python -I -S client.py HOST POLICY STATE NAME PRINCIPAL TIMEOUT IDLE
+"""What a host runs for each hook: python -I -S client.py HOST POLICY STATE NAME PRINCIPAL TIMEOUT IDLE [any-event]
 
 It hands the event to a warm process, starting one if need be. Python compiles it before every tool call, so it
 imports only what is built in, and what is seldom needed lies in the files beside it.
@@ -15,9 +15,15 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 16 * 1024 * 1024
 PASSED_ON = (b"STOPGO_RUN", b"STOPGO_PRINCIPAL", b"STOPGO_TASK", b"HOME")
+RESTART = b"restart\n"
+"""The answer of a process whose code was replaced. It has judged nothing, and is leaving."""
+BLOCKS = 3
+"""The status that the installed command turns into 2. Python itself exits 2 when this file is gone."""
+ANY_EVENT = "any-event"
+"""Says that the command knows BLOCKS on every event. An older one blocks only before a call."""
 
 
-def main(host: str, policy: str, state: str, name: str, principal: str, timeout: str, idle: str, *_: str) -> None:
+def main(host: str, policy: str, state: str, name: str, principal: str, timeout: str, idle: str, *more: str) -> int:
     payload = b""
     try:
         _signal.signal(_signal.SIGALRM, _give_up)
@@ -25,22 +31,16 @@ def main(host: str, policy: str, state: str, name: str, principal: str, timeout:
         payload = sys.stdin.buffer.read(MAX_BYTES + 1)
         if state.startswith("~/"):
             state = posix.environ[b"HOME"].decode(errors="surrogateescape") + state[1:]
-        if confined := posix.environ.get(b"STOPGO_SOCKET"):
-            connection = _socket.socket(_socket.AF_UNIX)
-            connection.connect(confined)
-        else:
-            connection = _connect(state, name) or _beside("starting")["start"](policy, state, name, idle, _connect)
-        fields = [
-            host.encode(),
-            principal.encode(),
-            timeout.encode(),
-            *(posix.environ.get(key, b"") for key in PASSED_ON),
-        ]
-        connection.sendall(b"\0".join([*fields, payload]))
-        connection.shutdown(_socket.SHUT_WR)
-        answer = b""
-        while chunk := connection.recv(65536):
-            answer += chunk
+        fields = [host.encode(), principal.encode(), timeout.encode(), *map(_variable, PASSED_ON), payload]
+        answer = RESTART
+        while answer == RESTART:
+            if confined := _variable(b"STOPGO_SOCKET"):
+                connection = _socket.socket(_socket.AF_UNIX)
+                connection.connect(confined)
+            else:
+                _retire_if_older(f"{state}/hooks/{name}.sock")
+                connection = _connect(state, name) or _beside("starting")["start"](policy, state, name, idle, _connect)
+            answer = _exchange(connection, b"\0".join(fields))
         if not (answer.startswith(b"{") and answer.endswith(b"}\n")):
             raise OSError("stopgo's background process ended before it answered")
         _signal.setitimer(_signal.ITIMER_REAL, 0)
@@ -49,6 +49,45 @@ def main(host: str, policy: str, state: str, name: str, principal: str, timeout:
         answer = _beside("answers")["on_failure"](host, payload, f"{error} (see {state}/hooks/{name}.log).")
     sys.stdout.buffer.write(answer)
     sys.stdout.buffer.flush()
+    return _status(answer, may_block=ANY_EVENT in more or b'"BeforeTool"' in payload)
+
+
+def _variable(key: bytes) -> bytes:
+    """On GitHub Actions, Gemini lets through only the variables that have its own prefix."""
+    return posix.environ.get(key) or posix.environ.get(b"GEMINI_CLI_" + key, b"")
+
+
+def _exchange(connection: "_socket.socket", request: bytes) -> bytes:
+    connection.sendall(request)
+    connection.shutdown(_socket.SHUT_WR)
+    answer = b""
+    while chunk := connection.recv(65536):
+        answer += chunk
+    connection.close()
+    return answer
+
+
+def _status(answer: bytes, *, may_block: bool) -> int:
+    """A host cannot read the JSON if its shell has printed a line first. So a block is also a status and a reason."""
+    # Quotes inside a JSON string are escaped, so no reason can pass for one of these keys.
+    text = answer.decode()
+    denies = text.startswith('{"hookSpecificOutput":{"hookEventName":"Pre') and '"permissionDecision":"deny"' in text
+    if not (denies or (may_block and text.startswith('{"decision":'))):
+        return 0
+    from _json import scanstring  # The json package takes as long to load as all the rest of a call.
+
+    reason = scanstring(text.partition('eason":"')[2], 0)[0]
+    posix.write(2, reason.encode(errors="replace") + b"\n")
+    return BLOCKS
+
+
+def _retire_if_older(address: str) -> None:
+    """A process of an earlier release does not notice an upgrade. It leaves when its socket is gone."""
+    try:
+        if posix.stat(address).st_ctime_ns < posix.stat(__file__).st_ctime_ns:
+            posix.unlink(address)
+    except FileNotFoundError:
+        return
 
 
 def _give_up(*_: object) -> None:
@@ -73,5 +112,4 @@ def _beside(name: str) -> "dict[str, Any]":
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
-    posix._exit(0)
+    posix._exit(main(*sys.argv[1:]))

@@ -15,11 +15,12 @@ from typing import IO
 
 from stopgo.gate.deadline import start
 from stopgo.gate.names import DEFAULT_PRINCIPAL
-from stopgo.hosts.hooks.client import MAX_BYTES, PASSED_ON
+from stopgo.hosts.hooks.client import MAX_BYTES, PASSED_ON, RESTART
 from stopgo.hosts.hooks.handler import Hooks, Operator
 
 _FIELDS = 3 + len(PASSED_ON)
 _TICK_SECONDS = 0.25
+_PACKAGE = Path(__file__).parents[2]
 
 
 def serve(policy: str, state: str, name: str, idle: str) -> None:
@@ -28,6 +29,7 @@ def serve(policy: str, state: str, name: str, idle: str) -> None:
     os.chmod(".", 0o700)
     for variable in PASSED_ON[:3]:  # They are of the session that started us. Each event brings its own.
         os.environb.pop(variable, None)
+    code = _Code()
     address = Path(f"{name}.sock").absolute()
     with open(f"{name}.lock", "a+") as lock, socket.socket(socket.AF_UNIX) as listener:
         if not _take(lock, address.name):
@@ -40,12 +42,15 @@ def serve(policy: str, state: str, name: str, idle: str) -> None:
         listener.settimeout(_TICK_SECONDS)
         while address.exists() and not workers.idle_for(float(idle)):
             with suppress(TimeoutError):
-                workers.start(hooks, listener.accept()[0])
+                connection = listener.accept()[0]
+                if code.is_replaced():
+                    address.unlink(missing_ok=True)
+                workers.start(None if code.was_replaced else hooks, connection)
         address.unlink(missing_ok=True)
         listener.setblocking(False)
         with suppress(BlockingIOError):  # Those who connected just now still get their answer.
             while True:
-                workers.start(hooks, listener.accept()[0])
+                workers.start(None if code.is_replaced() else hooks, listener.accept()[0])
     workers.join()
     hooks.close()
 
@@ -82,12 +87,33 @@ def _try_lock(lock: IO[str]) -> bool:
     return True
 
 
+class _Code:
+    """The files of stopgo, as they were when this process started."""
+
+    def __init__(self) -> None:
+        self.was_replaced = False
+        self._files = [str(file) for file in _PACKAGE.rglob("*.py")]
+        self._stamp = self._look()
+
+    def is_replaced(self) -> bool:
+        self.was_replaced = self.was_replaced or self._look() != self._stamp
+        return self.was_replaced
+
+    def _look(self) -> list[tuple[int, int, int]] | None:
+        try:
+            return [(stat.st_mtime_ns, stat.st_size, stat.st_ino) for stat in map(os.stat, self._files)]
+        except OSError:
+            return None
+
+
 class _Workers:
+    """The threads that answer, one for each connection."""
+
     def __init__(self) -> None:
         self._jobs: list[Future[None]] = []
         self._last_busy = time.monotonic()
 
-    def start(self, hooks: Hooks, connection: socket.socket) -> None:
+    def start(self, hooks: Hooks | None, connection: socket.socket) -> None:
         self._last_busy = time.monotonic()
         self._jobs.append(start(partial(_answer, hooks, connection)))
 
@@ -101,8 +127,8 @@ class _Workers:
         wait(self._jobs, 60)
 
 
-def _answer(hooks: Hooks, connection: socket.socket) -> None:
-    """If this gives no answer, the client denies."""
+def _answer(hooks: Hooks | None, connection: socket.socket) -> None:
+    """If this gives no answer, the client denies. Without `hooks`, it tells the client to start another process."""
     with connection, suppress(OSError, ValueError):
         connection.settimeout(30)
         with connection.makefile("rb") as stream:
@@ -115,7 +141,7 @@ def _answer(hooks: Hooks, connection: socket.socket) -> None:
             home or None,
             float(timeout),
         )
-        connection.sendall(hooks.handle(host, payload, operator))
+        connection.sendall(hooks.handle(host, payload, operator) if hooks else RESTART)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ class Hook:
     @property
     def handlers(self) -> dict[str, dict[str, object]]:
         arguments = (self.host, self.policy, self.state, self.name, self.principal, self.timeout, self.idle)
-        command = shlex.join([sys.executable, "-I", "-S", client.__file__, *map(str, arguments)])
+        command = shlex.join([sys.executable, "-I", "-S", client.__file__, *map(str, arguments), client.ANY_EVENT])
         return handlers(self.host, command, self.timeout)
 
     def test(self) -> None:
@@ -50,7 +50,7 @@ class Hook:
             for payload, wanted in ((probe, SELF_TEST_PASSED), ("{", "stopgo: deny")):
                 command = str(self.handlers[event]["command"])
                 done = subprocess.run(command, shell=True, input=payload, capture_output=True, text=True)
-                if done.returncode or wanted not in done.stdout:
+                if done.returncode != 2 or wanted not in done.stdout:
                     said = (done.stdout + done.stderr).strip()
                     raise StopgoError(f"The hook failed its test, so nothing was installed. It said: {said}")
         finally:

@@ -5,29 +5,126 @@ from collections.abc import Iterable
 
 from stopgo.core.errors import StopgoError
 from stopgo.policy.compiled import Policy
+from stopgo.policy.tools import DEFAULT_SERVER, matches
 
-_BECOMES_UNDERSCORE = {"claude": re.compile(r"[^\w-]", re.ASCII), "codex": re.compile(r"\W", re.ASCII)}
+_BECOMES_UNDERSCORE = {
+    "claude": re.compile(r"[^\w-]", re.ASCII),
+    "codex": re.compile(r"\W", re.ASCII),
+    "gemini": re.compile(r"[^\w.:-]", re.ASCII),
+}
+# Claude Code puts these before the name of a plugin's server, or of a connector.
+_PACKAGED = re.compile(r"plugin_.+|claude_ai_.+")
+# Codex adds this to a name that it cut short, and to two that it would spell alike.
+_HASH = re.compile(r"_[0-9a-f]{12}(?=__|$)")
 
 
 def policy_name(policy: Policy, host: str, name: str) -> str:
-    replaced = _BECOMES_UNDERSCORE.get(host.partition("-")[0])
-    if replaced is None or not name.startswith("mcp__"):
-        return policy.name_in_host(name)
-    routed = (trigger.tool for route in policy.source.declared.routes for trigger in route.triggers)
-    tools = {*policy.contexts, *policy.config.tools, *routed} - policy.actions.keys()
-    servers = {*policy.config.servers, *(tool.partition("__")[0] for tool in tools if "__" in tool)}
+    family = host.partition("-")[0]
+    if family == "gemini" and name.startswith("mcp_") and not name.startswith("mcp__"):
+        return _Names(policy, host).of_gemini(name)
+    if family in ("claude", "codex") and name.startswith("mcp__"):
+        return _Names(policy, host).of(name)
+    return policy.name_in_host(name)
 
-    def original(spelt: str, known: Iterable[str]) -> str | None:
-        found = sorted(each for each in known if "*" not in each and replaced.sub("_", each) == spelt)
+
+class _Names:
+    """The tools and servers that a policy names, as one host would spell them."""
+
+    def __init__(self, policy: Policy, host: str) -> None:
+        self._policy, self._host, self._family = policy, host, host.partition("-")[0]
+        routed = (trigger.tool for route in policy.source.declared.routes for trigger in route.triggers)
+        named = {*policy.contexts, *policy.config.tools, *routed} - policy.actions.keys()
+        self._patterns = {tool for tool in named if "*" in tool}
+        self._tools = named - self._patterns
+        prefixes = {tool.removeprefix("mcp__").partition("__")[0] for tool in named if "__" in tool}
+        self._servers = {*policy.config.servers, *(prefix for prefix in prefixes if "*" not in prefix)}
+
+    def of(self, name: str) -> str:
+        if tool := self._original(name, self._tools):
+            return self._policy.name_in_host(tool)
+        restored = "mcp__" + self._restored(name.removeprefix("mcp__"))
+        found = self._policy.name_in_host(restored)
+        if found not in self._tools and self._family == "codex" and _HASH.search(name):
+            return self._unhashed(name) or found
+        return found
+
+    def of_gemini(self, name: str) -> str:
+        """For a call that came without `mcp_context`. Gemini joins with one `_`, and cuts a long name's middle."""
+        if name in self._tools:
+            return name
+        server = name.removeprefix("mcp_").partition("_")[0]
+        pattern = name.replace("...", "*")
+
+        def fits(tool: str) -> bool:
+            whole = tool.removeprefix("mcp__").replace("__", "_", 1) if "__" in tool else f"{server}_{tool}"
+            return matches(pattern, self._spelt(f"mcp_{whole}"))
+
+        fitting = [tool for tool in self._tools if fits(tool)]
+        if tool := self._only([tool for tool in fitting if "__" in tool] or fitting):
+            return tool
+        known = self._only(each for each in self._servers if name.startswith(f"mcp_{self._spelt(each)}_"))
+        return f"{known}__{name[len(f'mcp_{known}_') :]}" if known else name
+
+    def _spelt(self, name: str) -> str:
+        spelt = _BECOMES_UNDERSCORE[self._family].sub("_", name)
+        # Codex also drops the underscores on both sides of the separator.
+        return re.sub("_{3,}", "__", spelt).lstrip("_") if self._family == "codex" else spelt
+
+    def _original(self, spelt: str, known: Iterable[str]) -> str | None:
+        return self._only(each for each in known if self._spelt(each) == spelt)
+
+    def _only(self, names: Iterable[str]) -> str | None:
+        found = sorted(names)
         if len(found) > 1:
-            raise StopgoError(f"{host} spells `{found[0]}` and `{found[1]}` alike. Rename one of them.")
+            raise StopgoError(f"{self._host} spells `{found[0]}` and `{found[1]}` alike. Rename one of them.")
         return found[0] if found else None
 
-    def restored(spelt: str) -> str:
+    def _restored(self, spelt: str) -> str:
         """The host's server may be a gateway, so a tool's own name can begin with a server's too."""
-        if tool := original(spelt, tools):
+        if tool := self._original(spelt, self._tools):
             return tool
         server, separator, rest = spelt.partition("__")
-        return f"{original(server, servers) or server}__{restored(rest)}" if separator else spelt
+        if not separator:
+            return spelt
+        original = self._original(server, self._servers) or self._unpackaged(server) or server
+        whole = self._original(f"{self._spelt(original)}__{rest}", self._tools)
+        return whole or f"{original}__{self._restored(rest)}"
 
-    return policy.name_in_host(original(name, tools) or "mcp__" + restored(name.removeprefix("mcp__")))
+    def _unpackaged(self, server: str) -> str | None:
+        if self._family != "claude" or not _PACKAGED.fullmatch(server):
+            return None
+        ending = server.casefold()
+        return self._only(each for each in self._servers if ending.endswith(f"_{self._spelt(each).casefold()}"))
+
+    def _unhashed(self, name: str) -> str | None:
+        """What is left of the name is the start of the real one. If that leaves a doubt, the call is stopped."""
+        stem = _HASH.sub("", name)
+        if not _HASH.search(name[-13:]):  # Only the server's name has a hash, and the tool's is whole.
+            return self._vouched(name, self.of(stem))
+        # Each way to read it: with the host's prefix, from the server on, and from the tool on.
+        parts = stem.split("__")
+        starts = ["__".join(parts[index:]) for index in range(len(parts))] if len(parts) > 2 else [stem, parts[-1]]
+        starts = [start.rstrip("_") for start in starts]
+        for pattern in self._patterns:
+            head, _, tail = pattern.partition("*")
+            could_fit = any(
+                start.startswith(self._spelt(head)) or self._spelt(head).startswith(start) for start in starts
+            )
+            if could_fit and (tail or not any(start.startswith(self._spelt(head)) for start in starts)):
+                raise StopgoError(
+                    f"Codex shortened `{name}`, which may be `{pattern}`. Give its server a shorter name."
+                )
+        for start in filter(None, starts):
+            if tool := self._only(each for each in self._tools if self._spelt(each).startswith(start)):
+                return self._vouched(name, self._policy.name_in_host(tool))
+        return None
+
+    def _vouched(self, name: str, tool: str) -> str:
+        """Unless all of its server's tools are listed, this may be another, which must not borrow a permit."""
+        policy = self._policy
+        is_listed = tool in policy.tools and policy.server_of(tool) != DEFAULT_SERVER
+        if not is_listed and any(not rule.forbids and tool in (rule.actions or ()) for rule in policy.source.rules):
+            raise StopgoError(
+                f"Codex changed the name `{name}`, which may be `{tool}`. Give its server a shorter name."
+            )
+        return tool

@@ -12,15 +12,17 @@ from typing import Any, Literal
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.hosts.hooks.answers import BEFORE_EVENTS
+from stopgo.hosts.hooks.client import BLOCKS
 
 Scope = Literal["user", "project", "managed"]
 MARK = "stopgo/hosts/hooks/client.py"
 """Tells our hooks from others, whichever installation wrote them."""
 _BEGIN, _END = "# Begin stopgo hooks\n", "# End stopgo hooks\n"
 # Without this, an interpreter that has gone exits 127, and every host then runs the call.
-_OR_BLOCK = " || { echo 'stopgo: deny. The hook could not be run. Run `stopgo install` again.' >&2; exit 2; }"
+_CANNOT_RUN = "echo 'stopgo: deny. The hook could not be run. Run `stopgo install` again.' >&2"
+_OR_BLOCK = f" || {{ [ $? = {BLOCKS} ] || {_CANNOT_RUN}; exit 2; }}"
 # Gemini takes any status above 1 as a block, even of a prompt or a final message.
-_OR_WARN = " || exit 1"
+_OR_WARN = f" || {{ [ $? = {BLOCKS} ] && exit 2; exit 1; }}"
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ HOSTS = {
     ),
     "gemini": Host(
         ("BeforeTool", "AfterTool", "BeforeAgent", "AfterAgent"),
-        *(".gemini", "settings.json", ""),
+        *(".gemini", "settings.json", "GEMINI_CLI_HOME"),
         ("/etc/gemini-cli/settings.json", "/Library/Application Support/GeminiCli/settings.json"),
     ),
 }
@@ -63,10 +65,14 @@ HOSTS = {
 def settings_path(name: str, scope: Scope) -> Path:
     host = HOSTS[name]
     if scope == "managed":
-        return Path(host.managed[sys.platform == "darwin"])
+        moved = os.environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") if name == "gemini" else None
+        return Path(moved or host.managed[sys.platform == "darwin"]).absolute()
     if scope == "project":
         return Path.cwd() / host.folder / host.file
-    return Path(os.environ.get(host.variable) or Path.home() / host.folder) / host.file
+    moved = os.environ.get(host.variable)
+    if moved and name != "gemini":  # Gemini's variable stands for the home, and the others' for the folder in it.
+        return Path(moved).absolute() / host.file
+    return Path(moved or Path.home()).absolute() / host.folder / host.file
 
 
 def handlers(name: str, command: str, timeout: int) -> dict[str, dict[str, Any]]:
@@ -105,7 +111,10 @@ def merged(path: Path, text: str, ours: dict[str, dict[str, Any]]) -> str:
 
 def switches_off(path: Path, text: str) -> str | None:
     """A setting in the same file that keeps our hooks from running."""
-    settings = tomllib.loads(text) if path.suffix == ".toml" else _read_json(path, text)
+    return switch_in(tomllib.loads(text) if path.suffix == ".toml" else _read_json(path, text))
+
+
+def switch_in(settings: dict[str, Any]) -> str | None:
     config, features = (
         value if isinstance(value := settings.get(key), dict) else {} for key in ("hooksConfig", "features")
     )
