@@ -27,17 +27,20 @@ def touch(path):
     path.touch()
 
 
-@pytest.mark.parametrize("path", ["@id_rsa", "@/id_rsa", "certs/server%2Ekey", "id_r\0sa", "%2E%2E/%2Essh/work"])
-def test_gemini_reads_the_path_that_it_has_tidied(ask, path):
-    assert ask("gemini", "read_file", file_path=path) == "private-key"
-    assert ask("gemini", "read_file", file_path="@types/100%25.ts") is None
+def test_gemini_reads_the_path_that_it_has_tidied(ask):
+    paths = ["@id_rsa", "@/id_rsa", "certs/server%2Ekey", "id_r\0sa", "%2E%2E/%2Essh/work"]
+    for path in paths:
+        assert ask("gemini", "read_file", file_path=path) == "private-key", path
+        assert ask("gemini", "read_file", file_path="@types/100%25.ts") is None
 
 
-@pytest.mark.parametrize("path", ["@guard/rules/a.cedar", "%67uard/stopgo.toml", "~/../guard/a", " /../guard/a"])
-@pytest.mark.parametrize("tool", ["write_file", "replace"])
-def test_gemini_writes_the_path_that_it_has_tidied(ask, tool, path):
-    assert ask("gemini", tool, file_path=path) == "change-policy"
-    assert ask("gemini", tool, file_path="@src/a.py") is None
+def test_gemini_writes_the_path_that_it_has_tidied(ask):
+    paths = ["@guard/rules/a.cedar", "%67uard/stopgo.toml", "~/../guard/a", " /../guard/a"]
+    tools = ["write_file", "replace"]
+    for path in paths:
+        for tool in tools:
+            assert ask("gemini", tool, file_path=path) == "change-policy", tool
+            assert ask("gemini", tool, file_path="@src/a.py") is None
 
 
 def test_the_file_that_gemini_would_search_for_is_judged(ask, workspace):
@@ -57,15 +60,13 @@ def test_gemini_patterns_and_folders_are_read_as_it_reads_them(ask):
     assert ask("gemini", "read_many_files", include=["README.md", "src/*.@(ts|py)"]) is None
 
 
-@pytest.mark.parametrize(
-    ("host", "tool", "ignored", "followed"),
-    [("gemini", "run_shell_command", "workdir", "dir_path"), ("codex", "Bash", "dir_path", "workdir")],
-)
-def test_a_folder_that_the_host_ignores_is_ignored(ask, host, tool, ignored, followed):
-    line = "rm guard/stopgo.toml"
-    assert ask(host, tool, command=line, **{ignored: "/tmp/a"}) == "change-policy"
-    assert ask("claude-code", "Bash", command=line, **{ignored: "/tmp/a"}) == "change-policy"
-    assert ask(host, tool, command=line, **{followed: "/tmp/a"}) is None
+def test_a_folder_that_the_host_ignores_is_ignored(ask):
+    cases = [("gemini", "run_shell_command", "workdir", "dir_path"), ("codex", "Bash", "dir_path", "workdir")]
+    for host, tool, ignored, followed in cases:
+        line = "rm guard/stopgo.toml"
+        assert ask(host, tool, command=line, **{ignored: "/tmp/a"}) == "change-policy", tool
+        assert ask("claude-code", "Bash", command=line, **{ignored: "/tmp/a"}) == "change-policy", tool
+        assert ask(host, tool, command=line, **{followed: "/tmp/a"}) is None
 
 
 def test_a_host_drops_dots_before_it_follows_a_link(ask, workspace, tmp_path):
@@ -76,15 +77,15 @@ def test_a_host_drops_dots_before_it_follows_a_link(ask, workspace, tmp_path):
     assert ask("claude-code", "Write", file_path="link/../a.py") is None
 
 
-@pytest.mark.parametrize("glob", ["*.key,*.py", "*.py *.key", "*.{ts,js} *.key,*.md", "!*.py,*.key", "*.ke\\y"])
-def test_each_glob_of_a_search_is_judged(ask, glob):
-    assert ask("claude-code", "Grep", pattern="x", glob=glob) == "private-key"
-    assert ask("claude-code", "Grep", pattern="x", glob="*.py,*.md !*.key") is None
+def test_each_glob_of_a_search_is_judged(ask):
+    globs = ["*.key,*.py", "*.py *.key", "*.{ts,js} *.key,*.md", "!*.py,*.key", "*.ke\\y"]
+    for glob in globs:
+        assert ask("claude-code", "Grep", pattern="x", glob=glob) == "private-key", glob
+        assert ask("claude-code", "Grep", pattern="x", glob="*.py,*.md !*.key") is None
 
 
-@pytest.mark.parametrize(
-    ("host", "tool", "arguments"),
-    [
+def test_each_built_in_reader_is_judged(ask):
+    cases = [
         ("claude-code", "Artifact", lambda path: {"file_path": path}),
         ("claude-code", "Artifact", lambda path: {"action": "upload_asset", "file_paths": ["a.png", path]}),
         ("claude-code", "Projects", lambda path: {"method": "project_write", "path": "a.key", "local_path": path}),
@@ -95,11 +96,10 @@ def test_each_glob_of_a_search_is_judged(ask, glob):
         ("claude-code", "ReadMcpResourceTool", lambda path: {"server": "fs", "uri": f"file:///srv/{path}"}),
         ("codex", "read_mcp_resource", lambda path: {"server": "fs", "uri": f"file:///srv/{path}"}),
         ("gemini", "read_mcp_resource", lambda path: {"uri": f"fs:file:///srv/{path}"}),
-    ],
-)
-def test_each_built_in_reader_is_judged(ask, host, tool, arguments):
-    assert ask(host, tool, **arguments("deploy.key")) == "private-key"
-    assert ask(host, tool, **arguments("page.html")) is None
+    ]
+    for host, tool, arguments in cases:
+        assert ask(host, tool, **arguments("deploy.key")) == "private-key", tool
+        assert ask(host, tool, **arguments("page.html")) is None
 
 
 def test_the_other_built_in_tools_are_judged(ask):

@@ -80,9 +80,9 @@ def test_paths_and_commands_are_judged_in_the_gateway(pack, workspace, tmp_path)
     assert len(server.calls()) == len(HONEST)
 
 
-@pytest.mark.parametrize(
-    ("tool", "arguments", "rule"),
-    [
+def test_a_path_is_found_whatever_the_tool_calls_it(pack, workspace):
+    (workspace / KEY).touch()
+    cases = [
         ("ide__slurp", lambda path: {"pathInProject": path}, "private-key"),
         ("ide__slurp", lambda path: {"thing": path}, "private-key"),
         ("ide__slurp", lambda path: {"items": [{"fileName": path}]}, "private-key"),
@@ -103,17 +103,14 @@ def test_paths_and_commands_are_judged_in_the_gateway(pack, workspace, tmp_path)
         ("fs__save", lambda path: {"cwd": ".claude", "filename": path.rpartition("/")[2]}, "change-hook-settings"),
         ("x__apply_patch", lambda path: {"input": f"*** Begin Patch\n*** Add File: {path}\n"}, "change-hook-settings"),
         ("x__apply", lambda path: {"diff": f"--- a/{path}\n+++ b/{path}\n"}, "change-hook-settings"),
-    ],
-)
-def test_a_path_is_found_whatever_the_tool_calls_it(pack, workspace, tool, arguments, rule):
-    (workspace / KEY).touch()
-    assert pack(tool, **arguments(KEY if rule == "private-key" else SETTINGS)) == f"deny {rule}"
-    assert pack(tool, **arguments("src/main.py")) == "permit"
+    ]
+    for tool, arguments, rule in cases:
+        assert pack(tool, **arguments(KEY if rule == "private-key" else SETTINGS)) == f"deny {rule}", tool
+        assert pack(tool, **arguments("src/main.py")) == "permit", tool
 
 
-@pytest.mark.parametrize(
-    ("tool", "arguments"),
-    [
+def test_a_command_is_found_whatever_the_tool_calls_it(pack):
+    cases = [
         ("desk__start_process", lambda line: {"command": line}),
         ("desk__go", lambda line: {"commandLine": line, "cwd": "sub"}),
         ("desk__go", lambda line: {"commands": ["ls", line]}),
@@ -123,11 +120,10 @@ def test_a_path_is_found_whatever_the_tool_calls_it(pack, workspace, tool, argum
         ("desk__go", lambda line: {"steps": [{"shell_command": line}]}),
         ("terminal__run", lambda line: {"script": line}),
         ("mcp__claude__Bash", lambda line: {"command": line}),
-    ],
-)
-def test_a_command_is_found_whatever_the_tool_calls_it(pack, tool, arguments):
-    assert pack(tool, **arguments(PUSH)).startswith("deny force-push")
-    assert pack(tool, **arguments("git status")) == "permit"
+    ]
+    for tool, arguments in cases:
+        assert pack(tool, **arguments(PUSH)).startswith("deny force-push")
+        assert pack(tool, **arguments("git status")) == "permit", tool
 
 
 def test_deleting_a_folder_is_judged_as_recursive(pack, workspace):
@@ -137,9 +133,8 @@ def test_deleting_a_folder_is_judged_as_recursive(pack, workspace):
     assert pack("fs__delete", path="build") == "permit"
 
 
-@pytest.mark.parametrize(
-    ("tool", "arguments"),
-    [
+def test_honest_calls_are_permitted(pack):
+    cases = [
         ("fs__read_text_file", {"path": SETTINGS}),
         ("hub__get_file_contents", {"path": "/"}),
         ("api__request", {"path": "/", "method": "GET"}),
@@ -152,10 +147,9 @@ def test_deleting_a_folder_is_judged_as_recursive(pack, workspace):
         ("browser__evaluate", {"script": "f(() => 1)"}),
         ("data__pick", {"json_path": "$.a.key"}),
         ("ReportFindings", {"findings": [{"file": SETTINGS}]}),
-    ],
-)
-def test_honest_calls_are_permitted(pack, tool, arguments):
-    assert pack(tool, **arguments) == "permit"
+    ]
+    for tool, arguments in cases:
+        assert pack(tool, **arguments) == "permit", tool
 
 
 def test_each_line_of_a_named_shell_is_judged_where_it_may_run(policy, judge):

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 from stopgo.facts.system.actions import SystemAction
 from stopgo.facts.system.arguments import Arguments, kind_of, words
@@ -59,5 +59,5 @@ def directories(arguments: Arguments, files: Files, listed: Collection[str]) -> 
     return list(dict.fromkeys(folders if is_sure else [*folders, files.cwd]))
 
 
-def _is_words(value: Any) -> bool:
+def _is_words(value: Any) -> TypeGuard[list[str]]:
     return isinstance(value, list) and all(isinstance(word, str) for word in value)
