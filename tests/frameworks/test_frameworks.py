@@ -13,6 +13,7 @@ from duty_support import DUTY, FINISH, closings
 from frameworks.drivers import FINAL, PROMPT, Claude, LangChain, LangChainAsync, OpenAI, PydanticAI, build
 from review_support import desk, state_of
 from stopgo import Gate, PolicyError, StopgoError
+from stopgo.cli import main
 from stopgo.frameworks import ReportFailed
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.sqlite import Sqlite
@@ -465,6 +466,67 @@ class TestOpenAI:
         with pytest.raises(StopgoError, match="web_search"):
             self.guard(agent, app.gate)
         self.driver.run(PROMPT, agent=self.guard(agent, app.gate, ungated=["web_search"]))
+
+
+class TestOpenAIUnderTheCodingPack:
+    @pytest.fixture(autouse=True)
+    def _open(self, app, tmp_path, monkeypatch):
+        app.folder, self.ran = tmp_path / "coding", []
+        assert main(["init", "--pack", "coding", str(app.folder)]) == 0
+        (tmp_path / "work").mkdir()
+        monkeypatch.chdir(tmp_path / "work")
+        self.driver, self.sdk = app.open(OpenAI), importlib.import_module("agents")
+
+    def execute(self, *_):
+        self.ran.append(True)
+        return "ok"
+
+    create_file = update_file = delete_file = execute
+
+    def rules(self, tool, item):
+        """The rules that stopped the call, which ran only if there is none."""
+        self.driver.agent.tools, self.ran = [tool], []
+        self.driver.run(PROMPT, [item])
+        rules = calls()[-1].decision.rules
+        assert bool(self.ran) == (not rules)
+        return rules
+
+    def item(self, kind, **fields):
+        ref = f"call_{len(calls())}"
+        return {"type": f"{kind}_call", "id": ref, "call_id": ref, "status": "completed", **fields}
+
+    @pytest.mark.parametrize("name", ["shell", "box"])
+    def test_each_of_a_shell_tools_commands_is_judged(self, name):
+        def rules(*commands):
+            tool = self.sdk.ShellTool(name=name, executor=self.execute)
+            return self.rules(tool, self.item("shell", action={"commands": list(commands)}))
+
+        assert rules("git push --force origin main") == ["force-push"]
+        assert rules("ls", "git status", "git push -f") == ["force-push"]
+        assert rules("ls", "git status") == rules("pwd", "ls") == []
+
+    def test_a_local_shells_command_is_judged_in_its_folder_and_with_its_variables(self, app):
+        from openai.types.responses.response_output_item import LocalShellCall
+
+        def rules(*command, **more):
+            item = self.item("local_shell", action={"type": "exec", "command": list(command), "env": {}, **more})
+            return self.rules(self.sdk.LocalShellTool(self.execute), LocalShellCall(**item))
+
+        assert rules("git", "push", "--force") == rules("bash", "-lc", "ls; git push -f") == ["force-push"]
+        assert rules("rm", "-r", "rules", working_directory=str(app.folder)) == ["change-policy"]
+        assert rules("bash", "-c", "$NEXT", env={"NEXT": "git push -f"}) == ["force-push"]
+        assert rules("git", "commit", "-m", "git push -f", env={"LANG": "C"}) == []
+
+    @pytest.mark.parametrize("name", ["apply_patch", "editor"])
+    def test_each_path_of_a_patch_is_judged(self, app, name):
+        def rules(kind, path, **more):
+            item = self.item("apply_patch", operation={"type": f"{kind}_file", "path": path, "diff": "+x\n", **more})
+            return self.rules(self.sdk.ApplyPatchTool(self, name=name), item)
+
+        assert rules("create", ".claude/settings.json") == ["change-hook-settings"]
+        assert rules("update", "a.json", move_to=".claude/settings.json") == ["change-hook-settings"]
+        assert rules("delete", str(app.folder / "stopgo.toml")) == ["change-policy"]
+        assert rules("create", "a.py") == rules("update", "a.py", move_to="b.py") == rules("delete", "b.py") == []
 
 
 class TestLangChain:
