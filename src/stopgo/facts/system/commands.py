@@ -46,6 +46,15 @@ def with_arguments(command: Any, siblings: Arguments) -> Any:
     return f"{command} {rest}" if isinstance(command, str) and isinstance(rest, str) else command
 
 
+def with_variables(key: str, command: Any, siblings: Arguments) -> Any:
+    """Variables in `env` can change what a program does, as they do in front of it on a line."""
+    variables = siblings.get("env")
+    is_one_program = command and _is_words(command) and _lines(key, command) == [command] and not key.endswith("s")
+    if not (is_one_program and isinstance(variables, dict) and variables):
+        return command
+    return ["env", "--", *(f"{name}={value}" for name, value in variables.items()), *command]
+
+
 def is_directory(key: str) -> bool:
     """Whether the argument says where a command beside it runs."""
     return kind_of(key, "") == "directory" or words(key) in _WHERE

@@ -98,12 +98,23 @@ def listing(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
 
 def patch(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
     given = [text for key in ("command", "input", "patch") for text in texts(arguments.get(key))]
+    edits = _operation_of_patch(arguments)
+    if given or not edits:
+        edits += patched("\n".join(given))
     for folder in _workdirs(arguments, files):
-        for path, operation in patched("\n".join(given)):
+        for path, operation in edits:
             for each in spellings(path if path.startswith("~") else absolute(path, folder), files):
                 yield from files.writes(each, folder, operation)
             if path.startswith("~"):
                 yield from files.writes(path, folder, operation)
+
+
+def _operation_of_patch(arguments: Arguments) -> list[tuple[str, Operation]]:
+    """OpenAI's `ApplyPatchTool` takes one file at a time, and names it outside the diff."""
+    targets = texts(arguments.get("move_to"))
+    operation: Operation = "delete" if arguments.get("type") == "delete_file" else "move" if targets else "write"
+    edits = [(path, operation) for path in texts(arguments.get("path"))]
+    return [*edits, *((path, "write") for path in targets)]
 
 
 def upload(arguments: Arguments, files: Files) -> Iterator[SystemAction]:

@@ -43,7 +43,8 @@ class Unmapped:
         lines = [each for each in found if each.kind == "command" and not self._is_patch(each)]
         for each in lines:
             folders = commands.directories({**arguments, **each.siblings}, files, self.listed)
-            yield from commands.run(each.key, commands.with_arguments(each.value, each.siblings), folders, files)
+            command = commands.with_arguments(each.value, each.siblings)
+            yield from commands.run(each.key, commands.with_variables(each.key, command, each.siblings), folders, files)
         paths = [each for each in found if self._is_path(each, effect, files) and not _is_place(each, lines)]
         bases = [each.value for each in found if each.kind == "directory"]
         bases += [each.value for each in paths if each.siblings is arguments and _is_base(each.key)]
