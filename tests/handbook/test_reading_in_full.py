@@ -269,6 +269,10 @@ def test_limits_on_dotted_lines_are_no_table_of_contents(read):
     assert read("a.txt", "\n".join(limits) + sections) == ([RULE] * 3, "")
 
 
+def test_a_terminals_colour_codes_are_no_text(read):
+    assert read("a.txt", "Pay $\x1b[32m50\x1b[0m a day.") == (["Pay $50 a day."], "")
+
+
 def test_markup_that_swallows_text_is_refused(read):
     unclosed = word_file(paragraph(RULE, field_sign("begin"), "Or not."))
     for name, data in (("a.html", b"<p>Pay.<script><p>Or not."), ("a.docx", unclosed)):

@@ -11,6 +11,7 @@ MOST_CHARACTERS = 4_000_000
 CELLS = " | "
 
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u00ad\u200b\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LIGATURES = {0xFB00: "ff", 0xFB01: "fi", 0xFB02: "fl", 0xFB03: "ffi", 0xFB04: "ffl", 0xFB05: "st", 0xFB06: "st"}
 _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40, "x": 10, "ix": 9, "v": 5}
 
@@ -33,7 +34,7 @@ class Block:
 
 def tidy(text: str) -> str:
     if not (text.isascii() and text.isprintable()):
-        text = _INVISIBLE.sub("", text).translate(_LIGATURES)
+        text = _INVISIBLE.sub("", _COLOUR.sub("", text)).translate(_LIGATURES)
     return " ".join(text.split())
 
 
