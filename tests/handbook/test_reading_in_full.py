@@ -61,6 +61,7 @@ def raised_in_pdf(before, mark, after):
         ("a.html", "<style>.c{vertical-align:super}</style><span class=c>2</span>50 is due.", "^2 50 is due."),
         ("a.html", "Store H<sub>2</sub>O in bay 10<sub>2</sub>.", "Store H2O in bay 10_2."),
         ("a.pdf", raised_in_pdf("Over $50", "1", " is due."), "Over $50^1 is due."),
+        ("a.pdf", raised_in_pdf("Over $50", "1", " is due.").replace("/F 7", "/F 11"), "Over $50^1 is due."),
         ("a.pdf", raised_in_pdf("The limit is $50", "12", "."), "The limit is $50^12."),
         ("a.pdf", raised_in_pdf("Pay on the 1", "st", " of May."), "Pay on the 1st of May."),
     ],

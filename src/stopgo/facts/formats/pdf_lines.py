@@ -25,6 +25,7 @@ _SMALLER = 0.9
 _LINE = re.compile(r"\S[^\r\n\x02\ufffe]*[\x02\ufffe]?")
 _WORD = re.compile(r"\S+")
 _DIGIT = re.compile(r"\d")
+_NUMBER = re.compile(r"(\d+)(?:\s*[^\s\d])?")
 _LETTER = re.compile(r"[^\W\d]{2}")
 
 
@@ -74,8 +75,11 @@ class _Page:
 
     def _gap_at_mark(self, last: int, following: int) -> float | None:
         """In ems, if one of the two characters is smaller than the other and stands next to it."""
+        (left, y), (right, following_y) = self._origin(last), self._origin(following)
+        if right < left:
+            return None
         small, large = sorted((self._size(last), self._size(following)))
-        if small >= _SMALLER * large or abs(self._origin(last)[1] - self._origin(following)[1]) > 0.7 * large:
+        if small >= _SMALLER * large or abs(y - following_y) > 0.7 * large:
             return None
         gap = (self._edges(following)[0] - self._edges(last)[1]) / large
         return gap if -0.5 < gap < _GAP else None
@@ -97,7 +101,7 @@ class _Page:
     def _run(self, start: int, end: int, style: tuple[float, str, bool], mixed: bool) -> list[Any]:
         (left, y), right = self._origin(start), self._edges(end - 1)[1]
         text = stored = self.text[start:end].replace("\x02", "\ufffe")
-        shifted = self._shifted(start, end) if mixed else {}
+        shifted = self._shifted(start, end) if mixed and self._leaves_baseline(start, end, y) else {}
         if start in shifted:
             y = self._origin(next(at for at in range(start, end) if at not in shifted))[1]
         struck = self._struck(start, end, (left, y, right, y + style[0]))
@@ -116,6 +120,12 @@ class _Page:
             glyphs = [self._glyph(at) for at in range(start, end)] if text == stored else [("", 0)] * len(text)
         return [text, round(left), round(right), round(y), *style, glyphs]
 
+    def _leaves_baseline(self, start: int, end: int, y: float) -> bool:
+        """Whether a number, or what follows it, does. Asking that spares measuring most lines."""
+        numbers = _NUMBER.finditer(self.text, start, end)
+        places = {at for number in numbers for at in (number.start(), number.end(1) - 1, number.end() - 1)}
+        return any(abs(self._origin(at)[1] - y) > 0.5 for at in places)
+
     def _shifted(self, start: int, end: int) -> dict[int, str]:
         """The superscripts and subscripts, in the words that have a digit."""
         shifted = {}
@@ -126,9 +136,10 @@ class _Page:
             places = range(max(word.start() - 3, start), min(word.end() + 3, end))
             sizes = {at: self._size(at) for at in places if not self.text[at].isspace()}
             largest = max(sizes, key=sizes.__getitem__)
-            for at in (at for at in range(*word.span()) if sizes[at] < _SMALLER * sizes[largest]):
+            for at in range(*word.span()):
                 rise = (self._origin(at)[1] - self._origin(largest)[1]) / sizes[largest]
-                if 0.1 < abs(rise) < 0.7:
+                is_smaller = sizes[at] < _SMALLER * sizes[largest]
+                if 0.1 < abs(rise) < 0.7 if is_smaller else 0.25 < rise < 0.7:
                     shifted[at] = RAISED if rise > 0 else LOWERED
         return shifted
 
@@ -167,7 +178,7 @@ class _Page:
     def _origin(self, at: int) -> tuple[float, float]:
         x, y = self._numbers[:2]
         raw.FPDFText_GetCharOrigin(self._page, at, x, y)
-        return self._turned(x.value, y.value, x.value, y.value)[:2]
+        return self._turned(x.value, y.value, x.value, y.value)[:2] if self._quarters else (x.value, y.value)
 
     def _glyph(self, at: int) -> tuple[str, int]:
         """Letters that share a box are a ligature that is stored well. They are given no width."""
