@@ -8,7 +8,7 @@ import pytest
 from stopgo import Gate
 from stopgo.core.errors import Unclear
 from stopgo.facts.files import Files
-from stopgo.facts.tables import read_tables
+from stopgo.facts.tables import read_tables, workbook
 from stopgo.gate.inquiry import Setting
 from stopgo.gate.staging import Staging
 from stopgo.gate.workspace import Workspace
@@ -320,3 +320,19 @@ def test_evidence_is_found_by_a_composed_name_and_is_never_missing_because_of_a_
     assert files.read("Büro/Sperre.txt") == b"hold" and not files.exists("Büro/other.txt")
     with pytest.raises(Unclear, match="symlink"):
         files.exists("linked/Sperre.txt")
+
+
+def test_each_version_of_a_workbook_is_parsed_once_for_a_stage_and_then_forgotten(desk, monkeypatch):
+    parsed, cells = [], workbook._cells
+    monkeypatch.setattr(workbook, "_cells", lambda *arguments: parsed.append(arguments[1]) or cells(*arguments))
+    (desk.workspace / "roster.xlsx").symlink_to("Claims.xlsx")  # So two routes watch it.
+    rows = [[*HEAD, "Employee", "Hourly rate"], [*SMALL, "E-1", 20]]
+    assert desk.edit("Claims.xlsx", rows, "C2", "cleared") == COMMITTED
+    assert len(parsed) == 2
+    read_tables((desk.workspace / "Claims.xlsx").read_bytes(), "Claims.xlsx")
+    assert len(parsed) == 3
+
+
+def test_a_stage_too_large_to_keep_in_memory_is_judged_the_same(desk, monkeypatch):
+    monkeypatch.setattr("stopgo.facts.memo.MOST_KEPT_CELLS", 1)
+    assert [desk.edit("Claims.xlsx", PLAIN, cell, "cleared") for cell in ("C2", "C3")] == [COMMITTED, "large"]

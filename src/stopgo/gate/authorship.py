@@ -3,7 +3,7 @@
 import hmac
 import time
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError, Unclear
@@ -15,6 +15,14 @@ if TYPE_CHECKING:
 
 MAX_CELL_MARKS = 200_000
 _EVERY_CELL = "*"
+
+
+class _Named(NamedTuple):
+    """A cell's value under its column's name."""
+
+    column: str
+    value: Any
+    logical: bool  # Python holds True equal to 1.
 
 
 class Authorship:
@@ -46,18 +54,19 @@ class Authorship:
         """Each changed cell, with each value of its row, since any column may later be asked for as the key."""
         from stopgo.facts.tables import diff_tables
 
-        marks: set[str] = set()
+        # They are counted before any is hashed, since a large change needs none of them.
+        pairs: set[tuple[str, _Named, _Named]] = set()
         try:
             for change in diff_tables(before, after, path):
                 if (row := change.after) is not None:
-                    beside = {name: _value(row, name) for name in row}
+                    beside = {name: _named(row, name) for name in row}
                     for column in beside.keys() & frozenset(change.columns):
-                        marks |= {self._cell(row.sheet, column, beside[column], *other) for other in beside.items()}
-                if len(marks) > MAX_CELL_MARKS:
+                        pairs.update((row.sheet, beside[column], other) for other in beside.values())
+                if len(pairs) > MAX_CELL_MARKS:
                     return {_EVERY_CELL}
         except (Unclear, StopgoError):
             return {_EVERY_CELL}
-        return marks
+        return {self._cell(sheet, cell.column, cell.value, key.column, key.value) for sheet, cell, key in pairs}
 
     def marks_of(self, row: "Row", column: str, key: Sequence[str]) -> set[str]:
         """If any of these is noted, the agent wrote the cell or the row's key."""
@@ -73,6 +82,11 @@ class Authorship:
         return hmac.digest(self._db.salt.encode(), jsonio.canonical([self._workspace, value]).encode(), "sha256")[
             :16
         ].hex()
+
+
+def _named(row: "Row", column: str) -> _Named:
+    value = _value(row, column)
+    return _Named(column, value, isinstance(value, bool))
 
 
 def _value(row: "Row", column: str) -> Any:

@@ -20,6 +20,7 @@ import msgspec
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError, Unclear, Unknown
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
+from stopgo.facts.memo import remembering
 from stopgo.facts.routes import COMMIT
 from stopgo.gate.arrival import Arrival
 from stopgo.gate.authorship import Authorship
@@ -79,6 +80,7 @@ class Staging:
         """Take a kept stage as far as it can go now."""
         return self._resume(stage, asked=False, cancelled=None)
 
+    @remembering()
     def conclude(
         self,
         stage: Stage,
@@ -110,6 +112,7 @@ class Staging:
         stage.save(journal, with_files=True)
         return self._judge(stage, journal, wait=True, cancelled=cancelled)
 
+    @remembering()
     def _resume(self, stage: Stage, *, asked: bool, cancelled: threading.Event | None) -> Fate | None:
         journal = journal_of(stage.folder)
         if journal is None:

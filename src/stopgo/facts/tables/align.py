@@ -31,6 +31,14 @@ def differing(before: Row | None, after: Row | None) -> frozenset[str]:
 def align(before: Sequence[Row], after: Sequence[Row]) -> list[Pair]:
     """Every row. Two that differ are paired if they share half the cells of the shorter, or a cell and their place."""
     pairs: list[Pair] = []
+    # Most rows of most edits stay as and where they are, which is far quicker to see than a move.
+    unmoved, others = {row.number: row for row in before}, []
+    for row in after:
+        if row.number in unmoved and unmoved[row.number].cells == row.cells:
+            pairs.append((unmoved.pop(row.number), row))
+        else:
+            others.append(row)
+    before, after = list(unmoved.values()), others
     for relative in (False, True):
         before, after = _without_equal(before, after, relative, pairs)
     unpaired = {index: _contents(row, relative=True) for index, row in enumerate(before)}

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from stopgo.core.text import is_hidden
@@ -57,11 +57,11 @@ class Sheet:
     @cached_property
     def places(self) -> Mapping[str, list[tuple[int, int]]]:
         """The row and column of each cell that could be a name, by its `spelling`."""
-        places = defaultdict(list)
+        places, spelt = defaultdict(list), cache(spelling)
         for number, line in self.grid.items():
             for column, cell in line.items():
                 if isinstance(cell.value, str) and cell.formula is None:
-                    places[spelling(cell.value)].append((number, column))
+                    places[spelt(cell.value)].append((number, column))
         return dict(places)
 
 

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from pathlib import PurePath
 
 from stopgo.core.errors import Unclear
-from stopgo.facts.tables.cells import MOST_CELLS, Cell, Grid, folded, tidy
+from stopgo.facts.memo import count_cells, remembered
+from stopgo.facts.tables.cells import MOST_CELLS, Cell, Grid, Sheet, folded, tidy
 from stopgo.facts.untrusted import at_most, quoted, text_of
 
 _DELIMITERS = ",;\t|"
@@ -16,13 +18,18 @@ _MOST_FIELDS = 4 * MOST_CELLS
 _SAMPLED_ROWS = 200
 
 
-def read_delimited(data: bytes, name: str, key: Sequence[str]) -> Grid:
+def read_delimited(data: bytes, name: str, key: Sequence[str]) -> Sheet:
     text = text_of(data, name)
     at_most(text.count("\n"), _MOST_FIELDS, "lines", name)
     if declared := _DECLARED.match(text):
         delimiter, text = declared[1], text[declared.end() :]
     else:
         delimiter = _delimiter(text, name, key)
+    return _split(text, delimiter, name)
+
+
+@remembered
+def _split(text: str, delimiter: str, name: str) -> Sheet:
     at_most(text.count(delimiter), _MOST_FIELDS, "fields", name)
     grid: Grid = {}
     cells = 0
@@ -31,7 +38,8 @@ def read_delimited(data: bytes, name: str, key: Sequence[str]) -> Grid:
             grid[number] = line
             cells += len(line)
             at_most(cells, MOST_CELLS, "cells", name)
-    return grid
+    count_cells(cells)
+    return Sheet(PurePath(name).stem, grid)
 
 
 def _records(text: str, delimiter: str, name: str) -> Iterator[list[str]]:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from re import Pattern
@@ -10,6 +10,7 @@ from typing import Literal
 
 from stopgo.core.errors import Unclear, did_you_mean
 from stopgo.core.text import is_hidden
+from stopgo.facts.memo import remembered
 from stopgo.facts.tables.align import Pair, align, differing
 from stopgo.facts.tables.cells import Sheet, Value, comparable, spelling
 from stopgo.facts.tables.columns import Columns, Layout, are_alike, doubt
@@ -21,6 +22,7 @@ from stopgo.facts.tables.table import table_of
 from stopgo.facts.untrusted import quoted
 
 _NO_FILE = Version([], {}, None)
+_inputs_of = remembered(Inputs)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +69,7 @@ def diff_tables(
         if was is None and now is None:
             _check_unwatched(name, comparison, title, keys, watched, matching or {})
         else:
-            changes += comparison.changes(title, was, now, watched)
+            changes += comparison.changes(title, keys, watched)
     known = {column for table in watched for column in table.columns}
     for column in columns:
         if column not in known:
@@ -90,24 +92,19 @@ class _Comparison:
 
     def __init__(self, old: Version, new: Version) -> None:
         self._old, self._new = old, new
-        self._inputs = (Inputs(old.book), Inputs(new.book)) if old.book and new.book else None
+        self._inputs = (_inputs_of(old.book), _inputs_of(new.book)) if old.book and new.book else None
 
-    def tables(self, title: str, key: Sequence[str]) -> tuple[Table | None, Table | None]:
-        old, new = self._old.sheets.get(title), self._new.sheets.get(title)
-        was = table_of(old, key) if old else None
-        expected = tuple(was.headers[0].header) if was is not None and was.headers and not key else ()
-        return was, table_of(new, key, expected) if new else None
+    def tables(self, title: str, key: tuple[str, ...]) -> tuple[Table | None, Table | None]:
+        return _tables(self._old.sheets.get(title), self._new.sheets.get(title), key)
 
-    def changes(self, title: str, was: Table | None, now: Table | None, watched: Sequence[Table]) -> list[RowChange]:
-        old, new = (Table(title, (), ()) if table is None else table for table in (was, now))
+    def changes(self, title: str, key: tuple[str, ...], watched: Sequence[Table]) -> list[RowChange]:
+        sheets = (self._old.sheets.get(title), self._new.sheets.get(title))
+        old, new = (Table(title, (), ()) if table is None else table for table in _tables(*sheets, key))
         layouts = [
-            Layout(version.sheets.get(title) or Sheet(title, {}), table, watched)
-            for version, table in ((self._old, old), (self._new, new))
+            Layout(sheet or Sheet(title, {}), table, watched) for sheet, table in zip(sheets, (old, new), strict=True)
         ]
-        compare = partial(self._differing, new.key)
-        rows = by_key(old, new, compare) if old.key or new.key else align(old.rows, new.rows)
-        changes = [_change(layouts, pair, names) for pair in align(old.above, new.above) if (names := differing(*pair))]
-        changes += [_change(layouts, pair, names) for pair in rows if (names := compare(*pair))]
+        found = _changed_rows(*sheets, key, self._inputs)
+        changes = [_change(layouts, pair, names) for pair, names in found]
         # A column with nothing under its name shows in no row, so the header itself is the change.
         unseen = (set(old.columns) ^ set(new.columns)).difference(*(change.columns for change in changes))
         if unseen and not (changes and not (old.columns and new.columns)):
@@ -115,27 +112,44 @@ class _Comparison:
             changes += [_change(layouts, headers, names)] if (names := differing(*headers)) else []
         return sorted(changes, key=_position)
 
-    def _differing(self, key: Sequence[str], before: Row | None, after: Row | None) -> frozenset[str]:
-        names = differing(before, after)
-        if before is None or after is None or self._inputs is None:
-            return names
-        recalculated = list(self._recalculated(before, after, names, *self._inputs))
-        if recalculated and key and after.cells.keys().isdisjoint(key):
-            # A row with no key sums up the others, whose own changes are seen.
-            recalculated = [name for name in recalculated if "!" in after.formulas[name]]
-        return names.union(recalculated)
 
-    @staticmethod
-    def _recalculated(before: Row, after: Row, changed: frozenset[str], old: Inputs, new: Inputs) -> Iterator[str]:
-        """The columns whose formula is the same, and whose result may not be."""
-        for name, cell in after.cells.items():
-            if cell.formula is None or name in changed or is_total(cell.formula, after.position(name)):
-                continue
-            was = before.cells[name]
-            inputs = new.of(after.sheet, after.number, cell.formula)
-            is_edited = was.computed and cell.computed and comparable(was.value) != comparable(cell.value)
-            if inputs != old.of(before.sheet, before.number, was.formula or "") or (is_edited and not inputs.volatile):
-                yield name
+def _tables(old: Sheet | None, new: Sheet | None, key: tuple[str, ...]) -> tuple[Table | None, Table | None]:
+    was = table_of(old, key, ()) if old else None
+    expected = tuple(was.headers[0].header) if was is not None and was.headers and not key else ()
+    return was, table_of(new, key, expected) if new else None
+
+
+@remembered
+def _changed_rows(
+    was: Sheet | None, now: Sheet | None, key: tuple[str, ...], inputs: tuple[Inputs, Inputs] | None
+) -> list[tuple[Pair, frozenset[str]]]:
+    """Each row that differs, with the columns in which it does."""
+    old, new = (Table("", (), ()) if table is None else table for table in _tables(was, now, key))
+    compare = partial(_with_recalculated, inputs, new.key) if inputs else differing
+    rows = by_key(old, new, compare) if old.key or new.key else align(old.rows, new.rows)
+    above = [(pair, names) for pair in align(old.above, new.above) if (names := differing(*pair))]
+    return above + [(pair, names) for pair in rows if (names := compare(*pair))]
+
+
+def _with_recalculated(
+    inputs: tuple[Inputs, Inputs], key: Sequence[str], before: Row | None, after: Row | None
+) -> frozenset[str]:
+    """The columns that differ, and those whose formula is the same and whose result may not be."""
+    names = differing(before, after)
+    if before is None or after is None:
+        return names
+    for name, cell in after.cells.items():
+        if cell.formula is None or name in names or is_total(cell.formula, after.position(name)):
+            continue
+        if key and after.cells.keys().isdisjoint(key) and "!" not in cell.formula:
+            continue  # A row with no key sums up the others, whose own changes are seen.
+        was = before.cells[name]
+        old = inputs[0].of(before.sheet, before.number, was.formula or "")
+        new = inputs[1].of(after.sheet, after.number, cell.formula)
+        is_edited = was.computed and cell.computed and comparable(was.value) != comparable(cell.value)
+        if old != new or (is_edited and not new.volatile):
+            names |= {name}
+    return names
 
 
 def _check_kept(name: str, old: Table, new: Table | None, columns: Sequence[str]) -> None:
@@ -171,7 +185,7 @@ def _check_unwatched(
     others = [set(map(spelling, table.columns)) for table in watched]
     is_alike = any(len(names & other) > 1 and names - other and are_alike(names, other) for other in others)
     patterns = {spelling(column): pattern for column, pattern in matching.items() if spelling(column) in names}
-    for change in comparison.changes(title, was, now, ()) if is_alike or patterns else ():
+    for change in comparison.changes(title, (), ()) if is_alike or patterns else ():
         cells = {} if change.after is None else change.after.cells
         is_watched_value = any(
             is_found(patterns[spelling(column)], cells[column].value)

@@ -4,7 +4,6 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
-from pathlib import PurePath
 from typing import NamedTuple
 
 from stopgo.core.errors import Unclear, did_you_mean
@@ -12,7 +11,7 @@ from stopgo.facts.tables.cells import Sheet, label
 from stopgo.facts.tables.delimited import read_delimited
 from stopgo.facts.tables.rows import Table
 from stopgo.facts.tables.table import table_of
-from stopgo.facts.tables.workbook import Workbook
+from stopgo.facts.tables.workbook import Workbook, read_workbook
 from stopgo.facts.untrusted import quoted
 
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -39,7 +38,7 @@ def read_tables(data: bytes, name: str, *, sheet: str | None = None, key: Key = 
     titles, sheets, _ = read_version(data, name, sheet, columns)
     if sheet is not None and not sheets:
         raise no_sheet(name, sheet, titles)
-    tables = [table for each in sheets.values() if (table := table_of(each, columns)) is not None]
+    tables = [table for each in sheets.values() if (table := table_of(each, columns, ())) is not None]
     if columns and not tables:
         raise no_key(name, columns, sheets.values())
     return tables
@@ -52,12 +51,12 @@ def key_columns(key: Key) -> tuple[str, ...]:
 def read_version(data: bytes, name: str, sheet: str | None, key: Sequence[str]) -> Version:
     """A CSV file is one sheet, which always matches."""
     if name.lower().endswith(_DELIMITED):
-        only = Sheet(PurePath(name).stem, read_delimited(data, name, key))
+        only = read_delimited(data, name, key)
         return Version([only.title], {only.title: only}, None)
     if not is_table(name):
         raise Unclear(f"{quoted(name)} is not a table. Tables end in {', '.join(_WORKBOOKS + _DELIMITED)}.")
     pattern = _sheet_name("*" if sheet is None else sheet).replace("[", "[[]").replace("?", "[?]")
-    book = Workbook(data, name)
+    book = read_workbook(data, name)
     wanted = [title for title in book.titles if fnmatchcase(_sheet_name(title), pattern)]
     return Version(book.titles, book.sheets(wanted), book)
 

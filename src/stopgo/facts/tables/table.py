@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 
 from stopgo.core.errors import Unclear
+from stopgo.facts.memo import remembered
 from stopgo.facts.tables.cells import Grid, Line, Sheet, folded, label, letters, spelling
 from stopgo.facts.tables.header import header_rows
 from stopgo.facts.tables.merges import header_labels, with_merges
@@ -15,7 +15,8 @@ MOST_TABLES = 5_000
 _PANDAS_BLANK = re.compile(r"Unnamed: \d+")
 
 
-def table_of(sheet: Sheet, key: Sequence[str], expected: Sequence[str] = ()) -> Table | None:
+@remembered
+def table_of(sheet: Sheet, key: tuple[str, ...], expected: tuple[str, ...]) -> Table | None:
     """None if the sheet lacks the key. `expected` are the names that its first header had before."""
     title, grid = sheet.title, _without_filler(sheet.grid)
     numbers = [number for number in header_rows(sheet, grid, key, expected) if number in grid]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from stopgo.core.errors import Unclear
 from stopgo.facts.archives import office_package
+from stopgo.facts.memo import count_cells, remembered
 from stopgo.facts.tables.cells import LAST_COLUMN, MOST_CELLS, Area, Cell, Grid, Sheet, Value, letters, tidy
 from stopgo.facts.untrusted import MOST_CHARACTERS, at_most, extra, parsing, quoted
 
@@ -47,8 +48,7 @@ class Workbook:
         cells = characters = 0
         for title in titles:
             if title not in self._parsed:
-                with parsing(self._name, "a workbook"):
-                    self._parsed[title] = self._parse(title)
+                self._parsed[title] = self._parse(title)
             sheets[title], more_cells, more_characters = self._parsed[title]
             cells, characters = cells + more_cells, characters + more_characters
             self._check_size(cells, characters)
@@ -84,7 +84,14 @@ class Workbook:
         parts = sorted(part for part in self._book.valid_files if "externalLinks/_rels/" in part)
         return [target for part in parts for target in _TARGET.findall(self._book.archive.read(part))]
 
+    @remembered  # For the sake of a sheet that cannot be parsed.
     def _parse(self, title: str) -> tuple[Sheet, int, int]:
+        with parsing(self._name, "a workbook"):
+            sheet, cells, characters = self._read(title)
+        count_cells(cells)
+        return sheet, cells, characters
+
+    def _read(self, title: str) -> tuple[Sheet, int, int]:
         grid: Grid = {}
         merges: list[Area] = []
         arrays: list[tuple[Area, str]] = []
@@ -109,6 +116,11 @@ class Workbook:
     def _check_size(self, cells: int, characters: int) -> None:
         at_most(cells, MOST_CELLS, "cells", self._name)
         at_most(characters, MOST_CHARACTERS, "characters", self._name)
+
+
+@remembered
+def read_workbook(data: bytes, name: str) -> Workbook:
+    return Workbook(data, name)
 
 
 def _spill(grid: Grid, area: Area, formula: str) -> None:
