@@ -3,10 +3,24 @@
 import argparse
 from collections.abc import Sequence
 
+
+class _Once(argparse.Action):
+    """A flag whose second value would silently drop the first, and with it a policy or a check."""
+
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: object, *_: object) -> None:  # type: ignore[override]
+        if (first := getattr(args, self.dest)) not in (None, value):
+            raise argparse.ArgumentError(self, f"it takes one value, and was given `{first}` and `{value}`. Keep one.")
+        setattr(args, self.dest, value)
+
+
 _SHARED: dict[str, dict[str, object]] = {
-    "--policy": {"metavar": "DIR", "help": "the policy folder (default: $STOPGO_POLICY)"},
+    "--policy": {"metavar": "DIR", "action": _Once, "help": "the policy folder (default: $STOPGO_POLICY)"},
     "--json": {"action": "store_true", "help": "print one JSON object a line"},
-    "--principal": {"metavar": "NAME", "help": "who the agent is (default: $STOPGO_PRINCIPAL, else `agent`)"},
+    "--principal": {
+        "metavar": "NAME",
+        "action": _Once,
+        "help": "who the agent is (default: $STOPGO_PRINCIPAL, else `agent`)",
+    },
     "--task": {"metavar": "NAME=VALUE", "action": "append", "help": "a value of the run's task, or a JSON object"},
     "--handbook": {"metavar": "FILE", "action": "append", "default": [], "help": "in place of those in stopgo.toml"},
     "--model": {"metavar": "PROVIDER:NAME", "help": "anthropic:NAME, or openai:NAME for any compatible endpoint"},
@@ -120,7 +134,9 @@ def _add_sort_command(commands: _Commands) -> None:
     shown = sort.add_mutually_exclusive_group()
     shown.add_argument("--top", type=_count, metavar="N", help="only the N hard clauses with the highest stakes")
     shown.add_argument("--all", action="store_true", help="every clause, not only the first 20 hard ones")
-    sort.add_argument("--corrections", metavar="FILE", help="the corrections, if they are not in a policy folder")
+    sort.add_argument(
+        "--corrections", action=_Once, metavar="FILE", help="the corrections, if they are not in a policy folder"
+    )
     sort.add_argument(
         "--set", action="append", default=[], metavar="CLAUSE=VALUE", help="save a label, a kind or stakes"
     )
@@ -170,7 +186,9 @@ def _add_host_commands(commands: _Commands) -> None:
     gateway = commands.add(
         "gateway", "gateway:gateway", "guard MCP servers, over stdio", "--policy --principal --task", after
     )
-    gateway.add_argument("--run", metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)")
+    gateway.add_argument(
+        "--run", action=_Once, metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)"
+    )
     gateway.add_argument(
         "--timeout", type=_seconds, metavar="SECONDS", help="how long a server may be silent (default: 55)"
     )
@@ -184,7 +202,7 @@ def _add_host_commands(commands: _Commands) -> None:
     gateway.add_argument("--now", metavar="TIME", help="fix the clock, to try a policy on a past day's data")
     after = "After `--`, the command. The current folder is its workspace."
     run = commands.add("run", "run:run", "run a command confined", "--policy --principal --task", after)
-    run.add_argument("--run", metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)")
+    run.add_argument("--run", action=_Once, metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)")
     run.add_argument("--stage", action="store_true", help="hold its writes, and commit them only if the rules permit")
     commands.add("doctor", "doctor:doctor", "try each sandbox from inside, and say what is missing", "--policy --json")
     replay = commands.add(
@@ -204,7 +222,9 @@ def _add_host_commands(commands: _Commands) -> None:
 
 def _add_hook_commands(commands: _Commands) -> None:
     hook = commands.add("hook", "hooks:hook", "answer one hook event of a coding host", "--policy --principal --task")
-    hook.add_argument("--run", metavar="ID", help="the run's name (default: $STOPGO_RUN, else the host's session)")
+    hook.add_argument(
+        "--run", action=_Once, metavar="ID", help="the run's name (default: $STOPGO_RUN, else the host's session)"
+    )
     hook.add_argument("--host-timeout", type=_seconds, metavar="SECONDS", help="when the host kills the hook")
     install = commands.add(
         "install", "hooks:install", "put the hooks in a host's settings", "--policy --principal --json"
@@ -221,14 +241,14 @@ def _add_hook_commands(commands: _Commands) -> None:
         scopes = parser.add_mutually_exclusive_group()
         for scope, summary in (("project", "this folder's settings"), ("managed", "the machine's managed settings")):
             scopes.add_argument(f"--{scope}", dest="scope", action="store_const", const=scope, help=summary)
-        parser.add_argument("--settings", metavar="FILE", help="this file instead")
+        parser.add_argument("--settings", action=_Once, metavar="FILE", help="this file instead")
         parser.add_argument("--dry-run", action="store_true", help="only show the change")
 
 
 def _add_ledger_commands(commands: _Commands) -> None:
     log = commands.add("log", "ledger:log", "list recorded calls", "--json")
-    log.add_argument("--run", metavar="ID")
-    log.add_argument("--principal", metavar="NAME")
+    log.add_argument("--run", action=_Once, metavar="ID")
+    log.add_argument("--principal", action=_Once, metavar="NAME")
     log.add_argument("--tool", metavar="NAME")
     log.add_argument("--verdict", choices=("permit", "deny", "defer"))
     log.add_argument("--last", type=_count, metavar="N", help="only the last N calls")
@@ -241,7 +261,7 @@ def _add_ledger_commands(commands: _Commands) -> None:
     stop = commands.add("stop", "ledger:stop", "halt a run or a principal at its next call", "--json")
     target = stop.add_mutually_exclusive_group(required=True)
     target.add_argument("run", metavar="RUN", nargs="?")
-    target.add_argument("--principal", metavar="NAME", help="halt all runs of this principal")
+    target.add_argument("--principal", action=_Once, metavar="NAME", help="halt all runs of this principal")
     stop.add_argument("--reason", metavar="TEXT", help="told to the agent, and recorded")
     stop.add_argument("--resume", action="store_true", help="lift the halt")
 
@@ -263,11 +283,15 @@ def _add_receipt_commands(commands: _Commands) -> None:
     verify.add_argument(
         "--policy", action="append", default=[], metavar="DIR", help="derive each verdict again; runs its Python"
     )
-    verify.add_argument("--checkpoint", metavar="OLD", help="show that nothing was rewritten since this one")
+    verify.add_argument(
+        "--checkpoint", action=_Once, metavar="OLD", help="show that nothing was rewritten since this one"
+    )
     verify.add_argument("--require-clean", action="store_true", help="exit 1 unless the run closed clean")
     tree = verify.add_mutually_exclusive_group()
-    tree.add_argument("--tree", metavar="HASH", help="exit 1 unless the run closed on this git tree")
-    tree.add_argument("--git", metavar="REV", help="as --tree, with the tree of a commit of this repository")
+    tree.add_argument("--tree", action=_Once, metavar="HASH", help="exit 1 unless the run closed on this git tree")
+    tree.add_argument(
+        "--git", action=_Once, metavar="REV", help="as --tree, with the tree of a commit of this repository"
+    )
     erase = commands.add("erase", "receipts:erase", "erase a run's payloads for good, and halt it", "--json")
     erase.add_argument("run", metavar="RUN", nargs="?")
     erase.add_argument("--older-than", type=_age, metavar="AGE", help="every run idle for this long, such as 90d")
@@ -285,7 +309,9 @@ def _add_review_commands(commands: _Commands) -> None:
     serve = commands.add(
         "serve", "serve:serve", "run the reviewers' console and the HTTP API", "--policy --task", after
     )
-    serve.add_argument("--run", metavar="ID", help="one run for all agents (default: $STOPGO_RUN, else one a token)")
+    serve.add_argument(
+        "--run", action=_Once, metavar="ID", help="one run for all agents (default: $STOPGO_RUN, else one a token)"
+    )
     serve.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="as for `gateway` (default: 55)")
     serve.add_argument(
         "--host-timeout", type=_seconds, default=60, metavar="SECONDS", help="as for `gateway` (default: 60)"

@@ -12,4 +12,5 @@ def start_run(engine: Engine, args: Namespace) -> Setting:
     run, principal = run_name(args.run), principal_name(args.principal)
     task = engine.start(run, principal, task_from(args.task, engine.policy.source.config))
     engine.courier.wake()
-    return Setting(run, principal, task, cwd=os.getcwd(), home=os.path.expanduser("~"), local=True)
+    named = bool(args.run or os.environ.get("STOPGO_RUN"))
+    return Setting(run, principal, task, cwd=os.getcwd(), home=os.path.expanduser("~"), local=True, named_run=named)

@@ -46,6 +46,19 @@ def wanted_by(uses: Iterable[Use]) -> Wanted:
     return wanted
 
 
+def relaxed(shape: Shape, wanted: Wanted) -> Shape:
+    """The shape with only the wanted fields checked. Any other may be absent, or hold any value."""
+    if wanted is None or shape.kind != "record" or shape.options:
+        return shape
+    fields = {
+        name: relaxed(field, wanted[name]) if name in wanted else msgspec.structs.replace(ANY, default=field.default)
+        for name, field in shape.fields.items()
+    }
+    # A key that the schema does not list could be another name for one that is read.
+    closed = shape.closed and bool(wanted)
+    return msgspec.structs.replace(shape, fields=fields, required=shape.required & wanted.keys(), closed=closed)
+
+
 class Projection:
     """One Cedar context. Bit n of `round_up` says which neighbour stands for the nth inexact number."""
 

@@ -38,6 +38,11 @@ class Tally(Struct, frozen=True):
     """Their sum, in which a negative amount is nothing. None if an amount is unknown."""
     successes: int
 
+    def including(self, former: "Tally") -> "Tally":
+        """With the history of a former name. That fills a ceiling, and proves no prerequisite."""
+        total = None if self.total is None or former.total is None else EXACT.add(self.total, former.total)
+        return Tally(self.count + former.count, total, self.successes)
+
 
 def fields_of(action: Action) -> dict[str, Any]:
     """What an action can be counted by: a tool's arguments, or an action's facts."""

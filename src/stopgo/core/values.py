@@ -121,7 +121,7 @@ class Decision(Struct, frozen=True):
     id: str
     run: str
     call: Call
-    """The call as judged, with defaults filled in. Run exactly this."""
+    """The call as it was sent and judged. Run exactly this. Only a Python function's defaults are filled in."""
     verdict: Verdict
     reasons: tuple[Reason, ...] = ()
     observed: tuple[Reason, ...] = ()

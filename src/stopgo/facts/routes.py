@@ -1,10 +1,10 @@
 """Routes turn calls into actions. Success tests say how a call ended."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from stopgo.core.patterns import Pattern
 from stopgo.facts.declared import declare
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -17,7 +17,7 @@ _MARK = "__stopgo_triggers__"
 class Trigger:
     tool: str
     """A name, or a pattern with `*`."""
-    matching: Mapping[str, re.Pattern[str]]
+    matching: Mapping[str, Pattern]
     renames: Mapping[str, str]
     files: str | None = None
     rows: str | None = None
@@ -45,7 +45,7 @@ def route(tool: str | None = None, *, matching: Mapping[str, str] | None = None,
     With no tool, it runs for staged changes: for each of the `files` that a pattern names, or for each row
     of the tables that `rows` names, by `sheet` and `key`. Columns then stand in the place of arguments.
     """
-    patterns = {name: re.compile(pattern) for name, pattern in (matching or {}).items()}
+    patterns = {name: Pattern(pattern) for name, pattern in (matching or {}).items()}
     if isinstance(tool, str):
         trigger = Trigger(tool, patterns, options)
     elif tool is None and isinstance(options.get("rows"), str) and "files" not in options:

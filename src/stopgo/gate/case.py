@@ -58,8 +58,9 @@ class Case:
             ticket = release.find(decision, actions[0]) if release else None
             same = self._same_facts(ticket, routing, inquiry) if ticket and decision.verdict is Verdict.DEFER else False
             tracked = self._policy.tracks_origins
+            judged = replace(decision, call=self._as_judged(actions))
             stores = tracked and decision.verdict is not Verdict.DENY and self._policy.writes(decision.call.tool)
-            unvouched = inquiry.origins.unvouched(decision) if stores else []
+            unvouched = inquiry.origins.unvouched(judged) if stores else []
             with self._ledger.db.transaction(on_run(setting.run), *(release.locks(decision) if release else ())):
                 if self._ledger.db.concurrent and (decision.verdict is not Verdict.DENY or self._arrival.ran):
                     inquiry.hold_history(actions)
@@ -74,7 +75,7 @@ class Case:
                 # No word comes before an asked call runs, so it holds its share of each ceiling from now.
                 self._record(decision, Evidence(principal, self._policy.digest, inquiry.moment, actions), runs=asks)
                 if tracked and (decision.permitted or asks or self._arrival.ran):
-                    inquiry.origins.hand_on(decision, actions, unvouched)
+                    inquiry.origins.hand_on(replace(decision, call=judged.call), actions, unvouched)
                 if release:
                     release.follow_up(decision)
                 apply_budgets(self._ledger, self._policy.config.brake, setting.run, before_call=False)
@@ -118,7 +119,8 @@ class Case:
         elif (own := routing.admit(self._call, self._arrival.server)) and self._policy.routes_for(own.name):
             try:
                 # Past the deadline lookups fail at once, so a route that only waited on them still returns.
-                within(inquiry.deadline - time.monotonic() + 1, lambda: routing.follow(own))
+                seconds = inquiry.deadline - time.monotonic() + 1
+                within(seconds, lambda: routing.follow(own), ("routes", self._policy.digest, own.name))
             except Overdue:
                 late = fresh()
                 late.reasons += self.refuse("stopgo:timeout", "The facts took too long to get. Retry later.").reasons
@@ -133,9 +135,15 @@ class Case:
                 stops, would = judge.decide(principal, action, self._setting.task, inquiry.at)
                 reasons += [replace(reason, position=position) for reason in stops] if position else stops
                 observed += [replace(reason, position=position) for reason in would] if position else would
-        call = Call(self._call.tool, routing.actions[0].facts["input"]) if routing.actions else self._call
+        if not reasons and all(action.unclear for action in routing.actions):
+            reasons += self.refuse("stopgo:no-permit", "The call reached no rule, so nothing permits it.").reasons
+        call = self._as_judged(routing.actions) if self._policy.is_function(self._call.tool) else self._call
         verdict = strictest(reason.verdict for reason in reasons) if reasons else Verdict.PERMIT
         return Decision(self._id, self._setting.run, call, verdict, tuple(reasons), tuple(observed))
+
+    def _as_judged(self, actions: Sequence[Action]) -> Call:
+        """The call with its defaults filled in."""
+        return Call(self._call.tool, actions[0].facts["input"]) if actions else self._call
 
     def _same_facts(self, ticket: Ticket, routing: Routing, inquiry: Inquiry) -> bool | None:
         """Whether the facts are those that the reviewer saw. None if some cannot be had now.

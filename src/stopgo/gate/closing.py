@@ -121,7 +121,11 @@ def judge_duties(
     if FINISH not in policy.actions:
         return [], [], []
     try:
-        actions, duties = within(inquiry.deadline - time.monotonic() + 1, lambda: _gather(policy, inquiry, trail, text))
+        actions, duties = within(
+            inquiry.deadline - time.monotonic() + 1,
+            lambda: _gather(policy, inquiry, trail, text),
+            ("duties", policy.digest),
+        )
     except Exception as error:
         log.warning("The duties could not be judged: %r", error)
         return [], [_own("The duties could not be judged.")], []

@@ -1,13 +1,19 @@
 """Wait for other people's code no longer than a limit."""
 
 import contextvars
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from typing import TypeVar
 
 from stopgo.gate.threads import spawn
 
+MAX_ABANDONED = 32
+"""How many overdue threads one kind of work may leave behind. Past that it is not started, until some return."""
+
 T = TypeVar("T")
+_abandoned: dict[Hashable, int] = {}
+_counting = threading.Lock()
 
 
 class Overdue(Exception):
@@ -31,10 +37,22 @@ def start(function: Callable[[], T]) -> Future[T]:
     return future
 
 
-def within(seconds: float, function: Callable[[], T]) -> T:
+def within(seconds: float, function: Callable[[], T], kind: Hashable = None) -> T:
+    """Overdue threads are counted by `kind`, so that one stuck route does not stop the others."""
+    if _abandoned.get(kind, 0) >= MAX_ABANDONED:
+        raise Overdue
     future = start(function)
     try:
         future.exception(max(seconds, 0))
     except TimeoutError:
+        _count_abandoned(kind, 1)
+        future.add_done_callback(lambda _: _count_abandoned(kind, -1))
         raise Overdue from None
     return future.result()
+
+
+def _count_abandoned(kind: Hashable, step: int) -> None:
+    with _counting:
+        _abandoned[kind] = _abandoned.get(kind, 0) + step
+        if not _abandoned[kind]:
+            del _abandoned[kind]

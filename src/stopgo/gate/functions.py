@@ -5,13 +5,15 @@ import inspect
 from collections.abc import Callable, Collection
 from typing import Any, get_type_hints
 
+from msgspec.structs import replace
+
 from stopgo.core.annotations import schema_of
 from stopgo.core.errors import StopgoError
 from stopgo.core.jsonio import BadJson
 from stopgo.core.plain import plain
 from stopgo.core.values import Call, Result
 from stopgo.policy.success import result_from_text
-from stopgo.policy.tools import Tool, tool_from
+from stopgo.policy.tools import FUNCTION_MARK, Tool, tool_from
 
 
 class Function:
@@ -63,7 +65,8 @@ class Function:
                 properties[name] = schema | _default_of(parameter)
                 required += [name] if parameter.default is parameter.empty else []
         schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": is_open}
-        return tool_from({"inputSchema": schema})
+        tool = tool_from({"inputSchema": schema})
+        return replace(tool, schema={**tool.schema, FUNCTION_MARK: True})
 
 
 def _default_of(parameter: inspect.Parameter) -> dict[str, Any]:

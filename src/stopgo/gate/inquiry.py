@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,7 @@ from stopgo.facts.place import Place
 from stopgo.facts.windows import Window
 from stopgo.facts.world import PastCall
 from stopgo.gate.authorship import Authorship
+from stopgo.gate.renames import former_names
 from stopgo.ledger.state import local_folder
 from stopgo.ledger.store import RUNNING, STOPPED, CallRecord, Ledger
 from stopgo.ledger.tallies import Entry, micros
@@ -71,6 +73,8 @@ class Setting:
     """The host can ask its own user, and obeys the answer."""
     host_timeout: float = math.inf
     """When the host gives up on a call. A deferred call is answered well before."""
+    named_run: bool = True
+    """The operator named the run. Otherwise its name was generated, and it may stand in for a hook's run."""
 
     @property
     def from_hook(self) -> bool:
@@ -147,7 +151,8 @@ class Inquiry:
         if tool not in lookups:
             fix = f"Add [lookups.{tool}] to stopgo.toml.{did_you_mean(tool, lookups)}"
             raise StopgoError(f"`{tool}` is not declared as a lookup. {fix}")
-        call = Call(tool, conform(self._policy.input_of(tool), arguments))
+        with_defaults = conform(self._policy.input_of(tool), arguments)
+        call = Call(tool, with_defaults if self._policy.is_function(tool) else arguments)
         key = jsonio.canonical(call)
         if key not in self._looked_up:
             self._looked_up[key] = self._look_up(call)
@@ -164,13 +169,20 @@ class Inquiry:
         by = dict(sorted({**key, **scope[window.across]}.items()))
         since = window.start(self.now()) if window.timed else None
         until = self.moment if self._setting.recorded and window.timed else None
-        series = Series(action, tuple(by), field, str(window.within or window.per or ""))
-        question = Question(series, jsonio.canonical(list(by.values())), since, until)
+
+        def answer(name: str) -> Tally:
+            series = Series(name, tuple(by), field, str(window.within or window.per or ""))
+            question = Question(series, jsonio.canonical(list(by.values())), since, until)
+            if question not in self._tallies:
+                self._tallies[question] = self._ledger.tallies.answer(question)
+            return self._tallies[question]
+
         asked = {**by, "@sum": field, "@since": since and since.isoformat()}
         asked = {name: value for name, value in asked.items() if value is not None}
-        tally = (self._pinned and self._pinned.get(jsonio.canonical([action, asked]))) or self._tallies.get(question)
-        if not tally:
-            tally = self._tallies[question] = self._ledger.tallies.answer(question)
+        tally = self._pinned.get(jsonio.canonical([action, asked])) if self._pinned else None
+        if tally is None:
+            former = former_names(self._policy, self._ledger, action)
+            tally = reduce(Tally.including, map(answer, former), answer(action))
         self._note("tally", action, asked, plain(tally))
         return tally
 
@@ -194,11 +206,11 @@ class Inquiry:
         if name not in self._policy.actions:
             raise StopgoError(f"`{name}` is not an @action class. For a tool, use history.calls().")
         self._watch_run()
-        found = []
+        found, names = [], {name, *former_names(self._policy, self._ledger, name)}
         for call in self._ledger.calls(run=self._setting.run, state=Outcome.SUCCESS.value):
             if call.record.payload is None:
                 raise Unknown("an earlier call of the run was erased")
-            found += [self._policy.actions[name].rebuild(action) for action in call.actions if action.name == name]
+            found += [self._policy.actions[name].rebuild(action) for action in call.actions if action.name in names]
         self._note("history", name, value={"count": len(found)})
         return found
 
@@ -272,7 +284,9 @@ class Inquiry:
         try:
             if seconds <= 0:
                 raise Overdue
-            result = within(seconds, lambda: self._setting.lookups(call, seconds))
+            result = within(
+                seconds, lambda: self._setting.lookups(call, seconds), ("lookup", self._policy.digest, call.tool)
+            )
             if result != Result(None) and not holds(declared.not_found, result):
                 value = result.value
                 if outcome_of(self._policy, call.tool, result) is not Outcome.SUCCESS:

@@ -33,12 +33,15 @@ def task_from(given: Sequence[str] | None, config: Config) -> dict[str, Any] | N
         name, equals, value = item.partition("=")
         try:
             if item.lstrip().startswith("{"):
-                task |= jsonio.loads(item)
+                values = jsonio.loads(item)
             elif not equals:
                 raise jsonio.BadJson("it has no `=`")
             else:
                 is_text = config.task.get(name, "string") in ("string", "datetime")
-                task[name] = value if is_text else jsonio.loads(value)
+                values = {name: value if is_text else jsonio.loads(value)}
         except jsonio.BadJson as error:
             raise StopgoError(f"The task `{item}` cannot be read: {error}. Give NAME=VALUE or a JSON object.") from None
+        for key, each in values.items():
+            if task.setdefault(key, each) != each:
+                raise StopgoError(f"The task gives `{key}` two values. Keep one, or declare it as a list.")
     return task if items else None

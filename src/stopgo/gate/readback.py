@@ -28,7 +28,7 @@ def read_back(
     for each in policy.postconditions_for(call.tool):
         try:
             inquiry = Inquiry(policy, ledger, setting)
-            answers.append(_answer(each, inquiry, call, result))
+            answers.append(_answer(each, inquiry, Call(call.tool, policy.judged_input(call)), result))
             reads += inquiry.take_reads()
         except Exception as error:
             log.warning("The postcondition of `%s` gave no answer: %r", call.tool, error)
@@ -39,5 +39,5 @@ def read_back(
 def _answer(condition: Postcondition, inquiry: Inquiry, call: Call, result: Result) -> bool | None:
     given: dict[str, Any] = {**plain(call.arguments), "world": World(inquiry), "result": plain(result.value)}
     bound = {name: given.get(name) for name in inspect.signature(condition.function).parameters}
-    answer: Any = within(inquiry.deadline - time.monotonic() + 1, lambda: condition.function(**bound))
+    answer: Any = within(inquiry.deadline - time.monotonic() + 1, lambda: condition.function(**bound), condition)
     return answer if isinstance(answer, bool) else None

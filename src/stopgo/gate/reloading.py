@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from stopgo.core.errors import StopgoError
@@ -28,6 +28,7 @@ class LivePolicy:
         self._watch = Watch(source.folder.path)
         self._offer: dict[str, Tool] | None = None
         self._functions: dict[str, Tool] = {}
+        self._down: Collection[str] = ()
         self._policy: Policy | None = None
         self._lock = threading.RLock()
 
@@ -36,7 +37,7 @@ class LivePolicy:
         with self._lock:
             changed = self._ledger is not None and self._reload()
             if self._policy is None:
-                self._policy = Policy(self.source, self._offer, self._functions)
+                self._policy = Policy(self.source, self._offer, self._functions, self._down)
             policy = self._policy
         if changed:
             self.on_change()
@@ -46,16 +47,19 @@ class LivePolicy:
         """The policy in force, without looking for edits."""
         return self._policy or self.current()
 
-    def offer(self, tools: Mapping[str, Tool]) -> None:
-        """Take what the servers list now. A tool that has gone stays known, since it may come back."""
+    def offer(self, tools: Mapping[str, Tool], down: Collection[str] = ()) -> None:
+        """Take what the servers list now. A tool that has gone stays known, since it may come back.
+
+        `down` names the servers that have never given a list.
+        """
         with self._lock:
             merged = {**(self._offer or {}), **tools}
-            if merged == self._offer:
+            if merged == self._offer and down == self._down:
                 return
-            self._offer = merged
+            self._offer, self._down = merged, down
             if self._policy is not None and self.source.lock is None:
                 try:
-                    self._policy = Policy(self.source, merged, self._functions)
+                    self._policy = Policy(self.source, merged, self._functions, down)
                 except StopgoError as error:
                     self._say(
                         "reload-failed", f"The rules no longer fit the tools. Changed tools are refused.\n{error}"
@@ -90,7 +94,7 @@ class LivePolicy:
                 return False
             if source.lock is None and self.source.lock is not None:
                 raise StopgoError("stopgo.lock is gone. Run `stopgo accept`, or restart to go on without it.")
-            policy = Policy(source, self._offer, self._functions)
+            policy = Policy(source, self._offer, self._functions, self._down)
         except Exception as error:
             self.broken = str(error)
             kept = self.source.folder.digest[:12]

@@ -60,7 +60,7 @@ class Routing:
             self._deny("stopgo:unknown-tool", tool, f"There is no tool `{tool[:200]}`.")
         else:
             try:
-                facts = {"input": conform(policy.input_of(tool), call.arguments)}
+                facts = {"input": policy.judged_input(call)}
             except Mismatch as mismatch:
                 self._deny("stopgo:bad-input", tool, f"{mismatch}.", advice="Correct the arguments and call again.")
             else:

@@ -62,7 +62,8 @@ class CallRecord(Struct, frozen=True):
             reasons, observed = tuple(Reason(rule, verdict, body["tool"]) for rule in body["rules"]), ()
         else:
             reasons, observed = (msgspec.convert(payload[key], tuple[Reason, ...]) for key in ("reasons", "observed"))
-        call, grants = Call(body["tool"], self.arguments), tuple(body.get("grants", ()))
+        call = Call(body["tool"], (payload or {}).get("sent", self.arguments))
+        grants = tuple(body.get("grants", ()))
         return Decision(body["id"], body["run"], call, verdict, reasons, observed, body.get("ticket"), grants)
 
     @property
@@ -168,6 +169,8 @@ class Ledger:
             "reasons": decision.reasons,
             "observed": decision.observed,
         }
+        if evidence.actions and decision.call.arguments != evidence.actions[0].facts["input"]:
+            payload["sent"] = decision.call.arguments  # Without the defaults that the rules saw.
         payload |= {"cwd": evidence.cwd, "workspace": evidence.workspace, "home": evidence.home} if evidence.cwd else {}
         with self.db.transaction(on_run(decision.run)):
             n = self.chain.append(decision.run, "call", fields, payload)

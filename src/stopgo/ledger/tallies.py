@@ -103,6 +103,15 @@ class Tallies:
         count, known, high, low, successes = parts
         return Tally(count, Decimal(high * _SPLIT + low).scaleb(-PLACES, EXACT) if known == count else None, successes)
 
+    def counted_names(self) -> set[str]:
+        """The actions and tools that some policy has asked about."""
+        return {name for (name,) in self._db.rows("SELECT DISTINCT action FROM series")}
+
+    def tools_of(self, action: str) -> list[str]:
+        """The tools whose calls have carried the action."""
+        query = "SELECT DISTINCT tool FROM events JOIN calls ON record = call WHERE action = ?"
+        return [tool for (tool,) in self._db.rows(query, action)]
+
     def hold(self, entry: Entry, actions: Sequence[Action], questions: Iterable[Question] = ()) -> None:
         """Until the transaction ends, nobody else moves these answers, or what these actions add to."""
         if not self._db.concurrent:

@@ -1,15 +1,19 @@
 """A policy, checked against the tools and ready to judge."""
 
-from collections.abc import Iterator, Mapping
-from functools import lru_cache, partial
+from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property, lru_cache, partial
+from typing import Any
 
+from stopgo.core.context import relaxed
 from stopgo.core.decide import Judge
 from stopgo.core.errors import did_you_mean
 from stopgo.core.jsonschema import shape_of
 from stopgo.core.rules import Rule
-from stopgo.core.shapes import Shape
+from stopgo.core.shapes import Mismatch, Shape, conform
+from stopgo.core.values import Call
 from stopgo.facts.duties import FINISH, Postcondition
 from stopgo.facts.routes import Trigger
+from stopgo.policy.arguments import arguments_read, history_subjects
 from stopgo.policy.config import settings_of
 from stopgo.policy.declarations import Route
 from stopgo.policy.finish import check_duties, is_duty
@@ -29,11 +33,16 @@ _ANY_TOOL = "*"
 class Policy:
     """Tool types come from the lock, else from what the servers `offer`; and from guarded `functions`.
 
-    With none of these, they come from the rules alone.
+    With none of these, they come from the rules alone. So do those of the servers that are `down`, and have
+    never listed theirs.
     """
 
     def __init__(
-        self, source: Source, offer: Mapping[str, Tool] | None = None, functions: Mapping[str, Tool] | None = None
+        self,
+        source: Source,
+        offer: Mapping[str, Tool] | None = None,
+        functions: Mapping[str, Tool] | None = None,
+        down: Collection[str] = (),
     ) -> None:
         self.source = source
         self.config = source.config
@@ -47,7 +56,8 @@ class Policy:
         )
         listed = source.lock if source.lock is not None else offer
         self.typed = listed is not None or bool(functions)
-        self.tools = {**(listed or {}), **(functions or {}), **METHODS}
+        stand_ins = _stand_ins(source, down) if down and source.lock is None else {}
+        self.tools = {**stand_ins, **(listed or {}), **(functions or {}), **METHODS}
         self._inputs = {name: shape_of(tool.schema) for name, tool in self.tools.items()}
         named = {name for rule in source.rules for kind, name in entities_in(rule) if kind == "Action"}
         if self.typed:
@@ -101,6 +111,25 @@ class Policy:
 
     def input_of(self, tool: str) -> Shape:
         return self._inputs.get(tool) or Shape("record", free=True)
+
+    def judged_input(self, call: Call) -> dict[str, Any]:
+        """The arguments as rules see them, with defaults. Raises Mismatch if one that is read does not fit."""
+        shape = self.input_of(call.tool)
+        try:
+            judged: dict[str, Any] = conform(shape, call.arguments)
+        except Mismatch:
+            if self.is_function(call.tool) or call.tool in METHODS:
+                raise
+            judged = conform(relaxed(shape, arguments_read(self, call.tool)), call.arguments)
+        return judged
+
+    def is_function(self, tool: str) -> bool:
+        """A Python function has no server to check its arguments, and its defaults are surely its own."""
+        return tool in self.tools and self.tools[tool].is_function
+
+    @cached_property
+    def history_subjects(self) -> frozenset[str]:
+        return history_subjects(self.source.folder)
 
     def server_of(self, tool: str) -> str:
         return self.tools[tool].server if tool in self.tools else server_of(tool, self.config.servers)
@@ -180,6 +209,11 @@ class Policy:
             ):
                 fix = "Set side_effect = true if a lookup may do that, or read_only = true under [tools]."
                 yield toml.problem(("lookups", name), f"The server says that `{name}` writes. {fix}")
+        for name in self.config.former_names.keys() - self.actions.keys() - self._inputs.keys():
+            known = [*self.actions, *self.tools]
+            yield toml.problem(
+                ("former_names", name), f"There is no tool or action `{name}`.{did_you_mean(name, known)}"
+            )
         for test in self.source.declared.success_tests:
             if not names_matching(test.tool, self.tools):
                 yield problem_at(test.function, folder, self._no_tool(test.tool))
@@ -200,3 +234,21 @@ class Policy:
 
     def _no_tool(self, name: str) -> str:
         return f"There is no tool `{name}`.{did_you_mean(name, self.tools.keys() - METHODS.keys())}"
+
+
+def _stand_ins(source: Source, servers: Collection[str]) -> dict[str, Tool]:
+    """Each tool of these servers that the policy names, untyped. No real tool has its digest, so none can run."""
+    declared, config = source.declared, source.config
+    names = {name for rule in source.rules for kind, name in entities_in(rule) if kind == "Action"}
+    names |= {trigger.tool for route in declared.routes for trigger in route.triggers}
+    names |= {each.tool for each in declared.success_tests} | {each.tool for each in declared.postconditions}
+    names |= {*config.tools, *config.lookups, *config.review.audit_tools, *config.report.phrases, *config.former_names}
+    names |= history_subjects(source.folder)
+    for kind in declared.actions.values():
+        names |= {running.after for running in kind.running.values() if running.after}
+        names |= {name for duty in kind.unmatched.values() for name in (duty.each, duty.needs)}
+    # A pattern such as `*__search` may be meant for any of them.
+    names |= {server + name[1:] for name in names if name.startswith("*__") for server in servers}
+    found = {name: server_of(name, servers) for name in names}
+    untyped = {"type": "object"}
+    return {name: Tool(server, "", None, untyped) for name, server in found.items() if server != DEFAULT_SERVER}

@@ -173,6 +173,8 @@ class Config(Struct, frozen=True):
     principals: dict[str, PrincipalSettings] = {}
     task: dict[str, TaskType] = {}
     patterns: dict[str, str] = {}
+    former_names: dict[str, list[str]] = {}
+    """For an action or tool, the earlier names whose history counts toward its totals."""
     brake: Brake = Brake()
     review: Review = field(default_factory=Review)
     report: Reporting = Reporting()

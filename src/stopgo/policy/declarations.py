@@ -70,6 +70,10 @@ class Route:
     def name(self) -> str:
         return self.function.__name__
 
+    @property
+    def is_builtin(self) -> bool:
+        return self.name.startswith("stopgo:")
+
     def arguments_read(self, trigger: Trigger) -> list[str]:
         own = (name for name in self.parameters if name not in INJECTED)
         return [*(trigger.renames.get(name, name) for name in own), *trigger.matching]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from stopgo.core.patterns import Pattern, pattern_for
 from stopgo.core.rules import Expr, Rule, condition, operator, path_of, uses_in, walk
 from stopgo.core.shapes import Path, Shape, spell
 from stopgo.facts.duties import FINISH
@@ -10,10 +11,12 @@ from stopgo.facts.origin.flow import Flow
 from stopgo.facts.routes import COMMIT
 from stopgo.policy.cedar_text import problem_in
 from stopgo.policy.compiled import Policy
+from stopgo.policy.dead_rules import dead_rules
 from stopgo.policy.flows import idle_halves
 from stopgo.policy.folder import LOCK
 from stopgo.policy.problems import Problem
 from stopgo.policy.python import problem_at
+from stopgo.policy.tools import name_warning
 from stopgo.policy.unmapped import is_guess, paths_and_commands, unmapped_arguments
 from stopgo.policy.validation import entities_in
 
@@ -33,7 +36,7 @@ def warnings(policy: Policy) -> list[Problem]:
             continue
         message = f"No route gives `{name}`, so its rules never fire."
         found.append(problem_at(policy.actions[name].cls, source.folder, message))
-    found += _of_unmapped(policy)
+    found += [*dead_rules(policy), *_of_patterns(policy), *_of_names(policy), *_of_unmapped(policy)]
     return sorted({*found, *_of_lookups(policy), *_of_ceilings(policy), *_of_quorums(policy), *idle_halves(policy)})
 
 
@@ -46,6 +49,32 @@ def _of_unmapped(policy: Policy) -> Iterator[Problem]:
                 f'Name its shell line with `shell` under [tools."{tool}"], or give it a route (see docs/coding.md).'
             )
             yield policy.source.toml.problem(("tools", tool), message)
+
+
+def _of_patterns(policy: Policy) -> Iterator[Problem]:
+    def message(pattern: Pattern) -> str:
+        return (
+            f"The pattern `{pattern.pattern}` needs backtracking, so an unlucky text can stall the guard. "
+            "Write it without look-around, back-references or counts over 1,000."
+        )
+
+    source = policy.source
+    for route in source.declared.routes:
+        for pattern in (pattern for trigger in route.triggers for pattern in trigger.matching.values()):
+            if not pattern.is_linear:
+                yield problem_at(route.function, source.folder, message(pattern))
+    tests = {("lookups", name, "not_found"): lookup.not_found for name, lookup in policy.config.lookups.items()}
+    for name, settings in policy.config.tools.items():
+        tests |= {("tools", name, key): getattr(settings, key) for key in ("success", "failure", "unknown")}
+    for keys, test in tests.items():
+        if test and test.text and not pattern_for(test.text).is_linear:
+            yield source.toml.problem(keys, message(pattern_for(test.text)))
+
+
+def _of_names(policy: Policy) -> Iterator[Problem]:
+    for name, tool in policy.tools.items():
+        if tool.server in policy.config.servers and (message := name_warning(name)):
+            yield policy.source.toml.problem(("servers", tool.server), message)
 
 
 def _of_quorums(policy: Policy) -> Iterator[Problem]:

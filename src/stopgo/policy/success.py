@@ -4,12 +4,19 @@ import re
 from typing import Any
 
 from stopgo.core import jsonio
+from stopgo.core.patterns import pattern_for
 from stopgo.core.values import Outcome, Result
 from stopgo.policy.compiled import Policy
 from stopgo.policy.config import ResultTest
 from stopgo.policy.tools import matches
 
 _ABSENT = object()
+_SDK_ERROR = re.compile(
+    r"MCP error -\d+: (?!Input validation error)"  # The TypeScript SDK's form of any protocol error.
+    r"|Output validation error"
+    r"|Error executing tool [^\s:]+(?:$|: \d+ validation errors? for (?!\w*Arguments\b))"  # The Python SDK's crash.
+)
+"""What MCP's SDKs answer in a tool's place. The tool may have acted, and only its result been unfit."""
 
 
 def result_from_text(text: str, is_error: bool = False) -> Result:
@@ -22,12 +29,24 @@ def result_from_text(text: str, is_error: bool = False) -> Result:
     return Result(text, is_error)
 
 
+def outcome_of_error(policy: Policy, tool: str, error: dict[str, Any]) -> Outcome:
+    """For a JSON-RPC error. No code shows that the tool did nothing, so only the policy can say that."""
+    settings = policy.settings_for(tool)
+    forms = (Result(error["message"]), Result(error))
+    if any(holds(settings.unknown, form) for form in forms):
+        return Outcome.UNKNOWN
+    return Outcome.FAILURE if any(holds(settings.failure, form) for form in forms) else Outcome.UNKNOWN
+
+
 def outcome_of(policy: Policy, tool: str, result: Result) -> Outcome:
     settings = policy.settings_for(tool)
     if holds(settings.unknown, result):
         return Outcome.UNKNOWN
-    if result.is_error or holds(settings.failure, result):
+    if holds(settings.failure, result):
         return Outcome.FAILURE
+    if result.is_error:
+        from_sdk = isinstance(result.value, str) and _SDK_ERROR.match(result.value)
+        return Outcome.UNKNOWN if from_sdk else Outcome.FAILURE
     tests = [test for test in policy.source.declared.success_tests if matches(test.tool, tool)]
     if tests:
         try:
@@ -47,7 +66,7 @@ def holds(test: ResultTest | None, result: Result) -> bool:
         return False
     if test.text:
         text = result.value if isinstance(result.value, str) else jsonio.dumps(result.value).decode()
-        if not re.search(test.text, text):
+        if not pattern_for(test.text).search(text):
             return False
     return _has(result.value, test.json or {})
 

@@ -15,6 +15,9 @@ from stopgo.core.text import decode
 
 DEFAULT_SERVER = "default"
 BROKER_REQUEST = "broker/request"
+MAX_TOOL_NAME = 64
+FUNCTION_MARK = "x-stopgo-function"
+"""In the schema of a Python function. It is no part of the digest."""
 _SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
 _PINNED = ("title", "description", "inputSchema", "outputSchema", "annotations")
 
@@ -25,6 +28,10 @@ class Tool(Struct, frozen=True):
     read_only: bool | None
     """What the server says of it."""
     schema: Any
+
+    @property
+    def is_function(self) -> bool:
+        return isinstance(self.schema, dict) and FUNCTION_MARK in self.schema
 
 
 def _method(**properties: str) -> Tool:
@@ -61,6 +68,15 @@ def tool_from(definition: Mapping[str, Any], server: str = DEFAULT_SERVER) -> To
 def server_of(name: str, servers: Iterable[str]) -> str:
     prefix, separator, _ = name.partition("__")
     return prefix if separator and prefix in servers else DEFAULT_SERVER
+
+
+def name_warning(name: str) -> str | None:
+    if len(name) <= MAX_TOOL_NAME:
+        return None
+    return (
+        f"The name `{name}` has {len(name)} characters. Many models and hosts refuse or shorten a tool's name over "
+        f"{MAX_TOOL_NAME}. Give its server a shorter name in stopgo.toml."
+    )
 
 
 def names_matching(pattern: str, names: Iterable[str]) -> list[str]:

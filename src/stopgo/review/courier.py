@@ -41,12 +41,13 @@ class Courier:
         from stopgo.review.desk import Desk
 
         source, desk = self._source(), Desk(self._ledger)
+        folder = source.folder.path
         due = (
-            "kind = 'review' AND state = 'pending' AND policy = ? AND NOT EXISTS (SELECT 1 FROM deliveries "
+            "kind = 'review' AND state = 'pending' AND policy IN (?, ?) AND NOT EXISTS (SELECT 1 FROM deliveries "
             "WHERE ticket = id AND target = ? AND (due IS NULL OR due > ?)) ORDER BY stakes DESC, opened"
         )
         for name, target in source.config.notify.items():
-            for ticket in desk.tickets.where(due, str(source.folder.path.resolve()), name, tickets.now()):
+            for ticket in desk.tickets.where(due, str(folder), str(folder.resolve()), name, tickets.now()):
                 wanted = not target.groups or not ticket.terms.roster.groups.keys().isdisjoint(target.groups)
                 if not wanted or desk.is_waiting(ticket):
                     continue

@@ -6,11 +6,12 @@ Only a defer is ever lifted, and only for the rules that a person was shown.
 import secrets
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from stopgo.core import jsonio
-from stopgo.core.values import Action, Decision, Reason, Verdict
+from stopgo.core.values import Action, Call, Decision, Reason, Verdict
 from stopgo.ledger.locks import Lock, Rank, on_run
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
@@ -25,11 +26,15 @@ from stopgo.review.tickets import OPEN, Kind, RuleCopy, Terms, Ticket, Tickets, 
 _chance = secrets.SystemRandom()
 
 
-def request_key(policy: Policy, principal: str, task: object, action: Action) -> str:
+def request_key(principal: str, task: object, server: str, call: Call) -> str:
     """The same for identical requests, whichever run or process makes them."""
-    return jsonio.digest(
-        [str(policy.source.folder.path.resolve()), principal, task, action.server, action.name, action.facts]
-    )
+    return jsonio.digest([principal, task, server, call])
+
+
+def _first_release_key(policy: Policy, principal: str, task: object, action: Action) -> str:
+    """Tickets of the first release are keyed by the policy's real path and the arguments with their defaults."""
+    folder = str(policy.source.folder.path.resolve())
+    return jsonio.digest([folder, principal, task, action.server, action.name, action.facts])
 
 
 def terms_for(policy: Policy, principal: str, reasons: Sequence[Reason]) -> Terms:
@@ -55,6 +60,7 @@ class Release:
         self._ledger, self._policy, self._principal, self._task = ledger, policy, principal, task
         self._tickets, self._grants = Tickets(ledger), Grants(ledger)
         self._key: str | None = None
+        self._old_key = ""
         self._ticket: Ticket | None = None
         self._defers = self._has_grants = False
         self._after: Callable[[Decision], None] | None = None
@@ -65,10 +71,23 @@ class Release:
         self._defers = decision.verdict is Verdict.DEFER
         self._has_grants = self._defers and self._grants.any_open(self._principal)
         if decision.verdict is Verdict.DEFER or self._tickets.any_for(self._principal, own.name):
-            self._key = request_key(self._policy, self._principal, self._task, own)
-            self._tickets.expire()
-            self._ticket = self._tickets.for_request(self._key)
+            self._key = request_key(self._principal, self._task, own.server, decision.call)
+            self._old_key = _first_release_key(self._policy, self._principal, self._task, own)
+            self._ticket = self._current_ticket()
         return self._ticket
+
+    def _current_ticket(self) -> Ticket | None:
+        """Policies that share a ledger keep their tickets apart. One in the same place, or the same files, is ours."""
+        self._tickets.expire()
+        folder = self._policy.source.folder
+        for key, ticket in self._tickets.for_request(self._key or "", self._old_key):
+            if key in (self._stored_key, self._old_key) or Path(ticket.policy).resolve() == folder.path.resolve():
+                return ticket
+        return None
+
+    @property
+    def _stored_key(self) -> str:
+        return f"{self._key}:{self._policy.digest}"
 
     def locks(self, decision: Decision) -> list[Lock]:
         """All that `settle` may touch, given what `find` found."""
@@ -86,8 +105,7 @@ class Release:
             return False
         if self._defers and not self._has_grants and self._grants.any_open(self._principal):
             return True
-        self._tickets.expire()
-        found, self._ticket = self._ticket, self._tickets.for_request(self._key)
+        found, self._ticket = self._ticket, self._current_ticket()
         return (found and found.id) != (self._ticket and self._ticket.id)
 
     def settle(self, decision: Decision, actions: Sequence[Action], same_facts: bool | None) -> Decision:
@@ -214,9 +232,9 @@ class Release:
 
     def _open(self, ticket_id: str, kind: Kind, decision: Decision, terms: Terms) -> None:
         seconds = self._policy.config.review.expires if kind == "review" else None
-        folder = str(self._policy.source.folder.path.resolve())
+        folder = str(self._policy.source.folder.path)  # Not resolved: a deploy may point the link elsewhere.
         ticket = ticket_for(ticket_id, kind, decision, self._principal, folder, terms, seconds)
-        self._tickets.open(ticket, self._key if kind == "review" else None)
+        self._tickets.open(ticket, self._stored_key if kind == "review" else None)
 
     def _is_sampled(self, tool: str) -> bool:
         review = self._policy.config.review

@@ -96,8 +96,11 @@ class Tickets:
             raise StopgoError(f"There is no ticket `{ticket_id}`. `stopgo review list` shows the ids.")
         return found[0]
 
-    def for_request(self, key: str) -> Ticket | None:
-        return next(iter(self.where("request = ?", key)), None)
+    def for_request(self, key: str, old_key: str) -> list[tuple[str, Ticket]]:
+        """The request's tickets under any policy, with their stored keys, which are `key:policy digest`."""
+        condition = "request > ? AND request < ? OR request = ? ORDER BY record"
+        rows = self._db.rows(f"SELECT request, id FROM tickets WHERE {condition}", f"{key}:", f"{key};", old_key)
+        return [(stored, self.get(ticket_id)) for stored, ticket_id in rows]
 
     def any_for(self, principal: str, tool: str) -> bool:
         query = "SELECT 1 FROM tickets WHERE principal = ? AND tool = ? AND request IS NOT NULL LIMIT 1"

@@ -3,7 +3,7 @@
 import copy
 import logging
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from stopgo.core.errors import StopgoError
 from stopgo.gate.engine import Engine
@@ -22,6 +22,7 @@ class Backends:
         self.exist = bool(command or self._source.config.servers)
         self._typed = not self.exist or self._source.lock is not None
         self._listed: dict[str, Tool] | None = None
+        self._down: Collection[str] = ()
         self._lock = threading.Lock()
 
     def prepare(self) -> None:
@@ -29,23 +30,23 @@ class Backends:
         with self._lock:
             if not self._typed and self._listed is None:
                 servers = self._servers()
-                servers.survey()
-                self._listed = servers.tools()
+                servers.survey(need_all=False)
+                self._listed, self._down = servers.tools(), servers.unlisted()
             self.check()
 
     def check(self) -> None:
         """Raises StopgoError if the rules do not load, or do not fit the tools that are known so far."""
         live = self._engine.policy
         if not self._typed and self._listed is not None:
-            Policy(live.current().source, self._listed)
-            live.offer(self._listed)
+            Policy(live.current().source, self._listed, down=self._down)
+            live.offer(self._listed, self._down)
             self._typed = True
         live.current()
 
     def new(self) -> tuple[Engine, Servers]:
         """Servers that are yet to start, and an engine that hears of their tools alone."""
         engine = copy.copy(self._engine)
-        engine.policy = _View(self._engine.policy, self._listed or {})
+        engine.policy = _View(self._engine.policy, self._listed or {}, self._down)
         return engine, self._servers()
 
     def _servers(self) -> Servers:
@@ -55,9 +56,9 @@ class Backends:
 class _View(LivePolicy):
     """The shared policy over one session's tools. Were the lists shared, a good one could vouch for a changed one."""
 
-    def __init__(self, shared: LivePolicy, listed: Mapping[str, Tool]) -> None:
+    def __init__(self, shared: LivePolicy, listed: Mapping[str, Tool], down: Collection[str]) -> None:
         super().__init__(shared.source)
-        self._shared, self._listed = shared, listed
+        self._shared, self._listed, self._down = shared, listed, down
         self._basis: Policy | None = None
 
     def current(self) -> Policy:
@@ -68,7 +69,7 @@ class _View(LivePolicy):
                 self._basis, self.source, self._policy = basis, basis.source, self._fitted(basis)
             return self._policy
 
-    def offer(self, tools: Mapping[str, Tool]) -> None:
+    def offer(self, tools: Mapping[str, Tool], down: Collection[str] = ()) -> None:
         with self._lock:
             merged = {**(self._offer or {}), **tools}
             if merged != self._offer:
@@ -77,7 +78,8 @@ class _View(LivePolicy):
     def _fitted(self, basis: Policy) -> Policy:
         if basis.source.lock is None and not all(self.is_accepted(basis, tool) for tool in self._offer or {}):
             try:
-                return Policy(basis.source, {**self._listed, **(self._offer or {})})
+                tools = {**self._listed, **(self._offer or {})}
+                return Policy(basis.source, tools, down=set(self._down) - {tool.server for tool in tools.values()})
             except StopgoError as error:
                 log.warning("The rules no longer fit the tools. Changed tools are refused.\n%s", error)
         return basis

@@ -54,7 +54,7 @@ class Runs:
     def _start(self, run: str, principal: str, task: Json | None, status: int) -> Setting:
         self._engine.policy.current()  # An edit may have added the principal.
         try:
-            return Setting(run, principal, self._engine.start(run, principal, task))
+            return Setting(run, principal, self._engine.start(run, principal, task), named_run=bool(self._run))
         except LedgerError:
             raise
         except StopgoError as error:

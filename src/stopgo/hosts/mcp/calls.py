@@ -17,6 +17,7 @@ from stopgo.hosts.mcp.servers import Servers
 from stopgo.hosts.mcp.transport import ServerError
 from stopgo.hosts.mcp.upstream import Upstream
 from stopgo.hosts.mcp.wire import Json, RpcError
+from stopgo.policy.success import outcome_of_error
 from stopgo.policy.tools import METHODS
 
 ROUND_SECONDS = 600.0
@@ -24,7 +25,6 @@ ROUND_SECONDS = 600.0
 MAX_TASKS = 10_000
 """A session over HTTP can last for months. A task that is forgotten keeps its reservation."""
 _CARRIERS = ("_meta", "task", "inputResponses", "requestState")
-_NEVER_RAN = (wire.NO_METHOD, wire.INVALID_PARAMS, wire.INVALID_REQUEST, wire.PARSE_ERROR, -32020, -32021, -32022)
 _INPUT_METHODS = ("elicitation/create", "roots/list", "sampling/createMessage")
 
 
@@ -82,10 +82,10 @@ class Calls:
             with self.screen.errors(permit.decision):
                 result = permit.upstream.request(method, permit.body | carried, flight)
         except (RpcError, ServerError) as error:
-            ran = error.sent if isinstance(error, ServerError) else error.body["code"] not in _NEVER_RAN
             # An earlier round may have had its effect, whatever became of this one.
-            ran = ran or params.get("requestState") is not None
-            self.finish(permit.decision, Result(str(error), is_error=True), Outcome.UNKNOWN if ran else Outcome.FAILURE)
+            is_first_round = params.get("requestState") is None
+            outcome = self._outcome_of(permit, error) if is_first_round else Outcome.UNKNOWN
+            self.finish(permit.decision, Result(str(error), is_error=True), outcome)
             raise
         return self._conclude(permit, result, method, body)
 
@@ -112,6 +112,11 @@ class Calls:
             self._unsettled.discard(task_id)
             self._settle(permit, final)
         return (self.screen.result if method == "tasks/result" else self.screen.task)(permit.decision, result)
+
+    def _outcome_of(self, permit: _Permit, error: RpcError | ServerError) -> Outcome:
+        if isinstance(error, ServerError):
+            return Outcome.UNKNOWN if error.sent else Outcome.FAILURE
+        return outcome_of_error(self._engine.policy.last_good(), permit.decision.call.tool, error.body)
 
     def _call_staged(self, body: Json, carried: Json, flight: Flight) -> Json | None:
         name = body.get("name")
@@ -151,7 +156,9 @@ class Calls:
         if found is None:
             self.finish(decision, Result("No server offers the tool.", is_error=True), Outcome.FAILURE)
             raise ServerError(f"No server offers `{name}` now.", sent=False)
-        return _Permit(decision, found[0], "tools/call", {"name": found[1], "arguments": decision.call.arguments})
+        # A server can tell no arguments from an empty object of them.
+        sent = {} if arguments is None else {"arguments": decision.call.arguments}
+        return _Permit(decision, found[0], "tools/call", {"name": found[1], **sent})
 
     def _permit_method(self, method: str, body: Json, flight: Flight) -> _Permit:
         target = wire.object_at(body, "ref") if method == "completion/complete" else body

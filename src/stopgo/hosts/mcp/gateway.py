@@ -76,5 +76,5 @@ def serve(engine: Engine, setting: Setting, servers: Callable[[], Servers], sour
 
 def _check_alone(engine: Engine, servers: Servers) -> None:
     servers.on_tools = engine.policy.offer
-    servers.survey()
+    servers.survey(need_all=False)
     engine.policy.current()

@@ -41,6 +41,7 @@ def introduction(servers: Servers, greeting: Greeting) -> Json:
     only = servers.all[0].introduction if len(servers.all) == 1 else {}
     info = only.get("serverInfo") or wire.object_at(only, "_meta").get(wire.SERVER_KEY) or own_info()
     notes = [text for upstream in servers.all if isinstance(text := upstream.introduction.get("instructions"), str)]
+    notes += [f"stopgo: {fault} Its tools are not available." for fault in servers.faults()]
     result: Json = {"instructions": "\n\n".join(notes)} if notes else {}
     if greeting.modern:
         modern = {"supportedVersions": [wire.MODERN_VERSION], "ttlMs": 0, "cacheScope": "private"}

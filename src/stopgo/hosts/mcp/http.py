@@ -16,12 +16,13 @@ from urllib.parse import SplitResult, urlsplit
 
 from stopgo.core import jsonio
 from stopgo.hosts.mcp.transport import Receiver, ServerError
-from stopgo.hosts.mcp.wire import Id, Json, Oversize
+from stopgo.hosts.mcp.wire import Id, Json, Oversize, request
 
 _CONNECT_SECONDS = 10
 _MAX_IDLE = 8
 _IDLE_SECONDS = 2
 """Shorter than servers keep a connection, so that one is not closed as we write to it."""
+_NO_SESSION = (400, 404)
 _TROUBLE = (OSError, ValueError, http.client.HTTPException)
 
 
@@ -32,6 +33,7 @@ class HttpTransport:
         self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
         self._headers = {"Accept": "application/json, text/event-stream", **headers}
         self._receiver = receiver
+        self._version: Mapping[str, str] = {}
         self._idle: list[tuple[http.client.HTTPConnection, float]] = []
         self._open: dict[object, socket.socket] = {}
         self._closed = threading.Event()
@@ -47,6 +49,8 @@ class HttpTransport:
             self._drain(connection, key)
 
     def listen(self, headers: Mapping[str, str]) -> None:
+        self._version = headers
+
         def hear() -> None:
             while not self._closed.is_set():
                 with suppress(ServerError, *_TROUBLE):
@@ -109,23 +113,25 @@ class HttpTransport:
     def _await_answer(self, connection: http.client.HTTPConnection, request_id: Id) -> None:
         try:
             connection.sock.settimeout(None)  # The caller keeps the time, and aborts.
-            status = self._drain(connection, request_id)
+            status = self._drain(connection, request_id, is_request=True)
         except _TROUBLE as error:
             self._receiver.failed(request_id, f"broke off its answer ({type(error).__name__})", sent=True)
             return
-        if status == 404 and self._headers.pop("Mcp-Session-Id", ""):
-            self._receiver.lost("ended the session", unsent=request_id)
         # Nothing happens if the request has had its answer.
         why = "ended its stream with no answer" if status < 300 else f"answered HTTP {status}"
         self._receiver.failed(request_id, why, sent=status not in (400, 401, 403, 404, 405, 429))
 
-    def _drain(self, connection: http.client.HTTPConnection, key: object) -> int:
+    def _drain(self, connection: http.client.HTTPConnection, key: object, *, is_request: bool = False) -> int:
         """Hand each message of the answer to the receiver, and return the status."""
         reusable = False
         try:
             answer = connection.getresponse()
             if session := answer.getheader("Mcp-Session-Id"):
                 self._headers["Mcp-Session-Id"] = session
+            if is_request and self._is_session_lost(answer.status):
+                self._headers.pop("Mcp-Session-Id", None)
+                self._receiver.lost("ended the session", unsent=cast(Id, key))
+                return answer.status
             kind = (answer.getheader("Content-Type") or "").lower()
             if kind.startswith("text/event-stream"):
                 for data in read_events(cast(IO[bytes], answer)):
@@ -142,6 +148,18 @@ class HttpTransport:
                 self._idle.append((connection, time.monotonic()))
             else:
                 connection.close()
+
+    def _is_session_lost(self, status: int) -> bool:
+        """The specification says 404, and many servers say 400. A ping tells that from a bad request."""
+        if status not in _NO_SESSION or "Mcp-Session-Id" not in self._headers:
+            return False
+        if status == 404:
+            return True
+        key, ping = object(), jsonio.dumps(request("stopgo-ping", "ping"))
+        try:
+            return self._drain(self._start("POST", ping, self._version, _CONNECT_SECONDS, key), key) in _NO_SESSION
+        except (ServerError, *_TROUBLE):
+            return True
 
 
 def read_events(stream: IO[bytes]) -> Iterator[bytes | Oversize]:

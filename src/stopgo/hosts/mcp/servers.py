@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -13,6 +14,7 @@ from typing import Self
 from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.values import Call, Result
 from stopgo.hosts.mcp import wire
+from stopgo.hosts.mcp.connection import Silent
 from stopgo.hosts.mcp.secrets import Secrets
 from stopgo.hosts.mcp.stdio import Launch
 from stopgo.hosts.mcp.transport import Receiver, ServerError, Transport
@@ -20,11 +22,13 @@ from stopgo.hosts.mcp.upstream import Greeting, Upstream
 from stopgo.hosts.mcp.wire import Json, RpcError
 from stopgo.ledger.state import without_password
 from stopgo.policy.config import Config, Server
-from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, matches, tool_from
+from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, matches, name_warning, tool_from
 from stopgo.review.tokens import REVIEWER_VARIABLE
 
 DEFAULT_TIMEOUT = 55.0
 """Seconds of silence. Below the 60 after which most hosts give up, so that the agent learns why."""
+RETRY_SECONDS = 300.0
+"""How long a list of tools leaves a silent server out. A call to one of its tools always tries it."""
 BASIC_ENVIRONMENT = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
 _EVERY_CAPABILITY: Json = {"roots": {}, "sampling": {}, "elicitation": {"form": {}, "url": {}}}
 log = logging.getLogger("stopgo")
@@ -33,7 +37,8 @@ log = logging.getLogger("stopgo")
 class Servers:
     def __init__(self, config: Config, upstreams: Sequence[Upstream], *, prefixed: bool) -> None:
         self.all = tuple(upstreams)
-        self.on_tools: Callable[[dict[str, Tool]], None] = lambda tools: None
+        self.on_tools: Callable[[dict[str, Tool], list[str]], None] = lambda tools, down: None
+        self.on_fault: Callable[[str], None] = lambda text: None
         self.is_accepted: Callable[[str], bool] = lambda tool: True
         self.ask: Callable[[str, Upstream, Json, float], Json] = partial(_ask, config)
         """Makes a lookup's call."""
@@ -41,6 +46,9 @@ class Servers:
         self._owners: dict[str, Upstream] = {}
         self._told: list[dict[str, Json]] = []
         self._telling = threading.Lock()
+        self._faults: dict[str, tuple[ServerError, float]] = {}
+        """For each server that is down: why, and when it was last tried."""
+        self._too_long: set[str] = set()
 
     @classmethod
     def of(cls, config: Config, folder: Path, command: Sequence[str] = (), timeout: float | None = None) -> Self:
@@ -62,33 +70,52 @@ class Servers:
         return cls(config, upstreams, prefixed=True)
 
     def greet(self, greeting: Greeting, *, any_era: bool = True) -> None:
-        self._each(lambda upstream: upstream.greet(greeting, any_era=any_era))
+        """A server that fails is left out. Without `any_era` the caller is probing, and hears of any failure."""
+        self._faults.clear()
+        if any_era:
+            self._each(partial(self._attempt, job=lambda upstream: upstream.greet(greeting)))
+        else:
+            self._each(lambda upstream: upstream.greet(greeting, any_era=False))
 
-    def survey(self) -> dict[str, Json]:
+    def survey(self, *, need_all: bool = True) -> dict[str, Json]:
         """Start the servers, read their tools, and stop them. Some list a tool only to a capable client."""
         try:
             self.greet(Greeting(capabilities=_EVERY_CAPABILITY))
-            self.refresh_all(strict=True)
+            self.refresh_all(retry=False)
+            self.require(every=need_all)
             return self.definitions()
         finally:
             self.close()
 
-    def refresh_all(self, *, strict: bool = False) -> None:
-        """Unless `strict`, a server that is down keeps its last list, and the others go on."""
+    def refresh_all(self, *, retry: bool = True) -> None:
+        """A server that is down keeps its last list, and the others go on."""
 
         def refresh(upstream: Upstream) -> None:
-            try:
-                upstream.refresh(force=True)
-            except ServerError as error:
-                if strict:
-                    raise
-                log.warning("%s", error)
+            error, tried = self._faults.get(upstream.name, (None, 0.0))
+            # Waiting for a silent server again would hold up every list.
+            is_due = not isinstance(error, Silent) or time.monotonic() - tried > RETRY_SECONDS
+            if error is None or (retry and is_due):
+                self._attempt(upstream, lambda each: each.refresh(force=True))
 
         self._each(refresh)
         self._tell()
 
+    def require(self, *, every: bool) -> None:
+        """Raise unless one server is up, or `every` one."""
+        errors = [error for error, _ in self._faults.values()]
+        if errors and (every or len(errors) == len(self.all)):
+            raise ServerError(" ".join(map(str, errors)), sent=False)
+
+    def faults(self) -> list[str]:
+        return [str(error) for error, _ in self._faults.values()]
+
+    def unlisted(self) -> list[str]:
+        """The servers that have never listed their tools."""
+        return [upstream.name for upstream in self.all if not upstream.has_listed]
+
     def refresh(self, upstream: Upstream) -> None:
         upstream.refresh()
+        self._faults.pop(upstream.name, None)
         self._tell()
 
     def find_tool(self, name: str) -> tuple[Upstream, str] | None:
@@ -153,8 +180,25 @@ class Servers:
         with self._telling:
             lists = [upstream.tools for upstream in self.all]
             if list(map(id, lists)) != list(map(id, self._told)):
-                self.on_tools(self.tools())
+                tools = self.tools()
+                self.on_tools(tools, self.unlisted())
                 self._told = lists
+                for name in sorted(tools.keys() - self._too_long):
+                    if self._prefixed and (warning := name_warning(name)):
+                        self._too_long.add(name)
+                        log.warning("%s", warning)
+
+    def _attempt(self, upstream: Upstream, job: Callable[[Upstream], None]) -> None:
+        try:
+            job(upstream)
+        except ServerError as error:
+            is_news = upstream.name not in self._faults
+            self._faults[upstream.name] = (error, time.monotonic())
+            if is_news and (len(self.all) > 1 or upstream.has_listed):
+                log.warning("%s Its tools cannot be called until it is back.", error)
+                self.on_fault(str(error))
+        else:
+            self._faults.pop(upstream.name, None)
 
     def _each(self, job: Callable[[Upstream], None]) -> None:
         if len(self.all) == 1:

@@ -54,6 +54,7 @@ class Session:
         self._held: list[tuple[Flight, Json]] = []
         self._agent_ready = threading.Event()
         servers.on_tools = engine.policy.offer
+        servers.on_fault = self._note_fault
         servers.is_accepted = lambda tool: engine.policy.is_accepted(engine.policy.last_good(), tool)
         for upstream in servers.all:
             upstream.listener = self._callbacks.from_server
@@ -221,7 +222,8 @@ class Session:
                 self._servers.greet(greeting, any_era=not probing)
                 if asking and not probing:
                     self._held.append((asking, introduction(self._servers, greeting)))
-                self._servers.refresh_all(strict=True)
+                self._servers.refresh_all(retry=False)
+                self._servers.require(every=probing)
                 self._engine.policy.current()
             except StopgoError as error:
                 if probing and isinstance(error, ServerError):
@@ -231,6 +233,10 @@ class Session:
                 self.failure = error
                 raise
             self._greeting = greeting
+
+    def _note_fault(self, text: str) -> None:
+        with suppress(StopgoError):
+            self._engine.ledger.note("server-down", text)
 
     def _release_introduction(self) -> None:
         with suppress(IndexError):

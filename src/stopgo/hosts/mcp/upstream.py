@@ -65,6 +65,7 @@ class Upstream:
         self.introduction: Json = {}
         """Its answer to `initialize` or `server/discover`."""
         self.tools: dict[str, Json] = {}
+        self.has_listed = False
         self._connect, self._secrets = connect, secrets
         self._connection: Connection | None = None
         self._greeting = Greeting()
@@ -123,7 +124,7 @@ class Upstream:
                 return
             self._listed_at = time.monotonic()  # Before asking: a change announced meanwhile undoes it.
             try:
-                listed = [tool for tool in self.list_all("tools/list", "tools") if isinstance(tool.get("name"), str)]
+                listed = [tool for tool in self._list_tools() if isinstance(tool.get("name"), str)]
             except (RpcError, ServerError) as error:
                 if "tools" in self.capabilities or isinstance(error, ServerError):
                     self._listed_at = -math.inf
@@ -132,14 +133,37 @@ class Upstream:
             # Of two definitions under one name, nobody can say which would run.
             counts = Counter(tool["name"] for tool in listed)
             self.tools = {tool["name"]: tool for tool in listed if counts[tool["name"]] == 1}
+            self.has_listed = True
+            for name in counts.keys() - self.tools.keys():
+                log.warning("Server `%s` lists `%s` more than once, so that tool is left out.", self.name, name[:200])
+
+    def _list_tools(self) -> list[Json]:
+        try:
+            return self.list_all("tools/list", "tools")
+        except ServerError as error:
+            if error.sent or self._connection is None or not self._connection.gone:
+                raise
+        # The server has forgotten the session. Unlike a call, a list is safe to ask for twice.
+        self.greet(self._greeting)
+        return self.list_all("tools/list", "tools")
 
     def list_all(self, method: str, key: str, flight: Flight | None = None) -> list[Json]:
         items: list[Json] = []
         params: Json = {}
         for _ in range(MAX_PAGES):
-            result = self.request(method, params, flight, min(self.timeout, START_SECONDS))
-            items += wire.list_at(result, key)
-            if not result.get("nextCursor"):
+            # An empty cursor is a cursor. Servers that mean the end by it then refuse it, or start again.
+            is_in_doubt = params.get("cursor") == ""
+            try:
+                result = self.request(method, params, flight, min(self.timeout, START_SECONDS))
+            except RpcError as error:
+                if is_in_doubt and error.body["code"] == wire.INVALID_PARAMS:
+                    return items
+                raise
+            page = wire.list_at(result, key)
+            if is_in_doubt and page == items[: len(page)] and (page or result.get("nextCursor") == ""):
+                return items
+            items += page
+            if result.get("nextCursor") is None:
                 return items
             params = {"cursor": result["nextCursor"]}
         raise ServerError(f"Server `{self.name}` has over {MAX_PAGES} pages of {key}.")
@@ -236,7 +260,7 @@ class Upstream:
 
     def _failure(self, error: Exception) -> ServerError:
         text = f"Server `{self.name}` answered with an error: {error}" if isinstance(error, RpcError) else str(error)
-        return ServerError(text, sent=False)
+        return (Silent if isinstance(error, Silent) else ServerError)(text, sent=False)
 
 
 def _envelope(greeting: Greeting) -> Json:
