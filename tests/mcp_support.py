@@ -175,7 +175,7 @@ class Mock:
 
     def calls(self):
         """The name and arguments of each tool call that reached it."""
-        return [(call["params"]["name"], call["params"]["arguments"]) for call in self.received("tools/call")]
+        return [(call["params"]["name"], call["params"].get("arguments")) for call in self.received("tools/call")]
 
     def pids(self):
         return list(map(int, (self.folder / "pids").read_text().split()))

@@ -84,8 +84,8 @@ def test_arguments(judge, condition, arguments, rules):
     assert decision.permitted == (not rules)
 
 
-def test_what_runs_holds_the_defaults_that_were_judged(judge):
-    assert judge("")(days=1).call.arguments == {"days": 1, "limit": 99}
+def test_what_runs_holds_no_default(judge):
+    assert judge("")(days=1).call.arguments == {"days": 1}
 
 
 def test_a_defer_is_no_way_round_the_default_deny(judge):

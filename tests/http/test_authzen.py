@@ -14,11 +14,11 @@ def pay(caller, amount, subject=None, **context):
     return caller.evaluate("shop__pay", subject, arguments={"amount": amount}, **context)
 
 
-def test_a_permit_gives_the_arguments_as_judged(site, agent):
+def test_a_permit_gives_the_arguments_as_sent(site, agent):
     request = agent.asking("shop__pay", arguments={"amount": 5}, extra=1) | {"unknown": []}
     answer = agent.post(ONE, request, **{"X-Request-ID": "q-1"})
     assert (answer.headers["x-request-id"], answer.json()["decision"]) == ("q-1", True)
-    assert answer.json()["context"]["arguments"] == {"amount": 5, "currency": "EUR"}
+    assert answer.json()["context"]["arguments"] == {"amount": 5}
     body = site.ledger.call(answer.json()["context"]["id"]).record.body
     assert (body["host"], body["ref"], body["principal"]) == ("http", "q-1", agent.name)
 

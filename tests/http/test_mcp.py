@@ -12,7 +12,7 @@ def test_only_a_permitted_call_reaches_the_server(site, either):
     before = len(site.shop.calls())
     assert "large" in rules_in(either.call("shop__pay", amount=5000))
     assert not either.call("shop__pay", amount=5).get("isError")
-    assert site.shop.calls()[before:] == [("pay", {"amount": 5, "currency": "EUR"})]
+    assert site.shop.calls()[before:] == [("pay", {"amount": 5})]
     assert either.states() == ["stopped", "success"]
 
 
