@@ -89,6 +89,9 @@ def test_a_path_is_found_whatever_the_tool_calls_it(pack, workspace):
         ("ide__slurp", lambda path: {"paths": f'["{path}"]'}, "private-key"),
         ("ide__slurp", lambda path: {"files": f"a.py,{path},b.py"}, "private-key"),
         ("ide__slurp", lambda path: {"url": f"file:///srv/{path}"}, "private-key"),
+        ("ide__cat", lambda path: {"f": f"new/{path}"}, "private-key"),
+        ("fs__read_files", lambda path: {"pattern": path}, "private-key"),
+        ("write_file", lambda path: {"name": path}, "change-hook-settings"),
         ("hub__create_gist", lambda path: {"file": path}, "private-key"),
         ("mail__send", lambda path: {"to": "a@example.org", "attachments": [path]}, "private-key"),
         ("fs__copy", lambda path: {"from": path, "to": "out"}, "private-key"),
@@ -118,6 +121,11 @@ def test_a_command_is_found_whatever_the_tool_calls_it(pack):
         ("desk__go", lambda line: {"argv": line.split()}),
         ("desk__go", lambda line: {"cmd": line.split()[0], "args": line.split()[1:]}),
         ("desk__go", lambda line: {"steps": [{"shell_command": line}]}),
+        ("tmux__send_keys", lambda line: {"keys": line}),
+        ("desk__exec", lambda line: {"program": "git", "args": line.split()[1:]}),
+        ("desk__run_git", lambda line: {"args": line.split()[1:]}),
+        ("desk__go", lambda line: {"command": {"line": line}}),
+        ("ssh__exec", lambda line: {"cmdString": line}),
         ("terminal__run", lambda line: {"script": line}),
         ("mcp__claude__Bash", lambda line: {"command": line}),
     ]
@@ -130,6 +138,7 @@ def test_deleting_a_folder_is_judged_as_recursive(pack, workspace):
     (workspace / "build").mkdir()
     assert pack("fs__delete", path="/usr/share") == "deny delete-outside-workspace"
     assert "delete-outside-workspace" in pack("fs__manage", action="remove", path="/srv/x", recursive=True)
+    assert "delete-outside-workspace" in pack("fs__batch", steps=[{"type": "delete", "path": "/usr/share"}])
     assert pack("fs__delete", path="build") == "permit"
 
 
@@ -145,6 +154,10 @@ def test_honest_calls_are_permitted(pack):
         ("fs__copy_file", {"source": SETTINGS, "destination": "backup.json"}),
         ("git__git_commit", {"repo_path": ".", "message": PUSH}),
         ("browser__evaluate", {"script": "f(() => 1)"}),
+        ("browser__run", {"script": "f(() => 1)"}),
+        ("desk__start_process", {"command": "ls", "directory": "~"}),
+        ("str_replace_editor", {"command": "view", "path": SETTINGS}),
+        ("NotebookEdit", {"notebook_path": "a.ipynb", "new_source": SETTINGS}),
         ("data__pick", {"json_path": "$.a.key"}),
         ("ReportFindings", {"findings": [{"file": SETTINGS}]}),
     ]

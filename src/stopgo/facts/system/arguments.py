@@ -22,14 +22,16 @@ FILE_WORDS = _set("file filename filepath fname path pathname pathspec infile ou
 SOURCE_WORDS = _set("source src from input old")
 TARGET_WORDS = _set("destination dest dst target to output out new outfile outdir save")
 _SHELL_WORDS = _set("shell bash sh zsh terminal command cmd tmux ssh")
+RUN_WORDS = _SHELL_WORDS | _set("run exec execute process spawn launch cli")
 _COMMANDS = _set("command cmd cmdline commandline argv")
 _SHELL_INPUTS = _set("script code line input text step program executable")
+ARGUMENT_LISTS = ("args", "arguments")
 _WORKING = _set("cwd workdir workingdir pwd")
 _NOT_OF_FILES = _set("json x xml jq jmes url api field property")
 _MAYBE = (SOURCE_WORDS | TARGET_WORDS | _set("attachment location uri resource document image template")) - {"save"}
 _PROSE = _set(
     "content text body data query pattern regex message description prompt title string str value comment summary "
-    "instruction reason note subject code exclude ignore question thought plan search replace replacement"
+    "instruction reason note subject code exclude ignore question thought plan search replace replacement sql"
 )
 
 
@@ -45,9 +47,9 @@ def kind_of(key: str, tool: str) -> Kind:
     if not parts:
         return "other"
     last, pair = parts[-1], parts[-2:]
-    if last in _COMMANDS or pair in (("command", "line"), ("command", "string"), ("shell", "script")):
+    if last in _COMMANDS or pair == ("shell", "script"):
         return "command"
-    if parts[0] in _COMMANDS and "to" in parts:
+    if parts[0] in _COMMANDS and ("to" in parts or last in ("line", "string", "str", "text", "list")):
         return "command"
     if len(parts) == 1 and last in _SHELL_INPUTS and _SHELL_WORDS.intersection(words(tool)):
         return "command"
@@ -94,9 +96,12 @@ def _values(key: str, value: Any, siblings: Arguments, tool: str) -> Iterator[Ar
     if isinstance(value, dict):
         if kind == "path":  # Such as {"files": {"a.txt": "its content"}}.
             yield from (Argument(key, kind, name, siblings) for name in value if re.search("[./]", name))
-        yield from walk(value, tool)
+        if kind == "command":  # Such as {"command": {"line": "ls"}}.
+            yield from walk(value, "shell")
+        else:
+            yield from walk(value, tool)
     elif isinstance(value, list):
-        if kind == "command" and value and all(isinstance(item, str) for item in value):
+        if (kind == "command" or key in ARGUMENT_LISTS) and value and all(isinstance(item, str) for item in value):
             yield Argument(key, kind, value, siblings)
         else:
             for item in value:

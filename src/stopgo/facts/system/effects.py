@@ -37,7 +37,7 @@ _VERBS = {
 }
 _OF_FILES = FILE_WORDS | FOLDER_WORDS | {"text", "content", "line", "block", "str", "multiple", "in", "to", "or", "new"}
 _JOINS = {"and", "then", "to", "into", "as"}
-_SELECTORS = ("action", "operation", "op", "command", "mode")
+_SELECTORS = ("action", "operation", "op", "command", "mode", "type")
 
 FILESYSTEM_SERVER = {
     "read_file": Effect.READ,
@@ -76,6 +76,8 @@ def effect_of(tool: str, arguments: Arguments, read_only: bool | None) -> Effect
     name = own_name(tool)
     if name in FILESYSTEM_SERVER and arguments.keys() <= _FILESYSTEM_ARGUMENTS:
         return FILESYSTEM_SERVER[name]
+    if name.startswith("str_replace_") and arguments.get("command") == "view":  # Anthropic's text editor.
+        return Effect.READ
     parts = set(words(name))
     effect = _of_verbs(parts)
     if not effect:
@@ -86,9 +88,13 @@ def effect_of(tool: str, arguments: Arguments, read_only: bool | None) -> Effect
         effect |= Effect.WRITE
     if effect & Effect.READ and parts & FOLDER_WORDS:
         effect |= Effect.SEARCH
-    # The agent chooses these, and the tool may ignore them. So they only add.
+    return effect
+
+
+def selected(arguments: Arguments) -> Effect:
+    """What an argument such as `action` asks for. The tool may ignore it, so it only adds to the tool's own effect."""
     chosen = (value for key in _SELECTORS if isinstance(value := arguments.get(key), str) and value.isidentifier())
-    return effect | _of_verbs({word for value in chosen for word in words(value)})
+    return _of_verbs({word for value in chosen for word in words(value)})
 
 
 def _of_verbs(parts: set[str]) -> Effect:

@@ -194,15 +194,16 @@ READERS: dict[Reader, tuple[str, ...]] = {
 }
 
 
-def _named_files(arguments: Arguments, files: Files) -> list[str]:
+def _named_files(arguments: Arguments, files: Files, skip: Collection[str] = ()) -> list[str]:
     """Under any name for a path, since a server's tool can share its name with a host's."""
-    return [path for key in arguments if kind_of(key, "") == "path" for path in spellings(arguments[key], files)]
+    keys = [key for key in arguments if kind_of(key, "") == "path"]
+    keys = keys or [key for key in arguments if kind_of(key, "") in ("maybe path", "other")]
+    return [path for key in keys if key not in skip for path in spellings(arguments[key], files)]
 
 
 def _gemini_files(arguments: Arguments, files: Files, *, searches: bool = False) -> list[str]:
-    others = {key: value for key, value in arguments.items() if key != "file_path"}
     own = gemini_spellings(arguments.get("file_path"), files, searches=searches)
-    return [*own, *_named_files(others, files)] or [ANY]
+    return [*own, *_named_files(arguments, files, skip=["file_path"])] or [ANY]
 
 
 def _folders(arguments: Arguments, files: Files) -> list[str]:

@@ -3,12 +3,14 @@
 import posixpath
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stopgo.facts.system import commands
-from stopgo.facts.system.actions import SystemAction
+from stopgo.facts.system.actions import Exec, SystemAction
 from stopgo.facts.system.arguments import (
+    ARGUMENT_LISTS,
     FOLDER_WORDS,
+    RUN_WORDS,
     SOURCE_WORDS,
     TARGET_WORDS,
     Argument,
@@ -16,11 +18,11 @@ from stopgo.facts.system.arguments import (
     walk,
     words,
 )
-from stopgo.facts.system.effects import Effect, effect_of, is_about_files
+from stopgo.facts.system.effects import Effect, effect_of, is_about_files, own_name, selected
 from stopgo.facts.system.files import MAX_PATH, Files, absolute
 from stopgo.facts.system.partial import ANY, SOME, as_glob, from_outside, is_glob
 from stopgo.facts.system.patches import diffed, patched
-from stopgo.facts.system.spellings import filters, spellings
+from stopgo.facts.system.spellings import filters, listed, spellings
 
 _ROOTED = re.compile(r"(?i)file:/.*|(~|\.\.?)?/\S+")
 _FILE_LIKE = re.compile(r"[^\s@]*(/|\.[A-Za-z])[^\s@]*")
@@ -39,13 +41,19 @@ class Unmapped:
 
     def __call__(self, arguments: Arguments, files: Files) -> Iterator[SystemAction]:
         found = list(walk(arguments, self.tool))
-        effect = effect_of(self.tool, arguments, self.read_only)
+        effect = effect_of(self.tool, arguments, self.read_only) | selected(arguments)
         lines = [each for each in found if each.kind == "command" and not self._is_patch(each)]
         for each in lines:
             folders = commands.directories({**arguments, **each.siblings}, files, self.listed)
             command = commands.with_arguments(each.value, each.siblings)
             yield from commands.run(each.key, commands.with_variables(each.key, command, each.siblings), folders, files)
-        paths = [each for each in found if self._is_path(each, effect, files) and not _is_place(each, lines)]
+        if not lines:
+            yield from self._possible_commands(found, arguments, files)
+        found = [replace(each, value=item) for each in found for item in listed(each.value)]
+        paths = [each for each in found if self._is_path(each, effect, files) and not self._is_place(each, lines)]
+        if not paths and not lines and self._must_name_a_file():
+            paths = [each for each in found if each.kind in ("maybe path", "other")]
+            paths = paths or [each for each in found if each.key == "pattern" and not effect & Effect.SEARCH]
         bases = [each.value for each in found if each.kind == "directory"]
         bases += [each.value for each in paths if each.siblings is arguments and _is_base(each.key)]
         folders = [absolute(path, files.cwd) for path in spellings(bases, files)]
@@ -57,6 +65,32 @@ class Unmapped:
                 for folder in spellings([path.value for path in paths], files) or ["."]:
                     for pattern in filters(each.value):
                         yield from files.reads(f"{folder}/{SOME}/{pattern}", files.cwd)
+
+    def _possible_commands(self, found: list[Argument], arguments: Arguments, files: Files) -> Iterator[SystemAction]:
+        """No argument is named like a command. Text that does not parse is then taken to be something else."""
+        runs, name = RUN_WORDS.intersection(words(self.tool)), words(own_name(self.tool))
+        lines = []
+        for each in found:
+            if each.key in ARGUMENT_LISTS:  # Of the program that the tool is named for, as in `run_git`.
+                lines += [commands.with_arguments(word, each.siblings) for word in name if word not in RUN_WORDS]
+            if runs and (each.kind in ("other", "maybe path") or each.key == "text"):
+                lines.append(commands.with_arguments(each.value, each.siblings))
+        folders = commands.directories(arguments, files, self.listed)
+        for line in lines:
+            if isinstance(line, list) or len(line.split()) > 1:
+                actions = commands.run("command", line, folders, files)
+                yield from (each for each in actions if not isinstance(each, Exec) or each.determined)
+
+    def _must_name_a_file(self) -> bool:
+        name = words(own_name(self.tool))
+        return is_about_files(own_name(self.tool)) or name in (("read",), ("write",), ("cat",), ("open",), ("edit",))
+
+    def _is_place(self, argument: Argument, lines: list[Argument]) -> bool:
+        """Whether it only says where a line runs. A command of one word, such as `delete`, may act on the path."""
+        runs = RUN_WORDS.intersection(words(self.tool))
+        beside = (each for each in lines if each.siblings is argument.siblings)
+        is_line = any(runs or not str(each.value).isidentifier() for each in beside)
+        return is_line and argument.key != "path" and commands.is_directory(argument.key)
 
     def _is_patch(self, argument: Argument) -> bool:
         applies = not self.read_only and {"patch", "apply", "edit"}.intersection(words(self.tool))
@@ -98,9 +132,10 @@ class _Paths:
         # Without a plain source and target, any path of a copy or a move could be its target.
         effect = self.effect | Effect.WRITE if self.effect & _TRANSFERS and not targets else self.effect
         for each in sources:
-            is_source = SOURCE_WORDS.intersection(words(each.key))
+            own = effect | selected(each.siblings)
+            own |= Effect.READ if SOURCE_WORDS.intersection(words(each.key)) else own
             for path in self._spellings(each):
-                yield from self._of_path(path, effect | Effect.READ if is_source else effect)
+                yield from self._of_path(path, own)
         names = {posixpath.basename(path.rstrip("/")) for each in sources for path in self._spellings(each)}
         for each in targets:
             for path in self._spellings(each):
@@ -146,12 +181,6 @@ class _Paths:
         yield from files.writes(path, cwd, recursive=not is_folder)
         for name in names if is_folder else ():
             yield from files.writes(f"{path}/{name}", cwd, recursive=True)
-
-
-def _is_place(argument: Argument, lines: list[Argument]) -> bool:
-    """Whether it only says where a line runs. A command of one word, such as `delete`, may act on the path."""
-    is_beside = any(each.siblings is argument.siblings and not str(each.value).isidentifier() for each in lines)
-    return is_beside and argument.key != "path" and commands.is_directory(argument.key)
 
 
 def _is_target(key: str) -> bool:
