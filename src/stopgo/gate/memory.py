@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from stopgo.facts.origin import keys, respelling
 from stopgo.facts.origin.fields import Path, fields_in, fields_of_result, is_a_value, is_key, is_named
-from stopgo.facts.origin.sightings import Seen, Sighting, Sightings
+from stopgo.facts.origin.sightings import Index, Seen, Sighting, Sightings
 from stopgo.ledger.chain import Record
 from stopgo.ledger.store import STOPPED, CallRecord, Ledger
 from stopgo.policy.compiled import Policy
@@ -19,10 +19,15 @@ from stopgo.policy.tools import BROKER_REQUEST
 MAX_RUNS = 200
 """Of those linked to one run."""
 MAX_RESULT = 4_000_000
-_KEPT = 32
+MAX_KEPT = 4096
+"""How many runs a process remembers. One that was dropped is read again from the ledger."""
+MAX_KEPT_BYTES = 256_000_000
+ALWAYS_KEPT = 32
+"""However large they are."""
+_ROW_BYTES, _KEY_BYTES = 30, 120
 _FOREVER = 2**62
 _OURS = ("files/commit", BROKER_REQUEST)
-_memories: "WeakKeyDictionary[Ledger, OrderedDict[tuple[str, str], Memory]]" = WeakKeyDictionary()
+_memories: "WeakKeyDictionary[Ledger, _Memories]" = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
@@ -36,10 +41,12 @@ class _Source:
     """What it is told comes from an agent, and not from the user."""
     said: list[str] = field(default_factory=list)
     typed: set[str] = field(default_factory=set)
+    size: int = 0
 
     def hear(self, text: str) -> None:
         self.said.append(keys.spoken(text))
         self.typed |= keys.sent_keys(text) | keys.short_phrases(text) | respelling.respelt_keys(text)
+        self.size = sum(map(len, self.said)) + len(self.typed) * _KEY_BYTES
 
     @property
     def is_users(self) -> bool:
@@ -51,14 +58,21 @@ class _Source:
 
 
 class Memory:
-    def __init__(self, run: str) -> None:
+    """What one run has seen."""
+
+    def __init__(self, run: str, index: Index) -> None:
         self.lock = threading.RLock()
         """Taken before the database's lock, so never inside a transaction."""
-        self.seen = Sightings()
+        self.seen = Sightings(index)
         self.labels: dict[str, Sighting] = {}
         self.gap: str | None = None
         """Why something that the run has seen is not in here."""
         self._sources = {run: _Source(_FOREVER, ())}
+
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes, in memory and in the index."""
+        return self.seen.rows * _ROW_BYTES + sum(source.size for source in list(self._sources.values()))
 
     @property
     def users_runs(self) -> list[str]:
@@ -171,10 +185,28 @@ def _given(call: CallRecord) -> set[str]:
     return set(map(keys.key_of, texts)).union(*map(keys.wide_keys, texts))
 
 
+class _Memories:
+    """The runs that were last asked about, bounded in number and in size."""
+
+    def __init__(self) -> None:
+        self.index = Index()
+        self._kept: OrderedDict[tuple[str, str], tuple[Memory, int]] = OrderedDict()
+        self._size = 0
+
+    def get(self, run: str, digest: str) -> Memory:
+        """A run is weighed each time that it is asked for."""
+        memory, counted = self._kept.pop((run, digest), None) or (Memory(run, self.index), 0)
+        size = memory.size
+        self._kept[run, digest] = memory, size
+        self._size += size - counted
+        while len(self._kept) > MAX_KEPT or (self._size > MAX_KEPT_BYTES and len(self._kept) > ALWAYS_KEPT):
+            _, (_, freed) = self._kept.popitem(last=False)
+            self._size -= freed
+        return memory
+
+
 def memory_of(policy: Policy, ledger: Ledger, run: str) -> Memory:
     with _lock:
-        kept, key = _memories.setdefault(ledger, OrderedDict()), (run, policy.digest)
-        memory = kept[key] = kept.pop(key) if key in kept else Memory(run)
-        if len(kept) > _KEPT:
-            kept.popitem(last=False)
-    return memory
+        if ledger not in _memories or _memories[ledger].index.is_broken:
+            _memories[ledger] = _Memories()
+        return _memories[ledger].get(run, policy.digest)

@@ -113,7 +113,10 @@ class Origins:
     def _memory(self) -> Iterator[Memory]:
         memory = memory_of(self._policy, self._ledger, self._run)
         with memory.lock:
+            size = memory.size
             memory.catch_up(self._policy, self._ledger)
+            if memory.size != size:
+                memory_of(self._policy, self._ledger, self._run)  # To be weighed again.
             if memory.gap:
                 raise Unknown(memory.gap)
             yield memory
