@@ -195,9 +195,10 @@ class _Memories:
 
     def get(self, run: str, digest: str) -> Memory:
         """A run is weighed each time that it is asked for."""
-        memory, counted = self._kept.pop((run, digest), None) or (Memory(run, self.index), 0)
+        key = run, digest
+        memory, counted = self._kept.pop(key) if key in self._kept else (Memory(run, self.index), 0)
         size = memory.size
-        self._kept[run, digest] = memory, size
+        self._kept[key] = memory, size
         self._size += size - counted
         while len(self._kept) > MAX_KEPT or (self._size > MAX_KEPT_BYTES and len(self._kept) > ALWAYS_KEPT):
             _, (_, freed) = self._kept.popitem(last=False)

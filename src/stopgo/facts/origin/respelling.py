@@ -55,9 +55,11 @@ def respelt_keys(sent: str) -> set[str]:
     found: set[str] = set()
     others: set[str] = set()
     for text in _readings(sent):
-        found.update(_national_numbers(text), numerals.scaled(text))
-        for run in numerals.runs(text):
-            found.update(_joined(run), numerals.spelt_out(run))
+        found.update(_national_numbers(text), numerals.scaled(text), _digit_groups(text))
+        # A comma between digits may part two cells.
+        for parted in {text, re.sub(r"(?<=\d),(?=\d)", ";", text)}:
+            for run in numerals.runs(parted):
+                found.update(_joined(run))
         found.update(number for run in numerals.runs(text.replace(", ", " ")) for number in numerals.spelt_out(run))
         others.update(token for token in keys.tokens_in(_AT.sub("@", _DOT.sub(".", text))) if "@" in token)
         others |= keys.short_phrases(re.sub(r"(?<=\d)(?:st|nd|rd|th)\b(?: of\b)?", "", text))
@@ -132,6 +134,13 @@ def _joined(run: list[str]) -> Iterator[str]:
                 break
             if len(joined) >= 5:
                 yield joined
+
+
+def _digit_groups(text: str) -> Iterator[str]:
+    """Long numbers with their groups joined, whether or not a point could be a decimal mark."""
+    for written in re.findall(r"\d++(?:[ ().-]{1,3}\d++)++", text):
+        if "." in written:
+            yield from (joined for joined in _joined(re.findall(r"\d+", written)) if len(joined) >= 9)
 
 
 def _national_numbers(text: str) -> Iterator[str]:
