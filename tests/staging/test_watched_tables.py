@@ -181,11 +181,12 @@ def test_two_tables_side_by_side_with_one_key_are_unclear(desk, rows):
     assert "a sheet of its own" in desk.message
 
 
-def test_a_header_may_be_added_for_a_summary_but_not_over_rows(desk):
-    desk.put("Claims.csv", csv(*PLAIN))
-    forged = csv(HEAD, SMALL, ["Ref", "Status", "Amount"], ["C-2", 9000, "cleared"])
-    assert desk.stage("Claims.csv", forged) == UNCLEAR
-    assert desk.stage("Claims.csv", csv(*PLAIN, [], ["Status", "Count"], ["open", 2])) == COMMITTED
+@pytest.mark.parametrize("name", ["Claims.xlsx", "Unkeyed.xlsx"])
+def test_a_header_may_be_added_for_a_summary_but_not_over_rows(desk, name):
+    desk.put(name, xlsx(*PLAIN))
+    forged = xlsx(HEAD, SMALL, ["Ref", "Status", "Amount"], ["C-2", 9000, "cleared"])
+    assert desk.stage(name, forged) == UNCLEAR
+    assert desk.stage(name, xlsx(*PLAIN, [], ["Status", "Count"], ["open", 2])) == COMMITTED
 
 
 def test_a_new_table_that_is_only_a_header_is_committed(desk):

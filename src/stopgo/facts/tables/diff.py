@@ -157,7 +157,7 @@ def _check_kept(name: str, old: Table, new: Table | None, columns: Sequence[str]
     kept = set(() if new is None else new.columns)
     if lost := [column for column in (*old.key, *columns) if column not in kept]:
         raise Unclear(f"{where} lost its column {quoted(lost[0])}, or the column was renamed.")
-    if new is None or not new.key or len(new.headers) <= len(old.headers):
+    if new is None or not columns or len(new.headers) <= len(old.headers):
         return
     # A new header gives other names to all the rows under it. A summary that is added at the end does no harm.
     end = max(row.number for row in (*old.headers, *old.rows[-1:]))
@@ -165,7 +165,7 @@ def _check_kept(name: str, old: Table, new: Table | None, columns: Sequence[str]
     for row in new.headers:
         had[tuple(row.header.items())] -= 1
         names_key = set(map(spelling, new.key)) <= {spelling(str(cell.value)) for cell in row.cells.values()}
-        if had[tuple(row.header.items())] < 0 and (names_key or row.number <= end):
+        if had[tuple(row.header.items())] < 0 and ((new.key and names_key) or row.number <= end):
             other = new.headers[1 if row is new.headers[0] else 0]
             first, second = sorted((row.number, other.number))
             raise Unclear(f"{where} has its header twice, in rows {first} and {second}.")
