@@ -1,6 +1,11 @@
+from decimal import Decimal
+
 import pytest
 
 from stopgo import Outcome, PolicyError
+from stopgo.core.values import Action
+from stopgo.report.candidates import Candidates
+from stopgo.report.compare import holds
 from support import forbid
 
 HOLDS = """
@@ -103,3 +108,14 @@ def test_a_postcondition_is_read_back(shop):
         "contradicted",
         "unverifiable",
     ]
+
+
+def test_the_index_of_a_duty_keeps_each_action_that_holds_the_value():
+    texts = ["P-1", "p\u20111", "P-12", "On **P**-1's file", "Ann\n Lee", "ann lee", "É", "E\u0301", "", "?", "a ? b"]
+    numbers = [0, 5, -5, 7500, Decimal("7500.0"), "5", "5.0", "5e0", "$7.5k", "7.500,00 €", "7 500 €", "-$5", "0.00"]
+    values = [*texts, *numbers, None, True, [], ["P-1", 5], [["5"]], [[5]], {"a": 1}, [{"a": 1}]]
+    candidates = Candidates([Action("post", "", {"text": value}) for value in values], ["text"])
+    for wanted in values:
+        holding = {place for place, value in enumerate(values) if holds(value, wanted)}
+        assert holding <= set(candidates.holding({"text": wanted})), wanted
+    assert list(candidates.holding({"text": "P-12"})) == [2]

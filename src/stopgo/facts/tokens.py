@@ -22,6 +22,7 @@ _TYPOGRAPHIC = str.maketrans("\u2019\u2010\u2011", "'--")
 _DASHES = str.maketrans("\u2012\u2013\u2212", "---")
 _REACH = 32  # How far around a match its context is read.
 
+_WORD = re.compile(r"[^\W_]+")
 _NUMBER = re.compile(
     r"(?P<digits>(?<![\w/:#])(?<!\w-)\d{1,3}(?: \d{3}(?!\d))++(?:[.,]\d++)?"
     r"|(?:(?<![\w.])\.)?\d++(?:[.,'\u2019\xa0\u2007\u2009\u202f]\d++)*+)"
@@ -47,6 +48,20 @@ def mentions(text: str, token: str | int | Decimal, *, case_sensitive: bool = Fa
         return True
     shown = Rendered(text).text.translate(_DASHES)
     return shown != text and _stands_in(shown, token)
+
+
+def search_terms(value: str | int | Decimal) -> set[str]:
+    """A text can mention the value only if its `index_terms` hold all of these."""
+    if isinstance(value, str):
+        return set(_WORD.findall(_comparable(value, False)))
+    return {f"#{_figures(Decimal(value))}"}
+
+
+def index_terms(text: str) -> set[str]:
+    """The words of a text, and the figures of its numbers."""
+    plain = _comparable(text, False)
+    numbers = (re.sub(r"\D", "", found["digits"]).strip("0") for found in _NUMBER.finditer(text))
+    return {*_WORD.findall(plain), *_WORD.findall(Rendered(plain).text), *(f"#{figures}" for figures in numbers)}
 
 
 def _stands_in(text: str, token: str) -> bool:

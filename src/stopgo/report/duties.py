@@ -8,6 +8,7 @@ from stopgo.core.text import brief
 from stopgo.facts.duties import Unmatched
 from stopgo.policy.declarations import ActionType
 from stopgo.report import coding
+from stopgo.report.candidates import Candidates
 from stopgo.report.compare import agrees
 from stopgo.report.trail import Trail
 
@@ -31,6 +32,7 @@ def _unmatched(duty: Unmatched, trail: Trail) -> list[str]:
         for action in step.named(duty.needs)
         if agrees(action, duty.where, loosely=True)
     ]
+    candidates = Candidates([action for _, action in meeting], list(duty.by.values()))
     left = set()
     for step in trail.steps:
         for action in () if step.came_to_nothing else step.named(duty.each):
@@ -43,7 +45,7 @@ def _unmatched(duty: Unmatched, trail: Trail) -> list[str]:
                 other is not action
                 and (later.seq >= step.seq or not duty.after)
                 and agrees(other, wanted, loosely=True)
-                for later, other in meeting
+                for later, other in (meeting[place] for place in reversed(candidates.holding(wanted)))
             ):
                 left.add(
                     " ".join(each if isinstance(each, str) else brief(each) for each in wanted.values()) or step.id
