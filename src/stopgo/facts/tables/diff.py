@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from re import Pattern
 from typing import Literal
 
 from stopgo.core.errors import Unclear, did_you_mean
+from stopgo.core.patterns import Pattern
 from stopgo.core.text import is_hidden
 from stopgo.facts.memo import remembered
 from stopgo.facts.tables.align import Pair, align, differing
@@ -43,7 +43,7 @@ def diff_tables(
     sheet: str | None = None,
     key: Key = None,
     columns: Sequence[str] = (),
-    matching: Mapping[str, Pattern[str]] | None = None,
+    matching: Mapping[str, Pattern] | None = None,
 ) -> list[RowChange]:
     """The changed rows. None stands for a file that is not there.
 
@@ -79,7 +79,7 @@ def diff_tables(
     return changes
 
 
-def is_found(pattern: Pattern[str], value: Value) -> bool:
+def is_found(pattern: Pattern, value: Value) -> bool:
     """In the value as it is stored, or as it looks."""
     text = "" if value is None else str(value)
     if pattern.search(text):
@@ -177,7 +177,7 @@ def _check_unwatched(
     title: str,
     key: Sequence[str],
     watched: Sequence[Table],
-    matching: Mapping[str, Pattern[str]],
+    matching: Mapping[str, Pattern],
 ) -> None:
     """A sheet with no key is passed over, unless it looks like a watched table whose key goes by another name."""
     was, now = comparison.tables(title, ())
@@ -200,7 +200,7 @@ def _check_unwatched(
             )
 
 
-def _check_placed(change: RowChange, matching: Mapping[str, Pattern[str]]) -> None:
+def _check_placed(change: RowChange, matching: Mapping[str, Pattern]) -> None:
     """A watched value must not turn up in a column that may be the watched one under another name."""
     row, columns = change.after, change.columns
     if row is None or not isinstance(columns, Columns) or (layout := columns.layout) is None:
