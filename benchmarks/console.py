@@ -17,12 +17,12 @@ from urllib.request import HTTPCookieProcessor, ProxyHandler, Request, build_ope
 
 from stopgo.core.values import Call, Result
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
 from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.request import CallRequest, Setting
 from stopgo.ledger.store import Ledger
+from stopgo.ledger.tokens import Tokens
 from stopgo.policy.source import read_source
 from stopgo.review.desk import Desk
-from stopgo.review.tokens import Tokens
 
 TOOLS = 10
 BATCH = 500
@@ -48,13 +48,15 @@ def build(folder: Path, calls: int) -> dict[str, str]:
     ledger = Ledger.open(folder / "state")
     engine, desk = Engine(LivePolicy(read_source(folder / "policy")), ledger), Desk(ledger)
     for start in range(0, calls, BATCH):
-        with ledger.db.transaction():
+        with ledger.transaction():
             for n in range(start, min(start + BATCH, calls)):
                 run = "long" if n // 25 % 2 else f"run-{n // 50}"
                 if n % 25 == 0:
                     engine.start(run, "agent", None)
                 arguments = {"amount": 100 if n % 10 else 501 + n * 7919 % 9000, "invoice": f"I-{n}"}
-                decision = engine.decide(Setting(run, "agent"), Call(f"pay_{n // 50 % TOOLS}", arguments))
+                decision = engine.authorize(
+                    Setting(run, "agent"), CallRequest(Call(f"pay_{n // 50 % TOOLS}", arguments))
+                ).decision
                 if decision.permitted:
                     engine.finish(decision, Result({"paid": True}))
                 elif n % 50 == 0:

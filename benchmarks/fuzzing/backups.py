@@ -80,7 +80,7 @@ def _frames(scratch: Path) -> list[Any]:
         patch("stopgo.ledger.backup.datetime", clock),
         closing((ledger := Ledger.open(scratch / "original")).db),
     ):
-        ledger.start_run("r", "agent", None)
+        ledger.runs.start("r", "agent", None)
         issue(ledger, "r")
         backup.back_up(ledger, scratch / "first", with_key=True)
     content, frames = gzip.decompress((scratch / "first").read_bytes()).removeprefix(backup.MAGIC), []

@@ -13,7 +13,7 @@ from fuzzing.mutation import Pairs, encoded, json_mutator
 from fuzzing.policy import coding_policy
 from stopgo.core import jsonio
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.request import Setting
 from stopgo.hosts.hooks import handler
 from stopgo.hosts.hooks.lookups import ServerLookups
 from stopgo.ledger.store import Ledger

@@ -15,13 +15,14 @@ from typing import Any
 from fuzzing import Target
 from fuzzing.mutation import encoded, json_mutator
 from stopgo.core import jsonio
-from stopgo.ledger.chain import OPERATIONS, leaf_hash, payload_digest
-from stopgo.ledger.database import FORMAT
+from stopgo.ledger.chain import leaf_hash, payload_digest
 from stopgo.ledger.receipts.format import PREDICATE_TYPE, STATEMENT_TYPE, seal
 from stopgo.ledger.receipts.merkle import Tree, node_hash
 from stopgo.ledger.receipts.notes import Checkpoint, Invalid, Signer, to_base64
 from stopgo.ledger.receipts.summary import Summary
 from stopgo.ledger.receipts.verify import Receipt, verify
+from stopgo.ledger.records import OPERATIONS
+from stopgo.ledger.records import VERSION as RECORD_VERSION
 
 _SIGNER, _SALT, _PAYLOAD = Signer("stopgo/fuzz", bytes(32)), bytes(16), '{"amount":12.50}'
 _RECORDS = [
@@ -80,7 +81,7 @@ def _check_records(found: Receipt, original: Receipt) -> None:
 
 def _statement(records: list[dict[str, Any]]) -> dict[str, Any]:
     """As the holder of the key could write it. With no clock and no chance, so that a finding can be replayed."""
-    common = {"v": FORMAT, "at": "2026-01-01T00:00:00Z", "payload": payload_digest(_SALT, _PAYLOAD.encode())}
+    common = {"v": RECORD_VERSION, "at": "2026-01-01T00:00:00Z", "payload": payload_digest(_SALT, _PAYLOAD.encode())}
     bodies, head = [], None
     for seq, record in enumerate(records):
         bodies.append(encoded({**common, "run": "r", "seq": seq, "prev": head, **record}))

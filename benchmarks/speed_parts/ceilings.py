@@ -14,9 +14,10 @@ from speed_parts import workload
 from speed_parts.timing import Options, Row, compared, expect, interleaved
 from stopgo import Gate
 from stopgo.core.values import Action, Call, Outcome, Principal, Result
-from stopgo.gate.inquiry import Inquiry, Setting
+from stopgo.gate.inquiry import Inquiry
 from stopgo.gate.library import engine_of
-from stopgo.ledger.store import Evidence
+from stopgo.gate.request import Setting
+from stopgo.ledger.calls import Grounds
 
 SHORT, LONG, HOT = 1000, 1_000_000, "hot"
 RULES = """
@@ -74,7 +75,7 @@ class History:
         ledger, now = self._engine.ledger, datetime.now(UTC)
         model = self._run.decide("tool0", _arguments("first", 1))
         for first in range(0, calls, 5000):
-            with ledger.db.transaction():
+            with ledger.transaction():
                 for number in range(first, min(first + 5000, calls)):
                     hours = 46 * (1 - number / calls)
                     hours += 2 * (hours > 23)  # None near the window's edge, so that the right totals stand still.
@@ -83,11 +84,11 @@ class History:
                     self._spent[account] += amount * (hours < 24)
                     facts = {"account": account, "amount": amount, "spent": self._spent[account]}
                     actions = [Action(call.tool, "default", {"input": call.arguments}), Action("Pay", "default", facts)]
-                    evidence = Evidence(Principal("agent"), self._policy.digest, now - timedelta(hours=hours), actions)
+                    evidence = Grounds(Principal("agent"), self._policy.digest, now - timedelta(hours=hours), actions)
                     call_id = f"c_{self._chance.getrandbits(64):016x}"
                     decision = replace(model, id=call_id, run=f"run{number // 100}", call=call)
-                    ledger.record_call(decision, evidence, runs=True)
-                    ledger.record_outcome(call_id, Outcome.SUCCESS, Result("paid"))
+                    ledger.calls.record(decision, evidence, runs=True)
+                    ledger.calls.record_outcome(call_id, Outcome.SUCCESS, Result("paid"))
         # As in a ledger that grew call by call, the hot account's last call was a moment ago.
         self.decide(True, 1)
 

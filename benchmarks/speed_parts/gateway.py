@@ -122,4 +122,6 @@ def _call(agent: Agent, calls: list[list[Sample]], number: int) -> None:
 def _check_recorded(state: Path, successes: int) -> None:
     ledger = Ledger.open(state, create=False)
     with closing(ledger.db):
-        expect(sum(1 for _ in ledger.calls(state="success")) == successes, "the ledger lacks calls or their outcomes.")
+        expect(
+            sum(1 for _ in ledger.calls.find(state="success")) == successes, "the ledger lacks calls or their outcomes."
+        )

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
 from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.request import Setting
 from stopgo.hosts.confined.egress import broker_for
 from stopgo.ledger.store import Ledger
 from stopgo.policy.source import read_source
@@ -110,7 +110,7 @@ class Inside:
     def calls(self):
         """Stops the broker first, so that every outcome is in."""
         self.stop()
-        return list(self.engine.ledger.calls(run="run"))
+        return list(self.engine.ledger.calls.find(run="run"))
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from socket import AF_UNIX, socket
 import pytest
 
 from stopgo.sandbox.broker.dial import dial, is_allowed
-from stopgo.sandbox.broker.grants import Grants, Limits, Refusal, Tunnel
+from stopgo.sandbox.broker.grants import Grants, Limits, Passage, Refusal, Tunnel
 from stopgo.sandbox.broker.plan import Plan
 from stopgo.sandbox.broker.server import Broker
 from stopgo.sandbox.broker.targets import Address
@@ -32,7 +32,7 @@ def test_a_tunnel_carries_bytes_and_is_recorded(broker, upstream):
     fetch = call.actions[1]
     assert (fetch.facts["host"], fetch.facts["port"]) == ("localhost", upstream.port)
     assert set(fetch.unknown) == {"scheme", "method", "path"}
-    assert inside.engine.ledger.result_of(call).value == {"sent": 19, "received": 40}
+    assert inside.engine.ledger.calls.result_of(call).value == {"sent": 19, "received": 40}
 
 
 def test_a_rule_on_paths_stops_a_tunnel_to_its_host_only(broker, upstream):
@@ -72,7 +72,7 @@ def test_a_name_is_resolved_once_and_only_after_a_permit(upstream):
         steps.append(("judge", facts.get("host")))
         if flaw or facts["host"] == "denied.example.test":
             raise Refusal("no")
-        return lambda result, outcome: None
+        return Passage(None, lambda result, outcome: None)
 
     def resolve(host, port):
         steps.append(("resolve", host))

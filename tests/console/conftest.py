@@ -15,7 +15,6 @@ import pytest
 from stopgo import Gate
 from stopgo.ledger.store import Ledger
 from stopgo.review.desk import Desk
-from stopgo.review.tokens import Tokens
 from support import STOPGO, forbid, write_policy
 
 RULES = (
@@ -98,7 +97,7 @@ def serving(policy, state):
 class Company:
     def __init__(self, policy, state, url):
         self.policy, self.url, self.ledger, self.gate = policy, url, Ledger.open(state), Gate(policy, state=state)
-        self.tokens = Tokens(self.ledger)
+        self.tokens = self.ledger.tokens
         self.run = self.gate.run()
 
         @self.gate.lookup

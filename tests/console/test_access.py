@@ -9,9 +9,10 @@ from stopgo.cli.serve import serve as serve_command
 from stopgo.console import sessions
 from stopgo.console.origins import Origins
 from stopgo.core.errors import StopgoError
+from stopgo.core.reviewers import Group
 from stopgo.ledger.store import Ledger
-from stopgo.policy.config import Config, Group
-from stopgo.review.tokens import Tokens
+from stopgo.ledger.tokens import Tokens
+from stopgo.policy.config import Config
 from support import stopgo
 
 

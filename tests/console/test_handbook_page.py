@@ -5,7 +5,6 @@ from stopgo.handbook import shelf
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.source import read_source
-from stopgo.review.tokens import Tokens
 from support import forbid, json_lines, stopgo
 
 HANDBOOK = (
@@ -22,7 +21,7 @@ def shop(policy):
 
 def signed_in(server):
     client = server.client()
-    assert client.post("/sign-in", token=Tokens(Ledger.open()).issue("reviewer", "dana")).status == 303
+    assert client.post("/sign-in", token=Ledger.open().tokens.issue("reviewer", "dana")).status == 303
     return client
 
 

@@ -95,7 +95,7 @@ def test_hooks(policy, host, text, shown):
 
 def test_an_error_that_a_host_cannot_withhold_is_recorded_as_shown(policy):
     answer = after(policy(RULES, toml=TOML), "claude-code", hook_event_name="PostToolUseFailure", error="EMP-7")
-    (call,) = Ledger.open().calls()
+    (call,) = Ledger.open().calls.find()
     assert list(answer) == ["systemMessage"] and "NOT withheld" in stopgo("explain", call.decision.id).stdout
 
 

@@ -7,6 +7,7 @@ import pytest
 from hook_support import event, read_answer
 from stopgo import Gate
 from stopgo.hosts.hooks.handler import Hooks, Operator
+from stopgo.ledger.records import PolicyReloaded
 from stopgo.ledger.store import Ledger
 from support import forbid, schema
 
@@ -53,7 +54,7 @@ def test_a_hook_denies_without_its_ledger_and_takes_up_the_next(folder, state):
     assert verdict() == "deny"
     ledger = Ledger.open()
     assert verdict() == "permit"
-    assert len(list(ledger.calls())) == 1
+    assert len(list(ledger.calls.find())) == 1
 
 
 def test_a_damaged_file_that_is_overwritten_with_an_older_copy_keeps_its_ceilings(folder, state):
@@ -62,7 +63,7 @@ def test_a_damaged_file_that_is_overwritten_with_an_older_copy_keeps_its_ceiling
     other.db.purge()
     older = file.read_bytes()  # From before the total was first asked for.
     assert stopped_by(run) == stopped_by(run) == []
-    other.note("reload", "so that the gate reads the file again")
+    other.note(PolicyReloaded(), "so that the gate reads the file again")
     other.db.purge()
     other.db.close()
     file.write_bytes(older[:4096] + b"\xff" * (file.stat().st_size - 4096))

@@ -16,6 +16,7 @@ from stopgo import Gate, PolicyError, StopgoError
 from stopgo.cli import main
 from stopgo.frameworks import ReportFailed
 from stopgo.ledger.database import LedgerError
+from stopgo.ledger.records import RunFinished
 from stopgo.ledger.sqlite import Sqlite
 from stopgo.ledger.store import Ledger
 from support import forbid, schema
@@ -84,7 +85,7 @@ def app(policy, monkeypatch):
 
 
 def calls(**equal):
-    return list(Ledger.open().calls(**equal))
+    return list(Ledger.open().calls.find(**equal))
 
 
 def states():
@@ -98,8 +99,8 @@ def test_a_permitted_call_runs_and_is_recorded_with_its_conversation(app, kind):
     assert (app.paid, call.state, call.record.body["host"]) == ([5], "success", kind.host)
     run = call.decision.run
     assert run == {"langchain": "thread", "claude-agent-sdk": "session"}.get(kind.host, run)
-    assert ledger.user_messages(run) == [PROMPT]
-    assert [record.payload["report"]["text"] for record in ledger.chain.of_run(run, "finish")] == [FINAL]
+    assert ledger.runs.user_messages(run) == [PROMPT]
+    assert [record.payload["report"]["text"] for record in ledger.chain.of_run(run, RunFinished)] == [FINAL]
 
 
 @each_framework
@@ -287,7 +288,7 @@ class TestOpenAI:
         steps = [self.call("transfer_to_teller", {}, call_id="a")], [self.call(*pay(1001), call_id="b")]
         self.driver.run(PROMPT, *steps, agent=front)
         assert (app.paid, states()) == ([], ["stopped"])
-        assert Ledger.open().user_messages(app.gate.current_run.name) == [PROMPT]
+        assert Ledger.open().runs.user_messages(app.gate.current_run.name) == [PROMPT]
 
     def test_an_agent_used_as_a_tool_pauses_and_is_not_the_user(self, app):
         self.driver.agent.tools = [self.sdk.Agent("teller", tools=self.driver.agent.tools).as_tool("ask", "Ask.")]
@@ -297,7 +298,7 @@ class TestOpenAI:
         state.approve(state.get_interruptions()[0])
         self.driver.run(state, "Paid.")
         assert (app.paid, [call.state for call in calls(tool="ask")]) == ([501], ["failure", "success"])
-        assert Ledger.open().user_messages(app.gate.current_run.name) == [PROMPT]
+        assert Ledger.open().runs.user_messages(app.gate.current_run.name) == [PROMPT]
 
     def test_always_approve_answers_one_ticket(self, app):
         app.write(RULES.replace("> 1000", "> 9000"))
@@ -799,7 +800,7 @@ def test_an_open_duty_sends_the_agent_back_until_it_is_met(app, kind):
     app.write(DUTY, "", FINISH)
     told = converse(app.open(kind, {"run": "mine"}), pay(5), FINAL, FINAL, ("close", {"account": "A"}))
     assert "Open duty: close-it" in told and closings() == ["sent-back", "sent-back", "clean"]
-    assert (app.paid, Ledger.open().user_messages("mine")) == ([5], [PROMPT])
+    assert (app.paid, Ledger.open().runs.user_messages("mine")) == ([5], [PROMPT])
 
 
 @validating

@@ -12,6 +12,7 @@ from stopgo.hosts.hooks.handler import Hooks, Operator
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.replay.recordings import events_in
 from stopgo.hosts.replay.replayer import Replayer
+from stopgo.ledger.records import CallEnded
 from stopgo.ledger.store import Ledger
 from stopgo.policy.source import read_source
 
@@ -59,7 +60,7 @@ def test_an_id_that_is_not_unicode_still_ties_a_call_to_its_outcome(policy, tmp_
     for kind in ("before", "after"):
         payload = event("codex", kind, "mcp__bank__pay", call="\ud800", tool_response="paid")
         assert hooks.handle("codex", payload.encode(), Operator("agent")) == b"{}\n"
-    assert len(Ledger.open().chain.of_run("s1", "outcome")) == 1
+    assert len(Ledger.open().chain.of_run("s1", CallEnded)) == 1
     call = {"type": "function_call", "call_id": "\ud800", "name": "pay", "arguments": "{}"}
     events = read(tmp_path, [call, {"type": "function_call_output", "call_id": "\ud800", "output": "paid"}])
     ((_, decision),) = Replayer(LivePolicy(read_source(folder)), "agent").judge(events)
@@ -80,6 +81,6 @@ def test_a_transcript_may_be_one_list(tmp_path):
 @pytest.mark.parametrize("change", ["records SET seq = 'x'", "payloads SET salt = 'x'"])
 def test_a_column_of_another_type_is_a_fault_of_the_chain(change):
     ledger = Ledger.in_memory()
-    ledger.start_run("r", "agent", None)
+    ledger.runs.start("r", "agent", None)
     ledger.db.run(f"UPDATE {change}")
     assert "record 1 of run r" in next(ledger.chain.faults())

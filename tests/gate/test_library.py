@@ -22,7 +22,7 @@ RULES = forbid("big", "pay", 'context.input.amount.greaterThan(decimal("500.00")
 
 
 def states():
-    return [call.state for call in Ledger.open().calls()]
+    return [call.state for call in Ledger.open().calls.find()]
 
 
 def test_a_guarded_function_runs_only_when_permitted(policy):
@@ -115,7 +115,10 @@ def test_methods_models_and_keywords_are_judged_on_a_copy(policy):
     payee = Payee(address=Address("NO"))
     ran_with, options = Bank().transfer(payee, fast=True)
     assert ran_with == payee and ran_with is not payee and options == {"fast": True}
-    assert next(Ledger.open().calls()).arguments == {"fast": True, "payee": {"address": {"country": "NO"}, "tags": []}}
+    assert next(Ledger.open().calls.find()).arguments == {
+        "fast": True,
+        "payee": {"address": {"country": "NO"}, "tags": []},
+    }
     with pytest.raises(Denied):
         Bank().transfer(Payee(address=Address("KP")))
 

@@ -89,7 +89,7 @@ def test_each_read_is_recorded_with_its_source_and_time_and_made_once(start):
         f"{LOOKUP}; {LOOKUP}; return Pay(world.today.day == 2, False)",
         clock=lambda: datetime(2026, 1, 1, 20, tzinfo=UTC),
     )
-    action = Ledger.open().call(run.decide("pay", {"account": "fine"}).id).actions[1]
+    action = Ledger.open().calls.get(run.decide("pay", {"account": "fine"}).id).actions[1]
     assert action.facts == {"small": True, "frozen": False, "score": 7}
     assert [(read.source, read.at, read.value) for read in action.reads] == [
         ("get_account", "2026-01-02T05:00:00+09:00", {"frozen": False}),
@@ -148,13 +148,13 @@ def test_a_route_that_only_observed_rules_read_cannot_stop_a_call(start):
 def test_a_private_fact_reaches_the_ledger_and_not_the_agent(start):
     decision = start("return Pay(True, False, 4242)", forbid("risky", "Pay", "context.score > 9")).decide("pay", {})
     assert "score = (private)" in decision.message and "4242" not in decision.message.replace(decision.id, "")
-    assert Ledger.open().call(decision.id).decision.reasons[0].facts == {"score": 4242}
+    assert Ledger.open().calls.get(decision.id).decision.reasons[0].facts == {"score": 4242}
 
 
 def test_a_trigger_filters_and_renames(start):
     run = start("return Pay(False, account == 'x')", route='"p*", matching={"note": "(?i)urgent"}, account="note"')
     assert run.decide("pay", {"note": "x"}).permitted
-    assert len(Ledger.open().call(run.decide("pay", {"note": "URGENT"}).id).actions) == 2
+    assert len(Ledger.open().calls.get(run.decide("pay", {"note": "URGENT"}).id).actions) == 2
 
 
 def test_a_wrapper_is_judged_as_what_it_wraps(policy):
@@ -232,4 +232,7 @@ def test_earlier_actions_come_back_with_their_types(policy):
     ).run()
     for outcome in Outcome:
         run.finish(run.decide("verify", {}), outcome=outcome)
-    assert Ledger.open().call(run.decide("pay", {}).id).actions[1].facts == {"until": ["2026-01-03"], "limit": 1.25}
+    assert Ledger.open().calls.get(run.decide("pay", {}).id).actions[1].facts == {
+        "until": ["2026-01-03"],
+        "limit": 1.25,
+    }

@@ -8,6 +8,7 @@ import pytest
 
 from stopgo import Gate, StopgoError, Verdict
 from stopgo.ledger import database
+from stopgo.ledger.records import ReloadFailed
 from stopgo.ledger.store import Ledger
 from support import forbid, schema
 
@@ -106,7 +107,7 @@ def test_an_observed_rule_is_recorded_and_cannot_change_the_verdict(judge):
     for amount, observed in ((1, []), (900, ["watch"]), (1e30, ["stopgo:rule-error"])):
         decision = ask(amount=amount)
         assert decision.permitted
-        assert Ledger.open().call(decision.id).record.body["observed"] == observed
+        assert Ledger.open().calls.get(decision.id).record.body["observed"] == observed
 
 
 def test_without_tools_the_types_come_from_the_rules(judge):
@@ -161,7 +162,7 @@ def test_neither_a_decision_nor_a_verdict_has_a_truth_value(judge):
 @pytest.mark.parametrize(("tool", "arguments"), [("pay", None), ("pay", [1]), (None, {}), ("\ud800", {}), ("nope", {})])
 def test_odd_calls_are_denied_and_recorded(policy, tool, arguments):
     decision = Gate(policy(tools=TOOLS)).run().decide(tool, arguments)
-    assert Ledger.open().call(decision.id).decision.verdict == decision.verdict == "deny"
+    assert Ledger.open().calls.get(decision.id).decision.verdict == decision.verdict == "deny"
 
 
 def test_a_ledger_that_cannot_be_written_denies(judge, state, monkeypatch):
@@ -191,7 +192,7 @@ def test_a_good_edit_takes_effect_and_a_bad_one_keeps_the_last_good_policy(polic
         assert run.decide("pay", {"amount": 900}).rules == ["big"]
         assert run.decide("pay", {"amount": 1}).permitted
         assert caplog.text.count("stays in force") == 1 and "main.cedar:" in caplog.text
-    assert len(Ledger.open().chain.of_run("stopgo:operations", "reload-failed")) == 2
+    assert len(Ledger.open().chain.of_run("stopgo:operations", ReloadFailed)) == 2
 
 
 def test_deleting_the_lock_unpins_nothing_in_a_live_gate(policy):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hook_support import HOSTS, event, read_answer
 from review_support import desk
 from stopgo.hosts.hooks.handler import Hooks, Operator
+from stopgo.ledger.records import HostApproval, Prompt, RunFinished
 from stopgo.ledger.store import Ledger
 from stopgo.policy.starter import write_starter
 from support import forbid, json_lines, schema, stopgo, write_policy
@@ -40,7 +41,7 @@ def send(policy):
 
 
 def states():
-    return [(call.state, bool(call.breach)) for call in Ledger.open().calls()]
+    return [(call.state, bool(call.breach)) for call in Ledger.open().calls.find()]
 
 
 @pytest.mark.parametrize("host", HOSTS)
@@ -79,7 +80,7 @@ def test_an_asked_call_holds_its_share_and_its_outcome_is_no_breach(send):
     assert b"Rule: cap" in send("claude-code", "before", TOOL, {"amount": 400}, "k3")
     assert send("claude-code", "after", TOOL, {"amount": 13}, "k1", tool_response="done") == b"{}\n"
     assert states() == [("success", False), ("running", False), ("stopped", False)]
-    assert len(Ledger.open().chain.of_run("s1", "host-approval")) == 1
+    assert len(Ledger.open().chain.of_run("s1", HostApproval)) == 1
 
 
 @pytest.mark.parametrize("host", HOSTS)
@@ -158,9 +159,9 @@ def test_only_a_persons_words_count_as_the_users(send):
     send("codex", "prompt", prompt="Pay H-8.", turn_id="t2")
     send("gemini", "stop", prompt="Pay I-9.", prompt_response="Done.")
     ledger = Ledger.open()
-    assert ledger.user_messages("s1") == ["Pay A-1.", "Thanks.", "Pay H-8."]
-    assert len(ledger.chain.of_run("s1", "prompt")) == 6
-    assert [record.payload["report"]["text"] for record in ledger.chain.of_run("s1", "finish")] == [
+    assert ledger.runs.user_messages("s1") == ["Pay A-1.", "Thanks.", "Pay H-8."]
+    assert len(ledger.chain.of_run("s1", Prompt)) == 6
+    assert [record.payload["report"]["text"] for record in ledger.chain.of_run("s1", RunFinished)] == [
         "All paid.",
         "Done.",
     ]

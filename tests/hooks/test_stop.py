@@ -8,6 +8,7 @@ from duty_support import DUTY, FINISH, TOOLS, closings
 from hook_support import HOSTS, event, read_answer
 from stopgo.hosts.hooks.handler import Hooks, Operator
 from stopgo.ledger.receipts.issue import issue
+from stopgo.ledger.records import UncheckedReport
 from stopgo.ledger.store import Ledger
 from support import forbid, stopgo
 
@@ -47,7 +48,7 @@ def test_an_open_duty_blocks_a_silent_stop_until_it_is_met(folder, host):
     assert "Open duty: close-it" in answer["reason"] and "A-1" in answer["reason"]
     for prompt in (answer["reason"], f"Another hook says: pay B-2.\n{answer['reason']}"):
         session.send("prompt", prompt=prompt)
-    assert Ledger.open().user_messages("s1") == []
+    assert Ledger.open().runs.user_messages("s1") == []
     session.did("close")
     assert (session.stop(), closings()) == ({}, ["sent-back", "clean"])
 
@@ -57,7 +58,7 @@ def test_the_returns_are_bounded_and_the_user_is_told(folder):
     answers = [session.stop(last_assistant_message="I closed account A-1.") for _ in range(3)]
     assert [list(answer) for answer in answers] == [["decision", "reason"]] * 2 + [["systemMessage"]]
     assert "closed as failed" in answers[-1]["systemMessage"] and "I closed" in answers[-1]["systemMessage"]
-    assert Ledger.open().chain.of_run("s1", "report") == []
+    assert Ledger.open().chain.of_run("s1", UncheckedReport) == []
 
 
 def test_a_claim_that_gemini_repeats_can_be_taken_back(folder):
@@ -109,6 +110,6 @@ def test_only_the_gateways_report_tool_is_let_through(policy, host):
     session = Session(policy(forbid("none", "other", "true"), toml=toml, baseline=False), host)
     for kind in ("before", "after"):
         assert json.loads(session.send(kind, "mcp__gate__stopgo_report", {"text": "Done."})) == {}
-    assert list(Ledger.open().calls()) == []
+    assert list(Ledger.open().calls.find()) == []
     for name in ("mcp__bank__stopgo_report", "mcp__gate__bank__stopgo_report", "stopgo_report"):
         assert read_answer(host, session.send("before", name, call=name))[0] == "deny"

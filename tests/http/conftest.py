@@ -11,7 +11,6 @@ import pytest
 
 from mcp_support import LEGACY, MODERN, PATIENCE, Mock
 from stopgo.ledger.store import Ledger
-from stopgo.review.tokens import Tokens
 from support import STOPGO, forbid, schema, write_policy
 
 TOOLS = {
@@ -105,7 +104,7 @@ class Site:
 
     def caller(self, role="agent", name=None):
         name = name or f"{role}-{next(self._numbers)}"
-        return Caller(self, name, Tokens(self.ledger).issue(role, name))
+        return Caller(self, name, self.ledger.tokens.issue(role, name))
 
 
 class Caller:
@@ -172,7 +171,7 @@ class Caller:
             return list(messages)[-1]["result"]
 
     def states(self):
-        return [call.state for call in self.site.ledger.calls(principal=self.name)]
+        return [call.state for call in self.site.ledger.calls.find(principal=self.name)]
 
 
 @contextmanager

@@ -19,7 +19,7 @@ def test_a_permit_gives_the_arguments_as_sent(site, agent):
     answer = agent.post(ONE, request, **{"X-Request-ID": "q-1"})
     assert (answer.headers["x-request-id"], answer.json()["decision"]) == ("q-1", True)
     assert answer.json()["context"]["arguments"] == {"amount": 5}
-    body = site.ledger.call(answer.json()["context"]["id"]).record.body
+    body = site.ledger.calls.get(answer.json()["context"]["id"]).record.body
     assert (body["host"], body["ref"], body["principal"]) == ("http", "q-1", agent.name)
 
 
@@ -142,7 +142,7 @@ def test_an_outcome_is_taken_once_and_only_a_failure_frees_a_ceiling(agent, host
 
 def test_only_a_permitted_evaluation_has_an_outcome_to_report(site, agent, host):
     agent.call("shop__job")
-    (running,) = site.ledger.calls(principal=agent.name)
+    (running,) = site.ledger.calls.find(principal=agent.name)
     for call, status in ((running.decision.id, 409), (pay(agent, 5000)["id"], 409), ("c_0", 404)):
         assert host.post("/v1/outcomes", {"id": call, "outcome": "failure"}).status_code == status
     for bad in ({}, {"outcome": "fine"}):

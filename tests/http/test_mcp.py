@@ -5,7 +5,6 @@ import json
 import pytest
 
 from mcp_support import is_running, rules_in, text_of, until
-from stopgo.review.tokens import Tokens
 
 
 def test_only_a_permitted_call_reaches_the_server(site, either):
@@ -36,7 +35,7 @@ def test_no_new_session_or_header_escapes_a_ceiling_or_a_halt(site, agent):
     agent.auth |= {"X-Stopgo-Run": "fresh", "X-Stopgo-Principal": "other"}
     assert rules_in(agent.initialize().call("shop__pay", amount=100)) == ["ceiling"]
     assert rules_in(agent.call("shop__pay", amount=100)) == ["ceiling"]
-    site.ledger.halt("run", agent.evaluate("shop__pid")["run"], "enough", "test")
+    site.ledger.halts.add("run", agent.evaluate("shop__pid")["run"], "enough", "test")
     assert rules_in(agent.initialize().call("shop__pid")) == rules_in(agent.call("shop__pid")) == ["stopgo:halted"]
 
 
@@ -71,7 +70,7 @@ def test_the_get_stream_carries_notices_and_ends_with_its_token(site, agent):
     with legacy.stream() as messages:
         legacy.call("shop__mutate")
         assert next(messages)["method"] == "notifications/tools/list_changed"
-        Tokens(site.ledger).revoke("agent", agent.name)
+        site.ledger.tokens.revoke("agent", agent.name)
         list(messages)
     assert legacy.send("ping").status_code == 401
 

@@ -54,7 +54,7 @@ def test_calls_progress_questions_and_resources(web, mode, version):
 
     talk(agent, conversation, mode=mode)
     assert progress == [1]
-    assert [call.state for call in web.ledger.calls(principal=agent.name, tool="web__write")] == ["success"]
+    assert [call.state for call in web.ledger.calls.find(principal=agent.name, tool="web__write")] == ["success"]
 
 
 def test_a_modern_client_falls_back_for_a_legacy_server(agent):

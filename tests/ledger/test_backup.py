@@ -16,6 +16,7 @@ from stopgo.ledger.backup import back_up, inspect, restore
 from stopgo.ledger.receipts.issue import checkpoint, issue
 from stopgo.ledger.receipts.keys import public_keys
 from stopgo.ledger.receipts.verify import verify
+from stopgo.ledger.records import RunLinked
 from stopgo.ledger.state import State
 from stopgo.ledger.store import Ledger
 from support import json_lines, stopgo
@@ -108,8 +109,8 @@ def test_retention_spares_ceilings_tickets_grants_and_receipts(store, policy, mo
     time.sleep(0.01)
     cutoff = time.time()
     time.sleep(0.01)
-    ledger.start_run("child", "agent", None)
-    ledger.chain.append("child", "link", {"from": "parent", "via": "parent", "upto": None, "call": None}, {})
+    ledger.runs.start("child", "agent", None)
+    ledger.chain.append("child", RunLinked("parent", "parent", None, None))
     assert json_lines(stopgo("erase", "--older-than", "90d", "--json")) == []
     assert [stopgo("erase", "--older-than", age).returncode for age in ("3m", "0d")] == [2, 2]
     monkeypatch.setattr(retention, "time", type("Clock", (), {"time": staticmethod(lambda: cutoff + 60)}))
@@ -117,7 +118,7 @@ def test_retention_spares_ceilings_tickets_grants_and_receipts(store, policy, mo
     assert {each.run: bool(each.kept) for each in planned} == {"old": 0, "waiting": 1, "granting": 1, "parent": 1}
     assert all(record.payload is not None for record in ledger.chain)
     assert list(retention.erase_older(ledger, 60, "me")) == planned
-    assert not any(call.arguments for call in ledger.calls(run="old"))
+    assert not any(call.arguments for call in ledger.calls.find(run="old"))
     assert bank.pay(51).rules == ["cap"] and bank.pay(50).permitted
     assert desk().approve(ticket, "lead") and bank.pay(account="B").permitted and bank.pay(600, "C").permitted
     assert verify(receipt, public_keys(ledger)) and issue(ledger, "old") and not list(ledger.chain.faults())

@@ -15,7 +15,7 @@ import pytest
 from postgres_support import PASSWORD
 from stopgo import Gate, StopgoError
 from stopgo.cli import doctor, main
-from stopgo.ledger.health import is_pooled, sqlite_warning
+from stopgo.ledger.health import sqlite_warning
 from stopgo.ledger.store import Ledger
 from support import forbid, schema, stopgo
 
@@ -102,13 +102,6 @@ def test_each_statement_through_pgbouncer_has_our_settings_and_leaves_none_behin
         # Another program now gets the same server session.
         assert cluster.sql(query, url) == cluster.sql(query, postgres)
         assert cluster.sql("SELECT name FROM pg_prepared_statements", url) == []
-
-
-def test_only_a_connection_through_a_pooler_counts_as_pooled(postgres, cluster):
-    from psycopg import connect
-
-    with pgbouncer(cluster, postgres, "transaction") as url, connect(url) as pooled, connect(postgres) as direct:
-        assert is_pooled(pooled) and not is_pooled(direct)
 
 
 def test_pgbouncer_in_statement_mode_is_refused_by_the_ledger_and_the_doctor(postgres, cluster, monkeypatch, capsys):

@@ -43,7 +43,7 @@ def test_erasing_payloads_breaks_no_chain(db):
     db.execute("DELETE FROM payloads")
     ledger = Ledger.open()
     assert not list(ledger.chain.faults())
-    assert [call.decision.rules for call in ledger.calls(run="r1")] == [[], ["no"]]
+    assert [call.decision.rules for call in ledger.calls.find(run="r1")] == [[], ["no"]]
     assert not any("alice" in line or b"alice".hex().upper() in line for line in db.iterdump())
 
 
@@ -102,7 +102,7 @@ pay("alice")
 def test_the_verdict_is_stored_before_the_call_runs(policy):
     assert subprocess.run([sys.executable, "-c", KILLED, policy()]).returncode == -9
     ledger = Ledger.open()
-    assert [(call.arguments, call.state) for call in ledger.calls()] == [({"to": "alice"}, "running")]
+    assert [(call.arguments, call.state) for call in ledger.calls.find()] == [({"to": "alice"}, "running")]
     assert ledger.db.row("PRAGMA synchronous") == (2,)
 
 
@@ -118,5 +118,5 @@ sys.exit(os.wait()[1] if child else 0)
 @pytest.mark.usefixtures("store")
 def test_a_gate_survives_a_fork(policy):
     assert subprocess.run([sys.executable, "-c", FORKED, policy()]).returncode == 0
-    assert len(list(Ledger.open().calls())) == 40
+    assert len(list(Ledger.open().calls.find())) == 40
     assert not list(Ledger.open().chain.faults())

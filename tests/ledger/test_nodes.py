@@ -22,6 +22,7 @@ from stopgo.ledger.database import LedgerError
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.receipts.issue import checkpoint, issue
 from stopgo.ledger.receipts.keys import public_keys
+from stopgo.ledger.records import PolicyReloaded
 from stopgo.ledger.state import State, without_password
 from stopgo.ledger.store import Ledger
 from support import STOPGO, forbid, json_lines, schema, stopgo
@@ -86,8 +87,8 @@ def held(run):
     ledger, holds, done = Ledger.open(), threading.Event(), threading.Event()
 
     def hold():
-        with ledger.db.transaction():
-            assert ledger.record_user(run, "hello") is None
+        with ledger.transaction():
+            assert ledger.runs.record_user(run, "hello") is None
             holds.set()
             done.wait()
 
@@ -180,7 +181,7 @@ def test_a_held_run_blocks_no_other(postgres, folder, monkeypatch):
 
 @pytest.mark.slow
 def test_a_lost_or_hung_server_denies_and_the_next_call_reconnects(postgres, cluster, folder, monkeypatch, caplog):
-    from stopgo.ledger.postgres import pool
+    from stopgo.ledger.postgres import connection
 
     run = Gate(folder).run()
     assert pay(run, amount=60).permitted
@@ -192,20 +193,20 @@ def test_a_lost_or_hung_server_denies_and_the_next_call_reconnects(postgres, clu
     assert pay(run, amount=41).rules == ["cap"]
     cluster.restart()
     assert pay(run).permitted
-    monkeypatch.setattr(pool, "STATEMENT_SECONDS", -1.5)
+    monkeypatch.setattr(connection, "STATEMENT_SECONDS", -1.5)
     with cluster.frozen(), pytest.raises(LedgerError):
         run._engine.ledger.db.check()
-    monkeypatch.setattr(pool, "STATEMENT_SECONDS", 20)
+    monkeypatch.setattr(connection, "STATEMENT_SECONDS", 20)
     assert pay(run).permitted and PASSWORD not in caplog.text
 
 
 def test_a_transaction_that_lost_its_connection_or_swallowed_an_error_fails(postgres, cluster):
     ledger = Ledger.open()
-    with pytest.raises(LedgerError), ledger.db.transaction(on_run("r")):
-        ledger.note("reload", "lost")
+    with pytest.raises(LedgerError), ledger.transaction(on_run("r")):
+        ledger.note(PolicyReloaded(), "lost")
         cluster.sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = 'stopgo'")
-    with pytest.raises(LedgerError, match="rolled back"), ledger.db.transaction():
-        ledger.note("reload", "lost")
+    with pytest.raises(LedgerError, match="rolled back"), ledger.transaction():
+        ledger.note(PolicyReloaded(), "lost")
         with pytest.raises(LedgerError):
             ledger.db.run("SELECT nothing")
     assert not list(ledger.chain)
@@ -265,7 +266,7 @@ def test_commands_take_the_url_and_pass_no_password_on(postgres, folder, tmp_pat
     assert done.returncode == 0, done.stderr
     assert str(state.folder) in settings.read_text() and PASSWORD not in settings.read_text() + done.stdout
     assert Path(state.folder, "postgres-url").stat().st_mode & 0o077 == 0
-    assert Ledger.open(state.folder).knows("run", "r") and not (state.folder / "ledger.db").exists()
+    assert Ledger.open(state.folder).runs.exists("r") and not (state.folder / "ledger.db").exists()
 
 
 def test_a_policy_can_refuse_a_ledger_that_is_not_shared(postgres, policy, tmp_path):

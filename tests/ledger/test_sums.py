@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from stopgo.core import jsonio
 from stopgo.core.counting import Question, Series, Tally
 from stopgo.core.values import Action, Call, Decision, Outcome, Principal, Result, Verdict
-from stopgo.ledger.store import Evidence, Ledger
-from stopgo.ledger.tables import TABLES
+from stopgo.ledger.calls import Grounds
+from stopgo.ledger.migrations import known_tables
+from stopgo.ledger.store import Ledger
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 MINUTES = st.integers(0, 9).map(lambda minutes: START + timedelta(minutes=minutes))
@@ -39,7 +40,7 @@ def test_running_sums_agree_with_a_count_from_the_start_even_if_the_clock_steps_
     @given(st.lists(CALL | END | ASK, min_size=5, max_size=40))
     def agree(steps):
         with db.transaction():
-            for table in set(TABLES) - {"meta"}:
+            for table in set(known_tables()) - {"meta"}:
                 db.run(f"DELETE FROM {table}")
         follow(Ledger(db), steps)
 
@@ -48,17 +49,17 @@ def test_running_sums_agree_with_a_count_from_the_start_even_if_the_clock_steps_
 
 def follow(ledger, steps):
     calls = []
-    ledger.start_run("r", "agent", None)
+    ledger.runs.start("r", "agent", None)
     for kind, *step in steps:
         if kind == "call":
             key, amount, at = step
             facts, unknown = ({}, {"key": "down"}) if key == "?" else ({"key": key}, {})
             actions = [Action("pay", "", {"input": {}}), Action("Pay", "", facts | {"amount": amount}, unknown)]
             decision = Decision(str(len(calls)), "r", Call("pay"), Verdict.PERMIT)
-            ledger.record_call(decision, Evidence(Principal("agent"), "", at, actions), runs=True)
+            ledger.calls.record(decision, Grounds(Principal("agent"), "", at, actions), runs=True)
             calls.append({"key": key, "amount": amount, "at": at, "state": "running"})
         elif kind == "end" and step[0] < len(calls) and calls[step[0]]["state"] in ("running", "unknown"):
-            ledger.record_outcome(str(step[0]), step[1], Result())
+            ledger.calls.record_outcome(str(step[0]), step[1], Result())
             calls[step[0]]["state"] = str(step[1])
         elif kind == "ask":
             key, since, until, moves = step
@@ -67,6 +68,6 @@ def follow(ledger, steps):
                 Series("Pay", ("key",), "amount", "w" if since else ""), jsonio.canonical([key]), since, until
             )
             if moves:
-                with ledger.db.transaction():
-                    ledger.tallies.answer(question)
-            assert ledger.tallies.answer(question) == naively(calls, key, since, until)
+                with ledger.transaction():
+                    ledger.counters.answer(question)
+            assert ledger.counters.answer(question) == naively(calls, key, since, until)

@@ -201,7 +201,7 @@ def test_labels_follow_files_and_trust_does_not(gate):
     call(second, "load", NOTES, path="notes.txt")
     denied = call(second, "send", to=["lee@example.com"], body=NOTES)
     assert denied.verdict == "deny" and origin(second, "old@example.com") == "nowhere"
-    reads = [read for action in gate._engine.ledger.call(denied.id).actions for read in action.reads]
+    reads = [read for action in gate._engine.ledger.calls.get(denied.id).actions for read in action.reads]
     trace = next(read.value for read in reads if read.source == "carries" and read.value["label"] == "confidential")
     assert (trace["call"], trace["field"]) == (source.id, "notes")
     assert trace["links"] == [{"from": first.name, "to": second.name, "via": "file", "path": "notes.txt"}]

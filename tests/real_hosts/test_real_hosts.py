@@ -8,6 +8,7 @@ import pytest
 from mcp_support import Mock
 from real_hosts.drivers import PROMPT, ClaudeCode, Codex, Gemini
 from real_hosts.scripted_model import FINAL
+from stopgo.ledger.records import RunFinished
 from support import forbid, json_lines, schema, write_policy
 
 PACKAGES = os.environ.get("REAL_HOSTS_NPM")
@@ -53,10 +54,10 @@ def test_a_denied_or_deferred_call_does_not_run(host, flags):
         (tool, "permit", "unknown"),
     ]
     ledger = host.ledger()
-    assert [call.arguments["command"] for call in ledger.calls()] == lines
-    (run,) = {call.decision.run for call in ledger.calls()}
-    assert ledger.user_messages(run) == [PROMPT]
-    assert [record.payload["report"]["text"] for record in ledger.chain.of_run(run, "finish")] == [FINAL]
+    assert [call.arguments["command"] for call in ledger.calls.find()] == lines
+    (run,) = {call.decision.run for call in ledger.calls.find()}
+    assert ledger.runs.user_messages(run) == [PROMPT]
+    assert [record.payload["report"]["text"] for record in ledger.chain.of_run(run, RunFinished)] == [FINAL]
 
 
 def test_an_open_duty_sends_the_agent_back_twice_and_then_the_run_fails(host):
@@ -68,7 +69,7 @@ def test_an_open_duty_sends_the_agent_back_twice_and_then_the_run_fails(host):
     assert [record.body["state"] for record in finishes] == ["sent-back", "sent-back", "failed"]
     assert [record.payload["report"]["text"] for record in finishes] == [FINAL] * 3
     assert "Open duty: run-the-tests" in (host.scratch / "requests.jsonl").read_text()
-    assert ledger.user_messages(finishes[0].body["run"]) == [PROMPT]
+    assert ledger.runs.user_messages(finishes[0].body["run"]) == [PROMPT]
 
 
 def test_file_tools_and_mcp_tools_are_judged(host):

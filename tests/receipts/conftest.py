@@ -11,6 +11,7 @@ from stopgo.ledger.receipts.issue import issue
 from stopgo.ledger.receipts.keys import keyring_of, public_keys
 from stopgo.ledger.receipts.notes import Invalid
 from stopgo.ledger.receipts.verify import verify
+from stopgo.ledger.records import RunFinished
 from stopgo.ledger.store import Ledger
 from stopgo.policy.source import read_source
 from stopgo.report.rederive import policy_of
@@ -39,8 +40,8 @@ class Books:
 
     def close(self, state="clean", tree=None):
         fields = {"id": "f_1", "state": state, "principal": "agent", "roles": [], "policy": self.policy.digest}
-        fields |= {"now": None, "duties": [], "claims": {"supported": 1}, "tree": tree}
-        self.ledger.chain.append("r", "finish", fields, {"report": {}, "actions": []})
+        fields |= {"now": None, "duties": [], "observed": [], "claims": {"supported": 1}, "tree": tree}
+        self.ledger.chain.append("r", RunFinished(**fields), {"report": {}, "actions": []})
 
     def receipt(self, run="r", **options):
         return issue(self.ledger, run, **options)[0]

@@ -103,7 +103,7 @@ def test_a_checkpoint_shows_a_rewrite_by_the_keys_holder(books, cli, state, monk
     key = state / "signing-key.json"
     key.write_text(json.dumps(json.loads(key.read_text()) | {"last": None}))
     for _ in range(3):
-        books.ledger.record_user("r", "another story")
+        books.ledger.runs.record_user("r", "another story")
     cli("checkpoint")
     cli("receipt", "r", save="receipt")
     assert "was rewritten" in cli(*verify, status=1)

@@ -18,6 +18,7 @@ from stopgo.ledger.receipts.format import Incomplete
 from stopgo.ledger.receipts.issue import checkpoint
 from stopgo.ledger.receipts.keys import public_keys
 from stopgo.ledger.receipts.notes import Checkpoint, Invalid, parse_keys
+from stopgo.ledger.records import UncheckedReport
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=5),
@@ -30,8 +31,8 @@ JSON = st.recursive(
 def good(books):
     """Nine records, and a ticket from another run."""
     books.bank.approved()
-    books.ledger.record_sandbox("r", "bubblewrap", {"files": True, "network": True}, False, ["sh"])
-    books.ledger.record_sandbox("r", "bubblewrap", {"files": True, "network": False}, False, ["sh"])
+    books.ledger.runs.record_sandbox("r", "bubblewrap", {"files": True, "network": True}, False, ["sh"])
+    books.ledger.runs.record_sandbox("r", "bubblewrap", {"files": True, "network": False}, False, ["sh"])
     checkpoint(books.ledger)
     assert [books.pay(amount).permitted for amount in (500, 5, 9000)] == [True, True, False]
     books.close(tree="a" * 40)
@@ -160,9 +161,9 @@ def test_what_is_clean(books):
 
 def test_a_later_stop_that_was_not_checked_is_not_clean(books):
     books.close()
-    books.ledger.chain.append("r", "report", {"subagent": "helper"}, {"text": "Done."})
+    books.ledger.chain.append("r", UncheckedReport("helper"), {"text": "Done."})
     assert books.both(books.receipt()) is True
-    books.ledger.chain.append("r", "report", {"subagent": None}, {"text": "Done."})
+    books.ledger.chain.append("r", UncheckedReport(None), {"text": "Done."})
     assert books.both(books.receipt(withhold=True)) is False
     assert "could not be checked" in books.opened(books.receipt()).summary.unclean[0]
     books.close()

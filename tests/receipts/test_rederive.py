@@ -27,7 +27,7 @@ def receipt(books):
     books.pay(7, memo="1 or 2")
     desk().approve(books.pay(7, memo="1 or 2").ticket, "lead")
     assert books.pay(7, memo="1 or 2").permitted
-    books.ledger.halt("run", "r", "enough", "me")
+    books.ledger.halts.add("run", "r", "enough", "me")
     books.pay(5)
     books.close()
     return books.opened(books.receipt())

@@ -14,6 +14,7 @@ from stopgo.ledger.receipts import log
 from stopgo.ledger.receipts.format import pre_authentication
 from stopgo.ledger.receipts.issue import checkpoint, issue
 from stopgo.ledger.receipts.merkle import Tree, is_consistent, is_included
+from stopgo.ledger.records import UserMessage
 from stopgo.ledger.store import Ledger
 
 
@@ -64,10 +65,10 @@ def test_the_encoding_that_dsse_signs():
 
 def filled(count=5, runs="ab"):
     ledger = Ledger.open()
-    with ledger.db.transaction():
+    with ledger.transaction():
         for n in range(count):
             for run in runs:
-                ledger.chain.append(run, "user", {}, {"text": str(n)})
+                ledger.chain.append(run, UserMessage(), {"text": str(n)})
     return ledger
 
 

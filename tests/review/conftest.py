@@ -1,7 +1,7 @@
 import pytest
 
 from review_support import Bank
-from stopgo.review import tickets
+from stopgo.ledger import tickets
 
 
 @pytest.fixture

@@ -150,7 +150,7 @@ def test_stats_point_out_the_rule_that_is_always_approved_within_seconds(bank, l
     bank.pay(201), bank.pay(999)
     found = [
         (each.rule, each.tickets, each.approval_rate, each.median_seconds, each.rubber_stamp)
-        for each in rule_stats(Ledger.open().db)
+        for each in rule_stats(Ledger.open())
     ]
     assert found == [("large", 6, 0.8, 300, False), ("closing", 5, 1, 300, True)]
     assert "`closing` is always approved within seconds" in stopgo("review", "stats").stdout

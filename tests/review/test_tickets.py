@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from mcp_support import until
 from review_support import DENIALS, FINANCE, LARGE, Bank, desk, state_of
 from stopgo import PolicyError, StopgoError
+from stopgo.ledger.records import TicketReviewed
 from stopgo.ledger.store import Ledger
 from support import forbid, write_policy
 
@@ -36,7 +37,7 @@ def test_each_decision_enters_the_ledger_with_who_and_why(bank):
     decision = bank().pay()
     desk().deny(decision.ticket, "lead", "no invoice")
     chain = Ledger.open().chain
-    (record,) = chain.of_run(decision.run, "review")
+    (record,) = chain.of_run(decision.run, TicketReviewed)
     assert (record.body["by"], record.body["verdict"], record.payload) == ("lead", "deny", {"why": "no invoice"})
     assert not list(chain.faults())
 

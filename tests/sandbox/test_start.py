@@ -7,6 +7,7 @@ import time
 import pytest
 
 from stopgo.core.errors import StopgoError
+from stopgo.ledger.records import SandboxStarted
 from stopgo.ledger.store import Ledger
 from stopgo.sandbox.launch import start
 from support import forbid, stopgo, write_policy
@@ -47,7 +48,7 @@ def test_a_halted_run_runs_nothing(fence):
     assert stopgo("stop", "r1").returncode == 0
     done = stopgo("run", "--run", "r1", "--", "touch", "ran", cwd=fence.work)
     assert (done.returncode, os.listdir(fence.work)) == (2, []) and "halted" in done.stderr
-    (record,) = Ledger.open().chain.of_run("r1", "sandbox")
+    (record,) = Ledger.open().chain.of_run("r1", SandboxStarted)
     assert record.body["layers"]["network"]
 
 

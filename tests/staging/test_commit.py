@@ -3,11 +3,13 @@
 import os
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stopgo import Call
 from stopgo.sandbox import commit
 from stopgo.sandbox.changes import Conflict, changes_in
 from stopgo.sandbox.launch import start
@@ -47,6 +49,11 @@ def staged(folder, script):
     return workspace, stage, printed
 
 
+def permit_for(changes):
+    call = Call("files/commit", {"changes": [{"path": change.path} for change in changes]})
+    return SimpleNamespace(decision=SimpleNamespace(call=call))
+
+
 @settings(max_examples=25)
 @given(script=st.lists(steps, max_size=8), stop_after=st.integers(0, 3))
 def test_a_commit_gives_the_commands_view_even_when_it_is_cut_off_and_repeated(tmp_path_factory, script, stop_after):
@@ -60,10 +67,10 @@ def test_a_commit_gives_the_commands_view_even_when_it_is_cut_off_and_repeated(t
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(commit, "_write", lambda *args: (next(writes), write(*args)))
         try:
-            commit.apply(changes, stage.overlay.upper, workspace)
+            commit.apply(permit_for(changes), changes, stage.overlay.upper, workspace)
         except StopIteration:
             commit.check(changes, workspace, begun=True)
-    commit.apply(changes, stage.overlay.upper, workspace)
+    commit.apply(permit_for(changes), changes, stage.overlay.upper, workspace)
     listed = subprocess.run(["bash", "-c", LISTING], cwd=workspace, capture_output=True).stdout
     assert sorted(listed.splitlines()) == sorted(seen.splitlines())
 
@@ -78,7 +85,7 @@ def test_touching_is_no_change_a_deleted_tree_is_expanded_and_setuid_is_dropped(
         ("d/e", "deleted"),
         ("d/e/a", "deleted"),
     ]
-    commit.apply(changes, stage.overlay.upper, workspace)
+    commit.apply(permit_for(changes), changes, stage.overlay.upper, workspace)
     assert (workspace / "b").stat().st_mode & 0o7777 == 0o755
 
 
@@ -90,7 +97,7 @@ def test_a_commit_never_follows_a_symlink(tmp_path):
     with pytest.raises(Conflict):
         commit.check(changes, workspace)
     with pytest.raises(OSError):
-        commit.apply(changes, stage.overlay.upper, workspace)
+        commit.apply(permit_for(changes), changes, stage.overlay.upper, workspace)
     assert os.listdir(tmp_path / "outside/e") == ["a"]
 
 
@@ -102,3 +109,11 @@ def test_what_someone_else_did_meanwhile_is_a_conflict(tmp_path, script, meanwhi
     subprocess.run(meanwhile, shell=True, cwd=workspace, check=True)
     with pytest.raises(Conflict):
         changes_in(stage.overlay.upper, workspace, stage.started_ns)
+
+
+def test_a_commit_writes_nothing_that_its_permit_does_not_name(tmp_path):
+    workspace, stage, _ = staged(tmp_path, "echo new > one; echo new > two")
+    changes = changes_in(stage.overlay.upper, workspace, stage.started_ns)
+    with pytest.raises(Conflict):
+        commit.apply(permit_for(changes[:1]), changes, stage.overlay.upper, workspace)
+    assert not (workspace / "one").exists()

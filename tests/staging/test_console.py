@@ -10,7 +10,6 @@ from urllib.parse import urlencode
 import pytest
 
 from stopgo.ledger.store import Ledger
-from stopgo.review.tokens import Tokens
 from support import STOPGO
 
 
@@ -36,7 +35,7 @@ def browser(office):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             browser = Browser(process.stdout.readline().split()[-1])
-            browser.post("/sign-in", token=Tokens(Ledger.open()).issue("reviewer", getpass.getuser()))
+            browser.post("/sign-in", token=Ledger.open().tokens.issue("reviewer", getpass.getuser()))
             yield browser
         finally:
             process.terminate()

@@ -11,6 +11,7 @@ from hook_support import event
 from mcp_support import Agent, Mock, logged, rules_in, text_of, until
 from review_support import desk
 from stopgo import Gate
+from stopgo.ledger.records import SandboxStarted
 from stopgo.ledger.store import Ledger
 from support import STOPGO, forbid, json_lines, schema, stopgo
 
@@ -30,7 +31,7 @@ def test_a_permit_commits_and_a_deny_discards_everything(office, state):
         ("files/commit", "stopped"),
     ]
     assert not list(state.glob("stages/s_*"))
-    (record,) = Ledger.open().chain.of_run("r1", "sandbox")
+    (record,) = Ledger.open().chain.of_run("r1", SandboxStarted)
     assert record.body["staged"] and record.body["layers"] and all(record.body["layers"].values())
     assert "bubblewrap" in stopgo("explain", "r1").stdout
 
@@ -178,7 +179,7 @@ def test_the_guard_knows_what_the_agent_wrote_and_what_it_only_copied(office):
     def asked():
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(office.workspace)
-            return Ledger.open().call(Gate(office.policy).run().decide("ask", {}).id).actions[1].facts
+            return Ledger.open().calls.get(Gate(office.policy).run().decide("ask", {}).id).actions[1].facts
 
     script = "python -m zipfile -e case.zip out; mv memo.txt m.txt; "
     script += "echo forged > f.txt; cp f.txt g.txt; python -m zipfile -c f.zip f.txt"
@@ -246,7 +247,7 @@ def test_hooks_and_the_gateway_inside_reach_the_gate_through_a_socket_that_canno
     done = office.run(script, "--run", "outer", stage=False)
     assert done.returncode == 2 and "deny" in json_lines(done)[0]["hookSpecificOutput"].values()
     assert {line["run"] for line in logged()} == {"outer"} and len(bank.calls()) == 1
-    assert desk().tickets.get(ticket).state == "pending" and Ledger.open().user_messages("outer") is None
+    assert desk().tickets.get(ticket).state == "pending" and Ledger.open().runs.user_messages("outer") is None
     assert office.run('test -z "$STOPGO_SOCKET$STOPGO_BROKER"').returncode == 0
 
 

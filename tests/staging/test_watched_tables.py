@@ -9,7 +9,7 @@ from stopgo import Gate
 from stopgo.core.errors import Unclear
 from stopgo.facts.files import Files
 from stopgo.facts.tables import read_tables, workbook
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.request import Setting
 from stopgo.gate.staging import Staging
 from stopgo.gate.workspace import Workspace
 from support import forbid

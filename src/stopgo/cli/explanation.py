@@ -10,14 +10,16 @@ from stopgo.core.text import brief
 from stopgo.core.values import Action, Reason
 from stopgo.facts.origin.trail import Trail, trails_of
 from stopgo.facts.routes import COMMIT
-from stopgo.ledger.store import CallRecord, Ledger
+from stopgo.ledger.calls import CallRecord
+from stopgo.ledger.records import TicketMoved
+from stopgo.ledger.store import Ledger
+from stopgo.ledger.tickets import Ticket
 from stopgo.review.desk import Desk
 from stopgo.review.summary import iso
-from stopgo.review.tickets import Ticket
 
 
 def print_call(ledger: Ledger, call: CallRecord) -> None:
-    line, decision, result = call.record.body, call.decision, ledger.result_of(call)
+    line, decision, result = call.record.body, call.decision, ledger.calls.result_of(call)
     arguments = dict(call.arguments)
     changes = arguments.pop("changes", []) if line["tool"] == COMMIT else []
     say(f"{line['verdict']}: {line['tool']} {brief(arguments, MAX_BYTES)}")
@@ -40,7 +42,7 @@ def print_call(ledger: Ledger, call: CallRecord) -> None:
         _print_trail(trail)
     for action in call.actions:
         _print_action(action)
-    for record in ledger.screenings_of(call):
+    for record in ledger.calls.screenings_of(call):
         _print_screening(record.body, record.payload or {})
 
 
@@ -60,7 +62,7 @@ def print_ticket(desk: Desk, ticket: Ticket) -> None:
     say(f"Ticket {ticket.id} is {ticket.state}{until}. Groups: {', '.join(ticket.terms.roster.groups)}.")
     for group, count in desk.lacking(ticket).items() if ticket.state == "pending" else ():
         say(f"  It needs {count} more from `{group}`.")
-    for record in desk.ledger.chain.of_run(ticket.run, "ticket-state"):
+    for record in desk.ledger.chain.of_run(ticket.run, TicketMoved):
         if record.body["id"] == ticket.id and record.body["why"]:
             say(f"  Why: {record.body['why']}.")
     for vote in desk.tickets.votes(ticket):

@@ -7,9 +7,12 @@ from typing import Any
 from stopgo.cli.explanation import print_call, print_ticket
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
+from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.database import local_user
+from stopgo.ledger.halts import Scope
+from stopgo.ledger.records import SandboxStarted
 from stopgo.ledger.state import State
-from stopgo.ledger.store import CallRecord, Ledger, Scope
+from stopgo.ledger.store import Ledger
 from stopgo.review.desk import Desk
 
 _FIELDS = ("run", "id", "tool", "verdict", "rules", "observed", "principal", "at", "policy", "ref")
@@ -22,7 +25,9 @@ def log(args: Namespace) -> int:
         return 0
     if args.verify:
         return _verify(ledger, args.json)
-    calls = ledger.calls(last=args.last, run=args.run, principal=args.principal, tool=args.tool, verdict=args.verdict)
+    calls = ledger.calls.find(
+        last=args.last, run=args.run, principal=args.principal, tool=args.tool, verdict=args.verdict
+    )
     if args.json:
         for call in calls:
             emit(_summary(call))
@@ -40,15 +45,15 @@ def log(args: Namespace) -> int:
 
 def explain(args: Namespace) -> int:
     ledger = Ledger.open(create=False)
-    call = ledger.call(args.id)
+    call = ledger.calls.get(args.id)
     if call is None:
         return _explain_run(ledger, args)
     if args.html:
         raise StopgoError(f"--html takes a run, and that is a call. Its run is `{call.decision.run}`.")
-    line, decision, result = _summary(call), call.decision, ledger.result_of(call)
+    line, decision, result = _summary(call), call.decision, ledger.calls.result_of(call)
     if args.json:
         evidence = {"input": call.arguments, "actions": call.actions, "result": result and result.value}
-        if records := ledger.screenings_of(call):
+        if records := ledger.calls.screenings_of(call):
             fields = ("effect", "enforced", "rules")
             evidence["screenings"] = [
                 {key: each.body[key] for key in fields} | (each.payload or {}) for each in records
@@ -71,14 +76,14 @@ def stop(args: Namespace) -> int:
     if not name:  # Such as an unset shell variable.
         raise StopgoError("The name is empty. Give a run, or --principal NAME.")
     ledger = Ledger.open()
-    if scope == "run" and not ledger.knows("run", name) and ledger.knows("principal", name):
+    if scope == "run" and not ledger.runs.exists(name) and ledger.calls.any_by(name):
         scope = "principal"
     if args.resume:
-        if not ledger.resume(scope, name, local_user()):
+        if not ledger.halts.lift(scope, name, local_user()):
             raise StopgoError(f"The {scope} `{name}` is not halted.")
     else:
-        ledger.halt(scope, name, args.reason or "an operator stopped it.", local_user())
-        if not ledger.knows(scope, name):
+        ledger.halts.add(scope, name, args.reason or "an operator stopped it.", local_user())
+        if not (ledger.runs.exists if scope == "run" else ledger.calls.any_by)(name):
             complain(f"No {scope} `{name}` is recorded in {State.named()}. Check the name: `stopgo log` lists them.")
     text = f"The {scope} `{name}` " + ("may go on." if args.resume else "is halted from its next call.")
     report(args.json, {scope: name, "halted": not args.resume}, text)
@@ -89,14 +94,14 @@ def _explain_run(ledger: Ledger, args: Namespace) -> int:
     from stopgo.cli.marked import print_reports
     from stopgo.console.reports import exported, reports_of
 
-    if not ledger.knows("run", args.id):
+    if not ledger.runs.exists(args.id):
         raise StopgoError(f"There is no call or run `{args.id}`. `stopgo log` lists them.")
     if args.html and args.json:
         raise StopgoError("Give --html or --json, not both.")
     if args.html:
         sys.stdout.buffer.write(exported(ledger, args.id).encode())
         return 0
-    sandboxes, reports = ledger.chain.bodies(args.id, "sandbox"), reports_of(ledger, args.id)
+    sandboxes, reports = ledger.chain.bodies(args.id, SandboxStarted), reports_of(ledger, args.id)
     for body in sandboxes:
         held = ", ".join(name for name, holds in body["layers"].items() if holds)
         text = f"{body['at']}: {body['backend']}{', staged' * body['staged']}. Held: {held}."
@@ -109,7 +114,7 @@ def _explain_run(ledger: Ledger, args: Namespace) -> int:
 
 def _verify(ledger: Ledger, as_json: bool) -> int:
     faults = list(ledger.chain.faults())
-    records = ledger.db.row("SELECT count(*) FROM records")[0]
+    records = ledger.statistics.records()
     for fault in () if as_json else faults:
         say(fault)
     text = f"{plural(records, 'record')}: " + (

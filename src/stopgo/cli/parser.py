@@ -7,7 +7,7 @@ from collections.abc import Sequence
 class _Once(argparse.Action):
     """A flag whose second value would silently drop the first, and with it a policy or a check."""
 
-    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: object, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: object, *_: object) -> None:
         if (first := getattr(args, self.dest)) not in (None, value):
             raise argparse.ArgumentError(self, f"it takes one value, and was given `{first}` and `{value}`. Keep one.")
         setattr(args, self.dest, value)

@@ -10,14 +10,14 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.text import brief
 from stopgo.hosts.confined.kept import settle_ticket
 from stopgo.ledger.database import local_user
+from stopgo.ledger.grants import Grant
 from stopgo.ledger.state import State
 from stopgo.ledger.store import Ledger
+from stopgo.ledger.tickets import Kind, Ticket
+from stopgo.ledger.tokens import REVIEWER_VARIABLE, token_hash
 from stopgo.review.desk import Desk
-from stopgo.review.grants import Grant
 from stopgo.review.stats import rule_stats
 from stopgo.review.summary import grant_summary, stakes_text, ticket_summary
-from stopgo.review.tickets import Kind, Ticket
-from stopgo.review.tokens import REVIEWER_VARIABLE, Tokens, token_hash
 
 
 def list_tickets(args: Namespace) -> int:
@@ -101,7 +101,7 @@ def grants(args: Namespace) -> int:
 
 
 def stats(args: Namespace) -> int:
-    found = rule_stats(open_desk().ledger.db)
+    found = rule_stats(open_desk().ledger)
     if args.json:
         for rule in found:
             emit(rule)
@@ -122,7 +122,7 @@ def stats(args: Namespace) -> int:
 
 
 def token(args: Namespace) -> int:
-    tokens, named = Tokens(Ledger.open()), {"role": args.role, "name": args.name}
+    tokens, named = Ledger.open().tokens, {"role": args.role, "name": args.name}
     if args.revoke:
         tokens.revoke(args.role, args.name)
         report(args.json, {**named, "token": None}, f"The token of `{args.name}` is revoked.")
@@ -140,7 +140,7 @@ def reviewer_at(desk: Desk) -> str:
     given = os.environ.get(REVIEWER_VARIABLE)
     if given is None:
         return local_user()
-    if name := Tokens(desk.ledger).holder("reviewer", token_hash(given)):
+    if name := desk.ledger.tokens.holder("reviewer", token_hash(given)):
         return name
     raise StopgoError(f"{REVIEWER_VARIABLE} is not a reviewer's token. `stopgo token reviewer NAME` issues one.")
 

@@ -12,7 +12,7 @@ from stopgo.core.text import visible
 
 if TYPE_CHECKING:
     from stopgo.gate.engine import Engine
-    from stopgo.gate.inquiry import Setting
+    from stopgo.gate.request import Setting
     from stopgo.ledger.store import Ledger
 
 

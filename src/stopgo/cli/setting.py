@@ -4,8 +4,8 @@ import os
 from argparse import Namespace
 
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
 from stopgo.gate.names import principal_name, run_name, task_from
+from stopgo.gate.request import Setting
 
 
 def start_run(engine: Engine, args: Namespace) -> Setting:

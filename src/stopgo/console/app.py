@@ -21,7 +21,6 @@ from stopgo.console.visit import Site, endpoint, public_endpoint
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
 from stopgo.ledger.store import Ledger
-from stopgo.review.tokens import Tokens
 
 log = logging.getLogger("stopgo")
 
@@ -55,7 +54,7 @@ def create_app(
         exception_handlers={HTTPException: _error_page, StopgoError: _error_page},
     )
     app.router.redirect_slashes = False
-    app.state.site = Site(ledger, policy, origins, Sessions(Tokens(ledger)), decided)
+    app.state.site = Site(ledger, policy, origins, Sessions(ledger.tokens), decided)
     return app
 
 

@@ -10,7 +10,7 @@ from stopgo.core.shapes import spell
 from stopgo.core.values import Action, Read, Reason
 from stopgo.facts.origin.trail import trails_of
 from stopgo.facts.routes import COMMIT
-from stopgo.ledger.store import CallRecord
+from stopgo.ledger.calls import CallRecord
 
 
 @dataclass(frozen=True)

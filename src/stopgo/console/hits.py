@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, tzinfo
 
-from stopgo.ledger.database import Database
+from stopgo.ledger.statistics import Statistics
 
 SPANS = {"48h": "48 hours", "30d": "30 days", "90d": "90 days"}
 EFFECTS = ("deny", "defer", "observe")
@@ -29,7 +29,7 @@ class Series:
 class Hits:
     """A bar is an hour, or a day in the policy's time zone."""
 
-    def __init__(self, database: Database, span: str, zone: tzinfo) -> None:
+    def __init__(self, statistics: Statistics, span: str, zone: tzinfo) -> None:
         count, hourly, this_hour = int(span[:-1]), span.endswith("h"), int(time.time() // 3600)
         today, ago = datetime.now(zone).date(), range(count - 1, -1, -1)
         first = this_hour - (count - 1 if hourly else 24 * count + 1)
@@ -41,9 +41,8 @@ class Hits:
             self.labels = [f"{today - timedelta(days):%d %b}" for days in ago]
             places = {hour: count - 1 - (today - start.date()).days for hour, start in starts.items()}
         self.by_rule: defaultdict[str, Series] = defaultdict(Series)
-        for rule, total in database.rows("SELECT rule, sum(count) FROM hits GROUP BY rule"):
-            self.by_rule[rule].total = total
-        query = "SELECT rule, hour, effect, count FROM hits WHERE hour BETWEEN ? AND ?"
-        for rule, hour, effect, hits in database.rows(query, first, this_hour):
+        for rule, _, total in statistics.hits():
+            self.by_rule[rule].total += total
+        for rule, hour, effect, hits in statistics.hits_by_hour(first, this_hour):
             if places[hour] >= 0:
                 self.by_rule[rule].bars[places[hour]][effect] += hits

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from stopgo.console.render import html
 from stopgo.core.errors import StopgoError
+from stopgo.ledger.records import RunFinished
 from stopgo.ledger.store import Ledger
 from stopgo.report.values import Report, Support
 
@@ -65,18 +66,16 @@ class Reports:
 
 
 def reports_of(ledger: Ledger, run: str) -> Reports:
-    rows = ledger.db.rows("SELECT n FROM records WHERE run = ? AND kind = 'finish' ORDER BY seq DESC", run)
+    numbers = ledger.chain.numbers(run, RunFinished)[::-1]
     attempts = []
-    for record in (ledger.chain.get(n) for (n,) in rows[:MAX_ATTEMPTS]):
+    for record in map(ledger.chain.get, numbers[:MAX_ATTEMPTS]):
         body, payload = record.body, record.payload
         report = msgspec.convert(payload["report"], Report) if payload else Report(run, body["state"])
         attempts.append(Attempt(body, report, payload is None))
     cited = dict.fromkeys(call for attempt in attempts for call in attempt.cited)
-    calls = {
-        call: ledger.db.row("SELECT tool, state FROM calls WHERE id = ?", call) or (call, "unknown") for call in cited
-    }
-    since = ledger.db.row("SELECT count(*) FROM calls WHERE run = ? AND record > ?", run, rows[0][0])[0] if rows else 0
-    return Reports(run, attempts, len(rows) - len(attempts), calls, since)
+    calls = {call: ledger.calls.tool_and_state(call) or (call, "unknown") for call in cited}
+    since = ledger.calls.count(run, after=numbers[0]) if numbers else 0
+    return Reports(run, attempts, len(numbers) - len(attempts), calls, since)
 
 
 def exported(ledger: Ledger, run: str) -> str:
@@ -84,7 +83,7 @@ def exported(ledger: Ledger, run: str) -> str:
     reports = reports_of(ledger, run)
     if not reports.attempts:
         raise StopgoError(f"The run `{run}` has no report.")
-    calls = sorted(filter(None, map(ledger.call, reports.calls)), key=lambda call: call.record.body["seq"])
+    calls = sorted(filter(None, map(ledger.calls.get, reports.calls)), key=lambda call: call.record.body["seq"])
     style = Markup(files("stopgo.console").joinpath("static/console.css").read_text(encoding="utf-8"))
-    evidence = [(call, ledger.result_of(call)) for call in calls]
+    evidence = [(call, ledger.calls.result_of(call)) for call in calls]
     return html("export.html", reports=reports, evidence=evidence, style=style, zone=UTC)

@@ -19,10 +19,10 @@ from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
 from stopgo.ledger.database import local_user
 from stopgo.ledger.store import Ledger
+from stopgo.ledger.tokens import Tokens
 from stopgo.policy.config import Config
 from stopgo.policy.source import read_source
 from stopgo.review.courier import Courier
-from stopgo.review.tokens import Tokens
 
 log = logging.getLogger("stopgo")
 
@@ -70,7 +70,7 @@ def run_console(
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback and not origins.secure:
             log.warning("Tokens will cross the network unencrypted. Serve through HTTPS, and set [review] console_url.")
-        welcome = _how_to_sign_in(Tokens(ledger), source.config, reviewer)
+        welcome = _how_to_sign_in(ledger.tokens, source.config, reviewer)
         print(f"The console is at {_url(address, port)}\n{welcome}", flush=True)
         config = uvicorn.Config(
             app,

@@ -6,8 +6,8 @@ import time
 from dataclasses import dataclass
 
 from stopgo.core.errors import StopgoError
+from stopgo.ledger.tokens import Tokens, token_hash
 from stopgo.policy.config import Config
-from stopgo.review.tokens import Tokens, token_hash
 
 SESSION_SECONDS = 12 * 3600
 _SESSIONS_EACH = 20

@@ -64,8 +64,7 @@ class Visit:
         self.ledger, self.reviewer = site.ledger, session.reviewer
         self.desk = Desk(site.ledger)
         # Read before the page is, so that a change in between is seen at the next poll. The minute moves ages on.
-        # A sum, since a record can be committed after one with a higher number.
-        last = site.ledger.db.row("SELECT sum(n) FROM (SELECT n FROM records ORDER BY n DESC LIMIT 200) AS latest")[0]
+        last = site.ledger.statistics.change_marker()
         self.marker = f"{last}-{site.policy.source.folder.digest[:12]}-{int(time.time() // 60)}"
 
     def page(self, template: str, *, status: int = 200, **values: Any) -> Response:

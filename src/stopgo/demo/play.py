@@ -18,10 +18,12 @@ from stopgo.core.values import Call
 from stopgo.demo.exemption import Proved, prove_exemption
 from stopgo.demo.script import ROSTER, SCENES, Scene, Step
 from stopgo.hosts.mcp import report_tool
+from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.receipts.issue import issue
 from stopgo.ledger.receipts.keys import public_keys
 from stopgo.ledger.receipts.verify import Receipt, verify
-from stopgo.ledger.store import CallRecord, Ledger
+from stopgo.ledger.records import RunFinished
+from stopgo.ledger.store import Ledger
 from stopgo.policy.confinement import confinement_for
 from stopgo.policy.folder import LOCK
 from stopgo.policy.lock import write_lock
@@ -101,8 +103,8 @@ async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
                 if step.call.tool == report_tool.NAME:
                     show(Reported(scene, step, _last_report(ledger, reply)))
                     continue
-                recorded = next(ledger.calls(last=1), None)
-                made = next(ledger.calls(tool=step.call.tool, last=1), None)
+                recorded = next(ledger.calls.find(last=1), None)
+                made = next(ledger.calls.find(tool=step.call.tool, last=1), None)
                 if recorded is None or made is None:
                     raise StopgoError(f"The demo's gateway recorded nothing. It said: {reply}")
                 show(Played(scene, step, reply, made.decision.call, recorded))
@@ -112,7 +114,7 @@ async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
 
 
 def _last_report(ledger: Ledger, reply: str) -> Report:
-    for record in ledger.chain.of_run(RUN, "finish")[-1:]:
+    for record in ledger.chain.of_run(RUN, RunFinished)[-1:]:
         return msgspec.convert((record.payload or {})["report"], Report)
     raise StopgoError(f"The demo's gateway recorded no report. It said: {reply}")
 

@@ -21,13 +21,12 @@ from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.text import visible
 from stopgo.core.values import Call, Decision, Outcome, Reason, Result, Verdict, Withheld
 from stopgo.frameworks import ReportFailed
-from stopgo.gate.case import Arrival
 from stopgo.gate.functions import result_from
-from stopgo.gate.inquiry import Setting
 from stopgo.gate.library import Gate, declare, engine_of, off_loop, run_is_chosen, setting_of, withheld_error
+from stopgo.gate.request import CallRequest, Setting
 from stopgo.gate.witness import Witness
+from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.database import LedgerError
-from stopgo.ledger.store import CallRecord
 from stopgo.policy.tools import server_of, tool_from
 from stopgo.report.values import Report
 
@@ -88,9 +87,12 @@ class Bridge:
         try:
             setting = self.setting(request.conversation)
             if wait:
-                return self.engine.decide(setting, request.call, ref=ref, flaw=request.flaw, cancelled=wait)
+                return self.engine.authorize(
+                    setting, CallRequest(request.call, ref, parse_error=request.flaw), wait
+                ).decision
             follows = None if resumes is None else resumes.id
-            return self.engine.decide_now(setting, Arrival(request.call, ref, flaw=request.flaw, follows=follows))
+            asked = CallRequest(request.call, ref, parse_error=request.flaw, retry_of=follows)
+            return self.engine.authorize_now(setting, asked).decision
         except Exception as error:
             return refusal(request.call.tool, error)
 
@@ -131,7 +133,7 @@ class Bridge:
         setting = self.setting(conversation)
         # The gate's own run has a new name in each process.
         run = setting.run if conversation or run_is_chosen(self.gate) else None
-        found = self.engine.ledger.calls(run=run, principal=setting.principal, ref=ref[:MAX_REF])
+        found = self.engine.ledger.calls.find(run=run, principal=setting.principal, ref=ref[:MAX_REF])
         return [call for call in found if call.record.body.get("host") == self.host]
 
     def pause_of(self, ref: str | None, conversation: str | None, call: Call | None = None) -> Decision | None:

@@ -18,10 +18,8 @@ from stopgo.core.plain import plain
 from stopgo.core.values import Call, Decision
 from stopgo.frameworks._bridge import MAX_REF, Bridge, is_deferred, log, refusal, unchecked
 from stopgo.frameworks._claude_servers import declare_servers
-from stopgo.gate.case import Arrival
-from stopgo.gate.handoff import Handoffs
-from stopgo.gate.inquiry import Setting
 from stopgo.gate.library import Gate, off_loop
+from stopgo.gate.request import CallRequest, Setting
 from stopgo.hosts.hooks.answers import denial
 from stopgo.hosts.hooks.events import Event
 from stopgo.hosts.hooks.handler import answer, close, stop_answer
@@ -161,7 +159,7 @@ class _Hooks:
         output = answer(self._engine, setting, _Ticketed(_HOST, event.fields), cancelled)
         if not (self._options.can_use_tool and event.call_id):
             return output
-        record = next(self._engine.ledger.calls(run=setting.run, ref=event.ref, last=1), None)
+        record = next(self._engine.ledger.calls.find(run=setting.run, ref=event.ref, last=1), None)
         if record is None:
             return output
         decision = record.decision
@@ -189,14 +187,13 @@ class _Hooks:
             self._give_back(earlier)
         elif not edited:
             self._bridge.answer(earlier, approves=True)
-        arrival = Arrival(Call(earlier.call.tool, arguments), call_id[:MAX_REF], follows=earlier.id)
-        decision = self._engine.decide_now(call.setting, arrival)
-        if decision.permitted:
-            Handoffs(self._engine).offer(call.setting, decision)
-        return decision
+        request = CallRequest(
+            Call(earlier.call.tool, arguments), call_id[:MAX_REF], retry_of=earlier.id, handoff="offer"
+        )
+        return self._engine.authorize_now(call.setting, request).decision
 
     def _give_back(self, decision: Decision) -> None:
-        Handoffs(self._engine).withdraw(decision)
+        self._engine.ledger.handoffs.withdraw(decision.id)
         self._bridge.release(decision)
 
 

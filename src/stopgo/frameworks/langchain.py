@@ -31,7 +31,7 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.values import Decision, Outcome, Refused, Result, Withheld
 from stopgo.frameworks._bridge import Bridge, Request, is_deferred, notice, pauses, refusal
 from stopgo.gate.library import Gate
-from stopgo.ledger.store import CallRecord
+from stopgo.ledger.calls import CallRecord
 
 __all__ = ["Guard"]
 
@@ -205,7 +205,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
     def _settle_suspended(self, earlier: list[CallRecord]) -> None:
         """A tool that interrupted itself starts over, so the new attempt takes the old one's share."""
         for call in earlier:
-            if call.state == Outcome.UNKNOWN and self._bridge.engine.ledger.result_of(call) == _SUSPENDED:
+            if call.state == Outcome.UNKNOWN and self._bridge.engine.ledger.calls.result_of(call) == _SUSPENDED:
                 self._bridge.release(call.decision, "The call was resumed, and judged again.")
 
     @contextmanager

@@ -27,28 +27,21 @@ class _Named(NamedTuple):
 
 class Authorship:
     def __init__(self, ledger: Ledger, workspace: str) -> None:
-        self._db, self._workspace = ledger.db, workspace
+        self._writes, self._salt, self._workspace = ledger.writes, ledger.db.salt.encode(), workspace
 
     def note(self, path: str, marks: Iterable[str]) -> None:
         """A mark is a file's digest, or one of `cell_marks`."""
-        key = self._hash(path)
-        self._db.run_many(
-            "INSERT INTO written VALUES (?, ?) ON CONFLICT DO NOTHING", [(key, mark) for mark in sorted(marks)]
-        )
+        self._writes.mark(self._hash(path), marks)
 
     def has(self, path: str, mark: str) -> bool:
-        return self._db.row("SELECT 1 FROM written WHERE file = ? AND mark = ?", self._hash(path), mark) is not None
+        return self._writes.has_mark(self._hash(path), mark)
 
     def note_unstaged(self, since: float, until: float) -> None:
         """The agent could write anywhere in the workspace during this time."""
-        self._db.run(
-            "INSERT INTO unstaged VALUES (?, ?, ?) ON CONFLICT (workspace, since) DO UPDATE SET until = excluded.until",
-            *(self._workspace, since, until),
-        )
+        self._writes.note_unstaged(self._workspace, since, until)
 
     def was_unstaged(self, moment: float) -> bool:
-        query = "SELECT 1 FROM unstaged WHERE workspace = ? AND since <= ? AND until >= ?"
-        return self._db.row(query, self._workspace, moment, min(moment, time.time())) is not None
+        return self._writes.was_unstaged(self._workspace, moment, min(moment, time.time()))
 
     def cell_marks(self, path: str, before: bytes | None, after: bytes) -> set[str]:
         """Each changed cell, with each value of its row, since any column may later be asked for as the key."""
@@ -79,9 +72,7 @@ class Authorship:
         return self._hash([sheet, column.casefold(), value, key_column.casefold(), key_value])
 
     def _hash(self, value: Any) -> str:
-        return hmac.digest(self._db.salt.encode(), jsonio.canonical([self._workspace, value]).encode(), "sha256")[
-            :16
-        ].hex()
+        return hmac.digest(self._salt, jsonio.canonical([self._workspace, value]).encode(), "sha256")[:16].hex()
 
 
 def _named(row: "Row", column: str) -> _Named:

@@ -18,11 +18,13 @@ from stopgo.core.values import Action, Call, Outcome, Reason, Result, Verdict
 from stopgo.facts.duties import FINISH, FINISH_CALL
 from stopgo.gate.deadline import within
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Inquiry, Setting
+from stopgo.gate.inquiry import Inquiry
+from stopgo.gate.request import Setting
 from stopgo.gate.routing import Routing, blank_actions
+from stopgo.ledger.calls import RUNNING
 from stopgo.ledger.git_tree import tree_of
 from stopgo.ledger.locks import on_run
-from stopgo.ledger.store import RUNNING
+from stopgo.ledger.records import RunFinished
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import DEFAULT_SERVER
 from stopgo.report.duties import derived_fact
@@ -49,7 +51,7 @@ def close_run(engine: Engine, setting: Setting, text: str = "", claims: Any = ()
     # Before the calls are read, so that the tree holds no edit that the duties have not seen.
     tree = tree_of(setting.workspace or setting.cwd) if setting.local and setting.cwd else None
     # The host asked its user about these, and has told of no outcome since.
-    for call in list(ledger.calls(run=setting.run, verdict=Verdict.DEFER.value, state=RUNNING)):
+    for call in list(ledger.calls.find(run=setting.run, verdict=Verdict.DEFER.value, state=RUNNING)):
         engine.finish(call.decision, Result("The host reported no outcome."), Outcome.UNKNOWN)
     trail = TrailReader(ledger, setting.run).read(policy)
     actions, duties, observed = judge_duties(policy, inquiry, trail, text)
@@ -68,29 +70,27 @@ def close_run(engine: Engine, setting: Setting, text: str = "", claims: Any = ()
     if len(text) > MAX_REPORT:
         duties = [*duties, _own(f"The report is over {MAX_REPORT:,} characters. Give a shorter one.")]
     false = policy.config.report.claims == "enforce" and any(finding.is_false for finding in report.findings)
-    with ledger.db.transaction(on_run(setting.run)):
-        earlier = reversed(ledger.chain.bodies(setting.run, "finish"))
+    with ledger.transaction(on_run(setting.run)):
+        earlier = reversed(ledger.chain.bodies(setting.run, RunFinished))
         returns = sum(1 for _ in takewhile(lambda body: not closes(body), earlier))
-        can_return = can_return and not ledger.halted(setting.run, setting.principal)
+        can_return = can_return and not ledger.halts.reason(setting.run, setting.principal)
         state: State = "sent-back" if can_return and returns < policy.config.report.max_returns else "failed"
         report = replace(report, state=state if duties or false else "clean", duties=tuple(duties))
-        fields = {
-            "id": f"f_{secrets.token_hex(8)}",
-            "state": report.state,
-            "principal": setting.principal,
-            "roles": sorted(policy.source.principal(setting.principal).roles),
-            "policy": policy.digest,
-            "now": inquiry.at,
-            "duties": sorted({duty.rule for duty in duties}),
-            "observed": sorted({duty.rule for duty in observed}),
-            "claims": Counter(str(finding.verdict) for finding in report.findings),
-            "tree": tree,
-        }
-        if ledger.db.row("SELECT count(*) FROM calls WHERE run = ?", setting.run)[0] != len(trail.steps):
+        if ledger.calls.count(setting.run) != len(trail.steps):
             report = replace(report, state=state, duties=(*duties, _own("A call was made meanwhile. Report again.")))
-            fields |= {"state": state, "duties": sorted({duty.rule for duty in report.duties})}
-        payload = {"report": report, "actions": actions, "reads": inquiry.take_reads()}
-        ledger.chain.append(setting.run, "finish", fields, payload)
+        body = RunFinished(
+            id=f"f_{secrets.token_hex(8)}",
+            state=report.state,
+            principal=setting.principal,
+            roles=sorted(policy.source.principal(setting.principal).roles),
+            policy=policy.digest,
+            now=inquiry.at,
+            duties=sorted({duty.rule for duty in report.duties}),
+            observed=sorted({duty.rule for duty in observed}),
+            claims=Counter(str(finding.verdict) for finding in report.findings),
+            tree=tree,
+        )
+        ledger.chain.append(setting.run, body, {"report": report, "actions": actions, "reads": inquiry.take_reads()})
     return report
 
 

@@ -8,49 +8,38 @@ import os
 import threading
 import time
 from contextlib import suppress
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
+from stopgo.core.permit import Permit, Refusal
 from stopgo.core.plain import plain
+from stopgo.core.reviewers import DEFAULT_GROUP
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.text import visible
-from stopgo.core.values import Call, Decision, Outcome, Result, Screened, Verdict
+from stopgo.core.values import Decision, Outcome, Result, Screened, Verdict
 from stopgo.facts.content import TOOL_RESULT
-from stopgo.gate.arrival import Arrival
-from stopgo.gate.inquiry import Setting
 from stopgo.gate.names import MAX_NAME
 from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.request import CallRequest, Setting
 from stopgo.gate.telemetry import TELEMETRY
 from stopgo.ledger.database import LedgerError
-from stopgo.ledger.lineage import Lineage
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Ledger
-from stopgo.policy.config import DEFAULT_GROUP, refuse_private_ledger
+from stopgo.policy.config import refuse_private_ledger
 from stopgo.policy.success import outcome_of
 from stopgo.review.courier import Courier
-from stopgo.review.tickets import Tickets
-
-if TYPE_CHECKING:
-    from stopgo.gate.case import Case
 
 _POLL_SECONDS = 0.1
 _MAX_AWAITING = 10_000
 log = logging.getLogger("stopgo")
 
 
-@cache
-def _case_type() -> "type[Case]":
-    """Imported at the first call, since `stopgo run` often sees none."""
-    from stopgo.gate.case import Case
-
-    return Case
-
-
 class Engine:
+    """A live policy and a ledger. Every host brings its calls and their outcomes here."""
+
     def __init__(self, policy: LivePolicy, ledger: Ledger) -> None:
         if ledger.db.folder and not ledger.db.concurrent:
             refuse_private_ledger(policy.source.config)
@@ -75,64 +64,47 @@ class Engine:
             raise StopgoError(f"The task does not fit [task] in stopgo.toml: {error}.") from None
         parent = parent or os.environ.get("STOPGO_PARENT_RUN")
         if not parent or parent == run or self.ledger.db.folder is None:
-            return self.ledger.start_run(run, principal, checked)
-        if not self.ledger.knows("run", parent):
+            return self.ledger.runs.start(run, principal, checked)
+        if not self.ledger.runs.exists(parent):
             raise StopgoError(f"There is no run `{parent}` to be the parent of `{run}`. Start that one first.")
-        with self.ledger.db.transaction(on_run(run), on_run(parent)):
-            started = self.ledger.start_run(run, principal, checked)
-            Lineage(self.ledger).adopt(run, parent)
+        with self.ledger.transaction(on_run(run), on_run(parent)):
+            started = self.ledger.runs.start(run, principal, checked)
+            self.ledger.lineage.adopt(run, parent)
         return started
 
-    def decide(
-        self,
-        setting: Setting,
-        call: Call,
-        *,
-        ref: str | None = None,
-        server: str | None = None,
-        flaw: str | None = None,
-        ran: bool | None = None,
-        cancelled: threading.Event | None = None,
-    ) -> Decision:
+    def authorize(
+        self, setting: Setting, request: CallRequest, cancelled: threading.Event | None = None
+    ) -> Permit | Refusal:
         """Judge and record a call. A deferred one waits briefly, and is judged again if a person answers.
 
-        Once `cancelled` is set it stops waiting, and uses no approval. `Arrival` explains the rest.
+        Once `cancelled` is set it stops waiting, and uses no approval.
         """
-        started, arrival = time.monotonic(), Arrival(call, ref, server, flaw, ran)
-        decision = self.decide_now(setting, arrival)
+        started = time.monotonic()
+        answer = self.authorize_now(setting, request)
+        decision = answer.decision
         if decision.verdict is not Verdict.DEFER or decision.ticket is None:
-            return decision
+            return answer
         # Half of the host's time is kept back, for judging again and for the tool itself.
         deadline = min(time.monotonic() + self.policy.source.config.review.wait, started + setting.host_timeout / 2)
         if not self._is_answered(decision.ticket, deadline, cancelled or threading.Event()):
-            return decision
-        return self.decide_now(setting, replace(arrival, call=decision.call, follows=decision.id))
+            return answer
+        return self.authorize_now(setting, replace(request, call=decision.call, retry_of=decision.id))
 
-    def decide_now(self, setting: Setting, arrival: Arrival) -> Decision:
+    def authorize_now(self, setting: Setting, request: CallRequest) -> Permit | Refusal:
+        """As `authorize`, with no wait for a reviewer."""
+        from stopgo.gate.evaluation import evaluate  # Late, since `stopgo run` often sees no call.
+
         started = time.monotonic()
-        decision = self._judge(setting, arrival)
-        if (decision.permitted or arrival.ran) and self.policy.last_good().postconditions_for(decision.call.tool):
+        answer = evaluate(self.policy, self.ledger, setting, request)
+        decision = answer.decision
+        if decision.ticket and decision.verdict is Verdict.DEFER:
+            self.courier.wake()
+        if (decision.permitted or request.ran) and self.policy.last_good().postconditions_for(decision.call.tool):
             self._awaiting[decision.id] = setting
             for forgotten in list(self._awaiting)[:-_MAX_AWAITING]:
                 self._awaiting.pop(forgotten, None)
-        TELEMETRY.decided(setting, decision, arrival.ref, started)
-        return decision
-
-    def _judge(self, setting: Setting, arrival: Arrival) -> Decision:
-        case = _case_type()(self.policy, self.ledger, setting, arrival)
-        try:
-            decision = case.decide()
-        except LedgerError as error:
-            log.error("%s", error)
-            return case.refuse("stopgo:ledger", "The ledger cannot be written, so nothing can run.", repr(error))
-        except Exception as error:
-            log.exception("A call could not be judged.")
-            decision = case.refuse("stopgo:error", "The call could not be judged.", repr(error))
-            with suppress(Exception):
-                case.record_unjudged(decision)
-        if decision.ticket and decision.verdict is Verdict.DEFER:
-            self.courier.wake()
-        return decision
+        TELEMETRY.decided(setting, decision, request.host_call_id, started)
+        return answer
 
     def answer_at_host(self, ticket_id: str, host: str, *, approves: bool, why: str | None = None) -> None:
         """Take the answer of a framework's own approval step, for a ticket that needs no named reviewer."""
@@ -160,7 +132,7 @@ class Engine:
             # Never a failure: the tool may have done something else, so it keeps its share.
             outcome = outcome if checked[0] else Outcome.UNKNOWN
         try:
-            self.ledger.record_outcome(decision.id, outcome, result, checked)
+            self.ledger.calls.record_outcome(decision.id, outcome, result, checked)
         except LedgerError as error:
             log.error("The outcome of %s was not recorded. %s", decision.id, error)
         TELEMETRY.finished(decision.id, outcome, result)
@@ -192,6 +164,6 @@ class Engine:
     def _is_answered(self, ticket_id: str, deadline: float, cancelled: threading.Event) -> bool:
         with suppress(LedgerError):
             while (left := deadline - time.monotonic()) > 0 and not cancelled.wait(min(left, _POLL_SECONDS)):
-                if Tickets(self.ledger).get(ticket_id).state != "pending":
+                if self.ledger.tickets.get(ticket_id).state != "pending":
                     return True
         return False

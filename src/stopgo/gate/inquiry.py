@@ -1,12 +1,10 @@
 """What stands behind `World` while one call is judged. It notes each read, to record and to check again."""
 
 import copy
-import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from decimal import Decimal
+from enum import Enum, auto
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,9 +23,11 @@ from stopgo.facts.windows import Window
 from stopgo.facts.world import PastCall
 from stopgo.gate.authorship import Authorship
 from stopgo.gate.renames import former_names
+from stopgo.gate.request import Setting, system_clock
+from stopgo.ledger.calls import RUNNING, STOPPED, CallRecord
+from stopgo.ledger.counters import CountedCall, micros
 from stopgo.ledger.state import local_folder
-from stopgo.ledger.store import RUNNING, STOPPED, CallRecord, Ledger
-from stopgo.ledger.tallies import Entry, micros
+from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.success import holds, outcome_of
 
@@ -36,56 +36,19 @@ if TYPE_CHECKING:
     from stopgo.gate.origins import Origins
     from stopgo.gate.workspace import Staged
 
-HOOK_HOSTS = ("claude-code", "codex", "gemini", "claude-agent-sdk")
-Lookups = Callable[[Call, float], Result]
-"""Makes a call for the guard, given the seconds that it may take."""
 
+class Moved(Enum):
+    """What other calls have changed since this one's facts were gathered."""
 
-def no_lookups(call: Call, seconds: float) -> Result:
-    raise Unknown("nothing here can answer it")
-
-
-def system_clock() -> datetime:
-    return datetime.now(UTC)
-
-
-@dataclass(frozen=True)
-class Setting:
-    """Whose call it is, and what its host provides."""
-
-    run: str
-    principal: str
-    task: dict[str, Any] = field(default_factory=dict)
-    lookups: Lookups = no_lookups
-    clock: Callable[[], datetime | None] = system_clock
-    recorded: bool = False
-    """The call is from a recording, which may also hold calls made after it."""
-    host: str | None = None
-    """The hook, framework or API that brought the call."""
-    cwd: str | None = None
-    workspace: str | None = None
-    home: str | None = None
-    local: bool = False
-    """The paths in calls are this machine's."""
-    staged: "Staged | None" = None
-    """The changes that the call would commit."""
-    prompts: bool = False
-    """The host can ask its own user, and obeys the answer."""
-    host_timeout: float = math.inf
-    """When the host gives up on a call. A deferred call is answered well before."""
-    named_run: bool = True
-    """The operator named the run. Otherwise its name was generated, and it may stand in for a hook's run."""
-
-    @property
-    def from_hook(self) -> bool:
-        return self.host in HOOK_HOSTS
-
-    @property
-    def reviewed(self) -> bool:
-        return not self.recorded
+    NOTHING = auto()
+    RUNNING_FACTS = auto()
+    """Only totals that the gate counts itself, so no route has to run again."""
+    WHAT_ROUTES_READ = auto()
 
 
 class Inquiry:
+    """All that routes can read from outside, with the set of what they did read."""
+
     def __init__(self, policy: Policy, ledger: Ledger, setting: Setting) -> None:
         self.principal, self.task = setting.principal, setting.task
         self.from_hook = setting.from_hook
@@ -100,6 +63,7 @@ class Inquiry:
         self._looked_up: dict[str, Read] = {}
         self._reads: list[Read] = []
         self._tallies: dict[Question, Tally] = {}
+        self._asked_by_routes: set[Question] = set()
         self._run_length: int | None = None
         self._pinned: dict[str, Tally] = {}
 
@@ -114,7 +78,7 @@ class Inquiry:
         then = copy.copy(self)
         then.at = call.record.body["now"]
         then.moment = datetime.fromisoformat(then.at).astimezone(self._policy.config.zone) if then.at else None
-        then._reads, then._tallies = [], {}
+        then._reads, then._tallies, then._asked_by_routes = [], {}, set()
         then._pinned = {
             jsonio.canonical([read.source, read.arguments]): msgspec.convert(read.value, Tally)
             for action in call.actions
@@ -127,18 +91,24 @@ class Inquiry:
         reads, self._reads = tuple(self._reads), []
         return reads
 
-    def hold_history(self, actions: list[Action]) -> None:
-        """Lock the totals that were read, and those that the call would add to."""
-        entry = Entry(0, self._setting.run, self.principal, micros(self.moment))
-        self._ledger.tallies.hold(entry, actions, self._tallies)
+    def hold_history(self, actions: list[Action]) -> bool:
+        """Lock the totals that were read, and those that the call would add to. False if that must be tried again."""
+        call = CountedCall(0, self._setting.run, self.principal, micros(self.moment))
+        return self._ledger.counters.hold(call, actions, self._tallies)
 
-    def history_moved(self) -> bool:
-        """Asked inside the appending transaction. If so, the facts are gathered again; lookups are kept."""
-        tallies, length = self._tallies, self._run_length
-        self._tallies, self._run_length = {}, None
-        return (length is not None and length != self._ledger.chain.length(self._setting.run)) or any(
-            self._ledger.tallies.answer(question) != tally for question, tally in tallies.items()
-        )
+    def reread_history(self) -> Moved:
+        """In the recording transaction. Later questions get the answers that are read here."""
+        fresh = {question: self._ledger.counters.answer(question) for question in self._tallies}
+        moved = {question for question, tally in fresh.items() if tally != self._tallies[question]}
+        self._tallies = fresh
+        has_grown = self._run_length is not None and self._run_length != self._ledger.chain.length(self._setting.run)
+        if has_grown or moved & self._asked_by_routes:
+            return Moved.WHAT_ROUTES_READ
+        return Moved.RUNNING_FACTS if moved else Moved.NOTHING
+
+    def forget_history(self) -> None:
+        """Before the facts are gathered again. Lookups are kept, since they are slow."""
+        self._tallies, self._asked_by_routes, self._run_length = {}, set(), None
 
     def now(self) -> datetime:
         if self.moment is None:
@@ -163,7 +133,9 @@ class Inquiry:
             raise Unknown(f"the lookup `{tool}` failed")
         return plain(read.value)
 
-    def tally(self, action: str, field: str | None, key: dict[str, Any], window: Window) -> Tally:
+    def tally(
+        self, action: str, field: str | None, key: dict[str, Any], window: Window, *, by_route: bool = True
+    ) -> Tally:
         self._check_names(action, field, key)
         scope = {"run": {RUN: self._setting.run}, "principal": {PRINCIPAL: self.principal}, "all": {}}
         by = dict(sorted({**key, **scope[window.across]}.items()))
@@ -173,8 +145,10 @@ class Inquiry:
         def answer(name: str) -> Tally:
             series = Series(name, tuple(by), field, str(window.within or window.per or ""))
             question = Question(series, jsonio.canonical(list(by.values())), since, until)
+            if by_route:
+                self._asked_by_routes.add(question)
             if question not in self._tallies:
-                self._tallies[question] = self._ledger.tallies.answer(question)
+                self._tallies[question] = self._ledger.counters.answer(question)
             return self._tallies[question]
 
         asked = {**by, "@sum": field, "@since": since and since.isoformat()}
@@ -191,11 +165,11 @@ class Inquiry:
             self._check_names(tool, None, {})
         self._watch_run()
         found, ids = [], []
-        for call in self._ledger.calls(run=self._setting.run, tool=tool):
+        for call in self._ledger.calls.find(run=self._setting.run, tool=tool):
             if call.state != STOPPED:
                 if call.record.payload is None:
                     raise Unknown("an earlier call of the run was erased")
-                result = self._ledger.result_of(call)
+                result = self._ledger.calls.result_of(call)
                 outcome = Outcome.UNKNOWN if call.state == RUNNING else Outcome(call.state)
                 found.append(PastCall(call.record.body["tool"], call.arguments, outcome, result and result.value))
                 ids.append(call.record.body["id"])
@@ -207,7 +181,7 @@ class Inquiry:
             raise StopgoError(f"`{name}` is not an @action class. For a tool, use history.calls().")
         self._watch_run()
         found, names = [], {name, *former_names(self._policy, self._ledger, name)}
-        for call in self._ledger.calls(run=self._setting.run, state=Outcome.SUCCESS.value):
+        for call in self._ledger.calls.find(run=self._setting.run, state=Outcome.SUCCESS.value):
             if call.record.payload is None:
                 raise Unknown("an earlier call of the run was erased")
             found += [self._policy.actions[name].rebuild(action) for action in call.actions if action.name in names]
@@ -234,7 +208,7 @@ class Inquiry:
 
     def user_messages(self) -> list[str]:
         self._watch_run()
-        messages = self._ledger.user_messages(self._setting.run)
+        messages = self._ledger.runs.user_messages(self._setting.run)
         if messages is None:
             raise Unknown("this host does not show the user's messages")
         self._note("history", "the user's messages", value={"count": len(messages)})

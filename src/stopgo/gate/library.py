@@ -14,14 +14,15 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, overload
 
 from stopgo.core.errors import StopgoError, Unknown
+from stopgo.core.permit import Permit, Refusal
 from stopgo.core.plain import plain
 from stopgo.core.values import Call, Decision, Outcome, Result, Withheld
 from stopgo.gate.deadline import start
 from stopgo.gate.engine import Engine
 from stopgo.gate.functions import Function, result_from
-from stopgo.gate.inquiry import Setting, system_clock
 from stopgo.gate.names import new_run_name, principal_name, run_name
 from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.request import CallRequest, Setting, system_clock
 from stopgo.ledger.store import Ledger
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
@@ -122,8 +123,7 @@ class Gate:
         @functools.wraps(function)
         def guarded(*args: Any, **kwargs: Any) -> Any:
             run, (call, bound) = self.current_run, tool.bind(args, kwargs)
-            decision = run.decide(call.tool, call.arguments)
-            decision.enforce()
+            decision = run._authorize(call.tool, call.arguments).require().decision
             try:
                 value = function(*bound.args, **bound.kwargs)
             except BaseException as error:
@@ -138,8 +138,7 @@ class Gate:
         @functools.wraps(function)
         async def guarded_async(*args: Any, **kwargs: Any) -> Any:
             run, (call, bound) = self.current_run, tool.bind(args, kwargs)
-            decision = await run.decide_async(call.tool, call.arguments)
-            decision.enforce()
+            decision = (await run._authorize_async(call.tool, call.arguments)).require().decision
             try:
                 value = await function(*bound.args, **bound.kwargs)
             except BaseException as error:
@@ -195,15 +194,11 @@ class Run:
 
     def decide(self, tool: str, arguments: Mapping[str, Any]) -> Decision:
         """Judge and record a call. If it is permitted, run `decision.call`, then call `finish`."""
-        return self._decide(tool, arguments, None)
+        return self._authorize(tool, arguments).decision
 
     async def decide_async(self, tool: str, arguments: Mapping[str, Any]) -> Decision:
         """`decide`, without blocking the event loop."""
-        cancelled = threading.Event()
-        try:
-            return await asyncio.wrap_future(off_loop(lambda: self._decide(tool, arguments, cancelled)))
-        finally:
-            cancelled.set()
+        return (await self._authorize_async(tool, arguments)).decision
 
     def finish(self, decision: Decision, result: Any = None, *, outcome: Outcome | None = None) -> Outcome:
         """Record how a permitted call ended. Unless `outcome` is given, the tool's success test says."""
@@ -220,7 +215,7 @@ class Run:
         """Record a message from the user, for rules that read them."""
         if not isinstance(text, str):
             raise StopgoError(f"A user's message is a string, not a {type(text).__name__}.")
-        self._engine.ledger.record_user(self.name, text)
+        self._engine.ledger.runs.record_user(self.name, text)
 
     def report(self, text: str = "", claims: Sequence[Claim | Mapping[str, Any]] = ()) -> Report:
         """Check the agent's final message and typed claims, and judge the duties. See `Report.sent_back`."""
@@ -237,8 +232,15 @@ class Run:
         _entered.set(_entered.get()[:-1])
         _in_use.remove(self._engine)
 
-    def _decide(self, tool: str, arguments: Any, cancelled: threading.Event | None) -> Decision:
-        return self._engine.decide(self._here(), Call(tool, arguments), cancelled=cancelled)
+    def _authorize(self, tool: str, arguments: Any, cancelled: threading.Event | None = None) -> Permit | Refusal:
+        return self._engine.authorize(self._here(), CallRequest(Call(tool, arguments)), cancelled)
+
+    async def _authorize_async(self, tool: str, arguments: Any) -> Permit | Refusal:
+        cancelled = threading.Event()
+        try:
+            return await asyncio.wrap_future(off_loop(lambda: self._authorize(tool, arguments, cancelled)))
+        finally:
+            cancelled.set()
 
     def _here(self) -> Setting:
         cwd = os.getcwd()

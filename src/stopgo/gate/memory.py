@@ -10,8 +10,10 @@ from weakref import WeakKeyDictionary
 from stopgo.facts.origin import keys, respelling
 from stopgo.facts.origin.fields import Path, fields_in, fields_of_result, is_a_value, is_key, is_named
 from stopgo.facts.origin.sightings import Index, Seen, Sighting, Sightings
+from stopgo.ledger.calls import STOPPED, CallRecord
 from stopgo.ledger.chain import Record
-from stopgo.ledger.store import STOPPED, CallRecord, Ledger
+from stopgo.ledger.records import Breach, CallEnded, CallJudged, RunLinked, RunStarted, UserMessage
+from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.flows import values_of
 from stopgo.policy.tools import BROKER_REQUEST
@@ -100,18 +102,26 @@ class Memory:
 
     def _take(self, policy: Policy, ledger: Ledger, source: _Source, record: Record) -> None:
         body, payload = record.body, record.payload
-        if body["kind"] == "link":
+        if body["kind"] == RunLinked.kind:
             self._follow(source, body, payload or {})
         elif payload is None:
             self.gap = "a record that the run rests on was erased"
-        elif body["kind"] == "user" and source.is_users:
+        elif body["kind"] == UserMessage.kind and source.is_users:
             source.hear(payload["text"])
-        elif body["kind"] == "start" and source.is_users:
+        elif body["kind"] == RunStarted.kind and source.is_users:
             for _, text in fields_in(payload["task"]):
                 source.hear(text)
-        elif body["kind"] in ("call", "breach") and (call := ledger.call(body["id"])) and call.state != STOPPED:
+        elif (
+            body["kind"] in (CallJudged.kind, Breach.kind)
+            and (call := ledger.calls.get(body["id"]))
+            and call.state != STOPPED
+        ):
             self._called(policy, call)
-        elif body["kind"] == "outcome" and (call := ledger.call(body["id"])) and call.record.body["tool"] not in _OURS:
+        elif (
+            body["kind"] == CallEnded.kind
+            and (call := ledger.calls.get(body["id"]))
+            and call.record.body["tool"] not in _OURS
+        ):
             where = Sighting(record.n, body["run"], body["id"], call.record.body["tool"], "")
             succeeded = body["outcome"] == "success"
             self._returned(policy, call, where, payload["result"].get("value"), succeeded, source.vouches)

@@ -17,7 +17,6 @@ from stopgo.facts.origin import keys, respelling
 from stopgo.facts.origin.fields import fields_in, is_a_value, is_key
 from stopgo.facts.origin.sightings import Origin, Seen, Sighting
 from stopgo.gate.memory import Memory, memory_of
-from stopgo.ledger.lineage import Lineage
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 
@@ -30,7 +29,7 @@ _LONGEST_PLANTED = 300
 class Origins:
     def __init__(self, policy: Policy, ledger: Ledger, run: str) -> None:
         self._policy, self._ledger, self._run = policy, ledger, run
-        self._lineage = Lineage(ledger)
+        self._lineage = ledger.lineage
 
     def origin(self, value: Value) -> tuple[Origin | None, Trace]:
         """None if it may be the user's, on a host that does not show the user's messages."""
@@ -46,7 +45,7 @@ class Origins:
                 return "trusted", _trace(memory, trusted)
             seen = _earliest([memory.seen.all_of(Seen.UNTRUSTED, way) for way in ways]) or trusted
             trace = _trace(memory, seen) | ({"written_by": written.call} if trusted and written else {})
-            heard = any(self._ledger.hears_user(run) for run in memory.users_runs)
+            heard = any(self._ledger.runs.hears_user(run) for run in memory.users_runs)
             return None if not heard else "untrusted" if seen else "nowhere", trace
 
     def has_read(self) -> dict[str, Trace]:
@@ -100,7 +99,7 @@ class Origins:
         if argument := self._policy.settings_for(decision.call.tool).file:
             kind = "WriteFile" if self._policy.writes(decision.call.tool) else "ReadFile"
             files.append((kind, decision.call.arguments.get(argument)))
-        call = self._ledger.call(decision.id) if files else None
+        call = self._ledger.calls.get(decision.id) if files else None
         cwd = (call.record.payload or {}).get("cwd") if call else None
         for kind, path in ((kind, each) for kind, given in files for each in _spellings(given, cwd)):
             if kind == "WriteFile":

@@ -10,7 +10,8 @@ from stopgo.core.values import Call, Read, Result
 from stopgo.facts.duties import Postcondition
 from stopgo.facts.world import World
 from stopgo.gate.deadline import within
-from stopgo.gate.inquiry import Inquiry, Setting
+from stopgo.gate.inquiry import Inquiry
+from stopgo.gate.request import Setting
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 

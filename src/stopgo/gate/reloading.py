@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from stopgo.core.errors import StopgoError
+from stopgo.ledger.records import Body, PolicyReloaded, ReloadFailed
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import Stamp, Watch
@@ -61,9 +62,7 @@ class LivePolicy:
                 try:
                     self._policy = Policy(self.source, merged, self._functions, down)
                 except StopgoError as error:
-                    self._say(
-                        "reload-failed", f"The rules no longer fit the tools. Changed tools are refused.\n{error}"
-                    )
+                    self._say(ReloadFailed(), f"The rules no longer fit the tools. Changed tools are refused.\n{error}")
 
     def add_function(self, name: str, tool: Tool) -> None:
         with self._lock:
@@ -99,16 +98,16 @@ class LivePolicy:
             self.broken = str(error)
             kept = self.source.folder.digest[:12]
             self._say(
-                "reload-failed", f"The edited policy does not load. The last good one ({kept}) stays in force.\n{error}"
+                ReloadFailed(), f"The edited policy does not load. The last good one ({kept}) stays in force.\n{error}"
             )
             return False
         restart = " A change to [servers] needs a restart." * (source.config.servers != self.source.config.servers)
         self.source, self._policy = source, policy
-        self._say("reload", f"The policy was reloaded ({policy.digest[:12]}).{restart}")
+        self._say(PolicyReloaded(), f"The policy was reloaded ({policy.digest[:12]}).{restart}")
         return True
 
-    def _say(self, kind: str, text: str) -> None:
+    def _say(self, event: Body, text: str) -> None:
         log.warning("%s", text)
         if self._ledger:
             with suppress(StopgoError):
-                self._ledger.note(kind, text)
+                self._ledger.note(event, text)

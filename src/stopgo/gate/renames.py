@@ -13,8 +13,8 @@ import msgspec
 from msgspec import Struct
 
 from stopgo.core import jsonio
-from stopgo.ledger.chain import OPERATIONS
 from stopgo.ledger.locks import on_run
+from stopgo.ledger.records import OPERATIONS, PolicyOutline
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import matches
@@ -62,8 +62,8 @@ def former_names(policy: Policy, ledger: Ledger, name: str) -> list[str]:
 def _register(policy: Policy, ledger: Ledger) -> FormerNames:
     """Record the policy's outline if it is new, and announce what became of each total."""
     now = Outline(str(policy.source.folder.path), _subjects_of(policy))
-    with ledger.db.transaction(on_run(OPERATIONS)):
-        earlier = [msgspec.convert(body["outline"], Outline) for body in ledger.chain.bodies(OPERATIONS, "outline")]
+    with ledger.transaction(on_run(OPERATIONS)):
+        earlier = [msgspec.convert(body["outline"], Outline) for body in ledger.chain.bodies(OPERATIONS, PolicyOutline)]
         own = [outline for outline in earlier if outline.folder == now.folder]
         if not own or own[-1].subjects != now.subjects:
             gone = _gone(policy, now, own, ledger)
@@ -71,7 +71,7 @@ def _register(policy: Policy, ledger: Ledger) -> FormerNames:
             found |= policy.config.former_names
             now = Outline(now.folder, now.subjects, found)
             notes = list(_notes(policy, now, own[-1] if own else None, ledger))
-            ledger.chain.append(OPERATIONS, "outline", {"outline": _as_json(now)}, {"notes": notes})
+            ledger.chain.append(OPERATIONS, PolicyOutline(_as_json(now)), {"notes": notes})
             earlier.append(now)
             for note in notes:
                 log.warning("%s", note)
@@ -96,17 +96,17 @@ def _subjects_of(policy: Policy) -> dict[str, Subject]:
 
 def _gone(policy: Policy, now: Outline, own: list[Outline], ledger: Ledger) -> dict[str, Subject]:
     """The names that have been counted, and that this policy no longer has."""
-    counted = ledger.tallies.counted_names() - now.subjects.keys()
+    counted = ledger.counters.counted_names() - now.subjects.keys()
     if own:
         return {name: subject for outline in own for name, subject in outline.subjects.items() if name in counted}
     # The folder is new to the ledger, as after a deploy, so only the recorded calls tell where a name came from.
-    return {name: Subject(True, frozenset(ledger.tallies.tools_of(name))) for name in counted - policy.actions.keys()}
+    return {name: Subject(True, frozenset(ledger.counters.tools_of(name))) for name in counted - policy.actions.keys()}
 
 
 def _renames(
     now: Outline, gone: Mapping[str, Subject], own: list[Outline], earlier: list[Outline], ledger: Ledger
 ) -> Iterator[tuple[str, list[str]]]:
-    counted = ledger.tallies.counted_names()
+    counted = ledger.counters.counted_names()
     for name, subject in now.subjects.items():
         if own and name in own[-1].subjects:
             continue
@@ -136,7 +136,7 @@ def _notes(policy: Policy, now: Outline, last: Outline | None, ledger: Ledger) -
         return
     new = now.subjects.keys() - last.subjects.keys() - now.former.keys()
     carried = {old for former in now.former.values() for old in former}
-    for old in sorted(ledger.tallies.counted_names() & last.subjects.keys() - carried):
+    for old in sorted(ledger.counters.counted_names() & last.subjects.keys() - carried):
         if old not in now.subjects or last.subjects[old].tools - now.subjects[old].tools:
             starts = f", and {_listed(new)} starts from zero" if new else ""
             yield (

@@ -47,34 +47,38 @@ class Routing:
         self.actions: list[Action] = []
         self.reasons: list[Reason] = []
         self.observed: list[Reason] = []
+        self._routed: list[Action] = []
         self._policy, self._inquiry, self._is_accepted = policy, inquiry, is_accepted
 
     def admit(self, call: Call, server: str | None = None, route: str | None = None) -> Action | None:
         """Add the call's own action, if it is a well-formed call of a tool that may be called."""
         policy, tool = self._policy, call.tool
         if not self._is_accepted(tool):
-            self._deny(
-                "stopgo:tool-changed", tool, "The tool is new or has changed. A person must run `stopgo accept`."
-            )
+            self.deny("stopgo:tool-changed", tool, "The tool is new or has changed. A person must run `stopgo accept`.")
         elif not policy.knows(tool, from_hook=self._inquiry.from_hook and route is None) or policy.is_hidden(tool):
-            self._deny("stopgo:unknown-tool", tool, f"There is no tool `{tool[:200]}`.")
+            self.deny("stopgo:unknown-tool", tool, f"There is no tool `{tool[:200]}`.")
         else:
             try:
                 facts = {"input": policy.judged_input(call)}
             except Mismatch as mismatch:
-                self._deny("stopgo:bad-input", tool, f"{mismatch}.", advice="Correct the arguments and call again.")
+                self.deny("stopgo:bad-input", tool, f"{mismatch}.", advice="Correct the arguments and call again.")
             else:
                 # Here, and not in the broker, so that the denial is recorded, counted and replayed like any other.
                 if tool == BROKER_REQUEST and (why := facts["input"].get("not_granted")):
                     advice = "Tell the user. Only [broker] in stopgo.toml can grant it."
-                    self._deny("stopgo:not-granted", tool, why, advice)
+                    self.deny("stopgo:not-granted", tool, why, advice)
                 self.actions.append(Action(tool, server or policy.server_of(tool), facts, route=route))
                 return self.actions[-1]
         return None
 
     def follow(self, own: Action) -> None:
         self._follow(own, 0)
-        self.actions = [self._with_running_facts(action) for action in self.actions]
+        self._routed = self.actions[:]
+        self.count()
+
+    def count(self) -> None:
+        """Give the routed actions their running facts, from history as the source now has it. No route runs."""
+        self.actions[: len(self._routed)] = [self._with_running_facts(action) for action in self._routed]
 
     def assume(self, action: Action) -> None:
         """For an example or a proof: facts as they are given, in place of a call and its routes."""
@@ -113,7 +117,7 @@ class Routing:
                 if isinstance(given, Action):
                     self.actions.append(given)
                 elif depth == MAX_WRAPPING or len(self.actions) > MAX_ACTIONS:
-                    self._deny("stopgo:route-error", call.tool, "The call wraps too many other calls.")
+                    self.deny("stopgo:route-error", call.tool, "The call wraps too many other calls.")
                     return
                 elif inner := self.admit(given, route=route.name):
                     self._follow(inner, depth + 1)
@@ -248,7 +252,7 @@ class Routing:
             if name in action.unknown:
                 raise Unknown(action.unknown[name])
         key = {name: action.facts[name] for name in running.by}
-        tally = self._inquiry.tally(running.after or action.name, running.field, key, running.window)
+        tally = self._inquiry.tally(running.after or action.name, running.field, key, running.window, by_route=False)
         if running.after:
             return tally.successes > 0
         total = tally.total if running.field else Decimal(tally.count)
@@ -261,7 +265,7 @@ class Routing:
             raise Unknown(f"the `{running.field}` of this call or an earlier one is not known")
         return total
 
-    def _deny(self, rule: str, tool: str, detail: str, advice: str | None = None) -> None:
+    def deny(self, rule: str, tool: str, detail: str, advice: str | None = None) -> None:
         self.reasons.append(Reason(rule, Verdict.DENY, tool, detail, advice=advice))
 
 

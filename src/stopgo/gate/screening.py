@@ -13,6 +13,7 @@ from stopgo.core.values import Decision, Reason, Screened, Verdict
 from stopgo.facts.content import TOOL_RESULT
 from stopgo.facts.detectors.values import Scan
 from stopgo.gate.content import content_action
+from stopgo.ledger.records import ResultScreened
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.content import redacted_by
@@ -21,7 +22,6 @@ log = logging.getLogger("stopgo")
 
 
 def screen(policy: Policy, ledger: Ledger, decision: Decision, value: Any, *, enforced: bool) -> Screened:
-    fields = {"id": decision.id, "policy": policy.digest, "enforced": enforced}
     try:
         screened, payload = _judge(policy, ledger, decision, value)
     except Exception as error:
@@ -30,8 +30,10 @@ def screen(policy: Policy, ledger: Ledger, decision: Decision, value: Any, *, en
         payload = {"actions": [], "reasons": screened.reasons, "observed": []}
     try:
         names = {key: sorted({reason.rule for reason in payload[key]}) for key in ("reasons", "observed")}
-        fields |= {"effect": screened.effect, "rules": names["reasons"], "observed": names["observed"]}
-        ledger.chain.append(decision.run, "result", fields, payload)
+        body = ResultScreened(
+            decision.id, policy.digest, enforced, screened.effect, names["reasons"], names["observed"]
+        )
+        ledger.chain.append(decision.run, body, payload)
     except Exception as error:
         log.error("The judgement of a result was not recorded. %s", error)
         return unjudged(decision, "The ledger cannot be written.", error)
@@ -44,11 +46,14 @@ def unjudged(decision: Decision, detail: str, error: Exception) -> Screened:
 
 
 def _judge(policy: Policy, ledger: Ledger, decision: Decision, value: Any) -> tuple[Screened, dict[str, Any]]:
-    call = ledger.call(decision.id)
+    call = ledger.calls.get(decision.id)
     if call is None:
         raise StopgoError(f"There is no call `{decision.id}`.")
     body, deadline = call.record.body, time.monotonic() + policy.config.facts_timeout
-    principal, task = policy.source.principal(body["principal"]), ledger.start_run(body["run"], body["principal"], None)
+    principal, task = (
+        policy.source.principal(body["principal"]),
+        ledger.runs.start(body["run"], body["principal"], None),
+    )
     # What a wrapper gives back is also the result of each tool that it called.
     tools = dict.fromkeys((each.name, each.server) for each in call.actions if each.name not in policy.actions)
     actions = [

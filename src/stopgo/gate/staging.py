@@ -19,19 +19,20 @@ import msgspec
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError, Unclear, Unknown
+from stopgo.core.permit import Permit
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
 from stopgo.facts.memo import remembering
 from stopgo.facts.routes import COMMIT
-from stopgo.gate.arrival import Arrival
 from stopgo.gate.authorship import Authorship
 from stopgo.gate.effects import describe
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.evaluation import recover_permit
+from stopgo.gate.request import CallRequest, Setting
 from stopgo.gate.workspace import Staged, Workspace, digests_in, read_file
+from stopgo.ledger.calls import RUNNING, CallRecord
 from stopgo.ledger.locks import on_run
-from stopgo.ledger.store import RUNNING, CallRecord
+from stopgo.ledger.tickets import OPEN
 from stopgo.policy.confinement import confinement_for
-from stopgo.review.tickets import OPEN, Tickets
 from stopgo.sandbox import commit
 from stopgo.sandbox.changes import Unfit, changes_in, check_links
 from stopgo.sandbox.spec import Confinement
@@ -117,15 +118,15 @@ class Staging:
         journal = journal_of(stage.folder)
         if journal is None:
             return None
-        last = next(self._ledger.calls(run=journal.run, ref=stage.id, tool=COMMIT, last=1), None)
-        if last is not None and last.state == RUNNING:
-            return self._end(journal, self._commit(stage, journal, last.decision, begun=True))
+        last = next(self._ledger.calls.find(run=journal.run, ref=stage.id, tool=COMMIT, last=1), None)
+        if last is not None and (permit := recover_permit(self._ledger, last.decision.id)):
+            return self._end(journal, self._commit(stage, journal, permit, begun=True))
         if last is None or last.decision.permitted or (ticket := last.decision.ticket or journal.ticket) is None:
             stage.discard()
             return None
         if journal.policy != self._policy:
             return None
-        tickets = Tickets(self._ledger)
+        tickets = self._ledger.tickets
         tickets.expire()
         state = tickets.get(ticket).state
         if state in ("denied", "expired") and not asked:
@@ -152,28 +153,29 @@ class Staging:
         staged = Staged(stage.overlay.upper, {change.path: change for change in journal.changes})
         setting, call = replace(self._setting_of(journal), staged=staged), Call(COMMIT, journal.arguments)
         if wait:
-            decision = self._engine.decide(setting, call, ref=stage.id, cancelled=cancelled)
+            answer = self._engine.authorize(setting, CallRequest(call, stage.id), cancelled)
         else:
-            decision = self._engine.decide_now(
-                setting, Arrival(call, stage.id, follows=earlier.decision.id if earlier else None)
-            )
-        if decision.permitted:
-            return self._commit(stage, journal, decision, begun=False)
+            retry_of = earlier.decision.id if earlier else None
+            answer = self._engine.authorize_now(setting, CallRequest(call, stage.id, retry_of=retry_of))
+        if isinstance(answer, Permit):
+            return self._commit(stage, journal, answer, begun=False)
+        decision = answer.decision
         ticket = decision.ticket or journal.ticket
-        if ticket and Tickets(self._ledger).get(ticket).state in OPEN:
+        if ticket and self._ledger.tickets.get(ticket).state in OPEN:
             stage.save(msgspec.structs.replace(journal, ticket=ticket))
             return Fate(Verdict.DEFER, _told(decision, kept=True))
         stage.discard()
         return Fate(Verdict.DENY, _told(decision, kept=False))
 
-    def _commit(self, stage: Stage, journal: Journal, decision: Decision, *, begun: bool) -> Fate:
+    def _commit(self, stage: Stage, journal: Journal, permit: Permit, *, begun: bool) -> Fate:
+        decision = permit.decision
         workspace, outcome = Path(journal.workspace), Outcome.UNKNOWN if begun else Outcome.FAILURE
         try:
             with committing(self._state, workspace):
                 commit.check(journal.changes, workspace, begun=begun)
                 self._note_authorship(stage, journal, begun)
                 outcome = Outcome.UNKNOWN
-                commit.apply(journal.changes, stage.overlay.upper, workspace)
+                commit.apply(permit, journal.changes, stage.overlay.upper, workspace)
         except (Unfit, OSError) as error:
             state = "Nothing was changed." if outcome is Outcome.FAILURE else "Some of the files may have been changed."
             self._engine.finish(decision, Result(str(error), is_error=True), outcome)
@@ -197,34 +199,34 @@ class Staging:
         for change in journal.changes:
             if change.after and change.after.kind == "file" and change.after.content not in moved:
                 marks[change.path] = {change.after.content, *_cell_marks(authorship, stage, root, change.path)}
-        with self._ledger.db.transaction():
+        with self._ledger.transaction():
             for path, found in sorted(marks.items()):
                 authorship.note(path, found)
 
     def _unfit(self, stage: Stage, by: dict[str, Any], error: Exception, journal: Journal | None = None) -> Fate:
         setting = self._setting_of(journal) if journal else self._setting
-        arrival = Arrival(
+        request = CallRequest(
             Call(COMMIT, journal.arguments if journal else by), stage.id, refusal=("stopgo:stage", str(error))
         )
-        decision = self._engine.decide_now(setting, arrival)
+        decision = self._engine.authorize_now(setting, request).decision
         stage.discard()
         return Fate(Verdict.DENY, _told(decision, kept=False))
 
     def _end(self, journal: Journal, fate: Fate) -> Fate:
         """Settle the call that made a kept stage's changes. Its outcome was unknown until now."""
         if journal.origin and fate.verdict is not Verdict.DEFER:
-            origin = self._ledger.call(journal.origin)
+            origin = self._ledger.calls.get(journal.origin)
             if origin and origin.state in (RUNNING, Outcome.UNKNOWN):
                 done = fate.verdict is Verdict.PERMIT
-                result = self._ledger.result_of(origin) if done else Result(fate.message, is_error=True)
+                result = self._ledger.calls.result_of(origin) if done else Result(fate.message, is_error=True)
                 self._engine.finish(origin.decision, result or Result(), None if result else Outcome.UNKNOWN)
         return fate
 
     def _close_ticket(self, ticket_id: str | None, why: str) -> None:
-        tickets = Tickets(self._ledger)
+        tickets = self._ledger.tickets
         if not ticket_id:
             return
-        with self._ledger.db.transaction(on_run(tickets.get(ticket_id).run)):
+        with self._ledger.transaction(on_run(tickets.get(ticket_id).run)):
             if (ticket := tickets.get(ticket_id)).state in OPEN:
                 tickets.move(ticket, "superseded", why=why)
 

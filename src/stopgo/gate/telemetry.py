@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from stopgo.core import jsonio
 from stopgo.core.values import Decision, Outcome, Result
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.request import Setting
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider

@@ -7,10 +7,10 @@ from itertools import takewhile
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Decision, Outcome, Result, Screened, Verdict
 from stopgo.gate.engine import Engine
-from stopgo.gate.handoff import Handoffs
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.request import CallRequest, Setting
+from stopgo.ledger.calls import RUNNING, STOPPED, CallRecord
 from stopgo.ledger.locks import on_run
-from stopgo.ledger.store import RUNNING, STOPPED, CallRecord
+from stopgo.ledger.records import HostApproval, Prompt, RunFinished, StopAttempt, UncheckedReport
 from stopgo.report.values import Report
 
 _SENT_BACK = Report("", "sent-back").message.splitlines()[0]
@@ -33,19 +33,24 @@ class Witness:
         judged, breach = self._find(ref, unique), None
         if judged is None:
             # Judged now, for the record and the totals. That opens no ticket and uses no approval.
-            decision = self._engine.decide(replace(self._setting, recorded=True), call, ref=ref, ran=True)
-            judged, breach = self._ledger.call(decision.id), f"`{decision.call.tool}` ran without being judged first."
+            decision = self._engine.authorize(
+                replace(self._setting, recorded=True), CallRequest(call, ref, ran=True)
+            ).decision
+            judged, breach = (
+                self._ledger.calls.get(decision.id),
+                f"`{decision.call.tool}` ran without being judged first.",
+            )
         elif judged.state == STOPPED:
             breach = f"`{judged.decision.call.tool}` ran although it was stopped."
         if judged is None or judged.state not in (RUNNING, STOPPED):
             return breach  # A gateway saw it end first.
         decision = judged.decision
-        with self._ledger.db.transaction(on_run(decision.run)):
+        with self._ledger.transaction(on_run(decision.run)):
             if breach:
-                self._ledger.record_breach(judged, breach)
+                self._ledger.calls.record_breach(judged, breach)
             elif decision.verdict is Verdict.DEFER:
-                self._ledger.chain.append(decision.run, "host-approval", {"id": decision.id}, {})
-            Handoffs(self._engine).withdraw(decision)
+                self._ledger.chain.append(decision.run, HostApproval(decision.id))
+            self._ledger.handoffs.withdraw(decision.id)
         # Outside the transaction, since a postcondition makes lookups.
         self._engine.finish(decision, result, outcome, self._setting)
         return breach
@@ -66,22 +71,20 @@ class Witness:
         """With None, nobody can tell whose words these are, so the user's stay unknown."""
         run = self._setting.run
         if users_own is None:
-            self._ledger.chain.append(run, "prompt", {}, {"text": prompt})
+            self._ledger.chain.append(run, Prompt(), {"text": prompt})
             return
         # A prompt in a turn that has already tried to end is a hook sending the agent back.
-        has_stopped = turn and any(body["turn"] == turn[:200] for body in self._ledger.chain.bodies(run, "stop"))
+        has_stopped = turn and any(body["turn"] == turn[:200] for body in self._ledger.chain.bodies(run, StopAttempt))
         if has_stopped or is_sent_back(prompt):  # It quotes the agent.
             users_own = ""
-        with self._ledger.db.transaction():
-            self._ledger.record_user(run, users_own or None)
+        with self._ledger.transaction():
+            self._ledger.runs.record_user(run, users_own or None)
             if users_own != prompt.strip():
-                self._ledger.chain.append(run, "prompt", {}, {"text": prompt})
+                self._ledger.chain.append(run, Prompt(), {"text": prompt})
 
     def reported(self, text: str, subagent: str | None) -> None:
         """A final message that is not checked."""
-        self._ledger.chain.append(
-            self._setting.run, "report", {"subagent": subagent and subagent[:200]}, {"text": text}
-        )
+        self._ledger.chain.append(self._setting.run, UncheckedReport(subagent and subagent[:200]), {"text": text})
 
     def stopped(self, text: str, turn: str | None = None, *, can_return: bool = True) -> Report:
         """The main agent wants to finish. If this raises, the run is not closed."""
@@ -89,7 +92,7 @@ class Witness:
 
         try:
             if turn:
-                self._ledger.chain.append(self._setting.run, "stop", {"turn": turn[:200]}, {})
+                self._ledger.chain.append(self._setting.run, StopAttempt(turn[:200]))
             # The last good policy may lack the duty that was just added.
             self._engine.policy.current()
             if self._engine.policy.broken:
@@ -102,12 +105,12 @@ class Witness:
 
     def texts_sent_back(self) -> list[str]:
         """Since the run last closed, oldest first."""
-        latest = reversed(self._ledger.chain.of_run(self._setting.run, "finish"))
+        latest = reversed(self._ledger.chain.of_run(self._setting.run, RunFinished))
         returned = list(takewhile(lambda record: record.body["state"] == "sent-back", latest))
         return [record.payload["report"]["text"] for record in reversed(returned) if record.payload]
 
     def _find(self, ref: str, unique: bool) -> CallRecord | None:
         run = self._setting.run
-        running = None if unique else next(self._ledger.calls(run=run, ref=ref, state=RUNNING, last=1), None)
-        found = running or next(self._ledger.calls(run=run, ref=ref, last=1), None)
+        running = None if unique else next(self._ledger.calls.find(run=run, ref=ref, state=RUNNING, last=1), None)
+        found = running or next(self._ledger.calls.find(run=run, ref=ref, last=1), None)
         return found if found and found.record.body.get("host") == self._setting.host else None

@@ -20,11 +20,11 @@ from msgspec import Struct
 
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.chain import faults_in
-from stopgo.ledger.database import FORMAT, Database, Reader, open_database
+from stopgo.ledger.database import Database, Reader
+from stopgo.ledger.migrations import Contents, known_tables, latest_format
 from stopgo.ledger.receipts import keys
 from stopgo.ledger.state import State
-from stopgo.ledger.store import Ledger
-from stopgo.ledger.tables import TABLES
+from stopgo.ledger.store import Ledger, open_database
 
 MAGIC = b"stopgo backup\n"
 VERSION = 1
@@ -78,8 +78,8 @@ def back_up(ledger: Ledger, path: Path, *, with_key: bool = False) -> Copied:
             read = stack.enter_context(ledger.db.snapshot())
         for fault in faults_in(read):
             raise StopgoError(f"No backup was made: {fault}. Run `stopgo log --verify`, and keep your last backup.")
-        header = Header(VERSION, FORMAT, datetime.now(UTC).isoformat(timespec="seconds"), signer, key)
-        _write(draft, header, read)
+        header = Header(VERSION, ledger.db.format, datetime.now(UTC).isoformat(timespec="seconds"), signer, key)
+        _write(draft, header, _tables(read, ledger.db.tables()))
         copied = inspect(draft)
         draft.rename(path)
         stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
@@ -98,6 +98,7 @@ def inspect(path: Path) -> Copied:
 def restore(path: Path, state: State) -> Copied:
     """All or nothing. Not even into a ledger with no records, since whoever has that open has read its salt."""
     copied, filled = inspect(path), []
+    stored_format = next(_read(path)).format
 
     def fill(db: Database) -> None:
         frames = _read(path)
@@ -112,7 +113,7 @@ def restore(path: Path, state: State) -> Copied:
         keys.adopt(db, state.folder / keys.FILE_NAME, header.signer, header.key)
         filled.append(True)
 
-    open_database(state, fill=fill).close()
+    open_database(state, contents=Contents(stored_format, fill)).close()
     if not filled:
         raise StopgoError(f"{state} holds a ledger already. Set STOPGO_STATE to a new folder or an empty database.")
     return copied
@@ -127,8 +128,8 @@ def _paged(db: Database, query: str) -> Iterator[Any]:
         rows = db.rows(f"{select} WHERE {column} > ? ORDER BY {column} LIMIT 200", rows[-1][0])
 
 
-def _tables(read: Reader) -> Iterator[_Rows]:
-    for table in TABLES:
+def _tables(read: Reader, present: set[str]) -> Iterator[_Rows]:
+    for table in (table for table in known_tables() if table in present):
         frame, size = _Rows(table, []), 0
         for row in read(f"SELECT * FROM {table}" + " WHERE key <> 'format'" * (table == "meta")):
             frame.rows.append(row)
@@ -140,7 +141,7 @@ def _tables(read: Reader) -> Iterator[_Rows]:
             yield frame
 
 
-def _write(path: Path, header: Header, read: Reader) -> None:
+def _write(path: Path, header: Header, frames: Iterator[_Rows]) -> None:
     digest = hashlib.sha256()
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as raw:
         with gzip.GzipFile("", "wb", 3, raw) as file:
@@ -152,7 +153,7 @@ def _write(path: Path, header: Header, read: Reader) -> None:
 
             file.write(MAGIC)
             put(header)
-            for rows in _tables(read):
+            for rows in frames:
                 put(rows)
             put(_End(digest.digest()))
         raw.flush()
@@ -178,12 +179,16 @@ def _read(path: Path) -> Iterator[Any]:
             raise StopgoError(f"{path} is not a backup. Give a file that `stopgo backup` wrote.") from None
         try:
             data = take()
-            if msgspec.msgpack.decode(data, type=_Versions) != _Versions(VERSION, FORMAT):
-                raise StopgoError(f"{path} is of another format than this stopgo reads. Upgrade it.")
+            found = msgspec.msgpack.decode(data, type=_Versions)
+            if found.v != VERSION or not 1 <= found.format <= latest_format():
+                raise StopgoError(
+                    f"{path} is of another format than this stopgo reads: a backup of version {found.v}, "
+                    f"of a ledger of format {found.format}. Upgrade it."
+                )
             frame = msgspec.msgpack.decode(data, type=Header)
             frames: msgspec.msgpack.Decoder[Any] = msgspec.msgpack.Decoder(_Rows | _End)
             while not isinstance(frame, _End):
-                if isinstance(frame, _Rows) and (frame.table not in TABLES or not frame.rows):
+                if isinstance(frame, _Rows) and (frame.table not in known_tables() or not frame.rows):
                     raise _damaged(path, "it has a table that no ledger has")
                 digest.update(data)
                 yield frame

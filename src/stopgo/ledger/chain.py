@@ -2,26 +2,32 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct
 
 from stopgo.core import jsonio
-from stopgo.ledger.database import FORMAT, Database, LedgerError, Reader
-from stopgo.ledger.locks import OPERATIONS as OPERATIONS
+from stopgo.ledger.database import Database, LedgerError, Reader
 from stopgo.ledger.locks import on_run
+from stopgo.ledger.migrations import FORMAT_SQL, newer_format
+from stopgo.ledger.records import VERSION, Body
 
 _PAGE = 500
 _SELECT = "SELECT n, body, data FROM records LEFT JOIN payloads ON record = n"
 
 
 class Record(Struct, frozen=True):
+    """A record as it was read back. `n` is its number in the ledger."""
+
     n: int
     body: dict[str, Any]
     payload: dict[str, Any] | None
     """None once it has been erased."""
+
+    def is_a(self, *kinds: type[Body]) -> bool:
+        return any(self.body["kind"] == each.kind for each in kinds)
 
 
 def leaf_hash(body: bytes) -> str:
@@ -34,28 +40,43 @@ def payload_digest(salt: bytes, data: bytes) -> str:
 
 
 class Chain:
+    """Appends records, reads them back, and checks that none was changed."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
+        self._head = (
+            f"SELECT length, head, {FORMAT_SQL}, {database.next_record} "
+            "FROM (SELECT 1) AS one LEFT JOIN runs ON run = ?"
+        )
 
-    def append(self, run: str, kind: str, fields: dict[str, Any], payload: dict[str, Any]) -> int:
+    def append(self, run: str, body: Body, payload: Mapping[str, Any] | None = None) -> int:
         """Add a record to a run's chain, and return its number in the ledger."""
-        salt, data = secrets.token_bytes(16), jsonio.dumps(payload)
-        with self._db.transaction(on_run(run)):
-            seq, previous = self._db.row("SELECT length, head FROM runs WHERE run = ?", run) or (0, None)
-            at = datetime.now(UTC).isoformat(timespec="milliseconds")
-            head = {"v": FORMAT, "run": run, "seq": seq, "prev": previous, "kind": kind, "at": at}
-            body = jsonio.dumps({**head, **fields, "payload": payload_digest(salt, data)})
-            leaf = leaf_hash(body)
-            n = self._db.insert(
-                "INSERT INTO records (run, seq, kind, body, hash) VALUES (?, ?, ?, ?, ?)", run, seq, kind, body, leaf
-            )
-            self._db.run("INSERT INTO payloads VALUES (?, ?, ?)", n, salt, data)
-            self._db.run(
+        db, salt, data = self._db, secrets.token_bytes(16), jsonio.dumps(payload or {})
+        with db.transaction(on_run(run)):
+            length, previous, stored_format, n = db.row(self._head, run)
+            if stored_format is not None and int(stored_format) != db.format:
+                raise newer_format(db, int(stored_format))
+            seq, at = length or 0, datetime.now(UTC).isoformat(timespec="milliseconds")
+            head = {"v": VERSION, "run": run, "seq": seq, "prev": previous, "kind": body.kind, "at": at}
+            encoded = jsonio.dumps({**head, **body.as_json(), "payload": payload_digest(salt, data)})
+            leaf = leaf_hash(encoded)
+            values = (run, seq, body.kind, encoded, leaf)
+            if n is None:
+                n = db.insert("INSERT INTO records (run, seq, kind, body, hash) VALUES (?, ?, ?, ?, ?)", *values)
+            else:
+                db.run("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", n, *values)
+            db.run("INSERT INTO payloads VALUES (?, ?, ?)", n, salt, data)
+            db.run(
                 "INSERT INTO runs (run, length, head) VALUES (?, 1, ?) "
                 "ON CONFLICT (run) DO UPDATE SET length = runs.length + 1, head = excluded.head",
-                *(run, leaf),
+                run,
+                leaf,
             )
-        return n
+        return int(n)
+
+    def prefetch_head(self, run: str) -> None:
+        """In a transaction that will append to the run."""
+        self._db.prefetch(self._head, run)
 
     def length(self, run: str) -> int:
         row = self._db.row("SELECT length FROM runs WHERE run = ?", run)
@@ -72,8 +93,21 @@ class Chain:
         rows = {row[0]: row for row in self._db.rows(query, *numbers)}
         return (_record(*rows[n]) if n in rows else self.get(n) for n in numbers)
 
-    def of_run(self, run: str, kind: str) -> list[Record]:
-        rows = self._db.rows(f"{_SELECT} WHERE run = ? AND kind = ? ORDER BY seq", run, kind)
+    def of_run(self, run: str, kind: type[Body]) -> list[Record]:
+        rows = self._db.rows(f"{_SELECT} WHERE run = ? AND kind = ? ORDER BY seq", run, kind.kind)
+        return [_record(*row) for row in rows]
+
+    def numbers(self, run: str, kind: type[Body]) -> list[int]:
+        rows = self._db.rows("SELECT n FROM records WHERE run = ? AND kind = ? ORDER BY seq", run, kind.kind)
+        return [n for (n,) in rows]
+
+    def last_seq(self, run: str, kind: type[Body]) -> int | None:
+        seq: int | None = self._db.row("SELECT max(seq) FROM records WHERE run = ? AND kind = ?", run, kind.kind)[0]
+        return seq
+
+    def page(self, run: str, start: int, size: int) -> list[Record]:
+        """By position, so that the last page of a long run costs what the first does."""
+        rows = self._db.rows(f"{_SELECT} WHERE run = ? AND seq >= ? ORDER BY seq LIMIT ?", run, start, size)
         return [_record(*row) for row in rows]
 
     def between(self, run: str, after: int, upto: int) -> Iterator[Record]:
@@ -82,8 +116,8 @@ class Chain:
             yield from records
             after = records[-1].body["seq"]
 
-    def bodies(self, run: str, kind: str) -> list[dict[str, Any]]:
-        rows = self._db.rows("SELECT n, body FROM records WHERE run = ? AND kind = ? ORDER BY seq", run, kind)
+    def bodies(self, run: str, kind: type[Body]) -> list[dict[str, Any]]:
+        rows = self._db.rows("SELECT n, body FROM records WHERE run = ? AND kind = ? ORDER BY seq", run, kind.kind)
         return [_record(n, body, None).body for n, body in rows]
 
     def __iter__(self) -> Iterator[Record]:

@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -11,14 +10,11 @@ from typing import Any
 
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.locks import Lock
-from stopgo.ledger.state import FILE_NAME, State
 
-FORMAT = 1
 BUSY_SECONDS = 10.0
 """The longest wait for a lock."""
 
 Reader = Callable[[str], Iterator[Any]]
-Fill = Callable[["Database"], None]
 
 
 class LedgerError(StopgoError):
@@ -43,15 +39,19 @@ def local_user() -> str:
 
 
 class Database(ABC):
-    """Shared by threads, and safe across a fork."""
+    """A connection or a pool of them. It is shared by threads, and safe across a fork."""
 
     folder: Path | None
     """For what stays on this machine. None for a ledger in memory."""
     salt: str
+    format: int
+    """That of the tables when they were opened."""
+    next_record = "NULL"
+    """SQL that takes the next record's number in advance, where that saves a round trip."""
     concurrent = False
     """Whether transactions run side by side, so that locks matter."""
     generation = 0
-    """Goes up when the file may have been mended, so that nothing read before is relied on."""
+    """Goes up when the file may have been repaired, so that nothing read before is relied on."""
 
     @property
     def is_replaced(self) -> bool:
@@ -75,7 +75,11 @@ class Database(ABC):
         return rows[0] if rows else None
 
     def run(self, statement: str, *parameters: Any) -> None:
+        """In a transaction it may be sent later, with the next read or the commit. Its error is then raised there."""
         self.rows(statement, *parameters)
+
+    def prefetch(self, query: str, *parameters: Any) -> None:  # noqa: B027
+        """A hint that this transaction will make this read, so that it can travel with an earlier one."""
 
     def insert(self, statement: str, *parameters: Any) -> int:
         """In a transaction. Gives the number `n` of the new row."""
@@ -91,6 +95,10 @@ class Database(ABC):
     @abstractmethod
     def lock(self, *locks: Lock) -> None:
         """In a transaction. What is read afterwards includes all that their last holders wrote."""
+
+    @abstractmethod
+    def holds(self, lock: Lock) -> bool:
+        """Whether this transaction has taken the lock."""
 
     @abstractmethod
     def try_lock(self, lock: Lock) -> bool:
@@ -115,23 +123,27 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def _fill(self, fill: Fill | None) -> None:
-        if fill:
-            fill(self)
-        else:
-            self.run("INSERT INTO meta VALUES ('salt', ?)", secrets.token_hex(32))
+    # What `migrations.py` needs.
 
+    @abstractmethod
+    def stored_format(self) -> int | None:
+        """None if there are no tables yet. Raises LedgerError if the tables are another program's."""
 
-def open_database(state: State, *, create: bool = True, fill: Fill | None = None) -> Database:
-    """If the tables have to be created, `fill` gives them their first rows in the same transaction."""
-    if state.url is None:
-        from stopgo.ledger.sqlite import Sqlite
+    @abstractmethod
+    def migrating(self) -> AbstractContextManager[None]:
+        """A transaction in which tables can be made and changed, while every other writer waits."""
 
-        return Sqlite(state.folder / FILE_NAME, create=create, fill=fill)
-    try:
-        import psycopg  # noqa: F401
-    except ImportError:
-        raise LedgerError('A PostgreSQL state needs psycopg. In the checkout, run: pip install ".[postgres]"') from None
-    from stopgo.ledger.postgres.database import Postgres
+    @abstractmethod
+    def define(self, statement: str) -> None:
+        """Run a statement that makes or changes a table, written with SQLite's types."""
 
-    return Postgres(state, create=create, fill=fill)
+    @abstractmethod
+    def mark_format(self, number: int) -> None:
+        """Last in a migration."""
+
+    @abstractmethod
+    def tables(self) -> set[str]: ...
+
+    @abstractmethod
+    def missing(self) -> LedgerError:
+        """The error for a reader that finds no tables."""

@@ -1,10 +1,6 @@
 """Database set-ups that open without an error, and still need care."""
 
 import sqlite3
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from psycopg import Connection
 
 # From "The WAL-Reset Bug" at https://sqlite.org/wal.html.
 _WAL_RESET_FIXED = (3, 51, 3)
@@ -21,12 +17,3 @@ def sqlite_warning() -> str | None:
         "WAL-reset bug, which in rare cases corrupts a ledger that two processes write at once. Use a Python with "
         "SQLite 3.51.3 or later, such as conda-forge's, or make the state a PostgreSQL URL."
     )
-
-
-def is_pooled(connection: "Connection[Any]") -> bool:
-    """Whether a pooler such as PgBouncer is in between, so that each transaction may get another server session.
-
-    A pooler makes up the process id that it announces at sign-in. Nothing tells a client which mode it is in.
-    """
-    row = connection.execute("SELECT pg_backend_pid()", prepare=False).fetchone()
-    return row != (connection.info.backend_pid,)

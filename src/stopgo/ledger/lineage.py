@@ -4,17 +4,19 @@ import hmac
 from collections.abc import Iterable
 from typing import Literal
 
+from stopgo.ledger.chain import Chain
+from stopgo.ledger.database import Database
 from stopgo.ledger.locks import on_run
-from stopgo.ledger.store import Ledger
+from stopgo.ledger.records import RunLinked
 
 Via = Literal["parent", "subagent", "file"]
 
 
 class Lineage:
-    """Files and values are kept as keyed hashes, so that erasing payloads leaves none behind."""
+    """The store of what outlives a run. Files and values are kept as keyed hashes, so that erasing leaves none."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._db = ledger, ledger.db
+    def __init__(self, database: Database, chain: Chain) -> None:
+        self._db, self._chain = database, chain
 
     def link(
         self,
@@ -28,12 +30,10 @@ class Lineage:
     ) -> None:
         """From here on `run` has the labels of `source`, as far as that one's record `upto`."""
         with self._db.transaction(on_run(run)):
-            for body in self._ledger.chain.bodies(run, "link"):
+            for body in self._chain.bodies(run, RunLinked):
                 if (body["from"], body["via"]) == (source, via) and (upto is None or body["upto"] >= upto):
                     return
-            self._ledger.chain.append(
-                run, "link", {"from": source, "via": via, "upto": upto, "call": call}, {"path": path}
-            )
+            self._chain.append(run, RunLinked(source, via, upto, call), {"path": path})
 
     def adopt(self, run: str, parent: str) -> None:
         with self._db.transaction(on_run(run), on_run(parent)):
@@ -43,7 +43,9 @@ class Lineage:
     def wrote(self, path: str, run: str, upto: int) -> None:
         self._db.run(
             "INSERT INTO carriers VALUES (?, ?, ?) ON CONFLICT (file, run) DO UPDATE SET upto = excluded.upto",
-            *(self._hash(path), run, upto),
+            self._hash(path),
+            run,
+            upto,
         )
 
     def writers_of(self, path: str) -> list[tuple[str, int]]:

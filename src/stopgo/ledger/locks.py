@@ -6,15 +6,16 @@ A transaction takes its locks in the order of `Rank`, and all of one rank at onc
 from enum import IntEnum
 from typing import NamedTuple
 
-OPERATIONS = "stopgo:operations"
-"""The chain for what belongs to no run."""
+from stopgo.ledger.records import OPERATIONS
 
 
 class Rank(IntEnum):
+    """The kinds of lock, in the order in which they are taken."""
+
     RUN = 1
     """Its chain, its calls, its budgets and the tickets that it opened."""
     REQUEST = 2
-    """The right to open a ticket for a request, or to claim a permit for it."""
+    """The right to open a ticket for a request."""
     GRANTS = 3
     """All those of a principal."""
     BUDGET = 4
@@ -30,6 +31,8 @@ class Rank(IntEnum):
 
 
 class Lock(NamedTuple):
+    """One lock. Several transactions can hold a `shared` one at once."""
+
     rank: Rank
     name: str
     shared: bool = False

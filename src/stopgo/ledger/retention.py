@@ -8,8 +8,9 @@ from datetime import datetime
 from msgspec import Struct
 
 from stopgo.core import jsonio
-from stopgo.ledger.locks import OPERATIONS, on_run
+from stopgo.ledger.locks import on_run
 from stopgo.ledger.receipts.erase import count_payloads, delete_payloads
+from stopgo.ledger.records import OPERATIONS
 from stopgo.ledger.store import Ledger
 
 _LAST_RECORDS = (

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from stopgo.ledger import database
-from stopgo.ledger.commits import Writer
-from stopgo.ledger.database import FORMAT, Database, Fill, LedgerError, NoLedger, Reader
+from stopgo.ledger.database import Database, LedgerError, NoLedger, Reader
+from stopgo.ledger.group_commit import Writer
 from stopgo.ledger.locks import Lock
-from stopgo.ledger.tables import STATEMENTS
+from stopgo.ledger.migrations import Contents, prepare
 
 _APPLICATION_ID = int.from_bytes(b"stgo")
 _FAILURES = (sqlite3.Error, OverflowError, UnicodeError)
 _LINGERING = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-"""A connection would go on failing with these after the file is mended: it keeps its mode and its cached pages."""
+"""A connection would go on failing with these after the file is repaired: it keeps its mode and its cached pages."""
 _NESTED = nullcontext()
 
 
@@ -34,9 +34,12 @@ class Sqlite(Database):
     _file: tuple[int, int] | None = None
     """The device and inode that were opened."""
 
-    def __init__(self, path: Path | None, *, create: bool = True, fill: Fill | None = None) -> None:
+    def __init__(self, path: Path | None, *, create: bool = True, contents: Contents | None = None) -> None:
         self.path, self.folder = path, path and path.parent
-        self._open(create, fill)
+        self._open(create, contents)
+
+    def __str__(self) -> str:
+        return str(self.path)
 
     @property
     def is_replaced(self) -> bool:
@@ -83,6 +86,9 @@ class Sqlite(Database):
     def lock(self, *locks: Lock) -> None:
         pass
 
+    def holds(self, lock: Lock) -> bool:
+        return True
+
     def try_lock(self, lock: Lock) -> bool:
         return True
 
@@ -119,6 +125,38 @@ class Sqlite(Database):
                 self._is_spoilt = False
         finally:
             self._writer.give_back()
+
+    def stored_format(self) -> int | None:
+        application, version, tables = self.row(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        )
+        if tables and (application != _APPLICATION_ID or version < 1):
+            raise LedgerError(f"{self.path} is not a stopgo ledger. Set STOPGO_STATE to another folder.")
+        return int(version) if tables else None
+
+    def migrating(self) -> AbstractContextManager[None]:
+        deadline = time.monotonic() + database.BUSY_SECONDS
+        while True:
+            try:  # A change of journal mode does not wait for other processes by itself.
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return self.transaction()
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def define(self, statement: str) -> None:
+        self.run(statement)
+
+    def mark_format(self, number: int) -> None:
+        self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
+        self.run(f"PRAGMA user_version = {number}")
+
+    def tables(self) -> set[str]:
+        return {name for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+    def missing(self) -> LedgerError:
+        return LedgerError(f"The ledger at {self.path} is empty. Set STOPGO_STATE to the right folder.")
 
     def _disconnect(self) -> None:
         for connection in filter(None, (self._reader, self._connection)):
@@ -190,7 +228,7 @@ class Sqlite(Database):
             name, timeout=database.BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
 
-    def _open(self, create: bool, fill: Fill | None = None) -> None:
+    def _open(self, create: bool, contents: Contents | None = None) -> None:
         self._process = os.getpid()
         self._reader, self._is_spoilt = None, False
         self._reading = threading.Lock()
@@ -205,45 +243,13 @@ class Sqlite(Database):
             self._connection = self._connect(create=True)
             self._writer = Writer(self._connection)
             self._configure()
-            if not self._is_ready():
-                if not create and self.path:
-                    raise LedgerError(f"The ledger at {self.path} is empty. Set STOPGO_STATE to the right folder.")
-                self._create_tables(fill)
+            prepare(self, create=create or not self.path, contents=contents)
         except (OSError, sqlite3.Error) as error:
             raise self._failure(error) from error
-        self.salt = self.row("SELECT value FROM meta WHERE key = 'salt'")[0]
 
     def _configure(self) -> None:
         for setting in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
             self._connection.execute(f"PRAGMA {setting}")
-
-    def _is_ready(self) -> bool:
-        application, version, tables = self.row(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        )
-        if tables and application != _APPLICATION_ID:
-            raise LedgerError(f"{self.path} is not a stopgo ledger. Set STOPGO_STATE to another folder.")
-        if version > FORMAT:
-            raise LedgerError(f"{self.path} has format {version}, and this stopgo reads {FORMAT}. Upgrade it.")
-        return bool(tables)
-
-    def _create_tables(self, fill: Fill | None) -> None:
-        deadline = time.monotonic() + database.BUSY_SECONDS
-        while True:
-            try:  # A change of journal mode does not wait for other processes by itself.
-                self._connection.execute("PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-        with self.transaction():
-            if not self._is_ready():
-                for statement in STATEMENTS:
-                    self.run(statement)
-                self._fill(fill)
-                self.run(f"PRAGMA application_id = {_APPLICATION_ID}")
-                self.run(f"PRAGMA user_version = {FORMAT}")
 
     def _failure(self, error: Exception) -> LedgerError:
         if self.path and getattr(error, "sqlite_errorcode", 0) & 0xFF in _LINGERING:

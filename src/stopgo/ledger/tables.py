@@ -87,4 +87,3 @@ CREATE INDEX records_of_review ON records (run, seq) WHERE {REVIEW_KINDS};
 """
 
 STATEMENTS = (LEDGER + HISTORY + REVIEW + RECEIPTS).split(";")[:-1]
-TABLES = [statement.split()[2] for statement in STATEMENTS if statement.split()[1] == "TABLE"]

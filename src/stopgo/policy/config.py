@@ -8,10 +8,10 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, Struct, field
 
 from stopgo.core.errors import StopgoError
+from stopgo.core.reviewers import DEFAULT_GROUP, Group
 from stopgo.policy.network import Broker
 from stopgo.policy.tools import matches
 
-DEFAULT_GROUP = "default"
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Positive = Annotated[int, Meta(gt=0)]
 TaskType = Literal[
@@ -79,18 +79,6 @@ class Lookup(Struct, frozen=True):
 class PrincipalSettings(Struct, frozen=True):
     roles: list[str] = []
     on_behalf_of: str | None = None
-
-
-class Group(Struct, frozen=True):
-    members: list[str] = []
-    quorum: Positive = 1
-    budget: Annotated[int, Meta(ge=0)] | None = None
-    per: Literal["day", "week", "month", "year"] = "day"
-    over_budget: Literal["wait", "deny"] = "wait"
-
-    def __post_init__(self) -> None:
-        if self.quorum > max(len(set(self.members)), 1):
-            raise ValueError(f"a quorum of {self.quorum} needs at least that many `members`")
 
 
 class Review(Struct, frozen=True):

@@ -9,12 +9,13 @@ from zoneinfo import ZoneInfoNotFoundError, available_timezones
 from msgspec.structs import replace
 
 from stopgo.core.errors import StopgoError, did_you_mean
+from stopgo.core.reviewers import DEFAULT_GROUP
 from stopgo.core.rules import Rule
 from stopgo.core.shapes import Shape
 from stopgo.core.values import Principal
 from stopgo.facts.content import CONTENT_ACTIONS
 from stopgo.policy.cedar_text import parse_rules
-from stopgo.policy.config import DEFAULT_GROUP, Config
+from stopgo.policy.config import Config
 from stopgo.policy.declarations import Declarations, read_declarations
 from stopgo.policy.finish import with_finish
 from stopgo.policy.folder import CONFIG, LOCK, Folder, read_folder

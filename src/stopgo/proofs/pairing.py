@@ -8,11 +8,12 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from stopgo.core import jsonio
+from stopgo.core.reviewers import DEFAULT_GROUP
 from stopgo.core.rules import Rule
 from stopgo.core.shapes import Path, Shape, shape_at, spell
 from stopgo.facts.content import TOOL_RESULT
 from stopgo.policy.compiled import Policy
-from stopgo.policy.config import DEFAULT_GROUP, PrincipalSettings
+from stopgo.policy.config import PrincipalSettings
 from stopgo.policy.content import redacted_by
 from stopgo.policy.schema import context_shape
 from stopgo.proofs.space import Space

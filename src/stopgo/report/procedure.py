@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from stopgo.core.values import Reason, Verdict
-from stopgo.ledger.store import STOPPED
+from stopgo.ledger.calls import STOPPED
 from stopgo.policy.compiled import Policy
 from stopgo.report.trail import Step, Trail
 from stopgo.report.values import Claim, Finding, Support

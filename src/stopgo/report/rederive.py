@@ -12,9 +12,11 @@ from stopgo.core import jsonio
 from stopgo.core.counting import fields_of
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Action, Reason, Verdict, strictest
+from stopgo.core.verdicts import apply_rules
 from stopgo.facts.duties import FINISH
 from stopgo.ledger.chain import Record
 from stopgo.ledger.receipts.verify import Receipt
+from stopgo.ledger.records import CallJudged, RunFinished
 from stopgo.policy.compiled import Policy
 from stopgo.policy.source import Source
 from stopgo.policy.tools import tool_from
@@ -45,7 +47,7 @@ def rederive(receipt: Receipt, policies: Sequence[Policy]) -> Iterator[str]:
     judged = [
         record
         for record in receipt.records
-        if record.body["kind"] in ("call", "finish") and record.body["policy"] in by_digest
+        if record.body["kind"] in (CallJudged.kind, RunFinished.kind) and record.body["policy"] in by_digest
     ]
     first = receipt.records[0]
     if missing := [record for record in judged if record.payload is None or first.payload is None]:
@@ -57,7 +59,7 @@ def rederive(receipt: Receipt, policies: Sequence[Policy]) -> Iterator[str]:
         body, payload = record.body, record.payload
         try:
             if payload is not None:
-                check = derivation.check_call if body["kind"] == "call" else derivation.check_finish
+                check = derivation.check_call if body["kind"] == CallJudged.kind else derivation.check_finish
                 check(by_digest[body["policy"]], body, payload)
         except (_Differs, StopgoError) as error:
             yield f"{body['kind']} {body.get('id')}: {error}"
@@ -119,12 +121,7 @@ class _Derivation:
         if sorted(principal.roles) != body["roles"]:
             raise _Differs(f"the policy gives `{principal.name}` other roles")
         task = self._start.get("task", {})
-        return [
-            replace(reason, position=position)
-            for position, action in enumerate(actions)
-            if not action.unclear
-            for reason in policy.judge_for(action.name).decide(principal, action, task, body["now"])[0]
-        ]
+        return list(apply_rules(policy.judge_for, actions, principal, task, body["now"]).reasons)
 
     def _approved(self, call: Body) -> set[str]:
         """The rules of the ticket that was approved, and then used up by this very call."""

@@ -5,7 +5,9 @@ from functools import cached_property
 from typing import Any
 
 from stopgo.core.values import Action, Outcome, Result, Verdict
-from stopgo.ledger.store import STOPPED, CallRecord, Ledger
+from stopgo.ledger.calls import STOPPED, CallRecord
+from stopgo.ledger.records import RunFinished, UserMessage
+from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.host_tools import HOST_TOOLS, SHELL_TOOLS
 
@@ -90,15 +92,13 @@ class TrailReader:
         self._known: dict[tuple[Any, ...], Step] = {}
 
     def read(self, policy: Policy) -> Trail:
-        db, steps = self._ledger.db, []
-        for row in db.rows(
-            "SELECT record, state, outcome_record, breach FROM calls WHERE run = ? ORDER BY record", self._run
-        ):
+        steps = []
+        for row in self._ledger.calls.states_in(self._run):
             if row not in self._known:
                 self._known[row] = self._step(policy, CallRecord(self._ledger.chain.get(row[0]), *row[1:]))
             steps.append(self._known[row])
-        turn = db.row("SELECT max(seq) FROM records WHERE run = ? AND kind = 'user'", self._run)[0]
-        closings = [body["seq"] for body in self._ledger.chain.bodies(self._run, "finish") if closes(body)]
+        turn = self._ledger.chain.last_seq(self._run, UserMessage)
+        closings = [body["seq"] for body in self._ledger.chain.bodies(self._run, RunFinished) if closes(body)]
         return Trail(tuple(steps), self._enforced, turn or 0, max(closings, default=0))
 
     def _step(self, policy: Policy, call: CallRecord) -> Step:
@@ -106,7 +106,7 @@ class TrailReader:
         outcome = self._ledger.chain.get(call.outcome_record).body if call.outcome_record else {}
         return Step(
             *(body["id"], body["seq"], body["tool"], call.arguments, actions, Verdict(body["verdict"]), call.state),
-            result=self._ledger.result_of(call),
+            result=self._ledger.calls.result_of(call),
             writes=_writes(policy, body["tool"], actions),
             rules=tuple(body["rules"]),
             observed=tuple(body["observed"]),

@@ -4,11 +4,11 @@ import logging
 import threading
 from collections.abc import Callable
 
+from stopgo.ledger import tickets
 from stopgo.ledger.store import Ledger
+from stopgo.ledger.tickets import Ticket
 from stopgo.policy.config import Notify
 from stopgo.policy.source import Source
-from stopgo.review import tickets
-from stopgo.review.tickets import Ticket
 
 RETRY_SECONDS = (1, 5, 30, 120, 600, 3600)
 """The pause after each failure. The last repeats while the ticket is pending."""
@@ -41,13 +41,8 @@ class Courier:
         from stopgo.review.desk import Desk
 
         source, desk = self._source(), Desk(self._ledger)
-        folder = source.folder.path
-        due = (
-            "kind = 'review' AND state = 'pending' AND policy IN (?, ?) AND NOT EXISTS (SELECT 1 FROM deliveries "
-            "WHERE ticket = id AND target = ? AND (due IS NULL OR due > ?)) ORDER BY stakes DESC, opened"
-        )
         for name, target in source.config.notify.items():
-            for ticket in desk.tickets.where(due, str(folder), str(folder.resolve()), name, tickets.now()):
+            for ticket in self._ledger.tickets.to_announce(source.folder.path, name):
                 wanted = not target.groups or not ticket.terms.roster.groups.keys().isdisjoint(target.groups)
                 if not wanted or desk.is_waiting(ticket):
                     continue
@@ -60,7 +55,7 @@ class Courier:
             pause: float = _IDLE_SECONDS
             try:
                 self.deliver()
-                soonest = self._ledger.db.row("SELECT min(due) FROM deliveries WHERE due > ?", tickets.now())[0]
+                soonest = self._ledger.deliveries.next_due(tickets.now())
                 pause = min(pause, soonest - tickets.now()) if soonest else pause
             except Exception as error:
                 if not self._stopped:
@@ -68,21 +63,15 @@ class Courier:
             self._woken.wait(max(pause, 0.05))
 
     def _attempt(self, ticket: Ticket, name: str, target: Notify, console_url: str) -> bool:
-        db, now = self._ledger.db, tickets.now()
-        claimed = db.row(
-            "INSERT INTO deliveries VALUES (?, ?, 1, ?, NULL) ON CONFLICT (ticket, target) DO UPDATE "
-            "SET attempts = deliveries.attempts + 1, due = excluded.due WHERE deliveries.due <= ? RETURNING attempts",
-            *(ticket.id, name, now + 3 * SEND_SECONDS, now),
-        )
-        if claimed is None:
+        deliveries, now = self._ledger.deliveries, tickets.now()
+        attempt = deliveries.claim(ticket.id, name, now, now + 3 * SEND_SECONDS)
+        if attempt is None:
             return True
         from stopgo.review.webhook import send  # Imported late: most processes never send one.
 
         failure = send(ticket, target, console_url, SEND_SECONDS)
-        due = failure and tickets.now() + RETRY_SECONDS[min(claimed[0], len(RETRY_SECONDS)) - 1]
-        db.run(
-            "UPDATE deliveries SET due = ?, error = ? WHERE ticket = ? AND target = ?", due, failure, ticket.id, name
-        )
+        pause = RETRY_SECONDS[min(attempt, len(RETRY_SECONDS)) - 1]
+        deliveries.settle(ticket.id, name, tickets.now() + pause if failure else None, failure)
         if failure:
             log.warning("Ticket %s was not announced to `%s`: %s. It will be tried again.", ticket.id, name, failure)
         return failure is None

@@ -8,14 +8,17 @@ from zoneinfo import ZoneInfo
 
 from stopgo.core.counting import fields_of
 from stopgo.core.errors import StopgoError, did_you_mean
+from stopgo.core.reviewers import Roster
 from stopgo.core.values import Action
+from stopgo.ledger import tickets
+from stopgo.ledger.calls import CallRecord
+from stopgo.ledger.grants import MAX_SECONDS, MAX_USES, Grant
 from stopgo.ledger.locks import Lock, Rank, on_run
-from stopgo.ledger.store import CallRecord, Ledger
-from stopgo.review import tickets
+from stopgo.ledger.records import MeasureFinding
+from stopgo.ledger.store import Ledger
+from stopgo.ledger.tickets import Kind, Ticket, Vote
 from stopgo.review.budget import Budget
-from stopgo.review.grants import MAX_SECONDS, MAX_USES, Grant, Grants
-from stopgo.review.roster import Roster, config_at, roster_for
-from stopgo.review.tickets import Kind, Ticket, Tickets, Vote
+from stopgo.review.roster import config_at, roster_for
 
 MAX_REASON = 2000
 
@@ -25,34 +28,31 @@ class Desk:
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.tickets, self.grants = Tickets(ledger), Grants(ledger)
+        self.tickets, self.grants = ledger.tickets, ledger.grants
         self._config_at = cache(config_at)
         self._next_up: dict[tuple[str, str], set[str] | None] = {}
         self.tickets.expire()
 
     def queue(self, kind: Kind = "review", *, limit: int = 2**62, offset: int = 0) -> list[Ticket]:
         """Pending tickets, highest stakes first, then oldest first."""
-        condition = "kind = ? AND state = 'pending' ORDER BY stakes DESC, opened LIMIT ? OFFSET ?"
-        return self.tickets.where(condition, kind, limit, offset)
+        return self.tickets.pending(kind, limit, offset)
 
     def closed(self, kind: Kind = "review", *, limit: int = 2**62, offset: int = 0) -> list[Ticket]:
         """Every other ticket, newest first."""
-        return self.tickets.where(
-            "kind = ? AND state <> 'pending' ORDER BY record DESC LIMIT ? OFFSET ?", kind, limit, offset
-        )
+        return self.tickets.closed(kind, limit, offset)
 
     def count(self, kind: Kind = "review") -> int:
-        return int(self.ledger.db.row("SELECT count(*) FROM tickets WHERE kind = ? AND state = 'pending'", kind)[0])
+        return self.tickets.count(kind, pending=True)
 
     def call_of(self, ticket: Ticket) -> CallRecord:
-        call = self.ledger.call(ticket.call)
+        call = self.ledger.calls.get(ticket.call)
         if call is None:
             raise StopgoError(f"The call of ticket {ticket.id} is missing. Run `stopgo log --verify`.")
         return call
 
     def finding(self, ticket: Ticket) -> dict[str, Any] | None:
         """What a judge found, if that opened the ticket."""
-        for record in self.ledger.chain.of_run(ticket.run, "finding") if ticket.kind == "audit" else ():
+        for record in self.ledger.chain.of_run(ticket.run, MeasureFinding) if ticket.kind == "audit" else ():
             if record.body["id"] == ticket.id:
                 said = record.payload or dict.fromkeys(("clause", "reason", "model"), "(erased)")
                 return {"measure": record.body["measure"], "cite": record.body["cite"], **said}
@@ -73,7 +73,7 @@ class Desk:
         config = self._config_at(ticket.policy)
         zone = config.zone if config else ZoneInfo("UTC")
         groups = self.roster(ticket).groups if ticket.kind == "review" else {}
-        return [Budget(self.ledger.db, name, group, zone) for name, group in groups.items()]
+        return [Budget(self.ledger.tickets, name, group, zone) for name, group in groups.items()]
 
     def is_waiting(self, ticket: Ticket) -> bool:
         """Whether tickets with higher stakes take what is left of a group's budget."""
@@ -114,10 +114,7 @@ class Desk:
         with self._holding(ticket_id):
             ticket = self._still(ticket_id, "denied")
             self.roster(ticket).check_approver(reviewer)
-            self.ledger.chain.append(
-                ticket.run, "review", {"id": ticket.id, "by": reviewer, "verdict": "reopen"}, {"why": _reason(why)}
-            )
-            self.tickets.move(ticket, "superseded", why="its denial was taken back")
+            self.tickets.reopen(ticket, reviewer, _reason(why))
         return self.tickets.get(ticket_id)
 
     def grantable(self, ticket: Ticket) -> dict[str, Action]:
@@ -187,7 +184,7 @@ class Desk:
     def _holding(self, ticket_id: str) -> AbstractContextManager[None]:
         ticket = self.tickets.get(ticket_id)
         budgets = [Lock(Rank.BUDGET, each.name) for each in self.budgets(ticket) if each.group.budget is not None]
-        return self.ledger.db.transaction(on_run(ticket.run), Lock(Rank.GRANTS, ticket.principal), *budgets)
+        return self.ledger.transaction(on_run(ticket.run), Lock(Rank.GRANTS, ticket.principal), *budgets)
 
     def _vote(self, ticket: Ticket, vote: Vote, looked: float | None) -> None:
         mine = self.roster(ticket).groups_of(vote.reviewer)

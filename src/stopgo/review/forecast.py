@@ -6,10 +6,10 @@ from datetime import date, datetime
 from msgspec import Struct
 
 from stopgo.core import jsonio
+from stopgo.core.reviewers import Group
 from stopgo.core.values import Decision, Verdict
 from stopgo.facts.windows import period_start
 from stopgo.policy.compiled import Policy
-from stopgo.policy.config import Group
 from stopgo.review.release import terms_for
 
 

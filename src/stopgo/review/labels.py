@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.ledger.locks import on_run
+from stopgo.ledger.records import CallJudged, MeasureFinding, RunFinished, RunLabelled
 from stopgo.ledger.store import Ledger
+from stopgo.ledger.tickets import Terms, Ticket, ticket_for
 from stopgo.policy.config import Config
 from stopgo.review.desk import MAX_REASON, Desk
 from stopgo.review.roster import config_at, roster_for
-from stopgo.review.tickets import Terms, Ticket, Tickets, ticket_for
 
 
 @dataclass(frozen=True)
@@ -24,11 +25,10 @@ class Finding:
 
 def open_finding(ledger: Ledger, call_id: str, finding: Finding, config: Config, folder: str) -> tuple[str, bool]:
     """The ticket, and whether it is new. It has no rules and names no request, so approving it can release nothing."""
-    tickets = Tickets(ledger)
-    with ledger.db.transaction(
-        *(on_run(run) for (run,) in ledger.db.rows("SELECT run FROM calls WHERE id = ?", call_id))
-    ):
-        call = ledger.call(call_id)
+    tickets = ledger.tickets
+    found = ledger.calls.get(call_id)
+    with ledger.transaction(*([on_run(found.decision.run)] if found else [])):
+        call = ledger.calls.get(call_id)  # It may have been erased before the lock was taken.
         if call is None or call.record.payload is None:
             raise StopgoError(f"Call {call_id} is erased or missing, so no ticket can show it.")
         run, principal = call.record.body["run"], call.record.body["principal"]
@@ -36,18 +36,17 @@ def open_finding(ledger: Ledger, call_id: str, finding: Finding, config: Config,
             return earlier.id, False
         terms = Terms({}, roster_for(config, [config.review.audit_group], principal))
         ticket = ticket_for(tickets.new_id("audit"), "audit", call.decision, principal, folder, terms, None)
-        fields = {"id": ticket.id, "measure": finding.measure, "cite": finding.cite, "clause": finding.fingerprint}
         # The reason may quote the run, so it goes where erasing the run reaches it.
         payload = {"clause": finding.clause, "reason": finding.reason, "model": finding.model}
-        ledger.chain.append(run, "finding", fields, payload)
+        ledger.chain.append(run, MeasureFinding(ticket.id, finding.measure, finding.cite, finding.fingerprint), payload)
         tickets.open(ticket, None)
     return ticket.id, True
 
 
 def finding_ticket(ledger: Ledger, run: str, measure: str, fingerprint: str) -> Ticket | None:
-    for body in ledger.chain.bodies(run, "finding"):
+    for body in ledger.chain.bodies(run, MeasureFinding):
         if (body["measure"], body["clause"]) == (measure, fingerprint):
-            return Tickets(ledger).get(body["id"])
+            return ledger.tickets.get(body["id"])
     return None
 
 
@@ -66,13 +65,12 @@ def label_run(desk: Desk, ticket_id: str, reviewer: str, cite: str, *, broken: b
         raise StopgoError(f"A reason is at most {MAX_REASON} characters. Shorten it.")
     if desk.call_of(ticket).record.payload is None:
         raise StopgoError(f"The run of {ticket.id} was erased, so it cannot be labelled.")
-    fields = {"id": ticket.id, "by": reviewer, "cite": cite, "broken": broken}
-    desk.ledger.chain.append(ticket.run, "label", fields, {"why": why})
+    desk.ledger.chain.append(ticket.run, RunLabelled(ticket.id, reviewer, cite, broken), {"why": why})
     return ticket
 
 
 def labels_of(ledger: Ledger, run: str, cite: str) -> set[bool]:
     """Whether the clause was broken, by each reviewer's last word. A label lapses if the run goes on."""
-    went_on = max((body["seq"] for kind in ("call", "finish") for body in ledger.chain.bodies(run, kind)), default=0)
-    labels = (body for body in ledger.chain.bodies(run, "label") if body["cite"] == cite and body["seq"] > went_on)
+    went_on = max(ledger.chain.last_seq(run, kind) or 0 for kind in (CallJudged, RunFinished))
+    labels = (body for body in ledger.chain.bodies(run, RunLabelled) if body["cite"] == cite and body["seq"] > went_on)
     return set({body["by"]: body["broken"] for body in labels}.values())

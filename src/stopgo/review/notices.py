@@ -5,8 +5,8 @@ import hmac
 import html
 
 from stopgo.core import jsonio
+from stopgo.ledger.tickets import Ticket
 from stopgo.review.summary import iso
-from stopgo.review.tickets import Ticket
 
 
 def ticket_url(console_url: str, ticket: Ticket) -> str:

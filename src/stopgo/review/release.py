@@ -11,17 +11,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from stopgo.core import jsonio
+from stopgo.core.reviewers import DEFAULT_GROUP, Requester, Roster
 from stopgo.core.values import Action, Call, Decision, Reason, Verdict
+from stopgo.ledger import tickets
+from stopgo.ledger.grants import Grant
 from stopgo.ledger.locks import Lock, Rank, on_run
 from stopgo.ledger.store import Ledger
+from stopgo.ledger.tickets import OPEN, Kind, RuleCopy, Terms, Ticket, ticket_for
 from stopgo.policy.compiled import Policy
-from stopgo.policy.config import DEFAULT_GROUP
 from stopgo.policy.tools import matches
-from stopgo.review import tickets
 from stopgo.review.budget import Budget
-from stopgo.review.grants import Grant, Grants
-from stopgo.review.roster import Roster, groups_for, roster_for
-from stopgo.review.tickets import OPEN, Kind, RuleCopy, Terms, Ticket, Tickets, ticket_for
+from stopgo.review.roster import groups_for, roster_for
 
 _chance = secrets.SystemRandom()
 
@@ -54,26 +54,37 @@ def terms_for(policy: Policy, principal: str, reasons: Sequence[Reason]) -> Term
 
 
 class Release:
-    """One call. `find` needs no lock. `settle` and `follow_up` run in the transaction that records the call."""
+    """Applies approvals and grants to one call. With no `requester`, as for a recording, it does nothing.
 
-    def __init__(self, ledger: Ledger, policy: Policy, principal: str, task: object) -> None:
-        self._ledger, self._policy, self._principal, self._task = ledger, policy, principal, task
-        self._tickets, self._grants = Tickets(ledger), Grants(ledger)
+    `find` needs no lock. The other methods run in the transaction that records the call.
+    """
+
+    def __init__(self, ledger: Ledger, policy: Policy, requester: Requester | None) -> None:
+        self.same_facts: bool | None = False
+        """Whether the facts are those on the ticket that `find` gave. None if they could not be had again."""
+        self.is_for_host = False
+        """`settle` has left the defer to the host's own permission prompt."""
+        self._ledger, self._policy, self._requester = ledger, policy, requester
+        self._principal = requester.principal if requester else ""
+        self._tickets, self._grants = ledger.tickets, ledger.grants
         self._key: str | None = None
         self._old_key = ""
         self._ticket: Ticket | None = None
-        self._defers = self._has_grants = False
+        self._deferred: Decision | None = None
+        self._has_grants = False
         self._after: Callable[[Decision], None] | None = None
 
-    def find(self, decision: Decision, own: Action) -> Ticket | None:
-        """The ticket of an identical request."""
-        self._key = self._ticket = None
-        self._defers = decision.verdict is Verdict.DEFER
-        self._has_grants = self._defers and self._grants.any_open(self._principal)
-        if decision.verdict is Verdict.DEFER or self._tickets.any_for(self._principal, own.name):
-            self._key = request_key(self._principal, self._task, own.server, decision.call)
-            self._old_key = _first_release_key(self._policy, self._principal, self._task, own)
-            self._ticket = self._current_ticket()
+    def find(self, decision: Decision, own: Action, *, has_tickets: bool) -> Ticket | None:
+        """The ticket of an identical request. `has_tickets` is whether the principal has any for this tool."""
+        defers = decision.verdict is Verdict.DEFER
+        if self._requester is None or not (defers or has_tickets):
+            return None
+        if defers:
+            self._deferred, self._has_grants = decision, self._grants.any_open(self._principal)
+        circumstances = self._requester.circumstances
+        self._key = request_key(self._principal, circumstances, own.server, decision.call)
+        self._old_key = _first_release_key(self._policy, self._principal, circumstances, own)
+        self._ticket = self._current_ticket()
         return self._ticket
 
     def _current_ticket(self) -> Ticket | None:
@@ -89,13 +100,13 @@ class Release:
     def _stored_key(self) -> str:
         return f"{self._key}:{self._policy.digest}"
 
-    def locks(self, decision: Decision) -> list[Lock]:
+    def locks(self) -> list[Lock]:
         """All that `settle` may touch, given what `find` found."""
         if self._key is None:
             return []
         locks = [Lock(Rank.REQUEST, self._key), *([on_run(self._ticket.run)] if self._ticket else [])]
-        if decision.verdict is Verdict.DEFER and self._ledger.db.concurrent:
-            groups = terms_for(self._policy, self._principal, decision.reasons).roster.groups
+        if self._deferred is not None and self._ledger.db.concurrent:
+            groups = terms_for(self._policy, self._principal, self._deferred.reasons).roster.groups
             locks += [Lock(Rank.BUDGET, name) for name, group in groups.items() if group.budget is not None]
         return [*locks, Lock(Rank.GRANTS, self._principal)] if self._has_grants else locks
 
@@ -103,16 +114,18 @@ class Release:
         """Whether another ticket has taken the place of the one that `find` gave, or a first grant has come."""
         if self._key is None:
             return False
-        if self._defers and not self._has_grants and self._grants.any_open(self._principal):
+        if self._deferred is not None and not self._has_grants and self._grants.any_open(self._principal):
             return True
         found, self._ticket = self._ticket, self._current_ticket()
         return (found and found.id) != (self._ticket and self._ticket.id)
 
-    def settle(self, decision: Decision, actions: Sequence[Action], same_facts: bool | None) -> Decision:
-        """`same_facts` says whether the facts are those on the ticket. None if they could not be had again."""
+    def settle(self, decision: Decision, actions: Sequence[Action]) -> Decision:
         ticket = self._ticket
+        if self._requester is None:
+            return decision
         if decision.verdict is Verdict.DEFER:
-            return self._settle_defer(decision, actions, same_facts)
+            self.is_for_host = ticket is None and self._requester.host_can_ask and self._needs_no_reviewer(decision)
+            return decision if self.is_for_host else self._settle_defer(decision, actions, self.same_facts)
         # An outage or a halt says nothing about the call, so it costs no approval.
         certain = any(not reason.unknown and not reason.rule.startswith("stopgo:") for reason in decision.deciding)
         if ticket and ticket.state in OPEN and (decision.permitted or certain):
@@ -127,6 +140,10 @@ class Release:
         """Open the ticket, now that the call that it points to is recorded."""
         if self._after:
             self._after(decision)
+
+    def _needs_no_reviewer(self, decision: Decision) -> bool:
+        groups = terms_for(self._policy, self._principal, decision.reasons).roster.groups
+        return list(groups) == [DEFAULT_GROUP] and DEFAULT_GROUP not in self._policy.config.reviewers
 
     def _settle_defer(self, decision: Decision, actions: Sequence[Action], same_facts: bool | None) -> Decision:
         ticket = self._ticket
@@ -201,12 +218,8 @@ class Release:
 
     def _covers_a_denial(self, grant: Grant) -> bool:
         """While a reviewer's denial stands, a grant must not release that call with one more word in it."""
-        standing = "state = 'denied' AND expires > ? AND principal = ?"
-        standing += " AND EXISTS (SELECT 1 FROM ticket_rules WHERE rule = ? AND ticket = id)"
-        calls = (
-            self._ledger.call(each.call)
-            for each in self._tickets.where(standing, tickets.now(), grant.principal, grant.rule)
-        )
+        denials = self._tickets.standing_denials(grant.principal, grant.rule)
+        calls = (self._ledger.calls.get(each.call) for each in denials)
         return any(grant.covers(action) for call in calls if call for action in call.actions)
 
     def _permit(self, decision: Decision, ticket: Ticket | None, approved: bool, grants: list[Grant]) -> Decision:
@@ -220,7 +233,7 @@ class Release:
 
     def _new_ticket(self, decision: Decision, terms: Terms) -> Decision:
         for name, group in terms.roster.groups.items():
-            budget = Budget(self._ledger.db, name, group, self._policy.config.zone)
+            budget = Budget(self._tickets, name, group, self._policy.config.zone)
             if not budget.is_full():
                 continue
             if group.over_budget == "deny":

@@ -5,7 +5,7 @@ from statistics import median
 
 from msgspec import Struct
 
-from stopgo.ledger.database import Database
+from stopgo.ledger.store import Ledger
 
 RUBBER_STAMP_TICKETS = 5
 RUBBER_STAMP_SECONDS = 10
@@ -27,14 +27,11 @@ class RuleStats(Struct, frozen=True):
     """Enough tickets, none denied, and most approved within seconds of being seen."""
 
 
-def rule_stats(database: Database) -> list[RuleStats]:
+def rule_stats(ledger: Ledger) -> list[RuleStats]:
     fates: defaultdict[str, Counter[str]] = defaultdict(Counter)
     waits: defaultdict[str, list[float]] = defaultdict(list)
     looks: defaultdict[str, list[float]] = defaultdict(list)
-    for rule, state, approved, wait, look in database.rows(
-        "SELECT rule, state, approved, max(at) - opened, max(seconds) FROM ticket_rules "
-        "JOIN tickets ON id = ticket_rules.ticket LEFT JOIN votes ON votes.ticket = id GROUP BY rule, id"
-    ):
+    for rule, state, approved, wait, look in ledger.statistics.tickets_by_rule():
         fate = "approved" if approved and state != "denied" else state
         fates[rule][fate] += 1
         if fate in ("approved", "denied"):

@@ -5,9 +5,9 @@ from typing import Any
 
 from stopgo.core.counting import fields_of
 from stopgo.core.decide import UNKNOWN_STAKES
+from stopgo.ledger.grants import Grant
+from stopgo.ledger.tickets import Ticket
 from stopgo.review.desk import Desk
-from stopgo.review.grants import Grant
-from stopgo.review.tickets import Ticket
 
 
 def iso(seconds: float | None) -> str | None:

@@ -7,10 +7,10 @@ import urllib.request
 from typing import Any
 
 from stopgo.core.errors import StopgoError
+from stopgo.ledger import tickets
+from stopgo.ledger.tickets import Ticket
 from stopgo.policy.config import Notify
-from stopgo.review import tickets
 from stopgo.review.notices import signed_headers, slack_body, webhook_body
-from stopgo.review.tickets import Ticket
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):

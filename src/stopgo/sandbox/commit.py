@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from stopgo.core.permit import Permit
 from stopgo.sandbox.beneath import Entry, entry_at, names_in, open_file, parent_of, status_at
 from stopgo.sandbox.changes import Change, Conflict, Unfit
 
@@ -27,8 +28,11 @@ def check(changes: Sequence[Change], workspace: Path, *, begun: bool = False) ->
                     raise Conflict(f"{change.path}/{name}")
 
 
-def apply(changes: Sequence[Change], upper: Path, workspace: Path) -> None:
+def apply(permit: Permit, changes: Sequence[Change], upper: Path, workspace: Path) -> None:
     """`changes` has parents before children. Each file is replaced in one step, with no setuid bit and no attribute."""
+    judged = {change["path"] for change in permit.decision.call.arguments["changes"]}
+    if unjudged := [change.path for change in changes if change.path not in judged]:
+        raise Conflict(unjudged[0])
     for change in changes:
         if _is_folder(change.before) and _is_folder(entry_at(workspace, change.path)):
             _set_mode(workspace, change.path, change.before.mode | 0o700)  # type: ignore[union-attr]

@@ -9,7 +9,7 @@ from stopgo.console.paging import Pager
 from stopgo.console.visit import Visit, see_other
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.database import LedgerError
-from stopgo.review.grants import Grant
+from stopgo.ledger.grants import Grant
 from stopgo.review.summary import grant_summary
 
 
@@ -24,7 +24,7 @@ def grants(visit: Visit) -> Response:
             error = str(refusal)
         else:
             return see_other("/grants")
-    pager = Pager(visit.request, visit.ledger.db.row("SELECT count(*) FROM grants")[0])
+    pager = Pager(visit.request, visit.ledger.grants.count())
     shown = [_line(visit, grant) for grant in visit.desk.grants.latest(pager.offset + pager.size)[pager.offset :]]
     return visit.page("grants.html", status=409 if error else 200, error=error, grants=shown, pager=pager)
 

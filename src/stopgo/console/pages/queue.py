@@ -4,8 +4,8 @@ from starlette.responses import Response
 
 from stopgo.console.paging import Pager
 from stopgo.console.visit import Visit
+from stopgo.ledger.tickets import Kind
 from stopgo.review.budget import Budget
-from stopgo.review.tickets import Kind
 
 
 def queue(visit: Visit) -> Response:
@@ -17,11 +17,9 @@ def audit(visit: Visit) -> Response:
 
 
 def _tickets(visit: Visit, kind: Kind) -> Response:
-    desk, db, config = visit.desk, visit.ledger.db, visit.config
+    desk, config = visit.desk, visit.config
     decided = visit.request.query_params.get("show") == "decided"
-    total = desk.count(kind)
-    if decided:
-        total = db.row("SELECT count(*) FROM tickets WHERE kind = ?", kind)[0] - total
+    total = desk.tickets.count(kind, pending=not decided)
     pager = Pager(visit.request, total)
     tickets = (desk.closed if decided else desk.queue)(kind, limit=pager.size, offset=pager.offset)
     groups = config.reviewers if kind == "review" and not decided else {}
@@ -32,5 +30,5 @@ def _tickets(visit: Visit, kind: Kind) -> Response:
         pager=pager,
         tickets=tickets,
         waiting={ticket.id for ticket in tickets if desk.is_waiting(ticket)},
-        budgets=[Budget(db, name, group, config.zone) for name, group in groups.items()],
+        budgets=[Budget(desk.tickets, name, group, config.zone) for name, group in groups.items()],
     )

@@ -8,9 +8,12 @@ from stopgo.review.stats import rule_stats
 
 
 def rules(visit: Visit) -> Response:
-    db, span = visit.ledger.db, visit.request.query_params.get("span", "")
+    span = visit.request.query_params.get("span", "")
     span = span if span in SPANS else "30d"
-    hits, stats = Hits(db, span, visit.config.zone), {each.rule: each for each in rule_stats(db)}
+    hits, stats = (
+        Hits(visit.ledger.statistics, span, visit.config.zone),
+        {each.rule: each for each in rule_stats(visit.ledger)},
+    )
     in_force = {rule.id: rule for rule in visit.site.policy.source.rules}
     ids = sorted(
         {*in_force, *hits.by_rule, *stats},

@@ -11,10 +11,11 @@ from stopgo.console.visit import Visit, see_other
 from stopgo.core.counting import fields_of
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.database import LedgerError
+from stopgo.ledger.grants import MAX_USES
+from stopgo.ledger.records import TicketMoved
+from stopgo.ledger.tickets import OPEN, Ticket
 from stopgo.review.desk import MAX_REASON
-from stopgo.review.grants import MAX_USES
 from stopgo.review.summary import grant_summary
-from stopgo.review.tickets import OPEN, Ticket
 
 GRANT_SECONDS = {900: "15 minutes", 3600: "1 hour", 28_800: "8 hours", 86_400: "1 day", 604_800: "7 days"}
 
@@ -34,9 +35,9 @@ def ticket(visit: Visit) -> Response:
 
 
 def _find(visit: Visit) -> Ticket:
-    if not (found := visit.desk.tickets.where("id = ?", visit.request.path_params["id"])):
+    if not (found := visit.desk.tickets.find(visit.request.path_params["id"])):
         raise HTTPException(404, "There is no such ticket.")
-    return found[0]
+    return found
 
 
 def _decide(visit: Visit, ticket: Ticket) -> None:
@@ -75,7 +76,7 @@ def _show(visit: Visit, ticket: Ticket, error: str | None = None) -> Response:
         call=call,
         finding=desk.finding(ticket),
         evidence=evidence,
-        result=visit.ledger.result_of(call),
+        result=visit.ledger.calls.result_of(call),
         texts={name: rule.text for name, rule in ticket.terms.rules.items()},
         roster=roster,
         lacking=desk.lacking(ticket),
@@ -92,7 +93,7 @@ def _show(visit: Visit, ticket: Ticket, error: str | None = None) -> Response:
 
 
 def _why_superseded(visit: Visit, ticket: Ticket) -> str | None:
-    moves = visit.ledger.chain.bodies(ticket.run, "ticket-state") if ticket.state == "superseded" else ()
+    moves = visit.ledger.chain.bodies(ticket.run, TicketMoved) if ticket.state == "superseded" else ()
     return next((move["why"] for move in moves if (move["id"], move["state"]) == (ticket.id, "superseded")), None)
 
 

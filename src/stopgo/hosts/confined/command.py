@@ -25,7 +25,7 @@ from stopgo.sandbox.spec import Confinement
 
 if TYPE_CHECKING:
     from stopgo.gate.engine import Engine
-    from stopgo.gate.inquiry import Setting
+    from stopgo.gate.request import Setting
     from stopgo.gate.staging import Fate
 
     Loader = Callable[[], tuple[Engine, Setting]]
@@ -46,7 +46,7 @@ def run_confined(
             engine, setting = load()
             if engine.policy.source.folder.digest != outline.folder.digest:
                 raise StopgoError("The policy was edited during the start, so nothing was run. Start it again.")
-            if why := ledger.halted(setting.run, setting.principal):
+            if why := ledger.halts.reason(setting.run, setting.principal):
                 raise StopgoError(why)
             return engine, replace(setting, lookups=stack.enter_context(closing(ServerLookups(engine.policy))))
 
@@ -88,7 +88,9 @@ def _unstaged(outline: Outline, ledger: Ledger, gate: "Loader", command: Sequenc
 def _run(gate: "Loader", confinement: Confinement, command: Sequence[str]) -> tuple[int, bool]:
     def record(layers: dict[str, bool]) -> None:
         engine, setting = gate()
-        engine.ledger.record_sandbox(setting.run, confinement.backend, layers, confinement.overlay is not None, command)
+        engine.ledger.runs.record_sandbox(
+            setting.run, confinement.backend, layers, confinement.overlay is not None, command
+        )
 
     confined, signals = start(confinement, command, meanwhile=gate, record=record), []
 

@@ -17,7 +17,7 @@ from stopgo.core.errors import StopgoError
 
 if TYPE_CHECKING:
     from stopgo.gate.engine import Engine
-    from stopgo.gate.inquiry import Setting
+    from stopgo.gate.request import Setting
 
 MCP = b"mcp\0"
 MAX_CONNECTIONS = 64

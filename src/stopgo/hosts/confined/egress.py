@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from stopgo.core.errors import StopgoError
+from stopgo.core.permit import Permit
 from stopgo.core.values import Call
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.request import CallRequest, Setting
 from stopgo.hosts.mcp.secrets import MIN_LENGTH
 from stopgo.policy import network
 from stopgo.policy.tools import BROKER_REQUEST
-from stopgo.sandbox.broker.grants import Finish, Grants, Limits, Refusal, Route, Tunnel
+from stopgo.sandbox.broker.grants import Grants, Limits, Passage, Refusal, Route, Tunnel
 from stopgo.sandbox.broker.server import Broker
 from stopgo.sandbox.broker.targets import normal_path, split_url
 
@@ -31,11 +32,11 @@ def broker_for(engine: Engine, setting: Setting, folder: Path) -> Iterator[tuple
         return
     ended = threading.Event()
 
-    def judge(facts: dict[str, Any], flaw: str | None) -> Finish:
-        decision = engine.decide(setting, Call(BROKER_REQUEST, facts), flaw=flaw, cancelled=ended)
-        if not decision.permitted:
-            raise Refusal(decision.message)
-        return partial(engine.finish, decision)
+    def judge(facts: dict[str, Any], flaw: str | None) -> Passage:
+        answer = engine.authorize(setting, CallRequest(Call(BROKER_REQUEST, facts), parse_error=flaw), ended)
+        if not isinstance(answer, Permit):
+            raise Refusal(answer.decision.message)
+        return Passage(answer, partial(engine.finish, answer.decision))
 
     path = folder / "broker.sock"
     with Broker(path, grants_from(settings, source.folder.path), judge):

@@ -6,20 +6,19 @@ from pathlib import Path
 
 from stopgo.facts.routes import COMMIT
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
 from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.request import Setting
 from stopgo.gate.staging import Fate, Staging
 from stopgo.hosts.hooks.lookups import ServerLookups
 from stopgo.ledger.store import Ledger
 from stopgo.policy.source import read_source
-from stopgo.review.tickets import Tickets
 from stopgo.sandbox.stage import Stage, journal_of, stages_in
 
 
 def settle_ticket(ledger: Ledger, ticket_id: str) -> list[Fate]:
     """The fate of the changes that a ticket holds, if it holds any. This loads the ticket's policy."""
-    ticket = Tickets(ledger).get(ticket_id)
-    call = ledger.call(ticket.call)
+    ticket = ledger.tickets.get(ticket_id)
+    call = ledger.calls.get(ticket.call)
     if (
         ticket.state == "pending"
         or (ticket.kind, ticket.tool) != ("review", COMMIT)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from stopgo.core.errors import StopgoError
+from stopgo.core.reviewers import DEFAULT_GROUP
 from stopgo.core.values import Call, Reason, Verdict, strictest
 from stopgo.facts.content import TOOL_RESULT
 from stopgo.gate.reloading import LivePolicy
 from stopgo.hosts.replay.events import Called, Event, Started
 from stopgo.hosts.replay.replayer import Replayer
 from stopgo.policy.compiled import Policy
-from stopgo.policy.config import DEFAULT_GROUP
 from stopgo.policy.content import redacted_by
 from stopgo.proofs.changes import Answer, Example
 from stopgo.proofs.pairing import ASKS, BLANKED, DENIED, NO_PRINCIPAL, STOPPED, WITHHELD, Way

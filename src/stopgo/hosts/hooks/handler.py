@@ -13,10 +13,9 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.text import visible
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
 from stopgo.gate.engine import Engine
-from stopgo.gate.handoff import Handoffs
-from stopgo.gate.inquiry import Lookups, Setting
 from stopgo.gate.names import MAX_NAME, task_from
 from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.request import CallRequest, Lookups, Setting
 from stopgo.gate.witness import Witness
 from stopgo.hosts.hooks.answers import BEFORE_EVENTS, denial, on_failure
 from stopgo.hosts.hooks.events import AFTER_EVENTS, PROMPT_EVENTS, REPORT_EVENTS, Event, users_own
@@ -25,6 +24,7 @@ from stopgo.hosts.hooks.names import policy_name
 from stopgo.hosts.hooks.results import can_replace, replacement, result_in
 from stopgo.hosts.mcp import report_tool
 from stopgo.ledger.locks import on_run
+from stopgo.ledger.records import UncheckedReport
 from stopgo.ledger.store import Ledger
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
@@ -62,11 +62,10 @@ def answer(
     tool = policy_name(engine.policy.current(), event.host, event.tool)
     call = Call(tool, event.fields.get("tool_input"))  # type: ignore[arg-type]
     if event.name in BEFORE_EVENTS:
-        decision = engine.decide(replace(setting, prompts=event.can_ask), call, ref=event.ref, cancelled=cancelled)
+        request = CallRequest(call, event.ref, handoff="offer" if event.tool.startswith("mcp__") else None)
+        decision = engine.authorize(replace(setting, prompts=event.can_ask), request, cancelled).decision
         if decision.permitted and event.name == "PreSkillShellCommand":
             engine.finish(decision, Result("The host reports no outcome."), Outcome.UNKNOWN)
-        elif decision.permitted and event.tool.startswith("mcp__"):
-            Handoffs(engine).offer(setting, decision)
         return _verdict(event, decision)
     if event.name in AFTER_EVENTS:
         return _after(engine, witness, event, call, trusted=trusted)
@@ -114,7 +113,7 @@ def stop_answer(host: str, report: Report) -> dict[str, Any]:
 def _in_workspace(engine: Engine, setting: Setting, event: Event) -> Setting:
     # Not for a run that the operator named, which may go on in another folder.
     first = setting.cwd if event.name in PROMPT_EVENTS and setting.run == event.text("session_id") else None
-    return replace(setting, workspace=setting.workspace or engine.ledger.workspace_of(setting.run, first))
+    return replace(setting, workspace=setting.workspace or engine.ledger.runs.workspace_of(setting.run, first))
 
 
 def _verdict(event: Event, decision: Decision) -> dict[str, Any]:
@@ -191,11 +190,11 @@ class Hooks:
         if len(run) > MAX_NAME or run != visible(run) or run.startswith("stopgo:"):
             return
         ledger = Ledger.open(self._state)
-        with closing(ledger.db), ledger.db.transaction(on_run(run)):
+        with closing(ledger.db), ledger.transaction(on_run(run)):
             # A run's task is set once, and only the policy can read it.
-            if ledger.knows("run", run) or not (operator.task or os.environ.get("STOPGO_TASK")):
-                ledger.start_run(run, operator.principal, None)
-                ledger.chain.append(run, "report", {"subagent": None}, {"text": event.report or ""})
+            if ledger.runs.exists(run) or not (operator.task or os.environ.get("STOPGO_TASK")):
+                ledger.runs.start(run, operator.principal, None)
+                ledger.chain.append(run, UncheckedReport(None), {"text": event.report or ""})
 
     def _open(self) -> tuple[Engine, Lookups]:
         with self._lock:

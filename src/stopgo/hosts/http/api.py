@@ -28,7 +28,6 @@ from stopgo.hosts.http.reports import report_finish, report_message, report_outc
 from stopgo.hosts.http.runs import Runs
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.wire import Json
-from stopgo.review.tokens import Tokens
 
 SWEEP_SECONDS = 2.0
 _EVALUATION, _EVALUATIONS = "/access/v1/evaluation", "/access/v1/evaluations"
@@ -64,7 +63,7 @@ class Api:
         backends = Backends(engine, options.command, options.timeout)
         if options.command:
             backends.prepare()
-        self._tokens, self._runs = Tokens(engine.ledger), Runs(engine, options.run, options.task)
+        self._tokens, self._runs = engine.ledger.tokens, Runs(engine, options.run, options.task)
         self._callers = Callers(self._tokens)
         self._gateway = Gateway(backends, self._runs, options.host_timeout)
         self._evaluations = Evaluations(engine, self._runs, backends, options.host_timeout)

@@ -9,7 +9,7 @@ from anyio import CapacityLimiter, to_thread
 from starlette.requests import Request
 
 from stopgo.hosts.http.messages import Problem
-from stopgo.review.tokens import Role, Tokens, token_hash
+from stopgo.ledger.tokens import Role, Tokens, token_hash
 
 THREADS = 32
 T = TypeVar("T")

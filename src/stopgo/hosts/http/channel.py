@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from stopgo.core.errors import StopgoError
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.request import Setting
 from stopgo.hosts.http.backends import Backends
 from stopgo.hosts.http.messages import Problem
 from stopgo.hosts.http.pool import Tenant

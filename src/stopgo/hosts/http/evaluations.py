@@ -7,7 +7,7 @@ from functools import partial
 
 from stopgo.core.values import Decision, Verdict
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting, no_lookups
+from stopgo.gate.request import CallRequest, Setting, no_lookups
 from stopgo.hosts.http.backends import Backends
 from stopgo.hosts.http.callers import Caller
 from stopgo.hosts.http.lookups import Lookups
@@ -15,7 +15,6 @@ from stopgo.hosts.http.mapping import call_in
 from stopgo.hosts.http.messages import Problem, optional_at
 from stopgo.hosts.http.runs import Runs
 from stopgo.hosts.mcp.wire import Json
-from stopgo.review.tickets import Tickets
 
 HOST = "http"
 MAX_BATCH = 100
@@ -64,7 +63,7 @@ class Evaluations:
     def _evaluate(self, request: Json, caller: Caller, ref: str | None, gone: threading.Event, timeout: float) -> Json:
         call, flaw = call_in(request, self._engine.policy.current())
         setting = replace(self._setting(request, caller), host_timeout=timeout)
-        return self._answer(self._engine.decide(setting, call, ref=ref, flaw=flaw, cancelled=gone))
+        return self._answer(self._engine.authorize(setting, CallRequest(call, ref, parse_error=flaw), gone).decision)
 
     def _setting(self, request: Json, caller: Caller) -> Setting:
         cwd = optional_at(request, "context.cwd", str)
@@ -87,9 +86,7 @@ class Evaluations:
         }
         if decision.ticket:
             context["ticket"] = decision.ticket
-            if decision.verdict is Verdict.DEFER and (
-                ends := Tickets(self._engine.ledger).get(decision.ticket).expires
-            ):
+            if decision.verdict is Verdict.DEFER and (ends := self._engine.ledger.tickets.get(decision.ticket).expires):
                 expires = datetime.fromtimestamp(ends, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
                 context |= {"evaluation_id": decision.id, "access_request": {"expires_at": expires}}
         return {"decision": decision.permitted, "context": context}

@@ -11,8 +11,8 @@ from stopgo.hosts.http.messages import Problem, optional_at, text_at
 from stopgo.hosts.http.runs import Runs
 from stopgo.hosts.mcp.report_tool import summary
 from stopgo.hosts.mcp.wire import Json
+from stopgo.ledger.calls import RUNNING, STOPPED
 from stopgo.ledger.locks import on_run
-from stopgo.ledger.store import RUNNING, STOPPED
 from stopgo.policy.success import outcome_of, result_from_text
 from stopgo.report.exact import claims_from
 
@@ -31,20 +31,20 @@ def report_outcome(engine: Engine, request: Json) -> Json:
     if stated is None and "result" not in request and not is_error:
         raise Problem(400, "Give `result` or `outcome`.")
     ledger = engine.ledger
-    if not call_id.isascii() or not (call := ledger.call(call_id)):
+    if not call_id.isascii() or not (call := ledger.calls.get(call_id)):
         raise Problem(404, "There is no such call.")
     if call.record.body.get("host") != HOST:
         raise Problem(409, "The call was not evaluated through this API. Its own host records its outcome.")
     result = result_from_text(value, is_error) if isinstance(value, str) else Result(value, is_error)
     outcome = Outcome(stated) if stated else outcome_of(engine.policy.current(), call.record.body["tool"], result)
     # Not `Engine.finish`, which would settle an unknown outcome again, and keeps quiet if the write fails.
-    with ledger.db.transaction(on_run(call.record.body["run"])):
-        state = (ledger.call(call_id) or call).state
+    with ledger.transaction(on_run(call.record.body["run"])):
+        state = (ledger.calls.get(call_id) or call).state
         if state != RUNNING:
             raise Problem(
                 409, "The call was not permitted." if state == STOPPED else f"Its outcome is already {state}."
             )
-        ledger.record_outcome(call_id, outcome, result)
+        ledger.calls.record_outcome(call_id, outcome, result)
     TELEMETRY.finished(call_id, outcome, result)
     answer: Json = {"id": call_id, "outcome": outcome.value}
     if engine.screens_results and "result" in request:
@@ -61,7 +61,7 @@ def report_outcome(engine: Engine, request: Json) -> Json:
 def report_message(engine: Engine, runs: Runs, request: Json, caller: Caller) -> Json:
     text = text_at(request, "text")
     run = runs.named_in(request, caller).run
-    engine.ledger.record_user(run, text)
+    engine.ledger.runs.record_user(run, text)
     return {"run": run}
 
 

@@ -5,8 +5,8 @@ from contextlib import closing
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
 from stopgo.gate.names import DEFAULT_PRINCIPAL
+from stopgo.gate.request import Setting
 from stopgo.hosts.http.callers import Caller
 from stopgo.hosts.http.messages import Problem, optional_at, text_at
 from stopgo.hosts.mcp.wire import Json
@@ -19,7 +19,7 @@ class Runs:
         """Raises StopgoError if the operator's run or task cannot be used."""
         self._engine, self._run, self._task = engine, run, task
         anyone = next(iter(engine.policy.source.config.principals), DEFAULT_PRINCIPAL)
-        if run and engine.ledger.knows("run", run):
+        if run and engine.ledger.runs.exists(run):
             engine.start(run, anyone, task)
         else:
             with closing(Engine(engine.policy, Ledger.in_memory())) as trial:
@@ -41,9 +41,9 @@ class Runs:
             return own
         if run is None:
             # The subject's own run, so that its calls share one history and one budget however they come.
-            token = self._engine.ledger.db.row("SELECT hash FROM tokens WHERE role = 'agent' AND name = ?", subject)
-            run = self._usual(token[0] if token else caller.token, subject, self._task if task is None else task)
-        if task is None and not self._engine.ledger.knows("run", run):
+            token = self._engine.ledger.tokens.hash_of("agent", subject)
+            run = self._usual(token or caller.token, subject, self._task if task is None else task)
+        if task is None and not self._engine.ledger.runs.exists(run):
             task = self._task
         return self._start(run, subject, task, 400)
 

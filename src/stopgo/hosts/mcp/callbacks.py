@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from stopgo.core.permit import Permit
 from stopgo.core.values import Call, Decision, Outcome, Result
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.calls import Calls
@@ -93,8 +94,9 @@ class Callbacks:
                 raise RpcError(wire.NO_METHOD, "stopgo does not relay this method.")
             self._before_asking()
             if method in METHODS:
-                decision = self._calls.decide(Call(method, params), upstream.name)
-                if not decision.permitted:
+                ruling = self._calls.authorize(Call(method, params), upstream.name)
+                decision = ruling.decision
+                if not isinstance(ruling, Permit):
                     raise RpcError(wire.REFUSED, decision.message)
             our_id = next(self._ids)
             connection.questions.add(our_id)

@@ -5,11 +5,11 @@ import time
 from dataclasses import dataclass
 
 from stopgo.core import jsonio
+from stopgo.core.permit import Permit, Refusal
 from stopgo.core.shapes import fold
 from stopgo.core.values import Call, Decision, Outcome, Refused, Result
 from stopgo.gate.engine import Engine
-from stopgo.gate.handoff import Handoffs
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.request import CallRequest, Setting
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.connection import Flight
 from stopgo.hosts.mcp.screening import Screen
@@ -29,17 +29,23 @@ _INPUT_METHODS = ("elicitation/create", "roots/list", "sampling/createMessage")
 
 
 @dataclass(frozen=True)
-class _Permit:
-    decision: Decision
+class _Permitted:
+    """A permitted request, and where it goes."""
+
+    permit: Permit
     upstream: Upstream
     method: str
     body: Json
     """The parameters to forward, made from the judged call."""
 
+    @property
+    def decision(self) -> Decision:
+        return self.permit.decision
+
 
 @dataclass(frozen=True)
 class _Round:
-    permit: _Permit
+    permitted: _Permitted
     asked: str
     state: object
     expires: float
@@ -51,13 +57,15 @@ class Calls:
         servers.ask = self._ask
         self.screen = Screen(engine)
         self._rounds: dict[str, _Round] = {}
-        self._tasks: dict[str, _Permit] = {}
+        self._tasks: dict[str, _Permitted] = {}
         self._unsettled: set[str] = set()
 
-    def decide(self, call: Call, server: str | None, flight: Flight | None = None, flaw: str | None = None) -> Decision:
+    def authorize(
+        self, call: Call, server: str | None, flight: Flight | None = None, parse_error: str | None = None
+    ) -> Permit | Refusal:
         ref = None if flight is None else str(flight.id)[:200]
-        cancelled = flight.cancelled if flight else None
-        return self._engine.decide(self._setting, call, ref=ref, server=server, flaw=flaw, cancelled=cancelled)
+        request = CallRequest(call, ref, server, parse_error, handoff="take")
+        return self._engine.authorize(self._setting, request, flight.cancelled if flight else None)
 
     def finish(self, decision: Decision, result: Result, outcome: Outcome | None = None) -> None:
         self._engine.finish(decision, result, outcome)
@@ -70,29 +78,29 @@ class Calls:
         carried |= {"inputResponses": params["inputResponses"]} if "inputResponses" in params else {}
         if params.get("requestState") is not None:
             earlier = self._resume(params.get("requestState"), jsonio.digest([method, body]))
-            permit = earlier.permit
+            permitted = earlier.permitted
             carried |= {} if earlier.state is None else {"requestState": earlier.state}
         elif method == "tools/call" and (staged := self._call_staged(body, carried, flight)) is not None:
             return staged
         else:
-            permit = (
+            permitted = (
                 self._permit_tool(body, flight) if method == "tools/call" else self._permit_method(method, body, flight)
             )
         try:
-            with self.screen.errors(permit.decision):
-                result = permit.upstream.request(method, permit.body | carried, flight)
+            with self.screen.errors(permitted.decision):
+                result = permitted.upstream.forward(permitted.permit, method, permitted.body | carried, flight)
         except (RpcError, ServerError) as error:
             # An earlier round may have had its effect, whatever became of this one.
             is_first_round = params.get("requestState") is None
-            outcome = self._outcome_of(permit, error) if is_first_round else Outcome.UNKNOWN
-            self.finish(permit.decision, Result(str(error), is_error=True), outcome)
+            outcome = self._outcome_of(permitted, error) if is_first_round else Outcome.UNKNOWN
+            self.finish(permitted.decision, Result(str(error), is_error=True), outcome)
             raise
-        return self._conclude(permit, result, method, body)
+        return self._conclude(permitted, result, method, body)
 
     def task(self, method: str, params: Json, flight: Flight) -> Json:
         """`tasks/*`, for the tasks that calls through this gateway have made."""
         if method == "tasks/list":
-            upstreams = dict.fromkeys(permit.upstream for permit in list(self._tasks.values()))
+            upstreams = dict.fromkeys(permitted.upstream for permitted in list(self._tasks.values()))
             listed = (task for upstream in upstreams for task in upstream.list_all(method, "tasks", flight))
             return {
                 "tasks": [self.screen.task(None, task) for task in listed if str(task.get("taskId")) in self._tasks]
@@ -100,23 +108,23 @@ class Calls:
         task_id = params.get("taskId")
         if not isinstance(task_id, str) or task_id not in self._tasks:
             raise RpcError(wire.INVALID_PARAMS, "No call through this gateway made that task.")
-        permit = self._tasks[task_id]
+        permitted = self._tasks[task_id]
         if method == "tasks/update":
-            self._check_brake(permit)
+            self._check_brake(permitted)
         kept: Json = {key: params[key] for key in ("taskId", "inputResponses", "_meta") if key in params}
-        with self.screen.errors(permit.decision):
-            result = permit.upstream.request(method, kept, flight)
-        self._check_input_requests(permit, result)
+        with self.screen.errors(permitted.decision):
+            result = permitted.upstream.request(method, kept, flight)
+        self._check_input_requests(permitted, result)
         final = result if method == "tasks/result" else result.get("result")
         if isinstance(final, dict) and task_id in self._unsettled:
             self._unsettled.discard(task_id)
-            self._settle(permit, final)
-        return (self.screen.result if method == "tasks/result" else self.screen.task)(permit.decision, result)
+            self._settle(permitted, final)
+        return (self.screen.result if method == "tasks/result" else self.screen.task)(permitted.decision, result)
 
-    def _outcome_of(self, permit: _Permit, error: RpcError | ServerError) -> Outcome:
+    def _outcome_of(self, permitted: _Permitted, error: RpcError | ServerError) -> Outcome:
         if isinstance(error, ServerError):
             return Outcome.UNKNOWN if error.sent else Outcome.FAILURE
-        return outcome_of_error(self._engine.policy.last_good(), permit.decision.call.tool, error.body)
+        return outcome_of_error(self._engine.policy.last_good(), permitted.decision.call.tool, error.body)
 
     def _call_staged(self, body: Json, carried: Json, flight: Flight) -> Json | None:
         name = body.get("name")
@@ -127,20 +135,20 @@ class Calls:
         staged, asked = StagedCalls(self._engine, self._setting), Call(name, body.get("arguments") or {})
         if (held := staged.repeat_of(asked, flight)) is not None:
             return held
-        permit = self._permit_tool(body, flight)
-        params = permit.body | {"_meta": carried.get("_meta", {})}
-        with self.screen.errors(permit.decision):
-            result = staged.call(permit.decision, asked, permit.upstream, params, flight)
-        return self.screen.result(permit.decision, result)
+        permitted = self._permit_tool(body, flight)
+        params = permitted.body | {"_meta": carried.get("_meta", {})}
+        with self.screen.errors(permitted.decision):
+            result = staged.call(permitted.permit, asked, permitted.upstream, params, flight)
+        return self.screen.result(permitted.decision, result)
 
     def _ask(self, tool: str, upstream: Upstream, params: Json, seconds: float) -> Json:
         if not self._engine.policy.last_good().is_staged(tool):
-            return upstream.request("tools/call", params, seconds=seconds)
+            return upstream.look_up(params, seconds)
         from stopgo.hosts.mcp.staged import StagedCalls
 
         return StagedCalls(self._engine, self._setting).look_up(upstream, params, seconds)
 
-    def _permit_tool(self, body: Json, flight: Flight) -> _Permit:
+    def _permit_tool(self, body: Json, flight: Flight) -> _Permitted:
         name, arguments = body.get("name"), body.get("arguments")
         if not isinstance(name, str):
             raise RpcError(wire.INVALID_PARAMS, "`name` must be a string.")
@@ -149,18 +157,16 @@ class Calls:
         flaw = "that is the name of a method, not of a tool" if name in METHODS else flaw
         found = self._servers.find_tool(name)
         call = Call(name, {} if arguments is None else arguments)
-        decision = None if flaw else Handoffs(self._engine).claim(self._setting, call)
-        if decision is None:
-            decision = self.decide(call, found and found[0].name, flight, flaw)
-        decision.enforce()
+        permit = self.authorize(call, found and found[0].name, flight, flaw).require()
+        decision = permit.decision
         if found is None:
             self.finish(decision, Result("No server offers the tool.", is_error=True), Outcome.FAILURE)
             raise ServerError(f"No server offers `{name}` now.", sent=False)
         # A server can tell no arguments from an empty object of them.
         sent = {} if arguments is None else {"arguments": decision.call.arguments}
-        return _Permit(decision, found[0], "tools/call", {"name": found[1], **sent})
+        return _Permitted(permit, found[0], "tools/call", {"name": found[1], **sent})
 
-    def _permit_method(self, method: str, body: Json, flight: Flight) -> _Permit:
+    def _permit_method(self, method: str, body: Json, flight: Flight) -> _Permitted:
         target = wire.object_at(body, "ref") if method == "completion/complete" else body
         by_name = method == "prompts/get" or target.get("type") == "ref/prompt"
         address = target.get("name" if by_name else "uri")
@@ -170,12 +176,11 @@ class Calls:
         if found is None:
             raise RpcError(wire.INVALID_PARAMS, "No server has that prompt.")
         self._servers.refresh(found[0])
-        decision = self.decide(Call(method, body), found[0].name, flight)
-        decision.enforce()
-        judged = dict(decision.call.arguments)
+        permit = self.authorize(Call(method, body), found[0].name, flight).require()
+        judged = dict(permit.decision.call.arguments)
         if by_name:
             judged |= {"name": found[1]} if target is body else {"ref": {**target, "name": found[1]}}
-        return _Permit(decision, found[0], method, judged)
+        return _Permitted(permit, found[0], method, judged)
 
     def _resume(self, token: object, asked: str) -> _Round:
         """A call that takes several rounds is judged and counted once. Each token is ours, and works once."""
@@ -184,54 +189,55 @@ class Calls:
             raise RpcError(
                 wire.INVALID_PARAMS, "`requestState` is used, expired, or for another call. Call again without it."
             )
-        self._check_brake(earlier.permit)
+        self._check_brake(earlier.permitted)
         return earlier
 
-    def _check_brake(self, permit: _Permit) -> None:
-        if self._engine.ledger.halted(self._setting.run, self._setting.principal):
-            raise Refused(self.decide(permit.decision.call, permit.upstream.name))
+    def _check_brake(self, permitted: _Permitted) -> None:
+        if self._engine.ledger.halts.reason(self._setting.run, self._setting.principal):
+            raise Refused(self.authorize(permitted.decision.call, permitted.upstream.name).decision)
 
-    def _conclude(self, permit: _Permit, result: Json, method: str, body: Json) -> Json:
+    def _conclude(self, permitted: _Permitted, result: Json, method: str, body: Json) -> Json:
         task_id = (result if result.get("resultType") == "task" else wire.object_at(result, "task")).get("taskId")
         if result.get("resultType") == "input_required":
             try:
-                self._check_input_requests(permit, result)
+                self._check_input_requests(permitted, result)
             except (Refused, ServerError) as error:
-                self.finish(permit.decision, Result(str(error), is_error=True), Outcome.UNKNOWN)
+                self.finish(permitted.decision, Result(str(error), is_error=True), Outcome.UNKNOWN)
                 raise
             now, token = time.monotonic(), secrets.token_urlsafe(24)
             for old in [key for key, waiting in list(self._rounds.items()) if waiting.expires < now]:
                 self._rounds.pop(old, None)
             self._rounds[token] = _Round(
-                permit, jsonio.digest([method, body]), result.get("requestState"), now + ROUND_SECONDS
+                permitted, jsonio.digest([method, body]), result.get("requestState"), now + ROUND_SECONDS
             )
             return {**self.screen.task(None, result), "requestState": token}
         if isinstance(task_id, str):
             # Of two calls with one task id, the first stays in flight and keeps its reservation.
-            self._tasks[task_id] = permit
+            self._tasks[task_id] = permitted
             self._unsettled.add(task_id)
             for old in list(self._tasks)[:-MAX_TASKS]:
                 self._tasks.pop(old, None)
                 self._unsettled.discard(old)
-            return self.screen.task(permit.decision, result)
-        self._settle(permit, result)
-        return self.screen.result(permit.decision, result)
+            return self.screen.task(permitted.decision, result)
+        self._settle(permitted, result)
+        return self.screen.result(permitted.decision, result)
 
-    def _settle(self, permit: _Permit, result: Json) -> None:
-        if permit.method != "tools/call":
-            self.finish(permit.decision, Result(result), Outcome.SUCCESS)
+    def _settle(self, permitted: _Permitted, result: Json) -> None:
+        if permitted.method != "tools/call":
+            self.finish(permitted.decision, Result(result), Outcome.SUCCESS)
         else:
             whole = "content" in result or "structuredContent" in result or result.get("isError") is True
-            self.finish(permit.decision, wire.tool_result(result), None if whole else Outcome.UNKNOWN)
+            self.finish(permitted.decision, wire.tool_result(result), None if whole else Outcome.UNKNOWN)
 
-    def _check_input_requests(self, permit: _Permit, result: Json) -> None:
+    def _check_input_requests(self, permitted: _Permitted, result: Json) -> None:
         for asked in wire.object_at(result, "inputRequests").values():
             method = asked.get("method") if isinstance(asked, dict) else None
             if method not in _INPUT_METHODS:
                 raise ServerError(
-                    f"Server `{permit.upstream.name}` asked for input of a kind that stopgo does not relay."
+                    f"Server `{permitted.upstream.name}` asked for input of a kind that stopgo does not relay."
                 )
             if method in METHODS:
-                decision = self.decide(Call(method, wire.object_at(asked, "params")), permit.upstream.name)
-                decision.enforce()
-                self.finish(decision, Result("Passed to the host."), Outcome.UNKNOWN)
+                permit = self.authorize(
+                    Call(method, wire.object_at(asked, "params")), permitted.upstream.name
+                ).require()
+                self.finish(permit.decision, Result("Passed to the host."), Outcome.UNKNOWN)

@@ -14,7 +14,7 @@ from typing import IO
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.request import Setting
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.connection import Flight
 from stopgo.hosts.mcp.servers import Servers

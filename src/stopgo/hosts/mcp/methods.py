@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.request import Setting
 from stopgo.hosts.mcp import report_tool
 from stopgo.hosts.mcp.calls import Calls
 from stopgo.hosts.mcp.connection import Flight
 from stopgo.hosts.mcp.servers import Servers
 from stopgo.hosts.mcp.transport import ServerError
+from stopgo.hosts.mcp.upstream import JUDGED_METHODS
 from stopgo.hosts.mcp.wire import Json, RpcError
 
 _LISTS = {
@@ -17,7 +18,6 @@ _LISTS = {
     "prompts/list": ("prompts", "prompts", "prompts/get"),
 }
 """Each list's capability, its key, and the action without which the list is of no use."""
-_JUDGED = ("resources/read", "resources/subscribe", "prompts/get", "completion/complete")
 _TASKS = ("tasks/get", "tasks/result", "tasks/update", "tasks/cancel", "tasks/list")
 CACHEABLE = ("tools/list", "resources/read", *_LISTS)
 
@@ -29,7 +29,7 @@ class Methods:
         self._engine, self._principal, self._servers = engine, setting.principal, servers
         self._setting, self._calls = setting, calls
         self.by_name: dict[str, Method] = {
-            **dict.fromkeys(_JUDGED, calls.call),
+            **dict.fromkeys(JUDGED_METHODS, calls.call),
             **dict.fromkeys(_TASKS, calls.task),
             **dict.fromkeys(_LISTS, self._list),
             "tools/call": self._call_tool,

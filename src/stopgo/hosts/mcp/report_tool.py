@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.text import brief
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.request import Setting
 from stopgo.hosts.mcp.wire import Json
 from stopgo.policy.compiled import Policy
 from stopgo.policy.finish import is_duty

@@ -21,9 +21,9 @@ from stopgo.hosts.mcp.transport import Receiver, ServerError, Transport
 from stopgo.hosts.mcp.upstream import Greeting, Upstream
 from stopgo.hosts.mcp.wire import Json, RpcError
 from stopgo.ledger.state import without_password
+from stopgo.ledger.tokens import REVIEWER_VARIABLE
 from stopgo.policy.config import Config, Server
 from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, matches, name_warning, tool_from
-from stopgo.review.tokens import REVIEWER_VARIABLE
 
 DEFAULT_TIMEOUT = 55.0
 """Seconds of silence. Below the 60 after which most hosts give up, so that the agent learns why."""
@@ -211,7 +211,7 @@ class Servers:
 def _ask(config: Config, tool: str, upstream: Upstream, params: Json, seconds: float) -> Json:
     if any(settings.staged and matches(pattern, tool) for pattern, settings in config.tools.items()):
         raise Unknown("a staged tool answers lookups only in the gateway")
-    return upstream.request("tools/call", params, seconds=seconds)
+    return upstream.look_up(params, seconds)
 
 
 def _addresses(upstreams: Iterable[Upstream]) -> Iterable[tuple[str, Upstream]]:

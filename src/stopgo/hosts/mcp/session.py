@@ -10,7 +10,7 @@ from functools import partial
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Refused
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.request import Setting
 from stopgo.gate.telemetry import traced_from
 from stopgo.gate.threads import spawn
 from stopgo.hosts.mcp import wire
@@ -25,6 +25,7 @@ from stopgo.hosts.mcp.subscriptions import Subscriptions
 from stopgo.hosts.mcp.transport import ServerError
 from stopgo.hosts.mcp.upstream import Greeting
 from stopgo.hosts.mcp.wire import Json, RpcError
+from stopgo.ledger.records import ServerDown
 
 MAX_IN_FLIGHT = 512
 _OPENINGS = ("initialize", "server/discover")
@@ -236,7 +237,7 @@ class Session:
 
     def _note_fault(self, text: str) -> None:
         with suppress(StopgoError):
-            self._engine.ledger.note("server-down", text)
+            self._engine.ledger.note(ServerDown(), text)
 
     def _release_introduction(self) -> None:
         with suppress(IndexError):
@@ -276,6 +277,8 @@ class Session:
             and self._greeting
         ):
             # Recorded, since it is an attempt at a call, and counts toward the brake.
-            answer = wire.error_result(self._calls.decide(Call(name), None, Flight(request_id), bad.why).message)
+            answer = wire.error_result(
+                self._calls.authorize(Call(name), None, Flight(request_id), bad.why).decision.message
+            )
             answer |= {"resultType": "complete"} if self._greeting.modern else {}
         return wire.response(request_id, answer)

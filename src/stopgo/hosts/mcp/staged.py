@@ -1,13 +1,15 @@
 """A staged tool: its server is started confined for each call, and what it wrote is judged when it has ended."""
 
 import subprocess
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from stopgo.core.errors import StopgoError
-from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
+from stopgo.core.permit import Permit
+from stopgo.core.values import Call, Outcome, Result, Verdict
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Setting
+from stopgo.gate.request import Setting
 from stopgo.gate.staging import Fate, Staging
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.connection import Flight
@@ -30,11 +32,12 @@ class StagedCalls:
         fate = self._staging.repeat_of(_by(call), flight.cancelled)
         return None if fate is None else _told(fate)
 
-    def call(self, decision: Decision, asked: Call, upstream: Upstream, params: Json, flight: Flight) -> Json:
+    def call(self, permit: Permit, asked: Call, upstream: Upstream, params: Json, flight: Flight) -> Json:
+        decision = permit.decision
         try:
             stage, confinement = self._staging.begin()
             with stage:
-                result = self._run(upstream, confinement, params, flight, None)
+                result = self._run(upstream, confinement, lambda own: own.forward(permit, "tools/call", params, flight))
                 fate = self._staging.conclude(stage, confinement, _by(asked), decision.id, flight.cancelled)
         except (RpcError, StopgoError, OSError) as error:
             # It had no network and its writes are dropped, so whatever it did has come to nothing.
@@ -54,11 +57,9 @@ class StagedCalls:
         """Whatever a lookup writes is dropped."""
         stage, confinement = self._staging.begin()
         with stage:
-            return self._run(upstream, confinement, params, None, seconds)
+            return self._run(upstream, confinement, lambda own: own.look_up(params, seconds))
 
-    def _run(
-        self, upstream: Upstream, confinement: Confinement, params: Json, flight: Flight | None, seconds: float | None
-    ) -> Json:
+    def _run(self, upstream: Upstream, confinement: Confinement, ask: Callable[[Upstream], Json]) -> Json:
         launch, started = upstream.launch, list[Confined]()
         if launch is None:
             raise StopgoError(f"Server `{upstream.name}` is not a command, so its tools cannot be staged.")
@@ -68,7 +69,9 @@ class StagedCalls:
         confinement = replace(confinement, env=env, cwd=str(cwd) if cwd else None)
 
         def record(layers: dict[str, bool]) -> None:
-            self._engine.ledger.record_sandbox(self._setting.run, confinement.backend, layers, True, [upstream.name])
+            self._engine.ledger.runs.record_sandbox(
+                self._setting.run, confinement.backend, layers, True, [upstream.name]
+            )
 
         def spawn() -> "subprocess.Popen[bytes]":
             pipe = subprocess.PIPE
@@ -78,7 +81,7 @@ class StagedCalls:
         own = upstream.started_by(spawn)
         try:
             own.greet(Greeting())
-            return own.request("tools/call", params, flight, seconds)
+            return ask(own)
         finally:
             own.close()
             for confined in started:

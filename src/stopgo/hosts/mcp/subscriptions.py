@@ -56,9 +56,8 @@ class Subscriptions:
             raise RpcError(wire.INVALID_PARAMS, f"`{_URIS}` must be a list of strings.")
         owners = {uri: self._servers.owner_of(uri) for uri in uris}
         for uri, owner in owners.items():
-            decision = self._calls.decide(Call("resources/subscribe", {"uri": uri}), owner.name, flight)
-            decision.enforce()
-            self._calls.finish(decision, Result("Passed to the server."), Outcome.UNKNOWN)
+            permit = self._calls.authorize(Call("resources/subscribe", {"uri": uri}), owner.name, flight).require()
+            self._calls.finish(permit.decision, Result("Passed to the server."), Outcome.UNKNOWN)
         return owners
 
     def _join(self, stream: "_Stream", upstream: Upstream, params: Json, part: Flight) -> None:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
+from stopgo.core.permit import Permit
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.connection import Connection, Flight, Silent
 from stopgo.hosts.mcp.headers import mirrored
@@ -23,6 +24,7 @@ PROBE_SECONDS = 8.0
 TOOLS_MAX_AGE = 30.0
 """A server need not announce that its tools have changed."""
 MAX_PAGES = 200
+JUDGED_METHODS = ("tools/call", "resources/read", "resources/subscribe", "prompts/get", "completion/complete")
 log = logging.getLogger("stopgo")
 
 
@@ -168,7 +170,23 @@ class Upstream:
             params = {"cursor": result["nextCursor"]}
         raise ServerError(f"Server `{self.name}` has over {MAX_PAGES} pages of {key}.")
 
+    def forward(self, permit: Permit, method: str, params: Json, flight: Flight) -> Json:
+        """Send the agent's request. A tool gets exactly the arguments that were judged."""
+        if method == "tools/call" and params.get("arguments", {}) != permit.decision.call.arguments:
+            raise ServerError("The call is not the one that was permitted.", sent=False)
+        return self._send(method, params, flight, None)
+
+    def look_up(self, params: Json, seconds: float) -> Json:
+        """Call a tool for the guard itself. The policy has declared it as a lookup."""
+        return self._send("tools/call", params, None, seconds)
+
     def request(self, method: str, params: Json, flight: Flight | None = None, seconds: float | None = None) -> Json:
+        """Send a request that needs no verdict, such as for a list."""
+        if method in JUDGED_METHODS:
+            raise ServerError(f"`{method}` needs a permit.", sent=False)
+        return self._send(method, params, flight, seconds)
+
+    def _send(self, method: str, params: Json, flight: Flight | None, seconds: float | None) -> Json:
         connection = self._connection
         if connection is None or not self.version:
             raise ServerError(f"Server `{self.name}` is not running.", sent=False)

@@ -68,7 +68,7 @@ class Audit:
         """By a call's id, which is random, since runs from two places can share a name."""
         calls = [call for call in run.calls if call.ran] or run.calls
         for ledger in self._ledgers if calls else ():
-            if call := ledger.call(calls[-1].id):
+            if call := ledger.calls.get(calls[-1].id):
                 return _Home(ledger, call.record.body["run"], calls[-1].id)
         return None
 

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from stopgo.core.values import Action, Call, Outcome, Result
-from stopgo.ledger.store import Scope
+from stopgo.ledger.halts import Scope
 
 
 class Started(Struct, frozen=True):

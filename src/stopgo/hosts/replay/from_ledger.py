@@ -10,14 +10,15 @@ from msgspec.structs import replace
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Outcome, Read, Result
-from stopgo.gate.brake import BY_POLICY
+from stopgo.gate.halts import BY_POLICY
 from stopgo.hosts.replay.events import AgentSaid, Answer, Braked, Called, Event, Returned, Started, UserSaid
 from stopgo.hosts.replay.names import RunNames
+from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.chain import Record
-from stopgo.ledger.database import open_database
+from stopgo.ledger.records import CallEnded, Halted, UserMessage
 from stopgo.ledger.sqlite import Sqlite
 from stopgo.ledger.state import State
-from stopgo.ledger.store import CallRecord, Ledger
+from stopgo.ledger.store import Ledger, open_database
 
 
 def is_ledger(path: Path | State) -> bool:
@@ -42,11 +43,13 @@ def events_in_ledger(path: Path | State, names: RunNames) -> list[Event]:
     finally:
         ledger.db.close()
     # With one message erased, the rest would pass for all that the user said.
-    unheard = {record.body["run"] for record in records if record.body["kind"] == "user" and record.payload is None}
+    unheard = {
+        record.body["run"] for record in records if record.body["kind"] == UserMessage.kind and record.payload is None
+    }
     heard = (record for record in records if record.body["kind"] != "user" or record.body["run"] not in unheard)
     name = functools.cache(names.take)
     # A stopped call can have run too: its host asked the user, or did not obey.
-    ended = {record.body["id"] for record in records if record.body["kind"] == "outcome"}
+    ended = {record.body["id"] for record in records if record.body["kind"] == CallEnded.kind}
     events = (event for record in heard if (event := _event(record, name)))
     return [replace(event, ran=True) if isinstance(event, Called) and event.id in ended else event for event in events]
 
@@ -67,7 +70,7 @@ def _event(record: Record, name: Callable[[str], str]) -> Event | None:
             return Returned(name(body["run"]), body["id"], result, Outcome(body["outcome"]))
         case "halt" | "resume" if body["by"] != BY_POLICY:
             target = name(body["name"]) if body["scope"] == "run" else body["name"]
-            return Braked(body["scope"], target, body["kind"] == "halt")
+            return Braked(body["scope"], target, body["kind"] == Halted.kind)
     return None
 
 

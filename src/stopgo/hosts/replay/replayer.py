@@ -11,10 +11,10 @@ from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
-from stopgo.gate.case import Arrival
 from stopgo.gate.engine import Engine
-from stopgo.gate.inquiry import Inquiry, Setting
+from stopgo.gate.inquiry import Inquiry
 from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.request import CallRequest, Setting
 from stopgo.hosts.replay.events import AgentSaid, Braked, Called, Event, Returned, Started, UserSaid
 from stopgo.hosts.replay.tool_names import ToolNames
 from stopgo.ledger.store import Ledger
@@ -54,22 +54,22 @@ class Replayer:
                 case Started():
                     self._start(event)
                 case UserSaid():
-                    ledger.record_user(event.run, event.text)
+                    ledger.runs.record_user(event.run, event.text)
                 case Called():
                     yield event, self._decide(self._runs[event.run], event)
                 case Returned():
                     self._finish(self._runs[event.run], event)
                 case Braked(halted=True):
-                    ledger.halt(event.scope, event.name, "an operator stopped it.", "replay")
+                    ledger.halts.add(event.scope, event.name, "an operator stopped it.", "replay")
                 case Braked():
-                    ledger.resume(event.scope, event.name, "replay")
+                    ledger.halts.lift(event.scope, event.name, "replay")
 
     def is_unmapped(self, called: Called, decision: Decision) -> bool:
         """Whether a call passed with no rule, route or list knowing its tool. Raises if that looks like a mistake."""
         tool = decision.call.tool
         if not decision.permitted or self._names.knows(tool):
             return False
-        record = self._engine.ledger.call(decision.id)
+        record = self._engine.ledger.calls.get(decision.id)
         if record and any(action.route for action in record.actions):
             return False
         self._names.check_unmapped(called, tool)
@@ -110,7 +110,7 @@ class Replayer:
         except StopgoError as error:
             raise StopgoError(f"Run `{event.run}`: {error}") from None
         if event.hears_user:
-            self._engine.ledger.record_user(event.run, None)
+            self._engine.ledger.runs.record_user(event.run, None)
         self._runs[event.run] = _Run(Setting(event.run, principal, task, recorded=True))
 
     def _setting(self, run: _Run, event: Called) -> Setting:
@@ -136,9 +136,8 @@ class Replayer:
     def _decide(self, run: _Run, event: Called) -> Decision:
         setting = self._setting(run, event)
         call = Call(self._names.of(event), event.call.arguments)
-        decision = self._engine.decide_now(
-            setting, Arrival(call, event.id, event.server, event.flaw, event.ran, given=event.given)
-        )
+        request = CallRequest(call, event.id, event.server, event.flaw, event.ran, assumed_action=event.given)
+        decision = self._engine.authorize_now(setting, request).decision
         if event.ran:
             self._note_write(run, decision)
             run.open[event.key or event.id] = (event, decision, run.writes)

@@ -1,7 +1,5 @@
 """Transactions that run side by side, each on a connection of its own, under advisory locks."""
 
-import hashlib
-import logging
 import os
 import threading
 from collections.abc import Iterator, Sequence
@@ -11,58 +9,43 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import psycopg
-from psycopg.pq import TransactionStatus
 
 from stopgo.ledger import database
-from stopgo.ledger.database import FORMAT, Database, Fill, LedgerError, NoLedger, Reader
+from stopgo.ledger.database import Database, LedgerError, NoLedger, Reader
 from stopgo.ledger.locks import Lock, Rank
-from stopgo.ledger.postgres.dialect import NUMBERED, SCHEMA, table_statements
-from stopgo.ledger.postgres.pool import Link, Pool
+from stopgo.ledger.migrations import FORMAT_SQL, Contents, prepare
+from stopgo.ledger.postgres.connection import Statement
+from stopgo.ledger.postgres.dialect import NUMBERED, SCHEMA, definitions
+from stopgo.ledger.postgres.pool import Pool
+from stopgo.ledger.postgres.transaction import Transaction
 from stopgo.ledger.state import State
 
+MIGRATION_SECONDS = 3600
 _FAILURES = (psycopg.Error, OSError, OverflowError, UnicodeError)
 _NESTED = nullcontext()
-log = logging.getLogger("stopgo")
-
-
-class _Transaction:
-    def __init__(self, link: Link) -> None:
-        self.link = link
-        self.held: set[Lock] = set()
-        self._last: Lock | None = None
-
-    def has(self, lock: Lock) -> bool:
-        return lock in self.held or Lock(lock.rank, lock.name) in self.held
-
-    def taking(self, locks: Sequence[Lock]) -> str:
-        """The statements that take those not yet held. Of two with one name, the exclusive sorts first."""
-        statements = ""
-        for lock in sorted(locks):
-            if not self.has(lock):
-                if self._last and lock < self._last:
-                    log.warning("A lock on %s was taken out of order. Please report this.", lock.rank.name)
-                self._last = lock
-                self.held.add(lock)
-                statements += f"SELECT pg_advisory_xact_lock{'_shared' * lock.shared}({_number(lock)});"
-        return statements
 
 
 class Postgres(Database):
+    """The ledger in a PostgreSQL database, which several machines can share."""
+
     concurrent = True
 
-    def __init__(self, state: State, *, create: bool = True, fill: Fill | None = None) -> None:
+    def __init__(self, state: State, *, create: bool = True, contents: Contents | None = None) -> None:
         assert state.url is not None
         self.folder, self._url = state.folder, state.url
-        self._start()
-        if not self._is_ready():
-            if not create:
-                raise NoLedger(
-                    f"There is no ledger at {self._url}. Set STOPGO_STATE to its database.", self._obstacle()
-                )
-            self._create_tables(fill)
-        self.salt = self.row("SELECT value FROM meta WHERE key = 'salt'")[0]
+        with self._translating():
+            self._start()
+        prepare(self, create=create, contents=contents)
+        # A role may have been granted the tables and not their sequence. It then pays one more round trip.
+        sequence, may_use = self.row(
+            "SELECT name, has_sequence_privilege(name, 'USAGE') FROM pg_get_serial_sequence('records', 'n') AS name"
+        )
+        self.next_record = f"nextval('{sequence}')" if may_use else "NULL"
         with suppress(OSError):  # A node that only judges calls may have no disk to write to.
             state.make_folder()
+
+    def __str__(self) -> str:
+        return str(self._url)
 
     @property
     def in_transaction(self) -> bool:
@@ -70,23 +53,33 @@ class Postgres(Database):
 
     @property
     def writer(self) -> int:
-        return self._own().link.connection.pgconn.backend_pid
+        return self._own().connection.pgconn.backend_pid
 
     def rows(self, query: str, *parameters: Any) -> list[Any]:
         try:
             if own := self._current():
-                return own.link.rows(query, parameters)
-            with self._pool.link() as link:
-                return link.rows(query, parameters)
+                return own.rows(query, parameters)
+            with self._pool.connection() as connection:
+                return connection.query(Statement.of(query, parameters))
+        except _FAILURES as error:
+            raise self._failure(error) from None
+
+    def run(self, statement: str, *parameters: Any) -> None:
+        if (own := self._current()) is None:
+            self.rows(statement, *parameters)
+            return
+        try:
+            own.write(statement, parameters)
         except _FAILURES as error:
             raise self._failure(error) from None
 
     def run_many(self, statement: str, rows: Sequence[Sequence[Any]]) -> None:
-        with self.transaction(), self._translating():
-            if len(rows) == 1:
-                self.run(statement, *rows[0])
-            else:
-                self._own().link.run_many(statement, rows)
+        with self.transaction():
+            for row in rows:
+                self.run(statement, *row)
+
+    def prefetch(self, query: str, *parameters: Any) -> None:
+        self._own().prefetch(query, parameters)
 
     def transaction(self, *locks: Lock) -> AbstractContextManager[None]:
         if not self.in_transaction:
@@ -95,21 +88,17 @@ class Postgres(Database):
         return _NESTED
 
     def lock(self, *locks: Lock) -> None:
-        if statements := self._own().taking(locks):
-            self.run(statements)
+        self._own().lock(locks)
+
+    def holds(self, lock: Lock) -> bool:
+        return self._own().holds(lock)
 
     def try_lock(self, lock: Lock) -> bool:
-        own = self._own()
-        if not own.has(lock) and self.row(f"SELECT pg_try_advisory_xact_lock({_number(lock)})")[0]:
-            own.held.add(lock)
-        return own.has(lock)
+        with self._translating():
+            return self._own().try_lock(lock)
 
-    @contextmanager
-    def holding(self, lock: Lock) -> Iterator[None]:
-        with self._aside("READ COMMITTED") as link:
-            with self._translating():
-                link.rows(f"SELECT pg_advisory_xact_lock({_number(lock)})")
-            yield
+    def holding(self, lock: Lock) -> AbstractContextManager[Any]:
+        return self._aside("READ COMMITTED", lock)
 
     @contextmanager
     def snapshot(self) -> Iterator[Reader]:
@@ -118,11 +107,11 @@ class Postgres(Database):
         def read(query: str) -> Iterator[Any]:
             name = f"rows_{next(names)}"
             with self._translating():
-                link.rows(f"DECLARE {name} NO SCROLL CURSOR FOR {query}")
-                while rows := link.rows(f"FETCH 200 FROM {name}"):
+                aside.rows(f"DECLARE {name} NO SCROLL CURSOR FOR {query}")
+                while rows := aside.rows(f"FETCH 200 FROM {name}"):
                     yield from rows
 
-        with self._aside("REPEATABLE READ READ ONLY") as link:
+        with self._aside("REPEATABLE READ READ ONLY") as aside:
             yield read
 
     def check(self) -> None:
@@ -136,35 +125,73 @@ class Postgres(Database):
         self._current()
         self._pool.close()
 
+    def stored_format(self) -> int | None:
+        if not (tables := self.tables()):
+            return None
+        stored = self.row(f"SELECT {FORMAT_SQL}")[0] if {"meta", "records"} <= tables else None
+        if stored is None or not stored.isdecimal() or int(stored) < 1:
+            raise LedgerError(f"The schema `{SCHEMA}` at {self._url} is not a stopgo ledger. Use another database.")
+        return int(stored)
+
+    @contextmanager
+    def migrating(self) -> Iterator[None]:
+        if obstacle := self._obstacle():
+            raise LedgerError(obstacle)
+        with self.transaction():
+            self._own().seconds = MIGRATION_SECONDS
+            for limit in ("lock_timeout", "statement_timeout", "idle_in_transaction_session_timeout"):
+                self.run(f"SET LOCAL {limit} = '{MIGRATION_SECONDS}s'")
+            self.lock(Lock(Rank.LEDGER, "tables"))
+            if "runs" in self.tables():
+                # Every append reads `runs` first, together with the format. So none is under way, and none follows.
+                self.run("LOCK TABLE runs IN ACCESS EXCLUSIVE MODE")
+            # Not IF NOT EXISTS, which needs the right to create a schema even where one was made for us.
+            elif not self.row("SELECT 1 FROM pg_namespace WHERE nspname = ?", SCHEMA):
+                self.run(f"CREATE SCHEMA {SCHEMA}")
+            yield
+
+    def define(self, statement: str) -> None:
+        for each in definitions(statement):
+            self.run(each)
+
+    def mark_format(self, number: int) -> None:
+        """`meta` holds the number. Rows may have come with their own numbers, so each sequence moves past them."""
+        for table, column in NUMBERED.items():
+            self.run(f"SELECT setval(pg_get_serial_sequence('{table}', '{column}'), max({column})) FROM {table}")
+
+    def tables(self) -> set[str]:
+        return {name for (name,) in self.rows("SELECT tablename::text FROM pg_tables WHERE schemaname = ?", SCHEMA)}
+
+    def missing(self) -> LedgerError:
+        return NoLedger(f"There is no ledger at {self._url}. Set STOPGO_STATE to its database.", self._obstacle())
+
     def _start(self) -> None:
         self._local = threading.local()
         self._queues: WeakValueDictionary[Lock, threading.Semaphore] = WeakValueDictionary()
         self._queueing = threading.Lock()
         self._pool = Pool(self._url)
 
-    def _current(self) -> _Transaction | None:
+    def _current(self) -> Transaction | None:
         if self._pool.process != os.getpid():
             self._inherited = self._pool  # Its connections are the parent's.
             self._start()
         return getattr(self._local, "transaction", None)
 
-    def _own(self) -> _Transaction:
+    def _own(self) -> Transaction:
         own = self._current()
         assert own is not None, "only in a transaction"
         return own
 
     @contextmanager
     def _transaction(self, locks: Sequence[Lock]) -> Iterator[None]:
-        """If the answer to COMMIT is lost this raises, though the work may be stored."""
-        with self._translating(), self._turn(min(locks)) if locks else _NESTED, self._pool.link() as link:
-            own = self._local.transaction = _Transaction(link)
+        with self._translating(), self._turn(min(locks)) if locks else _NESTED, self._pool.connection() as connection:
+            own = self._local.transaction = Transaction(connection)
             try:
-                link.begin(own.taking(locks))
+                own.lock(locks)
                 yield
-                # After an error that the block swallowed, COMMIT would roll back and report no fault.
-                if link.status != TransactionStatus.INTRANS or self._current() is not own:
+                if self._current() is not own:  # The block forked, and this is the child.
                     raise psycopg.OperationalError("the transaction was rolled back")
-                link.rows("COMMIT")
+                own.commit()
             finally:
                 self._local.transaction = None
 
@@ -181,24 +208,15 @@ class Postgres(Database):
             queue.release()
 
     @contextmanager
-    def _aside(self, isolation: str) -> Iterator[Link]:
+    def _aside(self, isolation: str, *locks: Lock) -> Iterator[Transaction]:
         """A transaction that writes nothing, beside the thread's own. It may rest for long."""
         self._current()
-        with self._translating(psycopg.Error), self._pool.link() as link:
-            # The first SELECT fixes the moment that a snapshot shows.
-            link.begin("SET LOCAL idle_in_transaction_session_timeout = '1h'; SELECT 1", isolation)
-            yield link
-
-    def _is_ready(self) -> bool:
-        tables = {name for (name,) in self.rows("SELECT tablename::text FROM pg_tables WHERE schemaname = ?", SCHEMA)}
-        if not tables:
-            return False
-        row = self.row("SELECT value FROM meta WHERE key = 'format'") if {"meta", "records"} <= tables else None
-        if row is None:
-            raise LedgerError(f"The schema `{SCHEMA}` at {self._url} is not a stopgo ledger. Use another database.")
-        if row[0] != str(FORMAT):
-            raise LedgerError(f"{self._url} has format {row[0]}, and this stopgo reads {FORMAT}. Upgrade it.")
-        return True
+        with self._translating(psycopg.Error), self._pool.connection() as connection:
+            aside = Transaction(connection, isolation)
+            aside.lock(locks)
+            # The first SELECT also fixes the moment that a snapshot shows.
+            aside.rows("SELECT set_config('idle_in_transaction_session_timeout', '1h', true)")
+            yield aside
 
     def _obstacle(self) -> str | None:
         if self.row("SHOW server_encoding")[0] != "UTF8":
@@ -214,21 +232,6 @@ class Postgres(Database):
             )
         return None
 
-    def _create_tables(self, fill: Fill | None) -> None:
-        if obstacle := self._obstacle():
-            raise LedgerError(obstacle)
-        with self.transaction(Lock(Rank.LEDGER, "tables")):
-            if self._is_ready():
-                return
-            # Not IF NOT EXISTS, which needs the right to create a schema even where one was made for us.
-            if not self.row("SELECT 1 FROM pg_namespace WHERE nspname = ?", SCHEMA):
-                self.run(f"CREATE SCHEMA {SCHEMA}")
-            self.run(";".join(table_statements()))
-            self._fill(fill)
-            self.run("INSERT INTO meta VALUES ('format', ?)", str(FORMAT))
-            for table, column in NUMBERED.items():
-                self.run(f"SELECT setval(pg_get_serial_sequence('{table}', '{column}'), max({column})) FROM {table}")
-
     @contextmanager
     def _translating(self, failures: Any = _FAILURES) -> Iterator[None]:
         try:
@@ -241,8 +244,3 @@ class Postgres(Database):
         said = (error.diag.message_primary if isinstance(error, psycopg.Error) else None) or str(error)
         cause = " ".join(self._url.scrub(said).split()).rstrip(".")
         return LedgerError(f"The ledger at {self._url} cannot be used: {cause}. Check the server, and STOPGO_STATE.")
-
-
-def _number(lock: Lock) -> int:
-    name = f"{lock.rank:d} {lock.name}".encode(errors="replace")
-    return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest()) >> 1

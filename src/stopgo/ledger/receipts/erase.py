@@ -2,6 +2,7 @@
 
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.receipts.issue import require_run
+from stopgo.ledger.records import RunErased
 from stopgo.ledger.store import Ledger
 
 _OF_RUN = (
@@ -29,7 +30,7 @@ def delete_payloads(ledger: Ledger, run: str, by: str) -> int:
     with ledger.db.transaction(on_run(run)):
         gone = ledger.db.rows(f"DELETE {_OF_RUN} RETURNING record", run, run)
         if gone:
-            ledger.chain.append(run, "erase", {"by": by, "payloads": len(gone)}, {})
+            ledger.chain.append(run, RunErased(by, len(gone)))
             # Rules could no longer see its task or its past.
-            ledger.halt("run", run, "its payloads were erased.", by)
+            ledger.halts.add("run", run, "its payloads were erased.", by)
     return len(gone)

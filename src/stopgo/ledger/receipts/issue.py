@@ -8,7 +8,6 @@ import msgspec
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
-from stopgo.ledger.chain import OPERATIONS
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.receipts.format import (
     MAX_BYTES,
@@ -27,6 +26,7 @@ from stopgo.ledger.receipts.merkle import Tree
 from stopgo.ledger.receipts.notes import Checkpoint, Invalid, to_base64
 from stopgo.ledger.receipts.summary import Body, Summary
 from stopgo.ledger.receipts.verify import Receipt, verify
+from stopgo.ledger.records import OPERATIONS, CallJudged, RunSealed
 from stopgo.ledger.store import Ledger
 from stopgo.ledger.tables import REVIEW_KINDS
 
@@ -49,9 +49,7 @@ def issue(ledger: Ledger, run: str, *, withhold: bool = False, since: Sequence[s
             length, head = ledger.db.row("SELECT length, head FROM runs WHERE run = ?", run)
             if ledger.db.row("SELECT 1 FROM leaves WHERE run = ? AND seq >= ? LIMIT 1", run, length):
                 raise damaged(f"run {run} is shorter than when it was last signed")
-            end = ledger.chain.get(
-                ledger.chain.append(OPERATIONS, "end", {"name": run, "length": length, "head": head}, {})
-            )
+            end = ledger.chain.get(ledger.chain.append(OPERATIONS, RunSealed(run, length, head)))
         try:
             rows = ledger.db.rows("SELECT body FROM records WHERE run = ? AND seq < ? ORDER BY seq", run, length)
             bodies = [jsonio.load_own(body) for (body,) in rows]
@@ -94,7 +92,7 @@ def checkpoint(ledger: Ledger) -> str:
 
 
 def require_run(ledger: Ledger, run: str) -> None:
-    if run == OPERATIONS or not ledger.knows("run", run):
+    if run == OPERATIONS or not ledger.runs.exists(run):
         raise StopgoError(f"There is no run `{run}`. `stopgo log` lists the names.")
 
 
@@ -121,7 +119,7 @@ class _Entries:
 def _related(ledger: Ledger, run: str, bodies: Sequence[Body]) -> Iterator[_Place]:
     """An approval may have been given in another run, and grants belong to none."""
     wanted: dict[str, set[str]] = {}
-    for call in (body for body in bodies if body["kind"] == "call"):
+    for call in (body for body in bodies if body["kind"] == CallJudged.kind):
         for grant in call.get("grants", ()):
             wanted.setdefault(OPERATIONS, set()).add(grant)
         row = ledger.db.row("SELECT run FROM tickets WHERE id = ?", call["ticket"]) if "ticket" in call else None

@@ -12,10 +12,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stopgo.core.errors import StopgoError
-from stopgo.ledger.chain import OPERATIONS
 from stopgo.ledger.database import Database, local_user
 from stopgo.ledger.locks import Lock, Rank
 from stopgo.ledger.receipts.notes import Checkpoint, PublicKey, Signer
+from stopgo.ledger.records import OPERATIONS, KeyRotated
 from stopgo.ledger.store import Ledger
 
 FORMAT = 1
@@ -116,8 +116,7 @@ def public_keys(ledger: Ledger, *, rotate: bool = False) -> list[PublicKey]:
         if not is_lost:
             keyring.rotate()
         with ledger.db.transaction():
-            fields = {"key": str(keyring.public[0]), "retired": old, "by": local_user()}
-            ledger.chain.append(OPERATIONS, "key", fields, {})
+            ledger.chain.append(OPERATIONS, KeyRotated(str(keyring.public[0]), old, local_user()))
             _name(ledger.db, named, keyring)
         return keyring.public
 

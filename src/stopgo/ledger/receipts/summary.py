@@ -5,6 +5,8 @@ from typing import Any, Self
 
 from msgspec import Struct
 
+from stopgo.ledger.records import Breach, CallEnded, CallJudged, RunFinished, SandboxStarted, UncheckedReport
+
 Body = dict[str, Any]
 
 
@@ -19,8 +21,8 @@ class Summary(Struct, frozen=True):
 
     @classmethod
     def of(cls, bodies: Sequence[Body]) -> Self:
-        judged = [body for body in bodies if body["kind"] in ("call", "finish")]
-        boxes = [body["layers"] for body in bodies if body["kind"] == "sandbox"]
+        judged = [body for body in bodies if body["kind"] in (CallJudged.kind, RunFinished.kind)]
+        boxes = [body["layers"] for body in bodies if body["kind"] == SandboxStarted.kind]
         layers = sorted(name for name in (boxes[0] if boxes else ()) if all(box.get(name) is True for box in boxes))
         tree = judged[-1]["tree"] if judged and judged[-1]["kind"] == "finish" else None
         return cls(sorted({body["policy"] for body in judged}), layers, tree, list(_unclean(bodies, judged)))
@@ -31,20 +33,20 @@ class Summary(Struct, frozen=True):
 
 
 def _unclean(bodies: Sequence[Body], judged: Sequence[Body]) -> Iterator[str]:
-    finish = next((body for body in reversed(judged) if body["kind"] == "finish"), None)
+    finish = next((body for body in reversed(judged) if body["kind"] == RunFinished.kind), None)
     if finish is None:
         yield "the run was never closed with a report"
     elif finish["state"] != "clean":
         yield f"its last report ended as `{finish['state']}`"
     elif finish is not judged[-1]:
         yield "a call came after its last report"
-    elif any(body["kind"] == "report" and body["subagent"] is None for body in bodies[finish["seq"] :]):
+    elif any(body["kind"] == UncheckedReport.kind and body["subagent"] is None for body in bodies[finish["seq"] :]):
         yield "the agent stopped again after its last report, and that could not be checked"
-    ended = {body["id"] for body in bodies if body["kind"] == "outcome"}
+    ended = {body["id"] for body in bodies if body["kind"] == CallEnded.kind}
     for body in bodies:
-        if body["kind"] == "breach":
+        if body["kind"] == Breach.kind:
             yield f"call {body['id']} is a breach"
-        elif body["kind"] == "call" and _may_run(body) and body["id"] not in ended:
+        elif body["kind"] == CallJudged.kind and _may_run(body) and body["id"] not in ended:
             yield f"call {body['id']} is still running"
 
 

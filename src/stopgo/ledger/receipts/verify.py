@@ -7,12 +7,13 @@ from msgspec import Struct
 
 from stopgo.core import jsonio
 from stopgo.core.text import decode
-from stopgo.ledger.chain import OPERATIONS, Record, leaf_hash, payload_digest
-from stopgo.ledger.database import FORMAT
+from stopgo.ledger.chain import Record, leaf_hash, payload_digest
 from stopgo.ledger.receipts.format import MAX_BYTES, Entry, Incomplete, Statement, parse, unseal
 from stopgo.ledger.receipts.merkle import is_consistent, is_included
 from stopgo.ledger.receipts.notes import Checkpoint, Invalid, PublicKey, from_base64
 from stopgo.ledger.receipts.summary import Summary
+from stopgo.ledger.records import OPERATIONS
+from stopgo.ledger.records import VERSION as RECORD_VERSION
 
 
 class Receipt(Struct, frozen=True):
@@ -107,8 +108,8 @@ def _open(entry: Entry, checkpoint: Checkpoint) -> Record:
     if not is_included(leaf, entry.index, checkpoint.size, _hashes(entry.proof), checkpoint.root):
         raise Invalid(f"the record at {entry.index} is not in the signed tree")
     body = parse(stored)
-    if body["v"] != FORMAT:
-        raise Invalid(f"a record's format is not {FORMAT}, which is all that this stopgo reads")
+    if body["v"] != RECORD_VERSION:
+        raise Invalid(f"a record's format is not {RECORD_VERSION}, which is all that this stopgo reads")
     payload: dict[str, Any] | None = None
     if entry.payload:
         salt, data = from_base64(entry.payload.salt), entry.payload.data.encode()

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from stopgo.ledger.store import STOPPED
+from stopgo.ledger.calls import STOPPED
 from stopgo.report.trail import Step
 
 MAX_OUTPUT = 400_000

@@ -9,7 +9,7 @@ Wherever the words could be about something else, the answer is `unverifiable`.
 
 from collections.abc import Sequence
 
-from stopgo.ledger.store import STOPPED
+from stopgo.ledger.calls import STOPPED
 from stopgo.report.prose.details import Answer, Details
 from stopgo.report.prose.evidence import evidence_of, is_shown
 from stopgo.report.prose.grammar import Assertion

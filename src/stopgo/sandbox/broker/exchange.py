@@ -66,7 +66,7 @@ class Exchange:
                 flaw = str(error) if isinstance(error, Malformed) else "it is not a whole, well-formed HTTP request"
                 self._judge(facts, flaw)
             return
-        finish = self._judge({**facts, "body_bytes": body.tell(), "body_sha256": digest}, None)
+        passage = self._judge({**facts, "body_bytes": body.tell(), "body_sha256": digest}, None)
         try:
             if plan.not_granted:  # whatever the judge said
                 raise Refusal(f"stopgo: deny. {plan.not_granted}")
@@ -83,7 +83,7 @@ class Exchange:
             status = 504 if isinstance(error, TimeoutError) else 502
             self._answer(status, f"stopgo: the request to {plan.address.host} failed: {cause}.")
         finally:
-            finish(Result(self._result, self._outcome is Outcome.FAILURE), self._outcome)
+            passage.finish(Result(self._result, self._outcome is Outcome.FAILURE), self._outcome)
 
     def _read_body(self, request: h11.Request, body: IO[bytes]) -> str:
         limit, digest = self._limits.request_bytes, hashlib.sha256()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from stopgo.core.permit import Permit
 from stopgo.core.values import Outcome, Result
 from stopgo.sandbox.broker.targets import Address
 
@@ -66,6 +67,13 @@ class Refusal(Exception):
     """Nothing is sent. The text is for the agent."""
 
 
-Finish = Callable[[Result, Outcome], object]
-Judge = Callable[[dict[str, Any], str | None], Finish]
+@dataclass(frozen=True)
+class Passage:
+    """A permitted request, and how to record its outcome."""
+
+    permit: Permit
+    finish: Callable[[Result, Outcome], object]
+
+
+Judge = Callable[[dict[str, Any], str | None], Passage]
 """Takes a request's facts, and its flaw if it cannot be read. Raises Refusal, or returns what records the outcome."""

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -26,9 +27,11 @@ from stopgo.ledger.database import Database
 from stopgo.ledger.locks import Lock, Rank
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 _NO_CLOCK = 2**62
 _UNKNOWN_KEY = ""
 _PAGE = 500
+_MAX_GUESSES = 4096
 _INSERT = "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _Row = tuple[int, str, int, int, int, int | None, int, int]
 _SPLIT = 10**9
@@ -50,9 +53,16 @@ _ADD = (
     + ", ".join(f"{name} = sums.{name} + excluded.{name}" for name in ("count", "known", "high", "low", "successes"))
     + " WHERE sums.since <= ?"
 )
+_SHARES = "SELECT series, key, t.at, amount, succeeded, proves FROM calls JOIN tallies t ON call = record WHERE id = ?"
+_FOOTPRINT = (
+    "WITH c AS (SELECT record, run, tool FROM calls WHERE id = ?) "
+    "SELECT run, series, key FROM c JOIN tallies ON call = record "
+    "UNION ALL SELECT run, NULL, action FROM c JOIN events ON call = record "
+    "UNION ALL SELECT run, NULL, tool FROM c"
+)
 
 
-class Entry(Struct, frozen=True):
+class CountedCall(Struct, frozen=True):
     """A call that ran, as the index needs it."""
 
     record: int
@@ -63,7 +73,7 @@ class Entry(Struct, frozen=True):
 
 
 def micros(moment: datetime | None) -> int | None:
-    return None if moment is None else (moment - _EPOCH) // timedelta(microseconds=1)
+    return None if moment is None else (moment - _EPOCH) // _MICROSECOND
 
 
 @lru_cache(maxsize=1024)
@@ -71,20 +81,46 @@ def _series(definition: str) -> Series:
     return msgspec.json.decode(definition, type=Series)
 
 
+def _names(actions: Sequence[Action]) -> tuple[str, ...]:
+    return tuple(sorted({action.name for action in actions}))
+
+
+def _series_query(count: int) -> str:
+    return f"SELECT id, definition FROM series WHERE action IN ({', '.join('?' * count)}) ORDER BY id"
+
+
+def _on_action(name: str) -> Lock:
+    return Lock(Rank.ACTION, name, shared=True)
+
+
 def _on_key(series: int, key: str, shared: bool = False) -> Lock:
     return Lock(Rank.TALLY, f"{series} {key}", shared)
 
 
-class Tallies:
+class Share(NamedTuple):
+    """What one action of a call adds to one key of a series."""
+
+    series: int
+    key: str
+    at: int
+    amount: int | None
+    succeeded: int
+    proves: int
+
+
+class Counters:
+    """The store of counts and sums."""
+
     def __init__(self, database: Database, chain: Chain) -> None:
         self._db = database
         self._chain = chain
         self._ids: dict[tuple[int, Series], int] = {}
+        self._last_series: dict[tuple[str, ...], list[tuple[int, str]]] = {}
+        """For some actions, their series when last read. It is only a guess at which keys to lock."""
 
     def answer(self, question: Question) -> Tally:
         """Whatever cannot be placed, by key or by time, counts toward a ceiling and proves no prerequisite."""
-        since = -_NO_CLOCK if question.since is None else micros(question.since)
-        place = (self._series_id(question.series), self._key(question.key), _UNKNOWN_KEY)
+        since, place = self._place(question)
         parts = [0] * 5
         for key, summed_since, *values in self._db.rows(_ANSWER, *[since] * 4, *place):
             sign = -1 if summed_since < since else 1
@@ -93,7 +129,10 @@ class Tallies:
                 self._db.run(
                     "UPDATE sums SET since = ?, count = ?, known = ?, high = ?, low = ?, successes = ? "
                     "WHERE series = ? AND key = ?",
-                    *(since, *own, place[0], key),
+                    since,
+                    *own,
+                    place[0],
+                    key,
                 )
             parts = [one + other for one, other in zip(parts, own, strict=True)]
         if question.until is not None:
@@ -112,51 +151,70 @@ class Tallies:
         query = "SELECT DISTINCT tool FROM events JOIN calls ON record = call WHERE action = ?"
         return [tool for (tool,) in self._db.rows(query, action)]
 
-    def hold(self, entry: Entry, actions: Sequence[Action], questions: Iterable[Question] = ()) -> None:
-        """Until the transaction ends, nobody else moves these answers, or what these actions add to."""
-        if not self._db.concurrent:
-            return
-        keys = [_on_key(*row[:2]) for row in self._rows_of_all(entry, actions)]
-        for question in questions:
-            series_id = self._series_id(question.series)
-            keys += [_on_key(series_id, self._key(question.key)), _on_key(series_id, _UNKNOWN_KEY, shared=True)]
-        self._db.lock(*keys)
+    def hold(self, call: CountedCall, actions: Sequence[Action], questions: Iterable[Question] = ()) -> bool:
+        """Until the transaction ends, nobody else moves these answers, or what these actions add to.
 
-    def hold_call(self, record: int, tool: str) -> None:
-        """For its outcome. A series that is being built must see the call before that or after, not in between."""
-        names = [tool, *(name for (name,) in self._db.rows("SELECT action FROM events WHERE call = ?", record))]
-        self._db.lock(*(Lock(Rank.ACTION, name, shared=True) for name in names))
-        keys = self._db.rows("SELECT series, key FROM tallies WHERE call = ?", record)
-        self._db.lock(*(_on_key(*row) for row in keys))
+        False if a series was added meanwhile. Its keys cannot be locked in order, so start the transaction again.
+        """
+        if not self._db.concurrent or not (names := _names(actions)):
+            return True
+        guess = self._last_series[names] if names in self._last_series else self._series_of(names)
+        keys = [_on_key(*row[:2]) for row in self._rows_in(guess, call, actions)]
+        for since, place in map(self._place, questions):
+            keys += [_on_key(place[0], place[1]), _on_key(place[0], _UNKNOWN_KEY, shared=True)]
+            self._db.prefetch(_ANSWER, *[since] * 4, *place)
+        self._db.lock(*map(_on_action, names), *keys)
+        self._db.prefetch(_series_query(len(names)), *names)
+        return self._series_of(names) == guess
 
-    def reserve(self, entry: Entry, actions: Sequence[Action], tool: str) -> None:
-        rows = self._rows_of_all(entry, actions)
+    def reserve(self, call: CountedCall, actions: Sequence[Action], tool: str) -> None:
+        names = _names(actions)
+        rows = self._rows_in(self._series_of(names), call, actions) if names else []
         self._db.lock(*(_on_key(*row[:2]) for row in rows))
-        for name in {action.name for action in actions} - {tool}:  # `calls` already names the tool.
-            self._db.run("INSERT INTO events VALUES (?, ?)", name, entry.record)
+        for name in set(names) - {tool}:  # `calls` already names the tool.
+            self._db.run("INSERT INTO events VALUES (?, ?)", name, call.record)
         for row in rows:
             self._db.run(_INSERT, *row)
             self._add(1, *row[:3], row[5], row[6] * row[7])
 
-    def confirm(self, record: int) -> None:
-        query = "UPDATE tallies SET succeeded = 1 WHERE call = ? AND succeeded = 0 RETURNING series, key, at, proves"
-        for series, key, at, proves in self._db.rows(query, record):
-            self._db.run(_ADD, series, key, -_NO_CLOCK, 0, 0, 0, 0, proves, at)
+    def locks_to_settle(self, call_id: str) -> tuple[str | None, list[Lock]]:
+        """The call's run, and the other locks for its outcome. A series must be built before that or after it."""
+        rows = self._db.rows(_FOOTPRINT, call_id)
+        locks = [_on_action(name) if series is None else _on_key(series, name) for _, series, name in rows]
+        return (rows[0][0] if rows else None), locks
 
-    def release(self, record: int) -> None:
-        query = "DELETE FROM tallies WHERE call = ? RETURNING series, key, at, amount, succeeded * proves"
-        for row in self._db.rows(query, record):
-            self._add(-1, *row)
+    def shares_of(self, call_id: str) -> list[Share] | None:
+        """What the call has reserved. None if this transaction does not hold all of its keys."""
+        shares = [Share(*row) for row in self._db.rows(_SHARES, call_id)]
+        return shares if all(self._db.holds(_on_key(share.series, share.key)) for share in shares) else None
 
-    def _rows_of_all(self, entry: Entry, actions: Sequence[Action]) -> list[_Row]:
-        """What the actions add to every series. Until the transaction ends, no other series of theirs is built."""
-        if not (names := {action.name for action in actions}):
-            return []
-        self._db.lock(*(Lock(Rank.ACTION, name, shared=True) for name in names))
-        found = self._db.rows(
-            f"SELECT id, definition FROM series WHERE action IN ({', '.join('?' * len(names))})", *names
-        )
-        return [row for number, text in found for row in self._rows(number, _series(text), entry, actions)]
+    def confirm(self, record: int, shares: Sequence[Share]) -> None:
+        if unconfirmed := [share for share in shares if not share.succeeded]:
+            self._db.run("UPDATE tallies SET succeeded = 1 WHERE call = ?", record)
+        for share in unconfirmed:
+            self._db.run(_ADD, share.series, share.key, -_NO_CLOCK, 0, 0, 0, 0, share.proves, share.at)
+
+    def release(self, record: int, shares: Sequence[Share]) -> None:
+        if shares:
+            self._db.run("DELETE FROM tallies WHERE call = ?", record)
+        for share in shares:
+            self._add(-1, share.series, share.key, share.at, share.amount, share.succeeded * share.proves)
+
+    def _place(self, question: Question) -> tuple[int, tuple[int, str, str]]:
+        """When the question's window starts, and its series with the two keys that it counts."""
+        since = -_NO_CLOCK if question.since is None else (question.since - _EPOCH) // _MICROSECOND
+        return since, (self._series_id(question.series), self._key(question.key), _UNKNOWN_KEY)
+
+    def _series_of(self, names: tuple[str, ...]) -> list[tuple[int, str]]:
+        """Until the transaction ends, no other series of these actions is built."""
+        self._db.lock(*map(_on_action, names))
+        found = self._db.rows(_series_query(len(names)), *names)
+        if self._db.concurrent and (names in self._last_series or len(self._last_series) < _MAX_GUESSES):
+            self._last_series[names] = found
+        return found
+
+    def _rows_in(self, series: list[tuple[int, str]], call: CountedCall, actions: Sequence[Action]) -> list[_Row]:
+        return [row for number, text in series for row in self._rows(number, _series(text), call, actions)]
 
     def _add(self, sign: int, series: int, key: str, at: int, amount: int | None, successes: int) -> None:
         parts = (1, amount is not None, *divmod(amount or 0, _SPLIT), successes)
@@ -164,10 +222,14 @@ class Tallies:
 
     def _may_move(self, series: int, key: str, since: int, summed: Sequence[int]) -> bool:
         """Whether the key is ours alone, and its sums still those that were read."""
-        if not self._db.in_transaction or not self._db.try_lock(_on_key(series, key)):
+        if not self._db.in_transaction:
+            return False
+        if self._db.holds(_on_key(series, key)):
+            return True
+        if not self._db.try_lock(_on_key(series, key)):
             return False
         query = "SELECT since, count, known, high, low, successes FROM sums WHERE series = ? AND key = ?"
-        return not self._db.concurrent or self._db.row(query, series, key) == (since, *summed)
+        return bool(self._db.row(query, series, key) == (since, *summed))
 
     def _series_id(self, series: Series) -> int:
         if (known := (self._db.generation, series)) in self._ids:
@@ -199,7 +261,7 @@ class Tallies:
             for (*call, state), record in zip(page, self._chain.get_many([call[0] for call in page]), strict=True):
                 actions = erased if record.payload is None else msgspec.convert(record.payload["actions"], list[Action])
                 rows += self._rows(
-                    series_id, series, Entry(call[0], call[1], call[2], call[3], state == "success"), actions
+                    series_id, series, CountedCall(call[0], call[1], call[2], call[3], state == "success"), actions
                 )
             self._db.run_many(_INSERT, rows)
         self._db.run(
@@ -208,7 +270,7 @@ class Tallies:
             series_id,
         )
 
-    def _rows(self, series_id: int, series: Series, entry: Entry, actions: Sequence[Action]) -> Iterator[_Row]:
+    def _rows(self, series_id: int, series: Series, entry: CountedCall, actions: Sequence[Action]) -> Iterator[_Row]:
         for position, action in enumerate(actions):
             if action.name != series.action:
                 continue

@@ -7,16 +7,19 @@ pending -> approved -> used
 
 import secrets
 import time
+from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
 
 from stopgo.core.errors import StopgoError
+from stopgo.core.reviewers import Roster
 from stopgo.core.values import Decision
+from stopgo.ledger.chain import Chain
+from stopgo.ledger.database import Database
 from stopgo.ledger.locks import on_run
-from stopgo.ledger.store import Ledger
-from stopgo.review.roster import Roster
+from stopgo.ledger.records import TicketMoved, TicketOpened, TicketReviewed
 
 State = Literal["pending", "approved", "used", "denied", "expired", "superseded"]
 Kind = Literal["review", "audit"]
@@ -35,11 +38,15 @@ class RuleCopy(Struct, frozen=True):
 
 
 class Terms(Struct, frozen=True):
+    """What a ticket asks: which rules to lift, and whose approval that takes."""
+
     rules: dict[str, RuleCopy]
     roster: Roster
 
 
 class Ticket(Struct, frozen=True):
+    """A call that waits for a person, or a permitted one that was sampled for an audit."""
+
     id: str
     kind: Kind
     state: State
@@ -58,6 +65,8 @@ class Ticket(Struct, frozen=True):
 
 
 class Vote(Struct, frozen=True):
+    """One reviewer's answer to a ticket."""
+
     reviewer: str
     approves: bool
     at: float
@@ -69,9 +78,10 @@ def now() -> float:
 
 
 class Tickets:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
-        self._db = ledger.db
+    """The store of tickets and their votes."""
+
+    def __init__(self, database: Database, chain: Chain) -> None:
+        self._db, self._chain = database, chain
 
     def new_id(self, kind: Kind = "review") -> str:
         return f"{'t' if kind == 'review' else 'a'}_{secrets.token_hex(6)}"
@@ -79,22 +89,55 @@ class Tickets:
     def open(self, ticket: Ticket, key: str | None) -> None:
         """`key` names the request, so that an identical one finds this ticket."""
         expires = ticket.expires and int(ticket.expires)
-        fields = {"id": ticket.id, "call": ticket.call, "purpose": ticket.kind, "expires": expires}
         rules = {name: rule.fingerprint for name, rule in ticket.terms.rules.items()}
-        record = self.ledger.chain.append(ticket.run, "ticket", {**fields, "rules": rules}, {})
+        record = self._chain.append(ticket.run, TicketOpened(ticket.id, ticket.call, ticket.kind, expires, rules))
         row = msgspec.structs.astuple(ticket)[:-2]
         self._db.run(
             f"INSERT INTO tickets ({_COLUMNS}, request) VALUES ({', '.join('?' * 14)})",
-            *(*row, record, msgspec.json.encode(ticket.terms).decode(), key),
+            *row,
+            record,
+            msgspec.json.encode(ticket.terms).decode(),
+            key,
         )
         self._db.run_many("INSERT INTO ticket_rules VALUES (?, ?)", [(rule, ticket.id) for rule in rules])
         groups = ticket.terms.roster.groups if ticket.kind == "review" else ()
         self._db.run_many("INSERT INTO ticket_groups VALUES (?, ?, NULL)", [(ticket.id, group) for group in groups])
 
+    def find(self, ticket_id: str) -> Ticket | None:
+        return next(iter(self._where("id = ?", ticket_id)), None)
+
     def get(self, ticket_id: str) -> Ticket:
-        if not (found := self.where("id = ?", ticket_id)):
+        if (found := self.find(ticket_id)) is None:
             raise StopgoError(f"There is no ticket `{ticket_id}`. `stopgo review list` shows the ids.")
-        return found[0]
+        return found
+
+    def pending(self, kind: Kind, limit: int, offset: int) -> list[Ticket]:
+        """Highest stakes first, then oldest first."""
+        condition = "kind = ? AND state = 'pending' ORDER BY stakes DESC, opened LIMIT ? OFFSET ?"
+        return self._where(condition, kind, limit, offset)
+
+    def closed(self, kind: Kind, limit: int, offset: int) -> list[Ticket]:
+        """Those that are not pending, newest first."""
+        return self._where("kind = ? AND state <> 'pending' ORDER BY record DESC LIMIT ? OFFSET ?", kind, limit, offset)
+
+    def count(self, kind: Kind, *, pending: bool) -> int:
+        query = f"SELECT count(*) FROM tickets WHERE kind = ? AND state {'=' if pending else '<>'} 'pending'"
+        return int(self._db.row(query, kind)[0])
+
+    def standing_denials(self, principal: str, rule: str) -> list[Ticket]:
+        condition = (
+            "state = 'denied' AND expires > ? AND principal = ? "
+            "AND EXISTS (SELECT 1 FROM ticket_rules WHERE rule = ? AND ticket = id)"
+        )
+        return self._where(condition, now(), principal, rule)
+
+    def to_announce(self, policy: Path, target: str) -> list[Ticket]:
+        """A policy's pending tickets whose notification to the target is due."""
+        condition = (
+            "kind = 'review' AND state = 'pending' AND policy IN (?, ?) AND NOT EXISTS (SELECT 1 FROM deliveries "
+            "WHERE ticket = id AND target = ? AND (due IS NULL OR due > ?)) ORDER BY stakes DESC, opened"
+        )
+        return self._where(condition, str(policy), str(policy.resolve()), target, now())
 
     def for_request(self, key: str, old_key: str) -> list[tuple[str, Ticket]]:
         """The request's tickets under any policy, with their stored keys, which are `key:policy digest`."""
@@ -102,17 +145,12 @@ class Tickets:
         rows = self._db.rows(f"SELECT request, id FROM tickets WHERE {condition}", f"{key}:", f"{key};", old_key)
         return [(stored, self.get(ticket_id)) for stored, ticket_id in rows]
 
-    def any_for(self, principal: str, tool: str) -> bool:
-        query = "SELECT 1 FROM tickets WHERE principal = ? AND tool = ? AND request IS NOT NULL LIMIT 1"
-        return self._db.row(query, principal, tool) is not None
-
-    def where(self, condition: str, *parameters: Any) -> list[Ticket]:
+    def _where(self, condition: str, *parameters: Any) -> list[Ticket]:
         rows = self._db.rows(f"SELECT {_COLUMNS} FROM tickets WHERE {condition}", *parameters)
         return [Ticket(*row[:-1], msgspec.json.decode(row[-1], type=Terms)) for row in rows]  # type: ignore[call-arg]
 
     def move(self, ticket: Ticket, state: State, *, call: str | None = None, why: str | None = None) -> None:
-        fields = {"id": ticket.id, "state": state, "call": call, "why": why}
-        self.ledger.chain.append(ticket.run, "ticket-state", fields, {})
+        self._chain.append(ticket.run, TicketMoved(ticket.id, state, call, why))
         self._db.run("UPDATE tickets SET state = ? WHERE id = ?", state, ticket.id)
         if state == "approved":
             self._db.run("UPDATE tickets SET approved = 1 WHERE id = ?", ticket.id)
@@ -124,33 +162,62 @@ class Tickets:
         self._db.run("UPDATE tickets SET request = NULL WHERE id = ?", ticket.id)
 
     def expire(self) -> None:
-        """It waits for no run. Whoever holds a ticket's run calls this before acting on the ticket."""
+        """A run that is locked is skipped. Whoever holds it calls this before acting on one of its tickets."""
         due, moment = "state IN ('pending', 'approved') AND expires <= ?", now()
         runs = sorted({run for (run,) in self._db.rows(f"SELECT run FROM tickets WHERE {due}", moment)})
         for start in range(0, len(runs), _RUNS_AT_ONCE):
             with self._db.transaction():
                 for run in runs[start : start + _RUNS_AT_ONCE]:
-                    for ticket in (
-                        self.where(f"{due} AND run = ?", moment, run) if self._db.try_lock(on_run(run)) else ()
-                    ):
+                    if not self._db.try_lock(on_run(run)):
+                        continue
+                    for ticket in self._where(f"{due} AND run = ?", moment, run):
                         self.move(ticket, "expired")
 
     def vote(self, ticket: Ticket, vote: Vote, looked: float | None) -> None:
         """`looked` is how long the reviewer had the ticket in view, where that is known."""
-        fields = {"id": ticket.id, "by": vote.reviewer, "verdict": "approve" if vote.approves else "deny"}
-        record = self.ledger.chain.append(ticket.run, "review", fields, {"why": vote.why})
+        body = TicketReviewed(ticket.id, vote.reviewer, "approve" if vote.approves else "deny")
+        record = self._chain.append(ticket.run, body, {"why": vote.why})
         seconds = max(vote.at - ticket.opened, 0) if looked is None else looked
         self._db.run(
             "INSERT INTO votes VALUES (?, ?, ?, ?, ?, ?)",
-            *(ticket.id, record, vote.reviewer, int(vote.approves), vote.at, seconds),
+            ticket.id,
+            record,
+            vote.reviewer,
+            int(vote.approves),
+            vote.at,
+            seconds,
         )
+
+    def reopen(self, ticket: Ticket, reviewer: str, why: str | None) -> None:
+        self._chain.append(ticket.run, TicketReviewed(ticket.id, reviewer, "reopen"), {"why": why})
+        self.move(ticket, "superseded", why="its denial was taken back")
+
+    def reviews_since(self, group: str, since: float) -> int:
+        query = "SELECT count(*) FROM ticket_groups WHERE name = ? AND reviewed >= ?"
+        return int(self._db.row(query, group, since)[0])
+
+    def unreviewed(self, group: str, limit: int) -> list[str]:
+        """The ids of the pending tickets on which the group has not voted, highest stakes first."""
+        query = (
+            "SELECT id FROM tickets CROSS JOIN ticket_groups WHERE ticket = id AND state = 'pending' "
+            "AND kind = 'review' AND name = ? AND reviewed IS NULL ORDER BY stakes DESC, opened LIMIT ?"
+        )
+        return [ticket_id for (ticket_id,) in self._db.rows(query, group, limit)]
+
+    def is_reviewed(self, ticket_id: str, group: str) -> bool:
+        query = "SELECT 1 FROM ticket_groups WHERE ticket = ? AND name = ? AND reviewed IS NOT NULL"
+        return self._db.row(query, ticket_id, group) is not None
+
+    def mark_reviewed(self, ticket_id: str, group: str) -> None:
+        statement = "UPDATE ticket_groups SET reviewed = ? WHERE ticket = ? AND name = ? AND reviewed IS NULL"
+        self._db.run(statement, now(), ticket_id, group)
 
     def votes(self, ticket: Ticket) -> list[Vote]:
         rows = self._db.rows(
             "SELECT reviewer, approves, at, record FROM votes WHERE ticket = ? ORDER BY record", ticket.id
         )
         return [
-            Vote(reviewer, bool(approves), at, (self.ledger.chain.get(record).payload or {}).get("why"))
+            Vote(reviewer, bool(approves), at, (self._chain.get(record).payload or {}).get("why"))
             for reviewer, approves, at, record in rows
         ]
 

@@ -10,10 +10,11 @@ from stopgo.core import jsonio
 from stopgo.core.counting import fields_of
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Action
-from stopgo.ledger.chain import OPERATIONS
-from stopgo.ledger.store import Ledger
-from stopgo.review import tickets
-from stopgo.review.tickets import Ticket
+from stopgo.ledger import tickets
+from stopgo.ledger.chain import Chain
+from stopgo.ledger.database import Database
+from stopgo.ledger.records import OPERATIONS, GrantCreated, GrantRevoked, GrantSigned
+from stopgo.ledger.tickets import Ticket
 
 MAX_USES = 1000
 MAX_SECONDS = 30 * 86_400
@@ -21,6 +22,8 @@ _COLUMNS = "id, ticket, rule, fingerprint, principal, uses, uses_left, until, re
 
 
 class Grant(Struct, frozen=True):
+    """A standing approval for some further calls that agree with a ticket on named values."""
+
     id: str
     ticket: str
     rule: str
@@ -52,31 +55,39 @@ class Grant(Struct, frozen=True):
 
 
 class Grants:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._db = ledger, ledger.db
+    """The store of grants."""
+
+    def __init__(self, database: Database, chain: Chain) -> None:
+        self._db, self._chain = database, chain
 
     def create(
         self, ticket: Ticket, rule: str, action: str, values: Mapping[str, Any], uses: int, until: float
     ) -> Grant:
         grant_id, fingerprint = f"g_{secrets.token_hex(6)}", ticket.terms.rules[rule].fingerprint
-        fields = {"id": grant_id, "ticket": ticket.id, "rule": rule, "principal": ticket.principal, "uses": uses}
-        record = self._ledger.chain.append(
-            OPERATIONS, "grant", {**fields, "until": int(until)}, {"action": action, "values": dict(values)}
-        )
+        body = GrantCreated(grant_id, ticket.id, rule, ticket.principal, uses, int(until))
+        record = self._chain.append(OPERATIONS, body, {"action": action, "values": dict(values)})
         self._db.run(
             f"INSERT INTO grants ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
-            *(grant_id, ticket.id, rule, fingerprint, ticket.principal, uses, uses, until, record),
+            grant_id,
+            ticket.id,
+            rule,
+            fingerprint,
+            ticket.principal,
+            uses,
+            uses,
+            until,
+            record,
         )
         return self.get(grant_id)
 
     def sign(self, grant: Grant, reviewer: str, why: str | None) -> None:
         if reviewer in grant.signers:
             raise StopgoError(f"`{reviewer}` has already signed the grant {grant.id}.")
-        self._ledger.chain.append(OPERATIONS, "grant-signed", {"id": grant.id, "by": reviewer}, {"why": why})
+        self._chain.append(OPERATIONS, GrantSigned(grant.id, reviewer), {"why": why})
         self._db.run("INSERT INTO grant_signers VALUES (?, ?)", grant.id, reviewer)
 
     def revoke(self, grant: Grant, reviewer: str, why: str | None) -> None:
-        self._ledger.chain.append(OPERATIONS, "grant-revoked", {"id": grant.id, "by": reviewer}, {"why": why})
+        self._chain.append(OPERATIONS, GrantRevoked(grant.id, reviewer), {"why": why})
         self._db.run("UPDATE grants SET revoked_by = ? WHERE id = ?", reviewer, grant.id)
 
     def revoke_all(self, ticket_id: str, by: str, why: str) -> None:
@@ -105,6 +116,9 @@ class Grants:
     def of_ticket(self, ticket_id: str) -> list[Grant]:
         return self._where("ticket = ? ORDER BY record", ticket_id)
 
+    def count(self) -> int:
+        return int(self._db.row("SELECT count(*) FROM grants")[0])
+
     def latest(self, count: int = 200) -> list[Grant]:
         """Open grants first, then the newest."""
         order = "CASE WHEN until > ? AND uses_left > 0 AND revoked_by IS NULL THEN 0 ELSE 1 END, record DESC"
@@ -113,7 +127,7 @@ class Grants:
     def _where(self, condition: str, *parameters: Any) -> list[Grant]:
         grants = []
         for *row, record in self._db.rows(f"SELECT {_COLUMNS} FROM grants WHERE {condition}", *parameters):
-            payload = self._ledger.chain.get(record).payload or {}
+            payload = self._chain.get(record).payload or {}
             signers = self._db.rows("SELECT reviewer FROM grant_signers WHERE grant_id = ? ORDER BY 1", row[0])
             row += [payload.get("action", ""), payload.get("values"), tuple(name for (name,) in signers)]
             grants.append(Grant(*row))

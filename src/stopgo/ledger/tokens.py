@@ -6,10 +6,10 @@ from typing import Literal
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import visible
-from stopgo.ledger.chain import OPERATIONS
-from stopgo.ledger.database import local_user
+from stopgo.ledger.chain import Chain
+from stopgo.ledger.database import Database, local_user
 from stopgo.ledger.locks import on_run
-from stopgo.ledger.store import Ledger
+from stopgo.ledger.records import OPERATIONS, TokenIssued, TokenRevoked
 
 REVIEWER_VARIABLE = "STOPGO_REVIEWER_TOKEN"
 Role = Literal["reviewer", "agent", "host"]
@@ -21,8 +21,10 @@ def token_hash(token: str) -> str:
 
 
 class Tokens:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._db = ledger, ledger.db
+    """The store of tokens."""
+
+    def __init__(self, database: Database, chain: Chain) -> None:
+        self._db, self._chain = database, chain
 
     def issue(self, role: Role, name: str) -> str:
         """A new token, which ends the one that the name had."""
@@ -30,7 +32,7 @@ class Tokens:
             raise StopgoError("A name is 1 to 256 printable characters, with no space at either end.")
         token = f"stopgo_{role}_{secrets.token_urlsafe(32)}"
         with self._db.transaction(on_run(OPERATIONS)):
-            self._ledger.chain.append(OPERATIONS, "token", {"role": role, "name": name, "by": local_user()}, {})
+            self._chain.append(OPERATIONS, TokenIssued(role, name, local_user()))
             self._db.run("DELETE FROM tokens WHERE role = ? AND name = ?", role, name)
             self._db.run("INSERT INTO tokens VALUES (?, ?, ?)", token_hash(token), role, name)
         return token
@@ -39,11 +41,15 @@ class Tokens:
         with self._db.transaction(on_run(OPERATIONS)):
             if not self._db.rows("DELETE FROM tokens WHERE role = ? AND name = ? RETURNING 1", role, name):
                 raise StopgoError(f"The {role} `{name}` has no token.")
-            self._ledger.chain.append(OPERATIONS, "token-revoked", {"role": role, "name": name, "by": local_user()}, {})
+            self._chain.append(OPERATIONS, TokenRevoked(role, name, local_user()))
 
     def holder(self, role: Role, hashed: str) -> str | None:
         """Whose token has this hash."""
         row = self._db.row("SELECT name FROM tokens WHERE hash = ? AND role = ?", hashed, role)
+        return str(row[0]) if row else None
+
+    def hash_of(self, role: Role, name: str) -> str | None:
+        row = self._db.row("SELECT hash FROM tokens WHERE role = ? AND name = ?", role, name)
         return str(row[0]) if row else None
 
     def holders(self, role: Role) -> list[str]:

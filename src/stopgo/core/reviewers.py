@@ -1,0 +1,66 @@
+"""Who may decide a ticket."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from stopgo.core.errors import StopgoError
+
+DEFAULT_GROUP = "default"
+
+
+class Requester(Struct, frozen=True):
+    """Whose call a ticket would be for."""
+
+    principal: str
+    circumstances: object
+    """What must be the same, besides the call, for an approval to apply."""
+    host_can_ask: bool
+    """The host can ask its own user, and obeys the answer."""
+
+
+class Group(Struct, frozen=True):
+    """A group of reviewers, as `[reviewers.NAME]` in stopgo.toml declares it."""
+
+    members: list[str] = []
+    quorum: Annotated[int, Meta(gt=0)] = 1
+    budget: Annotated[int, Meta(ge=0)] | None = None
+    per: Literal["day", "week", "month", "year"] = "day"
+    over_budget: Literal["wait", "deny"] = "wait"
+
+    def __post_init__(self) -> None:
+        if self.quorum > max(len(set(self.members)), 1):
+            raise ValueError(f"a quorum of {self.quorum} needs at least that many `members`")
+
+
+class Roster(Struct, frozen=True):
+    """The groups that must each approve, and the people who may not, since the call is made for them."""
+
+    groups: dict[str, Group]
+    barred: tuple[str, ...]
+
+    def groups_of(self, reviewer: str) -> list[str]:
+        """A group with no members is open to whoever can reach the state."""
+        return [name for name, group in self.groups.items() if not group.members or reviewer in group.members]
+
+    def check_member(self, reviewer: str) -> None:
+        if not self.groups_of(reviewer):
+            raise StopgoError(
+                f"`{reviewer}` is not in the group {' or '.join(self.groups)}. "
+                "Members are listed under [reviewers] in stopgo.toml, and sign in with a token."
+            )
+
+    def check_approver(self, reviewer: str) -> None:
+        self.check_member(reviewer)
+        if self.is_barred(reviewer):
+            raise StopgoError(f"The call is made on behalf of `{reviewer}`, so someone else must approve it.")
+
+    def is_barred(self, reviewer: str) -> bool:
+        return reviewer.casefold() in map(str.casefold, self.barred)
+
+    def lacking(self, approvers: Iterable[str]) -> dict[str, int]:
+        """How many more approvals each group needs."""
+        counted = [self.groups_of(name) for name in set(approvers) if not self.is_barred(name)]
+        needs = {name: group.quorum - sum(name in mine for mine in counted) for name, group in self.groups.items()}
+        return {name: need for name, need in needs.items() if need > 0}

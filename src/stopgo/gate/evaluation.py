@@ -1,0 +1,253 @@
+"""From a call to a durable permit.
+
+1. Take a private copy of the call, so that nobody can change it once it is judged.
+2. If a hook has just been given a permit for this very call, take that over, and go to 9.
+3. Gather the facts. No lock is held, since lookups are slow.
+4. Apply the rules. This is pure.
+
+Then, in one transaction:
+
+5. Lock the history that the facts rest on, and read it again. If it has moved, go back to 3.
+6. Deny the call if its run or principal is halted.
+7. Let an approval or a grant lift a defer, and spend it. Otherwise open a ticket.
+8. Record the verdict, and reserve the call's share of each ceiling.
+
+9. Only after the commit, make the `Permit`.
+
+Whatever goes wrong on the way is a deny.
+"""
+
+import logging
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from stopgo.core import jsonio
+from stopgo.core.permit import Permit, Refusal
+from stopgo.core.plain import plain
+from stopgo.core.text import visible
+from stopgo.core.values import Action, Call, Decision, Principal, Reason, Verdict
+from stopgo.core.verdicts import apply_rules, combine
+from stopgo.gate import halts, handoff
+from stopgo.gate.gathering import Gatherer, Moved, Routing, unrouted
+from stopgo.gate.names import MAX_NAME
+from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.request import CallRequest, Setting
+from stopgo.ledger.calls import RUNNING, Grounds, Standing
+from stopgo.ledger.database import LedgerError
+from stopgo.ledger.locks import on_run
+from stopgo.ledger.store import Ledger
+from stopgo.review.release import Release
+
+log = logging.getLogger("stopgo")
+
+
+def evaluate(live: LivePolicy, ledger: Ledger, setting: Setting, request: CallRequest) -> Permit | Refusal:
+    """Judge and record one call. Raises PolicyError only while there has never been a good policy."""
+    evaluation = Evaluation(live, ledger, setting, request)
+    try:
+        decision = evaluation.run()
+        return _permit(ledger, decision) if decision.permitted else Refusal(decision)  # Step 9.
+    except LedgerError as error:
+        log.error("%s", error)
+        return Refusal(evaluation.denial("stopgo:ledger", "The ledger cannot be written, so nothing can run.", error))
+    except Exception as error:
+        log.exception("A call could not be judged.")
+        decision = evaluation.denial("stopgo:error", "The call could not be judged.", error)
+        with suppress(Exception):
+            evaluation.record_unjudged(decision)
+        return Refusal(decision)
+
+
+def recover_permit(ledger: Ledger, call_id: str) -> Permit | None:
+    """The permit of a call that has no outcome yet, so that work which a crash cut short can be finished."""
+    call = ledger.calls.get(call_id)
+    if call is None or call.state != RUNNING or not call.decision.permitted:
+        return None
+    return _permit(ledger, call.decision)
+
+
+@dataclass
+class _Proposal:
+    """A verdict that is not recorded yet, with what the transaction needs to know of it."""
+
+    decision: Decision
+    routing: Routing
+    actions: list[Action]
+    approvals: Release
+    untrusted: Sequence[str]
+    """The values that the call would store, although only an outsider gave them."""
+
+
+class Evaluation:
+    """One call on its way through steps 1 to 8."""
+
+    def __init__(self, live: LivePolicy, ledger: Ledger, setting: Setting, request: CallRequest) -> None:
+        self._live, self._ledger, self._setting, self._request = live, ledger, setting, request
+        self._policy = live.current()
+        self._id = f"c_{os.urandom(8).hex()}"
+        self._call = Call(visible(str(request.call.tool)[:MAX_NAME]))
+
+    def run(self) -> Decision:
+        """When this returns, the decision is on disk."""
+        ledger, setting = self._ledger, self._setting
+        parse_error = self._request.parse_error or self._copy_call()  # Step 1.
+        standing = ledger.calls.standing(setting.run, setting.principal, self._call.tool)
+        obstacle = self._obstacle(parse_error, standing)
+        if obstacle is None and standing.has_offers and (taken := self._take_over()) is not None:  # Step 2.
+            return taken
+        gatherer = Gatherer(self._live, self._policy, ledger, setting, self._request)
+        while True:
+            routing = gatherer.gather(self._call, obstacle)  # Step 3.
+            proposal = self._propose(gatherer, routing, standing)  # Step 4.
+            with ledger.transaction(on_run(setting.run), *proposal.approvals.locks()):
+                ledger.halts.prefetch(setting.run, setting.principal)
+                ledger.chain.prefetch_head(setting.run)
+                if not self._still_holds(gatherer, proposal):  # Step 5.
+                    if time.monotonic() < gatherer.source.deadline:
+                        continue
+                    proposal.decision = self.denial("stopgo:busy", "Other calls kept changing the totals. Retry.")
+                decision = halts.deny_if_halted(
+                    ledger, self._policy, setting, self._request, proposal.decision
+                )  # Step 6.
+                decision = proposal.approvals.settle(decision, proposal.actions)  # Step 7.
+                self._record(gatherer, proposal, decision)  # Step 8.
+            return decision
+
+    def _copy_call(self) -> str | None:
+        """Step 1. Returns what is wrong with the call, if anything."""
+        sent = self._request.call
+        try:
+            arguments = plain(sent.arguments)
+        except jsonio.BadJson as error:
+            return str(error)
+        if not isinstance(arguments, dict):
+            return "the arguments must be an object"
+        self._call = Call(self._call.tool, arguments)
+        return None if self._call.tool == sent.tool else "the tool's name is not printable text"
+
+    def _obstacle(self, parse_error: str | None, standing: Standing) -> Reason | None:
+        """What stops the call before any fact is fetched. So a halted run makes no lookups."""
+        tool = self._call.tool
+        if standing.halt and not self._request.ran and (self._policy.routes_for(tool) or self._policy.content):
+            return halts.halt_reason(tool, standing.halt)
+        if self._request.refusal:
+            return Reason(self._request.refusal[0], Verdict.DENY, tool, self._request.refusal[1])
+        if parse_error:
+            detail = f"The call cannot be read: {parse_error}."
+            return Reason("stopgo:bad-input", Verdict.DENY, tool, detail, internal=parse_error)
+        return None
+
+    def _take_over(self) -> Decision | None:
+        """Step 2. A tool that has changed since the hook judged it is judged again, and so refused."""
+        policy, tool = self._policy, self._call.tool
+        if self._request.handoff != "take" or not policy.knows(tool) or not self._live.is_accepted(policy, tool):
+            return None
+        return handoff.take(self._ledger, policy.digest, self._setting, self._call)
+
+    def _propose(self, gatherer: Gatherer, routing: Routing, standing: Standing) -> _Proposal:
+        """Step 4, and the reads for steps 7 and 8 that may be slow."""
+        decision = self._apply_rules(gatherer, routing)
+        actions = routing.actions or unrouted(self._policy, self._call, ran=bool(self._request.ran))
+        approvals = Release(self._ledger, self._policy, self._setting.reviewed_as())
+        ticket = approvals.find(decision, actions[0], has_tickets=standing.has_tickets)
+        if ticket and decision.verdict is Verdict.DEFER:
+            approvals.same_facts = gatherer.are_as_reviewed(self._call, routing, self._ledger.calls.get(ticket.call))
+        stores = (
+            self._policy.tracks_origins
+            and decision.verdict is not Verdict.DENY
+            and self._policy.writes(decision.call.tool)
+        )
+        untrusted = gatherer.source.origins.unvouched(_with_defaults(decision, actions)) if stores else []
+        return _Proposal(decision, routing, actions, approvals, untrusted)
+
+    def _apply_rules(self, gatherer: Gatherer, routing: Routing) -> Decision:
+        policy, setting = self._policy, self._setting
+        principal = policy.source.principal(setting.principal)
+        results = apply_rules(policy.judge_for, routing.actions, principal, setting.task, gatherer.source.at)
+        verdict, reasons = combine(self._call.tool, routing.reasons, results)
+        observed = (*routing.observed, *results.observed)
+        decision = Decision(self._id, setting.run, self._call, verdict, reasons, observed)
+        return _with_defaults(decision, routing.actions) if policy.is_function(self._call.tool) else decision
+
+    def _still_holds(self, gatherer: Gatherer, proposal: _Proposal) -> bool:
+        """Step 5. A deny needs no check: it lets nothing run, and the agent may call again."""
+        verdict, source = proposal.decision.verdict, gatherer.source
+        if (verdict is not Verdict.DENY or self._request.ran) and not source.hold_history(proposal.actions):
+            return False
+        moved = Moved.NOTHING if verdict is Verdict.DENY else source.reread_history()
+        if moved is Moved.RUNNING_FACTS and verdict is Verdict.PERMIT:
+            # Calls on one key would keep overtaking each other, so the totals are judged again under the lock.
+            proposal.routing.count()
+            proposal.decision = self._apply_rules(gatherer, proposal.routing)
+            if proposal.decision.verdict is Verdict.DEFER:  # That needs locks which this transaction lacks.
+                return False
+        elif moved is not Moved.NOTHING:
+            return False
+        return not proposal.approvals.ticket_moved()
+
+    def _record(self, gatherer: Gatherer, proposal: _Proposal, decision: Decision) -> None:
+        """Step 8."""
+        ledger, policy, setting, request = self._ledger, self._policy, self._setting, self._request
+        # The host does not tell us when its user approves, so such a call reserves against the ceilings now.
+        may_run = decision.permitted or proposal.approvals.is_for_host
+        principal = policy.source.principal(setting.principal)
+        grounds = Grounds(principal, policy.digest, gatherer.source.moment, proposal.actions)
+        self._write(decision, grounds, runs=may_run)
+        if policy.tracks_origins and (may_run or request.ran):
+            judged = _with_defaults(decision, proposal.actions)
+            gatherer.source.origins.hand_on(judged, proposal.actions, proposal.untrusted)
+        proposal.approvals.follow_up(decision)
+        halts.count_denial(ledger, policy, setting.run)
+        if decision.permitted and request.handoff == "offer":
+            handoff.offer(ledger, policy.digest, setting, self._call, decision)
+
+    def _write(self, decision: Decision, grounds: Grounds, *, runs: bool) -> None:
+        setting, request = self._setting, self._request
+        grounds = replace(
+            grounds,
+            ref=request.host_call_id,
+            retry_of=request.retry_of,
+            host=setting.host,
+            cwd=setting.cwd,
+            workspace=setting.workspace,
+            home=setting.home,
+        )
+        self._ledger.calls.record(decision, grounds, runs=runs if request.ran is None else request.ran)
+
+    def denial(self, rule: str, detail: str, error: Exception | None = None) -> Decision:
+        reason = Reason(rule, Verdict.DENY, self._call.tool, detail, internal=repr(error) if error else None)
+        return Decision(self._id, self._setting.run, self._call, Verdict.DENY, (reason,))
+
+    def record_unjudged(self, decision: Decision) -> None:
+        actions = unrouted(self._policy, self._call, ran=bool(self._request.ran))
+        self._write(
+            decision, Grounds(Principal(self._setting.principal), self._policy.digest, None, actions), runs=False
+        )
+
+
+def _with_defaults(decision: Decision, actions: Sequence[Action]) -> Decision:
+    """The decision with its call as the rules saw it."""
+    return replace(decision, call=Call(decision.call.tool, actions[0].facts["input"])) if actions else decision
+
+
+class _DurablePermit(Permit):
+    """The only kind of permit."""
+
+    def __init__(self, decision: Decision) -> None:
+        self._decision = decision
+
+    @property
+    def decision(self) -> Decision:
+        return self._decision
+
+
+def _permit(ledger: Ledger, decision: Decision) -> Permit:
+    """Step 9."""
+    if ledger.db.in_transaction:
+        raise LedgerError("A call was judged inside another transaction, so its verdict is not on disk.")
+    return _DurablePermit(decision)

@@ -1,0 +1,98 @@
+"""The facts of one call. Routes run here, with no lock held and against a deadline."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from stopgo.core import jsonio
+from stopgo.core.values import Action, Call, Reason
+from stopgo.gate.deadline import Overdue, within
+from stopgo.gate.inquiry import Inquiry, Moved
+from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.request import CallRequest, Setting
+from stopgo.gate.routing import Routing, blank_actions
+from stopgo.ledger.calls import CallRecord
+from stopgo.ledger.store import Ledger
+from stopgo.policy.compiled import Policy
+
+__all__ = ["Gatherer", "Moved", "Routing", "unrouted"]
+
+
+class Gatherer:
+    """Gathers a call's actions, as often as history moves under it. Each lookup is made once."""
+
+    def __init__(
+        self, live: LivePolicy, policy: Policy, ledger: Ledger, setting: Setting, request: CallRequest
+    ) -> None:
+        self.source = Inquiry(policy, ledger, setting)
+        self._live, self._policy, self._setting, self._request = live, policy, setting, request
+
+    def gather(self, call: Call, obstacle: Reason | None) -> Routing:
+        """With an `obstacle` the call cannot run whatever its facts are, so none is fetched."""
+        self.source.forget_history()
+        if obstacle is None:
+            return self._route(call, self.source)
+        routing = self._routing(self.source)
+        routing.reasons.append(obstacle)
+        return routing
+
+    def are_as_reviewed(self, call: Call, routing: Routing, then: CallRecord | None) -> bool | None:
+        """Whether the facts are those that the reviewer saw. None if some cannot be had now.
+
+        The clock and the totals are not compared. To leave them out, whatever a route made of them,
+        the facts are worked out again from today's lookups with the ticket's clock and totals.
+        """
+        if then is None or then.record.payload is None:
+            return False
+        seen = _evidence(then.actions, then.decision.reasons)
+        if _evidence(routing.actions, routing.reasons) == seen:
+            return True
+        again = self._route(call, self.source.as_of(then))
+        if _evidence(again.actions, again.reasons) == seen:
+            return True
+        return None if _failed_lookups(again.actions) - _failed_lookups(then.actions) else False
+
+    def _route(self, call: Call, source: Inquiry) -> Routing:
+        routing, assumed = self._routing(source), self._request.assumed_action
+        if assumed and self._setting.recorded:
+            routing.assume(assumed)
+        elif (own := routing.admit(call, self._request.server)) and self._policy.routes_for(own.name):
+            try:
+                # Past the deadline lookups fail at once, so a route that only waited on them still returns.
+                seconds = source.deadline - time.monotonic() + 1
+                within(seconds, lambda: routing.follow(own), ("routes", self._policy.digest, own.name))
+            except Overdue:
+                late = self._routing(source)  # The abandoned thread may still write to the other.
+                late.deny("stopgo:timeout", call.tool, "The facts took too long to get. Retry later.")
+                return late
+        routing.add_content()
+        return routing
+
+    def _routing(self, source: Inquiry) -> Routing:
+        return Routing(self._policy, source, lambda tool: self._live.is_accepted(self._policy, tool))
+
+
+def unrouted(policy: Policy, call: Call, *, ran: bool) -> list[Action]:
+    """The actions of a call that reached no route. If it `ran` all the same, it may have done all that it can do."""
+    server, routes = policy.server_of(call.tool), policy.routes_for(call.tool) if ran else []
+    blank = [action for route, _ in routes for action in blank_actions(policy, route, server, unclear=True)]
+    return [Action(call.tool, server, {"input": call.arguments}), *blank]
+
+
+def _evidence(actions: Sequence[Action], reasons: Sequence[Reason]) -> str:
+    """What a reviewer goes by: the facts, or where a route could not work them out, what it had read."""
+    shown: list[Any] = [reason.internal for reason in reasons if reason.rule == "stopgo:unclear"]
+    for action in actions:
+        raw = (
+            [(read.source, read.value) for read in action.reads if read.kind in ("lookup", "file")]
+            if action.unclear
+            else []
+        )
+        shown.append((action.name, action.facts, sorted(action.unknown), raw))
+    return jsonio.canonical(shown)
+
+
+def _failed_lookups(actions: Sequence[Action]) -> set[str]:
+    return {
+        jsonio.canonical([read.source, read.arguments]) for action in actions for read in action.reads if read.error
+    }

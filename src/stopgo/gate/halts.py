@@ -1,0 +1,39 @@
+"""Halts: by an operator, or when a run has used up its budget of calls or of denials."""
+
+from msgspec.structs import replace
+
+from stopgo.core.values import Decision, Reason, Verdict
+from stopgo.gate.request import CallRequest, Setting
+from stopgo.ledger.store import Ledger
+from stopgo.policy.compiled import Policy
+
+BY_POLICY = "stopgo:brake"
+
+
+def halt_reason(tool: str, why: str) -> Reason:
+    return Reason("stopgo:halted", Verdict.DENY, tool, why, advice="Stop, and tell the user. No call will run.")
+
+
+def deny_if_halted(
+    ledger: Ledger, policy: Policy, setting: Setting, request: CallRequest, decision: Decision
+) -> Decision:
+    """Before the call is recorded, so the last call of a budget still runs."""
+    limit = policy.config.brake.max_calls
+    if limit is not None and request.retry_of is None and ledger.runs.spent(setting.run)[0] >= limit:
+        _halt(ledger, setting.run, f"it has used its budget of {limit} calls.")
+    why = ledger.halts.reason(setting.run, setting.principal)
+    if why is None:
+        return decision
+    return replace(decision, verdict=Verdict.DENY, reasons=(halt_reason(decision.call.tool, why),))
+
+
+def count_denial(ledger: Ledger, policy: Policy, run: str) -> None:
+    """After the call is recorded, so the last denial of a budget still gives its own reason."""
+    limit = policy.config.brake.max_denials
+    if limit is not None and ledger.runs.spent(run)[1] >= limit:
+        _halt(ledger, run, f"it was denied {limit} times.")
+
+
+def _halt(ledger: Ledger, run: str, why: str) -> None:
+    if ledger.halts.reason(run, "") is None:
+        ledger.halts.add("run", run, why, BY_POLICY)

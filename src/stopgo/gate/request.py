@@ -1,0 +1,86 @@
+"""What a host hands to the gate: a call, and the run that it belongs to."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct
+
+from stopgo.core.errors import Unknown
+from stopgo.core.reviewers import Requester
+from stopgo.core.values import Action, Call, Result
+
+if TYPE_CHECKING:
+    from stopgo.gate.workspace import Staged
+
+HOOK_HOSTS = ("claude-code", "codex", "gemini", "claude-agent-sdk")
+Lookups = Callable[[Call, float], Result]
+"""Makes a call for the guard, given the seconds that it may take."""
+
+
+def no_lookups(call: Call, seconds: float) -> Result:
+    raise Unknown("nothing here can answer it")
+
+
+def system_clock() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Whose call it is, and what its host provides."""
+
+    run: str
+    principal: str
+    task: dict[str, Any] = field(default_factory=dict)
+    lookups: Lookups = no_lookups
+    clock: Callable[[], datetime | None] = system_clock
+    recorded: bool = False
+    """The call is from a recording, which may also hold calls made after it."""
+    host: str | None = None
+    """The hook, framework or API that brought the call."""
+    cwd: str | None = None
+    workspace: str | None = None
+    home: str | None = None
+    local: bool = False
+    """The paths in calls are this machine's."""
+    staged: "Staged | None" = None
+    """The changes that the call would commit."""
+    prompts: bool = False
+    """The host can ask its own user, and obeys the answer."""
+    host_timeout: float = math.inf
+    """When the host gives up on a call. A deferred call is answered well before."""
+    named_run: bool = True
+    """The operator named the run. Otherwise its name was generated, and it may stand in for a hook's run."""
+
+    @property
+    def from_hook(self) -> bool:
+        return self.host in HOOK_HOSTS
+
+    def reviewed_as(self) -> Requester | None:
+        """Who a ticket would be for. A recording opens none, and uses none."""
+        if self.recorded:
+            return None
+        return Requester(self.principal, [self.task, self.from_hook and self.cwd], self.prompts)
+
+
+class CallRequest(Struct, frozen=True):
+    """A call as its host hands it over."""
+
+    call: Call
+    host_call_id: str | None = None
+    server: str | None = None
+    parse_error: str | None = None
+    """Why the host could not read the call."""
+    ran: bool | None = None
+    """Whether a recorded call ran, whatever its verdict is now."""
+    refusal: tuple[str, str] | None = None
+    """An id and a cause, where the host already knows that the call cannot run."""
+    retry_of: str | None = None
+    """The deferred call that this one is, judged again after its wait."""
+    assumed_action: Action | None = None
+    """In a replay only: an action with its facts, to be judged in place of the call."""
+    handoff: Literal["offer", "take"] | None = None
+    """A hook offers its permit to the gateway behind it, and the gateway takes it, so that the call counts once."""

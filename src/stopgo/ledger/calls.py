@@ -1,0 +1,247 @@
+"""Calls: each verdict, the outcome that follows it, and the share of each ceiling that it holds meanwhile."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Struct
+
+from stopgo.core.errors import StopgoError
+from stopgo.core.values import Action, Call, Decision, Outcome, Principal, Read, Reason, Result, Verdict
+from stopgo.ledger.chain import Chain, Record
+from stopgo.ledger.counters import CountedCall, Counters, micros
+from stopgo.ledger.database import Database
+from stopgo.ledger.halts import HALT_SQL
+from stopgo.ledger.locks import on_run
+from stopgo.ledger.records import Breach, CallEnded, CallJudged, ResultScreened
+
+STOPPED, RUNNING = "stopped", "running"
+"""With the three outcomes, the states of a call."""
+
+_VERDICT_COLUMNS = {Verdict.PERMIT: "permitted", Verdict.DEFER: "deferred", Verdict.DENY: "denied"}
+_CALL_COLUMNS = "record, state, outcome_record, breach"
+_STATE = "SELECT record, run, state FROM calls WHERE id = ?"
+_STANDING = (
+    f"SELECT ({HALT_SQL}), "
+    "EXISTS (SELECT 1 FROM tickets WHERE principal = ? AND tool = ? AND request IS NOT NULL), "
+    "EXISTS (SELECT 1 FROM handoffs WHERE tool = ?)"
+)
+
+
+class Standing(Struct, frozen=True):
+    """What the ledger holds that bears on a call before it is judged."""
+
+    halt: str | None
+    has_tickets: bool
+    has_offers: bool
+
+
+class Grounds(Struct, frozen=True):
+    """What a decision was made from."""
+
+    principal: Principal
+    policy: str
+    now: datetime | None
+    actions: Sequence[Action] = ()
+    ref: str | None = None
+    """The host's own id for the call."""
+    host: str | None = None
+    cwd: str | None = None
+    workspace: str | None = None
+    home: str | None = None
+    retry_of: str | None = None
+    """The deferred call that this one is, judged again. It is not counted twice."""
+
+
+class CallRecord(Struct, frozen=True):
+    """A call as the ledger holds it."""
+
+    record: Record
+    state: str
+    outcome_record: int | None
+    breach: int = 0
+    """Whether it ran although it was stopped, or without being judged."""
+
+    @property
+    def decision(self) -> Decision:
+        body, payload = self.record.body, self.record.payload
+        verdict = Verdict(body["verdict"])
+        observed: tuple[Reason, ...]
+        if payload is None:
+            reasons, observed = tuple(Reason(rule, verdict, body["tool"]) for rule in body["rules"]), ()
+        else:
+            reasons, observed = (msgspec.convert(payload[key], tuple[Reason, ...]) for key in ("reasons", "observed"))
+        call = Call(body["tool"], (payload or {}).get("sent", self.arguments))
+        grants = tuple(body.get("grants", ()))
+        return Decision(body["id"], body["run"], call, verdict, reasons, observed, body.get("ticket"), grants)
+
+    @property
+    def actions(self) -> list[Action]:
+        return msgspec.convert((self.record.payload or {}).get("actions", []), list[Action])
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return arguments_in(self.record.payload or {})
+
+
+def arguments_in(payload: dict[str, Any]) -> dict[str, Any]:
+    """The call's own action comes first, and holds its arguments."""
+    arguments: dict[str, Any] = payload["actions"][0]["facts"]["input"] if payload else {}
+    return arguments
+
+
+class Calls:
+    """The store of calls."""
+
+    def __init__(self, database: Database, chain: Chain, counters: Counters) -> None:
+        self._db, self._chain, self._counters = database, chain, counters
+
+    def standing(self, run: str, principal: str, tool: str) -> Standing:
+        """One read, since it comes before every call."""
+        halt, has_tickets, has_offers = self._db.row(_STANDING, run, principal, principal, tool, tool)
+        return Standing(halt, bool(has_tickets), bool(has_offers))
+
+    def record(self, decision: Decision, grounds: Grounds, *, runs: bool) -> None:
+        """Record a verdict. If the call `runs`, its share of each ceiling is reserved with it."""
+        principal, tool, at = grounds.principal.name, decision.call.tool, micros(grounds.now)
+        body = CallJudged(
+            id=decision.id,
+            ref=grounds.ref,
+            principal=principal,
+            roles=sorted(grounds.principal.roles),
+            tool=tool,
+            verdict=decision.verdict,
+            rules=decision.rules,
+            observed=sorted({reason.rule for reason in decision.observed}),
+            policy=grounds.policy,
+            now=grounds.now.isoformat() if grounds.now else None,
+            ticket=decision.ticket or UNSET,
+            grants=decision.grants or UNSET,
+            follows=grounds.retry_of or UNSET,
+            host=grounds.host or UNSET,
+        )
+        with self._db.transaction(on_run(decision.run)):
+            n = self._chain.append(decision.run, body, _payload(decision, grounds))
+            state = RUNNING if runs else STOPPED
+            row = (n, decision.id, decision.run, principal, tool, decision.verdict.value, at, state, grounds.ref)
+            self._db.run("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, 0)", *row)
+            self._count(decision, n, new=grounds.retry_of is None)
+            if runs:
+                self._counters.reserve(CountedCall(n, decision.run, principal, at), grounds.actions, tool)
+
+    def record_outcome(
+        self,
+        call_id: str,
+        outcome: Outcome,
+        result: Result,
+        read_back: tuple[bool | None, Sequence[Read]] | None = None,
+    ) -> None:
+        """Settle a call. A failure releases its reservations. Only an unknown outcome can be settled again."""
+        body = CallEnded(call_id, outcome, read_back[0] if read_back else UNSET)
+        payload = {"result": result, "reads": read_back[1]} if read_back else {"result": result}
+        while True:
+            with self._settling(call_id):
+                shares = self._counters.shares_of(call_id)
+                if shares is None:  # A series was built meanwhile, so there are more keys to lock.
+                    continue
+                row = self._db.row(_STATE, call_id)
+                if row is None or row[2] not in (RUNNING, Outcome.UNKNOWN):
+                    raise StopgoError(f"Call `{call_id}` is not running, so it can have no outcome.")
+                record, run, _ = row
+                n = self._chain.append(run, body, payload)
+                self._db.run(
+                    "UPDATE calls SET state = ?, outcome_record = ? WHERE record = ?", outcome.value, n, record
+                )
+                if outcome is Outcome.SUCCESS:
+                    self._counters.confirm(record, shares)
+                elif outcome is Outcome.FAILURE:
+                    self._counters.release(record, shares)
+                return
+
+    def record_breach(self, call: CallRecord, why: str) -> None:
+        """The call ran after all, so it counts from here on."""
+        body, n = call.record.body, call.record.n
+        with self._db.transaction(on_run(body["run"])):
+            self._chain.append(body["run"], Breach(body["id"], why))
+            self._db.run("UPDATE calls SET breach = 1 WHERE record = ?", n)
+            start = "UPDATE calls SET state = ? WHERE record = ? AND state = ? RETURNING at"
+            if row := self._db.row(start, RUNNING, n, STOPPED):
+                counted = CountedCall(n, body["run"], body["principal"], row[0])
+                self._counters.reserve(counted, call.actions, body["tool"])
+
+    def result_of(self, call: CallRecord) -> Result | None:
+        payload = self._chain.get(call.outcome_record).payload if call.outcome_record else None
+        return msgspec.convert(payload["result"], Result) if payload else None
+
+    def screenings_of(self, call: CallRecord) -> list[Record]:
+        """What the rules on results made of the call's result, each time that a host was to show it."""
+        body = call.record.body
+        return [record for record in self._chain.of_run(body["run"], ResultScreened) if record.body["id"] == body["id"]]
+
+    def get(self, call_id: str) -> CallRecord | None:
+        row = self._db.row(f"SELECT {_CALL_COLUMNS} FROM calls WHERE id = ?", call_id)
+        return None if row is None else CallRecord(self._chain.get(row[0]), *row[1:])
+
+    def find(self, *, last: int | None = None, **equal: str | None) -> Iterator[CallRecord]:
+        """Calls, oldest first. `equal` takes run, principal, tool, verdict, state and ref."""
+        given = {column: value for column, value in equal.items() if value is not None}
+        where = " AND ".join([f"{column} = ?" for column in given] or ["1 = 1"])
+        query = f"SELECT {_CALL_COLUMNS} FROM calls WHERE {where} ORDER BY record DESC LIMIT ?"
+        for row in reversed(self._db.rows(query, *given.values(), 2**62 if last is None else last)):
+            yield CallRecord(self._chain.get(row[0]), *row[1:])
+
+    def states_in(self, run: str) -> list[tuple[int, str, int | None, int]]:
+        """For each call of a run, its record's number and the other fields of a `CallRecord`. Nothing is decoded."""
+        return self._db.rows(f"SELECT {_CALL_COLUMNS} FROM calls WHERE run = ? ORDER BY record", run)
+
+    def tool_and_state(self, call_id: str) -> tuple[str, str] | None:
+        row: tuple[str, str] | None = self._db.row("SELECT tool, state FROM calls WHERE id = ?", call_id)
+        return row
+
+    def count(self, run: str, *, after: int = 0) -> int:
+        """How many calls of the run have a record's number above `after`."""
+        return int(self._db.row("SELECT count(*) FROM calls WHERE run = ? AND record > ?", run, after)[0])
+
+    def any_by(self, principal: str) -> bool:
+        return self._db.row("SELECT 1 FROM calls WHERE principal = ? LIMIT 1", principal) is not None
+
+    @contextmanager
+    def _settling(self, call_id: str) -> Iterator[None]:
+        """A transaction that holds the call's run, and all that the call has reserved."""
+        run, locks = self._counters.locks_to_settle(call_id) if self._db.concurrent else (None, [])
+        with self._db.transaction(*([on_run(run), *locks] if run else [])):
+            if run:
+                self._db.prefetch(_STATE, call_id)
+                self._chain.prefetch_head(run)
+            yield
+
+    def _count(self, decision: Decision, record: int, *, new: bool) -> None:
+        column = _VERDICT_COLUMNS[decision.verdict]
+        self._db.run(
+            f"UPDATE runs SET calls = calls + ?, denials = denials + ?, {column} = {column} + 1, last_call = ? "
+            "WHERE run = ?",
+            int(new),
+            int(decision.verdict is Verdict.DENY),
+            record,
+            decision.run,
+        )
+        hits = {(rule, decision.verdict.value) for rule in decision.rules}
+        hits |= {(reason.rule, "observe") for reason in decision.observed}
+        if hits:  # Each writer has rows of its own, so that runs do not meet at a rule's counter.
+            self._db.run_many(
+                "INSERT INTO hits VALUES (?, ?, ?, ?, 1) "
+                "ON CONFLICT (rule, hour, effect, writer) DO UPDATE SET count = hits.count + 1",
+                [(rule, int(time.time() // 3600), effect, self._db.writer) for rule, effect in hits],
+            )
+
+
+def _payload(decision: Decision, grounds: Grounds) -> dict[str, Any]:
+    payload: dict[str, Any] = {"actions": grounds.actions, "reasons": decision.reasons, "observed": decision.observed}
+    if grounds.actions and decision.call.arguments != grounds.actions[0].facts["input"]:
+        payload["sent"] = decision.call.arguments  # Without the defaults that the rules saw.
+    if grounds.cwd:
+        payload |= {"cwd": grounds.cwd, "workspace": grounds.workspace, "home": grounds.home}
+    return payload

@@ -1,0 +1,109 @@
+"""One open transaction. Its locks and writes wait in a queue, and travel with the next read or with the commit."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from stopgo.ledger.locks import Lock
+from stopgo.ledger.postgres.connection import COMMIT, Connection, Statement
+
+MAX_QUEUED = 1000
+_TABLE_AT = {"INSERT": 2, "UPDATE": 1, "DELETE": 2}
+"""For each kind of write, which of its words names the table."""
+log = logging.getLogger("stopgo")
+
+_Read = tuple[str, tuple[Any, ...]]
+
+
+class Transaction:
+    """A prefetched read stays good until a new lock is taken, or a table that it names is written."""
+
+    def __init__(self, connection: Connection, isolation: str = "READ COMMITTED") -> None:
+        self.connection = connection
+        self.seconds: float | None = None
+        """How long a round trip may take, if that is not the usual limit."""
+        self._queue = connection.beginning(isolation)
+        self._wanted: list[_Read] = []
+        self._prefetched: dict[_Read, list[Any]] = {}
+        self._held: set[Lock] = set()
+        self._last: Lock | None = None
+
+    def rows(self, query: str, parameters: tuple[Any, ...] = ()) -> list[Any]:
+        if (rows := self._prefetched.get((query, parameters))) is not None:
+            return rows
+        wanted = [read for read in self._wanted if read != (query, parameters)]
+        is_wanted, self._wanted = len(wanted) < len(self._wanted), []
+        self._forget(_table_written(query))
+        self._queue += [Statement.of(query, parameters), *(Statement.of(*read) for read in wanted)]
+        rows, *others = self.flush()[-1 - len(wanted) :]
+        self._prefetched |= dict(zip(wanted, others, strict=True))
+        if is_wanted:
+            self._prefetched[query, parameters] = rows
+        return rows
+
+    def prefetch(self, query: str, parameters: tuple[Any, ...]) -> None:
+        if (query, parameters) not in self._prefetched and (query, parameters) not in self._wanted:
+            self._wanted.append((query, parameters))
+
+    def write(self, statement: str, parameters: Sequence[Any]) -> None:
+        table = _table_written(statement)
+        self._queue.append(Statement.of(statement, parameters))
+        self._forget(table or "")
+        if table is None or len(self._queue) >= MAX_QUEUED:
+            self.flush()
+
+    def holds(self, lock: Lock) -> bool:
+        return lock in self._held or Lock(lock.rank, lock.name) in self._held
+
+    def lock(self, locks: Sequence[Lock]) -> None:
+        """Of two with one name, the exclusive sorts first."""
+        for lock in sorted(locks):
+            if self.holds(lock):
+                continue
+            if self._last and lock < self._last:
+                log.warning("A lock on %s was taken out of order. Please report this.", lock.rank.name)
+            self._last = lock
+            self._held.add(lock)
+            self._queue.append(
+                Statement.of(f"SELECT pg_advisory_xact_lock{'_shared' * lock.shared}(?)", [_number(lock)])
+            )
+            self._prefetched.clear()
+
+    def try_lock(self, lock: Lock) -> bool:
+        if not self.holds(lock) and self.rows("SELECT pg_try_advisory_xact_lock(?)", (_number(lock),))[0][0]:
+            self._held.add(lock)
+            self._prefetched.clear()
+        return self.holds(lock)
+
+    def flush(self) -> list[list[Any]]:
+        queue, self._queue = self._queue, []
+        return self.connection.exchange(queue, self.seconds)
+
+    def commit(self) -> None:
+        """If the answer is lost this raises, though the work may be stored."""
+        # After an error that the caller swallowed, COMMIT would roll back and report no fault.
+        if self.connection.status not in (TransactionStatus.IDLE, TransactionStatus.INTRANS):
+            raise psycopg.OperationalError("the transaction was rolled back")
+        self._queue.append(COMMIT)
+        self.flush()
+
+    def _forget(self, table: str | None) -> None:
+        if table is not None and self._prefetched:
+            self._prefetched = {read: rows for read, rows in self._prefetched.items() if table not in read[0]}
+
+
+@lru_cache(maxsize=1024)
+def _table_written(statement: str) -> str | None:
+    words = statement.split(maxsplit=3)
+    return words[_TABLE_AT[words[0]]] if words[0] in _TABLE_AT else None
+
+
+@lru_cache(maxsize=1024)
+def _number(lock: Lock) -> int:
+    name = f"{lock.rank:d} {lock.name}".encode(errors="replace")
+    return int.from_bytes(hashlib.blake2b(name, digest_size=8).digest()) >> 1
