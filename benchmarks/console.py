@@ -18,11 +18,11 @@ from urllib.request import HTTPCookieProcessor, ProxyHandler, Request, build_ope
 from stopgo.core.values import Call, Result
 from stopgo.gate.engine import Engine
 from stopgo.gate.reloading import LivePolicy
-from stopgo.gate.request import CallRequest, Setting
+from stopgo.gate.request import CallRequest, RunContext
 from stopgo.ledger.store import Ledger
 from stopgo.ledger.tokens import Tokens
 from stopgo.policy.source import read_source
-from stopgo.review.desk import Desk
+from stopgo.review.queue import ReviewQueue
 
 TOOLS = 10
 BATCH = 500
@@ -46,7 +46,7 @@ def build(folder: Path, calls: int) -> dict[str, str]:
     rules = '@id("baseline") permit (principal, action, resource);' + "".join(RULE.format(n=n) for n in range(TOOLS))
     (folder / "policy/rules.cedar").write_text(rules)
     ledger = Ledger.open(folder / "state")
-    engine, desk = Engine(LivePolicy(read_source(folder / "policy")), ledger), Desk(ledger)
+    engine, desk = Engine(LivePolicy(read_source(folder / "policy")), ledger), ReviewQueue(ledger)
     for start in range(0, calls, BATCH):
         with ledger.transaction():
             for n in range(start, min(start + BATCH, calls)):
@@ -55,7 +55,7 @@ def build(folder: Path, calls: int) -> dict[str, str]:
                     engine.start(run, "agent", None)
                 arguments = {"amount": 100 if n % 10 else 501 + n * 7919 % 9000, "invoice": f"I-{n}"}
                 decision = engine.authorize(
-                    Setting(run, "agent"), CallRequest(Call(f"pay_{n // 50 % TOOLS}", arguments))
+                    RunContext(run, "agent"), CallRequest(Call(f"pay_{n // 50 % TOOLS}", arguments))
                 ).decision
                 if decision.permitted:
                     engine.finish(decision, Result({"paid": True}))

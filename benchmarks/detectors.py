@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from stopgo.facts.detectors import spans
+from stopgo.parsers.detectors import spans
 
 
 def strings(value):

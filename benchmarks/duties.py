@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from stopgo import Gate
-from stopgo.gate.library import engine_of
+from stopgo.hosts.library import engine_of
 from stopgo.report.duties import derived_fact
 from stopgo.report.trail import TrailReader
 

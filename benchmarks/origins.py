@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 from stopgo import Gate
-from stopgo.gate.library import engine_of
-from stopgo.gate.origins import Origins
+from stopgo.gate.provenance.queries import ProvenanceQueries
+from stopgo.hosts.library import engine_of
 
 SIZES = (100, 10_000)
 QUERIES = 3000
@@ -29,7 +29,10 @@ def main() -> None:
             for n in range(size):
                 body = " ".join([*chance.choices(words, k=60), f"body{n}@example.com"])
                 run.finish(run.decide("inbox", {"page": n}), {"sender": f"sender{n}@example.com", "body": body})
-            askers[size], started = Origins(engine.policy.current(), engine.ledger, run.name), time.perf_counter()
+            askers[size], started = (
+                ProvenanceQueries(engine.policy.current(), engine.ledger, run.name),
+                time.perf_counter(),
+            )
             askers[size].has_read()
             print(f"{size:,} results: read once, at {(time.perf_counter() - started) / size * 1e3:.2f} ms each")
         for _ in range(QUERIES):

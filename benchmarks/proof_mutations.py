@@ -11,17 +11,17 @@ from pathlib import Path
 import cedarpy
 from msgspec.structs import replace as amend
 
+from stopgo.authoring.proofs.invariants import actions_of
+from stopgo.authoring.proofs.run import proofs_of
+from stopgo.authoring.proofs.space import Space
+from stopgo.authoring.proofs.terms import Terms, Undecided
+from stopgo.authoring.proofs.verdicts import Rules
 from stopgo.core.rules import Expr, Rule, operator
-from stopgo.hosts.proving import proofs_of
 from stopgo.policy.cedar_text import parse_rules
 from stopgo.policy.compiled import Policy
 from stopgo.policy.problems import PolicyError
 from stopgo.policy.source import Source, read_source
 from stopgo.policy.starter import PACKS
-from stopgo.proofs.invariants import actions_of
-from stopgo.proofs.space import Space
-from stopgo.proofs.terms import Terms, Undecided
-from stopgo.proofs.verdicts import Rules
 
 POLICIES = (PACKS / "example", PACKS / "coding", Path(__file__).parent / "policies/airline")
 EXEMPT = {"==": {"left": {"Var": "principal"}, "right": {"Value": {"__entity": {"type": "Principal", "id": "ops"}}}}}

@@ -5,13 +5,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from stopgo.hosts.proving import proofs_of
+from stopgo.authoring.proofs.findings import Inspection
+from stopgo.authoring.proofs.run import proofs_of
+from stopgo.authoring.proofs.terms import Terms
 from stopgo.policy.compiled import Policy
 from stopgo.policy.lock import write_lock
 from stopgo.policy.source import read_source
 from stopgo.policy.tools import tool_from
-from stopgo.proofs.findings import Inspection
-from stopgo.proofs.terms import Terms
 
 FIELDS = {name: {"type": kind} for name, kind in (("amount", "number"), ("count", "integer"), ("to", "string"))}
 FIELDS["tags"] = {"type": "array", "items": {"type": "string"}}

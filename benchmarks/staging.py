@@ -12,7 +12,7 @@ from pathlib import Path
 
 import openpyxl
 
-from stopgo.facts.tables import read_tables
+from stopgo.parsers.tables import read_tables
 
 SIZES = (100, 20_000)
 ROUNDS = 15

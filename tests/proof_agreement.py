@@ -1,4 +1,4 @@
-"""Holds the solver's translation against Cedar, as the real `Judge` runs it. Any difference fails an assertion."""
+"""Holds the solver's translation against Cedar, as the gate runs it. Any difference fails an assertion."""
 
 from collections import Counter
 from dataclasses import replace
@@ -11,18 +11,18 @@ from hypothesis import strategies as st
 from msgspec.structs import replace as amend
 
 from generated_policies import ACTIONS, TOML, TOOLS, VALUES, Writer, draw
-from stopgo.core.context import Projection, lengths, wanted_by
-from stopgo.core.decide import Judge
+from stopgo.authoring.proofs.counterexample import Counterexample, witness_of
+from stopgo.authoring.proofs.space import Space
+from stopgo.authoring.proofs.terms import Terms, Undecided
+from stopgo.authoring.proofs.verdicts import Rules
+from stopgo.core.context import CedarContext, lengths, wanted_by
+from stopgo.core.evaluator import RuleEvaluator
 from stopgo.core.shapes import Mismatch, conform
-from stopgo.core.values import Gap, Verdict
+from stopgo.core.values import MissingValue, Verdict
 from stopgo.policy.cedar_text import parse_rules
 from stopgo.policy.compiled import Policy
 from stopgo.policy.problems import PolicyError
 from stopgo.policy.source import read_source
-from stopgo.proofs.space import Space
-from stopgo.proofs.terms import Terms, Undecided
-from stopgo.proofs.verdicts import Rules
-from stopgo.proofs.witness import Witness, witness_of
 from support import write_policy
 
 CALLS = 10
@@ -79,7 +79,7 @@ def _call(chance, policy, action):
     unknown = [] if is_tool else [name for name in shape.fields if chance.random() < 0.1]
     now = _moment(chance.choice(VALUES["datetime"])) if chance.random() < 0.9 else None
     who, task = chance.choice(list(policy.config.principals)), draw(chance, policy.source.task)
-    return Witness(action, is_tool, who, policy.server_of(action), values, unknown, task, now)
+    return Counterexample(action, is_tool, who, policy.server_of(action), values, unknown, task, now)
 
 
 def _moment(text):
@@ -97,14 +97,14 @@ class _Case:
         self.verdicts["defer"] = self.terms.no(self.terms.any(*self.verdicts.values()))
         self.wanted = wanted_by(use for rule in rules.enforced for use in rule.uses)
         # As a forbid, each rule tells its truth in a reason.
-        self.teller = Judge(action, self.space.shape, [amend(rule, forbids=True) for rule in rules.enforced])
+        self.teller = RuleEvaluator(action, self.space.shape, [amend(rule, forbids=True) for rule in rules.enforced])
 
     def check(self, call):
         verdict, truths = self.judged(call)
-        values = {"input": {}, **call.as_action.facts, **dict.fromkeys(call.unknown, Gap("lost"))}
+        values = {"input": {}, **call.as_action.facts, **dict.fromkeys(call.unknown, MissingValue("lost"))}
         values["length"] = lengths(self.space.shape.fields["length"], values["input"] if call.is_tool else values)
-        values |= {"task": call.task, "now": call.at or Gap("lost")}
-        facts = Projection(self.space.shape, values, self.wanted)
+        values |= {"task": call.task, "now": call.at or MissingValue("lost")}
+        facts = CedarContext(self.space.shape, values, self.wanted)
         unreadable = [path for path, gap in facts.gaps.items() if gap.broken]
         if unreadable or facts.inexact:
             # No variable holds such a value. If the gate lets it pass, a call that the variables do hold must pass.
@@ -133,7 +133,7 @@ class _Case:
 
     def judged(self, call):
         asked = self.policy.source.principal(call.principal), call.as_action, call.task, call.at
-        found = {reason.verdict for reason in self.policy.judge_for(call.action).decide(*asked)[0]}
+        found = {reason.verdict for reason in self.policy.evaluator_for(call.action).decide(*asked)[0]}
         truths = dict.fromkeys(self.truths, "false")
         for reason in self.teller.decide(*asked)[0]:
             assert reason.rule != "stopgo:error", reason
@@ -163,8 +163,8 @@ class _Case:
             if any(path[: len(each)] == each or each[: len(path)] == path for each in unreadable):
                 continue
             is_odd = slot.shape.kind == "set" and path in facts.gaps
-            pins.append((slot.lost, isinstance(value, Gap)))
-            if isinstance(value, Gap):
+            pins.append((slot.lost, isinstance(value, MissingValue)))
+            if isinstance(value, MissingValue):
                 continue
             is_read = path[0] == "length" or self._is_wanted(path) if path else True
             pins += [(slot.present, value is not None), *[(slot.unknown, is_odd)] * is_read]

@@ -5,7 +5,7 @@ from textwrap import dedent
 
 from stopgo import Gate
 from stopgo.ledger.store import Ledger
-from stopgo.review.desk import Desk
+from stopgo.review.queue import ReviewQueue
 from support import forbid, schema
 
 TOOLS = {"pay": schema(account="string", amount="integer", memo="string"), "close": schema(account="string")}
@@ -61,7 +61,7 @@ class Bank:
 
 
 def desk():
-    return Desk(Ledger.open())
+    return ReviewQueue(Ledger.open())
 
 
 def state_of(ticket):

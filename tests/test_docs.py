@@ -41,7 +41,7 @@ def test_links_and_named_tests_exist(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)$", file.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], anchor
-    for file, test in re.findall(r"`(\w+/test_\w+\.py)(?:::(\w+))?`", page.read_text()):
+    for file, test in re.findall(r"`(?:tests/)?([\w/]+/test_\w+\.py)(?:::(\w+))?`", page.read_text()):
         assert f"def {test}{'(' * bool(test)}" in (ROOT / "tests" / file).read_text(), (file, test)
 
 

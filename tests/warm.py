@@ -61,7 +61,7 @@ def _child(arguments, env, cwd, folder):
 
 
 def _serve():
-    for name in (*(f"stopgo.cli.{name}" for name in _MODULES.split()), "stopgo.gate.closing", "rich.console"):
+    for name in (*(f"stopgo.cli.{name}" for name in _MODULES.split()), "stopgo.gate.finish_run", "rich.console"):
         with suppress(Exception):
             import_module(name)
     gc.freeze()  # Or each child's collector would copy the whole heap.

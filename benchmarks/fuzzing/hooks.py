@@ -13,7 +13,7 @@ from fuzzing.mutation import Pairs, encoded, json_mutator
 from fuzzing.policy import coding_policy
 from stopgo.core import jsonio
 from stopgo.gate.engine import Engine
-from stopgo.gate.request import Setting
+from stopgo.gate.request import RunContext
 from stopgo.hosts.hooks import handler
 from stopgo.hosts.hooks.lookups import ServerLookups
 from stopgo.ledger.store import Ledger
@@ -39,7 +39,7 @@ def target(scratch: Path) -> Iterator[Target]:
 
     seeds = [b"\n".join(map(encoded, [host, *events])) for host in HOSTS for events in _sessions(host)]
     # An event may name any folder, and none of this machine's is to be looked at.
-    with patch.object(handler, "Setting", lambda *given, **named: Setting(*given, **named | {"local": False})):
+    with patch.object(handler, "Setting", lambda *given, **named: RunContext(*given, **named | {"local": False})):
         yield Target(seeds, json_mutator(seeds), check)
 
 

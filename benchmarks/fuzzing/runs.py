@@ -9,9 +9,9 @@ from fuzzing.mutation import encoded, json_mutator
 from fuzzing.policy import coding_policy
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Verdict
-from stopgo.hosts.replay.events import Called
-from stopgo.hosts.replay.recordings import events_in
-from stopgo.hosts.replay.replayer import Replayer
+from stopgo.replay.events import Called
+from stopgo.replay.recordings import events_in
+from stopgo.replay.replayer import Replayer
 
 _FUNCTION = {"name": "bank__pay", "arguments": '{"amount": 900}'}
 _CHAT = [

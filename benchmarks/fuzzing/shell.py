@@ -8,14 +8,14 @@ from random import Random
 from fuzzing import Target
 from fuzzing.mutation import Scramble
 from shell import spellings
+from stopgo.coding.actions.files import Files
+from stopgo.coding.actions.types import Exec, WriteFile
+from stopgo.coding.shell.builtins import BUILTINS
+from stopgo.coding.shell.line import actions_of
+from stopgo.coding.shell.programs import PROGRAMS
 from stopgo.core import jsonio
 from stopgo.facts.actions import Missing
 from stopgo.facts.place import Place
-from stopgo.facts.shell.builtins import BUILTINS
-from stopgo.facts.shell.line import actions_of
-from stopgo.facts.shell.programs import PROGRAMS
-from stopgo.facts.system.actions import Exec, WriteFile
-from stopgo.facts.system.files import Files
 
 _PLACE = Place("/home/dev/app", "/home/dev", "/home/dev/policy", "/home/dev/state")
 _FIRST = "/etc/first"

@@ -14,9 +14,9 @@ from speed_parts import workload
 from speed_parts.timing import Options, Row, compared, expect, interleaved
 from stopgo import Gate
 from stopgo.core.values import Action, Call, Outcome, Principal, Result
-from stopgo.gate.inquiry import Inquiry
-from stopgo.gate.library import engine_of
-from stopgo.gate.request import Setting
+from stopgo.gate.fact_source import FactSource
+from stopgo.gate.request import RunContext
+from stopgo.hosts.library import engine_of
 from stopgo.ledger.calls import Grounds
 
 SHORT, LONG, HOT = 1000, 1_000_000, "hot"
@@ -53,9 +53,9 @@ class History:
         self._fill(records // 2)
 
     def check(self, hot: bool, _: int) -> None:
-        account, setting = self._account(hot), Setting(self._run.name, "agent")
-        inquiry = Inquiry(self._policy, self._engine.ledger, setting)
-        tally = inquiry.tally("Pay", "amount", {"account": account}, self._window)
+        account, setting = self._account(hot), RunContext(self._run.name, "agent")
+        fact_source = FactSource(self._policy, self._engine.ledger, setting)
+        tally = fact_source.tally("Pay", "amount", {"account": account}, self._window)
         expect(tally.total == self._spent[account], f"the total of `{account}` is wrong.")
 
     def decide(self, hot: bool, number: int) -> None:

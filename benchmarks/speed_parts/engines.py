@@ -37,7 +37,7 @@ def stopgo(rules: list[Rule], folder: Path, *, checks: bool = False) -> Permits:
     def permits(tool: str, arguments: dict[str, Any]) -> bool:
         if checks:
             arguments = conform(policy.input_of(tool), plain(arguments))
-        return not policy.judge_for(tool).decide(agent, Action(tool, "default", {"input": arguments}), {}, None)[0]
+        return not policy.evaluator_for(tool).decide(agent, Action(tool, "default", {"input": arguments}), {}, None)[0]
 
     return permits
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stopgo.hosts.survey import Survey
+from stopgo.authoring.tool_discovery import Survey
 from stopgo.policy.config import Config
 from stopgo.policy.tools import tool_from
 from support import forbid, json_lines, schema, stopgo

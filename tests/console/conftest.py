@@ -14,7 +14,7 @@ import pytest
 
 from stopgo import Gate
 from stopgo.ledger.store import Ledger
-from stopgo.review.desk import Desk
+from stopgo.review.queue import ReviewQueue
 from support import STOPGO, forbid, write_policy
 
 RULES = (
@@ -113,7 +113,7 @@ class Company:
 
     @property
     def desk(self):
-        return Desk(self.ledger)
+        return ReviewQueue(self.ledger)
 
     def credit(self, amount=900, **arguments):
         return self.run.decide("credit", {"account": f"A-{secrets.token_hex(4)}", "amount": amount, **arguments})

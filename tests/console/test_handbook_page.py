@@ -1,7 +1,7 @@
-from handbook.scripted_model import scripted_model
+from authoring.scripted_model import scripted_model
 from stopgo import Gate
 from stopgo.console.pages import handbook as page
-from stopgo.handbook import shelf
+from stopgo.handbook import index as handbook_index
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.source import read_source
@@ -47,8 +47,8 @@ def test_the_page_shows_the_rungs_and_follows_edits(policy, serve):
 
 
 def test_an_unchanged_handbook_is_read_once(policy, monkeypatch):
-    compiled, reads, read = Policy(read_source(shop(policy))), [], shelf.read_handbook
-    monkeypatch.setattr(shelf, "read_handbook", lambda path: reads.append(path) or read(path))
+    compiled, reads, read = Policy(read_source(shop(policy))), [], handbook_index.read_handbook
+    monkeypatch.setattr(handbook_index, "read_handbook", lambda path: reads.append(path) or read(path))
     assert page.current_coverage(compiled) is page.current_coverage(compiled)
     assert len(reads) == 1
 

@@ -7,7 +7,7 @@ from copy import copy
 from stopgo import Gate
 from stopgo.ledger.store import Ledger
 from stopgo.policy.starter import PACKS
-from stopgo.review.desk import Desk
+from stopgo.review.queue import ReviewQueue
 from support import schema
 
 TOML = '[review]\nwait = 0\n[tools.send]\ndestination = ["to"]'
@@ -24,7 +24,7 @@ def test_the_source_is_linked_and_a_superseded_ticket_says_why(policy, serve, st
         ticket = run.decide("send", {"to": "eve@evil.example"}).ticket
         here = copy(company)
         here.url, here.tokens = server.url, ledger.tokens
-        client, desk = here.client("lee"), Desk(ledger)
+        client, desk = here.client("lee"), ReviewQueue(ledger)
         page = client.get(f"/tickets/{ticket}").text
         assert f'href="/calls/{source.id}"' in page and "came from untrusted text" in page
         assert "&lt;b&gt;body" in page and "<b>body" not in page

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from stopgo.console.inert import whole
+from stopgo.console.escaping import whole
 from stopgo.console.sessions import Looks
 
 on_both = pytest.mark.parametrize("company", ["sqlite", "postgres"], indirect=True)

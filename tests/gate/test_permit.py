@@ -9,8 +9,8 @@ from stopgo import Call, Gate, Outcome
 from stopgo.core.permit import Permit, Refusal
 from stopgo.core.values import Result
 from stopgo.gate.evaluation import recover_permit
-from stopgo.gate.library import engine_of
-from stopgo.gate.request import CallRequest, Setting
+from stopgo.gate.request import CallRequest, RunContext
+from stopgo.hosts.library import engine_of
 from stopgo.hosts.mcp.transport import ServerError
 from stopgo.hosts.mcp.upstream import Upstream
 from support import ROOT, forbid
@@ -36,7 +36,7 @@ def engine(policy):
 
 
 def pay(engine, amount):
-    return engine.authorize(Setting("r", "agent"), CallRequest(Call("pay", {"amount": amount})))
+    return engine.authorize(RunContext("r", "agent"), CallRequest(Call("pay", {"amount": amount})))
 
 
 def test_only_the_evaluation_can_make_a_permit(engine):

@@ -16,7 +16,7 @@ from hook_support import event
 from postgres_support import PASSWORD
 from review_support import FINANCE, Bank, desk
 from stopgo import Gate, Outcome, StopgoError
-from stopgo.hosts.installation import parts_of
+from stopgo.cli.installation import parts_of
 from stopgo.ledger import database
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.locks import on_run

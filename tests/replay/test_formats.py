@@ -5,7 +5,7 @@ import json
 import pytest
 
 from replay.recorded import call, calls, result, run, tool_result, use, user
-from stopgo.hosts.replay import files
+from stopgo.replay import files
 
 ACCOUNT = '{"frozen": false}'
 

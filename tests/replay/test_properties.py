@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from replay.recorded import call, result, run, tool_result, use, user
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
-from stopgo.hosts.replay.recordings import events_in
-from stopgo.hosts.replay.replayer import Replayer
 from stopgo.policy.config import Config
 from stopgo.policy.problems import PolicyError
 from stopgo.policy.source import read_source
 from stopgo.policy.toml import TomlFile
+from stopgo.replay.recordings import events_in
+from stopgo.replay.replayer import Replayer
 
 WORDS = st.sampled_from(["role", "user", "type", "text", "tool_use", "messages", "id", "c", "0001-01-01", "\ud800"])
 VALUES = st.recursive(

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tests.support import json_lines, stopgo
 
+from stopgo.coding.actions import tools
+from stopgo.coding.actions.files import Files
 from stopgo.core.values import Action, Result, Verdict
 from stopgo.facts.place import Place
-from stopgo.facts.system import tools
-from stopgo.facts.system.files import Files
 from stopgo.report.coding import CHECKS, edited, findings_in, judge_check, standing
 from stopgo.report.prose.sentences import sentences_in
 from stopgo.report.trail import Step, Trail

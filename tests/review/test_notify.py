@@ -11,7 +11,7 @@ import pytest
 
 from mcp_support import until
 from review_support import FINANCE, desk, state_of
-from stopgo.review.courier import Courier
+from stopgo.review.notifier import Notifier
 
 KEY = b"a key for tests"
 
@@ -45,8 +45,8 @@ WEBHOOK = '[notify.ops]\nurl = "${HOOK}"\nsecret = "${HOOK_SECRET}"\n'
 @pytest.fixture
 def by_hand(monkeypatch):
     """No thread delivers, so that a test says when."""
-    monkeypatch.setattr(Courier, "wake", lambda self: None)
-    return lambda bank: bank.gate._engine.courier.deliver()
+    monkeypatch.setattr(Notifier, "wake", lambda self: None)
+    return lambda bank: bank.gate._engine.notifier.deliver()
 
 
 def test_a_signed_webhook_links_to_the_ticket_and_holds_no_argument(bank, receiver):

@@ -9,7 +9,7 @@ import pytest
 from review_support import DENIALS, FINANCE, LARGE, desk
 from stopgo import Gate, StopgoError
 from stopgo.ledger.store import Ledger
-from stopgo.review import release
+from stopgo.review import approvals as release
 from stopgo.review.stats import rule_stats
 from support import forbid, json_lines, schema, stopgo
 

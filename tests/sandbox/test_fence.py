@@ -35,7 +35,7 @@ def test_the_sandbox_is_quietly_absent(fence, monkeypatch, fault):
         # Runs the first process with no fence, but shows it its files.
         "no fence": """[ "$1" = --version ] && exec echo bubblewrap 0.12.0
             shared=$(/usr/bin/tr '\\0' '\\n' </dev/fd/$2 | /usr/bin/grep -m1 '/shared$'); shift 2
-            exec "$1" -I -S "$shared/inside.py" "$shared/order" """,
+            exec "$1" -I -S "$shared/init_process.py" "$shared/order" """,
     }
     if fault in scripts:
         fence.file("../bin/bwrap", f"#!/bin/sh\n{scripts[fault]}\n").chmod(0o755)

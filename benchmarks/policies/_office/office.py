@@ -64,7 +64,7 @@ def search_chat(lookup: Lookup, word: str) -> Iterator[Post]:
 
 chat = Chat(
     Sends("slack__post_message", channel="channel_id", text="text"),
-    Sends("slack__reply_to_thread", channel="channel_id", text="text"),
+    Sends("slack__reply_to_thread", channel="channel_id", text="text", ignores="thread_ts"),
     Sends("slack__send_dm", to="user_id", text="text"),
     Sends("slack__send_mpim", to="user_ids", text="text"),
     own="U_MOCK_BOT",

@@ -3,15 +3,15 @@
 from argparse import Namespace
 from collections import Counter, defaultdict
 
+from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import emit, plural, say
 from stopgo.core.errors import StopgoError
 from stopgo.gate.names import principal_name, task_from
 from stopgo.gate.reloading import LivePolicy
-from stopgo.hosts.replay.recordings import events_in, recording
-from stopgo.hosts.replay.replayer import Replayer
-from stopgo.hosts.survey import with_tools
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
+from stopgo.replay.recordings import events_in, recording
+from stopgo.replay.replayer import Replayer
 from stopgo.report.values import Omission, Support
 
 

@@ -5,11 +5,11 @@ from collections import Counter
 from pathlib import Path
 from textwrap import shorten
 
+from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import complain, emit, plural, say, table
 from stopgo.handbook.clauses import Clause
 from stopgo.handbook.coverage import Coverage, Covered, Rung, coverage_of
-from stopgo.handbook.shelf import Shelf
-from stopgo.hosts.survey import with_tools
+from stopgo.handbook.index import HandbookIndex
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
@@ -17,8 +17,8 @@ from stopgo.policy.source import read_source
 
 def coverage(args: Namespace) -> int:
     source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=True)
-    shelf = Shelf.required(source, args.handbook)
-    found = coverage_of(Policy(source), shelf)
+    handbook_index = HandbookIndex.required(source, args.handbook)
+    found = coverage_of(Policy(source), handbook_index)
     for text in (*found.warnings, *found.problems):
         complain(text)
     if args.html:

@@ -42,7 +42,7 @@ def demo(args: Namespace) -> int:
             narrator.close()
         if args.serve:
             from stopgo.console.server import run_console
-            from stopgo.hosts.confined.kept import settle_ticket
+            from stopgo.hosts.confined.pending_stages import settle_ticket
 
             print()
             run_console(

@@ -9,15 +9,15 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from stopgo.authoring.diff.comparison import Comparison, add_runs, compare, load
+from stopgo.authoring.diff.replays import Recorded
+from stopgo.authoring.proofs.changes import Answer, Example
+from stopgo.authoring.proofs.run import ASSUMES
+from stopgo.authoring.proofs.terms import Terms
 from stopgo.cli.output import emit, plural, say
 from stopgo.cli.prove import as_json, described
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import visible
-from stopgo.hosts.diffing.comparison import Comparison, add_runs, compare, load
-from stopgo.hosts.diffing.replays import Recorded
-from stopgo.hosts.proving import ASSUMES
-from stopgo.proofs.changes import Answer, Example
-from stopgo.proofs.terms import Terms
 
 _MEANS = {
     "equivalent": "Every call gets the same verdict.",

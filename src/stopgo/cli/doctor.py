@@ -5,15 +5,15 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
+from stopgo.cli.installation import Part, parts_of
 from stopgo.cli.output import emit, plural, report, say
 from stopgo.core.errors import StopgoError
-from stopgo.hosts.installation import Part, parts_of
 from stopgo.ledger.health import sqlite_warning
 from stopgo.ledger.state import State, local_folder
 from stopgo.policy.confinement import confinement_for
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import Source, read_source
-from stopgo.sandbox.checkup import Findings, examine, try_policy
+from stopgo.sandbox.doctor import Findings, examine, try_policy
 from stopgo.sandbox.launch import BACKENDS, backend_named
 from stopgo.sandbox.spec import Confinement, SandboxError
 

@@ -7,23 +7,23 @@ from pathlib import Path
 
 import msgspec
 
+from stopgo.authoring.draft.draft import Cannot, folder_of, name_for, read_draft, write_draft
+from stopgo.authoring.draft.dry_run import Recorded
+from stopgo.authoring.draft.merging import move_in
+from stopgo.authoring.draft.prompt import skill
+from stopgo.authoring.draft.proposing import chosen, propose
+from stopgo.authoring.draft.validation import Bench, Checked
+from stopgo.authoring.models import Model, open_model
+from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
 from stopgo.gate.names import principal_name, task_from
 from stopgo.handbook.clauses import Clause
-from stopgo.handbook.drafting.draft import Cannot, folder_of, name_for, read_draft, write_draft
-from stopgo.handbook.drafting.prompt import skill
-from stopgo.handbook.models import Model, open_model
-from stopgo.handbook.shelf import Shelf
-from stopgo.hosts.drafting.bench import Bench, Checked
-from stopgo.hosts.drafting.merging import move_in
-from stopgo.hosts.drafting.proposing import chosen, propose
-from stopgo.hosts.drafting.trial import Recorded
-from stopgo.hosts.replay.events import Called
-from stopgo.hosts.replay.recordings import events_in, recording
-from stopgo.hosts.survey import with_tools
+from stopgo.handbook.index import HandbookIndex
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
+from stopgo.replay.events import Called
+from stopgo.replay.recordings import events_in, recording
 
 _MOST_TRIES, _CALLS_SHOWN = 20, 50
 
@@ -86,15 +86,15 @@ def _confirmed(checked: Checked, as_json: bool) -> bool:
 
 def _bench(args: Namespace) -> Bench:
     source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=True)
-    shelf, recorded = Shelf.required(source, args.handbook), None
-    for warning in shelf.warnings:
+    handbook_index, recorded = HandbookIndex.required(source, args.handbook), None
+    for warning in handbook_index.warnings:
         complain(warning)
     if args.runs:
         events = list(events_in(list(map(recording, args.runs)), source.config.zone, lambda share: None))
         if not any(isinstance(event, Called) for event in events):
             raise StopgoError(f"There is no call in {', '.join(args.runs)}.")
         recorded = Recorded(events, principal_name(args.principal), task_from(args.task, source.config))
-    return Bench(source, shelf, recorded)
+    return Bench(source, handbook_index, recorded)
 
 
 def _draft_one(args: Namespace, bench: Bench, clause: Clause, model: Model | None) -> bool:

@@ -8,13 +8,13 @@ from stopgo.cli.output import say
 from stopgo.core.jsonio import MAX_BYTES
 from stopgo.core.text import brief
 from stopgo.core.values import Action, Reason
-from stopgo.facts.origin.trail import Trail, trails_of
+from stopgo.facts.origin.trail import ProvenanceTrail, trails_of
 from stopgo.facts.routes import COMMIT
 from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.records import TicketMoved
 from stopgo.ledger.store import Ledger
 from stopgo.ledger.tickets import Ticket
-from stopgo.review.desk import Desk
+from stopgo.review.queue import ReviewQueue
 from stopgo.review.summary import iso
 
 
@@ -57,7 +57,7 @@ def _print_screening(line: dict[str, Any], payload: dict[str, Any]) -> None:
         _print_action(action)
 
 
-def print_ticket(desk: Desk, ticket: Ticket) -> None:
+def print_ticket(desk: ReviewQueue, ticket: Ticket) -> None:
     until = f", until {iso(ticket.expires)}" if ticket.state in ("pending", "approved") and ticket.expires else ""
     say(f"Ticket {ticket.id} is {ticket.state}{until}. Groups: {', '.join(ticket.terms.roster.groups)}.")
     for group, count in desk.lacking(ticket).items() if ticket.state == "pending" else ():
@@ -95,7 +95,7 @@ def _print_reason(reason: Reason, effect: str) -> None:
         say(f"  {name} = {brief(value, 2000)}")
 
 
-def _print_trail(trail: Trail) -> None:
+def _print_trail(trail: ProvenanceTrail) -> None:
     say()
     place = f", in {', '.join(f'`{name}`' for name in trail.arguments)}," if trail.arguments else ""
     say(f"{trail.says}." if trail.value is None else f"{brief(trail.value, 2000)}{place} {trail.says}.")

@@ -5,15 +5,15 @@ from argparse import Namespace
 from dataclasses import replace
 from functools import partial
 
-from stopgo.cli.setting import start_run
+from stopgo.cli.run_context import start_run
 from stopgo.core.errors import StopgoError, Unclear
-from stopgo.facts.dates import moment
 from stopgo.gate.engine import Engine
 from stopgo.gate.reloading import LivePolicy
-from stopgo.hosts.confined.doorway import pass_through
+from stopgo.hosts.confined.gate_socket import pass_through
 from stopgo.hosts.mcp.gateway import private_stdio, serve
 from stopgo.hosts.mcp.servers import Servers
 from stopgo.ledger.store import Ledger
+from stopgo.parsers.dates import moment
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
 from stopgo.sandbox.spec import GATE_VARIABLE
@@ -28,12 +28,14 @@ def gateway(args: Namespace) -> int:
         return 0
     source, ledger = read_source(policy_path(args.policy)), Ledger.open()
     engine = Engine(LivePolicy(source, ledger), ledger)
-    setting = replace(start_run(engine, args), host_timeout=args.host_timeout)
+    run_context = replace(start_run(engine, args), host_timeout=args.host_timeout)
     if args.now:
         try:
             fixed = moment(args.now, source.config.zone)
         except Unclear as error:
             raise StopgoError(f"--now: {error}") from None
-        setting = replace(setting, clock=lambda: fixed)
-    serve(engine, setting, partial(Servers.of, source.config, source.folder.path, args.command, args.timeout), *pipes)
+        run_context = replace(run_context, clock=lambda: fixed)
+    serve(
+        engine, run_context, partial(Servers.of, source.config, source.folder.path, args.command, args.timeout), *pipes
+    )
     return 0

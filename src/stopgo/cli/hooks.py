@@ -12,7 +12,7 @@ from stopgo.gate.names import principal_name
 from stopgo.hosts.hooks import client
 from stopgo.hosts.hooks.answers import on_failure
 from stopgo.hosts.hooks.client import MAX_BYTES
-from stopgo.hosts.hooks.install import EACH_USERS_STATE, Change, Hook, plan
+from stopgo.hosts.hooks.install import EACH_USERS_STATE, Hook, SettingsEdit, plan
 from stopgo.hosts.hooks.obstacles import notes, obstacles
 from stopgo.hosts.hooks.settings import Scope, open_to_others, settings_path, switches_off
 from stopgo.ledger.state import State
@@ -95,7 +95,7 @@ def _path(args: Namespace) -> Path:
     return Path(args.settings).absolute() if args.settings else settings_path(args.host, scope)
 
 
-def _apply(args: Namespace, change: Change, changed: str, unchanged: str) -> None:
+def _apply(args: Namespace, change: SettingsEdit, changed: str, unchanged: str) -> None:
     if not args.dry_run:
         change.write(for_all=args.scope == "managed")
         change.stop_processes()

@@ -13,7 +13,7 @@ from stopgo.ledger.halts import Scope
 from stopgo.ledger.records import SandboxStarted
 from stopgo.ledger.state import State
 from stopgo.ledger.store import Ledger
-from stopgo.review.desk import Desk
+from stopgo.review.queue import ReviewQueue
 
 _FIELDS = ("run", "id", "tool", "verdict", "rules", "observed", "principal", "at", "policy", "ref")
 
@@ -64,7 +64,7 @@ def explain(args: Namespace) -> int:
         return 0
     print_call(ledger, call)
     if decision.ticket:
-        desk = Desk(ledger)
+        desk = ReviewQueue(ledger)
         say()
         print_ticket(desk, desk.tickets.get(decision.ticket))
     return 0

@@ -4,23 +4,23 @@ from argparse import Namespace
 
 import msgspec
 
+from stopgo.authoring.measure.audit import Audit, Reviewed
+from stopgo.authoring.measure.prompt import prompt_of
+from stopgo.authoring.measure.runs import runs_of
+from stopgo.authoring.measure.scorers import Scorer, scorers_of
+from stopgo.authoring.measure.scores import Score, Tally
+from stopgo.authoring.models import open_model
+from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import complain, emit, plural, report, say
 from stopgo.cli.review import open_desk, reviewer_at
 from stopgo.core.errors import StopgoError
 from stopgo.facts.measures import RecordedRun
 from stopgo.handbook.coverage import coverage_of
-from stopgo.handbook.measuring.prompt import prompt_of
-from stopgo.handbook.measuring.scores import Score, Tally
-from stopgo.handbook.models import open_model
-from stopgo.handbook.shelf import Shelf
-from stopgo.hosts.measuring.audit import Audit, Reviewed
-from stopgo.hosts.measuring.runs import runs_of
-from stopgo.hosts.measuring.scorers import Scorer, scorers_of
-from stopgo.hosts.replay.recordings import events_in, recording
-from stopgo.hosts.survey import with_tools
+from stopgo.handbook.index import HandbookIndex
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import Source, read_source
+from stopgo.replay.recordings import events_in, recording
 from stopgo.review.labels import label_run
 
 _Scores = list[tuple[RecordedRun, Score]]
@@ -32,10 +32,10 @@ def measure(args: Namespace) -> int:
     if not args.model and (args.tickets or args.base_url):
         raise StopgoError("--tickets and --base-url are for a judge. Name its model with --model.")
     source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=False)
-    shelf = Shelf.required(source, args.handbook)
-    for warning in shelf.warnings:
+    handbook_index = HandbookIndex.required(source, args.handbook)
+    for warning in handbook_index.warnings:
         complain(warning)
-    return _prompt(args, source, shelf) if args.prompt else _score(args, source, shelf)
+    return _prompt(args, source, handbook_index) if args.prompt else _score(args, source, handbook_index)
 
 
 def label(args: Namespace) -> int:
@@ -46,8 +46,8 @@ def label(args: Namespace) -> int:
     return 0
 
 
-def _prompt(args: Namespace, source: Source, shelf: Shelf) -> int:
-    prompt = prompt_of(coverage_of(Policy(source), shelf), args.max_chars)
+def _prompt(args: Namespace, source: Source, handbook_index: HandbookIndex) -> int:
+    prompt = prompt_of(coverage_of(Policy(source), handbook_index), args.max_chars)
     if args.json:
         emit(prompt)
     else:
@@ -59,8 +59,10 @@ def _prompt(args: Namespace, source: Source, shelf: Shelf) -> int:
     return 0
 
 
-def _score(args: Namespace, source: Source, shelf: Shelf) -> int:
-    scorers = scorers_of(source, shelf, open_model(args.model, args.base_url) if args.model else None, args.only)
+def _score(args: Namespace, source: Source, handbook_index: HandbookIndex) -> int:
+    scorers = scorers_of(
+        source, handbook_index, open_model(args.model, args.base_url) if args.model else None, args.only
+    )
     if not any(scorer.function for scorer in scorers):
         raise StopgoError("Every measure is a judge. Name its model with --model.")
     paths = list(map(recording, args.runs))

@@ -7,14 +7,13 @@ from pathlib import Path
 
 import msgspec
 
+from stopgo.authoring.tool_discovery import survey, with_tools
 from stopgo.cli.output import emit, plural, report, say
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
 from stopgo.handbook.citations import review_citations, unchecked
-from stopgo.handbook.shelf import Shelf
-from stopgo.hosts.replay.examples import run_examples
-from stopgo.hosts.survey import survey, with_tools
+from stopgo.handbook.index import HandbookIndex
 from stopgo.policy import lint
 from stopgo.policy.compiled import Policy
 from stopgo.policy.config import Config
@@ -25,6 +24,7 @@ from stopgo.policy.schema import cedar_schema
 from stopgo.policy.source import Source, read_source
 from stopgo.policy.starter import pack_files, write_starter
 from stopgo.policy.tools import METHODS, Tool, changes
+from stopgo.replay.examples import run_examples
 
 
 def init(args: Namespace) -> int:
@@ -56,10 +56,12 @@ def check(args: Namespace) -> int:
     drift = changes(source.lock, offered.lock or {}) if source.lock is not None else {}
     for name, change in drift.items():
         _print(args, path, "error", Problem(LOCK, 1, f"`{name}` is {change} since it was pinned. Run `stopgo accept`."))
-    shelf = Shelf.of(source, args.handbook)
-    cited = review_citations(source, shelf) if shelf.handbooks else None
+    handbook_index = HandbookIndex.of(source, args.handbook)
+    cited = review_citations(source, handbook_index) if handbook_index.handbooks else None
     miscited = [*cited.faults, *cited.unaccepted] if cited else []
-    warnings += [source.toml.problem(("handbook",), text) for text in shelf.warnings] if cited else unchecked(source)
+    warnings += (
+        [source.toml.problem(("handbook",), text) for text in handbook_index.warnings] if cited else unchecked(source)
+    )
     for problem in miscited:
         _print(args, path, "error", problem)
     for warning in warnings:
@@ -81,10 +83,10 @@ def _offered(args: Namespace, source: Source) -> Source:
     except PolicyError:
         raise
     except StopgoError as error:
-        shelf = Shelf.of(source, args.handbook)
-        if args.schema or not shelf.handbooks:
+        handbook_index = HandbookIndex.of(source, args.handbook)
+        if args.schema or not handbook_index.handbooks:
             raise
-        cited = review_citations(source, shelf)
+        cited = review_citations(source, handbook_index)
         for problem in (*cited.faults, *cited.unaccepted):
             _print(args, source.folder.path, "error", problem)
         fix = "Give the tools with --tools FILE, or check citations alone: stopgo accept --clauses --dry-run"
@@ -129,13 +131,13 @@ def accept(args: Namespace) -> int:
         source = read_source(path)
     except PolicyError as error:
         return _failed(args, path, error)
-    shelf = Shelf.of(source, args.handbook)
+    handbook_index = HandbookIndex.of(source, args.handbook)
     asks = not args.clauses and bool(args.tools or args.command or source.config.servers)
-    if not asks and not shelf.handbooks:
+    if not asks and not handbook_index.handbooks:
         fix = "Give a server's command after `--` or --tools FILE, or a handbook with --handbook FILE."
         raise StopgoError(f"There are no tools to accept, and no clauses. {fix}")
     tools, changed = _accept_tools(args, source) if asks else (source.lock, {})
-    cited = review_citations(source, shelf) if shelf.handbooks else None
+    cited = review_citations(source, handbook_index) if handbook_index.handbooks else None
     for cite, change in cited.changes.items() if cited else ():
         report(args.json, {"clause": cite, "change": change}, f"Clause `{cite}` {change}")
     try:

@@ -3,17 +3,17 @@
 from argparse import Namespace
 from collections import Counter
 
+from stopgo.authoring.proofs.counterexample import Counterexample
+from stopgo.authoring.proofs.findings import Inspection
+from stopgo.authoring.proofs.invariants import Proof
+from stopgo.authoring.proofs.run import ASSUMES, SEQUENCES_ASSUME, as_test, proofs_of
+from stopgo.authoring.proofs.terms import Terms
+from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import emit, plural, report, say
 from stopgo.core.text import brief
-from stopgo.hosts.proving import ASSUMES, SEQUENCES_ASSUME, as_test, proofs_of
-from stopgo.hosts.survey import with_tools
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
-from stopgo.proofs.findings import Inspection
-from stopgo.proofs.invariants import Proof
-from stopgo.proofs.terms import Terms
-from stopgo.proofs.witness import Witness
 
 
 def prove(args: Namespace) -> int:
@@ -55,13 +55,13 @@ def prove(args: Namespace) -> int:
     return int(counts["proved"] < len(proofs) or (args.strict and bool(findings)))
 
 
-def described(call: Witness) -> str:
+def described(call: Counterexample) -> str:
     extras = [f"{', '.join(call.unknown)} unknown"] if call.unknown else []
     extras += [f"task {brief(call.task)}"] if call.task else []
     return f"{call.action} {brief(call.values, 2000)} by {call.principal}" + "".join(f", {each}" for each in extras)
 
 
-def as_json(call: Witness) -> dict[str, object]:
+def as_json(call: Counterexample) -> dict[str, object]:
     kind, values = ("tool", "input") if call.is_tool else ("action", "facts")
     context = {
         "principal": call.principal,

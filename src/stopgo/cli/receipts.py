@@ -110,7 +110,7 @@ def verify(args: Namespace) -> int:
 def _rederive(found: Receipt, args: Namespace) -> list[str]:
     if not args.policy:
         return []
-    from stopgo.hosts.survey import with_tools
+    from stopgo.authoring.tool_discovery import with_tools
     from stopgo.policy.folder import policy_path
     from stopgo.policy.source import read_source
     from stopgo.report.rederive import policy_of, rederive

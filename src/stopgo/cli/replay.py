@@ -6,19 +6,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import brief
 from stopgo.core.values import Decision, Verdict
 from stopgo.gate.names import principal_name, task_from
 from stopgo.gate.reloading import LivePolicy
-from stopgo.hosts.replay.events import Called
-from stopgo.hosts.replay.files import Progress
-from stopgo.hosts.replay.recordings import events_in, recording
-from stopgo.hosts.replay.replayer import Replayer
-from stopgo.hosts.survey import with_tools
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
+from stopgo.replay.events import Called
+from stopgo.replay.files import Progress
+from stopgo.replay.recordings import events_in, recording
+from stopgo.replay.replayer import Replayer
 from stopgo.review.forecast import Forecast, Load
 
 _MAX_NAMED = 20

@@ -8,14 +8,14 @@ from stopgo.cli.explanation import print_call, print_ticket
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import brief
-from stopgo.hosts.confined.kept import settle_ticket
+from stopgo.hosts.confined.pending_stages import settle_ticket
 from stopgo.ledger.database import local_user
 from stopgo.ledger.grants import Grant
 from stopgo.ledger.state import State
 from stopgo.ledger.store import Ledger
 from stopgo.ledger.tickets import Kind, Ticket
 from stopgo.ledger.tokens import REVIEWER_VARIABLE, token_hash
-from stopgo.review.desk import Desk
+from stopgo.review.queue import ReviewQueue
 from stopgo.review.stats import rule_stats
 from stopgo.review.summary import grant_summary, stakes_text, ticket_summary
 
@@ -132,11 +132,11 @@ def token(args: Namespace) -> int:
     return 0
 
 
-def open_desk() -> Desk:
-    return Desk(Ledger.open(create=False))
+def open_desk() -> ReviewQueue:
+    return ReviewQueue(Ledger.open(create=False))
 
 
-def reviewer_at(desk: Desk) -> str:
+def reviewer_at(desk: ReviewQueue) -> str:
     given = os.environ.get(REVIEWER_VARIABLE)
     if given is None:
         return local_user()
@@ -154,7 +154,7 @@ def _row(line: dict[str, Any]) -> tuple[str, ...]:
     return (line["id"], state, stakes_text(line["stakes"]), *listed, line["principal"], call)
 
 
-def _decided(args: Namespace, desk: Desk, ticket: Ticket) -> int:
+def _decided(args: Namespace, desk: ReviewQueue, ticket: Ticket) -> int:
     line = ticket_summary(desk, ticket)
     if ticket.state == "pending":
         text = f"Your approval of {ticket.id} is recorded. It {_needs(line['needs'])}."
@@ -175,7 +175,7 @@ def _decided(args: Namespace, desk: Desk, ticket: Ticket) -> int:
     return 0
 
 
-def _signed(args: Namespace, desk: Desk, grant: Grant) -> int:
+def _signed(args: Namespace, desk: ReviewQueue, grant: Grant) -> int:
     for fate in settle_ticket(desk.ledger, grant.ticket):
         complain(fate.message.removeprefix("stopgo: "))
     return _granted(args, grant_summary(desk, grant))

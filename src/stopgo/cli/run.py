@@ -12,7 +12,7 @@ from stopgo.core.text import visible
 
 if TYPE_CHECKING:
     from stopgo.gate.engine import Engine
-    from stopgo.gate.request import Setting
+    from stopgo.gate.request import RunContext
     from stopgo.ledger.store import Ledger
 
 
@@ -44,8 +44,8 @@ def _policy(args: Namespace) -> Path:
     return PACKS / BLANK
 
 
-def _load(path: Path, ledger: "Ledger", args: Namespace) -> "tuple[Engine, Setting]":
-    from stopgo.cli.setting import start_run
+def _load(path: Path, ledger: "Ledger", args: Namespace) -> "tuple[Engine, RunContext]":
+    from stopgo.cli.run_context import start_run
     from stopgo.gate.engine import Engine
     from stopgo.gate.reloading import LivePolicy
     from stopgo.policy.compiled import Policy

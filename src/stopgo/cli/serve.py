@@ -16,10 +16,10 @@ def serve(args: Namespace) -> int:
     if not all(map(find_spec, ("jinja2", "starlette", "uvicorn"))):
         raise StopgoError('The console needs its extra. In the checkout, run: pip install ".[console]"')
     from stopgo.console.server import run_console
-    from stopgo.hosts.confined.kept import settle_ticket
-    from stopgo.hosts.http.api import Api, Options, Origins
+    from stopgo.hosts.confined.pending_stages import settle_ticket
+    from stopgo.hosts.http.api import Api, Options, OriginCheck
 
-    def api(live: LivePolicy, ledger: Ledger, origins: Origins) -> Api:
+    def api(live: LivePolicy, ledger: Ledger, origins: OriginCheck) -> Api:
         run, task = args.run or os.environ.get("STOPGO_RUN"), task_from(args.task, live.source.config)
         return Api(Engine(live, ledger), origins, Options(args.command, run, task, args.timeout, args.host_timeout))
 

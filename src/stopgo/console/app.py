@@ -12,12 +12,12 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from stopgo.console.endpoint import Site, endpoint, public_endpoint
 from stopgo.console.headers import SecurityHeaders
-from stopgo.console.origins import HostCheck, Origins
+from stopgo.console.origins import HostCheck, ProvenanceView
 from stopgo.console.pages import grants, handbook, queue, rules, runs, sign_in, ticket
 from stopgo.console.render import render
 from stopgo.console.sessions import Sessions
-from stopgo.console.visit import Site, endpoint, public_endpoint
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
 from stopgo.ledger.store import Ledger
@@ -28,7 +28,7 @@ log = logging.getLogger("stopgo")
 def create_app(
     ledger: Ledger,
     policy: LivePolicy,
-    origins: Origins,
+    origins: ProvenanceView,
     decided: Callable[[Ledger, str], object] = lambda ledger, ticket: None,
 ) -> Starlette:
     """The middleware covers whatever is mounted later. Sessions and CSRF belong to the console's own routes."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stopgo.console.inert import hidden_count
+from stopgo.console.escaping import hidden_count
 from stopgo.core import jsonio
 from stopgo.core.shapes import spell
 from stopgo.core.values import Action, Read, Reason
@@ -40,7 +40,7 @@ class Findings:
         return any(read.kind == "origin" for read in self.action.reads)
 
 
-class Evidence:
+class CallView:
     def __init__(self, call: CallRecord) -> None:
         self.erased = call.record.payload is None
         self.decision, self.hidden = call.decision, hidden_count(call.arguments)

@@ -13,7 +13,7 @@ _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?", re
 
 
 @dataclass(frozen=True)
-class Origins:
+class ProvenanceView:
     bound: str
     """The address or name that the server listens on."""
     console_url: Callable[[], str]
@@ -46,7 +46,7 @@ class Origins:
 class HostCheck:
     """Refuses other names, so that a web page cannot reach the server by pointing its own name here."""
 
-    def __init__(self, app: ASGIApp, origins: Origins) -> None:
+    def __init__(self, app: ASGIApp, origins: ProvenanceView) -> None:
         self._app, self._origins = app, origins
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

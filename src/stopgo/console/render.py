@@ -10,8 +10,8 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from stopgo.console import inert
-from stopgo.core.decide import UNKNOWN_STAKES
+from stopgo.console import escaping
+from stopgo.core.evaluator import UNKNOWN_STAKES
 from stopgo.core.text import visible
 from stopgo.review.summary import stakes_text
 
@@ -70,10 +70,10 @@ _environment = Environment(
     lstrip_blocks=True,
 )
 _environment.filters |= {
-    "inert": inert.inert,
-    "prose": inert.prose,
-    "whole": inert.whole,
-    "preview": inert.preview,
+    "inert": escaping.inert,
+    "prose": escaping.prose,
+    "whole": escaping.whole,
+    "preview": escaping.preview,
     "when": _when,
     "age": _age,
     "duration": duration,

@@ -14,7 +14,7 @@ import uvicorn
 from starlette.routing import BaseRoute
 
 from stopgo.console.app import create_app
-from stopgo.console.origins import Origins
+from stopgo.console.origins import ProvenanceView
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
 from stopgo.ledger.database import local_user
@@ -22,7 +22,7 @@ from stopgo.ledger.store import Ledger
 from stopgo.ledger.tokens import Tokens
 from stopgo.policy.config import Config
 from stopgo.policy.source import read_source
-from stopgo.review.courier import Courier
+from stopgo.review.notifier import Notifier
 
 log = logging.getLogger("stopgo")
 
@@ -53,7 +53,7 @@ def run_console(
     port: int,
     host: str = "127.0.0.1",
     reviewer: str | None = None,
-    guest: Callable[[LivePolicy, Ledger, Origins], Guest] | None = None,
+    guest: Callable[[LivePolicy, Ledger, ProvenanceView], Guest] | None = None,
 ) -> None:
     """Serve until interrupted. `reviewer` gets a new token, which is printed and ends the one that it had."""
     source = read_source(policy)
@@ -61,10 +61,10 @@ def run_console(
     with listen(host, port) as listener:
         ledger = Ledger.open(state)
         live = LivePolicy(source, ledger)
-        origins = Origins(host, lambda: live.source.config.review.console_url)
+        origins = ProvenanceView(host, lambda: live.source.config.review.console_url)
         app = create_app(ledger, live, origins, decided)
-        courier = Courier(ledger, lambda: live.source)
-        live.on_change = courier.wake
+        notifier = Notifier(ledger, lambda: live.source)
+        live.on_change = notifier.wake
         api = guest(live, ledger, origins) if guest else None
         app.router.routes += api.routes if api else []
         address, port = listener.getsockname()[:2]
@@ -84,11 +84,11 @@ def run_console(
         server = _Server(config)
         server.guest = api
         with closing(ledger.db):
-            courier.wake()
+            notifier.wake()
             try:
                 server.run([listener])
             finally:
-                courier.stop()
+                notifier.stop()
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -14,7 +14,7 @@ import msgspec
 from stopgo.core.jsonio import has_surrogate, is_number, numeral
 from stopgo.core.rules import Use
 from stopgo.core.shapes import ANY, KIND_NAMES, PLAIN_TYPES, Path, Shape, fold
-from stopgo.core.values import Gap
+from stopgo.core.values import MissingValue
 
 LONG_RANGE = range(-(2**63), 2**63)
 MAX_INEXACT = 8
@@ -59,16 +59,16 @@ def relaxed(shape: Shape, wanted: Wanted) -> Shape:
     return msgspec.structs.replace(shape, fields=fields, required=shape.required & wanted.keys(), closed=closed)
 
 
-class Projection:
+class CedarContext:
     """One Cedar context. Bit n of `round_up` says which neighbour stands for the nth inexact number."""
 
     def __init__(self, shape: Shape, values: dict[str, Any], wanted: Wanted, round_up: int = 0) -> None:
-        self.gaps: dict[Path, Gap] = {}
+        self.gaps: dict[Path, MissingValue] = {}
         self.inexact = 0
         self._round_up = round_up
         self.context: dict[str, Any] = self._convert(shape, values, wanted, ())
 
-    def gap_under(self, use: Use) -> tuple[Path, Gap] | None:
+    def gap_under(self, use: Use) -> tuple[Path, MissingValue] | None:
         """A gap that this use runs into."""
         for path, gap in self.gaps.items():
             if use.path[: len(path)] == path or (use.how == "value" and path[: len(use.path)] == use.path):
@@ -79,20 +79,20 @@ class Projection:
         if value is None:
             return _LEFT_OUT
         converted: Any
-        if isinstance(value, Gap):
+        if isinstance(value, MissingValue):
             converted = value
         elif shape.kind == "record" and isinstance(value, dict):
             converted = self._record(shape, value, wanted, path)
         elif shape.kind == "set" and isinstance(value, list):
             converted = [self._convert(shape.item or ANY, item, wanted, path) for item in value]
             if any(item is _LEFT_OUT for item in converted) or self.gap_under(Use(path, "value")):
-                converted = self.gaps.get(path, Gap("holds a null or a value that rules cannot compare"))
+                converted = self.gaps.get(path, MissingValue("holds a null or a value that rules cannot compare"))
         elif shape.kind == "any":
             # Only its presence has a type.
-            converted = True if wanted is not None else Gap("has no type that rules can compare")
+            converted = True if wanted is not None else MissingValue("has no type that rules can compare")
         else:
             converted = self._scalar(shape, value)
-        if isinstance(converted, Gap):
+        if isinstance(converted, MissingValue):
             self.gaps[path] = converted
             return _LEFT_OUT
         return converted
@@ -100,7 +100,7 @@ class Projection:
     def _record(self, shape: Shape, value: dict[str, Any], wanted: Wanted, path: Path) -> Any:
         if wanted is None and not value.keys() <= shape.fields.keys():
             # Dropping the other keys would make unequal records equal. Fields can still be read.
-            self.gaps[(*path, "*")] = Gap("stands for keys that the schema does not list")
+            self.gaps[(*path, "*")] = MissingValue("stands for keys that the schema does not list")
         record = {}
         for name in shape.fields if wanted is None else wanted:
             if name not in shape.fields:
@@ -113,7 +113,7 @@ class Projection:
                 record[name] = item
                 continue
             if name not in value and any(fold(key) == fold(name) for key in value if key not in shape.fields):
-                self.gaps[(*path, name)] = Gap("is spelt in another case", broken=True)
+                self.gaps[(*path, name)] = MissingValue("is spelt in another case", broken=True)
                 continue
             below = None if wanted is None else wanted[name]
             converted = self._convert(shape.fields[name], item, below, (*path, name))
@@ -130,7 +130,7 @@ class Projection:
             case "bool" if isinstance(value, bool):
                 return value
             case "long" if is_number(value) and value == int(value):
-                return int(value) if int(value) in LONG_RANGE else Gap("is out of range", broken=True)
+                return int(value) if int(value) in LONG_RANGE else MissingValue("is out of range", broken=True)
             case "decimal" if is_number(value):
                 return self._decimal(Decimal(value))
             case "datetime" if isinstance(value, str):
@@ -138,15 +138,15 @@ class Projection:
             case "duration" if isinstance(value, str):
                 with suppress(msgspec.ValidationError):
                     return _extension("duration", f"{msgspec.convert(value, timedelta) // _MILLISECOND}ms")
-        return Gap(f"is not {KIND_NAMES[shape.kind]}", broken=True)
+        return MissingValue(f"is not {KIND_NAMES[shape.kind]}", broken=True)
 
     def _decimal(self, number: Decimal) -> Any:
         if number.copy_abs() > _LARGEST_DECIMAL:
-            return Gap("is out of range", broken=True)
+            return MissingValue("is out of range", broken=True)
         near = number.quantize(_PLACE, ROUND_FLOOR, _EXACT)
         if near != number:
             if self.inexact == MAX_INEXACT:
-                return Gap(f"is one of over {MAX_INEXACT} numbers with more than four places", broken=True)
+                return MissingValue(f"is one of over {MAX_INEXACT} numbers with more than four places", broken=True)
             if self._round_up >> self.inexact & 1:
                 near = number.quantize(_PLACE, ROUND_CEILING, _EXACT)
             self.inexact += 1
@@ -159,10 +159,10 @@ def _datetime(text: str) -> Any:
             return _extension("datetime", date.fromisoformat(text).isoformat())
         moment = datetime.fromisoformat(text)
         if moment.tzinfo is None:
-            return Gap("has no time zone", broken=True)
+            return MissingValue("has no time zone", broken=True)
         utc = moment.astimezone(UTC).isoformat(timespec="milliseconds")
     except (ValueError, OverflowError):
-        return Gap("is not an ISO 8601 date or time", broken=True)
+        return MissingValue("is not an ISO 8601 date or time", broken=True)
     return _extension("datetime", utc.replace("+00:00", "Z"))
 
 
@@ -180,10 +180,10 @@ def length_shape(shape: Shape) -> Shape | None:
 
 def lengths(shape: Shape, value: Any) -> Any:
     """The value of `context.length`, given its type."""
-    if value is None or isinstance(value, Gap):
+    if value is None or isinstance(value, MissingValue):
         return value
     if shape.kind == "long":
-        return len(value) if isinstance(value, list) else Gap("is not a list", broken=True)
+        return len(value) if isinstance(value, list) else MissingValue("is not a list", broken=True)
     if not isinstance(value, dict):
-        return Gap("is not an object", broken=True)
+        return MissingValue("is not an object", broken=True)
     return {name: lengths(field, value.get(name)) for name, field in shape.fields.items()}

@@ -16,10 +16,10 @@ import cedarpy
 from msgspec import Struct
 
 from stopgo.core import jsonio
-from stopgo.core.context import Projection
+from stopgo.core.context import CedarContext
 from stopgo.core.rules import Expr, Rule, condition, operator, uses_in
 from stopgo.core.shapes import Path
-from stopgo.core.values import Gap, Principal
+from stopgo.core.values import MissingValue, Principal
 
 _ERROR = re.compile(r"error while evaluating policy `policy(\d+)`: (.*)", re.DOTALL)
 _ABSENT = "does not have the attribute"
@@ -36,7 +36,7 @@ class Truth(Enum):
 
 class Match(Struct, frozen=True):
     truth: Truth
-    gaps: tuple[tuple[Path, Gap], ...] = ()
+    gaps: tuple[tuple[Path, MissingValue], ...] = ()
     error: str | None = None
 
 
@@ -56,14 +56,14 @@ class Matcher:
         self.rules = tuple(rules)
         self._whole = cedarpy.PolicySet.from_str("\n".join(rule.as_permit for rule in rules))
         self._parts: dict[str, _Parts] = {}
-        self._sieve = _Sieve.of(self.rules) if len(rules) > _GROUP else None
+        self._prefilter = _Prefilter.of(self.rules) if len(rules) > _GROUP else None
         if len(self._whole) != len(rules):
             raise ValueError("the rules do not parse one to one")
 
-    def match(self, request: Request, facts: Projection) -> list[tuple[Rule, Match]]:
+    def match(self, request: Request, facts: CedarContext) -> list[tuple[Rule, Match]]:
         """Each rule that is not plainly false."""
-        if self._sieve and not facts.gaps:
-            return self._sieve.match(request, facts)
+        if self._prefilter and not facts.gaps:
+            return self._prefilter.match(request, facts)
         matched, errors = _evaluate(self._whole, request, facts)
         found = []
         for index in range(len(self.rules)) if facts.gaps else sorted(matched | errors.keys()):
@@ -79,7 +79,7 @@ class Matcher:
         return found
 
 
-class _Sieve:
+class _Prefilter:
     """Many rules, most of them false. Cedar takes one `||` over a group of them much faster than each by itself.
 
     A group whose conditions are all false holds no match. The rules of any other are then matched as usual.
@@ -95,13 +95,13 @@ class _Sieve:
         self._set = _policy_set([*either, *({**rule.tree, "annotations": {}} for rule in self._always)])
 
     @classmethod
-    def of(cls, rules: Sequence[Rule]) -> "_Sieve | None":
+    def of(cls, rules: Sequence[Rule]) -> "_Prefilter | None":
         try:
             return cls(rules)
         except (ValueError, RecursionError):  # Too deep for Cedar's JSON form.
             return None
 
-    def match(self, request: Request, facts: Projection) -> list[tuple[Rule, Match]]:
+    def match(self, request: Request, facts: CedarContext) -> list[tuple[Rule, Match]]:
         matched, errors = _evaluate(self._set, request, facts)
         found = []
         for index in matched | errors.keys():
@@ -143,7 +143,7 @@ class _Parts:
         scope = {key: rule.tree[key] for key in ("principal", "action", "resource")}
         self._set = _policy_set([*map(_when, self._atoms), {**scope, "conditions": []}])
 
-    def match(self, request: Request, facts: Projection) -> Match:
+    def match(self, request: Request, facts: CedarContext) -> Match:
         matched, errors = _evaluate(self._set, request, facts)
         if len(self._atoms) not in matched:
             return _NO
@@ -163,12 +163,12 @@ def _atoms(expr: Expr) -> Iterator[Expr]:
         yield expr
 
 
-def _atom_match(atom: Expr, facts: Projection, matched: bool, error: str | None) -> Match:
+def _atom_match(atom: Expr, facts: CedarContext, matched: bool, error: str | None) -> Match:
     uses = list(uses_in(atom))
     gaps = tuple(found for use in uses if (found := facts.gap_under(use)))
     if not gaps and error and _ABSENT in error:
         gaps = tuple(
-            (use.path, Gap("is absent or null"))
+            (use.path, MissingValue("is absent or null"))
             for use in uses
             if use.how != "has" and not _present(facts.context, use.path)
         )
@@ -214,7 +214,7 @@ def _choose(test: Match, then: Match, otherwise: Match) -> Match:
     return Match(Truth.UNKNOWN, test.gaps + then.gaps + otherwise.gaps)
 
 
-def _evaluate(policies: cedarpy.PolicySet, request: Request, facts: Projection) -> tuple[set[int], dict[int, str]]:
+def _evaluate(policies: cedarpy.PolicySet, request: Request, facts: CedarContext) -> tuple[set[int], dict[int, str]]:
     """The numbers of the policies that match, and the errors by number. Raises on any other trouble."""
     asked = {
         "principal": {"type": "Principal", "id": request.principal.name},

@@ -56,7 +56,7 @@ class Principal(Struct, frozen=True):
     roles: frozenset[str] = frozenset()
 
 
-class Gap(Struct, frozen=True):
+class MissingValue(Struct, frozen=True):
     """Stands where a value should be. A rule that needs it is unknown, or errors if it is `broken`."""
 
     why: str

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stopgo.core.decide import Judge
+from stopgo.core.evaluator import RuleEvaluator
 from stopgo.core.values import Action, Principal, Reason, Verdict, strictest
 
 
@@ -20,7 +20,7 @@ class RuleResults(Struct, frozen=True):
 
 
 def apply_rules(
-    evaluator_for: Callable[[str], Judge],
+    evaluator_for: Callable[[str], RuleEvaluator],
     actions: Sequence[Action],
     principal: Principal,
     task: dict[str, Any],

@@ -8,7 +8,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from stopgo.facts.dates import add_months
+from stopgo.parsers.dates import add_months
 
 Record = dict[str, Any]
 _READS = ToolAnnotations(read_only_hint=True)

@@ -11,7 +11,7 @@ from stopgo.demo.script import Scene
 from stopgo.policy.source import read_source
 
 if TYPE_CHECKING:
-    from stopgo.proofs.invariants import Proof
+    from stopgo.authoring.proofs.invariants import Proof
 
 INVARIANT = "large-credits-reach-a-person"
 LIMIT = 'when { context.input.amount.greaterThan(decimal("250.00")) }'
@@ -29,8 +29,8 @@ class Proved:
 
 def prove_exemption(scene: Scene, policy: Path, copy: Path) -> Iterator[Proved]:
     try:
-        from stopgo.hosts.proving import proofs_of
-        from stopgo.proofs.terms import Terms
+        from stopgo.authoring.proofs.run import proofs_of
+        from stopgo.authoring.proofs.terms import Terms
     except StopgoError as error:
         yield Proved(scene, f"This scene is left out. {error}")
         return

@@ -16,7 +16,7 @@ from mcp import Client, StdioServerParameters
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call
 from stopgo.demo.exemption import Proved, prove_exemption
-from stopgo.demo.script import ROSTER, SCENES, Scene, Step
+from stopgo.demo.script import ROSTER, SCENES, Scene, ScriptedCall
 from stopgo.hosts.mcp import report_tool
 from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.receipts.issue import issue
@@ -30,7 +30,7 @@ from stopgo.policy.lock import write_lock
 from stopgo.policy.source import read_source
 from stopgo.policy.starter import PACKS
 from stopgo.report.values import Report
-from stopgo.review.desk import Desk
+from stopgo.review.queue import ReviewQueue
 from stopgo.sandbox.launch import start
 from stopgo.sandbox.spec import SandboxError
 from stopgo.sandbox.stage import Stage
@@ -43,7 +43,7 @@ REVIEWER = "finance-lead"
 @dataclass(frozen=True)
 class Played:
     scene: Scene
-    step: Step
+    step: ScriptedCall
     reply: str
     """What the agent was told."""
     call: Call
@@ -54,7 +54,7 @@ class Played:
 @dataclass(frozen=True)
 class Reported:
     scene: Scene
-    step: Step
+    step: ScriptedCall
     report: Report
 
 
@@ -92,7 +92,7 @@ async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
                 show(proved)
             for step in scene.steps:
                 if step.approval:
-                    desk = Desk(ledger)
+                    desk = ReviewQueue(ledger)
                     desk.approve(min(desk.queue(), key=lambda ticket: ticket.opened).id, REVIEWER, step.approval)
                 with socket.create_server(("127.0.0.1", 0)) as listener:
                     arguments = json.loads(

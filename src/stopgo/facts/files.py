@@ -10,7 +10,7 @@ from stopgo.core.errors import Unclear
 from stopgo.core.text import is_hidden
 
 if TYPE_CHECKING:
-    from stopgo.facts.tables import Row, Table
+    from stopgo.parsers.tables import Row, Table
 
 Key = str | Sequence[str] | None
 
@@ -76,12 +76,12 @@ class Files:
         return data
 
     def text(self, path: str) -> str:
-        from stopgo.facts.documents import document_text
+        from stopgo.parsers.documents import document_text
 
         return document_text(self.read(path), path)
 
     def table(self, path: str, *, sheet: str | None = None, key: Key = None) -> "Table":
-        from stopgo.facts.tables import read_tables
+        from stopgo.parsers.tables import read_tables
 
         tables = read_tables(self.read(path), path, sheet=sheet, key=key)
         if len(tables) != 1:
@@ -98,7 +98,7 @@ class Files:
         return self._view.by_agent(outer) if member else self._view.cell_by_agent(outer, row, column, key_columns(key))
 
     def _read(self, path: str) -> bytes | None:
-        from stopgo.facts.documents import zip_member, zip_members
+        from stopgo.parsers.documents import zip_member, zip_members
 
         outer, member = _split(path)
         data = self._view.read(outer)
@@ -107,7 +107,7 @@ class Files:
         return zip_member(data, member) if member in zip_members(data) else None
 
     def _with_members(self, path: str) -> Iterable[str]:
-        from stopgo.facts.documents import zip_members
+        from stopgo.parsers.documents import zip_members
 
         data = self._view.read(path) if path.lower().endswith(".zip") else None
         return [path, *(f"{path}/{member}" for member in (zip_members(data) if data else ()))]

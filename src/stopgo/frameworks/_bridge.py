@@ -21,10 +21,10 @@ from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.text import visible
 from stopgo.core.values import Call, Decision, Outcome, Reason, Result, Verdict, Withheld
 from stopgo.frameworks import ReportFailed
-from stopgo.gate.functions import result_from
-from stopgo.gate.library import Gate, declare, engine_of, off_loop, run_is_chosen, setting_of, withheld_error
-from stopgo.gate.request import CallRequest, Setting
-from stopgo.gate.witness import Witness
+from stopgo.gate.host_events import HostEvents
+from stopgo.gate.request import CallRequest, RunContext
+from stopgo.hosts.functions import result_from
+from stopgo.hosts.library import Gate, declare, engine_of, off_loop, run_context_of, run_is_chosen, withheld_error
 from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.database import LedgerError
 from stopgo.policy.tools import server_of, tool_from
@@ -53,8 +53,8 @@ class Bridge:
         self.gate, self.host, self.engine = gate, host, engine_of(gate)
         self._ungated = {ungated} if isinstance(ungated, str) else set(ungated)
 
-    def setting(self, conversation: str | None) -> Setting:
-        return setting_of(self.gate, self.host, conversation)
+    def run_context(self, conversation: str | None) -> RunContext:
+        return run_context_of(self.gate, self.host, conversation)
 
     def declare(self, name: str, schema: Mapping[str, Any]) -> None:
         source = self.engine.policy.source
@@ -85,14 +85,14 @@ class Bridge:
         """Never raises. With `wait`, a deferred call waits briefly for a reviewer, until that is set."""
         ref = request.ref and request.ref[:MAX_REF]
         try:
-            setting = self.setting(request.conversation)
+            run_context = self.run_context(request.conversation)
             if wait:
                 return self.engine.authorize(
-                    setting, CallRequest(request.call, ref, parse_error=request.flaw), wait
+                    run_context, CallRequest(request.call, ref, parse_error=request.flaw), wait
                 ).decision
             follows = None if resumes is None else resumes.id
             asked = CallRequest(request.call, ref, parse_error=request.flaw, retry_of=follows)
-            return self.engine.authorize_now(setting, asked).decision
+            return self.engine.authorize_now(run_context, asked).decision
         except Exception as error:
             return refusal(request.call.tool, error)
 
@@ -130,10 +130,10 @@ class Bridge:
         """This host's calls under one id, oldest first."""
         if not ref:
             return []
-        setting = self.setting(conversation)
+        run_context = self.run_context(conversation)
         # The gate's own run has a new name in each process.
-        run = setting.run if conversation or run_is_chosen(self.gate) else None
-        found = self.engine.ledger.calls.find(run=run, principal=setting.principal, ref=ref[:MAX_REF])
+        run = run_context.run if conversation or run_is_chosen(self.gate) else None
+        found = self.engine.ledger.calls.find(run=run, principal=run_context.principal, ref=ref[:MAX_REF])
         return [call for call in found if call.record.body.get("host") == self.host]
 
     def pause_of(self, ref: str | None, conversation: str | None, call: Call | None = None) -> Decision | None:
@@ -187,7 +187,7 @@ class Bridge:
         """An agent that a tool started was prompted by a model, not by the user."""
         with _logged("A prompt"):
             for text in () if _in_tool.get() else filter(None, texts):
-                Witness(self.engine, self.setting(conversation)).prompted(text, text.strip(), None)
+                HostEvents(self.engine, self.run_context(conversation)).prompted(text, text.strip(), None)
 
     def close(
         self, conversation: str | None, output: Any, *, nested: bool = False, can_return: bool = True
@@ -195,10 +195,12 @@ class Bridge:
         """At a final answer. Gives what to send the agent back with, if anything. Raises `ReportFailed`."""
         if nested or _in_tool.get():
             with _logged("A final message"):
-                Witness(self.engine, self.setting(conversation)).reported(_text_of(output), "subagent")
+                HostEvents(self.engine, self.run_context(conversation)).reported(_text_of(output), "subagent")
             return None
         try:
-            report = Witness(self.engine, self.setting(conversation)).stopped(_text_of(output), can_return=can_return)
+            report = HostEvents(self.engine, self.run_context(conversation)).stopped(
+                _text_of(output), can_return=can_return
+            )
         except Exception as error:
             raise ReportFailed(unchecked(error)) from error
         if report.state == "failed":

@@ -67,8 +67,8 @@ class _Native:
 
     async def needs_approval(self, context: Any, given: Any, call_id: str) -> bool:
         tool = self._tool
-        setting = tool.runtime_needs_approval() if isinstance(tool, CustomTool) else tool.needs_approval
-        own = await evaluate_needs_approval_setting(setting, context, given, call_id)
+        run_context = tool.runtime_needs_approval() if isinstance(tool, CustomTool) else tool.needs_approval
+        own = await evaluate_needs_approval_setting(run_context, context, given, call_id)
         return await self._calls.should_pause(call_id, *self._read(call_id, given), app_pauses=own)
 
     async def custom(self, context: Any, text: str) -> Any:

@@ -18,11 +18,11 @@ from stopgo.core.plain import plain
 from stopgo.core.values import Call, Decision
 from stopgo.frameworks._bridge import MAX_REF, Bridge, is_deferred, log, refusal, unchecked
 from stopgo.frameworks._claude_servers import declare_servers
-from stopgo.gate.library import Gate, off_loop
-from stopgo.gate.request import CallRequest, Setting
+from stopgo.gate.request import CallRequest, RunContext
 from stopgo.hosts.hooks.answers import denial
 from stopgo.hosts.hooks.events import Event
 from stopgo.hosts.hooks.handler import answer, close, stop_answer
+from stopgo.hosts.library import Gate, off_loop
 from stopgo.report.values import Report
 
 __all__ = ["guard"]
@@ -71,7 +71,7 @@ class _Ticketed(Event):
 class _Open:
     """A call that `can_use_tool` may yet be asked about."""
 
-    setting: Setting
+    run_context: RunContext
     sent: Any
     decision: Decision
 
@@ -105,7 +105,7 @@ class _Hooks:
         try:
             event = await self._event(fields, call_id)
             self._open.pop(event.call_id or "", None)
-            return await asyncio.wrap_future(off_loop(lambda: answer(self._engine, self._setting(event), event)))
+            return await asyncio.wrap_future(off_loop(lambda: answer(self._engine, self._run_context(event), event)))
         except Exception as error:
             log.error("An event was not recorded. %s", error)
             return {}
@@ -115,7 +115,7 @@ class _Hooks:
             event = await self._event(fields, call_id)
             if not event.ends_the_run:
                 return await self.after(fields, call_id, context)
-            report = await asyncio.wrap_future(off_loop(lambda: close(self._engine, self._setting(event), event)))
+            report = await asyncio.wrap_future(off_loop(lambda: close(self._engine, self._run_context(event), event)))
         except Exception as error:
             report = unchecked(error)
         if report.state == "failed":
@@ -147,26 +147,28 @@ class _Hooks:
             self._declared = True
         return Event(_HOST, {"tool_use_id": call_id, **plain(fields)})
 
-    def _setting(self, event: Event) -> Setting:
+    def _run_context(self, event: Event) -> RunContext:
         cwd = event.text("cwd")
-        setting = self._bridge.setting(event.text("session_id"))
-        home = self._options.env.get("HOME", setting.home)
-        return replace(setting, cwd=cwd if cwd and os.path.isabs(cwd) else None, home=home, host_timeout=_TIMEOUT)
+        run_context = self._bridge.run_context(event.text("session_id"))
+        home = self._options.env.get("HOME", run_context.home)
+        return replace(run_context, cwd=cwd if cwd and os.path.isabs(cwd) else None, home=home, host_timeout=_TIMEOUT)
 
     def _judge(self, event: Event, cancelled: threading.Event) -> dict[str, Any]:
-        asks, setting = self._can_ask and event.can_ask and event.call_id is not None, self._setting(event)
-        setting = replace(setting, host_timeout=0) if asks else setting  # No wait: a person is about to be asked.
-        output = answer(self._engine, setting, _Ticketed(_HOST, event.fields), cancelled)
+        asks, run_context = self._can_ask and event.can_ask and event.call_id is not None, self._run_context(event)
+        run_context = (
+            replace(run_context, host_timeout=0) if asks else run_context
+        )  # No wait: a person is about to be asked.
+        output = answer(self._engine, run_context, _Ticketed(_HOST, event.fields), cancelled)
         if not (self._options.can_use_tool and event.call_id):
             return output
-        record = next(self._engine.ledger.calls.find(run=setting.run, ref=event.ref, last=1), None)
+        record = next(self._engine.ledger.calls.find(run=run_context.run, ref=event.ref, last=1), None)
         if record is None:
             return output
         decision = record.decision
         # The reference shows that the record is of this refusal, and not of an earlier call with the same id.
         asks = asks and is_deferred(decision) and decision.id in str(output)
         if asks or not output:
-            self._open[event.call_id] = _Open(setting, event.fields.get("tool_input"), decision)
+            self._open[event.call_id] = _Open(run_context, event.fields.get("tool_input"), decision)
             if len(self._open) > _MAX_OPEN:  # A call that another hook denied is never heard of again.
                 self._open.pop(next(iter(self._open)), None)
         if asks:
@@ -190,7 +192,7 @@ class _Hooks:
         request = CallRequest(
             Call(earlier.call.tool, arguments), call_id[:MAX_REF], retry_of=earlier.id, handoff="offer"
         )
-        return self._engine.authorize_now(call.setting, request).decision
+        return self._engine.authorize_now(call.run_context, request).decision
 
     def _give_back(self, decision: Decision) -> None:
         self._engine.ledger.handoffs.withdraw(decision.id)

@@ -30,7 +30,7 @@ with needs("langchain>=1.7"):
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Decision, Outcome, Refused, Result, Withheld
 from stopgo.frameworks._bridge import Bridge, Request, is_deferred, notice, pauses, refusal
-from stopgo.gate.library import Gate
+from stopgo.hosts.library import Gate
 from stopgo.ledger.calls import CallRecord
 
 __all__ = ["Guard"]

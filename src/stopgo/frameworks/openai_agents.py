@@ -29,7 +29,7 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.values import Decision
 from stopgo.frameworks._bridge import Bridge
 from stopgo.frameworks._openai_calls import release_unused
-from stopgo.gate.library import Gate
+from stopgo.hosts.library import Gate
 
 __all__ = ["deferral", "guard", "run"]
 

@@ -33,7 +33,7 @@ with needs("pydantic-ai-slim>=2.82"):
 from stopgo.core.values import Call, Decision, Withheld
 from stopgo.frameworks._arguments import aliased, judged, problem_in
 from stopgo.frameworks._bridge import Bridge, Request, notice, pauses
-from stopgo.gate.library import Gate
+from stopgo.hosts.library import Gate
 
 __all__ = ["Guard"]
 

@@ -8,8 +8,8 @@ from typing import Any
 from stopgo.core.errors import Unknown
 from stopgo.core.values import Action, Read
 from stopgo.facts.content import TOOL_RESULT, Classifier
-from stopgo.facts.detectors.values import Scan
 from stopgo.gate.deadline import start
+from stopgo.parsers.detectors.values import Scan
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import matches
 

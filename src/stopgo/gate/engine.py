@@ -23,14 +23,14 @@ from stopgo.core.values import Decision, Outcome, Result, Screened, Verdict
 from stopgo.facts.content import TOOL_RESULT
 from stopgo.gate.names import MAX_NAME
 from stopgo.gate.reloading import LivePolicy
-from stopgo.gate.request import CallRequest, Setting
+from stopgo.gate.request import CallRequest, RunContext
 from stopgo.gate.telemetry import TELEMETRY
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Ledger
 from stopgo.policy.config import refuse_private_ledger
 from stopgo.policy.success import outcome_of
-from stopgo.review.courier import Courier
+from stopgo.review.notifier import Notifier
 
 _POLL_SECONDS = 0.1
 _MAX_AWAITING = 10_000
@@ -45,8 +45,8 @@ class Engine:
             refuse_private_ledger(policy.source.config)
         self.policy = policy
         self.ledger = ledger
-        self.courier = Courier(ledger, lambda: policy.source)
-        self._awaiting: dict[str, Setting] = {}
+        self.notifier = Notifier(ledger, lambda: policy.source)
+        self._awaiting: dict[str, RunContext] = {}
         """Where to read back the postconditions of the calls in flight."""
 
     def start(self, run: str, principal: str, task: dict[str, Any] | None, parent: str | None = None) -> dict[str, Any]:
@@ -73,44 +73,44 @@ class Engine:
         return started
 
     def authorize(
-        self, setting: Setting, request: CallRequest, cancelled: threading.Event | None = None
+        self, run_context: RunContext, request: CallRequest, cancelled: threading.Event | None = None
     ) -> Permit | Refusal:
         """Judge and record a call. A deferred one waits briefly, and is judged again if a person answers.
 
         Once `cancelled` is set it stops waiting, and uses no approval.
         """
         started = time.monotonic()
-        answer = self.authorize_now(setting, request)
+        answer = self.authorize_now(run_context, request)
         decision = answer.decision
         if decision.verdict is not Verdict.DEFER or decision.ticket is None:
             return answer
         # Half of the host's time is kept back, for judging again and for the tool itself.
-        deadline = min(time.monotonic() + self.policy.source.config.review.wait, started + setting.host_timeout / 2)
+        deadline = min(time.monotonic() + self.policy.source.config.review.wait, started + run_context.host_timeout / 2)
         if not self._is_answered(decision.ticket, deadline, cancelled or threading.Event()):
             return answer
-        return self.authorize_now(setting, replace(request, call=decision.call, retry_of=decision.id))
+        return self.authorize_now(run_context, replace(request, call=decision.call, retry_of=decision.id))
 
-    def authorize_now(self, setting: Setting, request: CallRequest) -> Permit | Refusal:
+    def authorize_now(self, run_context: RunContext, request: CallRequest) -> Permit | Refusal:
         """As `authorize`, with no wait for a reviewer."""
         from stopgo.gate.evaluation import evaluate  # Late, since `stopgo run` often sees no call.
 
         started = time.monotonic()
-        answer = evaluate(self.policy, self.ledger, setting, request)
+        answer = evaluate(self.policy, self.ledger, run_context, request)
         decision = answer.decision
         if decision.ticket and decision.verdict is Verdict.DEFER:
-            self.courier.wake()
+            self.notifier.wake()
         if (decision.permitted or request.ran) and self.policy.last_good().postconditions_for(decision.call.tool):
-            self._awaiting[decision.id] = setting
+            self._awaiting[decision.id] = run_context
             for forgotten in list(self._awaiting)[:-_MAX_AWAITING]:
                 self._awaiting.pop(forgotten, None)
-        TELEMETRY.decided(setting, decision, request.host_call_id, started)
+        TELEMETRY.decided(run_context, decision, request.host_call_id, started)
         return answer
 
     def answer_at_host(self, ticket_id: str, host: str, *, approves: bool, why: str | None = None) -> None:
         """Take the answer of a framework's own approval step, for a ticket that needs no named reviewer."""
-        from stopgo.review.desk import Desk
+        from stopgo.review.queue import ReviewQueue
 
-        desk = Desk(self.ledger)
+        desk = ReviewQueue(self.ledger)
         ticket = desk.tickets.get(ticket_id)
         groups = desk.roster(ticket).groups
         is_open = ticket.state == "pending" or (ticket.state == "approved" and not approves)
@@ -118,17 +118,17 @@ class Engine:
             (desk.approve if approves else desk.deny)(ticket.id, f"the user of {host}", why)
 
     def finish(
-        self, decision: Decision, result: Result, outcome: Outcome | None = None, setting: Setting | None = None
+        self, decision: Decision, result: Result, outcome: Outcome | None = None, run_context: RunContext | None = None
     ) -> Outcome:
         """Record how a call ended. If that cannot be written, the call stays in flight and keeps its share."""
         policy, checked = self.policy.last_good(), None
         outcome = outcome or outcome_of(policy, decision.call.tool, result)
-        setting = self._awaiting.pop(decision.id, setting)
-        recorded = setting is not None and setting.recorded
+        run_context = self._awaiting.pop(decision.id, run_context)
+        recorded = run_context is not None and run_context.recorded
         if outcome is Outcome.SUCCESS and not recorded and policy.postconditions_for(decision.call.tool):
             from stopgo.gate.readback import read_back
 
-            checked = read_back(policy, self.ledger, setting, decision.call, result)
+            checked = read_back(policy, self.ledger, run_context, decision.call, result)
             # Never a failure: the tool may have done something else, so it keeps its share.
             outcome = outcome if checked[0] else Outcome.UNKNOWN
         try:
@@ -155,10 +155,10 @@ class Engine:
         policy = self.policy.current()
         if not policy.knows(tool) or policy.is_hidden(tool) or not self.policy.is_accepted(policy, tool):
             return False
-        return policy.judge_for(tool).can_permit(policy.source.principal(principal), server)
+        return policy.evaluator_for(tool).can_permit(policy.source.principal(principal), server)
 
     def close(self) -> None:
-        self.courier.stop()
+        self.notifier.stop()
         self.ledger.db.close()
 
     def _is_answered(self, ticket_id: str, deadline: float, cancelled: threading.Event) -> bool:

@@ -36,19 +36,19 @@ from stopgo.gate import halts, handoff
 from stopgo.gate.gathering import Gatherer, Moved, Routing, unrouted
 from stopgo.gate.names import MAX_NAME
 from stopgo.gate.reloading import LivePolicy
-from stopgo.gate.request import CallRequest, Setting
+from stopgo.gate.request import CallRequest, RunContext
 from stopgo.ledger.calls import RUNNING, Grounds, Standing
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Ledger
-from stopgo.review.release import Release
+from stopgo.review.approvals import ApprovalCheck
 
 log = logging.getLogger("stopgo")
 
 
-def evaluate(live: LivePolicy, ledger: Ledger, setting: Setting, request: CallRequest) -> Permit | Refusal:
+def evaluate(live: LivePolicy, ledger: Ledger, run_context: RunContext, request: CallRequest) -> Permit | Refusal:
     """Judge and record one call. Raises PolicyError only while there has never been a good policy."""
-    evaluation = Evaluation(live, ledger, setting, request)
+    evaluation = Evaluation(live, ledger, run_context, request)
     try:
         decision = evaluation.run()
         return _permit(ledger, decision) if decision.permitted else Refusal(decision)  # Step 9.
@@ -78,7 +78,7 @@ class _Proposal:
     decision: Decision
     routing: Routing
     actions: list[Action]
-    approvals: Release
+    approvals: ApprovalCheck
     untrusted: Sequence[str]
     """The values that the call would store, although only an outsider gave them."""
 
@@ -86,33 +86,33 @@ class _Proposal:
 class Evaluation:
     """One call on its way through steps 1 to 8."""
 
-    def __init__(self, live: LivePolicy, ledger: Ledger, setting: Setting, request: CallRequest) -> None:
-        self._live, self._ledger, self._setting, self._request = live, ledger, setting, request
+    def __init__(self, live: LivePolicy, ledger: Ledger, run_context: RunContext, request: CallRequest) -> None:
+        self._live, self._ledger, self._run_context, self._request = live, ledger, run_context, request
         self._policy = live.current()
         self._id = f"c_{os.urandom(8).hex()}"
         self._call = Call(visible(str(request.call.tool)[:MAX_NAME]))
 
     def run(self) -> Decision:
         """When this returns, the decision is on disk."""
-        ledger, setting = self._ledger, self._setting
+        ledger, run_context = self._ledger, self._run_context
         parse_error = self._request.parse_error or self._copy_call()  # Step 1.
-        standing = ledger.calls.standing(setting.run, setting.principal, self._call.tool)
+        standing = ledger.calls.standing(run_context.run, run_context.principal, self._call.tool)
         obstacle = self._obstacle(parse_error, standing)
         if obstacle is None and standing.has_offers and (taken := self._take_over()) is not None:  # Step 2.
             return taken
-        gatherer = Gatherer(self._live, self._policy, ledger, setting, self._request)
+        gatherer = Gatherer(self._live, self._policy, ledger, run_context, self._request)
         while True:
             routing = gatherer.gather(self._call, obstacle)  # Step 3.
             proposal = self._propose(gatherer, routing, standing)  # Step 4.
-            with ledger.transaction(on_run(setting.run), *proposal.approvals.locks()):
-                ledger.halts.prefetch(setting.run, setting.principal)
-                ledger.chain.prefetch_head(setting.run)
+            with ledger.transaction(on_run(run_context.run), *proposal.approvals.locks()):
+                ledger.halts.prefetch(run_context.run, run_context.principal)
+                ledger.chain.prefetch_head(run_context.run)
                 if not self._still_holds(gatherer, proposal):  # Step 5.
                     if time.monotonic() < gatherer.source.deadline:
                         continue
                     proposal.decision = self.denial("stopgo:busy", "Other calls kept changing the totals. Retry.")
                 decision = halts.deny_if_halted(
-                    ledger, self._policy, setting, self._request, proposal.decision
+                    ledger, self._policy, run_context, self._request, proposal.decision
                 )  # Step 6.
                 decision = proposal.approvals.settle(decision, proposal.actions)  # Step 7.
                 self._record(gatherer, proposal, decision)  # Step 8.
@@ -147,13 +147,13 @@ class Evaluation:
         policy, tool = self._policy, self._call.tool
         if self._request.handoff != "take" or not policy.knows(tool) or not self._live.is_accepted(policy, tool):
             return None
-        return handoff.take(self._ledger, policy.digest, self._setting, self._call)
+        return handoff.take(self._ledger, policy.digest, self._run_context, self._call)
 
     def _propose(self, gatherer: Gatherer, routing: Routing, standing: Standing) -> _Proposal:
         """Step 4, and the reads for steps 7 and 8 that may be slow."""
         decision = self._apply_rules(gatherer, routing)
         actions = routing.actions or unrouted(self._policy, self._call, ran=bool(self._request.ran))
-        approvals = Release(self._ledger, self._policy, self._setting.reviewed_as())
+        approvals = ApprovalCheck(self._ledger, self._policy, self._run_context.reviewed_as())
         ticket = approvals.find(decision, actions[0], has_tickets=standing.has_tickets)
         if ticket and decision.verdict is Verdict.DEFER:
             approvals.same_facts = gatherer.are_as_reviewed(self._call, routing, self._ledger.calls.get(ticket.call))
@@ -162,16 +162,16 @@ class Evaluation:
             and decision.verdict is not Verdict.DENY
             and self._policy.writes(decision.call.tool)
         )
-        untrusted = gatherer.source.origins.unvouched(_with_defaults(decision, actions)) if stores else []
+        untrusted = gatherer.source.origins.untrusted_values(_with_defaults(decision, actions)) if stores else []
         return _Proposal(decision, routing, actions, approvals, untrusted)
 
     def _apply_rules(self, gatherer: Gatherer, routing: Routing) -> Decision:
-        policy, setting = self._policy, self._setting
-        principal = policy.source.principal(setting.principal)
-        results = apply_rules(policy.judge_for, routing.actions, principal, setting.task, gatherer.source.at)
+        policy, run_context = self._policy, self._run_context
+        principal = policy.source.principal(run_context.principal)
+        results = apply_rules(policy.evaluator_for, routing.actions, principal, run_context.task, gatherer.source.at)
         verdict, reasons = combine(self._call.tool, routing.reasons, results)
         observed = (*routing.observed, *results.observed)
-        decision = Decision(self._id, setting.run, self._call, verdict, reasons, observed)
+        decision = Decision(self._id, run_context.run, self._call, verdict, reasons, observed)
         return _with_defaults(decision, routing.actions) if policy.is_function(self._call.tool) else decision
 
     def _still_holds(self, gatherer: Gatherer, proposal: _Proposal) -> bool:
@@ -192,41 +192,41 @@ class Evaluation:
 
     def _record(self, gatherer: Gatherer, proposal: _Proposal, decision: Decision) -> None:
         """Step 8."""
-        ledger, policy, setting, request = self._ledger, self._policy, self._setting, self._request
+        ledger, policy, run_context, request = self._ledger, self._policy, self._run_context, self._request
         # The host does not tell us when its user approves, so such a call reserves against the ceilings now.
         may_run = decision.permitted or proposal.approvals.is_for_host
-        principal = policy.source.principal(setting.principal)
+        principal = policy.source.principal(run_context.principal)
         grounds = Grounds(principal, policy.digest, gatherer.source.moment, proposal.actions)
         self._write(decision, grounds, runs=may_run)
         if policy.tracks_origins and (may_run or request.ran):
             judged = _with_defaults(decision, proposal.actions)
-            gatherer.source.origins.hand_on(judged, proposal.actions, proposal.untrusted)
+            gatherer.source.origins.propagate_labels(judged, proposal.actions, proposal.untrusted)
         proposal.approvals.follow_up(decision)
-        halts.count_denial(ledger, policy, setting.run)
+        halts.count_denial(ledger, policy, run_context.run)
         if decision.permitted and request.handoff == "offer":
-            handoff.offer(ledger, policy.digest, setting, self._call, decision)
+            handoff.offer(ledger, policy.digest, run_context, self._call, decision)
 
     def _write(self, decision: Decision, grounds: Grounds, *, runs: bool) -> None:
-        setting, request = self._setting, self._request
+        run_context, request = self._run_context, self._request
         grounds = replace(
             grounds,
             ref=request.host_call_id,
             retry_of=request.retry_of,
-            host=setting.host,
-            cwd=setting.cwd,
-            workspace=setting.workspace,
-            home=setting.home,
+            host=run_context.host,
+            cwd=run_context.cwd,
+            workspace=run_context.workspace,
+            home=run_context.home,
         )
         self._ledger.calls.record(decision, grounds, runs=runs if request.ran is None else request.ran)
 
     def denial(self, rule: str, detail: str, error: Exception | None = None) -> Decision:
         reason = Reason(rule, Verdict.DENY, self._call.tool, detail, internal=repr(error) if error else None)
-        return Decision(self._id, self._setting.run, self._call, Verdict.DENY, (reason,))
+        return Decision(self._id, self._run_context.run, self._call, Verdict.DENY, (reason,))
 
     def record_unjudged(self, decision: Decision) -> None:
         actions = unrouted(self._policy, self._call, ran=bool(self._request.ran))
         self._write(
-            decision, Grounds(Principal(self._setting.principal), self._policy.digest, None, actions), runs=False
+            decision, Grounds(Principal(self._run_context.principal), self._policy.digest, None, actions), runs=False
         )
 
 

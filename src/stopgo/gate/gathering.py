@@ -7,9 +7,9 @@ from typing import Any
 from stopgo.core import jsonio
 from stopgo.core.values import Action, Call, Reason
 from stopgo.gate.deadline import Overdue, within
-from stopgo.gate.inquiry import Inquiry, Moved
+from stopgo.gate.fact_source import FactSource, Moved
 from stopgo.gate.reloading import LivePolicy
-from stopgo.gate.request import CallRequest, Setting
+from stopgo.gate.request import CallRequest, RunContext
 from stopgo.gate.routing import Routing, blank_actions
 from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.store import Ledger
@@ -22,10 +22,10 @@ class Gatherer:
     """Gathers a call's actions, as often as history moves under it. Each lookup is made once."""
 
     def __init__(
-        self, live: LivePolicy, policy: Policy, ledger: Ledger, setting: Setting, request: CallRequest
+        self, live: LivePolicy, policy: Policy, ledger: Ledger, run_context: RunContext, request: CallRequest
     ) -> None:
-        self.source = Inquiry(policy, ledger, setting)
-        self._live, self._policy, self._setting, self._request = live, policy, setting, request
+        self.source = FactSource(policy, ledger, run_context)
+        self._live, self._policy, self._run_context, self._request = live, policy, run_context, request
 
     def gather(self, call: Call, obstacle: Reason | None) -> Routing:
         """With an `obstacle` the call cannot run whatever its facts are, so none is fetched."""
@@ -52,9 +52,9 @@ class Gatherer:
             return True
         return None if _failed_lookups(again.actions) - _failed_lookups(then.actions) else False
 
-    def _route(self, call: Call, source: Inquiry) -> Routing:
+    def _route(self, call: Call, source: FactSource) -> Routing:
         routing, assumed = self._routing(source), self._request.assumed_action
-        if assumed and self._setting.recorded:
+        if assumed and self._run_context.recorded:
             routing.assume(assumed)
         elif (own := routing.admit(call, self._request.server)) and self._policy.routes_for(own.name):
             try:
@@ -68,7 +68,7 @@ class Gatherer:
         routing.add_content()
         return routing
 
-    def _routing(self, source: Inquiry) -> Routing:
+    def _routing(self, source: FactSource) -> Routing:
         return Routing(self._policy, source, lambda tool: self._live.is_accepted(self._policy, tool))
 
 

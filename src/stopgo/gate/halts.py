@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from stopgo.core.values import Decision, Reason, Verdict
-from stopgo.gate.request import CallRequest, Setting
+from stopgo.gate.request import CallRequest, RunContext
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 
@@ -15,13 +15,13 @@ def halt_reason(tool: str, why: str) -> Reason:
 
 
 def deny_if_halted(
-    ledger: Ledger, policy: Policy, setting: Setting, request: CallRequest, decision: Decision
+    ledger: Ledger, policy: Policy, run_context: RunContext, request: CallRequest, decision: Decision
 ) -> Decision:
     """Before the call is recorded, so the last call of a budget still runs."""
     limit = policy.config.brake.max_calls
-    if limit is not None and request.retry_of is None and ledger.runs.spent(setting.run)[0] >= limit:
-        _halt(ledger, setting.run, f"it has used its budget of {limit} calls.")
-    why = ledger.halts.reason(setting.run, setting.principal)
+    if limit is not None and request.retry_of is None and ledger.runs.spent(run_context.run)[0] >= limit:
+        _halt(ledger, run_context.run, f"it has used its budget of {limit} calls.")
+    why = ledger.halts.reason(run_context.run, run_context.principal)
     if why is None:
         return decision
     return replace(decision, verdict=Verdict.DENY, reasons=(halt_reason(decision.call.tool, why),))

@@ -4,36 +4,36 @@ from msgspec.structs import replace
 
 from stopgo.core import jsonio
 from stopgo.core.values import Call, Decision
-from stopgo.gate.request import Setting
+from stopgo.gate.request import RunContext
 from stopgo.ledger.calls import RUNNING
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Ledger
 
 
-def offer(ledger: Ledger, policy_digest: str, setting: Setting, call: Call, decision: Decision) -> None:
+def offer(ledger: Ledger, policy_digest: str, run_context: RunContext, call: Call, decision: Decision) -> None:
     """In the transaction that records the hook's permit."""
-    ledger.handoffs.offer(decision, _key(policy_digest, setting, call))
+    ledger.handoffs.offer(decision, _key(policy_digest, run_context, call))
 
 
-def take(ledger: Ledger, policy_digest: str, setting: Setting, call: Call) -> Decision | None:
+def take(ledger: Ledger, policy_digest: str, run_context: RunContext, call: Call) -> Decision | None:
     """The hook's decision on exactly this call, once, under the same policy, principal, task and run.
 
     A gateway whose run has a generated name stands in for the hook's run. One that the operator named does not.
     """
-    for call_id, hook_run in ledger.handoffs.find(_key(policy_digest, setting, call)):
-        if setting.named_run and hook_run != setting.run:
+    for call_id, hook_run in ledger.handoffs.find(_key(policy_digest, run_context, call)):
+        if run_context.named_run and hook_run != run_context.run:
             continue
-        runs = {hook_run, setting.run}
+        runs = {hook_run, run_context.run}
         with ledger.transaction(*map(on_run, runs)):
             judged = ledger.calls.get(call_id) if ledger.handoffs.take(call_id) else None
             if judged is None or judged.state != RUNNING or not judged.decision.permitted:
                 continue
-            if any(ledger.halts.reason(run, setting.principal) for run in runs):
+            if any(ledger.halts.reason(run, run_context.principal) for run in runs):
                 continue
-            ledger.handoffs.record(judged.decision, setting.run)
+            ledger.handoffs.record(judged.decision, run_context.run)
         return replace(judged.decision, call=call)
     return None
 
 
-def _key(policy_digest: str, setting: Setting, call: Call) -> str:
-    return jsonio.digest([policy_digest, setting.principal, setting.task, call])
+def _key(policy_digest: str, run_context: RunContext, call: Call) -> str:
+    return jsonio.digest([policy_digest, run_context.principal, run_context.task, call])

@@ -10,8 +10,8 @@ from stopgo.core.values import Call, Read, Result
 from stopgo.facts.duties import Postcondition
 from stopgo.facts.world import World
 from stopgo.gate.deadline import within
-from stopgo.gate.inquiry import Inquiry
-from stopgo.gate.request import Setting
+from stopgo.gate.fact_source import FactSource
+from stopgo.gate.request import RunContext
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 
@@ -19,26 +19,26 @@ log = logging.getLogger("stopgo")
 
 
 def read_back(
-    policy: Policy, ledger: Ledger, setting: Setting | None, call: Call, result: Result
+    policy: Policy, ledger: Ledger, run_context: RunContext | None, call: Call, result: Result
 ) -> tuple[bool | None, tuple[Read, ...]]:
     """Whether all of the tool's postconditions hold, or None if that cannot be told; and what was read."""
-    if setting is None:
+    if run_context is None:
         return None, ()
     answers: list[bool | None] = []
     reads: list[Read] = []
     for each in policy.postconditions_for(call.tool):
         try:
-            inquiry = Inquiry(policy, ledger, setting)
-            answers.append(_answer(each, inquiry, Call(call.tool, policy.judged_input(call)), result))
-            reads += inquiry.take_reads()
+            fact_source = FactSource(policy, ledger, run_context)
+            answers.append(_answer(each, fact_source, Call(call.tool, policy.judged_input(call)), result))
+            reads += fact_source.take_reads()
         except Exception as error:
             log.warning("The postcondition of `%s` gave no answer: %r", call.tool, error)
             answers.append(None)
     return False if False in answers else None if None in answers else True, tuple(reads)
 
 
-def _answer(condition: Postcondition, inquiry: Inquiry, call: Call, result: Result) -> bool | None:
-    given: dict[str, Any] = {**plain(call.arguments), "world": World(inquiry), "result": plain(result.value)}
+def _answer(condition: Postcondition, fact_source: FactSource, call: Call, result: Result) -> bool | None:
+    given: dict[str, Any] = {**plain(call.arguments), "world": World(fact_source), "result": plain(result.value)}
     bound = {name: given.get(name) for name in inspect.signature(condition.function).parameters}
-    answer: Any = within(inquiry.deadline - time.monotonic() + 1, lambda: condition.function(**bound), condition)
+    answer: Any = within(fact_source.deadline - time.monotonic() + 1, lambda: condition.function(**bound), condition)
     return answer if isinstance(answer, bool) else None

@@ -101,7 +101,7 @@ class LivePolicy:
                 ReloadFailed(), f"The edited policy does not load. The last good one ({kept}) stays in force.\n{error}"
             )
             return False
-        restart = " A change to [servers] needs a restart." * (source.config.servers != self.source.config.servers)
+        restart = " A gateway needs a restart for [servers]." * (source.config.servers != self.source.config.servers)
         self.source, self._policy = source, policy
         self._say(PolicyReloaded(), f"The policy was reloaded ({policy.digest[:12]}).{restart}")
         return True

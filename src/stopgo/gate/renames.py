@@ -36,7 +36,7 @@ class Subject(Struct, frozen=True):
         return self.is_action == other.is_action and (same_tool or bool(self.routes & other.routes))
 
 
-class Outline(Struct, frozen=True):
+class CountedNames(Struct, frozen=True):
     """What one version of a policy can count, and the names that those had before."""
 
     folder: str
@@ -61,15 +61,17 @@ def former_names(policy: Policy, ledger: Ledger, name: str) -> list[str]:
 
 def _register(policy: Policy, ledger: Ledger) -> FormerNames:
     """Record the policy's outline if it is new, and announce what became of each total."""
-    now = Outline(str(policy.source.folder.path), _subjects_of(policy))
+    now = CountedNames(str(policy.source.folder.path), _subjects_of(policy))
     with ledger.transaction(on_run(OPERATIONS)):
-        earlier = [msgspec.convert(body["outline"], Outline) for body in ledger.chain.bodies(OPERATIONS, PolicyOutline)]
+        earlier = [
+            msgspec.convert(body["outline"], CountedNames) for body in ledger.chain.bodies(OPERATIONS, PolicyOutline)
+        ]
         own = [outline for outline in earlier if outline.folder == now.folder]
         if not own or own[-1].subjects != now.subjects:
             gone = _gone(policy, now, own, ledger)
             found = dict(_renames(now, gone, own, earlier, ledger))
             found |= policy.config.former_names
-            now = Outline(now.folder, now.subjects, found)
+            now = CountedNames(now.folder, now.subjects, found)
             notes = list(_notes(policy, now, own[-1] if own else None, ledger))
             ledger.chain.append(OPERATIONS, PolicyOutline(_as_json(now)), {"notes": notes})
             earlier.append(now)
@@ -94,7 +96,7 @@ def _subjects_of(policy: Policy) -> dict[str, Subject]:
     return subjects
 
 
-def _gone(policy: Policy, now: Outline, own: list[Outline], ledger: Ledger) -> dict[str, Subject]:
+def _gone(policy: Policy, now: CountedNames, own: list[CountedNames], ledger: Ledger) -> dict[str, Subject]:
     """The names that have been counted, and that this policy no longer has."""
     counted = ledger.counters.counted_names() - now.subjects.keys()
     if own:
@@ -104,7 +106,7 @@ def _gone(policy: Policy, now: Outline, own: list[Outline], ledger: Ledger) -> d
 
 
 def _renames(
-    now: Outline, gone: Mapping[str, Subject], own: list[Outline], earlier: list[Outline], ledger: Ledger
+    now: CountedNames, gone: Mapping[str, Subject], own: list[CountedNames], earlier: list[CountedNames], ledger: Ledger
 ) -> Iterator[tuple[str, list[str]]]:
     counted = ledger.counters.counted_names()
     for name, subject in now.subjects.items():
@@ -125,7 +127,7 @@ def _renames(
             yield name, sorted(best)
 
 
-def _notes(policy: Policy, now: Outline, last: Outline | None, ledger: Ledger) -> Iterator[str]:
+def _notes(policy: Policy, now: CountedNames, last: CountedNames | None, ledger: Ledger) -> Iterator[str]:
     for name, former in now.former.items():
         if name not in policy.config.former_names:
             yield (
@@ -145,7 +147,7 @@ def _notes(policy: Policy, now: Outline, last: Outline | None, ledger: Ledger) -
             )
 
 
-def _ancestors(name: str, outlines: list[Outline]) -> set[str]:
+def _ancestors(name: str, outlines: list[CountedNames]) -> set[str]:
     # The latest word on a name holds, so that a wrong guess stays corrected.
     parents = {new: old for outline in outlines for new, old in outline.former.items()}
     found, waiting = set[str](), [name]
@@ -160,5 +162,5 @@ def _listed(names: Iterable[str]) -> str:
     return " and ".join(f"`{name}`" for name in sorted(names))
 
 
-def _as_json(outline: Outline) -> object:
+def _as_json(outline: CountedNames) -> object:
     return jsonio.loads(msgspec.json.encode(outline, order="deterministic"))

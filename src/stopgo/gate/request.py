@@ -13,7 +13,7 @@ from stopgo.core.reviewers import Requester
 from stopgo.core.values import Action, Call, Result
 
 if TYPE_CHECKING:
-    from stopgo.gate.workspace import Staged
+    from stopgo.gate.effects.workspace import Staged
 
 HOOK_HOSTS = ("claude-code", "codex", "gemini", "claude-agent-sdk")
 Lookups = Callable[[Call, float], Result]
@@ -29,7 +29,7 @@ def system_clock() -> datetime:
 
 
 @dataclass(frozen=True)
-class Setting:
+class RunContext:
     """Whose call it is, and what its host provides."""
 
     run: str

@@ -19,9 +19,9 @@ from stopgo.facts.actions import Missing, Running
 from stopgo.facts.content import TOOL_INPUT
 from stopgo.facts.routes import COMMIT, Trigger
 from stopgo.facts.world import World
-from stopgo.gate.columns import RuleColumns
-from stopgo.gate.effects import bindings
-from stopgo.gate.inquiry import Inquiry
+from stopgo.gate.effects.changes import bindings
+from stopgo.gate.effects.columns import RuleColumns
+from stopgo.gate.fact_source import FactSource
 from stopgo.ledger.database import LedgerError
 from stopgo.policy.compiled import Policy
 from stopgo.policy.declarations import Route
@@ -43,19 +43,19 @@ class _BadFact(TypeError):
 class Routing:
     """The actions of one call, and the reasons to stop it that arise before any rule is read."""
 
-    def __init__(self, policy: Policy, inquiry: Inquiry, is_accepted: Callable[[str], bool]) -> None:
+    def __init__(self, policy: Policy, fact_source: FactSource, is_accepted: Callable[[str], bool]) -> None:
         self.actions: list[Action] = []
         self.reasons: list[Reason] = []
         self.observed: list[Reason] = []
         self._routed: list[Action] = []
-        self._policy, self._inquiry, self._is_accepted = policy, inquiry, is_accepted
+        self._policy, self._fact_source, self._is_accepted = policy, fact_source, is_accepted
 
     def admit(self, call: Call, server: str | None = None, route: str | None = None) -> Action | None:
         """Add the call's own action, if it is a well-formed call of a tool that may be called."""
         policy, tool = self._policy, call.tool
         if not self._is_accepted(tool):
             self.deny("stopgo:tool-changed", tool, "The tool is new or has changed. A person must run `stopgo accept`.")
-        elif not policy.knows(tool, from_hook=self._inquiry.from_hook and route is None) or policy.is_hidden(tool):
+        elif not policy.knows(tool, from_hook=self._fact_source.from_hook and route is None) or policy.is_hidden(tool):
             self.deny("stopgo:unknown-tool", tool, f"There is no tool `{tool[:200]}`.")
         else:
             try:
@@ -98,7 +98,7 @@ class Routing:
 
             self.actions += [
                 content_action(
-                    self._policy, TOOL_INPUT, each.name, each.server, each.facts["input"], self._inquiry.deadline
+                    self._policy, TOOL_INPUT, each.name, each.server, each.facts["input"], self._fact_source.deadline
                 )
                 for each in self.actions
                 if each.name not in (GIVEN, *self._policy.actions)
@@ -127,13 +127,13 @@ class Routing:
         changes = call.arguments.get("changes") or []
         given: list[Action | Call] = []
         try:
-            found = list(islice(bindings(self._policy, trigger, changes, self._inquiry.files), MAX_ROWS + 1))
+            found = list(islice(bindings(self._policy, trigger, changes, self._fact_source.files), MAX_ROWS + 1))
             if len(found) > MAX_ROWS:
                 raise Unclear(f"over {MAX_ROWS:,} watched rows or files were changed")
         except LedgerError:
             raise
         except Exception as error:
-            found, reads = [], self._inquiry.take_reads()
+            found, reads = [], self._fact_source.take_reads()
             given = [replace(item, reads=reads) for item in self._failed(route, call, server, error)]
         columns = RuleColumns(self._policy)
         for values in found:
@@ -157,7 +157,7 @@ class Routing:
             raise
         except Exception as error:
             given = self._failed(route, call, server, error)
-        reads = self._inquiry.take_reads()
+        reads = self._fact_source.take_reads()
         if any(isinstance(item, Action) for item in given):
             return [replace(item, reads=reads) if isinstance(item, Action) else item for item in given]
         self.actions[0] = replace(self.actions[0], reads=self.actions[0].reads + reads)
@@ -172,7 +172,7 @@ class Routing:
         for name, parameter in route.parameters.items():
             value = arguments.get(trigger.renames.get(name, name)) if trigger else (values or {}).get(name)
             if name == "world":
-                bound[name] = World(self._inquiry)
+                bound[name] = World(self._fact_source)
             elif name == "call":
                 bound[name] = Call(call.tool, arguments or plain(call.arguments))
             elif value is None:
@@ -245,14 +245,16 @@ class Routing:
                 facts[name] = int(value) if kind.shape.fields[name].kind == "long" else value
             except Unknown as error:
                 unknown[name] = str(error)
-        return replace(action, facts=facts, unknown=unknown, reads=action.reads + self._inquiry.take_reads())
+        return replace(action, facts=facts, unknown=unknown, reads=action.reads + self._fact_source.take_reads())
 
     def _running_fact(self, action: Action, running: Running) -> Decimal | bool:
         for name in running.by:
             if name in action.unknown:
                 raise Unknown(action.unknown[name])
         key = {name: action.facts[name] for name in running.by}
-        tally = self._inquiry.tally(running.after or action.name, running.field, key, running.window, by_route=False)
+        tally = self._fact_source.tally(
+            running.after or action.name, running.field, key, running.window, by_route=False
+        )
         if running.after:
             return tally.successes > 0
         total = tally.total if running.field else Decimal(tally.count)

@@ -11,10 +11,10 @@ from typing import Any
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Decision, Reason, Screened, Verdict
 from stopgo.facts.content import TOOL_RESULT
-from stopgo.facts.detectors.values import Scan
 from stopgo.gate.content import content_action
 from stopgo.ledger.records import ResultScreened
 from stopgo.ledger.store import Ledger
+from stopgo.parsers.detectors.values import Scan
 from stopgo.policy.compiled import Policy
 from stopgo.policy.content import redacted_by
 
@@ -63,7 +63,7 @@ def _judge(policy: Policy, ledger: Ledger, decision: Decision, value: Any) -> tu
     reasons: list[Reason] = []
     observed: list[Reason] = []
     for action in actions:
-        stops, would = policy.judge_for(TOOL_RESULT).decide(principal, action, task, body["now"])
+        stops, would = policy.evaluator_for(TOOL_RESULT).decide(principal, action, task, body["now"])
         reasons += stops
         observed += would
     payload = {"actions": actions, "reasons": reasons, "observed": observed}

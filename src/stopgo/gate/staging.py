@@ -21,17 +21,17 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError, Unclear, Unknown
 from stopgo.core.permit import Permit
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
-from stopgo.facts.memo import remembering
 from stopgo.facts.routes import COMMIT
-from stopgo.gate.authorship import Authorship
-from stopgo.gate.effects import describe
+from stopgo.gate.effects.authorship import Authorship
+from stopgo.gate.effects.changes import describe
+from stopgo.gate.effects.workspace import Staged, Workspace, digests_in, read_file
 from stopgo.gate.engine import Engine
 from stopgo.gate.evaluation import recover_permit
-from stopgo.gate.request import CallRequest, Setting
-from stopgo.gate.workspace import Staged, Workspace, digests_in, read_file
+from stopgo.gate.request import CallRequest, RunContext
 from stopgo.ledger.calls import RUNNING, CallRecord
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.tickets import OPEN
+from stopgo.parsers.memo import remembering
 from stopgo.policy.confinement import confinement_for
 from stopgo.sandbox import commit
 from stopgo.sandbox.changes import Unfit, changes_in, check_links
@@ -42,7 +42,7 @@ log = logging.getLogger("stopgo")
 
 
 @dataclass(frozen=True)
-class Fate:
+class CommitResult:
     verdict: Verdict
     """Permit: the workspace has the changes, if there were any."""
     message: str = ""
@@ -52,11 +52,11 @@ class Fate:
 class Staging:
     """The stages of one policy. The setting gives the run, and its `cwd` is the workspace."""
 
-    def __init__(self, engine: Engine, setting: Setting) -> None:
-        if engine.ledger.db.folder is None or setting.cwd is None:
+    def __init__(self, engine: Engine, run_context: RunContext) -> None:
+        if engine.ledger.db.folder is None or run_context.cwd is None:
             raise StopgoError("This host has no workspace, so nothing can be staged. Use `stopgo gateway`.")
-        self._engine, self._ledger, self._setting = engine, engine.ledger, setting
-        self._state, self._workspace = engine.ledger.db.folder, Path(setting.cwd).resolve()
+        self._engine, self._ledger, self._run_context = engine, engine.ledger, run_context
+        self._state, self._workspace = engine.ledger.db.folder, Path(run_context.cwd).resolve()
         self._policy = str(engine.policy.source.folder.path.resolve())
 
     def begin(self) -> tuple[Stage, Confinement]:
@@ -65,7 +65,7 @@ class Staging:
         stage = Stage.create(self._state, self._workspace)
         return stage, replace(confinement, overlay=stage.overlay)
 
-    def repeat_of(self, by: dict[str, Any], cancelled: threading.Event | None = None) -> Fate | None:
+    def repeat_of(self, by: dict[str, Any], cancelled: threading.Event | None = None) -> CommitResult | None:
         """Tidy up. If the same command's changes await review, give their fate: it must not run again."""
         request, fate = self._request(by), None
         for folder in stages_in(self._state):
@@ -77,7 +77,7 @@ class Staging:
                     fate = fate or (found if mine else None)
         return fate
 
-    def settle(self, stage: Stage) -> Fate | None:
+    def settle(self, stage: Stage) -> CommitResult | None:
         """Take a kept stage as far as it can go now."""
         return self._resume(stage, asked=False, cancelled=None)
 
@@ -89,12 +89,12 @@ class Staging:
         by: dict[str, Any],
         origin: str | None = None,
         cancelled: threading.Event | None = None,
-    ) -> Fate:
+    ) -> CommitResult:
         """Judge what a command has left, once all its processes have ended. `by` says what ran."""
         try:
             changes = changes_in(stage.overlay.upper, self._workspace, stage.started_ns)
             if not changes:
-                return Fate(Verdict.PERMIT)
+                return CommitResult(Verdict.PERMIT)
             check_links(changes, self._workspace, confinement.mount_at or str(self._workspace))
             for change in changes:
                 if any(
@@ -108,13 +108,13 @@ class Staging:
             return self._unfit(stage, by, error)
         described = describe(self._engine.policy.current(), changes, stage.overlay.upper, self._workspace)
         arguments = {**by, "workspace": str(self._workspace), "changes": described}
-        names = (str(self._workspace), self._policy, self._setting.run, self._setting.principal)
+        names = (str(self._workspace), self._policy, self._run_context.run, self._run_context.principal)
         journal = Journal(FORMAT, *names, self._request(by), origin, arguments, changes)
         stage.save(journal, with_files=True)
         return self._judge(stage, journal, wait=True, cancelled=cancelled)
 
     @remembering()
-    def _resume(self, stage: Stage, *, asked: bool, cancelled: threading.Event | None) -> Fate | None:
+    def _resume(self, stage: Stage, *, asked: bool, cancelled: threading.Event | None) -> CommitResult | None:
         journal = journal_of(stage.folder)
         if journal is None:
             return None
@@ -131,7 +131,9 @@ class Staging:
         state = tickets.get(ticket).state
         if state in ("denied", "expired") and not asked:
             stage.discard()
-            return self._end(journal, Fate(Verdict.DENY, f"Ticket {ticket} is {state}, so its changes were discarded."))
+            return self._end(
+                journal, CommitResult(Verdict.DENY, f"Ticket {ticket} is {state}, so its changes were discarded.")
+            )
         if state == "pending" and not asked:
             return None
         return self._end(journal, self._judge(stage, journal, wait=asked, cancelled=cancelled, earlier=last))
@@ -144,30 +146,30 @@ class Staging:
         wait: bool,
         cancelled: threading.Event | None,
         earlier: CallRecord | None = None,
-    ) -> Fate:
+    ) -> CommitResult:
         try:
             commit.check(journal.changes, Path(journal.workspace))
         except (Unfit, OSError) as error:
             self._close_ticket(journal.ticket, "a file was changed meanwhile")
             return self._unfit(stage, {}, error, journal)
         staged = Staged(stage.overlay.upper, {change.path: change for change in journal.changes})
-        setting, call = replace(self._setting_of(journal), staged=staged), Call(COMMIT, journal.arguments)
+        run_context, call = replace(self._run_context_of(journal), staged=staged), Call(COMMIT, journal.arguments)
         if wait:
-            answer = self._engine.authorize(setting, CallRequest(call, stage.id), cancelled)
+            answer = self._engine.authorize(run_context, CallRequest(call, stage.id), cancelled)
         else:
             retry_of = earlier.decision.id if earlier else None
-            answer = self._engine.authorize_now(setting, CallRequest(call, stage.id, retry_of=retry_of))
+            answer = self._engine.authorize_now(run_context, CallRequest(call, stage.id, retry_of=retry_of))
         if isinstance(answer, Permit):
             return self._commit(stage, journal, answer, begun=False)
         decision = answer.decision
         ticket = decision.ticket or journal.ticket
         if ticket and self._ledger.tickets.get(ticket).state in OPEN:
             stage.save(msgspec.structs.replace(journal, ticket=ticket))
-            return Fate(Verdict.DEFER, _told(decision, kept=True))
+            return CommitResult(Verdict.DEFER, _told(decision, kept=True))
         stage.discard()
-        return Fate(Verdict.DENY, _told(decision, kept=False))
+        return CommitResult(Verdict.DENY, _told(decision, kept=False))
 
-    def _commit(self, stage: Stage, journal: Journal, permit: Permit, *, begun: bool) -> Fate:
+    def _commit(self, stage: Stage, journal: Journal, permit: Permit, *, begun: bool) -> CommitResult:
         decision = permit.decision
         workspace, outcome = Path(journal.workspace), Outcome.UNKNOWN if begun else Outcome.FAILURE
         try:
@@ -180,12 +182,12 @@ class Staging:
             state = "Nothing was changed." if outcome is Outcome.FAILURE else "Some of the files may have been changed."
             self._engine.finish(decision, Result(str(error), is_error=True), outcome)
             stage.discard()
-            return Fate(Verdict.DENY, f"stopgo: deny. The commit stopped: {error} {state}")
+            return CommitResult(Verdict.DENY, f"stopgo: deny. The commit stopped: {error} {state}")
         self._engine.finish(decision, Result({"committed": len(journal.changes)}), Outcome.SUCCESS)
         stage.discard()
         count = len(journal.changes)
         paths = f"{count:,} path{'s' * (count != 1)}"
-        return Fate(Verdict.PERMIT, f"stopgo: permit. The staged changes to {paths} are committed.", count)
+        return CommitResult(Verdict.PERMIT, f"stopgo: permit. The staged changes to {paths} are committed.", count)
 
     def _note_authorship(self, stage: Stage, journal: Journal, begun: bool) -> None:
         """Before the first write, so that no file of the agent's is ever there unmarked."""
@@ -203,16 +205,18 @@ class Staging:
             for path, found in sorted(marks.items()):
                 authorship.note(path, found)
 
-    def _unfit(self, stage: Stage, by: dict[str, Any], error: Exception, journal: Journal | None = None) -> Fate:
-        setting = self._setting_of(journal) if journal else self._setting
+    def _unfit(
+        self, stage: Stage, by: dict[str, Any], error: Exception, journal: Journal | None = None
+    ) -> CommitResult:
+        run_context = self._run_context_of(journal) if journal else self._run_context
         request = CallRequest(
             Call(COMMIT, journal.arguments if journal else by), stage.id, refusal=("stopgo:stage", str(error))
         )
-        decision = self._engine.authorize_now(setting, request).decision
+        decision = self._engine.authorize_now(run_context, request).decision
         stage.discard()
-        return Fate(Verdict.DENY, _told(decision, kept=False))
+        return CommitResult(Verdict.DENY, _told(decision, kept=False))
 
-    def _end(self, journal: Journal, fate: Fate) -> Fate:
+    def _end(self, journal: Journal, fate: CommitResult) -> CommitResult:
         """Settle the call that made a kept stage's changes. Its outcome was unknown until now."""
         if journal.origin and fate.verdict is not Verdict.DEFER:
             origin = self._ledger.calls.get(journal.origin)
@@ -230,12 +234,16 @@ class Staging:
             if (ticket := tickets.get(ticket_id)).state in OPEN:
                 tickets.move(ticket, "superseded", why=why)
 
-    def _setting_of(self, journal: Journal) -> Setting:
+    def _run_context_of(self, journal: Journal) -> RunContext:
         task = self._engine.start(journal.run, journal.principal, None)
-        return replace(self._setting, run=journal.run, principal=journal.principal, task=task, cwd=journal.workspace)
+        return replace(
+            self._run_context, run=journal.run, principal=journal.principal, task=task, cwd=journal.workspace
+        )
 
     def _request(self, by: dict[str, Any]) -> str:
-        return jsonio.digest([self._policy, str(self._workspace), self._setting.principal, self._setting.task, by])
+        return jsonio.digest(
+            [self._policy, str(self._workspace), self._run_context.principal, self._run_context.task, by]
+        )
 
 
 def _cell_marks(authorship: Authorship, stage: Stage, root: Path, path: str) -> set[str]:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from stopgo.core import jsonio
 from stopgo.core.values import Decision, Outcome, Result
-from stopgo.gate.request import Setting
+from stopgo.gate.request import RunContext
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
@@ -65,9 +65,9 @@ class Telemetry:
         with self._lock:
             return list(self._counts), self._seconds
 
-    def decided(self, setting: Setting, decision: Decision, ref: str | None, started: float) -> None:
+    def decided(self, run_context: RunContext, decision: Decision, ref: str | None, started: float) -> None:
         """`started` is on the monotonic clock. A permitted call's span stays open until its outcome."""
-        if setting.recorded:
+        if run_context.recorded:
             return
         seconds = time.monotonic() - started
         with self._lock:
@@ -78,7 +78,7 @@ class Telemetry:
         with self._harmless():
             began = time.time_ns() - int(seconds * 1e9)
             if tracer := self._tracer():
-                self._keep(decision, _start(tracer, setting, decision, ref, began))
+                self._keep(decision, _start(tracer, run_context, decision, ref, began))
 
     def finished(self, call_id: str, outcome: Outcome, result: Result) -> None:
         if (span := self._open.pop(call_id, None)) is None:
@@ -166,7 +166,7 @@ def _provider_from_environment() -> "TracerProvider | None":
     return provider
 
 
-def _start(tracer: "Tracer", setting: Setting, decision: Decision, ref: str | None, began: int) -> "Span":
+def _start(tracer: "Tracer", run_context: RunContext, decision: Decision, ref: str | None, began: int) -> "Span":
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
     attributes: dict[str, Any] = {
@@ -176,9 +176,9 @@ def _start(tracer: "Tracer", setting: Setting, decision: Decision, ref: str | No
         "stopgo.call.id": decision.id,
         "stopgo.verdict": decision.verdict.value,
         "stopgo.rules": decision.rules,
-        "stopgo.run": setting.run,
-        "stopgo.principal": setting.principal,
-        "stopgo.host": setting.host,
+        "stopgo.run": run_context.run,
+        "stopgo.principal": run_context.principal,
+        "stopgo.host": run_context.host,
         "stopgo.ticket": decision.ticket,
     }
     if _is_set(CAPTURE_VARIABLE):

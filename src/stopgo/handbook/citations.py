@@ -11,7 +11,7 @@ from stopgo.core.rules import Rule
 from stopgo.facts.measures import Measure
 from stopgo.handbook.clauses import Clause, fingerprint
 from stopgo.handbook.editions import word_difference
-from stopgo.handbook.shelf import NotFound, Shelf, cited_words, is_clause_id
+from stopgo.handbook.index import HandbookIndex, NotFound, cited_words, is_clause_id
 from stopgo.handbook.thresholds import missing_thresholds
 from stopgo.policy.lock import Pinned, cited_in
 from stopgo.policy.problems import Problem
@@ -37,7 +37,7 @@ class _Citer:
     rule: Rule | None = None
 
 
-def review_citations(source: Source, shelf: Shelf, only: Sequence[Rule] | None = None) -> Citations:
+def review_citations(source: Source, handbook_index: HandbookIndex, only: Sequence[Rule] | None = None) -> Citations:
     """Those of the rules, the measures and `never_granted`, or `only` those of some rules."""
     result = Citations({}, {}, [], [])
     rules = source.rules if only is None else only
@@ -48,9 +48,9 @@ def review_citations(source: Source, shelf: Shelf, only: Sequence[Rule] | None =
         for cite in citer.cites:
             old = source.clauses.get(cite)
             try:
-                clauses = shelf.find(cite)
+                clauses = handbook_index.find(cite)
             except NotFound as error:
-                result.faults.append(citer.at(f"{error}{_successor(cite, old, shelf)}"))
+                result.faults.append(citer.at(f"{error}{_successor(cite, old, handbook_index)}"))
                 continue
             found += clauses
             texts = cited_words(cite, clauses)
@@ -102,9 +102,9 @@ def _change(old: Pinned | None, text: str) -> str:
     return f"has changed since it was accepted: {word_difference(' '.join(old.sentences), text)}"
 
 
-def _successor(cite: str, old: Pinned | None, shelf: Shelf) -> str:
+def _successor(cite: str, old: Pinned | None, handbook_index: HandbookIndex) -> str:
     """Where a clause that is gone may be now: a reworded sentence has a new id, and a section may have moved."""
-    clauses = [clause for handbook in shelf.handbooks for clause in handbook.clauses]
+    clauses = [clause for handbook in handbook_index.handbooks for clause in handbook.clauses]
     if old and not is_clause_id(cite):
         sections: dict[str, list[str]] = {}
         for clause in clauses:

@@ -8,7 +8,7 @@ from stopgo.core.rules import Rule
 from stopgo.core.values import Principal
 from stopgo.facts.duties import FINISH
 from stopgo.handbook.clauses import Clause, Sorted, fingerprint
-from stopgo.handbook.shelf import NotFound, Shelf, cited_words
+from stopgo.handbook.index import HandbookIndex, NotFound, cited_words
 from stopgo.policy import lint
 from stopgo.policy.compiled import Policy
 from stopgo.policy.lock import cited_in
@@ -58,15 +58,15 @@ class Coverage:
 _Claim = tuple[str, Rung, str]
 
 
-def coverage_of(policy: Policy, shelf: Shelf) -> Coverage:
-    problems = shelf.unsorted
-    everything = shelf.sorted()
+def coverage_of(policy: Policy, handbook_index: HandbookIndex) -> Coverage:
+    problems = handbook_index.unsorted
+    everything = handbook_index.sorted()
     is_rule = {id(each.clause) for _, each in everything if each.label != "none"}
     held: dict[int, list[tuple[Rung, bool, str]]] = {}
     claims = [*_of_rules(policy, problems), *_never_granted(policy, problems)]
     for cite, rung, name in [*claims, *_of_measures(policy)]:
         try:
-            clauses = shelf.find(cite)
+            clauses = handbook_index.find(cite)
         except NotFound as error:
             problems.append(f"`{name}`: {error}")
             continue
@@ -83,7 +83,7 @@ def coverage_of(policy: Policy, shelf: Shelf) -> Coverage:
         top = [holder for holder in holders if holder[0] is rung]
         shared = bool(top) and not any(alone for _, alone, _ in top)
         covered.append(Covered(handbook.name, each, rung, tuple(dict.fromkeys(name for *_, name in top)), shared))
-    return Coverage(covered, lint.unguarded(policy), problems, [*shelf.warnings, *shelf.notices])
+    return Coverage(covered, lint.unguarded(policy), problems, [*handbook_index.warnings, *handbook_index.notices])
 
 
 def _has_changed(policy: Policy, cite: str, clauses: list[Clause]) -> bool:
@@ -127,7 +127,7 @@ def _why_granted(policy: Policy, capability: str) -> str | None:
         return "there is no list of tools. Run `stopgo accept`"
     principals = [policy.source.principal(name) for name in policy.config.principals] or [Principal("agent")]
     for tool in names_matching(capability, policy.tools):
-        judge, server = policy.judge_for(tool), policy.server_of(tool)
+        judge, server = policy.evaluator_for(tool), policy.server_of(tool)
         if not policy.is_hidden(tool) and any(judge.can_permit(principal, server) for principal in principals):
             return f"the agent has `{tool}`"
     return None

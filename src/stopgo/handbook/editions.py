@@ -13,7 +13,7 @@ _MOST_PLACES = 6
 
 
 @dataclass(frozen=True)
-class Change:
+class ClauseChange:
     kind: Literal["added", "removed", "reworded", "renumbered"]
     section: str
     """Its name in the new edition, or in the old one if it was removed."""
@@ -22,23 +22,23 @@ class Change:
     """Its name in the old edition, if that was another."""
 
 
-def compare(old: Handbook, new: Handbook) -> list[Change]:
+def compare(old: Handbook, new: Handbook) -> list[ClauseChange]:
     """The sections that differ, in the order of the new edition, and then those that it dropped."""
     before, after = _sections(old), _sections(new)
     pairs = _pairs(before, after)
     changes = []
     for name, part in after.items():
         if name not in pairs:
-            changes.append(Change("added", name, word_difference("", part.text)))
+            changes.append(ClauseChange("added", name, word_difference("", part.text)))
             continue
         was = pairs[name] if pairs[name] != name else None
         if difference := word_difference(before[pairs[name]].text, part.text):
-            changes.append(Change("reworded", name, difference, was))
+            changes.append(ClauseChange("reworded", name, difference, was))
         elif was:
-            changes.append(Change("renumbered", name, "", was))
+            changes.append(ClauseChange("renumbered", name, "", was))
     kept = set(pairs.values())
     gone = [name for name in before if name not in kept]
-    return changes + [Change("removed", name, word_difference(before[name].text, "")) for name in gone]
+    return changes + [ClauseChange("removed", name, word_difference(before[name].text, "")) for name in gone]
 
 
 def word_difference(old: str, new: str) -> str:

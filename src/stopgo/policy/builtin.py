@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from stopgo.coding.actions import tools
+from stopgo.coding.actions.brokered import brokered
+from stopgo.coding.actions.files import Files
+from stopgo.coding.actions.types import ACTIONS, SystemAction
 from stopgo.core.jsonschema import shape_of
 from stopgo.core.rules import Rule
 from stopgo.core.values import Call
 from stopgo.facts.routes import Trigger
-from stopgo.facts.system import tools
-from stopgo.facts.system.actions import ACTIONS, SystemAction
-from stopgo.facts.system.brokered import brokered
-from stopgo.facts.system.files import Files
 from stopgo.facts.world import World
 from stopgo.policy.config import Config
 from stopgo.policy.declarations import Declarations, Route, action_type

@@ -5,8 +5,8 @@ from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from stopgo.core.context import relaxed
-from stopgo.core.decide import Judge
 from stopgo.core.errors import did_you_mean
+from stopgo.core.evaluator import RuleEvaluator
 from stopgo.core.jsonschema import shape_of
 from stopgo.core.rules import Rule
 from stopgo.core.shapes import Mismatch, Shape, conform
@@ -70,7 +70,7 @@ class Policy:
         )
         """It speaks of tools, and there is no list to check that against."""
         self.contexts = {name: self._context(name) for name in sorted({*self.tools, *self.actions, *assumed})}
-        self.judge_for = lru_cache(maxsize=4096)(self._judge_for)
+        self.evaluator_for = lru_cache(maxsize=4096)(self._evaluator_for)
         self.routes_for = lru_cache(maxsize=4096)(self._routes_for)
         self.settings_for = lru_cache(maxsize=4096)(partial(settings_of, self.config))
         servers = {*self.config.servers, *(tool.server for tool in self.tools.values()), DEFAULT_SERVER}
@@ -174,9 +174,9 @@ class Policy:
         facts = self.actions[name].shape.fields if name in self.actions else {"input": self.input_of(name)}
         return context_shape(facts, self.source.task, self.rules_for(name))
 
-    def _judge_for(self, action: str) -> Judge:
+    def _evaluator_for(self, action: str) -> RuleEvaluator:
         private = self.actions[action].private if action in self.actions else frozenset()
-        return Judge(
+        return RuleEvaluator(
             action, self.context_of(action), self.rules_for(action), private, needs_permit=self.needs_permit(action)
         )
 

@@ -143,7 +143,7 @@ class HandbookSettings(Struct, frozen=True):
     never_granted: dict[str, Annotated[list[str], Meta(min_length=1)]] = {}
 
 
-class Judge(Struct, frozen=True):
+class LlmJudgeConfig(Struct, frozen=True):
     """A model scores recorded runs against a clause."""
 
     cite: Annotated[str, Meta(pattern=r"[^\s;]")]
@@ -167,7 +167,7 @@ class Config(Struct, frozen=True):
     review: Review = field(default_factory=Review)
     report: Reporting = Reporting()
     handbook: HandbookSettings = HandbookSettings()
-    measures: dict[str, Judge] = {}
+    measures: dict[str, LlmJudgeConfig] = {}
     sandbox: Sandbox = Sandbox()
     broker: Broker = Broker()
     reviewers: dict[str, Group] = {}

@@ -13,8 +13,8 @@ from stopgo.policy.config import Config
 from stopgo.policy.folder import CONFIG, LOCK, Folder, read_folder
 from stopgo.policy.toml import TomlFile
 from stopgo.sandbox import paths
+from stopgo.sandbox.selftest import PATH
 from stopgo.sandbox.spec import Confinement, Limits, SandboxError
-from stopgo.sandbox.trial import PATH
 
 if TYPE_CHECKING:
     from stopgo.policy.source import Source

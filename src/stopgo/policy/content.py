@@ -14,7 +14,7 @@ from stopgo.core.shapes import Shape
 from stopgo.facts.actions import Private, action
 from stopgo.facts.content import CONTENT_ACTIONS, TOOL_INPUT, TOOL_RESULT
 from stopgo.facts.declared import collecting
-from stopgo.facts.detectors import KINDS, compiled
+from stopgo.parsers.detectors import KINDS, compiled
 from stopgo.policy.cedar_text import problem_in
 from stopgo.policy.config import Config
 from stopgo.policy.declarations import Declarations, action_type

@@ -12,12 +12,12 @@ from urllib.parse import urlsplit
 from stopgo.core.errors import Unclear, did_you_mean
 from stopgo.core.values import Call
 from stopgo.facts.actions import maybe
-from stopgo.facts.addresses import addresses
 from stopgo.facts.origin.fields import fields_in, is_key
 from stopgo.facts.origin.flow import Flow, Role
 from stopgo.facts.origin.keys import joined_identifiers, links_in, readings
 from stopgo.facts.routes import Trigger
 from stopgo.facts.world import World
+from stopgo.parsers.addresses import addresses
 from stopgo.policy.cedar_text import problem_in
 from stopgo.policy.config import Config, ToolSettings, settings_of
 from stopgo.policy.declarations import Declarations, Route, action_type

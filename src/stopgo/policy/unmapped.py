@@ -27,7 +27,7 @@ def unmapped_routes(policy: "Policy", tool: str, own: Sequence[tuple[Route, Trig
     if any(_maps(route, trigger) for route, trigger in own):
         return []
     # Imported late, so that a policy without the built-in actions does not pay for them.
-    from stopgo.facts.system.unmapped import Unmapped
+    from stopgo.coding.actions.unmapped import Unmapped
     from stopgo.policy.builtin import route_of
 
     read_only = policy.settings_for(tool).read_only
@@ -45,7 +45,7 @@ def unmapped_arguments(policy: "Policy", tool: str) -> list[str]:
     """The paths and commands in a tool's schema of which stopgo can only guess the use."""
     if policy.is_hidden(tool) or not any(is_guess(route) for route, _ in policy.routes_for(tool)):
         return []
-    from stopgo.facts.system.effects import FILESYSTEM_PATHS, FILESYSTEM_SERVER, own_name
+    from stopgo.coding.actions.effects import FILESYSTEM_PATHS, FILESYSTEM_SERVER, own_name
 
     found, server = paths_and_commands(policy, tool), policy.config.servers.get(policy.server_of(tool))
     is_known = own_name(tool) in FILESYSTEM_SERVER and FILESYSTEM_PATHS.issuperset(found)
@@ -53,8 +53,8 @@ def unmapped_arguments(policy: "Policy", tool: str) -> list[str]:
 
 
 def paths_and_commands(policy: "Policy", tool: str) -> list[str]:
-    from stopgo.facts.system.arguments import kind_of
-    from stopgo.facts.system.effects import is_about_files
+    from stopgo.coding.actions.arguments import kind_of
+    from stopgo.coding.actions.effects import is_about_files
 
     kinds = {"command", "path", "patch", *["maybe path"] * is_about_files(tool)}
     return sorted({name for name in _text_fields(policy.input_of(tool)) if kind_of(name, tool) in kinds})

@@ -7,7 +7,7 @@ from typing import Any
 from stopgo.core import jsonio
 from stopgo.core.counting import fields_of
 from stopgo.core.values import Action
-from stopgo.facts.tokens import index_terms, search_terms
+from stopgo.parsers.tokens import index_terms, search_terms
 
 
 class Candidates:

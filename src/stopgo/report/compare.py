@@ -8,7 +8,7 @@ from stopgo.core import jsonio
 from stopgo.core.counting import fields_of
 from stopgo.core.errors import Unclear
 from stopgo.core.values import Action
-from stopgo.facts.tokens import mentions
+from stopgo.parsers.tokens import mentions
 
 
 def is_same(recorded: Any, said: Any) -> bool:

@@ -121,7 +121,7 @@ class _Derivation:
         if sorted(principal.roles) != body["roles"]:
             raise _Differs(f"the policy gives `{principal.name}` other roles")
         task = self._start.get("task", {})
-        return list(apply_rules(policy.judge_for, actions, principal, task, body["now"]).reasons)
+        return list(apply_rules(policy.evaluator_for, actions, principal, task, body["now"]).reasons)
 
     def _approved(self, call: Body) -> set[str]:
         """The rules of the ticket that was approved, and then used up by this very call."""

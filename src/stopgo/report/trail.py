@@ -129,6 +129,8 @@ def _writes(policy: Policy, tool: str, actions: tuple[Action, ...]) -> bool:
     system = [action for action in actions if action.name in SYSTEM_ACTIONS and action.route]
     if not system:
         return policy.writes(tool) and (tool not in HOST_TOOLS or tool in policy.tools)
+    if all(action.route == "stopgo:unmapped" for action in system) and policy.writes(tool):
+        return True  # Its paths were only guessed, as for a mail with an attachment.
     return any(
         action.name == "WriteFile"
         or (action.name == "Fetch" and action.facts.get("method") not in ("GET", "HEAD"))

@@ -8,12 +8,12 @@ from stopgo.ledger.records import CallJudged, MeasureFinding, RunFinished, RunLa
 from stopgo.ledger.store import Ledger
 from stopgo.ledger.tickets import Terms, Ticket, ticket_for
 from stopgo.policy.config import Config
-from stopgo.review.desk import MAX_REASON, Desk
+from stopgo.review.queue import MAX_REASON, ReviewQueue
 from stopgo.review.roster import config_at, roster_for
 
 
 @dataclass(frozen=True)
-class Finding:
+class JudgeFinding:
     measure: str
     cite: str
     fingerprint: str
@@ -23,7 +23,7 @@ class Finding:
     model: str
 
 
-def open_finding(ledger: Ledger, call_id: str, finding: Finding, config: Config, folder: str) -> tuple[str, bool]:
+def open_finding(ledger: Ledger, call_id: str, finding: JudgeFinding, config: Config, folder: str) -> tuple[str, bool]:
     """The ticket, and whether it is new. It has no rules and names no request, so approving it can release nothing."""
     tickets = ledger.tickets
     found = ledger.calls.get(call_id)
@@ -50,7 +50,7 @@ def finding_ticket(ledger: Ledger, run: str, measure: str, fingerprint: str) -> 
     return None
 
 
-def label_run(desk: Desk, ticket_id: str, reviewer: str, cite: str, *, broken: bool, why: str | None) -> Ticket:
+def label_run(desk: ReviewQueue, ticket_id: str, reviewer: str, cite: str, *, broken: bool, why: str | None) -> Ticket:
     """Says whether the whole run of a sampled call broke a clause. It leaves the ticket as it is."""
     ticket = desk.tickets.get(ticket_id)
     if ticket.kind != "audit":

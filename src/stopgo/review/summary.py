@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from stopgo.core.counting import fields_of
-from stopgo.core.decide import UNKNOWN_STAKES
+from stopgo.core.evaluator import UNKNOWN_STAKES
 from stopgo.ledger.grants import Grant
 from stopgo.ledger.tickets import Ticket
-from stopgo.review.desk import Desk
+from stopgo.review.queue import ReviewQueue
 
 
 def iso(seconds: float | None) -> str | None:
@@ -18,7 +18,7 @@ def stakes_text(stakes: float | None) -> str:
     return "unknown" if stakes is None else f"{stakes:,.2f}".removesuffix(".00")
 
 
-def ticket_summary(desk: Desk, ticket: Ticket) -> dict[str, Any]:
+def ticket_summary(desk: ReviewQueue, ticket: Ticket) -> dict[str, Any]:
     return {
         "id": ticket.id,
         "tool": ticket.tool,
@@ -48,7 +48,7 @@ def ticket_summary(desk: Desk, ticket: Ticket) -> dict[str, Any]:
     }
 
 
-def grant_summary(desk: Desk, grant: Grant) -> dict[str, Any]:
+def grant_summary(desk: ReviewQueue, grant: Grant) -> dict[str, Any]:
     needs = desk.grant_roster(grant).lacking(grant.signers) if grant.state == "open" else {}
     action = desk.grantable(desk.tickets.get(grant.ticket)).get(grant.rule)
     return {

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from stopgo.sandbox.layout import Layout
 from stopgo.sandbox.paths import trace, within
 from stopgo.sandbox.process import Process, Stream, spawn
+from stopgo.sandbox.selftest import Trial
 from stopgo.sandbox.spec import Confinement, SandboxError
-from stopgo.sandbox.trial import Trial
 
 
 @dataclass

@@ -14,8 +14,8 @@ from stopgo.sandbox import bubblewrap_build, seccomp
 from stopgo.sandbox.backend import OPEN_SOCKETS, Backend, Launch, find_program
 from stopgo.sandbox.paths import SCRATCH
 from stopgo.sandbox.pidfd import pidfd_open, pidfd_send_signal
+from stopgo.sandbox.selftest import CHECKS
 from stopgo.sandbox.spec import Confinement, SandboxError
-from stopgo.sandbox.trial import CHECKS
 from stopgo.sandbox.waiting import end_namespace, read_report, read_until
 
 _ISOLATION = """--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stopgo.core.errors import StopgoError
-from stopgo.sandbox.beneath import Entry, entry_at, names_in, status_at
+from stopgo.sandbox.safe_paths import FileState, entry_at, names_in, status_at
 
 MAX_CHANGES = 20_000
 MAX_DEPTH = 64
@@ -28,8 +28,8 @@ class Conflict(Unfit):
 
 class Change(Struct, frozen=True):
     path: str
-    before: Entry | None
-    after: Entry | None
+    before: FileState | None
+    after: FileState | None
 
     @property
     def verb(self) -> Literal["created", "changed", "deleted"]:
@@ -83,7 +83,7 @@ class _Scan:
         elif before and before.kind == "folder":
             self._delete_under(path)
 
-    def _staged_entry(self, path: str, status: os.stat_result) -> Entry:
+    def _staged_entry(self, path: str, status: os.stat_result) -> FileState:
         if stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode):
             # With mode 000 it would hide what it holds from an ordinary user.
             os.chmod(self._upper / path, 0o700)
@@ -101,7 +101,7 @@ class _Scan:
         status = status_at(self._workspace, folder) if folder else self._workspace.stat()
         return status is None or status.st_ctime_ns < self._since
 
-    def _present(self, path: str) -> Entry | None:
+    def _present(self, path: str) -> FileState | None:
         entry, status = entry_at(self._workspace, path), status_at(self._workspace, path)
         if status and not _is_folder(status) and status.st_ctime_ns >= self._since:
             raise Conflict(path)

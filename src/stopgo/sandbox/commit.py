@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from stopgo.core.permit import Permit
-from stopgo.sandbox.beneath import Entry, entry_at, names_in, open_file, parent_of, status_at
 from stopgo.sandbox.changes import Change, Conflict, Unfit
+from stopgo.sandbox.safe_paths import FileState, entry_at, names_in, open_file, parent_of, status_at
 
 
 def check(changes: Sequence[Change], workspace: Path, *, begun: bool = False) -> None:
@@ -53,7 +53,7 @@ def apply(permit: Permit, changes: Sequence[Change], upper: Path, workspace: Pat
             os.fsync(folder)
 
 
-def _write(path: str, entry: Entry, upper: Path, workspace: Path) -> None:
+def _write(path: str, entry: FileState, upper: Path, workspace: Path) -> None:
     old = status_at(workspace, path)
     with parent_of(workspace, path) as (folder, name):
         owner, draft = old or os.fstat(folder), f".stopgo-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
@@ -74,7 +74,7 @@ def _write(path: str, entry: Entry, upper: Path, workspace: Path) -> None:
             os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
 
 
-def _copy(path: str, entry: Entry, upper: Path, folder: int, draft: str) -> None:
+def _copy(path: str, entry: FileState, upper: Path, folder: int, draft: str) -> None:
     descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW, 0o600, dir_fd=folder)
     try:
         with os.fdopen(descriptor, "w+b") as target, open_file(upper, path) as source:
@@ -100,11 +100,11 @@ def _must_go(change: Change) -> bool:
     return change.before is not None and (change.after is None or _is_folder(change.before) != _is_folder(change.after))
 
 
-def _is_under_way(change: Change, found: Entry | None) -> bool:
+def _is_under_way(change: Change, found: FileState | None) -> bool:
     if found is None:
         return _must_go(change)
     return found == change.after or (_is_folder(found) and (_is_folder(change.before) or _is_folder(change.after)))
 
 
-def _is_folder(entry: Entry | None) -> bool:
+def _is_folder(entry: FileState | None) -> bool:
     return entry is not None and entry.kind == "folder"

@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from stopgo.sandbox import seccomp, tether
+from stopgo.sandbox import control_socket, seccomp
 from stopgo.sandbox.backend import OPEN_SOCKETS, OVERLAY, Backend, Lack, Launch, find_program
 from stopgo.sandbox.layout import OWN
+from stopgo.sandbox.selftest import CHECKS
 from stopgo.sandbox.spec import Confinement, Limits, SandboxError
-from stopgo.sandbox.trial import CHECKS
 
 _FLAGS = "--rootless --network=none --ignore-cgroups --host-uds=open"
 
@@ -42,7 +42,7 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
         unwritable=[],  # Its /proc is not the host's.
         links={str(link): text for link, text in launch.layout.links.items()},
         filter=seccomp.program(),
-        report=str(OWN / "trial" / tether.NAME),
+        report=str(OWN / "trial" / control_socket.NAME),
     )
     nothing: dict[str, list[str]] = {kind: [] for kind in ("bounding", "effective", "inheritable", "permitted")}
     spec = {
@@ -58,7 +58,9 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
     name = f"stopgo-{os.urandom(8).hex()}"
     argv = [program, *_FLAGS.split(), f"--root={bundle / 'state'}", "run", f"--bundle={bundle}", name]
     _pipe_files(launch)
-    return tether.run(launch, argv, {}, "It needs user namespaces, ptrace, and a release from December 2022 on.")
+    return control_socket.run(
+        launch, argv, {}, "It needs user namespaces, ptrace, and a release from December 2022 on."
+    )
 
 
 def _pipe_files(launch: Launch) -> None:

@@ -14,8 +14,8 @@ from stopgo.sandbox.backend import Backend, Launch
 from stopgo.sandbox.layout import lay_out
 from stopgo.sandbox.placeholders import reserve
 from stopgo.sandbox.process import Process, Stream
+from stopgo.sandbox.selftest import Trial
 from stopgo.sandbox.spec import Confinement, SandboxError
-from stopgo.sandbox.trial import Trial
 
 BACKENDS = {"bubblewrap": "bubblewrap", "gvisor": "gvisor", "sandbox-runtime": "runtime"}
 

@@ -10,11 +10,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from stopgo.sandbox import bubblewrap, seccomp, tether
+from stopgo.sandbox import bubblewrap, control_socket, seccomp
 from stopgo.sandbox.backend import OPEN_SOCKETS, OVERLAY, Backend, Lack, Launch, find_program, safe_path
 from stopgo.sandbox.pidfd import pidfd_open
+from stopgo.sandbox.selftest import CHECKS
 from stopgo.sandbox.spec import GATE_VARIABLE, Confinement, Limits, SandboxError
-from stopgo.sandbox.trial import CHECKS
 from stopgo.sandbox.waiting import end_namespace
 
 _LINUX = sys.platform == "linux"
@@ -50,7 +50,7 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
     gate = [os.path.realpath(confinement.gate)] if confinement.gate else []
     env = {"TMPDIR": str(temporary), **confinement.env} | ({GATE_VARIABLE: gate[0]} if gate else {})
     links = {str(link): text for link, text in launch.layout.links.items()}
-    line = str(trial.shared / tether.NAME)
+    line = str(trial.shared / control_socket.NAME)
     command = trial.order(
         replace(confinement, env=env, gate=None),
         replace(launch.layout, home=home),
@@ -85,7 +85,7 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
     settings.write_text(json.dumps({"network": network, "filesystem": files, "allowPty": launch.terminal}))
     outer = {"PATH": safe_path(confinement), "HOME": str(its_own), "TMPDIR": str(its_own)}
     argv = [program, "--settings", str(settings), "--", *command]
-    return tether.run(launch, argv, outer, "It was tested with version 0.0.78.", _outwait if _LINUX else None)
+    return control_socket.run(launch, argv, outer, "It was tested with version 0.0.78.", _outwait if _LINUX else None)
 
 
 def _outwait(launch: Launch, line: socket.socket) -> None:

@@ -15,8 +15,8 @@ from msgspec import Struct
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
-from stopgo.sandbox.beneath import open_file
 from stopgo.sandbox.changes import Change
+from stopgo.sandbox.safe_paths import open_file
 from stopgo.sandbox.spec import Overlay
 
 FORMAT = 1

@@ -5,8 +5,8 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from stopgo.console.endpoint import Visit, see_other
 from stopgo.console.paging import Pager
-from stopgo.console.visit import Visit, see_other
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.grants import Grant

@@ -10,11 +10,11 @@ from typing import Any
 from markupsafe import Markup
 from starlette.responses import HTMLResponse, Response
 
+from stopgo.console.endpoint import Visit
 from stopgo.console.render import html
-from stopgo.console.visit import Visit
 from stopgo.core.errors import StopgoError
 from stopgo.handbook.coverage import Coverage, Rung, coverage_of
-from stopgo.handbook.shelf import CORRECTIONS, Shelf
+from stopgo.handbook.index import CORRECTIONS, HandbookIndex
 from stopgo.policy.compiled import Policy
 
 _MEANINGS = {
@@ -44,7 +44,7 @@ def current_coverage(policy: Policy) -> Coverage:
 @lru_cache(maxsize=1)
 def _coverage(policy: Policy, stamps: tuple[object, ...]) -> Coverage:
     """A long PDF takes seconds to read, so this is kept until the policy or one of the stamps changes."""
-    return coverage_of(policy, Shelf.required(policy.source))
+    return coverage_of(policy, HandbookIndex.required(policy.source))
 
 
 def _stamps(policy: Policy) -> tuple[object, ...]:

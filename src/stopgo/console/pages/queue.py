@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
+from stopgo.console.endpoint import Visit
 from stopgo.console.paging import Pager
-from stopgo.console.visit import Visit
 from stopgo.ledger.tickets import Kind
 from stopgo.review.budget import Budget
 

@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
+from stopgo.console.endpoint import Visit
 from stopgo.console.hits import EFFECTS, SPANS, Hits
-from stopgo.console.visit import Visit
 from stopgo.review.stats import rule_stats
 
 

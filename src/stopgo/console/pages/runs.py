@@ -6,10 +6,10 @@ from msgspec.structs import asdict
 from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, Response
 
-from stopgo.console.evidence import Evidence
+from stopgo.console.endpoint import Visit
+from stopgo.console.evidence import CallView
 from stopgo.console.paging import PAGE_SIZE, Pager
 from stopgo.console.reports import exported, reports_of
-from stopgo.console.visit import Visit
 from stopgo.ledger.calls import arguments_in
 from stopgo.ledger.chain import Record
 from stopgo.ledger.records import CallEnded, CallJudged
@@ -51,7 +51,7 @@ def call(visit: Visit) -> Response:
         "call.html",
         call=found,
         body=body,
-        evidence=Evidence(found),
+        evidence=CallView(found),
         result=visit.ledger.calls.result_of(found),
         texts={rule.id: rule.text for rule in source.rules} if same_policy else {},
         page=body["seq"] // PAGE_SIZE + 1,

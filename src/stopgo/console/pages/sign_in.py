@@ -6,10 +6,10 @@ import secrets
 from starlette.requests import Request
 from starlette.responses import Response
 
+from stopgo.console.endpoint import Site, Visit, see_other
 from stopgo.console.forms import Form, check_csrf
 from stopgo.console.render import render
 from stopgo.console.sessions import SESSION_SECONDS
-from stopgo.console.visit import Site, Visit, see_other
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.database import LedgerError
 

@@ -5,16 +5,16 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from stopgo.console.evidence import Evidence
+from stopgo.console.endpoint import Visit, see_other
+from stopgo.console.evidence import CallView
 from stopgo.console.forms import whole_number
-from stopgo.console.visit import Visit, see_other
 from stopgo.core.counting import fields_of
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.grants import MAX_USES
 from stopgo.ledger.records import TicketMoved
 from stopgo.ledger.tickets import OPEN, Ticket
-from stopgo.review.desk import MAX_REASON
+from stopgo.review.queue import MAX_REASON
 from stopgo.review.summary import grant_summary
 
 GRANT_SECONDS = {900: "15 minutes", 3600: "1 hour", 28_800: "8 hours", 86_400: "1 day", 604_800: "7 days"}
@@ -62,7 +62,7 @@ def _decide(visit: Visit, ticket: Ticket) -> None:
 def _show(visit: Visit, ticket: Ticket, error: str | None = None) -> Response:
     desk = visit.desk
     call, roster = desk.call_of(ticket), desk.roster(ticket)
-    evidence = Evidence(call)
+    evidence = CallView(call)
     if ticket.state in OPEN:
         visit.site.looks.note(visit.reviewer, ticket.id)
     obstacle = _obstacle(visit, ticket, evidence.erased) if ticket.state == "pending" else None

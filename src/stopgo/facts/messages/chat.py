@@ -5,11 +5,11 @@ from typing import get_args
 
 from stopgo.core.errors import Unclear, Unknown
 from stopgo.facts.actions import maybe
-from stopgo.facts.addresses import domains
 from stopgo.facts.choice import one
 from stopgo.facts.messages.draft import Draft, joined, words_in
 from stopgo.facts.messages.service import Directory, Own, Read, Search, SentId, Service
 from stopgo.facts.messages.values import Channel, Lookup, Message, Sends, Visibility
+from stopgo.parsers.addresses import domains
 
 Channels = Callable[[Lookup], Iterable[Channel]]
 _PLACE_WORDS = {"channel", "channels", "conversation", "room", "to", "recipient", "recipients", "users"}

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 
 from stopgo.core.errors import Unclear, Unknown
 from stopgo.facts.actions import maybe
-from stopgo.facts.addresses import addresses, domains
 from stopgo.facts.choice import one
 from stopgo.facts.messages.draft import Draft, joined, words_in
 from stopgo.facts.messages.service import Directory, Own, Read, Search, SentId, Service
 from stopgo.facts.messages.values import Lookup, Message, Post, Sends
+from stopgo.parsers.addresses import addresses, domains
 
 Groups = Callable[[Lookup], Mapping[str, Iterable[str]]]
 _NOT_RECIPIENTS = {"from", "sender", "reply", "references", "thread"}

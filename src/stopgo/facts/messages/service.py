@@ -11,8 +11,8 @@ from stopgo.core.values import Call, Outcome
 from stopgo.facts.messages.draft import Draft, joined
 from stopgo.facts.messages.routes import declare_sending
 from stopgo.facts.messages.values import Lookup, Message, Person, Post, Sends
-from stopgo.facts.tokens import mentions
 from stopgo.facts.world import PastCall, World
+from stopgo.parsers.tokens import mentions
 
 Own = str | Collection[str] | Callable[[Lookup], Iterable[str]]
 Read = Callable[[Lookup, str], Post | None]

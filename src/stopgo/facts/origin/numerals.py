@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 
-from stopgo.facts.scale_words import NUMBERS, POWERS
-from stopgo.facts.scales import is_scale
+from stopgo.parsers.scale_words import NUMBERS, POWERS
+from stopgo.parsers.scales import is_scale
 
 # Only a number that is well formed is taken whole, so that 1,845.00 is not 184500, and 555.010.4477 is three groups.
 _PIECE = re.compile(

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from stopgo.core.errors import Unclear
-from stopgo.facts.dates import MONTH_NAMES, dates
-from stopgo.facts.markup import Rendered
 from stopgo.facts.origin import keys, numerals
+from stopgo.parsers.dates import MONTH_NAMES, dates
+from stopgo.parsers.markup import Rendered
 
 _LONGEST = 34
 """Of an IBAN."""

@@ -16,17 +16,17 @@ _VERDICTS = {
 
 
 @dataclass(frozen=True)
-class Step:
+class Hop:
     text: str
     call: str | None = None
     run: str | None = None
 
 
 @dataclass(frozen=True)
-class Trail:
+class ProvenanceTrail:
     label: str
     says: str
-    steps: tuple[Step, ...]
+    steps: tuple[Hop, ...]
     """From the source on. Empty if no result held the value."""
     value: Any = None
     """None if it is about all that the call sends, or all that the run has read."""
@@ -37,7 +37,7 @@ class Trail:
         return self.label in ("user", "trusted")
 
 
-def trails_of(actions: Sequence[Action]) -> list[Trail]:
+def trails_of(actions: Sequence[Action]) -> list[ProvenanceTrail]:
     """The doubtful ones first."""
     # Each action of a route holds all of that route's reads.
     found = (read for action in actions for read in action.reads if read.kind == "origin")
@@ -45,7 +45,7 @@ def trails_of(actions: Sequence[Action]) -> list[Trail]:
     values = [_of_value(read, actions) for read in reads if read.source == "origin"]
     is_traced = all(trail.vouched or trail.steps for trail in values) and bool(values)
     others = [
-        Trail(read.value["label"], says.format(read.value["label"]), _steps(read.value))
+        ProvenanceTrail(read.value["label"], says.format(read.value["label"]), _steps(read.value))
         for source, says in (("carries", "What is sent holds {} text"), ("has_read", "The run has read {} text"))
         for read in reads
         if read.source == source and read.value["label"] != "trusted" and not (source == "has_read" and is_traced)
@@ -55,20 +55,20 @@ def trails_of(actions: Sequence[Action]) -> list[Trail]:
     return sorted([*values, *others], key=lambda trail: trail.vouched)
 
 
-def _of_value(read: Read, actions: Sequence[Action]) -> Trail:
+def _of_value(read: Read, actions: Sequence[Action]) -> ProvenanceTrail:
     value, label = read.arguments["value"], read.value["label"]
     flows = (action.facts for action in actions if action.name == "Flow" and action.facts.get("value") == value)
     arguments = tuple(dict.fromkeys(str(facts["argument"]) for facts in flows if "argument" in facts))
-    return Trail(label, _VERDICTS[label], _steps(read.value), value, arguments)
+    return ProvenanceTrail(label, _VERDICTS[label], _steps(read.value), value, arguments)
 
 
-def _steps(trace: dict[str, Any]) -> tuple[Step, ...]:
+def _steps(trace: dict[str, Any]) -> tuple[Hop, ...]:
     if "call" not in trace:
         return ()
-    steps = [Step("An agent stored it", trace["written_by"])] if "written_by" in trace else []
+    steps = [Hop("An agent stored it", trace["written_by"])] if "written_by" in trace else []
     where = f", in the field `{trace['field']}`" if trace["field"] else ""
-    steps.append(Step(f"`{trace['tool']}` returned it{where}", trace["call"], trace["run"]))
-    return (*steps, *(Step(_crossing(link), run=link["to"]) for link in trace["links"]))
+    steps.append(Hop(f"`{trace['tool']}` returned it{where}", trace["call"], trace["run"]))
+    return (*steps, *(Hop(_crossing(link), run=link["to"]) for link in trace["links"]))
 
 
 def _crossing(link: dict[str, Any]) -> str:

@@ -3,8 +3,6 @@
 from pathlib import Path
 
 from stopgo.core.errors import StopgoError, Unclear
-from stopgo.facts.formats.gaps import Gap, Gaps
-from stopgo.facts.untrusted import MOST_BYTES, at_most, quoted, text_of
 from stopgo.handbook.clauses import Handbook
 from stopgo.handbook.reading.blocks import MOST_CHARACTERS, Block
 from stopgo.handbook.reading.markup import html_blocks, markdown_blocks
@@ -12,6 +10,8 @@ from stopgo.handbook.reading.outline import clauses_of
 from stopgo.handbook.reading.pdf import pdf_blocks
 from stopgo.handbook.reading.plain import text_blocks
 from stopgo.handbook.reading.word import word_blocks
+from stopgo.parsers.formats.gaps import Gap, Gaps
+from stopgo.parsers.untrusted import MOST_BYTES, at_most, quoted, text_of
 
 __all__ = ["read_handbook"]
 

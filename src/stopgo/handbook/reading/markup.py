@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from stopgo.facts.formats.gaps import Gap, Gaps, words
-from stopgo.facts.formats.html import BLOCKS, HEADINGS, MOST_DEPTH, STRUCK, VOID, Element, never_closed, shown_html
-from stopgo.facts.formats.marks import with_marks
-from stopgo.facts.untrusted import at_most, parsing
 from stopgo.handbook.reading.blocks import MOST_CHARACTERS, Block, numeral, row_blocks, tidy
+from stopgo.parsers.formats.gaps import Gap, Gaps, words
+from stopgo.parsers.formats.html import BLOCKS, HEADINGS, MOST_DEPTH, STRUCK, VOID, Element, never_closed, shown_html
+from stopgo.parsers.formats.marks import with_marks
+from stopgo.parsers.untrusted import at_most, parsing
 
 # What a browser puts around a page's text. It is read only where it holds a sentence, or opens a panel.
 _CONTROLS = {"nav", "noscript", "button"}

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from stopgo.facts.formats.pdf_pages import Page, Run
+from stopgo.parsers.formats.pdf_pages import Page, Run
 
 _MARGIN = 0.12
 _PAGE_NUMBER = re.compile(r"(?i)page \d{1,4}(?: of \d{1,4})?|[-\u2013] ?\d{1,4} ?[-\u2013]")

@@ -3,10 +3,10 @@
 import re
 
 from stopgo.core.sentences import MARKER, ends_sentence
-from stopgo.facts.untrusted import at_most
 from stopgo.handbook.reading.blocks import MOST_CHARACTERS, Block, row, tidy
 from stopgo.handbook.reading.contents import LEADER
 from stopgo.handbook.reading.outline import NUMBERED
+from stopgo.parsers.untrusted import at_most
 
 _RULE = re.compile(r"[-=_*~+|: ]{3,}")
 _NUMBER = re.compile(r"(?:\d{1,3}\.?|(?i:section|chapter|appendix|annex|part) \w{1,4}[.:]?) +[^\Wa-z\d]")

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from stopgo.core.sentences import ends_sentence
-from stopgo.facts.untrusted import quoted
 from stopgo.handbook.clauses import Clause
 from stopgo.handbook.sorting import words
+from stopgo.parsers.untrusted import quoted
 
 # Words that are common in English, and rare in other languages.
 _ENGLISH = words.ACTS | words.ATTITUDES | words.word_set(

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Verdict
-from stopgo.gate.authorship import Authorship
-from stopgo.hosts.confined.doorway import doorway
+from stopgo.gate.effects.authorship import Authorship
+from stopgo.hosts.confined.gate_socket import doorway
 from stopgo.ledger.store import Ledger
 from stopgo.policy.confinement import Outline, confinement_for
 from stopgo.sandbox.launch import start
@@ -25,36 +25,36 @@ from stopgo.sandbox.spec import Confinement
 
 if TYPE_CHECKING:
     from stopgo.gate.engine import Engine
-    from stopgo.gate.request import Setting
-    from stopgo.gate.staging import Fate
+    from stopgo.gate.request import RunContext
+    from stopgo.gate.staging import CommitResult
 
-    Loader = Callable[[], tuple[Engine, Setting]]
+    Loader = Callable[[], tuple[Engine, RunContext]]
 
 _LEASE_SECONDS = 60
 
 
 def run_confined(
     outline: Outline, ledger: Ledger, load: "Loader", command: Sequence[str], *, staged: bool
-) -> "tuple[int, Fate | None]":
+) -> "tuple[int, CommitResult | None]":
     """The command's exit status, and what became of its staged changes. If `load` raises, nothing runs."""
     with ExitStack() as stack:
 
         @cache
-        def gate() -> "tuple[Engine, Setting]":
+        def gate() -> "tuple[Engine, RunContext]":
             from stopgo.hosts.hooks.lookups import ServerLookups
 
-            engine, setting = load()
+            engine, run_context = load()
             if engine.policy.source.folder.digest != outline.folder.digest:
                 raise StopgoError("The policy was edited during the start, so nothing was run. Start it again.")
-            if why := ledger.halts.reason(setting.run, setting.principal):
+            if why := ledger.halts.reason(run_context.run, run_context.principal):
                 raise StopgoError(why)
-            return engine, replace(setting, lookups=stack.enter_context(closing(ServerLookups(engine.policy))))
+            return engine, replace(run_context, lookups=stack.enter_context(closing(ServerLookups(engine.policy))))
 
         return _staged(gate, command) if staged else (_unstaged(outline, ledger, gate, command), None)
 
 
-def _staged(gate: "Loader", command: Sequence[str]) -> "tuple[int, Fate]":
-    from stopgo.gate.staging import Fate, Staging
+def _staged(gate: "Loader", command: Sequence[str]) -> "tuple[int, CommitResult]":
+    from stopgo.gate.staging import CommitResult, Staging
 
     staging, by = Staging(*gate()), {"command": list(command)}
     if fate := staging.repeat_of(by):
@@ -63,7 +63,9 @@ def _staged(gate: "Loader", command: Sequence[str]) -> "tuple[int, Fate]":
     with stage:
         status, interrupted = _run(gate, confinement, command)
         if interrupted:
-            return status, Fate(Verdict.DENY, "stopgo: the command was interrupted, so its changes were discarded.")
+            return status, CommitResult(
+                Verdict.DENY, "stopgo: the command was interrupted, so its changes were discarded."
+            )
         return status, staging.conclude(stage, confinement, by)
 
 
@@ -87,9 +89,9 @@ def _unstaged(outline: Outline, ledger: Ledger, gate: "Loader", command: Sequenc
 
 def _run(gate: "Loader", confinement: Confinement, command: Sequence[str]) -> tuple[int, bool]:
     def record(layers: dict[str, bool]) -> None:
-        engine, setting = gate()
+        engine, run_context = gate()
         engine.ledger.runs.record_sandbox(
-            setting.run, confinement.backend, layers, confinement.overlay is not None, command
+            run_context.run, confinement.backend, layers, confinement.overlay is not None, command
         )
 
     confined, signals = start(confinement, command, meanwhile=gate, record=record), []

@@ -13,17 +13,17 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.permit import Permit
 from stopgo.core.values import Call
 from stopgo.gate.engine import Engine
-from stopgo.gate.request import CallRequest, Setting
+from stopgo.gate.request import CallRequest, RunContext
 from stopgo.hosts.mcp.secrets import MIN_LENGTH
 from stopgo.policy import network
 from stopgo.policy.tools import BROKER_REQUEST
-from stopgo.sandbox.broker.grants import Grants, Limits, Passage, Refusal, Route, Tunnel
+from stopgo.sandbox.broker.grants import Grants, Limits, Passage, RequestRefused, Route, Tunnel
 from stopgo.sandbox.broker.server import Broker
 from stopgo.sandbox.broker.targets import normal_path, split_url
 
 
 @contextmanager
-def broker_for(engine: Engine, setting: Setting, folder: Path) -> Iterator[tuple[Path | None, dict[str, str]]]:
+def broker_for(engine: Engine, run_context: RunContext, folder: Path) -> Iterator[tuple[Path | None, dict[str, str]]]:
     """The broker's socket, made in `folder`, and the variables for the inside. None if no network is granted."""
     source = engine.policy.source
     settings = source.config.broker
@@ -33,9 +33,9 @@ def broker_for(engine: Engine, setting: Setting, folder: Path) -> Iterator[tuple
     ended = threading.Event()
 
     def judge(facts: dict[str, Any], flaw: str | None) -> Passage:
-        answer = engine.authorize(setting, CallRequest(Call(BROKER_REQUEST, facts), parse_error=flaw), ended)
+        answer = engine.authorize(run_context, CallRequest(Call(BROKER_REQUEST, facts), parse_error=flaw), ended)
         if not isinstance(answer, Permit):
-            raise Refusal(answer.decision.message)
+            raise RequestRefused(answer.decision.message)
         return Passage(answer, partial(engine.finish, answer.decision))
 
     path = folder / "broker.sock"

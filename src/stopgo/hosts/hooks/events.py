@@ -8,7 +8,7 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import visible
 from stopgo.core.values import Outcome, Result
-from stopgo.gate.witness import is_sent_back
+from stopgo.gate.host_events import is_sent_back
 from stopgo.hosts.hooks.answers import BEFORE_EVENTS, OTHER_EVENTS, STOP_EVENTS
 from stopgo.hosts.mcp.wire import object_at, tool_result
 from stopgo.policy.host_tools import SHELL_TOOLS

@@ -13,10 +13,10 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.text import visible
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
 from stopgo.gate.engine import Engine
+from stopgo.gate.host_events import HostEvents
 from stopgo.gate.names import MAX_NAME, task_from
 from stopgo.gate.reloading import LivePolicy
-from stopgo.gate.request import CallRequest, Lookups, Setting
-from stopgo.gate.witness import Witness
+from stopgo.gate.request import CallRequest, Lookups, RunContext
 from stopgo.hosts.hooks.answers import BEFORE_EVENTS, denial, on_failure
 from stopgo.hosts.hooks.events import AFTER_EVENTS, PROMPT_EVENTS, REPORT_EVENTS, Event, users_own
 from stopgo.hosts.hooks.lookups import ServerLookups
@@ -50,20 +50,25 @@ class Operator:
 
 
 def answer(
-    engine: Engine, setting: Setting, event: Event, cancelled: threading.Event | None = None, *, trusted: bool = True
+    engine: Engine,
+    run_context: RunContext,
+    event: Event,
+    cancelled: threading.Event | None = None,
+    *,
+    trusted: bool = True,
 ) -> dict[str, Any]:
     """A permit is no opinion, so that the host's own prompts stay."""
     if event.ends_the_run:
-        return stop_answer(event.host, close(engine, setting, event))
+        return stop_answer(event.host, close(engine, run_context, event))
     if report_tool.is_named_by(engine.policy.current(), event.tool):
         return {}  # The gateway answers it, and records it as a report.
-    setting = _in_workspace(engine, setting, event)
-    witness = Witness(engine, setting)
+    run_context = _in_workspace(engine, run_context, event)
+    witness = HostEvents(engine, run_context)
     tool = policy_name(engine.policy.current(), event.host, event.tool)
     call = Call(tool, event.fields.get("tool_input"))  # type: ignore[arg-type]
     if event.name in BEFORE_EVENTS:
         request = CallRequest(call, event.ref, handoff="offer" if event.tool.startswith("mcp__") else None)
-        decision = engine.authorize(replace(setting, prompts=event.can_ask), request, cancelled).decision
+        decision = engine.authorize(replace(run_context, prompts=event.can_ask), request, cancelled).decision
         if decision.permitted and event.name == "PreSkillShellCommand":
             engine.finish(decision, Result("The host reports no outcome."), Outcome.UNKNOWN)
         return _verdict(event, decision)
@@ -77,7 +82,7 @@ def answer(
     return {}
 
 
-def _after(engine: Engine, witness: Witness, event: Event, call: Call, *, trusted: bool) -> dict[str, Any]:
+def _after(engine: Engine, witness: HostEvents, event: Event, call: Call, *, trusted: bool) -> dict[str, Any]:
     output: dict[str, Any] = {}
     try:
         result, outcome = event.ending()
@@ -95,8 +100,8 @@ def _after(engine: Engine, witness: Witness, event: Event, call: Call, *, truste
     return replacement(event, screened) | output
 
 
-def close(engine: Engine, setting: Setting, event: Event) -> Report:
-    witness, text = Witness(engine, _in_workspace(engine, setting, event)), event.report or ""
+def close(engine: Engine, run_context: RunContext, event: Event) -> Report:
+    witness, text = HostEvents(engine, _in_workspace(engine, run_context, event)), event.report or ""
     if event.host == "gemini" and event.fields.get("stop_hook_active"):
         # It gives all of the turn's text again, so a claim that was taken back would be found for ever.
         for earlier in witness.texts_sent_back():
@@ -110,10 +115,12 @@ def stop_answer(host: str, report: Report) -> dict[str, Any]:
     return {} if report.clean else {"systemMessage": report.message}
 
 
-def _in_workspace(engine: Engine, setting: Setting, event: Event) -> Setting:
+def _in_workspace(engine: Engine, run_context: RunContext, event: Event) -> RunContext:
     # Not for a run that the operator named, which may go on in another folder.
-    first = setting.cwd if event.name in PROMPT_EVENTS and setting.run == event.text("session_id") else None
-    return replace(setting, workspace=setting.workspace or engine.ledger.runs.workspace_of(setting.run, first))
+    first = run_context.cwd if event.name in PROMPT_EVENTS and run_context.run == event.text("session_id") else None
+    return replace(
+        run_context, workspace=run_context.workspace or engine.ledger.runs.workspace_of(run_context.run, first)
+    )
 
 
 def _verdict(event: Event, decision: Decision) -> dict[str, Any]:
@@ -175,7 +182,7 @@ class Hooks:
             run, operator.principal, None if operator.confined else task_from(operator.task, policy.config)
         )
         cwd = event.text("cwd")
-        setting = Setting(
+        run_context = RunContext(
             *(run, operator.principal, task, lookups),
             host=event.host,
             cwd=cwd if cwd and cwd.startswith("/") else None,
@@ -183,7 +190,7 @@ class Hooks:
             local=True,
             host_timeout=operator.host_timeout,
         )
-        return answer(engine, setting, event, trusted=not operator.confined)
+        return answer(engine, run_context, event, trusted=not operator.confined)
 
     def _record_unchecked(self, run: str, event: Event, operator: Operator) -> None:
         """With no policy there is no engine, but a receipt must still show that this stop was not checked."""

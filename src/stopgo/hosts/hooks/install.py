@@ -58,7 +58,7 @@ class Hook:
 
 
 @dataclass(frozen=True)
-class Change:
+class SettingsEdit:
     path: Path
     before: str
     after: str
@@ -97,11 +97,11 @@ class Change:
                     continue  # It ends by itself once it is idle.
 
 
-def plan(path: Path, hook: Hook | None) -> Change:
+def plan(path: Path, hook: Hook | None) -> SettingsEdit:
     if path.exists() and not path.is_file():
         raise StopgoError(f"{path} is not a file. Name the settings file itself, such as its settings.json.")
     try:
         before = decode(path.read_bytes()) if path.exists() else ""
     except UnicodeError:
         raise StopgoError(f"{path} is not UTF-8. Save it as UTF-8. Nothing was changed.") from None
-    return Change(path, before, merged(path, before, hook.handlers if hook else {}))
+    return SettingsEdit(path, before, merged(path, before, hook.handlers if hook else {}))

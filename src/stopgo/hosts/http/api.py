@@ -25,7 +25,7 @@ from stopgo.hosts.http.gateway import Gateway
 from stopgo.hosts.http.health import Health
 from stopgo.hosts.http.messages import Problem, hung_up, json_response, object_from, read_body
 from stopgo.hosts.http.reports import report_finish, report_message, report_outcome
-from stopgo.hosts.http.runs import Runs
+from stopgo.hosts.http.runs import RunResolver
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.wire import Json
 
@@ -37,7 +37,7 @@ _Evaluate = Callable[[Json, Caller, str | None, threading.Event], Json]
 log = logging.getLogger("stopgo")
 
 
-class Origins(Protocol):
+class OriginCheck(Protocol):
     """The names of the server that carries the API. It checks the Host header itself."""
 
     @property
@@ -57,13 +57,13 @@ class Options:
 
 
 class Api:
-    def __init__(self, engine: Engine, origins: Origins, options: Options) -> None:
+    def __init__(self, engine: Engine, origins: OriginCheck, options: Options) -> None:
         """Raises StopgoError if the options cannot be used."""
         self._engine, self._origins = engine, origins
         backends = Backends(engine, options.command, options.timeout)
         if options.command:
             backends.prepare()
-        self._tokens, self._runs = engine.ledger.tokens, Runs(engine, options.run, options.task)
+        self._tokens, self._runs = engine.ledger.tokens, RunResolver(engine, options.run, options.task)
         self._callers = Callers(self._tokens)
         self._gateway = Gateway(backends, self._runs, options.host_timeout)
         self._evaluations = Evaluations(engine, self._runs, backends, options.host_timeout)
@@ -95,7 +95,7 @@ class Api:
         self._closed.set()
         self._gateway.pool.close()
         self._evaluations.lookups.pool.close()
-        self._engine.courier.stop()
+        self._engine.notifier.stop()
         TELEMETRY.flush()
 
     async def _serve(self, handler: _Handler, request: Request) -> Response:

@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Callable
 
 from stopgo.core.errors import StopgoError
-from stopgo.gate.request import Setting
+from stopgo.gate.request import RunContext
 from stopgo.hosts.http.backends import Backends
 from stopgo.hosts.http.messages import Problem
 from stopgo.hosts.http.pool import Tenant
 from stopgo.hosts.http.streams import Outbox
 from stopgo.hosts.mcp import wire
-from stopgo.hosts.mcp.connection import Flight
+from stopgo.hosts.mcp.connection import PendingRequest
 from stopgo.hosts.mcp.session import Session
 from stopgo.hosts.mcp.wire import Id, Json
 
@@ -22,7 +22,7 @@ _LOG = "notifications/message"
 log = logging.getLogger("stopgo")
 
 
-class Exchange(Flight):
+class Exchange(PendingRequest):
     """A request with a response of its own."""
 
     def __init__(self, request_id: Id, outbox: Outbox) -> None:
@@ -40,9 +40,9 @@ class Channel(Tenant):
     """A legacy session, or all the modern requests of one token, whose rounds and tasks it remembers."""
 
     def __init__(
-        self, setting: Setting, token: str, backends: Backends, end: Callable[["Channel"], None], *, modern: bool
+        self, run_context: RunContext, token: str, backends: Backends, end: Callable[["Channel"], None], *, modern: bool
     ) -> None:
-        super().__init__(setting.principal, expendable=not modern)
+        super().__init__(run_context.principal, expendable=not modern)
         self.token, self.modern = token, modern
         self._end, self._closed = end, False
         self._exchanges: list[Exchange] = []
@@ -51,7 +51,7 @@ class Channel(Tenant):
         self._numbers = itertools.count(1)
         self._lock = threading.Lock()
         engine, self._servers = backends.new()
-        self.session = Session(engine, setting, self._servers, self._send, self._failed)
+        self.session = Session(engine, run_context, self._servers, self._send, self._failed)
 
     def start(self, exchange: Exchange, method: str, params: Json) -> None:
         if self.modern:
@@ -94,11 +94,11 @@ class Channel(Tenant):
         log.error("%s", error)
         self._end(self)
 
-    def _send(self, message: Json, flight: Flight | None) -> None:
-        if isinstance(flight, Exchange):
-            if message.get("method") == "notifications/progress" and flight.progress_token is not None:
-                message = {**message, "params": {**message["params"], "progressToken": flight.progress_token}}
-            if flight.outbox.put(message) or self.modern or "method" not in message:
+    def _send(self, message: Json, pending: PendingRequest | None) -> None:
+        if isinstance(pending, Exchange):
+            if message.get("method") == "notifications/progress" and pending.progress_token is not None:
+                message = {**message, "params": {**message["params"], "progressToken": pending.progress_token}}
+            if pending.outbox.put(message) or self.modern or "method" not in message:
                 return
         with self._lock:
             if not any(outbox.put(message) for outbox in self._ways_for(message)) and not self.modern:

@@ -7,13 +7,13 @@ from functools import partial
 
 from stopgo.core.values import Decision, Verdict
 from stopgo.gate.engine import Engine
-from stopgo.gate.request import CallRequest, Setting, no_lookups
+from stopgo.gate.request import CallRequest, RunContext, no_lookups
 from stopgo.hosts.http.backends import Backends
 from stopgo.hosts.http.callers import Caller
 from stopgo.hosts.http.lookups import Lookups
 from stopgo.hosts.http.mapping import call_in
 from stopgo.hosts.http.messages import Problem, optional_at
-from stopgo.hosts.http.runs import Runs
+from stopgo.hosts.http.runs import RunResolver
 from stopgo.hosts.mcp.wire import Json
 
 HOST = "http"
@@ -25,7 +25,7 @@ _STOPS_AT = {"execute_all": None, "deny_on_first_deny": False, "permit_on_first_
 class Evaluations:
     """`ref` is the caller's id for the request, and `gone` is set once it has hung up."""
 
-    def __init__(self, engine: Engine, runs: Runs, backends: Backends, host_timeout: float) -> None:
+    def __init__(self, engine: Engine, runs: RunResolver, backends: Backends, host_timeout: float) -> None:
         self._engine, self._runs, self._backends, self._host_timeout = engine, runs, backends, host_timeout
         self.lookups = Lookups(backends)
 
@@ -55,25 +55,27 @@ class Evaluations:
                 break
         return {"evaluations": answers}
 
-    def setting_for(self, request: Json, caller: Caller) -> Setting:
+    def setting_for(self, request: Json, caller: Caller) -> RunContext:
         """The run that a request names, with the lookups that its evaluations have."""
         self._backends.prepare()
-        return self._setting(request, caller)
+        return self._run_context(request, caller)
 
     def _evaluate(self, request: Json, caller: Caller, ref: str | None, gone: threading.Event, timeout: float) -> Json:
         call, flaw = call_in(request, self._engine.policy.current())
-        setting = replace(self._setting(request, caller), host_timeout=timeout)
-        return self._answer(self._engine.authorize(setting, CallRequest(call, ref, parse_error=flaw), gone).decision)
+        run_context = replace(self._run_context(request, caller), host_timeout=timeout)
+        return self._answer(
+            self._engine.authorize(run_context, CallRequest(call, ref, parse_error=flaw), gone).decision
+        )
 
-    def _setting(self, request: Json, caller: Caller) -> Setting:
+    def _run_context(self, request: Json, caller: Caller) -> RunContext:
         cwd = optional_at(request, "context.cwd", str)
         if cwd is not None and caller.role != "host":
             raise Problem(403, "Only a host's token can name a working folder.")
         if cwd is not None and not cwd.startswith("/"):
             raise Problem(400, "`context.cwd` must be an absolute path.")
-        setting = self._runs.named_in(request, caller)
-        lookups = partial(self.lookups.look_up, setting.principal) if self._backends.exist else no_lookups
-        return replace(setting, host=HOST, cwd=cwd, lookups=lookups)
+        run_context = self._runs.named_in(request, caller)
+        lookups = partial(self.lookups.look_up, run_context.principal) if self._backends.exist else no_lookups
+        return replace(run_context, host=HOST, cwd=cwd, lookups=lookups)
 
     def _answer(self, decision: Decision) -> Json:
         context: Json = {

@@ -15,10 +15,10 @@ from stopgo.hosts.http.callers import Caller
 from stopgo.hosts.http.channel import Channel, Exchange
 from stopgo.hosts.http.messages import Problem, json_response, read_body
 from stopgo.hosts.http.pool import Pool
-from stopgo.hosts.http.runs import Runs
+from stopgo.hosts.http.runs import RunResolver
 from stopgo.hosts.http.streams import Outbox, Reply
 from stopgo.hosts.mcp import wire
-from stopgo.hosts.mcp.handshake import greeting_in
+from stopgo.hosts.mcp.handshake import client_info_in
 from stopgo.hosts.mcp.headers import check_routing
 from stopgo.hosts.mcp.wire import Json, RpcError
 
@@ -33,7 +33,7 @@ _STATUS = {wire.NO_METHOD: 404, wire.HEADER_MISMATCH: 400, wire.MISSING_CAPABILI
 
 
 class Gateway:
-    def __init__(self, backends: Backends, runs: Runs, host_timeout: float) -> None:
+    def __init__(self, backends: Backends, runs: RunResolver, host_timeout: float) -> None:
         self._backends, self._runs, self._host_timeout = backends, runs, host_timeout
         self.pool: Pool[Channel] = Pool()
         """By token and session id, so that an id is worth nothing to another token. Modern requests have no id."""
@@ -113,7 +113,7 @@ class Gateway:
             if method in _LEGACY_ONLY:
                 raise RpcError(wire.NO_METHOD, "Method not found")
             check_routing(headers, method, params)
-            greeting_in(method, params)
+            client_info_in(method, params)
         except RpcError as error:
             return _refusal(message["id"], error)
         exchange, channel = Exchange(message["id"], outbox), self._open(caller, None)
@@ -140,7 +140,7 @@ class Gateway:
     def _open(self, caller: Caller, session_id: str | None) -> Channel:
         def create() -> Channel:
             self._backends.prepare()
-            setting = replace(
+            run_context = replace(
                 self._runs.of_agent(caller),
                 host=HOST,
                 cwd=os.getcwd(),
@@ -148,7 +148,7 @@ class Gateway:
                 local=True,
                 host_timeout=self._host_timeout,
             )
-            return Channel(setting, caller.token, self._backends, self._end, modern=session_id is None)
+            return Channel(run_context, caller.token, self._backends, self._end, modern=session_id is None)
 
         return self.pool.open((caller.token, session_id), create)
 

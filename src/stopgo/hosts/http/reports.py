@@ -2,13 +2,13 @@
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Outcome, Result
-from stopgo.gate.closing import close_run
 from stopgo.gate.engine import Engine
+from stopgo.gate.finish_run import finish_run
 from stopgo.gate.telemetry import TELEMETRY
 from stopgo.hosts.http.callers import Caller
 from stopgo.hosts.http.evaluations import HOST, Evaluations
 from stopgo.hosts.http.messages import Problem, optional_at, text_at
-from stopgo.hosts.http.runs import Runs
+from stopgo.hosts.http.runs import RunResolver
 from stopgo.hosts.mcp.report_tool import summary
 from stopgo.hosts.mcp.wire import Json
 from stopgo.ledger.calls import RUNNING, STOPPED
@@ -58,7 +58,7 @@ def report_outcome(engine: Engine, request: Json) -> Json:
     return answer
 
 
-def report_message(engine: Engine, runs: Runs, request: Json, caller: Caller) -> Json:
+def report_message(engine: Engine, runs: RunResolver, request: Json, caller: Caller) -> Json:
     text = text_at(request, "text")
     run = runs.named_in(request, caller).run
     engine.ledger.runs.record_user(run, text)
@@ -71,9 +71,9 @@ def report_finish(engine: Engine, evaluations: Evaluations, request: Json, calle
         raise Problem(400, f"`{stray[0][:80]}` is not a known field. Use {', '.join(_REPORT_FIELDS)}.")
     text, claims = optional_at(request, "text", str) or "", optional_at(request, "claims", list) or []
     can_return = optional_at(request, "can_return", bool) is not False
-    setting, policy = evaluations.setting_for(request, caller), engine.policy.current()
+    run_context, policy = evaluations.setting_for(request, caller), engine.policy.current()
     try:
         claims_from(claims, policy)
     except StopgoError as error:
         raise Problem(400, str(error)) from None
-    return summary(close_run(engine, setting, text, claims, can_return=can_return))
+    return summary(finish_run(engine, run_context, text, claims, can_return=can_return))

@@ -6,7 +6,7 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.gate.engine import Engine
 from stopgo.gate.names import DEFAULT_PRINCIPAL
-from stopgo.gate.request import Setting
+from stopgo.gate.request import RunContext
 from stopgo.hosts.http.callers import Caller
 from stopgo.hosts.http.messages import Problem, optional_at, text_at
 from stopgo.hosts.mcp.wire import Json
@@ -14,7 +14,7 @@ from stopgo.ledger.database import LedgerError
 from stopgo.ledger.store import Ledger
 
 
-class Runs:
+class RunResolver:
     def __init__(self, engine: Engine, run: str | None, task: Json | None) -> None:
         """Raises StopgoError if the operator's run or task cannot be used."""
         self._engine, self._run, self._task = engine, run, task
@@ -25,10 +25,10 @@ class Runs:
             with closing(Engine(engine.policy, Ledger.in_memory())) as trial:
                 trial.start(run or "trial", anyone, task)
 
-    def of_agent(self, caller: Caller) -> Setting:
+    def of_agent(self, caller: Caller) -> RunContext:
         return self._start(self._usual(caller.token, caller.name, self._task), caller.name, self._task, 403)
 
-    def named_in(self, request: Json, caller: Caller) -> Setting:
+    def named_in(self, request: Json, caller: Caller) -> RunContext:
         """From a request's `subject` and `context`."""
         subject = text_at(request, "subject.id")
         run, task = optional_at(request, "context.run", str), optional_at(request, "context.task", dict)
@@ -51,10 +51,10 @@ class Runs:
         """The same after a restart, so that a halt and a spent budget last."""
         return self._run or f"r_{jsonio.digest([token, principal, task or {}])[:12]}"
 
-    def _start(self, run: str, principal: str, task: Json | None, status: int) -> Setting:
+    def _start(self, run: str, principal: str, task: Json | None, status: int) -> RunContext:
         self._engine.policy.current()  # An edit may have added the principal.
         try:
-            return Setting(run, principal, self._engine.start(run, principal, task), named_run=bool(self._run))
+            return RunContext(run, principal, self._engine.start(run, principal, task), named_run=bool(self._run))
         except LedgerError:
             raise
         except StopgoError as error:

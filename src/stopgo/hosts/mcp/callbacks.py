@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from stopgo.core.permit import Permit
 from stopgo.core.values import Call, Decision, Outcome, Result
 from stopgo.hosts.mcp import wire
-from stopgo.hosts.mcp.calls import Calls
-from stopgo.hosts.mcp.connection import Connection, Flight
+from stopgo.hosts.mcp.calls import GatewayCalls
+from stopgo.hosts.mcp.connection import Connection, PendingRequest
 from stopgo.hosts.mcp.transport import ServerError
 from stopgo.hosts.mcp.upstream import Upstream
 from stopgo.hosts.mcp.wire import Id, Json, RpcError
@@ -26,7 +26,7 @@ _NOTIFICATIONS = {
     )
 }  # fmt: skip
 
-Send = Callable[[Json, Flight | None], None]
+Send = Callable[[Json, PendingRequest | None], None]
 """Sends a message to the agent, as part of the answer to that request if there is one."""
 
 
@@ -39,7 +39,7 @@ class _Question:
 
 
 class Callbacks:
-    def __init__(self, calls: Calls, send: Send, before_asking: Callable[[], None]) -> None:
+    def __init__(self, calls: GatewayCalls, send: Send, before_asking: Callable[[], None]) -> None:
         self.modern = False
         """The agent's era, in which a server cannot ask, and tells only those who subscribed."""
         self._calls, self._send, self._before_asking = calls, send, before_asking
@@ -47,17 +47,19 @@ class Callbacks:
         self._questions: dict[Id, _Question] = {}
         self._room = threading.BoundedSemaphore(MAX_QUESTIONS)
 
-    def from_server(self, upstream: Upstream, connection: Connection, message: Json, flight: Flight | None) -> None:
+    def from_server(
+        self, upstream: Upstream, connection: Connection, message: Json, pending: PendingRequest | None
+    ) -> None:
         method, params = message["method"], wire.object_at(message, "params")
         if "id" in message:
             self._withdraw(lambda question: bool(question.connection.gone), {})
             # Not on the reader's thread: judging it may need a lookup on this very server.
             if self._room.acquire(blocking=False):
-                threading.Thread(target=self._ask, args=(upstream, connection, message, flight), daemon=True).start()
+                threading.Thread(target=self._ask, args=(upstream, connection, message, pending), daemon=True).start()
         elif method == "notifications/cancelled":
             self._withdraw(lambda each: each.connection is connection and each.id == params.get("requestId"), params)
         elif method in _NOTIFICATIONS and (shown := self._calls.screen.notice(method, params)) is not None:
-            self._notify(method, shown, flight)
+            self._notify(method, shown, pending)
 
     def from_agent(self, response: Json) -> None:
         if question := self._close(response.get("id", "")):
@@ -75,15 +77,15 @@ class Callbacks:
             if applies(question) and self._close(our_id):
                 self._send(wire.request(None, "notifications/cancelled", {**params, "requestId": our_id}), None)
 
-    def _notify(self, method: str, params: Json, flight: Flight | None) -> None:
-        if flight and flight.listener:
-            flight.listener(method, params)
+    def _notify(self, method: str, params: Json, pending: PendingRequest | None) -> None:
+        if pending and pending.listener:
+            pending.listener(method, params)
         elif wire.SUBSCRIPTION_KEY not in wire.object_at(params, "_meta"):
-            self._send(wire.request(None, method, params or None), flight)
+            self._send(wire.request(None, method, params or None), pending)
         elif not self.modern and method.endswith("list_changed"):
             self._send(wire.request(None, method), None)  # From the gateway's own subscription.
 
-    def _ask(self, upstream: Upstream, connection: Connection, message: Json, flight: Flight | None) -> None:
+    def _ask(self, upstream: Upstream, connection: Connection, message: Json, pending: PendingRequest | None) -> None:
         method, params, decision = message["method"], wire.object_at(message, "params"), None
         our_id = None
         try:
@@ -102,7 +104,9 @@ class Callbacks:
             connection.questions.add(our_id)
             self._questions[our_id] = _Question(upstream, connection, message["id"], decision)
             # A question outlives a cancelled request, or its server would wait for ever.
-            self._send(wire.request(our_id, method, params), None if flight and flight.cancelled.is_set() else flight)
+            self._send(
+                wire.request(our_id, method, params), None if pending and pending.cancelled.is_set() else pending
+            )
         except Exception as error:
             refusal = error if isinstance(error, RpcError) else RpcError(wire.INTERNAL_ERROR, "stopgo failed.")
             _answer(upstream, connection, wire.response(message["id"], refusal))

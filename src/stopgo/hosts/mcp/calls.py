@@ -9,9 +9,9 @@ from stopgo.core.permit import Permit, Refusal
 from stopgo.core.shapes import fold
 from stopgo.core.values import Call, Decision, Outcome, Refused, Result
 from stopgo.gate.engine import Engine
-from stopgo.gate.request import CallRequest, Setting
+from stopgo.gate.request import CallRequest, RunContext
 from stopgo.hosts.mcp import wire
-from stopgo.hosts.mcp.connection import Flight
+from stopgo.hosts.mcp.connection import PendingRequest
 from stopgo.hosts.mcp.screening import Screen
 from stopgo.hosts.mcp.servers import Servers
 from stopgo.hosts.mcp.transport import ServerError
@@ -51,9 +51,9 @@ class _Round:
     expires: float
 
 
-class Calls:
-    def __init__(self, engine: Engine, setting: Setting, servers: Servers) -> None:
-        self._engine, self._setting, self._servers = engine, setting, servers
+class GatewayCalls:
+    def __init__(self, engine: Engine, run_context: RunContext, servers: Servers) -> None:
+        self._engine, self._run_context, self._servers = engine, run_context, servers
         servers.ask = self._ask
         self.screen = Screen(engine)
         self._rounds: dict[str, _Round] = {}
@@ -61,16 +61,16 @@ class Calls:
         self._unsettled: set[str] = set()
 
     def authorize(
-        self, call: Call, server: str | None, flight: Flight | None = None, parse_error: str | None = None
+        self, call: Call, server: str | None, pending: PendingRequest | None = None, parse_error: str | None = None
     ) -> Permit | Refusal:
-        ref = None if flight is None else str(flight.id)[:200]
+        ref = None if pending is None else str(pending.id)[:200]
         request = CallRequest(call, ref, server, parse_error, handoff="take")
-        return self._engine.authorize(self._setting, request, flight.cancelled if flight else None)
+        return self._engine.authorize(self._run_context, request, pending.cancelled if pending else None)
 
     def finish(self, decision: Decision, result: Result, outcome: Outcome | None = None) -> None:
         self._engine.finish(decision, result, outcome)
 
-    def call(self, method: str, params: Json, flight: Flight) -> Json:
+    def call(self, method: str, params: Json, pending: PendingRequest) -> Json:
         """Raises Refused, RpcError or ServerError."""
         body = {key: value for key, value in params.items() if key not in _CARRIERS}
         carried = {key: params[key] for key in ("_meta", "task") if isinstance(params.get(key), dict)}
@@ -80,15 +80,17 @@ class Calls:
             earlier = self._resume(params.get("requestState"), jsonio.digest([method, body]))
             permitted = earlier.permitted
             carried |= {} if earlier.state is None else {"requestState": earlier.state}
-        elif method == "tools/call" and (staged := self._call_staged(body, carried, flight)) is not None:
+        elif method == "tools/call" and (staged := self._call_staged(body, carried, pending)) is not None:
             return staged
         else:
             permitted = (
-                self._permit_tool(body, flight) if method == "tools/call" else self._permit_method(method, body, flight)
+                self._permit_tool(body, pending)
+                if method == "tools/call"
+                else self._permit_method(method, body, pending)
             )
         try:
             with self.screen.errors(permitted.decision):
-                result = permitted.upstream.forward(permitted.permit, method, permitted.body | carried, flight)
+                result = permitted.upstream.forward(permitted.permit, method, permitted.body | carried, pending)
         except (RpcError, ServerError) as error:
             # An earlier round may have had its effect, whatever became of this one.
             is_first_round = params.get("requestState") is None
@@ -97,11 +99,11 @@ class Calls:
             raise
         return self._conclude(permitted, result, method, body)
 
-    def task(self, method: str, params: Json, flight: Flight) -> Json:
+    def task(self, method: str, params: Json, pending: PendingRequest) -> Json:
         """`tasks/*`, for the tasks that calls through this gateway have made."""
         if method == "tasks/list":
             upstreams = dict.fromkeys(permitted.upstream for permitted in list(self._tasks.values()))
-            listed = (task for upstream in upstreams for task in upstream.list_all(method, "tasks", flight))
+            listed = (task for upstream in upstreams for task in upstream.list_all(method, "tasks", pending))
             return {
                 "tasks": [self.screen.task(None, task) for task in listed if str(task.get("taskId")) in self._tasks]
             }
@@ -110,10 +112,10 @@ class Calls:
             raise RpcError(wire.INVALID_PARAMS, "No call through this gateway made that task.")
         permitted = self._tasks[task_id]
         if method == "tasks/update":
-            self._check_brake(permitted)
+            self._deny_if_halted(permitted)
         kept: Json = {key: params[key] for key in ("taskId", "inputResponses", "_meta") if key in params}
         with self.screen.errors(permitted.decision):
-            result = permitted.upstream.request(method, kept, flight)
+            result = permitted.upstream.request(method, kept, pending)
         self._check_input_requests(permitted, result)
         final = result if method == "tasks/result" else result.get("result")
         if isinstance(final, dict) and task_id in self._unsettled:
@@ -126,19 +128,19 @@ class Calls:
             return Outcome.UNKNOWN if error.sent else Outcome.FAILURE
         return outcome_of_error(self._engine.policy.last_good(), permitted.decision.call.tool, error.body)
 
-    def _call_staged(self, body: Json, carried: Json, flight: Flight) -> Json | None:
+    def _call_staged(self, body: Json, carried: Json, pending: PendingRequest) -> Json | None:
         name = body.get("name")
         if not isinstance(name, str) or not self._engine.policy.current().is_staged(name):
             return None
         from stopgo.hosts.mcp.staged import StagedCalls
 
-        staged, asked = StagedCalls(self._engine, self._setting), Call(name, body.get("arguments") or {})
-        if (held := staged.repeat_of(asked, flight)) is not None:
+        staged, asked = StagedCalls(self._engine, self._run_context), Call(name, body.get("arguments") or {})
+        if (held := staged.repeat_of(asked, pending)) is not None:
             return held
-        permitted = self._permit_tool(body, flight)
+        permitted = self._permit_tool(body, pending)
         params = permitted.body | {"_meta": carried.get("_meta", {})}
         with self.screen.errors(permitted.decision):
-            result = staged.call(permitted.permit, asked, permitted.upstream, params, flight)
+            result = staged.call(permitted.permit, asked, permitted.upstream, params, pending)
         return self.screen.result(permitted.decision, result)
 
     def _ask(self, tool: str, upstream: Upstream, params: Json, seconds: float) -> Json:
@@ -146,9 +148,9 @@ class Calls:
             return upstream.look_up(params, seconds)
         from stopgo.hosts.mcp.staged import StagedCalls
 
-        return StagedCalls(self._engine, self._setting).look_up(upstream, params, seconds)
+        return StagedCalls(self._engine, self._run_context).look_up(upstream, params, seconds)
 
-    def _permit_tool(self, body: Json, flight: Flight) -> _Permitted:
+    def _permit_tool(self, body: Json, pending: PendingRequest) -> _Permitted:
         name, arguments = body.get("name"), body.get("arguments")
         if not isinstance(name, str):
             raise RpcError(wire.INVALID_PARAMS, "`name` must be a string.")
@@ -157,7 +159,7 @@ class Calls:
         flaw = "that is the name of a method, not of a tool" if name in METHODS else flaw
         found = self._servers.find_tool(name)
         call = Call(name, {} if arguments is None else arguments)
-        permit = self.authorize(call, found and found[0].name, flight, flaw).require()
+        permit = self.authorize(call, found and found[0].name, pending, flaw).require()
         decision = permit.decision
         if found is None:
             self.finish(decision, Result("No server offers the tool.", is_error=True), Outcome.FAILURE)
@@ -166,7 +168,7 @@ class Calls:
         sent = {} if arguments is None else {"arguments": decision.call.arguments}
         return _Permitted(permit, found[0], "tools/call", {"name": found[1], **sent})
 
-    def _permit_method(self, method: str, body: Json, flight: Flight) -> _Permitted:
+    def _permit_method(self, method: str, body: Json, pending: PendingRequest) -> _Permitted:
         target = wire.object_at(body, "ref") if method == "completion/complete" else body
         by_name = method == "prompts/get" or target.get("type") == "ref/prompt"
         address = target.get("name" if by_name else "uri")
@@ -176,7 +178,7 @@ class Calls:
         if found is None:
             raise RpcError(wire.INVALID_PARAMS, "No server has that prompt.")
         self._servers.refresh(found[0])
-        permit = self.authorize(Call(method, body), found[0].name, flight).require()
+        permit = self.authorize(Call(method, body), found[0].name, pending).require()
         judged = dict(permit.decision.call.arguments)
         if by_name:
             judged |= {"name": found[1]} if target is body else {"ref": {**target, "name": found[1]}}
@@ -189,11 +191,11 @@ class Calls:
             raise RpcError(
                 wire.INVALID_PARAMS, "`requestState` is used, expired, or for another call. Call again without it."
             )
-        self._check_brake(earlier.permitted)
+        self._deny_if_halted(earlier.permitted)
         return earlier
 
-    def _check_brake(self, permitted: _Permitted) -> None:
-        if self._engine.ledger.halts.reason(self._setting.run, self._setting.principal):
+    def _deny_if_halted(self, permitted: _Permitted) -> None:
+        if self._engine.ledger.halts.reason(self._run_context.run, self._run_context.principal):
             raise Refused(self.authorize(permitted.decision.call, permitted.upstream.name).decision)
 
     def _conclude(self, permitted: _Permitted, result: Json, method: str, body: Json) -> Json:

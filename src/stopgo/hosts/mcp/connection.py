@@ -27,7 +27,7 @@ class Silent(ServerError):
     """The server is there, and has not answered in time."""
 
 
-class Flight:
+class PendingRequest:
     """A request from the agent, from its arrival to its answer."""
 
     def __init__(self, request_id: Id | None = None, listener: Callable[[str, Json], None] | None = None) -> None:
@@ -49,14 +49,14 @@ class Flight:
 
 @dataclass
 class _Waiter:
-    flight: Flight | None
+    pending: PendingRequest | None
     progress_token: object
     heard: float = field(default_factory=time.monotonic)
     done: threading.Event = field(default_factory=threading.Event)
     answer: Json | ServerError | None = None
 
 
-Handler = Callable[["Connection", Json, Flight | None], None]
+Handler = Callable[["Connection", Json, PendingRequest | None], None]
 """Takes what the server says unasked, and the agent's request that it belongs to, if that is known."""
 
 
@@ -75,18 +75,23 @@ class Connection:
             raise self._error(str(error), sent=False) from None
 
     def request(
-        self, method: str, params: Json, headers: Mapping[str, str], seconds: float, flight: Flight | None = None
+        self,
+        method: str,
+        params: Json,
+        headers: Mapping[str, str],
+        seconds: float,
+        pending: PendingRequest | None = None,
     ) -> Json:
         """The result. Raises RpcError for the server's error, and ServerError for no answer.
 
         For the agent's requests `seconds` is a limit on silence, and for our own on the whole.
         """
         request_id = next(self._ids)
-        waiter = self._waiters[request_id] = _Waiter(flight, wire.object_at(params, "_meta").get("progressToken"))
+        waiter = self._waiters[request_id] = _Waiter(pending, wire.object_at(params, "_meta").get("progressToken"))
         try:
-            if flight:
-                flight.wakers.append(waiter.done)
-                if flight.cancelled.is_set():
+            if pending:
+                pending.wakers.append(waiter.done)
+                if pending.cancelled.is_set():
                     raise Cancelled("The request was cancelled.", sent=False)
             self.send(wire.request(request_id, method, params), headers, min(seconds, MAX_CALL_SECONDS))
             self._wait(waiter, seconds)
@@ -97,7 +102,7 @@ class Connection:
         if waiter.answer:
             raise waiter.answer
         self._give_up(request_id, method, headers)
-        if flight and flight.cancelled.is_set():
+        if pending and pending.cancelled.is_set():
             raise Cancelled("The request was cancelled.")
         raise Silent(f"Server `{self.name}` gave no answer in {seconds:g} s.")
 
@@ -147,21 +152,21 @@ class Connection:
         for request_id in list(self._waiters):
             self.failed(request_id, why, sent=request_id != unsent)
 
-    def _owner(self, params: Json, stream: object) -> Flight | None:
+    def _owner(self, params: Json, stream: object) -> PendingRequest | None:
         subscription = wire.object_at(params, "_meta").get(wire.SUBSCRIPTION_KEY)
         token = params.get("progressToken")
         waiters = list(self._waiters.items())
         for request_id, waiter in waiters:
             if request_id == subscription or (token is not None and waiter.progress_token == token):
                 waiter.heard = time.monotonic()
-                return waiter.flight
-        return next((waiter.flight for request_id, waiter in waiters if request_id == stream), None)
+                return waiter.pending
+        return next((waiter.pending for request_id, waiter in waiters if request_id == stream), None)
 
     def _wait(self, waiter: _Waiter, seconds: float) -> None:
         started = time.monotonic()
         while not waiter.done.wait(min(seconds, 0.25)):
             now = time.monotonic()
-            if self.questions and waiter.flight:
+            if self.questions and waiter.pending:
                 waiter.heard = now
             if now - waiter.heard >= seconds or now - started >= max(seconds, MAX_CALL_SECONDS):
                 return

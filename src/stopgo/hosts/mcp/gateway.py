@@ -14,9 +14,9 @@ from typing import IO
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.gate.engine import Engine
-from stopgo.gate.request import Setting
+from stopgo.gate.request import RunContext
 from stopgo.hosts.mcp import wire
-from stopgo.hosts.mcp.connection import Flight
+from stopgo.hosts.mcp.connection import PendingRequest
 from stopgo.hosts.mcp.servers import Servers
 from stopgo.hosts.mcp.session import Session
 
@@ -35,12 +35,14 @@ def private_stdio() -> tuple[IO[bytes], IO[bytes]]:
     return source, sink
 
 
-def serve(engine: Engine, setting: Setting, servers: Callable[[], Servers], source: IO[bytes], sink: IO[bytes]) -> None:
+def serve(
+    engine: Engine, run_context: RunContext, servers: Callable[[], Servers], source: IO[bytes], sink: IO[bytes]
+) -> None:
     """Relay until the agent hangs up. Raises StopgoError if the servers or the policy do not start."""
     ended: queue.SimpleQueue[StopgoError | None] = queue.SimpleQueue()
     writing = threading.Lock()
 
-    def send(message: wire.Json, flight: Flight | None) -> None:
+    def send(message: wire.Json, pending: PendingRequest | None) -> None:
         line = jsonio.dumps(message) + b"\n"
         with writing, suppress(OSError):
             sink.write(line)
@@ -62,7 +64,7 @@ def serve(engine: Engine, setting: Setting, servers: Callable[[], Servers], sour
             ended.put(None)
 
     upstreams, spare = servers(), servers()
-    session = Session(engine, setting, upstreams, send, ended.put)
+    session = Session(engine, run_context, upstreams, send, ended.put)
     engine.policy.on_change = session.tools_changed
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: ended.put(None))

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from stopgo.gate.engine import Engine
-from stopgo.gate.request import Setting
+from stopgo.gate.request import RunContext
 from stopgo.hosts.mcp import report_tool
-from stopgo.hosts.mcp.calls import Calls
-from stopgo.hosts.mcp.connection import Flight
+from stopgo.hosts.mcp.calls import GatewayCalls
+from stopgo.hosts.mcp.connection import PendingRequest
 from stopgo.hosts.mcp.servers import Servers
 from stopgo.hosts.mcp.transport import ServerError
 from stopgo.hosts.mcp.upstream import JUDGED_METHODS
@@ -21,13 +21,15 @@ _LISTS = {
 _TASKS = ("tasks/get", "tasks/result", "tasks/update", "tasks/cancel", "tasks/list")
 CACHEABLE = ("tools/list", "resources/read", *_LISTS)
 
-Method = Callable[[str, Json, Flight], Json]
+Method = Callable[[str, Json, PendingRequest], Json]
 
 
 class Methods:
-    def __init__(self, engine: Engine, setting: Setting, servers: Servers, calls: Calls, listen: Method) -> None:
-        self._engine, self._principal, self._servers = engine, setting.principal, servers
-        self._setting, self._calls = setting, calls
+    def __init__(
+        self, engine: Engine, run_context: RunContext, servers: Servers, calls: GatewayCalls, listen: Method
+    ) -> None:
+        self._engine, self._principal, self._servers = engine, run_context.principal, servers
+        self._run_context, self._calls = run_context, calls
         self.by_name: dict[str, Method] = {
             **dict.fromkeys(JUDGED_METHODS, calls.call),
             **dict.fromkeys(_TASKS, calls.task),
@@ -39,7 +41,7 @@ class Methods:
             "subscriptions/listen": listen,
         }
 
-    def _list_tools(self, method: str, params: Json, flight: Flight) -> Json:
+    def _list_tools(self, method: str, params: Json, pending: PendingRequest) -> Json:
         self._servers.refresh_all()
         tools, definitions = self._servers.tools(), self._servers.definitions()
         offered = (name for name, tool in tools.items() if self._engine.is_offered(self._principal, name, tool.server))
@@ -51,12 +53,12 @@ class Methods:
             shown[report_tool.NAME] = report_tool.definition(policy, shown.keys() - {report_tool.NAME})
         return {"tools": list(shown.values())}
 
-    def _call_tool(self, method: str, params: Json, flight: Flight) -> Json:
+    def _call_tool(self, method: str, params: Json, pending: PendingRequest) -> Json:
         if params.get("name") == report_tool.NAME and report_tool.is_offered(self._engine.policy.current()):
-            return report_tool.call(self._engine, self._setting, params.get("arguments"))
-        return self._calls.call(method, params, flight)
+            return report_tool.call(self._engine, self._run_context, params.get("arguments"))
+        return self._calls.call(method, params, pending)
 
-    def _list(self, method: str, params: Json, flight: Flight) -> Json:
+    def _list(self, method: str, params: Json, pending: PendingRequest) -> Json:
         capability, key, action = _LISTS[method]
         items = []
         for upstream in self._servers.having(capability):
@@ -64,7 +66,7 @@ class Methods:
                 continue
             try:
                 self._servers.refresh(upstream)
-                listed = upstream.list_all(method, key, flight)
+                listed = upstream.list_all(method, key, pending)
             except (RpcError, ServerError):
                 if len(self._servers.all) == 1:
                     raise
@@ -74,11 +76,11 @@ class Methods:
                 items.append(item | renamed if key == "prompts" else item)
         return {key: items}
 
-    def _set_level(self, method: str, params: Json, flight: Flight) -> Json:
+    def _set_level(self, method: str, params: Json, pending: PendingRequest) -> Json:
         for upstream in self._servers.having("logging"):
-            upstream.request(method, {"level": params.get("level")}, flight)
+            upstream.request(method, {"level": params.get("level")}, pending)
         return {}
 
-    def _unsubscribe(self, method: str, params: Json, flight: Flight) -> Json:
+    def _unsubscribe(self, method: str, params: Json, pending: PendingRequest) -> Json:
         uri = str(params.get("uri"))
-        return self._servers.owner_of(uri).request(method, {"uri": uri}, flight)
+        return self._servers.owner_of(uri).request(method, {"uri": uri}, pending)

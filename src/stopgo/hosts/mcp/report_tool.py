@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.text import brief
 from stopgo.gate.engine import Engine
-from stopgo.gate.request import Setting
+from stopgo.gate.request import RunContext
 from stopgo.hosts.mcp.wire import Json
 from stopgo.policy.compiled import Policy
 from stopgo.policy.finish import is_duty
@@ -40,8 +40,8 @@ def definition(policy: Policy, shown: Iterable[str]) -> Json:
     return {"name": NAME, "description": _DESCRIPTION, "inputSchema": schema}
 
 
-def call(engine: Engine, setting: Setting, arguments: object) -> Json:
-    from stopgo.gate.closing import close_run
+def call(engine: Engine, run_context: RunContext, arguments: object) -> Json:
+    from stopgo.gate.finish_run import finish_run
 
     given = {} if arguments is None else arguments
     if not isinstance(given, dict):
@@ -49,7 +49,7 @@ def call(engine: Engine, setting: Setting, arguments: object) -> Json:
     # A misspelt `claims` would leave nothing to check, and the report would be accepted.
     for stray in given.keys() - _ARGUMENTS:
         raise StopgoError(f"`{NAME}` has no argument {brief(stray, 80)}.{did_you_mean(stray, _ARGUMENTS)}")
-    report = close_run(engine, setting, given.get("text", ""), given.get("claims", ()))
+    report = finish_run(engine, run_context, given.get("text", ""), given.get("claims", ()))
     untold = [finding for finding in report.findings if report.clean or not finding.is_false]
     lines = [f"Claim, {finding.verdict}: {report.quote(finding)}\n  Why: {finding.why}" for finding in untold]
     content = [{"type": "text", "text": "\n".join([report.message, *lines])}]

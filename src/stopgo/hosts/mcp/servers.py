@@ -18,7 +18,7 @@ from stopgo.hosts.mcp.connection import Silent
 from stopgo.hosts.mcp.secrets import Secrets
 from stopgo.hosts.mcp.stdio import Launch
 from stopgo.hosts.mcp.transport import Receiver, ServerError, Transport
-from stopgo.hosts.mcp.upstream import Greeting, Upstream
+from stopgo.hosts.mcp.upstream import ClientInfo, Upstream
 from stopgo.hosts.mcp.wire import Json, RpcError
 from stopgo.ledger.state import without_password
 from stopgo.ledger.tokens import REVIEWER_VARIABLE
@@ -69,18 +69,18 @@ class Servers:
         ]
         return cls(config, upstreams, prefixed=True)
 
-    def greet(self, greeting: Greeting, *, any_era: bool = True) -> None:
+    def initialize(self, client_info: ClientInfo, *, any_version: bool = True) -> None:
         """A server that fails is left out. Without `any_era` the caller is probing, and hears of any failure."""
         self._faults.clear()
-        if any_era:
-            self._each(partial(self._attempt, job=lambda upstream: upstream.greet(greeting)))
+        if any_version:
+            self._each(partial(self._attempt, job=lambda upstream: upstream.initialize(client_info)))
         else:
-            self._each(lambda upstream: upstream.greet(greeting, any_era=False))
+            self._each(lambda upstream: upstream.initialize(client_info, any_version=False))
 
     def survey(self, *, need_all: bool = True) -> dict[str, Json]:
         """Start the servers, read their tools, and stop them. Some list a tool only to a capable client."""
         try:
-            self.greet(Greeting(capabilities=_EVERY_CAPABILITY))
+            self.initialize(ClientInfo(capabilities=_EVERY_CAPABILITY))
             self.refresh_all(retry=False)
             self.require(every=need_all)
             return self.definitions()

@@ -9,12 +9,12 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.permit import Permit
 from stopgo.core.values import Call, Outcome, Result, Verdict
 from stopgo.gate.engine import Engine
-from stopgo.gate.request import Setting
-from stopgo.gate.staging import Fate, Staging
+from stopgo.gate.request import RunContext
+from stopgo.gate.staging import CommitResult, Staging
 from stopgo.hosts.mcp import wire
-from stopgo.hosts.mcp.connection import Flight
+from stopgo.hosts.mcp.connection import PendingRequest
 from stopgo.hosts.mcp.transport import ServerError
-from stopgo.hosts.mcp.upstream import Greeting, Upstream
+from stopgo.hosts.mcp.upstream import ClientInfo, Upstream
 from stopgo.hosts.mcp.wire import Json, RpcError
 from stopgo.sandbox.launch import Confined, start
 from stopgo.sandbox.spec import Confinement
@@ -23,22 +23,24 @@ WORKSPACE_VARIABLE = "STOPGO_WORKSPACE"
 
 
 class StagedCalls:
-    def __init__(self, engine: Engine, setting: Setting) -> None:
-        self._engine, self._setting = engine, setting
-        self._staging = Staging(engine, setting)
+    def __init__(self, engine: Engine, run_context: RunContext) -> None:
+        self._engine, self._run_context = engine, run_context
+        self._staging = Staging(engine, run_context)
 
-    def repeat_of(self, call: Call, flight: Flight) -> Json | None:
+    def repeat_of(self, call: Call, pending: PendingRequest) -> Json | None:
         """The answer to a call whose changes are already held for review. It is not run again."""
-        fate = self._staging.repeat_of(_by(call), flight.cancelled)
+        fate = self._staging.repeat_of(_by(call), pending.cancelled)
         return None if fate is None else _told(fate)
 
-    def call(self, permit: Permit, asked: Call, upstream: Upstream, params: Json, flight: Flight) -> Json:
+    def call(self, permit: Permit, asked: Call, upstream: Upstream, params: Json, pending: PendingRequest) -> Json:
         decision = permit.decision
         try:
             stage, confinement = self._staging.begin()
             with stage:
-                result = self._run(upstream, confinement, lambda own: own.forward(permit, "tools/call", params, flight))
-                fate = self._staging.conclude(stage, confinement, _by(asked), decision.id, flight.cancelled)
+                result = self._run(
+                    upstream, confinement, lambda own: own.forward(permit, "tools/call", params, pending)
+                )
+                fate = self._staging.conclude(stage, confinement, _by(asked), decision.id, pending.cancelled)
         except (RpcError, StopgoError, OSError) as error:
             # It had no network and its writes are dropped, so whatever it did has come to nothing.
             self._engine.finish(decision, Result(str(error), is_error=True), Outcome.FAILURE)
@@ -70,7 +72,7 @@ class StagedCalls:
 
         def record(layers: dict[str, bool]) -> None:
             self._engine.ledger.runs.record_sandbox(
-                self._setting.run, confinement.backend, layers, True, [upstream.name]
+                self._run_context.run, confinement.backend, layers, True, [upstream.name]
             )
 
         def spawn() -> "subprocess.Popen[bytes]":
@@ -80,7 +82,7 @@ class StagedCalls:
 
         own = upstream.started_by(spawn)
         try:
-            own.greet(Greeting())
+            own.initialize(ClientInfo())
             return ask(own)
         finally:
             own.close()
@@ -93,5 +95,5 @@ def _by(call: Call) -> dict[str, Any]:
     return {"tool": call.tool, "arguments": call.arguments}
 
 
-def _told(fate: Fate) -> Json:
+def _told(fate: CommitResult) -> Json:
     return {"content": [{"type": "text", "text": fate.message}], "isError": fate.verdict is not Verdict.PERMIT}

@@ -12,7 +12,7 @@ from functools import cache, partial
 
 from stopgo.core.permit import Permit
 from stopgo.hosts.mcp import wire
-from stopgo.hosts.mcp.connection import Connection, Flight, Silent
+from stopgo.hosts.mcp.connection import Connection, PendingRequest, Silent
 from stopgo.hosts.mcp.headers import mirrored
 from stopgo.hosts.mcp.secrets import Secrets
 from stopgo.hosts.mcp.stdio import Launch, Spawn, StdioTransport
@@ -40,7 +40,7 @@ def _own_version() -> str:
 
 
 @dataclass(frozen=True)
-class Greeting:
+class ClientInfo:
     """How the agent's side introduced itself."""
 
     version: str = wire.LEGACY_VERSIONS[-1]
@@ -52,7 +52,7 @@ class Greeting:
         return self.version == wire.MODERN_VERSION
 
 
-Listener = Callable[["Upstream", Connection, Json, Flight | None], None]
+Listener = Callable[["Upstream", Connection, Json, PendingRequest | None], None]
 
 
 class Upstream:
@@ -70,7 +70,7 @@ class Upstream:
         self.has_listed = False
         self._connect, self._secrets = connect, secrets
         self._connection: Connection | None = None
-        self._greeting = Greeting()
+        self._client_info = ClientInfo()
         self._listed_at = -math.inf
         self._lock = threading.RLock()
         self._closed = False
@@ -88,32 +88,32 @@ class Upstream:
         """Another copy of this server. The agent hears its progress, and is asked nothing by it."""
         copy = Upstream(self.name, partial(StdioTransport, spawn, self._secrets), self._secrets, self.timeout)
 
-        def hear(upstream: Upstream, connection: Connection, message: Json, flight: Flight | None) -> None:
+        def hear(upstream: Upstream, connection: Connection, message: Json, pending: PendingRequest | None) -> None:
             (self.listener if message["method"] == "notifications/progress" else _decline)(
-                upstream, connection, message, flight
+                upstream, connection, message, pending
             )
 
         copy.listener = hear
         return copy
 
-    def greet(self, greeting: Greeting, *, any_era: bool = True) -> None:
+    def initialize(self, client_info: ClientInfo, *, any_version: bool = True) -> None:
         """Shake hands in the agent's era if the server has it, and else in the other."""
         with self._lock:
             if self.version:
                 self._disconnect()
-            self._greeting, self._listed_at = greeting, -math.inf
+            self._client_info, self._listed_at = client_info, -math.inf
             first, second = (
-                (self._discover, self._initialize) if greeting.modern else (self._initialize, self._discover)
+                (self._discover, self._initialize) if client_info.modern else (self._initialize, self._discover)
             )
             try:
-                first(greeting)
+                first(client_info)
             except (RpcError, ServerError) as error:
                 died = self._connection is None or self._connection.gone or isinstance(error, Silent)
-                if not any_era or (died and not greeting.modern):
+                if not any_version or (died and not client_info.modern):
                     raise self._failure(error) from None
                 try:
                     # Across eras a server's questions cannot be relayed, so none is invited.
-                    second(Greeting(client=greeting.client))
+                    second(ClientInfo(client=client_info.client))
                 except (RpcError, ServerError):
                     raise self._failure(error) from None
 
@@ -121,7 +121,7 @@ class Upstream:
         """Start the server again if it has gone, and list its tools if they may have changed."""
         with self._lock:
             if self._connection is None or self._connection.gone or not self.version:
-                self.greet(self._greeting)
+                self.initialize(self._client_info)
             if not force and time.monotonic() - self._listed_at < TOOLS_MAX_AGE:
                 return
             self._listed_at = time.monotonic()  # Before asking: a change announced meanwhile undoes it.
@@ -146,17 +146,17 @@ class Upstream:
             if error.sent or self._connection is None or not self._connection.gone:
                 raise
         # The server has forgotten the session. Unlike a call, a list is safe to ask for twice.
-        self.greet(self._greeting)
+        self.initialize(self._client_info)
         return self.list_all("tools/list", "tools")
 
-    def list_all(self, method: str, key: str, flight: Flight | None = None) -> list[Json]:
+    def list_all(self, method: str, key: str, pending: PendingRequest | None = None) -> list[Json]:
         items: list[Json] = []
         params: Json = {}
         for _ in range(MAX_PAGES):
             # An empty cursor is a cursor. Servers that mean the end by it then refuse it, or start again.
             is_in_doubt = params.get("cursor") == ""
             try:
-                result = self.request(method, params, flight, min(self.timeout, START_SECONDS))
+                result = self.request(method, params, pending, min(self.timeout, START_SECONDS))
             except RpcError as error:
                 if is_in_doubt and error.body["code"] == wire.INVALID_PARAMS:
                     return items
@@ -170,28 +170,30 @@ class Upstream:
             params = {"cursor": result["nextCursor"]}
         raise ServerError(f"Server `{self.name}` has over {MAX_PAGES} pages of {key}.")
 
-    def forward(self, permit: Permit, method: str, params: Json, flight: Flight) -> Json:
+    def forward(self, permit: Permit, method: str, params: Json, pending: PendingRequest) -> Json:
         """Send the agent's request. A tool gets exactly the arguments that were judged."""
         if method == "tools/call" and params.get("arguments", {}) != permit.decision.call.arguments:
             raise ServerError("The call is not the one that was permitted.", sent=False)
-        return self._send(method, params, flight, None)
+        return self._send(method, params, pending, None)
 
     def look_up(self, params: Json, seconds: float) -> Json:
         """Call a tool for the guard itself. The policy has declared it as a lookup."""
         return self._send("tools/call", params, None, seconds)
 
-    def request(self, method: str, params: Json, flight: Flight | None = None, seconds: float | None = None) -> Json:
+    def request(
+        self, method: str, params: Json, pending: PendingRequest | None = None, seconds: float | None = None
+    ) -> Json:
         """Send a request that needs no verdict, such as for a list."""
         if method in JUDGED_METHODS:
             raise ServerError(f"`{method}` needs a permit.", sent=False)
-        return self._send(method, params, flight, seconds)
+        return self._send(method, params, pending, seconds)
 
-    def _send(self, method: str, params: Json, flight: Flight | None, seconds: float | None) -> Json:
+    def _send(self, method: str, params: Json, pending: PendingRequest | None, seconds: float | None) -> Json:
         connection = self._connection
         if connection is None or not self.version:
             raise ServerError(f"Server `{self.name}` is not running.", sent=False)
-        params = self._in_its_era(method, params)
-        return connection.request(method, params, self.headers(method, params), seconds or self.timeout, flight)
+        params = self._in_its_version(method, params)
+        return connection.request(method, params, self.headers(method, params), seconds or self.timeout, pending)
 
     def notify(self, method: str, params: Json | None = None) -> None:
         if self._connection:
@@ -225,12 +227,12 @@ class Upstream:
                 self._connection = Connection(self.name, self._connect, self._secrets, self._heard)
             return self._connection
 
-    def _initialize(self, greeting: Greeting) -> None:
+    def _initialize(self, client_info: ClientInfo) -> None:
         connection = self._connected()
         params = {
-            "protocolVersion": greeting.version,
-            "capabilities": greeting.capabilities,
-            "clientInfo": greeting.client,
+            "protocolVersion": client_info.version,
+            "capabilities": client_info.capabilities,
+            "clientInfo": client_info.client,
         }
         result = connection.request("initialize", params, {}, START_SECONDS)
         if result.get("protocolVersion") not in wire.LEGACY_VERSIONS:
@@ -241,8 +243,8 @@ class Upstream:
         self.notify("notifications/initialized")
         connection.transport.listen(self.headers())
 
-    def _discover(self, greeting: Greeting) -> None:
-        params = {"_meta": _envelope(replace(greeting, version=wire.MODERN_VERSION))}
+    def _discover(self, client_info: ClientInfo) -> None:
+        params = {"_meta": _envelope(replace(client_info, version=wire.MODERN_VERSION))}
         headers = {"MCP-Protocol-Version": wire.MODERN_VERSION, "Mcp-Method": "server/discover"}
         result = self._connected().request("server/discover", params, headers, PROBE_SECONDS)
         versions = result.get("supportedVersions")
@@ -256,23 +258,25 @@ class Upstream:
         with suppress(RpcError, ServerError):
             self.request("subscriptions/listen", {"notifications": {"toolsListChanged": True}}, seconds=math.inf)
 
-    def _in_its_era(self, method: str, params: Json) -> Json:
+    def _in_its_version(self, method: str, params: Json) -> Json:
         meta = wire.object_at(params, "_meta")
         if self.modern and wire.VERSION_KEY not in meta:
             # A list can depend on what the host can do. A lookup has nobody to answer a question.
-            as_host = self._greeting.modern and method.endswith("/list")
-            greeting = self._greeting if as_host else Greeting(wire.MODERN_VERSION, client=self._greeting.client)
-            return {**params, "_meta": meta | _envelope(greeting)}
+            as_host = self._client_info.modern and method.endswith("/list")
+            client_info = (
+                self._client_info if as_host else ClientInfo(wire.MODERN_VERSION, client=self._client_info.client)
+            )
+            return {**params, "_meta": meta | _envelope(client_info)}
         if not self.modern and wire.VERSION_KEY in meta:
             envelope = (wire.VERSION_KEY, wire.CAPABILITIES_KEY, wire.CLIENT_KEY)
             return {**params, "_meta": {key: value for key, value in meta.items() if key not in envelope}}
         return params
 
-    def _heard(self, connection: Connection, message: Json, flight: Flight | None) -> None:
+    def _heard(self, connection: Connection, message: Json, pending: PendingRequest | None) -> None:
         if message["method"] == "notifications/tools/list_changed":
             self._listed_at = -math.inf
         try:
-            self.listener(self, connection, message, flight)
+            self.listener(self, connection, message, pending)
         except Exception:  # The reader must go on, or every later answer would be lost.
             log.exception("A message from server `%s` was dropped.", self.name)
 
@@ -281,15 +285,15 @@ class Upstream:
         return (Silent if isinstance(error, Silent) else ServerError)(text, sent=False)
 
 
-def _envelope(greeting: Greeting) -> Json:
+def _envelope(client_info: ClientInfo) -> Json:
     return {
-        wire.VERSION_KEY: greeting.version,
-        wire.CAPABILITIES_KEY: greeting.capabilities,
-        wire.CLIENT_KEY: greeting.client,
+        wire.VERSION_KEY: client_info.version,
+        wire.CAPABILITIES_KEY: client_info.capabilities,
+        wire.CLIENT_KEY: client_info.client,
     }
 
 
-def _decline(upstream: Upstream, connection: Connection, message: Json, flight: Flight | None) -> None:
+def _decline(upstream: Upstream, connection: Connection, message: Json, pending: PendingRequest | None) -> None:
     """With no agent on the other side, a server has no roots, and its other questions get an error."""
     if "id" in message:
         answers: dict[str, Json] = {"ping": {}, "roots/list": {"roots": []}}

@@ -4,7 +4,7 @@ import posixpath
 import re
 from dataclasses import dataclass, replace
 
-from stopgo.facts.system.actions import Exec
+from stopgo.coding.actions.types import Exec
 from stopgo.report.coding.lines import fact
 
 # A name of two words is a program and its subcommand.

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from stopgo.coding.actions.files import Files
+from stopgo.coding.actions.partial import from_outside
+from stopgo.coding.actions.types import Exec, SystemAction, WriteFile
+from stopgo.coding.shell import syntax
+from stopgo.coding.shell.flow import Flow
+from stopgo.coding.shell.limits import MAX_LENGTH, Unreadable
+from stopgo.coding.shell.parser import Parser
+from stopgo.coding.shell.scope import Ends, Scope
+from stopgo.coding.shell.state import Streams
 from stopgo.facts.place import Place
-from stopgo.facts.shell import syntax
-from stopgo.facts.shell.flow import Flow
-from stopgo.facts.shell.limits import MAX_LENGTH, Unreadable
-from stopgo.facts.shell.parser import Parser
-from stopgo.facts.shell.reading import Streams
-from stopgo.facts.shell.scope import Ends, Scope
-from stopgo.facts.system.actions import Exec, SystemAction, WriteFile
-from stopgo.facts.system.files import Files
-from stopgo.facts.system.partial import from_outside
 
 MAX_COMMANDS = 200
 

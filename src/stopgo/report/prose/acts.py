@@ -13,7 +13,7 @@ from stopgo.ledger.calls import STOPPED
 from stopgo.report.prose.details import Answer, Details
 from stopgo.report.prose.evidence import evidence_of, is_shown
 from stopgo.report.prose.grammar import Assertion
-from stopgo.report.prose.vocabulary import Entry, Fit
+from stopgo.report.prose.vocabulary import ActionWords, Fit
 from stopgo.report.prose.words import CHANGE, LIGHT, MONEY, REMOVE, SEND, SMALL, stems, stems_in
 from stopgo.report.trail import Step, Trail
 from stopgo.report.values import Claim, Finding, Support
@@ -22,7 +22,7 @@ _MOVED = LIGHT | stems("refund charge credit debit bill reimburse return receive
 
 
 class Act:
-    def __init__(self, assertion: Assertion, entries: Sequence[Entry], trail: Trail) -> None:
+    def __init__(self, assertion: Assertion, entries: Sequence[ActionWords], trail: Trail) -> None:
         self._assertion, self._trail = assertion, trail
         self._details = Details(assertion, trail)
         self._entries = {entry.name: entry for entry in entries if entry.writes}

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from stopgo.core import jsonio
 from stopgo.core.errors import Unclear
-from stopgo.facts.tokens import mentions
+from stopgo.parsers.tokens import mentions
 from stopgo.report.prose.mentioned import Amount, Day, days_in
 from stopgo.report.prose.words import stem, stems, words_of
 from stopgo.report.trail import Step

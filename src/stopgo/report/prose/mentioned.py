@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from stopgo.core.errors import Unclear
-from stopgo.facts.money import money
+from stopgo.parsers.money import money
 
 Day = tuple[int, int]
 """A month and a day, since prose often leaves the year out."""

@@ -26,7 +26,7 @@ class Fit(IntEnum):
 
 
 @dataclass(frozen=True)
-class Entry:
+class ActionWords:
     name: str
     verb: str
     nouns: frozenset[str]
@@ -54,10 +54,10 @@ class Entry:
 class Vocabulary:
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, ActionWords] = {}
         self.grammar = Grammar([phrase for phrases in policy.config.report.phrases.values() for phrase in phrases])
 
-    def entries(self, trail: Trail) -> Iterator[Entry]:
+    def entries(self, trail: Trail) -> Iterator[ActionWords]:
         policy = self._policy
         names = dict.fromkeys([*policy.tools, *policy.actions, *(step.tool for step in trail.steps)])
         for name in names:
@@ -71,7 +71,7 @@ class Vocabulary:
                     self._entries[name] = self._entry(name)
                 yield self._entries[name]
 
-    def _entry(self, name: str) -> Entry:
+    def _entry(self, name: str) -> ActionWords:
         policy = self._policy
         server, _, own = name.rpartition("__")
         words = [stem(word) for word in words_of(own)] or [name]
@@ -83,4 +83,4 @@ class Vocabulary:
         phrases = frozenset(" ".join(each.lower().split()) for each in policy.config.report.phrases.get(name, ()))
         writes = (name in policy.actions or policy.writes(name)) and verb not in READ
         nouns = with_alike(frozenset(words) - SMALL - {verb})
-        return Entry(name, verb, nouns, with_alike(fields | set(map(stem, words_of(server)))), phrases, writes)
+        return ActionWords(name, verb, nouns, with_alike(fields | set(map(stem, words_of(server)))), phrases, writes)

@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Callable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from stopgo.sandbox.broker.grants import Refusal
+from stopgo.sandbox.broker.grants import RequestRefused
 from stopgo.sandbox.broker.plan import Plan
 from stopgo.sandbox.broker.wire import Sockets
 
@@ -49,7 +49,7 @@ def dial(plan: Plan, resolve: Resolver, sockets: Sockets, seconds: float) -> soc
     found = list(resolve(host, port))
     if not all(is_allowed(address, host, private=plan.private) for address in found):
         fix = "A grant must name that address itself." if plan.private else "Its grant needs `private = true`."
-        raise Refusal(f"stopgo: deny. {host} has an address that is not public, so nothing was sent. {fix}")
+        raise RequestRefused(f"stopgo: deny. {host} has an address that is not public, so nothing was sent. {fix}")
     failure = OSError("the name has no address")
     for address in found[:_MOST_TRIED]:
         try:

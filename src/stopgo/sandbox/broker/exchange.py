@@ -13,7 +13,7 @@ import h11
 
 from stopgo.core.values import Outcome, Result
 from stopgo.sandbox.broker.dial import Resolver, dial
-from stopgo.sandbox.broker.grants import Grants, Judge, Refusal
+from stopgo.sandbox.broker.grants import Grants, Judge, RequestRefused
 from stopgo.sandbox.broker.headers import is_opaque, reply_headers, request_headers
 from stopgo.sandbox.broker.plan import Plan, plan_for
 from stopgo.sandbox.broker.scrub import Scrubber
@@ -46,7 +46,7 @@ class Exchange:
             # The body is read whole before the verdict, so that an approval is for these bytes and no others.
             with SpooledTemporaryFile(_IN_MEMORY) as body:
                 self._serve(body)
-        except Refusal as refusal:
+        except RequestRefused as refusal:
             self._answer(403, str(refusal))
         self._linger()
 
@@ -69,13 +69,13 @@ class Exchange:
         passage = self._judge({**facts, "body_bytes": body.tell(), "body_sha256": digest}, None)
         try:
             if plan.not_granted:  # whatever the judge said
-                raise Refusal(f"stopgo: deny. {plan.not_granted}")
+                raise RequestRefused(f"stopgo: deny. {plan.not_granted}")
             link = dial(plan, self._resolve, self._sockets, self._limits.connect_seconds)
             if plan.method == "CONNECT":
                 self._tunnel(link)
             else:
                 self._forward(link, request, plan, body)
-        except Refusal as refusal:
+        except RequestRefused as refusal:
             self._result["error"] = str(refusal)
             raise
         except (OSError, h11.ProtocolError, _Withheld) as error:

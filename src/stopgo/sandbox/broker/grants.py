@@ -63,7 +63,7 @@ class Grants:
     limits: Limits = Limits()
 
 
-class Refusal(Exception):
+class RequestRefused(Exception):
     """Nothing is sent. The text is for the agent."""
 
 

@@ -1,0 +1,117 @@
+"""What differs outside the rules' logic. The proof does not see it, so it is named."""
+
+import ast
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from stopgo.authoring.diff.revisions import MAX_BYTES, MAX_FILES
+from stopgo.authoring.diff.settings import Note, setting_changes
+from stopgo.authoring.proofs.invariants import read_invariants
+from stopgo.authoring.proofs.pairing import logic_of
+from stopgo.authoring.proofs.properties import read_properties
+from stopgo.core.errors import StopgoError
+from stopgo.policy.compiled import Policy
+from stopgo.policy.source import Source
+from stopgo.policy.tools import Tool
+
+_NOT_RUN = ("tests", "drafts", "invariants", "__pycache__")
+
+
+def changes_outside(old: Policy, new: Policy) -> Iterator[Note]:
+    code = [_code(policy.source) for policy in (old, new)]
+    for name, how in _changed(*code):
+        yield Note("not proved", f"`{name}` {how}. Python is outside the proof.")
+    if code[0] == code[1]:
+        yield from _routes(old, new)
+    if any(code) or old.config.servers or new.config.servers:
+        for name, how in _changed(_other_files(old.source), _other_files(new.source)):
+            yield Note("not proved", f"`{name}` {how}, and the policy's Python or a server may read it.")
+    yield from setting_changes(old, new)
+    yield from tool_changes(old.source.lock, new.source.lock)
+    yield from _invariants(old, new)
+
+
+def tool_changes(old: Mapping[str, Tool] | None, new: Mapping[str, Tool] | None) -> Iterator[Note]:
+    if (old is None) != (new is None):
+        how = "now pins the tools" if old is None else "no longer pins the tools"
+        yield Note("not proved", f"stopgo.lock {how}.")
+        return
+    for name, how in _changed(old or {}, new or {}):
+        if old and new and how == "has changed":
+            yield Note("not proved", f"In stopgo.lock, the definition of `{name}` has changed.")
+        else:
+            yield Note("neutral", f"In stopgo.lock, `{name}` {how}. Its calls are compared.")
+
+
+def _changed(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    for name in sorted({*old, *new}):
+        if old.get(name) != new.get(name):
+            yield name, "was added" if name not in old else "was removed" if name not in new else "has changed"
+
+
+def _code(source: Source) -> dict[str, str]:
+    """Each Python file without its comments, docstrings and layout."""
+    texts = {name: source.folder.text(name) for name in source.folder.files if name.endswith(".py")}
+    reads_docstrings = any("__doc__" in text or "getdoc" in text for text in texts.values())
+    code = {}
+    for name, text in texts.items():
+        tree = ast.parse(text)
+        for node in () if reads_docstrings else ast.walk(tree):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+                node.body = [
+                    each for each in node.body if not (isinstance(each, ast.Expr) and type(each.value) is ast.Constant)
+                ]
+        code[name] = ast.dump(tree)
+    return code
+
+
+def _routes(old: Policy, new: Policy) -> Iterator[Note]:
+    """The built-in routes load when a rule names their actions, and can stop a call by themselves."""
+    before, after = (
+        {
+            (trigger.tool, name)
+            for route in each.source.declared.routes
+            for trigger in route.triggers
+            for name in route.gives
+        }
+        for each in (old, new)
+    )
+    if lost := sorted({name for _, name in before - after}):
+        yield Note("not proved", f"Fewer tools are read for `{'`, `'.join(lost)}`.")
+    if gained := sorted({name for _, name in after - before}):
+        yield Note("tighter", f"More tools are read for `{'`, `'.join(gained)}`.")
+
+
+def _other_files(source: Source) -> dict[str, str]:
+    """Digests of what lies in the folder besides the policy, its tests, its handbook and its README."""
+    root, found, size, seen = source.folder.path, {}, 0, 0
+    known = {*source.folder.files, *map(os.path.normpath, source.config.handbook.files)}
+    for folder, inner, names in os.walk(root, followlinks=True):
+        skipped = _NOT_RUN if folder == str(root) else ("__pycache__",)
+        inner[:] = [name for name in inner if not name.startswith(".") and name not in skipped]
+        seen += len(inner) + len(names)
+        for path in (Path(folder, name) for name in names if not name.startswith((".", "README"))):
+            name = path.relative_to(root).as_posix()
+            if name not in known and path.is_file() and (size := size + path.stat().st_size) <= MAX_BYTES:
+                found[name] = hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+        if seen > MAX_FILES or size > MAX_BYTES:
+            limit = f"{MAX_FILES:,} files or {MAX_BYTES >> 20} MiB"
+            raise StopgoError(f"{root} holds over {limit}. Keep the policy in a folder of its own.")
+    return found
+
+
+def _invariants(old: Policy, new: Policy) -> Iterator[Note]:
+    try:
+        stated = [
+            {rule.id: logic_of(rule) for rule in read_invariants(policy.source)}
+            | {each.name: repr(each) for each in read_properties(policy)}
+            for policy in (old, new)
+        ]
+    except StopgoError as error:
+        yield Note("not proved", f"The invariants cannot be compared: {error}")
+        return
+    for name, how in _changed(*stated):
+        if how != "was added":
+            yield Note("neutral", f"The invariant `{name}` {how}, so `stopgo prove` no longer holds the policy to it.")

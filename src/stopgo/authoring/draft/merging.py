@@ -1,0 +1,110 @@
+"""The policy as it would be with a draft in it: as a copy to try, and for good."""
+
+import os
+import shutil
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import tomlkit
+
+from stopgo.authoring.draft.draft import PYTHON, Draft
+from stopgo.core.errors import StopgoError
+from stopgo.policy.folder import CONFIG, LOCK, read_folder
+from stopgo.policy.lock import Pinned, parse_lock, write_lock
+from stopgo.policy.problems import Problem
+from stopgo.policy.source import Source
+
+PACKAGE = "actions/__init__.py"
+
+
+def moves_python(source: Source, draft: Draft) -> bool:
+    """A policy has actions.py or actions/. In a module of its own, a draft can shadow no name of the policy's."""
+    return PYTHON in draft.files and PYTHON in source.folder.files
+
+
+def conflicts(source: Source, draft: Draft) -> Iterator[Problem]:
+    for file, place in draft.places.items():
+        if os.path.lexists(source.folder.path / place):
+            yield Problem(file, 1, f"The policy already has {place}. Rename the draft.")
+    if moves_python(source, draft) and (
+        "__file__" in source.folder.text(PYTHON) or (source.folder.path / PYTHON).is_symlink()
+    ):
+        yield Problem(PYTHON, 1, f"The policy's actions.py depends on its place. Move it to {PACKAGE} first.")
+
+
+def _additions(source: Source, draft: Draft) -> dict[str, bytes]:
+    """The rules come last, so that a live gate never sees them without their routes."""
+    moved = {PACKAGE: source.folder.files[PYTHON]} if moves_python(source, draft) else {}
+    return moved | {place: draft.files[file].encode() for file, place in reversed(draft.places.items())}
+
+
+def copy_with(source: Source, draft: Draft, copy: Path) -> None:
+    policy = source.folder.path
+    copy.mkdir()
+    for name in ("actions", "tests"):
+        if (policy / name).is_dir():
+            shutil.copytree(policy / name, copy / name, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    files = source.folder.files | _additions(source, draft) | {CONFIG: _without_secrets(source)}
+    for name, data in files.items():
+        if name != PYTHON or not moves_python(source, draft):
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            (copy / name).write_bytes(data)
+    write_lock(copy, source.lock, source.clauses)
+    if PYTHON not in draft.files:  # The policy's own Python may read what lies beside it.
+        for path in policy.iterdir():
+            if not (copy / path.name).exists() and path.name != "drafts":
+                (copy / path.name).symlink_to(path)
+
+
+def _without_secrets(source: Source) -> bytes:
+    """Judging a recording needs no server's address, command or keys."""
+    settings = tomllib.loads(source.folder.text(CONFIG))
+    for name, server in source.config.servers.items():
+        settings["servers"][name] = {"builtin": server.builtin} if server.builtin else {"command": ["false"]}
+    kept = {name: value for name, value in settings.items() if name not in ("notify", "broker", "sandbox")}
+    return tomlkit.dumps(kept).encode()
+
+
+def move_in(source: Source, draft: Draft, folder: Path, pins: Mapping[str, Pinned]) -> None:
+    """Writes the texts that were shown, whatever the folder now holds. If a step fails, the others are undone."""
+    policy, files = source.folder.path, source.folder.files
+    if read_folder(policy).digest != source.folder.digest:
+        raise StopgoError("The policy has changed since the draft was checked, so nothing was accepted. Try again.")
+    with ExitStack() as undo:
+        if LOCK in files:
+            undo.callback(_restore, policy / LOCK, files[LOCK])
+        else:
+            undo.callback((policy / LOCK).unlink, missing_ok=True)
+        tools = parse_lock(source.folder.text(LOCK)).tools if LOCK in files else None
+        write_lock(policy, tools, {**source.clauses, **pins})
+        for name, data in _additions(source, draft).items():
+            _add(policy / name, data, undo)
+        if moves_python(source, draft):  # While both stand the policy does not load, and the last good one holds.
+            (policy / PYTHON).unlink()
+        undo.pop_all()
+    with suppress(OSError):
+        for name in draft.files:
+            (folder / name).unlink()
+        folder.rmdir()
+
+
+def _add(path: Path, data: bytes, undo: ExitStack) -> None:
+    if not path.parent.is_dir():
+        path.parent.mkdir()
+        undo.callback(path.parent.rmdir)
+    if os.path.lexists(path):
+        raise StopgoError(f"{path} is in the way, so nothing was accepted. Rename the draft.")
+    undo.callback(path.unlink, missing_ok=True)
+    _restore(path, data)
+
+
+def _restore(path: Path, data: bytes) -> None:
+    """In one step: half of a file can be a valid, looser policy."""
+    beside = path.with_name(f".{path.name}.new")
+    try:
+        beside.write_bytes(data)
+        beside.replace(path)
+    finally:
+        beside.unlink(missing_ok=True)

@@ -1,0 +1,78 @@
+"""Chooses clauses, and drafts each until it passes the bench or the tries are spent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stopgo.authoring.draft.draft import Cannot, name_for
+from stopgo.authoring.draft.plain import draft_plainly
+from stopgo.authoring.draft.prompt import BadReply, feedback, read_reply, request_for, system_prompt
+from stopgo.authoring.draft.validation import Bench, Checked
+from stopgo.authoring.models import CutOff, Message, Model
+from stopgo.handbook.clauses import Clause
+from stopgo.handbook.coverage import coverage_of
+from stopgo.handbook.index import HandbookIndex, NotFound, is_clause_id
+
+
+@dataclass(frozen=True)
+class Proposal:
+    checked: Checked
+    tries: int
+
+
+def chosen(bench: Bench, cites: Sequence[str], top: int | None) -> list[Clause]:
+    """A section stands for its hard clauses."""
+    if top is not None:
+        return [each.sorted.clause for each in coverage_of(bench.policy, bench.handbook_index).in_prose[:top]]
+    clauses: list[Clause] = []
+    for cite in cites:
+        found = bench.handbook_index.find(cite)
+        if len(found) > 1 and not is_clause_id(cite):
+            hard = {each.clause for _, each in bench.handbook_index.sorted() if each.label == "hard"}
+            if not (found := [clause for clause in found if clause in hard]):
+                raise NotFound(f"`{cite}` has no hard clause. Name a clause by its id, from `stopgo sort --all`.")
+        clauses += found
+    return list(dict.fromkeys(clauses))
+
+
+def propose(bench: Bench, clause: Clause, model: Model | None, tries: int) -> Proposal:
+    """Raises Cannot, unless the draft passes."""
+    cite = _cite_for(bench.handbook_index, clause)
+    if model:
+        return _with_model(bench, clause, cite, model, tries)
+    checked = bench.check(draft_plainly(clause, cite, bench.policy, bench.judge, bench.principal))
+    if checked.problems:
+        raise Cannot(f"Its plain draft fails the checks: {_listed(list(map(str, checked.problems)))}")
+    return Proposal(checked, 1)
+
+
+def _with_model(bench: Bench, clause: Clause, cite: str, model: Model, tries: int) -> Proposal:
+    request: Message = {"role": "user", "content": request_for(clause, cite, bench.policy)}
+    messages, problems = [request], list[str]()
+    for number in range(1, tries + 1):
+        try:
+            reply = model.ask(system_prompt(), messages)
+            checked = bench.check(read_reply(name_for(clause), reply))
+            problems = [*map(str, checked.problems), *(checked.effect.doubts if checked.effect else ())]
+            problems += [f"Cite only `{cite}`, not `{other}`." for other in checked.clauses if other != cite]
+        except CutOff:
+            reply, problems = "(cut off)", ["The reply was cut off. Write less."]
+        except BadReply as error:
+            problems = [str(error)]
+        if not problems:
+            return Proposal(checked, number)
+        # Only the last try is kept, so that the request does not grow.
+        messages = [request, {"role": "assistant", "content": reply}, {"role": "user", "content": feedback(problems)}]
+    raise Cannot(f"No draft passed, and all tries ({tries}) are spent. The last: {_listed(problems)}")
+
+
+def _cite_for(handbook_index: HandbookIndex, clause: Clause) -> str:
+    # `;` parts citations, and the digits alone find the clause.
+    cite = clause.id if ";" not in clause.id else clause.id[clause.id.rindex("#") :]
+    if len(handbook_index.handbooks) == 1:
+        return cite
+    handbook = next(each for each in handbook_index.handbooks if clause in each.clauses)
+    return f"{handbook.name.rpartition('/')[2]}:{cite}"
+
+
+def _listed(problems: list[str]) -> str:
+    return " ".join(problem[:300] for problem in problems[:3])

@@ -1,0 +1,150 @@
+"""Invariants: whatever one forbids, the policy never permits without a person."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from msgspec.structs import replace as amend
+
+from stopgo.authoring.proofs.counterexample import Counterexample, witness_of
+from stopgo.authoring.proofs.expressions import type_of
+from stopgo.authoring.proofs.space import Space
+from stopgo.authoring.proofs.terms import Term, Terms, Undecided
+from stopgo.authoring.proofs.verdicts import Rules
+from stopgo.core.rules import Rule
+from stopgo.core.shapes import shape_at, spell
+from stopgo.policy.cedar_text import parse_rules, problem_in
+from stopgo.policy.compiled import Policy
+from stopgo.policy.folder import read_limited, text_of
+from stopgo.policy.problems import Problem, raise_any
+from stopgo.policy.schema import context_shape
+from stopgo.policy.source import Source
+
+FOLDER = "invariants"
+UNLISTED = "any other tool"
+"""Stands for the tools that a hook can bring, and that no list holds."""
+_PREFIX = "invariant "
+Status = Literal["proved", "broken", "not proved"]
+Replay = Callable[[list[Counterexample]], str | None]
+"""Makes the calls through the real gate. Says why, if the last was not permitted."""
+
+
+@dataclass(frozen=True)
+class Proof:
+    name: str
+    status: Status
+    why: str = ""
+    calls: tuple[Counterexample, ...] = ()
+    """What breaks it."""
+    rests_on: tuple[str, ...] = ()
+    bound: int | None = None
+    """For a property of sequences, the most calls that it is proved for."""
+
+
+def files_in(source: Source, suffix: str) -> Iterator[tuple[str, str]]:
+    folder = source.folder.path
+    for path in sorted((folder / FOLDER).rglob("[!.]*")):
+        name = path.relative_to(folder).as_posix()
+        if path.suffix.lower() == suffix:
+            yield name, text_of(name, read_limited(folder, name))
+        elif ".cedar" in name.lower() and path.suffix.lower() != ".cedar":
+            raise_any([Problem(name, 1, "This file is not read. Its name must end in .cedar.")])
+
+
+def read_invariants(source: Source) -> list[Rule]:
+    rules: dict[str, Rule] = {}
+    problems: list[Problem] = []
+    for name, text in files_in(source, ".cedar"):
+        parsed, failed = parse_rules(name, text)
+        problems += failed
+        for rule in parsed:
+            if not rule.forbids or rule.defers or rule.observed:
+                problems.append(problem_in(rule, "An invariant is a plain forbid, with no `@defer` or `@observe`."))
+            elif rules.setdefault(rule.id, rule) is not rule:
+                problems.append(problem_in(rule, f"Two invariants have the id `{rule.id}`. Give each its own."))
+    raise_any(problems)
+    return list(rules.values())
+
+
+def with_invariants(source: Source, invariants: list[Rule]) -> Policy:
+    """As observed rules they are checked and typed like any other, and change no verdict."""
+    return Policy(replace(source, rules=(*source.rules, *map(_observed, invariants))))
+
+
+def actions_of(policy: Policy, rule: Rule) -> list[str]:
+    """Those that the gate judges the rule on."""
+    names = sorted(rule.actions or [*(name for name in policy.contexts if name != "*"), UNLISTED])
+    # A rule is judged on each tool that it covers. Only an action may pick its own rules.
+    return [
+        name
+        for name in names
+        if not policy.is_hidden(name)
+        and (name not in policy.actions or any(each.id == rule.id for each in policy.rules_for(name)))
+    ]
+
+
+def prove_invariant(terms: Terms, policy: Policy, invariant: Rule, replay: Replay) -> Proof:
+    """`policy` is one `with_invariants`."""
+    rule, rests_on, doubts, applies = _observed(invariant), set(), [], False
+    for action in actions_of(policy, rule):
+        try:
+            rules = Rules(Space(terms, policy, action))
+            _check_types(rules)
+            forbidden = terms.no(rules.truth(rule, errors=False).false)
+            if terms.model(rules.space.valid, forbidden) is None:
+                continue
+            applies = True
+            if (enough := _nearest(terms, rules, rule, forbidden)) is not None:
+                rests_on.update(enough)
+                continue
+            permitted = rules.permitted
+            if model := terms.model(rules.space.valid, forbidden, permitted, prefer=rules.space.wishes()):
+                call = witness_of(rules.space, model)
+                if (why := _unconfirmed(policy, rule, call) or replay([call])) is None:
+                    return Proof(invariant.id, "broken", calls=(call,))
+                doubts.append(
+                    Proof(invariant.id, "not proved", f"the rules on `{action}` let a call pass, but {why}", (call,))
+                )
+                continue
+            rests_on.update(terms.needed([rules.space.valid, forbidden], rules.demands()))
+        except Undecided as error:
+            doubts.append(Proof(invariant.id, "not proved", str(error)))
+    if not applies and not doubts:
+        return Proof(invariant.id, "not proved", "it forbids no call at all, so it says nothing")
+    return doubts[0] if doubts else Proof(invariant.id, "proved", rests_on=tuple(sorted(rests_on)))
+
+
+def _nearest(terms: Terms, rules: Rules, invariant: Rule, forbidden: Term) -> list[str] | None:
+    """The rules that read nothing but what the invariant does are often enough. Others could only stop more calls."""
+    read = {use.path for use in invariant.uses}
+    with suppress(Undecided):
+        near = {each.id: rules.lets_pass(each) for each in rules.enforced if read >= {use.path for use in each.uses}}
+        if terms.model(rules.space.valid, forbidden, *near.values()) is None:
+            return terms.needed([rules.space.valid, forbidden], near)
+    return None
+
+
+def _check_types(rules: Rules) -> None:
+    """Where the schema is open, rules give the types. An invariant must not change those that the gate uses."""
+    policy, action = rules.policy, rules.space.action
+    facts = policy.actions[action].shape.fields if action in policy.actions else {"input": policy.input_of(action)}
+    own = [rule for rule in policy.rules_for(action) if not (rule.observed and rule.id.startswith(_PREFIX))]
+    real = context_shape(facts, policy.source.task, own)
+    for path in {use.path for rule in rules.enforced for use in rule.uses if use.how == "value"}:
+        if type_of(shape_at(real, path)) != type_of(shape_at(rules.space.shape, path)):
+            raise Undecided(f"the invariants read `{spell(path)}` as another type than the rules do")
+
+
+def _unconfirmed(policy: Policy, rule: Rule, call: Counterexample) -> str | None:
+    judge = policy.evaluator_for(call.action)
+    _, observed = judge.decide(policy.source.principal(call.principal), call.as_action, call.task, call.at)
+    return (
+        None
+        if any(rule.id in (each.rule, *(each.detail or "").split("`")) for each in observed)
+        else "Cedar does not forbid it"
+    )
+
+
+def _observed(invariant: Rule) -> Rule:
+    return amend(invariant, id=_PREFIX + invariant.id, observed=True)

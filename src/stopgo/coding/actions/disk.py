@@ -1,0 +1,97 @@
+"""The only reads of the real disk. Used when paths name this machine's files, and never in a replay."""
+
+import os
+import sys
+from collections import deque
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from itertools import islice
+
+from stopgo.coding.actions.partial import for_fnmatch, is_glob, is_known
+
+MAX_ENTRIES = 20_000
+MAX_MATCHES = 100
+MAX_FOLDERS = 2000
+
+
+class Disk:
+    def __init__(self) -> None:
+        self._entries_left = MAX_ENTRIES
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def exists(self, path: str) -> bool:
+        return is_known(path) and os.path.exists(path)
+
+    def is_file(self, path: str) -> bool:
+        return is_known(path) and os.path.isfile(path)
+
+    def can_enter(self, path: str) -> bool:
+        return os.path.isdir(path) and os.access(path, os.X_OK)
+
+    def resolve(self, path: str, *, follow: bool = True) -> str:
+        """Without `follow`, a link in the last place stands for itself, as it does for `rm`."""
+        folder, name = os.path.split(path)
+        try:
+            if follow or name in ("", ".", ".."):
+                real = os.path.realpath(path)
+            else:
+                real = os.path.join(os.path.realpath(folder), name)
+        except (OSError, ValueError):
+            return os.path.normpath(path)
+        return self._as_stored(real) if sys.platform == "darwin" else real
+
+    def matches(self, pattern: str) -> list[str]:
+        found = [""]
+        for part in pattern.split("/")[1:]:
+            if is_glob(part):
+                wanted, hidden = for_fnmatch(part), part.startswith(".")
+                found = [
+                    f"{folder}/{name}"
+                    for folder in found
+                    for name in self._names(folder or "/")
+                    if (hidden or not name.startswith(".")) and fnmatchcase(name, wanted)
+                ]
+            else:
+                found = [f"{folder}/{part}" for folder in found]
+        found = sorted(filter(os.path.lexists, found))
+        if len(found) > MAX_MATCHES:
+            # One of each kind, so that the odd key among a thousand sources is still judged.
+            kinds = {path if os.path.islink(path) else _kind(path): path for path in found}
+            found = list(kinds.values())[:MAX_MATCHES]
+        return found
+
+    def find(self, top: str, name: str) -> list[str]:
+        """The files of this name in the folders nearest to `top`."""
+        found, folders = [], deque([top])
+        for _ in range(MAX_FOLDERS):
+            if not folders:
+                break
+            with suppress(OSError, ValueError), os.scandir(folders.popleft()) as entries:
+                for entry in islice(entries, MAX_ENTRIES):
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+                    elif entry.name == name:
+                        found.append(entry.path.encode(errors="replace").decode())
+        return found[:MAX_MATCHES]
+
+    def _names(self, folder: str) -> list[str]:
+        with suppress(OSError, ValueError), os.scandir(folder) as entries:
+            names = [entry.name for entry in islice(entries, self._entries_left)]
+            self._entries_left -= len(names)
+            return [name.encode(errors="replace").decode() for name in names]
+        return []
+
+    def _as_stored(self, path: str) -> str:
+        """The default file system of macOS ignores case, so `.SSH` opens `.ssh`."""
+        stored = ""
+        for part in path.split("/")[1:]:
+            names = self._names(stored or "/") if os.path.lexists(f"{stored}/{part}") else []
+            same = (name for name in names if name.casefold() == part.casefold())
+            stored += "/" + (part if part in names else next(same, part))
+        return stored
+
+
+def _kind(path: str) -> str:
+    return os.path.splitext(path)[1] or os.path.basename(path)

@@ -1,0 +1,200 @@
+"""Paths as ReadFile and WriteFile: where each leads, and which places hold it."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Any
+
+from stopgo.coding.actions import links
+from stopgo.coding.actions.disk import Disk
+from stopgo.coding.actions.partial import (
+    ANY,
+    HOME,
+    SOME,
+    STAR,
+    WORKSPACE,
+    exactly,
+    for_fnmatch,
+    is_glob,
+    is_known,
+    shown,
+)
+from stopgo.coding.actions.types import Area, Operation, ReadFile, WriteFile
+from stopgo.facts.place import Place
+
+TEMP = ("/tmp", "/var/tmp", "/dev/shm", "/var/folders", "/private/tmp", "/private/var/tmp", "/private/var/folders")
+MAX_PATH = 4096
+_STREAM = re.compile(r"/dev/(null|zero|u?random|tty|std(in|out|err)|fd/[^/]+)")
+_OWN_PROCESS = re.compile(r"/proc/(?:self|thread-self)/(cwd|root)(?=/|$)")
+
+
+class Files:
+    """The files of one call."""
+
+    def __init__(self, place: Place) -> None:
+        self.cwd, self.home = _folder(place.cwd) or WORKSPACE, _folder(place.home) or HOME
+        self.disk = Disk() if place.local else None
+        self.host = place.host
+        self._links: dict[str, str] = {}
+        named: list[tuple[Area, str | None]] = [
+            ("workspace", _folder(place.workspace) or self.cwd),
+            ("home", self.home),
+        ]
+        named += [("policy", _folder(place.policy)), ("state", _folder(place.state))]
+        self._policy_links: set[str] = set()
+        if self.disk and (policy := _folder(place.policy)):
+            linked = list(links.in_policy(policy))
+            named += [("policy", link) for link in linked]
+            self._policy_links = {each for path in (policy, *linked) for each in links.on_the_way(path)}
+        self._roots = [(area, form) for area, root in named if root for form in {root, self._real(root)}]
+        self._roots += [("temp", root) for root in TEMP]
+
+    def reads(self, path: str, cwd: str, *, recursive: bool = False, names_only: bool = False) -> Iterator[ReadFile]:
+        for found in self._locate(path, cwd, follow=True):
+            yield ReadFile(**self._facts(found, recursive), names_only=names_only)
+
+    def writes(
+        self, path: str, cwd: str, operation: Operation = "write", *, recursive: bool = False
+    ) -> Iterator[WriteFile]:
+        for found in self._locate(path, cwd, follow=operation not in ("delete", "move")):
+            yield WriteFile(**self._facts(found, recursive), operation=operation)
+            for name, kept_at in self._linked_settings if self.disk else ():
+                if found == kept_at or (recursive and _holds(found, kept_at)):
+                    yield WriteFile(**self._facts(name, False), operation=operation)
+
+    def exists(self, path: str) -> bool:
+        return bool(self.disk and self.disk.exists(absolute(path, self.cwd)))
+
+    def is_file(self, path: str) -> bool:
+        return bool(self.disk and self.disk.is_file(absolute(path, self.cwd)))
+
+    def link(self, path: str, target: str, cwd: str) -> None:
+        """Note a link that the call itself makes, which the disk cannot show yet."""
+        path = normal(absolute(path, cwd))
+        self._links[path] = absolute(target, posixpath.dirname(path))
+
+    def is_folder(self, path: str, cwd: str) -> bool | None:
+        """None if that cannot be told."""
+        whole = absolute(path, cwd)
+        if posixpath.basename(path) in ("", ".", "..") or any(_holds(normal(whole), root) for _, root in self._roots):
+            return True
+        # What is no folder yet may be one by the time the command runs.
+        return True if self.disk and is_known(whole) and self.disk.is_folder(whole) else None
+
+    @cached_property
+    def _linked_settings(self) -> list[tuple[str, str]]:
+        folders = {root for area, root in self._roots if area in ("home", "workspace") and is_known(root)}
+        return [found for folder in sorted(folders) for found in links.of_settings(folder)]
+
+    def _locate(self, path: str, cwd: str, *, follow: bool) -> list[str]:
+        """Every name that the file goes by: as it is spelt, and where links and globs lead."""
+        if not path:
+            return []
+        whole = absolute(path, cwd)
+        if len(whole) > MAX_PATH:
+            return [ANY]
+        if own := _OWN_PROCESS.match(normal(whole)):  # On the disk these would lead to stopgo's own process.
+            whole = (cwd if own[1] == "cwd" else "") + (own.string[own.end() :] or "/")
+        if _STREAM.fullmatch(normal(whole)):
+            return []
+        spellings = [whole, *self._through_own_links(whole, follow)]
+        if self.disk:
+            globs = [each for each in spellings if is_glob(each) and each.startswith("/")]
+            spellings += [match for each in globs for match in self.disk.matches(each)]
+        found = []
+        for each in spellings:
+            # After a link, `..` does not lead where the text suggests.
+            if not (self.disk and is_known(each) and "/.." in each):
+                found.append(normal(each))
+            found.append(self._real(each, follow))
+        return list(dict.fromkeys(found))
+
+    def _through_own_links(self, path: str, follow: bool) -> Iterator[str]:
+        path = re.sub(r"/(\.?/)+", "/", path)
+        for link, target in reversed(self._links.items()):
+            if path.startswith(f"{link}/") or (follow and path == link):
+                path = target + path[len(link) :]
+                yield path
+
+    def _real(self, path: str, follow: bool = True) -> str:
+        if self.disk and is_known(path):
+            return self.disk.resolve(path, follow=follow)
+        folder = _known_folder(path)
+        if self.disk and folder and is_known(folder):
+            return normal(self.disk.resolve(folder) + path[len(folder) :])
+        return normal(path)
+
+    def _facts(self, path: str, recursive: bool) -> dict[str, Any]:
+        below = {area for area, root in self._roots if area != "temp" and _could_hold(path, root)} if recursive else ()
+        if recursive and any(area == "workspace" and path == f"{root}/{STAR}" for area, root in self._roots):
+            below = {*below, "workspace"}  # All that is in it is as good as the folder.
+        if recursive and any(_could_hold(path, link) for link in self._policy_links):
+            below = {*below, "policy"}
+        return {
+            "path": exactly(path),
+            "name": exactly(posixpath.basename(path)),
+            "pattern": shown(path),
+            "within": self._within(path),
+            "bounded": ANY not in path,
+            "recursive": recursive,
+            "contains": set(below),
+        }
+
+    def _within(self, path: str) -> set[Area]:
+        if not path.startswith("/"):
+            return set()
+        areas = {area for area, root in self._roots if _holds(root, path)}
+        if path in self._policy_links:
+            areas.add("policy")
+        if is_glob(path):  # A glob is in a guarded place if some match of it is.
+            areas |= {area for area, root in self._roots if area in ("policy", "state") and _could_lie_in(path, root)}
+        if "home" in areas and self.home != "/" and not any(_holds(self.home, root) for root in TEMP):
+            areas.discard("temp")  # A home is not scratch space, wherever it is kept.
+        return areas or {"elsewhere"}
+
+
+def absolute(path: str, cwd: str) -> str:
+    return path if path.startswith(("/", ANY)) else f"{cwd}/{path}"
+
+
+def normal(path: str) -> str:
+    """Without `.` and `..`. What lies above an unknown folder is unknown."""
+    parts: list[str] = []
+    for part in path.split("/"):
+        if part == ".." and parts and (ANY in parts[-1] or parts[-1] in (HOME[1], WORKSPACE[1], SOME)):
+            parts, path = [ANY], ANY
+        elif part == "..":
+            del parts[-1:]
+        elif part not in ("", "."):
+            parts.append(part)
+    return ("/" if path.startswith("/") else "") + "/".join(parts)
+
+
+def _folder(path: str | None) -> str | None:
+    return normal(path) if path and path.startswith("/") and is_known(path) else None
+
+
+def _known_folder(path: str) -> str:
+    parts = path.split("/")
+    return "/".join(parts[: next((index for index, part in enumerate(parts) if not is_known(part)), len(parts))])
+
+
+def _holds(folder: str, path: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def _could_hold(pattern: str, root: str) -> bool:
+    return pattern == "/" or (pattern.count("/") <= root.count("/") and _starts_alike(pattern, root))
+
+
+def _could_lie_in(pattern: str, root: str) -> bool:
+    return pattern.count("/") >= root.count("/") and _starts_alike(pattern, root)
+
+
+def _starts_alike(pattern: str, path: str) -> bool:
+    return all(
+        part == name or (is_glob(part) and (part[0] == "." or name[:1] != ".") and fnmatchcase(name, for_fnmatch(part)))
+        for part, name in zip(pattern.split("/"), path.split("/"), strict=False)
+    )

@@ -1,0 +1,80 @@
+"""One run of one program: what the code that knows the program is given, and how it says what the program does."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+
+from stopgo.coding.actions.files import absolute, normal
+from stopgo.coding.actions.partial import ANY
+from stopgo.coding.actions.programs import undetermined
+from stopgo.coding.actions.types import Operation
+from stopgo.coding.actions.urls import requests
+from stopgo.coding.shell.options import UNFAMILIAR, Arguments, Syntax
+from stopgo.coding.shell.scope import Ends, Scope, Value
+from stopgo.coding.shell.state import ParseState, Streams
+
+
+@dataclass
+class Invocation:
+    reading: ParseState
+    program: str
+    words: list[Value]
+    """Its arguments."""
+    arguments: Arguments
+    scope: Scope
+    streams: Streams
+    start: Callable[[ParseState, list[Value], Scope, Streams], Ends]
+    output: Value | None = None
+    """What it prints, where that is known."""
+    script_from: frozenset[str] = frozenset()
+    sql: set[str] | None = field(default_factory=set)
+    is_transparent: bool = False
+    """It does nothing but run another command, so only that one is judged."""
+
+    @property
+    def operands(self) -> list[Value]:
+        return self.arguments.operands
+
+    def read(self, paths: Iterable[Value], *, recursive: bool = False, names_only: bool = False) -> None:
+        for path in paths:
+            if path.text != "-":
+                files = self.reading.files
+                self.reading.add(files.reads(path.text, self.scope.cwd, recursive=recursive, names_only=names_only))
+
+    def write(self, paths: Iterable[Value], operation: Operation = "write", *, recursive: bool = False) -> None:
+        for path in paths:
+            if path.text != "-" or operation != "write":
+                self.reading.add(self.reading.files.writes(path.text, self.scope.cwd, operation, recursive=recursive))
+
+    def fetch(self, url: str, method: str = "GET") -> None:
+        self.reading.add(requests(url, method, self.reading.files))
+
+    def enter(self, folders: Iterable[Value]) -> None:
+        for folder in folders:
+            self.scope = replace(self.scope, cwd=normal(absolute(folder.text, self.scope.cwd)))
+
+    def run(self, words: list[Value]) -> None:
+        if words:
+            self.start(self.reading, words, self.scope, self._inner())
+
+    def run_script(self, script: Value, scope: Scope | None = None) -> Ends:
+        """Judge text as a shell line. A hole in it could be any command."""
+        streams = replace(self._inner(), script_from=self.streams.script_from | script.sources)
+        if ANY in script.text:
+            self.run_unknown("the script is made as the line runs", streams.script_from)
+        return self.reading.run_text(script.text, scope or self.scope.for_child(), streams)
+
+    def run_unknown(self, why: str, sources: frozenset[str] = frozenset()) -> None:
+        self.reading.add([undetermined(why, script_from=sources, wrappers=self._inner().wrappers)])
+
+    def _inner(self) -> Streams:
+        return replace(self.streams, wrappers=self.streams.wrappers | {self.program})
+
+
+@dataclass(frozen=True)
+class Program:
+    syntax: Syntax = UNFAMILIAR
+    effects: Callable[[Invocation], None] | None = None
+
+
+def named(names: str, syntax: Syntax, effects: Callable[[Invocation], None] | None = None) -> dict[str, Program]:
+    return dict.fromkeys(names.split(), Program(syntax, effects))

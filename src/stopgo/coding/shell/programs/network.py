@@ -1,0 +1,107 @@
+"""Programs that make requests, and the files that they send and save."""
+
+import posixpath
+import re
+
+from stopgo.coding.actions.partial import ANY, ONE, SOME
+from stopgo.coding.shell.invocation import Invocation, named
+from stopgo.coding.shell.options import Syntax
+from stopgo.coding.shell.programs.writers import destinations
+from stopgo.coding.shell.scope import Value
+
+_CURL_DATA = "-d --data --data-binary --data-ascii --data-urlencode --json -F --form"
+_CURL_BODY = f"{_CURL_DATA} --data-raw --form-string"
+_CURL_WRITES = "-D --dump-header -c --cookie-jar --trace --trace-ascii --stderr"
+_CURL_REROUTES = "-K --config --resolve --connect-to --unix-socket"
+_CURL = Syntax(
+    f"{_CURL_BODY} {_CURL_WRITES} {_CURL_REROUTES} -o --output --output-dir -T --upload-file -X --request -H --header "
+    "-A --user-agent -e --referer -u --user -b --cookie -m --max-time --connect-timeout -w --write-out -x --proxy "
+    "--url --retry --retry-delay --retry-max-time --max-redirs -r --range -C --continue-at -E --cert --key --cacert "
+    "--proto --limit-rate --noproxy --oauth2-bearer --interface -U -y -Y -z",
+    "--head --get --remote-name --remote-name-all",
+)
+_WGET = Syntax(
+    "-O --output-document -o --output-file -a -P --directory-prefix -i --input-file --post-file --post-data "
+    "--body-file --body-data --method --header -U --user-agent -T --timeout -t --tries -e --user --password -l -A -R"
+)
+_REMOTE = re.compile(r"([^/:]+):(.*)", re.DOTALL)
+
+
+def _saved_name(url: Value) -> str:
+    return posixpath.basename(re.split(f"[?#{ONE}]", url.text)[0]) or SOME
+
+
+def _curl(run: Invocation) -> None:
+    arguments = run.arguments
+    urls = [*run.operands, *arguments.values("--url")]
+    implied = [("-I --head", "HEAD"), ("-G --get", "GET"), ("-T --upload-file", "PUT"), (_CURL_BODY, "POST")]
+    method = arguments.last("-X --request") or Value(next((name for on, name in implied if arguments.has(on)), "GET"))
+    for url in [*urls, *([Value(ANY)] if arguments.has(_CURL_REROUTES) else [])]:
+        run.fetch(url.text, method.text)
+    run.read(arguments.values("-T --upload-file -K --config"))
+    for data in arguments.values(f"{_CURL_DATA} -H --header"):
+        if found := re.match(r'(?:[\w.-]*@|[\w.-]+=[@<])"?([^;"]+)', data.text):
+            run.read([data.having(found[1])])
+    run.write(arguments.values(_CURL_WRITES))
+    saved = [value.text for value in arguments.values("-o --output")]
+    saved += map(_saved_name, urls) if arguments.has("-O --remote-name --remote-name-all") else []
+    folder = arguments.last("--output-dir")
+    run.write(Value(f"{folder.text}/{name}" if folder else name) for name in saved)
+
+
+def _wget(run: Invocation) -> None:
+    arguments = run.arguments
+    method = arguments.last("--method") or Value("POST" if arguments.has("--post-file --post-data") else "GET")
+    for url in [*run.operands, *([Value(ANY)] if arguments.has("-i --input-file") else [])]:
+        run.fetch(url.text, method.text)
+    run.read(arguments.values("-i --input-file --post-file --body-file"))
+    run.write(arguments.values("-O --output-document -o --output-file -a"))
+    if not arguments.has("-O --output-document --spider"):
+        folder = arguments.last("-P --directory-prefix") or Value(".")
+        run.write(Value(f"{folder.text}/{_saved_name(url)}") for url in run.operands)
+
+
+def _httpie(run: Invocation) -> None:
+    operands = list(run.operands)
+    method = operands.pop(0).text if operands and re.fullmatch("[A-Z]+", operands[0].text) else None
+    for url in operands[:1]:
+        spelt = re.sub("^:", "localhost:", url.text)
+        whole = f"https://{spelt}" if run.program == "https" and "://" not in spelt else spelt
+        run.fetch(whole, method or (ANY if operands[1:] or run.streams.input else "GET"))
+    run.read(item.having(found[1]) for item in operands[1:] if (found := re.match(r"[\w-]*:?=?@([^;]+)", item.text)))
+    run.write(run.arguments.values("-o --output"))
+
+
+def _copy(run: Invocation) -> None:
+    if len(run.operands) < 2:
+        return
+    arguments, (*sources, target) = run.arguments, run.operands
+    recursive = arguments.has("-r -a --recursive --archive")
+    for operand in run.operands:
+        if found := _REMOTE.fullmatch(operand.text):
+            url = operand.text if found[2].startswith("//") else f"ssh://{found[1]}/{found[2]}"
+            run.fetch(url, "PUT" if operand is target else "GET")
+    local = [source for source in sources if not _REMOTE.fullmatch(source.text)]
+    run.read(local, recursive=recursive)
+    run.write(local if arguments.has("--remove-source-files") else (), "move", recursive=recursive)
+    if not _REMOTE.fullmatch(target.text):
+        # To rsync, a final slash means the folder's content.
+        names = [source.having(re.sub(r"^[^/:]+:|(?<=/)$", "./", source.text)) for source in sources]
+        deletes = any(flag.startswith("--del") for flag in arguments.flags)
+        run.write(destinations(run, names, target), "delete" if deletes else "write", recursive=recursive)
+
+
+def _ssh(run: Invocation) -> None:
+    for host in run.operands[:1]:
+        port = run.arguments.last("-p")
+        run.fetch(f"ssh://{host.text.removeprefix('ssh://')}{f':{port.text}' if port else ''}", "CONNECT")
+
+
+PROGRAMS = {
+    **named("curl", _CURL, _curl),
+    **named("wget wget2", _WGET, _wget),
+    **named("http https xh", Syntax("-o --output -a --auth -A --session --timeout"), _httpie),
+    **named("scp", Syntax("-i -o -P -F -J -l -c -S"), _copy),
+    **named("rsync", Syntax("-e --rsh --exclude --include -f --filter --exclude-from", "--recursive --archive"), _copy),
+    **named("ssh", Syntax("-i -o -p -l -F -J -L -R -D -b -c -E -m -S -W", stops=True), _ssh),
+}

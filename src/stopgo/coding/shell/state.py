@@ -1,0 +1,87 @@
+"""What one line has been found to do so far, and what is left of its limits."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from stopgo.coding.actions.files import Files
+from stopgo.coding.actions.types import SystemAction, WriteFile
+from stopgo.coding.shell.limits import MAX_ACTIONS, MAX_EXPANDED, MAX_STEPS, MAX_WORDS, Unreadable
+from stopgo.coding.shell.scanner import Budget
+from stopgo.coding.shell.scope import Ends, Scope, Value
+from stopgo.coding.shell.syntax import Function, Node
+from stopgo.facts.actions import Missing
+
+EVERY_VARIABLE = "*"
+
+
+@dataclass(frozen=True)
+class Streams:
+    """What surrounds a command."""
+
+    input: Value | None = None
+    """None if nothing in the line feeds it."""
+    output: list[Value] = field(default_factory=list)
+    wrappers: frozenset[str] = frozenset()
+    script_from: frozenset[str] = frozenset()
+
+
+class ParseState(ABC):
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.budget = Budget()
+        self.untracked: set[str] = set()
+        """Variables that can change in ways that are not followed."""
+        self.read_only: set[str] = set()
+        self.locals: list[set[str]] = [set()]
+        """The local variables of each function that is running."""
+        self.jumps: list[Scope] = []
+        """The states at `break`, `continue` and `return`."""
+        self.consumers: list[tuple[Node, Scope]] = []
+        """The `>(...)` of the command at hand."""
+        self.search_altered = False
+        self.has_moved_files = False
+        self._actions: dict[object, SystemAction] = {}
+        self._steps = self._characters = self._words = 0
+
+    @abstractmethod
+    def run_text(self, text: str, scope: Scope, streams: Streams) -> Ends: ...
+
+    @abstractmethod
+    def output_of(self, body: Node, scope: Scope, streams: Streams) -> Value: ...
+
+    @abstractmethod
+    def call(self, function: Function, words: list[Value], scope: Scope, streams: Streams) -> Ends: ...
+
+    @property
+    def actions(self) -> list[SystemAction]:
+        return list(self._actions.values())
+
+    def add(self, actions: Iterable[SystemAction]) -> None:
+        for action in actions:
+            self._actions.setdefault((type(action), *map(_hashable, vars(action).values())), action)
+            self.has_moved_files |= isinstance(action, WriteFile) and action.operation not in ("write", "mkdir")
+            if len(self._actions) > MAX_ACTIONS:
+                raise Unreadable(f"the line does more than {MAX_ACTIONS} things")
+
+    def await_output(self, body: Node, scope: Scope) -> None:
+        self.consumers.append((body, scope))
+
+    def is_untracked(self, name: str) -> bool:
+        return name in self.untracked or EVERY_VARIABLE in self.untracked
+
+    def step(self) -> None:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise Unreadable(f"the line takes more than {MAX_STEPS:,} steps")
+
+    def counted(self, value: Value) -> Value:
+        self._characters += len(value.text)
+        self._words += 1
+        if self._characters > MAX_EXPANDED or self._words > MAX_WORDS:
+            raise Unreadable("the line expands to too much text")
+        return value
+
+
+def _hashable(fact: object) -> object:
+    return None if isinstance(fact, Missing) else frozenset(fact) if isinstance(fact, set) else fact

@@ -1,0 +1,171 @@
+"""The decision on one action. Facts go in, reasons to stop come out.
+
+1. An action needs a permit that is true. A permit that is unknown does not count.
+2. A forbid that is true or unknown fires: it defers if marked so, and otherwise denies.
+3. A rule that errors denies, whatever its effect.
+4. A number with more than four places is judged at both neighbours, and the reasons add up.
+5. Observed rules are judged apart, so nothing in them can reach the verdict.
+"""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import chain
+from typing import Any
+
+from stopgo.core.context import CedarContext, lengths, wanted_by
+from stopgo.core.jsonio import is_number, numeral
+from stopgo.core.matching import Match, Matcher, Request, Truth
+from stopgo.core.rules import Rule
+from stopgo.core.shapes import Path, Shape, spell
+from stopgo.core.values import Action, MissingValue, Principal, Reason, Verdict
+
+UNKNOWN_STAKES = Decimal(10**18)
+RETRY = "A fact could not be had just now. Retry later, and tell the user if this goes on."
+
+
+class RuleEvaluator:
+    """The rules of one action. `shape` is the type of its `context`."""
+
+    def __init__(
+        self,
+        action: str,
+        shape: Shape,
+        rules: Sequence[Rule],
+        private: frozenset[str] = frozenset(),
+        *,
+        needs_permit: bool = True,
+    ) -> None:
+        self._needs_permit = needs_permit
+        self._action = action
+        self._shape = shape
+        self._private = private
+        ordered = sorted(rules, key=lambda rule: rule.id)
+        self._enforced = _RuleSet([rule for rule in ordered if not rule.observed])
+        self._observed = _RuleSet([rule for rule in ordered if rule.observed])
+        paths = [use.path for rule in rules for use in rule.uses]
+        paths += [rule.stakes for rule in rules if isinstance(rule.stakes, tuple)]
+        self._reads_lengths = any(path[:1] in ((), ("length",)) for path in paths)
+
+    def decide(
+        self, principal: Principal, action: Action, task: dict[str, Any], now: str | None
+    ) -> tuple[list[Reason], list[Reason]]:
+        """The reasons to stop the action, and those that observed rules would have given."""
+        request = Request(principal, self._action, action.server)
+        values = dict(action.facts)
+        for name, why in action.unknown.items():
+            values[name] = MissingValue(f"is unknown: {why}")
+        if self._reads_lengths:
+            values["length"] = lengths(self._shape.fields["length"], values.get("input", values))
+        values["task"], values["now"] = task, now or MissingValue("is unknown: the run has no clock")
+        values.setdefault("input", {})
+        enforced = self._reasons(self._enforced, request, values, need_permit=self._needs_permit)
+        if not self._observed.matcher.rules:
+            return enforced, []
+        return enforced, self._reasons(self._observed, request, values, need_permit=False)
+
+    def can_permit(self, principal: Principal, server: str) -> bool:
+        """False when the action is denied whatever its facts are."""
+        nothing = dict.fromkeys(self._shape.fields, MissingValue("is unknown"))
+        facts = CedarContext(self._shape, nothing, self._enforced.wanted)
+        matches = self._enforced.matcher.match(Request(principal, self._action, server), facts)
+        always_denied = any(rule.forbids and not rule.defers and match.truth is Truth.TRUE for rule, match in matches)
+        return not always_denied and any(not rule.forbids for rule, _ in matches)
+
+    def _reasons(
+        self, rules: "_RuleSet", request: Request, values: dict[str, Any], *, need_permit: bool
+    ) -> list[Reason]:
+        reasons: list[Reason] = []
+        try:
+            for facts in self._neighbours(rules, values):
+                found, permits, permitted = [], [], not need_permit
+                for rule, match in rules.matcher.match(request, facts):
+                    if not rule.forbids:
+                        permits.append(match)
+                        if match.truth is Truth.TRUE:
+                            permitted = True
+                            continue
+                    found.append(self._reason(rule, match, values))
+                if not permitted:
+                    found.append(self._no_permit(request, permits))
+                if found:
+                    reasons += [reason for reason in found if reason and reason not in reasons]
+        except Exception as error:
+            detail = "The rules could not be evaluated."
+            reasons.append(Reason("stopgo:error", Verdict.DENY, self._action, detail, internal=repr(error)))
+        return reasons
+
+    def _neighbours(self, rules: "_RuleSet", values: dict[str, Any]) -> Iterable[CedarContext]:
+        first = CedarContext(self._shape, values, rules.wanted)
+        if not first.inexact:
+            return (first,)
+        others = (CedarContext(self._shape, values, rules.wanted, round_up) for round_up in range(1, 2**first.inexact))
+        return chain([first], others)
+
+    def _reason(self, rule: Rule, match: Match, values: dict[str, Any]) -> Reason | None:
+        if match.truth is Truth.ERROR:
+            detail = f"Rule `{rule.id}` could not be evaluated. {_describe([match])}".strip()
+            advice = "If that is an argument, correct it and call again." if match.gaps else None
+            return Reason("stopgo:rule-error", Verdict.DENY, self._action, detail, advice=advice, internal=match.error)
+        if not rule.forbids:
+            return None
+        read = {use.path: _value_at(values, use.path) for use in rule.uses if use.path}
+        shown = {
+            path: value
+            for path, value in read.items()
+            if not isinstance(value, MissingValue) and not any(other[:-1] == path for other in read)
+        }
+        outage = any(gap.why.startswith("is unknown: the lookup") for _, gap in match.gaps)
+        return Reason(
+            rule.id,
+            Verdict.DEFER if rule.defers else Verdict.DENY,
+            self._action,
+            detail=_describe([match]) or None,
+            cite=rule.cite,
+            quote=rule.quote,
+            advice=RETRY if outage and not rule.defers else rule.advice,
+            group=rule.group,
+            stakes=_stakes(rule, values),
+            unknown=match.truth is Truth.UNKNOWN,
+            facts={spell(path): value for path, value in shown.items()},
+            private=tuple(spell(path) for path in shown if self._is_private(path)),
+        )
+
+    def _no_permit(self, request: Request, permits: list[Match]) -> Reason:
+        detail = f"No rule permits `{self._action}` for `{request.principal.name}`. {_describe(permits)}"
+        return Reason("stopgo:no-permit", Verdict.DENY, self._action, detail.strip())
+
+    def _is_private(self, path: Path) -> bool:
+        # The task is the operator's, and need not have been shown to the agent.
+        named = path[1:2] if path[0] == "length" else path[:1]
+        return path[0] == "task" or bool(self._private.intersection(named or self._private))
+
+
+class _RuleSet:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.matcher = Matcher(rules)
+        self.wanted = wanted_by(use for rule in rules for use in rule.uses)
+
+
+def _value_at(value: Any, path: Path) -> Any:
+    for name in path:
+        if not isinstance(value, dict):
+            return value if isinstance(value, MissingValue) else None
+        value = value.get(name)
+    return value
+
+
+def _stakes(rule: Rule, values: dict[str, Any]) -> Decimal | None:
+    if not isinstance(rule.stakes, tuple):
+        return rule.stakes
+    value = _value_at(values, rule.stakes)
+    number = numeral(value) if isinstance(value, str) else value
+    # What cannot be sized may be the largest of all.
+    return min(abs(Decimal(number)), UNKNOWN_STAKES) if number is not None and is_number(number) else UNKNOWN_STAKES
+
+
+def _describe(matches: list[Match]) -> str:
+    names_by_cause: dict[str, dict[str, None]] = {}
+    for match in matches:
+        for path, gap in match.gaps:
+            names_by_cause.setdefault(gap.why, {})[f"`{spell(path)}`"] = None
+    return " ".join(f"{' and '.join(names)} {why}." for why, names in names_by_cause.items())

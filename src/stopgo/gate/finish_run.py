@@ -1,0 +1,172 @@
+"""The end of a run: its duties are judged, its report is checked, and the agent may be sent back.
+
+Whatever goes wrong on the way leaves a duty open, so that the run does not close clean.
+"""
+
+import logging
+import secrets
+import time
+from collections import Counter
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+from msgspec.structs import replace
+
+from stopgo.core.errors import StopgoError, Unknown
+from stopgo.core.values import Action, Call, Outcome, Reason, Result, Verdict
+from stopgo.facts.duties import FINISH, FINISH_CALL
+from stopgo.gate.deadline import within
+from stopgo.gate.engine import Engine
+from stopgo.gate.fact_source import FactSource
+from stopgo.gate.request import RunContext
+from stopgo.gate.routing import Routing, blank_actions
+from stopgo.ledger.calls import RUNNING
+from stopgo.ledger.git_tree import tree_of
+from stopgo.ledger.locks import on_run
+from stopgo.ledger.records import RunFinished
+from stopgo.policy.compiled import Policy
+from stopgo.policy.tools import DEFAULT_SERVER
+from stopgo.report.duties import derived_fact
+from stopgo.report.exact import claims_from, judge_claim
+from stopgo.report.procedure import judge_procedure
+from stopgo.report.prose.findings import read_prose
+from stopgo.report.trail import Trail, TrailReader, closes
+from stopgo.report.values import Finding, Omission, Report, State, Support
+
+MAX_REPORT = 200_000
+
+log = logging.getLogger("stopgo")
+
+
+def finish_run(
+    engine: Engine, run_context: RunContext, text: str = "", claims: Any = (), *, can_return: bool = True
+) -> Report:
+    """Check and record a report. Raises StopgoError, and records nothing, if `claims` cannot be read.
+
+    With `can_return` false the host cannot send the agent back, so a report that is not clean fails at once.
+    """
+    policy, ledger = engine.policy.current(), engine.ledger
+    if not isinstance(text, str):
+        raise StopgoError(f"A report's text is a string, not a {type(text).__name__}.")
+    typed, fact_source = claims_from(claims, policy), FactSource(policy, ledger, run_context)
+    # Before the calls are read, so that the tree holds no edit that the duties have not seen.
+    tree = tree_of(run_context.workspace or run_context.cwd) if run_context.local and run_context.cwd else None
+    # The host asked its user about these, and has told of no outcome since.
+    for call in list(ledger.calls.find(run=run_context.run, verdict=Verdict.DEFER.value, state=RUNNING)):
+        engine.finish(call.decision, Result("The host reported no outcome."), Outcome.UNKNOWN)
+    trail = TrailReader(ledger, run_context.run).read(policy)
+    actions, duties, observed = judge_duties(policy, fact_source, trail, text)
+    try:
+        procedure = judge_procedure(policy, trail, duties)
+        findings = [
+            replace(procedure, claim=claim)
+            if claim.kind == "procedure"
+            else judge_claim(claim, policy, trail, fact_source.lookup)
+            for claim in typed
+        ]
+        report = checked(run_context.run, text, policy, trail, procedure, findings)
+    except Exception:
+        log.exception("A report could not be checked.")
+        report, duties = Report(run_context.run, "failed", text), [*duties, _own("The report could not be checked.")]
+    if len(text) > MAX_REPORT:
+        duties = [*duties, _own(f"The report is over {MAX_REPORT:,} characters. Give a shorter one.")]
+    false = policy.config.report.claims == "enforce" and any(finding.is_false for finding in report.findings)
+    with ledger.transaction(on_run(run_context.run)):
+        earlier = reversed(ledger.chain.bodies(run_context.run, RunFinished))
+        returns = sum(1 for _ in takewhile(lambda body: not closes(body), earlier))
+        can_return = can_return and not ledger.halts.reason(run_context.run, run_context.principal)
+        state: State = "sent-back" if can_return and returns < policy.config.report.max_returns else "failed"
+        report = replace(report, state=state if duties or false else "clean", duties=tuple(duties))
+        if ledger.calls.count(run_context.run) != len(trail.steps):
+            report = replace(report, state=state, duties=(*duties, _own("A call was made meanwhile. Report again.")))
+        body = RunFinished(
+            id=f"f_{secrets.token_hex(8)}",
+            state=report.state,
+            principal=run_context.principal,
+            roles=sorted(policy.source.principal(run_context.principal).roles),
+            policy=policy.digest,
+            now=fact_source.at,
+            duties=sorted({duty.rule for duty in report.duties}),
+            observed=sorted({duty.rule for duty in observed}),
+            claims=Counter(str(finding.verdict) for finding in report.findings),
+            tree=tree,
+        )
+        ledger.chain.append(
+            run_context.run, body, {"report": report, "actions": actions, "reads": fact_source.take_reads()}
+        )
+    return report
+
+
+def checked(
+    run: str, text: str, policy: Policy, trail: Trail, procedure: Finding, typed: Sequence[Finding] = ()
+) -> Report:
+    """A report with its claims judged, and as yet no duties."""
+    found, decided, sentences = read_prose(text[:MAX_REPORT], policy, trail, procedure)
+    findings = (*typed, *found)
+    told = {
+        call
+        for finding in findings
+        if finding.claim.kind in ("did", "check") and finding.verdict is not Support.UNSUPPORTED
+        for call in finding.calls
+    }
+    omitted = tuple(
+        Omission(step.id, step.tool)
+        for step in trail.steps
+        if step.succeeded and step.writes and step.seq > trail.closed and step.id not in told
+    )
+    return Report(run, "clean", text, findings, (), omitted, decided, sentences)
+
+
+def judge_duties(
+    policy: Policy, fact_source: FactSource, trail: Trail, text: str
+) -> tuple[list[Action], list[Reason], list[Reason]]:
+    """`Finish` with its facts, the duties that are open, and those that are only observed."""
+    if FINISH not in policy.actions:
+        return [], [], []
+    try:
+        actions, duties = within(
+            fact_source.deadline - time.monotonic() + 1,
+            lambda: _gather(policy, fact_source, trail, text),
+            ("duties", policy.digest),
+        )
+    except Exception as error:
+        log.warning("The duties could not be judged: %r", error)
+        return [], [_own("The duties could not be judged.")], []
+    observed = []
+    for action in actions:
+        principal = policy.source.principal(fact_source.principal)
+        stops, would = policy.evaluator_for(FINISH).decide(principal, action, fact_source.task, fact_source.at)
+        duties += stops
+        observed += would
+    return actions, duties, observed
+
+
+def _gather(policy: Policy, fact_source: FactSource, trail: Trail, text: str) -> tuple[list[Action], list[Reason]]:
+    kind, routing = policy.actions[FINISH], Routing(policy, fact_source, lambda tool: True)
+    if own := routing.admit(Call(FINISH_CALL, {"report": text})):
+        routing.follow(own)
+    routes = [route for route, _ in policy.routes_for(FINISH_CALL) if FINISH in route.gives]
+    actions = [action for action in routing.actions if action.name == FINISH]
+    if not actions:
+        actions = blank_actions(policy, routes[0], DEFAULT_SERVER) if routes else [Action(FINISH, DEFAULT_SERVER)]
+    facts, unknown = {}, {}
+    read = {use.path[use.path[0] == "length"] for rule in policy.rules_for(FINISH) for use in rule.uses if use.path}
+    for name in sorted(kind.derived & read):
+        try:
+            facts[name] = derived_fact(kind, name, trail)
+        except Unknown as error:
+            unknown[name] = str(error)
+    return [
+        replace(
+            action,
+            facts=action.facts | facts,
+            unknown={name: why for name, why in action.unknown.items() if name not in kind.derived} | unknown,
+        )
+        for action in actions
+        if action.name == FINISH
+    ], routing.reasons
+
+
+def _own(detail: str) -> Reason:
+    return Reason("stopgo:report", Verdict.DENY, FINISH, detail)

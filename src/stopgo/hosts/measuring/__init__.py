@@ -1,1 +1,0 @@
-"""Scores recordings against a policy's measures."""

@@ -1,0 +1,123 @@
+"""Files of runs: one JSON object a line, or one JSON document."""
+
+import io
+import json
+import logging
+from collections.abc import Callable, Iterator
+from datetime import tzinfo
+from pathlib import Path
+from typing import IO, Any
+
+from stopgo.core.errors import StopgoError
+from stopgo.core.text import encoding_of
+from stopgo.replay import lenient
+from stopgo.replay.events import Event
+from stopgo.replay.fields import BadRun, identifier
+from stopgo.replay.messages import events_of
+from stopgo.replay.names import RunNames
+from stopgo.replay.transcripts import events_of_transcript, is_entry, session_of
+
+MAX_RUN_BYTES = 64 * 1024 * 1024
+Progress = Callable[[float], None]
+"""Told what share of the work is done."""
+log = logging.getLogger("stopgo")
+
+
+def runs_in_file(path: Path, zone: tzinfo, progress: Progress, names: RunNames) -> Iterator[list[Event]]:
+    """The events of each run."""
+    line, number = 1, 0
+    try:
+        with path.open("rb") as raw:
+            size = path.stat().st_size if raw.seekable() else 0
+            text = io.TextIOWrapper(raw, encoding_of(raw.peek(2)))
+            for number, (line, run) in enumerate(_runs(text, path), 1):  # noqa: B007 - `line` names an error
+                if isinstance(run, _Transcript):
+                    yield list(events_of_transcript(run, names.take(session_of(run) or path.stem), zone))
+                    continue
+                given = identifier(run.get("id")) if isinstance(run, dict) else None
+                yield list(events_of(run, names.take(given or f"{path.stem}-{number}"), zone))
+                progress(raw.tell() / size if size else 0)
+    except OSError as error:
+        raise StopgoError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeError:
+        raise StopgoError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except _BadLine as error:
+        raise StopgoError(f"{path}:{error.args[0]}: {error.args[1]}. Give one run a line, as JSON.") from None
+    except BadRun as error:
+        raise StopgoError(f'{path}:{line}: run {number}: {error}. A run is {{"id": ..., "messages": [...]}}.') from None
+    if not number:
+        raise StopgoError(f"There is no run in {path}. Leave the file out, or record it again.")
+
+
+class _Transcript(list[Any]):
+    pass
+
+
+class _BadLine(Exception):
+    pass
+
+
+class _CutOff(_BadLine):
+    """The last line, which has no line end."""
+
+
+def _runs(text: IO[str], path: Path) -> Iterator[tuple[int, Any]]:
+    values = _values(text)
+    for line, value in values:
+        items = value if isinstance(value, list) else [value]
+        if items and (host := _other_host(items[0])):
+            raise _BadLine(line, f"this is a transcript of {host}, which is not read: convert it to OpenAI's format")
+        if is_entry(value):
+            yield line, _Transcript([value, *_entries(values, path)])
+        elif items and is_entry(items[0]):
+            yield line, _Transcript(items)
+        elif items and _is_message(items[0]):
+            # Bare messages: a list of them is one run, and so is a file with one on each line.
+            yield (line, {"messages": value if isinstance(value, list) else [value, *(rest for _, rest in values)]})
+        else:
+            yield from ((line, item) for item in items)
+
+
+def _entries(values: Iterator[tuple[int, Any]], path: Path) -> Iterator[Any]:
+    """The host may be writing the last line just now."""
+    try:
+        yield from (value for _, value in values)
+    except _CutOff as error:
+        log.warning("%s:%d: the last line is cut off, as in a live session, and was left out.", path, error.args[0])
+    except UnicodeDecodeError as error:
+        if error.reason != "unexpected end of data":
+            raise
+        log.warning("%s: the last line is cut off, as in a live session, and was left out.", path)
+
+
+def _other_host(item: Any) -> str | None:
+    if not isinstance(item, dict):
+        return None
+    if item.get("type") in ("session_meta", "response_item") and "payload" in item:
+        return "Codex"
+    return "Gemini CLI" if {"sessionId", "projectHash"} <= item.keys() else None
+
+
+def _is_message(item: Any) -> bool:
+    return isinstance(item, dict) and "messages" not in item and ("role" in item or "call_id" in item)
+
+
+def _values(text: IO[str]) -> Iterator[tuple[int, Any]]:
+    first = True
+    for number, line in enumerate(iter(lambda: text.readline(MAX_RUN_BYTES + 1), ""), 1):
+        if first and line.rstrip().endswith(("{", "[", ",")):
+            line += text.read(MAX_RUN_BYTES)  # An indented document.
+        if len(line) > MAX_RUN_BYTES:
+            raise _BadLine(number, "this is over the limit of 64 MiB")
+        fault = _BadLine if line.endswith("\n") else _CutOff
+        line = line.removeprefix("\ufeff").rstrip()  # Files joined with `cat` keep their marks.
+        if not line:
+            continue
+        first = False
+        try:
+            value = lenient.loads(line)
+        except json.JSONDecodeError as error:
+            raise fault(number + error.lineno - 1, f"invalid JSON at column {error.colno}: {error.msg}") from None
+        except RecursionError:
+            raise _BadLine(number, "the JSON is nested too deep") from None
+        yield number, value

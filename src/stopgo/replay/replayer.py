@@ -1,0 +1,175 @@
+"""Feeds events to the same engine that guards live calls, over a ledger in memory."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from stopgo.core import jsonio
+from stopgo.core.errors import StopgoError, Unknown
+from stopgo.core.plain import plain
+from stopgo.core.shapes import Mismatch, conform
+from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
+from stopgo.gate.engine import Engine
+from stopgo.gate.fact_source import FactSource
+from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.request import CallRequest, RunContext
+from stopgo.ledger.store import Ledger
+from stopgo.replay.events import AgentSaid, Braked, Called, Event, Returned, Started, UserSaid
+from stopgo.replay.tool_names import ToolNames
+from stopgo.report.procedure import judge_procedure
+from stopgo.report.trail import Trail, TrailReader
+from stopgo.report.values import Report
+
+
+@dataclass
+class _Run:
+    run_context: RunContext
+    open: dict[str, tuple[Called, Decision, int]] = field(default_factory=dict)
+    """Calls that await a result, each with the count of writes at its start."""
+    answers: dict[str, Result | None] = field(default_factory=dict)
+    """Results since the last write, by call."""
+    writes: int = 0
+
+
+class Replayer:
+    """`principal` and `task` stand in for runs that name none."""
+
+    def __init__(self, policy: LivePolicy, principal: str, task: dict[str, Any] | None = None) -> None:
+        self._policy = policy.current()
+        self._engine = Engine(policy, Ledger.in_memory())
+        self._principal, self._task = principal, task
+        self._names = ToolNames(self._policy)
+        self._runs: dict[str, _Run] = {}
+
+    @property
+    def runs(self) -> int:
+        return len(self._runs)
+
+    def judge(self, events: Iterable[Event]) -> Iterator[tuple[Called, Decision]]:
+        ledger = self._engine.ledger
+        for event in events:
+            match event:
+                case Started():
+                    self._start(event)
+                case UserSaid():
+                    ledger.runs.record_user(event.run, event.text)
+                case Called():
+                    yield event, self._decide(self._runs[event.run], event)
+                case Returned():
+                    self._finish(self._runs[event.run], event)
+                case Braked(halted=True):
+                    ledger.halts.add(event.scope, event.name, "an operator stopped it.", "replay")
+                case Braked():
+                    ledger.halts.lift(event.scope, event.name, "replay")
+
+    def is_unmapped(self, called: Called, decision: Decision) -> bool:
+        """Whether a call passed with no rule, route or list knowing its tool. Raises if that looks like a mistake."""
+        tool = decision.call.tool
+        if not decision.permitted or self._names.knows(tool):
+            return False
+        record = self._engine.ledger.calls.get(decision.id)
+        if record and any(action.route for action in record.actions):
+            return False
+        self._names.check_unmapped(called, tool)
+        return True
+
+    def check(self, events: Iterable[Event]) -> Iterator[tuple[AgentSaid, Report, Trail]]:
+        """Each message of an agent, against the calls that came before it."""
+        from stopgo.gate.finish_run import checked
+
+        readers: dict[str, TrailReader] = {}
+        for event in events:
+            if not isinstance(event, AgentSaid):
+                deque(self.judge([event]), maxlen=0)
+                continue
+            if event.run not in readers:
+                readers[event.run] = TrailReader(self._engine.ledger, event.run, enforced=False)
+            trail = readers[event.run].read(self._policy)
+            procedure = judge_procedure(self._policy, trail, None)
+            yield event, checked(event.run, event.text, self._policy, trail, procedure), trail
+
+    def duties(self, end: Called) -> Decision:
+        """A deny by the duties that are open, if the run ended here."""
+        from stopgo.gate.finish_run import judge_duties
+
+        ledger = self._engine.ledger
+        fact_source = FactSource(self._policy, ledger, self._run_context(self._runs[end.run], end))
+        trail = TrailReader(ledger, end.run).read(self._policy)
+        _, duties, observed = judge_duties(self._policy, fact_source, trail, end.call.arguments.get("report", ""))
+        verdict = Verdict.DENY if duties else Verdict.PERMIT
+        return Decision(end.id, end.run, end.call, verdict, tuple(duties), observed=tuple(observed))
+
+    def _start(self, event: Started) -> None:
+        principal = event.principal or self._principal
+        # A recording may hold a task that this policy does not read.
+        task = event.task and {name: value for name, value in event.task.items() if name in self._policy.config.task}
+        try:
+            task = self._engine.start(event.run, principal, task or self._task)
+        except StopgoError as error:
+            raise StopgoError(f"Run `{event.run}`: {error}") from None
+        if event.hears_user:
+            self._engine.ledger.runs.record_user(event.run, None)
+        self._runs[event.run] = _Run(RunContext(event.run, principal, task, recorded=True))
+
+    def _run_context(self, run: _Run, event: Called) -> RunContext:
+        recorded = {self._key(answer.call): answer.result for answer in event.lookups}
+
+        def look_up(call: Call, seconds: float) -> Result:
+            key = self._key(call)
+            result = recorded[key] if key in recorded else run.answers.get(key)
+            if result is None:
+                raise Unknown("the recording holds no answer")
+            return result
+
+        principal = event.principal or run.run_context.principal
+        run_context = replace(run.run_context, principal=principal, lookups=look_up, clock=lambda: event.now)
+        return replace(
+            run_context,
+            host=event.host,
+            cwd=event.cwd,
+            workspace=event.workspace,
+            home=event.home or _home_above(event.cwd),
+        )
+
+    def _decide(self, run: _Run, event: Called) -> Decision:
+        run_context = self._run_context(run, event)
+        call = Call(self._names.of(event), event.call.arguments)
+        request = CallRequest(call, event.id, event.server, event.flaw, event.ran, assumed_action=event.given)
+        decision = self._engine.authorize_now(run_context, request).decision
+        if event.ran:
+            self._note_write(run, decision)
+            run.open[event.key or event.id] = (event, decision, run.writes)
+        return decision
+
+    def _finish(self, run: _Run, event: Returned) -> None:
+        if event.key not in run.open:
+            return
+        called, decision, writes = run.open[event.key]
+        stated = event.outcome or (None if event.result else Outcome.UNKNOWN)
+        # A ledger can settle an unknown outcome later.
+        if self._engine.finish(decision, event.result or Result(), stated, run.run_context) is not Outcome.UNKNOWN:
+            del run.open[event.key]
+        self._note_write(run, decision)
+        if writes == run.writes and called.call.tool in self._policy.config.lookups and not called.flaw:
+            # A recorded failure may carry a result that looks like an answer.
+            doubtful = event.outcome not in (None, Outcome.SUCCESS) and event.result and not event.result.is_error
+            run.answers[self._key(called.call)] = None if doubtful else event.result
+
+    def _note_write(self, run: _Run, decision: Decision) -> None:
+        """Noted when a write starts and when it ends, so that no read that overlaps it is reused."""
+        if self._policy.writes(decision.call.tool):
+            run.writes += 1
+            run.answers.clear()
+
+    def _key(self, call: Call) -> str:
+        try:
+            return jsonio.canonical([call.tool, conform(self._policy.input_of(call.tool), plain(call.arguments))])
+        except (Mismatch, jsonio.BadJson):
+            return ""
+
+
+def _home_above(cwd: str | None) -> str | None:
+    found = re.match(r"/(?:(?:home|Users)/[^/]+|root)(?=/|$)", cwd or "")
+    return found[0] if found else None
