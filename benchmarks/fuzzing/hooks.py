@@ -39,7 +39,7 @@ def target(scratch: Path) -> Iterator[Target]:
 
     seeds = [b"\n".join(map(encoded, [host, *events])) for host in HOSTS for events in _sessions(host)]
     # An event may name any folder, and none of this machine's is to be looked at.
-    with patch.object(handler, "Setting", lambda *given, **named: RunContext(*given, **named | {"local": False})):
+    with patch.object(handler, "RunContext", lambda *given, **named: RunContext(*given, **named | {"local": False})):
         yield Target(seeds, json_mutator(seeds), check)
 
 

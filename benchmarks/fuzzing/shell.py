@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 
+from shell import spellings
+
 from fuzzing import Target
 from fuzzing.mutation import Scramble
-from shell import spellings
 from stopgo.coding.actions.files import Files
 from stopgo.coding.actions.types import Exec, WriteFile
 from stopgo.coding.shell.builtins import BUILTINS

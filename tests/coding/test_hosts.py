@@ -63,7 +63,7 @@ ON_FETCH = forbid("f", "Fetch", "true")
     [
         ("", {}, set()),
         (LOCKFILE, {}, ALL),
-        ("", {"actions": "from stopgo.facts.system.actions import Exec"}, ALL),
+        ("", {"actions": "from stopgo.coding.actions.types import Exec"}, ALL),
         (ON_FETCH, {"actions": OWN}, set()),
         (ON_FETCH + LOCKFILE, {"actions": OWN}, ALL - {"Fetch"}),
         (ON_FETCH, {"tools": {"Fetch": schema()}}, set()),

@@ -11,7 +11,6 @@ from stopgo.console.origins import ProvenanceView
 from stopgo.core.errors import StopgoError
 from stopgo.core.reviewers import Group
 from stopgo.ledger.store import Ledger
-from stopgo.ledger.tokens import Tokens
 from stopgo.policy.config import Config
 from support import stopgo
 
@@ -96,7 +95,7 @@ def test_a_session_ends_with_its_token_its_membership_or_signing_out(company):
 
 
 def test_a_session_expires_and_does_not_outlive_an_emptied_group(monkeypatch):
-    tokens, config = Tokens(Ledger.in_memory()), Config(reviewers={"finance": Group(["lead"])})
+    tokens, config = Ledger.in_memory().tokens, Config(reviewers={"finance": Group(["lead"])})
     store, token = sessions.Sessions(tokens), tokens.issue("reviewer", "lead")
     cookie = store.start(token, config)
     assert store.find(cookie, config) and not store.find(cookie, Config())

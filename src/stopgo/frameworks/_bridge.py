@@ -187,7 +187,7 @@ class Bridge:
         """An agent that a tool started was prompted by a model, not by the user."""
         with _logged("A prompt"):
             for text in () if _in_tool.get() else filter(None, texts):
-                HostEvents(self.engine, self.run_context(conversation)).prompted(text, text.strip(), None)
+                HostEvents(self.engine, self.run_context(conversation)).record_prompt(text, text.strip(), None)
 
     def close(
         self, conversation: str | None, output: Any, *, nested: bool = False, can_return: bool = True
@@ -195,10 +195,10 @@ class Bridge:
         """At a final answer. Gives what to send the agent back with, if anything. Raises `ReportFailed`."""
         if nested or _in_tool.get():
             with _logged("A final message"):
-                HostEvents(self.engine, self.run_context(conversation)).reported(_text_of(output), "subagent")
+                HostEvents(self.engine, self.run_context(conversation)).record_report(_text_of(output), "subagent")
             return None
         try:
-            report = HostEvents(self.engine, self.run_context(conversation)).stopped(
+            report = HostEvents(self.engine, self.run_context(conversation)).finish_run(
                 _text_of(output), can_return=can_return
             )
         except Exception as error:

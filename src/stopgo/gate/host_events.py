@@ -25,7 +25,9 @@ class HostEvents:
     def __init__(self, engine: Engine, run_context: RunContext) -> None:
         self._engine, self._ledger, self._run_context = engine, engine.ledger, run_context
 
-    def ended(self, call: Call, ref: str, result: Result, outcome: Outcome | None, *, unique: bool) -> str | None:
+    def record_outcome(
+        self, call: Call, ref: str, result: Result, outcome: Outcome | None, *, unique: bool
+    ) -> str | None:
         """Record the outcome of the call that `ref` names. If it should not have run, say why.
 
         A `ref` that is not `unique` stands for all the identical calls of the run.
@@ -55,8 +57,8 @@ class HostEvents:
         self._engine.finish(decision, result, outcome, self._run_context)
         return breach
 
-    def screened(self, call: Call, ref: str, value: object, *, enforced: bool) -> Screened:
-        """What the agent may see of the result of a call that has `ended`. Never raises."""
+    def screen(self, call: Call, ref: str, value: object, *, enforced: bool) -> Screened:
+        """What the agent may see of the result of a call whose outcome is recorded. Never raises."""
         from stopgo.gate.screening import unjudged
 
         try:
@@ -67,7 +69,7 @@ class HostEvents:
             return unjudged(unknown, "The result could not be judged.", error)
         return self._engine.screen(judged.decision, value, enforced=enforced)
 
-    def prompted(self, prompt: str, users_own: str | None, turn: str | None) -> None:
+    def record_prompt(self, prompt: str, users_own: str | None, turn: str | None) -> None:
         """With None, nobody can tell whose words these are, so the user's stay unknown."""
         run = self._run_context.run
         if users_own is None:
@@ -82,11 +84,11 @@ class HostEvents:
             if users_own != prompt.strip():
                 self._ledger.chain.append(run, Prompt(), {"text": prompt})
 
-    def reported(self, text: str, subagent: str | None) -> None:
+    def record_report(self, text: str, subagent: str | None) -> None:
         """A final message that is not checked."""
         self._ledger.chain.append(self._run_context.run, UncheckedReport(subagent and subagent[:200]), {"text": text})
 
-    def stopped(self, text: str, turn: str | None = None, *, can_return: bool = True) -> Report:
+    def finish_run(self, text: str, turn: str | None = None, *, can_return: bool = True) -> Report:
         """The main agent wants to finish. If this raises, the run is not closed."""
         from stopgo.gate.finish_run import finish_run
 
@@ -100,7 +102,7 @@ class HostEvents:
             return finish_run(self._engine, self._run_context, text, can_return=can_return)
         except Exception:
             with suppress(StopgoError):
-                self.reported(text, None)
+                self.record_report(text, None)
             raise
 
     def texts_sent_back(self) -> list[str]:

@@ -8,7 +8,7 @@ import pytest
 
 from stopgo import Gate
 from stopgo.facts.origin.sightings import Index, Seen, Sighting, Sightings
-from stopgo.gate.provenance import index as memory
+from stopgo.gate.provenance import index
 from stopgo.gate.provenance.queries import ProvenanceQueries
 from stopgo.hosts.library import engine_of
 from support import schema
@@ -25,12 +25,12 @@ def engine_and_runs(policy):
 
 
 def remembered(engine, runs):
-    """Asks each run about its own address and its neighbour's, and gives each one's memory."""
+    """Asks each run about its own address and its neighbour's, and gives each one's index."""
     policy, found = engine.policy.current(), []
     for number, run in enumerate(runs):
         origins = ProvenanceQueries(policy, engine.ledger, run)
         assert [origins.origin(f"user{n}@example.com")[0] for n in (number, number + 1)] == ["untrusted", "nowhere"]
-        found.append(memory.memory_of(policy, engine.ledger, run))
+        found.append(index.index_of(policy, engine.ledger, run))
     return found
 
 
@@ -40,7 +40,7 @@ def test_many_live_runs_are_each_read_once(engine_and_runs):
 
 @pytest.mark.parametrize(("bound", "value"), [("MAX_KEPT", 8), ("MAX_KEPT_BYTES", 1)])
 def test_a_run_past_a_bound_is_dropped_and_read_again(engine_and_runs, monkeypatch, bound, value):
-    monkeypatch.setattr(memory, bound, value)
+    monkeypatch.setattr(index, bound, value)
     assert remembered(*engine_and_runs)[0] is not remembered(*engine_and_runs)[0]
 
 

@@ -13,6 +13,7 @@ from review_support import desk
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Result
 from stopgo.gate.host_events import HostEvents
+from stopgo.gate.request import CallRequest
 from stopgo.hosts.library import engine_of, run_context_of
 from stopgo.ledger.receipts.format import Incomplete
 from stopgo.ledger.receipts.issue import checkpoint
@@ -135,8 +136,8 @@ def test_a_breach_gives_no_clean_receipt(books):
     gate = books.bank.gate
     with books.run:
         setting, call = run_context_of(gate, "claude-code", None), Call("pay", {"account": "A", "amount": 9000})
-    assert not engine_of(gate).decide(setting, call, ref="k4").permitted
-    assert HostEvents(engine_of(gate), setting).ended(call, "k4", Result("paid"), None, unique=True)
+    assert not engine_of(gate).authorize(setting, CallRequest(call, "k4")).decision.permitted
+    assert HostEvents(engine_of(gate), setting).record_outcome(call, "k4", Result("paid"), None, unique=True)
     books.close()
     data = books.receipt()
     assert books.both(data) is False

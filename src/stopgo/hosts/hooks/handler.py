@@ -63,7 +63,7 @@ def answer(
     if report_tool.is_named_by(engine.policy.current(), event.tool):
         return {}  # The gateway answers it, and records it as a report.
     run_context = _in_workspace(engine, run_context, event)
-    witness = HostEvents(engine, run_context)
+    host_events = HostEvents(engine, run_context)
     tool = policy_name(engine.policy.current(), event.host, event.tool)
     call = Call(tool, event.fields.get("tool_input"))  # type: ignore[arg-type]
     if event.name in BEFORE_EVENTS:
@@ -73,22 +73,22 @@ def answer(
             engine.finish(decision, Result("The host reports no outcome."), Outcome.UNKNOWN)
         return _verdict(event, decision)
     if event.name in AFTER_EVENTS:
-        return _after(engine, witness, event, call, trusted=trusted)
+        return _after(engine, host_events, event, call, trusted=trusted)
     if event.name in PROMPT_EVENTS and (prompt := event.text("prompt")) is not None:
         own = users_own(prompt) if event.from_a_person else ""
-        witness.prompted(prompt, own if trusted else None, event.text("turn_id"))
+        host_events.record_prompt(prompt, own if trusted else None, event.text("turn_id"))
     elif event.name in REPORT_EVENTS and event.report is not None:
-        witness.reported(event.report, event.text("agent_id"))
+        host_events.record_report(event.report, event.text("agent_id"))
     return {}
 
 
-def _after(engine: Engine, witness: HostEvents, event: Event, call: Call, *, trusted: bool) -> dict[str, Any]:
+def _after(engine: Engine, host_events: HostEvents, event: Event, call: Call, *, trusted: bool) -> dict[str, Any]:
     output: dict[str, Any] = {}
     try:
         result, outcome = event.ending()
         # A word from inside the fence must not free a ceiling or meet a prerequisite.
         outcome = outcome if trusted else Outcome.UNKNOWN
-        if breach := witness.ended(call, event.ref, result, outcome, unique=event.call_id is not None):
+        if breach := host_events.record_outcome(call, event.ref, result, outcome, unique=event.call_id is not None):
             output["systemMessage"] = f"stopgo recorded a breach: {breach}"
     except Exception as error:
         if not engine.screens_results:
@@ -96,17 +96,17 @@ def _after(engine: Engine, witness: HostEvents, event: Event, call: Call, *, tru
         log.error("An outcome was not recorded. %s", error)  # The host would show the result if this failed.
     if not engine.screens_results:
         return output
-    screened = witness.screened(call, event.ref, result_in(event), enforced=can_replace(event))
+    screened = host_events.screen(call, event.ref, result_in(event), enforced=can_replace(event))
     return replacement(event, screened) | output
 
 
 def close(engine: Engine, run_context: RunContext, event: Event) -> Report:
-    witness, text = HostEvents(engine, _in_workspace(engine, run_context, event)), event.report or ""
+    host_events, text = HostEvents(engine, _in_workspace(engine, run_context, event)), event.report or ""
     if event.host == "gemini" and event.fields.get("stop_hook_active"):
         # It gives all of the turn's text again, so a claim that was taken back would be found for ever.
-        for earlier in witness.texts_sent_back():
+        for earlier in host_events.texts_sent_back():
             text = text.removeprefix(f"{earlier}\n")
-    return witness.stopped(text, event.text("turn_id"))
+    return host_events.finish_run(text, event.text("turn_id"))
 
 
 def stop_answer(host: str, report: Report) -> dict[str, Any]:
