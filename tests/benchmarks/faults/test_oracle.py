@@ -105,14 +105,18 @@ def test_a_ledger_that_has_lost_its_last_commit(books):
     assert books.kinds("DELETE FROM records WHERE n = (SELECT max(n) FROM records)") == {"lost"}
 
 
+# A call's outcome comes after it, so this record is never the last of its chain.
+FIRST_CALL = "(SELECT min(n) FROM records WHERE kind = 'call')"
+
+
 @pytest.mark.parametrize(
     "statement",
     [
-        "DELETE FROM records WHERE n = 2",
-        "UPDATE records SET body = CAST(body || ' ' AS BLOB) WHERE n = 2",
-        "UPDATE payloads SET data = x'7b7d' WHERE record = 2",
-        "DELETE FROM payloads WHERE record = 2",
+        "DELETE FROM records WHERE n = {}",
+        "UPDATE records SET body = CAST(body || ' ' AS BLOB) WHERE n = {}",
+        "UPDATE payloads SET data = x'7b7d' WHERE record = {}",
+        "DELETE FROM payloads WHERE record = {}",
     ],
 )
 def test_a_broken_chain(books, statement):
-    assert books.kinds(statement) == {"chain broken"}
+    assert books.kinds(statement.format(FIRST_CALL)) == {"chain broken"}
