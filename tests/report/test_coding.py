@@ -17,7 +17,7 @@ from stopgo.coding.actions.files import Files
 from stopgo.core.values import Action, Result, Verdict
 from stopgo.facts.place import Place
 from stopgo.report.coding import CHECKS, edited, findings_in, judge_check, standing
-from stopgo.report.prose.sentences import sentences_in
+from stopgo.report.sentences import sentences_in
 from stopgo.report.trail import Step, Trail
 from stopgo.report.values import Claim
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from stopgo import Outcome
 from stopgo.report.prose.grammar import Grammar
 from stopgo.report.prose.mentioned import mentioned_in
-from stopgo.report.prose.sentences import sentences_in
+from stopgo.report.sentences import sentences_in
 from support import ROOT, SHARED, json_lines, stopgo
 
 SAID = {

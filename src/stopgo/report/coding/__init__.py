@@ -14,7 +14,7 @@ from stopgo.report.coding.edits import edits_of
 from stopgo.report.coding.history import History
 from stopgo.report.coding.phrases import said_in
 from stopgo.report.coding.verdicts import Ruling, Said, rule_on
-from stopgo.report.prose.sentences import MAX_SENTENCE, Sentence
+from stopgo.report.sentences import MAX_SENTENCE, Sentence
 from stopgo.report.trail import SYSTEM_ACTIONS, Trail
 from stopgo.report.values import Claim, Finding, Span, Support
 

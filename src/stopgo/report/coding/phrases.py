@@ -7,7 +7,7 @@ from dataclasses import replace
 from stopgo.report.coding.jobs import jobs_of
 from stopgo.report.coding.lines import commands_in
 from stopgo.report.coding.verdicts import Said
-from stopgo.report.prose.sentences import Sentence
+from stopgo.report.sentences import Sentence
 from stopgo.report.values import Span
 
 

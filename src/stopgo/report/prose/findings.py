@@ -9,9 +9,9 @@ from stopgo.policy.compiled import Policy
 from stopgo.report import coding
 from stopgo.report.prose.acts import Act
 from stopgo.report.prose.grammar import Assertion, compliance_in
-from stopgo.report.prose.sentences import MAX_SENTENCE, sentences_in
 from stopgo.report.prose.system import judge_read, judge_system
 from stopgo.report.prose.vocabulary import ActionWords, Vocabulary
+from stopgo.report.sentences import MAX_SENTENCE, sentences_in
 from stopgo.report.trail import Trail
 from stopgo.report.values import Claim, Finding, Span, Support
 

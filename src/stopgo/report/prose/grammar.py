@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from stopgo.report.prose.sentences import Sentence
 from stopgo.report.prose.words import PAST, SMALL, stem, stems_in
+from stopgo.report.sentences import Sentence
 from stopgo.report.values import Span
 
 Voice = Literal["own", "passive", "headless", "consequence"]
