@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stopgo.coding.actions import tools
 from stopgo.coding.actions.files import Files
 from stopgo.coding.actions.types import Exec, Fetch, ReadFile, WriteFile
+from stopgo.coding.calls import tools
 from stopgo.coding.shell.builtins import BUILTINS
 from stopgo.coding.shell.line import actions_of
 from stopgo.coding.shell.programs import PROGRAMS

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hook_support import HOSTS, event, read_answer
 from mcp_support import Mock, gateway, rules_in
 from stopgo.coding.actions.files import Files
-from stopgo.coding.actions.unmapped import Unmapped
+from stopgo.coding.calls.unmapped import Unmapped
 from stopgo.facts.place import Place
 from stopgo.hosts.hooks.handler import Hooks, Operator
 from stopgo.policy.lock import write_lock

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tests.support import json_lines, stopgo
 
-from stopgo.coding.actions import tools
 from stopgo.coding.actions.files import Files
+from stopgo.coding.calls import tools
 from stopgo.core.values import Action, Result, Verdict
 from stopgo.facts.place import Place
 from stopgo.report.coding import CHECKS, edited, findings_in, judge_check, standing

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from stopgo.coding.actions import tools
-from stopgo.coding.actions.brokered import brokered
 from stopgo.coding.actions.files import Files
 from stopgo.coding.actions.types import ACTIONS, SystemAction
+from stopgo.coding.calls import tools
+from stopgo.coding.calls.brokered import brokered
 from stopgo.core.jsonschema import shape_of
 from stopgo.core.rules import Rule
 from stopgo.core.values import Call

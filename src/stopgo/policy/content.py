@@ -1,35 +1,24 @@
-"""Adds `ToolInput` and `ToolResult` to a policy that names them, and checks the rules and patterns about content."""
+"""Adds `ToolInput` and `ToolResult` to a policy that names them."""
 
-import inspect
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace as amend
 
-from stopgo.core.errors import did_you_mean
-from stopgo.core.rules import Expr, Rule, children, condition, operator, path_of, uses_in
+from stopgo.core.rules import Rule
 from stopgo.core.shapes import Shape
 from stopgo.facts.actions import Private, action
-from stopgo.facts.content import CONTENT_ACTIONS, TOOL_INPUT, TOOL_RESULT
 from stopgo.facts.declared import collecting
-from stopgo.parsers.detectors import KINDS, compiled
-from stopgo.policy.cedar_text import problem_in
+from stopgo.parsers.detectors import KINDS
 from stopgo.policy.config import Config
 from stopgo.policy.declarations import Declarations, action_type
-from stopgo.policy.problems import Problem
-from stopgo.policy.python import problem_at
-from stopgo.policy.tools import names_matching
-from stopgo.policy.validation import entities_in
-
-if TYPE_CHECKING:
-    from stopgo.policy.compiled import Policy
 
 with collecting():
 
     @action
     class ToolInput:
+        """The arguments of a call, as content."""
+
         tool: str
         detected: set[str]
         size: int
@@ -37,6 +26,8 @@ with collecting():
 
     @action
     class ToolResult:
+        """The result of a call, as content."""
+
         tool: str
         detected: set[str]
         size: int
@@ -50,93 +41,24 @@ def with_content(
 ) -> Declarations:
     named = {name for rule in rules for name in rule.actions or ()} - {*declared.actions, *locked}
     actions = dict(declared.actions)
-    for cls in (cls for cls in (ToolInput, ToolResult) if cls.__name__ in named):
+    for cls in (ToolInput, ToolResult):
+        if cls.__name__ not in named:
+            continue
         kind = action_type(cls)
-        flags = {flag for each in declared.classifiers if cls.__name__ in each.actions for flag in each.flags}
-        # So that a misspelt name is refused at load.
+        classifiers = [each for each in declared.classifiers if cls.__name__ in each.actions]
+        flags = {flag for each in classifiers for flag in each.flags}
+        # List the possible members, so that a misspelt one is refused at load.
         known = {"detected": {*KINDS, *config.patterns}, "flags": flags, "labels": {"confidential"}}
-        fields = {name: _of(shape, known.get(name)) for name, shape in kind.shape.fields.items()}
+        fields = {name: _with_choices(shape, known.get(name)) for name, shape in kind.shape.fields.items()}
         actions[cls.__name__] = replace(kind, shape=amend(kind.shape, fields=fields))
     return replace(declared, actions=actions, content=frozenset(actions.keys() - declared.actions.keys()))
 
 
 def redacted_by(rule: Rule) -> set[str] | None:
-    """None for a rule that withholds the whole result."""
+    """The kinds that the rule's `@redact` blanks. None for a rule that withholds the whole result."""
     notes = rule.tree.get("annotations", {})
     return set((notes["redact"] or "").replace(",", " ").split()) if "redact" in notes else None
 
 
-def check_content(policy: "Policy") -> Iterator[Problem]:
-    source = policy.source
-    for name, pattern in policy.config.patterns.items():
-        if text := _flaw_in(name, pattern):
-            yield source.toml.problem(("patterns", name), text)
-    for rule in source.rules:
-        yield from (problem_in(rule, text) for text in _check_rule(policy, rule))
-    for each in source.declared.classifiers:
-        texts = [
-            f"There is no tool `{tool}`.{did_you_mean(tool, policy.tools)}"
-            for tool in each.tools
-            if policy.typed and not names_matching(tool, policy.contexts)
-        ]
-        if not any("flags" in policy.facts_read(name) for name in each.actions):
-            texts.append(f"No rule on `{'` or `'.join(each.actions)}` reads `context.flags`, so this is never asked.")
-        yield from (problem_at(inspect.unwrap(each.function), source.folder, text) for text in texts)
-
-
-def _of(shape: Shape, choices: set[str] | None) -> Shape:
+def _with_choices(shape: Shape, choices: set[str] | None) -> Shape:
     return amend(shape, item=amend(shape.item, choices=tuple(sorted(choices)))) if shape.item and choices else shape
-
-
-def _flaw_in(name: str, pattern: str) -> str | None:
-    if name in KINDS or not re.fullmatch(r"[\w-]+", name):
-        return f"A pattern's name is one word, and none of {', '.join(KINDS)}. Rename `{name}`."
-    try:
-        is_empty = compiled(pattern).fullmatch("")
-    except ValueError as error:
-        return f"`{name}` is not an RE2 expression: {error}. RE2 has no lookarounds or backreferences."
-    return f"`{name}` matches the empty text. Make it match at least one character." if is_empty else None
-
-
-def _check_rule(policy: "Policy", rule: Rule) -> Iterator[str]:
-    loaded, kinds = policy.source.declared.content, redacted_by(rule)
-    scope, known = loaded & (rule.actions or set()), {*KINDS, *policy.config.patterns}
-    for name in sorted({name for kind, name in entities_in(rule) if kind == "Action"} & loaded - scope):
-        yield f'A rule applies to `{name}` only if its scope says so: `action == Action::"{name}"`.'
-    if kinds is not None and (rule.actions != frozenset([TOOL_RESULT]) or not scope):
-        yield '`@redact` is for a forbid whose scope is `action == Action::"ToolResult"`.'
-    elif kinds is not None and not kinds:
-        yield 'Say what to blank: `@redact("card secret")`.'
-    for kind in sorted((kinds or set()) - known):
-        yield f"`{kind}` is not a detector or a name under [patterns].{did_you_mean(kind, known)}"
-    if scope and not rule.forbids:
-        yield f"`{min(scope)}` needs no permit, so this would do nothing. Write what must not pass as a forbid."
-    elif TOOL_RESULT in scope and rule.defers:
-        yield "The call has already run, so a rule on its result cannot defer. Remove `@defer`."
-    elif scope and _reads_flags(condition(rule.tree)):
-        for name in (name for name in CONTENT_ACTIONS if name in scope):
-            if not any(name in each.actions for each in policy.source.declared.classifiers):
-                yield f"No @classifier is on {'calls' if name == TOOL_INPUT else 'results'}, so nothing raises a flag."
-        if not _only_tightens(condition(rule.tree), positive=True):
-            yield (
-                "A flag may only make a rule fire. Test it with `context.flags.contains(...)` or "
-                "`!context.flags.isEmpty()`, joined by `&&` and `||`, and not negated or under `unless`."
-            )
-
-
-def _reads_flags(expr: Expr) -> bool:
-    return any(use.path[:1] in ((), ("flags",)) or use.path == ("length", "flags") for use in uses_in(expr))
-
-
-def _only_tightens(expr: Expr, *, positive: bool) -> bool:
-    """Whether one more flag can never turn the expression from true to false (or, if not `positive`, back)."""
-    name: str
-    body: Any
-    name, body = operator(expr)
-    if not _reads_flags(expr):
-        return True
-    if name in ("&&", "||", "!"):
-        return all(_only_tightens(child, positive=positive != (name == "!")) for child in children(expr))
-    if name in ("contains", "containsAny", "containsAll"):
-        return positive and path_of(body["left"]) == ("flags",) and not _reads_flags(body["right"])
-    return name == "isEmpty" and not positive and path_of(body["arg"]) == ("flags",)

@@ -1,4 +1,4 @@
-"""Adds `Flow` to a policy that speaks of it, with a route for the arguments that `[tools]` calls sensitive."""
+"""Adds `Flow` to a policy that names it, with a route for the arguments that `[tools]` marks as sensitive."""
 
 import inspect
 import re
@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
-from stopgo.core.errors import Unclear, did_you_mean
+from stopgo.core.errors import Unclear
 from stopgo.core.values import Call
 from stopgo.facts.actions import maybe
 from stopgo.facts.origin.fields import fields_in, is_key
@@ -18,15 +18,8 @@ from stopgo.facts.origin.keys import joined_identifiers, links_in, readings
 from stopgo.facts.routes import Trigger
 from stopgo.facts.world import World
 from stopgo.parsers.addresses import addresses
-from stopgo.policy.cedar_text import problem_in
 from stopgo.policy.config import Config, ToolSettings, settings_of
 from stopgo.policy.declarations import Declarations, Route, action_type
-from stopgo.policy.problems import Problem
-from stopgo.policy.tools import names_matching
-from stopgo.policy.validation import entities_in
-
-if TYPE_CHECKING:
-    from stopgo.policy.compiled import Policy
 
 
 def with_flows(declared: Declarations, config: Config, locked: Collection[str]) -> Declarations:
@@ -41,33 +34,6 @@ def with_flows(declared: Declarations, config: Config, locked: Collection[str]) 
     route = Route(flows, triggers, inspect.signature(flows).parameters, frozenset(), ("Flow",), unwraps=False)
     routes = (*declared.routes, route) if triggers else declared.routes
     return replace(declared, actions={**declared.actions, "Flow": action_type(Flow)}, routes=routes)
-
-
-def check_arguments(policy: "Policy") -> Iterator[Problem]:
-    """A misspelt argument would leave the real one unwatched."""
-    for pattern, settings in policy.config.tools.items():
-        inputs = [policy.input_of(name) for name in names_matching(pattern, policy.tools)]
-        known = {name for shape in inputs for name in shape.fields}
-        named = {"destination": settings.destination, "target": settings.target, "file": [settings.file]}
-        for setting, names in named.items() if inputs and not any(shape.free for shape in inputs) else ():
-            for name in (name for name in names or () if name and name.split(".")[0] not in known):
-                text = f"`{pattern}` has no argument `{name}`.{did_you_mean(name, known)}"
-                yield policy.source.toml.problem(("tools", pattern, setting), text)
-
-
-def idle_halves(policy: "Policy") -> Iterator[Problem]:
-    """Rules on `Flow` and sensitive arguments each do nothing without the other."""
-    if "Flow" in policy.tools or ("Flow" in policy.actions and policy.actions["Flow"].cls is not Flow):
-        return
-    rules = [rule for rule in policy.source.rules if ("Action", "Flow") in set(entities_in(rule))]
-    marked = [(name, each) for name, each in policy.config.tools.items() if each.destination or each.target]
-    if rules and not marked and not any("Flow" in route.gives for route in policy.source.declared.routes):
-        fix = 'Name the sensitive arguments in stopgo.toml, such as `destination = ["to"]` under [tools.send_email].'
-        yield problem_in(rules[0], f"No tool has a `destination` or a `target`, so rules on `Flow` never fire. {fix}")
-    for name, each in () if rules else marked:
-        setting = "destination" if each.destination else "target"
-        text = f"No rule is on `Flow`, so the `{setting}` of `{name}` stops nothing. Copy the provenance pack's rules."
-        yield policy.source.toml.problem(("tools", name, setting), text)
 
 
 def values_of(arguments: dict[str, Any], names: Sequence[str] | None) -> list[tuple[str, str]]:

@@ -12,12 +12,11 @@ from stopgo.facts.routes import COMMIT
 from stopgo.policy.cedar_text import problem_in
 from stopgo.policy.compiled import Policy
 from stopgo.policy.dead_rules import dead_rules
-from stopgo.policy.flows import idle_halves
 from stopgo.policy.folder import LOCK
 from stopgo.policy.problems import Problem
 from stopgo.policy.python import problem_at
 from stopgo.policy.tools import name_warning
-from stopgo.policy.unmapped import is_guess, paths_and_commands, unmapped_arguments
+from stopgo.policy.unmapped import guessed_arguments, is_guess, paths_and_commands
 from stopgo.policy.validation import entities_in
 
 
@@ -37,12 +36,31 @@ def warnings(policy: Policy) -> list[Problem]:
         message = f"No route gives `{name}`, so its rules never fire."
         found.append(problem_at(policy.actions[name].cls, source.folder, message))
     found += [*dead_rules(policy), *_of_patterns(policy), *_of_names(policy), *_of_unmapped(policy)]
-    return sorted({*found, *_of_lookups(policy), *_of_ceilings(policy), *_of_quorums(policy), *idle_halves(policy)})
+    found += [*_of_lookups(policy), *_of_ceilings(policy), *_of_quorums(policy), *_of_flows(policy)]
+    return sorted(set(found))
+
+
+def _of_flows(policy: Policy) -> Iterator[Problem]:
+    """Rules on `Flow` and sensitive arguments each do nothing without the other."""
+    if "Flow" in policy.tools or ("Flow" in policy.actions and policy.actions["Flow"].cls is not Flow):
+        return
+    rules = [rule for rule in policy.source.rules if ("Action", "Flow") in entities_in(rule)]
+    marked = [(name, each) for name, each in policy.config.tools.items() if each.destination or each.target]
+    if not rules:
+        for name, each in marked:
+            setting = "destination" if each.destination else "target"
+            text = f"No rule is on `Flow`, so the `{setting}` of `{name}` stops nothing."
+            yield policy.source.toml.problem(("tools", name, setting), f"{text} Copy the provenance pack's rules.")
+    elif not marked and not any("Flow" in route.gives for route in policy.source.declared.routes):
+        fix = 'Name the sensitive arguments in stopgo.toml, such as `destination = ["to"]` under [tools.send_email].'
+        yield problem_in(rules[0], f"No tool has a `destination` or a `target`, so rules on `Flow` never fire. {fix}")
 
 
 def _of_unmapped(policy: Policy) -> Iterator[Problem]:
     for tool in policy.tools:
-        if arguments := unmapped_arguments(policy, tool):
+        if policy.is_hidden(tool) or not any(is_guess(route) for route, _ in policy.routes_for(tool)):
+            continue
+        if arguments := guessed_arguments(policy, tool):
             listed = ", ".join(f"`{name}`" for name in arguments)
             message = (
                 f"`{tool}` takes a path or a command ({listed}) and is not mapped, so stopgo guesses what it does. "

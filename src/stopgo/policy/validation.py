@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import cedarpy
@@ -41,6 +41,11 @@ def entities_in(rule: Rule) -> Iterator[tuple[str, str]]:
         if isinstance(node.get("Value"), dict) and "__entity" in node["Value"]:
             found.append(node["Value"]["__entity"])
     return ((entity["type"], entity["id"]) for entity in found)
+
+
+def actions_named(rules: Iterable[Rule]) -> set[str]:
+    """The tools and actions that the rules name, in a scope or in a condition."""
+    return {name for rule in rules for kind, name in entities_in(rule) if kind == "Action"}
 
 
 def check_rules(rules: Sequence[Rule], contexts: Mapping[str, Shape], names: Names) -> Iterator[Problem]:
@@ -131,7 +136,7 @@ def _check_types(rules: Sequence[Rule], contexts: Mapping[str, Shape]) -> Iterat
     with all optional, it objects to each read without `has`, which stopgo allows."""
     text = "\n".join(rule.as_permit for rule in rules)
     used = {name: context for name, context in contexts.items() if any(rule.covers(name) for rule in rules)}
-    named = {name for rule in rules for kind, name in entities_in(rule) if kind == "Action"}
+    named = actions_named(rules)
     used |= {name: contexts[name] for name in named}
     if not used:
         return

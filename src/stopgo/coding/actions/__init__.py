@@ -1,1 +1,1 @@
-"""What a coding agent does to a machine: programs, files and requests, whichever tool it uses."""
+"""The built-in actions, and how a path or a URL becomes one. `shell` and `calls` both build on this."""

@@ -2,7 +2,7 @@
 
 from enum import Flag, auto
 
-from stopgo.coding.actions.arguments import FILE_WORDS, FOLDER_WORDS, Arguments, words
+from stopgo.coding.calls.arguments import FILE_WORDS, FOLDER_WORDS, Arguments, words
 
 
 class Effect(Flag):

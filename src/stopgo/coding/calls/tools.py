@@ -3,15 +3,15 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 
-from stopgo.coding.actions import commands
-from stopgo.coding.actions.arguments import Arguments, kind_of
 from stopgo.coding.actions.files import Files, absolute, normal
 from stopgo.coding.actions.partial import ANY, SOME, as_glob, from_outside, is_glob
 from stopgo.coding.actions.patches import patched
 from stopgo.coding.actions.programs import undetermined
-from stopgo.coding.actions.spellings import filters, gemini_spellings, globs, spellings, texts
 from stopgo.coding.actions.types import Operation, SystemAction
 from stopgo.coding.actions.urls import requests
+from stopgo.coding.calls import commands
+from stopgo.coding.calls.arguments import Arguments, kind_of
+from stopgo.coding.calls.spellings import filters, gemini_spellings, globs, spellings, texts
 from stopgo.facts.routes import COMMIT
 
 Reader = Callable[[Arguments, Files], Iterator[SystemAction]]

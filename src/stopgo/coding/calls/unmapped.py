@@ -5,8 +5,12 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
-from stopgo.coding.actions import commands
-from stopgo.coding.actions.arguments import (
+from stopgo.coding.actions.files import MAX_PATH, Files, absolute
+from stopgo.coding.actions.partial import ANY, SOME, as_glob, from_outside, is_glob
+from stopgo.coding.actions.patches import diffed, patched
+from stopgo.coding.actions.types import Exec, SystemAction
+from stopgo.coding.calls import commands
+from stopgo.coding.calls.arguments import (
     ARGUMENT_LISTS,
     FOLDER_WORDS,
     RUN_WORDS,
@@ -17,12 +21,8 @@ from stopgo.coding.actions.arguments import (
     walk,
     words,
 )
-from stopgo.coding.actions.effects import Effect, effect_of, is_about_files, own_name, selected
-from stopgo.coding.actions.files import MAX_PATH, Files, absolute
-from stopgo.coding.actions.partial import ANY, SOME, as_glob, from_outside, is_glob
-from stopgo.coding.actions.patches import diffed, patched
-from stopgo.coding.actions.spellings import filters, listed, spellings
-from stopgo.coding.actions.types import Exec, SystemAction
+from stopgo.coding.calls.effects import Effect, effect_of, is_about_files, own_name, selected
+from stopgo.coding.calls.spellings import filters, listed, spellings
 
 _ROOTED = re.compile(r"(?i)file:/.*|(~|\.\.?)?/\S+")
 _FILE_LIKE = re.compile(r"[^\s@]*(/|\.[A-Za-z])[^\s@]*")

@@ -4,16 +4,17 @@ import shlex
 from collections.abc import Collection, Iterator
 from typing import Any, TypeGuard
 
-from stopgo.coding.actions.arguments import Arguments, kind_of, words
 from stopgo.coding.actions.files import Files, absolute, normal
 from stopgo.coding.actions.programs import undetermined
-from stopgo.coding.actions.spellings import spellings
 from stopgo.coding.actions.types import SystemAction
+from stopgo.coding.calls.arguments import Arguments, kind_of, words
+from stopgo.coding.calls.spellings import spellings
 
 _WHERE = (("dir",), ("directory",), ("folder",), ("dir", "path"), ("path",))
 
 
 def run(key: str, command: Any, folders: list[str], files: Files) -> Iterator[SystemAction]:
+    # Imported late, so that a call that runs no command does not load the shell's parsers.
     from stopgo.coding.shell.line import actions_of
 
     if not isinstance(command, str) and not _is_words(command):

@@ -1,0 +1,86 @@
+"""Checks the tools and arguments that settings and routes name. A misspelt one would guard nothing."""
+
+from collections.abc import Iterator
+
+from stopgo.core.errors import did_you_mean
+from stopgo.facts.routes import Trigger
+from stopgo.policy.catalog import Catalog
+from stopgo.policy.declarations import Route
+from stopgo.policy.problems import Problem
+from stopgo.policy.python import problem_at
+from stopgo.policy.tools import METHODS, names_matching
+
+
+def check_tool_names(catalog: Catalog) -> Iterator[Problem]:
+    if catalog.typed:
+        yield from _check_sensitive_arguments(catalog)
+        yield from _check_settings(catalog)
+        yield from _check_python(catalog)
+
+
+def _check_sensitive_arguments(catalog: Catalog) -> Iterator[Problem]:
+    """A misspelt `destination`, `target` or `file` would leave the real argument unwatched."""
+    for pattern, settings in catalog.config.tools.items():
+        inputs = [catalog.input_of(name) for name in names_matching(pattern, catalog.tools)]
+        if not inputs or any(shape.free for shape in inputs):
+            continue
+        known = {name for shape in inputs for name in shape.fields}
+        named = {"destination": settings.destination, "target": settings.target, "file": [settings.file]}
+        for setting, names in named.items():
+            for name in names or ():
+                if name and name.split(".")[0] not in known:
+                    text = f"`{pattern}` has no argument `{name}`.{did_you_mean(name, known)}"
+                    yield catalog.source.toml.problem(("tools", pattern, setting), text)
+
+
+def _check_settings(catalog: Catalog) -> Iterator[Problem]:
+    config = catalog.config
+    toml = catalog.source.toml
+    for pattern in config.tools:
+        if not names_matching(pattern, catalog.inputs):
+            yield toml.problem(("tools", pattern), _no_tool(catalog, pattern))
+    if config.review.audit:
+        for pattern in config.review.audit_tools:
+            if not names_matching(pattern, catalog.tools):
+                yield toml.problem(("review", "audit_tools"), _no_tool(catalog, pattern))
+    for name, lookup in config.lookups.items():
+        if name not in catalog.tools:
+            yield toml.problem(("lookups", name), _no_tool(catalog, name))
+        elif catalog.tools[name].read_only is False and not (
+            lookup.side_effect or catalog.settings_for(name).read_only
+        ):
+            fix = "Set side_effect = true if a lookup may do that, or read_only = true under [tools]."
+            yield toml.problem(("lookups", name), f"The server says that `{name}` writes. {fix}")
+    for name in config.former_names.keys() - catalog.actions.keys() - catalog.inputs.keys():
+        suggestion = did_you_mean(name, [*catalog.actions, *catalog.tools])
+        yield toml.problem(("former_names", name), f"There is no tool or action `{name}`.{suggestion}")
+
+
+def _check_python(catalog: Catalog) -> Iterator[Problem]:
+    declared = catalog.source.declared
+    folder = catalog.source.folder
+    for name in catalog.actions.keys() & catalog.tools.keys():
+        yield problem_at(catalog.actions[name].cls, folder, f"A tool is also named `{name}`. Rename the action.")
+    for test in declared.success_tests:
+        if not names_matching(test.tool, catalog.tools):
+            yield problem_at(test.function, folder, _no_tool(catalog, test.tool))
+    for route in declared.routes:
+        for trigger in route.triggers:
+            yield from (problem_at(route.function, folder, text) for text in _check_trigger(catalog, route, trigger))
+
+
+def _check_trigger(catalog: Catalog, route: Route, trigger: Trigger) -> Iterator[str]:
+    inputs = [catalog.input_of(name) for name in names_matching(trigger.tool, catalog.inputs)]
+    if not inputs:
+        yield _no_tool(catalog, trigger.tool)
+    elif not trigger.watches and not any(shape.free for shape in inputs):
+        known = {name for shape in inputs for name in shape.fields}
+        if any(other.watches for other in route.triggers):
+            known |= {"file", "row"}
+        for name in route.arguments_read(trigger):
+            if name not in known:
+                yield f"`{trigger.tool}` has no argument `{name}`.{did_you_mean(name, known)}"
+
+
+def _no_tool(catalog: Catalog, name: str) -> str:
+    return f"There is no tool `{name}`.{did_you_mean(name, catalog.tools.keys() - METHODS.keys())}"
