@@ -11,7 +11,7 @@ from support import forbid, schema, write_policy
 TOOLS = dict.fromkeys(("pay", "send", "mail"), schema(amount="integer"))
 
 
-def write(folder, name="Pay", tool="pay", function="paying", toml="", more=""):
+def write(folder, name="Pay", tool="pay", function="paying", toml="", more="", tools=TOOLS):
     actions = f"""
         @action
         class {name}:
@@ -23,7 +23,7 @@ def write(folder, name="Pay", tool="pay", function="paying", toml="", more=""):
             return {name}(amount)
     """
     rules = forbid("cap", name, "context.spent > 100")
-    return write_policy(folder, rules, actions=actions + more, toml=toml, tools=TOOLS)
+    return write_policy(folder, rules, actions=actions + more, toml=toml, tools=tools)
 
 
 def pay(gate, amount, tool="pay"):
@@ -106,4 +106,56 @@ def test_deleting_one_of_two_actions_adds_nothing_to_the_other(tmp_path):
 def test_moving_a_tool_to_an_action_that_starts_from_zero_is_announced(tmp_path, caplog):
     assert paid(write(tmp_path / "policy"), 80) == []
     assert paid(write(tmp_path / "policy", tool="send", more=SECOND.replace("TOOL", "pay")), 80) == []
-    assert "Calls that counted toward `Pay` no longer do" in caplog.text and "`Notice`" in caplog.text
+    assert "Calls of `pay` no longer count toward `Pay`" in caplog.text and "`Notice` starts from zero" in caplog.text
+
+
+def test_old_and_new_share_a_total_in_a_rolling_deploy_and_after_a_rollback(tmp_path, store):
+    old, new = write(tmp_path / "v1"), write(tmp_path / "v2", "Payment")
+    with closing(Gate(old)) as still_running:
+        assert pay(still_running, 30) == [] and paid(new, 50) == []
+        assert pay(still_running, 21) == ["cap"] and pay(still_running, 10) == []
+    assert paid(old, 11) == ["cap"] and paid(new, 11) == ["cap"] and paid(old, 10) == []
+
+
+def test_a_total_that_matches_no_earlier_one_is_announced_once(tmp_path, caplog):
+    assert paid(write(tmp_path / "v1"), 80) == [] and caplog.text == ""
+    for folder in ("v2", "v3"):
+        assert paid(write(tmp_path / folder, "Wire", "send", "wiring"), 30, "send") == []
+    assert caplog.text.count("`Wire` starts from zero. The ledger has totals for `Pay`") == 1
+
+
+def test_renaming_only_a_tool_keeps_the_total_and_says_nothing(tmp_path, caplog):
+    assert paid(write(tmp_path / "policy"), 80) == []
+    folder = write(tmp_path / "policy", tool="send", tools={"send": TOOLS["send"]})
+    assert paid(folder, 21, "send") == ["cap"] and caplog.text == ""
+
+
+BY_ACCOUNT = """
+    @action
+    class Pay:
+        account: {kind}
+        {summed}: int
+        spent: int = running_total("{summed}", by="account")
+
+    @route("pay")
+    def paying(amount: int) -> Pay:
+        return Pay({kind}(7), amount)
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "summed", "note"),
+    [
+        ("int", "amount", "`Pay.account` was a string and is now an integer"),
+        ("str", "cents", "`Pay` no longer has `amount`, which was summed"),
+        ("str", "amount", None),
+    ],
+)
+def test_a_change_to_a_key_or_a_summed_field_is_announced(tmp_path, caplog, kind, summed, note):
+    rules = forbid("cap", "Pay", "context.spent > 100")
+    for folder, actions in (
+        ("v1", BY_ACCOUNT.format(kind="str", summed="amount")),
+        ("v2", BY_ACCOUNT.format(kind=kind, summed=summed)),
+    ):
+        paid(write_policy(tmp_path / folder, rules, actions=actions, tools=TOOLS), 10)
+    assert note in caplog.text if note else caplog.text == ""

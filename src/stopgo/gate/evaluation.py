@@ -32,7 +32,7 @@ from stopgo.core.plain import plain
 from stopgo.core.text import visible
 from stopgo.core.values import Action, Call, Decision, Principal, Reason, Verdict
 from stopgo.core.verdicts import apply_rules, combine
-from stopgo.gate import halts, handoff
+from stopgo.gate import halts, handoff, renames
 from stopgo.gate.gathering import Gatherer, Moved, Routing, unrouted
 from stopgo.gate.names import MAX_NAME
 from stopgo.gate.reloading import LivePolicy
@@ -107,6 +107,7 @@ class Evaluation:
             with ledger.transaction(on_run(run_context.run), *proposal.approvals.locks()):
                 ledger.halts.prefetch(run_context.run, run_context.principal)
                 ledger.chain.prefetch_head(run_context.run)
+                renames.prefetch(self._policy, ledger)
                 if not self._still_holds(gatherer, proposal):  # Step 5.
                     if time.monotonic() < gatherer.source.deadline:
                         continue
@@ -178,6 +179,8 @@ class Evaluation:
         """Step 5. A deny needs no check: it lets nothing run, and the agent may call again."""
         verdict, source = proposal.decision.verdict, gatherer.source
         if (verdict is not Verdict.DENY or self._request.ran) and not source.hold_history(proposal.actions):
+            return False
+        if verdict is not Verdict.DENY and renames.have_changed(self._policy, self._ledger):
             return False
         moved = Moved.NOTHING if verdict is Verdict.DENY else source.reread_history()
         if moved is Moved.RUNNING_FACTS and verdict is Verdict.PERMIT:

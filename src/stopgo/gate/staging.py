@@ -57,7 +57,8 @@ class Staging:
             raise StopgoError("This host has no workspace, so nothing can be staged. Use `stopgo gateway`.")
         self._engine, self._ledger, self._run_context = engine, engine.ledger, run_context
         self._state, self._workspace = engine.ledger.db.folder, Path(run_context.cwd).resolve()
-        self._policy = str(engine.policy.source.folder.path.resolve())
+        # With its links, so that a deploy which moves a link finds the stages that were kept before it.
+        self._policy = engine.policy.source.folder.path
 
     def begin(self) -> tuple[Stage, Confinement]:
         """A new stage, and a confinement with no network whose writes land in it."""
@@ -67,10 +68,10 @@ class Staging:
 
     def repeat_of(self, by: dict[str, Any], cancelled: threading.Event | None = None) -> CommitResult | None:
         """Tidy up. If the same command's changes await review, give their fate: it must not run again."""
-        request, fate = self._request(by), None
+        fate = None
         for folder in stages_in(self._state):
             journal = journal_of(folder)
-            mine = journal is not None and journal.request == request and journal.ticket is not None
+            mine = journal is not None and journal.ticket is not None and self._is_repeat(journal, by)
             if stage := Stage.take(folder, wait=mine):
                 with stage:
                     found = self._resume(stage, asked=mine, cancelled=cancelled)
@@ -102,14 +103,23 @@ class Staging:
                     for path in (*confinement.protect, *confinement.hide)
                 ):
                     raise Unfit(f"`{change.path}` is protected.")
-                if str(self._workspace) == self._policy and ".cedar" in change.path.lower():
+                if self._workspace == self._policy.resolve() and ".cedar" in change.path.lower():
                     raise Unfit(f"`{change.path}` would become part of the policy.")
         except Unfit as error:
             return self._unfit(stage, by, error)
         described = describe(self._engine.policy.current(), changes, stage.overlay.upper, self._workspace)
         arguments = {**by, "workspace": str(self._workspace), "changes": described}
-        names = (str(self._workspace), self._policy, self._run_context.run, self._run_context.principal)
-        journal = Journal(FORMAT, *names, self._request(by), origin, arguments, changes)
+        journal = Journal(
+            FORMAT,
+            workspace=str(self._workspace),
+            policy=str(self._policy),
+            run=self._run_context.run,
+            principal=self._run_context.principal,
+            request=self._request(str(self._policy), by),
+            origin=origin,
+            arguments=arguments,
+            changes=changes,
+        )
         stage.save(journal, with_files=True)
         return self._judge(stage, journal, wait=True, cancelled=cancelled)
 
@@ -124,7 +134,7 @@ class Staging:
         if last is None or last.decision.permitted or (ticket := last.decision.ticket or journal.ticket) is None:
             stage.discard()
             return None
-        if journal.policy != self._policy:
+        if not self._is_ours(journal):
             return None
         tickets = self._ledger.tickets
         tickets.expire()
@@ -240,10 +250,14 @@ class Staging:
             self._run_context, run=journal.run, principal=journal.principal, task=task, cwd=journal.workspace
         )
 
-    def _request(self, by: dict[str, Any]) -> str:
-        return jsonio.digest(
-            [self._policy, str(self._workspace), self._run_context.principal, self._run_context.task, by]
-        )
+    def _is_ours(self, journal: Journal) -> bool:
+        return Path(journal.policy).resolve() == self._policy.resolve()
+
+    def _is_repeat(self, journal: Journal, by: dict[str, Any]) -> bool:
+        return self._is_ours(journal) and journal.request == self._request(journal.policy, by)
+
+    def _request(self, policy: str, by: dict[str, Any]) -> str:
+        return jsonio.digest([policy, str(self._workspace), self._run_context.principal, self._run_context.task, by])
 
 
 def _cell_marks(authorship: Authorship, stage: Stage, root: Path, path: str) -> set[str]:

@@ -146,6 +146,14 @@ class Counters:
         """The actions and tools that some policy has asked about."""
         return {name for (name,) in self._db.rows("SELECT DISTINCT action FROM series")}
 
+    def series_of(self, name: str) -> list[Series]:
+        """Each way in which some policy has counted the action or tool."""
+        return [_series(definition) for _, definition in self._db.rows(_series_query(1), name)]
+
+    def has_history(self, name: str) -> bool:
+        query = "SELECT EXISTS (SELECT 1 FROM events WHERE action = ?) OR EXISTS (SELECT 1 FROM calls WHERE tool = ?)"
+        return bool(self._db.row(query, name, name)[0])
+
     def tools_of(self, action: str) -> list[str]:
         """The tools whose calls have carried the action."""
         query = "SELECT DISTINCT tool FROM events JOIN calls ON record = call WHERE action = ?"

@@ -13,6 +13,7 @@ from stopgo.ledger.locks import on_run
 from stopgo.ledger.records import OPERATIONS, RunStarted, SandboxStarted, UserMessage
 
 _SUMMARY = "SELECT run, length, permitted, deferred, denied FROM runs WHERE run <> ?"
+_LENGTH = "SELECT length FROM runs WHERE run = ?"
 
 
 class RunSummary(Struct, frozen=True):
@@ -74,6 +75,14 @@ class Runs:
         """A run's calls and denials, since it started or was last resumed."""
         calls, denials = self._db.row("SELECT calls, denials FROM runs WHERE run = ?", run) or (0, 0)
         return calls, denials
+
+    def operations(self) -> int:
+        """How many records belong to no run, such as halts and changes of policy."""
+        row = self._db.row(_LENGTH, OPERATIONS)
+        return int(row[0]) if row else 0
+
+    def prefetch_operations(self) -> None:
+        self._db.prefetch(_LENGTH, OPERATIONS)
 
     def exists(self, run: str) -> bool:
         return self._db.row("SELECT 1 FROM runs WHERE run = ?", run) is not None

@@ -46,6 +46,18 @@ def test_approval_commits_the_diff_that_was_shown_and_runs_nothing_again(office)
     assert office.cleared == ["X-2"] and len((office.workspace / "log").read_text().split()) == 1
 
 
+def test_a_kept_stage_survives_a_deploy_that_moves_the_policys_link(office, tmp_path):
+    first, office.policy = office.policy, tmp_path / "current"
+    office.policy.symlink_to(first)
+    script = f"{office.clearing('X-2')}; echo ran"
+    ticket = ticket_in(office.run(script).stderr)
+    office.policy.unlink()
+    office.policy.symlink_to(first.rename(tmp_path / "second"))
+    again = office.run(script)
+    assert (again.stdout, ticket_in(again.stderr)) == ("", ticket)
+    assert "committed" in stopgo("review", "approve", ticket).stderr and office.cleared == ["X-2"]
+
+
 def test_a_waiting_command_commits_once_it_is_approved(office):
     office.edit("[review]\nwait = 30")
     command = [*STOPGO, "run", "--stage", "--policy", office.policy, "--", "bash", "-c", office.clearing("X-2")]

@@ -55,6 +55,16 @@ def test_a_misspelt_rule_on_a_server_that_was_down_lets_none_of_its_tools_run(po
     assert crm.calls() == []
 
 
+@pytest.mark.parametrize("listed", ["[]", "[7, {}]"], ids=["empty", "junk"])
+def test_a_server_that_lists_no_tools_leaves_the_other_working(policy, tmp_path, listed):
+    shop = Mock(tmp_path / "shop", {"stock": schema()})
+    crm = Mock(tmp_path / "crm", {"erase": schema()}, f"def tools_list(request): return {{'tools': {listed}}}")
+    with gateway(policy(forbid("keep", "crm__erase", "true"), toml=shop.toml() + crm.toml())) as agent:
+        assert text_of(agent.call("shop__stock")) == "{}" and "Server `crm` lists no tools" in agent.stderr
+        assert text_of(agent.call("crm__erase")).startswith("stopgo: deny")
+    assert crm.calls() == []
+
+
 def test_accept_pins_nothing_while_a_server_is_down(policy, tmp_path):
     shop, crm = Mock(tmp_path / "shop", {"stock": schema()}), Mock(tmp_path / "crm", {}, FAULTS["exits"])
     folder = policy(toml=shop.toml() + crm.toml())

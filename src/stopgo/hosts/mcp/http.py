@@ -22,7 +22,7 @@ _CONNECT_SECONDS = 10
 _MAX_IDLE = 8
 _IDLE_SECONDS = 2
 """Shorter than servers keep a connection, so that one is not closed as we write to it."""
-_NO_SESSION = (400, 404)
+_NO_SESSION = (400, 404, 410)
 _TROUBLE = (OSError, ValueError, http.client.HTTPException)
 
 
@@ -150,7 +150,7 @@ class HttpTransport:
                 connection.close()
 
     def _is_session_lost(self, status: int) -> bool:
-        """The specification says 404, and many servers say 400. A ping tells that from a bad request."""
+        """The specification says 404, and many servers say 400 or 410. A ping tells that from a bad request."""
         if status not in _NO_SESSION or "Mcp-Session-Id" not in self._headers:
             return False
         if status == 404:

@@ -181,7 +181,9 @@ class Servers:
             lists = [upstream.tools for upstream in self.all]
             if list(map(id, lists)) != list(map(id, self._told)):
                 tools = self.tools()
-                self.on_tools(tools, self.unlisted())
+                # A server that lists nothing may still be starting. The rules on its tools must not stop the others.
+                empty = [each.name for each in self.all if not each.tools and len(self.all) > 1]
+                self.on_tools(tools, sorted({*self.unlisted(), *empty}))
                 self._told = lists
                 for name in sorted(tools.keys() - self._too_long):
                     if self._prefixed and (warning := name_warning(name)):

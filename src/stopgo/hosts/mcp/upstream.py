@@ -135,6 +135,8 @@ class Upstream:
             # Of two definitions under one name, nobody can say which would run.
             counts = Counter(tool["name"] for tool in listed)
             self.tools = {tool["name"]: tool for tool in listed if counts[tool["name"]] == 1}
+            if "tools" in self.capabilities and not self.tools and not self.has_listed:
+                log.warning("Server `%s` lists no tools.", self.name)
             self.has_listed = True
             for name in counts.keys() - self.tools.keys():
                 log.warning("Server `%s` lists `%s` more than once, so that tool is left out.", self.name, name[:200])
