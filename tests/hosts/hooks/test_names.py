@@ -7,6 +7,7 @@ from stopgo.hosts.hooks.handler import Hooks, Operator
 from support import forbid, schema
 
 HASH = "_0123456789ab"
+APPS = "mcp__codex_apps__"
 LONG = "billing__refund_a_payment_that_was_made_by_card_or_by_bank_transfer"
 CUT = f"mcp__{LONG}"[:51] + HASH
 
@@ -28,6 +29,18 @@ def answer(hooks, host, tool, **arguments):
         ("codex", f"mcp__billing__refund{HASH}", "billing__refund"),
         ("codex", f"mcp__{'b' * 44}_{HASH}", f"{'b' * 60}__refund"),
         ("codex", "mcp__billing__refund", "billing___refund"),
+        ("codex", f"{APPS}billing__refund", "billing__refund"),
+        ("codex", f"{APPS}billing__refund", "refund"),
+        ("codex", f"{APPS}billing___refund", "billing__refund"),
+        ("codex", f"{APPS}billing_refund", "billing__refund"),
+        ("codex", f"{APPS}billing_refund", "refund"),
+        ("codex", f"{APPS}billing__refund", "billing__billing_refund"),
+        ("codex", f"{APPS}my_bank__payout", "My-Bank__payOut"),
+        ("codex", f"{APPS}my_bank_pay_out", "my-bank__pay.out"),
+        ("codex", f"{APPS}{LONG}"[:51] + HASH, LONG),
+        ("codex", f"{APPS}{LONG.replace('__', '_')}"[:51] + HASH, LONG),
+        ("codex", f"{APPS}billing_refund", "codex_apps__billing_refund"),
+        ("codex", f"{APPS}billing__refund", f"{APPS}billing__refund"),
         ("gemini", "mcp_my_bank_refund", "my_bank__refund"),
         ("gemini", "mcp_billing_refund_a_pay...by_bank_transfer", LONG),
     ],
@@ -49,6 +62,29 @@ def test_another_servers_tool_is_not_taken_for_it(policy):
     hooks = Hooks(policy(forbid("never", "billing__refund", "true") + forbid("nor", LONG, "true")))
     assert answer(hooks, "claude-code", "mcp__plugin_acme_rebilling__refund")[0] == "permit"
     assert answer(hooks, "codex", f"mcp__billing__list_all_of_the_payments_that_were_ma{HASH}")[0] == "permit"
+
+
+@pytest.mark.parametrize(
+    ("sent", "named"),
+    [
+        ("rebilling__refund", "billing__refund"),
+        ("rebilling_refund", "billing__refund"),
+        ("billing_get_refund", "billing__refund"),
+        ("billing__get_refund", "refund"),
+        ("gmail_search_emails", "refund"),
+    ],
+)
+def test_another_tool_of_a_connector_is_not_taken_for_it(policy, sent, named):
+    assert answer(Hooks(policy(forbid("never", named, "true"))), "codex", APPS + sent)[0] == "permit"
+
+
+def test_a_connectors_name_with_no_clear_end_is_stopped_only_if_a_rule_may_be_meant(policy):
+    tools = {"refund": schema(), "search": schema()}
+    hooks = Hooks(policy(forbid("never", "refund", "true"), tools=tools))
+    verdict, reason = answer(hooks, "codex", f"{APPS}acme_billing_refund")
+    assert verdict == "deny" and "Update Codex" in reason
+    assert "Rule: never" in answer(hooks, "codex", f"{APPS}acme_billing__refund")[1]
+    assert answer(hooks, "codex", f"{APPS}google_drive_search")[0] == "permit"
 
 
 @pytest.mark.parametrize(

@@ -16,15 +16,28 @@ _BECOMES_UNDERSCORE = {
 _PACKAGED = re.compile(r"plugin_.+|claude_ai_.+")
 # Codex adds this to a name that it cut short, and to two that it would spell alike.
 _HASH = re.compile(r"_[0-9a-f]{12}(?=__|$)")
+# Codex offers the tools of all of a user's connectors through this one server.
+_CONNECTORS = "mcp__codex_apps__"
 
 
 def policy_name(policy: Policy, host: str, name: str) -> str:
     family = host.partition("-")[0]
     if family == "gemini" and name.startswith("mcp_") and not name.startswith("mcp__"):
         return _Names(policy, host).of_gemini(name)
+    if family == "codex" and name.startswith(_CONNECTORS):
+        return _connector_tool(policy, host, name)
     if family in ("claude", "codex") and name.startswith("mcp__"):
         return _Names(policy, host).of(name)
     return policy.name_in_host(name)
+
+
+def _connector_tool(policy: Policy, host: str, name: str) -> str:
+    """A policy may name a connector's tool as Codex sends it. If not, the connector stands for a server."""
+    names = _Names(policy, host)
+    as_sent = names.of(name)
+    if as_sent in names.tools:
+        return as_sent
+    return _ConnectorNames(policy, host).find(name) or as_sent
 
 
 class _Names:
@@ -35,22 +48,22 @@ class _Names:
         routed = (trigger.tool for route in policy.source.declared.routes for trigger in route.triggers)
         named = {*policy.contexts, *policy.config.tools, *routed} - policy.actions.keys()
         self._patterns = {tool for tool in named if "*" in tool}
-        self._tools = named - self._patterns
+        self.tools = named - self._patterns
         prefixes = {tool.removeprefix("mcp__").partition("__")[0] for tool in named if "__" in tool}
         self._servers = {*policy.config.servers, *(prefix for prefix in prefixes if "*" not in prefix)}
 
     def of(self, name: str) -> str:
-        if tool := self._original(name, self._tools):
+        if tool := self._original(name, self.tools):
             return self._policy.name_in_host(tool)
         restored = "mcp__" + self._restored(name.removeprefix("mcp__"))
         found = self._policy.name_in_host(restored)
-        if found not in self._tools and self._family == "codex" and _HASH.search(name):
+        if found not in self.tools and self._family == "codex" and _HASH.search(name):
             return self._unhashed(name) or found
         return found
 
     def of_gemini(self, name: str) -> str:
         """For a call that came without `mcp_context`. Gemini joins with one `_`, and cuts a long name's middle."""
-        if name in self._tools:
+        if name in self.tools:
             return name
         server = name.removeprefix("mcp_").partition("_")[0]
         pattern = name.replace("...", "*")
@@ -59,7 +72,7 @@ class _Names:
             whole = tool.removeprefix("mcp__").replace("__", "_", 1) if "__" in tool else f"{server}_{tool}"
             return matches(pattern, self._spelt(f"mcp_{whole}"))
 
-        fitting = [tool for tool in self._tools if fits(tool)]
+        fitting = [tool for tool in self.tools if fits(tool)]
         if tool := self._only([tool for tool in fitting if "__" in tool] or fitting):
             return tool
         known = self._only(each for each in self._servers if name.startswith(f"mcp_{self._spelt(each)}_"))
@@ -81,13 +94,13 @@ class _Names:
 
     def _restored(self, spelt: str) -> str:
         """The host's server may be a gateway, so a tool's own name can begin with a server's too."""
-        if tool := self._original(spelt, self._tools):
+        if tool := self._original(spelt, self.tools):
             return tool
         server, separator, rest = spelt.partition("__")
         if not separator:
             return spelt
         original = self._original(server, self._servers) or self._unpackaged(server) or server
-        whole = self._original(f"{self._spelt(original)}__{rest}", self._tools)
+        whole = self._original(f"{self._spelt(original)}__{rest}", self.tools)
         return whole or f"{original}__{self._restored(rest)}"
 
     def _unpackaged(self, server: str) -> str | None:
@@ -115,7 +128,7 @@ class _Names:
                     f"Codex shortened `{name}`, which may be `{pattern}`. Give its server a shorter name."
                 )
         for start in filter(None, starts):
-            if tool := self._only(each for each in self._tools if self._spelt(each).startswith(start)):
+            if tool := self._only(each for each in self.tools if self._spelt(each).startswith(start)):
                 return self._vouched(name, self._policy.name_in_host(tool))
         return None
 
@@ -128,3 +141,50 @@ class _Names:
                 f"Codex changed the name `{name}`, which may be `{tool}`. Give its server a shorter name."
             )
         return tool
+
+
+class _ConnectorNames(_Names):
+    """The tools and servers that a policy names, as Codex would spell those of a connector.
+
+    Codex sends `mcp__codex_apps__billing__refund`, all in lower case. Older versions put one `_` before the tool,
+    which does not show where the connector's name ends.
+    """
+
+    def find(self, name: str) -> str | None:
+        """The policy's name for the tool, or None if the policy knows neither the tool nor its server."""
+        rest = self._spelt(name.removeprefix(_CONNECTORS))
+        if "__" in _HASH.sub("", rest):
+            connector, _, tool = rest.partition("__")
+            return self._known(connector, tool)
+        servers = [server for server in map(self._spelt, self._servers) if rest.startswith(f"{server}_")]
+        connectors = servers or [rest.partition("_")[0]]
+        found = {known for each in connectors if (known := self._known(each, rest[len(each) + 1 :]))}
+        if not found:
+            self._stop_if_in_doubt(name, rest)
+        return self._only(found & self.tools or found)
+
+    def _known(self, connector: str, tool: str) -> str | None:
+        found = self.of(f"mcp__{connector}__{tool}")
+        if found in self.tools:
+            return found
+        # Codex drops the connector's name from the start of a tool's own.
+        prefixed = self.of(f"mcp__{connector}__{connector}_{tool}")
+        if prefixed in self.tools:
+            return prefixed
+        return found if found.partition("__")[0] in self._servers else None
+
+    def _stop_if_in_doubt(self, name: str, rest: str) -> None:
+        """`acme_billing_refund` may be the `refund` of "Acme Billing", which a rule must not miss."""
+        policy = self._policy
+        for tool in sorted(self.tools):
+            may_be_it = "__" not in tool and rest.endswith(f"_{self._spelt(tool)}")
+            if not may_be_it or policy.name_of("codex_apps", tool) != tool:  # The host's own tools are not meant.
+                continue
+            is_routed = any(trigger.tool == tool for _, trigger in policy.routes_for(tool))
+            if is_routed or any(rule.forbids and tool in (rule.actions or ()) for rule in policy.source.rules):
+                raise StopgoError(
+                    f"`{name}` may be the tool `{tool}` of a connector. Update Codex, which then names the two apart."
+                )
+
+    def _spelt(self, name: str) -> str:
+        return super()._spelt(name).lower().rstrip("_")
