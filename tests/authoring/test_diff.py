@@ -105,13 +105,46 @@ def test_tools_added_removed_changed_and_unlisted(diff):
     fewer = {"tools": {"mail": TOOLS["mail"]}}
     assert diff(fewer, "") == "looser" and diff("", fewer) == "tighter"
     assert diff(cap(5), fewer) == "looser" and diff.looser[0]["by_hook"]
-    wider = {**REFUND, "properties": {**REFUND["properties"], "kind": {"enum": ["cash", "card", "gold"]}}}
-    assert diff("", {"tools": {**TOOLS, "refund": wider}}) == "looser"
-    assert diff.looser[0]["call"]["input"]["kind"] == "gold"
-    assert diff({"tools": {**TOOLS, "refund": wider}}, "") == "not proved"
+
     listed = BASELINE.replace("action,", 'action in [Action::"refund", Action::"mail"],')
     assert diff({"rules": listed, "baseline": False}, "") == "looser"
     assert "any other tool" in {each["call"]["tool"] for each in diff.looser}
+
+
+def test_a_wider_enum_is_looser_only_if_the_policy_reads_the_argument(diff):
+    wider = {**REFUND, "properties": {**REFUND["properties"], "kind": {"enum": ["cash", "card", "gold"]}}}
+    tools = {**TOOLS, "refund": wider}
+    # The gate took `gold` before too. What is left to read is that the lock accepts another definition.
+    assert diff(cap(5), {"rules": cap(5), "tools": tools}) == "not proved"
+    assert [line["text"] for line in diff.lines] == ["In stopgo.lock, the definition of `refund` has changed."]
+
+    no_cash = forbid("no-cash", "refund", 'context.input.kind == "cash"')
+    assert diff(no_cash, {"rules": no_cash, "tools": tools}) == "looser"
+    assert diff.looser[0]["call"]["input"]["kind"] == "gold"
+    assert diff.looser[0]["before"]["rules"] == ["stopgo:bad-input"]
+    assert diff({"rules": no_cash, "tools": tools}, no_cash) == "not proved" and not diff.looser
+
+
+@pytest.mark.parametrize(
+    "never",
+    [
+        'context.input has kind && context.input.kind != "cash" && context.input.kind != "card"',
+        "context.input.amount > 1 && context.input.amount < 0",
+        "context.input has note && !(context.input has note)",
+    ],
+)
+def test_a_rule_that_never_fires_still_holds_its_argument_to_the_schema(diff, never):
+    rule = forbid("never", "refund", never)
+    assert diff(rule, "") == "looser" and diff.looser[0]["before"]["rules"] == ["stopgo:bad-input"]
+    assert diff("", rule) == "tighter"
+    assert diff(rule, rule + forbid("again", "refund", f"({never}) && true")) == "equivalent"
+
+
+def test_a_closed_schema_binds_once_any_argument_is_read(diff):
+    tools = {"t": {**schema(free={}), "additionalProperties": False}}
+    rule = forbid("never", "t", "context.input has free && !(context.input has free)")
+    assert diff({"rules": rule, "tools": tools}, {"tools": tools}) == "looser"
+    assert "unlisted" in diff.looser[0]["call"]["input"]
 
 
 def test_a_tool_list_stands_in_for_the_lock(diff, tmp_path):

@@ -37,6 +37,24 @@ def test_an_enum_of_one_option_does_not_bind_another(policy):
     assert proof.status == "broken" and proof.calls[0].values["job"]["kind"] == "b"
 
 
+@pytest.mark.parametrize(
+    "outside_the_schema",
+    ['context.input has mode && !["safe", "fast"].contains(context.input.mode)', "!(context.input has mode)"],
+)
+@pytest.mark.parametrize(("notes", "status"), [(None, "broken"), ("@observe", "broken"), ("", "proved")])
+def test_a_proof_relies_on_the_schema_only_of_arguments_that_the_policy_reads(
+    policy, outside_the_schema, notes, status
+):
+    tools = {"t": schema(["amount", "mode"], amount="integer", mode={"enum": ["safe", "fast"]})}
+    rules = forbid("cap", "t", "context.input.amount > 5")
+    if notes is not None:
+        rules += forbid("slow", "t", 'context.input has mode && context.input.mode == "fast"', notes)
+    invariant = forbid("i", "t", f"context.input.amount > 9 || ({outside_the_schema})")
+    proof = proof_of(policy(rules, tools=tools), "i.cedar", invariant)
+    assert proof.status == status
+    assert all(call.values.get("mode") not in ("safe", "fast") for call in proof.calls)
+
+
 def test_an_invariant_does_not_retype_what_the_rules_compare(policy):
     same = "context.input.a == context.input.b"
     folder = policy(forbid("r", "t", same), tools={"t": schema("ab", a=DATED, b=DATED)})

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from stopgo.authoring.proofs.counterexample import Counterexample, witness_of
+from stopgo.authoring.proofs.guarantees import OTHER_KEY
 from stopgo.authoring.proofs.invariants import UNLISTED
 from stopgo.authoring.proofs.pairing import ASKS, DENIED, STOPPED, Pair, Way
 from stopgo.authoring.proofs.terms import Term, Terms, Undecided
@@ -122,7 +123,7 @@ class _Search:
             passes = self._terms.no(pair.lax.holds(hold))
             if model := self._terms.model(passes, self._space.valid, prefer=self._space.wishes()):
                 call = witness_of(self._space, model)
-                edits = [(path[1:], value) for path in unchecked for value in _ODD_VALUES]
+                edits = [(path[1:], value) for path in unchecked for value in (*_ODD_VALUES, ...)]
                 edits += islice(_edits(self._space.shape.fields["input"], ()), _MAX_PROBES)
                 for values in (call.values, *(_edited(call.values, *edit) for edit in edits)):
                     if isinstance(result := self._confirm(replace(call, values=values), pair.way, hold), Example):
@@ -136,7 +137,7 @@ class _Search:
 
 
 def _edits(shape: Shape, path: Path) -> Iterator[tuple[Path, Any]]:
-    yield (*path, "unlisted"), 1
+    yield (*path, OTHER_KEY), 1
     for name, inner in shape.fields.items():
         items = [[choice] for choice in (inner.item and inner.item.choices) or ()]
         yield from (((*path, name), value) for value in (..., *(inner.choices or _ODD_VALUES), *items))

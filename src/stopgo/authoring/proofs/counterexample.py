@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from stopgo.authoring.proofs.guarantees import has_gaps_inside, item_of
+from stopgo.authoring.proofs.guarantees import OTHER_KEY, has_gaps_inside, item_of
 from stopgo.authoring.proofs.space import EPOCH, MILLISECOND, SCALE, Space
 from stopgo.authoring.proofs.terms import Model, Undecided
 from stopgo.core.plain import plain
@@ -15,7 +15,6 @@ from stopgo.core.shapes import Mismatch, Path, Shape, conform
 from stopgo.core.values import Action
 
 _LONGEST_LIST = 10_000
-_OTHER_KEY = "unlisted"
 _BLANKS: dict[str, Any] = {"string": "a", "long": 1, "decimal": 1, "bool": False, "set": [], "any": "a"}
 _BLANKS |= {"datetime": "2026-01-05T00:00:00Z", "duration": "PT1S"}
 
@@ -95,7 +94,7 @@ class _Reader:
                 if value is not None or is_needed or inner.default is not None:
                     record[name] = value
         odd = path in space.other_keys and self._model.value(space.other_keys[path])
-        record |= {_OTHER_KEY: 1} if odd else {}
+        record |= {OTHER_KEY: 1} if odd else {}
         return _completed(space.checked(path), record)
 
 
@@ -124,7 +123,7 @@ def _odd(shape: Shape) -> Any:
     if shape.kind != "record":
         return [None if item_of(shape).nullable else _odd(item_of(shape))]
     inner = {name: _odd(each) for name, each in shape.fields.items() if shape.closed and has_gaps_inside(each)}
-    return {**_blank(shape), **(inner or {_OTHER_KEY: 1})}
+    return {**_blank(shape), **(inner or {OTHER_KEY: 1})}
 
 
 def _json(shape: Shape, value: Any) -> Any:

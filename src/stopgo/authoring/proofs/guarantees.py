@@ -1,6 +1,43 @@
-"""What holds of every value that passes `conform`. A proof may assume this, and no more."""
+"""What the gate's check of types guarantees about a value. A proof may assume this, and no more."""
 
-from stopgo.core.shapes import ANY, Shape
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from stopgo.core.context import relaxed
+from stopgo.core.shapes import ANY, Path, Shape
+from stopgo.policy.arguments import arguments_read
+from stopgo.policy.compiled import Policy
+from stopgo.policy.tools import METHODS
+
+OTHER_KEY = "unlisted"
+"""In an example, stands for any key that the schema does not list."""
+
+
+def checked_input(policy: Policy, tool: str) -> Shape:
+    """The type that `Policy.judged_input` holds a call to. An argument that nothing reads may be anything."""
+    shape = policy.input_of(tool)
+    if policy.is_function(tool) or tool in METHODS:
+        return shape
+    return relaxed(shape, arguments_read(policy, tool))
+
+
+def checked_only_by(strict: Shape, lax: Shape, path: Path) -> Iterator[Path]:
+    """The places where `strict` may refuse a value that `lax` takes. It may name too many, and never too few."""
+    if strict == lax or replace(strict, default=None) == ANY:
+        return
+    if strict.kind != "record" or lax.kind != "record" or strict.options or lax.options or strict.choices:
+        yield path
+        return
+    if lax.nullable and not strict.nullable:
+        yield path
+    if strict.closed and not (lax.closed and lax.fields.keys() <= strict.fields.keys()):
+        yield (*path, OTHER_KEY)
+    for name, field in strict.fields.items():
+        if name in strict.required and name not in lax.required:
+            yield (*path, name)
+        else:
+            yield from checked_only_by(field, field_of(lax, name), (*path, name))
 
 
 def field_of(record: Shape, name: str) -> Shape:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from stopgo.authoring.proofs.guarantees import checked_input, checked_only_by
 from stopgo.authoring.proofs.space import Space
 from stopgo.authoring.proofs.terms import Term, Terms, Undecided
 from stopgo.authoring.proofs.verdicts import Rules, Truth
@@ -51,8 +52,11 @@ class Way:
             {(logic_of(rule), rule.defers, rule.group, frozenset(redacted_by(rule) or ())) for rule in rules},
             {use.path: shape_at(context, use.path) for rule in rules for use in rule.uses},
             {name: set(each.roles) for name, each in policy.config.principals.items()},
-            (policy.input_of(self.action), policy.server_of(self.action)) if self.is_tool else None,
+            self._tool_in(policy) if self.is_tool else None,
         )
+
+    def _tool_in(self, policy: Policy) -> tuple[Shape, Shape, str]:
+        return policy.input_of(self.action), checked_input(policy, self.action), policy.server_of(self.action)
 
 
 def logic_of(rule: Rule) -> str:
@@ -143,12 +147,16 @@ class Pair:
         )
 
     def unchecked(self) -> Iterator[Path]:
-        """Arguments that have a type only because a rule of `strict` reads them, so that another type was denied."""
+        """The arguments whose type `strict` checks and `lax` does not, so that only `strict` denies a wrong one."""
+        strict, lax = (checked_input(side.policy, self.way.action) for side in (self.strict, self.lax))
+        yield from checked_only_by(strict, lax, ("input",))
+        # Where the schema is open, an argument has a type only because a rule reads it.
         context = self.strict.policy.context_of(self.way.action)
         still_read = {use.path for rule in self.lax.enforced for use in rule.uses if use.how != "has"}
         read = {use.path for rule in self.strict.enforced for use in rule.uses if use.how != "has"}
         for path in sorted(read - still_read):
-            if path[:1] == ("input",) and (shape := shape_at(context, path)) and shape.free and shape.kind != "any":
+            shape = shape_at(context, path)
+            if path[:1] == ("input",) and shape and shape.free and shape.kind != "any":
                 yield path
 
 

@@ -7,8 +7,16 @@ allow at least every request that the gate would judge, so what holds for them h
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 
-from stopgo.authoring.proofs.guarantees import can_hold_a_gap, choices_of, field_of, is_always_there, item_of
+from stopgo.authoring.proofs.guarantees import (
+    can_hold_a_gap,
+    checked_input,
+    choices_of,
+    field_of,
+    is_always_there,
+    item_of,
+)
 from stopgo.authoring.proofs.terms import Sort, Term, Terms, Undecided
 from stopgo.core.shapes import Path, Shape, shape_at, spell
 from stopgo.core.values import Principal
@@ -110,10 +118,13 @@ class Space:
         return self.terms.all(slot.present, self.other_keys.setdefault(path, self.terms.variable(self.terms.booleans)))
 
     def checked(self, path: Path) -> Shape:
-        """The type that the gate holds a value to. It says less than the one by which rules read the value:
-        that has what was inferred from the rules, and what only one option of a union demands."""
+        """The type that the gate holds a value to.
+
+        It says less than the type by which rules read the value. That one also has what was inferred from the rules,
+        what only one option of a union demands, and the schema of arguments that the gate does not check.
+        """
         if path[0] == "input" and self.is_tool:
-            shape, path = self.policy.input_of(self.action), path[1:]
+            shape, path = self._checked_input, path[1:]
         elif path[0] in ("input", "task", "now", "length"):
             shape = self.shape
         else:
@@ -146,6 +157,10 @@ class Space:
             parts = [terms.manager.mkSetSort(self.sort_of(shape.fields[name])) for name in sorted(shape.fields)]
             return terms.manager.mkTupleSort(*parts)
         return terms.strings if shape.kind == "string" else terms.integers if shape.kind in NUMBERS else terms.booleans
+
+    @cached_property
+    def _checked_input(self) -> Shape:
+        return checked_input(self.policy, self.action)
 
     def _slot(self, path: Path, shape: Shape) -> Slot:
         terms = self.terms
