@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stopgo.core.errors import StopgoError
+from stopgo.core.text import decode
 
 FILE_NAME = "ledger.db"
 URL_FILE = "postgres-url"
@@ -73,7 +74,7 @@ class State:
             return cls(base / f"postgres-{hashlib.sha256(os.fsencode(url.place)).hexdigest()[:12]}", url)
         folder = Path(name).expanduser().absolute()
         try:
-            return cls(folder, Url.parse((folder / URL_FILE).read_text("utf-8-sig")))
+            return cls(folder, Url.parse(decode((folder / URL_FILE).read_bytes())))
         except (FileNotFoundError, NotADirectoryError):
             return cls(folder)
         except (OSError, UnicodeError):

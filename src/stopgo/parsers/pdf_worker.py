@@ -18,8 +18,6 @@ def read_apart(reader: str, data: bytes, seconds: float, most_pages: int, *optio
     """Raises TimeoutError, or ValueError with the cause."""
     import subprocess
 
-    from stopgo.core.text import decode
-
     # Relative entries would let a file in the workspace stand in for a module.
     path = [entry for entry in sys.path if os.path.isabs(entry)] + [str(Path(__file__).parents[2])]
     command = [sys.executable, "-I", "-S", __file__, json.dumps([reader, most_pages, options, path])]
@@ -27,7 +25,7 @@ def read_apart(reader: str, data: bytes, seconds: float, most_pages: int, *optio
         done = subprocess.run(command, input=data, capture_output=True, timeout=seconds, check=False)
     except subprocess.TimeoutExpired:
         raise TimeoutError from None
-    text = decode(done.stdout)
+    text = done.stdout.decode()
     if done.returncode:
         raise ValueError(text.rstrip(".") if done.returncode == _REFUSED else "the reader crashed or ran out of memory")
     return text

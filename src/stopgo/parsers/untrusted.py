@@ -1,25 +1,18 @@
 """What every reader of a file needs when the bytes may be an agent's."""
 
-import codecs
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from stopgo.core.errors import StopgoError, Unclear
-from stopgo.core.text import visible
+from stopgo.core.text import decode, visible
 
 MOST_BYTES = 32 << 20
 MOST_CHARACTERS = 32 << 20
 
-# UTF-32 comes first, since its mark starts with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
+# The byte-order marks of UTF-8 and UTF-16, as they look in Windows-1252.
+_MISREAD_MARKS = ("\xef\xbb\xbf", "\xff\xfe", "\xfe\xff")
 
 
 def quoted(value: object) -> str:
@@ -57,24 +50,18 @@ def parsing(name: str, kind: str) -> Iterator[None]:
 def text_of(data: bytes, name: str) -> str:
     """Text in any encoding that an editor or a spreadsheet saves, with `\\n` for each line end."""
     at_most(len(data), MOST_BYTES, "bytes", name)
-    with parsing(name, "text"):
-        text = _decoded(data)
-    if "\0" in text or data.startswith((b"PK\x03\x04", b"%PDF-")):
-        raise Unclear(f"{quoted(name)} cannot be read as text: it holds binary data.")
-    if text.startswith("{\\rtf"):
-        raise Unclear(f"{quoted(name)} cannot be read as text: it is in RTF.")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decoded(data: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return data.decode(encoding)
-    start = data[:400]
-    for high, low, encoding in ((start[1::2], start[::2], "utf-16-le"), (start[::2], start[1::2], "utf-16-be")):
-        if high.count(0) * 2 > len(high) and 0 not in low:
-            return data.decode(encoding)
+    unreadable = f"{quoted(name)} cannot be read as text"
     try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252")
+        text = decode(data, detect=True)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Unclear(
+            f"{unreadable}: line {line} holds binary data, or is in an unknown encoding. Save it as UTF-8."
+        ) from None
+    if "\0" in text or data.startswith((b"PK\x03\x04", b"%PDF-")):
+        raise Unclear(f"{unreadable}: it holds binary data.")
+    if text.startswith(_MISREAD_MARKS):
+        raise Unclear(f"{unreadable}: a part of it is not in the encoding that its start declares. Save it as UTF-8.")
+    if text.startswith("{\\rtf"):
+        raise Unclear(f"{unreadable}: it is in RTF.")
+    return text

@@ -11,6 +11,7 @@ from typing import Any
 from stopgo.core import jsonio
 from stopgo.core.errors import Unknown
 from stopgo.core.plain import plain
+from stopgo.core.text import encoding_of
 from stopgo.parsers.detectors import spans
 
 MAX_TEXT = 4_000_000
@@ -81,7 +82,7 @@ class Scan:
         return blanked
 
     def _bytes(self, data: bytes, depth: int) -> bytes:
-        encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
+        encoding = encoding_of(data)
         try:
             text = data.decode(encoding)
         except UnicodeDecodeError:
