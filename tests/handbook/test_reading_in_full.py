@@ -71,6 +71,49 @@ def test_a_mark_stays_apart_from_its_number(read, name, content, expected):
     assert document_text(built(name, content), name) == expected
 
 
+@pytest.mark.parametrize(
+    "reference",
+    [
+        '<a role="doc-noteref" href="notes.html">4</a>',
+        '<span role="doc-noteref"><b>4</b></span>',
+        '<a role="doc-noteref"><sup>4</sup></a>',
+        '<sup><a role="doc-noteref">4</a></sup>',
+        '<a epub:type="noteref">4</a>',
+        '<a rel="footnote">4</a>',
+        "<a data-footnote-ref>4</a>",
+        '<a class="footnote-ref">4</a>',
+        '<span class="MsoFootnoteReference">4</span>',
+        '<span class="note">4</span>',
+        '<a href="#n4">4</a>',
+        '<span style="vertical-align: 0.4em">4</span>',
+        '<span style="position: relative; top: -0.5em">4</span>',
+        '<span style="font-variant-position: super">4</span>',
+    ],
+)
+@pytest.mark.parametrize("name", ["a.html", "a.md"])
+def test_a_reference_to_a_note_stays_apart_however_it_is_marked(read, name, reference):
+    text = f"Meals cost $70{reference} a day."
+    assert read(name, text) == (["Meals cost $70^4 a day."], "")
+    assert document_text(text.encode(), "a.html") == "Meals cost $70^4 a day."
+
+
+@pytest.mark.parametrize(
+    ("html", "expected"),
+    [
+        ('Pay $70.<a href="#n4">4</a>', "Pay $70.^4"),
+        ('Pay $70<sup><a href="#a">4</a>,<a href="#b">5</a></sup>', "Pay $70^4,5"),
+        ('<a role="doc-backlink" href="#r4">4</a>50 miles count.', "^4 50 miles count."),
+        ('See section <a href="#s4">4</a>.', "See section 4."),
+        ('See <a role="doc-noteref" href="#n4">the fourth note</a>.', "See the fourth note."),
+        ('Pay $7<span class="digit">0</span>.', "Pay $70."),
+        ('Pay $<span style="vertical-align: top">70</span>.', "Pay $70."),
+        ('<table><tr><td>70</td><td style="vertical-align: top">4</td></tr></table>', "70\t4"),
+    ],
+)
+def test_only_a_notes_mark_is_raised(html, expected):
+    assert document_text(html.encode(), "a.html") == expected
+
+
 def test_a_sentence_ends_before_its_footnotes_mark(read):
     assert read("a.md", "Report gifts.<sup>1</sup> Keep cash.") == (["Report gifts.^1", "Keep cash."], "")
 

@@ -5,7 +5,10 @@ from collections.abc import Iterable, Mapping
 
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.DOTALL)
 _SIMPLE = re.compile(r"[a-z0-9]*(?:[.#][\w-]+)?", re.IGNORECASE)
-_READ = ("display", "visibility", "text-decoration", "text-decoration-line", "vertical-align")
+_READ = (
+    "display", "visibility", "text-decoration", "text-decoration-line",
+    "vertical-align", "top", "bottom", "font-variant-position", "font-feature-settings",
+)  # fmt: skip
 
 
 class Stylesheet:

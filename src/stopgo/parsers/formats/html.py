@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 from stopgo.parsers.formats.css import Stylesheet
 from stopgo.parsers.formats.gaps import Gap, Gaps, after, words
 from stopgo.parsers.formats.marks import LEVEL, LOWERED, RAISED, TICKED, UNTICKED, with_marks
+from stopgo.parsers.formats.note_references import is_mark, may_be_reference
 from stopgo.parsers.untrusted import MOST_CHARACTERS, at_most
 
 MOST_TAGS = 1_000_000
@@ -148,6 +149,7 @@ class _Browser:
         self._controlled, self._name, self._gaps = controlled, name, gaps
         self._recent = ""
         self._repeated = 0
+        self._in_superscript = False
 
     def show_children(self, parent: Element, in_panel: bool = False) -> None:
         shown: list[Element | str] = []
@@ -179,13 +181,28 @@ class _Browser:
             return [f" {_entered(element)} "]
         if tag == "math":
             self._gaps.add(Gap.FORMULA, after(self._recent))
-        self._recent += " " * (tag in BLOCKS)
+        if tag in BLOCKS:
+            self._recent += " "
+        shift = self._shift_of(element, style)
+        was_in_superscript = self._in_superscript
+        self._in_superscript |= shift == RAISED
         self.show_children(element, is_panel)
+        self._in_superscript = was_in_superscript
         if tag in ("table", "thead", "tbody", "tfoot"):
             self._repeat_merged_cells(element)
-        if shift := _SHIFTS.get(tag) or _SHIFTS.get(style.get("vertical-align", "")):
+        if shift:
             return [shift, element, LEVEL]
         return [" ", element, " "] if tag in ("button", "textarea", "mn") else [element]
+
+    def _shift_of(self, element: Element, style: dict[str, str]) -> str | None:
+        """RAISED for a superscript or a reference to a note, LOWERED for a subscript, and otherwise None."""
+        if shift := _SHIFTS.get(element.tag) or _SHIFTS.get(style.get("vertical-align", "")):
+            return shift
+        if element.tag in BLOCKS or self._in_superscript:
+            return None
+        if may_be_reference(element.tag, element.attributes, style, self._recent[-2:]) and _starts_with_mark(element):
+            return RAISED
+        return None
 
     def _is_panel(self, given: dict[str, str]) -> bool:
         names = " ".join(given.get(key, "") for key in ("class", "id", "role", "hidden"))
@@ -224,6 +241,17 @@ class _Browser:
                 cells.append(cell)
                 column += cell.number("colspan", 1) or 1
             row.children = cells
+
+
+def _starts_with_mark(element: Element) -> bool:
+    """Only the first text counts, since a hidden label or a pop-up of the note may follow the mark."""
+    for child in element.children:
+        if isinstance(child, str):
+            if child.strip():
+                return is_mark(child)
+        elif child.children:
+            return _starts_with_mark(child)
+    return False
 
 
 def _size(element: Element) -> int:
