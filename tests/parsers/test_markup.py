@@ -28,6 +28,8 @@ FRAMES = [
     "Password: ||§||", "Pass&#119;ord: §", "The password, by the way, is §", "new password would be §",
     "PASSWORD = **§**", "Password: [§](https://x.example)", "\\textbf{Password:} §",
     "The password for the staging database is §", "Password (§)",
+    "| password | varchar255 |\n| password | § |", "| user | password | type |\n| bob | § | varchar255 |",
+    "| password | varchar255§ |",
 ]
 TALK = [
     "The password is incorrect.", "**Password:** ********", "The password is base64-encoded",
@@ -44,6 +46,9 @@ TALK = [
     "<label>Password</label><input id=\"field12345\">", "The password is SHA256-hashed",
     "Rotate the API key on server01prod", "**Secret:** ${SECRET_2}", "We moved passwords to Bitwarden2026",
     "The password is in 1Password.", "Secret Santa2026 starts today",
+    "| password | varchar255 |", "| api_key | NVARCHAR128 | not null |", "password_hash\tvarbinary64",
+    "<td>password</td><td>varchar2(255)</td>", "password varchar255 NOT NULL", "The password is varchar_255.",
+    "| password | varchar(255) |\n| address_line1 | varchar(80) |", "password,char60\nphone_number2,char20",
 ]
 # fmt: on
 

@@ -36,10 +36,14 @@ _BEFORE = re.compile(
 _HEADING = re.compile(rf"[\s\"']*+(?:[A-Za-z]{{1,20}}[ _-])?(?i:{_NAME})[\s\"']*+")
 _PLACEHOLDER = re.compile(r"(?i)[$<{%*\[]|(?:pass(?:word|wd)?|pwd|secret|x+)$")
 _CODE = re.compile(r"[(\[]|^[A-Za-z_]\w*+\.[A-Za-z_]")
-# What a sentence about a password says of it: its encoding, its length, a time, or where it is.
+# SQL's types for text and bytes, with a length. Types that are also English words could be weak passwords.
+_SQL_TYPE = r"(?:n?(?:var)?char2?|varbinary|character varying) ?[(_]?(?:\d{1,5}|max)\)?"
+_TYPE_CELL = re.compile(rf"(?i)[\s\"'`]*+{_SQL_TYPE}(?:[\s\"'`]|$)")
+# What a sentence about a password says of it: its encoding, its length, a time, where it is, or its column's type.
 _DESCRIPTION = re.compile(
     r"(?i)(?:base|sha|aes|utf|rsa|md|rfc|iso|fips|pkcs|argon|pbkdf)[-#]?\d+[a-z]{0,2}(?:-[a-z\d]+)*$"
     r"|\d+(?:-\d+)?\+?(?:-[a-z]+)+$|\d{4}-\d\d-\d\d|\w+://|[.~]{0,2}/|[^@]+@[^@]+\.[a-z]{2,}$|[\w-]+\.[a-z]{2,4}$|--"
+    rf"|{_SQL_TYPE}$"
 )
 _LONGEST_ROW = 2000
 
@@ -91,6 +95,8 @@ def _column(text: str, name: re.Match[str]) -> Iterator[tuple[int, int]]:
         headings = text[start:end].split(separator)
         column = text.count(separator, start, name.start())
         if len(headings) > 1 and _HEADING.fullmatch(headings[column]):
+            if any(map(_TYPE_CELL.match, headings)):
+                return  # This row describes one column of a schema, so the cells below it name other columns.
             for row in re.compile(r"\n{1,2}+([^\n]*+)").finditer(text, end):
                 cells = row[1].split(separator)
                 if len(cells) != len(headings):
