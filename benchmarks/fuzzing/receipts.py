@@ -16,7 +16,8 @@ from fuzzing import Target
 from fuzzing.mutation import encoded, json_mutator
 from stopgo.core import jsonio
 from stopgo.ledger.chain import leaf_hash, payload_digest
-from stopgo.ledger.receipts.format import PREDICATE_TYPE, STATEMENT_TYPE, seal
+from stopgo.ledger.receipts.envelope import seal
+from stopgo.ledger.receipts.format import PREDICATE_TYPE, STATEMENT_TYPE
 from stopgo.ledger.receipts.merkle import Tree, node_hash
 from stopgo.ledger.receipts.notes import Checkpoint, Invalid, Signer, to_base64
 from stopgo.ledger.receipts.summary import Summary

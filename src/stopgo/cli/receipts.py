@@ -18,6 +18,7 @@ from stopgo.ledger.receipts.format import MAX_BYTES, Incomplete
 from stopgo.ledger.receipts.keys import public_keys
 from stopgo.ledger.receipts.notes import Checkpoint, Invalid, parse_keys
 from stopgo.ledger.receipts.verify import Receipt
+from stopgo.ledger.records import CallEnded, CallJudged, RunFinished
 from stopgo.ledger.retention import erase_older
 from stopgo.ledger.store import Ledger
 
@@ -27,13 +28,13 @@ _MOST_SHOWN = 20
 
 def receipt(args: Namespace) -> int:
     since = [_note(path) for path in args.since]
-    data, issued = issuing.issue(Ledger.open(create=False), args.run, withhold=args.withhold, since=since)
+    envelope, issued = issuing.sign_run(Ledger.open(create=False), args.run, withhold=args.withhold, since=since)
     if args.output is None:
-        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.writelines(envelope.chunks())
         return 0
     # It holds the run's payloads, so it starts as private as the ledger.
     with open(os.open(args.output, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(data)
+        file.writelines(envelope.chunks())
     text = f"Wrote {args.output}: {plural(len(issued.records), 'record')}, {'clean' if issued.clean else 'not clean'}."
     report(args.json, {"file": args.output, **_fields(issued)}, text)
     return 0
@@ -57,19 +58,21 @@ def checkpoint(args: Namespace) -> int:
 def erase(args: Namespace) -> int:
     if (args.run is None) == (args.older_than is None):
         raise StopgoError("Give one run, or --older-than with an age such as 90d.")
-    ledger, did = Ledger.open(create=False), "Would erase" if args.dry_run else "Erased"
+    ledger = Ledger.open(create=False)
+    did, count_field = ("Would erase", "would_erase") if args.dry_run else ("Erased", "erased")
     if args.run is not None:
         count = erasing.erase(ledger, args.run, local_user(), dry_run=args.dry_run)
         text = f"{did} {plural(count, 'payload')} of the run `{args.run}`. Receipts and backups keep their own copies."
-        report(args.json, {"run": args.run, "would_erase" if args.dry_run else "erased": count}, text)
+        report(args.json, {"run": args.run, count_field: count}, text)
         return 0
     runs = payloads = 0
     for old in erase_older(ledger, args.older_than, local_user(), dry_run=args.dry_run):
         if old.kept:
             report(args.json, {"run": old.run, "kept": old.kept}, f"Kept `{old.run}`: {old.kept}.")
             continue
-        runs, payloads = runs + 1, payloads + old.payloads
-        fields = {"run": old.run, "would_erase" if args.dry_run else "erased": old.payloads}
+        runs += 1
+        payloads += old.payloads
+        fields = {"run": old.run, count_field: old.payloads}
         report(args.json, fields, f"{did} {plural(old.payloads, 'payload')} of `{old.run}`.")
     if not args.json:
         say(
@@ -86,25 +89,30 @@ def verify(args: Namespace) -> int:
     except Invalid as error:
         fix = "Give what `stopgo checkpoint` printed, and the key of that time."
         raise StopgoError(f"{args.checkpoint}: {error}. {fix}") from None
-    with open(sys.stdin.fileno() if args.file == "-" else args.file, "rb") as file:
-        data = file.read(MAX_BYTES + 1)
     try:
-        found = verifying.verify(data, keys)
+        found = verifying.verify(_read_receipt(args.file), keys)
     except Invalid as error:
         status = "incomplete" if isinstance(error, Incomplete) else "invalid"
         report(args.json, {"ok": False, "status": status, "problems": [str(error)]}, f"{status.title()}: {error}.")
         return 1
+    if args.policy:
+        found = found.loaded()
     problems = [*found.unmet(clean=args.require_clean, tree=tree, since=since), *_rederive(found, args)]
     if args.json:
-        emit(
-            {"ok": not problems, "status": "rejected" if problems else "valid", "problems": problems, **_fields(found)}
-        )
+        status = "rejected" if problems else "valid"
+        emit({"ok": not problems, "status": status, "problems": problems, **_fields(found)})
     elif problems:
         say(f"Rejected: the receipt of the run `{found.run}` is authentic, but:")
         _list(problems)
     else:
         _describe(found, bool(args.policy), since)
     return int(bool(problems))
+
+
+def _read_receipt(path: str) -> bytes:
+    """One byte more than the limit, so that the verifier can tell a file that is over it."""
+    with open(sys.stdin.fileno() if path == "-" else path, "rb") as file:
+        return file.read(MAX_BYTES + 1)
 
 
 def _rederive(found: Receipt, args: Namespace) -> list[str]:
@@ -122,21 +130,31 @@ def _rederive(found: Receipt, args: Namespace) -> list[str]:
 
 
 def _fields(found: Receipt) -> dict[str, Any]:
-    summary, finishes = found.summary, found.of_kind("finish")
-    last = finishes[-1].body if finishes else {}
+    summary = found.summary
+    calls = withheld = failed_postconditions = 0
+    finish: dict[str, Any] = {}
+    for record in found.records:  # In one pass, since each read parses the record again.
+        if record.payload is None:
+            withheld += 1
+        if record.is_a(CallJudged):
+            calls += 1
+        elif record.is_a(CallEnded) and record.body.get("postcondition") is False:
+            failed_postconditions += 1
+        elif record.is_a(RunFinished):
+            finish = record.body
     return {
         "run": found.run,
         "clean": found.clean,
         "unclean": summary.unclean,
         "records": len(found.records),
-        "calls": len(found.of_kind("call")),
-        "withheld": sum(record.payload is None for record in found.records),
+        "calls": calls,
+        "withheld": withheld,
         "policies": summary.policies,
         "layers": summary.layers,
         "tree": summary.tree,
-        "duties": last.get("duties"),
-        "claims": last.get("claims"),
-        "failed_postconditions": sum(each.body.get("postcondition") is False for each in found.of_kind("outcome")),
+        "duties": finish.get("duties"),
+        "claims": finish.get("claims"),
+        "failed_postconditions": failed_postconditions,
         "issued": found.issued,
         "key": str(found.key),
     }
@@ -159,7 +177,7 @@ def _describe(found: Receipt, derived: bool, since: Checkpoint | None) -> None:
         "Failed postconditions": fields["failed_postconditions"],
         "Git tree": fields["tree"],
         "Payloads withheld or erased": fields["withheld"],
-        "Ledger": since and f"nothing rewritten since the checkpoint of {plural(since.size, 'record')}",
+        "Ledger": f"nothing rewritten since the checkpoint of {plural(since.size, 'record')}" if since else None,
     }
     for name, value in lines.items():
         if value:
@@ -182,7 +200,7 @@ def _tree(args: Namespace) -> str | None:
 
 
 def _key_text(given: str) -> str:
-    """Text that is a key is never taken for a path, or a file of that name in a checkout could stand in for it."""
+    """Text that parses as a key is never read as a path. Otherwise a file in a checkout could replace the key."""
     try:
         parse_keys(given)
     except StopgoError:

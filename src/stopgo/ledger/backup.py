@@ -29,15 +29,20 @@ from stopgo.ledger.store import Ledger, open_database
 MAGIC = b"stopgo backup\n"
 VERSION = 1
 MAX_FRAME = 512 << 20
-_FRAME_BYTES, _FRAME_ROWS = 1 << 20, 1000
+_FRAME_BYTES = 1 << 20
+_FRAME_ROWS = 1000
 
 
 class _Versions(Struct):
+    """The fields that every version of the header has: the backup's version, and the ledger's format."""
+
     v: int
     format: int
 
 
 class Header(Struct, frozen=True, tag=True):
+    """The first frame. A frame is stored with the name of its class, so these three classes keep their names."""
+
     v: int
     format: int
     taken: str
@@ -48,15 +53,21 @@ class Header(Struct, frozen=True, tag=True):
 
 
 class _Rows(Struct, tag=True):
+    """A frame with some rows of one table."""
+
     table: str
     rows: list[list[Any]]
 
 
 class _End(Struct, tag=True):
+    """The last frame, with the digest of all those before it."""
+
     sha256: bytes
 
 
 class Copied(Struct, frozen=True):
+    """What a backup holds, for telling the user."""
+
     records: int
     taken: str
     signer: str | None
@@ -72,7 +83,7 @@ def back_up(ledger: Ledger, path: Path, *, with_key: bool = False) -> Copied:
     draft = path.with_name(f".{secrets.token_hex(8)}.partial")
     with ExitStack() as stack:
         stack.callback(draft.unlink, missing_ok=True)
-        # No signing in between, or the key would remember a checkpoint that the copy lacks.
+        # Signing waits until the snapshot is taken. Otherwise the key file could name a checkpoint that the copy lacks.
         with keys.signing(ledger.db) as key_file:
             signer, key = keys.export(ledger.db, key_file, private=with_key)
             read = stack.enter_context(ledger.db.snapshot())
@@ -82,7 +93,8 @@ def back_up(ledger: Ledger, path: Path, *, with_key: bool = False) -> Copied:
         _write(draft, header, _tables(read, ledger.db.tables()))
         copied = inspect(draft)
         draft.rename(path)
-        stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+        folder = os.open(path.parent, os.O_RDONLY)
+        stack.callback(os.close, folder)
         os.fsync(folder)
     return copied
 
@@ -96,11 +108,16 @@ def inspect(path: Path) -> Copied:
 
 
 def restore(path: Path, state: State) -> Copied:
-    """All or nothing. Not even into a ledger with no records, since whoever has that open has read its salt."""
-    copied, filled = inspect(path), []
+    """Make a new ledger from a backup, all or nothing.
+
+    An existing ledger is refused even if it has no records, because a process that has it open has cached its salt.
+    """
+    copied = inspect(path)
+    was_filled = False
     stored_format = next(_read(path)).format
 
     def fill(db: Database) -> None:
+        nonlocal was_filled
         frames = _read(path)
         header = next(frames)
         for frame in frames:
@@ -111,16 +128,16 @@ def restore(path: Path, state: State) -> Copied:
             raise _damaged(path, "it has no salt")
         state.make_folder()
         keys.adopt(db, state.folder / keys.FILE_NAME, header.signer, header.key)
-        filled.append(True)
+        was_filled = True
 
     open_database(state, contents=Contents(stored_format, fill)).close()
-    if not filled:
+    if not was_filled:
         raise StopgoError(f"{state} holds a ledger already. Set STOPGO_STATE to a new folder or an empty database.")
     return copied
 
 
 def _paged(db: Database, query: str) -> Iterator[Any]:
-    """By its first column, which is unique. A snapshot would not see the rows of an open transaction."""
+    """Read a query in pages, by its unique first column. A snapshot would not see this transaction's rows."""
     select, _, column = query.rpartition(" ORDER BY ")
     rows = db.rows(f"{query} LIMIT 200")
     while rows:
@@ -131,7 +148,9 @@ def _paged(db: Database, query: str) -> Iterator[Any]:
 def _tables(read: Reader, present: set[str]) -> Iterator[_Rows]:
     for table in (table for table in known_tables() if table in present):
         frame, size = _Rows(table, []), 0
-        for row in read(f"SELECT * FROM {table}" + " WHERE key <> 'format'" * (table == "meta")):
+        # The header carries the format.
+        query = "SELECT * FROM meta WHERE key <> 'format'" if table == "meta" else f"SELECT * FROM {table}"
+        for row in read(query):
             frame.rows.append(row)
             size += sum(len(value) for value in row if isinstance(value, str | bytes))
             if size >= _FRAME_BYTES or len(frame.rows) >= _FRAME_ROWS:
@@ -161,7 +180,7 @@ def _write(path: Path, header: Header, frames: Iterator[_Rows]) -> None:
 
 
 def _read(path: Path) -> Iterator[Any]:
-    """The header, then rows."""
+    """Yield the header, then each frame of rows. Raises at the end if the digest is wrong."""
     if not path.is_file():
         raise StopgoError(f"There is no file {path}. Give one that `stopgo backup` wrote.")
     digest = hashlib.sha256()
@@ -192,7 +211,8 @@ def _read(path: Path) -> Iterator[Any]:
                     raise _damaged(path, "it has a table that no ledger has")
                 digest.update(data)
                 yield frame
-                frame = frames.decode(data := take())
+                data = take()
+                frame = frames.decode(data)
             if frame.sha256 != digest.digest() or file.read(1):
                 raise _damaged(path, "its digest is wrong")
         except (gzip.BadGzipFile, EOFError, zlib.error, msgspec.DecodeError, UnicodeError, RecursionError):

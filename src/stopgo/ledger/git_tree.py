@@ -18,7 +18,7 @@ from stopgo.core.errors import StopgoError
 SECONDS = 5.0
 TREE_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _MAX_FILE_BYTES = 256 * 1024 * 1024
-# These change what a commit holds, and name no program.
+# These settings change what a commit holds, and none of them can make git run a program.
 _PLAIN_SETTINGS = (
     "core.autocrlf",
     "core.eol",
@@ -60,6 +60,8 @@ def tree_at(revision: str) -> str:
 
 
 class _Git:
+    """Runs git in the scratch folder, with an empty environment and one deadline for all its commands."""
+
     def __init__(self, scratch: Path) -> None:
         self._program = shutil.which("git", path=os.defpath) or shutil.which("git") or "git"
         self._deadline = time.monotonic() + SECONDS
@@ -104,20 +106,28 @@ def _hash(top: Path, scratch: Path) -> str | None:
             (scratch / "git" / name).write_bytes(_read(file))
 
     git.env["GIT_WORK_TREE"] = str(top)
-    plain = [part for name in _PLAIN_SETTINGS if name in settings for part in ("-c", f"{name}={settings[name]}")]
-    there = ("-C", str(top), *plain)
-    # Only for steps that write no object: writing one that the other store has would touch its file there.
+    plain = []
+    for name in _PLAIN_SETTINGS:
+        if name in settings:
+            plain += ["-c", f"{name}={settings[name]}"]
+    in_work_tree = ("-C", str(top), *plain)
+    # Only for steps that write no object. Writing one that the repository already has would touch its file there.
     objects = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": str(common / "objects")}
-    staged = git(*there, "ls-files", "--stage", "-z", env=objects | {"GIT_INDEX_FILE": str(scratch / "git/theirs")})
-    tracked = {name: head.rsplit(b" ", 1)[0] for head, name in (line.split(b"\t", 1) for line in _lines(staged))}
-    entries = b"".join(b"%s\t%s\0" % (head, name) for name, head in tracked.items())
-    git(*there, "update-index", "-z", "--index-info", given=entries)
-    # Not `git add`, which runs `git status` in each submodule, under that one's own configuration.
-    update = (*there, "update-index", "--add", "--remove", "--replace", "--info-only", "-z", "--stdin")
+    staged = git(
+        *in_work_tree, "ls-files", "--stage", "-z", env=objects | {"GIT_INDEX_FILE": str(scratch / "git/theirs")}
+    )
+    tracked = {}
+    for line in _lines(staged):  # Each is "MODE HASH STAGE", a tab and the name. The stage of a merge is dropped.
+        details, path = line.split(b"\t", 1)
+        tracked[path] = details.rsplit(b" ", 1)[0]
+    entries = b"".join(b"%s\t%s\0" % (mode_and_hash, path) for path, mode_and_hash in tracked.items())
+    git(*in_work_tree, "update-index", "-z", "--index-info", given=entries)
+    # `git add` is avoided, because it runs `git status` in each submodule, under the submodule's own configuration.
+    update = (*in_work_tree, "update-index", "--add", "--remove", "--replace", "--info-only", "-z", "--stdin")
     git(*update, given=b"".join(name + b"\0" for name in tracked), env=objects)
-    others = _lines(git(*there, "ls-files", "--others", "--exclude-standard", "-z"))
+    others = _lines(git(*in_work_tree, "ls-files", "--others", "--exclude-standard", "-z"))
     git(*update, given=b"".join(name.rstrip(b"/") + b"\0" for name in others))
-    tree = git(*there, "write-tree", "--missing-ok").decode().strip()
+    tree = git(*in_work_tree, "write-tree", "--missing-ok").decode().strip()
     return tree if TREE_HASH.fullmatch(tree) else None
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from review_support import Bank
-from stopgo.ledger.receipts.format import seal
+from stopgo.ledger.receipts.envelope import seal
 from stopgo.ledger.receipts.issue import issue
 from stopgo.ledger.receipts.keys import keyring_of, public_keys
 from stopgo.ledger.receipts.notes import Invalid

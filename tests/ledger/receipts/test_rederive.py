@@ -30,7 +30,7 @@ def receipt(books):
     books.ledger.halts.add("run", "r", "enough", "me")
     books.pay(5)
     books.close()
-    return books.opened(books.receipt())
+    return books.opened(books.receipt()).loaded()
 
 
 def test_an_honest_run_follows(books, receipt):
@@ -109,7 +109,7 @@ def test_duties_follow_from_a_real_report(policy, tmp_path, monkeypatch):
         assert run.report().sent_back
         post("H-1")
         assert run.report().clean
-    receipt, policies = issue(Ledger.open(), "r")[1], [policy_of(read_source(folder))]
+    receipt, policies = issue(Ledger.open(), "r")[1].loaded(), [policy_of(read_source(folder))]
     assert receipt.clean
     assert list(rederive(receipt, policies)) == []
     early = receipt.of_kind("finish")[0]

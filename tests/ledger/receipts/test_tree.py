@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from stopgo.ledger.chain import leaf_hash
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.receipts import log
-from stopgo.ledger.receipts.format import pre_authentication
+from stopgo.ledger.receipts.envelope import signed_header
 from stopgo.ledger.receipts.issue import checkpoint, issue
 from stopgo.ledger.receipts.merkle import Tree, is_consistent, is_included
 from stopgo.ledger.records import UserMessage
@@ -60,7 +60,7 @@ def test_proofs_hold_and_no_changed_one_does(sizes):
 
 
 def test_the_encoding_that_dsse_signs():
-    assert pre_authentication("é", b"a b") == "DSSEv1 2 é 3 a b".encode()
+    assert signed_header("é", 3) == "DSSEv1 2 é 3 ".encode()
 
 
 def filled(count=5, runs="ab"):
@@ -123,7 +123,7 @@ def test_a_damaged_chain_is_not_signed(damage, signed_before):
 
 
 @pytest.mark.parametrize("how", ["rewritten", "shortened"])
-def test_a_chain_that_was_mended_after_signing_is_not_signed(how):
+def test_a_chain_that_was_recomputed_after_signing_is_not_signed(how):
     ledger = filled()
     checkpoint(ledger)
     run = ledger.db.run

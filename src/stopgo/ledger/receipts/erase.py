@@ -1,4 +1,4 @@
-"""Erasing what a run's records hold apart: arguments, facts, results and messages."""
+"""Erasing the payloads of a run: its arguments, facts, results and messages."""
 
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.receipts.issue import require_run
@@ -13,7 +13,7 @@ _OF_RUN = (
 
 
 def erase(ledger: Ledger, run: str, by: str, *, dry_run: bool = False) -> int:
-    """Returns how many payloads went. The salts go too, so a digest cannot be matched to a guess."""
+    """Returns how many payloads were erased. Their salts go too, so a digest cannot be matched to a guess."""
     require_run(ledger, run)
     if dry_run:
         return count_payloads(ledger, run)
@@ -31,6 +31,6 @@ def delete_payloads(ledger: Ledger, run: str, by: str) -> int:
         gone = ledger.db.rows(f"DELETE {_OF_RUN} RETURNING record", run, run)
         if gone:
             ledger.chain.append(run, RunErased(by, len(gone)))
-            # Rules could no longer see its task or its past.
+            # The run must not go on, because rules can no longer read its task or its history.
             ledger.halts.add("run", run, "its payloads were erased.", by)
     return len(gone)

@@ -1,37 +1,49 @@
-"""The receipt's file: an in-toto statement in a DSSE envelope. docs/receipts.md specifies it."""
+"""The in-toto statement that a receipt signs, written and read one record at a time. docs/receipts.md specifies it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from stopgo.core import jsonio
-from stopgo.ledger.receipts.notes import Invalid, PublicKey, Signer, from_base64, to_base64
+from stopgo.core.errors import StopgoError
+from stopgo.ledger.receipts.notes import Invalid
 
-PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "urn:stopgo:receipt:v1"
 MAX_BYTES = 256 * 1024 * 1024
+_SCAN_BYTES = 1 << 20
 
 T = TypeVar("T")
 
 
 class Incomplete(Invalid):
-    """A part is missing."""
+    """A part of the receipt is missing."""
 
 
-class _Strict(Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+class TooLarge(StopgoError):
+    """The run does not fit in a receipt."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            f"The receipt would be over the limit of {MAX_BYTES >> 20} MiB. Use --withhold, or shorter runs."
+        )
 
 
-class Payload(_Strict, frozen=True):
+class Strict(Struct, frozen=True, forbid_unknown_fields=True):
+    """A JSON object that may have no field beyond those that are declared."""
+
+
+class Payload(Strict, frozen=True):
+    """The sensitive part of a record, and the salt of its digest."""
+
     salt: str
     data: str
 
 
-class Entry(_Strict, frozen=True):
-    """A record, as the ledger stores it, and its place in the tree."""
+class ReceiptEntry(Strict, frozen=True):
+    """A record as the ledger stores it, with the proof that it is in the signed tree."""
 
     body: str
     payload: Payload | None
@@ -39,88 +51,94 @@ class Entry(_Strict, frozen=True):
     proof: list[str]
 
 
-class Consistency(_Strict, frozen=True):
+class Consistency(Strict, frozen=True):
+    """The proof that the signed tree continues an earlier one of this size."""
+
     size: int
     proof: list[str]
 
 
-class Predicate(_Strict, frozen=True):
+class Predicate(Strict, frozen=True):
+    """What the statement says of the run."""
+
     run: str
     policies: list[str]
     layers: list[str]
     clean: bool
     checkpoint: str
     consistency: list[Consistency]
-    records: list[Entry]
-    related: list[Entry]
-    end: Entry | None = None
+    records: list[ReceiptEntry]
+    """Empty in memory. `write_statement` and `read_statement` pass the run's records separately."""
+    related: list[ReceiptEntry]
+    end: ReceiptEntry | None = None
 
 
-class Statement(_Strict, frozen=True):
+class Statement(Strict, frozen=True):
+    """An in-toto statement about one run."""
+
     type: str = field(name="_type")
     subject: list[dict[str, Any]]
     predicate_type: str = field(name="predicateType")
     predicate: Predicate
 
 
-class _Signature(_Strict, frozen=True):
-    # No `keyid`: DSSE leaves it outside the signature.
-    sig: str
+def write_statement(statement: Statement, records: Iterable[ReceiptEntry]) -> bytearray:
+    """The JSON of the statement, with these records in it."""
+    # Quotes inside a JSON string are escaped, so only the real key can match.
+    before, key, after = msgspec.json.encode(statement).partition(b'"records":[')
+    text = bytearray(before + key)
+    for seq, entry in enumerate(records):
+        if seq:
+            text += b","
+        text += msgspec.json.encode(entry)
+        if len(text) > MAX_BYTES:
+            raise TooLarge
+    text += after
+    return text
 
 
-class _Envelope(_Strict, frozen=True):
-    payload_type: str = field(name="payloadType")
-    payload: str
-    signatures: tuple[_Signature]
-
-
-def pre_authentication(payload_type: str, payload: bytes) -> bytes:
-    kind = payload_type.encode()
-    return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
-
-
-def seal(payload: bytes, signer: Signer) -> bytes:
-    signature = _Signature(to_base64(signer.sign(pre_authentication(PAYLOAD_TYPE, payload))))
-    return msgspec.json.encode(_Envelope(PAYLOAD_TYPE, to_base64(payload), (signature,))) + b"\n"
-
-
-def unseal(text: str, keys: Sequence[PublicKey]) -> tuple[Statement, PublicKey]:
-    """Nothing in the payload is read before its signature holds."""
-    if not text.strip() or (text.lstrip()[0] == "{" and text.count("{") > text.count("}")):
-        raise Incomplete("the file is cut short" if text.strip() else "the file is empty")
-    if sum(map(text.count, "[{,")) > 100:  # Spares the parser a large file that is no envelope.
-        raise Invalid("the file is not a receipt")
-    envelope = _convert(parse(text), _Envelope)
-    if envelope.payload_type != PAYLOAD_TYPE:
-        raise Invalid("the envelope holds no in-toto statement")
-    payload, signature = _either_base64(envelope.payload), _either_base64(envelope.signatures[0].sig)
-    message = pre_authentication(PAYLOAD_TYPE, payload)
-    key = next((key for key in keys if key.signed(message, signature)), None)
-    if key is None:
-        raise Invalid("no given key signed this: it was changed, or the key is another")
-    fields = parse(payload)
+def read_statement(text: memoryview) -> tuple[Statement, list[Raw]]:
+    """The statement, and the JSON of each of its records. Those point into `text`, and are not yet parsed."""
+    members = members_of(text)
+    fields = {name: parse_value(raw) for name, raw in members.items() if name != "predicate"}
     if (fields.get("_type"), fields.get("predicateType")) != (STATEMENT_TYPE, PREDICATE_TYPE):
         raise Invalid(f"the statement is not a {PREDICATE_TYPE}, which is all that this stopgo reads")
-    return _convert(fields, Statement), key
+    predicate = members_of(members["predicate"]) if "predicate" in members else {}
+    fields["predicate"] = {name: [] if name == "records" else parse_value(raw) for name, raw in predicate.items()}
+    statement = convert(fields, Statement)
+    return statement, _split(predicate["records"], list[Raw])
 
 
-def parse(text: str | bytes) -> dict[str, Any]:
+def members_of(text: bytes | memoryview | Raw) -> dict[str, Raw]:
+    """Split a JSON object into its members, without parsing or copying their values."""
+    members = _split(text, dict[str, Raw])
+    # msgspec keeps only the last of a repeated key. The quotes of the one that it dropped are then left over.
+    if _count_quotes(text) != sum(2 + _count_quotes(raw) for raw in members.values()):
+        raise Invalid("the file is not a receipt: a key appears twice in one object, or has a quote in it")
+    return members
+
+
+def parse_value(text: bytes | Raw) -> Any:
     try:
-        value = jsonio.loads(text)
+        return jsonio.loads(bytes(text))
     except jsonio.BadJson as error:
         raise Invalid(f"the file is not a receipt: {error}") from None
-    if not isinstance(value, dict):
-        raise Invalid("the file is not a receipt")
-    return value
 
 
-def _convert(value: Any, kind: type[T]) -> T:
+def convert(value: Any, kind: type[T]) -> T:
     try:
         return msgspec.convert(value, kind)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise Invalid(f"the file is not a receipt: {str(error)[:200]}") from None
 
 
-def _either_base64(text: str) -> bytes:
-    """DSSE allows the standard alphabet or the URL-safe one."""
-    return from_base64(text if "+" in text or "/" in text else text.replace("-", "+").replace("_", "/"))
+def _split(text: bytes | memoryview | Raw, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise Invalid(f"the file is not a receipt: {str(error)[:200]}") from None
+
+
+def _count_quotes(text: bytes | memoryview | Raw) -> int:
+    view = memoryview(text)
+    return sum(bytes(view[start : start + _SCAN_BYTES]).count(b'"') for start in range(0, len(view), _SCAN_BYTES))

@@ -1,4 +1,4 @@
-"""The signing key, and the last checkpoint that it signed. They lie outside the database, to outlive a rollback."""
+"""The signing key, and the last checkpoint that it signed. Both are kept in a file, so a rollback is noticed."""
 
 import fcntl
 import os
@@ -24,10 +24,14 @@ _SET_SIGNER = "INSERT INTO meta VALUES ('signer', ?) ON CONFLICT (key) DO UPDATE
 
 
 class _Version(Struct):
+    """The one field that every format of the key file has."""
+
     v: int
 
 
 class _Stored(Struct, frozen=True):
+    """The content of the key file."""
+
     v: int
     origin: str
     seed: bytes
@@ -37,6 +41,8 @@ class _Stored(Struct, frozen=True):
 
 
 class Keyring:
+    """The key file: the key in use, the retired public keys, and the last checkpoint. It is made on first use."""
+
     def __init__(self, path: Path, stored: _Stored | None = None) -> None:
         self.path = path
         if stored:
@@ -80,7 +86,7 @@ class Keyring:
 
 @contextmanager
 def signing(db: Database) -> Iterator[Path]:
-    """One signer at a time, and the place of its key. The locks are none that a call needs, so calls go on."""
+    """Keep other signers out, and yield the path of the key file. No call needs these locks, so calls go on."""
     if db.folder is None:
         raise StopgoError("A ledger in memory has no signing key. Give it a state folder.")
     with _descriptor(db.folder / "signing.lock", os.O_RDWR | os.O_CREAT) as lock:
@@ -91,16 +97,16 @@ def signing(db: Database) -> Iterator[Path]:
 
 @contextmanager
 def keyring_of(ledger: Ledger) -> Iterator[Keyring]:
-    """A ledger that is shared or was restored names its key, so that no machine quietly starts another."""
+    """The ledger's keys. A shared or restored ledger records its public key, so no machine silently makes another."""
     with signing(ledger.db) as path:
-        named = _named(ledger.db)
-        if named and not (path.exists() and named in map(str, Keyring(path).public)):
+        recorded = _recorded_signer(ledger.db)
+        if recorded and not (path.exists() and recorded in map(str, Keyring(path).public)):
             raise StopgoError(
-                f"This ledger is signed with the key {named}, which is not in {path}. Sign on the machine that has "
+                f"This ledger is signed with the key {recorded}, which is not in {path}. Sign on the machine that has "
                 "it, or copy its file here. If it is lost, `stopgo key --rotate` starts a new one."
             )
         keyring = Keyring(path)
-        _name(ledger.db, named, keyring)
+        _record_signer(ledger.db, recorded, keyring)
         yield keyring
 
 
@@ -109,29 +115,29 @@ def public_keys(ledger: Ledger, *, rotate: bool = False) -> list[PublicKey]:
         with keyring_of(ledger) as keyring:
             return keyring.public
     with signing(ledger.db) as path:
-        named = _named(ledger.db)
-        is_lost = named is not None and not path.exists()
+        recorded = _recorded_signer(ledger.db)
+        is_lost = recorded is not None and not path.exists()
         keyring = Keyring(path)
-        old = named or str(keyring.public[0])
+        old = recorded or str(keyring.public[0])
         if not is_lost:
             keyring.rotate()
         with ledger.db.transaction():
             ledger.chain.append(OPERATIONS, KeyRotated(str(keyring.public[0]), old, local_user()))
-            _name(ledger.db, named, keyring)
+            _record_signer(ledger.db, recorded, keyring)
         return keyring.public
 
 
 def export(db: Database, path: Path, *, private: bool) -> tuple[str | None, bytes | None]:
-    """For a backup: the public key, and if asked the file. Nothing if the ledger has never been signed."""
+    """For a backup: the public key and, if `private`, the key file. Both are None if nothing was ever signed."""
     here = [str(key) for key in Keyring(path).public] if path.exists() else []
-    signer = _named(db) or next(iter(here), None)
+    signer = _recorded_signer(db) or next(iter(here), None)
     if private and signer and signer not in here:
         raise StopgoError(f"The signing key is not in {path}. Back up where it is, or without --with-key.")
     return signer, path.read_bytes() if private and signer else None
 
 
 def adopt(db: Database, path: Path, signer: str | None, data: bytes | None) -> None:
-    """From a backup. A file that is already there stays, since it may remember a later checkpoint."""
+    """Take the key from a backup. An existing key file is kept, since it may hold a later checkpoint."""
     if signer is None:
         return
     db.run(_SET_SIGNER, signer)
@@ -141,13 +147,13 @@ def adopt(db: Database, path: Path, signer: str | None, data: bytes | None) -> N
         Keyring(path, _parse(data, "The backup's key"))
 
 
-def _named(db: Database) -> str | None:
+def _recorded_signer(db: Database) -> str | None:
     row = db.row("SELECT value FROM meta WHERE key = 'signer'")
     return row[0] if row else None
 
 
-def _name(db: Database, named: str | None, keyring: Keyring) -> None:
-    if (named or db.concurrent) and named != str(keyring.public[0]):
+def _record_signer(db: Database, recorded: str | None, keyring: Keyring) -> None:
+    if (recorded or db.concurrent) and recorded != str(keyring.public[0]):
         db.run(_SET_SIGNER, str(keyring.public[0]))
 
 

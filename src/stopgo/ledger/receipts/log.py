@@ -1,4 +1,4 @@
-"""The tree over all records, as the database holds it. It grows when something is signed, never during a call."""
+"""The Merkle tree over all records, stored in the database. It grows when something is signed, never during a call."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -14,6 +14,7 @@ BATCH = 1000
 """Leaves for each transaction, so that a call never waits long for the write lock."""
 
 _Leaf = tuple[str, int, str]
+"""A record's run, `seq` and hash."""
 
 
 def damaged(what: str) -> LedgerError:
@@ -21,11 +22,13 @@ def damaged(what: str) -> LedgerError:
 
 
 class Log:
+    """Adds new records to the stored tree, checks them on the way in, and signs its root."""
+
     def __init__(self, database: Database) -> None:
         self._db = database
 
     def sign(self, keyring: Keyring, *, publish: bool = False) -> tuple[Tree, str]:
-        """Take in the new records, and give the tree with its signed checkpoint."""
+        """Add the new records, and return the tree with its signed checkpoint."""
         newest = self._db.row("SELECT coalesce(max(n), 0) FROM records")[0]
         leaves = self._new_leaves()
         while batch := list(islice(leaves, BATCH)):
@@ -35,7 +38,9 @@ class Log:
             tree = Tree(self._size(), self._node)
             rows = self._db.rows("SELECT size, root FROM checkpoints ORDER BY size DESC LIMIT 1")
             earlier = [(size, bytes.fromhex(root)) for size, root in rows]
-            for size, root in earlier + ([(keyring.last.size, keyring.last.root)] if keyring.last else []):
+            if keyring.last:
+                earlier.append((keyring.last.size, keyring.last.root))
+            for size, root in earlier:
                 if not is_consistent(size, root, tree.size, tree.root, tree.consistency(size)):
                     raise LedgerError(
                         f"Nothing was signed: the ledger does not continue the checkpoint signed at {size} records. "
@@ -53,12 +58,12 @@ class Log:
         return tree, checkpoint.signed_by(signer)
 
     def published(self, count: int) -> list[int]:
-        """The sizes of the latest checkpoints that were handed out on their own."""
+        """The sizes of the latest checkpoints that `stopgo checkpoint` printed."""
         query = "SELECT size FROM checkpoints WHERE published = 1 ORDER BY size DESC LIMIT ?"
         return [size for (size,) in self._db.rows(query, count)]
 
     def faults(self) -> Iterator[str]:
-        """Records that have changed or gone since they entered the tree, however well their chain was mended."""
+        """Records that changed or went after they entered the tree, even if their chain was recomputed to match."""
         for run, seq in self._db.rows(
             "SELECT l.run, l.seq FROM leaves l LEFT JOIN records r ON r.run = l.run AND r.seq = l.seq "
             "LEFT JOIN nodes t ON t.height = 0 AND t.position = l.position "
@@ -93,7 +98,7 @@ class Log:
             "SELECT run, coalesce(in_tree, 0), length, head FROM runs LEFT JOIN signed USING (run) "
             "WHERE coalesce(in_tree, 0) < length"
         )
-        # With one writer, records arrive in the order of their numbers, so only the runs of later ones can be behind.
+        # With one writer, records commit in the order of their numbers. So only runs with later records need a look.
         if not self._db.concurrent and (row := self._db.row("SELECT value FROM meta WHERE key = 'signed'")):
             later = "SELECT run FROM records NOT INDEXED WHERE n > ?"
             return self._db.rows(f"{query} AND run IN ({later}) ORDER BY run", int(row[0]))
@@ -105,7 +110,9 @@ class Log:
             rows = self._db.rows(
                 "SELECT body, hash, salt, data FROM records LEFT JOIN payloads ON record = n "
                 "WHERE run = ? AND seq >= ? AND seq < ? ORDER BY seq",
-                *(run, first, last),
+                run,
+                first,
+                last,
             )
             if len(rows) != last - first:
                 raise damaged(f"records of run {run} are missing")
@@ -120,7 +127,8 @@ class Log:
                 nodes[height, position] = value = bytes.fromhex(leaf)
                 while position & 1:
                     value = node_hash(nodes.get((height, position - 1)) or self._node(height, position - 1), value)
-                    height, position = height + 1, position >> 1
+                    height += 1
+                    position >>= 1
                     nodes[height, position] = value
             places = [(position, run, seq) for position, (run, seq, _) in enumerate(leaves, size)]
             self._db.run_many("INSERT INTO leaves VALUES (?, ?, ?)", places)

@@ -11,7 +11,10 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 
 
 class Tree:
-    """`node(height, position)` is the hash of the full subtree over 2**height leaves, counted from the left."""
+    """A tree of `size` leaves, which gives its root and proofs.
+
+    `node(height, position)` returns the hash of a full subtree of 2**height leaves. Positions count from the left.
+    """
 
     def __init__(self, size: int, node: Callable[[int, int], bytes]) -> None:
         self.size = size
@@ -23,7 +26,8 @@ class Tree:
         return self._hash(0, self.size) if self.size else EMPTY_ROOT
 
     def inclusion(self, index: int) -> list[bytes]:
-        path, start, end = [], 0, self.size
+        path = []
+        start, end = 0, self.size
         while end - start > 1:
             start, end, sibling = self._descend(start, end, index)
             path.append(sibling)
@@ -32,7 +36,8 @@ class Tree:
     def consistency(self, old_size: int) -> list[bytes]:
         if not 0 < old_size < self.size:
             return []
-        path, start, end = [], 0, self.size
+        path = []
+        start, end = 0, self.size
         while end != old_size:
             start, end, sibling = self._descend(start, end, old_size - 1)
             path.append(sibling)
@@ -41,9 +46,11 @@ class Tree:
         return path[::-1]
 
     def _descend(self, start: int, end: int, index: int) -> tuple[int, int, bytes]:
-        """The part that holds a leaf, and the hash of the other part."""
+        """Split a range of leaves. Returns the side that has this leaf, and the hash of the other side."""
         middle = _split(start, end)
-        return (start, middle, self._hash(middle, end)) if index < middle else (middle, end, self._hash(start, middle))
+        if index < middle:
+            return start, middle, self._hash(middle, end)
+        return middle, end, self._hash(start, middle)
 
     def _hash(self, start: int, end: int) -> bytes:
         if (start, end) not in self._known:
@@ -71,8 +78,10 @@ def is_consistent(old_size: int, old_root: bytes, size: int, root: bytes, path: 
     """Whether the old tree's leaves are the first leaves of the new one."""
     if not 0 <= old_size <= size:
         return False
-    if old_size in (0, size):
-        return not path and (old_size > 0 or old_root == EMPTY_ROOT) and (old_size < size or old_root == root)
+    if old_size == 0:
+        return not path and old_root == EMPTY_ROOT and (size > 0 or root == EMPTY_ROOT)
+    if old_size == size:
+        return not path and old_root == root
     hashes = [old_root, *path] if old_size.bit_count() == 1 else list(path)
     height = (old_size & -old_size).bit_length() - 1
     sides = _sides((old_size - 1) >> height, (size - 1) >> height)
@@ -86,6 +95,7 @@ def is_consistent(old_size: int, old_root: bytes, size: int, root: bytes, path: 
 
 
 def _split(start: int, end: int) -> int:
+    """Where a range divides: after the largest power of two that is less than its width."""
     return start + (1 << (end - start - 1).bit_length() - 1)
 
 

@@ -19,7 +19,7 @@ _CHECKPOINT = re.compile(
 
 
 class Invalid(Exception):
-    """Something signed does not hold. The message is one clause."""
+    """A signed thing fails verification. The message is a clause, to be put in a sentence."""
 
 
 def to_base64(data: bytes) -> str:
@@ -27,7 +27,7 @@ def to_base64(data: bytes) -> str:
 
 
 def from_base64(text: str) -> bytes:
-    """Only the one spelling of the bytes, so that no character can change unnoticed."""
+    """Accepts only the canonical encoding, so that no character can change unnoticed."""
     try:
         data = base64.b64decode(text, validate=True)
     except ValueError:
@@ -38,6 +38,8 @@ def from_base64(text: str) -> bytes:
 
 
 class PublicKey(Struct, frozen=True):
+    """An Ed25519 public key, with the name of the ledger that it signs for."""
+
     name: str
     raw: bytes
 
@@ -45,7 +47,7 @@ class PublicKey(Struct, frozen=True):
     def id(self) -> bytes:
         return hashlib.sha256(self.name.encode() + b"\n" + _ED25519 + self.raw).digest()[:4]
 
-    def signed(self, message: bytes, signature: bytes) -> bool:
+    def signed(self, message: bytes | bytearray, signature: bytes) -> bool:
         from cryptography.exceptions import InvalidSignature
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
@@ -60,35 +62,45 @@ class PublicKey(Struct, frozen=True):
 
 
 class Signer:
+    """An Ed25519 private key."""
+
     def __init__(self, name: str, seed: bytes) -> None:
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
         self._key = Ed25519PrivateKey.from_private_bytes(seed)
         self.public = PublicKey(name, self._key.public_key().public_bytes_raw())
 
-    def sign(self, message: bytes) -> bytes:
+    def sign(self, message: bytes | bytearray) -> bytes:
         return self._key.sign(message)
 
 
 def parse_keys(text: str) -> list[PublicKey]:
-    """Keys apart by white space. A line that starts with # is a comment."""
+    """Keys separated by white space. A line that starts with # is a comment."""
     keys = []
     for word in re.sub(r"(?m)^\s*#.*$", "", text).split():
         try:
-            found = _KEY.fullmatch(word)
-            key = found and PublicKey(found[1], from_base64(found[2])[1:])
-            if not key or len(key.raw) != 32 or str(key) != word:
-                raise Invalid
+            keys.append(_parse_key(word))
         except (Invalid, UnicodeError):
-            # Not quoted, in case it is a private key.
+            # The error does not quote the word, in case it is a private key.
             raise StopgoError("That is not a public key, or a file of them. `stopgo key` prints one.") from None
-        keys.append(key)
     if not keys:
         raise StopgoError("No public key was given. `stopgo key` prints one.")
     return keys
 
 
+def _parse_key(word: str) -> PublicKey:
+    found = _KEY.fullmatch(word)
+    if not found:
+        raise Invalid
+    key = PublicKey(found[1], from_base64(found[2])[1:])
+    if len(key.raw) != 32 or str(key) != word:
+        raise Invalid
+    return key
+
+
 class Checkpoint(Struct, frozen=True):
+    """The size and root hash of a ledger's Merkle tree at one moment."""
+
     origin: str
     size: int
     root: bytes
@@ -99,9 +111,12 @@ class Checkpoint(Struct, frozen=True):
 
     @classmethod
     def open(cls, note: str, keys: Sequence[PublicKey]) -> Self:
-        """Other signatures, such as a witness's, are passed over."""
+        """Verify a signed checkpoint. Signatures by other keys, such as a cosigner's, are ignored."""
         found = _CHECKPOINT.fullmatch(note) if len(note) <= _MAX_NOTE else None
-        if not found or not note.replace("\n", "").isprintable() or len(root := from_base64(found["root"])) != 32:
+        if not found or not note.replace("\n", "").isprintable():
+            raise Invalid("the checkpoint is not well formed")
+        root = from_base64(found["root"])
+        if len(root) != 32:
             raise Invalid("the checkpoint is not well formed")
         checks: list[bool] = []
         for line in found["signatures"].splitlines():
