@@ -115,20 +115,24 @@ def _missing(rule: Rule, path: Path, scope: list[Shape]) -> Problem:
 
 
 def _check_literals(rule: Rule, scope: list[Shape]) -> Iterator[Problem]:
-    for path, literal in (pair for node in walk(condition(rule.tree)) for pair in _compared_strings(node)):
-        shapes = [shape.item or shape for context in scope if (shape := shape_at(context, path))]
-        if shapes and all(shape.choices and literal not in shape.choices for shape in shapes):
-            known = {str(choice) for shape in shapes for choice in shape.choices or ()}
-            yield problem_in(rule, f'`{spell(path)}` is never "{literal}".{did_you_mean(literal, known)}', literal)
+    for node in walk(condition(rule.tree)):
+        for subject, literal in compared_strings(node):
+            path = path_of(subject) or ()
+            shapes = [shape.item or shape for context in scope if (shape := shape_at(context, path))]
+            if shapes and all(shape.choices and literal not in shape.choices for shape in shapes):
+                known = {str(choice) for shape in shapes for choice in shape.choices or ()}
+                message = f'`{spell(path)}` is never "{literal}".{did_you_mean(literal, known)}'
+                yield problem_in(rule, message, literal)
 
 
-def _compared_strings(node: Expr) -> Iterator[tuple[Path, str]]:
+def compared_strings(node: Expr) -> Iterator[tuple[Expr, str]]:
+    """Each string literal that this one node compares with a path in `context`, after that path's expression."""
     name, body = operator(node)
     if name in ("==", "!=", "contains", "containsAny", "containsAll"):
         for one, other in ((body["left"], body["right"]), (body["right"], body["left"])):
-            if path := path_of(one):
+            if path_of(one):
                 values = (item.get("Value") for item in other.get("Set", [other]))
-                yield from ((path, value) for value in values if isinstance(value, str))
+                yield from ((one, value) for value in values if isinstance(value, str))
 
 
 def _check_types(rules: Sequence[Rule], contexts: Mapping[str, Shape]) -> Iterator[Problem]:
