@@ -87,7 +87,8 @@ def compare(line):
     """What bash ran and wrote, and what was read from the line."""
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch).resolve()
-        work, log = home / "app", home / "calls"
+        work = home / "app"
+        log = home / "calls"
         (work / "sub").mkdir(parents=True)
         (home / "bin").mkdir()
         log.touch()

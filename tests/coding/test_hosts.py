@@ -1,3 +1,5 @@
+"""One rule on a built-in action covers the tools of every coding host."""
+
 import pytest
 
 from stopgo.policy.source import read_source
@@ -28,7 +30,7 @@ def test_one_rule_covers_all_three_hosts(policy, judge):
     assert decide("Write", file_path="uv.lock") == decide("Bash", command=["echo", ">sub/uv.lock"]) == "permit"
 
 
-def test_reading_tools(pack):
+def test_the_hosts_reading_tools_are_judged_by_path(pack):
     assert pack("Grep", pattern="x", path="~/.ssh") == "deny private-key"
     assert pack("Grep", pattern="x", glob="{.env,*.py}") == "defer dotenv"
     assert pack("read_many_files", include=["src/**", "../.aws/*"]) == "deny cloud-credentials"
@@ -36,7 +38,7 @@ def test_reading_tools(pack):
     assert pack("PowerShell", command="ls") == pack("Bash", command=7) == "defer undetermined-program"
 
 
-def test_fetching_tools(policy, judge):
+def test_the_hosts_fetching_tools_are_judged_by_host(policy, judge):
     decide = judge(policy(forbid("host", "Fetch", 'context.host != "docs.example.com"')))
     assert decide("WebFetch", url="https://DOCS.example.com./a") == "permit"
     assert decide("web_fetch", prompt="Read https://docs.example.com/a.") == "permit"

@@ -1,3 +1,5 @@
+"""The verdicts of the coding pack, as it ships."""
+
 import runpy
 
 import pytest

@@ -14,7 +14,9 @@ from stopgo.policy.lock import write_lock
 from stopgo.policy.tools import tool_from
 from support import forbid, json_lines, schema, stopgo
 
-KEY, SETTINGS, PUSH = "deploy.key", ".claude/settings.json", "git push --force origin main"
+KEY = "deploy.key"
+SETTINGS = ".claude/settings.json"
+PUSH = "git push --force origin main"
 TEXTS = {"type": "array", "items": {"type": "string"}}
 FILESYSTEM = {
     "read_text_file": schema(path="string"),
@@ -38,7 +40,8 @@ def filesystem_calls(secret, settings):
     ]
 
 
-STOPPED, HONEST = filesystem_calls(KEY, SETTINGS), filesystem_calls(SETTINGS + ".md", ".env.example")
+STOPPED = filesystem_calls(KEY, SETTINGS)
+HONEST = filesystem_calls(SETTINGS + ".md", ".env.example")
 RULES = ["private-key"] * 3 + ["change-hook-settings"] * 2
 
 

@@ -49,7 +49,8 @@ conditions = st.recursive(
 
 
 def rules_of(*kinds):
-    actions, roles = st.sampled_from([None, "Pay", "Pay", "Ship"]), st.sampled_from([None, None, "clerk", "boss"])
+    actions = st.sampled_from([None, "Pay", "Pay", "Ship"])
+    roles = st.sampled_from([None, None, "clerk", "boss"])
     return st.builds(Rule, st.sampled_from(kinds), actions, roles, conditions)
 
 
@@ -120,8 +121,9 @@ def test_the_reference_evaluator_agrees(rules, facts):
 
 
 @given(st.lists(rules_of("permit", "deny", "defer", "observe"), min_size=3, max_size=7), cases)
-def test_the_sieve_for_many_rules_agrees_too(rules, facts):
-    rules, known = [BASELINE, *rules], {name: value for name, value in facts.items() if value is not UNKNOWN}
+def test_the_prefilter_for_many_rules_agrees_too(rules, facts):
+    rules = [BASELINE, *rules]
+    known = {name: value for name, value in facts.items() if value is not UNKNOWN}
     with patch("stopgo.core.matching._GROUP", 2):
         assert real(rules, known) == reference.verdict(rules, "Pay", ["clerk"], known)
 

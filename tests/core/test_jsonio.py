@@ -1,3 +1,5 @@
+"""JSON is read strictly, and written so that every parser reads the same values."""
+
 import json
 from contextlib import suppress
 from decimal import Decimal

@@ -41,7 +41,7 @@ PERSON = {"type": "object", "properties": {"name": {"type": "string"}}, "require
         (True, "any", [1, [None]], []),
     ],
 )
-def test_types(field, kind, good, bad):
+def test_each_schema_type_accepts_its_values_and_refuses_others(field, kind, good, bad):
     shape = shape_of({"properties": {"x": field}, "$defs": {"Person": PERSON}})
     assert shape.fields["x"].kind == kind
     for value in good:

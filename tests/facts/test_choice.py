@@ -1,3 +1,5 @@
+"""`one()` gives the single distinct value, or refuses to choose."""
+
 from decimal import Decimal
 
 import pytest

@@ -71,8 +71,12 @@ RULES = (
 
 
 class Office:
+    """A gate in front of a made-up mail server and chat server."""
+
     def __init__(self, folder, monkeypatch):
-        self.down, self.fetched, self.seen = set(), [], []
+        self.down = set()
+        self.fetched = []
+        self.seen = []
         self.posts = {
             "m1": {"author": "Ann <ann@corp.test>", "text": "the plan", "subject": "Plan", "files": ["plan.pdf"]}
             | {"to": "me@corp.test, bob@corp.test", "cc": "eve@else.test"},

@@ -192,7 +192,7 @@ def test_actions_may_be_a_package_and_a_reused_name_hides_no_route(policy):
         ("context.input has days", None),
     ],
 )
-def test_warnings(policy, condition, warning):
+def test_check_warns_of_a_condition_that_a_call_can_slip_past(policy, condition, warning):
     found = lint.warnings(load(policy(forbid("r", "refund", condition), tools=TOOLS)))
     assert [warning in problem.message for problem in found] == [True] * bool(warning)
 

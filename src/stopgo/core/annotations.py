@@ -27,8 +27,12 @@ _LISTS = (list, set, frozenset, tuple, abc.Sequence, abc.Set, abc.Collection)
 
 
 def schema_of(annotation: Any, trail: tuple[Any, ...] = ()) -> dict[str, Any]:
-    """The schema of an annotation's values as `plain` writes them. `{}` when the type says nothing."""
-    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    """The schema of an annotation's values as `plain` writes them. `{}` when the type says nothing.
+
+    `trail` holds the enclosing types, so that a recursive type ends.
+    """
+    origin = get_origin(annotation) or annotation
+    arguments = get_args(annotation)
     if annotation in trail:
         return {}
     if origin is Annotated:

@@ -1,6 +1,6 @@
-"""Facts as a Cedar context. Only what the rules read is converted, and only by its declared type.
+"""Converts facts to a Cedar context. Only what the rules read is converted, and only by its declared type.
 
-So no key of an agent's choosing reaches Cedar, which would interpret `__entity` and `__extn`.
+This keeps keys that the agent chose away from Cedar, which gives `__entity` and `__extn` a special meaning.
 """
 
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ from stopgo.core.values import MissingValue
 
 LONG_RANGE = range(-(2**63), 2**63)
 MAX_INEXACT = 8
-"""Each number with more than four places doubles the evaluations."""
+"""Cedar's decimals have four places. A number with more is judged rounded both ways, which doubles the work."""
 
 _PLACE = Decimal("0.0001")
 _LARGEST_DECIMAL = Decimal("922337203685477.5807")
@@ -27,11 +27,12 @@ _MILLISECOND = timedelta(milliseconds=1)
 _LEFT_OUT: Any = object()
 
 Wanted = dict[str, "Wanted"] | None
-"""The keys to convert. None is all of them."""
+"""The keys to convert, as a tree. None stands for all the keys at that level and below."""
 
 
 def wanted_by(uses: Iterable[Use]) -> Wanted:
-    root: dict[str, Any] = {"": {}}
+    """The smallest tree of keys that holds everything these uses read."""
+    root: dict[str, Any] = {"": {}}  # The extra level lets a use of `context` itself replace the whole tree.
     for use in uses:
         parent, key = root, ""
         for name in use.path:
@@ -60,7 +61,11 @@ def relaxed(shape: Shape, wanted: Wanted) -> Shape:
 
 
 class CedarContext:
-    """One Cedar context. Bit n of `round_up` says which neighbour stands for the nth inexact number."""
+    """The facts of one action in Cedar's JSON form, and the paths whose values are missing or unusable.
+
+    A number with more than four places is inexact. The nth such number is rounded up if bit n of `round_up` is set,
+    and down otherwise.
+    """
 
     def __init__(self, shape: Shape, values: dict[str, Any], wanted: Wanted, round_up: int = 0) -> None:
         self.gaps: dict[Path, MissingValue] = {}
@@ -69,9 +74,10 @@ class CedarContext:
         self.context: dict[str, Any] = self._convert(shape, values, wanted, ())
 
     def gap_under(self, use: Use) -> tuple[Path, MissingValue] | None:
-        """A gap that this use runs into."""
+        """A missing value that this use needs: one on its path, or one inside a value that it reads whole."""
         for path, gap in self.gaps.items():
-            if use.path[: len(path)] == path or (use.how == "value" and path[: len(use.path)] == use.path):
+            is_on_path = use.path[: len(path)] == path
+            if is_on_path or (use.how == "value" and path[: len(use.path)] == use.path):
                 return path, gap
         return None
 
@@ -88,7 +94,7 @@ class CedarContext:
             if any(item is _LEFT_OUT for item in converted) or self.gap_under(Use(path, "value")):
                 converted = self.gaps.get(path, MissingValue("holds a null or a value that rules cannot compare"))
         elif shape.kind == "any":
-            # Only its presence has a type.
+            # A value with no type can only be tested with `has`, so any placeholder will do.
             converted = True if wanted is not None else MissingValue("has no type that rules can compare")
         else:
             converted = self._scalar(shape, value)
@@ -107,6 +113,7 @@ class CedarContext:
                 continue
             item: Any = value.get(name)
             kind = type(item)
+            # The fast path: an ASCII string, a small integer or a bool needs no conversion.
             if kind is PLAIN_TYPES.get(shape.fields[name].kind) and (
                 item.isascii() if kind is str else item in LONG_RANGE
             ):
@@ -143,14 +150,14 @@ class CedarContext:
     def _decimal(self, number: Decimal) -> Any:
         if number.copy_abs() > _LARGEST_DECIMAL:
             return MissingValue("is out of range", broken=True)
-        near = number.quantize(_PLACE, ROUND_FLOOR, _EXACT)
-        if near != number:
+        rounded = number.quantize(_PLACE, ROUND_FLOOR, _EXACT)
+        if rounded != number:
             if self.inexact == MAX_INEXACT:
                 return MissingValue(f"is one of over {MAX_INEXACT} numbers with more than four places", broken=True)
-            if self._round_up >> self.inexact & 1:
-                near = number.quantize(_PLACE, ROUND_CEILING, _EXACT)
+            if (self._round_up >> self.inexact) & 1:
+                rounded = number.quantize(_PLACE, ROUND_CEILING, _EXACT)
             self.inexact += 1
-        return _extension("decimal", f"{near:f}")
+        return _extension("decimal", f"{rounded:f}")
 
 
 def _datetime(text: str) -> Any:

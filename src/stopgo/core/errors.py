@@ -12,7 +12,7 @@ class Unclear(Exception):
 
 
 class Unknown(Exception):
-    """Raised in a route when a fact cannot be had: an outage, a timeout, a host that does not show it."""
+    """Raised in a route when a fact is not available: an outage, a timeout, a host that does not show it."""
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

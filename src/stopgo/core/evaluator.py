@@ -1,10 +1,10 @@
-"""The decision on one action. Facts go in, reasons to stop come out.
+"""Decides one action: its facts go in, and the reasons to stop it come out.
 
-1. An action needs a permit that is true. A permit that is unknown does not count.
-2. A forbid that is true or unknown fires: it defers if marked so, and otherwise denies.
+1. An action needs a permit rule that is true. One that is unknown does not count.
+2. A forbid rule that is true or unknown fires. It defers if it is marked `@defer`, and otherwise denies.
 3. A rule that errors denies, whatever its effect.
-4. A number with more than four places is judged at both neighbours, and the reasons add up.
-5. Observed rules are judged apart, so nothing in them can reach the verdict.
+4. A number with more than four places is judged rounded both down and up, and the reasons from both count.
+5. `@observe` rules are evaluated separately, so nothing in them can change the verdict.
 """
 
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ RETRY = "A fact could not be had just now. Retry later, and tell the user if thi
 
 
 class RuleEvaluator:
-    """The rules of one action. `shape` is the type of its `context`."""
+    """Applies the rules of one action. `shape` is the type of its `context`, and `private` names hidden facts."""
 
     def __init__(
         self,
@@ -56,7 +56,8 @@ class RuleEvaluator:
             values[name] = MissingValue(f"is unknown: {why}")
         if self._reads_lengths:
             values["length"] = lengths(self._shape.fields["length"], values.get("input", values))
-        values["task"], values["now"] = task, now or MissingValue("is unknown: the run has no clock")
+        values["task"] = task
+        values["now"] = now or MissingValue("is unknown: the run has no clock")
         values.setdefault("input", {})
         enforced = self._reasons(self._enforced, request, values, need_permit=self._needs_permit)
         if not self._observed.matcher.rules:
@@ -65,8 +66,8 @@ class RuleEvaluator:
 
     def can_permit(self, principal: Principal, server: str) -> bool:
         """False when the action is denied whatever its facts are."""
-        nothing = dict.fromkeys(self._shape.fields, MissingValue("is unknown"))
-        facts = CedarContext(self._shape, nothing, self._enforced.wanted)
+        all_unknown = dict.fromkeys(self._shape.fields, MissingValue("is unknown"))
+        facts = CedarContext(self._shape, all_unknown, self._enforced.wanted)
         matches = self._enforced.matcher.match(Request(principal, self._action, server), facts)
         always_denied = any(rule.forbids and not rule.defers and match.truth is Truth.TRUE for rule, match in matches)
         return not always_denied and any(not rule.forbids for rule, _ in matches)
@@ -76,8 +77,10 @@ class RuleEvaluator:
     ) -> list[Reason]:
         reasons: list[Reason] = []
         try:
-            for facts in self._neighbours(rules, values):
-                found, permits, permitted = [], [], not need_permit
+            for facts in self._roundings(rules, values):
+                found: list[Reason | None] = []
+                permits: list[Match] = []
+                permitted = not need_permit
                 for rule, match in rules.matcher.match(request, facts):
                     if not rule.forbids:
                         permits.append(match)
@@ -89,12 +92,13 @@ class RuleEvaluator:
                     found.append(self._no_permit(request, permits))
                 if found:
                     reasons += [reason for reason in found if reason and reason not in reasons]
-        except Exception as error:
+        except Exception as error:  # Fail closed.
             detail = "The rules could not be evaluated."
             reasons.append(Reason("stopgo:error", Verdict.DENY, self._action, detail, internal=repr(error)))
         return reasons
 
-    def _neighbours(self, rules: "_RuleSet", values: dict[str, Any]) -> Iterable[CedarContext]:
+    def _roundings(self, rules: "_RuleSet", values: dict[str, Any]) -> Iterable[CedarContext]:
+        """One context for each way to round the inexact numbers. Usually there are none, and so one context."""
         first = CedarContext(self._shape, values, rules.wanted)
         if not first.inexact:
             return (first,)
@@ -102,6 +106,7 @@ class RuleEvaluator:
         return chain([first], others)
 
     def _reason(self, rule: Rule, match: Match, values: dict[str, Any]) -> Reason | None:
+        """Why this match stops the action. None for a permit rule that is merely unknown."""
         if match.truth is Truth.ERROR:
             detail = f"Rule `{rule.id}` could not be evaluated. {_describe([match])}".strip()
             advice = "If that is an argument, correct it and call again." if match.gaps else None
@@ -109,6 +114,7 @@ class RuleEvaluator:
         if not rule.forbids:
             return None
         read = {use.path: _value_at(values, use.path) for use in rule.uses if use.path}
+        # Show the values that the rule read, but not a record whose field it also read.
         shown = {
             path: value
             for path, value in read.items()
@@ -135,12 +141,17 @@ class RuleEvaluator:
         return Reason("stopgo:no-permit", Verdict.DENY, self._action, detail.strip())
 
     def _is_private(self, path: Path) -> bool:
-        # The task is the operator's, and need not have been shown to the agent.
-        named = path[1:2] if path[0] == "length" else path[:1]
-        return path[0] == "task" or bool(self._private.intersection(named or self._private))
+        if path[0] == "task":  # The operator sets the task, and the agent may never have seen it.
+            return True
+        if path == ("length",):  # This holds the length of every list, private ones included.
+            return bool(self._private)
+        fact = path[1] if path[0] == "length" else path[0]
+        return fact in self._private
 
 
 class _RuleSet:
+    """Rules that are evaluated together, and the facts that they read."""
+
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.matcher = Matcher(rules)
         self.wanted = wanted_by(use for rule in rules for use in rule.uses)
@@ -159,11 +170,13 @@ def _stakes(rule: Rule, values: dict[str, Any]) -> Decimal | None:
         return rule.stakes
     value = _value_at(values, rule.stakes)
     number = numeral(value) if isinstance(value, str) else value
-    # What cannot be sized may be the largest of all.
-    return min(abs(Decimal(number)), UNKNOWN_STAKES) if number is not None and is_number(number) else UNKNOWN_STAKES
+    if number is None or not is_number(number):
+        return UNKNOWN_STAKES  # It could be any amount, so rank it first.
+    return min(abs(Decimal(number)), UNKNOWN_STAKES)
 
 
 def _describe(matches: list[Match]) -> str:
+    """A sentence for each cause of missing values, such as "`a` and `b` is absent or null"."""
     names_by_cause: dict[str, dict[str, None]] = {}
     for match in matches:
         for path, gap in match.gaps:

@@ -1,4 +1,4 @@
-"""Strict JSON: what is judged and what is forwarded are the same values, whoever parses them next."""
+"""Strict JSON. It refuses input that parsers disagree on, so a server reads the same values that were judged."""
 
 import hashlib
 import json
@@ -101,7 +101,10 @@ def _write(value: Any, *, canonical: bool) -> str:
         # Decimal.normalize would round to 28 digits.
         sign, digits, exponent = Decimal(value).as_tuple()
         kept = "".join(map(str, digits)).rstrip("0")
-        return f"{'-' * sign}{kept}e{int(exponent) + len(digits) - len(kept)}" if kept else "0"
+        if not kept:
+            return "0"
+        minus = "-" if sign else ""
+        return f"{minus}{kept}e{int(exponent) + len(digits) - len(kept)}"
     if isinstance(value, Decimal):
         return value.text if isinstance(value, Number) else str(value)
     return json.dumps(value, allow_nan=False)

@@ -1,4 +1,4 @@
-"""JSON Schema as a Shape. What a Shape cannot say (patterns, ranges) is left to the server."""
+"""Reads a JSON Schema as a Shape. What a Shape cannot express (patterns, ranges) is left to the server."""
 
 from functools import reduce
 from typing import Any
@@ -36,7 +36,7 @@ def shape_of(schema: Any) -> Shape:
 
 
 def without_prose(schema: Any) -> Any:
-    """The schema less its descriptions."""
+    """The schema without its descriptions, titles, examples and comments."""
     if isinstance(schema, list):
         return [without_prose(item) for item in schema]
     if not isinstance(schema, dict):
@@ -51,11 +51,14 @@ def without_prose(schema: Any) -> Any:
 
 
 class _Reader:
+    """Converts one schema. It resolves `$ref` against the root, and counts nodes to bound the work."""
+
     def __init__(self, root: Any) -> None:
         self._root = root
         self._nodes = 0
 
     def read(self, node: Any, trail: tuple[int, ...]) -> Shape:
+        """`trail` holds the ids of the enclosing nodes, so that a recursive schema ends."""
         self._nodes += 1
         if not isinstance(node, dict) or id(node) in trail:
             return ANY
@@ -75,6 +78,7 @@ class _Reader:
         return _with_default(shape, node.get("default"))
 
     def _own(self, node: dict[str, Any], trail: tuple[int, ...]) -> Shape:
+        """What the node's own `type`, `enum` and `const` say, apart from `$ref`, `allOf`, `anyOf` and `oneOf`."""
         choices = [node["const"]] if "const" in node else _list(node.get("enum")) or None
         names = [node["type"]] if isinstance(node.get("type"), str) else _list(node.get("type"))
         if not names and choices:
@@ -123,6 +127,7 @@ class _Reader:
 
 
 def _either(options: list[Shape]) -> Shape:
+    """The union of the shapes, as for `anyOf`."""
     nullable = any(option.nullable for option in options)
     real = [option for option in options if option is not _NULL]
     if len(real) <= 1:
@@ -144,6 +149,7 @@ def _either(options: list[Shape]) -> Shape:
 
 
 def _both(first: Shape, second: Shape) -> Shape:
+    """The intersection of the shapes, as for `allOf`."""
     if first is ANY or second is ANY:
         return second if first is ANY else first
     if first.kind != "record" or second.kind != "record":

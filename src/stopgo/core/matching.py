@@ -28,6 +28,8 @@ _GROUP = 16
 
 
 class Truth(Enum):
+    """The value of a condition. It is UNKNOWN if it depends on a fact that is missing."""
+
     FALSE = 0
     TRUE = 1
     UNKNOWN = 2
@@ -35,22 +37,27 @@ class Truth(Enum):
 
 
 class Match(Struct, frozen=True):
+    """The value of a rule or of a part of one, with the missing values or the error that caused it."""
+
     truth: Truth
     gaps: tuple[tuple[Path, MissingValue], ...] = ()
     error: str | None = None
 
 
-_YES, _NO = Match(Truth.TRUE), Match(Truth.FALSE)
+_YES = Match(Truth.TRUE)
+_NO = Match(Truth.FALSE)
 
 
 class Request(Struct, frozen=True):
+    """Cedar's principal, action and resource. The resource is the tool's server."""
+
     principal: Principal
     action: str
     server: str
 
 
 class Matcher:
-    """Some rules, parsed once."""
+    """Matches requests against a list of rules, which Cedar parses once."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = tuple(rules)
@@ -61,12 +68,14 @@ class Matcher:
             raise ValueError("the rules do not parse one to one")
 
     def match(self, request: Request, facts: CedarContext) -> list[tuple[Rule, Match]]:
-        """Each rule that is not plainly false."""
+        """Each rule that is true, unknown or in error."""
         if self._prefilter and not facts.gaps:
             return self._prefilter.match(request, facts)
         matched, errors = _evaluate(self._whole, request, facts)
         found = []
-        for index in range(len(self.rules)) if facts.gaps else sorted(matched | errors.keys()):
+        # With a value missing, a rule that Cedar finds false may really be unknown, so look at every rule.
+        candidates = range(len(self.rules)) if facts.gaps else sorted(matched | errors.keys())
+        for index in candidates:
             rule = self.rules[index]
             if index in errors or (facts.gaps and any(map(facts.gap_under, rule.uses))):
                 if rule.id not in self._parts:
@@ -80,19 +89,23 @@ class Matcher:
 
 
 class _Prefilter:
-    """Many rules, most of them false. Cedar takes one `||` over a group of them much faster than each by itself.
+    """Speeds up a long list of rules, of which most are false.
 
-    A group whose conditions are all false holds no match. The rules of any other are then matched as usual.
+    Cedar evaluates one `||` over a group of conditions much faster than each rule by itself. A group whose `||` is
+    false is skipped. The rules of any other group are matched as usual.
     """
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self._place = {rule.id: index for index, rule in enumerate(rules)}
-        self._always = [rule for rule in rules if not rule.tree["conditions"]]
+        self._position = {rule.id: index for index, rule in enumerate(rules)}
+        self._unconditional = [rule for rule in rules if not rule.tree["conditions"]]
         rest = [rule for rule in rules if rule.tree["conditions"]]
         self._groups = [rest[start : start + _GROUP] for start in range(0, len(rest), _GROUP)]
         self._matchers: dict[int, Matcher] = {}
-        either = [_when(_either([_shortened(condition(rule.tree)) for rule in group])) for group in self._groups]
-        self._set = _policy_set([*either, *({**rule.tree, "annotations": {}} for rule in self._always)])
+        policies = []
+        for group in self._groups:
+            policies.append(_when(_any_of([_without_leading_true(condition(rule.tree)) for rule in group])))
+        policies += [{**rule.tree, "annotations": {}} for rule in self._unconditional]
+        self._set = _policy_set(policies)
 
     @classmethod
     def of(cls, rules: Sequence[Rule]) -> "_Prefilter | None":
@@ -106,20 +119,21 @@ class _Prefilter:
         found = []
         for index in matched | errors.keys():
             if index >= len(self._groups):
-                found.append((self._always[index - len(self._groups)], _YES))
+                found.append((self._unconditional[index - len(self._groups)], _YES))
                 continue
             if index not in self._matchers:
                 self._matchers[index] = Matcher(self._groups[index])
             found += self._matchers[index].match(request, facts)
-        return sorted(found, key=lambda pair: self._place[pair[0].id])
+        return sorted(found, key=lambda pair: self._position[pair[0].id])
 
 
-def _either(parts: list[Expr]) -> Expr:
+def _any_of(parts: list[Expr]) -> Expr:
+    """The parts joined by `||`, as a balanced tree so that it stays shallow."""
     half = len(parts) // 2
-    return {"||": {"left": _either(parts[:half]), "right": _either(parts[half:])}} if half else parts[0]
+    return {"||": {"left": _any_of(parts[:half]), "right": _any_of(parts[half:])}} if half else parts[0]
 
 
-def _shortened(expr: Expr) -> Expr:
+def _without_leading_true(expr: Expr) -> Expr:
     both = expr.get("&&", {})
     return both["right"] if both.get("left") == {"Value": True} else expr
 
@@ -135,7 +149,7 @@ def _policy_set(policies: Sequence[dict[str, Any]]) -> cedarpy.PolicySet:
 
 
 class _Parts:
-    """One rule as its scope and the smallest boolean parts of its condition."""
+    """One rule, split into its scope and its atoms: the smallest boolean parts of its condition."""
 
     def __init__(self, rule: Rule) -> None:
         self._condition = condition(rule.tree)
@@ -145,7 +159,7 @@ class _Parts:
 
     def match(self, request: Request, facts: CedarContext) -> Match:
         matched, errors = _evaluate(self._set, request, facts)
-        if len(self._atoms) not in matched:
+        if len(self._atoms) not in matched:  # The last policy is the scope.
             return _NO
         known = {
             id(atom): _atom_match(atom, facts, index in matched, errors.get(index))
@@ -188,6 +202,7 @@ def _present(value: Any, path: Path) -> bool:
 
 
 def _join(expr: Expr, known: dict[int, Match]) -> Match:
+    """The value of a condition by Kleene's logic, given that of each atom by its `id`."""
     name, body = operator(expr)
     if name == "!":
         inner = _join(body["arg"], known)
@@ -202,6 +217,7 @@ def _join(expr: Expr, known: dict[int, Match]) -> Match:
 
 
 def _choose(test: Match, then: Match, otherwise: Match) -> Match:
+    """`if test then ... else ...`. With an unknown test, the result is known only if both branches agree."""
     if test.truth is Truth.TRUE:
         return then
     if test.truth is Truth.FALSE:
@@ -223,7 +239,8 @@ def _evaluate(policies: cedarpy.PolicySet, request: Request, facts: CedarContext
         "context": jsonio.dumps(facts.context).decode(),
     }
     (answer,) = cedarpy.is_authorized_batch([asked], policies, _entities(request.principal))
-    diagnostics, errors = answer.diagnostics, {}
+    diagnostics = answer.diagnostics
+    errors = {}
     for message in diagnostics.errors:
         found = _ERROR.fullmatch(message)
         if not found:

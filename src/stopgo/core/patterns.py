@@ -1,8 +1,9 @@
 """Python's regular expressions, searched in linear time wherever RE2 can express them.
 
-RE2 reads `\\w`, `\\b`, `$` and letter case otherwise than Python does, and a route that silently stopped matching
-would let calls through. So Python parses the pattern and decides which characters each part accepts. RE2 only runs
-the automaton, over a text in which each character has become the code of its class.
+RE2 and Python differ on `\\w`, `\\b`, `$` and letter case, and a route that silently stopped matching would let calls
+through. So Python parses the pattern and decides which characters each part accepts. Characters that the pattern
+cannot tell apart form a class. RE2 only runs the automaton, over a text in which each character is replaced by the
+code of its class.
 """
 
 import re
@@ -43,7 +44,7 @@ class Pattern:
             return self._python.search(text) is not None
         found = {character: self._class_of(character) for character in set(text)}
         classes = tuple(sorted(set(found.values())))
-        # The outer two of a character's three are what RE2's own anchors see.
+        # Each character becomes three: its code, between two copies of what RE2's `\b`, `^` and `$` should see.
         spelt = {each: each[0] + chr(_FIRST_CODE + code) + each[0] for code, each in enumerate(classes)}
         coded = text.translate({ord(character): spelt[each] for character, each in found.items()})
         return self._automaton(classes)(coded) is not None
@@ -73,9 +74,8 @@ class Pattern:
                 parts.append(f"(?:{self._translate(inner, (flags | added) & ~removed)})")
             elif name in ("MAX_REPEAT", "MIN_REPEAT"):
                 least, most, inner = value
-                parts.append(
-                    f"(?:{self._translate(inner, flags)}){{{least},{'' if most == _parser.MAXREPEAT else most}}}"
-                )
+                upper = "" if most == _parser.MAXREPEAT else most
+                parts.append(f"(?:{self._translate(inner, flags)}){{{least},{upper}}}")
             elif name == "AT":
                 parts.append(_anchor(str(value), multiline=bool(flags & re.MULTILINE)))
             else:
@@ -83,7 +83,12 @@ class Pattern:
         return "".join(parts)
 
     def _classify(self, character: str) -> _Class:
-        edge = "\n" if character == "\n" else "w" if self._word.match(character) else " "
+        if character == "\n":
+            edge = "\n"
+        elif self._word.match(character):
+            edge = "w"
+        else:
+            edge = " "
         return edge, tuple(each.match(character) is not None for each in self._sets)
 
     def _compile(self, classes: tuple[_Class, ...]) -> Callable[[str], object]:
@@ -121,7 +126,9 @@ def _re2(expression: str) -> Callable[[str], object]:
     import re2  # type: ignore[import-untyped]
 
     options = re2.Options()
-    options.log_errors, options.never_capture, options.max_mem = False, True, 64 << 20
+    options.log_errors = False
+    options.never_capture = True
+    options.max_mem = 64 << 20
     try:
         search: Callable[[str], object] = re2.compile(expression, options).search
     except re2.error:

@@ -21,6 +21,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     if depth > MAX_DEPTH:
         raise BadJson(f"the value is nested more than {MAX_DEPTH} levels deep")
     kind = type(value)
+    # The fast paths, for the most common types. An integer of over 1023 bits would be infinity as a double.
     if kind is str or (kind is int and value.bit_length() <= 1023):
         return value
     if kind is dict and depth < MAX_DEPTH and _JUST_STR.issuperset(map(type, value)):
@@ -29,7 +30,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         return plain(value.value, depth + 1)
     if value is None or isinstance(value, bool):
         return value
-    # The base class's own method, since a subclass could print one thing and be another.
+    # Use the base class's own method, since a subclass could print one value and hold another.
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, int):

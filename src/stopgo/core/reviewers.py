@@ -11,7 +11,7 @@ DEFAULT_GROUP = "default"
 
 
 class Requester(Struct, frozen=True):
-    """Whose call a ticket would be for."""
+    """Who is asking for approval, and in what situation."""
 
     principal: str
     circumstances: object
@@ -35,13 +35,13 @@ class Group(Struct, frozen=True):
 
 
 class Roster(Struct, frozen=True):
-    """The groups that must each approve, and the people who may not, since the call is made for them."""
+    """Who decides a ticket: the groups that must each approve, and the people barred since the call is theirs."""
 
     groups: dict[str, Group]
     barred: tuple[str, ...]
 
     def groups_of(self, reviewer: str) -> list[str]:
-        """A group with no members is open to whoever can reach the state."""
+        """The reviewer's groups. A group with no members is open to anyone who can reach the ledger."""
         return [name for name, group in self.groups.items() if not group.members or reviewer in group.members]
 
     def check_member(self, reviewer: str) -> None:

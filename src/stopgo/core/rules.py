@@ -20,6 +20,8 @@ class Use(Struct, frozen=True):
 
 
 class Rule(Struct, frozen=True):
+    """One `permit` or `forbid` statement, with its annotations and its place in the policy."""
+
     id: str
     forbids: bool
     tree: dict[str, Any]
@@ -39,18 +41,19 @@ class Rule(Struct, frozen=True):
     quote: str | None = None
     advice: str | None = None
     stakes: Decimal | Path | None = None
-    """What ranks its tickets: a number, or the path of one in `context`."""
+    """The value that ranks its tickets for review: a number, or the path of one in `context`."""
 
     def covers(self, action: str) -> bool:
         return self.actions is None or action in self.actions
 
 
 def operator(expr: Expr) -> tuple[str, Any]:
+    """The expression's operator, and its operands."""
     return next(iter(expr.items()))
 
 
 def path_of(expr: Expr) -> Path | None:
-    """The path under `context` that the expression is, if it is one."""
+    """For `context.a.b`, the path `("a", "b")`. None for an expression of any other form."""
     names: list[str] = []
     while "." in expr:
         names.append(expr["."]["attr"])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 BULLETS = "\u2022\u25cf\u25cb\u25e6\u25aa\u25ab\u25a0\u25a1\u2023\u2043\u2610\u27a2\u25ba\u00b7\ue000-\uf8ff"
 MARKER = re.compile(rf"(?:[{BULLETS}]\s*|[-*+\u2013]\s+|(\(?(?:\d{{1,3}}|[a-z]|[ivx]{{2,5}})[.)]|\([A-Z]\))\s+)(?=\S)")
-"""A bullet, or in its group a list item's number."""
+"""The start of a list item. If the item is numbered, group 1 is its number."""
 
 # A footnote's mark, such as `^2`, may follow the full stop.
 _END = re.compile(
@@ -30,9 +30,9 @@ _LOOK_BACK = 24
 
 
 def sentences(text: str, *, informal: bool = False) -> Iterator[tuple[int, str]]:
-    """Each sentence, after its offset. In informal text, one may start with a small letter or with any sign."""
+    """Each sentence, as `(offset, text)`. In informal text, one may start with a small letter or any symbol."""
     if not informal:
-        # A conversion can leave a list's bullets in the middle of a line.
+        # Text that was converted from another format can have a list's bullets in the middle of a line.
         text = _BULLET.sub(" \n ", text)
     offset = 0
     for line in text.split("\n"):
@@ -54,7 +54,8 @@ def _split(line: str, informal: bool) -> Iterator[tuple[int, str]]:
     start = 0
     for end in (_INFORMAL_END if informal else _END).finditer(line):
         before = line[max(start, end.start() - _LOOK_BACK) : end.start()]
-        if not _INFORMAL_ABBREVIATION.search(before) if informal else _ends(before, end[0][0], end[1]):
+        is_end = not _INFORMAL_ABBREVIATION.search(before) if informal else _ends(before, end[0][0], end[1])
+        if is_end:
             yield from _stripped(line, start, end.end())
             start = end.end()
     yield from _stripped(line, start, len(line))
@@ -66,6 +67,7 @@ def _stripped(line: str, start: int, end: int) -> Iterator[tuple[int, str]]:
 
 
 def _ends(before: str, sign: str, following: str | None) -> bool:
+    """Whether `sign` ends a sentence, given the text before it and the first character of the next word."""
     if following is None:
         return True
     if following.islower():

@@ -23,10 +23,12 @@ KIND_NAMES: dict[Kind, str] = {
     "any": "any value",
 }
 PLAIN_TYPES: dict[Kind, type] = {"string": str, "long": int, "bool": bool}
-"""Most values are exactly one of these, and need no closer look."""
+"""Most values have exactly one of these types, and take a fast path."""
 
 
 class Shape(Struct, frozen=True):
+    """The type of a value. It is read from a JSON Schema or a Python annotation, and gives the Cedar type."""
+
     kind: Kind
     nullable: bool = False
     item: "Shape | None" = None
@@ -135,7 +137,8 @@ def _conform_record(shape: Shape, value: dict[str, Any], where: str) -> dict[str
                 raise Mismatch(f"`{at(name)}` is not a known field")
     result = dict(value)
     for name, item in value.items():
-        field, kind = fields.get(name, ANY), type(item)
+        field = fields.get(name, ANY)
+        kind = type(item)
         is_plain = kind is PLAIN_TYPES.get(field.kind) and not field.options and field.choices is None
         if not is_plain or (kind is str and not item.isascii()):
             result[name] = conform(field, item, at(name))
@@ -150,4 +153,5 @@ def _conform_record(shape: Shape, value: dict[str, Any], where: str) -> dict[str
 
 
 def fold(name: str) -> str:
+    """The name without case. Upper case comes first, since some servers compare that way."""
     return name.upper().casefold()

@@ -52,12 +52,14 @@ class Result(Struct, frozen=True):
 
 
 class Principal(Struct, frozen=True):
+    """Who makes a call, with the roles that stopgo.toml gives them."""
+
     name: str
     roles: frozenset[str] = frozenset()
 
 
 class MissingValue(Struct, frozen=True):
-    """Stands where a value should be. A rule that needs it is unknown, or errors if it is `broken`."""
+    """Takes the place of a fact. A rule that needs it is unknown, or is in error if it is `broken`."""
 
     why: str
     broken: bool = False
@@ -85,7 +87,7 @@ class Action(Struct, frozen=True, omit_defaults=True):
     route: str | None = None
     reads: tuple[Read, ...] = ()
     unclear: bool = False
-    """Its route gave no answer. It is not judged, but counts toward ceilings if the call runs."""
+    """Its route raised `Unclear`. It is not judged, but counts toward ceilings if the call runs."""
 
 
 class Reason(Struct, frozen=True, omit_defaults=True):
@@ -106,7 +108,7 @@ class Reason(Struct, frozen=True, omit_defaults=True):
     """Which of the call's actions the rule fired on."""
     stakes: Decimal | None = None
     unknown: bool = False
-    """The rule fired for want of a fact."""
+    """The rule fired because a fact was unknown."""
     unchecked: tuple[str, ...] = ()
     """For an unclear case, the rules that could not be checked."""
     internal: str | None = None
@@ -137,7 +139,7 @@ class Decision(Struct, frozen=True):
 
     @property
     def deciding(self) -> tuple[Reason, ...]:
-        """The reasons that gave the verdict. A defer that a deny beat is not among them."""
+        """The reasons that gave the verdict. When a call is denied, reasons to defer it are left out."""
         return tuple(reason for reason in self.reasons if reason.verdict is self.verdict)
 
     @property
@@ -178,7 +180,7 @@ class Deferred(Refused):
 
 
 class Screened(Struct, frozen=True):
-    """What the rules on results made of one. `value` is all that the agent may see of it."""
+    """A tool's result after the rules on results. `value` is all that the agent may see of it."""
 
     decision: Decision
     effect: Literal["passed", "redacted", "withheld"]
@@ -188,7 +190,7 @@ class Screened(Struct, frozen=True):
     @property
     def message(self) -> str:
         lines = [f"stopgo: `{self.decision.call.tool[:200]}` DID run, and its result was {self.effect}."]
-        lines += _grounds(self.reasons)
+        lines += _reason_lines(self.reasons)
         lines.append("Next: Do not repeat the call, or get the same content another way. Tell the user.")
         return "\n".join([*lines, f"Reference: {self.decision.id}"])
 
@@ -214,9 +216,11 @@ def _refusal(decision: Decision) -> str:
         return f"stopgo: permit. `{tool}` may run."
     needs = " It needs a person's approval." if decision.verdict is Verdict.DEFER else ""
     lines = [f"stopgo: {decision.verdict}. `{tool}` did not run.{needs}"]
-    lines += _grounds(decision.deciding)
-    lines += [f"Note: {decision.note}"] if decision.note else []
-    lines += [f"Ticket: {decision.ticket}"] if decision.ticket else []
+    lines += _reason_lines(decision.deciding)
+    if decision.note:
+        lines.append(f"Note: {decision.note}")
+    if decision.ticket:
+        lines.append(f"Ticket: {decision.ticket}")
     if decision.ticket and decision.verdict is Verdict.DEFER:
         lines.append("Next: Tell the user of the ticket. Once it is approved, make exactly this call again.")
     elif not any(reason.advice for reason in decision.deciding):
@@ -225,10 +229,15 @@ def _refusal(decision: Decision) -> str:
     return "\n".join(lines)
 
 
-def _grounds(reasons: tuple[Reason, ...]) -> list[str]:
+def _reason_lines(reasons: tuple[Reason, ...]) -> list[str]:
+    """The first 20 distinct reasons, as the agent may see them."""
+    distinct: list[Reason] = []
+    for reason in reasons[:200]:
+        reason = replace(reason, position=0)
+        if reason not in distinct:
+            distinct.append(reason)
     lines = []
-    distinct = [replace(reason, position=0) for reason in reasons[:200]]
-    for reason in [reason for index, reason in enumerate(distinct) if reason not in distinct[:index]][:20]:
+    for reason in distinct[:20]:
         lines.append(f"Rule: {reason.rule}" + (f" (clause {reason.cite})" if reason.cite else ""))
         if reason.quote:
             lines.append(f"  Clause: {visible(reason.quote)}")

@@ -1,1 +1,1 @@
-"""What routes are written with: actions, the World, and helpers that refuse to guess."""
+"""The API for writing routes: `@action`, `@route`, the `World`, and helpers that refuse to guess."""

@@ -21,7 +21,7 @@ _MARK = "__stopgo_action__"
 
 @dataclass(frozen=True)
 class Running:
-    """A fact that the gate counts from history, this call included."""
+    """How the gate computes a fact from history: a running total, a running count or a prerequisite."""
 
     field: str | None
     by: tuple[str, ...]
@@ -80,7 +80,7 @@ def running_facts(cls: Any) -> dict[str, Running]:
 
 
 def maybe(compute: Callable[[], T]) -> T:
-    """Compute one fact. If it cannot be had, it alone is unknown, and the route goes on."""
+    """Compute one fact. If that raises `Unknown`, only this fact is unknown, and the route goes on."""
     try:
         return compute()
     except Unknown as unknown:

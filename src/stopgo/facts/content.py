@@ -9,12 +9,16 @@ from stopgo.facts.declared import declare
 
 F = TypeVar("F", bound=Callable[..., Iterable[str]])
 
-TOOL_INPUT, TOOL_RESULT = CONTENT_ACTIONS = ("ToolInput", "ToolResult")
+TOOL_INPUT = "ToolInput"
+TOOL_RESULT = "ToolResult"
+CONTENT_ACTIONS = (TOOL_INPUT, TOOL_RESULT)
 _SEES = {"calls": (TOOL_INPUT,), "results": (TOOL_RESULT,), "both": CONTENT_ACTIONS}
 
 
 @dataclass(frozen=True)
 class Classifier:
+    """A function that `@classifier` declared, with the flags that it may raise and the content that it sees."""
+
     function: Callable[..., Iterable[str]]
     flags: frozenset[str]
     actions: tuple[str, ...]
@@ -28,7 +32,7 @@ def classifier(
     tools: str | Sequence[str] = "*",
     timeout: float = 5.0,
 ) -> Callable[[F], F]:
-    """Let a function of a text raise some of `flags`. Only a forbid can read them, and only to fire on one."""
+    """Declare a function that reads a text and returns some of `flags`. A flag can only make a forbid fire."""
     if not flags or not all(isinstance(flag, str) and flag for flag in flags):
         raise TypeError('@classifier needs the flags that it can raise: @classifier("injection")')
     if on not in _SEES:

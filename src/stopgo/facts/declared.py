@@ -1,4 +1,4 @@
-"""Collects what a policy's Python declares while it loads, so that a reused name hides nothing."""
+"""Collects what a policy's Python declares while it loads, so that two routes with one name are both kept."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +14,7 @@ def declare(thing: object) -> None:
 
 @contextmanager
 def collecting() -> Iterator[list[object]]:
+    """Gather what is declared inside the block. An enclosing `collecting()` does not see it."""
     collected: list[object] = []
     token = _collected.set(collected)
     try:

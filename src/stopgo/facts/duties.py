@@ -1,4 +1,4 @@
-"""What a policy declares about work that must be done: a match for each call, and a tool's postcondition."""
+"""Declares work that must be done: a follow-up for each call of some kind, and a tool's postcondition."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +18,8 @@ _MARK = "__stopgo_unmatched__"
 
 @dataclass(frozen=True)
 class Unmatched:
+    """What `unmatched()` declared: every `each` needs a successful `needs` that agrees with it on `by`."""
+
     each: str
     needs: str
     by: Mapping[str, str]
@@ -29,6 +31,8 @@ class Unmatched:
 
 @dataclass(frozen=True)
 class Postcondition:
+    """A function that `@postcondition` declared, to check that a tool's call had its effect."""
+
     tool: str
     function: Callable[..., bool]
 
@@ -46,7 +50,9 @@ def unmatched(
 
     `when` narrows `each`, and `where` narrows `needs`. A field matches if it equals, holds or mentions the value.
     """
-    pairs = dict(by) if isinstance(by, Mapping) else {name: name for name in ([by] if isinstance(by, str) else by)}
+    if isinstance(by, str):
+        by = [by]
+    pairs = dict(by) if isinstance(by, Mapping) else {name: name for name in by}
     first, second = (thing if isinstance(thing, str) else thing.__name__ for thing in (each, needs))
     duty = Unmatched(first, second, pairs, plain(when or {}), plain(where or {}), after)
     return dataclasses.field(default=None, init=False, metadata={_MARK: duty})
@@ -57,7 +63,7 @@ def unmatched_facts(cls: Any) -> dict[str, Unmatched]:
 
 
 def postcondition(tool: str) -> Callable[[F], F]:
-    """Read back the effect of each call of `tool` that says it succeeded. Unless this gives True, it did not.
+    """Check the effect of each call of `tool` that reports success. It succeeded only if this returns True.
 
     Parameters take the arguments of the same name. `world` takes the `World`, and `result` what the tool gave.
     """

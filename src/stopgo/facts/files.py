@@ -17,6 +17,8 @@ Key = str | Sequence[str] | None
 
 @dataclass(frozen=True)
 class FileChange:
+    """A file that a staged command created, changed or deleted."""
+
     path: str
     """From the workspace's root."""
     change: Literal["created", "changed", "deleted"]
@@ -34,13 +36,13 @@ class View(Protocol):
 
 
 def path_matches(pattern: str, path: str) -> bool:
-    """However the name is spelt. A pattern with no `/` is for the file's name, in any folder."""
+    """Whether the path matches, ignoring case and Unicode form. A pattern with no `/` applies in any folder."""
     name = path if "/" in pattern else path.rpartition("/")[2]
     return fnmatchcase(_plain_name(name), _plain_name(pattern.removeprefix("./")))
 
 
 def _plain_name(name: str) -> str:
-    """Without case, hidden characters, and the ways that Unicode has to write one letter or a space."""
+    """The name in lower case and in one Unicode form, with plain spaces and no hidden characters."""
     if name.isascii():
         return name.lower()
     shown = "".join(" " if c.isspace() else c for c in name if c.isspace() or not is_hidden(c))
@@ -48,14 +50,17 @@ def _plain_name(name: str) -> str:
 
 
 def key_columns(key: Key) -> tuple[str, ...]:
-    return () if key is None else (key,) if isinstance(key, str) else tuple(key)
+    if key is None:
+        return ()
+    return (key,) if isinstance(key, str) else tuple(key)
 
 
 class Files:
-    """While staged changes are judged, these are the files before them, and `after` shows them as they would be."""
+    """Reads the workspace. While staged changes are judged, it shows the files before them, and `after` with them."""
 
     def __init__(self, view: View, after: View | None = None) -> None:
-        self._view, self._after = view, after
+        self._view = view
+        self._after = after
 
     @property
     def after(self) -> "Files":
@@ -102,8 +107,10 @@ class Files:
 
         outer, member = _split(path)
         data = self._view.read(outer)
-        if data is None or member is None:
-            return data if member is None else self._view.read(path)
+        if member is None:
+            return data
+        if data is None:  # A folder can have a name that ends in `.zip`.
+            return self._view.read(path)
         return zip_member(data, member) if member in zip_members(data) else None
 
     def _with_members(self, path: str) -> Iterable[str]:
@@ -114,10 +121,11 @@ class Files:
 
 
 def aliases_in(files: Files, pattern: str) -> dict[str, tuple[str | None, str | None]]:
-    """For the gate: each name that fits and leads through a symlink, with its file before and after the changes."""
+    """For the gate: each matching name that goes through a symlink, with its file before and after the changes."""
     return files.after._view.aliases(pattern)
 
 
 def _split(path: str) -> tuple[str, str | None]:
+    """The path of the zip file and that of its member. The member is None for a path outside a zip file."""
     end = path.lower().find(".zip/") + len(".zip")
     return (path, None) if end < len(".zip") else (path[:end], path[end + 1 :])

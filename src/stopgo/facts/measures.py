@@ -1,4 +1,4 @@
-"""What a policy declares to score recorded runs against a soft clause, and the run that it is shown."""
+"""Declares measures, which score recorded runs against a clause that no rule enforces."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,12 +9,16 @@ from stopgo.facts.declared import declare
 
 @dataclass(frozen=True)
 class Said:
+    """A message from the user or from the agent."""
+
     by: Literal["user", "agent"]
     text: str
 
 
 @dataclass(frozen=True)
 class RecordedCall:
+    """A tool call in a recorded run."""
+
     id: str
     tool: str
     arguments: Mapping[str, Any]
@@ -53,6 +57,8 @@ F = TypeVar("F", bound=Check)
 
 @dataclass(frozen=True)
 class Measure:
+    """A function that `@measure` declared, and the clause that it scores."""
+
     name: str
     cite: str
     function: Check

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Place:
+    """The folders and the host of a call."""
+
     cwd: str | None = None
     """None if the host does not say."""
     home: str | None = None
     policy: str | None = None
     state: str | None = None
     local: bool = False
-    """Paths name this machine's files now. If not, as in a replay, no route may look at the disk."""
+    """Whether paths name this machine's files as they are now. If not, as in a replay, no route may read the disk."""
     workspace: str | None = None
-    """Where the run began, if that is known. The agent can move `cwd`, and not this."""
+    """Where the run began, if that is known. The agent can change `cwd`, but not this."""
     host: str | None = None
     """The hook, framework or API that brought the call. Hosts read the same argument differently."""

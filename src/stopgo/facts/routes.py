@@ -9,12 +9,14 @@ from stopgo.facts.declared import declare
 
 F = TypeVar("F", bound=Callable[..., Any])
 COMMIT = "files/commit"
-"""The call that stands for a stage's changes."""
+"""The tool name under which a staged command's changes are judged."""
 _MARK = "__stopgo_triggers__"
 
 
 @dataclass(frozen=True)
 class Trigger:
+    """When a route runs: one `@route` line, with its filters and its renamed arguments."""
+
     tool: str
     """A name, or a pattern with `*`."""
     matching: Mapping[str, Pattern]
@@ -26,11 +28,14 @@ class Trigger:
 
     @property
     def watches(self) -> bool:
+        """Whether it runs for staged files or rows, and not for a tool's call."""
         return bool(self.files or self.rows)
 
 
 @dataclass(frozen=True)
 class SuccessTest:
+    """A function that `@success_test` declared, to say how a tool's call ended."""
+
     tool: str
     function: Callable[[Any], bool | None]
 

@@ -10,6 +10,8 @@ Across = Literal["run", "principal", "all"]
 
 @dataclass(frozen=True)
 class Window:
+    """Which past calls count: those in a rolling window or a calendar period, of one run, one principal or all."""
+
     within: timedelta | None = None
     per: Period | None = None
     across: Across = "all"
@@ -30,7 +32,7 @@ class Window:
 
     def start(self, now: datetime) -> datetime:
         if self.within is not None:
-            return now.astimezone(UTC) - self.within  # In UTC, or a change of clocks would move it an hour.
+            return now.astimezone(UTC) - self.within  # In UTC, or daylight saving time would move it an hour.
         return period_start(self.per or "day", now)
 
 

@@ -31,7 +31,7 @@ class PastCall:
 
 
 class Sources(Protocol):
-    """What stands behind a World. Each method raises `Unknown` when it has no answer."""
+    """What a `World` reads through. The gate implements it. Each method raises `Unknown` when it has no answer."""
 
     principal: str
     task: dict[str, Any]
@@ -53,6 +53,8 @@ class Sources(Protocol):
 
 
 class World:
+    """A route's access to everything outside the call: lookups, the clock, files, history and provenance."""
+
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self.history = History(sources)
@@ -87,11 +89,11 @@ class World:
         return self._sources.has_read()
 
     def carries(self, text: str, /) -> set[str]:
-        """Whether passages or identifiers of `untrusted` or `confidential` sources are in the text: those labels."""
+        """Which of `untrusted` and `confidential` label a source whose passages or identifiers are in the text."""
         return self._sources.carries(text)
 
     def detect(self, text: str, /) -> set[str]:
-        """Of `secret`, `card`, `iban`, `national_id` and the names under `[patterns]`, those that the text holds."""
+        """The kinds that the text holds, of `secret`, `card`, `iban`, `national_id` and those under `[patterns]`."""
         if not isinstance(text, str):
             raise TypeError(f"detect() takes a str, not a {type(text).__name__}.")
         return self._sources.detect(text)
@@ -143,7 +145,7 @@ class History:
         per: Period | None = None,
         across: Across = "all",
     ) -> Decimal:
-        """The sum of `field` over the calls that `count` counts. A negative amount restores nothing."""
+        """The sum of `field` over the calls that `count` counts. A negative amount counts as zero."""
         total = self._tally(action, field, where, Window(within, per, across)).total
         if total is None:
             raise Unknown(f"an earlier call's `{field}` is not known")
@@ -181,5 +183,7 @@ class History:
 
 
 class _Task(dict[str, Any]):
+    """The task's values. Reading one that was not given raises `Unknown`."""
+
     def __missing__(self, name: str) -> NoReturn:
         raise Unknown(f"the run's task has no `{name}`")

@@ -1,4 +1,4 @@
-"""Adds Exec, ReadFile, WriteFile and Fetch, with their routes, to a policy that speaks of them."""
+"""Adds Exec, ReadFile, WriteFile and Fetch, with their routes, to a policy that names one of them."""
 
 import inspect
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ from stopgo.policy.config import Config
 from stopgo.policy.declarations import Declarations, Route, action_type
 from stopgo.policy.host_tools import RESOURCE_TOOLS
 from stopgo.policy.tools import BROKER_REQUEST, Tool
-from stopgo.policy.validation import entities_in
+from stopgo.policy.validation import actions_named
 
 _ALL = "Exec ReadFile WriteFile Fetch"
 _ROUTES: dict[tools.Reader, tuple[str, str]] = {
@@ -49,16 +49,16 @@ _READ_RESOURCE = "resources/read"
 def with_builtins(
     declared: Declarations, rules: Sequence[Rule], config: Config, lock: Mapping[str, Tool] | tuple[()]
 ) -> Declarations:
-    """They load together, so that a policy which lists the programs it permits does not overlook a redirect."""
+    """Add all four if any is named, so that a policy which lists permitted programs also judges their redirects."""
     locked = dict(lock)
     own = {name for name, kind in declared.actions.items() if kind.cls not in ACTIONS}
     available = {cls.__name__: cls for cls in ACTIONS if cls.__name__ not in {*own, *locked}}
     named = {*declared.actions, *(name for route in declared.routes for name in route.gives)}
-    # A rule that reads `context.input` speaks of a tool, even if that is called Fetch.
+    # A rule that reads `context.input` is about a tool, even if that tool is called Fetch.
     for rule in rules:
         if not any(use.path[:1] == ("input",) for use in rule.uses):
-            named |= {name for kind, name in entities_in(rule) if kind == "Action"}
-    if any(("Action", _READ_RESOURCE) in entities_in(rule) for rule in rules):
+            named |= actions_named([rule])
+    if _READ_RESOURCE in actions_named(rules):
         declared = replace(declared, routes=(*declared.routes, _resource_route(locked)))
     routes = []
     if not named.isdisjoint(available):
@@ -76,6 +76,8 @@ def with_builtins(
 
 
 def route_of(name: str, reader: tools.Reader, tool_names: Iterable[str], gives: Sequence[str]) -> Route:
+    """A built-in route that runs `reader` for these tools, and keeps the actions that `gives` names."""
+
     def function(call: Call, world: World) -> Iterator[SystemAction]:
         return (action for action in reader(call.arguments, Files(world.place)) if type(action).__name__ in gives)
 
@@ -98,7 +100,7 @@ def _tool_routes(config: Config, locked: Mapping[str, Tool], available: Collecti
 
 
 def _resource_route(locked: Collection[str]) -> Route:
-    """A host reads a resource with a tool of its own, and a rule on the MCP method must hold for that too."""
+    """Unwrap a host's own tool for reading resources, so that rules on `resources/read` apply to it too."""
 
     def function(call: Call, world: World) -> Call:
         uri = call.arguments.get("uri")

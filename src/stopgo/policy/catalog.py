@@ -149,7 +149,8 @@ class Catalog:
 
 def _placeholders(source: Source, servers: Collection[str]) -> dict[str, Tool]:
     """An untyped entry for each tool of these servers that the policy names. Its digest is empty, so none can run."""
-    declared, config = source.declared, source.config
+    declared = source.declared
+    config = source.config
     names = actions_named(source.rules)
     names |= {trigger.tool for route in declared.routes for trigger in route.triggers}
     names |= {each.tool for each in declared.success_tests} | {each.tool for each in declared.postconditions}

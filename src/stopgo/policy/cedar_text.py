@@ -1,4 +1,4 @@
-"""Rule files into rules. Cedar parses; this finds where each rule stands, since Cedar gives no lines."""
+"""Parses rule files. Cedar does the parsing but reports no line numbers, so this module finds them."""
 
 import json
 import re
@@ -26,6 +26,8 @@ _OPERATORS = {"&&", "||", "+", "-", "*", "!", "if", "when", "unless"}
 
 
 class Token(NamedTuple):
+    """A piece of a rule's text, and its offset."""
+
     text: str
     start: int
 
@@ -35,11 +37,16 @@ def tokens_of(text: str) -> list[Token]:
 
 
 def parse_rules(file: str, text: str) -> tuple[list[Rule], list[Problem]]:
-    rules, problems = [], []
-    line, counted = 1, 0
+    """The file's rules, and a problem for each statement that does not parse."""
+    rules: list[Rule] = []
+    problems: list[Problem] = []
+    line = 1
+    counted = 0
     for tokens in _statements(tokens_of(text)):
-        start, last = tokens[0].start, tokens[-1]
-        line, counted = line + text.count("\n", counted, start), start
+        start = tokens[0].start
+        last = tokens[-1]
+        line += text.count("\n", counted, start)
+        counted = start
         try:
             rules.append(_Statement(file, line, text[start : last.start + len(last.text)]).rule())
         except PolicyError as error:
@@ -48,7 +55,7 @@ def parse_rules(file: str, text: str) -> tuple[list[Rule], list[Problem]]:
 
 
 def problem_in(rule: Rule, message: str, near: str | None = None) -> Problem:
-    """A problem at the line of the rule where the name `near` stands, else where its effect does."""
+    """A problem at the line where the rule mentions `near`, or else at its `permit` or `forbid`."""
     tokens = tokens_of(rule.text)
     body = tokens[_effect_index(tokens) :]
     found = next((token for token in body if token.text in (near, f'"{near}"')), body[0])
@@ -71,8 +78,12 @@ def _effect_index(tokens: list[Token]) -> int:
 
 
 class _Statement:
+    """The text of one rule, to be parsed or to have its mistake located."""
+
     def __init__(self, file: str, line: int, text: str) -> None:
-        self._file, self._line, self._text = file, line, text
+        self._file = file
+        self._line = line
+        self._text = text
         self._tokens = tokens_of(text)
 
     def rule(self) -> Rule:
@@ -113,9 +124,16 @@ class _Statement:
     def _check_limits(self) -> None:
         depth = operators = steps = 0
         for token in self._tokens:
-            depth += (token.text in ("(", "[", "{")) - (token.text in (")", "]", "}"))
-            operators += token.text in _OPERATORS
-            steps = 0 if token.text in _OPERATORS or token.text == "," else steps + (token.text in (".", "["))
+            if token.text in ("(", "[", "{"):
+                depth += 1
+            elif token.text in (")", "]", "}"):
+                depth -= 1
+            if token.text in _OPERATORS:
+                operators += 1
+            if token.text in _OPERATORS or token.text == ",":
+                steps = 0
+            elif token.text in (".", "["):
+                steps += 1
             if depth > MAX_NESTING or steps > MAX_PATH:
                 raise self._error(token, f"The rule is nested over {MAX_NESTING} levels deep. Simplify it.")
             if operators > MAX_OPERATORS:
@@ -147,7 +165,8 @@ class _Statement:
                 )
         token = self._first_bad_token(message)
         hint = _HINTS.get(token.text, "")
-        message += f" `{visible(token.text[:20])}`" * (message == "invalid token")
+        if message == "invalid token":
+            message += f" `{visible(token.text[:20])}`"
         if "end of input" in message:
             hint = " Close each bracket, and end the rule with `;`."
         elif token.text in ("@", "permit", "forbid") and token.start:
@@ -160,7 +179,7 @@ class _Statement:
         if not message.startswith(("unexpected token", "invalid token")):
             quoted = re.search(r"[`']([^`']+)[`']|: (\w+)$", message)
             return self._find(quoted[1] or quoted[2] if quoted else "")
-        # The shortest start of the rule that fails in the same way ends at the token at fault.
+        # Binary search: the shortest prefix of the rule that fails in the same way ends at the bad token.
         low, high = 0, len(self._tokens) - 1
         while low < high:
             middle = (low + high) // 2
@@ -217,7 +236,7 @@ _MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">="}
 
 
 def decimal_comparison(text: str) -> str:
-    """`context.x > 500`, as Cedar wants it for decimals."""
+    """Rewrite a comparison such as `context.x > 500` with the methods that Cedar needs for decimals."""
     found = re.fullmatch(rf"({PATH}|-?[\d.]+)\s*({COMPARISON})\s*(.+)", text, re.DOTALL)
     if not found:
         return text

@@ -20,6 +20,8 @@ TaskType = Literal[
 
 
 class Server(Struct, frozen=True):
+    """`[servers.NAME]`: how to start or reach an MCP server."""
+
     command: list[str] | None = None
     url: str | None = None
     builtin: Literal["shell"] | None = None
@@ -38,7 +40,7 @@ class Server(Struct, frozen=True):
 
 
 class ResultTest(Struct, frozen=True):
-    """Holds when all that it gives holds."""
+    """A test of a tool's result. If both `text` and `json` are given, both must match."""
 
     text: str | None = None
     json: dict[str, Any] | None = None
@@ -53,6 +55,8 @@ class ResultTest(Struct, frozen=True):
 
 
 class ToolSettings(Struct, frozen=True):
+    """`[tools.PATTERN]`: what the policy says about the tools that match. None is a setting that is not given."""
+
     read_only: bool | None = None
     staged: bool | None = None
     success: ResultTest | None = None
@@ -70,6 +74,8 @@ class ToolSettings(Struct, frozen=True):
 
 
 class Lookup(Struct, frozen=True):
+    """`[lookups.TOOL]`: a tool that routes may call for facts."""
+
     hidden: bool = False
     timeout: Seconds = 5.0
     side_effect: bool | None = None
@@ -77,11 +83,15 @@ class Lookup(Struct, frozen=True):
 
 
 class PrincipalSettings(Struct, frozen=True):
+    """`[principals.NAME]`: a caller's roles, and the person that it acts for."""
+
     roles: list[str] = []
     on_behalf_of: str | None = None
 
 
 class Review(Struct, frozen=True):
+    """`[review]`: how deferred calls wait for a person, and what share of permitted calls is audited."""
+
     # Well below the 60 s after which MCP hosts give up.
     wait: Annotated[float, Meta(ge=0, le=30)] = 5.0
     expires: Annotated[float, Meta(gt=0, le=366 * 86_400)] = 86_400.0
@@ -96,6 +106,8 @@ class Review(Struct, frozen=True):
 
 
 class Notify(Struct, frozen=True):
+    """`[notify.NAME]`: a webhook that is told of tickets."""
+
     url: str
     format: Literal["webhook", "slack"] = "webhook"
     secret: str | None = None
@@ -109,6 +121,8 @@ class Notify(Struct, frozen=True):
 
 
 class Sandbox(Struct, frozen=True):
+    """`[sandbox]`: the backend, files, environment and limits of a confined command."""
+
     backend: Literal["bubblewrap", "gvisor", "sandbox-runtime"] = "bubblewrap"
     mount_at: Annotated[str, Meta(pattern="^/[^/]")] | None = None
     read: list[str] = []
@@ -124,11 +138,15 @@ class Sandbox(Struct, frozen=True):
 
 
 class Brake(Struct, frozen=True):
+    """`[brake]`: the number of calls or of denials at which a run is halted."""
+
     max_calls: Positive | None = None
     max_denials: Positive | None = None
 
 
 class Reporting(Struct, frozen=True):
+    """`[report]`: how the agent's final report is checked."""
+
     max_returns: Annotated[int, Meta(ge=0, le=7)] = 2
     claims: Literal["enforce", "observe"] = "enforce"
     tool: bool | None = None
@@ -137,6 +155,8 @@ class Reporting(Struct, frozen=True):
 
 
 class HandbookSettings(Struct, frozen=True):
+    """`[handbook]`: the documents that rules cite."""
+
     files: list[str] = []
     quote: bool = True
     """Whether the lock holds the words of the cited clauses, and not only their fingerprints."""
@@ -144,7 +164,7 @@ class HandbookSettings(Struct, frozen=True):
 
 
 class LlmJudgeConfig(Struct, frozen=True):
-    """A model scores recorded runs against a clause."""
+    """`[measures.NAME]`: a clause against which a language model scores recorded runs."""
 
     cite: Annotated[str, Meta(pattern=r"[^\s;]")]
     question: Annotated[str, Meta(min_length=1, max_length=2000)] | None = None
@@ -152,6 +172,8 @@ class LlmJudgeConfig(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
+    """The whole of stopgo.toml."""
+
     timezone: str = "UTC"
     facts_timeout: Seconds = 20.0
     require_postgres: bool = False
@@ -183,13 +205,13 @@ class Config(Struct, frozen=True):
 
 
 def refuse_private_ledger(config: Config) -> None:
-    """A process that has lost STOPGO_STATE would start a ledger of its own, with every ceiling at zero."""
+    """Enforce `require_postgres`. Without STOPGO_STATE, a process would start a new ledger with totals at zero."""
     if config.require_postgres:
         raise StopgoError("stopgo.toml has require_postgres. Set STOPGO_STATE to the shared database's URL.")
 
 
 def settings_of(config: Config, tool: str) -> ToolSettings:
-    """Each setting comes from the most exact table that gives it."""
+    """A tool's settings. Each comes from the most specific matching table: the exact name, or the longest pattern."""
     patterns = [pattern for pattern in config.tools if matches(pattern, tool)]
     merged: dict[str, Any] = {}
     for pattern in sorted(patterns, key=lambda pattern: (pattern == tool, len(pattern))):

@@ -1,4 +1,4 @@
-"""From [sandbox] in stopgo.toml to what a confined command gets."""
+"""Turns `[sandbox]` in stopgo.toml into the files, environment and limits of a confined command."""
 
 import glob
 import os
@@ -24,7 +24,7 @@ _KEPT_BESIDE = ("invariants", "drafts", "tests")
 
 
 class Outline(NamedTuple):
-    """As much of a policy as its sandbox depends on. It is read without Cedar or the policy's Python."""
+    """The part of a policy that the sandbox needs. It is read without loading Cedar or the policy's Python."""
 
     folder: Folder
     config: Config
@@ -37,7 +37,8 @@ def read_outline(path: Path) -> Outline:
 
 def confinement_for(source: "Source | Outline", workspace: Path, state: Path) -> Confinement:
     settings = source.config.sandbox
-    workspace, state = _real(workspace), state.absolute()
+    workspace = _real(workspace)
+    state = state.absolute()
     _check_workspace(workspace, _real(source.folder.path), _real(state))
     own = _own_files()
     passed = without_password({name: os.environ[name] for name in settings.pass_env if name in os.environ})
@@ -92,13 +93,14 @@ def _path(name: str, workspace: Path) -> Path:
 
 
 def _matches(pattern: str, workspace: Path) -> list[Path]:
-    """A plain name counts even if nothing has it yet."""
+    """The paths that a `hide` pattern names. A plain name is included even if it does not exist yet."""
     if not glob.has_magic(pattern):
         return [_path(pattern, workspace)]
     if any("**" in part and part != "**" for part in pattern.split("/")):
         raise SandboxError(f"In `hide`, {pattern} has `**` inside a name. Write `*`, or `**/` for any depth.")
-    # A name such as `[id].csv` is also taken as it stands.
-    literal = [path for path in (_path(pattern, workspace),) if os.path.lexists(path)]
+    # A name such as `[id].csv` may be meant literally.
+    named = _path(pattern, workspace)
+    literal = [named] if os.path.lexists(named) else []
     path = Path(os.path.expanduser(pattern))
     top = Path(path.anchor) if path.is_absolute() else workspace
     relative = str(path.relative_to(path.anchor)).removesuffix("/**")

@@ -33,6 +33,8 @@ _CONTAINERS = (Union, types.UnionType, list, tuple, set, abc.Iterator, abc.Itera
 
 @dataclass(frozen=True)
 class ActionType:
+    """An `@action` class, with the type of its facts and those that the gate computes."""
+
     cls: type
     shape: Shape
     private: frozenset[str]
@@ -56,6 +58,8 @@ class ActionType:
 
 @dataclass(frozen=True)
 class Route:
+    """A `@route` function, with when it runs and what it takes and returns."""
+
     function: Callable[..., Any]
     triggers: tuple[Trigger, ...]
     parameters: Mapping[str, inspect.Parameter]
@@ -81,6 +85,8 @@ class Route:
 
 @dataclass(frozen=True)
 class Declarations:
+    """Everything that a policy's Python declares, and the built-in actions that its rules name."""
+
     actions: Mapping[str, ActionType]
     routes: tuple[Route, ...]
     success_tests: tuple[SuccessTest, ...]
@@ -93,7 +99,10 @@ class Declarations:
 
 def read_declarations(folder: Folder) -> Declarations:
     actions: dict[str, ActionType] = {}
-    routes, tests, postconditions, classifiers = [], [], [], []
+    routes: list[Route] = []
+    tests: list[SuccessTest] = []
+    postconditions: list[Postcondition] = []
+    classifiers: list[Classifier] = []
     measures: dict[str, Measure] = {}
     for thing in run_python(folder):
         try:
@@ -124,6 +133,7 @@ def _add_measure(measures: dict[str, Measure], measure: Measure, folder: Folder)
 
 
 def action_type(cls: Any) -> ActionType:
+    """Read an `@action` class. Raises TypeError for a fact that rules could not use."""
     hints = get_type_hints(cls, include_extras=True)
     hints = {field.name: hints[field.name] for field in dataclasses.fields(cls)}
     shape = shape_of({"type": "object", "properties": {name: schema_of(hint) for name, hint in hints.items()}})
@@ -192,6 +202,7 @@ def _route(function: Any) -> Route:
 
 
 def _leaves(hint: Any) -> Iterator[Any]:
+    """The types in a return annotation, from inside its unions and lists."""
     if get_origin(hint) in _CONTAINERS:
         for argument in get_args(hint):
             yield from _leaves(argument)

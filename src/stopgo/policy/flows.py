@@ -38,10 +38,12 @@ def with_flows(declared: Declarations, config: Config, locked: Collection[str]) 
 
 def values_of(arguments: dict[str, Any], names: Sequence[str] | None) -> list[tuple[str, str]]:
     """Each value at or below the named arguments, with its path."""
-    fields = (
-        (".".join(path[:-1] if is_key(path) else path), text) for path, text in fields_in(arguments) if text.strip()
-    )
-    return [(path, text) for path, text in fields if any(f"{path}.".startswith(f"{name}.") for name in names or ())]
+    found = []
+    for path, text in fields_in(arguments):
+        dotted = ".".join(path[:-1] if is_key(path) else path)
+        if text.strip() and any(f"{dotted}.".startswith(f"{name}.") for name in names or ()):
+            found.append((dotted, text))
+    return found
 
 
 def _flows(settings: ToolSettings, call: Call, world: World) -> Iterator[Flow]:
@@ -62,13 +64,14 @@ def _flows(settings: ToolSettings, call: Call, world: World) -> Iterator[Flow]:
     }
     for role, values in roles.items():
         for path, value in dict.fromkeys(values):
-            origin, before = maybe(partial(world.origin, value)), maybe(partial(world._was_sent_to, value))
+            origin = maybe(partial(world.origin, value))
+            before = maybe(partial(world._was_sent_to, value))
             outside = not _is_inside(value, settings.inside or ())
             yield Flow(call.tool, role, path, value, origin, has_read, outside, carries, detected, before)
 
 
 def _carried_by(destination: str) -> str:
-    """A link can carry anything. An address cannot leak itself, but its parts and its display name can hold data."""
+    """The data that a destination can leak: all of a link, or the parts and the display name of an address."""
     if "/" in destination or "?" in destination:
         return destination
     return " ".join(joined_identifiers(destination)) if "@" in destination or "." in destination else ""
@@ -80,7 +83,7 @@ def _recipients(text: str) -> list[str]:
 
 
 def _is_inside(value: str, patterns: Sequence[str]) -> bool:
-    """A pattern is held against the domain of an address, the host of a link, and else the whole value."""
+    """Whether a pattern matches the domain of an address, the host of a link, or else the whole value."""
     if "*" in patterns:
         return True
     place = value.lower()

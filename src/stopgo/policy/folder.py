@@ -12,7 +12,8 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.text import decode
 from stopgo.policy.problems import PolicyError, Problem, raise_any
 
-CONFIG, LOCK = "stopgo.toml", "stopgo.lock"
+CONFIG = "stopgo.toml"
+LOCK = "stopgo.lock"
 MAX_FILE_BYTES = 8 * 1024 * 1024
 MAX_FOLDER_DEPTH = 8
 _CEDAR_FOLDERS = ("rules/", "invariants/", "drafts/", "tests/", ".")
@@ -20,10 +21,13 @@ _SETTLE_SECONDS = 0.1
 _TICK_NS = 2 * 10**9
 
 Stamp = tuple[tuple[str, int, int, int], ...]
+"""The name, change time, size and inode of each file."""
 
 
 @dataclass(frozen=True)
 class Folder:
+    """The bytes of a policy's files, by their names within the folder."""
+
     path: Path
     files: dict[str, bytes]
     stamp: Stamp
@@ -37,7 +41,7 @@ class Folder:
 
 
 def policy_path(given: str | os.PathLike[str] | None) -> Path:
-    """Never the current folder by default: loading a policy runs its Python."""
+    """The folder that was named, or STOPGO_POLICY. It never defaults to `.`, since loading runs its Python."""
     named = given or os.environ.get("STOPGO_POLICY")
     if not named:
         raise StopgoError("No policy was named. Pass --policy DIR, or set STOPGO_POLICY.")
@@ -48,7 +52,7 @@ def policy_path(given: str | os.PathLike[str] | None) -> Path:
 
 
 def read_folder(path: Path, *, settle: bool = False) -> Folder:
-    """With `settle`, wait until the files stand still: half of a saved file can be a valid, looser policy."""
+    """With `settle`, wait until the files stop changing: a half-saved file can be a valid, looser policy."""
     try:
         for _ in range(50):
             stamp = stamp_of(path)
@@ -71,7 +75,7 @@ def read_folder(path: Path, *, settle: bool = False) -> Folder:
 
 
 def _strays(path: Path) -> list[str]:
-    """Rule files that would be passed over in silence."""
+    """Rule files that are misplaced or misnamed, and would silently not be loaded."""
     found = (*path.glob("*/*.cedar"), *path.glob("*.cedar.txt"), *path.glob("rules/**/*.cedar.txt"))
     names = (file.relative_to(path).as_posix() for file in found)
     return [name for name in names if name.endswith(".txt") or not name.startswith(_CEDAR_FOLDERS)]
@@ -100,7 +104,7 @@ def stamp_of(path: Path) -> Stamp:
 
 
 class Watch:
-    """Tells cheaply that nothing has changed: a new, renamed or deleted file shows in its folder's time."""
+    """Gives the folder's stamp without listing it each time. Adding or removing a file changes its folder's time."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -111,12 +115,13 @@ class Watch:
     def stamp(self) -> Stamp:
         if self._seen is not None and self._look() == self._seen:
             return self._stamp
-        self._seen, started = None, time.time_ns()
+        self._seen = None
+        started = time.time_ns()
         self._stamp = stamp_of(self._path)
         folders = [self._path, *(each for top in ("rules", "actions") for each in _folders(self._path / top))]
         self._paths = [*map(str, folders), *(str(self._path / name) for name, *_ in self._stamp)]
         seen = self._look()
-        # A change within the same tick of the file system's clock would not show.
+        # Trust only times older than a tick of the file system's clock. A second change in one tick would not show.
         if seen and all(changed < started - _TICK_NS for changed, *_ in seen):
             self._seen = seen
         return self._stamp
@@ -142,7 +147,7 @@ def _entries(folder: str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]
         if entry.is_dir():
             if prefix or name in ("rules", "actions"):
                 yield from _entries(entry.path, f"{name}/")
-        elif name in (CONFIG, LOCK, "actions.py") or name.lower().endswith(
-            ".py" if prefix.startswith("actions/") else ".cedar"
-        ):
-            yield name, entry
+        else:
+            suffix = ".py" if prefix.startswith("actions/") else ".cedar"
+            if name in (CONFIG, LOCK, "actions.py") or name.lower().endswith(suffix):
+                yield name, entry

@@ -1,4 +1,4 @@
-"""The coding hosts' own tools. No server lists them, so their names and arguments stand here."""
+"""The coding hosts' own tools. No server lists them, so their names and arguments are listed here."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Types for what a schema leaves open, taken from how the rules use it.
+"""Infers the types that a schema leaves open, from how the rules use the values.
 
 A value that turns out to have another type makes the rule error, which denies.
 """
@@ -10,8 +10,12 @@ from msgspec.structs import replace
 from stopgo.core.rules import Expr, Rule, children, condition, operator, path_of
 from stopgo.core.shapes import ANY, Path, Shape, shape_at
 
-_BOOL, _LONG, _STRING = Shape("bool"), Shape("long"), Shape("string")
-_DECIMAL, _DATETIME, _DURATION = Shape("decimal"), Shape("datetime"), Shape("duration")
+_BOOL = Shape("bool")
+_LONG = Shape("long")
+_STRING = Shape("string")
+_DECIMAL = Shape("decimal")
+_DATETIME = Shape("datetime")
+_DURATION = Shape("duration")
 _LITERALS: dict[type, Shape] = {bool: _BOOL, int: _LONG, str: _STRING}
 _SIGNATURES: dict[str, tuple[tuple[Shape, ...], Shape]] = {
     **dict.fromkeys(("&&", "||", "!"), ((_BOOL, _BOOL), _BOOL)),
@@ -39,13 +43,15 @@ _GUESSES = {
 
 
 def refine(context: Shape, rules: Iterable[Rule]) -> Shape:
+    """The type of `context`, with its open parts filled in."""
     ordered = sorted(rules, key=lambda rule: (rule.observed, rule.id))
     inference = _Inference(context)
     # The second pass settles comparisons of two untyped values, once the first has learnt all it can.
     for guess in (False, True):
         for rule in ordered:
             inference.expect(condition(rule.tree), _BOOL, guess)
-    for use in (use for rule in ordered for use in rule.uses):
+    uses = [use for rule in ordered for use in rule.uses]
+    for use in uses:
         if use.path[:1] == ("length",):
             inference.learn(("input", *use.path[1:]), ANY if use.how == "has" else Shape("set", item=ANY))
         inference.learn(use.path, ANY)
@@ -56,6 +62,8 @@ def refine(context: Shape, rules: Iterable[Rule]) -> Shape:
 
 
 class _Inference:
+    """The type of `context` as it is learnt, one expression at a time."""
+
     def __init__(self, context: Shape) -> None:
         self.context = context
 
@@ -63,10 +71,12 @@ class _Inference:
         self.context = _merge(self.context, path, shape)
 
     def expect(self, expr: Expr, shape: Shape | None, guess: bool) -> None:
+        """Learn from the fact that `expr` has type `shape`. With `guess`, pick a type where nothing says which."""
         if (path := path_of(expr)) is not None:
             self.learn(path, shape or ANY)
             return
-        name, parts = operator(expr)[0], children(expr)
+        name = operator(expr)[0]
+        parts = children(expr)
         wanted: Iterable[Shape | None] = [None] * len(parts)
         if name in _SIGNATURES:
             wanted = _SIGNATURES[name][0]
@@ -76,7 +86,8 @@ class _Inference:
             wanted = [shape and shape.item] * len(parts)
         elif name in _GUESSES:
             known = sorted(filter(None, map(self._type_of, parts)), key=lambda found: found.dated)
-            wanted = [known[0] if known else _GUESSES[name] if guess else None] * 2
+            fallback = _GUESSES[name] if guess else None
+            wanted = [known[0] if known else fallback] * 2
         elif name == "contains":
             container = self._type_of(parts[0])
             item = (container and container.item) or self._type_of(parts[1]) or (_STRING if guess else None)

@@ -1,4 +1,4 @@
-"""What `check` points out in a policy that loads."""
+"""The warnings of `stopgo check`: likely mistakes in a policy that does load."""
 
 import re
 from collections.abc import Iterator
@@ -106,18 +106,19 @@ def _of_quorums(policy: Policy) -> Iterator[Problem]:
 
 def _of_lookups(policy: Policy) -> Iterator[Problem]:
     for name, lookup in policy.config.lookups.items():
-        vouched = lookup.side_effect is not None or policy.settings_for(name).read_only
-        if name in policy.tools and not policy.tools[name].read_only and not vouched:
+        is_declared = lookup.side_effect is not None or policy.settings_for(name).read_only
+        if name in policy.tools and not policy.tools[name].read_only and not is_declared:
             message = f"Nothing says that `{name}` only reads, and a lookup runs even for a call that is then denied."
             yield policy.source.toml.problem(("lookups", name), f"{message} Set side_effect to false or true.")
 
 
 def _of_ceilings(policy: Policy) -> Iterator[Problem]:
     for tool in policy.tools:
+        if policy.settings_for(tool).unknown is not None:
+            continue
         for route, _ in policy.routes_for(tool):
-            if policy.settings_for(tool).unknown is None and any(
-                not fact.after for name in route.gives for fact in policy.actions[name].running.values()
-            ):
+            running = [fact for name in route.gives for fact in policy.actions[name].running.values()]
+            if any(not fact.after for fact in running):
                 message = (
                     f"An error result from `{tool}` frees its share of a ceiling, even if the tool had acted by then. "
                     f"Say which errors leave that in doubt: `unknown` under [tools.{tool}]."
@@ -140,7 +141,7 @@ def unguarded(policy: Policy) -> list[str]:
 
 
 def _is_routed(policy: Policy, tool: str) -> bool:
-    """A guess counts only if the schema gives it something to read."""
+    """Whether a route reads the tool's calls. The fallback counts only if the schema has a path or a command."""
     return any(not is_guess(route) or paths_and_commands(policy, tool) for route, _ in policy.routes_for(tool))
 
 
@@ -160,7 +161,7 @@ def _touches(policy: Policy, rule: Rule, tool: str) -> bool:
 def _of_rule(policy: Policy, rule: Rule) -> Iterator[Problem]:
     inputs = [policy.input_of(name) for name in policy.tools if rule.covers(name)]
     body = condition(rule.tree)
-    for path in dict.fromkeys(_needed(body, True)) if rule.forbids else ():
+    for path in dict.fromkeys(_guarded_by_has(body, True)) if rule.forbids else ():
         if path[0] == "task" or (path[0] == "input" and any(_can_omit(shape, path[1:]) for shape in inputs)):
             yield problem_in(
                 rule,
@@ -181,8 +182,8 @@ def _of_rule(policy: Policy, rule: Rule) -> Iterator[Problem]:
             yield problem_in(rule, message, use.path[-1])
 
 
-def _needed(expr: Expr, wanted: bool) -> Iterator[Path]:
-    """The paths whose presence helps the expression to be `wanted`, and whose value it then reads."""
+def _guarded_by_has(expr: Expr, wanted: bool) -> Iterator[Path]:
+    """The paths that the expression reads, and also tests with a `has` that must pass for it to be `wanted`."""
     read = {use.path for use in uses_in(expr) if use.how != "has"}
     stack = [(expr, wanted)]
     while stack:
@@ -193,7 +194,8 @@ def _needed(expr: Expr, wanted: bool) -> Iterator[Path]:
         elif name == "&&" or name == "||":
             # `!(has x) || ...` covers the absent case on purpose.
             guard = body["left"].get("!", {}).get("arg", {}) if name == "||" else {}
-            stack += [(body["right"], sign)] if "has" in guard and sign else [(part, sign) for part in body.values()]
+            parts = [body["right"]] if "has" in guard and sign else body.values()
+            stack += [(part, sign) for part in parts]
         elif name == "has" and sign and path_of(body["left"]) is not None:
             path = next(uses_in(node)).path
             if any(other[: len(path)] == path for other in read):

@@ -20,12 +20,16 @@ _LONGEST_QUOTE = 400
 
 
 class Pinned(Struct, frozen=True):
+    """A cited clause of the handbook, as it read when it was accepted."""
+
     fingerprint: str
     sentences: tuple[str, ...] = ()
     """Empty if the handbook's words are to stay out of the policy."""
 
 
 class Lock(Struct, frozen=True):
+    """The content of stopgo.lock. `tools` is None if no list of tools was accepted."""
+
     version: int = FORMAT
     tools: dict[str, Tool] | None = None
     clauses: dict[str, Pinned] = {}
@@ -48,11 +52,9 @@ def parse_lock(text: str) -> Lock:
 
 def write_lock(folder: Path, tools: Mapping[str, Tool] | None, clauses: Mapping[str, Pinned] | None = None) -> None:
     """One entry a line, so that a diff shows which changed. The file is replaced in one step."""
-    parts = [
-        f'"version": {FORMAT}',
-        f'"tools": {_table(tools)}',
-        *([f'"clauses": {_table(clauses)}'] if clauses else []),
-    ]
+    parts = [f'"version": {FORMAT}', f'"tools": {_table(tools)}']
+    if clauses:
+        parts.append(f'"clauses": {_table(clauses)}')
     draft = folder / f".{LOCK}.new"
     draft.write_text("{\n  " + ",\n  ".join(parts) + "\n}\n", encoding="ascii")
     draft.replace(folder / LOCK)
@@ -64,15 +66,21 @@ def cited_in(cite: str | None) -> list[str]:
 
 
 def quote_for(rule: Rule, clauses: Mapping[str, Pinned]) -> str | None:
-    """Of a long section, the sentences that have most in common with the rule."""
-    sentences = [each for name in cited_in(rule.cite) if name in clauses for each in clauses[name].sentences]
-    own, chosen, room = _words(rule.text), set[int](), _LONGEST_QUOTE
+    """The words of the cited clauses. From a long one, the sentences that share the most words with the rule."""
+    cited = [clauses[name] for name in cited_in(rule.cite) if name in clauses]
+    sentences = [each for clause in cited for each in clause.sentences]
+    own = _words(rule.text)
+    chosen: set[int] = set()
+    room = _LONGEST_QUOTE
     for index in sorted(range(len(sentences)), key=lambda index: -len(own & _words(sentences[index]))):
         if chosen and len(sentences[index]) > room:
             break
         chosen.add(index)
         room -= len(sentences[index])
-    parts = (("" if index - 1 in chosen or not index else "... ") + sentences[index] for index in sorted(chosen))
+    parts = []
+    for index in sorted(chosen):
+        follows_gap = index > 0 and index - 1 not in chosen
+        parts.append(f"... {sentences[index]}" if follows_gap else sentences[index])
     return " ".join(parts)[: 3 * _LONGEST_QUOTE] or None
 
 

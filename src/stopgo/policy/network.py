@@ -15,6 +15,8 @@ _BROKERS_HEADER = re.compile(r"(?i)host|connection|content-length|transfer-encod
 
 
 class BrokerRoute(Struct, frozen=True):
+    """`[broker.routes.NAME]`: an HTTP API that the command may call. The broker adds its credentials."""
+
     url: str
     methods: list[str] = field(default_factory=lambda: ["GET", "HEAD"])
     paths: list[str] = field(default_factory=lambda: ["/"])
@@ -46,6 +48,8 @@ class BrokerRoute(Struct, frozen=True):
 
 
 class BrokerTunnel(Struct, frozen=True):
+    """`[[broker.tunnels]]`: hosts that the command may connect to. The broker does not see inside."""
+
     hosts: list[str]
     ports: list[Annotated[int, Meta(gt=0, lt=65_536)]] = field(default_factory=lambda: [443])
     private: bool = False
@@ -72,6 +76,8 @@ def _pattern(host: str) -> str:
 
 
 class Broker(Struct, frozen=True):
+    """`[broker]`: the routes and tunnels, and the limits on their traffic."""
+
     routes: dict[str, BrokerRoute] = {}
     tunnels: list[BrokerTunnel] = []
     request_mb: _Positive = 32

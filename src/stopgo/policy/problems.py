@@ -8,6 +8,8 @@ from stopgo.core.errors import StopgoError
 
 
 class Problem(Struct, frozen=True, order=True):
+    """An error or a warning at one line of a policy's file."""
+
     file: str
     line: int
     message: str

@@ -73,11 +73,11 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self, folder: Folder, files: list[str]) -> None:
         self._folder = folder
         self._root = f"_stopgo_policy_{next(_loads)}"
-        self.files = {
-            self._root
-            + file.removeprefix("actions").removesuffix(".py").removesuffix("/__init__").replace("/", "."): file
-            for file in files
-        }
+        self.files: dict[str, str] = {}
+        """The file of each module."""
+        for file in files:
+            inner = file.removeprefix("actions").removesuffix(".py").removesuffix("/__init__")
+            self.files[self._root + inner.replace("/", ".")] = file
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None

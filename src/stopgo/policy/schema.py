@@ -1,4 +1,4 @@
-"""The type of each action's `context`, and the Cedar schema that says so."""
+"""Builds the type of each action's `context`, and the Cedar schema for those types."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

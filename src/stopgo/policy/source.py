@@ -1,4 +1,4 @@
-"""A policy folder, parsed, before it meets the tools."""
+"""Parses a policy folder: its settings, rules, Python and lock. Nothing is checked against the tools yet."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -24,11 +24,13 @@ from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.schema import task_shape
 from stopgo.policy.toml import TomlFile
 from stopgo.policy.tools import Tool
-from stopgo.policy.validation import entities_in
+from stopgo.policy.validation import actions_named
 
 
 @dataclass(frozen=True)
 class Source:
+    """A parsed policy folder."""
+
     folder: Folder
     toml: TomlFile
     config: Config
@@ -67,12 +69,11 @@ def read_source(path: Path, *, settle: bool = False) -> Source:
     if not rules:
         raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])
     pinned = parse_lock(folder.text(LOCK)) if LOCK in folder.files else Lock()
-    lock, rules = (
-        pinned.tools,
-        [replace(rule, quote=quote_for(rule, pinned.clauses)) if rule.cite else rule for rule in rules],
-    )
+    lock = pinned.tools
+    rules = [replace(rule, quote=quote_for(rule, pinned.clauses)) if rule.cite else rule for rule in rules]
     declared = read_declarations(folder)
-    names_actions = any(kind == "Action" for rule in rules for kind, _ in entities_in(rule))
+    # Each group of built-in actions is imported only if the policy needs it, to keep the start fast.
+    names_actions = bool(actions_named(rules))
     if names_actions or declared.actions or declared.routes or config.broker.grants_any:
         from stopgo.policy.builtin import with_builtins
 
@@ -101,7 +102,7 @@ def _check_config(config: Config, toml: TomlFile) -> Iterator[Problem]:
 
 
 def _check_groups(config: Config, toml: TomlFile, rules: list[Rule]) -> Iterator[Problem]:
-    """With no reviewers at all, any group's name is only a label, and the local user reviews."""
+    """Check the names of reviewer groups. With no `[reviewers]`, a name is only a label and the local user reviews."""
     known = {*config.reviewers, DEFAULT_GROUP}
 
     def unknown(group: str | None) -> str | None:

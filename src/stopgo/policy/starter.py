@@ -1,4 +1,4 @@
-"""A new policy folder."""
+"""Writes a new policy folder from a pack, for `stopgo init`."""
 
 import shutil
 from collections.abc import Mapping
@@ -47,19 +47,15 @@ def write_starter(folder: Path, pack: str | None, tools: Mapping[str, Tool] | No
 
 
 def _sketch(name: str, tool: Tool) -> str:
+    """A rule on the tool, commented out, for the user to adapt."""
     fields = shape_of(tool.schema).fields
-    paths = {field: _path(field) for field in fields}
-    conditions = [
-        template.format(paths[field])
-        for kind, template in _CONDITIONS.items()
-        for field, shape in fields.items()
-        if shape.kind == kind and not shape.choices
-    ]
-    lines = [
-        f"@id({_quoted(f'limit-{name}')})",
-        f"forbid (principal, action == Action::{_quoted(name)}, resource)" + ("" if conditions else ";"),
-        *(f"when {{ {condition} }};" for condition in conditions[:1]),
-    ]
+    conditions = []
+    for kind, template in _CONDITIONS.items():
+        names = [field for field, shape in fields.items() if shape.kind == kind and not shape.choices]
+        conditions += [template.format(_path(field)) for field in names]
+    lines = [f"@id({_quoted(f'limit-{name}')})"]
+    scope = f"forbid (principal, action == Action::{_quoted(name)}, resource)"
+    lines += [scope, f"when {{ {conditions[0]} }};"] if conditions else [f"{scope};"]
     return "".join(f"// {line}\n" for line in lines)
 
 

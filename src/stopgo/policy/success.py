@@ -1,4 +1,4 @@
-"""How a call ended. Doubt is `unknown`, which frees no ceiling and proves no prerequisite."""
+"""Decides how a call ended. In doubt it is `unknown`, which counts toward ceilings and meets no prerequisite."""
 
 import re
 from typing import Any
@@ -16,7 +16,7 @@ _SDK_ERROR = re.compile(
     r"|Output validation error"
     r"|Error executing tool [^\s:]+(?:$|: \d+ validation errors? for (?!\w*Arguments\b))"  # The Python SDK's crash.
 )
-"""What MCP's SDKs answer in a tool's place. The tool may have acted, and only its result been unfit."""
+"""Errors that come from an MCP SDK and not from the tool. The tool may have acted before the error."""
 
 
 def result_from_text(text: str, is_error: bool = False) -> Result:
@@ -49,11 +49,14 @@ def outcome_of(policy: Policy, tool: str, result: Result) -> Outcome:
         return Outcome.UNKNOWN if from_sdk else Outcome.FAILURE
     tests = [test for test in policy.source.declared.success_tests if matches(test.tool, tool)]
     if tests:
+        most_specific = min(tests, key=lambda test: (test.tool != tool, -len(test.tool)))
         try:
-            answer = min(tests, key=lambda test: (test.tool != tool, -len(test.tool))).function(result.value)
+            answer = most_specific.function(result.value)
         except Exception:
             return Outcome.UNKNOWN
-        return Outcome.SUCCESS if answer is True else Outcome.FAILURE if answer is False else Outcome.UNKNOWN
+        if answer is True:
+            return Outcome.SUCCESS
+        return Outcome.FAILURE if answer is False else Outcome.UNKNOWN
     if settings.success:
         if holds(settings.success, result):
             return Outcome.SUCCESS
@@ -72,7 +75,7 @@ def holds(test: ResultTest | None, result: Result) -> bool:
 
 
 def _has(value: Any, wanted: Any) -> bool:
-    """A table wants those fields, and a list wants any one of its values."""
+    """A TOML table matches if all its fields do, and a list matches if any of its values does."""
     if isinstance(wanted, dict):
         fields = value if isinstance(value, dict) else {}
         return all(_has(fields.get(name, _ABSENT), item) for name, item in wanted.items())
@@ -82,7 +85,7 @@ def _has(value: Any, wanted: Any) -> bool:
 
 
 def _says_the_opposite(test: ResultTest, result: Result) -> bool:
-    """`ok: false` is a failure where success is `ok: true`. `status: "pending"` is not, it is unknown."""
+    """If success is `ok: true`, then `ok: false` is a failure. Only flags count: `status: "pending"` is unknown."""
     flags = {name: value for name, value in (test.json or {}).items() if isinstance(value, bool)}
     return any(_has(result.value, {name: not value}) for name, value in flags.items())
 

@@ -18,6 +18,8 @@ Keys = tuple[str | int, ...]
 
 
 class TomlFile:
+    """The text of a TOML file, kept so that a problem can be given its line."""
+
     def __init__(self, name: str, text: str) -> None:
         self.name = name
         self._text = text
@@ -41,13 +43,15 @@ class TomlFile:
 
     def problem(self, keys: Keys, message: str) -> Problem:
         """A problem at the line that sets these keys, as near as it can be found."""
-        position, start, previous = 0, 0, ""
+        position = start = 0
+        previous = ""
         for key in keys:
             if isinstance(key, int):
                 headers = list(re.compile(rf"\[\[[\w.]*\b{previous}\]\]").finditer(self._text, start))
                 position = headers[key].start() if key < len(headers) else position
                 continue
-            previous, start = re.escape(key), position
+            previous = re.escape(key)
+            start = position
             pattern = re.compile(rf"""(?m)^[^#\n]*?(?<![\w-])({previous})["']?\s*[=.\]]""")
             line_start = self._text.rfind("\n", 0, position) + 1
             if found := pattern.search(self._text, line_start):
@@ -55,7 +59,8 @@ class TomlFile:
         return Problem(self.name, self._text.count("\n", 0, position) + 1, message)
 
     def _convert(self, value: Any, kind: Any, keys: Keys) -> Any:
-        origin, arguments = get_origin(kind), get_args(kind)
+        origin = get_origin(kind)
+        arguments = get_args(kind)
         if origin in (Union, types.UnionType) and len(arguments) == 2 and arguments[1] is type(None):
             return self._convert(value, arguments[0], keys)
         if origin is dict and isinstance(value, dict):
@@ -88,7 +93,7 @@ class TomlFile:
 
 
 def _paste_fix(line: str) -> str:
-    """What a paste from a document or a chat leaves behind, and the eye misses."""
+    """A hint about what pasting from a document or a chat left in the line, which is hard to see."""
     if line.lstrip().startswith("```"):
         return " Remove the Markdown fence."
     for character in line.replace("\t", ""):

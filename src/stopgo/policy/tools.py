@@ -17,16 +17,18 @@ DEFAULT_SERVER = "default"
 BROKER_REQUEST = "broker/request"
 MAX_TOOL_NAME = 64
 FUNCTION_MARK = "x-stopgo-function"
-"""In the schema of a Python function. It is no part of the digest."""
+"""A key that marks the schema of a Python function. It is not part of the digest."""
 _SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
 _PINNED = ("title", "description", "inputSchema", "outputSchema", "annotations")
 
 
 class Tool(Struct, frozen=True):
+    """A tool's server, its argument schema, and a digest of its definition."""
+
     server: str
     digest: str
     read_only: bool | None
-    """What the server says of it."""
+    """The server's `readOnlyHint`, if it gives one."""
     schema: Any
 
     @property
@@ -51,7 +53,7 @@ METHODS = {
     "completion/complete": _method(ref="object", argument="object", context="object"),
     "sampling/createMessage": _method(messages="array", systemPrompt="string", maxTokens="integer"),
 }
-"""What is judged besides tools: the MCP methods that reach data or a model, what leaves a sandbox, and the end."""
+"""What is judged besides tools: MCP methods that reach data or a model, what leaves a sandbox, and a run's end."""
 
 
 def tool_from(definition: Mapping[str, Any], server: str = DEFAULT_SERVER) -> Tool:
@@ -84,7 +86,7 @@ def names_matching(pattern: str, names: Iterable[str]) -> list[str]:
 
 
 def matches(pattern: str, name: str) -> bool:
-    """A name, or a pattern in which `*` stands for anything. No pattern takes in the MCP methods."""
+    """`pattern` is a name, in which `*` stands for anything. A `*` never matches one of `METHODS`."""
     return pattern == name or ("*" in pattern and name not in METHODS and bool(_glob(pattern).fullmatch(name)))
 
 
@@ -125,16 +127,22 @@ def _schema_in(entry: dict[str, Any], where: str) -> Any:
         raise StopgoError(f"{where} has two schemas. Keep one of {', '.join(_SCHEMA_KEYS)}.")
     if schemas and not isinstance(schemas[0], dict):
         raise StopgoError(f"{where} has a schema that is not an object. Give its JSON Schema as an object.")
-    for key in () if schemas else entry.keys() - _SCHEMA_KEYS:
+    if schemas:
+        return schemas[0]
+    for key in entry.keys() - _SCHEMA_KEYS:
         if re.search("(?i)^(?!output).*schema|param|^arg", key):
             raise StopgoError(f"{where} has `{key}`, which is not read. Name its schema `inputSchema`.")
-    return schemas[0] if schemas else None
+    return None
 
 
 def changes(old: Mapping[str, Tool], new: Mapping[str, Tool]) -> dict[str, str]:
     """Each tool that is new, changed or removed."""
-    return {
-        name: "new" if name not in old else "removed" if name not in new else "changed"
-        for name in sorted({*old, *new})
-        if name not in old or name not in new or old[name].digest != new[name].digest
-    }
+    found = {}
+    for name in sorted({*old, *new}):
+        if name not in old:
+            found[name] = "new"
+        elif name not in new:
+            found[name] = "removed"
+        elif old[name].digest != new[name].digest:
+            found[name] = "changed"
+    return found

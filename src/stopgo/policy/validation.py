@@ -33,10 +33,8 @@ def entities_in(rule: Rule) -> Iterator[tuple[str, str]]:
     """The type and id of each entity that a rule names."""
     found: list[dict[str, Any]] = []
     for scope in (rule.tree[key] for key in ("principal", "action", "resource")):
-        found += [
-            *scope.get("entities", []),
-            *(part["entity"] for part in (scope, scope.get("in", {})) if "entity" in part),
-        ]
+        found += scope.get("entities", [])
+        found += [part["entity"] for part in (scope, scope.get("in", {})) if "entity" in part]
     for node in walk(condition(rule.tree)):
         if isinstance(node.get("Value"), dict) and "__entity" in node["Value"]:
             found.append(node["Value"]["__entity"])
@@ -67,7 +65,8 @@ def _check_entities(rule: Rule, names: Names) -> Iterator[Problem]:
             yield problem_in(rule, f"There is no entity type `{kind}`.{did_you_mean(kind, names)}", kind)
         elif (known := names[kind]) is not None and name not in known:
             yield problem_in(rule, f"`{name}` is not {_WHERE_DECLARED[kind]}.{did_you_mean(name, known)}", name)
-    principal, resource = rule.tree["principal"], rule.tree["resource"]
+    principal = rule.tree["principal"]
+    resource = rule.tree["resource"]
     if principal["op"] == "==" and principal["entity"]["type"] == "Role":
         role = json.dumps(principal["entity"]["id"])
         yield problem_in(rule, f"A principal is never equal to a role. Write `principal in Role::{role}`.")
@@ -99,9 +98,11 @@ def _check_paths(rule: Rule, scope: list[Shape]) -> Iterator[Problem]:
 
 
 def _missing(rule: Rule, path: Path, scope: list[Shape]) -> Problem:
+    """The problem for a path that does not exist, with the likeliest fix."""
     depth = next(n for n in range(len(path)) if not any(shape_at(context, path[: n + 1]) for context in scope))
     parents = [parent for context in scope if (parent := shape_at(context, path[:depth]))]
-    name, where = path[depth], spell(("context", *path[:depth]))
+    name = path[depth]
+    where = spell(("context", *path[:depth]))
     fix = did_you_mean(name, {field for parent in parents for field in parent.fields})
     if depth == 0 and any(shape_at(context, ("input", name)) for context in scope):
         fix = f" A tool's arguments are under `input`: write `{spell(('context', 'input', name))}`."
@@ -110,7 +111,8 @@ def _missing(rule: Rule, path: Path, scope: list[Shape]) -> Problem:
     elif path[0] == "task" and "Did you mean" not in fix:
         fix = f' Declare it in stopgo.toml: [task] {name} = "string".'
     elif all(parent.kind == "set" for parent in parents):
-        fix = f" It is a list. Its length is `{spell(('context', 'length', *path[path[0] == 'input' : depth]))}`."
+        inner = path[1:depth] if path[0] == "input" else path[:depth]
+        fix = f" It is a list. Its length is `{spell(('context', 'length', *inner))}`."
     return problem_in(rule, f"`{where}` has no `{name}`.{fix}", name)
 
 
@@ -136,8 +138,11 @@ def compared_strings(node: Expr) -> Iterator[tuple[Expr, str]]:
 
 
 def _check_types(rules: Sequence[Rule], contexts: Mapping[str, Shape]) -> Iterator[Problem]:
-    """Cedar's validator runs twice. With all attributes required, it skips what follows a false `has`;
-    with all optional, it objects to each read without `has`, which stopgo allows."""
+    """Run Cedar's validator twice, since neither schema alone is enough.
+
+    With all attributes required, it skips what follows a `has` that it knows to be false. With all optional, it
+    objects to each read without `has`, which stopgo allows.
+    """
     text = "\n".join(rule.as_permit for rule in rules)
     used = {name: context for name, context in contexts.items() if any(rule.covers(name) for rule in rules)}
     named = actions_named(rules)
@@ -167,12 +172,11 @@ def _explain(rule: Rule, message: str, scope: list[Shape]) -> Iterator[Problem]:
         fix = f"Narrow the rule's actions, or test for it first with `has {name}`."
         yield problem_in(rule, f"The rule also covers {found[2]}, which has no `{found[1]}`. {fix}", name)
     else:
-        kinds = {
-            f"`{spell(use.path)}` is {KIND_NAMES[shape.kind]}": None
-            for use in rule.uses
-            for context in scope
-            if use.how == "value" and (shape := shape_at(context, use.path))
-        }
+        kinds: dict[str, None] = {}
+        for use in rule.uses:
+            for context in scope:
+                if use.how == "value" and (shape := shape_at(context, use.path)):
+                    kinds[f"`{spell(use.path)}` is {KIND_NAMES[shape.kind]}"] = None
         here = f" Here {', '.join(kinds)}." if kinds else ""
         yield problem_in(rule, f"{message[0].upper()}{message[1:]}.{here}", "when")
 

@@ -1,4 +1,4 @@
-"""The only reads of the real disk. Used when paths name this machine's files, and never in a replay."""
+"""Looks at the real disk, when paths name this machine's files. A replay never uses it."""
 
 import os
 import sys
@@ -15,6 +15,8 @@ MAX_FOLDERS = 2000
 
 
 class Disk:
+    """The disk queries of one call, with a limit on the folder entries that its globs may list."""
+
     def __init__(self) -> None:
         self._entries_left = MAX_ENTRIES
 
@@ -31,7 +33,7 @@ class Disk:
         return os.path.isdir(path) and os.access(path, os.X_OK)
 
     def resolve(self, path: str, *, follow: bool = True) -> str:
-        """Without `follow`, a link in the last place stands for itself, as it does for `rm`."""
+        """The real path. Without `follow`, a final symlink is not resolved, as for `rm`."""
         folder, name = os.path.split(path)
         try:
             if follow or name in ("", ".", ".."):
@@ -43,10 +45,12 @@ class Disk:
         return self._as_stored(real) if sys.platform == "darwin" else real
 
     def matches(self, pattern: str) -> list[str]:
+        """The files that an absolute glob matches."""
         found = [""]
         for part in pattern.split("/")[1:]:
             if is_glob(part):
-                wanted, hidden = for_fnmatch(part), part.startswith(".")
+                wanted = for_fnmatch(part)
+                hidden = part.startswith(".")
                 found = [
                     f"{folder}/{name}"
                     for folder in found
@@ -57,14 +61,15 @@ class Disk:
                 found = [f"{folder}/{part}" for folder in found]
         found = sorted(filter(os.path.lexists, found))
         if len(found) > MAX_MATCHES:
-            # One of each kind, so that the odd key among a thousand sources is still judged.
+            # Keep one file of each extension, so that a single key among a thousand sources is still judged.
             kinds = {path if os.path.islink(path) else _kind(path): path for path in found}
             found = list(kinds.values())[:MAX_MATCHES]
         return found
 
     def find(self, top: str, name: str) -> list[str]:
-        """The files of this name in the folders nearest to `top`."""
-        found, folders = [], deque([top])
+        """The files with this name below `top`, searched breadth first up to a limit."""
+        found = []
+        folders = deque([top])
         for _ in range(MAX_FOLDERS):
             if not folders:
                 break

@@ -1,10 +1,11 @@
-"""Paths as ReadFile and WriteFile: where each leads, and which places hold it."""
+"""Turns paths into ReadFile and WriteFile: where each path leads, and which areas hold it."""
 
 import posixpath
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from stopgo.coding.actions import links
@@ -31,24 +32,29 @@ _OWN_PROCESS = re.compile(r"/proc/(?:self|thread-self)/(cwd|root)(?=/|$)")
 
 
 class Files:
-    """The files of one call."""
+    """Resolves the paths of one call, through symlinks and globs, and gives their actions."""
 
     def __init__(self, place: Place) -> None:
-        self.cwd, self.home = _folder(place.cwd) or WORKSPACE, _folder(place.home) or HOME
+        self.cwd = _folder(place.cwd) or WORKSPACE
+        self.home = _folder(place.home) or HOME
         self.disk = Disk() if place.local else None
         self.host = place.host
         self._links: dict[str, str] = {}
         named: list[tuple[Area, str | None]] = [
             ("workspace", _folder(place.workspace) or self.cwd),
             ("home", self.home),
+            ("policy", _folder(place.policy)),
+            ("state", _folder(place.state)),
         ]
-        named += [("policy", _folder(place.policy)), ("state", _folder(place.state))]
         self._policy_links: set[str] = set()
         if self.disk and (policy := _folder(place.policy)):
             linked = list(links.in_policy(policy))
             named += [("policy", link) for link in linked]
             self._policy_links = {each for path in (policy, *linked) for each in links.on_the_way(path)}
-        self._roots = [(area, form) for area, root in named if root for form in {root, self._real(root)}]
+        self._roots: list[tuple[Area, str]] = []
+        for area, root in named:
+            if root:
+                self._roots += [(area, form) for form in {root, self._real(root)}]
         self._roots += [("temp", root) for root in TEMP]
 
     def reads(self, path: str, cwd: str, *, recursive: bool = False, names_only: bool = False) -> Iterator[ReadFile]:
@@ -76,11 +82,11 @@ class Files:
         self._links[path] = absolute(target, posixpath.dirname(path))
 
     def is_folder(self, path: str, cwd: str) -> bool | None:
-        """None if that cannot be told."""
+        """True for a folder, and None if that is not certain."""
         whole = absolute(path, cwd)
         if posixpath.basename(path) in ("", ".", "..") or any(_holds(normal(whole), root) for _, root in self._roots):
             return True
-        # What is no folder yet may be one by the time the command runs.
+        # Never False: a path that is not a folder now may be one by the time the command runs.
         return True if self.disk and is_known(whole) and self.disk.is_folder(whole) else None
 
     @cached_property
@@ -127,11 +133,13 @@ class Files:
         return normal(path)
 
     def _facts(self, path: str, recursive: bool) -> dict[str, Any]:
-        below = {area for area, root in self._roots if area != "temp" and _could_hold(path, root)} if recursive else ()
-        if recursive and any(area == "workspace" and path == f"{root}/{STAR}" for area, root in self._roots):
-            below = {*below, "workspace"}  # All that is in it is as good as the folder.
-        if recursive and any(_could_hold(path, link) for link in self._policy_links):
-            below = {*below, "policy"}
+        below: set[Area] = set()
+        if recursive:
+            below = {area for area, root in self._roots if area != "temp" and _could_hold(path, root)}
+            if any(area == "workspace" and path == f"{root}/{STAR}" for area, root in self._roots):
+                below.add("workspace")  # Everything in the workspace counts as the workspace itself.
+            if any(_could_hold(path, link) for link in self._policy_links):
+                below.add("policy")
         return {
             "path": exactly(path),
             "name": exactly(posixpath.basename(path)),
@@ -139,7 +147,7 @@ class Files:
             "within": self._within(path),
             "bounded": ANY not in path,
             "recursive": recursive,
-            "contains": set(below),
+            "contains": below,
         }
 
     def _within(self, path: str) -> set[Area]:
@@ -148,10 +156,10 @@ class Files:
         areas = {area for area, root in self._roots if _holds(root, path)}
         if path in self._policy_links:
             areas.add("policy")
-        if is_glob(path):  # A glob is in a guarded place if some match of it is.
+        if is_glob(path):  # A glob is in a guarded area if any match of it could be.
             areas |= {area for area, root in self._roots if area in ("policy", "state") and _could_lie_in(path, root)}
         if "home" in areas and self.home != "/" and not any(_holds(self.home, root) for root in TEMP):
-            areas.discard("temp")  # A home is not scratch space, wherever it is kept.
+            areas.discard("temp")  # A home folder is not scratch space, even under /tmp.
         return areas or {"elsewhere"}
 
 
@@ -164,7 +172,8 @@ def normal(path: str) -> str:
     parts: list[str] = []
     for part in path.split("/"):
         if part == ".." and parts and (ANY in parts[-1] or parts[-1] in (HOME[1], WORKSPACE[1], SOME)):
-            parts, path = [ANY], ANY
+            parts = [ANY]
+            path = ANY
         elif part == "..":
             del parts[-1:]
         elif part not in ("", "."):
@@ -177,8 +186,8 @@ def _folder(path: str | None) -> str | None:
 
 
 def _known_folder(path: str) -> str:
-    parts = path.split("/")
-    return "/".join(parts[: next((index for index, part in enumerate(parts) if not is_known(part)), len(parts))])
+    """The start of the path, up to its first unknown part."""
+    return "/".join(takewhile(is_known, path.split("/")))
 
 
 def _holds(folder: str, path: str) -> bool:
@@ -194,6 +203,7 @@ def _could_lie_in(pattern: str, root: str) -> bool:
 
 
 def _starts_alike(pattern: str, path: str) -> bool:
+    """Whether the pattern matches the path, over as many parts as both have. As in a shell, `*` skips dotfiles."""
     return all(
         part == name or (is_glob(part) and (part[0] == "." or name[:1] != ".") and fnmatchcase(name, for_fnmatch(part)))
         for part, name in zip(pattern.split("/"), path.split("/"), strict=False)

@@ -1,4 +1,4 @@
-"""Where the links of the policy and of the hosts' settings lead. To change that is to change them."""
+"""Follows the symlinks of the policy and of the hosts' settings, since writing to a target changes them too."""
 
 import os
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _SETTINGS = {
 
 
 def in_policy(folder: str, depth: int = 0) -> Iterator[str]:
-    """The links among what a policy loads, those that lead to nothing yet included."""
+    """The symlinks among the files that a policy loads, broken ones included."""
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             if depth or entry.name in (*_POLICY_FOLDERS, *_POLICY_FILES) or entry.name.lower().endswith(".cedar"):
@@ -29,7 +29,8 @@ def in_policy(folder: str, depth: int = 0) -> Iterator[str]:
 def on_the_way(path: str) -> list[str]:
     """The links that a path passes through, and that this user could point elsewhere."""
     links: list[str] = []
-    here, ahead = "/", path.split("/")
+    here = "/"
+    ahead = path.split("/")
     while ahead and len(links) < MAX_HOPS:
         step = os.path.normpath(os.path.join(here, ahead.pop(0)))
         try:
@@ -38,12 +39,14 @@ def on_the_way(path: str) -> list[str]:
             here = step
             continue
         links.append(step)
-        here, ahead = "/" if target.startswith("/") else here, [*target.split("/"), *ahead]
+        if target.startswith("/"):
+            here = "/"
+        ahead = [*target.split("/"), *ahead]
     return [link for link in links if os.access(os.path.dirname(link), os.W_OK)]
 
 
 def of_settings(folder: str) -> Iterator[tuple[str, str]]:
-    """Each file of hook settings under a home or a project that is kept elsewhere, and where that is."""
+    """Each hook settings file in a home or a project that is reached through a symlink, and its real path."""
     for host, names in _SETTINGS.items():
         top = f"{folder}/{host}"
         is_linked = os.path.islink(top)

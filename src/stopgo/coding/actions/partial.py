@@ -1,4 +1,4 @@
-"""Text that is known only in part. Lone surrogates mark the holes, since no real text holds one."""
+"""Text that is only partly known. Lone surrogates mark the holes, since no real text holds one."""
 
 import re
 from typing import Any
@@ -21,7 +21,7 @@ _SHOWN = str.maketrans({ANY: "*", SOME: "*", STAR: "*", ONE: "?", BRACKET: "[", 
 
 
 def from_outside(text: str) -> str:
-    """So that no caller's text can pass for a mark that promises more than ANY does."""
+    """Replace any marker in a caller's text with ANY, so that the caller cannot forge a narrower one."""
     return _HOLE.sub(ANY, text).replace("\0", ANY)
 
 
@@ -46,6 +46,7 @@ def for_fnmatch(text: str) -> str:
 
 
 def shown(text: str) -> str:
+    """The text as rules see it, with `*` for each hole."""
     return text.replace(HOME, "~").replace(WORKSPACE, ".").translate(_SHOWN)
 
 

@@ -16,10 +16,14 @@ def patched(patch: str) -> Iterator[tuple[str, Operation]]:
         yield ANY, "write"
     for index, (kind, path) in enumerate(headers):
         moved = any(following == "Move to" for following, _ in headers[index + 1 : index + 2])
-        yield path, "delete" if kind == "Delete File" else "move" if moved else "write"
+        if kind == "Delete File":
+            yield path, "delete"
+        else:
+            yield path, "move" if moved else "write"
 
 
 def diffed(diff: str, strip: int) -> Iterator[tuple[str, Operation]]:
+    """The files in a unified diff, without their first `strip` folders, as for `patch -p`."""
     pairs = [(old.strip(), new.strip()) for old, new in _DIFF.findall(diff)]
     if not pairs:
         yield ANY, "write"

@@ -1,4 +1,4 @@
-"""The Exec of a program that cannot be told."""
+"""Builds the Exec for a program that cannot be determined."""
 
 from collections.abc import Iterable
 

@@ -9,7 +9,7 @@ Area = Literal["workspace", "temp", "home", "policy", "state", "elsewhere"]
 Operation = Literal["write", "delete", "move", "mkdir", "attributes"]
 FoundBy = Literal["name", "path", "altered"]
 
-# Collected apart, so that a policy does not come to declare them by being the first to load this module.
+# Collected separately, so that the policy that first imports this module does not seem to declare them.
 with collecting():
 
     @action

@@ -1,4 +1,4 @@
-"""A URL as a Fetch."""
+"""Turns a URL into a Fetch, or into a ReadFile for `file:`."""
 
 import re
 from collections.abc import Iterator

@@ -43,10 +43,12 @@ def words(name: str) -> tuple[str, ...]:
 
 
 def kind_of(key: str, tool: str) -> Kind:
+    """What the argument named `key` probably holds, going by its name and the tool's."""
     parts = words(key)
     if not parts:
         return "other"
-    last, pair = parts[-1], parts[-2:]
+    last = parts[-1]
+    pair = parts[-2:]
     if last in _COMMANDS or pair == ("shell", "script"):
         return "command"
     if parts[0] in _COMMANDS and ("to" in parts or last in ("line", "string", "str", "text", "list")):

@@ -1,4 +1,4 @@
-"""A request at the sandbox's broker, as a Fetch."""
+"""Turns a request at the sandbox's broker into a Fetch."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,7 +9,7 @@ from stopgo.coding.actions.types import Fetch
 
 
 def brokered(arguments: Mapping[str, Any], files: Files) -> Iterator[Fetch]:
-    """The broker has already put the host and the path into one spelling."""
+    """The broker has already normalized the host and the path."""
     scheme, host, port, path = (arguments[name] for name in ("scheme", "host", "port", "path"))
     authority = f"[{host}]" if ":" in host else host
     if (scheme, port) not in (("http", 80), ("https", 443)):

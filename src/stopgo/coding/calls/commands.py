@@ -1,4 +1,4 @@
-"""A tool's argument as the shell lines that it holds, and the folders where they may run."""
+"""Finds the shell lines in a tool's argument, and the folders where they may run."""
 
 import shlex
 from collections.abc import Collection, Iterator
@@ -36,7 +36,7 @@ def _lines(key: str, command: str | list[str]) -> list[str | list[str]]:
 
 
 def with_arguments(command: Any, siblings: Arguments) -> Any:
-    """Many tools take a program and its arguments apart."""
+    """The command with its `args`, since many tools take the program and its arguments separately."""
     rest = siblings.get("args") or siblings.get("arguments")
     if rest is command:
         return command
@@ -62,7 +62,7 @@ def is_directory(key: str) -> bool:
 
 
 def directories(arguments: Arguments, files: Files, listed: Collection[str]) -> list[str]:
-    """A tool may ignore an argument that its schema has not `listed`, and then runs where the agent is."""
+    """The folders where a command may run. A tool may ignore an argument that is not `listed` in its schema."""
     given = {key: value for key, value in arguments.items() if is_directory(key) and value and isinstance(value, str)}
     folders = [normal(absolute(path, files.cwd)) for value in given.values() for path in spellings(value, files)]
     is_sure = folders and any(key in listed for key in given)

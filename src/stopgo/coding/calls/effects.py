@@ -1,4 +1,4 @@
-"""What a tool that nobody mapped may do to the paths that it is given, going by its name."""
+"""Guesses from its name what an unmapped tool does to the paths that it is given."""
 
 from enum import Flag, auto
 
@@ -56,13 +56,12 @@ FILESYSTEM_SERVER = {
 }
 """The tools of MCP's reference filesystem server."""
 FILESYSTEM_PATHS = frozenset({"path", "paths", "source", "destination"})
-_FILESYSTEM_ARGUMENTS = FILESYSTEM_PATHS | {
-    *("head", "tail", "content", "edits", "dryRun", "sortBy", "pattern", "excludePatterns")
-}
+_FILESYSTEM_OPTIONS = {"head", "tail", "content", "edits", "dryRun", "sortBy", "pattern", "excludePatterns"}
+_FILESYSTEM_ARGUMENTS = FILESYSTEM_PATHS | _FILESYSTEM_OPTIONS
 
 
 def own_name(tool: str) -> str:
-    """Without its server's, which says nothing of what this one tool does."""
+    """The tool's name without its server's prefix, which says nothing about what this one tool does."""
     return tool.rpartition("__")[2]
 
 
@@ -72,7 +71,7 @@ def is_about_files(tool: str) -> bool:
 
 
 def effect_of(tool: str, arguments: Arguments, read_only: bool | None) -> Effect:
-    """A name that says nothing, or is understood only in part, is taken to do more, never less."""
+    """What the tool may do. If its name is not fully understood, assume that it does more, never less."""
     name = own_name(tool)
     if name in FILESYSTEM_SERVER and arguments.keys() <= _FILESYSTEM_ARGUMENTS:
         return FILESYSTEM_SERVER[name]

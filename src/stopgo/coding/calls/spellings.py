@@ -1,4 +1,4 @@
-"""The paths that a host may open for the one that a tool is given. Hosts tidy a path first, each in its own way."""
+"""The paths that a host may open for the one that a tool is given. Each host normalizes paths in its own way."""
 
 import posixpath
 import re
@@ -15,7 +15,9 @@ _EXTGLOB = re.compile(r"([@+?*!])\(([^()]*)\)")
 
 
 def listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value in (None, "") else [value]
+    if isinstance(value, list):
+        return value
+    return [] if value in (None, "") else [value]
 
 
 def texts(value: Any) -> list[str]:
@@ -23,7 +25,7 @@ def texts(value: Any) -> list[str]:
 
 
 def spellings(value: Any, files: Files) -> list[str]:
-    """Of a path, or of each in a list."""
+    """Every path that a host could open for this path, or for this list of paths."""
     found = []
     for given in texts(value):
         tidy = given.strip()
@@ -73,7 +75,9 @@ def globs(pattern: str) -> list[str]:
         if group := re.search(r"\{([^{}]*)\}", text):
             choices = group[1].split(",")
         elif group := _EXTGLOB.search(text):
-            choices = ["*"] if group[1] == "!" else group[2].split("|") + [""] * (group[1] in "?*")
+            choices = ["*"] if group[1] == "!" else group[2].split("|")
+            if group[1] in "?*":
+                choices.append("")
         else:
             yield as_glob(text)
             return

@@ -1,4 +1,4 @@
-"""The calls of the coding hosts' own tools, as the built-in actions."""
+"""Turns the calls of the coding hosts' own tools into the built-in actions. `READERS` lists them."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -90,10 +90,10 @@ def search(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
 def listing(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
     for folder in _folders(arguments, files):
         for pattern in spellings(arguments.get("pattern"), files) or ["."]:
-            start, is_pattern = absolute(as_glob(pattern), folder), pattern != "."
+            start = absolute(as_glob(pattern), folder)
             while is_glob(start):
                 start = start.rpartition("/")[0] or "/"
-            yield from files.reads(start, files.cwd, recursive=is_pattern, names_only=True)
+            yield from files.reads(start, files.cwd, recursive=pattern != ".", names_only=True)
 
 
 def patch(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
@@ -112,7 +112,9 @@ def patch(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
 def _operation_of_patch(arguments: Arguments) -> list[tuple[str, Operation]]:
     """OpenAI's `ApplyPatchTool` takes one file at a time, and names it outside the diff."""
     targets = texts(arguments.get("move_to"))
-    operation: Operation = "delete" if arguments.get("type") == "delete_file" else "move" if targets else "write"
+    operation: Operation = "move" if targets else "write"
+    if arguments.get("type") == "delete_file":
+        operation = "delete"
     edits = [(path, operation) for path in texts(arguments.get("path"))]
     return [*edits, *((path, "write") for path in targets)]
 
@@ -155,10 +157,11 @@ def fetch_from_prompt(arguments: Arguments, files: Files) -> Iterator[SystemActi
 
 
 def staged(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
-    """What a staged command really did. Its paths lead through no link, so the disk is not asked."""
+    """What a staged command really changed. These paths are already resolved, so the disk is not read."""
     files.disk = None
     for change in arguments.get("changes") or ():
-        is_folder, operation = change["kind"] == "folder", _OPERATIONS[change["change"], change["kind"] == "folder"]
+        is_folder = change["kind"] == "folder"
+        operation = _OPERATIONS[change["change"], is_folder]
         path = from_outside(change["path"])
         yield from files.writes(path, files.cwd, operation, recursive=is_folder and operation == "delete")
 
@@ -195,7 +198,7 @@ READERS: dict[Reader, tuple[str, ...]] = {
 
 
 def _named_files(arguments: Arguments, files: Files, skip: Collection[str] = ()) -> list[str]:
-    """Under any name for a path, since a server's tool can share its name with a host's."""
+    """The paths in any argument that is named like one, since a server's tool can share its name with a host's."""
     keys = [key for key in arguments if kind_of(key, "") == "path"]
     keys = keys or [key for key in arguments if kind_of(key, "") in ("maybe path", "other")]
     return [path for key in keys if key not in skip for path in spellings(arguments[key], files)]
@@ -207,10 +210,12 @@ def _gemini_files(arguments: Arguments, files: Files, *, searches: bool = False)
 
 
 def _folders(arguments: Arguments, files: Files) -> list[str]:
-    """A host ignores the argument that is another's, and then takes the current folder."""
-    claude, gemini = spellings(arguments.get("path"), files), gemini_spellings(arguments.get("dir_path"), files)
+    """The folders to search. A host ignores another host's argument, and then searches the current folder."""
+    claude = spellings(arguments.get("path"), files)
+    gemini = gemini_spellings(arguments.get("dir_path"), files)
+    folders = [*claude, *gemini]
     is_ignored = (files.host == "gemini" and not gemini) or (_is_claude(files) and not claude)
-    return [*claude, *gemini, *["."] * is_ignored] or ["."]
+    return [*folders, "."] if is_ignored or not folders else folders
 
 
 def _workdirs(arguments: Arguments, files: Files) -> list[str]:

@@ -1,4 +1,4 @@
-"""The call of a tool that nobody mapped, as the built-in actions that its paths and commands may carry."""
+"""Guesses the built-in actions of an unmapped tool's call, from its paths and commands."""
 
 import posixpath
 import re
@@ -32,7 +32,7 @@ _TRANSFERS = Effect.MOVE | Effect.COPY
 
 @dataclass(frozen=True)
 class Unmapped:
-    """Reads the calls of one tool."""
+    """The reader for one unmapped tool. Call it with a call's arguments to get the actions."""
 
     tool: str
     read_only: bool | None = None
@@ -67,8 +67,9 @@ class Unmapped:
                         yield from files.reads(f"{folder}/{SOME}/{pattern}", files.cwd)
 
     def _possible_commands(self, found: list[Argument], arguments: Arguments, files: Files) -> Iterator[SystemAction]:
-        """No argument is named like a command. Text that does not parse is then taken to be something else."""
-        runs, name = RUN_WORDS.intersection(words(self.tool)), words(own_name(self.tool))
+        """For a call with no argument named like a command. Text that does not parse as one is ignored."""
+        runs = RUN_WORDS.intersection(words(self.tool))
+        name = words(own_name(self.tool))
         lines = []
         for each in found:
             if each.key in ARGUMENT_LISTS:  # Of the program that the tool is named for, as in `run_git`.
@@ -117,13 +118,13 @@ class Unmapped:
 
 @dataclass(frozen=True)
 class _Paths:
-    """The paths of one call."""
+    """Gives the reads and writes for the path arguments of one call."""
 
     tool: str
     arguments: Arguments
     effect: Effect
     folders: list[str]
-    """Those that the call names, from which a relative path may start."""
+    """The folders that the call names, from which a relative path may start."""
     files: Files
 
     def actions(self, paths: list[Argument]) -> Iterator[SystemAction]:
@@ -133,7 +134,8 @@ class _Paths:
         effect = self.effect | Effect.WRITE if self.effect & _TRANSFERS and not targets else self.effect
         for each in sources:
             own = effect | selected(each.siblings)
-            own |= Effect.READ if SOURCE_WORDS.intersection(words(each.key)) else own
+            if SOURCE_WORDS.intersection(words(each.key)):
+                own |= Effect.READ
             for path in self._spellings(each):
                 yield from self._of_path(path, own)
         names = {posixpath.basename(path.rstrip("/")) for each in sources for path in self._spellings(each)}
@@ -155,7 +157,8 @@ class _Paths:
         return list(dict.fromkeys(found))
 
     def _of_path(self, path: str, effect: Effect) -> Iterator[SystemAction]:
-        files, cwd = self.files, self.files.cwd
+        files = self.files
+        cwd = self.files.cwd
         if effect & (Effect.READ | Effect.SEARCH | _TRANSFERS):
             # To a tool that is not about files, `/` is more likely the top of a site than of the disk.
             is_deep = bool(effect & (Effect.SEARCH | _TRANSFERS)) and (path != "/" or not effect & Effect.WRITE)
@@ -176,7 +179,8 @@ class _Paths:
         return bool(said or is_glob(path) or self.files.is_folder(path, self.files.cwd))
 
     def _transfer_to(self, path: str, names: list[str]) -> Iterator[SystemAction]:
-        files, cwd = self.files, self.files.cwd
+        files = self.files
+        cwd = self.files.cwd
         is_folder = files.is_folder(path, cwd)
         yield from files.writes(path, cwd, recursive=not is_folder)
         for name in names if is_folder else ():

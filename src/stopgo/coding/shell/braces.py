@@ -40,6 +40,7 @@ def _expand(atoms: Atoms) -> Iterator[Atoms]:
 
 
 def _group(atoms: Atoms, start: int) -> tuple[list[Atoms], int] | None:
+    """The alternatives of the braces that open at `start`, and where they close. None if they do not expand."""
     choices: list[Atoms] = [[]]
     depth = 0
     for index, atom in enumerate(atoms[start + 1 :], start + 1):
@@ -47,7 +48,10 @@ def _group(atoms: Atoms, start: int) -> tuple[list[Atoms], int] | None:
             found = choices if len(choices) > 1 else _sequence(choices[0])
             if found:
                 return found, index
-        depth = max(depth + (atom == "{") - (atom == "}"), 0)
+        if atom == "{":
+            depth += 1
+        elif atom == "}":
+            depth = max(depth - 1, 0)
         if atom == "," and not depth:
             choices.append([])
         else:

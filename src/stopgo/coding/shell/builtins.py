@@ -16,11 +16,11 @@ _DECLARED = re.compile(r"([A-Za-z_]\w*)(\[.*?\])?(?:(\+?)=(.*))?", re.DOTALL | r
 
 
 def assigned(
-    reading: ParseState, scope: Scope, name: str, value: Value, *, appends: bool = False, export: bool = False
+    state: ParseState, scope: Scope, name: str, value: Value, *, appends: bool = False, export: bool = False
 ) -> Scope:
     if appends:
-        value = reading.counted(joined([scope.variables.get(name, UNKNOWN), value], ""))
-    return scope.setting({name: UNKNOWN if name in reading.read_only else value}, export=export)
+        value = state.counted(joined([scope.variables.get(name, UNKNOWN), value], ""))
+    return scope.with_variables({name: UNKNOWN if name in state.read_only else value}, export=export)
 
 
 def _nothing(run: Invocation) -> Ends:
@@ -28,53 +28,61 @@ def _nothing(run: Invocation) -> Ends:
 
 
 def _cd(run: Invocation) -> Ends:
-    scope, reading = run.scope, run.reading
-    target = run.operands[0].text if run.operands else scope.variables.get("HOME", Value(reading.files.home)).text
+    scope = run.scope
+    state = run.state
+    target = run.operands[0].text if run.operands else scope.variables.get("HOME", Value(state.files.home)).text
     pushed = (*scope.pushed, scope.cwd) if run.program == "pushd" else scope.pushed
     if run.program == "popd":
-        target, pushed = scope.pushed[-1] if scope.pushed and not run.words else ANY, scope.pushed[:-1]
+        target = scope.pushed[-1] if scope.pushed and not run.words else ANY
+        pushed = scope.pushed[:-1]
     elif run.program == "pushd" and (len(run.words) != 1 or target.startswith("+") or run.arguments.flags):
-        target, pushed = ANY, ()
+        target = ANY
+        pushed = ()
     elif target == "-":
         target = scope.variables.get("OLDPWD", Value(scope.previous)).text
     elif "CDPATH" in scope.variables and not target.startswith(("/", "./", "../")):
         target = ANY
-    whole, disk = absolute(target, scope.cwd), reading.files.disk
+    whole = absolute(target, scope.cwd)
+    disk = state.files.disk
     cwd = disk.resolve(whole) if disk and is_known(whole) and run.arguments.has("-P") else normal(whole)
     variables = {name: value for name, value in scope.variables.items() if name not in ("PWD", "OLDPWD")}
     moved = replace(scope, cwd=cwd, previous=scope.cwd, pushed=pushed, variables=variables)
-    is_plain = len(run.words) <= 1 and is_known(whole) and not reading.has_moved_files
+    is_plain = len(run.words) <= 1 and is_known(whole) and not state.has_moved_files
+    # Unless the disk shows that it will succeed, the shell may stay where it was.
     return Ends([moved], [] if disk and is_plain and disk.can_enter(whole) else [scope])
 
 
 def _declare(run: Invocation) -> Ends:
-    scope, reading = run.scope, run.reading
+    scope = run.scope
+    state = run.state
     export = run.program == "export" or run.arguments.has("-x")
     if run.arguments.has("-n"):  # An assignment to one name now changes another.
-        reading.untracked.add(EVERY_VARIABLE)
-        reading.search_altered = True
+        state.untracked.add(EVERY_VARIABLE)
+        state.search_altered = True
     for operand in [] if run.arguments.has("-f -F -p") else run.operands:
         if not (found := _DECLARED.fullmatch(operand.text)):
             scope = _forget_all(run, scope)
             continue
         name = found[1]
         if found[2] or run.arguments.has("-i -l -u -a -A"):
-            reading.untracked.add(name)
+            state.untracked.add(name)
         if found[4] is not None:
-            scope = assigned(reading, scope, name, operand.having(found[4]), appends=bool(found[3]), export=export)
+            scope = assigned(state, scope, name, operand.having(found[4]), appends=bool(found[3]), export=export)
         else:
-            scope = scope.setting({name: scope.variables.get(name, UNKNOWN) if export else UNKNOWN}, export=export)
+            scope = scope.with_variables(
+                {name: scope.variables.get(name, UNKNOWN) if export else UNKNOWN}, export=export
+            )
         if run.program == "readonly" or run.arguments.has("-r"):
-            reading.read_only.add(name)
+            state.read_only.add(name)
         if run.program in ("local", "declare", "typeset"):
-            reading.locals[-1].add(name)
+            state.locals[-1].add(name)
     return Ends.either([scope])
 
 
 def _forget_all(run: Invocation, scope: Scope) -> Scope:
-    """A variable was set, and there is no telling which."""
-    run.reading.search_altered = True
-    return scope.setting(dict.fromkeys(scope.variables, UNKNOWN))
+    """Make every variable unknown, because one was set and its name is not known."""
+    run.state.search_altered = True
+    return scope.with_variables(dict.fromkeys(scope.variables, UNKNOWN))
 
 
 def _unset(run: Invocation) -> Ends:
@@ -95,13 +103,13 @@ def _read(run: Invocation) -> Ends:
 def _overwritten(run: Invocation, names: list[Value], value: Value) -> Scope:
     if not all(is_known(name.text) for name in names):
         return _forget_all(run, run.scope)
-    return run.scope.setting({name.text.partition("[")[0]: value for name in names})
+    return run.scope.with_variables({name.text.partition("[")[0]: value for name in names})
 
 
 def _printf(run: Invocation) -> Ends:
     if names := run.arguments.values("-v"):
         return Ends.either([_overwritten(run, names, joined(run.words).having(ANY))])
-    return run.start(run.reading, [Value("printf"), *run.words], run.scope, run.streams)
+    return run.start(run.state, [Value("printf"), *run.words], run.scope, run.streams)
 
 
 def _set(run: Invocation) -> Ends:
@@ -115,7 +123,7 @@ def _exit(run: Invocation) -> Ends:
 
 
 def _jump(run: Invocation) -> Ends:
-    run.reading.jumps.append(run.scope)
+    run.state.jumps.append(run.scope)
     return _nothing(run)  # Outside a loop or function it does nothing.
 
 
@@ -128,8 +136,8 @@ def _source(run: Invocation) -> Ends:
     script = script_in(run, run.operands[0]) if run.operands else None
     if script:
         return run.run_script(script, run.scope)
-    ends = run.start(run.reading, [Value("source"), *run.words], run.scope, run.streams)
-    run.reading.search_altered = True  # As a virtual environment's `activate` does.
+    ends = run.start(run.state, [Value("source"), *run.words], run.scope, run.streams)
+    run.state.search_altered = True  # As a virtual environment's `activate` does.
     return ends
 
 

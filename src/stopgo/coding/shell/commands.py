@@ -1,4 +1,4 @@
-"""A command's words as an Exec, and as whatever its program is known to do."""
+"""Turns a command's words into an Exec, and into whatever else its program is known to do."""
 
 import posixpath
 import re
@@ -18,55 +18,59 @@ _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 _LOADER_VARIABLE = re.compile(r"PATH|ENV|BASH_ENV|ZDOTDIR|SHELLOPTS|GCONV_PATH|(LD|DYLD|BASH_FUNC)_.*")
 
 
-def run_command(reading: ParseState, words: list[Value], scope: Scope, streams: Streams) -> Ends:
+def run_command(state: ParseState, words: list[Value], scope: Scope, streams: Streams) -> Ends:
     return Ends.of(
         [
-            reading.call(function, words, scope, streams) if function else _in_shell(reading, words, scope, streams)
+            state.call(function, words, scope, streams) if function else _in_shell(state, words, scope, streams)
             for function in scope.functions.get(words[0].text, (None,))
         ]
     )
 
 
-def _in_shell(reading: ParseState, words: list[Value], scope: Scope, streams: Streams) -> Ends:
+def _in_shell(state: ParseState, words: list[Value], scope: Scope, streams: Streams) -> Ends:
     while words[0].text in ("command", "builtin") and words[1:] and not words[1].text.startswith("-"):
-        words, streams = words[1:], replace(streams, wrappers=streams.wrappers | {words[0].text})
+        streams = replace(streams, wrappers=streams.wrappers | {words[0].text})
+        words = words[1:]
     if builtin := BUILTINS.get(words[0].text):
         syntax, effects = builtin
-        return effects(Invocation(reading, words[0].text, words[1:], parse(words[1:], syntax), scope, streams, _start))
-    return _start(reading, words, scope, streams)
+        return effects(Invocation(state, words[0].text, words[1:], parse(words[1:], syntax), scope, streams, _start))
+    return _start(state, words, scope, streams)
 
 
-def _start(reading: ParseState, words: list[Value], scope: Scope, streams: Streams) -> Ends:
-    reading.step()
-    first, name = words[0], posixpath.basename(words[0].text)
+def _start(state: ParseState, words: list[Value], scope: Scope, streams: Streams) -> Ends:
+    state.step()
+    first = words[0]
+    name = posixpath.basename(first.text)
     fed = sources_of([*words, *filter(None, [streams.input])])
     if not name or not is_known(name) or first.splits:
         why = f"the call gives only `{shown(first.text)[:200]}`"
-        reading.add([undetermined(why, script_from=streams.script_from | first.sources, wrappers=streams.wrappers)])
+        state.add([undetermined(why, script_from=streams.script_from | first.sources, wrappers=streams.wrappers)])
         streams.output.append(Value(ANY, fed))
         return Ends.either([scope])
     program = program_named(name)
-    run = Invocation(reading, name, words[1:], parse(words[1:], program.syntax), scope, streams, _start)
+    run = Invocation(state, name, words[1:], parse(words[1:], program.syntax), scope, streams, _start)
     if program.effects:
-        with reading.budget.nested():
+        with state.budget.nested():
             program.effects(run)
-    found_by = _found_by(first.text, reading, scope)
+    found_by = _found_by(first.text, state, scope)
     is_genuine = found_by == "name" or (found_by == "path" and posixpath.dirname(first.text) in _SYSTEM_FOLDERS)
     if not (run.is_transparent and is_genuine):
-        reading.add([_exec(run, found_by)])
+        state.add([_exec(run, found_by)])
         output = run.output if run.output and is_genuine else Value(ANY)
         streams.output.append(replace(output, sources=fed | {name}))
     return Ends.either([scope])
 
 
-def _found_by(spelt: str, reading: ParseState, scope: Scope) -> FoundBy:
-    if reading.search_altered or any(map(_LOADER_VARIABLE.fullmatch, scope.variables)):
+def _found_by(spelt: str, state: ParseState, scope: Scope) -> FoundBy:
+    if state.search_altered or any(map(_LOADER_VARIABLE.fullmatch, scope.variables)):
         return "altered"
     return "path" if "/" in spelt else "name"
 
 
 def _exec(run: Invocation, found_by: FoundBy) -> Exec:
-    arguments, scope, streams = run.arguments, run.scope, run.streams
+    arguments = run.arguments
+    scope = run.scope
+    streams = run.streams
     first, second, *_ = (*arguments.operands, Value(""), Value(""))
     return Exec(
         determined=True,
@@ -81,7 +85,7 @@ def _exec(run: Invocation, found_by: FoundBy) -> Exec:
         line=shown(joined([Value(run.program), *run.words]).text),
         complete=all(is_known(word.text) for word in run.words),
         directory=exactly(scope.cwd),
-        # One in capitals may have been exported before the line.
+        # A variable in capitals may have been exported before this line.
         variables={shown(name) for name in scope.variables if name in scope.exported or name.isupper()},
         wrappers=set(streams.wrappers),
         input_from=set(streams.input.sources if streams.input else ()),

@@ -1,7 +1,7 @@
-"""tree-sitter-bash reads each line too, so that a slip in our parser cannot hide a command.
+"""Checks our parse against tree-sitter-bash's, so that a bug in our parser cannot hide a command.
 
-It is not the first reader, since it misreads some valid lines without an error. It takes `d` for an argument
-in "a | b | c<newline>d e > f", ends a heredoc at an indented delimiter, and misses backticks in heredocs.
+tree-sitter-bash is not the main parser, since it misreads some valid lines without an error. It takes `d` for an
+argument in "a | b | c<newline>d e > f", ends a heredoc at an indented delimiter, and misses backticks in heredocs.
 """
 
 import dataclasses
@@ -24,11 +24,12 @@ def overlooked(text: str, statements: Sequence[Node]) -> set[str]:
     root = tree_sitter.Parser(_language()).parse(text.encode(errors="surrogatepass")).root_node
     if root.has_error:
         return set()
-    theirs, waiting = set(), [root]
+    theirs = set()
+    waiting = [root]
     while waiting:
         node = waiting.pop()
         if node.type == "heredoc_redirect":
-            return set()  # It may have ended that too early, and taken the rest of the text for commands.
+            return set()  # It may have ended the heredoc too early, and taken the rest for commands.
         waiting += node.named_children
         if node.type == "command_name" and node.text and _PLAIN_NAME.fullmatch(node.text):
             theirs.add(node.text.decode())

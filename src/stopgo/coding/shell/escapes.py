@@ -13,7 +13,8 @@ def unescape(text: str) -> str:
 
 
 def _character(found: re.Match[str]) -> str:
-    kind, rest = found[1][0], found[1][1:]
+    kind = found[1][0]
+    rest = found[1][1:]
     if kind in "01234567":
         code = int(found[1], 8) & 0xFF
     elif kind in "xuU" and rest:

@@ -1,4 +1,4 @@
-"""Words as the values that a program would get."""
+"""Expands words into the values that a program would get: variables, substitutions, `~` and splitting."""
 
 import re
 from collections.abc import Iterator
@@ -19,16 +19,19 @@ _MAX_TRIMMED = 512
 
 @dataclass(frozen=True)
 class Expander:
-    reading: ParseState
+    """Expands words in one state of the shell."""
+
+    state: ParseState
     scope: Scope
     streams: Streams
 
     def words(self, words: list[Word]) -> list[Value]:
-        return [value for word in words for each in expand_braces(word) for value in self._fields(each)]
+        expanded = (each for word in words for each in expand_braces(word))
+        return [value for word in expanded for value in self._fields(word)]
 
     def text(self, word: Word) -> Value:
         """One value, with no splitting and no globs, as in an assignment."""
-        return self.reading.counted(joined(map(self._value, self._with_home(word)), ""))
+        return self.state.counted(joined(map(self._value, self._with_home(word)), ""))
 
     def _fields(self, word: Word) -> Iterator[Value]:
         pieces: list[Value] = []
@@ -36,18 +39,21 @@ class Expander:
             if piece is not None:
                 pieces.append(piece)
             elif pieces:
-                text, splits = "".join(each.text for each in pieces), any(each.splits for each in pieces)
-                yield self.reading.counted(Value(text, sources_of(pieces), splits))
+                text = "".join(each.text for each in pieces)
+                splits = any(each.splits for each in pieces)
+                yield self.state.counted(Value(text, sources_of(pieces), splits))
                 pieces = []
 
     def _pieces(self, word: Word) -> Iterator[Value | None]:
-        """None ends a field."""
+        """The expanded parts of a word, with None after each field."""
         for part in self._with_home(word):
             if isinstance(part, Text):
                 yield Value(part.text if part.quoted else as_glob(part.text))
             elif part == Parameter("@", True) and self.scope.arguments is not None:
                 for index, argument in enumerate(self.scope.arguments[1:]):
-                    yield from (None, argument) if index else (argument,)
+                    if index:
+                        yield None
+                    yield argument
             elif isinstance(part, Arithmetic) or part.quoted:
                 value = self._value(part)
                 yield Value(value.text, value.sources, splits=part == Parameter("@", True))
@@ -68,7 +74,7 @@ class Expander:
         found = re.match(r"([A-Za-z_]\w*=)?~([\w.+-]*)(?=/|\Z)", first.text)
         if not found or (found.end() == len(first.text) and len(word) > 1):
             return word
-        home = self.reading.files.home
+        home = self.state.files.home
         folders = {"": self._variable("HOME").text, "+": self.scope.cwd, "-": self.scope.previous}
         folder = folders.get(found[2], home if found[2] == home.rpartition("/")[2] else ANY)
         return (Text(found[1] or "", False), Text(folder, True), Text(first.text[found.end() :], False), *word[1:])
@@ -81,21 +87,22 @@ class Expander:
                 self.text(part.expression)
                 return Value(SOME)
             case Substitution(kind="$"):
-                output = self.reading.output_of(part.body, self.scope, self.streams)
+                output = self.state.output_of(part.body, self.scope, self.streams)
                 return Value(output.text.rstrip("\n"), output.sources)
             case Substitution(kind="<"):
-                return Value(PIPE, self.reading.output_of(part.body, self.scope, self.streams).sources)
+                return Value(PIPE, self.state.output_of(part.body, self.scope, self.streams).sources)
             case Substitution():
-                self.reading.await_output(part.body, self.scope)
+                self.state.await_output(part.body, self.scope)
                 return Value(PIPE)
             case Parameter():
-                return self.reading.counted(self._parameter(part))
+                return self.state.counted(self._parameter(part))
 
     def _parameter(self, part: Parameter) -> Value:
-        value, argument = self._variable(part.name), self.text(part.argument) if part.argument else Value("")
+        value = self._variable(part.name)
+        argument = self.text(part.argument) if part.argument else Value("")
         operator = part.operator.removeprefix(":")
         if operator == "=":
-            self.reading.untracked.add(part.name)
+            self.state.untracked.add(part.name)
         if part.name and operator in ("", "?"):
             return value
         if operator in ("-", "=") and value.text.strip(ANY):
@@ -107,7 +114,7 @@ class Expander:
 
     def _variable(self, name: str) -> Value:
         scope = self.scope
-        if self.reading.is_untracked(name):
+        if self.state.is_untracked(name):
             return UNKNOWN
         if name in _NUMBERS:
             return Value(SOME)
@@ -117,10 +124,11 @@ class Expander:
             return joined(scope.arguments[1:])
         if scope.arguments is not None and name.isdigit():
             return scope.arguments[int(name)] if int(name) < len(scope.arguments) else Value("")
-        return Value({"HOME": self.reading.files.home, "PWD": scope.cwd, "OLDPWD": scope.previous}.get(name, ANY))
+        return Value({"HOME": self.state.files.home, "PWD": scope.cwd, "OLDPWD": scope.previous}.get(name, ANY))
 
 
 def _trimmed(text: str, operator: str, pattern: str) -> str:
+    """The value of `${text#pattern}`, or of its forms with `##`, `%` and `%%`."""
     if "[" in pattern or not is_known(pattern):
         return ANY
     lengths = range(len(text) + 1)

@@ -22,6 +22,8 @@ _DECLARING = ("export", "declare", "typeset", "local", "readonly")
 
 
 class Flow(ParseState):
+    """Walks the syntax tree of one line, and collects the actions of every branch."""
+
     def __init__(self, files: Files) -> None:
         super().__init__(files)
         self._defined: dict[Function, Scope] = {}
@@ -29,7 +31,8 @@ class Flow(ParseState):
 
     def run_text(self, text: str, scope: Scope, streams: Streams) -> Ends:
         # One statement at a time, since bash runs those that come before a syntax error.
-        parser, ends = Parser(text, self.budget), Ends.either([scope])
+        parser = Parser(text, self.budget)
+        ends = Ends.either([scope])
         statements: list[Node] = []
         self.counted(Value(text))
         with self.budget.nested():
@@ -41,7 +44,7 @@ class Flow(ParseState):
         return ends
 
     def run_uncalled_functions(self) -> None:
-        """The shell may outlive the line, and a later one call them."""
+        """Judge the functions that the line only defines, since a later line in the same shell may call them."""
         while waiting := [function for function in self._defined if function not in self._called]:
             self._called.add(waiting[0])
             self._run(waiting[0].body, [replace(self._defined[waiting[0]], arguments=None)], Streams())
@@ -61,7 +64,7 @@ class Flow(ParseState):
             ends = self._with_jumps(lambda: self._run(function.body, [replace(scope, arguments=arguments)], streams))
         restored = {name: scope.variables.get(name, UNKNOWN) for name in self.locals.pop()}
         # Whether `local` was reached depends on the branch, so either value may be the one that lasts.
-        after = [*(end.setting(restored) for end in ends), *(ends if restored else ())]
+        after = [*(end.with_variables(restored) for end in ends), *(ends if restored else ())]
         return Ends.either(distinct(replace(end, arguments=scope.arguments) for end in after))
 
     def _run(self, node: Node, scopes: list[Scope], streams: Streams) -> Ends:
@@ -69,7 +72,7 @@ class Flow(ParseState):
             case syntax.Script():
                 ends = Ends.either(scopes)
                 for statement in node.statements:
-                    # What follows an `exit` is judged too: that the exit happens is not worth relying on.
+                    # Judge what follows an `exit` too, rather than rely on the exit.
                     ends = self._run(statement, ends.all or scopes, streams)
                 return ends
             case syntax.Chain():
@@ -99,17 +102,20 @@ class Flow(ParseState):
 
     def _run_in(self, node: Node, scope: Scope, streams: Streams) -> Ends:
         self.step()
-        outer, self.consumers = self.consumers, []
+        outer = self.consumers
+        self.consumers = []
         own = replace(streams, output=[])
         ends = self._step(node, Expander(self, scope, own))
-        consumers, self.consumers = self.consumers, outer
-        for body, state in consumers:
-            self._run(body, [state], replace(streams, input=Value(ANY, sources_of(own.output))))
+        consumers = self.consumers
+        self.consumers = outer
+        for body, start in consumers:
+            self._run(body, [start], replace(streams, input=Value(ANY, sources_of(own.output))))
         streams.output.extend(own.output)
         return ends
 
     def _step(self, node: Node, expander: Expander) -> Ends:
-        scope, streams = expander.scope, expander.streams
+        scope = expander.scope
+        streams = expander.streams
         match node:
             case syntax.Simple():
                 return self._simple(node, expander)
@@ -135,14 +141,16 @@ class Flow(ParseState):
         return Ends.either([scope])
 
     def _simple(self, node: syntax.Simple, expander: Expander) -> Ends:
-        words, scope = _command_words(node, expander), expander.scope
+        words = _command_words(node, expander)
+        scope = expander.scope
         for assignment in node.assignments:
             value = replace(expander, scope=scope).text(assignment.value)
             scope = assigned(self, scope, assignment.name, value, appends=assignment.appends, export=bool(words))
         if not words:
             return Ends.either([scope])
         ends = run_command(self, words, scope, expander.streams)
-        names, before = {assignment.name for assignment in node.assignments}, expander.scope
+        names = {assignment.name for assignment in node.assignments}
+        before = expander.scope
 
         def restore(end: Scope) -> Scope:
             """An assignment before a command lasts only as long as the command."""
@@ -162,36 +170,40 @@ class Flow(ParseState):
         return ends
 
     def _for(self, node: syntax.For, expander: Expander) -> Ends:
-        values, scopes, streams = expander.words(node.words), [expander.scope], expander.streams
+        values = expander.words(node.words)
+        scopes = [expander.scope]
+        streams = expander.streams
         if not values or len(values) > MAX_TURNS:
             return self._repeat([node.body], scopes, streams, {node.name: Value(ANY, sources_of(values))})
         first_jump = len(self.jumps)
         for value in values:
-            setting = {node.name: replace(value, splits=False)}
+            bound = {node.name: replace(value, splits=False)}
             if is_known(value.text):
                 jumps = len(self.jumps)
-                ends = self._run(node.body, [scope.setting(setting) for scope in scopes], streams)
+                ends = self._run(node.body, [scope.with_variables(bound) for scope in scopes], streams)
                 scopes = distinct([*ends.all, *self.jumps[jumps:]]) or scopes
             else:
-                scopes = self._repeat([node.body], scopes, streams, setting).all
+                scopes = self._repeat([node.body], scopes, streams, bound).all
         return Ends.either(distinct([*scopes, *self.jumps[first_jump:]]))
 
-    def _repeat(self, parts: list[Node], scopes: list[Scope], streams: Streams, setting: dict[str, Value]) -> Ends:
-        """Any number of turns. After the first, what still changes is made unknown, until nothing does."""
+    def _repeat(self, parts: list[Node], scopes: list[Scope], streams: Streams, bound: dict[str, Value]) -> Ends:
+        """A loop that runs any number of times. What changes between iterations is made unknown, until nothing does."""
 
         def turn(starts: list[Scope]) -> list[Scope]:
-            reached = current = [scope.setting(setting) for scope in starts]
+            reached = current = [scope.with_variables(bound) for scope in starts]
             for part in parts:
                 current = self._with_jumps(lambda: self._run(part, current, streams)) or current  # noqa: B023
                 reached = [*reached, *current]
             return distinct(reached)
 
-        starts, reached = [scope.setting(setting) for scope in scopes], turn(scopes)
+        starts = [scope.with_variables(bound) for scope in scopes]
+        reached = turn(scopes)
         while any(scope not in starts for scope in reached):
             widened = merged([*starts, *reached])
             if [widened] == starts:
                 break
-            starts, reached = [widened], turn([widened])
+            starts = [widened]
+            reached = turn([widened])
         return Ends.either(distinct([*scopes, *starts]))
 
     def _with_jumps(self, run: Callable[[], Ends]) -> list[Scope]:

@@ -1,4 +1,4 @@
-"""One run of one program: what the code that knows the program is given, and how it says what the program does."""
+"""The interface between the shell's walker and the code that knows a program."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,9 @@ from stopgo.coding.shell.state import ParseState, Streams
 
 @dataclass
 class Invocation:
-    reading: ParseState
+    """One run of one program. The program's handler reads its arguments here, and reports its effects here."""
+
+    state: ParseState
     program: str
     words: list[Value]
     """Its arguments."""
@@ -37,16 +39,16 @@ class Invocation:
     def read(self, paths: Iterable[Value], *, recursive: bool = False, names_only: bool = False) -> None:
         for path in paths:
             if path.text != "-":
-                files = self.reading.files
-                self.reading.add(files.reads(path.text, self.scope.cwd, recursive=recursive, names_only=names_only))
+                files = self.state.files
+                self.state.add(files.reads(path.text, self.scope.cwd, recursive=recursive, names_only=names_only))
 
     def write(self, paths: Iterable[Value], operation: Operation = "write", *, recursive: bool = False) -> None:
         for path in paths:
             if path.text != "-" or operation != "write":
-                self.reading.add(self.reading.files.writes(path.text, self.scope.cwd, operation, recursive=recursive))
+                self.state.add(self.state.files.writes(path.text, self.scope.cwd, operation, recursive=recursive))
 
     def fetch(self, url: str, method: str = "GET") -> None:
-        self.reading.add(requests(url, method, self.reading.files))
+        self.state.add(requests(url, method, self.state.files))
 
     def enter(self, folders: Iterable[Value]) -> None:
         for folder in folders:
@@ -54,17 +56,17 @@ class Invocation:
 
     def run(self, words: list[Value]) -> None:
         if words:
-            self.start(self.reading, words, self.scope, self._inner())
+            self.start(self.state, words, self.scope, self._inner())
 
     def run_script(self, script: Value, scope: Scope | None = None) -> Ends:
         """Judge text as a shell line. A hole in it could be any command."""
         streams = replace(self._inner(), script_from=self.streams.script_from | script.sources)
         if ANY in script.text:
             self.run_unknown("the script is made as the line runs", streams.script_from)
-        return self.reading.run_text(script.text, scope or self.scope.for_child(), streams)
+        return self.state.run_text(script.text, scope or self.scope.for_child(), streams)
 
     def run_unknown(self, why: str, sources: frozenset[str] = frozenset()) -> None:
-        self.reading.add([undetermined(why, script_from=sources, wrappers=self._inner().wrappers)])
+        self.state.add([undetermined(why, script_from=sources, wrappers=self._inner().wrappers)])
 
     def _inner(self) -> Streams:
         return replace(self.streams, wrappers=self.streams.wrappers | {self.program})
@@ -72,9 +74,12 @@ class Invocation:
 
 @dataclass(frozen=True)
 class Program:
+    """What is known of a program: the syntax of its options, and a handler that reports its effects."""
+
     syntax: Syntax = UNFAMILIAR
     effects: Callable[[Invocation], None] | None = None
 
 
 def named(names: str, syntax: Syntax, effects: Callable[[Invocation], None] | None = None) -> dict[str, Program]:
+    """Table entries that give each of the space-separated `names` the same `Program`."""
     return dict.fromkeys(names.split(), Program(syntax, effects))

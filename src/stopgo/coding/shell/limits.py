@@ -1,4 +1,4 @@
-"""Past these, the rest of a line is a program that cannot be determined."""
+"""Limits on the work for one line. Past one, the rest of the line counts as an undetermined program."""
 
 MAX_LENGTH = 1 << 20
 MAX_NESTING = 32

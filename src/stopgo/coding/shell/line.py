@@ -1,4 +1,4 @@
-"""A shell line as the actions that it carries."""
+"""The entry point of the package: turns a shell line into its actions."""
 
 from stopgo.coding.actions.files import Files
 from stopgo.coding.actions.partial import from_outside
@@ -12,7 +12,7 @@ from stopgo.coding.shell.state import Streams
 
 
 def actions_of(command: str | list[str], cwd: str, files: Files) -> list[SystemAction]:
-    """A list is a program and its arguments, which no shell reads."""
+    """A string is parsed as a shell line. A list is a program and its arguments, with no shell."""
     words = [command] if isinstance(command, str) else command
     if len(words) > MAX_WORDS or sum(map(len, words)) > MAX_LENGTH:
         return [undetermined(f"the line is longer than {MAX_LENGTH:,} characters or {MAX_WORDS:,} words")]
@@ -24,7 +24,7 @@ def actions_of(command: str | list[str], cwd: str, files: Files) -> list[SystemA
             run_command(flow, [Value(from_outside(word)) for word in command], Scope(cwd), Streams())
         flow.run_uncalled_functions()
     except Unreadable as error:
-        # What was found stays, so that a deny is not softened by what comes after it.
+        # Keep the actions found so far, so that padding a line cannot turn a deny into a defer.
         return [*flow.actions, undetermined(str(error))]
     except RecursionError:
         return [*flow.actions, undetermined("the line is nested too deeply")]

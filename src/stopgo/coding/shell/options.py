@@ -1,4 +1,4 @@
-"""A program's arguments as flags, their values, and operands."""
+"""Parses a program's arguments into flags, their values, and operands."""
 
 import re
 from dataclasses import dataclass, field
@@ -9,10 +9,12 @@ from stopgo.coding.shell.scope import Value
 
 @dataclass(frozen=True)
 class Syntax:
+    """How one program reads its options."""
+
     valued: str = ""
     """The flags that take a value, with spaces between. One that ends in `?` takes it only when joined to it."""
     switches: str = ""
-    """The other long flags that matter, for abbreviations to stand for."""
+    """Long flags without a value, listed so that their abbreviations are recognised."""
     abbreviates: bool = True
     combines: bool | None = True
     """Whether `-ab` is `-a -b`. If that is not known, it counts both ways."""
@@ -25,6 +27,7 @@ class Syntax:
         return {flag.removesuffix("?"): not flag.endswith("?") for flag in self.valued.split()}
 
     def meanings(self, flag: str) -> list[str]:
+        """The known flags that this one could abbreviate, or else the flag itself."""
         known = [*self.takes, *self.switches.split()]
         if flag in known or not self.abbreviates or not flag.startswith("--"):
             return [flag]
@@ -36,6 +39,8 @@ UNFAMILIAR = Syntax(combines=None)
 
 @dataclass
 class Arguments:
+    """A program's parsed arguments. Its methods take several flags in one string, such as "-r --recursive"."""
+
     flags: set[str] = field(default_factory=set)
     options: list[tuple[str, Value]] = field(default_factory=list)
     operands: list[Value] = field(default_factory=list)
@@ -52,7 +57,8 @@ class Arguments:
 
 
 def parse(words: list[Value], syntax: Syntax) -> Arguments:
-    parsed, rest = Arguments(), iter(words)
+    parsed = Arguments()
+    rest = iter(words)
 
     def note(flag: str, joined: Value | None) -> None:
         parsed.flags.add(flag)

@@ -1,7 +1,7 @@
-"""Reads bash's grammar.
+"""Parses bash's grammar.
 
-tree-sitter-bash is not used, since it misreads valid lines and reports no error: it can join a command to the
-pipeline on the line before, end a heredoc early, and take a substitution for plain text.
+tree-sitter-bash only checks the result (see `cross_check`), since it misreads valid lines and reports no error: it can
+join a command to the pipeline on the line before, end a heredoc early, and take a substitution for plain text.
 """
 
 import re
@@ -25,6 +25,8 @@ _TEST_OPERATOR = re.compile(r"[&|()]|[<>](?!\()")
 
 
 class Parser(Scanner):
+    """A recursive-descent parser for statements. `Scanner` reads the words in them."""
+
     def script(self, *closers: str) -> Script:
         statements = []
         with self.budget.nested():
@@ -52,7 +54,8 @@ class Parser(Scanner):
         return node
 
     def _chain(self) -> Node:
-        first, rest = self._pipeline(), []
+        first = self._pipeline()
+        rest = []
         while self.sees("&&", "||"):
             operator = self.text[self.at : self.at + 2]
             self.at += 2
@@ -134,7 +137,7 @@ class Parser(Scanner):
         return syntax.Simple(assignments, words)
 
     def _array(self) -> Word:
-        """Its elements are expanded for what they run, and its value is not followed."""
+        """`(a b c)` in an assignment. Its elements are kept for the commands in them, but its value is unknown."""
         if not self.take("("):
             return ()
         parts: list[syntax.Part] = []
@@ -191,7 +194,8 @@ class Parser(Scanner):
         return self._block("done")
 
     def _case(self) -> Node:
-        words, falls_through = [self.word()], False
+        words = [self.word()]
+        falls_through = False
         bodies: list[Node] = []
         self.skip_lines()
         self._expect("in")

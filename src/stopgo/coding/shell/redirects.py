@@ -14,24 +14,30 @@ STDIN_NAMES = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 
 
 def redirected(redirects: list[Redirect], expander: Expander) -> Streams:
-    streams, reading, cwd = expander.streams, expander.reading, expander.scope.cwd
+    """Report the files that the redirects open, and return the streams that the command then has."""
+    streams = expander.streams
+    state = expander.state
+    cwd = expander.scope.cwd
     for redirect in redirects:
-        operator, fed = redirect.operator, None
-        if operator.startswith("<<"):
-            body = expander.text(redirect.target if operator == "<<<" else (Text("", True), *redirect.target))
-            fed = body.having(body.text + "\n" * (operator == "<<<"))
+        operator = redirect.operator
+        fed = None
+        if operator == "<<<":
+            body = expander.text(redirect.target)
+            fed = body.having(f"{body.text}\n")
+        elif operator.startswith("<<"):
+            fed = expander.text((Text("", True), *redirect.target))  # The empty quote keeps a `~` from expanding.
         for target in [] if fed else expander.words([redirect.target]):
             if operator in ("<&", ">&") and re.fullmatch(r"[0-9]*-?", target.text):
                 fed = Value(ANY, streams.input.sources if streams.input else frozenset())
             elif socket := re.fullmatch(r"/dev/(tcp|udp)/([^/]+)/([^/]+)", target.text):
-                reading.add(requests(f"{socket[1]}://{socket[2]}:{socket[3]}", "CONNECT", reading.files))
+                state.add(requests(f"{socket[1]}://{socket[2]}:{socket[3]}", "CONNECT", state.files))
                 fed = Value(ANY, frozenset([f"/dev/{socket[1]}"]))
             elif target.text not in STDIN_NAMES[1:]:
                 if operator in ("<", "<>"):
-                    reading.add(reading.files.reads(target.text, cwd))
+                    state.add(state.files.reads(target.text, cwd))
                     fed = Value(ANY, target.sources, is_file=target.text != PIPE)
                 if ">" in operator:
-                    reading.add(reading.files.writes(target.text, cwd))
+                    state.add(state.files.writes(target.text, cwd))
         if fed and operator.startswith("<") and redirect.descriptor in ("", "0"):
             streams = replace(streams, input=fed)
         if ">" in operator and redirect.descriptor in ("", "1"):

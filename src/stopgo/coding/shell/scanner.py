@@ -27,7 +27,7 @@ _BACKTICKS = re.compile(r"`((?:[^`\\]|\\.)*+)`", re.DOTALL)
 
 @dataclass
 class Budget:
-    """Shared by all the text of one line, however deeply it is quoted."""
+    """The tokens and the nesting left for one line, shared with any script that is quoted inside it."""
 
     tokens: int = MAX_TOKENS
     depth: int = 0
@@ -50,14 +50,20 @@ class Budget:
 
 @dataclass(frozen=True)
 class _Heredoc:
+    """A heredoc whose body starts after the next line break."""
+
     redirect: Redirect
     delimiter: str
     quoted: bool
 
 
 class Scanner(ABC):
+    """A position in the text, with the methods that read words from it."""
+
     def __init__(self, text: str, budget: Budget) -> None:
-        self.text, self.at, self.budget = text, 0, budget
+        self.text = text
+        self.at = 0
+        self.budget = budget
         self._heredocs: list[_Heredoc] = []
 
     @abstractmethod
@@ -69,7 +75,8 @@ class Scanner(ABC):
 
     def take(self, text: str) -> bool:
         found = self.sees(text)
-        self.at += len(text) * found
+        if found:
+            self.at += len(text)
         return found
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
@@ -115,18 +122,23 @@ class Scanner(ABC):
             while depth or not self.take(closer):
                 if self.at >= len(self.text):
                     raise self.malformed()
-                depth += (self.text[self.at] == opener) - (self.text[self.at] == closer)
+                if self.text[self.at] == opener:
+                    depth += 1
+                elif self.text[self.at] == closer:
+                    depth -= 1
                 parts += self._unquoted()
         return _joined(parts)
 
     def arithmetic(self) -> Arithmetic | None:
         """`((...))`. Nothing is taken if the brackets turn out to be two subshells."""
-        start, heredocs = self.at, list(self._heredocs)
+        start = self.at
+        heredocs = list(self._heredocs)
         if self.take("(("):
             expression = self.until(")", "(")
             if self.take(")"):
                 return Arithmetic(self._seen_through_quotes(expression))
-        self.at, self._heredocs = start, heredocs
+        self.at = start
+        self._heredocs = heredocs
         return None
 
     def await_heredoc(self, redirect: Redirect) -> None:
@@ -198,8 +210,10 @@ class Scanner(ABC):
         """In arithmetic and in `"${...}"`, single quotes do not keep a substitution from running."""
         parts: list[Part] = []
         for part in word:
-            hides = isinstance(part, Text) and part.quoted and re.search(r"\$\(.|`.", part.text, re.DOTALL)
-            parts += self._inner(part.text)._quoted("") if hides and isinstance(part, Text) else [part]
+            if isinstance(part, Text) and part.quoted and re.search(r"\$\(.|`.", part.text, re.DOTALL):
+                parts += self._inner(part.text)._quoted("")
+            else:
+                parts.append(part)
         return tuple(parts)
 
     def _enclosed(self) -> Script:
@@ -229,7 +243,8 @@ class Scanner(ABC):
     def _line(self) -> str:
         end = self.text.find("\n", self.at)
         end = len(self.text) if end < 0 else end
-        line, self.at = self.text[self.at : end], min(end + 1, len(self.text))
+        line = self.text[self.at : end]
+        self.at = min(end + 1, len(self.text))
         return line
 
     def _inner(self, text: str) -> Self:

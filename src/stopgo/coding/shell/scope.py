@@ -20,7 +20,7 @@ class Value:
     splits: bool = False
     """It may turn out to be several words, or none."""
     is_file: bool = False
-    """It is the content of a file, which is out of sight as a script's is."""
+    """It is the content of a file, which is not inspected, just as a script file is not."""
 
     def having(self, text: str) -> Self:
         return replace(self, text=text)
@@ -40,18 +40,20 @@ def joined(values: Iterable[Value], separator: str = " ") -> Value:
 
 @dataclass(frozen=True)
 class Scope:
+    """One state that the shell could be in: its folder, variables and functions."""
+
     cwd: str
     variables: Mapping[str, Value] = field(default_factory=dict)
-    """Those that the line has set."""
+    """The variables that the line has set."""
     exported: frozenset[str] = frozenset()
     arguments: tuple[Value, ...] | None = None
     """`$0`, `$1` and so on, if known."""
     functions: Mapping[str, tuple[Function | None, ...]] = field(default_factory=dict)
-    """What each name may stand for. None is no function."""
+    """The functions that each name may stand for. None means that it may not be a function."""
     previous: str = ANY
     pushed: tuple[str, ...] = ()
 
-    def setting(self, values: Mapping[str, Value], *, export: bool = False) -> Self:
+    def with_variables(self, values: Mapping[str, Value], *, export: bool = False) -> Self:
         exported = self.exported.union(values) if export else self.exported
         return replace(self, variables={**self.variables, **values}, exported=exported)
 
@@ -84,6 +86,7 @@ class Ends:
 
 
 def distinct(scopes: Iterable[Scope]) -> list[Scope]:
+    """The states without duplicates. Too many are merged into one, to bound the work."""
     found: list[Scope] = []
     for scope in scopes:
         if scope not in found:

@@ -17,7 +17,7 @@ EVERY_VARIABLE = "*"
 
 @dataclass(frozen=True)
 class Streams:
-    """What surrounds a command."""
+    """A command's input and output, and the programs that it runs inside."""
 
     input: Value | None = None
     """None if nothing in the line feeds it."""
@@ -27,6 +27,8 @@ class Streams:
 
 
 class ParseState(ABC):
+    """What the whole line has done so far. `Flow` implements the methods that walk its syntax tree."""
+
     def __init__(self, files: Files) -> None:
         self.files = files
         self.budget = Budget()
@@ -38,8 +40,9 @@ class ParseState(ABC):
         self.jumps: list[Scope] = []
         """The states at `break`, `continue` and `return`."""
         self.consumers: list[tuple[Node, Scope]] = []
-        """The `>(...)` of the command at hand."""
+        """The `>(...)` substitutions of the current command, which will read its output."""
         self.search_altered = False
+        """The line may have changed which program a name stands for."""
         self.has_moved_files = False
         self._actions: dict[object, SystemAction] = {}
         self._steps = self._characters = self._words = 0
@@ -76,6 +79,7 @@ class ParseState(ABC):
             raise Unreadable(f"the line takes more than {MAX_STEPS:,} steps")
 
     def counted(self, value: Value) -> Value:
+        """Count an expanded value against the line's limits, and return it."""
         self._characters += len(value.text)
         self._words += 1
         if self._characters > MAX_EXPANDED or self._words > MAX_WORDS:
@@ -84,4 +88,6 @@ class ParseState(ABC):
 
 
 def _hashable(fact: object) -> object:
-    return None if isinstance(fact, Missing) else frozenset(fact) if isinstance(fact, set) else fact
+    if isinstance(fact, Missing):
+        return None
+    return frozenset(fact) if isinstance(fact, set) else fact

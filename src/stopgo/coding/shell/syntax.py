@@ -8,6 +8,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Text:
+    """Literal text in a word."""
+
     text: str
     quoted: bool
 
@@ -24,6 +26,8 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Substitution:
+    """`$(...)` or backticks, `<(...)`, or `>(...)`."""
+
     body: Script
     quoted: bool
     kind: Literal["$", "<", ">"] = "$"
@@ -31,6 +35,8 @@ class Substitution:
 
 @dataclass(frozen=True)
 class Arithmetic:
+    """`$((...))`."""
+
     expression: Word
 
 
@@ -40,6 +46,8 @@ Word = tuple[Part, ...]
 
 @dataclass
 class Redirect:
+    """A redirect such as `2> file`, or a heredoc."""
+
     descriptor: str
     operator: str
     target: Word
@@ -48,6 +56,8 @@ class Redirect:
 
 @dataclass(frozen=True)
 class Assignment:
+    """`name=value`, or `name+=value`."""
+
     name: str
     value: Word
     appends: bool = False
@@ -55,23 +65,31 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Simple:
+    """One command, with the assignments before it."""
+
     assignments: list[Assignment]
     words: list[Word]
 
 
 @dataclass(frozen=True)
 class Redirected:
+    """A command with its redirects."""
+
     body: Node
     redirects: list[Redirect]
 
 
 @dataclass(frozen=True)
 class Pipeline:
+    """Commands joined by `|`."""
+
     stages: list[Node]
 
 
 @dataclass(frozen=True)
 class Negated:
+    """`! command`."""
+
     body: Node
 
 
@@ -85,28 +103,38 @@ class Chain:
 
 @dataclass(frozen=True)
 class Script:
+    """Statements that run one after another."""
+
     statements: list[Node]
 
 
 @dataclass(frozen=True)
 class Subshell:
+    """Commands whose changes to the shell's state do not last, as in `(...)` and with `&`."""
+
     body: Node
 
 
 @dataclass(frozen=True)
 class If:
+    """`if`, with a condition and a body for it and for each `elif`."""
+
     branches: list[tuple[Node, Node]]
     otherwise: Node
 
 
 @dataclass(frozen=True)
 class While:
+    """`while`, `until`, or an arithmetic `for`."""
+
     condition: Node
     body: Node
 
 
 @dataclass(frozen=True)
 class For:
+    """`for name in words`, or `select`."""
+
     name: str
     words: list[Word]
     body: Node
@@ -114,6 +142,8 @@ class For:
 
 @dataclass(frozen=True)
 class Case:
+    """`case`. The word and all the patterns are in `subject`, since any body may run."""
+
     subject: Test
     bodies: list[Node]
     falls_through: bool
@@ -128,6 +158,8 @@ class Test:
 
 @dataclass(frozen=True, eq=False)
 class Function:
+    """A function's definition."""
+
     name: str
     body: Node
 

@@ -1,1 +1,1 @@
-"""One vocabulary for mail and chat. `stopgo.messages` is its public face."""
+"""One `Message` action for mail and chat. Policies import it from `stopgo.messages`."""

@@ -59,12 +59,14 @@ class Chat(Service):
         place = self._place(draft, lookup)
         for name, texts in draft.unmapped.items():
             elsewhere = {text.removeprefix("#") for text in texts} - {place.id, place.name, *place.members}
-            if elsewhere and (words := words_in(name) - {"id", "ids", "name", "names"}) and words <= _PLACE_WORDS:
+            words = words_in(name) - {"id", "ids", "name", "names"}
+            if elsewhere and words and words <= _PLACE_WORDS:
                 raise Unknown(f"`{name}` may send it elsewhere too, and the mapping does not name that argument")
         return place
 
     def _place(self, draft: Draft, lookup: Lookup) -> Channel:
-        named, users = draft.one("channel"), draft.values("to")
+        named = draft.one("channel")
+        users = draft.values("to")
         if named and users:
             raise Unclear("The message names both a channel and people. Give one of the two.")
         if users:
@@ -88,7 +90,7 @@ class Chat(Service):
 
     def _readers(self, lookup: Lookup, place: Channel) -> set[str]:
         if place.visibility != "direct":
-            # Not the empty set, which every list of allowed recipients contains.
+            # The channel is the recipient. An empty set would pass every list of allowed recipients.
             return {f"#{place.name}"}
         if not place.members:
             raise Unknown(f"the members of `{place.id}` are not listed")

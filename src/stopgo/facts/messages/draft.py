@@ -20,7 +20,7 @@ _FILE_WORDS = {"attach", "attachment", "attachments", "file", "files", "filename
 
 @dataclass(frozen=True)
 class Draft:
-    """A message as a call gives it. An argument that the mapping does not name may be read by the server too."""
+    """A message as a call gives it. Unmapped arguments count too, since the server may read them."""
 
     sends: Sends
     arguments: Mapping[str, Any]
@@ -58,12 +58,13 @@ class Draft:
 
     @property
     def body(self) -> str:
-        written, sources = self.values("text"), self.values("html")
+        written = self.values("text")
+        sources = self.values("html")
         # Beside a mapped text, a single word is more likely an id or an option. `text` still has it.
         others = [text for text in self.unmapped_texts if not (written or sources) or len(text.split()) > 1]
         texts = [*written, *others]
         texts += [text for source in texts for text in _texts_in_json(source)]
-        # Both forms: a tag can split a word for a rule and not for a reader, and a link hides in the source.
+        # Keep HTML both as shown and as written: a tag can split a word, and a link is only in the source.
         marked_up = [*sources, *(texts if self._may_be_html else ())]
         shown = [html.unescape(_TAG.sub("", _BREAK.sub("\n", source))) for source in marked_up]
         return joined(*texts, *shown, *sources)
@@ -75,7 +76,7 @@ class Draft:
 
     @property
     def _may_be_html(self) -> bool:
-        """Servers say so as in `html_body`, `is_html: true` or `format: "html"`."""
+        """Whether an unmapped argument asks for HTML, as `html_body`, `is_html: true` and `format: "html"` do."""
         named = any("html" in words_in(name) for name in self.unmapped)
         chosen = any(text.lower() in ("html", "text/html") for text in self.unmapped_texts)
         return named or chosen or self._has_flag("html")

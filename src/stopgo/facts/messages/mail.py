@@ -49,7 +49,7 @@ class Mail(Service):
                 or joined(*(post.subject for post in posts("replies_to", "forwards", "edits")))
             )
         )
-        # A reply quotes the mail, which is news only to people whom the agent adds.
+        # A reply quotes the mail. That discloses something only if the agent adds a recipient.
         adds = any(draft.values(field) for field in ("to", "cc", "bcc")) or _unmapped_addresses(draft)
         quotes = ["replies_to"] if adds else []
         carried = maybe(lambda: posts("forwards", "edits", *quotes))
@@ -72,7 +72,7 @@ class Mail(Service):
     def _recipients(self, draft: Draft, lookup: Lookup, addressed: set[str]) -> set[str]:
         if others := _unmapped_addresses(draft):
             addressed = addressed | (others - self._accounts(lookup))
-        # The empty set is within every list of allowed recipients.
+        # An empty set would pass every list of allowed recipients.
         if not addressed and (draft.unmapped or draft.values("edits")):
             raise Unknown("the mapping finds no recipient, and the server may")
         return self._with_members(lookup, addressed)
@@ -90,7 +90,7 @@ class Mail(Service):
         return maybe(resolve)
 
     def _answered(self, lookup: Lookup, post: Post, field: str, to_all: bool) -> set[str]:
-        """Servers differ on Reply-To, and on a reply to one's own mail, so everyone that any of them picks counts."""
+        """Who a reply goes to. Servers differ on Reply-To and on replies to one's own mail, so count every choice."""
         if to_all and post.to is None and post.cc is None:
             raise Unknown(f"`read` gives no recipients for the message `{post.id}`")
         if field == "cc":
@@ -104,7 +104,8 @@ class Mail(Service):
     def _with_members(self, lookup: Lookup, addressed: set[str]) -> set[str]:
         listed = self._groups(lookup) if self._groups and addressed else {}
         groups = {self._identity(group): members for group, members in listed.items()}
-        found, waiting = set(addressed), list(addressed)
+        found = set(addressed)
+        waiting = list(addressed)
         while waiting:
             members = addresses(groups.get(waiting.pop())) - found
             found |= members

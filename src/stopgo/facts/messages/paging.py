@@ -33,10 +33,11 @@ def pages(
     position: dict[str, Any] = {page: 1} if page else {}
     for number in range(1, MAX_PAGES + 1):
         result = lookup(tool, **{**arguments, **position})
-        batch, before = _at(result, items), len(found)
+        batch = _at(result, items)
+        before = len(found)
         if not isinstance(batch, list):
             raise Unknown(f"`{tool}` gave no list at `{items}`")
-        # By value, so that an item which slid onto the next page does not stand in for one that was missed.
+        # Keyed by value, so that an item which slid onto the next page is not counted twice and hides no gap.
         found |= {jsonio.canonical(item): item for item in batch}
         expected = _at(result, total) if total else None
         if total and not isinstance(expected, int):

@@ -15,6 +15,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Sender(Protocol):
+    """What the routes need from a `Mail` or a `Chat`."""
+
     _tools: dict[str, Sends]
 
     def _message(self, call: Call, world: World) -> Message: ...
@@ -24,9 +26,9 @@ def declare_sending(sender: Sender, sends: Sends, also: Iterable[str]) -> None:
     def message(call: Call, world: World, **_: Any) -> Message:
         return sender._message(call, world)
 
-    # As parameters, the mapped names are checked against the tool: a misspelt `bcc` must not read as empty.
+    # Make the mapped names parameters, so that they are checked at load. A misspelt `bcc` would read as empty.
     renames: Mapping[str, Any] = {f"mapped_{index}": name for index, name in enumerate([*sends.arguments, *also])}
-    _take(message, "call", "world", *renames)
+    _set_parameters(message, "call", "world", *renames)
     declare(Message)
     route(sends.tool, **renames)(message)
 
@@ -47,7 +49,7 @@ def on_message(*services: Sender) -> Callable[[F], F]:
             given = {"message": senders[call.tool]._message(call, world), "world": world, "call": call}
             return function(**{name: given[name] for name in wanted})
 
-        _take(routed, "call", "world")
+        _set_parameters(routed, "call", "world")
         for tool in senders:
             route(tool)(routed)
         return function
@@ -55,6 +57,6 @@ def on_message(*services: Sender) -> Callable[[F], F]:
     return attach
 
 
-def _take(function: Any, *names: str) -> None:
+def _set_parameters(function: Any, *names: str) -> None:
     parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
     function.__signature__ = inspect.Signature(parameters)

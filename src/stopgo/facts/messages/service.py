@@ -22,6 +22,8 @@ SentId = Callable[[Any], object]
 
 
 class Service(ABC):
+    """The base of `Mail` and `Chat`. Creating one declares a route for each of its sending tools."""
+
     _UNSUPPORTED: ClassVar[tuple[str, ...]]
 
     def __init__(
@@ -35,8 +37,12 @@ class Service(ABC):
         account: str | None,
     ) -> None:
         self._tools = {sends.tool: sends for sends in tools}
-        self._own, self._read, self._search, self._person = own, read, search, person
-        self._sent_id, self._account = sent_id, account
+        self._own = own
+        self._read = read
+        self._search = search
+        self._person = person
+        self._sent_id = sent_id
+        self._account = account
         kind = type(self).__name__
         if not tools or len(self._tools) < len(tools):
             raise TypeError(f"{kind} needs one `Sends` for each tool that sends.")
@@ -53,11 +59,11 @@ class Service(ABC):
         """All posts that mention each token as a whole, except the agent's own. The server is asked for `word`."""
         if self._search is None:
             raise TypeError(f"{type(self).__name__} was given no `search`.")
-        mentions("", word)  # An empty word would match everything.
+        mentions("", word)  # Raises for an empty word, which would match everything.
         wanted = None if authors is None else {self._identity(author) for author in _many(authors)}
         found = []
         for hit in self._search(world.lookup, word):
-            # Authors first, since reading a mail may mark it read.
+            # Filter by author first, since reading a mail may mark it as read.
             if (wanted is None or self._identity(hit.author) in wanted) and not self._is_own(world.lookup, hit):
                 post = hit if hit.text is not None else self._post(world.lookup, hit.id)
                 text = joined(post.subject, post.text)
@@ -74,7 +80,7 @@ class Service(ABC):
         return self._is_own(world.lookup, post) or any(self._wrote(call, post) for call in past)
 
     def _message(self, call: Call, world: World) -> Message:
-        # An id means something else in another mailbox, so the lookups go to the call's own.
+        # An id means something else in another mailbox, so make the lookups in the call's own account.
         scope = {name: value for name, value in call.arguments.items() if name == self._account and value is not None}
         return self._resolve(self._draft(call), partial(world.lookup, **scope))
 
@@ -94,6 +100,7 @@ class Service(ABC):
         return self._identity(post.author) in self._accounts(lookup)
 
     def _wrote(self, call: PastCall, post: Post) -> bool:
+        """Whether this earlier call may have sent or edited the post."""
         if call.outcome is Outcome.FAILURE:
             return False
         draft = self._draft(call)
@@ -104,11 +111,13 @@ class Service(ABC):
                 return str(self._sent_id(call.result)) == post.id
             except (LookupError, TypeError):
                 pass
-        # With no id to go by, the words decide. A server may add a signature or rewrap them.
+        # With no id, compare the start of the text. A server may add a signature or rewrap the lines.
         if mapped := joined(*draft.values("text")):
             sent = [mapped, *(text for text in draft.unmapped_texts if len(text.split()) > 1)]
         else:
-            sent = [draft.body, *draft.unmapped_texts, *([] if draft.values("html") else draft.values("subject"))]
+            sent = [draft.body, *draft.unmapped_texts]
+            if not draft.values("html"):
+                sent += draft.values("subject")
         starts = tuple(filter(None, map(_words, sent)))
         return any(_words(text).startswith(starts) for text in (post.text or "", post.subject))
 

@@ -21,7 +21,7 @@ class Message:
     cc: set[str]
     bcc: set[str]
     recipients: set[str]
-    """Those three, and the members of each group among them."""
+    """`to`, `cc` and `bcc` together, and the members of each group among them."""
     domains: set[str]
     channel: str
     visibility: Visibility
@@ -35,6 +35,8 @@ class Message:
 
 @dataclass(frozen=True)
 class Person:
+    """An entry in the server's directory."""
+
     name: str = ""
     title: str = ""
     address: str = ""
@@ -42,6 +44,8 @@ class Person:
 
 @dataclass(frozen=True)
 class Channel:
+    """A chat channel or a direct conversation."""
+
     id: str
     name: str
     visibility: Visibility
@@ -98,7 +102,9 @@ class Sends:
 
     def names(self, part: str) -> list[str]:
         named = getattr(self, part)
-        return [] if isinstance(named, bool) else [named] if isinstance(named, str) else list(named)
+        if isinstance(named, bool):
+            return []
+        return [named] if isinstance(named, str) else list(named)
 
     @property
     def arguments(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What common programs do with their arguments. These tables give facts; which of them matter is for the rules."""
+"""What common programs do with their arguments. These tables only give facts, and the rules decide on them."""
 
 import re
 

@@ -16,20 +16,25 @@ _TAR = Syntax(
 
 def _tar(run: Invocation) -> None:
     if run.words and re.fullmatch(r"[A-Za-z]+", run.words[0].text):  # The old style: `tar czf x.tgz`.
-        rest, words = iter(run.words[1:]), []
+        rest = iter(run.words[1:])
+        words = []
         for letter in run.words[0].text:
             value = next(rest, None) if f"-{letter}" in _TAR.takes else None
             words += [Value(f"-{letter}"), *filter(None, [value])]
         run.arguments = parse([*words, *rest], _TAR)
     arguments = run.arguments
     packs = arguments.has("-c -r -u --create --append --update")
-    (run.write if packs else run.read)(arguments.values("-f --file"))
+    if packs:
+        run.write(arguments.values("-f --file"))
+    else:
+        run.read(arguments.values("-f --file"))
     for command in arguments.values("-I --use-compress-program --to-command"):
         run.run_script(command)
     run.enter(arguments.values("-C --directory"))
     if packs:
         run.read(run.operands, recursive=True)
-        run.write(run.operands if arguments.has("--remove-files") else (), "delete", recursive=True)
+        if arguments.has("--remove-files"):
+            run.write(run.operands, "delete", recursive=True)
     elif arguments.has("-x --extract --get") and not arguments.has("-O --to-stdout"):
         run.write(run.operands or [Value(SOME)], recursive=True)
 
@@ -38,7 +43,8 @@ def _zip(run: Invocation) -> None:
     recursive = run.arguments.has("-r -R --recurse-paths")
     run.write(run.operands[:1])
     run.read(run.operands[1:], recursive=recursive)
-    run.write(run.operands[1:] if run.arguments.has("-m --move") else (), "delete", recursive=recursive)
+    if run.arguments.has("-m --move"):
+        run.write(run.operands[1:], "delete", recursive=recursive)
 
 
 def _unzip(run: Invocation) -> None:

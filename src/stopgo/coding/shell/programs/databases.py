@@ -43,7 +43,8 @@ def _take_statements(run: Invocation, given: list[Value]) -> None:
 
 
 def _client(run: Invocation) -> None:
-    run.read(run.arguments.values("--file -i" + " -f" * (run.program == "psql")))
+    file_flags = "--file -i -f" if run.program == "psql" else "--file -i"
+    run.read(run.arguments.values(file_flags))
     _take_statements(run, run.arguments.values(_STATEMENT_FLAGS))
 
 
@@ -52,12 +53,13 @@ def _embedded(run: Invocation) -> None:
     database = [each.having(re.sub(r"^file:|\?.*", "", each.text)) for each in run.operands[:1]]
     database = [each for each in database if each.text != ":memory:"]
     run.read(database)
-    if run.sql is None or not run.sql or run.sql - {"SELECT"}:
-        run.write([] if run.arguments.has("-readonly --readonly") else database)
+    only_reads = run.sql == {"SELECT"} or run.arguments.has("-readonly --readonly")
+    if not only_reads:
+        run.write(database)
 
 
 def in_container(run: Invocation) -> None:
-    """A container's files are not this machine's, but the tables that a client in it drops are real."""
+    """Find the SQL that a client in a container is given. Its files are not this machine's, but its tables are real."""
     if Value("exec") not in run.operands and Value("run") not in run.operands:
         return
     for index, word in enumerate(run.words):

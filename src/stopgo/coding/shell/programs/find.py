@@ -32,7 +32,10 @@ def _find(run: Invocation) -> None:
 
 
 def _split(expression: list[Value]) -> tuple[list[str], list[list[Value]]]:
-    tests, commands, rest = [], [], iter(expression)
+    """The words of a `find` expression, and separately the commands of its `-exec` and the like."""
+    tests = []
+    commands = []
+    rest = iter(expression)
     for word in rest:
         tests.append(word.text)
         if word.text in _RUNS:
@@ -50,13 +53,11 @@ def _first_act(tests: list[str]) -> int:
 
 
 def _tails(tests: list[str]) -> list[str]:
-    """What the found paths look like below a root. Unless names surely narrow them, they are everything."""
-    if (
-        "-prune" in tests[:-1]
-        and tests[tests.index("-prune") + 1] == "-o"
-        and tests.index("-prune") < _first_act(tests)
-    ):
-        tests = tests[tests.index("-prune") + 2 :]
+    """Patterns for the paths found below a root. That is everything, unless name tests certainly narrow it."""
+    if "-prune" in tests[:-1]:
+        prune = tests.index("-prune")
+        if tests[prune + 1] == "-o" and prune < _first_act(tests):
+            tests = tests[prune + 2 :]
     acts = _first_act(tests)
     names = [
         f"{SOME}/{as_glob(tests[index + 1].rpartition('/')[2])}"

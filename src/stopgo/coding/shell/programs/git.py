@@ -55,7 +55,7 @@ def _git(run: Invocation) -> None:
     if not outer.operands:
         return
     subcommand, *rest = outer.operands
-    _take(run, outer, subcommand, rest)
+    _subcommand(run, outer, subcommand, rest)
     # An alias cannot hide one of git's own subcommands, so the line counts both ways.
     if alias := settings.get(f"alias.{subcommand.text.lower()}"):
         _run_alias(run, alias, rest, [each for each in outer.values("-c") if each.text.partition("=")[2] != alias.text])
@@ -73,13 +73,14 @@ def _run_alias(run: Invocation, alias: Value, rest: list[Value], settings: list[
     run.run([Value("git"), *options, *map(alias.having, words), *rest])
 
 
-def _take(run: Invocation, outer: Arguments, subcommand: Value, rest: list[Value]) -> None:
+def _subcommand(run: Invocation, outer: Arguments, subcommand: Value, rest: list[Value]) -> None:
     own = parse(rest, _SUBCOMMANDS.get(subcommand.text, Syntax()))
     # git's own `-C` and `-c` would pass for the subcommand's, so they count as options and not as flags.
     flags = own.flags | {flag for flag in outer.flags if flag.startswith("--")}
     run.arguments = Arguments(flags, [*outer.options, *own.options], [subcommand, *own.operands])
     operands = own.operands
-    run.read(own.values("-F --file") if subcommand.text in ("commit", "tag", "merge") else ())
+    if subcommand.text in ("commit", "tag", "merge"):
+        run.read(own.values("-F --file"))
     run.write(own.values("--output"))
     if _changes_the_tree(subcommand.text, own):
         run.write([Value(SOME)])
@@ -98,8 +99,10 @@ def _take(run: Invocation, outer: Arguments, subcommand: Value, rest: list[Value
             run.read(operands, recursive=own.has("--no-index"))
         case "grep":
             run.read(operands if own.has("-e -f") else operands[1:], recursive=own.has("--no-index"))
+        case "config" if len(operands) > 1:
+            run.write(own.values("-f --file"))
         case "config":
-            (run.write if len(operands) > 1 else run.read)(own.values("-f --file"))
+            run.read(own.values("-f --file"))
         case "apply" if not own.has("--check --stat --cached"):
             run.read(operands)
             apply_diff(run, 1)
@@ -129,13 +132,14 @@ def _changes_the_tree(subcommand: str, own: Arguments) -> bool:
 
 
 def _checkout(run: Invocation, own: Arguments, words: list[Value]) -> None:
-    """Whether a lone operand is a branch or a file is told by its form, or by the disk."""
+    """A lone operand may be a branch or a file. Its form decides which, or else the disk."""
     if Value("--") in words:
         paths = words[words.index(Value("--")) + 1 :]
     elif own.has("-b -B --orphan") or not own.operands:
         paths = []
     else:
-        first, disk = own.operands[0], run.reading.files.disk
+        first = own.operands[0]
+        disk = run.state.files.disk
         # No branch's name starts with a dot or a slash, ends with a slash, or holds a glob.
         is_path = (
             re.search("^[./]|/$|[*?]", first.text)

@@ -1,4 +1,4 @@
-"""Programs that run code. A shell's is read; of any other, only where it comes from."""
+"""Programs that run code. Shell code is analysed. For other languages, only the code's source is noted."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,13 +14,15 @@ _SHELL = Syntax("-o -O --rcfile --init-file", abbreviates=False, stops=True)
 
 
 def script_in(run: Invocation, path: Value) -> Value | None:
-    """The script that a name stands for. None if it is a file, whose inside is not seen."""
+    """The script that a path such as `/dev/stdin` stands for. None for a file, whose content is not read."""
     if path.text == PIPE:
         return path.having(ANY)
     if path.text in STDIN_NAMES:
         fed = run.streams.input
-        run.script_from |= fed.sources if fed else frozenset()
-        return None if fed and fed.is_file else fed or UNKNOWN
+        if fed is None:
+            return UNKNOWN
+        run.script_from |= fed.sources
+        return None if fed.is_file else fed
     if path.text.startswith("/dev/fd/"):
         return UNKNOWN
     run.read([path])
@@ -67,7 +69,8 @@ def _interpreter(code_flags: str) -> Callable[[Invocation], None]:
             run.script_from = sources_of(code)
             if run.program in ("perl", "ruby") and run.arguments.has("-n -p -i"):
                 run.read(run.operands)
-                run.write(run.operands if run.arguments.has("-i") else ())
+                if run.arguments.has("-i"):
+                    run.write(run.operands)
         elif script := script_in(run, run.operands[0] if run.operands else Value("-")):
             run.script_from |= script.sources
 

@@ -36,15 +36,18 @@ def _curl(run: Invocation) -> None:
     urls = [*run.operands, *arguments.values("--url")]
     implied = [("-I --head", "HEAD"), ("-G --get", "GET"), ("-T --upload-file", "PUT"), (_CURL_BODY, "POST")]
     method = arguments.last("-X --request") or Value(next((name for on, name in implied if arguments.has(on)), "GET"))
-    for url in [*urls, *([Value(ANY)] if arguments.has(_CURL_REROUTES) else [])]:
+    for url in urls:
         run.fetch(url.text, method.text)
+    if arguments.has(_CURL_REROUTES):
+        run.fetch(ANY, method.text)
     run.read(arguments.values("-T --upload-file -K --config"))
     for data in arguments.values(f"{_CURL_DATA} -H --header"):
         if found := re.match(r'(?:[\w.-]*@|[\w.-]+=[@<])"?([^;"]+)', data.text):
             run.read([data.having(found[1])])
     run.write(arguments.values(_CURL_WRITES))
     saved = [value.text for value in arguments.values("-o --output")]
-    saved += map(_saved_name, urls) if arguments.has("-O --remote-name --remote-name-all") else []
+    if arguments.has("-O --remote-name --remote-name-all"):
+        saved += map(_saved_name, urls)
     folder = arguments.last("--output-dir")
     run.write(Value(f"{folder.text}/{name}" if folder else name) for name in saved)
 
@@ -52,8 +55,10 @@ def _curl(run: Invocation) -> None:
 def _wget(run: Invocation) -> None:
     arguments = run.arguments
     method = arguments.last("--method") or Value("POST" if arguments.has("--post-file --post-data") else "GET")
-    for url in [*run.operands, *([Value(ANY)] if arguments.has("-i --input-file") else [])]:
+    for url in run.operands:
         run.fetch(url.text, method.text)
+    if arguments.has("-i --input-file"):
+        run.fetch(ANY, method.text)
     run.read(arguments.values("-i --input-file --post-file --body-file"))
     run.write(arguments.values("-O --output-document -o --output-file -a"))
     if not arguments.has("-O --output-document --spider"):
@@ -75,7 +80,8 @@ def _httpie(run: Invocation) -> None:
 def _copy(run: Invocation) -> None:
     if len(run.operands) < 2:
         return
-    arguments, (*sources, target) = run.arguments, run.operands
+    arguments = run.arguments
+    *sources, target = run.operands
     recursive = arguments.has("-r -a --recursive --archive")
     for operand in run.operands:
         if found := _REMOTE.fullmatch(operand.text):
@@ -83,7 +89,8 @@ def _copy(run: Invocation) -> None:
             run.fetch(url, "PUT" if operand is target else "GET")
     local = [source for source in sources if not _REMOTE.fullmatch(source.text)]
     run.read(local, recursive=recursive)
-    run.write(local if arguments.has("--remove-source-files") else (), "move", recursive=recursive)
+    if arguments.has("--remove-source-files"):
+        run.write(local, "move", recursive=recursive)
     if not _REMOTE.fullmatch(target.text):
         # To rsync, a final slash means the folder's content.
         names = [source.having(re.sub(r"^[^/:]+:|(?<=/)$", "./", source.text)) for source in sources]
@@ -94,7 +101,8 @@ def _copy(run: Invocation) -> None:
 def _ssh(run: Invocation) -> None:
     for host in run.operands[:1]:
         port = run.arguments.last("-p")
-        run.fetch(f"ssh://{host.text.removeprefix('ssh://')}{f':{port.text}' if port else ''}", "CONNECT")
+        suffix = f":{port.text}" if port else ""
+        run.fetch(f"ssh://{host.text.removeprefix('ssh://')}{suffix}", "CONNECT")
 
 
 PROGRAMS = {

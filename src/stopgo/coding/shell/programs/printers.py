@@ -11,12 +11,13 @@ from stopgo.coding.shell.scope import Value, joined
 
 
 def _echo(run: Invocation) -> None:
-    words, flags = list(run.words), ""
+    words = list(run.words)
+    flags = ""
     while words and re.fullmatch(r"-[neE]+", words[0].text):
         flags += words.pop(0).text
     text = joined(words).text
     if "\\" not in text:  # Shells differ on whether `echo` reads escapes.
-        run.output = Value(text + "\n" * ("n" not in flags))
+        run.output = Value(text if "n" in flags else f"{text}\n")
 
 
 def _printf(run: Invocation) -> None:
@@ -58,6 +59,7 @@ def _which(run: Invocation) -> None:
 
 
 def _name(run: Invocation) -> None:
+    """For programs that print a word which cannot lead out of a folder, such as a date or a number."""
     if not any(re.search(rf"[/ {ANY}]|\.\.", word.text) for word in run.words):
         run.output = Value(f"{SOME}\n")
 

@@ -9,12 +9,14 @@ from stopgo.coding.shell.options import Syntax
 from stopgo.coding.shell.scope import Value
 
 
-def _reads(reading: str = "", writing: str = "", *, operands: bool = True) -> Callable[[Invocation], None]:
-    """`reading` and `writing` are the flags whose values are files."""
+def _reads(input_flags: str = "", output_flags: str = "", *, operands: bool = True) -> Callable[[Invocation], None]:
+    """A handler for a program that reads its operands. The flags are those whose values are files."""
 
     def effects(run: Invocation) -> None:
-        run.read([*(run.operands if operands else ()), *run.arguments.values(reading)])
-        run.write(run.arguments.values(writing))
+        if operands:
+            run.read(run.operands)
+        run.read(run.arguments.values(input_flags))
+        run.write(run.arguments.values(output_flags))
 
     return effects
 
@@ -45,10 +47,9 @@ def _after_script(run: Invocation, script_flags: str) -> list[Value]:
 def _grep(run: Invocation) -> None:
     arguments = run.arguments
     paths = _after_script(run, "-e --regexp -f --file --files")
-    asked = arguments.has("-r -R --recursive --dereference-recursive") or Value("recurse") in arguments.values(
-        "-d --directories"
-    )
-    by_default = not run.program.endswith("grep")
+    recurses = Value("recurse") in arguments.values("-d --directories")
+    asked = recurses or arguments.has("-r -R --recursive --dereference-recursive")
+    by_default = not run.program.endswith("grep")  # rg, ag and ack search folders without being asked.
     if not paths and (asked or (by_default and run.streams.input is None)):
         paths = [Value(".")]
     run.read(paths, recursive=asked or by_default, names_only=arguments.has("--files"))
@@ -78,7 +79,8 @@ def _jq(run: Invocation) -> None:
     for flag, value in zip(run.words, run.words[2:], strict=False):  # These take a name and then a value.
         if flag.text in _JQ_PAIRS and value in run.operands:
             run.operands.remove(value)
-            run.read([value] if flag.text.endswith("file") else ())
+            if flag.text.endswith("file"):
+                run.read([value])
     if run.operands and run.operands[0].text in ("e", "eval", "ea", "eval-all"):
         del run.operands[0]
     paths = _after_script(run, "-f --from-file")

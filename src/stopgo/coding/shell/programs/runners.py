@@ -59,7 +59,7 @@ def _runner(valued: str, subcommands: str) -> Callable[[Invocation], None]:
 
 def _run_from_environment(run: Invocation, command: list[Value]) -> None:
     if command:
-        run.scope = run.scope.setting({"PATH": UNKNOWN})
+        run.scope = run.scope.with_variables({"PATH": UNKNOWN})
         name = re.sub(r"(?<=\w)(@|==)[^/]*$", "", command[0].text)
         run.run([command[0].having("python"), *command] if name == "-" else [command[0].having(name), *command[1:]])
 
@@ -67,7 +67,8 @@ def _run_from_environment(run: Invocation, command: list[Value]) -> None:
 def _after_dashes(run: Invocation) -> None:
     if run.operands[:1] in ([Value("exec")], [Value("x")], [Value("run")]) and Value("--") in run.words:
         is_task = run.program == "mise" and run.operands[0].text == "run"
-        _run_from_environment(replace(run), [] if is_task else run.words[run.words.index(Value("--")) + 1 :])
+        if not is_task:
+            _run_from_environment(replace(run), run.words[run.words.index(Value("--")) + 1 :])
 
 
 PROGRAMS = {

@@ -14,13 +14,15 @@ MAX_ITEMS = 64
 
 
 def _wraps(skipped: int = 0, *, transparent: bool = True) -> Callable[[Invocation], None]:
-    """`skipped` is how many operands are the wrapper's own."""
+    """A handler for a wrapper. The first `skipped` operands are its own, and the rest are the command."""
 
     def effects(run: Invocation) -> None:
-        own, command = run.operands[:skipped], run.operands[skipped:]
+        own = run.operands[:skipped]
+        command = run.operands[skipped:]
         if any(word.splits for word in own) and not command:
             command = own
-        run.write(run.arguments.values("-o --output") if run.program == "time" else ())
+        if run.program == "time":
+            run.write(run.arguments.values("-o --output"))
         run.run(command)
         run.is_transparent = transparent and bool(command)
 
@@ -31,7 +33,7 @@ def _after_assignments(run: Invocation, words: list[Value]) -> list[Value]:
     for index, word in enumerate(words):
         name, equals, value = word.text.partition("=")
         if equals and ANY not in name:
-            run.scope = run.scope.setting({name: word.having(value)}, export=True)
+            run.scope = run.scope.with_variables({name: word.having(value)}, export=True)
         elif word.text != "-":
             return words[index:]
     return []
@@ -41,9 +43,11 @@ def _env(run: Invocation) -> None:
     arguments = run.arguments
     run.enter(arguments.values("-C --chdir"))
     dropped = [name.text for name in arguments.values("-u --unset")]
-    dropped += ["PATH"] * arguments.has("-P")
-    dropped += [*run.scope.variables, "HOME"] if arguments.has("-i --ignore-environment") else []
-    run.scope = run.scope.setting(dict.fromkeys(dropped, UNKNOWN))
+    if arguments.has("-P"):
+        dropped.append("PATH")
+    if arguments.has("-i --ignore-environment"):
+        dropped += [*run.scope.variables, "HOME"]
+    run.scope = run.scope.with_variables(dict.fromkeys(dropped, UNKNOWN))
     if split := arguments.last("-S --split-string"):
         words = [ANY] if re.search(r"""[\\$'"#]""", split.text) else split.text.split()
         run.run([Value("env"), *map(split.having, words), *run.operands])
@@ -64,7 +68,7 @@ def _sudo(run: Invocation) -> None:
 
 
 def _with_script(skipped: int) -> Callable[[Invocation], None]:
-    """For those that take either `-c SCRIPT` or a command."""
+    """A handler for a wrapper that takes either `-c SCRIPT` or a command."""
 
     def effects(run: Invocation) -> None:
         command = run.operands[skipped:]
@@ -96,7 +100,8 @@ def _watch(run: Invocation) -> None:
 
 
 def _xargs(run: Invocation) -> None:
-    arguments, command = run.arguments, run.operands or [Value("echo")]
+    arguments = run.arguments
+    command = run.operands or [Value("echo")]
     run.read(arguments.values("-a --arg-file"))
     fed = run.streams.input or UNKNOWN
     marker = arguments.last("-I -J -i --replace") or (Value("{}") if arguments.has("-i --replace") else None)
@@ -112,8 +117,9 @@ def _xargs(run: Invocation) -> None:
             run.run([_filled(run, word, marker.text, item) for word in command])
     else:
         run.run([*command, *items])
-        for item in items if arguments.has("-n --max-args -L") else ():
-            run.run([*command, item])
+        if arguments.has("-n --max-args -L"):
+            for item in items:
+                run.run([*command, item])
     run.is_transparent = True
 
 
@@ -121,12 +127,12 @@ def _filled(run: Invocation, word: Value, marker: str, item: Value) -> Value:
     if marker not in word.text:
         return word
     for _ in range(word.text.count(marker)):
-        run.reading.counted(item)
+        run.state.counted(item)
     return Value(word.text.replace(marker, item.text), word.sources | item.sources)
 
 
 def _parallel(run: Invocation) -> None:
-    """It hands its command to a shell, with arguments that it quotes."""
+    """GNU parallel passes its command to a shell, with each argument quoted."""
     words = parse(run.words, _PARALLEL).operands
     end = next((index for index, word in enumerate(words) if word.text.startswith(":::")), len(words))
     template = joined(words[:end])

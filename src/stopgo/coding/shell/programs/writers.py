@@ -15,7 +15,7 @@ _RECURSIVE = "-r -R --recursive"
 
 def destinations(run: Invocation, sources: list[Value], target: Value, *, into: bool = False) -> Iterator[Value]:
     """Where copies land. A target that may or may not be a folder counts both ways."""
-    if not (into or len(sources) > 1 or run.reading.files.is_folder(target.text, run.scope.cwd)):
+    if not (into or len(sources) > 1 or run.state.files.is_folder(target.text, run.scope.cwd)):
         yield target
     for source in sources:
         name = posixpath.basename(source.text.rstrip("/"))
@@ -23,7 +23,7 @@ def destinations(run: Invocation, sources: list[Value], target: Value, *, into: 
 
 
 def transfer(run: Invocation, operands: list[Value], *, recursive: bool) -> tuple[list[Value], list[Value]]:
-    """The sources and the destinations of `cp` and its kin."""
+    """Report the writes of `cp` and similar programs, and return their sources and destinations."""
     folder = run.arguments.last("-t --target-directory")
     sources = operands if folder else operands[:-1]
     if not sources:
@@ -55,19 +55,19 @@ def _copy(run: Invocation) -> None:
 
 def _move(run: Invocation) -> None:
     sources, _ = transfer(run, run.operands, recursive=True)
-    run.read(sources, recursive=True)  # Under its new name, no rule would know the file.
+    run.read(sources, recursive=True)  # It counts as a read, since no rule would recognise the file under its new name.
     run.write(sources, "move", recursive=True)
 
 
 def _link(run: Invocation) -> None:
     alone = len(run.operands) == 1 and not run.arguments.has("-t --target-directory")
     sources, links = transfer(run, [*run.operands, Value(".")] if alone else run.operands, recursive=False)
-    if not run.arguments.has("-s --symbolic"):  # A hard link is the file itself, under a name that hides it.
+    if not run.arguments.has("-s --symbolic"):  # A hard link gives access to the file itself, under another name.
         run.read(sources)
         run.write(sources, "attributes")
     elif len(sources) == 1:
         for link in links:
-            run.reading.files.link(link.text, sources[0].text, run.scope.cwd)
+            run.state.files.link(link.text, sources[0].text, run.scope.cwd)
 
 
 def _write(run: Invocation) -> None:

@@ -1,3 +1,5 @@
+"""A rule is about what a command does, however the line spells it."""
+
 from support import forbid
 
 ALLOW_LIST = """
@@ -7,12 +9,12 @@ when { context.line == "make check" && context.found_by == "name" };
 """
 
 
-def test_same_act_other_spelling(pack):
+def test_a_push_is_found_behind_options_and_not_in_a_search(pack):
     assert pack("git -c color.ui=false --no-pager push backup release") == "defer push"
     assert pack("git log --grep push") == "permit"
 
 
-def test_a_wrapper_hides_the_command(policy, judge):
+def test_an_allow_list_sees_through_wrappers(policy, judge):
     decide = judge(policy(ALLOW_LIST, baseline=False))
     for line in ("make check", "bash -lc 'NO_COLOR=1 make check'", "cd sub && timeout 60 make check"):
         assert decide(line) == "permit", line
@@ -34,12 +36,12 @@ def test_a_wrapper_hides_the_command(policy, judge):
         assert decide(line) == "deny stopgo:no-permit", line
 
 
-def test_redirects_are_not_seen(pack):
+def test_a_redirect_is_judged_as_a_write(pack):
     assert pack("ruff check . | sort > out/a.txt") == "permit"
     assert pack("ruff check . | sort > guard/a.txt") == "deny change-policy"
 
 
-def test_quoted_prose_taken_for_a_command(pack):
+def test_quoted_prose_is_not_a_command_but_a_substitution_is(pack):
     assert pack("git commit -m 'docs: why terraform destroy is banned'") == "permit"
     assert pack('git commit -m "$(terraform destroy)"') == "defer destroy-infrastructure"
 

@@ -1,3 +1,5 @@
+"""The actions that a shell line gives, and the limits on reading one."""
+
 import os
 import time
 
@@ -129,7 +131,7 @@ def test_no_arguments_crash_a_known_program(data):
         assert_sound(read(" ".join([name, *words])))
 
 
-def test_a_command_that_only_the_second_reader_finds_is_not_passed_over(monkeypatch):
+def test_a_command_that_only_the_cross_check_finds_is_undetermined(monkeypatch):
     from stopgo.coding.actions.files import Files
     from stopgo.coding.shell import line, parser
     from stopgo.facts.place import Place
