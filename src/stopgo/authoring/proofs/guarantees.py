@@ -19,7 +19,7 @@ def checked_input(policy: Policy, tool: str) -> Shape:
     shape = policy.input_of(tool)
     if policy.is_function(tool) or tool in METHODS:
         return shape
-    return relaxed(shape, arguments_read(policy, tool))
+    return relaxed(shape, arguments_read(policy, tool, policy.routes_for(tool)))
 
 
 def checked_only_by(strict: Shape, lax: Shape, path: Path) -> Iterator[Path]:
