@@ -7,7 +7,7 @@
 
 Then, in one transaction:
 
-5. Lock the history that the facts rest on, and read it again. If it has moved, go back to 3.
+5. Lock the history that the facts rest on, and read it again. If it has moved, go back to 2.
 6. Deny the call if its run or principal is halted.
 7. Let an approval or a grant lift a defer, and spend it. Otherwise open a ticket.
 8. Record the verdict, and reserve the call's share of each ceiling.
@@ -87,34 +87,34 @@ class Evaluation:
     """One call on its way through steps 1 to 8."""
 
     def __init__(self, live: LivePolicy, ledger: Ledger, run_context: RunContext, request: CallRequest) -> None:
-        self._live, self._ledger, self._run_context, self._request = live, ledger, run_context, request
+        self._live = live
+        self._ledger = ledger
+        self._run_context = run_context
+        self._request = request
         self._policy = live.current()
         self._id = f"c_{os.urandom(8).hex()}"
         self._call = Call(visible(str(request.call.tool)[:MAX_NAME]))
 
     def run(self) -> Decision:
         """When this returns, the decision is on disk."""
-        ledger, run_context = self._ledger, self._run_context
         parse_error = self._request.parse_error or self._copy_call()  # Step 1.
-        standing = ledger.calls.standing(run_context.run, run_context.principal, self._call.tool)
+        standing = self._first_standing()
         obstacle = self._obstacle(parse_error, standing)
-        if obstacle is None and standing.has_offers and (taken := self._take_over()) is not None:  # Step 2.
-            return taken
-        gatherer = Gatherer(self._live, self._policy, ledger, run_context, self._request)
+        gatherer = Gatherer(self._live, self._policy, self._ledger, self._run_context, self._request)
         while True:
+            if obstacle is None and standing.has_offers and (taken := self._take_over()) is not None:  # Step 2.
+                return taken
             routing = gatherer.gather(self._call, obstacle)  # Step 3.
             proposal = self._propose(gatherer, routing, standing)  # Step 4.
-            with ledger.transaction(on_run(run_context.run), *proposal.approvals.locks()):
-                ledger.halts.prefetch(run_context.run, run_context.principal)
-                ledger.chain.prefetch_head(run_context.run)
-                renames.prefetch(self._policy, ledger)
-                if not self._still_holds(gatherer, proposal):  # Step 5.
+            with self._ledger.transaction(on_run(self._run_context.run), *proposal.approvals.locks()):
+                self._prefetch()
+                holds = self._still_holds(gatherer, proposal)  # Step 5.
+                assumed, standing = standing, self._read_standing()
+                if standing.adds_to(assumed) or not holds:
                     if time.monotonic() < gatherer.source.deadline:
                         continue
                     proposal.decision = self.denial("stopgo:busy", "Other calls kept changing the totals. Retry.")
-                decision = halts.deny_if_halted(
-                    ledger, self._policy, run_context, self._request, proposal.decision
-                )  # Step 6.
+                decision = self._deny_if_halted(proposal.decision, standing)  # Step 6.
                 decision = proposal.approvals.settle(decision, proposal.actions)  # Step 7.
                 self._record(gatherer, proposal, decision)  # Step 8.
             return decision
@@ -131,10 +131,19 @@ class Evaluation:
         self._call = Call(self._call.tool, arguments)
         return None if self._call.tool == sent.tool else "the tool's name is not printable text"
 
+    def _first_standing(self) -> Standing:
+        """Step 5 checks it, so a guess will do, unless judging the call would already reach other systems."""
+        if self._policy.content or (self._policy.config.lookups and self._policy.routes_for(self._call.tool)):
+            return self._read_standing()
+        return self._ledger.calls.likely_standing(self._run_context.principal, self._call.tool)
+
+    def _read_standing(self) -> Standing:
+        return self._ledger.calls.standing(self._run_context.run, self._run_context.principal, self._call.tool)
+
     def _obstacle(self, parse_error: str | None, standing: Standing) -> Reason | None:
         """What stops the call before any fact is fetched. So a halted run makes no lookups."""
         tool = self._call.tool
-        if standing.halt and not self._request.ran and (self._policy.routes_for(tool) or self._policy.content):
+        if standing.halt and not self._request.ran:
             return halts.halt_reason(tool, standing.halt)
         if self._request.refusal:
             return Reason(self._request.refusal[0], Verdict.DENY, tool, self._request.refusal[1])
@@ -175,6 +184,13 @@ class Evaluation:
         decision = Decision(self._id, run_context.run, self._call, verdict, reasons, observed)
         return _with_defaults(decision, routing.actions) if policy.is_function(self._call.tool) else decision
 
+    def _prefetch(self) -> None:
+        """So that on PostgreSQL the transaction's reads take one round trip."""
+        if self._ledger.db.concurrent:
+            self._ledger.calls.prefetch_standing(self._run_context.run, self._run_context.principal, self._call.tool)
+            self._ledger.chain.prefetch_head(self._run_context.run)
+            renames.prefetch(self._policy, self._ledger)
+
     def _still_holds(self, gatherer: Gatherer, proposal: _Proposal) -> bool:
         """Step 5. A deny needs no check: it lets nothing run, and the agent may call again."""
         verdict, source = proposal.decision.verdict, gatherer.source
@@ -192,6 +208,13 @@ class Evaluation:
         elif moved is not Moved.NOTHING:
             return False
         return not proposal.approvals.ticket_moved()
+
+    def _deny_if_halted(self, decision: Decision, standing: Standing) -> Decision:
+        """Step 6. A deferred call that is judged again has been counted already."""
+        why = standing.halt
+        if self._request.retry_of is None:
+            why = halts.count_call(self._ledger, self._policy, self._run_context.run) or why
+        return halts.denied(decision, why) if why else decision
 
     def _record(self, gatherer: Gatherer, proposal: _Proposal, decision: Decision) -> None:
         """Step 8."""

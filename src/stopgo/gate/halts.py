@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from stopgo.core.values import Decision, Reason, Verdict
-from stopgo.gate.request import CallRequest, RunContext
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 
@@ -14,16 +13,16 @@ def halt_reason(tool: str, why: str) -> Reason:
     return Reason("stopgo:halted", Verdict.DENY, tool, why, advice="Stop, and tell the user. No call will run.")
 
 
-def deny_if_halted(
-    ledger: Ledger, policy: Policy, run_context: RunContext, request: CallRequest, decision: Decision
-) -> Decision:
-    """Before the call is recorded, so the last call of a budget still runs."""
+def count_call(ledger: Ledger, policy: Policy, run: str) -> str | None:
+    """Halt a run that has used its budget, and say why. Before the call is recorded, so the last one still runs."""
     limit = policy.config.brake.max_calls
-    if limit is not None and request.retry_of is None and ledger.runs.spent(run_context.run)[0] >= limit:
-        _halt(ledger, run_context.run, f"it has used its budget of {limit} calls.")
-    why = ledger.halts.reason(run_context.run, run_context.principal)
-    if why is None:
-        return decision
+    if limit is None or ledger.runs.spent(run)[0] < limit:
+        return None
+    _halt(ledger, run, f"it has used its budget of {limit} calls.")
+    return ledger.halts.reason(run, "")
+
+
+def denied(decision: Decision, why: str) -> Decision:
     return replace(decision, verdict=Verdict.DENY, reasons=(halt_reason(decision.call.tool, why),))
 
 

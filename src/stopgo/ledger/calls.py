@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
@@ -12,18 +11,31 @@ from msgspec import UNSET, Struct
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Action, Call, Decision, Outcome, Principal, Read, Reason, Result, Verdict
 from stopgo.ledger.chain import Chain, Record
-from stopgo.ledger.counters import CountedCall, Counters, micros
+from stopgo.ledger.counters import CountedCall, Counters, Share, micros
 from stopgo.ledger.database import Database
 from stopgo.ledger.halts import HALT_SQL
-from stopgo.ledger.locks import on_run
+from stopgo.ledger.locks import Lock, on_run
 from stopgo.ledger.records import Breach, CallEnded, CallJudged, ResultScreened
 
 STOPPED, RUNNING = "stopped", "running"
 """With the three outcomes, the states of a call."""
 
-_VERDICT_COLUMNS = {Verdict.PERMIT: "permitted", Verdict.DEFER: "deferred", Verdict.DENY: "denied"}
+_MAX_REMEMBERED = 4096
+_COUNT_IN_RUN = {
+    verdict: (
+        f"INSERT INTO runs (run, length, head, last_call, calls, denials, {column}) "
+        f"VALUES (?, 1, ?, ?, ?, {int(verdict is Verdict.DENY)}, 1) ON CONFLICT (run) DO UPDATE SET "
+        "length = runs.length + 1, head = excluded.head, last_call = excluded.last_call, "
+        f"calls = runs.calls + excluded.calls, denials = runs.denials + excluded.denials, {column} = runs.{column} + 1"
+    )
+    for verdict, column in ((Verdict.PERMIT, "permitted"), (Verdict.DEFER, "deferred"), (Verdict.DENY, "denied"))
+}
+"""Moves the head of the run's chain, and counts the verdict in the same row."""
 _CALL_COLUMNS = "record, state, outcome_record, breach"
-_STATE = "SELECT record, run, state FROM calls WHERE id = ?"
+_STATE_AND_SHARES = (
+    "SELECT record, run, state, series, key, t.at, amount, succeeded, proves "
+    "FROM calls LEFT JOIN tallies t ON call = record WHERE id = ?"
+)
 _STANDING = (
     f"SELECT ({HALT_SQL}), "
     "EXISTS (SELECT 1 FROM tickets WHERE principal = ? AND tool = ? AND request IS NOT NULL), "
@@ -32,11 +44,15 @@ _STANDING = (
 
 
 class Standing(Struct, frozen=True):
-    """What the ledger holds that bears on a call before it is judged."""
+    """What the ledger holds that bears on any call of one tool, whatever its facts are."""
 
-    halt: str | None
-    has_tickets: bool
-    has_offers: bool
+    halt: str | None = None
+    has_tickets: bool = False
+    has_offers: bool = False
+
+    def adds_to(self, earlier: "Standing") -> bool:
+        """Whether there are tickets or offers now, where there were none."""
+        return self.has_tickets > earlier.has_tickets or self.has_offers > earlier.has_offers
 
 
 class Grounds(Struct, frozen=True):
@@ -97,16 +113,32 @@ class Calls:
     """The store of calls."""
 
     def __init__(self, database: Database, chain: Chain, counters: Counters) -> None:
-        self._db, self._chain, self._counters = database, chain, counters
+        self._db = database
+        self._chain = chain
+        self._counters = counters
+        self._last_standing: dict[tuple[str, str], Standing] = {}
+        self._reserved: dict[str, list[Lock]] = {}
+        """The locks that this process's running calls took, which saves asking for them at the outcome."""
 
     def standing(self, run: str, principal: str, tool: str) -> Standing:
-        """One read, since it comes before every call."""
         halt, has_tickets, has_offers = self._db.row(_STANDING, run, principal, principal, tool, tool)
+        if len(self._last_standing) >= _MAX_REMEMBERED:
+            self._last_standing.clear()
+        self._last_standing[principal, tool] = Standing(None, bool(has_tickets), bool(has_offers))
         return Standing(halt, bool(has_tickets), bool(has_offers))
+
+    def likely_standing(self, principal: str, tool: str) -> Standing:
+        """A guess that costs no read. Whoever acts on it must check it against `standing`."""
+        return self._last_standing.get((principal, tool)) or Standing()
+
+    def prefetch_standing(self, run: str, principal: str, tool: str) -> None:
+        self._db.prefetch(_STANDING, run, principal, principal, tool, tool)
 
     def record(self, decision: Decision, grounds: Grounds, *, runs: bool) -> None:
         """Record a verdict. If the call `runs`, its share of each ceiling is reserved with it."""
-        principal, tool, at = grounds.principal.name, decision.call.tool, micros(grounds.now)
+        principal = grounds.principal.name
+        tool = decision.call.tool
+        at = micros(grounds.now)
         body = CallJudged(
             id=decision.id,
             ref=grounds.ref,
@@ -124,13 +156,18 @@ class Calls:
             host=grounds.host or UNSET,
         )
         with self._db.transaction(on_run(decision.run)):
-            n = self._chain.append(decision.run, body, _payload(decision, grounds))
+            n, head = self._chain.link(decision.run, body, _payload(decision, grounds))
+            self._db.run(_COUNT_IN_RUN[decision.verdict], decision.run, head, n, int(grounds.retry_of is None))
             state = RUNNING if runs else STOPPED
             row = (n, decision.id, decision.run, principal, tool, decision.verdict.value, at, state, grounds.ref)
             self._db.run("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, 0)", *row)
-            self._count(decision, n, new=grounds.retry_of is None)
+            self._count_hits(decision)
             if runs:
-                self._counters.reserve(CountedCall(n, decision.run, principal, at), grounds.actions, tool)
+                locks = self._counters.reserve(CountedCall(n, decision.run, principal, at), grounds.actions, tool)
+                if self._db.concurrent:
+                    if len(self._reserved) >= _MAX_REMEMBERED:  # Their outcomes come through another process.
+                        self._reserved.clear()
+                    self._reserved[decision.id] = [on_run(decision.run), *locks]
 
     def record_outcome(
         self,
@@ -143,14 +180,17 @@ class Calls:
         body = CallEnded(call_id, outcome, read_back[0] if read_back else UNSET)
         payload = {"result": result, "reads": read_back[1]} if read_back else {"result": result}
         while True:
-            with self._settling(call_id):
-                shares = self._counters.shares_of(call_id)
-                if shares is None:  # A series was built meanwhile, so there are more keys to lock.
-                    continue
-                row = self._db.row(_STATE, call_id)
-                if row is None or row[2] not in (RUNNING, Outcome.UNKNOWN):
+            locks = self._locks_to_settle(call_id)
+            with self._db.transaction(*locks):
+                if locks:
+                    self._chain.prefetch_head(locks[0].name)
+                rows = self._db.rows(_STATE_AND_SHARES, call_id)
+                record, run, state = rows[0][:3] if rows else (0, "", STOPPED)
+                if state not in (RUNNING, Outcome.UNKNOWN):
                     raise StopgoError(f"Call `{call_id}` is not running, so it can have no outcome.")
-                record, run, _ = row
+                shares = [Share(*row[3:]) for row in rows if row[3] is not None]
+                if not self._counters.holds(shares):  # A series was built meanwhile, so there are more keys to lock.
+                    continue
                 n = self._chain.append(run, body, payload)
                 self._db.run(
                     "UPDATE calls SET state = ?, outcome_record = ? WHERE record = ?", outcome.value, n, record
@@ -208,26 +248,16 @@ class Calls:
     def any_by(self, principal: str) -> bool:
         return self._db.row("SELECT 1 FROM calls WHERE principal = ? LIMIT 1", principal) is not None
 
-    @contextmanager
-    def _settling(self, call_id: str) -> Iterator[None]:
-        """A transaction that holds the call's run, and all that the call has reserved."""
-        run, locks = self._counters.locks_to_settle(call_id) if self._db.concurrent else (None, [])
-        with self._db.transaction(*([on_run(run), *locks] if run else [])):
-            if run:
-                self._db.prefetch(_STATE, call_id)
-                self._chain.prefetch_head(run)
-            yield
+    def _locks_to_settle(self, call_id: str) -> list[Lock]:
+        """The call's run first, and then all that it has reserved."""
+        if not self._db.concurrent:
+            return []
+        if locks := self._reserved.pop(call_id, None):
+            return locks
+        run, locks = self._counters.locks_to_settle(call_id)
+        return [on_run(run), *locks] if run else []
 
-    def _count(self, decision: Decision, record: int, *, new: bool) -> None:
-        column = _VERDICT_COLUMNS[decision.verdict]
-        self._db.run(
-            f"UPDATE runs SET calls = calls + ?, denials = denials + ?, {column} = {column} + 1, last_call = ? "
-            "WHERE run = ?",
-            int(new),
-            int(decision.verdict is Verdict.DENY),
-            record,
-            decision.run,
-        )
+    def _count_hits(self, decision: Decision) -> None:
         hits = {(rule, decision.verdict.value) for rule in decision.rules}
         hits |= {(reason.rule, "observe") for reason in decision.observed}
         if hits:  # Each writer has rows of its own, so that runs do not meet at a rule's counter.

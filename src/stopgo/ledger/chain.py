@@ -1,7 +1,7 @@
 """Records. Each run is one hash chain, and what is sensitive lies apart, under a salted digest."""
 
 import hashlib
-import secrets
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -16,6 +16,10 @@ from stopgo.ledger.records import VERSION, Body
 
 _PAGE = 500
 _SELECT = "SELECT n, body, data FROM records LEFT JOIN payloads ON record = n"
+_MOVE_HEAD = (
+    "INSERT INTO runs (run, length, head) VALUES (?, 1, ?) "
+    "ON CONFLICT (run) DO UPDATE SET length = runs.length + 1, head = excluded.head"
+)
 
 
 class Record(Struct, frozen=True):
@@ -51,28 +55,34 @@ class Chain:
 
     def append(self, run: str, body: Body, payload: Mapping[str, Any] | None = None) -> int:
         """Add a record to a run's chain, and return its number in the ledger."""
-        db, salt, data = self._db, secrets.token_bytes(16), jsonio.dumps(payload or {})
-        with db.transaction(on_run(run)):
-            length, previous, stored_format, n = db.row(self._head, run)
-            if stored_format is not None and int(stored_format) != db.format:
-                raise newer_format(db, int(stored_format))
-            seq, at = length or 0, datetime.now(UTC).isoformat(timespec="milliseconds")
-            head = {"v": VERSION, "run": run, "seq": seq, "prev": previous, "kind": body.kind, "at": at}
-            encoded = jsonio.dumps({**head, **body.as_json(), "payload": payload_digest(salt, data)})
-            leaf = leaf_hash(encoded)
-            values = (run, seq, body.kind, encoded, leaf)
-            if n is None:
-                n = db.insert("INSERT INTO records (run, seq, kind, body, hash) VALUES (?, ?, ?, ?, ?)", *values)
-            else:
-                db.run("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", n, *values)
-            db.run("INSERT INTO payloads VALUES (?, ?, ?)", n, salt, data)
-            db.run(
-                "INSERT INTO runs (run, length, head) VALUES (?, 1, ?) "
-                "ON CONFLICT (run) DO UPDATE SET length = runs.length + 1, head = excluded.head",
-                run,
-                leaf,
-            )
-        return int(n)
+        with self._db.transaction(on_run(run)):
+            n, leaf = self.link(run, body, payload)
+            self._db.run(_MOVE_HEAD, run, leaf)
+        return n
+
+    def link(self, run: str, body: Body, payload: Mapping[str, Any] | None) -> tuple[int, str]:
+        """Write the run's next record, and return its number and hash.
+
+        The caller holds the run, and must then store the new length and head in the run's row.
+        """
+        db = self._db
+        length, previous, stored_format, n = db.row(self._head, run)
+        if stored_format is not None and int(stored_format) != db.format:
+            raise newer_format(db, int(stored_format))
+        seq = length or 0
+        at = datetime.now(UTC).isoformat(timespec="milliseconds")
+        salt = os.urandom(16)
+        data = jsonio.dumps(payload or {})
+        head = {"v": VERSION, "run": run, "seq": seq, "prev": previous, "kind": body.kind, "at": at}
+        encoded = jsonio.dumps({**head, **body.as_json(), "payload": payload_digest(salt, data)})
+        leaf = leaf_hash(encoded)
+        values = (run, seq, body.kind, encoded, leaf)
+        if n is None:
+            n = db.insert("INSERT INTO records (run, seq, kind, body, hash) VALUES (?, ?, ?, ?, ?)", *values)
+        else:
+            db.run("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", n, *values)
+        db.run("INSERT INTO payloads VALUES (?, ?, ?)", n, salt, data)
+        return int(n), leaf
 
     def prefetch_head(self, run: str) -> None:
         """In a transaction that will append to the run."""

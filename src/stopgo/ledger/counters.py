@@ -53,7 +53,6 @@ _ADD = (
     + ", ".join(f"{name} = sums.{name} + excluded.{name}" for name in ("count", "known", "high", "low", "successes"))
     + " WHERE sums.since <= ?"
 )
-_SHARES = "SELECT series, key, t.at, amount, succeeded, proves FROM calls JOIN tallies t ON call = record WHERE id = ?"
 _FOOTPRINT = (
     "WITH c AS (SELECT record, run, tool FROM calls WHERE id = ?) "
     "SELECT run, series, key FROM c JOIN tallies ON call = record "
@@ -85,14 +84,17 @@ def _names(actions: Sequence[Action]) -> tuple[str, ...]:
     return tuple(sorted({action.name for action in actions}))
 
 
+@lru_cache(maxsize=64)
 def _series_query(count: int) -> str:
     return f"SELECT id, definition FROM series WHERE action IN ({', '.join('?' * count)}) ORDER BY id"
 
 
+@lru_cache(maxsize=1024)
 def _on_action(name: str) -> Lock:
     return Lock(Rank.ACTION, name, shared=True)
 
 
+@lru_cache(maxsize=4096)
 def _on_key(series: int, key: str, shared: bool = False) -> Lock:
     return Lock(Rank.TALLY, f"{series} {key}", shared)
 
@@ -175,15 +177,19 @@ class Counters:
         self._db.prefetch(_series_query(len(names)), *names)
         return self._series_of(names) == guess
 
-    def reserve(self, call: CountedCall, actions: Sequence[Action], tool: str) -> None:
+    def reserve(self, call: CountedCall, actions: Sequence[Action], tool: str) -> list[Lock]:
+        """Add the call to each series of its actions. Returns the locks that settling it will need."""
         names = _names(actions)
         rows = self._rows_in(self._series_of(names), call, actions) if names else []
-        self._db.lock(*(_on_key(*row[:2]) for row in rows))
+        keys = [_on_key(row[0], row[1]) for row in rows]
+        self._db.lock(*keys)
         for name in set(names) - {tool}:  # `calls` already names the tool.
             self._db.run("INSERT INTO events VALUES (?, ?)", name, call.record)
         for row in rows:
             self._db.run(_INSERT, *row)
-            self._add(1, *row[:3], row[5], row[6] * row[7])
+            series, key, at, _, _, amount, succeeded, proves = row
+            self._add(1, series, key, at, amount, succeeded * proves)
+        return [*map(_on_action, {*names, tool}), *keys]
 
     def locks_to_settle(self, call_id: str) -> tuple[str | None, list[Lock]]:
         """The call's run, and the other locks for its outcome. A series must be built before that or after it."""
@@ -191,10 +197,9 @@ class Counters:
         locks = [_on_action(name) if series is None else _on_key(series, name) for _, series, name in rows]
         return (rows[0][0] if rows else None), locks
 
-    def shares_of(self, call_id: str) -> list[Share] | None:
-        """What the call has reserved. None if this transaction does not hold all of its keys."""
-        shares = [Share(*row) for row in self._db.rows(_SHARES, call_id)]
-        return shares if all(self._db.holds(_on_key(share.series, share.key)) for share in shares) else None
+    def holds(self, shares: Sequence[Share]) -> bool:
+        """Whether this transaction has locked the key of each."""
+        return all(self._db.holds(_on_key(share.series, share.key)) for share in shares)
 
     def confirm(self, record: int, shares: Sequence[Share]) -> None:
         if unconfirmed := [share for share in shares if not share.succeeded]:
@@ -261,7 +266,8 @@ class Counters:
         calls = self._db.rows(
             "SELECT record, run, principal, at, state FROM calls WHERE state NOT IN ('failure', 'stopped') "
             "AND (tool = ? OR record IN (SELECT call FROM events WHERE action = ?))",
-            *(series.action, series.action),
+            series.action,
+            series.action,
         )
         erased = [Action(series.action, "", unknown=dict.fromkeys(series.by, "erased"))]
         for start in range(0, len(calls), _PAGE):
@@ -296,5 +302,10 @@ class Counters:
             yield series_id, key, at, entry.record, position, units, succeeded, proves
 
     def _key(self, values: str) -> str:
-        # Hashed, so that erasing a payload leaves no customer's name behind in the index.
-        return hmac.digest(self._db.salt.encode(), values.encode(), "sha256")[:16].hex()
+        return _hashed(self._db.salt, values)
+
+
+@lru_cache(maxsize=64)  # One call asks for each of its keys several times.
+def _hashed(salt: str, values: str) -> str:
+    """So that erasing a payload leaves no customer's name behind in the index."""
+    return hmac.digest(salt.encode(), values.encode(), "sha256")[:16].hex()

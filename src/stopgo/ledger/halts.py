@@ -40,6 +40,3 @@ class Halts:
         """Why this run or principal is halted, if it is."""
         row = self._db.row(HALT_SQL, run, principal)
         return None if row is None else str(row[0])
-
-    def prefetch(self, run: str, principal: str) -> None:
-        self._db.prefetch(HALT_SQL, run, principal)

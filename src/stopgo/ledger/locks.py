@@ -4,6 +4,7 @@ A transaction takes its locks in the order of `Rank`, and all of one rank at onc
 """
 
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from stopgo.ledger.records import OPERATIONS
@@ -38,5 +39,6 @@ class Lock(NamedTuple):
     shared: bool = False
 
 
+@lru_cache(maxsize=1024)
 def on_run(run: str) -> Lock:
     return Lock(Rank.OPERATIONS if run == OPERATIONS else Rank.RUN, run)

@@ -51,9 +51,10 @@ class Sqlite(Database):
             # A connection must not cross a fork. Closing it could undo the parent's work, so it is kept.
             self._inherited = self._writer, self._reader
             self._open(create=False)
-        if self._is_spoilt and self._writer.owner != threading.get_ident():
+        is_ours = self._writer.owner == threading.get_ident()
+        if self._is_spoilt and not is_ours:
             self._reconnect()
-        return self._writer.owner == threading.get_ident()
+        return is_ours
 
     def rows(self, query: str, *parameters: Any) -> list[Any]:
         try:

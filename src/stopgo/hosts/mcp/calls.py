@@ -3,6 +3,7 @@
 import secrets
 import time
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from stopgo.core import jsonio
 from stopgo.core.permit import Permit, Refusal
@@ -19,6 +20,9 @@ from stopgo.hosts.mcp.upstream import Upstream
 from stopgo.hosts.mcp.wire import Json, RpcError
 from stopgo.policy.success import outcome_of_error
 from stopgo.policy.tools import METHODS
+
+if TYPE_CHECKING:
+    from stopgo.hosts.mcp.staged import StagedCalls
 
 ROUND_SECONDS = 600.0
 """How long a verdict holds while a server waits for the user's input."""
@@ -45,6 +49,8 @@ class _Permitted:
 
 @dataclass(frozen=True)
 class _Round:
+    """A permitted call that waits for the user's input, and goes on when the agent sends our token back."""
+
     permitted: _Permitted
     asked: str
     state: object
@@ -52,6 +58,8 @@ class _Round:
 
 
 class GatewayCalls:
+    """Takes each request that needs a verdict through the gate, to its server, and back."""
+
     def __init__(self, engine: Engine, run_context: RunContext, servers: Servers) -> None:
         self._engine, self._run_context, self._servers = engine, run_context, servers
         servers.ask = self._ask
@@ -75,19 +83,21 @@ class GatewayCalls:
         body = {key: value for key, value in params.items() if key not in _CARRIERS}
         carried = {key: params[key] for key in ("_meta", "task") if isinstance(params.get(key), dict)}
         # Answers without our token make a new call, which is judged and counted as one.
-        carried |= {"inputResponses": params["inputResponses"]} if "inputResponses" in params else {}
+        if "inputResponses" in params:
+            carried["inputResponses"] = params["inputResponses"]
         if params.get("requestState") is not None:
             earlier = self._resume(params.get("requestState"), jsonio.digest([method, body]))
             permitted = earlier.permitted
-            carried |= {} if earlier.state is None else {"requestState": earlier.state}
-        elif method == "tools/call" and (staged := self._call_staged(body, carried, pending)) is not None:
-            return staged
+            if earlier.state is not None:
+                carried["requestState"] = earlier.state
+        elif method != "tools/call":
+            permitted = self._permit_method(method, body, pending)
+        elif (held := self._held_for_review(body, pending)) is not None:
+            return held
         else:
-            permitted = (
-                self._permit_tool(body, pending)
-                if method == "tools/call"
-                else self._permit_method(method, body, pending)
-            )
+            permitted = self._permit_tool(body, pending)
+            if self._is_staged(permitted.decision.call.tool):
+                return self._call_staged(permitted, carried, pending)
         try:
             with self.screen.errors(permitted.decision):
                 result = permitted.upstream.forward(permitted.permit, method, permitted.body | carried, pending)
@@ -128,38 +138,45 @@ class GatewayCalls:
             return Outcome.UNKNOWN if error.sent else Outcome.FAILURE
         return outcome_of_error(self._engine.policy.last_good(), permitted.decision.call.tool, error.body)
 
-    def _call_staged(self, body: Json, carried: Json, pending: PendingRequest) -> Json | None:
-        name = body.get("name")
-        if not isinstance(name, str) or not self._engine.policy.current().is_staged(name):
-            return None
-        from stopgo.hosts.mcp.staged import StagedCalls
+    def _is_staged(self, tool: str) -> bool:
+        return self._engine.policy.last_good().is_staged(tool)
 
-        staged, asked = StagedCalls(self._engine, self._run_context), Call(name, body.get("arguments") or {})
-        if (held := staged.repeat_of(asked, pending)) is not None:
-            return held
-        permitted = self._permit_tool(body, pending)
+    def _staged_calls(self) -> "StagedCalls":
+        from stopgo.hosts.mcp.staged import StagedCalls  # Late, since most gateways never load the sandbox.
+
+        return StagedCalls(self._engine, self._run_context)
+
+    def _held_for_review(self, body: Json, pending: PendingRequest) -> Json | None:
+        """The answer to a staged call whose changes already await a reviewer."""
+        name = body.get("name")
+        if not isinstance(name, str) or not self._is_staged(name):
+            return None
+        return self._staged_calls().repeat_of(Call(name, body.get("arguments") or {}), pending)
+
+    def _call_staged(self, permitted: _Permitted, carried: Json, pending: PendingRequest) -> Json:
         params = permitted.body | {"_meta": carried.get("_meta", {})}
         with self.screen.errors(permitted.decision):
-            result = staged.call(permitted.permit, asked, permitted.upstream, params, pending)
+            result = self._staged_calls().call(permitted.permit, permitted.upstream, params, pending)
         return self.screen.result(permitted.decision, result)
 
     def _ask(self, tool: str, upstream: Upstream, params: Json, seconds: float) -> Json:
-        if not self._engine.policy.last_good().is_staged(tool):
-            return upstream.look_up(params, seconds)
-        from stopgo.hosts.mcp.staged import StagedCalls
-
-        return StagedCalls(self._engine, self._run_context).look_up(upstream, params, seconds)
+        if self._is_staged(tool):
+            return self._staged_calls().look_up(upstream, params, seconds)
+        return upstream.look_up(params, seconds)
 
     def _permit_tool(self, body: Json, pending: PendingRequest) -> _Permitted:
         name, arguments = body.get("name"), body.get("arguments")
         if not isinstance(name, str):
             raise RpcError(wire.INVALID_PARAMS, "`name` must be a string.")
         odd = [key for key in body if key not in ("name", "arguments") and fold(key) in ("name", "arguments")]
-        flaw = f"`{odd[0]}` differs from `{fold(odd[0])}` only in case" if odd else None
-        flaw = "that is the name of a method, not of a tool" if name in METHODS else flaw
+        parse_error = None
+        if name in METHODS:
+            parse_error = "that is the name of a method, not of a tool"
+        elif odd:
+            parse_error = f"`{odd[0]}` differs from `{fold(odd[0])}` only in case"
         found = self._servers.find_tool(name)
         call = Call(name, {} if arguments is None else arguments)
-        permit = self.authorize(call, found and found[0].name, pending, flaw).require()
+        permit = self.authorize(call, found and found[0].name, pending, parse_error).require()
         decision = permit.decision
         if found is None:
             self.finish(decision, Result("No server offers the tool.", is_error=True), Outcome.FAILURE)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
 
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.secrets import Secrets
@@ -39,21 +40,34 @@ class PendingRequest:
         self.listener = listener
         """Takes the request's notifications in place of the agent."""
         self.cancelled = threading.Event()
-        self.wakers: list[threading.Event] = []
+        self.wakers: list[Callable[[], None]] = []
 
     def cancel(self) -> None:
         self.cancelled.set()
         for waker in list(self.wakers):
-            waker.set()
+            waker()
 
 
 @dataclass
 class _Waiter:
+    """One of our requests to the server, until it is answered."""
+
     pending: PendingRequest | None
     progress_token: object
     heard: float = field(default_factory=time.monotonic)
-    done: threading.Event = field(default_factory=threading.Event)
     answer: Json | ServerError | None = None
+    _woken: SimpleQueue[None] = field(default_factory=SimpleQueue)  # An Event costs several times as much.
+
+    def wake(self) -> None:
+        self._woken.put(None)
+
+    def sleep(self, seconds: float) -> bool:
+        """Whether it was woken."""
+        try:
+            self._woken.get(timeout=seconds)
+        except Empty:
+            return False
+        return True
 
 
 Handler = Callable[["Connection", Json, PendingRequest | None], None]
@@ -61,6 +75,8 @@ Handler = Callable[["Connection", Json, PendingRequest | None], None]
 
 
 class Connection:
+    """Requests to one server, each matched with its answer."""
+
     def __init__(self, name: str, connect: Callable[[Receiver], Transport], secrets: Secrets, handler: Handler) -> None:
         self.name = name
         self.gone: str | None = None
@@ -90,7 +106,7 @@ class Connection:
         waiter = self._waiters[request_id] = _Waiter(pending, wire.object_at(params, "_meta").get("progressToken"))
         try:
             if pending:
-                pending.wakers.append(waiter.done)
+                pending.wakers.append(waiter.wake)
                 if pending.cancelled.is_set():
                     raise Cancelled("The request was cancelled.", sent=False)
             self.send(wire.request(request_id, method, params), headers, min(seconds, MAX_CALL_SECONDS))
@@ -128,12 +144,12 @@ class Connection:
             self._handler(self, message, self._owner(wire.object_at(message, "params"), stream))
         elif (waiter := self._waiters.get(message.get("id", ""))) and waiter.answer is None:
             waiter.answer = message
-            waiter.done.set()
+            waiter.wake()
 
     def failed(self, request_id: Id, why: str, *, sent: bool) -> None:
         if (waiter := self._waiters.get(request_id)) and waiter.answer is None:
             waiter.answer = self._error(why, sent=sent)
-            waiter.done.set()
+            waiter.wake()
 
     def lost(self, why: str, *, unsent: Id | None = None) -> None:
         self.gone = self.gone or why  # First, so that whoever is woken connects anew.
@@ -164,7 +180,7 @@ class Connection:
 
     def _wait(self, waiter: _Waiter, seconds: float) -> None:
         started = time.monotonic()
-        while not waiter.done.wait(min(seconds, 0.25)):
+        while not waiter.sleep(min(seconds, 0.25)):
             now = time.monotonic()
             if self.questions and waiter.pending:
                 waiter.heard = now

@@ -1,5 +1,6 @@
 """How the gateway introduces its servers to the agent, in either era."""
 
+from functools import cache
 from typing import Any
 
 from stopgo.hosts.mcp import wire
@@ -20,7 +21,7 @@ def client_info_in(method: str, params: Json) -> ClientInfo:
     if wire.VERSION_KEY not in meta:
         if method == "server/discover":
             raise RpcError(wire.INVALID_PARAMS, f"`_meta` needs `{wire.VERSION_KEY}`.")
-        return ClientInfo()
+        return _unintroduced()
     if meta[wire.VERSION_KEY] != wire.MODERN_VERSION:
         versions = {"supported": [wire.MODERN_VERSION], "requested": meta[wire.VERSION_KEY]}
         raise RpcError(wire.UNSUPPORTED_VERSION, "Unsupported protocol version", versions)
@@ -29,6 +30,11 @@ def client_info_in(method: str, params: Json) -> ClientInfo:
     return ClientInfo(
         wire.MODERN_VERSION, meta[wire.CAPABILITIES_KEY], wire.object_at(meta, wire.CLIENT_KEY) or own_info()
     )
+
+
+@cache
+def _unintroduced() -> ClientInfo:
+    return ClientInfo()
 
 
 def introduction(servers: Servers, client_info: ClientInfo) -> Json:

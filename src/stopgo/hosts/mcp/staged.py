@@ -32,7 +32,7 @@ class StagedCalls:
         fate = self._staging.repeat_of(_by(call), pending.cancelled)
         return None if fate is None else _told(fate)
 
-    def call(self, permit: Permit, asked: Call, upstream: Upstream, params: Json, pending: PendingRequest) -> Json:
+    def call(self, permit: Permit, upstream: Upstream, params: Json, pending: PendingRequest) -> Json:
         decision = permit.decision
         try:
             stage, confinement = self._staging.begin()
@@ -40,7 +40,7 @@ class StagedCalls:
                 result = self._run(
                     upstream, confinement, lambda own: own.forward(permit, "tools/call", params, pending)
                 )
-                fate = self._staging.conclude(stage, confinement, _by(asked), decision.id, pending.cancelled)
+                fate = self._staging.conclude(stage, confinement, _by(decision.call), decision.id, pending.cancelled)
         except (RpcError, StopgoError, OSError) as error:
             # It had no network and its writes are dropped, so whatever it did has come to nothing.
             self._engine.finish(decision, Result(str(error), is_error=True), Outcome.FAILURE)

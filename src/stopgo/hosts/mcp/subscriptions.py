@@ -82,7 +82,7 @@ class _Stream:
         self._pending, self._send, self._awaited = pending, send, awaited
         self._held: list[tuple[str, Json]] = []
         self._lock = threading.Lock()
-        pending.wakers.append(self.ended)
+        pending.wakers.append(self.ended.set)
 
     def wait(self) -> None:
         if self._pending.cancelled.is_set():

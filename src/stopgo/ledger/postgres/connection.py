@@ -1,39 +1,44 @@
 """One connection, which sends any number of statements in one round trip and gives up on a server that hangs."""
 
+import operator
 import select
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import psycopg
+from msgspec import Struct
 from psycopg.adapt import Transformer
 from psycopg.pq import DiagnosticField, ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 
 from stopgo.ledger import database
-from stopgo.ledger.postgres.dialect import BYTEA, SCHEMA, encoded, numbered, register_loaders
+from stopgo.ledger.postgres.dialect import SCHEMA, Template, register_loaders, template_for
 
 STATEMENT_SECONDS = 20.0
 """Also how long the server lets a stalled process keep its locks."""
 MAX_PREPARED = 200
 _GRACE_SECONDS = 2.0
+_SYNC = int(ExecStatus.PIPELINE_SYNC)
+_FAILED = int(ExecStatus.FATAL_ERROR)
 
 
-class Statement(NamedTuple):
+class Statement(Struct, frozen=True):
     """A statement with its parameters, ready to send."""
 
-    sql: bytes
-    types: tuple[int, ...]
+    template: Template
     values: tuple[bytes | None, ...]
 
     @classmethod
     def of(cls, query: str, parameters: Sequence[Any] = ()) -> Self:
-        types, values = zip(*map(encoded, parameters), strict=True) if parameters else ((), ())
-        return cls(numbered(query), types, values)
+        template = template_for(query, *map(type, parameters))
+        return cls(template, tuple(map(operator.call, template.encoders, parameters)))
 
 
-COMMIT, ROLLBACK = Statement.of("COMMIT"), Statement.of("ROLLBACK")
+COMMIT = Statement.of("COMMIT")
+_ROLLBACK = Statement.of("ROLLBACK")
+_BEGIN = Statement.of("BEGIN ISOLATION LEVEL READ COMMITTED")
 
 
 class Connection(psycopg.Connection[Any]):
@@ -41,11 +46,16 @@ class Connection(psycopg.Connection[Any]):
 
     is_behind_pooler = False
     """A pooler such as PgBouncer may give each transaction another session, so nothing may outlast one."""
-    _names: dict[tuple[bytes, tuple[int, ...]], bytes]
+    _names: dict[Template, bytes]
+    """The statements that are prepared."""
 
     def set_up(self) -> None:
         register_loaders(self)
-        self._names, self._numbers, self._rows = {}, count(), Transformer(self)
+        self._names = {}
+        self._numbers = count()
+        self._rows = Transformer(self)
+        self._input = select.poll()
+        self._input.register(self.pgconn.socket, select.POLLIN)
         # A pooler makes up the process id that it announces at sign-in.
         [[(process,)]] = self.exchange([Statement.of("SELECT pg_backend_pid()")])
         self.is_behind_pooler = process != self.pgconn.backend_pid
@@ -57,8 +67,8 @@ class Connection(psycopg.Connection[Any]):
                 [_settings(local=False), Statement.of("SET default_transaction_isolation = 'read committed'")]
             )
 
-    def beginning(self, isolation: str = "READ COMMITTED") -> list[Statement]:
-        begin = Statement.of(f"BEGIN ISOLATION LEVEL {isolation}")
+    def beginning(self, isolation: str | None = None) -> list[Statement]:
+        begin = Statement.of(f"BEGIN ISOLATION LEVEL {isolation}") if isolation else _BEGIN
         return [begin, _settings(local=True)] if self.is_behind_pooler else [begin]
 
     @property
@@ -77,82 +87,82 @@ class Connection(psycopg.Connection[Any]):
         try:
             self.pgconn.enter_pipeline_mode()
             preparing = self._send(statements)
-            results = list(self._results(deadline))
+            results, error = self._results(deadline)
             self.pgconn.exit_pipeline_mode()
         except BaseException:
             self.close()  # Answers may still be on their way.
             raise
-        for position, key in preparing.items():
-            if results[position].status != ExecStatus.COMMAND_OK:
-                del self._names[key]
-        for result in results:
-            if result.status == ExecStatus.FATAL_ERROR:
-                raise _error(result)
-        return [self._load(result) for position, result in enumerate(results) if position not in preparing]
+        for position, template in reversed(preparing.items()):
+            if results.pop(position).status != ExecStatus.COMMAND_OK:
+                del self._names[template]
+        if error:
+            raise error
+        return [self._load(result) if result.ntuples else [] for result in results]
 
     def was_dropped(self) -> bool:
         """A server says nothing on an idle connection, except goodbye."""
-        return self.closed or self._wait(select.POLLIN, 0)
+        return self.closed or bool(self._input.poll(0))
 
     def end_transaction(self) -> None:
         """Roll back whatever is open. A connection that cannot do that is closed."""
         if self.status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
             try:
-                self.exchange([ROLLBACK])
+                self.exchange([_ROLLBACK])
             except psycopg.Error:
                 self.close()
 
-    def _send(self, statements: Sequence[Statement]) -> dict[int, tuple[bytes, tuple[int, ...]]]:
+    def _send(self, statements: Sequence[Statement]) -> dict[int, Template]:
         """Returns which of the results will be those of preparing a statement."""
-        pgconn, preparing = self.pgconn, dict[int, tuple[bytes, tuple[int, ...]]]()
-        for position, (sql, types, values) in enumerate(statements):
-            key, formats = (sql, types), [kind == BYTEA for kind in types]
-            if key not in self._names and types and not self.is_behind_pooler and len(self._names) < MAX_PREPARED:
-                self._names[key] = b"stopgo_%d" % next(self._numbers)
-                preparing[position + len(preparing)] = key
-                pgconn.send_prepare(self._names[key], sql, types)
-            if key in self._names:
-                pgconn.send_query_prepared(self._names[key], values, formats)
+        pgconn = self.pgconn
+        preparing: dict[int, Template] = {}
+        for position, statement in enumerate(statements):
+            template = statement.template
+            name = self._names.get(template)
+            if name is None and template.types and not self.is_behind_pooler and len(self._names) < MAX_PREPARED:
+                name = self._names[template] = b"stopgo_%d" % next(self._numbers)
+                preparing[position + len(preparing)] = template
+                pgconn.send_prepare(name, template.sql, template.types)
+            if name is None:
+                pgconn.send_query_params(template.sql, statement.values, template.types, template.is_binary)
             else:
-                pgconn.send_query_params(sql, values, types, formats)
+                pgconn.send_query_prepared(name, statement.values, template.is_binary)
         pgconn.pipeline_sync()
         return preparing
 
-    def _results(self, deadline: float) -> Iterator[PGresult]:
-        pgconn, error = self.pgconn, None
+    def _results(self, deadline: float) -> tuple[list[PGresult], psycopg.Error | None]:
+        """One result for each statement sent, and the first error among them."""
+        pgconn = self.pgconn
+        results: list[PGresult] = []
+        error = None
         try:
             while pgconn.flush():  # The server reads no further while its answers are not taken.
-                self._read(select.POLLIN | select.POLLOUT, deadline)
+                both = select.poll()
+                both.register(pgconn.socket, select.POLLIN | select.POLLOUT)
+                self._read(both, deadline)
             while True:
                 while pgconn.is_busy():
-                    self._read(select.POLLIN, deadline)
+                    self._read(self._input, deadline)
                 result = pgconn.get_result()
                 if result is None:
                     continue
-                if result.status == ExecStatus.PIPELINE_SYNC:
-                    return
-                if result.status == ExecStatus.FATAL_ERROR:
+                status = result.status
+                if status == _SYNC:
+                    return results, error
+                if status == _FAILED:
                     error = error or _error(result)
                     if self.closed:
                         raise error
-                yield result
+                results.append(result)
         except psycopg.Error as lost:
             raise error or lost from None  # What a server says as it hangs up names the cause.
 
-    def _read(self, events: int, deadline: float) -> None:
+    def _read(self, waiting: "select.poll", deadline: float) -> None:
         # The server's own timeouts are no help when it is the server that hangs.
-        if not self._wait(events, deadline - time.monotonic()):
+        if not waiting.poll(max(deadline - time.monotonic(), 0) * 1000):
             raise psycopg.OperationalError("the server did not answer in time")
         self.pgconn.consume_input()
 
-    def _wait(self, events: int, seconds: float) -> bool:
-        waiting = select.poll()
-        waiting.register(self.pgconn.socket, events)
-        return bool(waiting.poll(max(seconds, 0) * 1000))
-
     def _load(self, result: PGresult) -> list[Any]:
-        if not result.ntuples:
-            return []
         self._rows.set_pgresult(result)
         return self._rows.load_rows(0, result.ntuples, tuple)
 

@@ -1,6 +1,7 @@
 """Transactions that run side by side, each on a connection of its own, under advisory locks."""
 
 import os
+import struct
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -21,7 +22,7 @@ from stopgo.ledger.postgres.transaction import Transaction
 from stopgo.ledger.state import State
 
 MIGRATION_SECONDS = 3600
-_FAILURES = (psycopg.Error, OSError, OverflowError, UnicodeError)
+_FAILURES = (psycopg.Error, OSError, struct.error, UnicodeError)
 _NESTED = nullcontext()
 
 
@@ -167,7 +168,7 @@ class Postgres(Database):
 
     def _start(self) -> None:
         self._local = threading.local()
-        self._queues: WeakValueDictionary[Lock, threading.Semaphore] = WeakValueDictionary()
+        self._queues: WeakValueDictionary[Lock, threading.Lock] = WeakValueDictionary()
         self._queueing = threading.Lock()
         self._pool = Pool(self._url)
 
@@ -199,7 +200,7 @@ class Postgres(Database):
     def _turn(self, lock: Lock) -> Iterator[None]:
         """Threads that want one run queue here, so that they cannot use up the connections of the others."""
         with self._queueing:
-            queue = self._queues.setdefault(lock, threading.Semaphore())
+            queue = self._queues.setdefault(lock, threading.Lock())
         if not queue.acquire(timeout=database.BUSY_SECONDS):
             raise psycopg.OperationalError("a lock stayed busy")
         try:

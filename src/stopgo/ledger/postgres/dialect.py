@@ -1,9 +1,12 @@
 """SQLite's tables, parameters and values, as PostgreSQL needs them to behave the same."""
 
 import re
+import struct
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import count
-from typing import Any
+from types import NoneType
+from typing import Any, NamedTuple
 
 from psycopg import Connection
 from psycopg.abc import Buffer
@@ -13,8 +16,9 @@ SCHEMA = "stopgo"
 NUMBERED = {"records": "n", "series": "id"}
 """The columns that the database numbers."""
 
-_INFERRED, BYTEA, _BIGINT, _DOUBLE = 0, 17, 20, 701
+_INFERRED, _BYTEA, _BIGINT, _DOUBLE = 0, 17, 20, 701
 """PostgreSQL's own numbers for the types of parameters."""
+_PACK_BIGINT = struct.Struct("!q").pack
 _TYPES = {"INTEGER": "bigint", "REAL": "double precision", "BLOB": "bytea", "TEXT": 'text COLLATE "C"'}
 
 
@@ -29,28 +33,44 @@ def definitions(statement: str) -> list[str]:
     return [typed, "CREATE INDEX events_by_call ON events (call)"] if "TABLE events (" in statement else [typed]
 
 
+class Template(NamedTuple):
+    """A query in PostgreSQL's spelling, for parameters of certain types."""
+
+    sql: bytes
+    types: tuple[int, ...]
+    is_binary: tuple[bool, ...]
+    encoders: tuple[Callable[[Any], bytes | None], ...]
+
+
 @lru_cache(maxsize=1024)
-def numbered(query: str) -> bytes:
+def template_for(query: str, *kinds: type) -> Template:
     numbers = count(1)
-    return re.sub(r"\?", lambda _: f"${next(numbers)}", query).encode()
+    sql = re.sub(r"\?", lambda _: f"${next(numbers)}", query).encode()
+    found = [_encoding_of(kind) for kind in kinds]
+    types = tuple(number for number, _ in found)
+    is_binary = tuple(number in (_BYTEA, _BIGINT) for number in types)
+    return Template(sql, types, is_binary, tuple(encoder for _, encoder in found))
 
 
-def encoded(value: Any) -> tuple[int, bytes | None]:
-    """A parameter's type and its bytes. Only bytes travel in binary form."""
-    if isinstance(value, str):
-        # Text cannot hold NUL here. This escape keeps the order of sorting, and makes an enum its plain value.
-        return _INFERRED, str.__str__(value).replace("\x01", "\x01\x02").replace("\x00", "\x01\x01").encode()
-    if isinstance(value, int):
-        if not -(2**63) <= value < 2**63:
-            raise OverflowError("an integer is over 64 bits")
-        return _BIGINT, b"%d" % value
-    if isinstance(value, float):
-        return _DOUBLE, repr(value).encode()
-    return (_INFERRED, None) if value is None else (BYTEA, bytes(value))
+def _encoding_of(kind: type) -> tuple[int, Callable[[Any], bytes | None]]:
+    if issubclass(kind, str):
+        return _INFERRED, _escaped
+    if issubclass(kind, int):
+        return _BIGINT, _PACK_BIGINT
+    if issubclass(kind, float):
+        return _DOUBLE, lambda value: repr(value).encode()
+    if kind is NoneType:
+        return _INFERRED, lambda value: None
+    return _BYTEA, bytes
+
+
+def _escaped(text: str) -> bytes:
+    """Text cannot hold NUL here. This escape keeps the order of sorting."""
+    return text.encode().replace(b"\x01", b"\x01\x02").replace(b"\x00", b"\x01\x01")
 
 
 class _Text(Loader):
-    """Undoes the escape that `encoded` puts in text."""
+    """Undoes the escape that `_escaped` puts in text."""
 
     def load(self, data: Buffer) -> str:
         text = str(data, "utf-8")
