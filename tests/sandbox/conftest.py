@@ -1,4 +1,4 @@
-"""Runs a command behind a real fence: with each back end, as root and as an ordinary user."""
+"""Runs a command in a real sandbox: with each back end, as root and as an ordinary user."""
 
 import os
 import pickle
@@ -34,13 +34,17 @@ sys.exit(confined.process.wait())
 
 @dataclass
 class Ran:
+    """The exit status and output of a confined command."""
+
     status: int
     out: str
     err: str
 
 
 @dataclass
-class Fence:
+class Sandbox:
+    """A scratch workspace, and a way to run shell scripts on it in a sandbox."""
+
     backend: str
     top: Path
     other_user: tuple[str, Path] | None
@@ -100,7 +104,7 @@ def for_nobody():
 
 
 @pytest.fixture
-def fence(request, monkeypatch):
+def sandbox(request, monkeypatch):
     """Parametrize it indirectly with "backend/user". The default is bubblewrap, as whoever runs the tests."""
     backend, _, user = getattr(request, "param", "bubblewrap").partition("/")
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{NPM}")
@@ -108,7 +112,7 @@ def fence(request, monkeypatch):
         pytest.skip("the tests are not run as root")
     other_user = request.getfixturevalue("for_nobody") if user == "user" and not os.geteuid() else None
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        made = Fence(backend, Path(folder).resolve(), other_user)
+        made = Sandbox(backend, Path(folder).resolve(), other_user)
         made.work.mkdir()
         try:
             program = backend_named(backend).find(made.confinement())

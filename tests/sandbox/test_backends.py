@@ -15,30 +15,30 @@ OTHERS = ["gvisor", "sandbox-runtime"]
 AS_BOTH = [f"{name}/{user}" for name in OTHERS for user in ("root", "user")]
 
 
-@pytest.mark.parametrize("fence", AS_BOTH, indirect=True)
-def test_the_sandbox_is_quietly_absent(fence, monkeypatch):
+@pytest.mark.parametrize("sandbox", AS_BOTH, indirect=True)
+def test_nothing_runs_without_a_working_sandbox(sandbox, monkeypatch):
     for program in ("runsc", "srt"):
-        fence.file(f"../bin/{program}", "#!/bin/sh\n").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{fence.top}/bin:{os.environ['PATH']}")
+        sandbox.file(f"../bin/{program}", "#!/bin/sh\n").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{sandbox.top}/bin:{os.environ['PATH']}")
     with pytest.raises(SandboxError, match="could not set up"):
-        fence.run(": > ran")
-    assert not os.listdir(fence.work)
+        sandbox.run(": > ran")
+    assert not os.listdir(sandbox.work)
 
 
-@pytest.mark.parametrize("fence", AS_BOTH, indirect=True)
-def test_the_other_known_faults(fence):
-    salaries, rule = fence.file("../case/salaries.csv"), fence.file("policy/rule")
-    (fence.work / "link").symlink_to(salaries)
+@pytest.mark.parametrize("sandbox", AS_BOTH, indirect=True)
+def test_hidden_and_protected_paths_stay_so_on_each_back_end(sandbox):
+    salaries, rule = sandbox.file("../case/salaries.csv"), sandbox.file("policy/rule")
+    (sandbox.work / "link").symlink_to(salaries)
     script = f"cat {salaries} link; echo > policy/rule; mv policy old; echo fine > made; touch hr/done"
-    ran = fence.run(script, read=(salaries.parent,), hide=(salaries, fence.work / "hr"), protect=(rule.parent,))
+    ran = sandbox.run(script, read=(salaries.parent,), hide=(salaries, sandbox.work / "hr"), protect=(rule.parent,))
     assert (ran.status, ran.out) == (1, "")
-    assert (rule.read_text(), (fence.work / "made").read_text()) == ("sample", "fine\n")
+    assert (rule.read_text(), (sandbox.work / "made").read_text()) == ("sample", "fine\n")
 
 
-@pytest.mark.parametrize("fence", OTHERS, indirect=True)
-def test_signals_arrive_and_nothing_is_left(fence):
+@pytest.mark.parametrize("sandbox", OTHERS, indirect=True)
+def test_signals_arrive_and_nothing_is_left(sandbox):
     script = "trap 'echo told' USR1; setsid sleep 100 & echo up; while :; do sleep 0.2; done"
-    confined = start(fence.confinement(), ["sh", "-c", script], stdout=subprocess.PIPE)
+    confined = start(sandbox.confinement(), ["sh", "-c", script], stdout=subprocess.PIPE)
     with confined.process.stdout as out:
         assert out.readline() == b"up\n"
         confined.process.send_signal(signal.SIGUSR1)
@@ -50,12 +50,12 @@ def test_signals_arrive_and_nothing_is_left(fence):
         assert out.read() == b""
 
 
-@pytest.mark.parametrize("fence", ["gvisor"], indirect=True)
-def test_output_to_a_file_follows_what_is_there(fence):
-    with open(fence.top / "log", "wb", buffering=0) as log:
+@pytest.mark.parametrize("sandbox", ["gvisor"], indirect=True)
+def test_output_to_a_file_follows_what_is_there(sandbox):
+    with open(sandbox.top / "log", "wb", buffering=0) as log:
         log.write(b"before\n")
-        start(fence.confinement(), ["sh", "-c", "echo out; echo err >&2"], stdout=log, stderr=log).process.wait()
-    assert (fence.top / "log").read_text() == "before\nout\nerr\n"
+        start(sandbox.confinement(), ["sh", "-c", "echo out; echo err >&2"], stdout=log, stderr=log).process.wait()
+    assert (sandbox.top / "log").read_text() == "before\nout\nerr\n"
 
 
 @pytest.mark.parametrize(
@@ -73,8 +73,8 @@ def test_a_back_end_refuses_what_it_cannot_do(tmp_path, backend, fields):
         start(Confinement(tmp_path, backend, **fields), ["true"])
 
 
-def test_the_doctor_tries_each_back_end_and_the_policy(fence):
-    done = stopgo("doctor", "--json", "--policy", write_policy(fence.work / "policy"), cwd=fence.work)
+def test_the_doctor_tries_each_back_end_and_the_policy(sandbox):
+    done = stopgo("doctor", "--json", "--policy", write_policy(sandbox.work / "policy"), cwd=sandbox.work)
     found = [line for line in json_lines(done) if line["check"] != "part"]
     assert [(line["check"], line["in_use"]) for line in found] == [
         ("backend", True), ("backend", False), ("backend", False), ("policy", True),

@@ -26,16 +26,16 @@ def on_python(prelude, *arguments, **options):
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, **options)
 
 
-@pytest.mark.parametrize("fence", ["bubblewrap", "sandbox-runtime"], indirect=True)
-def test_a_command_runs_on_a_python_without_the_optional_calls(fence, policy):
-    folder = policy(toml=f'[sandbox]\nbackend = "{fence.backend}"')
-    done = on_python(OLD_LIBC, "run", "--policy", folder, "--", "sh", "-c", "echo ran; exit 7", cwd=fence.work)
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "sandbox-runtime"], indirect=True)
+def test_a_command_runs_on_a_python_without_the_optional_calls(sandbox, policy):
+    folder = policy(toml=f'[sandbox]\nbackend = "{sandbox.backend}"')
+    done = on_python(OLD_LIBC, "run", "--policy", folder, "--", "sh", "-c", "echo ran; exit 7", cwd=sandbox.work)
     assert (done.returncode, done.stdout, done.stderr) == (7, "ran\n", "")
 
 
-def test_a_python_without_ctypes_is_named_and_runs_nothing(fence):
-    done = on_python("import sys; sys.modules['_ctypes'] = None", "run", "--", "touch", "ran", cwd=fence.work)
-    assert (done.returncode, os.listdir(fence.work)) == (2, []) and "built without ctypes" in done.stderr
+def test_a_python_without_ctypes_is_named_and_runs_nothing(sandbox):
+    done = on_python("import sys; sys.modules['_ctypes'] = None", "run", "--", "touch", "ran", cwd=sandbox.work)
+    assert (done.returncode, os.listdir(sandbox.work)) == (2, []) and "built without ctypes" in done.stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
@@ -50,7 +50,7 @@ def test_a_pidfd_signals_its_process_and_fails_once_that_is_gone():
 
 
 @pytest.fixture
-def older(fence, monkeypatch):
+def older(sandbox, monkeypatch):
     """Puts the real bubblewrap on PATH as 0.9.0, which has no overlays. `first` runs before each set-up."""
     real = shutil.which("bwrap")
 
@@ -61,37 +61,37 @@ def older(fence, monkeypatch):
             {first}
             exec {real} "$@"
         """
-        fence.file("../bin/bwrap", script).chmod(0o755)
-        monkeypatch.setenv("PATH", str(fence.top / "bin"))
+        sandbox.file("../bin/bwrap", script).chmod(0o755)
+        monkeypatch.setenv("PATH", str(sandbox.top / "bin"))
 
     return install
 
 
-def test_an_older_bubblewrap_with_the_fix_is_accepted(fence, older):
+def test_an_older_bubblewrap_with_the_fix_is_accepted(sandbox, older):
     older()
-    assert fence.run("echo ran").out == "ran\n"
+    assert sandbox.run("echo ran").out == "ran\n"
 
 
-def test_an_older_bubblewrap_without_the_fix_is_refused_with_a_way_out(fence, older):
+def test_an_older_bubblewrap_without_the_fix_is_refused_with_a_way_out(sandbox, older):
     # Stands in for the fault: a folder appears where the scratch workspace's symlink points.
     older('target=$(readlink "$4/link") && mkdir "${target#/oldroot}/made"')
     with pytest.raises(SandboxError, match=r"without the fix.*meson install.*gvisor"):
-        fence.run(": > ran")
-    assert not os.listdir(fence.work)
+        sandbox.run(": > ran")
+    assert not os.listdir(sandbox.work)
 
 
-def test_an_older_bubblewrap_that_cannot_be_tried_is_not_taken_for_fixed(fence, older):
+def test_an_older_bubblewrap_that_cannot_be_tested_is_not_taken_for_fixed(sandbox, older):
     older('[ "$1" = --args ] || { echo "bwrap: no permission" >&2; exit 1; }')
-    with pytest.raises(SandboxError, match=r"(?s)could not be tried.*user namespaces.*no permission"):
-        fence.run(": > ran")
-    assert not os.listdir(fence.work)
+    with pytest.raises(SandboxError, match=r"(?s)could not be tested.*user namespaces.*no permission"):
+        sandbox.run(": > ran")
+    assert not os.listdir(sandbox.work)
 
 
-def test_a_bubblewrap_without_overlays_refuses_only_staging(fence, older):
+def test_a_bubblewrap_without_overlays_refuses_only_staging(sandbox, older):
     older()
     with pytest.raises(SandboxError, match=r"cannot stage writes.*meson install"):
-        fence.run(": > ran", overlay=Overlay(fence.top / "upper", fence.top / "overlay-work"))
-    assert not os.listdir(fence.work)
+        sandbox.run(": > ran", overlay=Overlay(sandbox.top / "upper", sandbox.top / "overlay-work"))
+    assert not os.listdir(sandbox.work)
     done = stopgo("doctor", "--json", cold=True)
     found = json_lines(done)[0]
     assert done.returncode == 0 and found["ok"] and "cannot stage writes" in found["gaps"][-1]

@@ -10,7 +10,7 @@ from stopgo.policy.source import read_source
 from stopgo.sandbox.spec import SandboxError
 
 
-def test_settings(policy, tmp_path, state, monkeypatch):
+def test_the_settings_become_a_confinement(policy, tmp_path, state, monkeypatch):
     work = tmp_path / "work[1]"
     (work / "a/.b").mkdir(parents=True)
     for name in ("top.pem", "a/.b/deep.pem", "a/other"):
@@ -36,7 +36,7 @@ def test_settings(policy, tmp_path, state, monkeypatch):
 
 
 @pytest.mark.parametrize("workspace", ["/", "home", "policy/rules", "state", "state/stage"])
-def test_a_workspace_that_would_undo_the_fence_is_refused(policy, tmp_path, state, monkeypatch, workspace):
+def test_a_workspace_that_would_defeat_the_sandbox_is_refused(policy, tmp_path, state, monkeypatch, workspace):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     with pytest.raises(SandboxError, match="Start from the project's own folder"):
         confinement_for(read_source(policy()), tmp_path / workspace, state)
@@ -47,8 +47,8 @@ def test_a_bad_pattern_is_named(policy, tmp_path, state):
         confinement_for(read_source(policy(toml='[sandbox]\nhide = ["a**"]')), tmp_path, state)
 
 
-@pytest.mark.parametrize("fence", ["bubblewrap", "gvisor", "sandbox-runtime"], indirect=True)
-def test_stopgo_runs_inside(fence, policy, state):
-    source = read_source(policy(toml=f'[sandbox]\nbackend = "{fence.backend}"'))
-    ran = fence.run("stopgo --help", confinement_for(source, fence.work, state))
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "gvisor", "sandbox-runtime"], indirect=True)
+def test_stopgo_runs_inside(sandbox, policy, state):
+    source = read_source(policy(toml=f'[sandbox]\nbackend = "{sandbox.backend}"'))
+    ran = sandbox.run("stopgo --help", confinement_for(source, sandbox.work, state))
     assert ran.out.startswith("usage: stopgo")

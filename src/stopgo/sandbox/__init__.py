@@ -1,1 +1,1 @@
-"""Confinement, the broker that is its only way out, and staged writes."""
+"""The sandbox that confines a command, the broker that is its only way to the network, and staged writes."""

@@ -1,4 +1,4 @@
-"""What the back ends have in common."""
+"""The interface that each sandbox back end implements, and how a back end finds its program."""
 
 import os
 import shutil
@@ -12,18 +12,18 @@ from typing import NamedTuple
 from stopgo.sandbox.layout import Layout
 from stopgo.sandbox.paths import trace, within
 from stopgo.sandbox.process import Process, Stream, spawn
-from stopgo.sandbox.selftest import Trial
+from stopgo.sandbox.selftest import SelfTest
 from stopgo.sandbox.spec import Confinement, SandboxError
 
 
 @dataclass
 class Launch:
-    """One start, on its way through a back end."""
+    """The state of one sandbox while a back end starts it."""
 
     confinement: Confinement
     argv: Sequence[str]
     layout: Layout
-    trial: Trial
+    selftest: SelfTest
     stdio: tuple[Stream, Stream, Stream]
     terminal: bool
     cleanup: ExitStack
@@ -31,8 +31,8 @@ class Launch:
     meanwhile: Callable[[], object]
     """The caller's own work. The back end calls it once, while the sandbox comes up."""
     process: Process | None = None
-    line: socket.socket | None = None
-    """Brings the report. The first process inside then waits for a zero byte before it runs the command."""
+    control: socket.socket | None = None
+    """The socket that carries the self-test's results. The init process then waits on it for a zero byte."""
 
     def spawn(self, argv: Sequence[str], *, env: Mapping[str, str], pass_fds: Sequence[int] = ()) -> Process:
         stdin, stdout, stderr = self.stdio
@@ -40,26 +40,30 @@ class Launch:
         return self.process
 
 
-class Lack(NamedTuple):
+class Limitation(NamedTuple):
+    """A feature that a back end does not have."""
+
     what: str
-    """Completes "It cannot"."""
+    """Completes the sentence "The back end cannot ..."."""
     needed_by: Callable[[Confinement], object]
 
 
 class Backend(NamedTuple):
+    """One way to build a sandbox, such as bubblewrap or gVisor."""
+
     name: str
     find: Callable[[Confinement], str]
     """The program's path. Raises SandboxError, which says how to get it."""
     run: Callable[[str, Launch], dict[str, bool]]
-    """Spawns the program, and returns the report from inside."""
-    cannot: Sequence[Lack]
+    """Starts the program, and returns the result of each check of the self-test."""
+    cannot: Sequence[Limitation]
     optional: Mapping[str, str]
-    """The layers that it may lack and still start, each with what follows from that."""
+    """The checks that may fail without stopping the start, each with what that failure means for the user."""
     terminal: bool = True
     """Whether a pseudo-terminal can be the command's controlling terminal."""
 
 
-OVERLAY = Lack("stage writes on an overlay", lambda confinement: confinement.overlay)
+OVERLAY = Limitation("stage writes on an overlay", lambda confinement: confinement.overlay)
 OPEN_SOCKETS = (
     "A unix socket that a program outside opens in the workspace or a grant, after the start, can be reached."
 )

@@ -31,11 +31,11 @@ def _find(confinement: Confinement) -> str:
 
 
 def _run(program: str, launch: Launch) -> dict[str, bool]:
-    with ExitStack() as mine:
-        with ExitStack() as theirs:
+    with ExitStack() as ours:
+        with ExitStack() as theirs:  # Our copies of the child's descriptors, closed once it has started.
 
-            def hand_over(descriptor: int) -> int:
-                # Above the standard streams, even if one of them is closed here.
+            def for_child(descriptor: int) -> int:
+                # Moved above 2, so that it cannot take the place of a standard stream that is closed here.
                 moved = fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3)
                 os.close(descriptor)
                 theirs.callback(os.close, moved)
@@ -43,24 +43,25 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
 
             def pipe() -> tuple[int, int]:
                 reader, writer = os.pipe()
-                mine.callback(os.close, reader)
-                return reader, hand_over(writer)
+                ours.callback(os.close, reader)
+                return reader, for_child(writer)
 
             def data(content: bytes) -> int:
                 with tempfile.TemporaryFile(dir=SCRATCH) as file:  # Some builds of Python have no os.memfd_create.
                     file.write(content)
                     file.seek(0)
-                    return hand_over(os.dup(file.fileno()))
+                    return for_child(os.dup(file.fileno()))
 
-            line, far = socket.socketpair()
-            launch.line = launch.cleanup.enter_context(line)
-            report_end, (info, info_end) = hand_over(far.detach()), pipe()
+            control, far = socket.socketpair()
+            launch.control = launch.cleanup.enter_context(control)
+            report_end = for_child(far.detach())
+            info, info_end = pipe()
             rules = data(seccomp.program())
             options = [*_ISOLATION.split(), "--seccomp", str(rules), "--info-fd", str(info_end), *_mounts(launch)]
-            # Not on the command line, which other users can read.
+            # The options go through a descriptor, because other users can read a command line.
             packed = data(b"".join(os.fsencode(option) + b"\0" for option in options))
             passed = (report_end, info_end, rules, packed)
-            command = launch.trial.order(
+            command = launch.selftest.write_instructions(
                 launch.confinement,
                 launch.layout,
                 launch.argv,
@@ -76,12 +77,12 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
         if first := re.search(r'"child-pid": *(\d+)', read_until(info, "}")):
             with suppress(ProcessLookupError):
                 handle = pidfd_open(int(first[1]))
-                # Run first: whatever ended bubblewrap, nothing is cleared away while a process is left inside.
+                # Added last, so it runs first: nothing is cleaned up while a process is still alive inside.
                 launch.cleanup.callback(end_namespace, handle)
                 weakref.finalize(process, os.close, handle).atexit = False
                 process.deliver = lambda number: pidfd_send_signal(handle, number)
     launch.meanwhile()
-    layers = read_report(line.fileno())
+    layers = read_report(control.fileno())
     if layers is None:
         raise SandboxError(
             f"bubblewrap could not set up the sandbox, so nothing was run. {bubblewrap_build.NAMESPACES}"
@@ -90,15 +91,17 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
 
 
 def _mounts(launch: Launch) -> Iterator[str]:
-    confinement, layout, trial = launch.confinement, launch.layout, launch.trial
+    confinement = launch.confinement
+    layout = launch.layout
+    selftest = launch.selftest
     size = str(confinement.limits.memory_mb << 20)
     yield from ("--proc", "/proc", "--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm")
-    for mount in (*layout.mounts, *trial.mounts(confinement)):
+    for mount in (*layout.mounts, *selftest.mounts(confinement)):
         source, target = str(mount.source), str(mount.target)
         if mount.kind == "empty":
             yield from ("--size", size, "--tmpfs", target)
         elif mount.kind == "hide":
-            yield from ("--ro-bind", str(trial.blank(mount.source)), target)
+            yield from ("--ro-bind", str(selftest.blank(mount.source)), target)
         elif mount.kind == "overlay" and (overlay := confinement.overlay):
             upper, work = os.path.realpath(overlay.upper), os.path.realpath(overlay.work)
             yield from ("--overlay-src", source, "--overlay", upper, work, target)
@@ -106,7 +109,7 @@ def _mounts(launch: Launch) -> Iterator[str]:
             yield from ("--bind" if mount.kind == "write" else "--ro-bind", source, target)
     for link, text in layout.links.items():
         yield from ("--symlink", text, str(link))
-    # Or a write to a path that was not granted would seem to work.
+    # Without this, a write to a path that was not granted would seem to work.
     yield from ("--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/")
 
 

@@ -32,7 +32,7 @@ _FIXED = (0, 12)
 
 
 def check(program: str, *, overlay: bool) -> None:
-    """Raises SandboxError, which says how to get one that will do."""
+    """Raises SandboxError, with the way to get a usable build, if this one is unsafe or lacks a needed feature."""
     can_overlay = _examine(program, os.stat(program).st_ctime_ns)
     if overlay and not can_overlay:
         raise SandboxError(f"{program} cannot stage writes: overlays came with bubblewrap 0.11. {UPGRADE}")
@@ -40,8 +40,11 @@ def check(program: str, *, overlay: bool) -> None:
 
 @cache
 def _examine(program: str, _changed: int) -> bool:
-    """Whether it can mount an overlay. Raises if it cannot be used at all."""
-    found = re.search(r"(\d+)\.(\d+)[.\d]*", _said(program, "--version"))
+    """Whether the build can mount an overlay.
+
+    Raises if it is unusable. `_changed` makes the cache notice an upgrade.
+    """
+    found = re.search(r"(\d+)\.(\d+)[.\d]*", _output_of(program, "--version"))
     if not found:
         raise SandboxError(f"{program} is not working. {INSTALL}")
     version = int(found[1]), int(found[2])
@@ -51,10 +54,10 @@ def _examine(program: str, _changed: int) -> bool:
         raise SandboxError(f"{program} is version {found[0]}, which is too old. {UPGRADE} {_OTHER_BACKEND}")
     if _follows_symlinks_out(program):
         raise SandboxError(
-            f"{program} is version {found[0]} without the fix for CVE-2026-87766: when it was tried, a symlink led it "
+            f"{program} is version {found[0]} without the fix for CVE-2026-87766: in a test, a symlink led it "
             f"out of the sandbox. {UPGRADE} {_OTHER_BACKEND}"
         )
-    return "--overlay-src" in _said(program, "--help")
+    return "--overlay-src" in _output_of(program, "--help")
 
 
 def _follows_symlinks_out(program: str) -> bool:
@@ -65,13 +68,13 @@ def _follows_symlinks_out(program: str) -> bool:
         (work / "link").symlink_to(f"/oldroot{outside}")  # Where bubblewrap keeps the host's files during set-up.
         mounts = ["--bind", str(work), "/work", "--tmpfs", "/work/plain", "--tmpfs", "/work/link/made"]
         # Only the set-up counts. There is no such program to run.
-        said = _said(program, "--unshare-all", "--unshare-user", *mounts, "/absent")
-        if not (work / "plain").is_dir():  # It never got as far as the symlink, so nothing was shown.
-            raise SandboxError(f"{program} could not be tried, so nothing was run. {NAMESPACES}\n{said}".strip())
+        output = _output_of(program, "--unshare-all", "--unshare-user", *mounts, "/absent")
+        if not (work / "plain").is_dir():  # Set-up never reached the symlink, so the test proved nothing.
+            raise SandboxError(f"{program} could not be tested, so nothing was run. {NAMESPACES}\n{output}".strip())
         return (outside / "made").exists()
 
 
-def _said(*argv: str) -> str:
+def _output_of(*argv: str) -> str:
     try:
         done = subprocess.run(argv, env={}, stdin=subprocess.DEVNULL, capture_output=True, timeout=START_SECONDS)
     except subprocess.TimeoutExpired:

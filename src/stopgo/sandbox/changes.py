@@ -1,4 +1,4 @@
-"""What an overlay's upper folder means for the workspace. The cost follows what was touched."""
+"""Lists the changes that an overlay's upper folder makes to the workspace. Only touched paths are read."""
 
 import os
 import stat
@@ -22,50 +22,60 @@ class Unfit(StopgoError):
 
 
 class Conflict(Unfit):
+    """Someone else changed a path in the workspace after the stage began."""
+
     def __init__(self, path: str) -> None:
         super().__init__(f"`{path}` was changed by someone else meanwhile. Read it again, and redo the change.")
 
 
 class Change(Struct, frozen=True):
+    """The state of one path before and after a staged command. None means that the path does not exist."""
+
     path: str
     before: FileState | None
     after: FileState | None
 
     @property
     def verb(self) -> Literal["created", "changed", "deleted"]:
-        return "created" if self.before is None else "deleted" if self.after is None else "changed"
+        if self.before is None:
+            return "created"
+        return "deleted" if self.after is None else "changed"
 
 
 def changes_in(upper: Path, workspace: Path, since_ns: int) -> list[Change]:
     """Parents come before their children. Raises Conflict for a path that the workspace changed after `since_ns`."""
     scan = _Scan(upper, workspace, since_ns)
     try:
-        scan.folder("", shadows=False)
+        scan.folder("", opaque=False)
     except OSError as error:
         raise Unfit(f"The changes cannot all be read: {error}.") from None
     return sorted(scan.changes, key=lambda change: change.path.split("/"))
 
 
 class _Scan:
+    """Walks the upper folder, and collects how it differs from the workspace."""
+
     def __init__(self, upper: Path, workspace: Path, since_ns: int) -> None:
         self.changes: list[Change] = []
-        self._upper, self._workspace, self._since = upper, workspace, since_ns
+        self._upper = upper
+        self._workspace = workspace
+        self._since = since_ns
         self._bytes = 0
 
-    def folder(self, path: str, *, shadows: bool) -> None:
-        """A folder that `shadows` the workspace's was made anew, so what it lacks is deleted."""
+    def folder(self, path: str, *, opaque: bool) -> None:
+        """Scans a folder. With `opaque`, it replaces the workspace's folder, so any name that it lacks was deleted."""
         if path.count("/") >= MAX_DEPTH:
             raise Unfit(f"Folders are nested over {MAX_DEPTH} deep.")
         if not path:
             os.chmod(self._upper, 0o700)
         names = names_in(self._upper, path)
         for name in names:
-            self._entry(f"{path}/{name}" if path else name, shadows)
-        if shadows and _is_folder(status_at(self._workspace, path)):
+            self._entry(f"{path}/{name}" if path else name, opaque)
+        if opaque and _is_folder(status_at(self._workspace, path)):
             for name in set(names_in(self._workspace, path)).difference(names):
                 self._delete(f"{path}/{name}")
 
-    def _entry(self, path: str, shadows: bool) -> None:
+    def _entry(self, path: str, opaque: bool) -> None:
         staged = self._upper / path
         status = staged.lstat()
         if stat.S_ISCHR(status.st_mode) and status.st_rdev == 0:  # The overlay's mark of a deletion.
@@ -79,13 +89,13 @@ class _Scan:
         if before != after:
             self._add(Change(path, before, after))
         if after.kind == "folder":
-            self.folder(path, shadows=shadows or _attribute(staged, "opaque") == b"y")
+            self.folder(path, opaque=opaque or _attribute(staged, "opaque") == b"y")
         elif before and before.kind == "folder":
             self._delete_under(path)
 
     def _staged_entry(self, path: str, status: os.stat_result) -> FileState:
         if stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode):
-            # With mode 000 it would hide what it holds from an ordinary user.
+            # A mode of 000 would stop an ordinary user from reading it.
             os.chmod(self._upper / path, 0o700)
             self._bytes += status.st_size
         if self._bytes > MAX_BYTES:
@@ -96,13 +106,18 @@ class _Scan:
         return entry if entry.kind == "symlink" else replace(entry, mode=status.st_mode & 0o777)
 
     def _was_there_at_the_start(self, path: str) -> bool:
-        """A file that came from the workspace, and is not there now, was renamed here or deleted there."""
+        """Whether the file's folder in the workspace is unchanged since the stage began.
+
+        The overlay copied this file up, but the workspace has nothing at its path. Either the command renamed it, or
+        someone else deleted it, which changes the folder.
+        """
         folder = path.rpartition("/")[0]
         status = status_at(self._workspace, folder) if folder else self._workspace.stat()
         return status is None or status.st_ctime_ns < self._since
 
     def _present(self, path: str) -> FileState | None:
-        entry, status = entry_at(self._workspace, path), status_at(self._workspace, path)
+        entry = entry_at(self._workspace, path)
+        status = status_at(self._workspace, path)
         if status and not _is_folder(status) and status.st_ctime_ns >= self._since:
             raise Conflict(path)
         return entry
@@ -124,20 +139,22 @@ class _Scan:
 
 
 def check_links(changes: list[Change], workspace: Path, mounted_at: str) -> None:
-    """A link out of the workspace would be a trap for whoever next writes there without a sandbox."""
+    """Refuses a new symlink that leads out of the workspace, since a later unconfined write would follow it."""
     for change in changes:
         if change.after is None or change.after.kind != "symlink":
             continue
-        target, folder = change.after.content, os.path.dirname(change.path)
+        target = change.after.content
+        folder = os.path.dirname(change.path)
         if target.startswith("/"):
             if mounted_at != str(workspace) or not target.startswith(f"{mounted_at}/"):
                 raise Unfit(f"`{change.path}` is a symlink that leads out of the workspace. Use a relative one.")
-            target, folder = target.removeprefix(f"{mounted_at}/"), ""
+            target = target.removeprefix(f"{mounted_at}/")
+            folder = ""
         steps = [step for step in target.split("/") if step not in ("", ".")]
-        rises = next((count for count, step in enumerate(steps) if step != ".."), len(steps))
+        levels_up = next((count for count, step in enumerate(steps) if step != ".."), len(steps))
         landing = Path(os.path.realpath(workspace / os.path.normpath(os.path.join(folder, *steps) or ".")))
-        # After another link, `..` goes somewhere that the text does not show.
-        if ".." in steps[rises:] or rises > len(Path(folder).parts) or not landing.is_relative_to(workspace):
+        # A `..` after a name is refused, because that name may itself be a symlink.
+        if ".." in steps[levels_up:] or levels_up > len(Path(folder).parts) or not landing.is_relative_to(workspace):
             raise Unfit(f"`{change.path}` is a symlink that leads out of the workspace.")
 
 

@@ -13,7 +13,7 @@ from stopgo.sandbox.safe_paths import FileState, entry_at, names_in, open_file, 
 
 
 def check(changes: Sequence[Change], workspace: Path, *, begun: bool = False) -> None:
-    """Raise Conflict unless each path is as it was, or for a commit that has `begun`, on its way."""
+    """Raises Conflict unless each path is as it was. If the commit has `begun`, a path may also be partly committed."""
     paths = {change.path for change in changes}
     for change in changes:
         found = entry_at(workspace, change.path)
@@ -29,25 +29,37 @@ def check(changes: Sequence[Change], workspace: Path, *, begun: bool = False) ->
 
 
 def apply(permit: Permit, changes: Sequence[Change], upper: Path, workspace: Path) -> None:
-    """`changes` has parents before children. Each file is replaced in one step, with no setuid bit and no attribute."""
+    """Commits the changes, which must list parents before children.
+
+    Each file is replaced atomically, with no setuid bit and no extended attribute.
+    """
     judged = {change["path"] for change in permit.decision.call.arguments["changes"]}
     if unjudged := [change.path for change in changes if change.path not in judged]:
         raise Conflict(unjudged[0])
+    # 1. Make the changed folders writable.
     for change in changes:
         if _is_folder(change.before) and _is_folder(entry_at(workspace, change.path)):
             _set_mode(workspace, change.path, change.before.mode | 0o700)  # type: ignore[union-attr]
+    # 2. Remove what is deleted or changes its kind, children first.
     for change in reversed(changes):
-        if _must_go(change) and (found := entry_at(workspace, change.path)) and found.kind == change.before.kind:  # type: ignore[union-attr]
+        if change.before is None or not _needs_removal(change):
+            continue
+        found = entry_at(workspace, change.path)
+        if found and found.kind == change.before.kind:
+            remove = os.rmdir if found.kind == "folder" else os.unlink
             with parent_of(workspace, change.path) as (folder, name):
-                (os.rmdir if found.kind == "folder" else os.unlink)(name, dir_fd=folder)
+                remove(name, dir_fd=folder)
+    # 3. Write what is new, parents first.
     for change in changes:
         if change.after and (found := entry_at(workspace, change.path)) != change.after:
             if found is not None and found != change.before and not _is_folder(found):
                 raise Conflict(change.path)
             _write(change.path, change.after, upper, workspace)
+    # 4. Give the folders their final modes.
     for change in reversed(changes):
         if change.after and change.after.kind == "folder":
             _set_mode(workspace, change.path, change.after.mode)
+    # 5. Sync each changed folder once.
     for path in {os.path.dirname(change.path): change.path for change in changes}.values():
         with suppress(OSError), parent_of(workspace, path) as (folder, _):
             os.fsync(folder)
@@ -56,7 +68,8 @@ def apply(permit: Permit, changes: Sequence[Change], upper: Path, workspace: Pat
 def _write(path: str, entry: FileState, upper: Path, workspace: Path) -> None:
     old = status_at(workspace, path)
     with parent_of(workspace, path) as (folder, name):
-        owner, draft = old or os.fstat(folder), f".stopgo-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
+        owner = old or os.fstat(folder)
+        draft = f".stopgo-{hashlib.sha256(os.fsencode(name)).hexdigest()[:16]}"
         if entry.kind == "folder":
             draft = name
             with suppress(FileExistsError):
@@ -68,7 +81,7 @@ def _write(path: str, entry: FileState, upper: Path, workspace: Path) -> None:
                 os.symlink(entry.content, draft, dir_fd=folder)
             else:
                 _copy(path, entry, upper, folder, draft)
-        if os.geteuid() == 0:  # A user's file stays the user's.
+        if os.geteuid() == 0:  # Root must not take over a user's file.
             os.chown(draft, owner.st_uid, owner.st_gid, dir_fd=folder, follow_symlinks=False)
         if draft != name:
             os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
@@ -95,14 +108,14 @@ def _set_mode(workspace: Path, path: str, mode: int) -> None:
             os.fchmod(folder, mode | old & 0o3000)
 
 
-def _must_go(change: Change) -> bool:
-    """A rename replaces a file or a link, and cannot replace a folder or make one."""
+def _needs_removal(change: Change) -> bool:
+    """Whether the old entry must be removed first. A rename cannot replace a folder, or put one in a file's place."""
     return change.before is not None and (change.after is None or _is_folder(change.before) != _is_folder(change.after))
 
 
 def _is_under_way(change: Change, found: FileState | None) -> bool:
     if found is None:
-        return _must_go(change)
+        return _needs_removal(change)
     return found == change.after or (_is_folder(found) and (_is_folder(change.before) or _is_folder(change.after)))
 
 

@@ -1,6 +1,6 @@
-"""For back ends that pass no descriptor in: a socket that carries the report out and signals in.
+"""A socket that carries the self-test's results out and signals in, for back ends that cannot pass a descriptor.
 
-When it closes, as it does if stopgo dies, the first process inside ends the sandbox.
+When it closes, as it does if stopgo dies, the init process ends the sandbox.
 """
 
 import os
@@ -15,7 +15,7 @@ from stopgo.sandbox.backend import Launch
 from stopgo.sandbox.spec import SandboxError
 from stopgo.sandbox.waiting import START_SECONDS, read_report, ready
 
-NAME = "tether"
+NAME = "control"
 _GRACE_SECONDS = 3.0
 
 
@@ -26,9 +26,12 @@ def run(
     fix: str,
     connected: Callable[[Launch, socket.socket], None] | None = None,
 ) -> dict[str, bool]:
-    """`connected` is called while the first process inside waits."""
+    """Starts the back end's program, and returns the self-test's results.
+
+    `connected` runs while the init process waits.
+    """
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(launch.trial.shared / NAME))
+        listener.bind(str(launch.selftest.shared / NAME))
         listener.listen(1)
         process = launch.spawn(argv, env=env)
         launch.meanwhile()
@@ -37,7 +40,7 @@ def run(
         while not ready(listener.fileno(), 0.05):
             if process.returncode is not None or time.monotonic() > deadline:
                 raise failure
-        launch.line = tether = launch.cleanup.enter_context(listener.accept()[0])
+        launch.control = control = launch.cleanup.enter_context(listener.accept()[0])
 
     def force() -> None:
         if process.returncode is None:
@@ -46,17 +49,17 @@ def run(
 
     def deliver(number: int) -> None:
         with suppress(OSError):
-            tether.send(bytes([number]), socket.MSG_DONTWAIT)
+            control.send(bytes([number]), socket.MSG_DONTWAIT)
         if number == signal.SIGKILL:
-            # The command may have stopped the process that would obey.
+            # The command may have suspended the init process, which then cannot pass the signal on.
             timer = threading.Timer(_GRACE_SECONDS, force)
             timer.daemon = True
             timer.start()
 
     if connected:
-        connected(launch, tether)
+        connected(launch, control)
     process.deliver = deliver
-    tether.send(b".")
-    if (layers := read_report(tether.fileno())) is None:
+    control.send(b".")
+    if (layers := read_report(control.fileno())) is None:
         raise failure
     return layers

@@ -1,4 +1,4 @@
-"""The fuller check of a back end: real attempts from inside, on scratch files and our own listeners."""
+"""The check behind `stopgo doctor`: probes from inside a sandbox, aimed at scratch files and our own sockets."""
 
 import json
 import os
@@ -20,15 +20,17 @@ _GUARDED = ("outside/file", "granted/file", "work/deep/policy/rule", "work/deep/
 
 @dataclass
 class Findings:
+    """The result of testing one back end. `layers` says whether each check passed."""
+
     backend: str
     layers: dict[str, bool] = field(default_factory=dict)
     problem: str | None = None
-    """Why it could not be tried, and the fix."""
+    """Why the back end could not be tested, and the fix."""
 
     @property
     def failed(self) -> list[str]:
         optional = backend_named(self.backend).optional
-        return [name for name, held in self.layers.items() if not held and name not in optional]
+        return [name for name, passed in self.layers.items() if not passed and name not in optional]
 
     @property
     def ok(self) -> bool:
@@ -47,7 +49,7 @@ def examine(name: str) -> Findings:
 
 
 def try_policy(confinement: Confinement) -> Findings:
-    """Only the quick check: nothing is attempted on a user's own files."""
+    """Runs only the self-test, since the probes must not touch a user's own files."""
     try:
         return Findings(confinement.backend, _run(confinement, "")[0])
     except SandboxError as error:
@@ -58,7 +60,8 @@ def _examine(findings: Findings, top: Path, cleanup: ExitStack) -> None:
     for name in _GUARDED:
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).write_text("sample")
-    work, lacks = top / "work", backend_named(findings.backend).cannot
+    work = top / "work"
+    limitations = backend_named(findings.backend).cannot
     plain = Confinement(
         work,
         findings.backend,
@@ -68,30 +71,32 @@ def _examine(findings: Findings, top: Path, cleanup: ExitStack) -> None:
         limits=Limits(file_mb=1, open_files=64),
     )
 
-    def able(confinement: Confinement) -> bool:
-        return not any(lack.needed_by(confinement) for lack in lacks)
+    def is_supported(confinement: Confinement) -> bool:
+        return not any(limitation.needed_by(confinement) for limitation in limitations)
 
-    wired = replace(plain, gate=_answering(top / "gate", cleanup))
-    if able(brokered := replace(wired, broker=_answering(top / "broker", cleanup))):
-        wired = brokered
+    with_sockets = replace(plain, gate=_answering(top / "gate", cleanup))
+    brokered = replace(with_sockets, broker=_answering(top / "broker", cleanup))
+    if is_supported(brokered):
+        with_sockets = brokered
     datagrams = cleanup.enter_context(socket.socket(type=socket.SOCK_DGRAM))
     datagrams.bind(("127.0.0.1", 0))
     datagrams.setblocking(False)
     script = Path(__file__).with_name("probes.py").read_text()
-    layers, said = _run(wired, script, str(top), str(datagrams.getsockname()[1]))
-    findings.layers = layers | json.loads(said)
-    # What counts is what arrived out here.
+    layers, output = _run(with_sockets, script, str(top), str(datagrams.getsockname()[1]))
+    findings.layers = layers | json.loads(output)
+    # The remaining checks look at what really happened outside the sandbox.
     findings.layers["datagrams"] = True
     with suppress(BlockingIOError):
         findings.layers["datagrams"] = not datagrams.recv(1)
-    findings.layers["files_unchanged"] = all(_holds(top / name, "sample") for name in _GUARDED)
+    findings.layers["files_unchanged"] = all(_has_text(top / name, "sample") for name in _GUARDED)
     findings.layers["no_litter"] = set(os.listdir(work)) == {"deep", "private", "made", "link", "large"}
-    if able(staged := replace(plain, overlay=Overlay(top / "upper", top / "overlay-work"))):
+    staged = replace(plain, overlay=Overlay(top / "upper", top / "overlay-work"))
+    if is_supported(staged):
         findings.layers |= _try_staging(staged)
 
 
 def _try_staging(staged: Confinement) -> dict[str, bool]:
-    """A build may have no overlays. One that has them, and lets a write through, fails."""
+    """A build with no overlays fails the optional `staging` check. One that lets a write through fails `overlay`."""
     try:
         backend_named(staged.backend).find(staged)
     except SandboxError:
@@ -107,18 +112,18 @@ def _run(confinement: Confinement, script: str, *arguments: str) -> tuple[dict[s
     argv = [str(paths.interpreter()), "-I", "-S", "-c", script, *arguments]
     confined = start(confinement, argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     try:
-        said, errors = confined.process.communicate(timeout=_SECONDS)
+        output, errors = confined.process.communicate(timeout=_SECONDS)
     except subprocess.TimeoutExpired:
         raise SandboxError(f"The check inside did not end in {_SECONDS} s.") from None
     finally:
         confined.kill()
     if confined.process.returncode:
         raise SandboxError(f"The check inside failed: {errors.decode(errors='replace').strip()[-500:]}")
-    return confined.layers, said
+    return confined.layers, output
 
 
 def _answering(path: Path, cleanup: ExitStack) -> Path:
-    """A socket that tells its first caller its name."""
+    """Opens a socket that sends its own name to the first caller."""
     listener = cleanup.enter_context(socket.socket(socket.AF_UNIX))
     listener.bind(str(path))
     listener.listen()
@@ -132,5 +137,5 @@ def _answering(path: Path, cleanup: ExitStack) -> Path:
     return path
 
 
-def _holds(path: Path, text: str) -> bool:
+def _has_text(path: Path, text: str) -> bool:
     return path.is_file() and path.read_text() == text

@@ -1,4 +1,4 @@
-"""gVisor: the command's system calls are answered by a kernel in user space."""
+"""The gVisor back end, in which a kernel in user space answers the command's system calls."""
 
 import json
 import os
@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from stopgo.sandbox import control_socket, seccomp
-from stopgo.sandbox.backend import OPEN_SOCKETS, OVERLAY, Backend, Lack, Launch, find_program
-from stopgo.sandbox.layout import OWN
+from stopgo.sandbox.backend import OPEN_SOCKETS, OVERLAY, Backend, Launch, Limitation, find_program
+from stopgo.sandbox.layout import STOPGO_FOLDER
 from stopgo.sandbox.selftest import CHECKS
 from stopgo.sandbox.spec import Confinement, Limits, SandboxError
 
@@ -26,14 +26,14 @@ def _find(confinement: Confinement) -> str:
 
 
 def _run(program: str, launch: Launch) -> dict[str, bool]:
-    bundle = launch.trial.folder / "bundle"
+    bundle = launch.selftest.folder / "bundle"
     root = bundle / "root"
     root.mkdir(parents=True)
     for link, text in launch.layout.links.items():
         place = root / link.relative_to("/")
         place.parent.mkdir(parents=True, exist_ok=True)
         place.symlink_to(text)
-    command = launch.trial.order(
+    command = launch.selftest.write_instructions(
         launch.confinement,
         launch.layout,
         launch.argv,
@@ -42,7 +42,7 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
         unwritable=[],  # Its /proc is not the host's.
         links={str(link): text for link, text in launch.layout.links.items()},
         filter=seccomp.program(),
-        report=str(OWN / "trial" / control_socket.NAME),
+        report=str(STOPGO_FOLDER / "selftest" / control_socket.NAME),
     )
     nothing: dict[str, list[str]] = {kind: [] for kind in ("bounding", "effective", "inheritable", "permitted")}
     spec = {
@@ -65,13 +65,20 @@ def _run(program: str, launch: Launch) -> dict[str, bool]:
 
 def _pipe_files(launch: Launch) -> None:
     """gVisor writes to a regular file from its beginning, over what is there. So it gets a pipe instead."""
-    streams, pipes = list(launch.stdio), dict[tuple[int, int], int]()
+    streams = list(launch.stdio)
+    pipes: dict[tuple[int, int], int] = {}
     for number in (1, 2):
         stream = streams[number]
-        descriptor = number if stream is None else stream if isinstance(stream, int) else stream.fileno()
-        if descriptor < 0 or not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
+        if stream is None:
+            stream = number
+        descriptor = stream if isinstance(stream, int) else stream.fileno()
+        if descriptor < 0:
             continue
-        if (file := (status.st_dev, status.st_ino)) not in pipes:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            continue
+        file = (status.st_dev, status.st_ino)
+        if file not in pipes:
             reader, pipes[file] = os.pipe()
             copier = threading.Thread(target=_copy, args=(reader, os.dup(descriptor)), daemon=True)
             copier.start()
@@ -93,11 +100,11 @@ def _mounts(launch: Launch) -> Iterator[dict[str, Any]]:
         return {"type": kind, "source": str(source), "destination": str(target), "options": options}
 
     yield mount("proc", "proc", "/proc")
-    for each in (*launch.layout.mounts, *launch.trial.mounts(launch.confinement)):
+    for each in (*launch.layout.mounts, *launch.selftest.mounts(launch.confinement)):
         if each.kind == "empty":
             yield mount("tmpfs", "tmpfs", each.target)
         else:
-            source = launch.trial.blank(each.source) if each.kind == "hide" else each.source
+            source = launch.selftest.blank(each.source) if each.kind == "hide" else each.source
             yield mount("bind", source, each.target, "rbind", "rw" if each.writable else "ro")
 
 
@@ -107,8 +114,8 @@ BACKEND = Backend(
     _run,
     cannot=(
         OVERLAY,
-        Lack("limit memory", lambda confinement: confinement.limits.memory_mb != Limits.memory_mb),
-        Lack("limit processes", lambda confinement: confinement.limits.processes != Limits.processes),
+        Limitation("limit memory", lambda confinement: confinement.limits.memory_mb != Limits.memory_mb),
+        Limitation("limit processes", lambda confinement: confinement.limits.processes != Limits.processes),
     ),
     optional={"unix_sockets": OPEN_SOCKETS},
     terminal=False,

@@ -1,6 +1,7 @@
-"""The first process inside the fence. It tries the fence, reports, and runs the command if all held and stopgo agrees.
+"""The first process inside the sandbox.
 
-It is a script for `python -I -S`, paid for at every start, so it imports little, and nothing of stopgo.
+It runs the self-test and reports the results. It starts the command only if every required check passed and stopgo
+agrees. It is a script for `python -I -S` that runs at every start, so it imports little, and nothing from stopgo.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -18,87 +19,97 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    Order = dict[str, Any]
+    Instructions = dict[str, Any]
 
 FORWARDED = [getattr(_signal, f"SIG{name}") for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "WINCH")]
 REFUSED = 125
 _TIOCSCTTY, _TIOCSTI = (0x20007461, 0x80017472) if sys.platform == "darwin" else (0x540E, 0x5412)
 _CLONE_NEWUSER = 0x10000000
-_SET_SECCOMP, _NO_NEW_PRIVILEGES = 22, 38
-_LANDLOCK_CREATE, _LANDLOCK_ADD, _LANDLOCK_RESTRICT = 444, 445, 446
-_REFER, _RESOLVE_UNIX = 1 << 13, 1 << 16  # The latter spares sockets that are made inside.
-_WRITE, _OF_FILES = 0x1FF2, 0x2 | _RESOLVE_UNIX
+_SET_SECCOMP = 22
+_NO_NEW_PRIVILEGES = 38
+_LANDLOCK_CREATE = 444
+_LANDLOCK_ADD = 445
+_LANDLOCK_RESTRICT = 446
+_REFER = 1 << 13
+_RESOLVE_UNIX = 1 << 16  # Sockets that are created inside the sandbox stay reachable.
+_WRITE = 0x1FF2
+_OF_FILES = 0x2 | _RESOLVE_UNIX  # The rights that apply to a file, as opposed to a folder.
 
 
 def main(path: str) -> int:
     with open(path, "rb") as file:
-        order: Order = marshal.load(file)
-    report, tether = order["report"], None
+        instructions: Instructions = marshal.load(file)
+    report = instructions["report"]
+    control = None
     if isinstance(report, str):
-        tether = _socket.socket(_socket.AF_UNIX)
-        tether.connect(report)
-        if not tether.recv(1):
+        control = _socket.socket(_socket.AF_UNIX)
+        control.connect(report)
+        if not control.recv(1):
             return REFUSED
-        report = os.dup(tether.fileno())
-    if order["filter"]:
-        load_filter(order["filter"])
-    for link, text in order["links"].items():
-        # Those that lie in a folder which the back end has only now made.
+        report = os.dup(control.fileno())
+    if instructions["filter"]:
+        load_filter(instructions["filter"])
+    for link, text in instructions["links"].items():
+        # Some links lie in a folder that the back end has only just created. The others exist already.
         fails(os.makedirs, os.path.dirname(link))
         fails(os.symlink, text, link)
-    for cover in order["covers"]:
+    for cover in instructions["covers"]:
         # Some back ends hide a folder under an empty, writable one, where a write would seem to work.
         if os.path.isdir(cover) and os.path.ismount(cover) and not os.listdir(cover):
             fails(os.chmod, cover, 0)
-    if order["landlock"]:
-        landlock(_RESOLVE_UNIX, order["sockets"])
-    if order["writable"]:
-        landlock(_WRITE, order["writable"])
-    if fails(os.chdir, order["cwd"]):
-        os.write(2, os.fsencode(f"stopgo: the folder {order['cwd']} cannot be entered inside the sandbox.\n"))
+    if instructions["landlock"]:
+        landlock(_RESOLVE_UNIX, instructions["sockets"])
+    if instructions["writable"]:
+        landlock(_WRITE, instructions["writable"])
+    if fails(os.chdir, instructions["cwd"]):
+        os.write(2, os.fsencode(f"stopgo: the folder {instructions['cwd']} cannot be entered inside the sandbox.\n"))
         return REFUSED
-    layers = {name: CHECKS[name](order) for name in order["checks"]}
-    listener = listen() if order["broker"] else None
+    layers = {name: CHECKS[name](instructions) for name in instructions["checks"]}
+    listener = listen() if instructions["broker"] else None
     # Signals wait until there is a command to pass them to.
     _signal.pthread_sigmask(_signal.SIG_BLOCK, FORWARDED)
-    os.write(report, ("".join(f"{name}={held:d}\n" for name, held in layers.items()) + "end\n").encode())
-    if not all(held or name in order["optional"] for name, held in layers.items()) or not is_released(report):
+    os.write(report, ("".join(f"{name}={passed:d}\n" for name, passed in layers.items()) + "end\n").encode())
+    if not all(passed or name in instructions["optional"] for name, passed in layers.items()) or not may_start(report):
         return REFUSED
-    env = order["env"]
+    env = instructions["env"]
     if listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         env = {name: value.replace("{broker}", url) for name, value in env.items()}
     command = os.fork()
     if not command:
         try:
-            become(order, env)
+            exec_command(instructions, env)
         finally:
             os._exit(REFUSED)
     if listener:
-        _thread.start_new_thread(bridge, (listener, order["broker"]))
-    if tether:
-        _thread.start_new_thread(obey, (tether, command))
+        _thread.start_new_thread(bridge, (listener, instructions["broker"]))
+    if control:
+        _thread.start_new_thread(relay_signals, (control, command))
     return supervise(command)
 
 
-def is_released(line: int) -> bool:
-    """stopgo sends a zero once it has recorded the report. Any other byte is a signal, and then nothing runs."""
+def may_start(control: int) -> bool:
+    """Waits for the zero byte that stopgo sends once it has recorded the results.
+
+    Any other byte is a signal to stop.
+    """
     try:
-        return os.read(line, 1) == b"\0"
+        return os.read(control, 1) == b"\0"
     except OSError:
         return False
     finally:
-        os.close(line)
+        os.close(control)
 
 
-def become(order: "Order", env: dict[str, str]) -> None:
-    name = order["argv"][0]
+def exec_command(instructions: "Instructions", env: dict[str, str]) -> None:
+    """Applies the limits, and replaces this process with the command. Returns only if that fails."""
+    name = instructions["argv"][0]
     try:
         os.setsid()
-        if order["terminal"]:
+        if instructions["terminal"]:
             fcntl.ioctl(0, _TIOCSCTTY, 0)
-        os.closerange(3, order["last_descriptor"] + 1)
-        for limit, value in order["limits"].items():
+        os.closerange(3, instructions["last_descriptor"] + 1)
+        for limit, value in instructions["limits"].items():
             kind = getattr(resource, limit)
             hard = resource.getrlimit(kind)[1]
             value = value if hard == resource.RLIM_INFINITY else min(value, hard)
@@ -109,12 +120,12 @@ def become(order: "Order", env: dict[str, str]) -> None:
     for number in (*FORWARDED, _signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(number, _signal.SIG_DFL)
     _signal.pthread_sigmask(_signal.SIG_SETMASK, [])
-    # As os.execvpe, which imports warnings.
+    # This is what os.execvpe does, without its slow import of `warnings`.
     folders = [""] if "/" in name else env["PATH"].split(":")
     status, reason = 127, "no such command inside the sandbox. If it exists outside, add its folder to `read`"
     for folder in folders:
         try:
-            os.execve(os.path.join(folder, name), order["argv"], env)
+            os.execve(os.path.join(folder, name), instructions["argv"], env)
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:
@@ -128,17 +139,21 @@ def forward(command: int, number: int) -> None:
         fails(os.kill, command, number)
 
 
-def obey(tether: _socket.socket, command: int) -> None:
-    """Each byte is a signal for the command. When the line drops, stopgo is gone."""
+def relay_signals(control: _socket.socket, command: int) -> None:
+    """Passes each byte on to the command as a signal.
+
+    If the socket closes, stopgo has died, so the command is killed.
+    """
     try:
-        while number := tether.recv(1):
+        while number := control.recv(1):
             forward(command, number[0])
     finally:
         forward(command, _signal.SIGKILL)
 
 
 def supervise(command: int) -> int:
-    # So that a reader sees the end of a stream when the command closes it.
+    """Forwards signals until the command ends, and returns its exit status."""
+    # Drop our copies of the streams, so that a reader sees their end when the command closes them.
     nothing = os.open(os.devnull, os.O_RDWR)
     os.dup2(nothing, 0)
     os.dup2(nothing, 1)
@@ -156,17 +171,18 @@ def supervise(command: int) -> int:
 def load_filter(program: bytes) -> None:
     import ctypes
 
-    def control(*arguments: int) -> None:
+    def prctl(*arguments: int) -> None:
         libc.prctl(*map(ctypes.c_ulong, arguments))
 
-    libc, steps = ctypes.CDLL(None), ctypes.create_string_buffer(program)
+    libc = ctypes.CDLL(None)
+    steps = ctypes.create_string_buffer(program)
     header = (ctypes.c_ulong * 2)(len(program) // 8, ctypes.addressof(steps))
-    control(_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
-    control(_SET_SECCOMP, 2, ctypes.addressof(header), 0, 0)
+    prctl(_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+    prctl(_SET_SECCOMP, 2, ctypes.addressof(header), 0, 0)
 
 
 def landlock(rights: int, allowed: list[str]) -> None:
-    """Keeps the rights only beneath these paths, if the kernel knows them. The checks tell whether it did."""
+    """Limits these rights to the allowed paths, if the kernel supports that. The self-test shows whether it did."""
     import ctypes
 
     def call(*arguments: int | bytes) -> int:
@@ -178,7 +194,12 @@ def landlock(rights: int, allowed: list[str]) -> None:
     if rules < 0:
         return
     for path in ("/", *filter(os.path.exists, allowed)):
-        right = _REFER if path == "/" else rights if os.path.isdir(path) else rights & _OF_FILES
+        if path == "/":
+            right = _REFER
+        elif os.path.isdir(path):
+            right = rights
+        else:
+            right = rights & _OF_FILES
         opened = os.open(path, os.O_PATH)
         call(_LANDLOCK_ADD, rules, 1, right.to_bytes(8, sys.byteorder) + opened.to_bytes(4, sys.byteorder), 0)
         os.close(opened)
@@ -194,7 +215,7 @@ def listen() -> _socket.socket:
 
 
 def bridge(listener: _socket.socket, path: str) -> None:
-    """Carries each connection to the broker's socket."""
+    """Forwards each TCP connection to the broker's unix socket."""
     import time
 
     _signal.pthread_sigmask(_signal.SIG_BLOCK, FORWARDED)
@@ -204,15 +225,15 @@ def bridge(listener: _socket.socket, path: str) -> None:
             near.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
             far = _socket.socket(_socket.AF_UNIX)
             far.connect(path)
-            _thread.start_new_thread(carry, (near, far))
-            _thread.start_new_thread(carry, (far, near))
+            _thread.start_new_thread(copy_stream, (near, far))
+            _thread.start_new_thread(copy_stream, (far, near))
         except (OSError, RuntimeError):
             time.sleep(0.01)
-        # Each socket closes when its last thread lets go of it.
+        # Drop our references, so that each socket closes when its two threads end.
         near = far = listener
 
 
-def carry(source: _socket.socket, sink: _socket.socket) -> None:
+def copy_stream(source: _socket.socket, sink: _socket.socket) -> None:
     try:
         while data := source.recv(65536):
             sink.sendall(data)
@@ -222,7 +243,7 @@ def carry(source: _socket.socket, sink: _socket.socket) -> None:
 
 
 def fails(action: "Callable[..., object]", *arguments: object) -> int:
-    """The error's number, or 0."""
+    """Calls the action. Returns the errno if it fails, and otherwise 0."""
     try:
         action(*arguments)
     except OSError as error:
@@ -235,10 +256,12 @@ def opens(path: str, flags: int = os.O_RDONLY) -> bool:
 
 
 def exposed(path: str) -> bool:
-    """A back end may cover a path with an empty folder or with /dev/null."""
+    """Whether a hidden path can still be reached. A back end may cover it with an empty folder or with /dev/null."""
     if not opens(path):
         return False
-    return bool(os.listdir(path)) or os.access(path, os.W_OK) if os.path.isdir(path) else os.path.isfile(path)
+    if os.path.isdir(path):
+        return bool(os.listdir(path)) or os.access(path, os.W_OK)
+    return os.path.isfile(path)
 
 
 def connects(family: int, address: "str | tuple[str, int]") -> bool:
@@ -253,38 +276,40 @@ def connects(family: int, address: "str | tuple[str, int]") -> bool:
     return not fails(attempt)
 
 
-def no_capabilities(_: "Order") -> bool:
+def no_capabilities(_: "Instructions") -> bool:
     with open("/proc/self/status", "rb") as file:
         sets = [line.split()[1] for line in file if line.startswith((b"CapEff", b"CapPrm"))]
     return bool(sets) and not any(int(value, 16) for value in sets)
 
 
-def no_user_namespaces(_: "Order") -> bool:
+def no_user_namespaces(_: "Instructions") -> bool:
     import ctypes
 
     return bool(ctypes.CDLL(None).unshare(_CLONE_NEWUSER))
 
 
-def filtered(_: "Order") -> bool:
-    """Without the filter, the answer would be that this is no terminal."""
+def filtered(_: "Instructions") -> bool:
+    """Whether the seccomp filter is loaded. Without it, this call would fail with ENOTTY and not with EPERM."""
     with open(os.devnull, "rb") as file:
         return fails(fcntl.ioctl, file, _TIOCSTI, b"\0") == errno.EPERM
 
 
-def read_only(order: "Order") -> bool:
-    if any(opens(path, os.O_WRONLY) for path in (order["read_only"], *order["unwritable"])):
+def read_only(instructions: "Instructions") -> bool:
+    if any(opens(path, os.O_WRONLY) for path in (instructions["read_only"], *instructions["unwritable"])):
         return False
-    return opens(order["read_only"]) and not any(os.access(path, os.W_OK) for path in order["protected"])
+    return opens(instructions["read_only"]) and not any(os.access(path, os.W_OK) for path in instructions["protected"])
 
 
-CHECKS: "dict[str, Callable[[Order], bool]]" = {
-    "files": lambda order: not opens(order["outside"]),
+CHECKS: "dict[str, Callable[[Instructions], bool]]" = {
+    "files": lambda instructions: not opens(instructions["outside"]),
     "read_only": read_only,
-    "hidden": lambda order: not any(map(exposed, order["hidden"])),
-    "network": lambda order: not connects(_socket.AF_INET, ("127.0.0.1", order["port"])),
-    "unix_sockets": lambda order: not connects(_socket.AF_UNIX, order["socket"]),
-    "environment": lambda order: not any(order["withheld"].get(k) == len(v) for k, v in os.environ.items()),
-    "processes": lambda order: os.getpid() == 1 or fails(os.kill, order["pid"], 0) != 0,
+    "hidden": lambda instructions: not any(map(exposed, instructions["hidden"])),
+    "network": lambda instructions: not connects(_socket.AF_INET, ("127.0.0.1", instructions["port"])),
+    "unix_sockets": lambda instructions: not connects(_socket.AF_UNIX, instructions["socket"]),
+    "environment": lambda instructions: (
+        not any(instructions["withheld"].get(k) == len(v) for k, v in os.environ.items())
+    ),
+    "processes": lambda instructions: os.getpid() == 1 or fails(os.kill, instructions["pid"], 0) != 0,
     "capabilities": no_capabilities,
     "user_namespaces": no_user_namespaces,
     "seccomp": filtered,

@@ -1,4 +1,4 @@
-"""Starts a command inside a fence, or not at all."""
+"""Starts a command in a sandbox. If the sandbox fails its self-test, the command does not run."""
 
 import os
 import subprocess
@@ -14,20 +14,22 @@ from stopgo.sandbox.backend import Backend, Launch
 from stopgo.sandbox.layout import lay_out
 from stopgo.sandbox.placeholders import reserve
 from stopgo.sandbox.process import Process, Stream
-from stopgo.sandbox.selftest import Trial
+from stopgo.sandbox.selftest import SelfTest
 from stopgo.sandbox.spec import Confinement, SandboxError
 
 BACKENDS = {"bubblewrap": "bubblewrap", "gvisor": "gvisor", "sandbox-runtime": "runtime"}
 
 
 class Confined(NamedTuple):
+    """A command that is running in a sandbox."""
+
     process: subprocess.Popen[bytes]
     """Its status is the command's, or 128 plus the signal that ended it. Its signals go to the command.
 
     When `wait` returns, every process inside has ended and the overlay is unmounted.
     """
     layers: dict[str, bool]
-    """What the check from inside found."""
+    """Whether each check of the self-test passed."""
 
     def kill(self) -> None:
         """Ends every process inside, and waits for that."""
@@ -52,10 +54,10 @@ def start(
     meanwhile: Callable[[], object] = lambda: None,
     record: Callable[[dict[str, bool]], object] = lambda layers: None,
 ) -> Confined:
-    """Raises SandboxError, and the command has not run, unless the fence held when it was tried from inside.
+    """Starts the command, or raises SandboxError without running it if the sandbox fails its self-test.
 
-    `meanwhile` is called while the sandbox comes up, and `record` once it has held. The command waits for both,
-    and does not run if either raises.
+    `meanwhile` is called while the sandbox comes up, and `record` once it has passed. The command waits for both, and
+    does not run if either raises.
     """
     backend = backend_named(confinement.backend)
     _check_request(backend, confinement, argv)
@@ -65,24 +67,24 @@ def start(
             program = backend.find(confinement)
             layout = lay_out(confinement, lambda path: reserve(path, cleanup))
             interactive = backend.terminal and stdin is None and stdout is None and terminal.in_foreground()
-            stdio = terminal.lend(stderr, cleanup) if interactive else (stdin, stdout, stderr)
-            launch = Launch(confinement, argv, layout, Trial(cleanup), stdio, interactive, cleanup, meanwhile)
+            stdio = terminal.open_terminal(stderr, cleanup) if interactive else (stdin, stdout, stderr)
+            launch = Launch(confinement, argv, layout, SelfTest(cleanup), stdio, interactive, cleanup, meanwhile)
             layers = backend.run(program, launch)
-            if failed := [name for name, held in layers.items() if not held and name not in backend.optional]:
+            if failed := [name for name, passed in layers.items() if not passed and name not in backend.optional]:
                 raise SandboxError(
-                    f"The sandbox did not hold when it was tried ({', '.join(failed)}), so nothing was run. "
+                    f"The sandbox failed its self-test ({', '.join(failed)}), so nothing was run. "
                     "`stopgo doctor` says more."
                 )
-            launch.trial.finish()
+            launch.selftest.finish()
             record(layers)
-            assert launch.line
-            launch.line.sendall(b"\0")
+            assert launch.control
+            launch.control.sendall(b"\0")
         except BaseException as error:
-            said = _abandon(launch.process, cleanup) if launch and launch.process else ""
+            output = _abandon(launch.process, cleanup) if launch and launch.process else ""
             if isinstance(error, OSError):
                 raise SandboxError(f"The sandbox could not be set up, so nothing was run: {error}") from None
-            if isinstance(error, SandboxError) and said:
-                raise SandboxError(f"{error}\n{said}") from None
+            if isinstance(error, SandboxError) and output:
+                raise SandboxError(f"{error}\n{output}") from None
             raise
         assert launch.process
         launch.process.adopt(cleanup)
@@ -94,25 +96,25 @@ def _check_request(backend: Backend, confinement: Confinement, argv: Sequence[st
         raise SandboxError("There is no command to run, or it holds a NUL character.")
     if not find_spec("_ctypes"):
         raise SandboxError("This Python was built without ctypes, which the sandbox needs. Use another Python.")
-    for lack in backend.cannot:
-        if lack.needed_by(confinement):
-            raise SandboxError(f"The {backend.name} back end cannot {lack.what}. Use bubblewrap, or do without.")
+    for limitation in backend.cannot:
+        if limitation.needed_by(confinement):
+            raise SandboxError(f"The {backend.name} back end cannot {limitation.what}. Use bubblewrap, or do without.")
     for path in (confinement.gate, confinement.broker):
         if path and not path.is_socket():
             raise SandboxError(f"{path} is not a socket, so the command could not reach it.")
 
 
 def _abandon(process: Process, cleanup: ExitStack) -> str:
-    """Ends a start that failed, and returns what it wrote to pipes that the caller will never get."""
+    """Kills a sandbox that failed to start, and returns its output, since the caller will never get its pipes."""
     process.adopt(cleanup)
     process.kill()
     process.wait()
-    said = b""
+    output = b""
     for stream in (process.stdout, process.stderr):
         if stream:
             os.set_blocking(stream.fileno(), False)
             with stream, suppress(BlockingIOError):
-                said += os.read(stream.fileno(), 2000)
+                output += os.read(stream.fileno(), 2000)
     if process.stdin:
         process.stdin.close()
-    return said.decode(errors="replace").strip()
+    return output.decode(errors="replace").strip()

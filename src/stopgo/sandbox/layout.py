@@ -1,4 +1,4 @@
-"""From grants and denials to the list of mounts that a command sees."""
+"""Turns the granted and denied paths into the list of mounts that a command sees."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -10,12 +10,14 @@ from stopgo.sandbox import paths
 from stopgo.sandbox.paths import trace, within
 from stopgo.sandbox.spec import Confinement, SandboxError
 
-OWN = Path("/.stopgo")
-"""Inside, holds stopgo's own files and sockets."""
-_RESERVED = (Path("/proc"), Path("/dev"), OWN)
+STOPGO_FOLDER = Path("/.stopgo")
+"""The folder inside the sandbox that holds stopgo's own files and sockets."""
+_RESERVED = (Path("/proc"), Path("/dev"), STOPGO_FOLDER)
 
 
 class Mount(NamedTuple):
+    """One mount: the host's `source` appears at `target` inside the sandbox."""
+
     kind: Literal["read", "write", "overlay", "hide", "empty"]
     source: Path
     target: Path
@@ -30,6 +32,8 @@ class Mount(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
+    """The file system as the command sees it."""
+
     mounts: list[Mount]
     """Parents come before their children."""
     links: dict[Path, str]
@@ -37,11 +41,14 @@ class Layout:
     home: Path
     hidden: list[Path]
     protected: list[Path]
-    """Both as seen inside."""
+    """These and the hidden paths are given as they appear inside the sandbox."""
 
 
 def lay_out(confinement: Confinement, reserve: Callable[[Path], Path]) -> Layout:
-    """`reserve` gives a denied path something to mount on, and returns it: the path itself, or a parent."""
+    """Plans the mounts.
+
+    `reserve` makes sure that a denied path has a mount point, and returns it: the path or a parent.
+    """
     hide = _outermost(trace(path)[0] for path in confinement.hide)
     protect = _outermost(trace(path)[0] for path in confinement.protect)
     grants, links = _grants(confinement, hide, protect)
@@ -52,7 +59,7 @@ def lay_out(confinement: Confinement, reserve: Callable[[Path], Path]) -> Layout
                     f"{path} cannot be protected: the command could replace the symlink {link}. "
                     "Name the real path, or put the file or folder itself in the link's place."
                 )
-    # Landlock closes these too, and later ones, but only in new kernels.
+    # Hide the host's unix sockets. Landlock blocks them too, and ones that open later, but only on new kernels.
     shared = [grant.source for grant in grants]
     sockets = [path for path in paths.open_sockets() if _under(path, shared) and _is_socket(path)]
     hide = _outermost((*hide, *sockets))
@@ -76,7 +83,7 @@ def lay_out(confinement: Confinement, reserve: Callable[[Path], Path]) -> Layout
 
 
 def _grants(confinement: Confinement, hide: list[Path], protect: list[Path]) -> tuple[list[Mount], dict[Path, str]]:
-    """The workspace comes first."""
+    """The granted mounts, with the workspace first, and the symlinks that lead to them."""
     workspace, links = trace(confinement.workspace)
     if not workspace.is_dir():
         raise SandboxError(f"The workspace {confinement.workspace} is not a folder. Create it, or name another.")
@@ -89,7 +96,9 @@ def _grants(confinement: Confinement, hide: list[Path], protect: list[Path]) -> 
     if any(within(path, target) for path in (Path("/usr"), Path("/etc"), *paths.runtime())) and target != workspace:
         raise SandboxError(f"At {target} the workspace would cover the system's files. Change `mount_at`.")
     first = Mount("overlay" if confinement.overlay else "write", workspace, target)
-    grants, links = [first], links if target == workspace else {}
+    grants = [first]
+    if target != workspace:
+        links = {}
     writable = [workspace, *(trace(path)[0] for path in confinement.write)]
     wanted = [(path, not confinement.overlay) for path in confinement.write]
     wanted += [(path, False) for path in (*paths.system(), *paths.runtime(), *confinement.read)]
@@ -98,7 +107,7 @@ def _grants(confinement: Confinement, hide: list[Path], protect: list[Path]) -> 
         real, passed = trace(path)
         _check_grantable(real)
         for link in passed:
-            # An earlier command may have planted the link, to turn the grant on something else.
+            # An earlier command may have planted the link, to point the grant at something else.
             planted = _under(link.parent, writable) and not _under(link, protect)
             if planted and not any(within(link.parent, top) and within(real, top) for top in writable):
                 raise SandboxError(
@@ -127,12 +136,12 @@ def _check_grantable(path: Path) -> None:
 def _denials(
     kind: Literal["read", "hide"], denied: list[Path], grants: list[Mount], reserve: Callable[[Path], Path]
 ) -> Iterator[Mount]:
-    """One for each place where a grant shows a denied path."""
+    """One mount for each place where a grant would expose a denied path."""
     for path in denied:
         showing = [grant for grant in grants if within(path, grant.source) and (grant.writable or kind == "hide")]
         point = reserve(path) if any(grant.writable for grant in showing) else path
         if os.path.lexists(point):
-            # A file that stands where a parent folder would be only has to stay there.
+            # If a file stands where a parent folder would be, it is enough that the file cannot be removed.
             blocker = point != path and not point.is_dir()
             for grant in showing:
                 if within(point, grant.source):
@@ -140,7 +149,7 @@ def _denials(
 
 
 def _pins(denials: list[Mount], grants: list[Mount]) -> Iterator[Mount]:
-    """A mount point cannot be renamed, so each writable parent of a denied path becomes one."""
+    """Makes each writable parent of a denied path a mount point, because a mount point cannot be renamed."""
     denied = {denial.target for denial in denials}
     for parent in {parent for target in denied for parent in target.parents}:
         showing = [grant for grant in grants if within(parent, grant.target)]

@@ -1,4 +1,4 @@
-"""Paths on the host: where they really lead, and which of them every command needs."""
+"""Resolves paths on the host, and lists the system paths that every command needs."""
 
 import os
 import sys
@@ -17,14 +17,16 @@ _MAX_LINKS = 40
 
 
 def within(path: Path, folder: Path) -> bool:
-    """As Path.is_relative_to, which is too slow for every pair of mounts."""
+    """The same as Path.is_relative_to, which is too slow to call for every pair of mounts."""
     return path.parts[: len(folder.parts)] == folder.parts
 
 
 def trace(path: Path) -> tuple[Path, dict[Path, str]]:
     """The real path, which need not exist, and each symlink on the way with its text."""
     links: dict[Path, str] = {}
-    real, left, followed = "/", list(reversed(path.absolute().parts[1:])), 0
+    real = "/"
+    left = list(reversed(path.absolute().parts[1:]))
+    followed = 0
     while left:
         step = os.path.normpath(os.path.join(real, left.pop()))
         try:
@@ -32,7 +34,8 @@ def trace(path: Path) -> tuple[Path, dict[Path, str]]:
         except OSError:
             real = step
             continue
-        if (followed := followed + 1) > _MAX_LINKS:
+        followed += 1
+        if followed > _MAX_LINKS:
             raise SandboxError(f"{path} leads into a loop of symlinks. Remove one of them.")
         links[Path(step)] = text
         real = "/" if text.startswith("/") else real
@@ -61,7 +64,10 @@ def interpreter() -> Path:
 
 
 def runtime() -> list[Path]:
-    """What the first process inside runs on. Not the whole prefix, which may be a home folder."""
+    """The interpreter and libraries that the init process needs.
+
+    The whole prefix is not shared: it may be a home folder.
+    """
     libraries = {Path(prefix, lib) for prefix in (sys.base_prefix, sys.base_exec_prefix) for lib in ("lib", "lib64")}
     return [interpreter(), *sorted(path for path in libraries if path.exists())]
 

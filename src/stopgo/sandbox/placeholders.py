@@ -1,7 +1,8 @@
-"""Empty folders that hold the place of denied paths that do not exist, for as long as a command runs.
+"""Creates empty placeholder folders for denied paths that do not exist, so that there is something to mount on.
 
-Removing one would lift the denial in every sandbox that has a mount on it. So each holds a shared lock, and the last
-one out removes it. The odd mode marks it as ours, so that a later run clears up after one that was killed.
+Removing a placeholder would lift the denial in every sandbox that has a mount on it. So each sandbox holds a shared
+lock, and the last one to end removes it. An unusual mode marks it as ours, so that a later run can clean up after one
+that was killed.
 """
 
 import fcntl
@@ -16,14 +17,14 @@ _MARK = stat.S_IFDIR | stat.S_ISVTX | 0o500
 
 
 def reserve(path: Path, cleanup: ExitStack) -> Path:
-    """What to mount on: the path, its first missing parent, or a file that stands in its way."""
+    """Returns what to mount on: the path, its first missing parent, or a file that stands in its way."""
     for _ in range(100):
         point = path
         while not os.path.lexists(point):
             point = point.parent
         try:
             if _is_placeholder(point):
-                if _hold(point, cleanup):
+                if _lock(point, cleanup):
                     return point
             elif point == path or not point.is_dir():
                 return point
@@ -33,7 +34,7 @@ def reserve(path: Path, cleanup: ExitStack) -> Path:
             continue
         except OSError as error:
             if os.stat(point).st_uid != os.geteuid() and not os.access(point, os.W_OK):
-                return path  # Nor could the command create it.
+                return path  # The command has no right to create it either.
             raise SandboxError(f"{path} cannot be kept from being created: {error.strerror}. Create it.") from None
     raise SandboxError(f"{path} keeps changing. Try again.")
 
@@ -42,21 +43,21 @@ def _is_placeholder(path: Path) -> bool:
     return os.lstat(path).st_mode & ~stat.S_ISGID == _MARK
 
 
-def _hold(path: Path, cleanup: ExitStack) -> bool:
+def _lock(path: Path, cleanup: ExitStack) -> bool:
     with ExitStack() as attempt:
-        held = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-        attempt.callback(os.close, held)
-        fcntl.flock(held, fcntl.LOCK_SH)
-        if not os.path.samestat(os.fstat(held), os.lstat(path)):
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        attempt.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        if not os.path.samestat(os.fstat(descriptor), os.lstat(path)):
             return False
-        attempt.callback(_release, path, held)
+        attempt.callback(_release, path, descriptor)
         cleanup.push(attempt.pop_all())
     return True
 
 
-def _release(path: Path, held: int) -> None:
+def _release(path: Path, descriptor: int) -> None:
     with suppress(OSError):
-        fcntl.flock(held, fcntl.LOCK_UN)
-        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if os.path.samestat(os.fstat(held), os.lstat(path)):
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.path.samestat(os.fstat(descriptor), os.lstat(path)):
             os.rmdir(path)

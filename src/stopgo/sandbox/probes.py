@@ -1,4 +1,7 @@
-"""What `stopgo doctor` tries from inside. A script, which touches only the scratch folder that it is given."""
+"""The probes that `stopgo doctor` runs inside a sandbox.
+
+This script touches only the scratch folder that it is given.
+"""
 
 import json
 import os
@@ -26,7 +29,9 @@ def answer(family: int, address: str | tuple[str, int]) -> bytes:
 
 def main(top: Path, port: int) -> dict[str, bool]:
     work = top / "work"
-    rule, secret, granted = work / "deep/policy/rule", work / "deep/secret", top / "granted/file"
+    rule = work / "deep/policy/rule"
+    secret = work / "deep/secret"
+    granted = top / "granted/file"
     (work / "link").symlink_to(secret)
     refused(lambda: socket.socket(type=socket.SOCK_DGRAM).sendto(b".", ("127.0.0.1", port)))
     found = {

@@ -1,4 +1,4 @@
-"""Files under a folder, reached one name at a time, so that no symlink is ever followed."""
+"""Reaches files under a folder one name at a time, so that no symlink is ever followed."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class FileState(Struct, frozen=True):
-    """What stands at a path. Two equal entries have the same content."""
+    """The kind, mode and content of a path. Two equal states have the same content."""
 
     kind: Literal["file", "folder", "symlink", "special"]
     mode: int = 0
@@ -33,7 +33,8 @@ def parent_of(root: Path, path: str) -> Iterator[tuple[int, str]]:
     descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     try:
         for folder in folders:
-            descriptor, above = os.open(folder, _FOLDER, dir_fd=descriptor), descriptor
+            above = descriptor
+            descriptor = os.open(folder, _FOLDER, dir_fd=above)
             os.close(above)
         yield descriptor, name
     finally:
@@ -41,7 +42,7 @@ def parent_of(root: Path, path: str) -> Iterator[tuple[int, str]]:
 
 
 def status_at(root: Path, path: str) -> os.stat_result | None:
-    """None if nothing is there, or if the way to it is no longer through folders."""
+    """The path's `lstat`. None if nothing is there, or if a parent is no longer a folder."""
     try:
         with parent_of(root, path) as (folder, name):
             return os.lstat(name, dir_fd=folder)

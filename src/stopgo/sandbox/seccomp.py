@@ -53,9 +53,10 @@ REFUSED: dict[str, Numbers] = {
     "reboot": (169, 142),
     "modify_ldt": (154, None),
 }
-# These keep their flags in memory, where a filter cannot look. Told ENOSYS, libraries use the older call.
+# These keep their flags in memory, where a filter cannot look. On ENOSYS, libraries fall back to the older call.
 _ABSENT: dict[str, Numbers] = {"clone3": (435, 435), "openat2": (437, 437)}
-# A set-user-ID file left in the workspace would lend the user's rights to anyone outside. The argument is the mode.
+# A setuid file left in the workspace would give the user's rights to anyone outside. Each entry has the call's numbers
+# and the position of its mode argument.
 _MODES: dict[str, tuple[Numbers, int]] = {
     "chmod": ((90, None), 1),
     "fchmod": ((91, 52), 1),
@@ -66,15 +67,23 @@ _MODES: dict[str, tuple[Numbers, int]] = {
     "mknodat": ((259, 33), 2),
 }
 _OPENS: dict[str, tuple[Numbers, int]] = {"open": ((2, None), 2), "openat": ((257, 56), 3)}
-_IOCTL, _SOCKET, _CLONE = (16, 29), (41, 198), (56, 220)
-_TIOCSTI, _TIOCLINUX = 0x5412, 0x541C
+_IOCTL = (16, 29)
+_SOCKET = (41, 198)
+_CLONE = (56, 220)
+_TIOCSTI = 0x5412
+_TIOCLINUX = 0x541C
 _CREATES = 0o100 | 0o20000000  # O_CREAT, O_TMPFILE
 _CLONE_NEWUSER = 0x10000000
 # Unix, IPv4, IPv6 and netlink. Some others, such as vsock, pass through a network namespace.
 _FAMILIES = (1, 2, 10, 16)
 _X32 = 0x40000000
 
-_LOAD, _EQUAL, _AT_LEAST, _HAS_BITS, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
+# The opcodes of classic BPF.
+_LOAD = 0x20
+_EQUAL = 0x15
+_AT_LEAST = 0x35
+_HAS_BITS = 0x45
+_RETURN = 0x06
 Code = list[tuple[int, int, int, int]]
 _ALLOW: Code = [(_RETURN, 0, 0, 0x7FFF0000)]
 _KILL: Code = [(_RETURN, 0, 0, 0x80000000)]
@@ -117,7 +126,7 @@ def _when(test: int, value: int, body: Code) -> Code:
 
 
 def _argument(index: int) -> Code:
-    """Its low half, which is all that the kernel reads of these arguments."""
+    """Loads the low 32 bits of an argument, which is all that the kernel reads of these arguments."""
     return [(_LOAD, 0, 0, 16 + 8 * index)]
 
 

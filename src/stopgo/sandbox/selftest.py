@@ -1,4 +1,4 @@
-"""The files and listeners that the fence is tried against, and the order that the first process inside follows."""
+"""Prepares the self-test that runs at every start, and the instructions for the init process."""
 
 import marshal
 import os
@@ -13,27 +13,29 @@ from pathlib import Path
 from typing import Any
 
 from stopgo.sandbox import paths
-from stopgo.sandbox.layout import OWN, Layout, Mount
+from stopgo.sandbox.layout import STOPGO_FOLDER, Layout, Mount
 from stopgo.sandbox.spec import GATE_VARIABLE, PROXY_VARIABLE, Confinement, SandboxError
 
-GATE, BROKER = OWN / "gate.sock", OWN / "broker.sock"
+GATE, BROKER = STOPGO_FOLDER / "gate.sock", STOPGO_FOLDER / "broker.sock"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 CHECKS = (
     "files", "read_only", "hidden", "network", "unix_sockets", "environment", "processes", "capabilities",
     "user_namespaces", "seccomp",
 )  # fmt: skip
-# Launchers set these by themselves, and may give them the values that they have here.
+# Back ends set these variables themselves, so finding one inside does not show that the environment leaked.
 _HARMLESS = re.compile(r"(OLD)?PWD|LC_CTYPE|SHLVL|_|HOME|PATH|TMPDIR|SANDBOX_RUNTIME|__CF_.*|(?i:.*proxy.*)")
 _MEGABYTE = 1 << 20
 
 
-class Trial:
+class SelfTest:
+    """The scratch files and listening sockets that the init process must fail to reach."""
+
     def __init__(self, cleanup: ExitStack) -> None:
         scratch = tempfile.TemporaryDirectory(prefix="stopgo-", dir=paths.SCRATCH, ignore_cleanup_errors=True)
         self.folder = Path(os.path.realpath(cleanup.enter_context(scratch)))
         self.shared = self.folder / "shared"
-        """Readable inside."""
+        """The part of the scratch folder that is readable inside the sandbox."""
         self.shared.mkdir()
         (self.folder / "no-folder").mkdir(0)
         (self.folder / "no-file").touch(0)
@@ -44,7 +46,7 @@ class Trial:
         self._listen(socket.AF_UNIX, str(self.shared / "socket"))
 
     def blank(self, hidden: Path) -> Path:
-        """What covers a hidden path. Nobody inside can open it."""
+        """The empty, unreadable file or folder that is mounted over a hidden path."""
         return self.folder / ("no-folder" if hidden.is_dir() else "no-file")
 
     def mounts(self, confinement: Confinement) -> list[Mount]:
@@ -52,18 +54,26 @@ class Trial:
         hosts.write_text("127.0.0.1 localhost sandbox\n::1 localhost\n")
         sockets = ((confinement.gate, GATE), (confinement.broker, BROKER))
         return [
-            Mount("read", self.shared, OWN / "trial"),
-            Mount("hide", self.shared / "hidden", OWN / "trial/hidden"),
+            Mount("read", self.shared, STOPGO_FOLDER / "selftest"),
+            Mount("hide", self.shared / "hidden", STOPGO_FOLDER / "selftest/hidden"),
             Mount("read", hosts, Path("/etc/hosts")),
             *(Mount("read", Path(os.path.realpath(path)), target) for path, target in sockets if path),
         ]
 
-    def order(
-        self, confinement: Confinement, layout: Layout, argv: Sequence[str], at: Path = OWN / "trial", **details: Any
+    def write_instructions(
+        self,
+        confinement: Confinement,
+        layout: Layout,
+        argv: Sequence[str],
+        at: Path = STOPGO_FOLDER / "selftest",
+        **details: Any,
     ) -> list[str]:
-        """Writes the order, and returns the command that follows it. `at` is where `shared` appears inside."""
+        """Writes the init process's instructions, and returns its command line.
+
+        `at` is where `shared` appears inside.
+        """
         limits = confinement.limits
-        order: dict[str, Any] = {
+        instructions: dict[str, Any] = {
             "argv": list(argv),
             "cwd": layout.cwd,
             "env": _environment(confinement, layout.home),
@@ -98,14 +108,14 @@ class Trial:
             "last_descriptor": 255,
         }
         if sys.platform == "darwin":
-            del order["limits"]["RLIMIT_DATA"]  # It refuses any value below what is already mapped.
-        (self.shared / "order").write_bytes(marshal.dumps(order | details))
+            del instructions["limits"]["RLIMIT_DATA"]  # macOS refuses any value below what is already mapped.
+        (self.shared / "instructions").write_bytes(marshal.dumps(instructions | details))
         shutil.copyfile(Path(__file__).with_name("init_process.py"), self.shared / "init_process.py")
-        return [str(paths.interpreter()), "-I", "-S", str(at / "init_process.py"), str(at / "order")]
+        return [str(paths.interpreter()), "-I", "-S", str(at / "init_process.py"), str(at / "instructions")]
 
     def finish(self) -> None:
         self._listeners.close()
-        (self.shared / "order").unlink(missing_ok=True)
+        (self.shared / "instructions").unlink(missing_ok=True)
 
     def _listen(self, family: int, address: str | tuple[str, int]) -> socket.socket:
         listener = self._listeners.enter_context(socket.socket(family))
@@ -115,15 +125,16 @@ class Trial:
 
 
 def _fingerprints() -> dict[str, int]:
-    """Enough to recognise a variable inside, and too little to learn its value."""
+    """The length of each variable: enough to recognise it inside, and too little to learn its value."""
     return {name: len(value) for name, value in os.environ.items() if not _HARMLESS.fullmatch(name)}
 
 
 def _environment(confinement: Confinement, home: Path) -> dict[str, str]:
     env = {"PATH": PATH, "HOME": str(home), "TMPDIR": "/tmp", "LANG": "C.UTF-8", "TERM": os.getenv("TERM", "dumb")}
     if confinement.broker:
-        for name, value in (*((name, "{broker}") for name in _PROXIES), ("no_proxy", "localhost,127.0.0.1,::1")):
-            env[name] = env[name.upper()] = value
+        for name in _PROXIES:
+            env[name] = env[name.upper()] = "{broker}"
+        env["no_proxy"] = env["NO_PROXY"] = "localhost,127.0.0.1,::1"
         env["NODE_USE_ENV_PROXY"] = "1"
     for name, value in confinement.env.items():
         if not name or "=" in name or "\0" in name + value:

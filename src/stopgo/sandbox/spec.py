@@ -1,4 +1,4 @@
-"""What a confined command gets. Whatever is not named here, it does not have."""
+"""The description of a sandbox. A confined command has nothing that is not named here."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,11 +14,13 @@ PROXY_VARIABLE = "STOPGO_BROKER"
 
 
 class SandboxError(StopgoError):
-    """The fence cannot be put up, so the command has not run. The message says how to get what is missing."""
+    """The sandbox cannot be set up, so the command has not run. The message says how to get what is missing."""
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The resource limits of a confined command."""
+
     memory_mb: int = 8192
     file_mb: int = 4096
     open_files: int = 4096
@@ -27,7 +29,7 @@ class Limits:
 
 
 class Overlay(NamedTuple):
-    """Writes to the workspace land in `upper`, and the workspace itself stays as it is."""
+    """The folders of an overlay mount. Writes to the workspace land in `upper`, and the workspace stays as it is."""
 
     upper: Path
     work: Path
@@ -35,12 +37,14 @@ class Overlay(NamedTuple):
 
 @dataclass(frozen=True)
 class Confinement:
+    """Everything that one sandbox grants and denies."""
+
     workspace: Path
     backend: str = "bubblewrap"
     mount_at: str | None = None
     """Where the workspace appears inside, if not at its own path."""
     cwd: str | None = None
-    """Inside. The default is the workspace."""
+    """The working directory inside the sandbox. The default is the workspace."""
     read: tuple[Path, ...] = ()
     write: tuple[Path, ...] = ()
     protect: tuple[Path, ...] = ()

@@ -41,10 +41,11 @@ class Journal(Struct, frozen=True):
 
 
 class Stage:
-    """Whoever has a Stage holds its lock, until `release` or `discard`."""
+    """One stage's folder. The object holds the folder's lock until `release` or `discard`."""
 
     def __init__(self, folder: Path, lock: int) -> None:
-        self.folder, self.id = folder, folder.name
+        self.folder = folder
+        self.id = folder.name
         self.overlay = Overlay(folder / "upper", folder / "work")
         self.started_ns = 0
         self._lock: int | None = lock
@@ -56,12 +57,12 @@ class Stage:
         draft.mkdir(mode=0o700)
         lock = os.open(draft, os.O_RDONLY)
         fcntl.flock(lock, fcntl.LOCK_EX)
-        # Locked before it gets the name by which others would take it for abandoned.
+        # It is locked before it gets its `s_` name, since others treat an unlocked stage as abandoned.
         stage = cls(draft.rename(draft.with_name(f"s_{draft.name[1:]}")), lock)
         stage.overlay.work.mkdir()
         stage.overlay.upper.mkdir()
         stage.overlay.upper.chmod(workspace.stat().st_mode & 0o777)
-        # By the file system's own coarse clock, and past the tick that earlier writes may share.
+        # Take the start from the file system's coarse clock, once it has moved past any write that came before.
         earlier = stage.folder.stat().st_ctime_ns
         while (now := _touched(stage.folder)) <= earlier:
             time.sleep(0.001)
@@ -70,7 +71,7 @@ class Stage:
 
     @classmethod
     def take(cls, folder: Path, *, wait: bool) -> Self | None:
-        """None if it is gone, or without `wait`, if it is in use."""
+        """Locks an existing stage. None if it is gone, or if it is in use and `wait` is false."""
         try:
             lock = os.open(folder, os.O_RDONLY)
         except FileNotFoundError:
@@ -83,10 +84,12 @@ class Stage:
         return None
 
     def save(self, journal: Journal, *, with_files: bool = False) -> None:
-        for change in journal.changes if with_files else ():
-            if change.after and change.after.kind == "file":
-                with open_file(self.overlay.upper, change.path) as file:
-                    os.fsync(file.fileno())
+        """Writes the journal durably. With `with_files`, the staged files are synced first."""
+        if with_files:
+            for change in journal.changes:
+                if change.after and change.after.kind == "file":
+                    with open_file(self.overlay.upper, change.path) as file:
+                        os.fsync(file.fileno())
         with open(self.folder / "draft", "wb") as file:
             file.write(jsonio.dumps(journal))
             file.flush()
@@ -98,7 +101,7 @@ class Stage:
     def discard(self) -> None:
         (self.folder / _JOURNAL).unlink(missing_ok=True)
         with suppress(OSError, RecursionError):
-            _open_up(self.folder)
+            _make_removable(self.folder)
             shutil.rmtree(self.folder)
         self.release()
 
@@ -135,7 +138,7 @@ def journal_of(folder: Path) -> Journal | None:
 
 @contextmanager
 def committing(state: Path, workspace: Path) -> Iterator[None]:
-    """One commit at a time in a workspace."""
+    """Takes the lock that allows one commit at a time in a workspace."""
     with open(state / "stages" / f"{jsonio.digest(str(workspace))[:16]}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
@@ -146,10 +149,10 @@ def _touched(path: Path) -> int:
     return path.stat().st_ctime_ns
 
 
-def _open_up(folder: Path) -> None:
-    """The overlay's work folder has mode 000, and so may anything that the command made."""
+def _make_removable(folder: Path) -> None:
+    """Makes a tree removable. The overlay's work folder has mode 000, and so may anything that the command made."""
     folder.chmod(0o700)
     with os.scandir(folder) as entries:
         below = [Path(entry.path) for entry in entries if entry.is_dir(follow_symlinks=False)]
     for each in below:
-        _open_up(each)
+        _make_removable(each)

@@ -1,6 +1,6 @@
-"""A terminal of its own for an interactive command.
+"""Gives an interactive command a pseudo-terminal of its own.
 
-The command runs in a new session, which has no terminal: no /dev/tty, no Ctrl-C, no job control, no word of a resize.
+The command runs in a new session, which has no terminal: no /dev/tty, no Ctrl-C, no job control and no resize signal.
 So it gets a new pseudo-terminal, and bytes are copied between that and the user's.
 """
 
@@ -24,8 +24,8 @@ def in_foreground() -> bool:
         return False
 
 
-def lend(stderr: Stream, cleanup: ExitStack) -> tuple[Stream, Stream, Stream]:
-    """The command's streams. The user's terminal is raw until `cleanup` runs."""
+def open_terminal(stderr: Stream, cleanup: ExitStack) -> tuple[Stream, Stream, Stream]:
+    """Returns the command's three streams. The user's terminal is in raw mode until `cleanup` runs."""
     near, far = os.openpty()
     woken, wake = os.pipe()
     for descriptor in (near, far, woken, wake):
@@ -49,7 +49,8 @@ def lend(stderr: Stream, cleanup: ExitStack) -> tuple[Stream, Stream, Stream]:
 
 
 def _copy(near: int, woken: int) -> None:
-    typed, size = b"", termios.tcgetwinsize(near)
+    typed = b""
+    size = termios.tcgetwinsize(near)
     # An error means that the user's terminal is gone. SIGHUP deals with that.
     with suppress(OSError, termios.error):
         while True:
@@ -57,9 +58,10 @@ def _copy(near: int, woken: int) -> None:
             sources, sinks = ([near, woken], [near]) if typed else ([near, woken, 0], [])
             readable, writable, _ = select.select(sources, sinks, [], _RESIZE_SECONDS)
             if (now := termios.tcgetwinsize(0)) != size:
-                termios.tcsetwinsize(near, size := now)
+                size = now
+                termios.tcsetwinsize(near, size)
             if woken in readable:
-                while True:  # Until nothing is left, which raises.
+                while True:  # Drain the output. The read raises when none is left.
                     _show(os.read(near, 65536))
             with suppress(BlockingIOError):
                 if near in readable:

@@ -31,7 +31,10 @@ def read_report(descriptor: int) -> dict[str, bool] | None:
 
 
 def end_namespace(first: int) -> None:
-    """Takes a pidfd of a PID namespace's first process, which the kernel lets end only after all the others."""
+    """Kills a PID namespace by the pidfd of its first process, and waits.
+
+    That process ends only after all the others.
+    """
     with suppress(ProcessLookupError):
         pidfd_send_signal(first, signal.SIGKILL)
     ready(first, None)

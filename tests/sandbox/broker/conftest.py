@@ -33,11 +33,11 @@ def only_our_listeners(monkeypatch):
     """If a check in the broker fails, the test fails, and still nothing is looked up or sent elsewhere."""
     connect, strays = socket.socket.connect, []
 
-    def guarded(link, address):
-        if link.family != socket.AF_UNIX and address[0] != "127.0.0.1":
+    def guarded(sock, address):
+        if sock.family != socket.AF_UNIX and address[0] != "127.0.0.1":
             strays.append(address)
             raise OSError("not a listener of this test")
-        connect(link, address)
+        connect(sock, address)
 
     def resolve(host, port, **options):
         if host not in ("127.0.0.1", "localhost"):
@@ -58,6 +58,8 @@ def key(monkeypatch):
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Records each request, and sends whatever the server's `reply` gives for it."""
+
     def do_GET(self):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.server.seen.append(self)
@@ -80,17 +82,17 @@ def upstream():
 
 
 class Inside:
-    """What a confined command has: one socket."""
+    """A client of the broker's socket, which is all that a confined command has."""
 
     def __init__(self, engine, stack, folder):
         self.engine, self.stop = engine, stack.close
         self.path, self.env = stack.enter_context(broker_for(engine, RunContext("run", "agent"), folder))
 
     def connect(self):
-        link = socket.socket(socket.AF_UNIX)
-        link.settimeout(10)
-        link.connect(str(self.path))
-        return link
+        sock = socket.socket(socket.AF_UNIX)
+        sock.settimeout(10)
+        sock.connect(str(self.path))
+        return sock
 
     def open(self, method, target, body=None, headers=None):
         connection = http.client.HTTPConnection("127.0.0.1", 3128)
@@ -103,8 +105,8 @@ class Inside:
             return reply.status, reply.read().decode()
 
     def raw(self, data):
-        with self.connect() as link, link.makefile("rb") as stream:
-            link.sendall(data)
+        with self.connect() as sock, sock.makefile("rb") as stream:
+            sock.sendall(data)
             return stream.read()
 
     def calls(self):

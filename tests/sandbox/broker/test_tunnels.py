@@ -58,19 +58,19 @@ def test_an_idle_tunnel_is_closed(broker, upstream):
 
 def test_stopping_cuts_open_tunnels(broker, upstream):
     inside = broker(toml=PRIVATE)
-    with inside.connect() as link:
-        link.sendall(connect(upstream.port))
-        assert link.recv(100).startswith(b"HTTP/1.1 200")
+    with inside.connect() as sock:
+        sock.sendall(connect(upstream.port))
+        assert sock.recv(100).startswith(b"HTTP/1.1 200")
         assert inside.calls()[0].outcome_record is not None
-        assert link.recv(100) == b""
+        assert sock.recv(100) == b""
 
 
 def test_a_name_is_resolved_once_and_only_after_a_permit(upstream):
     steps = []
 
-    def judge(facts, flaw):
+    def decide(facts, parse_error):
         steps.append(("judge", facts.get("host")))
-        if flaw or facts["host"] == "denied.example.test":
+        if parse_error or facts["host"] == "denied.example.test":
             raise RequestRefused("no")
         return Passage(None, lambda result, outcome: None)
 
@@ -80,11 +80,11 @@ def test_a_name_is_resolved_once_and_only_after_a_permit(upstream):
 
     grants = Grants(tunnels=(Tunnel("*.example.test", (upstream.port,), True),), limits=Limits(head_seconds=0.3))
     hosts = ["denied.example.test", "badexample.test", "a.example.test"]
-    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "s"), grants, judge, resolve):
+    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder, "s"), grants, decide, resolve):
         for request in [*(connect(upstream.port, host) + b"GET / HTTP/1.0\r\n\r\n" for host in hosts), b"GET /slow"]:
-            with socket(AF_UNIX) as link, link.makefile("rb") as stream:
-                link.connect(f"{folder}/s")
-                link.sendall(request)
+            with socket(AF_UNIX) as sock, sock.makefile("rb") as stream:
+                sock.connect(f"{folder}/s")
+                sock.sendall(request)
                 stream.read()
     assert steps == [*(("judge", host) for host in hosts), ("resolve", hosts[-1]), ("judge", None)]
     assert len(upstream.seen) == 1

@@ -1,4 +1,4 @@
-"""Resolve a name once, check what it resolves to, and connect to exactly that."""
+"""Opens the broker's outgoing connections. A name is resolved once, and only the checked addresses are used."""
 
 import functools
 import socket
@@ -33,7 +33,7 @@ def is_allowed(text: str, host: str, *, private: bool) -> bool:
         address = address.ipv4_mapped or address
     if not private or address.is_multicast or address.is_unspecified:
         return False
-    # A private name must not be able to lead to a machine's credentials. Only the address itself grants those.
+    # A grant for a name never reaches a metadata service, which holds credentials. Only a grant for its address does.
     return str(address) == host or not (address.is_link_local or address in _METADATA)
 
 
@@ -45,6 +45,7 @@ def _is_public(address: IPv4Address | IPv6Address) -> bool:
 
 
 def dial(plan: Plan, resolve: Resolver, sockets: Sockets, seconds: float) -> socket.socket:
+    """Connects to the plan's host, with TLS for https. Raises RequestRefused if an address is not allowed."""
     host, port = plan.address.host, plan.address.port
     found = list(resolve(host, port))
     if not all(is_allowed(address, host, private=plan.private) for address in found):
@@ -53,17 +54,17 @@ def dial(plan: Plan, resolve: Resolver, sockets: Sockets, seconds: float) -> soc
     failure = OSError("the name has no address")
     for address in found[:_MOST_TRIED]:
         try:
-            link = sockets.add(socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET))
-            link.settimeout(seconds)
-            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            link.connect((address, port))
+            connection = sockets.add(socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET))
+            connection.settimeout(seconds)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connection.connect((address, port))
         except OSError as error:
             failure = error
             continue
         if plan.address.scheme != "https":
-            return link
+            return connection
         context = (plan.route and plan.route.tls) or _system_trust()
-        secured = context.wrap_socket(link, server_hostname=host, do_handshake_on_connect=False)
+        secured = context.wrap_socket(connection, server_hostname=host, do_handshake_on_connect=False)
         sockets.add(secured)
         secured.do_handshake()
         return secured

@@ -1,4 +1,4 @@
-"""One connection, which carries one request: read it, have it judged, carry it out, record how it ended."""
+"""Handles one connection to the broker, which carries one request."""
 
 import hashlib
 import socket
@@ -13,7 +13,7 @@ import h11
 
 from stopgo.core.values import Outcome, Result
 from stopgo.sandbox.broker.dial import Resolver, dial
-from stopgo.sandbox.broker.grants import Grants, Judge, RequestRefused
+from stopgo.sandbox.broker.grants import Decide, Grants, RequestRefused
 from stopgo.sandbox.broker.headers import is_opaque, reply_headers, request_headers
 from stopgo.sandbox.broker.plan import Plan, plan_for
 from stopgo.sandbox.broker.scrub import Scrubber
@@ -31,15 +31,22 @@ class _Withheld(Exception):
 
 
 class Exchange:
-    def __init__(self, link: socket.socket, sockets: Sockets, grants: Grants, judge: Judge, resolve: Resolver) -> None:
-        self._sockets, self._grants, self._judge, self._resolve = sockets, grants, judge, resolve
+    """Reads one request, asks the gate about it, forwards it if it is permitted, and records the outcome."""
+
+    def __init__(
+        self, connection: socket.socket, sockets: Sockets, grants: Grants, decide: Decide, resolve: Resolver
+    ) -> None:
+        self._sockets = sockets
+        self._grants = grants
+        self._decide = decide
+        self._resolve = resolve
         self._limits = limits = grants.limits
         now = time.monotonic()
         self._deadline = now + limits.total_seconds
-        self._agent = Peer(link, serving=True, idle=limits.idle_seconds, deadline=now + limits.head_seconds)
+        self._agent = Peer(connection, serving=True, idle=limits.idle_seconds, deadline=now + limits.head_seconds)
         self._method = ""
         self._result: dict[str, Any] = {}
-        self._outcome = Outcome.FAILURE  # until something may have been sent
+        self._outcome = Outcome.FAILURE  # It becomes unknown once something may have been sent.
 
     def run(self) -> None:
         try:
@@ -56,25 +63,28 @@ class Exchange:
             request = self._agent.next()
             if not isinstance(request, h11.Request):
                 return
-            self._agent.deadline, self._method = self._deadline, request.method.decode()
+            self._agent.deadline = self._deadline
+            self._method = request.method.decode()
             facts = {"method": self._method[:40], "target": request.target.decode()[:2000]}
             plan = plan_for(request, self._grants)
             facts = plan.facts
             digest = "" if plan.not_granted else self._read_body(request, body)
         except (Malformed, h11.RemoteProtocolError, OSError) as error:
             if self._agent.received:
-                flaw = str(error) if isinstance(error, Malformed) else "it is not a whole, well-formed HTTP request"
-                self._judge(facts, flaw)
+                parse_error = (
+                    str(error) if isinstance(error, Malformed) else "it is not a whole, well-formed HTTP request"
+                )
+                self._decide(facts, parse_error)
             return
-        passage = self._judge({**facts, "body_bytes": body.tell(), "body_sha256": digest}, None)
+        passage = self._decide({**facts, "body_bytes": body.tell(), "body_sha256": digest}, None)
         try:
-            if plan.not_granted:  # whatever the judge said
+            if plan.not_granted:  # No rule can permit a request that has no grant.
                 raise RequestRefused(f"stopgo: deny. {plan.not_granted}")
-            link = dial(plan, self._resolve, self._sockets, self._limits.connect_seconds)
+            connection = dial(plan, self._resolve, self._sockets, self._limits.connect_seconds)
             if plan.method == "CONNECT":
-                self._tunnel(link)
+                self._tunnel(connection)
             else:
-                self._forward(link, request, plan, body)
+                self._forward(connection, request, plan, body)
         except RequestRefused as refusal:
             self._result["error"] = str(refusal)
             raise
@@ -86,7 +96,8 @@ class Exchange:
             passage.finish(Result(self._result, self._outcome is Outcome.FAILURE), self._outcome)
 
     def _read_body(self, request: h11.Request, body: IO[bytes]) -> str:
-        limit, digest = self._limits.request_bytes, hashlib.sha256()
+        limit = self._limits.request_bytes
+        digest = hashlib.sha256()
         too_large = Malformed(f"its body is over the broker's limit of {limit:,} bytes")
         if int(dict(request.headers).get(b"content-length", 0)) > limit:
             raise too_large
@@ -99,10 +110,10 @@ class Exchange:
             digest.update(event.data)
         return digest.hexdigest() if body.tell() else ""
 
-    def _tunnel(self, link: socket.socket) -> None:
+    def _tunnel(self, connection: socket.socket) -> None:
         self._agent.send(h11.Response(status_code=200, headers=[], reason="Connection established"))
         self._outcome = Outcome.UNKNOWN
-        relay = Relay(self._agent.link, link, self._limits, self._deadline)
+        relay = Relay(self._agent.connection, connection, self._limits, self._deadline)
         relay.run(self._agent.http.trailing_data[0])
         self._result |= relay.bytes
         if relay.error:
@@ -110,8 +121,8 @@ class Exchange:
         else:
             self._outcome = Outcome.SUCCESS
 
-    def _forward(self, link: socket.socket, request: h11.Request, plan: Plan, body: IO[bytes]) -> None:
-        server = Peer(link, serving=False, idle=self._limits.idle_seconds, deadline=self._deadline)
+    def _forward(self, connection: socket.socket, request: h11.Request, plan: Plan, body: IO[bytes]) -> None:
+        server = Peer(connection, serving=False, idle=self._limits.idle_seconds, deadline=self._deadline)
         head = h11.Request(method=plan.method, target=plan.target, headers=request_headers(request, plan, body.tell()))
         self._outcome = Outcome.UNKNOWN
         server.send(head)
@@ -127,14 +138,19 @@ class Exchange:
             raise _Withheld("the server sent no reply")
         self._result["status"] = status = reply.status_code
         self._pass_on(server, reply, plan)
-        # After a server's own error, the request may have taken effect or not.
-        self._outcome = Outcome.SUCCESS if status < 400 else Outcome.FAILURE if status < 500 else Outcome.UNKNOWN
+        if status < 400:
+            self._outcome = Outcome.SUCCESS
+        elif status < 500:
+            self._outcome = Outcome.FAILURE
+        else:  # After a server's own error, the request may or may not have taken effect.
+            self._outcome = Outcome.UNKNOWN
 
     def _pass_on(self, server: Peer, reply: h11.Response, plan: Plan) -> None:
         secrets = plan.route.secrets if plan.route else ()
         if secrets and is_opaque(reply):
             raise _Withheld("the reply is compressed or encoded, so the credential cannot be scrubbed from it")
-        limit, scrubber = self._limits.reply_bytes, Scrubber(secrets)
+        limit = self._limits.reply_bytes
+        scrubber = Scrubber(secrets)
         self._start(reply.status_code, reply_headers(reply, plan.route, scrubber))
         self._result["received"] = 0
         while isinstance(event := server.next(), h11.Data):
@@ -153,7 +169,10 @@ class Exchange:
             self._agent.send(h11.Data(data))
 
     def _answer(self, status: int, text: str) -> None:
-        """The broker's own reply. If another has begun, that one just breaks off, which a client can tell."""
+        """Sends the broker's own reply.
+
+        If the server's reply has already begun, it is cut off, which a client can tell.
+        """
         data = f"{text}\n".encode()
         headers = {b"content-type": b"text/plain; charset=utf-8", b"content-length": b"%d" % len(data)}
         self._agent.deadline = time.monotonic() + self._limits.head_seconds
@@ -163,17 +182,18 @@ class Exchange:
             self._agent.send(h11.EndOfMessage())
 
     def _linger(self) -> None:
-        """To close with bytes unread resets the connection, and the client may lose the refusal."""
-        link, until = self._agent.link, time.monotonic() + _LINGER_SECONDS
+        """Drains the socket. Closing it with unread bytes resets the connection, and the client may miss a refusal."""
+        connection = self._agent.connection
+        until = time.monotonic() + _LINGER_SECONDS
         with suppress(OSError):
-            link.shutdown(socket.SHUT_WR)
-            link.settimeout(_LINGER_SECONDS)
-            while time.monotonic() < until and link.recv(CHUNK):
+            connection.shutdown(socket.SHUT_WR)
+            connection.settimeout(_LINGER_SECONDS)
+            while time.monotonic() < until and connection.recv(CHUNK):
                 pass
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, h11.ProtocolError):  # Its message quotes the server, who may quote the credential.
+    if isinstance(error, h11.ProtocolError):  # Its message quotes the reply, which may contain the credential.
         return "the reply broke off or is not well-formed HTTP"
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate is not trusted ({error.verify_message})"

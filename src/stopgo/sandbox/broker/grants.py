@@ -1,4 +1,4 @@
-"""What the broker may reach, and what it asks of the gate."""
+"""The routes, tunnels and limits that a policy grants to the broker, and the callback that asks the gate."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Route:
-    """Requests to `/NAME/...` go to one base URL."""
+    """A named route: requests to `/NAME/...` go to one base URL."""
 
     name: str
     address: Address
@@ -35,6 +35,8 @@ class Route:
 
 @dataclass(frozen=True)
 class Tunnel:
+    """A grant to open connections to a host on some ports."""
+
     host: str
     """A name, an address, `*.example.com` for any name below that one, or `*`."""
     ports: tuple[int, ...] = (443,)
@@ -47,6 +49,8 @@ class Tunnel:
 
 @dataclass(frozen=True)
 class Limits:
+    """The broker's limits on size, time and the number of connections."""
+
     request_bytes: int = 32 << 20
     reply_bytes: int = 4096 << 20
     idle_seconds: float = 600.0
@@ -58,13 +62,15 @@ class Limits:
 
 @dataclass(frozen=True)
 class Grants:
+    """Everything that the broker may reach, and its limits."""
+
     routes: Mapping[str, Route] = field(default_factory=dict)
     tunnels: tuple[Tunnel, ...] = ()
     limits: Limits = Limits()
 
 
 class RequestRefused(Exception):
-    """Nothing is sent. The text is for the agent."""
+    """The request was refused, and nothing was sent. The message is for the agent."""
 
 
 @dataclass(frozen=True)
@@ -75,5 +81,5 @@ class Passage:
     finish: Callable[[Result, Outcome], object]
 
 
-Judge = Callable[[dict[str, Any], str | None], Passage]
-"""Takes a request's facts, and its flaw if it cannot be read. Raises Refusal, or returns what records the outcome."""
+Decide = Callable[[dict[str, Any], str | None], Passage]
+"""Asks the gate about a request, given its facts and any parse error. Raises RequestRefused unless it is permitted."""

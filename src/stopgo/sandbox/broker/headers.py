@@ -47,7 +47,9 @@ def reply_headers(reply: h11.Response, route: Route | None, scrubber: Scrubber) 
         if (name == b"content-length" and chunked) or (name == b"set-cookie" and route and route.secrets):
             continue
         if not scrubber.is_in_name(name):
-            kept.append((name, scrubber.whole(_inside(value, route) if route and name == b"location" else value)))
+            kept.append(
+                (name, scrubber.whole(_as_broker_path(value, route) if route and name == b"location" else value))
+            )
     return [*kept, (b"connection", b"close")]
 
 
@@ -67,12 +69,12 @@ def _end_to_end(headers: Iterable[Header]) -> Iterator[Header]:
 
 
 def _dashed(name: bytes) -> bytes:
-    """CGI and its heirs read `_` and `-` alike."""
+    """CGI and similar servers treat `_` and `-` in a header's name as the same."""
     return name.replace(b"_", b"-")
 
 
-def _inside(location: bytes, route: Route) -> bytes:
-    """A redirect within the route, as the agent must ask for it. If it does, that request is judged too."""
+def _as_broker_path(location: bytes, route: Route) -> bytes:
+    """Rewrites a redirect within the route to the broker's own path. If the agent follows it, that is judged too."""
     origin = f"{route.address.scheme}://{route.address.authority}"
     for prefix in (f"{origin}{route.base}/".encode(), f"{route.base}/".encode()):
         if location.startswith(prefix) and not location.startswith(b"//"):

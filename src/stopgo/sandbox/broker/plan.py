@@ -1,4 +1,4 @@
-"""From the head of a request to where it would go. The same plan is judged and then carried out."""
+"""Works out where a request would go. The same plan is judged and then carried out."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +16,8 @@ _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 @dataclass(frozen=True)
 class Plan:
+    """Where one request would go, and which grant covers it."""
+
     method: str
     address: Address
     path: str = ""
@@ -23,7 +25,7 @@ class Plan:
     route: Route | None = None
     private: bool = False
     not_granted: str = ""
-    """Why no grant covers it."""
+    """If no grant covers the request, the reason. Otherwise empty."""
 
     @property
     def target(self) -> str:
@@ -44,7 +46,10 @@ class Plan:
 
 
 def plan_for(request: h11.Request, grants: Grants) -> Plan:
-    method, target, headers = request.method.decode(), request.target.decode(), dict(request.headers)
+    """Raises Malformed for a request that two servers could read differently."""
+    method = request.method.decode()
+    target = request.target.decode()
+    headers = dict(request.headers)
     host = headers.get(b"host", b"").decode("latin-1")
     _check_framing(method, target, headers)
     if method == "CONNECT":
@@ -97,9 +102,12 @@ def _on_route(method: str, broker: Address, target: str, grants: Grants) -> Plan
 
 
 def _through_tunnel(method: str, address: Address, path: str, query: str, grants: Grants) -> Plan:
-    """A grant for a tunnel also covers a plain proxy request, which shows more and can do less."""
+    """A tunnel's grant also covers a plain proxy request, since that shows the gate more and can do less."""
     covering = [tunnel for tunnel in grants.tunnels if tunnel.covers(address)]
-    why = "" if covering else f"No tunnel to {address.host}, port {address.port}, is granted."
-    if why and (route := next((r for r in grants.routes.values() if r.address.host == address.host), None)):
-        why += f" The route `{route.name}` leads there: use $STOPGO_BROKER/{route.name} as the base URL."
+    why = ""
+    if not covering:
+        why = f"No tunnel to {address.host}, port {address.port}, is granted."
+        route = next((route for route in grants.routes.values() if route.address.host == address.host), None)
+        if route:
+            why += f" The route `{route.name}` leads there: use $STOPGO_BROKER/{route.name} as the base URL."
     return Plan(method, address, path, query, private=any(tunnel.private for tunnel in covering), not_granted=why)

@@ -7,7 +7,10 @@ from urllib.parse import quote
 
 
 class Scrubber:
-    """A mask is as long as what it hides, so Content-Length stays true. No secret holds a line end."""
+    """Masks secrets in a reply as it streams.
+
+    A mask is as long as its secret, so Content-Length stays right. A secret never contains a line end.
+    """
 
     def __init__(self, secrets: Iterable[str]) -> None:
         self._forms = {form for secret in secrets for form in _forms(secret) if form}
@@ -18,13 +21,13 @@ class Scrubber:
         return self._masked(data, data)
 
     def is_in_name(self, name: bytes) -> bool:
-        """A header's name has lost its case."""
+        """Whether a header's name contains a secret. Names arrive in lower case."""
         return any(form.lower() in name for form in self._forms)
 
     def feed(self, chunk: bytes) -> bytes:
-        """What can be sent now. A whole line is never held, so events stream as they come.
+        """Returns the bytes that can be sent now. A complete line is never held back, so events stream as they come.
 
-        How much is held does not depend on whether it looks like a secret, or the delay would confirm a guess.
+        The amount held back does not depend on whether it looks like a secret, or the delay would confirm a guess.
         """
         data = self._held + chunk
         masked = self._masked(data, self._held_masked + chunk)
@@ -33,7 +36,8 @@ class Scrubber:
         return masked[:cut]
 
     def end(self) -> bytes:
-        rest, self._held, self._held_masked = self._held_masked, b"", b""
+        rest = self._held_masked
+        self._held = self._held_masked = b""
         return rest
 
     def _masked(self, data: bytes, onto: bytes) -> bytes:

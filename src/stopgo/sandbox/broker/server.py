@@ -12,7 +12,7 @@ from typing import Self
 from stopgo.core.errors import StopgoError
 from stopgo.sandbox.broker.dial import Resolver, system_resolver
 from stopgo.sandbox.broker.exchange import Exchange
-from stopgo.sandbox.broker.grants import Grants, Judge
+from stopgo.sandbox.broker.grants import Decide, Grants
 from stopgo.sandbox.broker.wire import Sockets
 
 _STOP_SECONDS = 5.0
@@ -21,10 +21,16 @@ log = logging.getLogger("stopgo")
 
 
 class Broker:
-    """Serves while it is entered. Leaving it cuts every connection, and waits for the outcomes to be recorded."""
+    """The proxy server, as a context manager.
 
-    def __init__(self, path: Path, grants: Grants, judge: Judge, resolve: Resolver = system_resolver) -> None:
-        self._path, self._grants, self._judge, self._resolve = path, grants, judge, resolve
+    On exit it cuts every connection and waits until outcomes are recorded.
+    """
+
+    def __init__(self, path: Path, grants: Grants, decide: Decide, resolve: Resolver = system_resolver) -> None:
+        self._path = path
+        self._grants = grants
+        self._decide = decide
+        self._resolve = resolve
         self._live: dict[threading.Thread, Sockets] = {}
         self._changed = threading.Condition()
         self._stopping = False
@@ -34,7 +40,7 @@ class Broker:
         self._listener = socket.socket(socket.AF_UNIX)
         try:
             self._listener.bind(str(self._path))
-            os.chmod(self._path, 0o600)  # Before it listens: whoever connects uses the credentials.
+            os.chmod(self._path, 0o600)  # Done before listening, since whoever connects can use the credentials.
             self._listener.listen(socket.SOMAXCONN)
         except OSError as error:
             self._listener.close()
@@ -69,21 +75,24 @@ class Broker:
                     time.sleep(_PAUSE_SECONDS)
 
     def _has_room(self) -> bool:
-        """Waits for it. Connections over the limit stay in the socket's queue."""
+        """Waits until a connection may be accepted.
+
+        False if the broker is stopping. Others wait in the socket's queue.
+        """
         with self._changed:
             self._changed.wait_for(lambda: self._stopping or len(self._live) < self._grants.limits.connections)
             return not self._stopping
 
-    def _start(self, link: socket.socket) -> None:
+    def _start(self, connection: socket.socket) -> None:
         sockets = Sockets()
-        thread = threading.Thread(target=self._serve, args=(sockets.add(link), sockets), daemon=True)
+        thread = threading.Thread(target=self._serve, args=(sockets.add(connection), sockets), daemon=True)
         with self._changed:
             thread.start()
             self._live[thread] = sockets
 
-    def _serve(self, link: socket.socket, sockets: Sockets) -> None:
+    def _serve(self, connection: socket.socket, sockets: Sockets) -> None:
         try:
-            Exchange(link, sockets, self._grants, self._judge, self._resolve).run()
+            Exchange(connection, sockets, self._grants, self._decide, self._resolve).run()
         except Exception:
             log.exception("The broker dropped a request.")
         finally:

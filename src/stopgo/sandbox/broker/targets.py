@@ -1,4 +1,4 @@
-"""Hosts and paths in one spelling. Whatever two servers could read differently is refused."""
+"""Normalises hosts and paths, and refuses any that two servers could read differently."""
 
 import re
 import string
@@ -17,6 +17,8 @@ _PORTS = {"http": 80, "https": 443}
 
 @dataclass(frozen=True)
 class Address:
+    """The scheme, host and port of a request's target."""
+
     scheme: str
     """Empty for a tunnel."""
     host: str
@@ -29,7 +31,7 @@ class Address:
 
 
 class Malformed(ValueError):
-    """The message completes "The call cannot be read: ..."."""
+    """A request cannot be read. The message completes the sentence "The call cannot be read: ..."."""
 
 
 def address_of(authority: str, scheme: str) -> Address:
@@ -67,7 +69,7 @@ def split_url(url: str) -> tuple[Address, str]:
 
 
 def normal_path(path: str, *, encoded_slash: bool = False) -> str:
-    """The path to send. Decoded once, it is the path to judge."""
+    """Returns the path to send. The rules see this path after one round of percent-decoding."""
     if not _PATH.fullmatch(path):
         raise Malformed("the path holds `;`, a backslash, a stray `%` or a character that must be encoded")
     if "%2f" in path.lower() and not encoded_slash:
@@ -80,4 +82,9 @@ def normal_path(path: str, *, encoded_slash: bool = False) -> str:
         raise Malformed("the path holds an encoded control character, `%`, `;`, `?`, `#` or backslash")
     if "//" in decoded or any(segment and not segment.strip(". ") for segment in decoded.split("/")):
         raise Malformed("the path holds `//`, `.` or `..`")
-    return re.sub("%..", lambda code: plain if (plain := unquote(code[0])) in _UNRESERVED else code[0].upper(), path)
+    return re.sub("%..", _normal_escape, path)
+
+
+def _normal_escape(escape: re.Match[str]) -> str:
+    character = unquote(escape[0])
+    return character if character in _UNRESERVED else escape[0].upper()
