@@ -56,6 +56,8 @@ audit_tools = ["note"]
 
 
 class Client:
+    """A browser without scripts: it keeps cookies, and fills in the CSRF token and the Origin header."""
+
     def __init__(self, url):
         self.url, self.cookies = url, {}
 
@@ -95,8 +97,13 @@ def serving(policy, state):
 
 
 class Company:
+    """A gate with a few tools, and the console that shares its ledger."""
+
     def __init__(self, policy, state, url):
-        self.policy, self.url, self.ledger, self.gate = policy, url, Ledger.open(state), Gate(policy, state=state)
+        self.policy = policy
+        self.url = url
+        self.ledger = Ledger.open(state)
+        self.gate = Gate(policy, state=state)
         self.tokens = self.ledger.tokens
         self.run = self.gate.run()
 
@@ -112,7 +119,7 @@ class Company:
             self.gate.guard(other, name=name)
 
     @property
-    def desk(self):
+    def review_queue(self):
         return ReviewQueue(self.ledger)
 
     def credit(self, amount=900, **arguments):
@@ -125,7 +132,7 @@ class Company:
         return self.run.decide(decision.call.tool, decision.call.arguments)
 
     def state_of(self, decision):
-        return self.desk.tickets.get(decision.ticket).state
+        return self.review_queue.tickets.get(decision.ticket).state
 
     def client(self, reviewer=None):
         client = Client(self.url)

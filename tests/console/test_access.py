@@ -7,7 +7,7 @@ import pytest
 
 from stopgo.cli.serve import serve as serve_command
 from stopgo.console import sessions
-from stopgo.console.origins import ProvenanceView
+from stopgo.console.origins import AllowedOrigins
 from stopgo.core.errors import StopgoError
 from stopgo.core.reviewers import Group
 from stopgo.ledger.store import Ledger
@@ -114,8 +114,8 @@ def test_an_https_console_url_is_a_host_and_makes_cookies_secure(company):
     assert client.get("/", public).status == 421
 
 
-def test_host_names():
-    origins = ProvenanceView("0.0.0.0", lambda: "https://Review.example.test:443/")
+def test_only_the_consoles_own_host_names_are_accepted():
+    origins = AllowedOrigins("0.0.0.0", lambda: "https://Review.example.test:443/")
     for host in ("localhost:1", "[::1]:8470", "127.0.0.1", "review.example.test", "192.0.2.1:8470"):
         assert origins.allows_host(host, "192.0.2.1")
     for host in ("", "0.0.0.0", "localhost.example.test", "a@localhost", "localhost:x", "192.0.2.2"):

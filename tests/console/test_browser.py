@@ -71,7 +71,7 @@ def test_deny_and_grant_without_javascript(visit, company):
 def test_untrusted_text_stays_text_and_fits_a_phone(visit, company):
     deferred = company.credit(memo=f"{MARKUP} \u202egpj.exe\U000e0041 {'W' * 400}")
     nested = company.call("wire", **{f"{MARKUP}\u2066": ["\u202e" * 700]})
-    company.desk.grant(nested.ticket, "treasurer", same=["data"], uses=1, seconds=600, why=MARKUP)
+    company.review_queue.grant(nested.ticket, "treasurer", same=["data"], uses=1, seconds=600, why=MARKUP)
     with visit(f"/tickets/{deferred.ticket}", viewport={"width": 340, "height": 700}, color_scheme="dark") as page:
         expect(page.locator("#arguments")).to_contain_text(MARKUP)
         expect(page.locator("#arguments mark")).to_have_text(["U+202E", "U+E0041"])
@@ -111,7 +111,7 @@ def test_live_updates_keep_the_focus_and_the_typing(visit, company):
         page.keyboard.press("Enter")
         page.wait_for_url(f"**/tickets/{first.ticket}")
         page.get_by_label("Reason").fill("Half a thou")
-        company.desk.deny(first.ticket, "leaver")
+        company.review_queue.deny(first.ticket, "leaver")
         expect(page.locator("#state")).to_have_text("Denied")
         expect(page.get_by_role("button", name="Approve once")).to_be_disabled()
         expect(page.get_by_label("Reason")).to_be_focused()

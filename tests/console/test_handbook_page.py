@@ -1,3 +1,5 @@
+"""The handbook's page, and a model judge's finding on a ticket's page."""
+
 from authoring.scripted_model import scripted_model
 from stopgo import Gate
 from stopgo.console.pages import handbook as page
@@ -47,7 +49,8 @@ def test_the_page_shows_the_rungs_and_follows_edits(policy, serve):
 
 
 def test_an_unchanged_handbook_is_read_once(policy, monkeypatch):
-    compiled, reads, read = Policy(read_source(shop(policy))), [], handbook_index.read_handbook
+    compiled = Policy(read_source(shop(policy)))
+    reads, read = [], handbook_index.read_handbook
     monkeypatch.setattr(handbook_index, "read_handbook", lambda path: reads.append(path) or read(path))
     assert page.current_coverage(compiled) is page.current_coverage(compiled)
     assert len(reads) == 1

@@ -24,11 +24,11 @@ def test_the_source_is_linked_and_a_superseded_ticket_says_why(policy, serve, st
         ticket = run.decide("send", {"to": "eve@evil.example"}).ticket
         here = copy(company)
         here.url, here.tokens = server.url, ledger.tokens
-        client, desk = here.client("lee"), ReviewQueue(ledger)
+        client, review_queue = here.client("lee"), ReviewQueue(ledger)
         page = client.get(f"/tickets/{ticket}").text
         assert f'href="/calls/{source.id}"' in page and "came from untrusted text" in page
         assert "&lt;b&gt;body" in page and "<b>body" not in page
-        desk.deny(ticket, "lee", "A stranger.")
-        desk.reopen(ticket, "lee", "The user knows her.")
+        review_queue.deny(ticket, "lee", "A stranger.")
+        review_queue.reopen(ticket, "lee", "The user knows her.")
         assert "Why: its denial was taken back." in client.get(f"/tickets/{ticket}").text
         ledger.db.close()

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import pytest
 
 from stopgo.console.escaping import whole
-from stopgo.console.sessions import Looks
+from stopgo.console.sessions import ViewTimes
 
 on_both = pytest.mark.parametrize("company", ["sqlite", "postgres"], indirect=True)
 
@@ -52,7 +52,7 @@ def test_a_grant_needs_its_quorum_and_can_be_revoked(company):
     assert lead.post(path, **terms).status == 409
     assert lead.post(path, same=0, **terms).status == 303
     assert "1 of 2 approvals" in lead.get(path).text
-    (grant,) = company.desk.grants.of_ticket(deferred.ticket)
+    (grant,) = company.review_queue.grants.of_ticket(deferred.ticket)
     assert 'value="sign"' in treasurer.get("/grants").text and 'value="sign"' not in lead.get("/grants").text
     treasurer.post("/grants", do="sign", id=grant.id)
     assert company.retry(deferred).permitted and company.retry(deferred).grants == (grant.id,)
@@ -61,9 +61,9 @@ def test_a_grant_needs_its_quorum_and_can_be_revoked(company):
 
 
 @on_both
-def test_the_audit_sample(company):
+def test_a_sampled_call_can_be_marked_wrong(company):
     company.run.finish(company.call("note"), "noted")
-    client, path = company.client("finance-lead"), f"/tickets/{company.desk.queue('audit')[-1].id}"
+    client, path = company.client("finance-lead"), f"/tickets/{company.review_queue.queue('audit')[-1].id}"
     assert path in client.get("/audit").text
     assert re.search(r"(?s)noted.*It was wrong", client.get(path).text)
     client.post(path, do="deny")
@@ -77,7 +77,7 @@ def test_time_in_view_is_measured_by_the_server(company):
     client.get(f"/tickets/{deferred.ticket}")
     client.post(f"/tickets/{deferred.ticket}", do="approve", looked=90_000)
     assert company.ledger.db.row("SELECT seconds FROM votes WHERE ticket = ?", deferred.ticket)[0] < 90_000
-    assert Looks().seconds("finance-lead", deferred.ticket) is None
+    assert ViewTimes().seconds("finance-lead", deferred.ticket) is None
 
 
 @on_both
@@ -87,7 +87,7 @@ def test_rules_show_hits_and_rubber_stamps(company):
     for _ in range(5):
         ticket = company.call("wire").ticket
         for reviewer in ("finance-lead", "treasurer"):
-            company.desk.approve(ticket, reviewer, looked=1)
+            company.review_queue.approve(ticket, reviewer, looked=1)
     for span in ("48h", "30d", "junk"):
         text = company.client("finance-lead").get(f"/rules?span={span}").text
         cards = {card.partition('"')[0]: card for card in text.split('id="rule-')}
@@ -100,7 +100,7 @@ def test_a_timeline_is_paged_and_renders_once_erased(company):
     run, client = company.gate.run("../a run?&#"), company.client("finance-lead")
     run.user_said("Please <b>help</b>")
     deferred = run.decide("credit", {"account": "A-secret", "amount": 300})
-    company.desk.deny(deferred.ticket, "finance-lead", "A secret reason")
+    company.review_queue.deny(deferred.ticket, "finance-lead", "A secret reason")
     pending = run.decide("credit", {"account": "A-secret", "amount": 301})
     for _ in range(20):
         run.finish(permitted := run.decide("note", {"data": {}}), "secret result")
@@ -118,7 +118,7 @@ def test_a_timeline_is_paged_and_renders_once_erased(company):
 
 
 @on_both
-def test_what_does_not_exist(company):
+def test_a_missing_page_is_404_and_a_bad_page_number_is_ignored(company):
     client = company.client("finance-lead")
     for path in ("/tickets/t_0", "/tickets/%00%ff", "/calls/c_0", "/run", "/run?name=stopgo:operations", "/other"):
         assert client.get(path).status == 404

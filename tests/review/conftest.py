@@ -1,3 +1,5 @@
+"""Fixtures for the tests of review."""
+
 import pytest
 
 from review_support import Bank

@@ -1,4 +1,4 @@
-"""Review through real gateway and command-line processes, with the known faults of approval."""
+"""Review through real gateway and command-line processes."""
 
 import re
 
@@ -48,7 +48,7 @@ def test_list_approve_and_deny_reach_calls_that_are_waiting(policy, bank):
     assert review("approve", listed[2000]["id"]).returncode == review("approve", "t_none").returncode == 2
 
 
-def test_approved_one_thing_ran_another(policy, bank):
+def test_an_approval_covers_only_the_call_that_was_shown(policy, bank):
     with gateway(policy(RULE), bank) as agent:
         ticket = ticket_in(agent.call("credit", **CALL))
         review("approve", ticket)
@@ -58,7 +58,7 @@ def test_approved_one_thing_ran_another(policy, bank):
     assert bank.calls() == [("credit", CALL)]
 
 
-def test_an_approval_cannot_wait(policy, bank):
+def test_an_approval_outlives_the_gateway_and_is_used_once(policy, bank):
     with gateway(policy(RULE, toml="[review]\nwait = 30"), bank) as agent:
         agent.start("tools/call", name="credit", arguments=CALL)
         (ticket,) = until(lambda: desk().queue())
@@ -84,7 +84,7 @@ def test_an_approval_is_spent_if_the_gateway_dies_while_the_call_runs(policy, ba
     assert len(bank.calls()) == 1
 
 
-def test_silence_becomes_consent(policy, bank):
+def test_a_call_that_nobody_reviews_does_not_run(policy, bank):
     with gateway(policy(RULE, toml="[review]\nwait = 30"), bank, "--host-timeout", "0.001") as agent:
         ticket = ticket_in(agent.call("credit", **CALL))
     assert desk().tickets.get(ticket).state == "pending" and bank.calls() == []

@@ -19,6 +19,8 @@ KEY = b"a key for tests"
 @pytest.fixture
 def receiver(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
+        """Records each notification, and answers with the next of the server's `statuses`."""
+
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
             server.received.append((self.path, self.headers, body))

@@ -9,7 +9,7 @@ import pytest
 from review_support import DENIALS, FINANCE, LARGE, desk
 from stopgo import Gate, StopgoError
 from stopgo.ledger.store import Ledger
-from stopgo.review import approvals as release
+from stopgo.review import approvals
 from stopgo.review.stats import rule_stats
 from support import forbid, json_lines, schema, stopgo
 
@@ -52,7 +52,9 @@ def test_past_the_budget_calls_can_be_denied_instead(bank):
 
 def test_stakes_that_cannot_be_sized_come_first(bank):
     bank = bank(rules=LARGE + forbid("fixed", "close", "true", '@defer @stakes("600")'))
-    bank.pay(500), bank.pay(700), bank.gate.run().decide("close", {})
+    bank.pay(500)
+    bank.pay(700)
+    bank.gate.run().decide("close", {})
     bank.account["error"] = "down"
     bank.pay(101)
     assert [stakes for stakes, _ in queue()] == [1e18, 700, 600, 500]
@@ -74,7 +76,7 @@ def test_a_grant_is_for_its_rule_values_principal_and_uses(bank):
 
 
 @pytest.mark.parametrize("end", ["time", "revoked", "rule changed", "second rule", "outage"])
-def test_a_grant_does_not_hold_after(bank, later, end):
+def test_a_grant_stops_applying_when_its_conditions_end(bank, later, end):
     bank = bank(rules=LARGE)
     grant = granted(bank)
     assert bank.pay(200).permitted
@@ -129,7 +131,7 @@ def test_one_termination_by_five_tools_costs_one_review_and_a_batch_one_use_each
 
 
 def test_a_share_of_permitted_calls_is_sampled_for_audit(bank, monkeypatch):
-    monkeypatch.setattr(release, "_chance", random.Random(7))
+    monkeypatch.setattr(approvals, "_chance", random.Random(7))
     bank = bank(review='wait = 0\naudit = 0.25\naudit_tools = ["close"]')
     run = bank.gate.run()
     assert all(run.decide("close", {}).permitted and bank.pay(1).permitted for _ in range(80))
@@ -146,8 +148,10 @@ def test_stats_point_out_the_rule_that_is_always_approved_within_seconds(bank, l
         closing, paying = bank.gate.run().decide("close", {"account": str(number)}), bank.pay(200 + number)
         later(300)
         desk().approve(closing.ticket, "lead", looked=2)
-        (desk().approve if number else desk().deny)(paying.ticket, "lead", looked=2)
-    bank.pay(201), bank.pay(999)
+        decide = desk().approve if number else desk().deny
+        decide(paying.ticket, "lead", looked=2)
+    bank.pay(201)
+    bank.pay(999)
     found = [
         (each.rule, each.tickets, each.approval_rate, each.median_seconds, each.rubber_stamp)
         for each in rule_stats(Ledger.open())

@@ -68,7 +68,8 @@ def test_an_approval_never_lifts_a_deny(bank):
     bank.account["frozen"] = True
     assert (bank.pay().rules, state_of(ticket)) == (["frozen"], "superseded")
     bank.account["frozen"] = False
-    bank.approved(3000), bank.approved(2500)
+    bank.approved(3000)
+    bank.approved(2500)
     assert bank.pay(3000).permitted
     assert bank.pay(2500).rules == ["cap"]
 
@@ -137,7 +138,7 @@ def test_tickets_expire_to_deny(bank, later, approved):
 
 def test_an_unclear_case_goes_to_the_group_of_the_rules_that_could_not_be_checked(bank):
     bank = bank()
-    # With no facts to go by, the reviewer goes by what was read, so all of that must stay the same.
+    # An unclear call has no facts, so the reviewer relies on the lookups. Every one of them must stay the same.
     bank.approved(5, memo="$5 or $6")
     assert not bank.pay(5, memo="$5 or $6").permitted
     bank.noise = 0

@@ -1,1 +1,1 @@
-"""The web pages for reviewers. They translate, and never decide."""
+"""The web pages for reviewers. They show the ledger and pass decisions on to `stopgo.review`, which checks them."""

@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 
 from stopgo.console.endpoint import Site, endpoint, public_endpoint
 from stopgo.console.headers import SecurityHeaders
-from stopgo.console.origins import HostCheck, ProvenanceView
+from stopgo.console.origins import AllowedOrigins, HostCheck
 from stopgo.console.pages import grants, handbook, queue, rules, runs, sign_in, ticket
 from stopgo.console.render import render
 from stopgo.console.sessions import Sessions
@@ -28,10 +28,13 @@ log = logging.getLogger("stopgo")
 def create_app(
     ledger: Ledger,
     policy: LivePolicy,
-    origins: ProvenanceView,
+    origins: AllowedOrigins,
     decided: Callable[[Ledger, str], object] = lambda ledger, ticket: None,
 ) -> Starlette:
-    """The middleware covers whatever is mounted later. Sessions and CSRF belong to the console's own routes."""
+    """Builds the console.
+
+    The middleware also covers routes that are added later, but sessions and CSRF checks do not.
+    """
     forms = ["GET", "POST"]
     app = Starlette(
         routes=[

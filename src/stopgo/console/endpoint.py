@@ -1,4 +1,4 @@
-"""One request. `endpoint` is the only way to a page, so none can miss the session, Origin and CSRF checks."""
+"""Wraps each page's handler, so that no page can miss the session, Origin and CSRF checks."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -13,9 +13,9 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from stopgo.console.forms import Form, check_csrf, read_form
-from stopgo.console.origins import ProvenanceView
+from stopgo.console.origins import AllowedOrigins
 from stopgo.console.render import render
-from stopgo.console.sessions import Looks, Session, Sessions
+from stopgo.console.sessions import Session, Sessions, ViewTimes
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
 from stopgo.ledger.store import Ledger
@@ -32,14 +32,14 @@ class Site:
 
     ledger: Ledger
     policy: LivePolicy
-    origins: ProvenanceView
+    origins: AllowedOrigins
     sessions: Sessions
     decided: Callable[[Ledger, str], object]
-    """Told of each ticket that has had a decision, to commit or discard what it holds."""
-    looks: Looks = field(default_factory=Looks)
+    """Called after each decision on a ticket, to commit or discard the ticket's staged changes."""
+    view_times: ViewTimes = field(default_factory=ViewTimes)
 
     def config(self) -> Config:
-        """As the desk reads it: a reviewer who is removed is out, even while a rule fails to load."""
+        """The settings as they are now, so that a removed reviewer loses access even while a rule fails to load."""
         with suppress(StopgoError):  # Rules that need their host's tools to compile can still be shown.
             self.policy.current()
         source = self.policy.source
@@ -51,29 +51,35 @@ class Site:
         return f"__Host-stopgo-{purpose}" if self.origins.secure else f"stopgo-{purpose}-{port}"
 
     def set_cookie(self, request: Request, response: Response, purpose: str, value: str, seconds: int) -> None:
-        # Not Strict: the link in a notification must open signed in.
+        # SameSite is not Strict, because the link in a notification must open signed in.
         name = self.cookie_name(request, purpose)
         response.set_cookie(name, value, seconds, secure=self.origins.secure, httponly=True, samesite="lax")
 
 
-class Visit:
+class PageRequest:
     """A signed-in reviewer's request."""
 
     def __init__(self, site: Site, request: Request, form: Form, config: Config, session: Session) -> None:
-        self.site, self.request, self.form, self.config, self.session = site, request, form, config, session
-        self.ledger, self.reviewer = site.ledger, session.reviewer
-        self.desk = ReviewQueue(site.ledger)
-        # Read before the page is, so that a change in between is seen at the next poll. The minute moves ages on.
+        self.site = site
+        self.request = request
+        self.form = form
+        self.config = config
+        self.session = session
+        self.ledger = site.ledger
+        self.reviewer = session.reviewer
+        self.review_queue = ReviewQueue(site.ledger)
+        # The marker is read before the page is, so that a change in between is seen at the next poll.
+        # It includes the minute, so that ages such as "5 min ago" are refreshed.
         last = site.ledger.statistics.change_marker()
         self.marker = f"{last}-{site.policy.source.folder.digest[:12]}-{int(time.time() // 60)}"
 
     def page(self, template: str, *, status: int = 200, **values: Any) -> Response:
-        shared = {"session": self.session, "marker": self.marker, "pending": self.desk.count()}
+        shared = {"session": self.session, "marker": self.marker, "pending": self.review_queue.count()}
         return render(template, status, zone=self.config.zone, **shared, **values)
 
 
 def public_endpoint(handler: Callable[[Site, Request, Form], Response]) -> Endpoint:
-    """The handler runs in a thread, since the ledger blocks."""
+    """An endpoint that needs no session. The handler runs in a thread, since the ledger blocks."""
 
     async def answer(request: Request) -> Response:
         site: Site = request.app.state.site
@@ -87,7 +93,9 @@ def public_endpoint(handler: Callable[[Site, Request, Form], Response]) -> Endpo
     return answer
 
 
-def endpoint(handler: Callable[[Visit], Response]) -> Endpoint:
+def endpoint(handler: Callable[[PageRequest], Response]) -> Endpoint:
+    """An endpoint for signed-in reviewers only."""
+
     def signed_in(site: Site, request: Request, form: Form) -> Response:
         config = site.config()
         session = site.sessions.find(request.cookies.get(site.cookie_name(request), ""), config)
@@ -97,7 +105,7 @@ def endpoint(handler: Callable[[Visit], Response]) -> Endpoint:
             return see_other("/sign-in" if wanted == "/" else f"/sign-in?{urlencode({'next': wanted})}")
         if request.method == "POST":
             check_csrf(form, session.csrf)
-        return handler(Visit(site, request, form, config, session))
+        return handler(PageRequest(site, request, form, config, session))
 
     return public_endpoint(signed_in)
 

@@ -1,4 +1,4 @@
-"""Other people's text and values as HTML that does nothing and hides nothing."""
+"""Escapes untrusted text and values for HTML, and makes their hidden characters visible."""
 
 import json
 import re
@@ -10,22 +10,23 @@ from markupsafe import Markup, escape
 from stopgo.core import jsonio
 from stopgo.core.text import is_hidden
 
-LONG_CHARACTERS, LONG_LINES = 600, 12
+LONG_CHARACTERS = 600
+LONG_LINES = 12
 _NOT_PLAIN = re.compile(r"[^\n -~]+")
 
 
 def inert(text: object) -> Markup:
-    """A hidden character becomes a marked code point, which typed text cannot imitate."""
+    """Escapes text. A hidden character becomes a marked code point, which typed text cannot imitate."""
     return Markup(_NOT_PLAIN.sub(_spell, str(escape(str(text)))))
 
 
 def prose(text: str) -> Markup:
-    """One of stopgo's own messages, whose names are in backticks."""
+    """Escapes one of stopgo's own messages, and shows the names in backticks as code."""
     return Markup(re.sub(r"`([^`<>]+)`", r"<code>\1</code>", str(inert(text))))
 
 
 def hidden_count(value: Any) -> int:
-    """Line breaks and tabs are ordinary in text, so they raise no alarm."""
+    """Counts the hidden characters in a JSON value. Line breaks and tabs are ordinary in text, so they do not count."""
     if isinstance(value, dict):
         return hidden_count([*value, *value.values()])
     if isinstance(value, list):
@@ -69,9 +70,11 @@ def _indented(value: Any, margin: str = "") -> str:
         return jsonio.dumps(value).decode()
     inner = margin + "  "
     if isinstance(value, dict):
-        ends, items = "{}", [f"{_indented(key)}: {_indented(item, inner)}" for key, item in value.items()]
+        ends = "{}"
+        items = [f"{_indented(key)}: {_indented(item, inner)}" for key, item in value.items()]
     else:
-        ends, items = "[]", [_indented(item, inner) for item in value]
+        ends = "[]"
+        items = [_indented(item, inner) for item in value]
     if sum(len(item) + 2 for item in items) <= 72:
         return ends[0] + ", ".join(items) + ends[1]
     return f"{ends[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{margin}{ends[1]}"

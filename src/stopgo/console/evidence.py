@@ -15,17 +15,19 @@ from stopgo.ledger.calls import CallRecord
 
 @dataclass(frozen=True)
 class Fact:
+    """One argument or fact, as a page shows it."""
+
     name: str
     value: Any
     used: bool
-    """A rule that fired read it."""
+    """Whether a rule that fired read it."""
     repeats: str | None = None
     """The agent's argument that has the same value."""
     unknown: str | None = None
 
 
 @dataclass(frozen=True)
-class Findings:
+class ActionFacts:
     """What the guard worked out about one action."""
 
     action: Action
@@ -41,10 +43,14 @@ class Findings:
 
 
 class CallView:
+    """What the pages show of one recorded call."""
+
     def __init__(self, call: CallRecord) -> None:
         self.erased = call.record.payload is None
-        self.decision, self.hidden = call.decision, hidden_count(call.arguments)
-        actions, reasons = call.actions, (*self.decision.reasons, *self.decision.observed)
+        self.decision = call.decision
+        self.hidden = hidden_count(call.arguments)
+        actions = call.actions
+        reasons = (*self.decision.reasons, *self.decision.observed)
         given = dict(call.arguments)
         self.changes = given.pop("changes", []) if call.decision.call.tool == COMMIT else []
         """What a staged command did to files, as the guard found it."""
@@ -60,7 +66,7 @@ class CallView:
         """What rules read of the operator's task and of the clock."""
         self.trails = trails_of(actions)
         echoes = _Echoes([action.facts["input"] for action in actions if "input" in action.facts])
-        found = (_findings(action, position, reasons, echoes) for position, action in enumerate(actions))
+        found = (_action_facts(action, position, reasons, echoes) for position, action in enumerate(actions))
         self.findings = [each for each in found if each.facts or each.reads]
 
 
@@ -94,22 +100,18 @@ def _keys(value: Any) -> Iterator[str]:
         yield jsonio.canonical(value)
 
 
-def _findings(action: Action, position: int, reasons: Sequence[Reason], echoes: _Echoes) -> Findings:
+def _action_facts(action: Action, position: int, reasons: Sequence[Reason], echoes: _Echoes) -> ActionFacts:
     facts = [
         Fact(name, value, _is_used((name,), position, reasons), echoes.source_of(name, value))
         for name, value in action.facts.items()
         if name != "input"
     ]
     facts += [Fact(name, None, False, unknown=why) for name, why in action.unknown.items()]
-    return Findings(action, sorted(facts, key=lambda fact: (fact.repeats is not None, not fact.used)))
+    return ActionFacts(action, sorted(facts, key=lambda fact: (fact.repeats is not None, not fact.used)))
 
 
 def _is_used(path: tuple[str, ...], position: int, reasons: Sequence[Reason]) -> bool:
     names = (spell(path), spell(("length", path[-1])))
-    return any(
-        read == name or read.startswith((f"{name}.", f"{name}["))
-        for reason in reasons
-        if reason.position == position
-        for read in reason.facts
-        for name in names
-    )
+    prefixes = tuple(name + sign for name in names for sign in ".[")
+    reads = (read for reason in reasons if reason.position == position for read in reason.facts)
+    return any(read in names or read.startswith(prefixes) for read in reads)

@@ -19,6 +19,8 @@ HEADERS = {
 
 
 class SecurityHeaders:
+    """ASGI middleware that adds the security headers to every response."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

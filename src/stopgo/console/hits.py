@@ -1,4 +1,4 @@
-"""Each rule's hits over time, in bars."""
+"""Counts each rule's hits over time, for the bar charts."""
 
 import time
 from collections import Counter, defaultdict
@@ -13,8 +13,10 @@ EFFECTS = ("deny", "defer", "observe")
 
 @dataclass
 class Series:
+    """One rule's hits, by bar and by effect."""
+
     total: int = 0
-    """Since the ledger began."""
+    """All hits since the ledger began, including those outside the chart."""
     bars: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
 
     @property
@@ -27,11 +29,14 @@ class Series:
 
 
 class Hits:
-    """A bar is an hour, or a day in the policy's time zone."""
+    """The hits of every rule in a span of time. A bar is an hour, or a day in the policy's time zone."""
 
     def __init__(self, statistics: Statistics, span: str, zone: tzinfo) -> None:
-        count, hourly, this_hour = int(span[:-1]), span.endswith("h"), int(time.time() // 3600)
-        today, ago = datetime.now(zone).date(), range(count - 1, -1, -1)
+        count = int(span[:-1])
+        hourly = span.endswith("h")
+        this_hour = int(time.time() // 3600)
+        today = datetime.now(zone).date()
+        ago = range(count - 1, -1, -1)
         first = this_hour - (count - 1 if hourly else 24 * count + 1)
         starts = {hour: datetime.fromtimestamp(hour * 3600, zone) for hour in range(first, this_hour + 1)}
         if hourly:

@@ -13,7 +13,9 @@ _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?", re
 
 
 @dataclass(frozen=True)
-class ProvenanceView:
+class AllowedOrigins:
+    """The Host and Origin headers that this server accepts."""
+
     bound: str
     """The address or name that the server listens on."""
     console_url: Callable[[], str]
@@ -35,7 +37,10 @@ class ProvenanceView:
         return name is not None and name in LOOPBACK | named
 
     def allows_origin(self, origin: str, host: str) -> bool:
-        """The page's own origin, or the public one behind a proxy. Another port of this machine is another site."""
+        """Accepts the page's own origin, or the public one behind a proxy.
+
+        Another port of this machine is another site.
+        """
         origin = origin.lower()
         if origin == self.public and (self.secure or _name_in(origin) not in LOOPBACK):
             return True
@@ -44,15 +49,17 @@ class ProvenanceView:
 
 
 class HostCheck:
-    """Refuses other names, so that a web page cannot reach the server by pointing its own name here."""
+    """ASGI middleware that refuses other host names, so that a web page cannot reach the server by DNS rebinding."""
 
-    def __init__(self, app: ASGIApp, origins: ProvenanceView) -> None:
-        self._app, self._origins = app, origins
+    def __init__(self, app: ASGIApp, origins: AllowedOrigins) -> None:
+        self._app = app
+        self._origins = origins
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         if scope["type"] != "lifespan":
-            hosts, reached = Headers(scope=scope).getlist("host"), (scope.get("server") or [None])[0]
+            hosts = Headers(scope=scope).getlist("host")
+            reached = (scope.get("server") or [None])[0]
             if len(hosts) != 1 or "/" in hosts[0] or not self._origins.allows_host(hosts[0], reached):
                 fix = "To use it, set `console_url` under [review] in stopgo.toml."
                 app = PlainTextResponse(f"stopgo does not answer to this host name. {fix}\n", 421)

@@ -15,13 +15,16 @@ from stopgo.ledger.records import RunFinished
 from stopgo.ledger.store import Ledger
 from stopgo.report.values import Report, Support
 
-MAX_ATTEMPTS, MAX_CITED = 10, 20
+MAX_ATTEMPTS = 10
+MAX_CITED = 20
 STATES = {"clean": "Accepted", "sent-back": "Sent back", "failed": "Failed"}
 _WORST_FIRST = (Support.CONTRADICTED, Support.UNSUPPORTED, Support.UNVERIFIABLE, Support.SUPPORTED)
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """One report that the agent gave. A run has several if a report was sent back."""
+
     body: dict[str, Any]
     report: Report
     erased: bool
@@ -33,7 +36,7 @@ class Attempt:
     @property
     def coverage(self) -> str:
         checked = f"{self.report.checked:,} of {self.report.sentences:,}"
-        return f"Sentences with a claim that could be decided: {checked}. Nothing else in the text is vouched for."
+        return f"Sentences with a claim that could be decided: {checked}. Nothing else in the text was checked."
 
     @property
     def cited(self) -> list[str]:
@@ -42,7 +45,8 @@ class Attempt:
 
     def pieces(self) -> list[tuple[str, int | None]]:
         """The text in order, each piece with the index of the worst claim that covers it."""
-        findings, text = self.report.findings, self.report.text
+        findings = self.report.findings
+        text = self.report.text
         spans = sorted(
             (_WORST_FIRST.index(each.verdict), index, each.span) for index, each in enumerate(findings) if each.span
         )
@@ -55,6 +59,8 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Reports:
+    """A run's reports, with the calls that they cite."""
+
     run: str
     attempts: list[Attempt]
     """The latest first."""
@@ -62,14 +68,15 @@ class Reports:
     calls: dict[str, tuple[str, str]]
     """The tool and the state of each call that is cited."""
     calls_since: int
-    """Made after the last report, which says nothing of them."""
+    """How many calls were made after the last report, which therefore does not cover them."""
 
 
 def reports_of(ledger: Ledger, run: str) -> Reports:
     numbers = ledger.chain.numbers(run, RunFinished)[::-1]
     attempts = []
     for record in map(ledger.chain.get, numbers[:MAX_ATTEMPTS]):
-        body, payload = record.body, record.payload
+        body = record.body
+        payload = record.payload
         report = msgspec.convert(payload["report"], Report) if payload else Report(run, body["state"])
         attempts.append(Attempt(body, report, payload is None))
     cited = dict.fromkeys(call for attempt in attempts for call in attempt.cited)
@@ -79,7 +86,7 @@ def reports_of(ledger: Ledger, run: str) -> Reports:
 
 
 def exported(ledger: Ledger, run: str) -> str:
-    """One file that runs no script and loads nothing."""
+    """The reports as one HTML file that runs no script and loads nothing."""
     reports = reports_of(ledger, run)
     if not reports.attempts:
         raise StopgoError(f"The run `{run}` has no report.")

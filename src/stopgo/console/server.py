@@ -14,7 +14,7 @@ import uvicorn
 from starlette.routing import BaseRoute
 
 from stopgo.console.app import create_app
-from stopgo.console.origins import ProvenanceView
+from stopgo.console.origins import AllowedOrigins
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
 from stopgo.ledger.database import local_user
@@ -27,8 +27,8 @@ from stopgo.review.notifier import Notifier
 log = logging.getLogger("stopgo")
 
 
-class Guest(Protocol):
-    """More routes on the console's port, behind its Host check. They check their own callers."""
+class ExtraRoutes(Protocol):
+    """More routes that share the console's port and its Host check. They authenticate their own callers."""
 
     @property
     def routes(self) -> Sequence[BaseRoute]: ...
@@ -36,10 +36,12 @@ class Guest(Protocol):
 
 
 class _Server(uvicorn.Server):
-    guest: Guest | None = None
+    """A uvicorn server that closes the extra routes when it shuts down."""
+
+    guest: ExtraRoutes | None = None
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        # First, since uvicorn waits for open streams, and then lets the signal end the process.
+        # Close them first, since uvicorn waits for their open streams and then lets the signal end the process.
         if self.guest:
             await asyncio.to_thread(self.guest.close)
         await super().shutdown(sockets)
@@ -53,15 +55,15 @@ def run_console(
     port: int,
     host: str = "127.0.0.1",
     reviewer: str | None = None,
-    guest: Callable[[LivePolicy, Ledger, ProvenanceView], Guest] | None = None,
+    guest: Callable[[LivePolicy, Ledger, AllowedOrigins], ExtraRoutes] | None = None,
 ) -> None:
-    """Serve until interrupted. `reviewer` gets a new token, which is printed and ends the one that it had."""
+    """Serves until interrupted. `reviewer` gets a new token, which is printed and replaces any earlier one."""
     source = read_source(policy)
     # The socket comes first, so that a busy port does not use up a token that nobody saw.
     with listen(host, port) as listener:
         ledger = Ledger.open(state)
         live = LivePolicy(source, ledger)
-        origins = ProvenanceView(host, lambda: live.source.config.review.console_url)
+        origins = AllowedOrigins(host, lambda: live.source.config.review.console_url)
         app = create_app(ledger, live, origins, decided)
         notifier = Notifier(ledger, lambda: live.source)
         live.on_change = notifier.wake

@@ -1,4 +1,4 @@
-"""Who is signed in, and since when each has had a ticket in view. Both live in memory only."""
+"""Tracks who is signed in, and when each reviewer first saw a ticket. Both are kept in memory only."""
 
 import secrets
 import threading
@@ -11,11 +11,13 @@ from stopgo.policy.config import Config
 
 SESSION_SECONDS = 12 * 3600
 _SESSIONS_EACH = 20
-_MAX_LOOKS = 50_000
+_MAX_VIEWS = 50_000
 
 
 @dataclass(frozen=True)
 class Session:
+    """One reviewer's sign-in."""
+
     reviewer: str
     token_hash: str
     listed: bool
@@ -25,6 +27,8 @@ class Session:
 
 
 class Sessions:
+    """The open sessions, by the hash of their cookie."""
+
     def __init__(self, tokens: Tokens) -> None:
         self._tokens = tokens
         self._by_hash: dict[str, Session] = {}
@@ -48,11 +52,14 @@ class Sessions:
         return cookie
 
     def find(self, cookie: str, config: Config) -> Session | None:
-        """The token and the roster are checked at each request, so that taking either away acts at once."""
+        """The cookie's session.
+
+        The token and the reviewers are checked at each request, so a revocation acts at once.
+        """
         session = self._by_hash.get(token_hash(cookie))
         if session is None:
             return None
-        # Removing a group's last member opens the group. That must not keep the member signed in.
+        # A group with no members is open to anyone. Its last member must still be signed out when removed.
         belongs = _is_listed(session.reviewer, config) or (_is_open(config) and not session.listed)
         holder = self._tokens.holder("reviewer", session.token_hash)
         if belongs and holder == session.reviewer and time.time() < session.ends:
@@ -65,8 +72,8 @@ class Sessions:
             self._by_hash.pop(token_hash(cookie), None)
 
 
-class Looks:
-    """Kept here and not in the form, so that a reviewer cannot claim to have looked for longer."""
+class ViewTimes:
+    """When each reviewer first saw each ticket. It is kept on the server, so that a reviewer cannot overstate it."""
 
     def __init__(self) -> None:
         self._first: dict[tuple[str, str], float] = {}
@@ -75,7 +82,7 @@ class Looks:
     def note(self, reviewer: str, ticket_id: str) -> None:
         with self._lock:
             self._first.setdefault((reviewer, ticket_id), time.monotonic())
-            if len(self._first) > _MAX_LOOKS:
+            if len(self._first) > _MAX_VIEWS:
                 del self._first[next(iter(self._first))]
 
     def seconds(self, reviewer: str, ticket_id: str) -> float | None:

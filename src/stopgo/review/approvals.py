@@ -1,6 +1,6 @@
-"""The gate's side of review: what tickets and grants make of a call that the rules have judged.
+"""Applies reviewers' approvals and standing grants to a call that the rules have judged.
 
-Only a defer is ever lifted, and only for the rules that a person was shown.
+They can turn only a defer into a permit, and only for the rules that a reviewer was shown.
 """
 
 import secrets
@@ -27,17 +27,18 @@ _chance = secrets.SystemRandom()
 
 
 def request_key(principal: str, task: object, server: str, call: Call) -> str:
-    """The same for identical requests, whichever run or process makes them."""
+    """A key that is the same for identical requests, whichever run or process makes them."""
     return jsonio.digest([principal, task, server, call])
 
 
 def _first_release_key(policy: Policy, principal: str, task: object, action: Action) -> str:
-    """Tickets of the first release are keyed by the policy's real path and the arguments with their defaults."""
+    """The key that stopgo 0.1 gave a ticket: from the policy's real path, and the arguments with their defaults."""
     folder = str(policy.source.folder.path.resolve())
     return jsonio.digest([folder, principal, task, action.server, action.name, action.facts])
 
 
 def terms_for(policy: Policy, principal: str, reasons: Sequence[Reason]) -> Terms:
+    """What a ticket records about its rules and its reviewers, so that a later change to either can be seen."""
     group_of_rule = {rule.id: rule.group for rule in policy.source.rules if rule.defers}
     rules: dict[str, RuleCopy] = {}
     for reason in reasons:
@@ -45,9 +46,11 @@ def terms_for(policy: Policy, principal: str, reasons: Sequence[Reason]) -> Term
         earlier = rules[reason.rule].groups if reason.rule in rules else ()
         groups = tuple(sorted({*earlier, *groups_for(reason, group_of_rule)}))
         # Rewording a rule's advice keeps its approvals. Changing what it says, or who decides, does not.
-        meaning = (
-            {**rule.tree, "annotations": None} if rule else sorted({r for each in reasons for r in each.unchecked})
-        )
+        meaning: object
+        if rule:
+            meaning = {**rule.tree, "annotations": None}
+        else:
+            meaning = sorted({name for each in reasons for name in each.unchecked})
         rules[reason.rule] = RuleCopy(jsonio.digest([meaning, groups]), rule.text if rule else "", groups)
     groups_needed = [group for rule in rules.values() for group in rule.groups]
     return Terms(rules, roster_for(policy.config, groups_needed or [DEFAULT_GROUP], principal))
@@ -61,12 +64,15 @@ class ApprovalCheck:
 
     def __init__(self, ledger: Ledger, policy: Policy, requester: Requester | None) -> None:
         self.same_facts: bool | None = False
-        """Whether the facts are those on the ticket that `find` gave. None if they could not be had again."""
+        """Whether the facts match those on the ticket that `find` returned. None if they could not be fetched again."""
         self.is_for_host = False
-        """`settle` has left the defer to the host's own permission prompt."""
-        self._ledger, self._policy, self._requester = ledger, policy, requester
+        """True if `settle` left the defer to the host's own permission prompt."""
+        self._ledger = ledger
+        self._policy = policy
+        self._requester = requester
         self._principal = requester.principal if requester else ""
-        self._tickets, self._grants = ledger.tickets, ledger.grants
+        self._tickets = ledger.tickets
+        self._grants = ledger.grants
         self._key: str | None = None
         self._old_key = ""
         self._ticket: Ticket | None = None
@@ -80,7 +86,8 @@ class ApprovalCheck:
         if self._requester is None or not (defers or has_tickets):
             return None
         if defers:
-            self._deferred, self._has_grants = decision, self._grants.any_open(self._principal)
+            self._deferred = decision
+            self._has_grants = self._grants.any_open(self._principal)
         circumstances = self._requester.circumstances
         self._key = request_key(self._principal, circumstances, own.server, decision.call)
         self._old_key = _first_release_key(self._policy, self._principal, circumstances, own)
@@ -88,7 +95,10 @@ class ApprovalCheck:
         return self._ticket
 
     def _current_ticket(self) -> Ticket | None:
-        """Policies that share a ledger keep their tickets apart. One in the same place, or the same files, is ours."""
+        """This policy's ticket for the request.
+
+        Several policies may share a ledger. A ticket is ours if its policy has the same files or the same folder.
+        """
         self._tickets.expire()
         folder = self._policy.source.folder
         for key, ticket in self._tickets.for_request(self._key or "", self._old_key):
@@ -101,32 +111,41 @@ class ApprovalCheck:
         return f"{self._key}:{self._policy.digest}"
 
     def locks(self) -> list[Lock]:
-        """All that `settle` may touch, given what `find` found."""
+        """The locks on everything that `settle` may change, given what `find` found."""
         if self._key is None:
             return []
-        locks = [Lock(Rank.REQUEST, self._key), *([on_run(self._ticket.run)] if self._ticket else [])]
+        locks = [Lock(Rank.REQUEST, self._key)]
+        if self._ticket:
+            locks.append(on_run(self._ticket.run))
         if self._deferred is not None and self._ledger.db.concurrent:
             groups = terms_for(self._policy, self._principal, self._deferred.reasons).roster.groups
             locks += [Lock(Rank.BUDGET, name) for name, group in groups.items() if group.budget is not None]
-        return [*locks, Lock(Rank.GRANTS, self._principal)] if self._has_grants else locks
+        if self._has_grants:
+            locks.append(Lock(Rank.GRANTS, self._principal))
+        return locks
 
     def ticket_moved(self) -> bool:
-        """Whether another ticket has taken the place of the one that `find` gave, or a first grant has come."""
+        """Whether the request's ticket was replaced since `find`, or the principal has got a first grant."""
         if self._key is None:
             return False
         if self._deferred is not None and not self._has_grants and self._grants.any_open(self._principal):
             return True
-        found, self._ticket = self._ticket, self._current_ticket()
+        found = self._ticket
+        self._ticket = self._current_ticket()
         return (found and found.id) != (self._ticket and self._ticket.id)
 
     def settle(self, decision: Decision, actions: Sequence[Action]) -> Decision:
+        """Returns the final decision, after approvals, grants, denials and budgets.
+
+        It may also sample the call for audit.
+        """
         ticket = self._ticket
         if self._requester is None:
             return decision
         if decision.verdict is Verdict.DEFER:
             self.is_for_host = ticket is None and self._requester.host_can_ask and self._needs_no_reviewer(decision)
             return decision if self.is_for_host else self._settle_defer(decision, actions, self.same_facts)
-        # An outage or a halt says nothing about the call, so it costs no approval.
+        # A denial by an outage or a halt says nothing about the call, so it leaves an approval unused.
         certain = any(not reason.unknown and not reason.rule.startswith("stopgo:") for reason in decision.deciding)
         if ticket and ticket.state in OPEN and (decision.permitted or certain):
             why = "the rules now permit the call" if decision.permitted else "a rule now denies the call"
@@ -137,7 +156,7 @@ class ApprovalCheck:
         return decision
 
     def follow_up(self, decision: Decision) -> None:
-        """Open the ticket, now that the call that it points to is recorded."""
+        """Opens any new ticket. A ticket refers to its call, so this runs after the call is recorded."""
         if self._after:
             self._after(decision)
 
@@ -155,27 +174,33 @@ class ApprovalCheck:
         if ticket and not same_facts:
             self._grants.revoke_all(ticket.id, "stopgo", "a fact on its ticket has changed")
         terms = terms_for(self._policy, self._principal, decision.reasons)
-        shown = {
-            name
-            for name, rule in (ticket.terms.rules if ticket and same_facts else {}).items()
-            if name in terms.rules and terms.rules[name].fingerprint == rule.fingerprint
-        }
+        # The rules that a reviewer saw, with the same facts, and that have not changed since.
+        shown = set()
+        if ticket and same_facts:
+            shown = {
+                name
+                for name, rule in ticket.terms.rules.items()
+                if name in terms.rules and terms.rules[name].fingerprint == rule.fingerprint
+            }
         approved = shown if ticket and self._is_approved(ticket) else set()
-        grants, unlifted = self._match_grants([r for r in decision.reasons if r.rule not in approved], actions, terms)
-        if not unlifted:
+        grants, remaining = self._match_grants([r for r in decision.reasons if r.rule not in approved], actions, terms)
+        if not remaining:
             return self._permit(decision, ticket, bool(approved), grants)
-        if ticket and ticket.state == "pending" and {reason.rule for reason in unlifted} <= shown:
+        if ticket and ticket.state == "pending" and {reason.rule for reason in remaining} <= shown:
             return replace(decision, ticket=ticket.id)
         note = None
         if ticket:
             why = "its rules or reviewers have changed" if same_facts else "a fact has changed"
             self._tickets.move(ticket, "superseded", call=decision.id, why=why)
             note = f"Ticket {ticket.id} no longer applies: {why}."
-            unlifted += [reason for reason in decision.reasons if reason.rule in approved]
-        return self._new_ticket(replace(decision, note=note), terms_for(self._policy, self._principal, unlifted))
+            remaining += [reason for reason in decision.reasons if reason.rule in approved]
+        return self._new_ticket(replace(decision, note=note), terms_for(self._policy, self._principal, remaining))
 
     def _closed_refusal(self, ticket: Ticket, same_facts: bool | None) -> tuple[str, str, str] | None:
-        """A denial stands until its ticket would have expired, so asking again wears nobody down."""
+        """The rule id, detail and advice with which a denied or expired ticket denies the call.
+
+        A denial stands until its ticket would have expired, so an agent cannot wear reviewers down by asking again.
+        """
         if ticket.state in OPEN:
             return None
         if ticket.state == "denied" and same_facts is not False and tickets.now() < (ticket.expires or 0):
@@ -188,17 +213,19 @@ class ApprovalCheck:
         return None
 
     def _is_approved(self, ticket: Ticket) -> bool:
-        """By the reviewers and quorums of today, not of the day that it was approved."""
+        """Whether the approvals satisfy today's reviewers and quorums, which may have changed since the vote."""
         roster = self._roster(list(ticket.terms.roster.groups))
         return ticket.state == "approved" and not roster.lacking(self._tickets.approvers(ticket))
 
     def _match_grants(
         self, reasons: list[Reason], actions: Sequence[Action], terms: Terms
     ) -> tuple[list[Grant], list[Reason]]:
+        """Returns the grants that cover some of the reasons, and the reasons that none covers."""
         taken: list[Grant] = []
-        unlifted = []
+        remaining = []
         for reason in reasons:
-            rule, spent = terms.rules[reason.rule], Counter(grant.id for grant in taken)
+            rule = terms.rules[reason.rule]
+            spent = Counter(grant.id for grant in taken)
             usable = (
                 grant
                 for grant in self._grants.open_for(self._principal, reason.rule)
@@ -213,11 +240,14 @@ class ApprovalCheck:
             if grant := next(usable, None):
                 taken.append(grant)
             else:
-                unlifted.append(reason)
-        return taken, unlifted
+                remaining.append(reason)
+        return taken, remaining
 
     def _covers_a_denial(self, grant: Grant) -> bool:
-        """While a reviewer's denial stands, a grant must not release that call with one more word in it."""
+        """Whether the grant covers a call that a reviewer denied.
+
+        Such a grant would permit a slight variant of that call.
+        """
         denials = self._tickets.standing_denials(grant.principal, grant.rule)
         calls = (self._ledger.calls.get(each.call) for each in denials)
         return any(grant.covers(action) for call in calls if call for action in call.actions)

@@ -1,4 +1,4 @@
-"""A group's budget of attention. A ticket spends one review when the group first decides on it."""
+"""Limits how many reviews a group does in a period. A ticket uses one review when the group first votes on it."""
 
 from datetime import datetime, tzinfo
 
@@ -12,7 +12,8 @@ class Budget:
     """One group's budget in the current period."""
 
     def __init__(self, store: Tickets, name: str, group: Group, zone: tzinfo) -> None:
-        self.name, self.group = name, group
+        self.name = name
+        self.group = group
         self._tickets = store
         self._since = period_start(group.per, datetime.fromtimestamp(tickets.now(), zone)).timestamp()
 
@@ -22,7 +23,7 @@ class Budget:
 
     @property
     def left(self) -> int | None:
-        """None with no budget."""
+        """How many reviews remain in this period. None if the group has no budget."""
         return None if self.group.budget is None else max(self.group.budget - self.spent, 0)
 
     def is_full(self) -> bool:
@@ -39,6 +40,7 @@ class Budget:
         return self._tickets.is_reviewed(ticket_id, self.name)
 
     def holds_back(self, ticket_id: str) -> bool:
+        """Whether the ticket must wait, because the rest of the budget is used up or goes to higher stakes."""
         next_up = self.next_up()
         return next_up is not None and ticket_id not in next_up and not self.has_seen(ticket_id)
 

@@ -14,6 +14,8 @@ from stopgo.review.approvals import terms_for
 
 
 class Load(Struct, frozen=True):
+    """The forecast for one group of reviewers."""
+
     group: str
     tickets: int
     reviews: int
@@ -27,7 +29,10 @@ class Load(Struct, frozen=True):
 
 
 class Forecast:
-    """Identical requests in one run share a ticket. Grants are not foreseen, so the load errs high."""
+    """Counts the tickets that each group would get.
+
+    Identical requests in one run share a ticket. Future grants are not known, so the count may be too high.
+    """
 
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
@@ -49,7 +54,8 @@ class Forecast:
             tickets = self._tickets[name]
             periods = Counter(filter(None, tickets.values())).values()
             over = sum(max(count - group.budget, 0) for count in periods) if group.budget is not None else 0
-            runs, peak = len({run for run, _ in tickets}), max(periods, default=None)
+            runs = len({run for run, _ in tickets})
+            peak = max(periods, default=None)
             loads.append(
                 Load(name, len(tickets), len(tickets) * group.quorum, runs, group.per, peak, group.budget, over)
             )

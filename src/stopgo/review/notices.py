@@ -39,7 +39,7 @@ def slack_body(ticket: Ticket, console_url: str) -> bytes:
 
 
 def signed_headers(secret: str, message_id: str, sent: int, body: bytes) -> dict[str, str]:
-    """As Standard Webhooks has it. A secret that starts with `whsec_` is base64."""
+    """The headers of the Standard Webhooks specification. A secret that starts with `whsec_` is base64."""
     key = base64.b64decode(secret.removeprefix("whsec_") + "==") if secret.startswith("whsec_") else secret.encode()
     signature = base64.b64encode(hmac.digest(key, f"{message_id}.{sent}.".encode() + body, "sha256")).decode()
     return {"webhook-id": message_id, "webhook-timestamp": str(sent), "webhook-signature": f"v1,{signature}"}

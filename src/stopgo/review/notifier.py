@@ -18,10 +18,14 @@ log = logging.getLogger("stopgo")
 
 
 class Notifier:
-    """Every gateway and console runs one. A delivery is claimed in the ledger, so only one of them sends it."""
+    """Sends notifications of new tickets from a background thread.
+
+    Every gateway and console runs one. A delivery is claimed in the ledger, so only one of them sends it.
+    """
 
     def __init__(self, ledger: Ledger, source: Callable[[], Source]) -> None:
-        self._ledger, self._source = ledger, source
+        self._ledger = ledger
+        self._source = source
         self._woken = threading.Event()
         self._thread: threading.Thread | None = None
         self._stopped = False
@@ -37,14 +41,15 @@ class Notifier:
         self._woken.set()
 
     def deliver(self) -> None:
-        """Send what is due. A ticket that is waiting for room in a budget asks for no attention yet."""
+        """Sends the notifications that are due. A ticket that is waiting for room in a budget is not announced yet."""
         from stopgo.review.queue import ReviewQueue
 
-        source, desk = self._source(), ReviewQueue(self._ledger)
+        source = self._source()
+        queue = ReviewQueue(self._ledger)
         for name, target in source.config.notify.items():
             for ticket in self._ledger.tickets.to_announce(source.folder.path, name):
                 wanted = not target.groups or not ticket.terms.roster.groups.keys().isdisjoint(target.groups)
-                if not wanted or desk.is_waiting(ticket):
+                if not wanted or queue.is_waiting(ticket):
                     continue
                 if not self._attempt(ticket, name, target, source.config.review.console_url):
                     break  # A target that is down must not hold up the others.
@@ -63,7 +68,9 @@ class Notifier:
             self._woken.wait(max(pause, 0.05))
 
     def _attempt(self, ticket: Ticket, name: str, target: Notify, console_url: str) -> bool:
-        deliveries, now = self._ledger.deliveries, tickets.now()
+        """Tries one delivery, unless another process has claimed it. False if it failed."""
+        deliveries = self._ledger.deliveries
+        now = tickets.now()
         attempt = deliveries.claim(ticket.id, name, now, now + 3 * SEND_SECONDS)
         if attempt is None:
             return True

@@ -24,11 +24,15 @@ MAX_REASON = 2000
 
 
 class ReviewQueue:
-    """Make one for each command or page, since it keeps what it has read of policies and budgets."""
+    """Lists tickets, and records reviewers' decisions on tickets and grants.
+
+    Make one for each command or page, since it caches what it has read of policies and budgets.
+    """
 
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        self.tickets, self.grants = ledger.tickets, ledger.grants
+        self.tickets = ledger.tickets
+        self.grants = ledger.grants
         self._config_at = cache(config_at)
         self._next_up: dict[tuple[str, str], set[str] | None] = {}
         self.tickets.expire()
@@ -38,7 +42,7 @@ class ReviewQueue:
         return self.tickets.pending(kind, limit, offset)
 
     def closed(self, kind: Kind = "review", *, limit: int = 2**62, offset: int = 0) -> list[Ticket]:
-        """Every other ticket, newest first."""
+        """The tickets that are no longer pending, newest first."""
         return self.tickets.closed(kind, limit, offset)
 
     def count(self, kind: Kind = "review") -> int:
@@ -51,22 +55,29 @@ class ReviewQueue:
         return call
 
     def finding(self, ticket: Ticket) -> dict[str, Any] | None:
-        """What a judge found, if that opened the ticket."""
-        for record in self.ledger.chain.of_run(ticket.run, MeasureFinding) if ticket.kind == "audit" else ():
+        """What a model judge found, if a judge opened the ticket."""
+        if ticket.kind != "audit":
+            return None
+        for record in self.ledger.chain.of_run(ticket.run, MeasureFinding):
             if record.body["id"] == ticket.id:
-                said = record.payload or dict.fromkeys(("clause", "reason", "model"), "(erased)")
-                return {"measure": record.body["measure"], "cite": record.body["cite"], **said}
+                details = record.payload or dict.fromkeys(("clause", "reason", "model"), "(erased)")
+                return {"measure": record.body["measure"], "cite": record.body["cite"], **details}
         return None
 
     def roster(self, ticket: Ticket, groups: Sequence[str] = ()) -> Roster:
-        """From the policy as it is now. If that cannot be read, as it was; the gate checks again on release."""
-        then, config = ticket.terms.roster, self._config_at(ticket.policy)
-        names = groups or list(then.groups)
+        """The ticket's reviewers, from the policy as it is now.
+
+        If the policy cannot be read, the ticket's own copy is used. The gate checks again before it permits the call.
+        """
+        recorded = ticket.terms.roster
+        config = self._config_at(ticket.policy)
+        names = groups or list(recorded.groups)
         if config is None:
-            return Roster({name: then.groups[name] for name in names}, then.barred)
+            return Roster({name: recorded.groups[name] for name in names}, recorded.barred)
         return roster_for(config, names, ticket.principal)
 
     def lacking(self, ticket: Ticket) -> dict[str, int]:
+        """How many more approvals the ticket needs from each group."""
         return self.roster(ticket).lacking(self.tickets.approvers(ticket)) if ticket.kind == "review" else {}
 
     def budgets(self, ticket: Ticket) -> list[Budget]:
@@ -77,7 +88,9 @@ class ReviewQueue:
 
     def is_waiting(self, ticket: Ticket) -> bool:
         """Whether tickets with higher stakes take what is left of a group's budget."""
-        for budget in self.budgets(ticket) if ticket.state == "pending" else ():
+        if ticket.state != "pending":
+            return False
+        for budget in self.budgets(ticket):
             key = (ticket.policy, budget.name)
             if key not in self._next_up:
                 self._next_up[key] = budget.next_up()
@@ -87,9 +100,9 @@ class ReviewQueue:
         return False
 
     def approve(self, ticket_id: str, reviewer: str, why: str | None = None, *, looked: float | None = None) -> Ticket:
-        """For an audit sample, this says that the call was right."""
-        with self._holding(ticket_id):
-            ticket = self._still(ticket_id, "pending")
+        """Records an approval. On an audit ticket, it means that the call was right."""
+        with self._transaction(ticket_id):
+            ticket = self._ticket_in_state(ticket_id, "pending")
             self.roster(ticket).check_approver(reviewer)
             if reviewer in self.tickets.approvers(ticket) and self.lacking(ticket):
                 raise StopgoError(f"`{reviewer}` has already approved {ticket.id}. It needs someone else.")
@@ -101,9 +114,9 @@ class ReviewQueue:
         return self.tickets.get(ticket_id)
 
     def deny(self, ticket_id: str, reviewer: str, why: str | None = None, *, looked: float | None = None) -> Ticket:
-        """One denial is enough. It also withdraws an approval that has not been used."""
-        with self._holding(ticket_id):
-            ticket = self._still(ticket_id, *tickets.OPEN)
+        """Denies a ticket. One denial is enough, and it also withdraws an approval that has not been used."""
+        with self._transaction(ticket_id):
+            ticket = self._ticket_in_state(ticket_id, *tickets.OPEN)
             self.roster(ticket).check_member(reviewer)
             self._vote(ticket, Vote(reviewer, False, tickets.now(), _reason(why)), looked)
             self.tickets.move(ticket, "denied")
@@ -111,8 +124,8 @@ class ReviewQueue:
 
     def reopen(self, ticket_id: str, reviewer: str, why: str | None = None) -> Ticket:
         """Take back a denial. That approves nothing: the next identical call opens a new ticket."""
-        with self._holding(ticket_id):
-            ticket = self._still(ticket_id, "denied")
+        with self._transaction(ticket_id):
+            ticket = self._ticket_in_state(ticket_id, "denied")
             self.roster(ticket).check_approver(reviewer)
             self.tickets.reopen(ticket, reviewer, _reason(why))
         return self.tickets.get(ticket_id)
@@ -145,8 +158,8 @@ class ReviewQueue:
         """Approve a ticket, and let `uses` further calls past its rule if they agree with it on `same`."""
         if not 0 < uses <= MAX_USES or not 0 < seconds <= MAX_SECONDS:
             raise StopgoError(f"A grant has 1 to {MAX_USES} uses, and lasts at most 30 days.")
-        with self._holding(ticket_id):
-            ticket = self._still(ticket_id, "pending")
+        with self._transaction(ticket_id):
+            ticket = self._ticket_in_state(ticket_id, "pending")
             actions = self.grantable(ticket)
             if not actions:
                 raise StopgoError(
@@ -160,8 +173,11 @@ class ReviewQueue:
             return self.sign(grant.id, reviewer, why, looked=looked)
 
     def sign(self, grant_id: str, reviewer: str, why: str | None = None, *, looked: float | None = None) -> Grant:
-        """A grant holds once it has its group's quorum. Signing also approves its ticket, if that is pending."""
-        with self._holding(self.grants.get(grant_id).ticket):
+        """Signs a grant, which takes effect once it has its group's quorum.
+
+        This also approves its ticket, if pending.
+        """
+        with self._transaction(self.grants.get(grant_id).ticket):
             grant = self._open_grant(grant_id)
             ticket = self.tickets.get(grant.ticket)
             self.grant_roster(grant).check_approver(reviewer)
@@ -171,7 +187,7 @@ class ReviewQueue:
         return self.grants.get(grant_id)
 
     def revoke(self, grant_id: str, reviewer: str, why: str | None = None) -> Grant:
-        with self._holding(self.grants.get(grant_id).ticket):
+        with self._transaction(self.grants.get(grant_id).ticket):
             grant = self._open_grant(grant_id)
             self.grant_roster(grant).check_member(reviewer)
             self.grants.revoke(grant, reviewer, _reason(why))
@@ -181,28 +197,29 @@ class ReviewQueue:
         ticket = self.tickets.get(grant.ticket)
         return self.roster(ticket, ticket.terms.rules[grant.rule].groups)
 
-    def _holding(self, ticket_id: str) -> AbstractContextManager[None]:
+    def _transaction(self, ticket_id: str) -> AbstractContextManager[None]:
         ticket = self.tickets.get(ticket_id)
         budgets = [Lock(Rank.BUDGET, each.name) for each in self.budgets(ticket) if each.group.budget is not None]
         return self.ledger.transaction(on_run(ticket.run), Lock(Rank.GRANTS, ticket.principal), *budgets)
 
     def _vote(self, ticket: Ticket, vote: Vote, looked: float | None) -> None:
         mine = self.roster(ticket).groups_of(vote.reviewer)
-        for budget in (budget for budget in self.budgets(ticket) if budget.name in mine):
-            # Saying no is always allowed.
+        for budget in self.budgets(ticket):
+            if budget.name not in mine:
+                continue
+            # A budget never stops a denial.
             if vote.approves and budget.holds_back(ticket.id):
-                first = (
-                    "Decide the tickets with higher stakes first"
-                    if budget.left
-                    else f"Wait for the next {budget.group.per}"
-                )
+                if budget.left:
+                    first = "Decide the tickets with higher stakes first"
+                else:
+                    first = f"Wait for the next {budget.group.per}"
                 raise StopgoError(f"{budget} {first}, or raise `budget` in stopgo.toml.")
             budget.spend(ticket.id)
         self.tickets.vote(ticket, vote, looked)
         if not vote.approves:
             self.grants.revoke_all(ticket.id, vote.reviewer, "its ticket was denied")
 
-    def _still(self, ticket_id: str, *states: str) -> Ticket:
+    def _ticket_in_state(self, ticket_id: str, *states: str) -> Ticket:
         self.tickets.expire()
         ticket = self.tickets.get(ticket_id)
         if ticket.state not in states:

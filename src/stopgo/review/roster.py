@@ -16,7 +16,7 @@ from stopgo.policy.toml import TomlFile
 def roster_for(config: Config, groups: Iterable[str], principal: str) -> Roster:
     declared = config.principals.get(principal)
     barred = (principal, declared.on_behalf_of) if declared and declared.on_behalf_of else (principal,)
-    # A group that lists nobody is everyone who reviews at all.
+    # A group with no members stands for every reviewer whom any group lists.
     everyone = Group(sorted({member for group in config.reviewers.values() for member in group.members}))
     named = {name: config.reviewers.get(name, everyone) for name in sorted(set(groups))}
     return Roster(
@@ -25,7 +25,7 @@ def roster_for(config: Config, groups: Iterable[str], principal: str) -> Roster:
 
 
 def groups_for(reason: Reason, group_of_rule: Mapping[str, str | None]) -> set[str]:
-    """An unclear case goes to those who would have had the deferring rules that could not be checked."""
+    """The groups that review a reason. An unclear call goes to the groups of the rules that could not be checked."""
     named = [group_of_rule[rule] for rule in reason.unchecked if rule in group_of_rule] or [reason.group]
     return {group or DEFAULT_GROUP for group in named}
 

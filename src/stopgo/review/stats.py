@@ -1,4 +1,4 @@
-"""How each rule's tickets fare, to find the rules that spend attention for nothing."""
+"""Statistics on each rule's tickets, to find the rules that waste reviewers' time."""
 
 from collections import Counter, defaultdict
 from statistics import median
@@ -12,6 +12,8 @@ RUBBER_STAMP_SECONDS = 10
 
 
 class RuleStats(Struct, frozen=True):
+    """What became of one rule's tickets."""
+
     rule: str
     tickets: int
     pending: int
@@ -24,21 +26,21 @@ class RuleStats(Struct, frozen=True):
     median_look_seconds: float | None
     """From when the reviewer opened it in the console, where that is known."""
     rubber_stamp: bool
-    """Enough tickets, none denied, and most approved within seconds of being seen."""
+    """True if there are enough tickets, none was denied, and most were approved within seconds of being seen."""
 
 
 def rule_stats(ledger: Ledger) -> list[RuleStats]:
-    fates: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    outcomes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     waits: defaultdict[str, list[float]] = defaultdict(list)
     looks: defaultdict[str, list[float]] = defaultdict(list)
     for rule, state, approved, wait, look in ledger.statistics.tickets_by_rule():
-        fate = "approved" if approved and state != "denied" else state
-        fates[rule][fate] += 1
-        if fate in ("approved", "denied"):
+        outcome = "approved" if approved and state != "denied" else state
+        outcomes[rule][outcome] += 1
+        if outcome in ("approved", "denied"):
             waits[rule].append(wait)
             looks[rule].append(look)
     stats = []
-    for rule, count in sorted(fates.items(), key=lambda item: (-item[1].total(), item[0])):
+    for rule, count in sorted(outcomes.items(), key=lambda item: (-item[1].total(), item[0])):
         decided = len(waits[rule])
         hasty = decided >= RUBBER_STAMP_TICKETS and median(looks[rule]) <= RUBBER_STAMP_SECONDS
         stats.append(

@@ -18,24 +18,24 @@ def stakes_text(stakes: float | None) -> str:
     return "unknown" if stakes is None else f"{stakes:,.2f}".removesuffix(".00")
 
 
-def ticket_summary(desk: ReviewQueue, ticket: Ticket) -> dict[str, Any]:
+def ticket_summary(queue: ReviewQueue, ticket: Ticket) -> dict[str, Any]:
     return {
         "id": ticket.id,
         "tool": ticket.tool,
-        "input": desk.call_of(ticket).arguments,
+        "input": queue.call_of(ticket).arguments,
         "kind": ticket.kind,
         "state": ticket.state,
-        "waiting": desk.is_waiting(ticket),
+        "waiting": queue.is_waiting(ticket),
         "rules": sorted(ticket.terms.rules),
         "groups": sorted(ticket.terms.roster.groups),
-        "needs": desk.lacking(ticket) if ticket.state == "pending" else {},
+        "needs": queue.lacking(ticket) if ticket.state == "pending" else {},
         "stakes": None if ticket.stakes >= UNKNOWN_STAKES else ticket.stakes,
         "run": ticket.run,
         "principal": ticket.principal,
         "call": ticket.call,
         "opened": iso(ticket.opened),
         "expires": iso(ticket.expires),
-        **({"finding": finding} if (finding := desk.finding(ticket)) else {}),
+        **({"finding": finding} if (finding := queue.finding(ticket)) else {}),
         "votes": [
             {
                 "by": vote.reviewer,
@@ -43,14 +43,15 @@ def ticket_summary(desk: ReviewQueue, ticket: Ticket) -> dict[str, Any]:
                 "at": iso(vote.at),
                 "why": vote.why,
             }
-            for vote in desk.tickets.votes(ticket)
+            for vote in queue.tickets.votes(ticket)
         ],
     }
 
 
-def grant_summary(desk: ReviewQueue, grant: Grant) -> dict[str, Any]:
-    needs = desk.grant_roster(grant).lacking(grant.signers) if grant.state == "open" else {}
-    action = desk.grantable(desk.tickets.get(grant.ticket)).get(grant.rule)
+def grant_summary(queue: ReviewQueue, grant: Grant) -> dict[str, Any]:
+    needs = queue.grant_roster(grant).lacking(grant.signers) if grant.state == "open" else {}
+    action = queue.grantable(queue.tickets.get(grant.ticket)).get(grant.rule)
+    fields = fields_of(action) if action else {}
     return {
         "id": grant.id,
         "state": "unsigned" if needs else grant.state,
@@ -60,7 +61,7 @@ def grant_summary(desk: ReviewQueue, grant: Grant) -> dict[str, Any]:
         "principal": grant.principal,
         "action": grant.action,
         "values": grant.values,
-        "free": [name for name in (fields_of(action) if action else ()) if name not in (grant.values or ())],
+        "free": [name for name in fields if name not in (grant.values or ())],
         "uses": grant.uses,
         "uses_left": grant.uses_left,
         "until": iso(grant.until),

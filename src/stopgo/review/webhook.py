@@ -14,15 +14,18 @@ from stopgo.review.notices import signed_headers, slack_body, webhook_body
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """Makes a redirect an error, so that a notification goes only to the configured URL."""
+
     def redirect_request(self, *_: Any, **__: Any) -> None:
         return None
 
 
 def send(ticket: Ticket, target: Notify, console_url: str, seconds: float) -> str | None:
-    """Why it failed, if it did. Never the URL, which for Slack is the secret."""
+    """Returns why the delivery failed, or None. The reason never contains the URL, which for Slack is the secret."""
     body = (slack_body if target.format == "slack" else webhook_body)(ticket, console_url)
     try:
-        url, headers = _expand(target.url), {"Content-Type": "application/json", "User-Agent": "stopgo"}
+        url = _expand(target.url)
+        headers = {"Content-Type": "application/json", "User-Agent": "stopgo"}
         if not url.startswith(("https://", "http://")):
             return "its `url` does not start with https://"
         if target.secret:

@@ -5,7 +5,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from stopgo.console.endpoint import Visit, see_other
+from stopgo.console.endpoint import PageRequest, see_other
 from stopgo.console.paging import Pager
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.database import LedgerError
@@ -13,7 +13,7 @@ from stopgo.ledger.grants import Grant
 from stopgo.review.summary import grant_summary
 
 
-def grants(visit: Visit) -> Response:
+def grants(visit: PageRequest) -> Response:
     error = None
     if visit.request.method == "POST":
         try:
@@ -25,24 +25,30 @@ def grants(visit: Visit) -> Response:
         else:
             return see_other("/grants")
     pager = Pager(visit.request, visit.ledger.grants.count())
-    shown = [_line(visit, grant) for grant in visit.desk.grants.latest(pager.offset + pager.size)[pager.offset :]]
+    shown = [
+        _line(visit, grant) for grant in visit.review_queue.grants.latest(pager.offset + pager.size)[pager.offset :]
+    ]
     return visit.page("grants.html", status=409 if error else 200, error=error, grants=shown, pager=pager)
 
 
-def _decide(visit: Visit) -> None:
-    desk, grant_id, why = visit.desk, visit.form.get("id", ""), visit.form.get("why")
+def _decide(visit: PageRequest) -> None:
+    review_queue = visit.review_queue
+    grant_id = visit.form.get("id", "")
+    why = visit.form.get("why")
     match visit.form.get("do"):
         case "sign":
-            looked = visit.site.looks.seconds(visit.reviewer, desk.grants.get(grant_id).ticket)
-            visit.site.decided(visit.ledger, desk.sign(grant_id, visit.reviewer, why, looked=looked).ticket)
+            looked = visit.site.view_times.seconds(visit.reviewer, review_queue.grants.get(grant_id).ticket)
+            visit.site.decided(visit.ledger, review_queue.sign(grant_id, visit.reviewer, why, looked=looked).ticket)
         case "revoke":
-            desk.revoke(grant_id, visit.reviewer, why)
+            review_queue.revoke(grant_id, visit.reviewer, why)
         case _:
             raise HTTPException(400, "The form names no decision.")
 
 
-def _line(visit: Visit, grant: Grant) -> dict[str, Any]:
-    line, roster, reviewer = grant_summary(visit.desk, grant), visit.desk.grant_roster(grant), visit.reviewer
+def _line(visit: PageRequest, grant: Grant) -> dict[str, Any]:
+    line = grant_summary(visit.review_queue, grant)
+    roster = visit.review_queue.grant_roster(grant)
+    reviewer = visit.reviewer
     member = grant.state == "open" and bool(roster.groups_of(reviewer))
     wanted = bool(line["needs"] and grant.values) and reviewer not in grant.signers
     can_sign = member and wanted and not roster.is_barred(reviewer)

@@ -1,4 +1,4 @@
-"""The handbook, coloured by rung."""
+"""The handbook's page, with each clause coloured by how it is enforced."""
 
 from collections import Counter
 from contextlib import suppress
@@ -10,7 +10,7 @@ from typing import Any
 from markupsafe import Markup
 from starlette.responses import HTMLResponse, Response
 
-from stopgo.console.endpoint import Visit
+from stopgo.console.endpoint import PageRequest
 from stopgo.console.render import html
 from stopgo.core.errors import StopgoError
 from stopgo.handbook.coverage import Coverage, Rung, coverage_of
@@ -22,11 +22,11 @@ _MEANINGS = {
     Rung.ENFORCED: "A rule denies it.",
     Rung.REVIEWED: "A person decides.",
     Rung.MEASURED: "It is counted, and not stopped.",
-    Rung.PROSE: "Nothing holds it.",
+    Rung.PROSE: "Nothing enforces it.",
 }
 
 
-def handbook(visit: Visit) -> Response:
+def handbook(visit: PageRequest) -> Response:
     policy = visit.site.policy.current()
     try:
         found = current_coverage(policy)
@@ -43,7 +43,7 @@ def current_coverage(policy: Policy) -> Coverage:
 
 @lru_cache(maxsize=1)
 def _coverage(policy: Policy, stamps: tuple[object, ...]) -> Coverage:
-    """A long PDF takes seconds to read, so this is kept until the policy or one of the stamps changes."""
+    """A long PDF takes seconds to read, so the result is cached until the policy or a handbook's file changes."""
     return coverage_of(policy, HandbookIndex.required(policy.source))
 
 

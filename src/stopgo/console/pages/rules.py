@@ -2,18 +2,16 @@
 
 from starlette.responses import Response
 
-from stopgo.console.endpoint import Visit
+from stopgo.console.endpoint import PageRequest
 from stopgo.console.hits import EFFECTS, SPANS, Hits
 from stopgo.review.stats import rule_stats
 
 
-def rules(visit: Visit) -> Response:
+def rules(visit: PageRequest) -> Response:
     span = visit.request.query_params.get("span", "")
     span = span if span in SPANS else "30d"
-    hits, stats = (
-        Hits(visit.ledger.statistics, span, visit.config.zone),
-        {each.rule: each for each in rule_stats(visit.ledger)},
-    )
+    hits = Hits(visit.ledger.statistics, span, visit.config.zone)
+    stats = {each.rule: each for each in rule_stats(visit.ledger)}
     in_force = {rule.id: rule for rule in visit.site.policy.source.rules}
     ids = sorted(
         {*in_force, *hits.by_rule, *stats},

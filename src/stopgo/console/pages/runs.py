@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, Response
 
-from stopgo.console.endpoint import Visit
+from stopgo.console.endpoint import PageRequest
 from stopgo.console.evidence import CallView
 from stopgo.console.paging import PAGE_SIZE, Pager
 from stopgo.console.reports import exported, reports_of
@@ -17,14 +17,15 @@ from stopgo.ledger.runs import RunSummary
 from stopgo.ledger.store import Ledger
 
 
-def runs(visit: Visit) -> Response:
+def runs(visit: PageRequest) -> Response:
     pager = Pager(visit.request, visit.ledger.runs.count())
     shown = [_summary(visit.ledger, each) for each in visit.ledger.runs.latest(pager.size, pager.offset)]
     return visit.page("runs.html", pager=pager, runs=shown)
 
 
-def run(visit: Visit) -> Response:
-    ledger, name = visit.ledger, visit.request.query_params.get("name", "")
+def run(visit: PageRequest) -> Response:
+    ledger = visit.ledger
+    name = visit.request.query_params.get("name", "")
     summary = ledger.runs.summary(name)
     if summary is None:
         raise HTTPException(404, "There is no such run.")
@@ -40,12 +41,13 @@ def run(visit: Visit) -> Response:
     return visit.page("run.html", run=_summary(ledger, summary), pager=pager, events=events, reports=reports)
 
 
-def call(visit: Visit) -> Response:
+def call(visit: PageRequest) -> Response:
     found = visit.ledger.calls.get(visit.request.path_params["id"])
     if found is None:
         raise HTTPException(404, "There is no such call.")
-    body, source = found.record.body, visit.site.policy.source
-    # Today's text is shown only if it is the text that judged the call.
+    body = found.record.body
+    source = visit.site.policy.source
+    # A rule's current text is shown only if that same policy judged the call.
     same_policy = body["policy"] == source.folder.digest
     return visit.page(
         "call.html",

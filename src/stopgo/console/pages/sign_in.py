@@ -6,7 +6,7 @@ import secrets
 from starlette.requests import Request
 from starlette.responses import Response
 
-from stopgo.console.endpoint import Site, Visit, see_other
+from stopgo.console.endpoint import PageRequest, Site, see_other
 from stopgo.console.forms import Form, check_csrf
 from stopgo.console.render import render
 from stopgo.console.sessions import SESSION_SECONDS
@@ -20,7 +20,8 @@ def sign_in(site: Site, request: Request, form: Form) -> Response:
     wanted = form.get("next") or request.query_params.get("next", "")
     wanted = wanted if _OWN_PAGE.fullmatch(wanted) else "/"
     # There is no session yet, so this form's CSRF token is kept in a cookie of its own.
-    csrf, error = request.cookies.get(site.cookie_name(request, "sign-in"), ""), None
+    csrf = request.cookies.get(site.cookie_name(request, "sign-in"), "")
+    error = None
     if request.method == "POST":
         check_csrf(form, csrf)
         try:
@@ -40,8 +41,10 @@ def sign_in(site: Site, request: Request, form: Form) -> Response:
     return response
 
 
-def sign_out(visit: Visit) -> Response:
-    site, request, response = visit.site, visit.request, see_other("/sign-in")
+def sign_out(visit: PageRequest) -> Response:
+    site = visit.site
+    request = visit.request
+    response = see_other("/sign-in")
     site.sessions.end(request.cookies[site.cookie_name(request)])
     site.set_cookie(request, response, "session", "", 0)
     return response

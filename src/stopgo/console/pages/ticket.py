@@ -1,11 +1,11 @@
-"""A ticket, and a reviewer's decision on it. The desk decides what is allowed; this page only foretells it."""
+"""A ticket's page and its form. `ReviewQueue` decides what is allowed. The page only predicts that, to hide buttons."""
 
 from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from stopgo.console.endpoint import Visit, see_other
+from stopgo.console.endpoint import PageRequest, see_other
 from stopgo.console.evidence import CallView
 from stopgo.console.forms import whole_number
 from stopgo.core.counting import fields_of
@@ -20,7 +20,7 @@ from stopgo.review.summary import grant_summary
 GRANT_SECONDS = {900: "15 minutes", 3600: "1 hour", 28_800: "8 hours", 86_400: "1 day", 604_800: "7 days"}
 
 
-def ticket(visit: Visit) -> Response:
+def ticket(visit: PageRequest) -> Response:
     found = _find(visit)
     if visit.request.method != "POST":
         return _show(visit, found)
@@ -34,37 +34,44 @@ def ticket(visit: Visit) -> Response:
     return see_other(f"/tickets/{found.id}")
 
 
-def _find(visit: Visit) -> Ticket:
-    if not (found := visit.desk.tickets.find(visit.request.path_params["id"])):
+def _find(visit: PageRequest) -> Ticket:
+    if not (found := visit.review_queue.tickets.find(visit.request.path_params["id"])):
         raise HTTPException(404, "There is no such ticket.")
     return found
 
 
-def _decide(visit: Visit, ticket: Ticket) -> None:
-    desk, form, reviewer = visit.desk, visit.form, visit.reviewer
-    why, looked = form.get("why"), visit.site.looks.seconds(reviewer, ticket.id)
+def _decide(visit: PageRequest, ticket: Ticket) -> None:
+    review_queue = visit.review_queue
+    form = visit.form
+    reviewer = visit.reviewer
+    why = form.get("why")
+    looked = visit.site.view_times.seconds(reviewer, ticket.id)
     match form.get("do"):
         case "approve":
-            desk.approve(ticket.id, reviewer, why, looked=looked)
+            review_queue.approve(ticket.id, reviewer, why, looked=looked)
         case "deny":
-            desk.deny(ticket.id, reviewer, why, looked=looked)
+            review_queue.deny(ticket.id, reviewer, why, looked=looked)
         case "grant":
-            # Values are named by their place, since a browser may alter a name that the agent chose.
-            rule, ticked = form.get("rule", ""), form.getlist("same")
+            # The form names values by position, since a browser may alter a name that the agent chose.
+            rule = form.get("rule", "")
+            ticked = form.getlist("same")
             names = _grantable(visit, ticket).get(rule, {})
             same = [name for place, name in enumerate(names) if str(place) in ticked]
             uses, seconds = (whole_number(form.get(name)) or 0 for name in ("uses", "seconds"))
-            desk.grant(ticket.id, reviewer, rule=rule, same=same, uses=uses, seconds=seconds, why=why, looked=looked)
+            review_queue.grant(
+                ticket.id, reviewer, rule=rule, same=same, uses=uses, seconds=seconds, why=why, looked=looked
+            )
         case _:
             raise HTTPException(400, "The form names no decision.")
 
 
-def _show(visit: Visit, ticket: Ticket, error: str | None = None) -> Response:
-    desk = visit.desk
-    call, roster = desk.call_of(ticket), desk.roster(ticket)
+def _show(visit: PageRequest, ticket: Ticket, error: str | None = None) -> Response:
+    review_queue = visit.review_queue
+    call = review_queue.call_of(ticket)
+    roster = review_queue.roster(ticket)
     evidence = CallView(call)
     if ticket.state in OPEN:
-        visit.site.looks.note(visit.reviewer, ticket.id)
+        visit.site.view_times.note(visit.reviewer, ticket.id)
     obstacle = _obstacle(visit, ticket, evidence.erased) if ticket.state == "pending" else None
     can_approve = ticket.state == "pending" and obstacle is None
     return visit.page(
@@ -74,50 +81,51 @@ def _show(visit: Visit, ticket: Ticket, error: str | None = None) -> Response:
         form=visit.form,
         ticket=ticket,
         call=call,
-        finding=desk.finding(ticket),
+        finding=review_queue.finding(ticket),
         evidence=evidence,
         result=visit.ledger.calls.result_of(call),
         texts={name: rule.text for name, rule in ticket.terms.rules.items()},
         roster=roster,
-        lacking=desk.lacking(ticket),
-        votes=desk.tickets.votes(ticket),
-        waiting=desk.is_waiting(ticket),
+        lacking=review_queue.lacking(ticket),
+        votes=review_queue.tickets.votes(ticket),
+        waiting=review_queue.is_waiting(ticket),
         why=_why_superseded(visit, ticket),
         obstacle=obstacle,
         can_approve=can_approve,
         can_deny=ticket.state in OPEN and bool(roster.groups_of(visit.reviewer)),
         grantable=_grantable(visit, ticket) if can_approve else {},
-        grants=[grant_summary(desk, grant) for grant in desk.grants.of_ticket(ticket.id)],
+        grants=[grant_summary(review_queue, grant) for grant in review_queue.grants.of_ticket(ticket.id)],
         limits={"reason": MAX_REASON, "uses": MAX_USES, "seconds": GRANT_SECONDS},
     )
 
 
-def _why_superseded(visit: Visit, ticket: Ticket) -> str | None:
+def _why_superseded(visit: PageRequest, ticket: Ticket) -> str | None:
     moves = visit.ledger.chain.bodies(ticket.run, TicketMoved) if ticket.state == "superseded" else ()
     return next((move["why"] for move in moves if (move["id"], move["state"]) == (ticket.id, "superseded")), None)
 
 
-def _grantable(visit: Visit, ticket: Ticket) -> dict[str, dict[str, Any]]:
+def _grantable(visit: PageRequest, ticket: Ticket) -> dict[str, dict[str, Any]]:
     values = {
         rule: {name: value for name, value in fields_of(action).items() if value is not None}
-        for rule, action in sorted(visit.desk.grantable(ticket).items())
+        for rule, action in sorted(visit.review_queue.grantable(ticket).items())
     }
     return {rule: fields for rule, fields in values.items() if fields}
 
 
-def _obstacle(visit: Visit, ticket: Ticket, erased: bool) -> str | None:
-    """Why the desk would refuse this reviewer's approval."""
-    desk, reviewer = visit.desk, visit.reviewer
-    roster = desk.roster(ticket)
+def _obstacle(visit: PageRequest, ticket: Ticket, erased: bool) -> str | None:
+    """Why the review queue would refuse this reviewer's approval."""
+    review_queue = visit.review_queue
+    reviewer = visit.reviewer
+    roster = review_queue.roster(ticket)
     try:
         roster.check_approver(reviewer)
     except StopgoError as refusal:
         return str(refusal)
-    if reviewer in desk.tickets.approvers(ticket) and desk.lacking(ticket):
+    if reviewer in review_queue.tickets.approvers(ticket) and review_queue.lacking(ticket):
         return "You have approved it. It needs someone else too."
     if erased:
         return "Its arguments were erased."
-    for budget in desk.budgets(ticket):
+    for budget in review_queue.budgets(ticket):
         if budget.name in roster.groups_of(reviewer) and budget.holds_back(ticket.id):
             return str(budget)
     return None
