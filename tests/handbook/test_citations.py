@@ -1,3 +1,5 @@
+"""Citations, the lock file and coverage."""
+
 import json
 
 import pytest
@@ -109,7 +111,7 @@ def test_the_lock_can_leave_out_the_words_and_the_tools(shop):
         ('context.a > duration("48h")', "Within 48 days.", ["48h"]),
     ],
 )
-def test_thresholds(condition, clause, missing):
+def test_a_threshold_that_the_clause_lacks_is_found(condition, clause, missing):
     (rule,), _ = parse_rules("x", forbid("x", "x", condition))
     assert missing_thresholds(rule, clause) == missing
 
@@ -138,7 +140,7 @@ def test_each_clause_is_on_its_rung(shop, tmp_path):
     assert run("coverage", folder, "--max-unguarded", "1")[0] == 1
 
 
-def test_what_does_not_hold_does_not_count(shop, tmp_path):
+def test_what_enforces_nothing_does_not_count_as_coverage(shop, tmp_path):
     folder = shop(toml='[handbook.never_granted]\n"1.3" = ["wire"]\n')
     run("accept", folder)
     (folder / "handbook.md").write_text(HANDBOOK.replace("one order", "one `<script>` order"))

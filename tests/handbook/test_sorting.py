@@ -1,3 +1,5 @@
+"""Labelling clauses, and a person's corrections to the labels."""
+
 import re
 import tomllib
 
@@ -72,7 +74,7 @@ def test_hard_clauses_and_their_kinds(text, kind):
         ("Must a child have a card?", "none"),
     ],
 )
-def test_other_clauses(text, label):
+def test_soft_clauses_and_statements_are_not_hard(text, label):
     assert (one(text).label, one(text).kind) == (label, None)
 
 

@@ -1,3 +1,5 @@
+"""Reading the recipients of a mail."""
+
 from contextlib import suppress
 from email.utils import formataddr
 
@@ -29,12 +31,12 @@ UNCLEAR = [
 
 
 @pytest.mark.parametrize("field", ANN)
-def test_reads(field):
+def test_a_plain_address_is_read(field):
     assert addresses(field) == {"ann@a.com"}
 
 
 @pytest.mark.parametrize("field", UNCLEAR)
-def test_unclear(field):
+def test_an_address_that_servers_could_read_differently_is_unclear(field):
     with pytest.raises(Unclear):
         addresses(field)
 
@@ -51,7 +53,7 @@ def test_domains_are_ascii_and_look_alikes_stay_apart():
 
 
 @pytest.mark.parametrize("field", [5, b"ann@a.com", [None], {"ann@a.com": "Ann"}, [["ann@a.com"]]])
-def test_wrong_type(field):
+def test_a_wrong_type_is_refused(field):
     with pytest.raises(TypeError):
         addresses(field)
 
@@ -62,7 +64,7 @@ def test_wrong_type(field):
         st.tuples(st.text('Ab ,;."()é', max_size=12), st.from_regex(r"[a-z]{1,8}@[a-z]{1,8}\.com", fullmatch=True))
     )
 )
-def test_round_trip(pairs):
+def test_a_formatted_address_reads_back(pairs):
     assert addresses(", ".join(map(formataddr, pairs))) == {address for _, address in pairs}
 
 

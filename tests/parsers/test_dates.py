@@ -1,3 +1,5 @@
+"""Reading dates and timestamps, and counting months."""
+
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone
 from email.utils import format_datetime
@@ -33,7 +35,7 @@ UNCLEAR = [
 
 
 @pytest.mark.parametrize("text", MARCH_4)
-def test_reads(text):
+def test_a_date_is_read_in_each_format(text):
     assert dates(text) == [date(2026, 3, 4)]
 
 
@@ -43,7 +45,7 @@ def test_finds_no_date(text):
 
 
 @pytest.mark.parametrize("text", UNCLEAR)
-def test_unclear(text):
+def test_an_ambiguous_date_is_unclear(text):
     with pytest.raises(Unclear):
         dates(text)
 
@@ -72,7 +74,7 @@ def test_order_settles_day_and_month_and_is_not_overruled():
         "4 Mar 2026 4:30 EST",
     ],
 )
-def test_moment(text):
+def test_a_timestamp_is_read_in_each_format(text):
     assert moment(text, BERLIN) == datetime(2026, 3, 4, 9, 30, tzinfo=UTC)
 
 
@@ -90,7 +92,7 @@ def test_moment(text):
         ("tomorrow", BERLIN),
     ],
 )
-def test_moment_unclear(text, zone):
+def test_an_ambiguous_timestamp_is_unclear(text, zone):
     with pytest.raises(Unclear):
         moment(text, zone)
 
@@ -123,7 +125,7 @@ def test_months_between(earlier, later, months):
         lambda: months_between(date(2026, 1, 1), datetime(2026, 2, 1)),
     ],
 )
-def test_wrong_type(call):
+def test_a_wrong_type_is_refused(call):
     with pytest.raises(TypeError):
         call()
 

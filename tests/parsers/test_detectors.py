@@ -17,19 +17,35 @@ CARD = "4111 1111 1111 1111"
 PEM = "-----BEGIN RSA " + "PRIVATE KEY-----\nMIIEowIBAAKCAQEA\n-----END RSA PRIVATE KEY-----"
 FOUND = {
     "secret": [
-        *("AKIA" + "Q7" * 8, "ghp_" + "a1" * 18, "sk_live_" + "b2" * 12, "xoxb-" + "12" * 12, "AIza" + "c" * 35),
-        *("eyJ" + "a" * 12 + ".eyJ" + "b" * 12 + "." + "c" * 20, PEM),
+        "AKIA" + "Q7" * 8,
+        "ghp_" + "a1" * 18,
+        "sk_live_" + "b2" * 12,
+        "xoxb-" + "12" * 12,
+        "AIza" + "c" * 35,
+        "eyJ" + "a" * 12 + ".eyJ" + "b" * 12 + "." + "c" * 20,
+        PEM,
     ],
     "card": [CARD, "3782 822463 10005", "5555-5555-5555-4444", CARD.replace(" ", "\u00a0"), "\uff14" + CARD[1:]],
     "iban": ["GB82 WEST 1234 5698 7654 32", "de89370400440532013000", "NO93-8601-1117-947"],
     "national_id": [
-        *("123-45-6789", "AB 12 34 56 C", "12345678Z", "X1234567L", "529.982.247-25", "RSSMRA85T10A562S"),
-        *("11010519491231002X", "2 55 08 14 168 025 38"),
+        "123-45-6789",
+        "AB 12 34 56 C",
+        "12345678Z",
+        "X1234567L",
+        "529.982.247-25",
+        "RSSMRA85T10A562S",
+        "11010519491231002X",
+        "2 55 08 14 168 025 38",
     ],
 }
 NAMED = [
-    *(("SSN", "123456789"), ("SIN", "046 454 286"), ("BSN", "111222333"), ("PESEL", "44051401359")),
-    *(("Aadhaar", "2341 2341 2346"), ("personnummer", "811218-9876"), ("password", "hunter2hunter")),
+    ("SSN", "123456789"),
+    ("SIN", "046 454 286"),
+    ("BSN", "111222333"),
+    ("PESEL", "44051401359"),
+    ("Aadhaar", "2341 2341 2346"),
+    ("personnummer", "811218-9876"),
+    ("password", "hunter2hunter"),
 ]
 digits = lambda count: st.text(string.digits, min_size=count, max_size=count)  # noqa: E731
 
@@ -50,8 +66,15 @@ def test_some_count_only_after_their_name(name, value):
 @pytest.mark.parametrize(
     "text",
     [
-        *("1111 1111 1111 1117", "0.4111111111111111", "a4111111111111111f", "000-12-3456", "1-123-45-6789"),
-        *("password = settings.password2", "api_key=${API_KEY_2}", "postgres://user:password@host", "2024-05-15"),
+        "1111 1111 1111 1117",
+        "0.4111111111111111",
+        "a4111111111111111f",
+        "000-12-3456",
+        "1-123-45-6789",
+        "password = settings.password2",
+        "api_key=${API_KEY_2}",
+        "postgres://user:password@host",
+        "2024-05-15",
         "-----BEGIN " + "PUBLIC KEY-----\nMIIEowIBAAKCAQEA",
     ],
 )

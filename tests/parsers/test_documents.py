@@ -1,3 +1,5 @@
+"""Reading the text of documents, and the members of a zip."""
+
 import io
 import struct
 import sys

@@ -1,3 +1,5 @@
+"""Reading amounts of money from text."""
+
 from contextlib import suppress
 from decimal import Decimal
 
@@ -46,12 +48,12 @@ UNCLEAR = [
 
 
 @pytest.mark.parametrize(("text", "expected"), [(text, key) for key, texts in READ.items() for text in texts])
-def test_reads(text, expected):
+def test_an_amount_is_read_in_each_format(text, expected):
     assert money(text) == [Decimal(amount) for amount in expected.split()]
 
 
 @pytest.mark.parametrize("text", UNCLEAR)
-def test_unclear(text):
+def test_an_ambiguous_amount_is_unclear(text):
     with pytest.raises(Unclear):
         money(text)
 
@@ -83,7 +85,7 @@ def test_message_names_the_value_the_readings_and_the_fix():
         money("Pay €1.234 today")
 
 
-def test_misuse():
+def test_a_wrong_argument_is_refused():
     with pytest.raises(TypeError):
         money(5)
     with pytest.raises(ValueError, match="ISO 4217"):
@@ -96,7 +98,7 @@ def test_misuse():
     st.sampled_from([",.", ".,", " ,", "\u202f,", "'."]),
     st.sampled_from(["{}", "Pay {} EUR.", "OPS-7: €{}, thanks"]),
 )
-def test_round_trip(cents, marks, template):
+def test_a_formatted_amount_reads_back(cents, marks, template):
     amount = Decimal(f"{cents}E-2")
     assert money(template.format(f"{amount:,}".translate(str.maketrans(",.", marks)))) == [amount]
 

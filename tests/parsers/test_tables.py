@@ -1,3 +1,5 @@
+"""Reading and comparing the rows of CSV and XLSX files."""
+
 import io
 import sys
 from contextlib import suppress

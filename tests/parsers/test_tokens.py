@@ -1,3 +1,5 @@
+"""Whether a text mentions a whole token or number."""
+
 from contextlib import suppress
 from decimal import Decimal
 
@@ -41,12 +43,12 @@ def cases(table):
 
 
 @pytest.mark.parametrize(("text", "token"), cases(PRESENT))
-def test_present(text, token):
+def test_a_whole_token_is_found(text, token):
     assert mentions(text, token)
 
 
 @pytest.mark.parametrize(("text", "token"), cases(ABSENT))
-def test_absent(text, token):
+def test_a_part_of_a_longer_token_is_not_found(text, token):
     assert not mentions(text, token)
 
 
@@ -63,7 +65,7 @@ def test_absent(text, token):
         ("($5.00)", -5),
     ],
 )
-def test_unclear(text, token):
+def test_an_ambiguous_mention_is_unclear(text, token):
     with pytest.raises(Unclear):
         mentions(text, token)
 
@@ -77,7 +79,7 @@ def test_case_sensitive():
 
 
 @pytest.mark.parametrize(("text", "token"), [(None, "a"), ("1", 1.0), ("1", True), ("a", None)])
-def test_wrong_type(text, token):
+def test_a_wrong_type_is_refused(text, token):
     with pytest.raises(TypeError):
         mentions(text, token)
 

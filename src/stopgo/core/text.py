@@ -17,7 +17,7 @@ def is_hidden(character: str) -> bool:
 
 
 def visible(text: str, *, keep: str = "") -> str:
-    """The text with control, hidden and direction-changing characters spelt out."""
+    """The text with control, hidden and direction-changing characters written as escapes."""
     if text.isprintable() and not _BLANK.search(text):
         return text
     return "".join(

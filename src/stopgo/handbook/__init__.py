@@ -1,1 +1,1 @@
-"""From a handbook to a policy: clauses, their sorting, citations and coverage."""
+"""Connects a handbook to a policy: its clauses, their sorting, citations and coverage."""

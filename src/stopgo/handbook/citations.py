@@ -1,4 +1,4 @@
-"""Keeps a policy and its clauses in step: what is pinned, what has changed since, and thresholds that differ."""
+"""Checks a policy's citations against its handbook: which clauses have changed, and which thresholds differ."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,17 +20,21 @@ from stopgo.policy.source import Source
 
 @dataclass(frozen=True)
 class Citations:
+    """The result of checking a policy's citations."""
+
     pinned: dict[str, Pinned]
-    """The lock as it would be."""
+    """The clauses that the lock file would hold after `stopgo accept`."""
     changes: dict[str, str]
     """What accepting would change, by citation, in words."""
     unaccepted: list[Problem]
     faults: list[Problem]
-    """What accepting cannot mend."""
+    """The problems that `stopgo accept` cannot fix."""
 
 
 @dataclass(frozen=True)
 class _Citer:
+    """Something that cites clauses: a rule, a measure or `never_granted`. `at` makes a problem at its position."""
+
     what: str
     cites: list[str]
     at: Callable[[str], Problem]
@@ -38,7 +42,7 @@ class _Citer:
 
 
 def review_citations(source: Source, handbook_index: HandbookIndex, only: Sequence[Rule] | None = None) -> Citations:
-    """Those of the rules, the measures and `never_granted`, or `only` those of some rules."""
+    """Checks the citations of the rules, the measures and `never_granted`, or `only` those of the given rules."""
     result = Citations({}, {}, [], [])
     rules = source.rules if only is None else only
     citers = [_Citer("the rule", cited_in(rule.cite), partial(_at, rule), rule) for rule in rules]
@@ -88,7 +92,7 @@ def _at_measure(source: Source, check: Measure, message: str) -> Problem:
 
 
 def unchecked(source: Source) -> Iterator[Problem]:
-    """For a policy whose handbook is not at hand."""
+    """Warns that citations are not checked, for a policy that names no handbook."""
     if source.clauses:
         text = "The cited clauses are not checked. Add [handbook] files to stopgo.toml, or pass --handbook FILE."
         yield source.toml.problem(("handbook",), text)
@@ -96,14 +100,15 @@ def unchecked(source: Source) -> Iterator[Problem]:
 
 def _change(old: Pinned | None, text: str) -> str:
     if old is None:
-        return f'is not accepted yet: "{text[:300]}{"..." * (len(text) > 300)}"'
+        more = "..." if len(text) > 300 else ""
+        return f'is not accepted yet: "{text[:300]}{more}"'
     if not old.sentences:
         return f'has changed since it was accepted. It now reads: "{text[:1000]}"'
     return f"has changed since it was accepted: {word_difference(' '.join(old.sentences), text)}"
 
 
 def _successor(cite: str, old: Pinned | None, handbook_index: HandbookIndex) -> str:
-    """Where a clause that is gone may be now: a reworded sentence has a new id, and a section may have moved."""
+    """A hint at where a missing clause may be now. A reworded sentence has a new id, and a section may have moved."""
     clauses = [clause for handbook in handbook_index.handbooks for clause in handbook.clauses]
     if old and not is_clause_id(cite):
         sections: dict[str, list[str]] = {}
@@ -113,9 +118,8 @@ def _successor(cite: str, old: Pinned | None, handbook_index: HandbookIndex) -> 
         moved = [name for name, texts in sections.items() if fingerprint(texts) == old.fingerprint]
         return f" Its words are now in `{moved[-1]}`. Cite that." if moved else ""
     by_text: Mapping[str, Clause] = {clause.text: clause for clause in clauses}
-    for near in get_close_matches(old.sentences[-1], by_text, n=1) if old and old.sentences else ():
-        difference = word_difference(old.sentences[-1], near) if old else ""
-        return f" It may now be `{by_text[near].id}`: {difference}"
+    if old and old.sentences and (near := get_close_matches(old.sentences[-1], by_text, n=1)):
+        return f" It may now be `{by_text[near[0]].id}`: {word_difference(old.sentences[-1], near[0])}"
     return " `stopgo sort HANDBOOK --all` lists the ids." if is_clause_id(cite) else ""
 
 

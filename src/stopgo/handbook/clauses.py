@@ -23,6 +23,8 @@ _WORDING = re.compile(
 
 @dataclass(frozen=True)
 class Section:
+    """A heading of the handbook, or a numbered paragraph."""
+
     number: str | None
     """As a reader would cite it: `2.1`, `B.3`. A numbered paragraph is a section with no title."""
     title: str
@@ -40,10 +42,10 @@ class Clause:
     """Its section's name, `#`, and six hex digits of its words' fingerprint. A repeat in one section adds `-2`."""
     text: str
     sections: tuple[Section, ...]
-    """Those that it lies in, outermost first."""
+    """The sections that contain it, outermost first."""
     form: Form = "sentence"
     lead_in: str | None = None
-    """For an item, the text that introduces its list. For a row, the table's header, itself a row with none."""
+    """For an item, the text that introduces its list. For a row, the table's header, which itself has none."""
     page: int | None = None
     block: int = 0
     """The sentences of one paragraph or item share this number."""
@@ -56,12 +58,14 @@ class Clause:
 
     @property
     def completes(self) -> str | None:
-        """The words that it means nothing without: its table's header, or a lead-in such as "You must not:"."""
+        """The text that the clause needs to make sense: its table's header, or a lead-in such as "You must not:"."""
         return self.lead_in if self.lead_in and (self.form == "row" or self.lead_in.endswith(":")) else None
 
 
 @dataclass(frozen=True)
 class Handbook:
+    """The clauses of one file, and warnings about the parts of it that were not read."""
+
     name: str
     clauses: tuple[Clause, ...]
     warnings: tuple[str, ...] = ()
@@ -69,11 +73,13 @@ class Handbook:
 
 @dataclass(frozen=True)
 class Sorted:
+    """A clause with its label, its kind and its stakes."""
+
     clause: Clause
     label: Label
     kind: Kind | None = None
     stakes: int = 0
-    """What one violation would cost, from 0 to 100. It only ranks."""
+    """What one violation would cost, from 0 to 100. It is used only for ranking."""
     why: str = ""
     corrected: bool = False
 

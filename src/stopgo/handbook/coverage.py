@@ -1,4 +1,4 @@
-"""Each clause on its rung: what, if anything, holds an agent to it."""
+"""Works out how each clause is enforced, if at all."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,6 +18,8 @@ NETWORK = "network"
 
 
 class Rung(IntEnum):
+    """How strongly a clause is enforced, from a mere prompt to a capability that was never granted."""
+
     PROSE = 0
     MEASURED = 1
     REVIEWED = 2
@@ -31,26 +33,33 @@ class Rung(IntEnum):
 
 @dataclass(frozen=True)
 class Covered:
+    """One clause and its rung."""
+
     handbook: str
     sorted: Sorted
     rung: Rung
     by: tuple[str, ...]
     """The rules, measures or missing capabilities that put it there."""
     shared: bool
-    """Only as one of several rules in a cited section, which does not show that this one is held."""
+    """True if only its whole section is cited, and that has several rules.
+
+    Then this clause may not really be enforced.
+    """
 
 
 @dataclass(frozen=True)
 class Coverage:
+    """Every clause with its rung, and what was found wrong on the way."""
+
     clauses: list[Covered]
     unguarded: list[str]
     problems: list[str]
-    """Which clauses could not be sorted, and why something that claims a clause does not count."""
+    """Which clauses could not be sorted, and why a rule that cites a clause does not count."""
     warnings: list[str]
 
     @property
     def in_prose(self) -> list[Covered]:
-        """The hard clauses that nothing holds, highest stakes first."""
+        """The hard clauses that nothing enforces, highest stakes first."""
         left = (each for each in self.clauses if each.sorted.label == "hard" and each.rung is Rung.PROSE)
         return sorted(left, key=lambda each: -each.sorted.stakes)
 
@@ -62,7 +71,7 @@ def coverage_of(policy: Policy, handbook_index: HandbookIndex) -> Coverage:
     problems = handbook_index.unsorted
     everything = handbook_index.sorted()
     is_rule = {id(each.clause) for _, each in everything if each.label != "none"}
-    held: dict[int, list[tuple[Rung, bool, str]]] = {}
+    enforcers_of: dict[int, list[tuple[Rung, bool, str]]] = {}
     claims = [*_of_rules(policy, problems), *_never_granted(policy, problems)]
     for cite, rung, name in [*claims, *_of_measures(policy)]:
         try:
@@ -75,14 +84,15 @@ def coverage_of(policy: Policy, handbook_index: HandbookIndex) -> Coverage:
             continue
         alone = sum(id(clause) in is_rule for clause in clauses) <= 1
         for clause in clauses:
-            held.setdefault(id(clause), []).append((rung, alone, name))
+            enforcers_of.setdefault(id(clause), []).append((rung, alone, name))
     covered = []
     for handbook, each in everything:
-        holders = held.get(id(each.clause), [])
-        rung = max((holder[0] for holder in holders), default=Rung.PROSE)
-        top = [holder for holder in holders if holder[0] is rung]
+        enforcers = enforcers_of.get(id(each.clause), [])
+        rung = max((enforcer[0] for enforcer in enforcers), default=Rung.PROSE)
+        top = [enforcer for enforcer in enforcers if enforcer[0] is rung]
         shared = bool(top) and not any(alone for _, alone, _ in top)
-        covered.append(Covered(handbook.name, each, rung, tuple(dict.fromkeys(name for *_, name in top)), shared))
+        names = tuple(dict.fromkeys(name for *_, name in top))
+        covered.append(Covered(handbook.name, each, rung, names, shared))
     return Coverage(covered, lint.unguarded(policy), problems, [*handbook_index.warnings, *handbook_index.notices])
 
 
@@ -96,13 +106,19 @@ def _of_rules(policy: Policy, problems: list[str]) -> Iterator[_Claim]:
         if _never_fires(policy, rule):
             problems.append(f"`{rule.id}` does not count: no route gives its action.")
             continue
-        rung = Rung.MEASURED if rule.observed else Rung.REVIEWED if rule.defers else Rung.ENFORCED
+        if rule.observed:
+            rung = Rung.MEASURED
+        elif rule.defers:
+            rung = Rung.REVIEWED
+        else:
+            rung = Rung.ENFORCED
         yield from ((cite, rung, rule.id) for cite in cited_in(rule.cite))
 
 
 def _of_measures(policy: Policy) -> Iterator[_Claim]:
     checks = [(check.name, check.cite) for check in policy.source.declared.measures]
-    for name, cites in (*checks, *((name, judge.cite) for name, judge in policy.config.measures.items())):
+    judges = [(name, judge.cite) for name, judge in policy.config.measures.items()]
+    for name, cites in checks + judges:
         yield from ((cite, Rung.MEASURED, name) for cite in cited_in(cites))
 
 
@@ -127,7 +143,8 @@ def _why_granted(policy: Policy, capability: str) -> str | None:
         return "there is no list of tools. Run `stopgo accept`"
     principals = [policy.source.principal(name) for name in policy.config.principals] or [Principal("agent")]
     for tool in names_matching(capability, policy.tools):
-        judge, server = policy.evaluator_for(tool), policy.server_of(tool)
-        if not policy.is_hidden(tool) and any(judge.can_permit(principal, server) for principal in principals):
+        evaluator = policy.evaluator_for(tool)
+        server = policy.server_of(tool)
+        if not policy.is_hidden(tool) and any(evaluator.can_permit(principal, server) for principal in principals):
             return f"the agent has `{tool}`"
     return None

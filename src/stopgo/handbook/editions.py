@@ -1,4 +1,4 @@
-"""What changed between two editions of a handbook, in words. Layout and file format are no change."""
+"""Compares the words of two editions of a handbook. A change of layout or file format does not count."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ _MOST_PLACES = 6
 
 @dataclass(frozen=True)
 class ClauseChange:
+    """How one section differs between two editions."""
+
     kind: Literal["added", "removed", "reworded", "renumbered"]
     section: str
     """Its name in the new edition, or in the old one if it was removed."""
@@ -53,12 +55,17 @@ def word_difference(old: str, new: str) -> str:
         between = before[shown:start]
         head = between[:_CONTEXT] if pieces else []
         pieces += between if len(between) <= len(head) + _CONTEXT else [*head, "…", *between[-_CONTEXT:]]
-        pieces += [f"[-{_short(before[start:end])}-]"] if end > start else []
-        pieces += [f"{{+{_short(after[new_start:new_end])}+}}"] if new_end > new_start else []
+        if end > start:
+            pieces.append(f"[-{_short(before[start:end])}-]")
+        if new_end > new_start:
+            pieces.append(f"{{+{_short(after[new_start:new_end])}+}}")
         shown = end
     if len(places) > _MOST_PLACES:
         return " ".join([*pieces, f"… and {len(places) - _MOST_PLACES} more"])
-    return " ".join([*pieces, *before[shown : shown + _CONTEXT], *(["…"] if shown + _CONTEXT < len(before) else [])])
+    pieces += before[shown : shown + _CONTEXT]
+    if shown + _CONTEXT < len(before):
+        pieces.append("…")
+    return " ".join(pieces)
 
 
 def _words(text: str) -> list[str]:
@@ -87,12 +94,17 @@ def _short(words: list[str]) -> str:
 
 @dataclass(frozen=True)
 class _Part:
+    """The title and the whole text of one section."""
+
     title: str
     text: str
 
 
 def _sections(handbook: Handbook) -> dict[str, _Part]:
-    """A heading with no number counts as words of the numbered section around it, as another format may set it."""
+    """The sections by name.
+
+    An unnumbered heading counts as text of its numbered section, since formats differ on it.
+    """
     texts: dict[str, list[str]] = {}
     titles: dict[str, str] = {}
     names: dict[tuple[Section, ...], str] = {}
@@ -104,7 +116,8 @@ def _sections(handbook: Handbook) -> dict[str, _Part]:
         if path[:depth] not in names:
             name = path[depth - 1].name if depth else ""
             name = " > ".join(section.name for section in path[:depth]) if name in texts else name
-            names[path[:depth]], titles[name] = name, wording(path[depth - 1].title) if depth else ""
+            names[path[:depth]] = name
+            titles[name] = wording(path[depth - 1].title) if depth else ""
         words = texts.setdefault(names[path[:depth]], [])
         words += [path[at].title for at in range(depth, len(path)) if path[: at + 1] != last[: at + 1]]
         words.append(clause.text)
@@ -113,7 +126,7 @@ def _sections(handbook: Handbook) -> dict[str, _Part]:
 
 
 def _pairs(before: dict[str, _Part], after: dict[str, _Part]) -> dict[str, str]:
-    """For each new section its old one: by the same words, else by the same title, else by the same number."""
+    """Maps each new section to its old one: by the same words, else by the same title, else by the same number."""
     pairs: dict[str, str] = {}
     for keys in (("name", "text"), ("text",), ("name", "title"), ("title",), ("name",)):
         taken = set(pairs.values())
@@ -125,4 +138,5 @@ def _pairs(before: dict[str, _Part], after: dict[str, _Part]) -> dict[str, str]:
 
 
 def _key(name: str, part: _Part, keys: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name if key == "name" else part.title if key == "title" else wording(part.text) for key in keys)
+    values = {"name": name, "title": part.title}
+    return tuple(wording(part.text) if key == "text" else values[key] for key in keys)

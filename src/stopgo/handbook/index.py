@@ -18,6 +18,8 @@ class NotFound(StopgoError):
 
 
 class HandbookIndex:
+    """A policy's handbooks. It finds the clauses that a citation names, and sorts them on demand."""
+
     def __init__(self, handbooks: Sequence[Handbook], folder: Path) -> None:
         self.handbooks = tuple(handbooks)
         self._folder = folder
@@ -44,12 +46,12 @@ class HandbookIndex:
 
     @property
     def notices(self) -> list[str]:
-        """Of the corrections that are reworded or lost."""
+        """Messages about the corrections whose clause was reworded or is gone."""
         return self._sorting[1]
 
     @property
     def unsorted(self) -> list[str]:
-        """Of the clauses that are in another language."""
+        """Messages about the clauses that cannot be sorted because they are not in English."""
         from stopgo.handbook.sorting import unsorted
 
         found = (unsorted(own, (each for book, each in self.sorted() if book is own)) for own in self.handbooks)
@@ -59,7 +61,8 @@ class HandbookIndex:
     def _sorting(self) -> tuple[list[tuple[Handbook, Sorted]], list[str]]:
         from stopgo.handbook.sorting import sort_and_place
 
-        everything, notices = list[tuple[Handbook, Sorted]](), list[str]()
+        everything: list[tuple[Handbook, Sorted]] = []
+        notices: list[str] = []
         for handbook in self.handbooks:
             others = [other for other in self.handbooks if other is not handbook]
             clauses, placed = sort_and_place(handbook, self._folder / CORRECTIONS, others)
@@ -68,7 +71,7 @@ class HandbookIndex:
         return everything, list(dict.fromkeys(notices))
 
     def find(self, cite: str) -> list[Clause]:
-        """By a clause's id, a section's number or its title. `FILE:` before it picks one of several handbooks."""
+        """The clauses that a clause id, a section number or a title names. A prefix `FILE:` picks one handbook."""
         name, _, rest = cite.partition(":")
         named = [handbook for handbook in self.handbooks if Path(handbook.name).name == name.strip()]
         wanted = re.sub(r"(?i)^(§+|section\s+(?=\d))\s*", "", (rest if named else cite).strip())
@@ -83,7 +86,10 @@ class HandbookIndex:
 
 
 def cited_words(cite: str, clauses: Sequence[Clause]) -> tuple[str, ...]:
-    """What is pinned and quoted. An item's own words stay the same when "You must not:" becomes "You may:"."""
+    """The text that is pinned and quoted.
+
+    It includes an item's lead-in, since "You must not:" may become "You may:".
+    """
     lead_in = clauses[0].completes if is_clause_id(cite) else None
     return (*filter(None, [lead_in]), *(clause.text for clause in clauses))
 

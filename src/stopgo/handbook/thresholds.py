@@ -22,7 +22,7 @@ _NUMBER = re.compile(
 
 
 def missing_thresholds(rule: Rule, text: str) -> list[str]:
-    """0 and 1 are left out, since "none" and "once" are seldom written as numbers."""
+    """The numbers in a rule that the text lacks. 0 and 1 are skipped, since they are seldom written as numbers."""
     numbers, durations = _stated(text)
     in_cents = any("cent" in name.lower() for use in rule.uses for name in use.path)
     missing = []
@@ -33,7 +33,8 @@ def missing_thresholds(rule: Rule, text: str) -> list[str]:
         else:
             value = abs(Decimal(written))
             found = value in (0, 1) or value in numbers or (in_cents and value / 100 in numbers)
-        missing += [] if found else [written]
+        if not found:
+            missing.append(written)
     return list(dict.fromkeys(missing))
 
 

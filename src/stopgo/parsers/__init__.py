@@ -1,1 +1,1 @@
-"""Readers of other people's text and files: money, dates, addresses, documents, tables and secrets."""
+"""Parsers for untrusted text and files: money, dates, addresses, documents, tables and secrets."""

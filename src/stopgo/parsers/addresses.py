@@ -56,12 +56,14 @@ def _entries(text: str) -> Iterator[str]:
     for char in sorted(set(text) - set("\t\r\n")):
         if unicodedata.category(char) in ("Cc", "Cf", "Cs", "Co", "Zl", "Zp"):
             raise _unclear(text, f"holds the control or invisible character U+{ord(char):04X}")
-    position, in_group = 0, False
+    position = 0
+    in_group = False
     while position < len(text):
         found = _ENTRY.match(text, position)
         if not found:
             raise _unclear(text[position:], "has an unbalanced quote or parenthesis")
-        position, entry = found.end(), found["entry"].strip()
+        position = found.end()
+        entry = found["entry"].strip()
         if found["end"] == ":":  # A group: "Finance: ann@a.com, bob@a.com;"
             if in_group or not re.fullmatch(r"[\w -]++", entry):
                 raise _unclear(text[found.start() :], "has a colon, which some servers read as a route")

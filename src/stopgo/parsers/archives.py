@@ -1,4 +1,4 @@
-"""Zip files, which XLSX and DOCX also are, read within bounds."""
+"""Reads zip files, including XLSX and DOCX, with limits on their size."""
 
 import io
 import stat
@@ -32,10 +32,12 @@ def zip_member(data: bytes, member: str) -> bytes:
 
 
 def office_package(data: bytes, name: str) -> io.BytesIO:
-    """A checked, uncompressed copy, since the libraries unpack a member whole whatever size it declares."""
+    """Returns a checked, uncompressed copy, because the Office libraries unpack a member whatever its size."""
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise Unclear(f"{quoted(name)} has a password or is in an old Office format. Save it again without.")
-    archive, copy, tags = _opened(data, name), io.BytesIO(), 0
+    archive = _opened(data, name)
+    copy = io.BytesIO()
+    tags = 0
     with zipfile.ZipFile(copy, "w") as plain:
         for entry in archive.infolist():
             part = _read(archive, entry)
@@ -72,7 +74,7 @@ def _read(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
         raise Unclear(f"The member {quoted(entry.filename)} has a password.")
     if stat.S_ISLNK(entry.external_attr >> 16):
         raise Unclear(f"The member {quoted(entry.filename)} is a link to a file, and not the file.")
-    # zipfile bounds the output of no other method.
+    # For other compression methods, zipfile does not limit how much it unpacks at once.
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise Unclear(f"The member {quoted(entry.filename)} is packed by a method other than deflate.")
     with archive.open(entry) as stream:

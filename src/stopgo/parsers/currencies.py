@@ -17,7 +17,7 @@ CODES = _words("""
 """)
 # "TOP 10" and "ALL 5" are prose, unless the number is spelled like a price.
 CODES_THAT_ARE_WORDS = _words("ALL CUP SOS TOP")
-# Their users write 1,234.56, so a lone comma before three digits groups thousands.
+# In these currencies people write 1,234.56, so a lone comma before three digits separates thousands.
 DECIMAL_POINT_CODES = _words("USD GBP JPY CNY INR AUD NZD CAD HKD SGD TWD MXN KRW ILS THB PHP MYR")
 
 # Each mark and the currencies it can stand for, the usual one first.
@@ -40,7 +40,7 @@ _NAMES = {
     "shekel": "ILS", "ruble": "RUB", "rouble": "RUB", "zloty": "PLN", "forint": "HUF", "kronor": "SEK",
     "kroner": "NOK DKK", "reais": "BRL", "dólares": _DOLLARS,
 } | {code.lower(): code for code in _words("USD EUR GBP CHF JPY CNY INR CAD AUD NZD")}  # fmt: skip
-# A scale word in the languages of these is a cognate of "million" or "thousand", and so is known by its form.
+# In the languages of these currencies, words for "million" and "thousand" are cognates that we can recognise.
 FAMILIAR = _words("USD EUR GBP CHF CAD AUD NZD SEK NOK DKK PLN CZK BRL MXN")
 
 

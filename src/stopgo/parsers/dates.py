@@ -48,7 +48,7 @@ _RECENT = r"(?:19|20)\d\d"
 _ORDINAL = (
     r"(?:twenty-|thirty-)?(?:first|second|third|(?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|\w+teen|\w+tie)th)"
 )
-# The shape of a date, in a spelling that is not read.
+# Text that looks like a date, in a format that this module does not read.
 _UNREAD = re.compile(
     rf"(?<![\w./-])(?:\d\d?(?: ?[./-] | [./-])\d\d? ?[./-] ?{_RECENT}|\d\d?(?:\.\d\d?[/-]|/\d\d?[.-]){_RECENT}"
     rf"|{_RECENT}(?: [01]\d |\. ?\d\d?\. |-\d\d/|/\d\d-)[0-3]?\d)(?![\w/-]|[.,]\d)"
@@ -90,7 +90,7 @@ def dates(text: str, *, order: Literal["dmy", "mdy"] | None = None) -> list[date
     text = " ".join(text.translate(hidden).translate(_DASHES).split())
     text = _CJK.sub(r" \1-\2-\3 ", text)
     found = sorted([*_numeric_dates(text, order), *_named_dates(text)])
-    for written in _unread_dates(text):
+    if written := next(_unread_dates(text), None):
         raise Unclear(f"{written!r} looks like a date in a spelling that is not read. Write YYYY-MM-DD.")
     for start, day in found:
         weekday = _WEEKDAY_BEFORE.search(text, max(start - _REACH, 0), start)
@@ -100,7 +100,7 @@ def dates(text: str, *, order: Literal["dmy", "mdy"] | None = None) -> list[date
 
 
 def _unread_dates(text: str) -> Iterator[str]:
-    """A word between a day and a year may be a month in another language, or a misspelt one."""
+    """Text that may be a date in an unknown format, such as one with a foreign or misspelt month."""
     yield from (found[0] for found in _UNREAD.finditer(text))
     for found in _DAY_WORD_YEAR.finditer(text):
         word = found["word"].lower()
@@ -115,7 +115,8 @@ def _unread_dates(text: str) -> Iterator[str]:
 
 def _numeric_dates(text: str, order: str | None) -> Iterator[tuple[int, date]]:
     for found in _NUMERIC.finditer(text):
-        written, separator = found[0], found["separator"]
+        written = found[0]
+        separator = found["separator"]
         first, middle, last = found.group(1, 3, 4) if separator else found.group(5, 6, 7)
         if len(first) == 4 and len(last) <= 2:
             yield found.start(), _real_date(written, int(first), int(middle), int(last))
@@ -133,21 +134,23 @@ def _could_be_a_date(found: re.Match[str]) -> bool:
     first, middle, last = (int(part) for part in found.group(1, 3, 4))
     if found["separator"] != "/" and (last > 99 or found.string[found.start() - 1 : found.start()].isalpha()):
         return False
-    return any(
-        1 <= day <= 31 and 1 <= month <= 12 for day, month in ((first, middle), (middle, first), (last, middle))
-    ) and (first > 0 or len(found[1]) == 2)
+    if first == 0 and len(found[1]) != 2:
+        return False
+    readings = ((first, middle), (middle, first), (last, middle))
+    return any(1 <= day <= 31 and 1 <= month <= 12 for day, month in readings)
 
 
 def _ordered_date(written: str, first: int, second: int, year: int, order: str | None) -> date:
     if order is None and first != second and max(first, second) <= 12:
-        day_first, month_first = (_real_date(written, year, *pair) for pair in ((second, first), (first, second)))
+        day_first = _real_date(written, year, second, first)
+        month_first = _real_date(written, year, first, second)
         raise Unclear(f"{written!r} is {day_first} or {month_first}. Write YYYY-MM-DD, or pass `order`.")
     is_day_first = order == "dmy" if order else first > 12
     return _real_date(written, year, second, first) if is_day_first else _real_date(written, year, first, second)
 
 
 def _named_dates(text: str) -> Iterator[tuple[int, date]]:
-    read_to = 0  # The digits of one date are not offered to the next.
+    read_to = 0  # The end of the last date, so that two dates never share digits.
     for name in _MONTH_NAME.finditer(text):
         reach = max(read_to, name.start() - _REACH)
         day_after = _DAY_AFTER.match(text, name.end())
@@ -166,7 +169,8 @@ def _named_dates(text: str) -> Iterator[tuple[int, date]]:
             continue
 
         parts = [part for part in (name, day, year) if part]
-        start, read_to = min(part.start() for part in parts), max(part.end() for part in parts)
+        start = min(part.start() for part in parts)
+        read_to = max(part.end() for part in parts)
         written = text[start:read_to]
         if not year:
             if name[0] == "may" and not day["ordinal"] and written.count(" ") == 1:
@@ -254,4 +258,6 @@ def months_between(earlier: date, later: date) -> int:
     if isinstance(earlier, datetime) and isinstance(later, datetime) and earlier.tzinfo:
         later = later.astimezone(earlier.tzinfo)  # Count on one calendar.
     months = (later.year - earlier.year) * 12 + later.month - earlier.month
-    return max(0, months - (add_months(earlier, months) > later))
+    if add_months(earlier, months) > later:
+        months -= 1
+    return max(0, months)

@@ -1,4 +1,4 @@
-"""Text as it is shown once its Markdown or HTML is rendered, with the way back to where each part was written."""
+"""Renders Markdown or HTML to the text that a reader sees, and maps its positions back to the source."""
 
 import html
 import re
@@ -24,17 +24,19 @@ _MARKUP = re.compile(
 
 
 class Rendered:
-    """A text without its tags, emphasis, escapes and invisible characters. Table cells are parted by `|`."""
+    """A text without its tags, emphasis, escapes and invisible characters. Table cells are separated by `|`."""
 
     def __init__(self, source: str) -> None:
         self._source = source
-        self._starts, self._sources = [0], [0]
+        self._starts = [0]  # Where each piece starts in `text`.
+        self._sources = [0]  # Where it starts in the source.
         pieces: list[str] = []
         position = length = 0
         for found in _MARKUP.finditer(source):
             shown = source[position : found.start()] + _shown(found)
             pieces.append(shown)
-            position, length = found.end(), length + len(shown)
+            position = found.end()
+            length += len(shown)
             self._starts.append(length)
             self._sources.append(position)
         self.text = "".join([*pieces, source[position:]])
@@ -56,4 +58,6 @@ def _shown(found: re.Match[str]) -> str:
         return "".join(char for char in text if unicodedata.category(char) != "Cf")
     if found["link"]:
         return " "
-    return "|" if found["cell"] else "\n" if found["row"] else ""
+    if found["cell"]:
+        return "|"
+    return "\n" if found["row"] else ""

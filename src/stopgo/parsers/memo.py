@@ -1,4 +1,4 @@
-"""What was worked out from a file's bytes, kept while one stage is described, judged and committed."""
+"""Caches what was parsed from a file's bytes, while one stage is described, judged and committed."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -15,7 +15,7 @@ MOST_KEPT_CELLS = 2_000_000
 
 
 class _Memo:
-    """Shared by all threads, since routes run in threads of their own. It is empty when no stage is open."""
+    """The cache. All threads share it, since routes run in threads of their own. It is empty when no stage is open."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
@@ -23,7 +23,8 @@ class _Memo:
         self.users = self.cells = 0
 
     def clear(self) -> None:
-        self.results, self.cells = {}, 0
+        self.results = {}
+        self.cells = 0
 
 
 _memo = _Memo()
@@ -31,6 +32,7 @@ _memo = _Memo()
 
 @contextmanager
 def remembering() -> Iterator[None]:
+    """Turns the cache on for the duration of the block."""
     with _memo.lock:
         _memo.users += 1
     try:
@@ -49,7 +51,8 @@ def remembered(function: Callable[P, T]) -> Callable[P, T]:
     def once(*arguments: P.args, **options: P.kwargs) -> T:
         if not _memo.users:
             return function(*arguments, **options)
-        key, results = (function, arguments, *options.items()), _memo.results
+        key = (function, arguments, *options.items())
+        results = _memo.results
         if key not in results:
             try:
                 results[key] = function(*arguments, **options)
@@ -65,7 +68,7 @@ def remembered(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def count_cells(cells: int) -> None:
-    """Told of each sheet that is parsed. Past the limit all is forgotten, which costs only time."""
+    """Counts the cells of a parsed sheet. Past the limit the cache is cleared, which costs only time."""
     with _memo.lock:
         _memo.cells += cells
         if not _memo.users or _memo.cells > MOST_KEPT_CELLS:

@@ -1,4 +1,7 @@
-"""Read amounts of money from text: find the numbers, give each currency mark to one of them, read those."""
+"""Reads amounts of money from text.
+
+It finds the numbers, gives each currency mark to one, and reads the marked ones.
+"""
 
 import re
 import unicodedata
@@ -154,7 +157,10 @@ def _amounts(text: str, currency: str | None, decimal_mark: str | None) -> list[
 
 
 def _visible(text: str) -> str:
-    """The text as a reader sees it. Invisible characters go, except between digits, where they are junk."""
+    """The text as a reader sees it.
+
+    Invisible characters are dropped, but between digits they make the number malformed.
+    """
     hidden = "".join(char for char in set(text) if unicodedata.category(char) == "Cf")
     if hidden:
         text = re.sub(rf"(?<=\d)[{hidden}]++(?=\d)", "_", text)
@@ -242,8 +248,11 @@ def _assign(mark: re.Match[str], left: _Figure | None, right: _Figure | None, cu
                 f"In {joined[: 2 * _REACH]!r}, {mark[0]} could belong to the number before it or after it. "
                 "Put a comma or a word between them."
             )
-    owner = left if to_left is not None else right if to_right is not None else None
-    if owner is None:
+    if left and to_left is not None:
+        owner = left
+    elif right and to_right is not None:
+        owner = right
+    else:
         return
     looks_like_price = not owner.number["digits"].isdigit()
     if mark[0] in CODES_THAT_ARE_WORDS and mark[0] != currency and not looks_like_price:
@@ -318,13 +327,14 @@ def _scaled(word: str) -> Unclear:
 def _check_unscaled(figure: _Figure, currency: str | None) -> None:
     """Refuse a number with a word beside it that could be a scale, or a part of the number."""
     before, after = _sides(figure.number.string, figure.start, figure.end)
-    digits, scale = figure.number["digits"], figure.number["scale"]
+    digits = figure.number["digits"]
+    scale = figure.number["scale"]
     word = scales.scale_after(after) or scales.scale_before(before)
     if scale:
         rest = re.match(rf"(?i) (?:and )?(?:\d[\d.,]*+(?![\w/:%-])(?! ?{SYMBOL})(?! [a-z])|\d+ ?{_SCALE}\b)", after)
         joined = figure.number["space"] and len(scale) == 1 and re.match(rf"[-&]{LETTER}", after)
         word = word or scales.fraction_before(before) or (rest and rest[0].strip()) or (joined and scale) or None
-    # A scale follows the number, so past a currency mark only a known one counts.
+    # A scale comes right after its number. If a currency mark is in between, only a known scale word counts.
     has_cents = re.search(r"[.,]\d\d$", digits)
     is_bill = re.match(r"(?i) bill\b", after) and (has_cents or _DETERMINER.search(before))
     if not word and not figure.suffix and not is_bill:
@@ -378,7 +388,7 @@ def _infer_decimal_mark(figure: _Figure, uses_point: bool) -> str:
             return "."
         grouped, fractional = re.sub(r"\D", "", digits), digits.replace(",", ".")
         raise figure.unclear(f"is {grouped} or {fractional}. Write two decimals, or pass decimal_mark.")
-    # "$1,23" is a slip; "1,23 $" is how French writes it.
+    # "$1,23" is a typing mistake, but "1,23 $" is how French writes it.
     return "." if uses_point and figure.prefix and digits.replace(",", "").isdigit() else marks[0]
 
 

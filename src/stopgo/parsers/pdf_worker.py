@@ -1,4 +1,4 @@
-"""Reads a PDF in a process of its own, since PDFium is native, not thread-safe, and unpacks streams without a bound.
+"""Reads a PDF in a separate process, since PDFium is native code, is not thread-safe, and unpacks without limit.
 
 That process runs this file as a script. A reader is a module that has `read(document, *options)`.
 """
@@ -14,8 +14,11 @@ _REFUSED = 3
 _MOST_MEMORY = 1 << 30
 
 
-def read_apart(reader: str, data: bytes, seconds: float, most_pages: int, *options: int) -> str:
-    """Raises TimeoutError, or ValueError with the cause."""
+def read_in_subprocess(reader: str, data: bytes, seconds: float, most_pages: int, *options: int) -> str:
+    """Runs the module `reader` on the PDF, and returns its answer.
+
+    Raises TimeoutError, or ValueError with the cause.
+    """
     import subprocess
 
     # Relative entries would let a file in the workspace stand in for a module.

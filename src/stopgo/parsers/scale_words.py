@@ -11,7 +11,7 @@ POWERS = {
     "hundred": 2, "k": 3, "thousand": 3, "grand": 3, "lakh": 5, "m": 6, "mm": 6, "mn": 6, "mln": 6,
     "mio": 6, "million": 6, "crore": 7, "b": 9, "bn": 9, "mrd": 9, "billion": 9, "tn": 12, "trillion": 12,
 }  # fmt: skip
-"""Those that have one meaning, and so are read."""
+"""The scale words that have only one meaning, each with its power of ten. Only these are applied to a number."""
 
 # Most of Europe's languages, and many others, borrow these few words.
 COGNATES = re.compile(
@@ -32,7 +32,7 @@ SCALES = _words("""
     ألف الف آلاف مليون ملايين مليار هزار میلیون میلیارد لاکھ کروڑ אלף מיליון מיליארד हज़ार हजार लाख करोड़ अरब
 """)
 OTHERWISE_WORDS = _words("arab mile bill large stacks racks bands score cento cent cien centos lucas palos")
-"""Scales in some language or slang, and plain words in another."""
+"""Words that are a scale in some language or slang, and an ordinary word in another."""
 FRACTIONS = _words("""
     half halves quarter quarters third thirds fifth fifths tenth tenths
     halb halbe einhalb viertel demi demie quart medio media cuarto mezzo mezza meio meia halv halvt kwart pol

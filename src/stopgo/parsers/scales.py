@@ -1,4 +1,4 @@
-"""Whether the words beside a number could scale it. A word that may be a scale is never passed over."""
+"""Tells whether the words beside a number could scale it, as "million" does. A doubtful word is never ignored."""
 
 import difflib
 import re
@@ -12,8 +12,9 @@ REACH = 60
 """How much text on each side of a number to pass in."""
 _FARTHEST = 5
 _NAMES_TOO = ("mila", "mille", "miles", "mill", "mills", "lac", "koti", "kuma", "ming", "dozens")
-"""These count only after a number."""
-# Vowel signs, as in Indic scripts, are no letters to `re`, so a word is whatever is not a space, a digit or a sign.
+"""These are also names or ordinary words, so they count only after a number."""
+# `re` does not count vowel signs, as in Indic scripts, as letters. So a letter is anything but a space, a digit or
+# punctuation.
 _LETTERS = r"[^\s\d!-@\[-`{-\xbf\xd7\u2000-\u2bff\u3000-\u303f\uff00-\uff20]"
 _TOKEN = re.compile(rf"{_LETTERS}++|\d++(?:[.,/\u2044]\d++)*+|\n\s*\n|\S")
 _DECORATION = frozenset("*_`~\"'\u201c\u201d\u2018()[]-+")
@@ -62,9 +63,10 @@ def _is_ordinary(word: str) -> bool:
 
 
 def may_be_scale(word: str, *, strict: bool = False) -> bool:
-    """A word that is not known may be an abbreviation if it is short, and anything if it is in another script.
+    """Whether a word could be a scale: an unknown short word may abbreviate one, and a word in another script may be
+    one.
 
-    With `strict`, each word that is not known to be ordinary may be a scale.
+    With `strict`, any word that is not known to be ordinary may be a scale.
     """
     if not _is_word(word) or _is_ordinary(word):
         return False
@@ -107,7 +109,7 @@ def unknown_after(after: str, *, strict: bool) -> str | None:
 
 
 def scale_before(before: str) -> str | None:
-    """A scale that leads a number, as in "Mio. EUR 5" or "Millions: $5". One that follows a number is that one's."""
+    """A scale before a number, as in "Mio. EUR 5" or "Millions: $5", unless it belongs to an earlier number."""
     if re.search(r"(?:\w{5}\.|\n)\s*$", before):
         return None  # It ends the sentence before.
     tokens = [token for token in _tokens(before) if token not in (".", ":", "of")]
@@ -118,7 +120,7 @@ def scale_before(before: str) -> str | None:
 
 
 def fraction_before(before: str) -> str | None:
-    """As in "half a $1 million"."""
+    """A fraction before a number, as in "half a $1 million"."""
     tokens = [token for token in _tokens(before)[-3:] if token.lower() not in ("a", "of")]
     is_fraction = tokens and (_plain(tokens[-1]) in words.FRACTIONS or _FRACTION.fullmatch(tokens[-1]))
     return tokens[-1] if is_fraction else None

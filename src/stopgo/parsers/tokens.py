@@ -54,14 +54,14 @@ def search_terms(value: str | int | Decimal) -> set[str]:
     """A text can mention the value only if its `index_terms` hold all of these."""
     if isinstance(value, str):
         return set(_WORD.findall(_comparable(value, False)))
-    return {f"#{_figures(Decimal(value))}"}
+    return {f"#{_significant_digits(Decimal(value))}"}
 
 
 def index_terms(text: str) -> set[str]:
-    """The words of a text, and the figures of its numbers."""
+    """The words of a text, and the significant digits of its numbers."""
     plain = _comparable(text, False)
     numbers = (re.sub(r"\D", "", found["digits"]).strip("0") for found in _NUMBER.finditer(text))
-    return {*_WORD.findall(plain), *_WORD.findall(Rendered(plain).text), *(f"#{figures}" for figures in numbers)}
+    return {*_WORD.findall(plain), *_WORD.findall(Rendered(plain).text), *(f"#{digits}" for digits in numbers)}
 
 
 def _stands_in(text: str, token: str) -> bool:
@@ -120,10 +120,11 @@ def _runs_on(edge: str, outward: str, token: str, is_number: bool) -> bool:
 def _mentions_value(text: str, value: Decimal) -> bool:
     if not value.is_finite():
         raise Unclear(f"{value} is not a number that a text can mention. Give a finite value.")
-    doubtful, wanted = None, _figures(value)
+    doubtful = None
+    wanted = _significant_digits(value)
     for found in _NUMBER.finditer(text):
         for reading, is_certain in _readings(found):
-            if _figures(reading) != wanted:
+            if _significant_digits(reading) != wanted:
                 continue
             is_scaled = _may_be_scaled(found)
             if reading == value and is_certain and not is_scaled:
@@ -135,13 +136,13 @@ def _mentions_value(text: str, value: Decimal) -> bool:
     return False
 
 
-def _figures(number: Decimal) -> str:
-    """What a power of ten leaves the same."""
+def _significant_digits(number: Decimal) -> str:
+    """The significant digits of a number, which stay the same when it is scaled by a power of ten."""
     return "".join(map(str, number.as_tuple().digits)).strip("0")
 
 
 def _may_be_scaled(found: re.Match[str]) -> bool:
-    """Any word can follow a count or an id. After money, a short one may be an abbreviation."""
+    """Whether a scale may follow the number. After a currency sign, any short unknown word may abbreviate one."""
     before, after = _context(found)
     word = scales.scale_after(after)
     if word and word.lower() != "miles":

@@ -1,4 +1,4 @@
-"""What every reader of a file needs when the bytes may be an agent's."""
+"""Limits, error messages and decoding for every reader of a file that an agent may have written."""
 
 import importlib
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ def at_most(count: int, limit: int, what: str, name: str) -> None:
 
 
 def extra(module: str) -> Any:
-    """A module of the `documents` extra."""
+    """Imports a module of the `documents` extra, or says how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError:
@@ -36,7 +36,7 @@ def extra(module: str) -> Any:
 
 @contextmanager
 def parsing(name: str, kind: str) -> Iterator[None]:
-    """Parsers fail on damaged input with any exception at all. Each one means Unclear."""
+    """Turns any exception into Unclear, since a parser can fail on damaged input in any way."""
     try:
         yield
     except (Unclear, StopgoError):

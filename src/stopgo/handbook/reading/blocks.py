@@ -18,8 +18,9 @@ _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50
 
 @dataclass
 class Block:
+    """A heading, paragraph, item, row or note. A note is outside the main text, as a footnote or a footer is."""
+
     kind: Literal["heading", "paragraph", "item", "row", "note"]
-    """A note stands outside the flow of the text: a footnote, a text box, a footer."""
     text: str
     level: int = 0
     """A heading's rank, or how far an item is indented. Only the order matters."""
@@ -28,8 +29,8 @@ class Block:
     first_row: bool = False
     header: bool = False
     page: int | None = None
-    turns: tuple[int, ...] = ()
-    """Where in the text each further page begins."""
+    page_breaks: tuple[int, ...] = ()
+    """The offsets in the text at which a new page begins."""
 
 
 def tidy(text: str) -> str:
@@ -39,7 +40,7 @@ def tidy(text: str) -> str:
 
 
 def row_blocks(cells: list[list[Block]], first: bool) -> list[Block]:
-    """A table's row. One that only frames a note or lays out a page gives the blocks inside it."""
+    """The blocks of a table's row. If the table only frames a note or lays out a page, the blocks inside it instead."""
     inside = [block for cell in cells for block in cell]
     if len(cells) < 2 or any(block.kind == "row" or (block.kind == "heading" and len(inside) > 8) for block in inside):
         return inside

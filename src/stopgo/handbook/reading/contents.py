@@ -1,4 +1,4 @@
-"""A table of contents repeats the headings and states no rule."""
+"""Removes a table of contents, which repeats the headings and states no rule."""
 
 import re
 
@@ -18,7 +18,7 @@ def without_contents(blocks: list[Block]) -> list[Block]:
     at = 0
     while at < len(blocks):
         titled = keys[at] in _TITLES
-        start = end = at + titled
+        start = end = at + 1 if titled else at
         named = set()
         while end < len(blocks) and keys[end] and keys[end] not in named:
             block = blocks[end]

@@ -1,4 +1,4 @@
-"""HTML, and Markdown by way of it."""
+"""Reads HTML into blocks. Markdown is rendered to HTML first."""
 
 import re
 from dataclasses import dataclass, field
@@ -12,13 +12,13 @@ from stopgo.parsers.formats.html import BLOCKS, HEADINGS, MOST_DEPTH, STRUCK, VO
 from stopgo.parsers.formats.marks import with_marks
 from stopgo.parsers.untrusted import at_most, parsing
 
-# What a browser puts around a page's text. It is read only where it holds a sentence, or opens a panel.
+# Navigation and buttons. They are read only if they hold a sentence, or open a panel.
 _CONTROLS = {"nav", "noscript", "button"}
 _STYLES = {"lower-alpha": "a", "lower-latin": "a", "upper-alpha": "A", "lower-roman": "i", "upper-roman": "I"}
 _FRONT_MATTER = re.compile(r"\A\s*---\n(?=[\w-]+:).{0,5000}?\n---\n", re.DOTALL)
 _TAGS = (BLOCKS - {"title", "address", "form", "menu"}) | STRUCK | VOID | {
-    *("a", "b", "i", "u", "em", "strong", "span", "code", "kbd", "sub", "sup", "ins", "mark", "small"),
-    *("thead", "tbody", "script", "style", "svg", "noscript", "iframe"),
+    "a", "b", "i", "u", "em", "strong", "span", "code", "kbd", "sub", "sup", "ins", "mark", "small",
+    "thead", "tbody", "script", "style", "svg", "noscript", "iframe",
 }  # fmt: skip
 _SENTENCE = re.compile(r"(?m)^[ \t>*+-]*+[A-Z][\w']*+(?:,?\s[\w$%'.,-]++){3,}(?<=[.!])(?!\S)")
 _BAR = re.compile(r"(?<!\\)\|")
@@ -43,7 +43,7 @@ def markdown_blocks(text: str, name: str, gaps: Gaps | None = None) -> list[Bloc
 
 
 def _note_left_out(tokens: list[Token], lines: list[str], gaps: Gaps) -> None:
-    """Prose that an indent or a fence makes code, and the cells that Markdown drops from a long row."""
+    """Records as gaps any sentences inside code blocks, and the cells that Markdown drops from an overlong row."""
     width = 0
     for token in tokens:
         if token.type in ("fence", "code_block") and token.info.strip() in ("", "text", "txt", "plain"):
@@ -108,7 +108,8 @@ class _Reader:
         return bool(opens or _SENTENCE.search(control.text))
 
     def _start(self, element: Element) -> None:
-        tag, given = element.tag, element.attributes
+        tag = element.tag
+        given = element.attributes
         if tag in BLOCKS:
             self.flush()
         if tag == "br":
@@ -125,8 +126,10 @@ class _Reader:
         self._open.append(opened)
 
     def flush(self) -> None:
-        text, bold = with_marks("".join(self._text)), self._bold
-        self._text, self._bold = [], True
+        text = with_marks("".join(self._text))
+        bold = self._bold
+        self._text = []
+        self._bold = True
         if not text.strip():
             return
         holder = self._inside("li", *HEADINGS)
@@ -136,7 +139,7 @@ class _Reader:
             self.blocks.append(Block("heading", number + tidy(text), HEADINGS[holder.tag]))
             return
         depth = sum(element.tag in ("ul", "ol") for element in self._open)
-        # A line break is layout, unless what follows it starts afresh.
+        # A line break starts a new block only if the next line does not start in lower case.
         for line in filter(None, map(tidy, re.split(r"\n(?=[^\S\n]*+(?:[^\sa-z]|\n))", text))):
             self.blocks.append(
                 Block("item" if holder else "paragraph", line, depth, holder.marker if holder else None, bold)
@@ -152,7 +155,8 @@ class _Reader:
         elif element.tag == "tr":
             table = self._inside("table") or element
             self.blocks += row_blocks(element.cells, first=not table.count)
-            table.count += len(element.cells) > 1
+            if len(element.cells) > 1:
+                table.count += 1
 
     def _inside(self, *tags: str) -> _Open | None:
         return next((element for element in reversed(self._open) if element.tag in tags), None)

@@ -1,4 +1,4 @@
-"""Blocks become clauses in sections. Every format passes through here, so the same words give the same clauses."""
+"""Turns blocks into clauses in sections. Every format passes through here, so the same words give the same clauses."""
 
 import re
 from bisect import bisect_right
@@ -27,9 +27,10 @@ _FORMS: dict[str, Form] = {"paragraph": "sentence", "item": "item", "row": "row"
 
 
 def clauses_of(blocks: list[Block]) -> tuple[Clause, ...]:
-    blocks = _mended(without_contents([block for block in blocks if block.text]))
+    blocks = _repaired(without_contents([block for block in blocks if block.text]))
     plain = sum(block.kind == "heading" for block in blocks) < 2
-    outline, lead_ins = _Outline(), _LeadIns()
+    outline = _Outline()
+    lead_ins = _LeadIns()
     clauses: list[Clause] = []
     seen: Counter[str] = Counter()
     for index, block in enumerate(blocks):
@@ -40,19 +41,23 @@ def clauses_of(blocks: list[Block]) -> tuple[Clause, ...]:
             continue
         if block.kind not in ("row", "note") and (numbered := NUMBERED.match(block.text)):
             outline.open(Section(numbered[1], ""), None)
-            block, skipped, lead_ins = replace(block, kind="paragraph"), numbered.end(), _LeadIns()
+            block = replace(block, kind="paragraph")
+            skipped = numbered.end()
+            lead_ins = _LeadIns()
         pieces = [(0, block.text)] if block.kind == "row" else list(sentences(block.text[skipped:]))
         pieces = [(offset, text) for offset, text in pieces if any(map(str.isalnum, text))]
         if not pieces:
             continue
-        lead_in, sections = lead_ins.of(block, pieces[-1][1]), outline.sections
+        lead_in = lead_ins.of(block, pieces[-1][1])
+        sections = outline.sections
         for offset, text in pieces:
             inline = MARKER.match(text) if offset and text[0].isdigit() else None
             text, marker = (text[inline.end() :], inline[1]) if inline else (text, block.marker)
             name = f"{sections[-1].name if sections else ''}#{fingerprint([text])[:6]}"
             seen[name] += 1
-            page = block.page and block.page + bisect_right(block.turns, offset + skipped)
-            name += f"-{seen[name]}" if seen[name] > 1 else ""
+            page = block.page and block.page + bisect_right(block.page_breaks, offset + skipped)
+            if seen[name] > 1:
+                name += f"-{seen[name]}"
             clauses.append(Clause(name, text, sections, _FORMS[block.kind], lead_in, page, index, marker))
     return tuple(clauses)
 
@@ -68,7 +73,7 @@ def _section(heading: str) -> Section:
 
 
 def _is_title(block: Block, plain: bool) -> bool:
-    """A heading that is typed as a paragraph. Where there are real ones, only a number makes it one."""
+    """Whether a paragraph is really a heading. Unless the document is `plain`, with no headings, it needs a number."""
     if block.kind in ("row", "note") or len(block.text) > _LONGEST_TITLE or ends_sentence(block.text):
         return False
     if NUMBERED.match(block.text):
@@ -77,32 +82,36 @@ def _is_title(block: Block, plain: bool) -> bool:
     return block.kind == "paragraph" and block.bold and (plain or bool(_HEADING.match(block.text)))
 
 
-def _mended(blocks: list[Block]) -> list[Block]:
-    """Typed markers make items, a repeated header goes, and a sentence that was cut in two is made whole."""
-    mended: list[Block] = []
+def _repaired(blocks: list[Block]) -> list[Block]:
+    """Turns typed bullets into items, drops a repeated table header, and rejoins a sentence that was cut in two."""
+    repaired: list[Block] = []
     header = ""
     for block in blocks:
         if block.kind == "row":
-            if mended and mended[-1].kind == "row" and block.text == header:
+            if repaired and repaired[-1].kind == "row" and block.text == header:
                 continue
             header = block.text if block.first_row else header
         elif block.kind not in ("heading", "note"):
             _take_marker(block)
             _take_marker(block)  # A bullet may stand before a typed number.
-        if mended and _continues(last := mended[-1], block):
-            turned = (block.page or 0) - (last.page or 0) - len(last.turns)
-            last.turns += tuple(len(last.text) + 1 + turn for turn in (0,) * turned + block.turns)
+        if repaired and _continues(last := repaired[-1], block):
+            pages_between = (block.page or 0) - (last.page or 0) - len(last.page_breaks)
+            last.page_breaks += tuple(
+                len(last.text) + 1 + page_break for page_break in (0,) * pages_between + block.page_breaks
+            )
             last.text += f" {block.text}"
         else:
-            mended.append(block)
-    return mended
+            repaired.append(block)
+    return repaired
 
 
 def _take_marker(block: Block) -> None:
     marker = MARKER.match(block.text)
     if marker and not (marker[1] and block.kind == "paragraph" and _is_title(block, plain=False)):
-        block.kind, block.marker, block.text = "item", marker[1] or block.marker, block.text[marker.end() :]
-        block.turns = tuple(turn - marker.end() for turn in block.turns)
+        block.kind = "item"
+        block.marker = marker[1] or block.marker
+        block.text = block.text[marker.end() :]
+        block.page_breaks = tuple(page_break - marker.end() for page_break in block.page_breaks)
 
 
 def _continues(last: Block, block: Block) -> bool:
@@ -120,7 +129,7 @@ def _continues(last: Block, block: Block) -> bool:
 
 
 class _Outline:
-    """The open sections. Numbers say what lies in what; where they do not, the headings' ranks do."""
+    """The sections that are open at this point. Their numbers decide the nesting, or else the headings' ranks do."""
 
     def __init__(self) -> None:
         self._open: list[tuple[Section, int]] = []
@@ -128,8 +137,8 @@ class _Outline:
 
     def open(self, section: Section, rank: int | None) -> None:
         path = _path(section)
-        holders = [at for at, (outer, _) in enumerate(self._open) if _holds(_path(outer), path)]
-        kept = holders[-1] + 1 if holders else 0
+        parents = [at for at, (outer, _) in enumerate(self._open) if _contains(_path(outer), path)]
+        kept = parents[-1] + 1 if parents else 0
         for at, (outer, outer_rank) in enumerate(self._open[kept:], kept):
             other = _path(outer)
             alike = bool(other and path) and other[0].isdigit() == path[0].isdigit()
@@ -153,7 +162,7 @@ def _path(section: Section) -> list[str]:
     return re.split(r"[.-]", section.number.rpartition(" ")[2].removesuffix(".0"))
 
 
-def _holds(outer: list[str], inner: list[str]) -> bool:
+def _contains(outer: list[str], inner: list[str]) -> bool:
     return 0 < len(outer) < len(inner) and inner[: len(outer)] == outer
 
 

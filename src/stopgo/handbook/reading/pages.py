@@ -1,4 +1,4 @@
-"""A PDF's running headers and footers."""
+"""Finds and removes a PDF's running headers and footers."""
 
 import re
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ def body_size(pages: list[Page]) -> float:
 
 
 def drop_running_text(pages: list[Page], body: float) -> list[Run]:
-    """Takes out what recurs at one height of a margin, and small print that recurs wherever a reflow has left it."""
+    """Removes and returns text that recurs at one height in a margin, and small print that recurs anywhere."""
     found: defaultdict[tuple[object, ...], list[Run]] = defaultdict(list)
     dropped: set[int] = set()
     for page in pages:
@@ -51,7 +51,7 @@ def drop_running_text(pages: list[Page], body: float) -> list[Run]:
 
 
 def _shapes(run: Run) -> Iterator[object]:
-    """Its text, and its text with each number taken as the page's."""
+    """The forms in which a run may recur: its exact text, and its text with one number read as a page number."""
     if len(run.text) > 2:
         yield run.text
     for number in re.finditer(r"(?<![\d.$])\d{1,4}(?!\.?\d)", run.text[:300]):
@@ -59,6 +59,9 @@ def _shapes(run: Run) -> Iterator[object]:
 
 
 def _apart(run: Run, page: Page, suspects: set[int]) -> bool:
-    """Whether it lies clear of the page's own text. A table's repeated header may not, and is dropped later."""
+    """Whether a run is well apart from the page's own text.
+
+    A table's repeated header may not be, and is dropped later.
+    """
     inwards = 1 if 2 * run.y > page.top + page.bottom else -1
     return all(inwards * (run.y - other.y) > 1.4 * run.size for other in page.runs if id(other) not in suspects)

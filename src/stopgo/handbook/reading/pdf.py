@@ -13,7 +13,7 @@ from stopgo.handbook.reading.outline import NUMBERED
 from stopgo.handbook.reading.pages import body_size, drop_running_text
 from stopgo.parsers.documents import MOST_PAGES
 from stopgo.parsers.formats.gaps import Gap, Gaps
-from stopgo.parsers.formats.pdf_damage import has_damaged_ligatures, mend_ligatures, note_unreadable
+from stopgo.parsers.formats.pdf_damage import has_damaged_ligatures, note_unreadable, repair_ligatures
 from stopgo.parsers.formats.pdf_pages import Page, Run, read_pages
 from stopgo.parsers.formats.pdf_tables import Row, lines_and_rows
 from stopgo.parsers.untrusted import quoted
@@ -29,7 +29,7 @@ def pdf_blocks(data: bytes, name: str, gaps: Gaps) -> list[Block]:
     pages = _pages(data, name, gaps, glyphs=False)
     if has_damaged_ligatures(pages):
         pages = _pages(data, name, gaps, glyphs=True)
-        for number in mend_ligatures(pages):
+        for number in repair_ligatures(pages):
             gaps.add(Gap.LIGATURES, number)
     body = body_size(pages)
     running = drop_running_text(pages, body)
@@ -55,17 +55,19 @@ def _pages(data: bytes, name: str, gaps: Gaps, glyphs: bool) -> list[Page]:
 
 
 def _column_edges(parts: list[Run | Row]) -> dict[tuple[int | None, int], int]:
-    """Where the lines that start at one place wrap in mid-sentence: on each page, and under None on all."""
+    """The right edge of each column of text, by page and left edge. The page None stands for the whole document."""
     ends = defaultdict(list)
     for above, line in pairwise(parts):
-        if isinstance(above, Run) and isinstance(line, Run) and line.text[0].islower() and above.y > line.y:
-            for page in (above.page, None) if not ends_sentence(above.text) else ():
-                ends[page, line.left].append(above.right)
+        if not (isinstance(above, Run) and isinstance(line, Run)):
+            continue
+        if line.text[0].islower() and above.y > line.y and not ends_sentence(above.text):
+            ends[above.page, line.left].append(above.right)
+            ends[None, line.left].append(above.right)
     return {place: sorted(rights)[len(rights) * 3 // 4] for place, rights in ends.items() if len(rights) > 1}
 
 
 class _Layout:
-    """The document's measures, which tell a line that wrapped from one that the writer ended."""
+    """Joins lines into blocks. The margins and line spacing tell a line that wrapped from one that the writer ended."""
 
     def __init__(self, pages: list[Page], body: float) -> None:
         self._body = body
@@ -107,16 +109,17 @@ class _Layout:
         return line.size > self._body * (1.05 if line.bold else 1.22)
 
     def _continues(self, lines: list[Run], line: Run) -> bool:
+        """Whether `line` belongs to the same paragraph as the `lines` before it."""
         first, last = lines[0], lines[-1]
         drop = last.y - line.y
-        turned = line.page != last.page or drop < -line.size
-        if not turned and drop < line.size / 2:
+        new_page = line.page != last.page or drop < -line.size
+        if not new_page and drop < line.size / 2:
             return True
         if line.hang is not None or LEADER.search(last.text[-16:]):
             return False
-        spaced = not turned and drop > (self._leading + 0.2) * max(line.size, last.size)
+        spaced = not new_page and drop > (self._leading + 0.2) * max(line.size, last.size)
         if self._large(line) or self._large(last):
-            return line.size == last.size and not (turned or spaced or line.text[0].isdigit())
+            return line.size == last.size and not (new_page or spaced or line.text[0].isdigit())
         finished = ends_sentence(last.text)
         word = (line.right - line.left) * (len(line.text.partition(" ")[0]) + 1) / len(line.text)
         short = last.right + word < self._edge(last) - 4 * line.size
@@ -130,22 +133,27 @@ class _Layout:
             return False
         if NUMBERED.match(line.text) and (finished or line.bold):
             return False
-        if first.hang is not None and not turned:
+        if first.hang is not None and not new_page:
             return (abs(line.left - first.hang) < _INDENT / 2 and not (short and finished)) or not (short or finished)
-        if turned and finished:
+        if new_page and finished:
             return first.hang is not None and abs(line.left - first.hang) < _INDENT / 2
         return not short
 
     def _block(self, lines: list[Run]) -> Block:
         first = lines[0]
-        text, turns = self._joined(lines)
+        text, page_breaks = self._joined(lines)
         if self._large(first) and len(text) < _LONGEST_HEADING and not text.endswith((".", ":")):
             return Block("heading", text, -round(first.size), page=first.page)
         bold = all(line.bold for line in lines)
-        return Block("paragraph", text, max(first.left, 0) // _INDENT, bold=bold, page=first.page, turns=turns)
+        return Block(
+            "paragraph", text, max(first.left, 0) // _INDENT, bold=bold, page=first.page, page_breaks=page_breaks
+        )
 
     def _joined(self, lines: list[Run]) -> tuple[str, tuple[int, ...]]:
-        pieces, turns, length = [], [], 0
+        """The lines as one text, and the offsets at which a new page begins."""
+        pieces = []
+        page_breaks = []
+        length = 0
         for line, below in zip(lines, [*lines[1:], None], strict=True):
             text = tidy(line.text)
             if below and text.endswith((_HYPHEN, "-")) and text[-2:-1].isalnum():
@@ -154,11 +162,12 @@ class _Layout:
                 text = text.replace(_HYPHEN, "-") + " "
             pieces.append(text)
             length += len(text)
-            turns += [length] * (below.page - line.page if below else 0)
-        return "".join(pieces).rstrip(), tuple(turns)
+            if below:
+                page_breaks += [length] * (below.page - line.page)
+        return "".join(pieces).rstrip(), tuple(page_breaks)
 
     def _one_word(self, before: str, after: str) -> bool:
-        """A hyphen at a line's end is kept, unless the handbook elsewhere writes the word without it."""
+        """Whether a hyphen at a line's end only splits a word, which is so if the handbook has that word elsewhere."""
         if self._vocabulary is None:
             self._vocabulary = {word.strip(".,;:()") for word in set(self._all.split())}
         return (before.rpartition(" ")[2] + re.split(r"\W", after, maxsplit=1)[0]).lower() in self._vocabulary

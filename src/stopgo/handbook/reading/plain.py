@@ -1,4 +1,4 @@
-"""Plain text, where blank lines, indents and underlines are all the structure there is."""
+"""Reads plain text into blocks, by its blank lines, indents and underlines."""
 
 import re
 
@@ -25,7 +25,8 @@ def text_blocks(text: str, name: str) -> list[Block]:
         if not words or _RULE.fullmatch(words):
             last = ""
             continue
-        marker, cells = MARKER.match(words), _cells(line)
+        marker = MARKER.match(words)
+        cells = _cells(line)
         if heading := _heading(above, words, below):
             block = heading
         elif len(cells) > 1 and (_cells(above)[1:] or _cells(below)[1:] or _RULE.fullmatch(above.strip() or below)):
@@ -69,5 +70,5 @@ def _cells(line: str) -> list[str]:
 
 
 def _broken(last: str, words: str, width: int) -> bool:
-    """Whether the writer ended the line: the next word would have fitted, and starts afresh."""
+    """Whether the writer ended the line: the next word would have fitted on it, and is not in lower case."""
     return not words[0].islower() and len(last) + len(words.partition(" ")[0]) < 0.7 * width

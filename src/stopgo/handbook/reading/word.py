@@ -1,4 +1,4 @@
-"""DOCX, with the numbers that Word would print."""
+"""Reads a DOCX file into blocks, with the list and heading numbers that Word would print."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def word_blocks(data: bytes, name: str, gaps: Gaps) -> list[Block]:
 
 
 class _Reader:
-    """Gives a part's paragraphs their rank and number."""
+    """Turns the paragraphs and tables of one part of the file into blocks, with their ranks and numbers."""
 
     def __init__(self, file: WordFile) -> None:
         self._file = file
@@ -72,7 +72,11 @@ class _Reader:
             return
         named = re.fullmatch(r"heading ?(\d)", style_name)
         outline = setting("pPr/outlineLvl") or _BODY_TEXT
-        rank = int(named[1]) if named else int(outline) + 1 if outline != _BODY_TEXT else None
+        rank = None
+        if named:
+            rank = int(named[1])
+        elif outline != _BODY_TEXT:
+            rank = int(outline) + 1
         if rank is not None or style_name == "title":
             yield Block("heading", tidy(f"{label} {text}"), rank or 0)
             return
@@ -80,7 +84,9 @@ class _Reader:
         weights = [value(run, "rPr/b") for run in runs]
         bold = all((setting("rPr/b") if b is None else b) in ON for b in weights)
         if NUMBERED.match(f"{label} A") or (bold and level == 0 and label[:1].isalnum() and _titled(text)):
-            text, level, label = f"{label} {text}", None, ""
+            text = f"{label} {text}"
+            level = None
+            label = ""
         for line in filter(None, map(tidy, re.split(r"\n(?=[^\S\n]*+(?:[^\sa-z]|\n))", text))):
             yield Block("paragraph" if level is None else "item", line, level or 0, label or None, bold)
 
@@ -90,7 +96,7 @@ def _titled(text: str) -> bool:
 
 
 class _Numbering:
-    """Word's counters. Lists that share a definition share them, unless one says where it starts."""
+    """Word's list counters. Lists with the same definition share counters, unless one sets its own start."""
 
     def __init__(self, numbering: Any, styles: dict[str | None, Any]) -> None:
         self._lists = keyed(numbering, "num", "numId")
@@ -112,7 +118,8 @@ class _Numbering:
         if depth is None:
             depth = next((at for at, own in levels.items() if style_id and value(own, "pStyle") == style_id), None)
         level = int(depth or 0)
-        own, counts = levels.get(str(level)), self._counts.setdefault(key, {})
+        own = levels.get(str(level))
+        counts = self._counts.setdefault(key, {})
 
         def start(at: int) -> int:
             return int(value(overrides.get(str(at)), "startOverride") or value(levels.get(str(at)), "start") or 1)

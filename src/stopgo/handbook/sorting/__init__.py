@@ -23,9 +23,9 @@ _NOT_IN_ENGLISH: tuple[Label, str] = ("none", "not in English")
 
 
 def sort_clauses(handbook: Handbook, corrections: Path | None = None) -> list[Sorted]:
-    """In the handbook's order. A correction that is reworded or lost is logged, as is another language.
+    """Labels the clauses, in the handbook's order. A missing file of corrections is treated as empty.
 
-    A missing file holds no corrections.
+    It logs a warning for a correction whose clause was reworded or is gone, and for text that is not in English.
     """
     clauses, placed = sort_and_place(handbook, corrections)
     for notice in filter(None, (*(each.notice for each in placed), unsorted(handbook, clauses))):
@@ -81,8 +81,9 @@ def correct(
 
 def _sorted(clause: Clause, label: Label, why: str, corrections: Sequence[Correction]) -> Sorted:
     kind = stakes = None
-    for each in corrections:  # The last word in the file stands.
-        label, kind = each.label or label, each.kind or kind
+    for each in corrections:  # A later correction overrides an earlier one.
+        label = each.label or label
+        kind = each.kind or kind
         stakes = stakes if each.stakes is None else each.stakes
         why = f"corrected: {each.note}" if each.note else "corrected"
     if label == "hard":

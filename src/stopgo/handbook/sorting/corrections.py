@@ -1,4 +1,4 @@
-"""The file of a person's corrections."""
+"""Reads and writes the file in which a person corrects the sorter's labels."""
 
 import os
 import shutil
@@ -20,10 +20,12 @@ MAX_BYTES = 1 << 20
 
 
 class Correction(msgspec.Struct, frozen=True):
+    """One correction: which clause it is for, and the label, kind or stakes that it sets."""
+
     clause: str | None = None
     text: str | None = None
     section: str | None = None
-    """The section's title, which outlives its number."""
+    """The section's title, which survives a renumbering."""
     repeated: bool = False
     """The same words stood in another section too, and the correction is not meant for those."""
     label: Label | None = None
@@ -33,12 +35,14 @@ class Correction(msgspec.Struct, frozen=True):
 
 
 class _File(msgspec.Struct):
+    """The schema of the file."""
+
     version: int
     correction: list[Correction] = []
 
 
 def read_corrections(path: Path) -> list[Correction]:
-    """A file that does not exist holds none."""
+    """The corrections in a file. A missing file has none."""
     return _parse(path, _text(path))
 
 

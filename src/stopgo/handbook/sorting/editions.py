@@ -10,8 +10,10 @@ from typing import Literal
 from stopgo.handbook.clauses import Clause, Handbook, fingerprint, wording
 from stopgo.handbook.sorting.corrections import Correction
 
-# Shares of words in common. In another section a look-alike is more often another rule.
-_ALIKE, _ALIKE_ELSEWHERE, _LEAD = 0.75, 0.85, 0.05
+# The share of words that a reworded clause must keep. In another section, similar text is more often another rule.
+_ALIKE = 0.75
+_ALIKE_ELSEWHERE = 0.85
+_LEAD = 0.05  # How far the best match must be ahead of the next.
 _MAX_WORDS = 400
 _FITS = ("elsewhere", "same", "reworded", "ambiguous", "lost")
 _ID = re.compile(r"(.*)#([0-9a-f]{6})(-\d+)?", re.DOTALL)
@@ -19,6 +21,8 @@ _ID = re.compile(r"(.*)#([0-9a-f]{6})(-\d+)?", re.DOTALL)
 
 @dataclass(frozen=True)
 class Placed:
+    """A correction, the clause that it applies to in this edition if any, and how that clause was found."""
+
     correction: Correction
     clause: Clause | None
     how: Literal["same", "reworded", "ambiguous", "lost", "elsewhere"]
@@ -42,7 +46,10 @@ def title_of(clause: Clause) -> str | None:
 
 
 def place(corrections: Sequence[Correction], handbook: Handbook, others: Sequence[Handbook] = ()) -> list[Placed]:
-    """One file serves all of a policy's handbooks. A correction belongs to those that it fits best."""
+    """Finds each correction's clause.
+
+    One file serves all handbooks, so a correction goes to those that it fits best.
+    """
     placed = _place(corrections, handbook.clauses)
     for other in others:
         placed = [
@@ -54,7 +61,9 @@ def place(corrections: Sequence[Correction], handbook: Handbook, others: Sequenc
 
 def _place(corrections: Sequence[Correction], clauses: Sequence[Clause]) -> list[Placed]:
     by_print: defaultdict[str, list[Clause]] = defaultdict(list)
-    for clause in clauses if corrections else ():
+    if not corrections:
+        return []
+    for clause in clauses:
         by_print[fingerprint([clause.text])[:6]].append(clause)
     exact = [_same_words(correction, by_print) for correction in corrections]
     taken = {found[0].id for found in exact if len(found) == 1}
@@ -89,7 +98,8 @@ def _alike(correction: Correction, free: Sequence[tuple[Clause, list[str]]]) -> 
     old = _words(correction.text or "")
     if not old:
         return []
-    matcher, vocabulary = SequenceMatcher(b=old, autojunk=False), set(old)
+    matcher = SequenceMatcher(b=old, autojunk=False)
+    vocabulary = set(old)
     number = (correction.clause or "").rpartition("#")[0]
     scored = []
     for clause, new in free:

@@ -79,14 +79,17 @@ def stakes_of(clause: Clause, kind: Kind) -> tuple[int, list[str]]:
         ("privacy", words.PRIVATE, 14),
         ("legal exposure", _LEGAL, 10),
     ):
-        grounds[name] = points if pattern.search(text) else points // 2 if pattern.search(titles) else 0
+        if pattern.search(text):
+            grounds[name] = points
+        else:
+            grounds[name] = points // 2 if pattern.search(titles) else 0
     if words.MONEY.search(text):
         grounds["money"] = 18
     grounds["prohibition"] = 14 if _is_ban(text) else 0
     grounds["duty"] = 6 if not grounds["prohibition"] and words.DUTY.search(text) else 0
     grounds["stressed"] = 8 if _EMPHASIS.search(text) or _SHOUTED.search(text) else 0
     harm = sum(grounds.values())
-    # A misworded note about a payment does not cost the payment.
+    # Breaking a rule on format does less harm, even if the rule is about a payment.
     stakes = min(100, _BASE[kind] + (harm // 3 if kind == "format" else harm))
     return stakes, [name for name, points in grounds.items() if points and name != "duty"]
 
@@ -96,7 +99,7 @@ def _is_ban(text: str) -> bool:
 
 
 def _with_lead_in(clause: Clause) -> str:
-    """A lead-in binds its items only if it introduces them."""
+    """The clause's text, after its table's header or a lead-in that ends in a colon."""
     lead_in = clause.lead_in or ""
     binds = clause.form == "row" or lead_in.endswith(":")
     return f"{lead_in[: words.MAX_CHARACTERS] if binds else ''} {clause.text[: words.MAX_CHARACTERS]}"

@@ -1,4 +1,4 @@
-"""Hard, soft or none. A clause is hard if a program could decide from a run whether it was broken."""
+"""Labels each clause hard, soft or none. A clause is hard if a program could tell from a run whether it was broken."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,9 +7,9 @@ from stopgo.handbook.clauses import Clause, Label
 from stopgo.handbook.sorting import words
 from stopgo.handbook.sorting.mood import acts_told, conduct, is_conditional, main_clauses, orders, passives
 
-Verdict = tuple[Label, str]
+Labelled = tuple[Label, str]
 
-_STATEMENT: Verdict = ("none", "a statement")
+_STATEMENT: Labelled = ("none", "a statement")
 _BACKGROUND = words.any_of(
     r"""purpose introduction overview background welcome mission about_(?:us|this) definitions glossary contents
     (?:revision|version|change|document)_(?:history|log|control) directory acronyms abbreviations"""
@@ -40,7 +40,7 @@ _CONTENTS = re.compile(
     r"(?i)\b(?:file|record|report|letter|notice|message|email|summary|form|entry|packet|request|ticket|note)s?\b"
     r"[^.:]{0,60}\b(?:includes?|contains?|consists? of|lists?|states?|shows?)\b"
 )
-"""What a document is made of is its format, whether or not that is said as an order."""
+"""A statement of what a document contains is a rule on its format, even if it is not worded as an order."""
 _PRECEDENCE = words.any_of("overrides supersedes takes?_(?:precedence|priority) do(?:es)?_not_apply_to")
 _BARE_LEAD_IN = re.compile(r"(?i)(?:(?:\w+ ){1,3}(?:must|shall|may|should)(?: not| never| always)?|never|do not):")
 _DIGIT = re.compile(r"\d")
@@ -60,18 +60,19 @@ _QUOTED = re.compile(r'"[^"]*"|“[^“”]*”|\[[^\[\]]*\]|`[^`]*`')
 _POINTER = re.compile(r"\(?(?:see|refer to|(?:please )?note that|for example|example|e\.g\.)\b", re.IGNORECASE)
 
 
-def label_all(clauses: Sequence[Clause]) -> list[Verdict]:
+def label_all(clauses: Sequence[Clause]) -> list[Labelled]:
     verdicts = list(_label_each(clauses))
     for at, clause in enumerate(clauses[:-1]):
         if clause.form == "row" and clauses[at + 1].lead_in == clause.text and not _is_measurable(clause.text):
             verdicts[at] = "none", "a table's header"
-        text, (following, _) = clause.text[: words.MAX_CHARACTERS], verdicts[at + 1]
+        text = clause.text[: words.MAX_CHARACTERS]
+        following, _ = verdicts[at + 1]
         if verdicts[at] == _STATEMENT and following != "none" and text.endswith(":") and is_conditional(text):
             verdicts[at] = following, "the condition of what follows"
     return verdicts
 
 
-def _label_each(clauses: Sequence[Clause]) -> Iterator[Verdict]:
+def _label_each(clauses: Sequence[Clause]) -> Iterator[Labelled]:
     letter: Clause | None = None
     for clause in clauses:
         text = clause.text[: words.MAX_CHARACTERS]
@@ -88,7 +89,7 @@ def _continues_letter(text: str, opening: Clause, clause: Clause) -> bool:
     return bool(_CORRESPONDENT.match(text)) or (opening.block == clause.block and not orders(text))
 
 
-def _label(clause: Clause, text: str) -> Verdict:
+def _label(clause: Clause, text: str) -> Labelled:
     own = _QUOTED.sub('"x"', text)
     title = clause.sections[-1].title if clause.sections else ""
     if text.endswith("?") or (_POINTER.match(text) and len(orders(own)) < 2):
@@ -106,7 +107,8 @@ def _label(clause: Clause, text: str) -> Verdict:
         return verdict
     if _TEMPLATE_FIELD.match(text):
         return "hard", "a field of a template"
-    if _OPENS_FORMAT.search(text if text.endswith(":") else text.partition(":")[0] if ":" in text else ""):
+    introduction = text if text.endswith(":") else text.partition(":")[0]
+    if ":" in text and _OPENS_FORMAT.search(introduction):
         return "hard", "opens a format"
     if in_template and clause.form != "row":
         return "none", "words of a template"
@@ -117,23 +119,32 @@ def _label(clause: Clause, text: str) -> Verdict:
     return _inherited(clause, own) or _statement(own, text, is_row=clause.form == "row")
 
 
-def _directive(own: str, text: str) -> Verdict | None:
+def _directive(own: str, text: str) -> Labelled | None:
     """The verdict on a sentence that orders, bans or advises. `own` is the text without what it quotes."""
     own = _LOOKUP.sub("the", words.WAIVER.sub("", own))
     verbs = orders(own)
     main = main_clauses(own)
-    ban, duty, advice = words.BAN.search(main), words.DUTY.search(main), words.ADVICE.search(main)
+    ban = words.BAN.search(main)
+    duty = words.DUTY.search(main)
+    advice = words.ADVICE.search(main)
     if not (verbs or ban or duty or advice) or (not verbs and _TENDENCY.search(main)):
         return None
     if (advice or verbs == ["prefer"]) and verbs in ([], ["prefer"]) and not (ban or duty):
         checkable = _is_measurable(text) or (not verbs and words.RECORD.search(own) and not words.JUDGEMENT.search(own))
         return ("hard", "advice that can be checked") if checkable else ("soft", "advice")
     verbs = verbs or words.MODAL_VERB.findall(main)
-    return _needs_judgement(own, text, verbs) or ("hard", "a ban" if ban else "a duty" if duty else "an order")
+    if soft := _needs_judgement(own, text, verbs):
+        return soft
+    if ban:
+        return "hard", "a ban"
+    return "hard", "a duty" if duty else "an order"
 
 
-def _needs_judgement(own: str, text: str, verbs: list[str]) -> Verdict | None:
-    """A rule is soft if it turns on a quality, or if neither its verb nor its object leaves a trace."""
+def _needs_judgement(own: str, text: str, verbs: list[str]) -> Labelled | None:
+    """A soft verdict if the rule depends on judgement, or if nothing that it asks for would show in a run.
+
+    Else None.
+    """
     traced = [verb for verb in verbs if verb not in words.ATTITUDES and verb not in words.LIGHT_ACTS]
     judgement = words.JUDGEMENT.search(own)
     # Beside a word of judgement, a quotation is an example, not a value.
@@ -152,11 +163,12 @@ def _needs_judgement(own: str, text: str, verbs: list[str]) -> Verdict | None:
     return ("soft", "asks for a quality") if _QUALITY.search(own) and not names_a_thing else None
 
 
-def _inherited(clause: Clause, own: str) -> Verdict | None:
+def _inherited(clause: Clause, own: str) -> Labelled | None:
+    """The verdict that an item takes from its lead-in, or that a row takes from its table's header."""
     lead_in = (clause.lead_in or "")[: words.MAX_CHARACTERS]
     if clause.form == "row":
         header = _RULE_HEADER.search(lead_in)
-        verdict: Verdict | None = ("hard", f"a row under {header[0]}") if header else None
+        verdict: Labelled | None = ("hard", f"a row under {header[0]}") if header else None
     elif _AIM.match(lead_in) or not (lead_in.endswith(":") or "following" in lead_in):
         verdict = None
     else:
@@ -169,8 +181,8 @@ def _inherited(clause: Clause, own: str) -> Verdict | None:
     return verdict
 
 
-def _statement(own: str, text: str, *, is_row: bool) -> Verdict:
-    """Procedures are often written as facts: "Orders over $500 go to the controller"."""
+def _statement(own: str, text: str, *, is_row: bool) -> Labelled:
+    """The verdict on a statement. Procedures are often written as facts: "Orders over $500 go to the controller"."""
     if words.COMPARISON.search(own) and (is_conditional(own) or _is_measurable(text) or _DIGIT.search(own)):
         return "hard", "states a limit"
     acts = acts_told(own)

@@ -1,4 +1,4 @@
-"""Finds the parts of a handbook that are not in English. The sorter would find no rule in them, whatever they say."""
+"""Finds the parts of a handbook that are not in English, where the sorter would miss every rule."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ _ENGLISH = words.ACTS | words.ATTITUDES | words.word_set(
     never always only are were been being has have does it its they their them you your our when where which who what if
     unless until before after than then any every each other more less above below between through about or be please"""
 )  # fmt: skip
-# Words that English shares with other languages. They count for English only where nothing speaks against it.
+# Words that English shares with other languages. They count as English only if nothing else suggests otherwise.
 _SHARED = words.word_set("a an in is of to for on at by as no do all will was we so over under per up out i")
 # The commonest words of other languages in the Latin alphabet: German, Dutch and the Nordic ones; French, Spanish,
 # Portuguese, Italian and Romanian; the Slavic ones; and Finnish, Hungarian, Turkish, Indonesian, Tagalog and Swahili.
@@ -46,12 +46,12 @@ _LETTERS_IN_A_WORD = 4
 """For scripts that have no capitals, some of which have no spaces."""
 _LONGEST_QUOTATION = 200
 _LONG_WITHOUT_ENGLISH = 20
-"""Words in a row. So many with no English among them are in a language that has none of the signs."""
+"""A passage with this many words and no English one is in another language, even if no word of it is known here."""
 _MOST_PLACES = 10
 
 
 def not_in_english(clauses: Sequence[Clause]) -> list[Clause]:
-    """In the handbook's order. Names, tables of codes and short quotations do not count."""
+    """The clauses in another language, in order. Names, tables of codes and short quotations do not count."""
     leanings = [_leaning(clause.text[: words.MAX_CHARACTERS]) for clause in clauses]
     # With no English at all, one sign is enough.
     fewest = _FEWEST_SIGNS if any(leaning < 0 for leaning in leanings) else 1
@@ -71,7 +71,7 @@ def not_in_english(clauses: Sequence[Clause]) -> list[Clause]:
 
 
 def cannot_sort(name: str, foreign: Sequence[Clause], total: int) -> str:
-    """What to tell the user."""
+    """The message that tells the user which clauses were not sorted."""
     fix = "The sorter reads English only. Give it a translation, or label those clauses with `stopgo sort --set`."
     if len(foreign) == total:
         return f"Cannot sort {quoted(name)}: it is not in English. {fix}"
@@ -110,21 +110,23 @@ def _signs(text: str) -> int:
         elif word.islower() or (word.istitle() and at == 0) or (text.isupper() and ends_sentence(text)):
             # Any other word with a capital may be a name.
             foreign += (small in _FOREIGN and len(text) > 15) or (not word.isascii() and not word.istitle())
-    foreign += caseless // _LETTERS_IN_A_WORD if caseless > 2 * _LETTERS_IN_A_WORD or ends_sentence(text) else 0
+    if caseless > 2 * _LETTERS_IN_A_WORD or ends_sentence(text):
+        foreign += caseless // _LETTERS_IN_A_WORD
     if foreign > english:
         return 0 if english and english + shared > foreign else foreign
     return -1 if english or shared > 1 else 0
 
 
 def _plain_words(clause: Clause) -> int:
-    """The words of a sentence that are no names."""
+    """How many words of a sentence are in lower case, and so are not names."""
     count = sum(word.islower() for word in _WORD.findall(_NOT_PROSE.sub(" ", clause.text[: words.MAX_CHARACTERS])))
     return count if count > 2 and ends_sentence(clause.text) else 0
 
 
 def _is_quotation(clauses: Sequence[Clause], at: int) -> bool:
-    """One short sentence under English of its own section, in quotation marks or announced by a colon."""
-    clause, above = clauses[at], clauses[at - 1] if at else None
+    """Whether a clause is one short quotation after English text: in quotation marks, or introduced by a colon."""
+    clause = clauses[at]
+    above = clauses[at - 1] if at else None
     if above is None or above.sections != clause.sections or len(clause.text) > _LONGEST_QUOTATION:
         return False
     return bool(_QUOTATION.match(clause.text)) or (above.text.endswith(":") and clause.form == "sentence")

@@ -1,4 +1,4 @@
-"""Finds the orders in a sentence, from word order alone."""
+"""Finds the imperatives in a sentence, from word order alone."""
 
 import re
 
@@ -40,9 +40,12 @@ def is_conditional(text: str) -> bool:
 
 def orders(text: str) -> list[str]:
     """The verb of each imperative."""
-    found, may_start, start = [], True, 0
+    found = []
+    may_start = True
+    start = 0
     for end, after in [*(match.span() for match in _BREAK.finditer(text)), (len(text), len(text))]:
-        part, mark = _body(text[start:end]), text[end:after].strip()
+        part = _body(text[start:end])
+        mark = text[end:after].strip()
         verb = _verb(part, is_label=mark == ":")
         if verb and (may_start or text[start:end].lstrip().startswith("then ")):
             found.append(verb)
@@ -56,7 +59,7 @@ def orders(text: str) -> list[str]:
 
 
 def acts_told(text: str) -> list[str]:
-    """Acts told as facts: "the clerk files it", "it is filed", "she will file it"."""
+    """The verbs of acts that are stated as facts: "the clerk files it", "it is filed", "she will file it"."""
     verbs = [match[1] or match[2] or match[3] for match in _TOLD.finditer(text)]
     return [verb for verb in map(_known, verbs) if verb in words.ACTS]
 
@@ -73,7 +76,7 @@ def passives(text: str) -> list[str]:
 
 
 def main_clauses(text: str) -> str:
-    """Without conditions and reported clauses, whose modal verbs bind nobody: "if you cannot attend, ..."."""
+    """The text without conditions and reported speech, whose verbs state no rule: "if you cannot attend, ..."."""
     return _SUBORDINATE.sub(" ", text)
 
 
@@ -100,7 +103,8 @@ def _verb(part: str, *, is_label: bool) -> str | None:
     tokens: list[str] = _WORD.findall(re.sub(r"^re-\s?", "", part, flags=re.IGNORECASE))
     if not tokens:
         return None
-    first, rest = tokens[0].lower(), [token.lower() for token in tokens[1:]]
+    first = tokens[0].lower()
+    rest = [token.lower() for token in tokens[1:]]
     stem = first.rsplit("-", 1)[-1]
     opens_object = bool(rest) and rest[0] in words.OBJECT_OPENERS
     if stem not in words.ACTS and stem not in words.ATTITUDES:

@@ -1,13 +1,16 @@
-"""Classes of English words. They describe office prose in general, and no one handbook."""
+"""Classes of English words for the sorter. They describe office prose in general, not any one handbook."""
 
 import re
 
 MAX_CHARACTERS = 2000
-"""Only so much of a clause is weighed."""
+"""The sorter reads only this many characters of a clause."""
 
 
 def any_of(words: str) -> re.Pattern[str]:
-    """Whole words, in any case. Entries are patterns, apart by spaces; `_` is a space inside one."""
+    """A pattern for any of these whole words, in any case.
+
+    Spaces separate the entries, and `_` is a space within one.
+    """
     return re.compile(rf"(?<![\w-])(?:{'|'.join(words.split()).replace('_', ' ')})(?!\w)", re.IGNORECASE)
 
 
@@ -15,7 +18,7 @@ def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-# Verbs whose doing leaves a trace in a run: a call, a write, a message.
+# Verbs for acts that show in a run: a call, a write, a message.
 ACTS = word_set(
     """accept access acknowledge activate add address adjust advance alert allocate amend announce append apply approve
     archive ask assign attach authenticate authorise authorize await bcc begin bill block book branch build bump

@@ -22,11 +22,13 @@ _NONE: Mapping[str, str] = MappingProxyType({})
 _SHORTEST = 8
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _WIDE = re.compile(r"[^\x00-\x7f]")
-# As in JSON text, where the `n` of `\n` would otherwise join the word that follows.
+# In JSON text, the `n` of `\n` would otherwise join the word that follows.
 _ESCAPE = re.compile(r"\\[nrt]")
 
 
 class Span(NamedTuple):
+    """The position and kind of one match."""
+
     start: int
     end: int
     kind: str
@@ -38,7 +40,7 @@ def detect(text: str, patterns: Mapping[str, str] = _NONE) -> set[str]:
 
 
 def spans(text: str, patterns: Mapping[str, str] = _NONE, *, name: str = "", deadline: float = math.inf) -> list[Span]:
-    """Where each stands, in order. Spans may overlap. `name` is the field that holds the text, such as `password`."""
+    """The matches, in order. They may overlap. `name` is the field that holds the text, such as `password`."""
     every = set()
     for kind, found in _searches(text, patterns, name):
         for place in found:
@@ -51,7 +53,7 @@ def spans(text: str, patterns: Mapping[str, str] = _NONE, *, name: str = "", dea
 
 @lru_cache(maxsize=1024)
 def compiled(pattern: str) -> Any:
-    """Raises ValueError if RE2 does not take the pattern."""
+    """Compiles a policy's pattern. Raises ValueError if RE2 rejects it."""
     import re2  # type: ignore[import-untyped]
 
     options = re2.Options()
@@ -80,14 +82,15 @@ def _searches(
 def _built_in(text: str, name: str) -> Iterator[tuple[str, Iterator[tuple[int, int]]]]:
     folded = text if text.isascii() else _WIDE.sub(lambda found: _folded(found[0]), text)
     lead = f'{name}: "' if name else ""
-    folded, shift = lead + _ESCAPE.sub("  ", folded), len(lead)
+    folded = lead + _ESCAPE.sub("  ", folded)
+    shift = len(lead)
     for kind, find in _FINDERS.items():
         yield kind, ((max(start - shift, 0), end - shift) for start, end in find(folded) if end > shift)
 
 
 @lru_cache(maxsize=8192)
 def _folded(character: str) -> str:
-    """One character for one, so that places stay: any script's digits, spaces and dashes, and full-width forms."""
+    """Maps any script's digits, spaces and dashes, and full-width forms, to ASCII. Offsets do not change."""
     category = unicodedata.category(character)
     if category == "Nd":
         return str(unicodedata.decimal(character))

@@ -46,7 +46,8 @@ def cards(text: str) -> Iterator[tuple[int, int]]:
     for found in _CARD.finditer(text):
         start, end = found.span(1)
         # A last group of three may be the security code.
-        for stop in (end, found.start(3)) if found[3] else (end,):
+        ends = (end, found.start(3)) if found[3] else (end,)
+        for stop in ends:
             if _is_card(bare(text[start:stop])):
                 yield start, stop
                 break

@@ -1,9 +1,9 @@
-"""Credentials that have no form of their own, and that the text names as such: in a setting, a sentence or a table."""
+"""Finds credentials that have no fixed format, by the name beside them in a setting, a sentence or a table."""
 
 import re
 from collections.abc import Iterator
 
-# These are held against lower-cased text, and start with plain letters, which is several times faster.
+# These are matched against lower-cased text and start with plain letters, which is several times faster.
 _PASSWORD = (
     r"pass[ _-]?(?:w(?:or)?d|phrase|code)|pw(?<![a-z]pw)d?|pass(?<![a-z]pass)(?=[\"']?[:=])|passwort|kennwort"
     r"|mot de passe|contrase[nñ]a|senha|wachtwoord|l[oö]senord|has[lł]o|пароль|密码|密碼|パスワード|비밀번호"
@@ -12,7 +12,8 @@ _KEYS = ("api", "access", "private", "secret", "account", "signing", "encryption
 _TOKENS = ("access", "auth", "api", "refresh", "session", "bearer", "bot", "secret", "admin")
 _OTHERS = [*(f"{kind}[ _-]?key" for kind in _KEYS), *(f"{kind}[ _-]?token" for kind in _TOKENS), "secret"]
 _NAME = "|".join([_PASSWORD, *_OTHERS, "credentials?"])
-_NAMES, _PASSWORDS = re.compile(_NAME), re.compile(_PASSWORD)
+_NAMES = re.compile(_NAME)
+_PASSWORDS = re.compile(_PASSWORD)
 _QUOTES = "\\\\\"'\u201c\u201d\u201e\u2018\u2019\xab\xbb"
 _VALUE = rf"(?P<quote>[{_QUOTES}]{{0,2}})(?P<value>[^\s{_QUOTES},;]{{8,}}+)"
 _SETTING = re.compile(rf"[\\\"']{{0,2}}[ \t]{{0,4}}[:=][ \t]{{0,4}}{_VALUE}")
@@ -54,7 +55,9 @@ def is_placeholder(value: str) -> bool:
 
 def credentials(text: str) -> Iterator[tuple[int, int]]:
     tables_end = 0
-    lowered = text.replace("\u0130", "i").lower()  # That letter alone grows, which would move the places.
+    lowered = text.replace(
+        "\u0130", "i"
+    ).lower()  # Only this letter gets longer in lower case, which would shift offsets.
     for name in _NAMES.finditer(lowered):
         is_password = bool(_PASSWORDS.match(lowered, name.start()))
         found = _SETTING.match(text, name.end())
@@ -64,12 +67,13 @@ def credentials(text: str) -> Iterator[tuple[int, int]]:
         loose = _LOOSE.match(text, name.end()), _BEFORE.search(text, max(name.start() - 160, 0), name.start())
         for found in filter(None, loose):
             value = re.split(r"</|\|", found["value"])[0].rstrip(".:)")
-            if _is_told(value, bool(found["quote"]), is_password=is_password):
+            if _is_secret_in_prose(value, bool(found["quote"]), is_password=is_password):
                 yield found.start("value"), found.start("value") + len(value)
         if name.start() >= tables_end:
             for start, tables_end in _column(text, name):
                 cell = text[start:tables_end]
-                if _is_told(value := cell.strip(" \r\"'"), False, is_password=is_password):
+                value = cell.strip(" \r\"'")
+                if _is_secret_in_prose(value, False, is_password=is_password):
                     yield start + cell.index(value), start + cell.index(value) + len(value)
 
 
@@ -80,8 +84,8 @@ def _is_secret(value: str, is_quoted: bool, *, is_password: bool) -> bool:
     return is_mixed and not is_placeholder(value) and (is_quoted or not _CODE.search(value))
 
 
-def _is_told(value: str, is_quoted: bool, *, is_password: bool) -> bool:
-    """A word that no `:` or `=` ties to the name may be about the secret, and not be it."""
+def _is_secret_in_prose(value: str, is_quoted: bool, *, is_password: bool) -> bool:
+    """Whether a word near the name is the secret. Without a `:` or `=`, it may only describe the secret."""
     is_word = len(value) >= 8 and len(value.split()) == 1 and not _DESCRIPTION.match(value)
     return is_word and _is_secret(value, is_quoted, is_password=is_password)
 
@@ -91,7 +95,9 @@ def _column(text: str, name: re.Match[str]) -> Iterator[tuple[int, int]]:
     reach = max(name.start() - _LONGEST_ROW, 0)
     start = max(text.rfind("\n", reach, name.start()) + 1, reach)
     end = text.find("\n", name.end(), name.end() + _LONGEST_ROW)
-    for separator in "|\t,;" if end > 0 else "":
+    if end <= 0:
+        return
+    for separator in "|\t,;":
         headings = text[start:end].split(separator)
         column = text.count(separator, start, name.start())
         if len(headings) > 1 and _HEADING.fullmatch(headings[column]):

@@ -1,4 +1,4 @@
-"""National ids. A number that is only digits counts only after its name, since one in ten passes a check digit."""
+"""Finds national ids. Bare digits count only after the id's name, since one number in ten passes a check digit."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -60,10 +60,13 @@ def _verhoeff(number: str) -> bool:
         for _ in range(position % 8):
             digit = (1, 5, 7, 6, 2, 8, 3, 0, 9, 4)[digit]
         # Multiplication in the dihedral group of order ten.
-        check = (check + digit if check < 5 else check - digit) % 5 + 5 * ((check < 5) != (digit < 5))
+        rotation = (check + digit if check < 5 else check - digit) % 5
+        is_reflection = (check < 5) != (digit < 5)
+        check = rotation + 5 if is_reflection else rotation
     return check == 0
 
 
+# Each entry has the id's pattern, its check, and a pattern for the name that must precede it, if any.
 _FORMS: tuple[tuple[str, Callable[[str], bool], str | None], ...] = (
     (r"\d{3}-\d\d-\d{4}", _ssn, None),
     (r"\d{3} ?\d\d ?\d{4}", _ssn, "ssn|social.security"),
@@ -89,7 +92,7 @@ _SEARCHES = [
     )
     for form, check, name in _FORMS
 ]
-# Each form holds such a stretch, so the forms are tried only near one.
+# Every id contains such a run of digits, so the patterns are tried only near one.
 _NUMBERS = re.compile(r"[0-9](?:[ .+-]?[A-Z]?[0-9]){5,}+")
 _LETTERS_AROUND = 12
 
@@ -99,6 +102,6 @@ def national_ids(text: str) -> Iterator[tuple[int, int]]:
         for found in form.finditer(text, max(stretch.start() - _LETTERS_AROUND, 0), stretch.end() + _LETTERS_AROUND):
             start = found.start()
             is_named = not name or name.search(text, max(start - _NAME_WITHIN, 0), start)
-            # Matched again, since the end of the window is no end of a number.
+            # Match again without the window, which may have cut a longer number short.
             if is_named and check(bare(found[0])) and form.match(text, start):
                 yield found.span()

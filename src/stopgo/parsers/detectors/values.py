@@ -1,4 +1,4 @@
-"""The detectors over a whole value: keys, numbers, JSON inside text, and the text in an MCP blob."""
+"""Runs the detectors over a whole value: its keys, numbers, JSON inside text, and the text in an MCP blob."""
 
 import base64
 import copy
@@ -20,9 +20,10 @@ _KEY_SHOWN = 40
 
 
 class Scan:
-    """One pass. `over` gives the value with the kinds in `blanks` blanked, or the very same object if it has none.
+    """One pass over a value, which records the kinds that it finds.
 
-    Raises Unknown for a value that cannot be read whole. With `patterns` None, nothing is searched for.
+    `over` returns the value with the kinds in `blanks` redacted, or the same object if it has none of them. It raises
+    Unknown for a value that cannot be read whole. If `patterns` is None, nothing is searched for.
     """
 
     def __init__(self, patterns: Mapping[str, str] | None, deadline: float, blanks: Collection[str] = ()) -> None:
@@ -30,7 +31,9 @@ class Scan:
         self.texts: list[str] = []
         self.size = 0
         self.binary = False
-        self._patterns, self._deadline, self._blanks = patterns, deadline, blanks
+        self._patterns = patterns
+        self._deadline = deadline
+        self._blanks = blanks
         self._seen: dict[tuple[str, str], str] = {}
         self._parts = self._searched = 0
 
@@ -45,7 +48,8 @@ class Scan:
         if isinstance(value, int | float | Decimal):
             text = str(value).removesuffix(".0")
             self.size += len(text)
-            return value if (new := self._search(text, key)) == text else new
+            redacted = self._search(text, key)
+            return value if redacted == text else redacted
         if isinstance(value, bytes):
             return self._bytes(value, depth)
         if isinstance(value, Mapping):
@@ -57,12 +61,13 @@ class Scan:
 
     def _string(self, text: str, key: str, depth: int) -> str:
         if text.lstrip()[:1] in ("{", "["):
-            with suppress(jsonio.BadJson):  # Parsed, so that escapes hide nothing and what is blanked stays JSON.
+            with suppress(jsonio.BadJson):  # Parse it, so that escapes hide nothing and the result is still JSON.
                 parsed = jsonio.loads(text)
                 new = self.over(parsed, key, depth + 1)
                 return text if new is parsed else jsonio.dumps(new).decode()
         self.size += len(text)
-        return text if (blanked := self._search(text, key)) == text else blanked
+        redacted = self._search(text, key)
+        return text if redacted == text else redacted
 
     def _search(self, text: str, key: str) -> str:
         if (key, text) in self._seen:
@@ -71,12 +76,16 @@ class Scan:
         if self._searched > MAX_TEXT:
             raise Unknown(f"it has over {MAX_TEXT:,} characters")
         self.texts.append(text)
-        pieces, position = [], 0
-        name, patterns = key[-_KEY_SHOWN:], self._patterns
-        for span in () if patterns is None else spans(text, patterns, name=name, deadline=self._deadline):
+        found = []
+        if self._patterns is not None:
+            found = spans(text, self._patterns, name=key[-_KEY_SHOWN:], deadline=self._deadline)
+        pieces = []
+        position = 0
+        for span in found:
             self.detected.add(span.kind)
             if span.kind in self._blanks:
-                pieces += [text[position : span.start], f"[redacted: {span.kind}]"] if span.start >= position else []
+                if span.start >= position:
+                    pieces += [text[position : span.start], f"[redacted: {span.kind}]"]
                 position = max(position, span.end)
         blanked = self._seen[key, text] = "".join([*pieces, text[position:]])
         return blanked
@@ -101,19 +110,19 @@ class Scan:
         return text if new is data else base64.b64encode(new).decode()
 
     def _mapping(self, value: Mapping[Any, Any], parent: str, depth: int) -> Mapping[Any, Any]:
-        encoded = "blob" if "uri" in value else "data" if value.get("type") in ("image", "audio") else None
+        encoded = _base64_key(value)
         made: dict[Any, Any] = {}
         changed = False
         for key, item in value.items():
             name = self._search(str(key), "")
-            is_encoded = key == encoded and isinstance(item, str)
-            new = (
-                self._base64(item, depth) if is_encoded else self.over(item, _field_name(value, key, parent), depth + 1)
-            )
+            if key == encoded and isinstance(item, str):
+                new = self._base64(item, depth)
+            else:
+                new = self.over(item, _field_name(value, key, parent), depth + 1)
             changed |= new is not item or name != str(key)
             if name == str(key):
                 made[key] = new
-            else:  # Two keys that are blanked alike keep their values.
+            else:  # Two keys may be redacted to the same text. A number keeps them apart.
                 made[f"{name} {len(made) + 1}" if name in made else name] = new
         return made if changed else value
 
@@ -127,7 +136,8 @@ class Scan:
                 form = plain(value)
             except jsonio.BadJson as error:
                 raise Unknown(str(error)) from None
-            return value if (new := self.over(form, key, depth + 1)) is form else new
+            new = self.over(form, key, depth + 1)
+            return value if new is form else new
         changed = {name: new for name, old in fields.items() if (new := self.over(old, name, depth + 1)) is not old}
         if not changed:
             return value
@@ -137,6 +147,13 @@ class Scan:
         for name, new in changed.items():
             object.__setattr__(made, name, new)
         return made
+
+
+def _base64_key(content: Mapping[Any, Any]) -> str | None:
+    """The key that holds base64, if this is an MCP resource, image or audio clip."""
+    if "uri" in content:
+        return "blob"
+    return "data" if content.get("type") in ("image", "audio") else None
 
 
 def _field_name(fields: Mapping[Any, Any], key: Any, parent: str) -> str:

@@ -1,1 +1,1 @@
-"""What a person sees in a file of each format. Handbooks and evidence are both read through it."""
+"""Extracts the text that a person sees in a file of each format. Both handbooks and evidence are read through it."""

@@ -1,4 +1,4 @@
-"""As much of CSS as tells whether text is hidden, struck through or raised. Exports set that by class."""
+"""Reads enough CSS to tell whether text is hidden, struck through or raised. Exported documents set that by class."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,8 @@ class Stylesheet:
 
     def __init__(self, sheets: Iterable[str]) -> None:
         self._rules: dict[str, dict[str, str]] = {}
-        depth, selectors = 0, ""
+        depth = 0
+        selectors = ""
         pieces = re.split(r"([{}])", _COMMENT.sub("", "\n".join(sheets)))
         for text, brace in zip(pieces[::2], pieces[1::2], strict=False):
             if brace == "{" and depth == 0:

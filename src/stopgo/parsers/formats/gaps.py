@@ -1,4 +1,4 @@
-"""The parts of a document that were not read. For a handbook they are warnings, and for evidence they are unclear."""
+"""Records the parts of a document that were not read. They are warnings for a handbook, and make evidence unclear."""
 
 from collections.abc import Iterator
 from enum import Enum
@@ -43,7 +43,7 @@ class Gaps:
         self._places: dict[Gap, dict[str | int, None]] = {}
 
     def add(self, gap: Gap, place: str | int) -> None:
-        """A place is a page's number, or words that lead a person to it."""
+        """Records a gap. `place` is a page number, or words that lead a person to the spot."""
         self._places.setdefault(gap, {})[place] = None
 
     def discard(self, *gaps: Gap) -> None:
@@ -69,12 +69,12 @@ class Gaps:
 
 
 def words(text: str) -> str:
-    """A place, by its own first words."""
+    """Describes a place by quoting its first words."""
     return quoted(" ".join(text[:400].split()))
 
 
 def after(text: str) -> str:
-    """A place, by the last words before it."""
+    """Describes a place by quoting the last words before it."""
     last = " ".join(text[-400:].split()[-8:])
     return f"after {quoted(last[-80:])}" if last else "at the start"
 

@@ -1,4 +1,4 @@
-"""An HTML page as a tree of what a browser shows, with collapsed panels opened."""
+"""Parses an HTML page into a tree of what a browser shows, with collapsed panels opened."""
 
 import re
 from collections.abc import Iterator
@@ -16,16 +16,16 @@ MOST_DEPTH = 200
 
 HEADINGS = {f"h{rank}": rank for rank in range(1, 7)}
 BLOCKS = {
-    *("p", "div", "hr", "li", "ul", "ol", "dl", "dt", "dd", "table", "tr", "td", "th", "caption", "pre", "blockquote"),
-    *("section", "article", "header", "footer", "main", "aside", "details", "summary", "figcaption", *HEADINGS),
-    *("title", "nav", "address", "center", "figure", "fieldset", "legend", "form", "dialog", "menu"),
-}
+    "p", "div", "hr", "li", "ul", "ol", "dl", "dt", "dd", "table", "tr", "td", "th", "caption", "pre", "blockquote",
+    "section", "article", "header", "footer", "main", "aside", "details", "summary", "figcaption", *HEADINGS,
+    "title", "nav", "address", "center", "figure", "fieldset", "legend", "form", "dialog", "menu",
+}  # fmt: skip
 VOID = {"br", "hr", "img", "meta", "link", "input", "col", "wbr", "source", "area", "base", "embed", "track", "frame"}
 STRUCK = {"del", "s", "strike"}
 
 _NEVER_SHOWN = {"script", "style", "template", "datalist", "rt", "rp"}
 _EMBEDDED = {"iframe", "frame", "object", "embed", "video", "audio", "canvas"}
-# An opening tag ends these, unless one of the second set was opened since.
+# Each opening tag closes an open tag of its first set, unless one of its second set was opened since.
 _IMPLIED = {
     "li": ({"li"}, {"ul", "ol", "table"}),
     "tr": ({"tr"}, {"table"}),
@@ -43,7 +43,7 @@ _SMALL = 200
 
 @dataclass(slots=True)
 class Element:
-    """A tag and what lies in it."""
+    """An HTML element and its children."""
 
     tag: str
     attributes: dict[str, str] = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Element:
 
 
 def shown_html(text: str, name: str, gaps: Gaps) -> tuple[Element, str]:
-    """The tree, and the end of the text if that lies in markup that is never closed."""
+    """Returns the tree, and any text at the end that was swallowed by markup that is never closed."""
     at_most(text.count("<"), MOST_TAGS, "tags", name)
     parser = _Parser(name)
     # The last tag stands in for close(), which takes quadratic time on markup that is never closed.
@@ -142,11 +142,13 @@ class _Parser(HTMLParser):
 
 
 class _Browser:
-    """Rewrites the tree in place, and notes what it takes out."""
+    """Rewrites the tree in place to what a browser shows, and records what it leaves out as gaps."""
 
     def __init__(self, root: Element, controlled: set[str], name: str, gaps: Gaps) -> None:
         self._sheet = Stylesheet(sheet.text for sheet in root.inside("style"))
-        self._controlled, self._name, self._gaps = controlled, name, gaps
+        self._controlled = controlled
+        self._name = name
+        self._gaps = gaps
         self._recent = ""
         self._repeated = 0
         self._in_superscript = False
@@ -162,7 +164,8 @@ class _Browser:
         parent.children = shown
 
     def _shown(self, element: Element, in_panel: bool) -> list[Element | str]:
-        tag, given = element.tag, element.attributes
+        tag = element.tag
+        given = element.attributes
         style = self._sheet.style_of(tag, given)
         if tag in STRUCK or "line-through" in style.get("text-decoration", "") + style.get("text-decoration-line", ""):
             return self._left_out(Gap.STRUCK, element)
@@ -212,7 +215,7 @@ class _Browser:
         for unseen in element.inside(*_NEVER_SHOWN):
             unseen.children = []
         if element.text.strip():
-            # Nothing opens a lone paragraph that is marked so, and so no person reads it.
+            # No control can reveal a plain `<p hidden>`, so no person ever reads it.
             withdrawn = element.tag == "p" and element.attributes.keys() == {"hidden"}
             self._gaps.add(Gap.WITHDRAWN if withdrawn else gap, words(element.text))
         return [Element(element.tag)] if element.tag in ("td", "th") else []
@@ -222,7 +225,8 @@ class _Browser:
         spanning: dict[int, tuple[Element, int, int]] = {}
         for row in (child for child in group.children if isinstance(child, Element) and child.tag == "tr"):
             cells: list[Element | str] = []
-            own, column = list(row.inside("td", "th"))[::-1], 0
+            own = list(row.inside("td", "th"))[::-1]
+            column = 0
             above, spanning = spanning, {}
             if not above and not any("rowspan" in cell.attributes for cell in own):
                 continue
@@ -255,7 +259,7 @@ def _starts_with_mark(element: Element) -> bool:
 
 
 def _size(element: Element) -> int:
-    """What it costs to read again, in characters."""
+    """Roughly what it costs to repeat the element, in characters."""
     return 100 + sum(len(child) if isinstance(child, str) else _size(child) for child in element.children)
 
 

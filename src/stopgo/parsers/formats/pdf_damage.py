@@ -1,4 +1,4 @@
-"""Text that a PDF shows well but stores badly."""
+"""Detects and repairs text that a PDF draws correctly but stores as the wrong characters."""
 
 import re
 from collections import Counter, defaultdict
@@ -34,16 +34,17 @@ def has_damaged_ligatures(pages: list[Page]) -> bool:
 
 
 def damaged_pages(pages: list[Page]) -> list[int]:
-    """Those that show a damaged ligature, if the document has enough of them to tell."""
+    """The numbers of the pages with a damaged ligature, if the document has enough of them to tell."""
     if not has_damaged_ligatures(pages):
         return []
     return [page.number for page in pages if any(_shows_damage(run.text) for run in page.runs)]
 
 
-def mend_ligatures(pages: list[Page]) -> set[int]:
-    """A font stores a ligature as one wrong character throughout, so the words around it vote on which it is.
+def repair_ligatures(pages: list[Page]) -> set[int]:
+    """Restores damaged ligatures in place, and returns the numbers of the pages that had one.
 
-    Its width tells it from the true character. The pages that held one are returned.
+    A font stores a ligature as the same wrong character throughout, so the words around it vote on which ligature it
+    is. Its width tells it apart from the real character.
     """
     places = defaultdict(list)
     runs = [(page.number, run) for page in pages for run in page.runs]
@@ -63,13 +64,13 @@ def mend_ligatures(pages: list[Page]) -> set[int]:
         inside = any(text[at - 1 : at].islower() and text[at + 1 : at + 2].islower() for text, at in found)
         if (second or inside) and votes[ligature] > _AGREEMENT * len(found):
             meant[character, font, width] = ligature
-    mended = set()
+    repaired = set()
     for number, run in runs:
         text = "".join(meant.get((own, *glyph), own) for own, glyph in zip(run.text, run.glyphs, strict=True))
         if text != run.text or _shows_damage(text):
-            mended.add(number)
+            repaired.add(number)
         run.text = text
-    return mended
+    return repaired
 
 
 def note_unreadable(pages: list[Page], gaps: Gaps) -> None:

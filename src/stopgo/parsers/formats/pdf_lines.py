@@ -1,4 +1,4 @@
-"""A reader for `stopgo.facts.pdf_worker`: each page's runs of text with their places, as JSON."""
+"""Extracts each page's runs of text and their positions, as JSON. It runs inside `stopgo.parsers.pdf_worker`."""
 
 import ctypes
 import json
@@ -30,13 +30,15 @@ _LETTER = re.compile(r"[^\W\d]{2}")
 
 
 class _Page:
-    """One page's text. Places are as they are once the page is turned so that most of its text is upright."""
+    """One page's text. Positions are given with the page rotated so that most of its text is upright."""
 
     def __init__(self, page: Any, text_page: Any, objects: Objects, glyphs: bool) -> None:
-        self._glyphs, self._objects = glyphs, objects
+        self._glyphs = glyphs
+        self._objects = objects
         self._page = text_page.raw
         self._no_space: set[int] = set()
-        self._box, self._matrix = raw.FS_RECTF(), raw.FS_MATRIX()
+        self._box = raw.FS_RECTF()
+        self._matrix = raw.FS_MATRIX()
         self._numbers = [ctypes.c_double() for _ in range(4)]
         self._name = ctypes.create_string_buffer(256)
         self.text = text_page.get_text_range()
@@ -50,12 +52,14 @@ class _Page:
         self._strokes = sorted(((low + high) / 2, left, right) for left, low, right, high in strokes if high - low < 3)
 
     def runs(self) -> list[list[Any]]:
+        """Each run as a list of the fields of `pdf_pages.Run`: text, left, right, y, size, font, bold and glyphs."""
         runs = []
         left, bottom, right, top = self.bounds
         for run in self._drawn():
-            if not (run[1] <= right and run[2] >= left and bottom - run[4] <= run[3] <= top):
+            text, run_left, run_right, y, size = run[:5]
+            if not (run_left <= right and run_right >= left and bottom - size <= y <= top):
                 self._objects.gaps.add("HIDDEN")
-            elif run[0]:
+            elif text:
                 runs.append(run)
         for box, text in self._objects.entries:
             self._insert(runs, self._turned(*box), text)
@@ -74,8 +78,9 @@ class _Page:
         return lines
 
     def _gap_at_mark(self, last: int, following: int) -> float | None:
-        """In ems, if one of the two characters is smaller than the other and stands next to it."""
-        (left, y), (right, following_y) = self._origin(last), self._origin(following)
+        """The gap between two characters in ems, if one is a smaller mark beside the other. Otherwise None."""
+        left, y = self._origin(last)
+        right, following_y = self._origin(following)
         if right < left:
             return None
         small, large = sorted((self._size(last), self._size(following)))
@@ -87,7 +92,7 @@ class _Page:
     def _drawn(self) -> Iterator[list[Any]]:
         for start, end in self._lines():
             style = self._style(start, end)
-            # Most lines are one rectangle, which spares asking where each word is.
+            # Most lines are one rectangle, so their words need not be measured one by one.
             boxes = self._rectangles(start, end)
             if any(not -style[0] < box[0] - last[2] < _GAP * style[0] for last, box in pairwise(boxes)):
                 for left, right in pairwise(_WORD.finditer(self.text, start, end)):
@@ -99,7 +104,8 @@ class _Page:
             yield self._run(start, end, style, mixed=bool(boxes))
 
     def _run(self, start: int, end: int, style: tuple[float, str, bool], mixed: bool) -> list[Any]:
-        (left, y), right = self._origin(start), self._edges(end - 1)[1]
+        left, y = self._origin(start)
+        right = self._edges(end - 1)[1]
         text = stored = self.text[start:end].replace("\x02", "\ufffe")
         shifted = self._shifted(start, end) if mixed and self._leaves_baseline(start, end, y) else {}
         if start in shifted:
@@ -121,7 +127,7 @@ class _Page:
         return [text, round(left), round(right), round(y), *style, glyphs]
 
     def _leaves_baseline(self, start: int, end: int, y: float) -> bool:
-        """Whether a number, or what follows it, does. Asking that spares measuring most lines."""
+        """Whether a number, or the character after it, is off the baseline. This quick test rules out most lines."""
         numbers = _NUMBER.finditer(self.text, start, end)
         places = {at for number in numbers for at in (number.start(), number.end(1) - 1, number.end() - 1)}
         return any(abs(self._origin(at)[1] - y) > 0.5 for at in places)
@@ -139,12 +145,13 @@ class _Page:
             for at in range(*word.span()):
                 rise = (self._origin(at)[1] - self._origin(largest)[1]) / sizes[largest]
                 is_smaller = sizes[at] < _SMALLER * sizes[largest]
-                if 0.1 < abs(rise) < 0.7 if is_smaller else 0.25 < rise < 0.7:
+                is_shifted = (0.1 < abs(rise) < 0.7) if is_smaller else (0.25 < rise < 0.7)
+                if is_shifted:
                     shifted[at] = RAISED if rise > 0 else LOWERED
         return shifted
 
     def _struck(self, start: int, end: int, box: Box) -> set[int]:
-        """The characters that a line runs through. One that runs far past the text is part of a drawing."""
+        """The characters that are struck through. A line that runs far past the text is part of a drawing instead."""
         left, base, right, top = box
         size = top - base
         low, high = (bisect_left(self._strokes, (base + share * size,)) for share in (0.15, 0.5))
@@ -153,14 +160,15 @@ class _Page:
         return {at for at, middle in middles if any(a < middle < b and b - a > size / 5 for a, b in lines)}
 
     def _insert(self, runs: list[list[Any]], box: Box, text: str) -> None:
-        """Puts what was filled in beside its label, or else under the line above it."""
+        """Inserts a form field's value beside its label, or else under the line above it."""
         left, bottom, right, top = box
         beside = [at for at, run in enumerate(runs) if max(bottom, top - 3 * run[4]) - 2 <= run[3] < top - 2]
         before = [at for at in beside if runs[at][1] <= left]
         above = [at for at, run in enumerate(runs) if run[3] >= top - 2]
         if before:
             near = max(before, key=lambda at: runs[at][1])
-            place, left = near + 1, max(left, runs[near][2])
+            place = near + 1
+            left = max(left, runs[near][2])
         elif beside:
             place = near = min(beside, key=lambda at: runs[at][1])
         else:
@@ -181,7 +189,7 @@ class _Page:
         return self._turned(x.value, y.value, x.value, y.value)[:2] if self._quarters else (x.value, y.value)
 
     def _glyph(self, at: int) -> tuple[str, int]:
-        """Letters that share a box are a ligature that is stored well. They are given no width."""
+        """A character's font and width. Letters that share a box are a correctly stored ligature, and get no width."""
         left, right = edges = self._edges(at)
         if any(
             0 <= near < len(self.text) and self.text[near].isalpha() and self._edges(near) == edges
@@ -211,7 +219,7 @@ class _Page:
         return self._turned(self._box.left, self._box.bottom, self._box.right, self._box.top)[::2]
 
     def _rectangles(self, start: int, end: int) -> list[Box]:
-        """None if there is only one."""
+        """The rectangles that the text covers, or an empty list if it covers only one."""
         count = raw.FPDFText_CountRects(self._page, start, end - start)
         left, top, right, bottom = self._numbers
         boxes = []

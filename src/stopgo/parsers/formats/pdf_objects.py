@@ -1,4 +1,4 @@
-"""What a PDF's page holds besides its text: pictures, rules, form fields and annotations. It runs in the worker."""
+"""Reads a PDF page's pictures, lines, form fields and annotations. It runs in the worker process."""
 
 import ctypes
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ Box = tuple[float, float, float, float]
 
 _THIN = 2.5
 _LARGE = 0.1
-"""Of the page. Pictures that cover less are taken for logos and signatures."""
+"""A share of the page. Pictures that cover less are taken for logos and signatures."""
 _SCANT = 20
 _TEXT_OVER_PICTURE = 100
 _OUTLINED_LETTERS = 40
@@ -26,7 +26,7 @@ _EMBEDDED = (raw.FPDF_ANNOT_FILEATTACHMENT, raw.FPDF_ANNOT_SOUND, raw.FPDF_ANNOT
 
 @dataclass
 class Objects:
-    """Those of one page."""
+    """What one page contains besides its text."""
 
     strokes: list[Box] = field(default_factory=list)
     """Thin lines, any of which may strike text through."""
@@ -34,7 +34,7 @@ class Objects:
     """What was filled in or typed over the page."""
     comments: list[str] = field(default_factory=list)
     gaps: set[str] = field(default_factory=set)
-    """By their names in `Gap`."""
+    """The parts that were not read, as names of `Gap` members."""
 
 
 def objects_of(page: Any, text_page: Any) -> Objects:
@@ -48,7 +48,9 @@ def objects_of(page: Any, text_page: Any) -> Objects:
 
 
 def _drawn(page: Any, text_page: Any, found: Objects) -> None:
-    pictures, shapes, invisible = [], 0, False
+    pictures = []
+    shapes = 0
+    invisible = False
     for kind, handle, matrix in _leaves(page.raw, None, 0):
         if kind == raw.FPDF_PAGEOBJ_TEXT:
             invisible |= raw.FPDFTextObj_GetTextRenderMode(handle) == raw.FPDF_TEXTRENDERMODE_INVISIBLE
@@ -60,7 +62,7 @@ def _drawn(page: Any, text_page: Any, found: Objects) -> None:
             found.strokes.append(box)
         else:
             shapes += raw.FPDFPath_CountSegments(handle) // 6
-    # A letterhead has the page's text over it, and so has a scan after OCR.
+    # Pictures with text over them do not count: they are letterheads, or scans that have had OCR.
     bare = [box for box in pictures if len(text_page.get_text_bounded(*box)) < _TEXT_OVER_PICTURE]
     covered = sum((right - left) * (top - bottom) for left, bottom, right, top in bare)
     if text_page.count_chars() < _SCANT and (pictures or shapes > _OUTLINED_LETTERS):
@@ -72,15 +74,17 @@ def _drawn(page: Any, text_page: Any, found: Objects) -> None:
 
 
 def _leaves(parent: Any, matrix: Any, depth: int) -> Iterator[tuple[int, Any, Any]]:
-    """Each object's kind, the object, and the matrix that takes its place to the page's."""
+    """Each object's kind, its handle, and the matrix from its coordinates to the page's."""
     if depth > _MOST_DEPTH:
         raise ValueError(f"it has more than {_MOST_DEPTH} levels of nesting")
     count = raw.FPDFFormObj_CountObjects if depth else raw.FPDFPage_CountObjects
     get = raw.FPDFFormObj_GetObject if depth else raw.FPDFPage_GetObject
     for at in range(count(parent)):
-        kind = raw.FPDFPageObj_GetType(handle := get(parent, at))
+        handle = get(parent, at)
+        kind = raw.FPDFPageObj_GetType(handle)
         if kind == raw.FPDF_PAGEOBJ_FORM:
-            raw.FPDFPageObj_GetMatrix(handle, own := raw.FS_MATRIX())
+            own = raw.FS_MATRIX()
+            raw.FPDFPageObj_GetMatrix(handle, own)
             inner = pypdfium2.PdfMatrix.from_raw(own)
             yield from _leaves(handle, inner.multiply(matrix) if matrix else inner, depth + 1)
         else:
@@ -98,8 +102,10 @@ def _annotated(annotation: Any, form: Any, found: Objects) -> None:
     kind = raw.FPDFAnnot_GetSubtype(annotation)
     if kind in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
         return
-    raw.FPDFAnnot_GetRect(annotation, rect := raw.FS_RECTF())
-    (left, right), (bottom, top) = sorted((rect.left, rect.right)), sorted((rect.bottom, rect.top))
+    rect = raw.FS_RECTF()
+    raw.FPDFAnnot_GetRect(annotation, rect)
+    left, right = sorted((rect.left, rect.right))
+    bottom, top = sorted((rect.bottom, rect.top))
     is_field = kind == raw.FPDF_ANNOT_WIDGET
     text = _filled(annotation, form) if is_field else _string(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")
     if raw.FPDFAnnot_GetFlags(annotation) & (raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW):
@@ -116,10 +122,11 @@ def _annotated(annotation: Any, form: Any, found: Objects) -> None:
 
 
 def _middles(annotation: Any, whole: Box) -> Iterator[Box]:
-    """The line through each stretch of text that it marks."""
+    """The line that a strike-out annotation draws through each stretch of text."""
     boxes = []
     for at in range(raw.FPDFAnnot_CountAttachmentPoints(annotation)):
-        raw.FPDFAnnot_GetAttachmentPoints(annotation, at, quad := raw.FS_QUADPOINTSF())
+        quad = raw.FS_QUADPOINTSF()
+        raw.FPDFAnnot_GetAttachmentPoints(annotation, at, quad)
         xs, ys = (quad.x1, quad.x2, quad.x3, quad.x4), (quad.y1, quad.y2, quad.y3, quad.y4)
         boxes.append((min(xs), min(ys), max(xs), max(ys)))
     for left, bottom, right, top in boxes or [whole]:

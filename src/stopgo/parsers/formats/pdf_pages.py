@@ -1,11 +1,11 @@
-"""A PDF's pages as runs of text with their places."""
+"""Reads a PDF's pages as runs of text with their positions."""
 
 import json
 from dataclasses import dataclass
 from importlib.util import find_spec
 
 from stopgo.parsers.formats.gaps import Gap, Gaps, words
-from stopgo.parsers.pdf_worker import read_apart
+from stopgo.parsers.pdf_worker import read_in_subprocess
 from stopgo.parsers.untrusted import extra
 
 _READER = "stopgo.parsers.formats.pdf_lines"
@@ -13,7 +13,7 @@ _READER = "stopgo.parsers.formats.pdf_lines"
 
 @dataclass(slots=True)
 class Run:
-    """A line, or as much of one as lies in one cell. Places are in points, and `y` grows upwards."""
+    """A line of text, or the part of one that lies in one cell. Positions are in points, and `y` grows upwards."""
 
     text: str
     left: int
@@ -31,7 +31,7 @@ class Run:
 
 @dataclass
 class Page:
-    """Its runs are in the order in which they are drawn."""
+    """One page of a PDF. Its runs are in the order in which they are drawn."""
 
     number: int
     bottom: float
@@ -41,10 +41,10 @@ class Page:
 
 
 def read_pages(data: bytes, gaps: Gaps, seconds: float, pages: int, characters: int, glyphs: bool) -> list[Page]:
-    """Within the limits given. Raises TimeoutError, or ValueError with the cause."""
+    """Reads the pages within the given limits. Raises TimeoutError, or ValueError with the cause."""
     if find_spec("pypdfium2") is None:
         extra("pypdfium2")
-    answer = json.loads(read_apart(_READER, data, seconds, pages, characters, glyphs))
+    answer = json.loads(read_in_subprocess(_READER, data, seconds, pages, characters, glyphs))
     for name in answer["attachments"]:
         gaps.add(Gap.EMBEDDED, words(name))
     read = []

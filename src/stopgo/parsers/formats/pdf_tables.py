@@ -1,4 +1,4 @@
-"""The rows of a PDF's tables. A PDF draws them cell by cell, so a jump to the right and back up starts a cell."""
+"""Finds the rows of a PDF's tables. Tables are drawn cell by cell, so a jump right and back up starts a cell."""
 
 import math
 import re
@@ -20,6 +20,8 @@ _ROW_SPACING = 1.4
 
 @dataclass
 class Row:
+    """A table's row. Each cell is a list of lines, and `first` marks the table's first row."""
+
     cells: list[list[Run]]
     first: bool = False
 
@@ -57,7 +59,9 @@ def _with_markers(runs: list[Run]) -> list[Run]:
             marker = MARKER.match(f"{text} x")
             marks = (marker and marker.end() > len(text)) or (on_line[run.y] == 2 and _LABEL.fullmatch(text))
             if marks and run.left - last.right < 4 * run.size:
-                run.text, run.hang, run.left = f"{text} {run.text}", run.left, joined.pop().left
+                run.text = f"{text} {run.text}"
+                run.hang = run.left
+                run.left = joined.pop().left
         joined.append(run)
     return joined
 
@@ -81,7 +85,7 @@ def _rows(runs: list[Run]) -> list[Run | Row]:
 
 
 def _first_cell(parts: list[Run | Row], second: Run) -> list[Run]:
-    """Takes back the lines that turn out to stand beside a second cell."""
+    """Removes and returns the last lines of `parts`, if they turn out to be a cell beside `second`."""
     cell: list[Run] = []
     while parts and isinstance(line := parts[-1], Run):
         if cell:
@@ -94,7 +98,10 @@ def _first_cell(parts: list[Run | Row], second: Run) -> list[Run]:
 
 
 def _with_rows_apart(part: Run | Row) -> list[Run | Row]:
-    """A table that is drawn column by column looks like one row. Its rows start level, with a space above them."""
+    """Splits a table that was drawn column by column, and so looks like one row.
+
+    Its real rows start at the same height in several columns, with a space above them.
+    """
     if isinstance(part, Run) or not _may_be_table(part):
         return [part]
     starts = [
@@ -130,7 +137,10 @@ def _wraps(above: Run, run: Run) -> bool:
 
 
 def _with_columns_of_text(parts: list[Run | Row]) -> list[Run | Row]:
-    """Columns of text that are drawn line by line, across the page, look like a table."""
+    """Turns false rows back into text.
+
+    Columns of prose that are drawn line by line across the page look like a table.
+    """
     kept: list[Run | Row] = []
     for width, group in groupby(parts, lambda part: len(part.cells) if isinstance(part, Row) else 0):
         alike = list(group)
@@ -166,7 +176,7 @@ def _is_short_row(above: Row, line: Run | Row, below: Run | Row | None) -> bool:
 
 
 def _without_lone_rows(parts: list[Run | Row], gaps: Gaps) -> list[Run | Row]:
-    """A row with no other beside it is columns of text, or a line with wide spaces."""
+    """Turns a row with no row above or below it back into text: it is columns of prose, or a line with wide spaces."""
     rows = [isinstance(part, Row) and min(map(len, part.cells)) < _COLUMN_OF_TEXT for part in parts]
     kept: list[Run | Row] = []
     for at, part in enumerate(parts):
@@ -180,14 +190,15 @@ def _without_lone_rows(parts: list[Run | Row], gaps: Gaps) -> list[Run | Row]:
 
 
 def _across_pages(parts: list[Run | Row]) -> list[Run | Row]:
-    """Drops a header that a new page repeats, and makes a row whole that a page's end cut."""
+    """Drops a header that a new page repeats, and rejoins a row that a page break cut in two."""
     kept: list[Run | Row] = []
     header: list[str] = []
     for part in parts:
         above = kept[-1] if kept and isinstance(kept[-1], Row) else None
         row = part if isinstance(part, Row) else Row([[part]])
         if above is None:
-            row.first, header = True, row.texts
+            row.first = True
+            header = row.texts
         elif row.cells[0][0].page > above.cells[0][0].page and (row.texts == header or _rejoined(above, row)):
             continue
         kept.append(part)
@@ -195,6 +206,7 @@ def _across_pages(parts: list[Run | Row]) -> list[Run | Row]:
 
 
 def _rejoined(above: Row, row: Row) -> bool:
+    """If `row` is the rest of `above` after a page break, appends its cells to that row and returns True."""
     columns = {cell[0].left: at for at, cell in enumerate(above.cells)}
     places = [columns.get(cell[0].left, -1) for cell in row.cells]
     if -1 in places:
@@ -204,7 +216,8 @@ def _rejoined(above: Row, row: Row) -> bool:
         start[0].text[0].isupper() and not ends_sentence(start[-1].text) and _LOWER.match(rest[0].text)
         for start, rest in pairs
     )
-    end, first = pairs[0][0][-1], row.cells[0][0]
+    end = pairs[0][0][-1]
+    first = row.cells[0][0]
     below = first.page > end.page or end.y - first.y < 1.6 * first.size
     resumed = any(run.page == first.page for run in above.runs)
     if not (below and (places[0] > 0 or mid_sentence)) or (resumed and len(places) > 1):

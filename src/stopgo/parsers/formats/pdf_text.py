@@ -25,7 +25,7 @@ def pdf_text(pages: list[Page], gaps: Gaps) -> str:
 
 
 def _lines(page: Page) -> Iterator[str]:
-    # Blocks that stand side by side, such as two addresses, are all read, one after the other. That is no gap here.
+    # Blocks side by side, such as two addresses, are read one after the other. Nothing is lost, so gaps are ignored.
     line: list[Run] = []
     for part in (each for whole in lines_and_rows([page], Gaps()) for each in _flattened(whole)):
         if line and (isinstance(part, Row) or abs(part.y - line[-1].y) > line[-1].size / 2):
@@ -45,7 +45,7 @@ def _flattened(part: Run | Row) -> Sequence[Run | Row]:
 
 
 def _row(row: Row) -> Iterator[str]:
-    """What stands apart under its last cell, such as the page's number, keeps a line of its own."""
+    """The row as one line. Text far below its last cell, such as the page number, gets a line of its own."""
     *others, last = row.cells
     apart = (at for at in range(1, len(last)) if last[at - 1].y - last[at].y > _APART * last[at].size)
     end = next(apart, len(last))

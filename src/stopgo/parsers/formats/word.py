@@ -49,7 +49,7 @@ def _tag(element: Any) -> str:
 
 
 class WordFile:
-    """A DOCX, to be read once and in order."""
+    """Reads the text of a DOCX file. It keeps state, so read each part once and in order."""
 
     def __init__(self, data: bytes, name: str, gaps: Gaps) -> None:
         document = extra("docx").Document(office_package(data, name))
@@ -62,7 +62,8 @@ class WordFile:
             for kind in ("footnote", "endnote")
             for part in self.parts(f"{kind}s")
         }
-        self._name, self._gaps = name, gaps
+        self._name = name
+        self._gaps = gaps
         self._asides: list[Any] = []
         self._fields: list[bool] = []
         """For each open field, whether its instruction is still being read."""
@@ -81,7 +82,7 @@ class WordFile:
         return chain
 
     def children(self, parent: Any, *tags: str) -> Iterator[Any]:
-        """Those with one of the tags, through whatever wraps them, such as a content control."""
+        """The descendants with one of the tags, looking through wrappers such as content controls."""
         for child in parent.iterchildren("*"):
             tag = _tag(child)
             if tag in tags:
@@ -92,11 +93,12 @@ class WordFile:
                 yield from self.children(child, *tags)
 
     def rows(self, table: Any) -> Iterator[list[tuple[int, Any]]]:
-        """Each row's cells, after their columns. None stands for a cell that is merged with the one above."""
+        """Each row as pairs of column and cell. The cell is None if it is merged with the one above."""
         for row in self.children(table, "tr"):
             if find(row, "trPr/del") is not None:
                 continue
-            column, cells = int(value(row, "trPr/gridBefore") or 0), []
+            column = int(value(row, "trPr/gridBefore") or 0)
+            cells = []
             for cell in self.children(row, "tc"):
                 merged = value(cell, "tcPr/vMerge") in ("", "continue") and not "".join(cell.itertext()).strip()
                 cells.append((column, None if merged else cell))
@@ -104,7 +106,7 @@ class WordFile:
             yield cells
 
     def count_repeated(self, size: int) -> None:
-        """A merged cell is read in each of its rows, so a small file could give a huge text."""
+        """Limits repeated text. A merged cell is read in each of its rows, so a small file could give a huge text."""
         self._repeated += size
         at_most(self._repeated, MOST_CHARACTERS, "characters", self._name)
 
@@ -157,7 +159,7 @@ class WordFile:
                 return ""
         self._recent = (self._recent + text)[-200:]
         shift = _SHIFTS.get(settings.get("vertAlign", ""))
-        # Text can also be raised by a distance, in half points. Whole sentences are, to line them up with a picture.
+        # Text can also be raised by a distance in half points. Long text is raised only to line it up with a picture.
         if not shift and len(text) < 4 and (raised := settings.get("position", "")).isdecimal() and int(raised) > 3:
             shift = RAISED
         return f"{shift}{text}{LEVEL}" if shift else text
@@ -169,10 +171,14 @@ class WordFile:
         return known or "\ufffd"
 
     def _field(self, sign: Any) -> str:
-        """Only a field's result is shown. A check box or a drop-down list keeps that in its own data."""
+        """Tracks the start and end of a field, whose instruction is not shown.
+
+        Returns a check box's or list's value.
+        """
         kind = sign.get(f"{W}fldCharType")
         if kind == "begin":
-            box, choices = find(sign, "ffData/checkBox"), find(sign, "ffData/ddList")
+            box = find(sign, "ffData/checkBox")
+            choices = find(sign, "ffData/ddList")
             self._fields.append(box is None and choices is None)
             if box is not None:
                 state = value(box, "checked" if find(box, "checked") is not None else "default")
@@ -186,7 +192,8 @@ class WordFile:
         return ""
 
     def _note(self, reference: Any) -> None:
-        notes, key = self._notes.get(_tag(reference), {}), reference.get(f"{W}id")
+        notes = self._notes.get(_tag(reference), {})
+        key = reference.get(f"{W}id")
         if key not in notes:
             self._gaps.add(Gap.NOTE, after(self._recent))
         elif notes[key] is not None:
@@ -211,7 +218,10 @@ def _is_placeholder(element: Any) -> bool:
 
 
 def _is_large_picture(element: Any) -> bool:
-    """One in a header or a footer is a letterhead, whatever its size."""
+    """Whether a picture is large enough to hold a rule.
+
+    One in a header or footer is a letterhead, whatever its size.
+    """
     tag = _tag(element)
     if tag == "imagedata":  # The older kind.
         sides = _SIDE.findall(element.getparent().get("style", ""))

@@ -8,8 +8,8 @@ from stopgo.parsers.tables.rows import Row
 
 Pair = tuple[Row | None, Row | None]
 
-# A value that more rows than this share does not say which row is which.
-_TELLING = 4
+# A value that is shared by more rows than this does not help to identify a row.
+_MOST_SHARING = 4
 _MOST_CANDIDATES = 8
 
 
@@ -29,28 +29,34 @@ def differing(before: Row | None, after: Row | None) -> frozenset[str]:
 
 
 def align(before: Sequence[Row], after: Sequence[Row]) -> list[Pair]:
-    """Every row. Two that differ are paired if they share half the cells of the shorter, or a cell and their place."""
+    """Pairs each old row with its new version, or with None.
+
+    Two rows that differ are paired if they share half the cells of the shorter, or share one cell and their row number.
+    """
     pairs: list[Pair] = []
-    # Most rows of most edits stay as and where they are, which is far quicker to see than a move.
-    unmoved, others = {row.number: row for row in before}, []
+    # Most rows neither change nor move, and that is much quicker to detect than a move.
+    unmoved = {row.number: row for row in before}
+    others = []
     for row in after:
         if row.number in unmoved and unmoved[row.number].cells == row.cells:
             pairs.append((unmoved.pop(row.number), row))
         else:
             others.append(row)
-    before, after = list(unmoved.values()), others
+    before = list(unmoved.values())
+    after = others
     for relative in (False, True):
         before, after = _without_equal(before, after, relative, pairs)
     unpaired = {index: _contents(row, relative=True) for index, row in enumerate(before)}
-    holders = defaultdict(list)
+    rows_with = defaultdict(list)
     for index, cells in unpaired.items():
         for cell in cells:
-            holders[cell].append(index)
+            rows_with[cell].append(index)
     in_place = {row.number: index for index, row in enumerate(before)}
     following = 0
     for row in after:
         cells = _contents(row, relative=True)
-        alike = sorted({i for cell in cells if len(holders[cell]) <= _TELLING for i in holders[cell] if i in unpaired})
+        distinctive = [cell for cell in cells if len(rows_with[cell]) <= _MOST_SHARING]
+        alike = sorted({i for cell in distinctive for i in rows_with[cell] if i in unpaired})
         candidates = [i for i in (in_place.get(row.number, -1), following, *alike[:_MOST_CANDIDATES]) if i in unpaired]
         best = max(candidates, key=lambda index: len(unpaired[index] & cells), default=None)
         if best is not None and _is_same_row(unpaired[best], cells, before[best].number == row.number):

@@ -1,4 +1,4 @@
-"""A cell, and when two cells are the same."""
+"""Cells and sheets, and how two cells are compared."""
 
 import re
 import unicodedata
@@ -17,18 +17,20 @@ Value = str | Decimal | bool | date | datetime | None
 MOST_CELLS = 500_000
 LAST_COLUMN = 16_384
 
-# No leading zero, since 00610 is a code. Not 1.500, which is fifteen hundred in much of the world.
+# Text that is certainly a number. It excludes 00610, which is a code, and 1.500, which is 1500 in many countries.
 _NUMBER = re.compile(r"(?!-?[1-9][0-9]{0,2}\.[0-9]{2}0\Z)-?(?:0|[1-9][0-9]{0,40})(?:\.[0-9]{1,40})?")
 _JOINERS = re.compile(r"[-_.:*\u2010-\u2015]")
-# Text and references to other sheets are matched only to be passed over.
+# Strings and references to other sheets are matched only so that they are skipped.
 _REFERENCE = re.compile(r""""[^"]*+"?|'[^']*+'?|![\w$:]++|(?<![\w$.])(\$?[A-Z]{1,3})([0-9]{1,7})(?![\w(!])""")
 
 
 class Cell(NamedTuple):
+    """One cell's value, and its formula if it has one."""
+
     value: Value
     formula: str | None = None
     computed: bool = True  # False for a formula that was saved without its result, or with a stale one
-    logical: bool = False  # Python holds True equal to 1, and two such cells must not be equal.
+    logical: bool = False  # Python treats True as equal to 1, so this keeps such cells apart.
     merged: bool = False  # The value is that of a merged range which starts in another cell.
     covered: Value = None  # What the cell itself still holds under that range
 
@@ -48,7 +50,7 @@ Grid = dict[int, Line]  # by row number, ascending; empty rows are left out
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """The cells of a sheet, before any is taken for a header."""
+    """The cells of a sheet, before its headers have been found."""
 
     title: str
     grid: Grid
@@ -57,7 +59,8 @@ class Sheet:
     @cached_property
     def places(self) -> Mapping[str, list[tuple[int, int]]]:
         """The row and column of each cell that could be a name, by its `spelling`."""
-        places, spelt = defaultdict(list), cache(spelling)
+        places = defaultdict(list)
+        spelt = cache(spelling)
         for number, line in self.grid.items():
             for column, cell in line.items():
                 if isinstance(cell.value, str) and cell.formula is None:
@@ -66,21 +69,21 @@ class Sheet:
 
 
 def tidy(text: str) -> str:
-    """Without the differences in spaces that nobody sees in a cell."""
+    """Removes the differences in spaces that nobody can see in a cell."""
     return text.replace("\xa0", " ").strip()
 
 
 def comparable(value: Value) -> Hashable:
-    """A value without the differences that saving a file again brings."""
+    """A value in a form that stays the same when the file is saved again."""
     if isinstance(value, bool):
-        return ("bool", value)  # Python holds True equal to 1.
+        return ("bool", value)  # Python treats True as equal to 1.
     if isinstance(value, str) and _NUMBER.fullmatch(value):
         return Decimal(value)
     return value
 
 
 def content(cell: Cell, row: int | None = None) -> Hashable:
-    """What is compared. Given the row's number, a formula's references count from that row."""
+    """The part of a cell that is compared. Given the row's number, a formula's references are made relative to it."""
     if cell.covered is not None:
         return (content(cell._replace(covered=None), row), comparable(cell.covered))
     if cell.formula is None:
@@ -97,7 +100,7 @@ def folded(text: str) -> str:
 
 
 def spelling(name: str) -> str:
-    """What `Hourly rate`, `HOURLY_RATE` and `Hourly rate:` have in common."""
+    """A name without case, spaces or punctuation, so that `Hourly rate`, `HOURLY_RATE` and `Hourly rate:` are equal."""
     plain = folded(name)
     return plain if plain.isalnum() else _JOINERS.sub("", plain) or plain
 

@@ -1,4 +1,4 @@
-"""The changed columns of a row, and whether one of them may be a column that the policy spells otherwise."""
+"""The changed columns of a row, and whether one of them may be a column that the policy spells differently."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -26,7 +26,8 @@ class Layout:
 
     def may_be(self, row: Row, column: str, wanted: str) -> bool:
         """Whether a column that goes by another name may be the wanted one."""
-        name, own = spelling(wanted), set(map(spelling, row.header))
+        name = spelling(wanted)
+        own = set(map(spelling, row.header))
         if self._is_labelled(row, column, name):
             return True
         if name in own:
@@ -49,7 +50,7 @@ class Layout:
         run = next(run for run in runs if row.position(column) in run)
         if run is home or len(run) == 1:
             return False
-        # An empty column may also be a mere spacer. It is not if one side has rows that the other lacks.
+        # An empty column may be only a spacer. It separates two tables if one side has rows that the other lacks.
         lines = (self.sheet.grid[each.number].keys() for each in self.table)
         return column != wanted or any(line.isdisjoint(home) and not line.isdisjoint(run) for line in lines)
 
@@ -73,7 +74,10 @@ class Layout:
 
 
 class Columns(frozenset[str]):
-    """A set that is asked for names in any spelling, and is Unclear where `no` could be the wrong answer."""
+    """The names of a row's changed columns.
+
+    `in` accepts any spelling of a name, and raises Unclear if False could be the wrong answer.
+    """
 
     row: Row | None = None
     layout: Layout | None = None
@@ -85,7 +89,7 @@ class Columns(frozenset[str]):
         settled = set(map(spelling, (wanted, *known, *self.layout.table.key)))
         for column in sorted(self):
             if spelling(column) not in settled and column in self.row and self.layout.may_be(self.row, column, wanted):
-                raise doubt(self.row, column, wanted)
+                raise ambiguous_column(self.row, column, wanted)
 
     def __contains__(self, name: object) -> bool:
         if not isinstance(name, str):
@@ -116,13 +120,14 @@ class Columns(frozenset[str]):
     __ge__ = issuperset
 
     def __reduce__(self) -> tuple[Callable[..., frozenset[str]], tuple[list[str]]]:
-        return frozenset, (list(self),)  # A copy does not take the whole workbook along.
+        return frozenset, (list(self),)  # So that a copy does not include the whole workbook.
 
     def __repr__(self) -> str:
         return repr(frozenset(self))
 
 
-def doubt(row: Row, column: str, wanted: str) -> Unclear:
+def ambiguous_column(row: Row, column: str, wanted: str) -> Unclear:
+    """The error for a changed cell that may or may not be in the wanted column."""
     place = f"Cell {letters(row.position(column))}{row.number} of sheet {quoted(row.sheet)} changed"
     if column == wanted:
         return Unclear(f"{place}, and may belong to another table than its row. Give each table a sheet of its own.")

@@ -22,7 +22,8 @@ def read_delimited(data: bytes, name: str, key: Sequence[str]) -> Sheet:
     text = text_of(data, name)
     at_most(text.count("\n"), _MOST_FIELDS, "lines", name)
     if declared := _DECLARED.match(text):
-        delimiter, text = declared[1], text[declared.end() :]
+        delimiter = declared[1]
+        text = text[declared.end() :]
     else:
         delimiter = _delimiter(text, name, key)
     return _split(text, delimiter, name)
@@ -43,7 +44,10 @@ def _split(text: str, delimiter: str, name: str) -> Sheet:
 
 
 def _records(text: str, delimiter: str, name: str) -> Iterator[list[str]]:
-    """The csv module either refuses a space after a closing quote, or lets an open quote swallow the file."""
+    """Splits the text into rows.
+
+    The csv module either refuses a space after a closing quote, or accepts an open quote.
+    """
     sign = re.escape(delimiter)
     field = re.compile(rf'(?: *+"((?:[^"]++|"")*+)" *+|(?! *+")([^{sign}\n]*+))({sign}|\n|\Z)')
     at = 0
@@ -61,7 +65,7 @@ def _records(text: str, delimiter: str, name: str) -> Iterator[list[str]]:
 
 
 def _delimiter(text: str, name: str, key: Sequence[str]) -> str:
-    """The delimiter that shows the key, and then the one that gives most rows the same width."""
+    """Picks the delimiter that makes the key a column, and then the one that gives most rows the same width."""
     usual = "\t" if name.lower().endswith(".tsv") else ","
     wanted = {folded(column) for column in key}
     scores = {}

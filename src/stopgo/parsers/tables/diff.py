@@ -13,7 +13,7 @@ from stopgo.core.text import is_hidden
 from stopgo.parsers.memo import remembered
 from stopgo.parsers.tables.align import Pair, align, differing
 from stopgo.parsers.tables.cells import Sheet, Value, comparable, spelling
-from stopgo.parsers.tables.columns import Columns, Layout, are_alike, doubt
+from stopgo.parsers.tables.columns import Columns, Layout, ambiguous_column, are_alike
 from stopgo.parsers.tables.formulas import Inputs, is_total
 from stopgo.parsers.tables.keys import by_key, key_of
 from stopgo.parsers.tables.reading import Key, Version, key_columns, no_key, no_sheet, read_version
@@ -27,6 +27,8 @@ _inputs_of = remembered(Inputs)
 
 @dataclass(frozen=True, slots=True)
 class RowChange:
+    """One row that was added, changed or removed."""
+
     sheet: str
     key: Value | tuple[Value, ...]  # None without a key, and for a row whose key is empty
     change: Literal["added", "changed", "removed"]
@@ -74,13 +76,14 @@ def diff_tables(
     for column in columns:
         if column not in known:
             raise Unclear(f"{quoted(name)} has no column {quoted(column)}.{did_you_mean(column, known)}")
-    for change in changes if matching else ():
-        _check_placed(change, matching or {})
+    if matching:
+        for change in changes:
+            _check_placed(change, matching)
     return changes
 
 
 def is_found(pattern: Pattern, value: Value) -> bool:
-    """In the value as it is stored, or as it looks."""
+    """Whether the pattern matches the value, either as it is stored or as it looks without hidden characters."""
     text = "" if value is None else str(value)
     if pattern.search(text):
         return True
@@ -88,10 +91,11 @@ def is_found(pattern: Pattern, value: Value) -> bool:
 
 
 class _Comparison:
-    """Two versions of a file."""
+    """Compares two versions of a file, sheet by sheet."""
 
     def __init__(self, old: Version, new: Version) -> None:
-        self._old, self._new = old, new
+        self._old = old
+        self._new = new
         self._inputs = (_inputs_of(old.book), _inputs_of(new.book)) if old.book and new.book else None
 
     def tables(self, title: str, key: tuple[str, ...]) -> tuple[Table | None, Table | None]:
@@ -105,11 +109,12 @@ class _Comparison:
         ]
         found = _changed_rows(*sheets, key, self._inputs)
         changes = [_change(layouts, pair, names) for pair, names in found]
-        # A column with nothing under its name shows in no row, so the header itself is the change.
+        # A column with no values appears in no row, so its addition or removal is reported as a change of the header.
         unseen = (set(old.columns) ^ set(new.columns)).difference(*(change.columns for change in changes))
         if unseen and not (changes and not (old.columns and new.columns)):
             headers = (next(iter(old.headers), None), next(iter(new.headers), None))
-            changes += [_change(layouts, headers, names)] if (names := differing(*headers)) else []
+            if names := differing(*headers):
+                changes.append(_change(layouts, headers, names))
         return sorted(changes, key=_position)
 
 
@@ -142,7 +147,7 @@ def _with_recalculated(
         if cell.formula is None or name in names or is_total(cell.formula, after.position(name)):
             continue
         if key and after.cells.keys().isdisjoint(key) and "!" not in cell.formula:
-            continue  # A row with no key sums up the others, whose own changes are seen.
+            continue  # A row with no key is a total of the others, whose own changes are reported.
         was = before.cells[name]
         old = inputs[0].of(before.sheet, before.number, was.formula or "")
         new = inputs[1].of(after.sheet, after.number, cell.formula)
@@ -153,6 +158,7 @@ def _with_recalculated(
 
 
 def _check_kept(name: str, old: Table, new: Table | None, columns: Sequence[str]) -> None:
+    """Raises Unclear if the table lost a needed column, or gained a second header that renames existing rows."""
     where = f"Sheet {quoted(old.sheet)} of {quoted(name)}"
     kept = set(() if new is None else new.columns)
     if lost := [column for column in (*old.key, *columns) if column not in kept]:
@@ -179,13 +185,15 @@ def _check_unwatched(
     watched: Sequence[Table],
     matching: Mapping[str, Pattern],
 ) -> None:
-    """A sheet with no key is passed over, unless it looks like a watched table whose key goes by another name."""
+    """A sheet without the key is skipped. Raises Unclear if it looks like a watched table with a renamed key."""
     was, now = comparison.tables(title, ())
     names = set(map(spelling, () if now is None else now.columns))
     others = [set(map(spelling, table.columns)) for table in watched]
     is_alike = any(len(names & other) > 1 and names - other and are_alike(names, other) for other in others)
     patterns = {spelling(column): pattern for column, pattern in matching.items() if spelling(column) in names}
-    for change in comparison.changes(title, (), ()) if is_alike or patterns else ():
+    if not is_alike and not patterns:
+        return
+    for change in comparison.changes(title, (), ()):
         cells = {} if change.after is None else change.after.cells
         is_watched_value = any(
             is_found(patterns[spelling(column)], cells[column].value)
@@ -201,10 +209,12 @@ def _check_unwatched(
 
 
 def _check_placed(change: RowChange, matching: Mapping[str, Pattern]) -> None:
-    """A watched value must not turn up in a column that may be the watched one under another name."""
-    row, columns = change.after, change.columns
-    if row is None or not isinstance(columns, Columns) or (layout := columns.layout) is None:
+    """Raises Unclear if a watched value appears in a column that may be the watched one under another name."""
+    row = change.after
+    columns = change.columns
+    if row is None or not isinstance(columns, Columns) or columns.layout is None:
         return
+    layout = columns.layout
     if any(header.number == row.number for header in layout.table.headers):
         return  # It holds names, and no values.
     for column in sorted(row.cells.keys() & frozenset(columns)):
@@ -215,7 +225,7 @@ def _check_placed(change: RowChange, matching: Mapping[str, Pattern]) -> None:
             if (column != wanted and layout.may_be(row, column, wanted)) or (
                 not cell.formula and layout.is_outside(row, column, wanted)
             ):
-                raise doubt(row, column, wanted)
+                raise ambiguous_column(row, column, wanted)
 
 
 def _position(change: RowChange) -> int:
@@ -226,10 +236,13 @@ def _change(layouts: Sequence[Layout], pair: Pair, names: frozenset[str]) -> Row
     before, after = pair
     row, layout = (after, layouts[1]) if before is None else (before, layouts[0])
     assert row is not None
-    change: Literal["added", "changed", "removed"] = (
-        "added" if before is None else "removed" if after is None else "changed"
-    )
-    if before is not None and after is not None:
+    change: Literal["added", "changed", "removed"]
+    if before is None:
+        change = "added"
+    elif after is None:
+        change = "removed"
+    else:
+        change = "changed"
         after = _without_stale_results(before, after, names)
     columns = Columns(names)
     columns.row, columns.layout = (before, layouts[0]) if after is None else (after, layouts[1])
@@ -237,7 +250,7 @@ def _change(layouts: Sequence[Layout], pair: Pair, names: frozenset[str]) -> Row
 
 
 def _without_stale_results(before: Row, after: Row, changed: frozenset[str]) -> Row:
-    """A formula or its inputs changed and its saved result did not, so the writer may not have computed it."""
+    """Marks a formula as not computed if it or its inputs changed and its saved result did not."""
     cells = dict(after.cells)
     for name in changed & before.formulas.keys() & after.formulas.keys():
         if cells[name].value == before.cells[name].value:

@@ -1,4 +1,4 @@
-"""Whether what a formula reads has changed. Nothing is computed: its inputs are followed, and digested."""
+"""Tells whether a formula's inputs have changed. No formula is computed: its inputs are followed and hashed."""
 
 import hashlib
 import re
@@ -37,19 +37,23 @@ _VOLATILE = frozenset({"TODAY", "NOW", "RAND", "RANDBETWEEN", "RANDARRAY"})
 
 
 class Digest(NamedTuple):
-    """Stands for everything that a formula or a range reads, however indirectly."""
+    """A hash of everything that a formula or a range reads, directly or not."""
 
     inputs: bytes
     volatile: bool = False  # Its result changes by itself, as with TODAY().
 
 
 class _Formula(NamedTuple):
+    """A formula and its position: a node in the graph of inputs."""
+
     sheet: str
     row: int
     text: str
 
 
 class _Range(NamedTuple):
+    """A range of cells: a node in the graph of inputs."""
+
     sheet: str
     area: Area
 
@@ -58,7 +62,7 @@ _Node = _Formula | _Range
 
 
 def is_total(formula: str, column: int) -> bool:
-    """A plain total of its own column. It changes only with cells of that column, which are seen themselves."""
+    """Whether the formula is a plain total of its own column, whose changed cells are reported anyway."""
     found = _TOTAL.fullmatch(formula)
     return found is not None and column_number(found[1]) == column
 
@@ -90,7 +94,7 @@ class Inputs:
         return self._digests[start]
 
     def _joined(self, parts: list[_Node | Digest]) -> Digest:
-        # A part that has no digest yet is in a circle.
+        # A part that has no digest yet is in a circular reference.
         digests = [part if isinstance(part, Digest) else self._digests.get(part) or self._everything for part in parts]
         joined = hashlib.sha256(b"".join(b"%d:%b" % (len(each.inputs), each.inputs) for each in digests))
         return Digest(joined.digest(), any(each.volatile for each in digests))
@@ -150,7 +154,8 @@ class Inputs:
         return _Range(table.sheet, area)
 
     def _held_in(self, cells: _Range) -> Iterator[_Node | Digest]:
-        (grid, numbers), area = self._grid(cells.sheet), cells.area
+        grid, numbers = self._grid(cells.sheet)
+        area = cells.area
         if self._reads > MOST_READS:
             yield self._everything
             return
@@ -169,7 +174,7 @@ class Inputs:
 
     @cached_property
     def _everything(self) -> Digest:
-        """For a formula whose inputs cannot be told: any change of the workbook may change it."""
+        """A digest of the whole workbook, for a formula whose inputs are unknown."""
         digest = hashlib.sha256(repr(sorted(self._book.defined_names.items())).encode())
         for title in self._book.titles:
             for number, line in self._grid(title)[0].items():
@@ -181,7 +186,7 @@ class Inputs:
 def _parts_of(sheet: str, row: int, cell: Cell) -> list[_Node | Digest]:
     if cell.formula is None:
         return [Digest(_text(cell).encode())]
-    # Without its references, so that a formula which moves with its row is the same. What they hold counts instead.
+    # Hash the formula without its references, so that moving it with its row is no change. Their values count instead.
     shape = _TOKEN.sub(lambda token: "\0" if token["area"] else token[0], cell.formula)
     return [Digest(shape.encode()), _Formula(sheet, row, cell.formula)]
 

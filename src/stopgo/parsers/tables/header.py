@@ -30,7 +30,7 @@ def header_rows(sheet: Sheet, grid: Grid, key: Sequence[str], expected: Sequence
 
 
 def runs_of(columns: Sequence[int]) -> list[list[int]]:
-    """Ascending column numbers, split wherever one is left out."""
+    """Splits ascending column numbers into groups of adjacent columns."""
     return [[at for _, at in run] for _, run in groupby(enumerate(columns), lambda pair: pair[1] - pair[0])]
 
 
@@ -46,10 +46,11 @@ def _naming(sheet: Sheet, columns: Sequence[str]) -> list[int]:
 def _below(sheet: Sheet, grid: Grid, first: int, key: Sequence[str]) -> list[int]:
     """The headers of the tables under the first one."""
     header = grid[first]
-    names, keys = _spellings(header), {spelling(column) for column in key}
+    names = _spellings(header)
+    keys = {spelling(column) for column in key}
     key_places = {(column, name) for column, cell in header.items() if (name := spelling(label(cell))) in keys}
     repeats = Counter(number for name in names for number in {row for row, _ in sheet.places.get(name, ())})
-    values: dict[int, set[Cell]] = defaultdict(set)  # Those of the first rows, by column.
+    values: dict[int, set[Cell]] = defaultdict(set)  # The values of the first rows, by column.
     found: list[int] = []
     for number, line in grid.items():
         if number <= first:
@@ -88,7 +89,10 @@ def _is_beside(sheet: Sheet, number: int, header: Line, names: set[str], keys: s
 
 
 def _starts_a_table(line: Line, header: Line, shared: int, values: dict[int, set[Cell]]) -> bool:
-    """For a row of words after a gap or a title: it repeats a name, or it is wide and has words over numbers."""
+    """Whether a row of words after a gap or title is a new header.
+
+    It is if it repeats a column's name, or if it is wide and has words in a column of numbers.
+    """
     if any(cell in values.get(column, ()) for column, cell in line.items()):
         return False
     over_numbers = any(column in values and not any(map(_is_word, values[column])) for column in line)

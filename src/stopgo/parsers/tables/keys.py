@@ -14,11 +14,13 @@ _COMPUTED = object()
 
 def key_of(row: Row, key: Sequence[str]) -> Value | tuple[Value, ...]:
     values = tuple(row[column] if column in row else None for column in key)  # noqa: SIM401 (`get` raises)
-    return None if all(value is None for value in values) else values[0] if len(values) == 1 else values
+    if all(value is None for value in values):
+        return None
+    return values[0] if len(values) == 1 else values
 
 
 def by_key(old: Table, new: Table, differing: Callable[[Row | None, Row | None], frozenset[str]]) -> Iterator[Pair]:
-    """Every row with its other version. A change of a row that its key does not single out is Unclear."""
+    """Pairs each row with its other version. Raises Unclear if a changed row's key is not unique or is a formula."""
     olds, news = _grouped(old), _grouped(new)
     key = old.key or new.key
     for identity in olds | news:
@@ -55,7 +57,7 @@ def _identity(row: Row, key: Sequence[str]) -> Hashable:
     cells = [row.cells.get(column) for column in key]
     if not any(cells):
         return None
-    # A saved result can say anything, so it cannot tell which row this is.
+    # A formula's saved result can be anything, so it cannot identify a row.
     if any(cell and cell.formula for cell in cells):
         return _COMPUTED
     values = (cell.value if cell else None for cell in cells)

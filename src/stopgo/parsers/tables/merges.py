@@ -32,8 +32,11 @@ def header_labels(sheet: Sheet, grid: Grid, number: int, key: Sequence[str]) -> 
 
 def with_merges(sheet: Sheet, grid: Grid, headers: Sequence[int]) -> Grid:
     """The grid with the merged ranges under the first header filled in. Empty rows stay empty."""
-    numbers, filled, count = list(grid), dict(grid), 0
-    left, starts = min(grid[headers[0]]), set(headers)
+    numbers = list(grid)
+    filled = dict(grid)
+    count = 0
+    left = min(grid[headers[0]])
+    starts = set(headers)
     for area in sheet.merges:
         first = grid.get(area.top, {}).get(area.left)
         if area.bottom <= headers[0] or area.top in starts or first is None:
@@ -49,14 +52,18 @@ def with_merges(sheet: Sheet, grid: Grid, headers: Sequence[int]) -> Grid:
             for column in range(area.left, right + 1):
                 own = grid[number].get(column)
                 if own is not first:
-                    hidden = own.formula or own.value if own and content(own) != content(first) else None
+                    hidden = None
+                    if own and content(own) != content(first):
+                        hidden = own.formula or own.value
                     filled[number][column] = first._replace(merged=True, covered=hidden)
     return filled
 
 
 def _holds_subheadings(grid: Grid, number: int, key: Sequence[str]) -> bool:
     """Whether the next row has only text, and nothing under the key or, with no key, under the first name."""
-    line, lower, keys = grid[number], grid.get(number + 1, {}), set(map(spelling, key))
+    line = grid[number]
+    lower = grid.get(number + 1, {})
+    keys = set(map(spelling, key))
     columns = [column for column, cell in line.items() if spelling(label(cell)) in keys] or [min(line)]
     is_text = all(isinstance(cell.value, str) and not cell.formula for cell in lower.values())
     return len(lower) > 1 and is_text and lower.keys().isdisjoint(columns)

@@ -10,12 +10,15 @@ from stopgo.parsers.untrusted import quoted
 
 
 class Row(Mapping[str, Value]):
-    """Values by column name. A column that is not there is Unclear, with `get` too: it may have been renamed."""
+    """A row's values, by column name. A missing column raises Unclear, even from `get`, as it may have been renamed."""
 
     __slots__ = ("_cells", "_header", "_number", "_sheet")
 
     def __init__(self, sheet: str, number: int, header: Mapping[str, int], cells: Mapping[str, Cell]) -> None:
-        self._sheet, self._number, self._header, self._cells = sheet, number, header, cells
+        self._sheet = sheet
+        self._number = number
+        self._header = header
+        self._cells = cells
 
     @property
     def sheet(self) -> str:
@@ -41,7 +44,7 @@ class Row(Mapping[str, Value]):
         return MappingProxyType(self._header)
 
     def position(self, column: str) -> int:
-        """The number of a column of this row, be it named or called by its letter."""
+        """The number of a column, given its header's name or a name such as `column F`."""
         return self._header.get(column) or column_number(column.removeprefix("column ").rstrip("'"))
 
     def __getitem__(self, column: str) -> Value:

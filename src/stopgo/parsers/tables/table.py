@@ -17,13 +17,15 @@ _PANDAS_BLANK = re.compile(r"Unnamed: \d+")
 
 @remembered
 def table_of(sheet: Sheet, key: tuple[str, ...], expected: tuple[str, ...]) -> Table | None:
-    """None if the sheet lacks the key. `expected` are the names that its first header had before."""
-    title, grid = sheet.title, _without_filler(sheet.grid)
+    """The sheet's table, or None if it lacks the key. `expected` holds the header's names in the earlier version."""
+    title = sheet.title
+    grid = _without_filler(sheet.grid)
     numbers = [number for number in header_rows(sheet, grid, key, expected) if number in grid]
     if not numbers:
         return None if key else Table(title, (), ())
     at_most(len(numbers), MOST_TABLES, "tables", title)
-    first, starts = numbers[0], set(numbers)
+    first = numbers[0]
+    starts = set(numbers)
     labels, last = header_labels(sheet, grid, first, key)
     names = _names(title, labels, strict=bool(key))
     header = top = {name: column for column, name in names.items()}
@@ -32,11 +34,14 @@ def table_of(sheet: Sheet, key: tuple[str, ...], expected: tuple[str, ...]) -> T
     if "" in keys:
         raise Unclear(f"Sheet {quoted(title)} has several columns under its key in row {first}. Name one as the key.")
     columns = dict.fromkeys(top)
-    above, rows, headers = [], [], [_row(title, first, grid[first], {}, top)]
+    above = []
+    rows = []
+    headers = [_row(title, first, grid[first], {}, top)]
     for number, line in with_merges(sheet, grid, numbers).items():
         if number <= last:
             # The lower rows of a header are kept, so that a change of them is seen.
-            above += [_row(title, number, grid[number], {}, top)] if number != first else []
+            if number != first:
+                above.append(_row(title, number, grid[number], {}, top))
             continue
         if number in starts:
             labels, _ = header_labels(sheet, grid, number, key)
@@ -54,7 +59,10 @@ def _row(sheet: str, number: int, line: Line, names: dict[int, str], header: dic
 
 
 def _later_names(names: dict[int, str], spelt: dict[str, str], key: dict[str, int]) -> dict[int, str]:
-    """A lower table's names, as the first one spells them. If it lacks the key, the key's column stands for it."""
+    """The names of a lower table, spelt as in the first.
+
+    If it lacks the key, the column under the key gets that name.
+    """
     for column, name in names.items():
         if (known := spelt.get(spelling(name), name)) not in names.values():
             names[column] = known

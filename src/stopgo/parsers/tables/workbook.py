@@ -50,13 +50,14 @@ class Workbook:
             if title not in self._parsed:
                 self._parsed[title] = self._parse(title)
             sheets[title], more_cells, more_characters = self._parsed[title]
-            cells, characters = cells + more_cells, characters + more_characters
+            cells += more_cells
+            characters += more_characters
             self._check_size(cells, characters)
         return sheets
 
     @cached_property
     def defined_names(self) -> dict[str, list[str]]:
-        """What each name stands for, by the name in lower case. Sheets may each define it their own way."""
+        """The definitions of each name, by the name in lower case. Each sheet may have its own definition."""
         names = defaultdict(list)
         for defined in self._book.parser.defined_names.definedName:
             names[defined.name.casefold()].append(defined.value or "")
@@ -64,8 +65,9 @@ class Workbook:
 
     @cached_property
     def named_tables(self) -> dict[str, NamedTable]:
-        """By the name in lower case."""
-        links, tables = extra("openpyxl.packaging.relationship"), {}
+        """The workbook's named tables, by name in lower case."""
+        links = extra("openpyxl.packaging.relationship")
+        tables = {}
         with parsing(self._name, "a workbook"):
             for title, part in self._parts.items():
                 if (path := links.get_rels_path(part)) not in self._book.valid_files:
@@ -84,7 +86,7 @@ class Workbook:
         parts = sorted(part for part in self._book.valid_files if "externalLinks/_rels/" in part)
         return [target for part in parts for target in _TARGET.findall(self._book.archive.read(part))]
 
-    @remembered  # For the sake of a sheet that cannot be parsed.
+    @remembered  # This also caches the error of a sheet that cannot be parsed.
     def _parse(self, title: str) -> tuple[Sheet, int, int]:
         with parsing(self._name, "a workbook"):
             sheet, cells, characters = self._read(title)
@@ -124,7 +126,10 @@ def read_workbook(data: bytes, name: str) -> Workbook:
 
 
 def _spill(grid: Grid, area: Area, formula: str) -> None:
-    """An array formula is stored in its first cell alone. The others look like values, and are its results."""
+    """Marks every cell of an array formula.
+
+    The file stores the formula in the first cell, and only results in the rest.
+    """
     for row in range(area.top, area.bottom + 1):
         line = grid.setdefault(row, {})
         for column in range(area.left, area.right + 1):
@@ -137,7 +142,7 @@ def _area(reference: str) -> Area:
 
 
 def _read_setup(book: Any, name: str) -> None:
-    """Everything but the cells. openpyxl is slow on these parts, so they have a lower limit."""
+    """Reads everything but the cells. openpyxl is slow on these parts, so they have a lower size limit."""
 
     def check(*parts: str) -> None:
         for part in set(parts) & set(book.valid_files):
@@ -213,6 +218,6 @@ def _value(value: object) -> Value:
     if isinstance(value, datetime) and value.time() == time():
         return value.date()
     if isinstance(value, str) and "_x" in value:
-        # A spreadsheet shows `_x0041_` as `A`. An emoji is two such halves.
+        # A spreadsheet shows `_x0041_` as `A`. An emoji is two such escapes, which form a surrogate pair.
         value = extra("openpyxl.utils.escape").unescape(value).encode("utf-16", "surrogatepass").decode("utf-16")
     return value if isinstance(value, date) else tidy(str(value)) or None
