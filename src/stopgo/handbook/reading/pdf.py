@@ -56,7 +56,7 @@ def _pages(data: bytes, name: str, gaps: Gaps, glyphs: bool) -> list[Page]:
 
 def _column_edges(parts: list[Run | Row]) -> dict[tuple[int | None, int], int]:
     """The right edge of each column of text, by page and left edge. The page None stands for the whole document."""
-    ends = defaultdict(list)
+    ends: defaultdict[tuple[int | None, int], list[int]] = defaultdict(list)
     for above, line in pairwise(parts):
         if not (isinstance(above, Run) and isinstance(line, Run)):
             continue
