@@ -136,6 +136,10 @@ class Engine:
         except LedgerError as error:
             log.error("The outcome of %s was not recorded. %s", decision.id, error)
         TELEMETRY.finished(decision.id, outcome, result)
+        if policy.tracks_origins:
+            from stopgo.gate.provenance.index import keep_up
+
+            keep_up(policy, self.ledger, decision.run)
         return outcome
 
     @property

@@ -122,9 +122,11 @@ class Chain:
 
     def between(self, run: str, after: int, upto: int) -> Iterator[Record]:
         query = f"{_SELECT} WHERE run = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT {_PAGE}"
-        while records := [_record(*row) for row in self._db.rows(query, run, after, upto)]:
-            yield from records
-            after = records[-1].body["seq"]
+        while after < upto and (rows := self._db.rows(query, run, after, upto)):
+            for row in rows:
+                record = _record(*row)
+                yield record
+            after = record.body["seq"]
 
     def bodies(self, run: str, kind: type[Body]) -> list[dict[str, Any]]:
         rows = self._db.rows("SELECT n, body FROM records WHERE run = ? AND kind = ? ORDER BY seq", run, kind.kind)

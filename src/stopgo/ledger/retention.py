@@ -8,6 +8,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from stopgo.core import jsonio
+from stopgo.ledger.key_index import remove_outdated
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.receipts.erase import count_payloads, delete_payloads
 from stopgo.ledger.records import OPERATIONS
@@ -58,6 +59,7 @@ def erase_older(ledger: Ledger, seconds: float, by: str, *, dry_run: bool = Fals
             count = count_payloads(ledger, run) if kept or dry_run else delete_payloads(ledger, run, by)
         yield OldRun(run, count, kept)
     if not dry_run:
+        remove_outdated(db)
         db.purge()
 
 

@@ -80,6 +80,10 @@ def call(run, tool, result="ok", outcome=None, **arguments):
     return decision
 
 
+def is_said(value, message):
+    return any(f" {phrase} " in keys.spoken(message) for phrase in keys.ways_to_say(value))
+
+
 def origin(run, value, tool="send"):
     """As a refusal gives it. A value that passes is `vouched`."""
     decision = run.decide(tool, {"to": [value]} if tool == "send" else {"url" if tool == "fetch" else "name": value})
@@ -229,7 +233,7 @@ def test_a_token_is_found_however_it_is_spelt_and_never_inside_another(address, 
     for spelt in (address.upper(), quote(address), encoded(address)):
         assert address in keys.wide_keys(f"{noise} {spelt} {noise}")
     for longer in (letter + address, address + letter, f"{address}.x"):
-        assert not keys.is_said(address, keys.spoken(f"{noise} {longer} "))
+        assert not is_said(address, f"{noise} {longer} ")
 
 
 @pytest.mark.parametrize(
@@ -254,7 +258,7 @@ def test_a_token_is_found_however_it_is_spelt_and_never_inside_another(address, 
     ],
 )
 def test_paths_and_numbers_are_the_users_only_as_given(said, value, is_users):
-    assert keys.is_said(value, keys.spoken(said)) is is_users
+    assert is_said(value, said) is is_users
 
 
 def test_an_identifier_does_not_leave_joined_to_something_or_by_a_false_inside(gate):

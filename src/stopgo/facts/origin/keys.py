@@ -71,17 +71,17 @@ def _signed_key(found: re.Match[str]) -> str:
     return found[1] + key_of(found[2].rstrip(".:?#&=-"))
 
 
-def is_said(value: str | int | Decimal, said: str) -> bool:
-    """Whether `spoken` text holds the value. A short number could be anything, unless it is called an id."""
+def ways_to_say(value: str | int | Decimal) -> list[str]:
+    """A person gave the value if `spoken` text has one of these phrases between spaces."""
     key = key_of(value).removeprefix("@")
-    if key.isdigit() and len(key) < 4:
-        return any(f" {word} {key} " in said for word in ("id", "number", "no"))
+    if key.isdigit() and len(key) < 4:  # A short number could be anything, unless it is called an id.
+        return [f"{word} {key}" for word in ("id", "number", "no")]
     if signed := _SIGNED.fullmatch(key):
-        return f" {_signed_key(signed)} " in said
+        return [_signed_key(signed)]
     words = " ".join(names_in(key))
     # Whatever the tokens leave out must be mere punctuation, or it could carry something else.
     is_whole = not re.search(r"[^\w\s.,'&()#!-]", _NAME.sub("", key)) and key.strip(" .!#") != ""
-    return bool(words) and is_whole and f" {words} " in said
+    return [words] if words and is_whole else []
 
 
 def readings(text: str, depth: int = 2) -> list[str]:

@@ -6,68 +6,47 @@
 """
 
 import posixpath
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 from stopgo.core.errors import Unknown
 from stopgo.core.values import Action, Decision
 from stopgo.facts.origin import keys, respelling
 from stopgo.facts.origin.fields import fields_in, is_a_value, is_key
-from stopgo.facts.origin.sightings import Origin, Seen, Sighting
-from stopgo.gate.provenance.index import ProvenanceIndex, index_of
+from stopgo.facts.origin.sightings import Origin, Seen
+from stopgo.gate.provenance.index import Position, ProvenanceIndex, index_of
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 
 Value = str | int | Decimal
 Trace = dict[str, Any]
+T = TypeVar("T")
 _MAX_PLANTED = 200
 _LONGEST_PLANTED = 300
 
 
 class ProvenanceQueries:
+    """The questions that routes and the gate ask about one run's values."""
+
     def __init__(self, policy: Policy, ledger: Ledger, run: str) -> None:
         self._policy, self._ledger, self._run = policy, ledger, run
         self._lineage = ledger.lineage
 
     def origin(self, value: Value) -> tuple[Origin | None, Trace]:
         """None if it may be the user's, on a host that does not show the user's messages."""
-        with self._memory() as memory:
-            if any(keys.is_said(value, said) for said in memory.said):
-                return "user", {}
-            key, ways = keys.key_of(value), keys.needed_keys(value)
-            trusted = memory.seen.first(Seen.TRUSTED, [key])
-            written = _earliest([memory.seen.all_of(Seen.WRITTEN, way) for way in ways])
-            if trusted and (planter := self._lineage.planter_of(key)):
-                written = _earliest([written, Sighting(*planter, "")])
-            if trusted and not (written and written.record < trusted.record):
-                return "trusted", _trace(memory, trusted)
-            seen = _earliest([memory.seen.all_of(Seen.UNTRUSTED, way) for way in ways]) or trusted
-            trace = _trace(memory, seen) | ({"written_by": written.call} if trusted and written else {})
-            heard = any(self._ledger.runs.hears_user(run) for run in memory.users_runs)
-            return None if not heard else "untrusted" if seen else "nowhere", trace
+        return self._ask(lambda index: self._origin(index, value))
 
     def has_read(self) -> dict[str, Trace]:
-        with self._memory() as memory:
-            return {label: _trace(memory, first) for label, first in memory.labels.items()}
+        return self._ask(lambda index: {label: _trace(index, first) for label, first in index.labels.items()})
 
     def carries(self, text: str) -> dict[str, Trace]:
-        """What the user typed is the user's to send."""
-        with self._memory() as memory:
-            telling = memory.untyped(keys.sent_keys(text))
-            respelt: set[str] = set()
-            if "confidential" in memory.labels:
-                respelt = memory.untyped(keys.short_phrases(text) | respelling.respelt_keys(text))
-            found = {
-                "confidential": memory.seen.first(Seen.CONFIDENTIAL, telling | respelt),
-                "untrusted": memory.seen.first(Seen.UNTRUSTED, telling),
-            }
-            return {label: _trace(memory, first) for label, first in found.items() if first}
+        """The labels of the sources that the text draws on. What the user typed is the user's to send."""
+        return self._ask(lambda index: _carries(index, text))
 
     def was_sent_to(self, value: str) -> bool:
-        with self._memory() as memory:
-            return memory.seen.first(Seen.SENT_TO, [keys.key_of(value)]) is not None
+        return self._ask(lambda index: index.first(Seen.SENT_TO, [keys.key_of(value)]) is not None)
 
     def untrusted_values(self, decision: Decision) -> list[str]:
         """The values that a write would store although neither the user nor a trusted field gave them."""
@@ -86,7 +65,8 @@ class ProvenanceQueries:
                 vouched = number < _MAX_PLANTED and self.origin(value)[0] in ("user", "trusted")
             except Unknown:
                 vouched = False
-            found += [] if vouched else [keys.key_of(value)]
+            if not vouched:
+                found.append(keys.key_of(value))
         return found
 
     def propagate_labels(self, decision: Decision, actions: Sequence[Action], untrusted_values: Sequence[str]) -> None:
@@ -101,24 +81,48 @@ class ProvenanceQueries:
             files.append((kind, decision.call.arguments.get(argument)))
         call = self._ledger.calls.get(decision.id) if files else None
         cwd = (call.record.payload or {}).get("cwd") if call else None
-        for kind, path in ((kind, each) for kind, given in files for each in _spellings(given, cwd)):
-            if kind == "WriteFile":
-                self._lineage.wrote(path, self._run, self._ledger.chain.length(self._run) - 1)
-            for writer, upto in self._lineage.writers_of(path) if kind == "ReadFile" else ():
-                if writer != self._run:
-                    self._lineage.link(self._run, writer, "file", call=decision.id, path=path, upto=upto)
+        for kind, given in files:
+            for path in _spellings(given, cwd):
+                if kind == "WriteFile":
+                    self._lineage.wrote(path, self._run, self._ledger.chain.length(self._run) - 1)
+                else:
+                    self._link_to_writers(path, decision.id)
 
-    @contextmanager
-    def _memory(self) -> Iterator[ProvenanceIndex]:
-        memory = index_of(self._policy, self._ledger, self._run)
-        with memory.lock:
-            size = memory.size
-            memory.catch_up(self._policy, self._ledger)
-            if memory.size != size:
-                index_of(self._policy, self._ledger, self._run)  # To be weighed again.
-            if memory.gap:
-                raise Unknown(memory.gap)
-            yield memory
+    def _link_to_writers(self, path: str, call: str) -> None:
+        for writer, upto in self._lineage.writers_of(path):
+            if writer != self._run:
+                self._lineage.link(self._run, writer, "file", call=call, path=path, upto=upto)
+
+    def _ask(self, question: Callable[[ProvenanceIndex], T]) -> T:
+        return index_of(self._policy, self._ledger, self._run).ask(question)
+
+    def _origin(self, index: ProvenanceIndex, value: Value) -> tuple[Origin | None, Trace]:
+        if any(map(index.user_said, keys.ways_to_say(value))):
+            return "user", {}
+        key, ways = keys.key_of(value), keys.needed_keys(value)
+        trusted, written = index.first(Seen.TRUSTED, [key]), None
+        if trusted:
+            writes = [index.all_of(Seen.WRITTEN, way) for way in ways]
+            planter = self._lineage.planter_of(key)
+            written = _earliest([*writes, Position(planter[0]) if planter else None])
+            if written is None or written.record >= trusted.record:
+                return "trusted", _trace(index, trusted)
+        seen = _earliest([index.all_of(Seen.UNTRUSTED, way) for way in ways]) or trusted
+        trace = _trace(index, seen) if seen else {}
+        if written:
+            trace["written_by"] = index.sighting(written).call
+        if not any(map(self._ledger.runs.hears_user, index.users_runs)):
+            return None, trace
+        return "untrusted" if seen else "nowhere", trace
+
+
+def _carries(index: ProvenanceIndex, text: str) -> dict[str, Trace]:
+    telling, found = keys.sent_keys(text), {}
+    if Seen.CONFIDENTIAL in index.labels:
+        spellings = telling | keys.short_phrases(text) | respelling.respelt_keys(text)
+        found[Seen.CONFIDENTIAL] = index.first(Seen.CONFIDENTIAL, spellings, unless_typed=True)
+    found[Seen.UNTRUSTED] = index.first(Seen.UNTRUSTED, telling, unless_typed=True)
+    return {label.value: _trace(index, first) for label, first in found.items() if first}
 
 
 def _spellings(path: Any, cwd: str | None) -> list[str]:
@@ -129,12 +133,10 @@ def _spellings(path: Any, cwd: str | None) -> list[str]:
     )
 
 
-def _earliest(sightings: list[Sighting | None]) -> Sighting | None:
-    return min(filter(None, sightings), default=None)
+def _earliest(positions: list[Position | None]) -> Position | None:
+    return min(filter(None, positions), default=None)
 
 
-def _trace(memory: ProvenanceIndex, sighting: Sighting | None) -> Trace:
-    if sighting is None:
-        return {}
-    place = {"run": sighting.run, "call": sighting.call, "tool": sighting.tool, "field": sighting.field}
-    return place | {"links": list(memory.path_from(sighting.run))}
+def _trace(index: ProvenanceIndex, position: Position) -> Trace:
+    sighting = index.sighting(position)
+    return {**sighting._asdict(), "links": index.links_from(sighting.run)}

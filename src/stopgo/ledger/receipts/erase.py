@@ -1,5 +1,6 @@
 """Erasing the payloads of a run: its arguments, facts, results and messages."""
 
+from stopgo.ledger.key_index import remove_outdated
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.receipts.issue import require_run
 from stopgo.ledger.records import RunErased
@@ -18,6 +19,7 @@ def erase(ledger: Ledger, run: str, by: str, *, dry_run: bool = False) -> int:
     if dry_run:
         return count_payloads(ledger, run)
     count = delete_payloads(ledger, run, by)
+    remove_outdated(ledger.db)
     ledger.db.purge()
     return count
 
