@@ -25,6 +25,7 @@ _ERROR = re.compile(r"error while evaluating policy `policy(\d+)`: (.*)", re.DOT
 _ABSENT = "does not have the attribute"
 _EVERYTHING = {"op": "All"}
 _GROUP = 16
+_MAX_REMEMBERED = 64
 
 
 class Truth(Enum):
@@ -64,11 +65,22 @@ class Matcher:
         self._whole = cedarpy.PolicySet.from_str("\n".join(rule.as_permit for rule in rules))
         self._parts: dict[str, _Parts] = {}
         self._prefilter = _Prefilter.of(self.rules) if len(rules) > _GROUP else None
+        self._without_facts: dict[Request, list[tuple[Rule, Match]]] = {}
         if len(self._whole) != len(rules):
             raise ValueError("the rules do not parse one to one")
 
     def match(self, request: Request, facts: CedarContext) -> list[tuple[Rule, Match]]:
         """Each rule that is true, unknown or in error."""
+        if facts.context or facts.gaps:
+            return self._match(request, facts)
+        # Most tools meet only rules that read no fact, so Cedar's answer is always the same.
+        if (found := self._without_facts.get(request)) is None:
+            found = self._match(request, facts)
+            if len(self._without_facts) < _MAX_REMEMBERED:
+                self._without_facts[request] = found
+        return list(found)
+
+    def _match(self, request: Request, facts: CedarContext) -> list[tuple[Rule, Match]]:
         if self._prefilter and not facts.gaps:
             return self._prefilter.match(request, facts)
         matched, errors = _evaluate(self._whole, request, facts)

@@ -15,6 +15,7 @@ _SDK_ERROR = re.compile(
     r"MCP error -\d+: (?!Input validation error)"  # The TypeScript SDK's form of any protocol error.
     r"|Output validation error"
     r"|Error executing tool [^\s:]+(?:$|: \d+ validation errors? for (?!\w*Arguments\b))"  # The Python SDK's crash.
+    r"|Error calling tool '|Upstream request timed out"  # FastMCP's forms of an exception that the tool did not expect.
 )
 """Errors that come from an MCP SDK and not from the tool. The tool may have acted before the error."""
 

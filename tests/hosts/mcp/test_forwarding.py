@@ -157,9 +157,11 @@ def test_an_error_frees_a_ceiling_only_if_the_tool_or_the_policy_says_that_it_fa
         *(rpc_error(code, "Invalid tools/call result") for code in (-32602, -32601, -32600, -32700)),
         error_result("MCP error -32602: Output validation error: no structured content"),
         error_result("Error executing tool pay"),
+        error_result("Error calling tool 'pay': connection reset"),
+        error_result("Upstream request timed out, please retry"),
     ]
     toml = '[tools.pay]\nfailure = { text = "^Declined" }'
-    folder = policy(forbid("cap", "Pay", "context.spent > 65"), actions=CEILING, toml=toml)
+    folder = policy(forbid("cap", "Pay", "context.spent > 85"), actions=CEILING, toml=toml)
     bank = Mock(tmp_path / "bank", {"pay": schema(amount="integer")})
     with gateway(folder, bank) as agent:
         for script in (*failed, *in_doubt):
