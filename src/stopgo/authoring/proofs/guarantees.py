@@ -53,13 +53,14 @@ def item_of(items: Shape) -> Shape:
 
 
 def is_always_there(record: Shape, name: str) -> bool:
+    """Whether the field is required or has a default, in every option of a union."""
     if record.options:
         return all(is_always_there(each, name) for each in record.options)
     return name in record.required or field_of(record, name).default is not None
 
 
 def choices_of(checked: Shape, read_as: Shape) -> list[str | int]:
-    """The only values that it can have. Empty if they are not listed."""
+    """The only values that the shape allows. Empty if it does not list them."""
     if checked.options:
         listed = [choices_of(each, read_as) for each in checked.options]
         return [value for each in listed for value in each] if all(listed) else []
