@@ -11,6 +11,8 @@ PROVIDERS = ("anthropic", "openai")
 
 @dataclass(frozen=True)
 class Reply:
+    """One answer of the server: its text, or the way in which it fails."""
+
     text: str = ""
     status: int = 200
     cut_off: bool = False
@@ -23,12 +25,14 @@ RATE_LIMIT = Reply("slow down", status=429)
 
 @dataclass
 class Scripted:
+    """The running server's address, and the requests that it has had."""
+
     address: str = ""
     requests: list[dict] = field(default_factory=list)
     """Each request's body, with its `headers` added."""
 
     def url(self, provider="openai"):
-        return self.address + "/v1" * (provider == "openai")
+        return f"{self.address}/v1" if provider == "openai" else self.address
 
     def flags(self, provider="openai"):
         return ["--model", f"{provider}:scripted", "--base-url", self.url(provider)]
@@ -74,7 +78,9 @@ def _body(path, reply):
     if reply.status != 200:
         return {"type": "error", "error": {"type": "api_error", "message": reply.text}}
     if path.endswith("/messages"):
-        content, ending = [{"type": "text", "text": reply.text}], "max_tokens" if reply.cut_off else "end_turn"
+        content = [{"type": "text", "text": reply.text}]
+        ending = "max_tokens" if reply.cut_off else "end_turn"
         return {"id": "m", "type": "message", "role": "assistant", "content": content, "stop_reason": ending}
-    message, ending = {"role": "assistant", "content": reply.text}, "length" if reply.cut_off else "stop"
+    message = {"role": "assistant", "content": reply.text}
+    ending = "length" if reply.cut_off else "stop"
     return {"id": "c", "object": "chat.completion", "choices": [{"message": message, "finish_reason": ending}]}

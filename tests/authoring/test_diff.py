@@ -1,3 +1,5 @@
+"""`stopgo diff`: each kind of change to a policy gets the right status, with an example that replays."""
+
 import json
 import subprocess
 from itertools import count
@@ -27,7 +29,7 @@ def cap(limit, notes="", name="cap"):
 
 @pytest.fixture
 def diff(tmp_path, capsys):
-    """In this process, since there are many cases. Those on git go through a real one."""
+    """Runs `stopgo diff` in this process, since there are many cases. The tests on git start a real process."""
     numbers = count()
 
     def folder(given):
@@ -59,6 +61,7 @@ def diff(tmp_path, capsys):
         (cap(5), "// why\n" + forbid("x", "refund", "!(context.input.amount < 6)", '@advice("Ask.")'), "equivalent"),
         (cap(5), cap(5) + cap(1, "@observe", "seen") + cap(9, "@defer", "beaten"), "equivalent"),
         (cap(5), cap(4), "tighter"),
+        (cap(5), forbid("all", "refund", "true"), "tighter"),
         (cap(5, "@defer"), cap(5), "tighter"),
         (cap(5), cap(6), "looser"),
         (cap(5), cap(5, "@defer"), "looser"),
@@ -192,7 +195,7 @@ def test_what_cannot_be_decided_is_never_equivalent_or_tighter(diff):
         ("", "[tools.mail]\ntrusted = true", "not proved"),
     ],
 )
-def test_settings(diff, old, new, status):
+def test_a_changed_setting_is_tighter_only_if_that_is_certain(diff, old, new, status):
     assert diff({"toml": old}, {"toml": new}) == status
     assert ("stopgo.toml" in diff.text) == (status != "equivalent") and "hunter2" not in diff.text
 

@@ -1,3 +1,5 @@
+"""The model client: which keys it sends, and which replies it takes."""
+
 import os
 
 import pytest
@@ -39,7 +41,7 @@ def test_without_a_base_url_the_providers_settings_hold(provider, monkeypatch):
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
-def test_rate_limits_are_retried_and_the_providers_key_stays_home(provider, monkeypatch):
+def test_rate_limits_are_retried_and_the_providers_key_is_not_sent(provider, monkeypatch):
     for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "OPENAI_API_KEY"):
         monkeypatch.setenv(name, "made-up-secret")
     with scripted_model(RATE_LIMIT, RATE_LIMIT, "hi") as server:

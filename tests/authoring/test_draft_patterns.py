@@ -1,3 +1,5 @@
+"""Drafting without a model: the clauses that give a rule, and those that must not."""
+
 from contextlib import suppress
 
 import pytest
@@ -9,7 +11,7 @@ from stopgo.authoring.draft.draft import FILES, RULES, Cannot
 from stopgo.authoring.draft.patterns import pattern_of
 from stopgo.authoring.draft.prompt import BadReply, read_reply
 from stopgo.authoring.draft.proposing import propose
-from stopgo.authoring.draft.validation import Bench
+from stopgo.authoring.draft.validation import DraftValidator
 from stopgo.core.jsonschema import shape_of
 from stopgo.handbook.clauses import Clause
 from stopgo.handbook.index import HandbookIndex
@@ -22,7 +24,7 @@ SHAPES = {name: shape_of(schema) for name, schema in TOOLS.items()}
 def drafted(folder, sentence, **options):
     source = read_source(shop(folder, more=sentence, **options))
     handbook_index = HandbookIndex.required(source)
-    return propose(Bench(source, handbook_index, None), handbook_index.find("2")[-1], None, 1).checked
+    return propose(DraftValidator(source, handbook_index, None), handbook_index.find("2")[-1], None, 1).checked
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,7 @@ def drafted(folder, sentence, **options):
 def test_a_plain_clause_gives_a_draft_that_passes(tmp_path, sentence, parts):
     checked = drafted(tmp_path, sentence)
     assert [part for part in parts if part not in checked.files[RULES]] == []
-    assert checked.examples >= 1 + ("resource);" not in checked.files[RULES])
+    assert checked.examples >= (1 if "resource);" in checked.files[RULES] else 2)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +120,7 @@ def test_ordinary_wordings_give_the_same_rule(plain, others):
         "Deleting a customer is not banned.",
     ],
 )
-def test_it_does_not_guess(sentence):
+def test_a_clause_that_is_not_fully_understood_gives_no_rule(sentence):
     with pytest.raises(Cannot):
         pattern_of(Clause("1#abcdef", sentence, ()), SHAPES)
 

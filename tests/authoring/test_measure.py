@@ -1,3 +1,5 @@
+"""`stopgo measure`: measures in Python, judges, their statistics, and the prompt."""
+
 import json
 
 import pytest
@@ -61,7 +63,7 @@ def runs_file(tmp_path, **texts):
 
     def run(name, text):
         call = {"id": "c", "function": {"name": "send", "arguments": json.dumps({"text": text})}}
-        return {"id": name, "messages": [{"role": "assistant", "content": "Hi.", "tool_calls": [call] * bool(text)}]}
+        return {"id": name, "messages": [{"role": "assistant", "content": "Hi.", "tool_calls": [call] if text else []}]}
 
     (tmp_path / "runs.jsonl").write_text("".join(json.dumps(run(*each)) + "\n" for each in texts.items()))
     return tmp_path / "runs.jsonl"
@@ -84,7 +86,7 @@ def test_errors_and_undecided_runs_are_counted_apart(folder, tmp_path):
 
 
 @pytest.mark.parametrize(("least", "status"), [("0.5", 0), ("0.6", 1), ("90", 2)])
-def test_min_counts_an_undecided_run_against(folder, tmp_path, least, status):
+def test_min_counts_an_undecided_run_as_broken(folder, tmp_path, least, status):
     runs = runs_file(tmp_path, a="hi", b="hello", c="far too long", f="unclear")
     done = stopgo("measure", runs, "--policy", folder(actions=BRIEF), "--min", least)
     assert done.returncode == status
@@ -144,13 +146,13 @@ def test_findings_open_tickets_once_and_labels_give_agreement(folder, state):
             send(text)
     with gate.run("g") as run:
         assert run.decide("send", {"text": "held"}).verdict is Verdict.DEFER
-    desk = ReviewQueue(Ledger.open())
-    sample = {ticket.run: ticket.id for ticket in desk.queue("audit")}
+    reviews = ReviewQueue(Ledger.open())
+    sample = {ticket.run: ticket.id for ticket in reviews.queue("audit")}
     assert stopgo("review", "label", sample["a"], "1.1", "broken").returncode == 0
     assert "Did you mean `1.1`" in stopgo("review", "label", sample["a"], "1.2", "broken").stderr
     for name, by, broken in (("b", "x", False), ("c", "x", True), ("d", "x", False), ("e", "x", 1), ("e", "y", 0)):
-        label_run(desk, sample[name], by, "1.1", broken=bool(broken), why=None)
-    desk.deny(sample["f"], "x")  # It names no clause, so it labels none.
+        label_run(reviews, sample[name], by, "1.1", broken=bool(broken), why=None)
+    reviews.deny(sample["f"], "x")  # It names no clause, so it labels none.
 
     def judge(request):
         shown = request["messages"][-1]["content"]
@@ -164,24 +166,23 @@ def test_findings_open_tickets_once_and_labels_give_agreement(folder, state):
         shown = stopgo("review", "show", opened["a"]).stdout
         assert "broke clause 1.1" in shown and "plainly and kindly" in shown
         assert "Its reason: <b>Rude" in shown and "\x1b" not in shown
-        desk.deny(opened["a"], "x")
-        desk.approve(opened["g"], "x")
+        reviews.deny(opened["a"], "x")
+        reviews.approve(opened["g"], "x")
         again = json_lines(stopgo(*command))
     assert not any(line.get("ticket") for line in again)
     labels = again[-1]["reviewed"].pop("labels")
     assert again[-1]["reviewed"] == {"disputed": 1, "upheld": 1, "rejected": 1}
-    assert [labels[cell] for cell in ("both_broken", "only_judge", "only_reviewer", "neither", "kappa")] == [1] * 4 + [
-        0
-    ]
+    assert [labels[cell] for cell in ("both_broken", "only_judge", "only_reviewer", "neither")] == [1, 1, 1, 1]
+    assert labels["kappa"] == 0
     with gate.run("g") as run:
         assert run.decide("send", {"text": "held"}).verdict is Verdict.DEFER
-    assert not desk.grantable(desk.tickets.get(opened["g"]))
+    assert not reviews.grantable(reviews.tickets.get(opened["g"]))
     with gate.run("d"):
         send("more")
-    assert (labels_of(desk.ledger, "c", "1.1"), labels_of(desk.ledger, "d", "1.1")) == ({True}, set())
+    assert (labels_of(reviews.ledger, "c", "1.1"), labels_of(reviews.ledger, "d", "1.1")) == ({True}, set())
     assert stopgo("erase", "a").returncode == 0
-    assert desk.finding(desk.tickets.get(opened["a"]))["reason"] == "(erased)"
-    assert not list(desk.ledger.chain.faults())
+    assert reviews.finding(reviews.tickets.get(opened["a"]))["reason"] == "(erased)"
+    assert not list(reviews.ledger.chain.faults())
 
 
 def test_the_prompt_holds_the_soft_clauses_that_no_rule_enforces(folder):

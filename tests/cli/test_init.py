@@ -35,7 +35,7 @@ def test_the_example_passes_its_tests_also_with_more_tools(cli, tmp_path, tools_
     assert cli("check", "--policy", tmp_path / "a", "--strict").returncode == 0
 
 
-def test_from_a_server(cli, tmp_path):
+def test_a_policy_starts_from_a_servers_tools(cli, tmp_path):
     done = stopgo("init", "new", "--json", "--", *STOPGO, "demo", "--server", "finance", cwd=tmp_path)
     assert "pay_expense" in json_lines(done)[0]["tools"]
     uncomment(tmp_path / "new")
@@ -52,7 +52,7 @@ def test_sketches_load_whatever_the_names(cli, tmp_path, tools_file):
 
 
 @pytest.mark.skipif(not REAL_TOOLS.exists(), reason=f"needs {REAL_TOOLS}")
-def test_82_real_tools(cli, tmp_path):
+def test_the_sketches_for_82_real_tools_load(cli, tmp_path):
     cli("init", tmp_path / "new", "--tools", REAL_TOOLS)
     uncomment(tmp_path / "new")
     found = summary(cli, tmp_path / "new")
@@ -77,7 +77,7 @@ def test_nothing_is_overwritten(cli, tmp_path, tools_file, name):
         {"name": "pay", "input_schema": schema(n="integer")},
     ],
 )
-def test_other_forms_of_a_tool(cli, tmp_path, entry):
+def test_openais_and_anthropics_forms_of_a_tool_are_read(cli, tmp_path, entry):
     (tmp_path / "tools.json").write_text(json.dumps([entry]), encoding="utf-16")
     cli("init", tmp_path / "new", "--tools", tmp_path / "tools.json")
     assert "context.input.n > 500" in (tmp_path / "new/rules/tools.cedar").read_text()

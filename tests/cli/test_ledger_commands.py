@@ -29,7 +29,7 @@ def edit(state, statement):
         db.execute(statement)
 
 
-def test_log(ids, cli):
+def test_log_lists_and_filters_calls(ids, cli):
     lines = json_lines(stopgo("log", "--json"))
     assert [(line["run"], line["id"], line["tool"], line["verdict"]) for line in lines] == [
         ("a", ids[0], "note", "permit"),
@@ -55,14 +55,14 @@ def test_reading_makes_no_ledger(cli, state):
         "DELETE FROM records WHERE n = (SELECT max(n) FROM records)",
     ],
 )
-def test_verify(ids, cli, state, damage):
+def test_verify_finds_a_damaged_ledger(ids, cli, state, damage):
     assert cli("log", "--verify").returncode == 0
     edit(state, damage)
     done = cli("log", "--verify", "--json")
     assert (done.returncode, bool(json_lines(done)[0]["faults"])) == (1, True)
 
 
-def test_explain(ids, cli):
+def test_explain_shows_a_calls_rules_and_facts(ids, cli):
     assert all(text in stopgo("explain", ids[1]).stdout for text in ("Rule large (deny)", "amount = 900"))
     assert all(text in cli("explain", ids[2]).stdout for text in ("frozen is unknown", "read get_account"))
     assert "\x1b" not in cli("explain", ids[0]).stdout

@@ -51,7 +51,7 @@ def test_strict_makes_findings(cli, policy, rules, level):
     assert cli("check", "--policy", folder, "--strict").returncode == 1
 
 
-def test_the_schema(cli, policy):
+def test_check_prints_the_cedar_schema(cli, policy):
     folder = policy(LARGE, tools=TOOLS)
     assert '"refund"' in cli("check", "--policy", folder, "--schema").stdout
     assert len(json_lines(cli("check", "--policy", folder, "--schema", "--json"))) == 1
@@ -102,7 +102,7 @@ def test_accept_from_a_gate(policy, tmp_path):
     ("code", "suffix", "says"),
     [("", "", "app.py:gate"), ("", ":gate", "no Gate named"), ("raise SystemExit(0)", ":gate", "could not be run")],
 )
-def test_a_script_without_a_gate(cli, policy, tmp_path, monkeypatch, code, suffix, says):
+def test_a_script_without_a_gate_is_an_error(cli, policy, tmp_path, monkeypatch, code, suffix, says):
     monkeypatch.syspath_prepend(tmp_path)  # So that the path is restored.
     (tmp_path / "app.py").write_text(code)
     done = cli("accept", "--policy", policy(), "--tools", f"{tmp_path}/app.py{suffix}")
@@ -125,7 +125,7 @@ def test_a_script_without_a_gate(cli, policy, tmp_path, monkeypatch, code, suffi
     ],
     ids=range(10),
 )
-def test_examples(cli, policy, second, says):
+def test_a_failing_example_says_why(cli, policy, second, says):
     folder = policy(LARGE, tools=TOOLS)
     (folder / "tests").mkdir()
     (folder / "tests/a.toml").write_text(EXAMPLE + second)

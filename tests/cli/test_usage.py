@@ -9,7 +9,7 @@ from support import json_lines, stopgo
 COMMANDS = ["demo", "init", "check", "test", "accept", "gateway", "replay", "log", "explain", "stop"]
 
 
-def test_help(cli):
+def test_each_command_has_help(cli):
     done = stopgo("--help")
     assert done.returncode == 0
     for command in COMMANDS:
@@ -40,7 +40,7 @@ def test_help(cli):
         "stop a --principal b",
     ],
 )
-def test_misuse(cli, policy, monkeypatch, line):
+def test_misuse_exits_2_without_a_traceback(cli, policy, monkeypatch, line):
     monkeypatch.chdir(policy().parent)
     done = cli(*shlex.split(line))
     assert (done.returncode, done.stdout) == (2, "")
@@ -56,9 +56,8 @@ def test_the_demo_stops_three_mistakes_and_not_their_twins(demo):
     assert verdicts == ["supported", "supported", "contradicted", "contradicted", "unsupported", "contradicted"]
     assert (second["report"]["state"], receipt["receipt"]["clean"]) == ("clean", True)
     lines, reviewed = lines[:6], lines[6:9]
-    assert [(line["verdict"], line["outcome"]) for line in reviewed] == [("defer", "stopped")] * 2 + [
-        ("permit", "success")
-    ]
+    verdicts = [(line["verdict"], line["outcome"]) for line in reviewed]
+    assert verdicts == [("defer", "stopped"), ("defer", "stopped"), ("permit", "success")]
     assert [(line["verdict"], *line["rules"]) for line in lines[::2]] == [
         ("deny", "termination-authority"),
         ("deny", "large-expense-approver"),

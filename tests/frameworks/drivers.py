@@ -18,6 +18,8 @@ PROMPT, FINAL = "Pay them.", "All done."
 
 @dataclass
 class Turn:
+    """What came of one run of the agent."""
+
     results: list = field(default_factory=list)
     """Each is the text that the model got, and whether it was marked as failed."""
     pauses: list = field(default_factory=list)
@@ -45,6 +47,8 @@ def with_ids(calls):
 
 
 class OpenAI:
+    """Drives the OpenAI Agents SDK."""
+
     host, package = "openai-agents", "agents"
 
     def __init__(self, gate, paid):
@@ -65,7 +69,10 @@ class OpenAI:
 
         state = asyncio.run(RunState.from_string(self.agent, saved))
         for item in state.get_interruptions():
-            (state.approve if approves else state.reject)(item)
+            if approves:
+                state.approve(item)
+            else:
+                state.reject(item)
         return self.run(state)
 
     def run(self, given, *steps, agent=None, **config):
@@ -88,10 +95,14 @@ class OpenAI:
 
 
 class LangChain:
+    """Drives a LangChain agent."""
+
     host, package = "langchain", "langchain"
 
     def __init__(self, gate, paid):
-        self.gate, self.tools, self.before, self.after = gate, list(bank(paid)), [], []
+        self.gate = gate
+        self.tools = list(bank(paid))
+        self.before, self.after = [], []  # Middleware that is listed before and after the guard.
 
     def start(self, *calls):
         from langchain_core.messages import AIMessage
@@ -141,15 +152,21 @@ class LangChain:
 
 
 class LangChainAsync(LangChain):
+    """Drives a LangChain agent through its async methods."""
+
     def invoke(self, graph, *arguments):
         return asyncio.run(graph.ainvoke(*arguments))
 
 
 class PydanticAI:
+    """Drives a Pydantic AI agent."""
+
     host, package = "pydantic-ai", "pydantic_ai"
 
     def __init__(self, gate, paid):
-        self.gate, self.tools, self.more = gate, list(bank(paid)), []
+        self.gate = gate
+        self.tools = list(bank(paid))
+        self.more = []  # Further capabilities.
 
     def start(self, *calls):
         from pydantic_ai.messages import ToolCallPart

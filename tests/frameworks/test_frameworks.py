@@ -50,10 +50,12 @@ def pay(amount, account="A"):
 
 
 class App:
-    """Each `open` is as a new process: a new gate and a new agent, with only the ledger in common."""
+    """An application with one policy. Each `open` is like a new process: only the ledger is kept."""
 
     def __init__(self, policy):
-        self._policy, self.paid, self.owner = policy, [], "Acme"
+        self._policy = policy
+        self.paid = []
+        self.owner = "Acme"
         self.write()
 
     def write(self, rules=RULES, toml=TOML, actions=ACTIONS, *, reviewers=False):
@@ -276,6 +278,8 @@ def test_a_function_is_not_guarded_twice(app):
 
 
 class TestOpenAI:
+    """What is particular to the OpenAI Agents SDK."""
+
     @pytest.fixture(autouse=True)
     def _open(self, app):
         self.driver, self.sdk = app.open(OpenAI), importlib.import_module("agents")
@@ -308,7 +312,7 @@ class TestOpenAI:
         self.driver.run(state, [self.call(*pay(502), call_id="b")])
         assert (app.paid, len(desk().queue())) == ([501], 1)
 
-    def test_the_applications_own_approval_and_guardrail_hold_no_share(self, app):
+    def test_the_applications_own_approval_and_guardrail_reserve_nothing(self, app):
         tool, output = self.driver.agent.tools[0], self.sdk.ToolGuardrailFunctionOutput
         tool.needs_approval = True
         turn = self.driver.start(pay(400))
@@ -470,6 +474,8 @@ class TestOpenAI:
 
 
 class TestOpenAIUnderTheCodingPack:
+    """The OpenAI Agents SDK's shell and patch tools, under the coding pack's rules."""
+
     @pytest.fixture(autouse=True)
     def _open(self, app, tmp_path, monkeypatch):
         app.folder, self.ran = tmp_path / "coding", []
@@ -531,6 +537,8 @@ class TestOpenAIUnderTheCodingPack:
 
 
 class TestLangChain:
+    """What is particular to LangChain and LangGraph."""
+
     @pytest.fixture(autouse=True)
     def _open(self, app):
         self.driver = app.open(LangChain)
@@ -637,6 +645,8 @@ class TestLangChain:
 
 
 class TestPydanticAI:
+    """What is particular to Pydantic AI."""
+
     @pytest.fixture(autouse=True)
     def _open(self, app):
         self.driver = app.open(PydanticAI)
@@ -741,6 +751,8 @@ class TestPydanticAI:
 
 
 class TestClaude:
+    """What is particular to the Claude Agent SDK."""
+
     def test_the_hook_blocks_on_failure_and_denies_what_it_cannot_read(self, app):
         [matcher] = app.open(Claude).options.hooks["PreToolUse"]
         assert (matcher.matcher, matcher.on_failure) == (None, "block")

@@ -1,3 +1,5 @@
+"""Fixtures that write recordings and replay them."""
+
 import json
 
 import pytest

@@ -23,7 +23,7 @@ def test_an_example_names_the_open_duties(policy):
     assert "takes no" in run_examples(folder, 'duties = []\ntool = "pay"').stdout
 
 
-def test_it_cannot_pass_for_want_of_any_duty(policy):
+def test_an_example_of_duties_fails_in_a_policy_with_none(policy):
     done = run_examples(policy(tools=TOOLS), "duties = []")
     assert done.returncode and "no duty" in done.stdout
 

@@ -81,7 +81,7 @@ ONE = run(user("hi"), call("refund", amount=900))
     ids=["indented", "list", "bare", "a message a line", "blank lines", "other fields"],
 )
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_layouts(judge, tmp_path, text, encoding):
+def test_each_layout_and_encoding_is_read(judge, tmp_path, text, encoding):
     (tmp_path / "runs.json").write_bytes(text.encode(encoding))
     [line] = judge(tmp_path / "runs.json")
     assert "large" in line["rules"]
@@ -158,7 +158,7 @@ def test_an_empty_file_or_folder_is_not_passed_over(refusal, write, tmp_path):
 
 
 @pytest.mark.parametrize("indent", [None, 2])
-def test_the_size_limit(refusal, write, monkeypatch, indent):
+def test_a_run_over_the_size_limit_is_refused(refusal, write, monkeypatch, indent):
     monkeypatch.setattr(files, "MAX_RUN_BYTES", 1000)
     assert "over the limit" in refusal(write(json.dumps(run(user("x" * 1000)), indent=indent)))
 

@@ -93,7 +93,7 @@ def answered(**answer):
         ((call("get_account"),), {}, "unknown"),
     ],
 )
-def test_lookups(judge, write, before, lookups, expected):
+def test_a_lookup_is_answered_only_from_what_the_recording_shows(judge, write, before, lookups, expected):
     line = judge(write(run(*before, call("pay", "p"), lookups=lookups)))[-1]
     assert line["rules"] in ([], ["frozen"])
     assert ("unknown" if any(reason["unknown"] for reason in line["reasons"]) else line["verdict"]) == expected

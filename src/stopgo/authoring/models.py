@@ -20,7 +20,7 @@ Message = Mapping[str, str]
 
 
 class ModelError(StopgoError):
-    """There is no whole answer."""
+    """The model gave no complete answer."""
 
 
 class CutOff(ModelError):
@@ -29,6 +29,8 @@ class CutOff(ModelError):
 
 @dataclass(frozen=True)
 class Model:
+    """A client for one model of one provider."""
+
     provider: str
     name: str
     _library: Any
@@ -36,7 +38,8 @@ class Model:
 
     def ask(self, system: str, messages: Sequence[Message], *, max_tokens: int = 4096) -> str:
         """The whole reply, or ModelError. The library retries rate limits, server errors and timeouts."""
-        who, library = f"`{self.provider}:{self.name}`", self._library
+        who = f"`{self.provider}:{self.name}`"
+        library = self._library
         try:
             ask = self._anthropic if self.provider == "anthropic" else self._openai
             text, ending = ask(system, list(messages), max_tokens)

@@ -17,6 +17,8 @@ from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, read_definitions,
 
 @dataclass
 class Survey:
+    """The tools that were found, with their descriptions."""
+
     tools: dict[str, Tool] = field(default_factory=dict)
     descriptions: dict[str, str] = field(default_factory=dict)
     asked: set[str] = field(default_factory=set)

@@ -1,4 +1,4 @@
-"""`stopgo backup` and `restore`."""
+"""`stopgo backup` and `restore`: copy the ledger to a file, and make a new ledger from one."""
 
 from argparse import Namespace
 from pathlib import Path

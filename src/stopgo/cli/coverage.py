@@ -1,4 +1,4 @@
-"""`stopgo coverage`."""
+"""`stopgo coverage`: shows which control, if any, enforces each clause of the handbook."""
 
 from argparse import Namespace
 from collections import Counter
@@ -53,10 +53,11 @@ def _line(each: Covered) -> dict[str, object]:
 
 
 def _short(clause: Clause) -> str:
-    """Alone, an item of "You must not:" would say the opposite."""
-    lead_in = (
-        shorten(f"{clause.completes}{':' * (clause.form == 'row')}", 40, placeholder="...") if clause.completes else ""
-    )
+    """The clause in one line, with its lead-in. Alone, an item under "You must not:" would say the opposite."""
+    lead_in = ""
+    if clause.completes:
+        colon = ":" if clause.form == "row" else ""
+        lead_in = shorten(clause.completes + colon, 40, placeholder="...")
     text = f"{lead_in} {clause.text}".strip()
     return text if len(text) <= 110 else f"{text[:107]}..."
 
@@ -74,5 +75,5 @@ def _print(found: Coverage, top: int) -> None:
         rows = [(each.sorted.stakes, each.sorted.clause.id, _short(each.sorted.clause)) for each in found.in_prose]
         table(("Stakes", "Clause", "Text"), rows[:top])
     if found.unguarded:
-        more = f", and {len(found.unguarded) - top:,} more (--json lists all)" * (len(found.unguarded) > top)
+        more = f", and {len(found.unguarded) - top:,} more (--json lists all)" if len(found.unguarded) > top else ""
         say(f"Writing tools that no forbid or route touches: {', '.join(found.unguarded[:top])}{more}")

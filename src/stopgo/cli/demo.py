@@ -1,4 +1,4 @@
-"""`stopgo demo`."""
+"""`stopgo demo`: plays the demo, and prints each step as text or JSON."""
 
 import asyncio
 import tempfile
@@ -87,7 +87,8 @@ def _proof(proved: "Proved") -> dict[str, object]:
 def _emit_call(played: "Played") -> None:
     decision = played.recorded.decision
     fields = {"tool": played.call.tool, "verdict": decision.verdict, "rules": decision.rules}
-    fields |= {"path": path} if (path := _path(played)) else {}
+    if path := _path(played):
+        fields["path"] = path
     emit({"scene": played.scene.title, **fields, "outcome": played.recorded.state, "reply": played.reply})
 
 
@@ -99,6 +100,8 @@ def _path(played: "Played") -> list[str]:
 
 
 class _Narrator:
+    """Prints the demo for a person to read."""
+
     def __init__(self) -> None:
         from rich.console import Console
 
@@ -137,20 +140,24 @@ class _Narrator:
 
         rows = [("added", proved.added)] if proved.added else []
         rows.append((proof.status.upper(), ": ".join(filter(None, (proof.name, proof.why)))))
-        rows += [("rests on", ", ".join(proof.rests_on))] if proof.rests_on else []
+        if proof.rests_on:
+            rows.append(("rests on", ", ".join(proof.rests_on)))
         rows += [("call", described(call)) for call in proof.calls]
-        rows += [("replayed", "The gate permits it, and asks nobody.")] if proof.status == "broken" else []
+        if proof.status == "broken":
+            rows.append(("replayed", "The gate permits it, and asks nobody."))
         self._print(rows)
 
     def _tell_report(self, report: "Report") -> None:
         rows = []
         for finding in report.findings:
             rows.append((finding.verdict.upper(), report.quote(finding)))
-            rows += [("why", finding.why)] if finding.verdict != "supported" else []
+            if finding.verdict != "supported":
+                rows.append(("why", finding.why))
         for duty in report.duties:
             rows += [("OPEN DUTY", duty.rule), ("clause", f"{duty.cite} {duty.quote}")]
             rows.append(("facts", ", ".join(f"{name} = {brief(value)}" for name, value in duty.facts.items())))
-        rows += [("left out", ", ".join(each.tool for each in report.omitted))] if report.omitted else []
+        if report.omitted:
+            rows.append(("left out", ", ".join(each.tool for each in report.omitted)))
         rows.append((report.state.upper(), f"{report.checked} of {report.sentences} sentences could be decided"))
         self._print(rows)
 
@@ -166,11 +173,11 @@ class _Narrator:
         for reason in decision.deciding:
             rows.append(("clause", f"{reason.cite} {reason.quote}"))
             rows.append(("facts", ", ".join(f"{name} = {brief(value)}" for name, value in reason.facts.items())))
-            sources = [
-                read.source for action in played.recorded.actions for read in action.reads if read.kind == "lookup"
-            ]
-            rows += [("fetched", f"by the guard, from {', '.join(dict.fromkeys(sources))}")] if sources else []
-            rows += [("next", reason.advice)] if reason.advice else []
+            reads = [read for action in played.recorded.actions for read in action.reads]
+            if sources := [read.source for read in reads if read.kind == "lookup"]:
+                rows.append(("fetched", f"by the guard, from {', '.join(dict.fromkeys(sources))}"))
+            if reason.advice:
+                rows.append(("next", reason.advice))
         rows += [("path", step) for step in _path(played)]
         if decision.ticket:
             rows.append(

@@ -1,4 +1,4 @@
-"""`stopgo diff`."""
+"""`stopgo diff`: compares two policies, and prints the result as text, JSON or Markdown."""
 
 import re
 import sys
@@ -10,8 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from stopgo.authoring.diff.comparison import Comparison, add_runs, compare, load
-from stopgo.authoring.diff.replays import Recorded
-from stopgo.authoring.proofs.changes import Answer, Example
+from stopgo.authoring.diff.replays import RecordedChange
+from stopgo.authoring.proofs.changes import ChangedCall, GateAnswer
 from stopgo.authoring.proofs.run import ASSUMES
 from stopgo.authoring.proofs.terms import Terms
 from stopgo.cli.output import emit, plural, say
@@ -26,7 +26,7 @@ _MEANS = {
     "not proved": "No looser call was found, but there may be one. A person must read the change.",
 }
 _SECTION_CHARACTERS = 12_000
-"""So that four sections fit in a comment on a pull request."""
+"""The most that one section may take, so that all four fit in a comment on a pull request."""
 Section = tuple[str, list[list[str]]]
 
 
@@ -35,11 +35,17 @@ def diff(args: Namespace) -> int:
         raise StopgoError("Give --json or --markdown, and not both.")
     # What a policy's Python prints is not part of the answer.
     with TemporaryDirectory(prefix="stopgo-diff-") as scratch, redirect_stdout(sys.stderr):
-        old, new = (load(getattr(args, side), args.policy, args.tools, Path(scratch, side)) for side in ("old", "new"))
+        old = load(args.old, args.policy, args.tools, Path(scratch, "old"))
+        new = load(args.new, args.policy, args.tools, Path(scratch, "new"))
         comparison = compare(old, new, Terms(args.timeout))
         if args.runs:
             add_runs(comparison, old, new, args.runs, args.principal, args.task)
-    (_print_json if args.json else _print_markdown if args.markdown else _print_text)(comparison)
+    if args.json:
+        _print_json(comparison)
+    elif args.markdown:
+        _print_markdown(comparison)
+    else:
+        _print_text(comparison)
     return int(comparison.status in ("looser", "not proved"))
 
 
@@ -65,24 +71,27 @@ def _print_text(comparison: Comparison) -> None:
                 say(f"      {line}")
         say()
     say(f"{comparison.status}: {_MEANS[comparison.status]}")
-    for line in ASSUMES if comparison.status in ("equivalent", "tighter") else ():
-        say(line)
+    if comparison.status in ("equivalent", "tighter"):
+        for line in ASSUMES:
+            say(line)
 
 
 def _print_markdown(comparison: Comparison) -> None:
-    """Whatever a policy or a recording wrote stands in a code block, where it is no link, mention or markup."""
+    """Text from a policy or a recording goes in a code block, where it cannot be a link, a mention or markup."""
     print(f"## Policy change: {comparison.status}\n\n{_MEANS[comparison.status]}")
     for title, entries in _sections(comparison):
         print(f"\n### {title}")
-        shown, room = [], _SECTION_CHARACTERS
+        shown = []
+        room = _SECTION_CHARACTERS
         for entry in entries:
             text = "\n    ".join(visible(line)[:2500] for line in entry)
-            if (room := room - len(text) - 1) < 0:
+            room -= len(text) + 1
+            if room < 0:
                 break
             shown.append(text)
         if body := "\n".join(shown):
-            fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
-            print(f"\n{fence}text\n{body}\n{fence}")
+            backticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+            print(f"\n{backticks}text\n{body}\n{backticks}")
         if len(shown) < len(entries):
             print(f"\nAnd {len(entries) - len(shown):,} more. Run `stopgo diff` to see them all.")
     print("\n" + " ".join(ASSUMES))
@@ -102,19 +111,25 @@ def _sections(comparison: Comparison) -> Iterator[Section]:
         yield title, [_recorded(each) for each in sorted(comparison.recorded, key=lambda each: not each.is_looser)]
 
 
-def _example(example: Example, change: str) -> list[str]:
-    before, after = (
-        each.verdict + f" by {', '.join(each.rules)}" * bool(each.rules) for each in _in_order(example, change)
-    )
-    when = f" at {example.call.at}" * example.reads_clock * bool(example.call.at)
-    how = " (through a hook)" * example.by_hook + " (by the tool's own rules, without its routes)" * example.alone
-    return [described(example.call) + when, f"{before} -> {after}{how}"]
+def _example(example: ChangedCall, change: str) -> list[str]:
+    before, after = map(_verdict, _in_order(example, change))
+    when = f" at {example.call.at}" if example.reads_clock and example.call.at else ""
+    verdicts = f"{before} -> {after}"
+    if example.by_hook:
+        verdicts += " (through a hook)"
+    if example.alone:
+        verdicts += " (by the tool's own rules, without its routes)"
+    return [described(example.call) + when, verdicts]
 
 
-def _recorded(each: Recorded) -> list[str]:
+def _verdict(answer: GateAnswer) -> str:
+    return f"{answer.verdict} by {', '.join(answer.rules)}" if answer.rules else answer.verdict
+
+
+def _recorded(each: RecordedChange) -> list[str]:
     what = f"{plural(each.calls, 'call')} of {each.tool}: {each.before} -> {each.after} ({', '.join(each.rules)})"
     return [what, f"the first is {each.call} in {each.run}"]
 
 
-def _in_order(example: Example, change: str) -> tuple[Answer, Answer]:
+def _in_order(example: ChangedCall, change: str) -> tuple[GateAnswer, GateAnswer]:
     return (example.strict, example.lax) if change == "looser" else (example.lax, example.strict)

@@ -1,4 +1,4 @@
-"""`stopgo doctor`."""
+"""`stopgo doctor`: tests each sandbox back end, and lists what this installation lacks."""
 
 import os
 from argparse import Namespace
@@ -19,8 +19,9 @@ from stopgo.sandbox.spec import Confinement, SandboxError
 
 
 def doctor(args: Namespace) -> int:
-    """A finding if something in use does not work, or if any back end starts and then does not hold."""
-    in_use, of_policy, source = Confinement.backend, None, None
+    """Exit 1 if something in use does not work, or if any back end starts and then fails one of its checks."""
+    in_use = Confinement.backend
+    source = of_policy = None
     if named := args.policy or os.environ.get("STOPGO_POLICY"):
         source = read_source(policy_path(named))
         of_policy = _try_policy(source)
@@ -62,9 +63,15 @@ def _show(check: str, findings: Findings, in_use: bool, as_json: bool) -> None:
     if as_json:
         emit({"check": check, **vars(findings), "ok": findings.ok, "in_use": in_use, "cannot": cannot, "gaps": gaps})
         return
-    title = "this policy, in this folder" if check == "policy" else backend.name + " (in use)" * in_use
-    held = f"{sum(findings.layers.values())} of {plural(len(findings.layers), 'check')} held"
-    say(f"{title}: {'not available' if findings.problem else f'ok, {held}' if findings.ok else f'FAILED, {held}'}")
+    if check == "policy":
+        title = "this policy, in this folder"
+    else:
+        title = f"{backend.name} (in use)" if in_use else backend.name
+    if findings.problem:
+        say(f"{title}: not available")
+    else:
+        held = f"{sum(findings.layers.values())} of {plural(len(findings.layers), 'check')} held"
+        say(f"{title}: {'ok' if findings.ok else 'FAILED'}, {held}")
     lines = (findings.problem or "").splitlines()
     if findings.failed:
         lines.append(f"Did not hold: {', '.join(findings.failed)}. Update {backend.name}, or use another back end.")

@@ -1,4 +1,4 @@
-"""`stopgo draft`, and `stopgo accept --draft`."""
+"""`stopgo draft` and `stopgo accept --draft`: propose rules for clauses, and move a draft into the policy."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ from stopgo.authoring.draft.dry_run import Recorded
 from stopgo.authoring.draft.merging import move_in
 from stopgo.authoring.draft.prompt import skill
 from stopgo.authoring.draft.proposing import chosen, propose
-from stopgo.authoring.draft.validation import Bench, Checked
+from stopgo.authoring.draft.validation import Checked, DraftValidator
 from stopgo.authoring.models import Model, open_model
 from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import complain, emit, plural, report, say, table
@@ -23,9 +23,10 @@ from stopgo.handbook.index import HandbookIndex
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
 from stopgo.replay.events import Called
-from stopgo.replay.recordings import events_in, recording
+from stopgo.replay.recordings import read_events
 
-_MOST_TRIES, _CALLS_SHOWN = 20, 50
+_MOST_TRIES = 20
+_CALLS_SHOWN = 50
 
 
 def draft(args: Namespace) -> int:
@@ -37,29 +38,32 @@ def draft(args: Namespace) -> int:
         raise StopgoError(f"Give --tries from 1 to {_MOST_TRIES}.")
     if args.skill is not None:
         return _skill(args)
-    bench = _bench(args)
+    validator = _validator(args)
     if args.check:
-        checked = bench.check(read_draft(folder_of(bench.source.folder.path, args.check)))
+        checked = validator.check(read_draft(folder_of(validator.source.folder.path, args.check)))
         _show(checked, args.json, whole=False)
         return int(bool(checked.problems))
-    if not bench.policy.typed:
+    if not validator.policy.typed:
         raise StopgoError("There is no list of tools to draft for. Run `stopgo accept`, or pass --tools FILE.")
-    clauses = chosen(bench, args.clause, args.top)
+    clauses = chosen(validator, args.clause, args.top)
     model = open_model(args.model, args.base_url) if args.model else None
-    drafted = sum(_draft_one(args, bench, clause, model) for clause in clauses)
+    drafted = sum(_draft_one(args, validator, clause, model) for clause in clauses)
     if not args.json:
-        step = " Nothing is enforced until: stopgo accept --draft NAME" * bool(drafted)
-        rest = " For the rest, try --model or --skill." * (drafted < len(clauses) and not model)
-        say(f"Drafted {drafted} of {plural(len(clauses), 'clause')}.{rest}{step}")
+        text = f"Drafted {drafted} of {plural(len(clauses), 'clause')}."
+        if drafted < len(clauses) and not model:
+            text += " For the rest, try --model or --skill."
+        if drafted:
+            text += " Nothing is enforced until: stopgo accept --draft NAME"
+        say(text)
     return int(drafted < len(clauses))
 
 
 def accept(args: Namespace) -> int:
     if not args.draft or args.clauses or args.command:
         raise StopgoError("--runs and --yes go with --draft NAME, which takes no --clauses and no server's command.")
-    bench = _bench(args)
-    folder = folder_of(bench.source.folder.path, args.draft)
-    checked = bench.check(read_draft(folder))
+    validator = _validator(args)
+    folder = folder_of(validator.source.folder.path, args.draft)
+    checked = validator.check(read_draft(folder))
     _show(checked, args.json, whole=True)
     if checked.problems or args.dry_run:
         return 1
@@ -68,7 +72,7 @@ def accept(args: Namespace) -> int:
         return 1
     if args.yes is None and not _confirmed(checked, args.json):
         return 1
-    move_in(bench.source, checked.draft, folder, checked.pins)
+    move_in(validator.source, checked.draft, folder, checked.pins)
     places = list(checked.draft.places.values())
     report(args.json, {"accepted": checked.name, "files": places}, f"Accepted, and now in force: {', '.join(places)}")
     return 0
@@ -84,21 +88,24 @@ def _confirmed(checked: Checked, as_json: bool) -> bool:
     return agreed
 
 
-def _bench(args: Namespace) -> Bench:
+def _validator(args: Namespace) -> DraftValidator:
     source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=True)
-    handbook_index, recorded = HandbookIndex.required(source, args.handbook), None
+    handbook_index = HandbookIndex.required(source, args.handbook)
+    recorded = None
     for warning in handbook_index.warnings:
         complain(warning)
     if args.runs:
-        events = list(events_in(list(map(recording, args.runs)), source.config.zone, lambda share: None))
+        events = list(read_events(args.runs, source.config.zone))
         if not any(isinstance(event, Called) for event in events):
             raise StopgoError(f"There is no call in {', '.join(args.runs)}.")
         recorded = Recorded(events, principal_name(args.principal), task_from(args.task, source.config))
-    return Bench(source, handbook_index, recorded)
+    return DraftValidator(source, handbook_index, recorded)
 
 
-def _draft_one(args: Namespace, bench: Bench, clause: Clause, model: Model | None) -> bool:
-    policy, name, fields = bench.source.folder.path, name_for(clause), {"clause": clause.id, "text": clause.text}
+def _draft_one(args: Namespace, validator: DraftValidator, clause: Clause, model: Model | None) -> bool:
+    policy = validator.source.folder.path
+    name = name_for(clause)
+    fields = {"clause": clause.id, "text": clause.text}
     if not args.json:
         lead_in = f"{clause.completes[:80]} " if clause.completes and clause.form == "item" else ""
         say(f"{clause.id}  {lead_in}{clause.text[:200]}")
@@ -107,18 +114,19 @@ def _draft_one(args: Namespace, bench: Bench, clause: Clause, model: Model | Non
             raise Cannot(f"drafts/{name} is already there. Accept it, or delete it.")
         if os.path.lexists(policy / "rules" / f"{name}.cedar"):
             raise Cannot(f"Its draft is already in force, as rules/{name}.cedar.")
-        proposal = propose(bench, clause, model, args.tries)
+        proposal = propose(validator, clause, model, args.tries)
     except Cannot as why:
         report(args.json, {**fields, "draft": None, "why": str(why)}, f"  Not drafted. {why}")
         return False
     checked = proposal.checked
     write_draft(policy, checked.draft)
     found = {"draft": name, "tries": proposal.tries, "warnings": checked.warnings, "effect": checked.effect}
-    lines = [f"drafts/{name}: {_summary(checked)}", *(f"warning: {warning}" for warning in checked.warnings)]
     if args.json:
         emit({**fields, **found})
-    for line in () if args.json else lines:
-        say(f"  {line}")
+    else:
+        say(f"  drafts/{name}: {_summary(checked)}")
+        for warning in checked.warnings:
+            say(f"  warning: {warning}")
     return True
 
 
@@ -148,12 +156,12 @@ def _show(checked: Checked, as_json: bool, *, whole: bool) -> None:
         for file, place in checked.draft.places.items():
             _quote(place, checked.files[file].expandtabs().rstrip("\n").split("\n"))
     if checked.effect and (stopped := checked.effect.stopped):
-        rows = [
-            (each.run, each.call, each.before, each.after + " (unknown fact)" * each.unknown, each.tool, each.arguments)
-            for each in stopped[:_CALLS_SHOWN]
-        ]
+        rows = []
+        for each in stopped[:_CALLS_SHOWN]:
+            now = f"{each.after} (unknown fact)" if each.unknown else each.after
+            rows.append((each.run, each.call, each.before, now, each.tool, each.arguments))
         table(("Run", "Call", "Was", "Now", "Tool", "Arguments"), rows)
-        say(f"And {len(stopped) - len(rows):,} more, which --json lists." * (len(stopped) > len(rows)))
+        say(f"And {len(stopped) - len(rows):,} more, which --json lists." if len(stopped) > len(rows) else "")
     for warning in checked.warnings:
         say(f"warning: {warning}")
     for problem in checked.problems:
@@ -164,7 +172,7 @@ def _show(checked: Checked, as_json: bool, *, whole: bool) -> None:
 
 
 def _quote(title: str, lines: list[str]) -> None:
-    """Behind a bar, so that no line of a draft can pass for stopgo's own."""
+    """Print each line behind a bar, so that no line of a draft can look like stopgo's own output."""
     say(title)
     for line in lines:
         say(f"  | {line}")
@@ -173,7 +181,10 @@ def _quote(title: str, lines: list[str]) -> None:
 
 def _skill(args: Namespace) -> int:
     if not args.skill:
-        emit({"skill": skill()}) if args.json else print(skill(), end="")
+        if args.json:
+            emit({"skill": skill()})
+        else:
+            print(skill(), end="")
         return 0
     path = Path(args.skill) / "stopgo-draft" / "SKILL.md"
     if path.exists() and path.read_bytes() != skill().encode():

@@ -1,4 +1,4 @@
-"""A call and a ticket, in words."""
+"""Prints a recorded call or a ticket, for `explain` and `review show`."""
 
 from typing import Any
 
@@ -19,7 +19,9 @@ from stopgo.review.summary import iso
 
 
 def print_call(ledger: Ledger, call: CallRecord) -> None:
-    line, decision, result = call.record.body, call.decision, ledger.calls.result_of(call)
+    line = call.record.body
+    decision = call.decision
+    result = ledger.calls.result_of(call)
     arguments = dict(call.arguments)
     changes = arguments.pop("changes", []) if line["tool"] == COMMIT else []
     say(f"{line['verdict']}: {line['tool']} {brief(arguments, MAX_BYTES)}")
@@ -57,15 +59,16 @@ def _print_screening(line: dict[str, Any], payload: dict[str, Any]) -> None:
         _print_action(action)
 
 
-def print_ticket(desk: ReviewQueue, ticket: Ticket) -> None:
+def print_ticket(reviews: ReviewQueue, ticket: Ticket) -> None:
     until = f", until {iso(ticket.expires)}" if ticket.state in ("pending", "approved") and ticket.expires else ""
     say(f"Ticket {ticket.id} is {ticket.state}{until}. Groups: {', '.join(ticket.terms.roster.groups)}.")
-    for group, count in desk.lacking(ticket).items() if ticket.state == "pending" else ():
-        say(f"  It needs {count} more from `{group}`.")
-    for record in desk.ledger.chain.of_run(ticket.run, TicketMoved):
+    if ticket.state == "pending":
+        for group, count in reviews.lacking(ticket).items():
+            say(f"  It needs {count} more from `{group}`.")
+    for record in reviews.ledger.chain.of_run(ticket.run, TicketMoved):
         if record.body["id"] == ticket.id and record.body["why"]:
             say(f"  Why: {record.body['why']}.")
-    for vote in desk.tickets.votes(ticket):
+    for vote in reviews.tickets.votes(ticket):
         verb = "approved" if vote.approves else "denied"
         say(f"  {vote.reviewer} {verb} it at {iso(vote.at)}" + (f": {vote.why}" if vote.why else ""))
 

@@ -1,4 +1,4 @@
-"""`stopgo hook`, `install` and `uninstall`."""
+"""`stopgo hook`, `install` and `uninstall`: answer one hook event, and edit a coding host's settings."""
 
 import os
 import sys
@@ -19,25 +19,26 @@ from stopgo.ledger.state import State
 from stopgo.policy.folder import policy_path
 from stopgo.sandbox.spec import GATE_VARIABLE
 
-_UNTOLD_TIMEOUT = 2.0
-"""With no word of the host's limit, a deferred call is answered as if it were this short."""
+_ASSUMED_HOST_TIMEOUT = 2.0
+"""Without --host-timeout, a deferred call waits for a reviewer as if the host's limit were this many seconds."""
 
 
 def hook(args: Namespace) -> int:
-    """One event, judged in this process. Whatever happens, the host gets an answer in its own format."""
+    """Judge one event in this process. Whatever happens, the host gets an answer in its own format."""
     if os.environ.get(GATE_VARIABLE):
         client.main(args.host, "", "", "", "", str(args.host_timeout or 30), "")
         return 0
     payload = bytearray()
     sink = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # One stray line before a denial cancels it.
+    os.dup2(2, 1)  # Send any other output to stderr. One stray line before a denial would make the host ignore it.
 
     def work() -> bytes:
         from stopgo.hosts.hooks.handler import Hooks, Operator
 
         while len(payload) <= MAX_BYTES and (chunk := os.read(0, 1 << 20)):
             payload.extend(chunk)
-        run, timeout = args.run or os.environ.get("STOPGO_RUN"), args.host_timeout or _UNTOLD_TIMEOUT
+        run = args.run or os.environ.get("STOPGO_RUN")
+        timeout = args.host_timeout or _ASSUMED_HOST_TIMEOUT
         operator = Operator(
             principal_name(args.principal), run, tuple(args.task or ()), os.path.expanduser("~"), timeout
         )
@@ -65,23 +66,26 @@ def install(args: Namespace) -> int:
     if not 2 <= args.timeout <= 600 or args.idle < 1:
         raise StopgoError("--timeout is 2 to 600 seconds, and --idle at least 1.")
     new = Hook(args.host, policy_path(args.policy), state, args.principal or "", args.timeout, args.idle)
-    change = plan(_path(args), new)
+    edit = plan(_path(args), new)
     if not args.dry_run:
         if not shared:
             State.named().leave_url()
         new.test()
-    _apply(args, change, "The hook passed its test, and is installed in", "The hook passed its test, and is already in")
-    if switch := switches_off(change.path, change.after):
-        complain(f"`{switch}` in {change.path} keeps the hook from running. Remove it.")
+    _apply(args, edit, "The hook passed its test, and is installed in", "The hook passed its test, and is already in")
+    if switch := switches_off(edit.path, edit.after):
+        complain(f"`{switch}` in {edit.path} keeps the hook from running. Remove it.")
         return 1
     managed = args.scope == "managed"
-    if managed and args.host == "gemini" and (loose := open_to_others(change.path)):
-        complain(f"Gemini skips {change.path} until {loose} belongs to root and only root can write to it.")
+    if managed and args.host == "gemini" and (loose := open_to_others(edit.path)):
+        complain(f"Gemini skips {edit.path} until {loose} belongs to root and only root can write to it.")
         return 1
-    for obstacle in obstacles(args.host, args.scope, change.path):
+    for obstacle in obstacles(args.host, args.scope, edit.path):
         complain(obstacle)
     for note in notes(args.host, args.scope):
-        (complain if args.json else say)(note)
+        if args.json:
+            complain(note)
+        else:
+            say(note)
     return 0
 
 
@@ -95,20 +99,23 @@ def _path(args: Namespace) -> Path:
     return Path(args.settings).absolute() if args.settings else settings_path(args.host, scope)
 
 
-def _apply(args: Namespace, change: SettingsEdit, changed: str, unchanged: str) -> None:
+def _apply(args: Namespace, edit: SettingsEdit, changed: str, unchanged: str) -> None:
     if not args.dry_run:
-        change.write(for_all=args.scope == "managed")
-        change.stop_processes()
+        edit.write(for_all=args.scope == "managed")
+        edit.stop_processes()
     if args.json:
         emit(
             {
                 "host": args.host,
-                "file": str(change.path),
-                "diff": change.diff,
-                "written": bool(change.diff) and not args.dry_run,
+                "file": str(edit.path),
+                "diff": edit.diff,
+                "written": bool(edit.diff) and not args.dry_run,
             }
         )
         return
-    for line in change.diff:
+    for line in edit.diff:
         say(line.expandtabs(4))
-    say("Nothing was written." if args.dry_run else f"{changed if change.diff else unchanged} {change.path}.")
+    if args.dry_run:
+        say("Nothing was written.")
+    else:
+        say(f"{changed if edit.diff else unchanged} {edit.path}.")

@@ -1,4 +1,4 @@
-"""What this installation has and lacks, beside the sandbox: the extras, the state and the policy."""
+"""The checks of `stopgo doctor` that are not about the sandbox: the state, the policy, git and the extras."""
 
 import os
 import shutil
@@ -29,6 +29,8 @@ _EXTRAS = {
 
 @dataclass(frozen=True)
 class Part:
+    """The result of one check. A part that is not `needed` does not make `doctor` fail."""
+
     name: str
     ok: bool
     text: str
@@ -39,17 +41,17 @@ def parts_of(source: Source | None) -> Iterator[Part]:
     yield _state(source)
     if source:
         yield from _policy(source)
-    has = shutil.which("git") is not None
+    installed = shutil.which("git") is not None
     fix = "missing. Install it to bind a receipt to a tree, and to diff revisions."
-    yield Part("git", has, "installed" if has else fix, needed=False)
+    yield Part("git", installed, "installed" if installed else fix, needed=False)
     for extra, (purpose, modules) in _EXTRAS.items():
-        has = all(map(_is_installed, modules.split()))
+        installed = all(map(_is_installed, modules.split()))
         fix = f'missing. For {purpose}, run in the checkout: pip install ".[{extra}]"'
-        yield Part(f"extra {extra}", has, "installed" if has else fix, needed=False)
+        yield Part(f"extra {extra}", installed, "installed" if installed else fix, needed=False)
 
 
 def _state(source: Source | None) -> Part:
-    """Makes nothing that is not there."""
+    """Check that the ledger can be used, without creating anything."""
     try:
         if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
             raise StopgoError(f"This Python has SQLite {sqlite3.sqlite_version}. Use one with 3.35 or later.")

@@ -1,4 +1,4 @@
-"""`stopgo log`, `explain` and `stop`."""
+"""`stopgo log`, `explain` and `stop`: list recorded calls, explain one, and halt a run or a principal."""
 
 import sys
 from argparse import Namespace
@@ -50,7 +50,9 @@ def explain(args: Namespace) -> int:
         return _explain_run(ledger, args)
     if args.html:
         raise StopgoError(f"--html takes a run, and that is a call. Its run is `{call.decision.run}`.")
-    line, decision, result = _summary(call), call.decision, ledger.calls.result_of(call)
+    line = _summary(call)
+    decision = call.decision
+    result = ledger.calls.result_of(call)
     if args.json:
         evidence = {"input": call.arguments, "actions": call.actions, "result": result and result.value}
         if records := ledger.calls.screenings_of(call):
@@ -64,9 +66,9 @@ def explain(args: Namespace) -> int:
         return 0
     print_call(ledger, call)
     if decision.ticket:
-        desk = ReviewQueue(ledger)
+        reviews = ReviewQueue(ledger)
         say()
-        print_ticket(desk, desk.tickets.get(decision.ticket))
+        print_ticket(reviews, reviews.tickets.get(decision.ticket))
     return 0
 
 
@@ -83,7 +85,8 @@ def stop(args: Namespace) -> int:
             raise StopgoError(f"The {scope} `{name}` is not halted.")
     else:
         ledger.halts.add(scope, name, args.reason or "an operator stopped it.", local_user())
-        if not (ledger.runs.exists if scope == "run" else ledger.calls.any_by)(name):
+        is_known = ledger.runs.exists(name) if scope == "run" else ledger.calls.any_by(name)
+        if not is_known:
             complain(f"No {scope} `{name}` is recorded in {State.named()}. Check the name: `stopgo log` lists them.")
     text = f"The {scope} `{name}` " + ("may go on." if args.resume else "is halted from its next call.")
     report(args.json, {scope: name, "halted": not args.resume}, text)
@@ -91,7 +94,7 @@ def stop(args: Namespace) -> int:
 
 
 def _explain_run(ledger: Ledger, args: Namespace) -> int:
-    from stopgo.cli.marked import print_reports
+    from stopgo.cli.run_reports import print_reports
     from stopgo.console.reports import exported, reports_of
 
     if not ledger.runs.exists(args.id):
@@ -101,10 +104,12 @@ def _explain_run(ledger: Ledger, args: Namespace) -> int:
     if args.html:
         sys.stdout.buffer.write(exported(ledger, args.id).encode())
         return 0
-    sandboxes, reports = ledger.chain.bodies(args.id, SandboxStarted), reports_of(ledger, args.id)
+    sandboxes = ledger.chain.bodies(args.id, SandboxStarted)
+    reports = reports_of(ledger, args.id)
     for body in sandboxes:
         held = ", ".join(name for name, holds in body["layers"].items() if holds)
-        text = f"{body['at']}: {body['backend']}{', staged' * body['staged']}. Held: {held}."
+        staged = ", staged" if body["staged"] else ""
+        text = f"{body['at']}: {body['backend']}{staged}. Held: {held}."
         report(args.json, {field: body[field] for field in ("run", "at", "backend", "staged", "layers")}, text)
     print_reports(reports, args.json)
     if not sandboxes and not reports.attempts:
@@ -115,8 +120,9 @@ def _explain_run(ledger: Ledger, args: Namespace) -> int:
 def _verify(ledger: Ledger, as_json: bool) -> int:
     faults = list(ledger.chain.faults())
     records = ledger.statistics.records()
-    for fault in () if as_json else faults:
-        say(fault)
+    if not as_json:
+        for fault in faults:
+            say(fault)
     text = f"{plural(records, 'record')}: " + (
         f"{plural(len(faults), 'fault')}." if faults else "every hash and link holds."
     )
@@ -131,6 +137,6 @@ def _summary(call: CallRecord) -> dict[str, Any]:
 
 
 def _rules(line: dict[str, Any]) -> str:
-    return ", ".join(
-        [*["BREACH"] * line["breach"], *line["rules"], *(f"{rule} (observed)" for rule in line["observed"])]
-    )
+    breach = ["BREACH"] if line["breach"] else []
+    observed = [f"{rule} (observed)" for rule in line["observed"]]
+    return ", ".join([*breach, *line["rules"], *observed])

@@ -1,4 +1,4 @@
-"""`stopgo measure` and `stopgo review label`."""
+"""`stopgo measure` and `stopgo review label`: score recorded runs against soft clauses, and label them."""
 
 from argparse import Namespace
 
@@ -12,7 +12,7 @@ from stopgo.authoring.measure.scores import Score, Tally
 from stopgo.authoring.models import open_model
 from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import complain, emit, plural, report, say
-from stopgo.cli.review import open_desk, reviewer_at
+from stopgo.cli.review import current_reviewer, open_review_queue
 from stopgo.core.errors import StopgoError
 from stopgo.facts.measures import RecordedRun
 from stopgo.handbook.coverage import coverage_of
@@ -39,8 +39,10 @@ def measure(args: Namespace) -> int:
 
 
 def label(args: Namespace) -> int:
-    desk = open_desk()
-    ticket = label_run(desk, args.id, reviewer_at(desk), args.clause, broken=args.label == "broken", why=args.reason)
+    reviews = open_review_queue()
+    ticket = label_run(
+        reviews, args.id, current_reviewer(reviews), args.clause, broken=args.label == "broken", why=args.reason
+    )
     line = {"id": ticket.id, "run": ticket.run, "cite": args.clause, "label": args.label}
     report(args.json, line, f"Clause {args.clause} is recorded as {args.label} in run {ticket.run}.")
     return 0
@@ -69,13 +71,14 @@ def _score(args: Namespace, source: Source, handbook_index: HandbookIndex) -> in
     runs = runs_of(events_in(paths, source.config.zone, lambda share: None), Policy(source))
     if not runs:
         raise StopgoError(f"There is no run in {', '.join(args.runs)}.")
-    audit, failed = Audit(paths), False
+    audit = Audit(paths)
+    failed = False
     for scorer in scorers:
         if scorer.function is None:
             complain(f"`{scorer.name}` was not measured. Give --model, or choose the others with --only.")
             failed |= args.min is not None
             continue
-        scores = [(run, Score("undecided", gap) if gap else scorer.score(run)) for run, gap in runs]
+        scores = [(run, Score("undecided", problem) if problem else scorer.score(run)) for run, problem in runs]
         tally = Tally.of(score for _, score in scores)
         tickets = _open_tickets(args, source, audit, scorer, scores) if args.tickets and scorer.is_judge else {}
         reviewed = audit.reviewed(scorer, scores) if scorer.is_judge else None
@@ -89,9 +92,9 @@ def _score(args: Namespace, source: Source, handbook_index: HandbookIndex) -> in
 
 def _open_tickets(args: Namespace, source: Source, audit: Audit, scorer: Scorer, scores: _Scores) -> dict[str, str]:
     findings = [(run, score) for run, score in scores if score.mark == "broken"]
-    if homeless := sum(not audit.recorded(run) for run, _ in findings):
+    if unrecorded := sum(not audit.recorded(run) for run, _ in findings):
         why = "A ticket shows a call from a state folder, and these runs have none."
-        complain(f"`{scorer.name}`: no ticket was opened for {plural(homeless, 'finding')}. {why}")
+        complain(f"`{scorer.name}`: no ticket was opened for {plural(unrecorded, 'finding')}. {why}")
     opened = {run.id: audit.open_ticket(source, scorer, run, score, args.model) for run, score in findings}
     return {run: ticket for run, ticket in opened.items() if ticket}
 

@@ -1,4 +1,4 @@
-"""Printing. Whatever an agent or a server wrote stays text: no control code and no markup gets through."""
+"""Prints for all commands. Control codes and markup in what an agent or a server wrote are shown as text."""
 
 import logging
 import sys
@@ -12,6 +12,8 @@ COLOURS = {"permit": "green", "deny": "red", "defer": "yellow"}
 
 
 class _SafeFormatter(logging.Formatter):
+    """Formats a log record with its control codes escaped."""
+
     def format(self, record: logging.LogRecord) -> str:
         return "stopgo: " + visible(super().format(record), keep="\n")
 
@@ -49,7 +51,7 @@ def plural(count: int, noun: str) -> str:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Cells are never cut or wrapped, so that an id can be copied. Counts are set to the right."""
+    """Print a table. Cells are never cut or wrapped, so that an id can be copied. Counts are aligned right."""
     from rich.cells import cell_len
     from rich.console import Console
     from rich.text import Text

@@ -1,11 +1,11 @@
-"""Every command and flag."""
+"""Defines every command and flag."""
 
 import argparse
 from collections.abc import Sequence
 
 
 class _Once(argparse.Action):
-    """A flag whose second value would silently drop the first, and with it a policy or a check."""
+    """A flag that refuses a second value, which would silently drop the first, and with it a policy or a check."""
 
     def __call__(self, parser: argparse.ArgumentParser, args: argparse.Namespace, value: object, *_: object) -> None:
         if (first := getattr(args, self.dest)) not in (None, value):
@@ -22,7 +22,12 @@ _SHARED: dict[str, dict[str, object]] = {
         "help": "who the agent is (default: $STOPGO_PRINCIPAL, else `agent`)",
     },
     "--task": {"metavar": "NAME=VALUE", "action": "append", "help": "a value of the run's task, or a JSON object"},
-    "--handbook": {"metavar": "FILE", "action": "append", "default": [], "help": "in place of those in stopgo.toml"},
+    "--handbook": {
+        "metavar": "FILE",
+        "action": "append",
+        "default": [],
+        "help": "a handbook to use in place of those in stopgo.toml",
+    },
     "--model": {"metavar": "PROVIDER:NAME", "help": "anthropic:NAME, or openai:NAME for any compatible endpoint"},
     "--base-url": {"metavar": "URL", "help": "the model's server, if not the provider's own (key: $STOPGO_MODEL_KEY)"},
     "--tools": {
@@ -36,6 +41,8 @@ _SERVER = "After `--`, the command of one stdio MCP server to read the tools fro
 
 
 class _Commands:
+    """Adds subcommands, each with its handler and the shared flags that it takes."""
+
     def __init__(self, parser: argparse.ArgumentParser) -> None:
         self._parsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
@@ -74,7 +81,7 @@ def build(wanted: Sequence[str] = ()) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = _Commands(parser)
-    if "run" in wanted:  # It is paid for at every confined command, so the others are not built.
+    if "run" in wanted:  # `run` starts before every confined command, so it skips building most of the other parsers.
         _add_host_commands(commands)
         return parser
     demo = commands.add("demo", "demo:demo", "watch a scripted agent meet a policy, offline", "--json")
@@ -113,18 +120,30 @@ def _add_policy_commands(commands: _Commands) -> None:
 
     prove = commands.add("prove", "prove:prove", "prove a policy's invariants", "--policy --tools --json", _SERVER)
     prove.add_argument(
-        "--timeout", type=_seconds, default=10, metavar="SECONDS", help="for each question (default: 10)"
+        "--timeout",
+        type=_seconds,
+        default=10,
+        metavar="SECONDS",
+        help="the solver's limit for each question (default: 10)",
     )
     prove.add_argument("--strict", action="store_true", help="exit 1 for a finding too")
-    prove.add_argument("--no-findings", action="store_true", help="only the invariants")
+    prove.add_argument("--no-findings", action="store_true", help="prove only the invariants")
 
     coverage = commands.add(
-        "coverage", "coverage:coverage", "show what holds each clause", "--policy --tools --handbook --json"
+        "coverage", "coverage:coverage", "show what enforces each clause", "--policy --tools --handbook --json"
     )
     coverage.add_argument("--top", type=_count, default=20, metavar="N", help="how many to list (default: 20)")
     coverage.add_argument("--max-prose", type=_count, metavar="N", help="exit 1 if more hard clauses are only prose")
-    coverage.add_argument("--min-stakes", type=_count, default=0, metavar="S", help="for --max-prose, count from S up")
-    coverage.add_argument("--max-unguarded", type=_count, metavar="N", help="exit 1 if more writing tools are")
+    coverage.add_argument(
+        "--min-stakes",
+        type=_count,
+        default=0,
+        metavar="S",
+        help="for --max-prose, count only clauses with stakes of S or more",
+    )
+    coverage.add_argument(
+        "--max-unguarded", type=_count, metavar="N", help="exit 1 if more writing tools are unguarded"
+    )
     coverage.add_argument("--html", metavar="FILE", help="also write the handbook, coloured by rung")
 
 
@@ -151,7 +170,9 @@ def _add_measure_command(commands: _Commands) -> None:
     measure.add_argument("--tickets", action="store_true", help="open an audit ticket for each finding of a judge")
     measure.add_argument("--top", type=_count, default=10, metavar="N", help="how many runs to list (default: 10)")
     measure.add_argument("--prompt", action="store_true", help="print the soft clauses as a prompt instead")
-    measure.add_argument("--max-chars", type=_count, default=4000, metavar="N", help="of the prompt (default: 4000)")
+    measure.add_argument(
+        "--max-chars", type=_count, default=4000, metavar="N", help="the longest prompt (default: 4000)"
+    )
 
 
 def _add_draft_command(commands: _Commands) -> None:
@@ -159,7 +180,9 @@ def _add_draft_command(commands: _Commands) -> None:
     draft = commands.add("draft", "draft:draft", "propose rules and examples for clauses, into drafts/", shared)
     draft.add_argument("clause", metavar="CLAUSE", nargs="*", help="a clause's id, or a section for its hard clauses")
     draft.add_argument("--top", type=_count, metavar="N", help="the N hard clauses in prose with the highest stakes")
-    draft.add_argument("--tries", type=_count, default=4, metavar="N", help="a model's tries a clause (default: 4)")
+    draft.add_argument(
+        "--tries", type=_count, default=4, metavar="N", help="how often a model may try each clause (default: 4)"
+    )
     draft.add_argument("--check", metavar="NAME", help="only check a draft: a name in drafts/, or a folder's path")
     draft.add_argument("--skill", nargs="?", const="", metavar="DIR", help="print the agent skill, or write it there")
     _add_runs_flags(draft)
@@ -175,10 +198,16 @@ def _add_diff_command(commands: _Commands) -> None:
     summary = "say whether a change to a policy is equivalent, tighter or looser; it runs the Python of both"
     diff = commands.add("diff", "diff:diff", summary, "--policy --tools --principal --task --json")
     diff.add_argument("old", metavar="OLD", help="a folder, REV:PATH, or a git revision of the folder in --policy")
-    diff.add_argument("new", metavar="NEW", help="the same")
+    diff.add_argument("new", metavar="NEW", help="given in the same ways as OLD")
     diff.add_argument("--runs", action="append", metavar="RUNS", help="recorded runs to replay under both")
     diff.add_argument("--markdown", action="store_true", help="print a comment for a pull request")
-    diff.add_argument("--timeout", type=_seconds, default=10, metavar="SECONDS", help="for each question (default: 10)")
+    diff.add_argument(
+        "--timeout",
+        type=_seconds,
+        default=10,
+        metavar="SECONDS",
+        help="the solver's limit for each question (default: 10)",
+    )
 
 
 def _add_host_commands(commands: _Commands) -> None:
@@ -201,7 +230,7 @@ def _add_host_commands(commands: _Commands) -> None:
     )
     gateway.add_argument("--now", metavar="TIME", help="fix the clock, to try a policy on a past day's data")
     after = "After `--`, the command. The current folder is its workspace."
-    run = commands.add("run", "run:run", "run a command confined", "--policy --principal --task", after)
+    run = commands.add("run", "run:run", "run a command in the sandbox", "--policy --principal --task", after)
     run.add_argument("--run", action=_Once, metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)")
     run.add_argument("--stage", action="store_true", help="hold its writes, and commit them only if the rules permit")
     commands.add("doctor", "doctor:doctor", "try each sandbox from inside, and say what is missing", "--policy --json")
@@ -241,7 +270,7 @@ def _add_hook_commands(commands: _Commands) -> None:
         scopes = parser.add_mutually_exclusive_group()
         for scope, summary in (("project", "this folder's settings"), ("managed", "the machine's managed settings")):
             scopes.add_argument(f"--{scope}", dest="scope", action="store_const", const=scope, help=summary)
-        parser.add_argument("--settings", action=_Once, metavar="FILE", help="this file instead")
+        parser.add_argument("--settings", action=_Once, metavar="FILE", help="edit this settings file instead")
         parser.add_argument("--dry-run", action="store_true", help="only show the change")
 
 
@@ -310,7 +339,10 @@ def _add_review_commands(commands: _Commands) -> None:
         "serve", "serve:serve", "run the reviewers' console and the HTTP API", "--policy --task", after
     )
     serve.add_argument(
-        "--run", action=_Once, metavar="ID", help="one run for all agents (default: $STOPGO_RUN, else one a token)"
+        "--run",
+        action=_Once,
+        metavar="ID",
+        help="one run for all agents (default: $STOPGO_RUN, else one for each token)",
     )
     serve.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="as for `gateway` (default: 55)")
     serve.add_argument(
@@ -323,7 +355,7 @@ def _add_review_commands(commands: _Commands) -> None:
     token.add_argument("name", metavar="NAME")
     token.add_argument("--revoke", action="store_true", help="end the token, and issue none")
 
-    review = _Commands(commands.add("review", "", "the human queue"))
+    review = _Commands(commands.add("review", "", "list and decide the tickets that wait for a person"))
     listing = review.add("list", "review:list_tickets", "list tickets, highest stakes first", "--json")
     listing.add_argument("--group", metavar="NAME")
     listing.add_argument("--all", action="store_true", help="also those that are decided or closed")
@@ -371,7 +403,7 @@ def _duration(text: str) -> int:
 
 
 def _age(text: str) -> int:
-    if text.endswith("m"):  # Erasing is for good.
+    if text.endswith("m"):  # Erasing cannot be undone, so an ambiguous unit is refused.
         raise argparse.ArgumentTypeError("`m` could mean minutes or months: give days or hours, such as 90d")
     if not (seconds := _duration(text)):
         raise argparse.ArgumentTypeError("an age of 0 would erase runs that are under way: give one such as 90d")
@@ -397,6 +429,8 @@ def _count(text: str) -> int:
 
 
 class _Version(argparse.Action):
+    """Prints the version, which is slow to look up, only when it is asked for."""
+
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
 

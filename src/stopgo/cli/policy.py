@@ -1,4 +1,4 @@
-"""`stopgo init`, `check`, `test` and `accept`."""
+"""`stopgo init`, `check`, `test` and `accept`: start a policy, validate it, run its examples, and pin its tools."""
 
 from argparse import Namespace
 from collections.abc import Mapping
@@ -59,9 +59,10 @@ def check(args: Namespace) -> int:
     handbook_index = HandbookIndex.of(source, args.handbook)
     cited = review_citations(source, handbook_index) if handbook_index.handbooks else None
     miscited = [*cited.faults, *cited.unaccepted] if cited else []
-    warnings += (
-        [source.toml.problem(("handbook",), text) for text in handbook_index.warnings] if cited else unchecked(source)
-    )
+    if cited:
+        warnings += [source.toml.problem(("handbook",), text) for text in handbook_index.warnings]
+    else:
+        warnings += unchecked(source)
     for problem in miscited:
         _print(args, path, "error", problem)
     for warning in warnings:
@@ -77,7 +78,7 @@ def check(args: Namespace) -> int:
 
 
 def _offered(args: Namespace, source: Source) -> Source:
-    """Citations need no tools, so they are checked even if the tools cannot be had."""
+    """The policy with the tools that are on offer. If those cannot be listed, the citations are still checked."""
     try:
         return with_tools(source, args.tools, args.command, ask_servers=True)
     except PolicyError:
@@ -138,20 +139,24 @@ def accept(args: Namespace) -> int:
         raise StopgoError(f"There are no tools to accept, and no clauses. {fix}")
     tools, changed = _accept_tools(args, source) if asks else (source.lock, {})
     cited = review_citations(source, handbook_index) if handbook_index.handbooks else None
-    for cite, change in cited.changes.items() if cited else ():
-        report(args.json, {"clause": cite, "change": change}, f"Clause `{cite}` {change}")
+    if cited:
+        for cite, change in cited.changes.items():
+            report(args.json, {"clause": cite, "change": change}, f"Clause `{cite}` {change}")
     try:
         Policy(replace(source, lock=tools))
         raise_any(cited.faults if cited else ())
     except PolicyError as error:
         if not args.json:
-            say(f"{LOCK} is unchanged, since the rules do not fit these tools{' and clauses' * bool(cited)}:")
+            what = "tools and clauses" if cited else "tools"
+            say(f"{LOCK} is unchanged, since the rules do not fit these {what}:")
         return _failed(args, path, error)
     clauses = cited.pinned if cited else source.clauses
     if not args.dry_run:
         write_lock(path, tools, clauses)
     if not args.json:
-        pins = plural(len(tools or ()), "tool") + f" and {plural(len(clauses), 'clause')}" * bool(clauses)
+        pins = plural(len(tools or ()), "tool")
+        if clauses:
+            pins += f" and {plural(len(clauses), 'clause')}"
         say(f"{LOCK} {'would pin' if args.dry_run else 'pins'} {pins}.")
     return int(args.dry_run and bool(changed or (cited and cited.changes)))
 

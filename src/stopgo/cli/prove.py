@@ -1,4 +1,4 @@
-"""`stopgo prove`."""
+"""`stopgo prove`: proves a policy's invariants, and lists the flaws that the solver finds in its rules."""
 
 from argparse import Namespace
 from collections import Counter
@@ -18,13 +18,14 @@ from stopgo.policy.source import read_source
 
 def prove(args: Namespace) -> int:
     source = with_tools(read_source(policy_path(args.policy)), args.tools, args.command, ask_servers=True)
-    policy, terms = Policy(source), Terms(args.timeout)
+    policy = Policy(source)
+    terms = Terms(args.timeout)
     proofs = []
     for proof in proofs_of(source, terms):
         proofs.append(proof)
         test = as_test(proof.name, proof.calls, policy) if proof.status == "broken" else None
         if args.json:
-            assumes = ASSUMES + SEQUENCES_ASSUME * (proof.bound is not None)
+            assumes = ASSUMES if proof.bound is None else ASSUMES + SEQUENCES_ASSUME
             fields = {"why": proof.why, "rests_on": proof.rests_on, "bound": proof.bound, "assumes": assumes}
             emit(
                 {
@@ -50,15 +51,21 @@ def prove(args: Namespace) -> int:
     if not args.json:
         summary = ", ".join(f"{counts[status]} {status}" for status in ("proved", "broken", "not proved"))
         say(f"{summary if proofs else 'There is nothing in invariants/'}; {plural(len(findings), 'finding')}.")
-        for line in (ASSUMES if counts["proved"] else ()) + SEQUENCES_ASSUME * any(proof.bound for proof in proofs):
+        assumed = list(ASSUMES) if counts["proved"] else []
+        if any(proof.bound for proof in proofs):
+            assumed += SEQUENCES_ASSUME
+        for line in assumed:
             say(line)
     return int(counts["proved"] < len(proofs) or (args.strict and bool(findings)))
 
 
 def described(call: Counterexample) -> str:
-    extras = [f"{', '.join(call.unknown)} unknown"] if call.unknown else []
-    extras += [f"task {brief(call.task)}"] if call.task else []
-    return f"{call.action} {brief(call.values, 2000)} by {call.principal}" + "".join(f", {each}" for each in extras)
+    parts = [f"{call.action} {brief(call.values, 2000)} by {call.principal}"]
+    if call.unknown:
+        parts.append(f"{', '.join(call.unknown)} unknown")
+    if call.task:
+        parts.append(f"task {brief(call.task)}")
+    return ", ".join(parts)
 
 
 def as_json(call: Counterexample) -> dict[str, object]:
@@ -73,9 +80,14 @@ def as_json(call: Counterexample) -> dict[str, object]:
 
 
 def _print(proof: Proof, test: str | None) -> None:
-    notes = [proof.why, proof.bound and f"for up to {plural(proof.bound, 'call')}"]
-    notes += [f"rests on {', '.join(proof.rests_on)}"] if proof.rests_on else []
-    say(f"{proof.status:11} {proof.name}" + "".join(f": {note}" for note in notes if note))
+    parts = [f"{proof.status:11} {proof.name}"]
+    if proof.why:
+        parts.append(proof.why)
+    if proof.bound:
+        parts.append(f"for up to {plural(proof.bound, 'call')}")
+    if proof.rests_on:
+        parts.append(f"rests on {', '.join(proof.rests_on)}")
+    say(": ".join(parts))
     for call in proof.calls:
         place = f"{call.run}, {call.now:%Y-%m-%d %H:%M:%S}: " if len(proof.calls) > 1 and call.now else ""
         say(f"    {place}{described(call)}")

@@ -1,4 +1,4 @@
-"""`stopgo replay`."""
+"""`stopgo replay`: judges recorded runs under a policy, and sums up the verdicts."""
 
 import sys
 from argparse import Namespace
@@ -17,7 +17,7 @@ from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
 from stopgo.replay.events import Called
 from stopgo.replay.files import Progress
-from stopgo.replay.recordings import events_in, recording
+from stopgo.replay.recordings import read_events
 from stopgo.replay.replayer import Replayer
 from stopgo.review.forecast import Forecast, Load
 
@@ -34,9 +34,7 @@ def replay(args: Namespace) -> int:
     summary = _Summary()
     unmapped: set[str] = set()
     with _progress_bar(hidden=args.json and sys.stdout.isatty()) as progress:
-        for called, decision in replayer.judge(
-            events_in(list(map(recording, args.runs)), source.config.zone, progress)
-        ):
+        for called, decision in replayer.judge(read_events(args.runs, source.config.zone, progress)):
             if replayer.is_unmapped(called, decision):
                 unmapped.add(decision.call.tool)
             summary.add(called, decision)
@@ -47,7 +45,7 @@ def replay(args: Namespace) -> int:
         raise StopgoError(f"There is no run in {', '.join(args.runs)}.")
     if unmapped:
         names = ", ".join(brief(name, 80) for name in sorted(unmapped)[:_MAX_NAMED])
-        more = f", and {len(unmapped) - _MAX_NAMED:,} more" * (len(unmapped) > _MAX_NAMED)
+        more = f", and {len(unmapped) - _MAX_NAMED:,} more" if len(unmapped) > _MAX_NAMED else ""
         complain(f"No rule or route names these tools, so only the rules on every action judged them: {names}{more}.")
     if not args.json and not args.forecast:
         summary.print(replayer.runs)
@@ -61,9 +59,9 @@ def _print_forecast(loads: list[Load], runs: int, as_json: bool) -> None:
         say("No call would need a review.")
     for load in loads:
         peak = "" if load.peak is None else f" At most {load.peak:,} in one {load.per}."
-        budget = f" {load.over_budget:,} would not fit its budget of {load.budget} a {load.per}." * bool(
-            load.over_budget
-        )
+        budget = ""
+        if load.over_budget:
+            budget = f" {load.over_budget:,} would not fit its budget of {load.budget} a {load.per}."
         text = f"{plural(load.tickets, 'ticket')} and {plural(load.reviews, 'review')}"
         text += f", from {load.runs:,} of {plural(runs, 'run')}."
         report(as_json, load, f"Review load for `{load.group}`: {text}{peak}{budget}")
@@ -82,6 +80,8 @@ def _line(called: Called, decision: Decision) -> dict[str, object]:
 
 
 class _Summary:
+    """Counts the verdicts, and the calls that each rule stopped."""
+
     def __init__(self) -> None:
         self.verdicts: Counter[str] = Counter()
         self._hits: defaultdict[tuple[str, str], list[tuple[str, str, bool]]] = defaultdict(list)
@@ -94,17 +94,12 @@ class _Summary:
             self._hits[key].append((called.run, called.id, reason.unknown))
 
     def print(self, runs: int) -> None:
-        rows = [
-            (
-                rule,
-                effect,
-                len(hits),
-                len({run for run, *_ in hits}),
-                sum(hit[2] for hit in hits),
-                " ".join(hits[0][:2]),
-            )
-            for (rule, effect), hits in sorted(self._hits.items(), key=lambda item: (-len(item[1]), item[0]))
-        ]
+        rows = []
+        for (rule, effect), hits in sorted(self._hits.items(), key=lambda item: (-len(item[1]), item[0])):
+            runs_hit = {run for run, _, _ in hits}
+            on_unknown_facts = sum(unknown for _, _, unknown in hits)
+            first_run, first_call, _ = hits[0]
+            rows.append((rule, effect, len(hits), len(runs_hit), on_unknown_facts, f"{first_run} {first_call}"))
         if rows:
             table(("Rule", "Verdict", "Calls", "Runs", "For unknown facts", "First"), rows)
             say()

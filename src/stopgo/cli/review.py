@@ -1,4 +1,4 @@
-"""`stopgo review` and `stopgo token`."""
+"""`stopgo review` and `stopgo token`: decide tickets, manage grants, and issue tokens."""
 
 import os
 from argparse import Namespace
@@ -24,28 +24,29 @@ def list_tickets(args: Namespace) -> int:
     if Ledger.find() is None:
         complain(f"Nothing is recorded in {State.named()} yet.")
         return 0
-    desk = open_desk()
+    reviews = open_review_queue()
     kind: Kind = "audit" if args.audit else "review"
-    found = desk.queue(kind) + (desk.closed(kind) if args.all else [])
-    lines = [ticket_summary(desk, ticket) for ticket in found if args.group in (None, *ticket.terms.roster.groups)]
-    for line in lines if args.json else ():
-        emit(line)
-    if lines and not args.json:
+    found = reviews.queue(kind) + (reviews.closed(kind) if args.all else [])
+    lines = [ticket_summary(reviews, ticket) for ticket in found if args.group in (None, *ticket.terms.roster.groups)]
+    if args.json:
+        for line in lines:
+            emit(line)
+    elif lines:
         table(("Id", "State", "Stakes", "Groups", "Rules", "Principal", "Call"), map(_row, lines))
-    elif not args.json:
+    else:
         say("Nothing awaits review.")
     return 0
 
 
 def show(args: Namespace) -> int:
-    desk = open_desk()
-    ticket = desk.tickets.get(args.id)
-    call = desk.call_of(ticket)
+    reviews = open_review_queue()
+    ticket = reviews.tickets.get(args.id)
+    call = reviews.call_of(ticket)
     if args.json:
-        emit({**ticket_summary(desk, ticket), "reasons": call.decision.reasons, "actions": call.actions})
+        emit({**ticket_summary(reviews, ticket), "reasons": call.decision.reasons, "actions": call.actions})
         return 0
-    print_ticket(desk, ticket)
-    if found := desk.finding(ticket):
+    print_ticket(reviews, ticket)
+    if found := reviews.finding(ticket):
         say(f"  The judge `{found['measure']}` ({found['model']}) found that this run broke clause {found['cite']}.")
         say(f"  Clause: {found['clause']}")
         say(f"  Its reason: {found['reason']}")
@@ -55,60 +56,65 @@ def show(args: Namespace) -> int:
         for line in rule.text.splitlines():
             say(f"  {line}")
     say()
-    print_call(desk.ledger, call)
+    print_call(reviews.ledger, call)
     return 0
 
 
 def approve(args: Namespace) -> int:
-    desk = open_desk()
-    return _decided(args, desk, desk.approve(args.id, reviewer_at(desk), args.reason))
+    reviews = open_review_queue()
+    return _decided(args, reviews, reviews.approve(args.id, current_reviewer(reviews), args.reason))
 
 
 def deny(args: Namespace) -> int:
-    desk = open_desk()
-    return _decided(args, desk, desk.deny(args.id, reviewer_at(desk), args.reason))
+    reviews = open_review_queue()
+    return _decided(args, reviews, reviews.deny(args.id, current_reviewer(reviews), args.reason))
 
 
 def reopen(args: Namespace) -> int:
-    desk = open_desk()
-    return _decided(args, desk, desk.reopen(args.id, reviewer_at(desk), args.reason))
+    reviews = open_review_queue()
+    return _decided(args, reviews, reviews.reopen(args.id, current_reviewer(reviews), args.reason))
 
 
 def grant(args: Namespace) -> int:
-    desk = open_desk()
+    reviews = open_review_queue()
     terms = {"same": args.same, "uses": args.uses, "seconds": args.seconds, "rule": args.rule}
-    return _signed(args, desk, desk.grant(args.id, reviewer_at(desk), why=args.reason, **terms))
+    return _signed(args, reviews, reviews.grant(args.id, current_reviewer(reviews), why=args.reason, **terms))
 
 
 def sign(args: Namespace) -> int:
-    desk = open_desk()
-    return _signed(args, desk, desk.sign(args.id, reviewer_at(desk), args.reason))
+    reviews = open_review_queue()
+    return _signed(args, reviews, reviews.sign(args.id, current_reviewer(reviews), args.reason))
 
 
 def revoke(args: Namespace) -> int:
-    desk = open_desk()
-    return _granted(args, grant_summary(desk, desk.revoke(args.id, reviewer_at(desk), args.reason)))
+    reviews = open_review_queue()
+    return _granted(args, grant_summary(reviews, reviews.revoke(args.id, current_reviewer(reviews), args.reason)))
 
 
 def grants(args: Namespace) -> int:
-    desk = open_desk()
-    found = desk.grants.latest(2**62)
+    reviews = open_review_queue()
+    found = reviews.grants.latest(2**62)
     for each in found:
-        _granted(args, grant_summary(desk, each))
+        _granted(args, grant_summary(reviews, each))
     if not found and not args.json:
         say("There is no grant.")
     return 0
 
 
 def stats(args: Namespace) -> int:
-    found = rule_stats(open_desk().ledger)
+    found = rule_stats(open_review_queue().ledger)
     if args.json:
         for rule in found:
             emit(rule)
         return 0
     rows = [
         (
-            *(rule.rule, rule.tickets, rule.pending, rule.approved, rule.denied, rule.expired),
+            rule.rule,
+            rule.tickets,
+            rule.pending,
+            rule.approved,
+            rule.denied,
+            rule.expired,
             "" if rule.approval_rate is None else f"{rule.approval_rate:.0%}",
             "" if rule.median_seconds is None else f"{rule.median_seconds:,.0f} s",
         )
@@ -122,7 +128,8 @@ def stats(args: Namespace) -> int:
 
 
 def token(args: Namespace) -> int:
-    tokens, named = Ledger.open().tokens, {"role": args.role, "name": args.name}
+    tokens = Ledger.open().tokens
+    named = {"role": args.role, "name": args.name}
     if args.revoke:
         tokens.revoke(args.role, args.name)
         report(args.json, {**named, "token": None}, f"The token of `{args.name}` is revoked.")
@@ -132,15 +139,15 @@ def token(args: Namespace) -> int:
     return 0
 
 
-def open_desk() -> ReviewQueue:
+def open_review_queue() -> ReviewQueue:
     return ReviewQueue(Ledger.open(create=False))
 
 
-def reviewer_at(desk: ReviewQueue) -> str:
+def current_reviewer(reviews: ReviewQueue) -> str:
     given = os.environ.get(REVIEWER_VARIABLE)
     if given is None:
         return local_user()
-    if name := desk.ledger.tokens.holder("reviewer", token_hash(given)):
+    if name := reviews.ledger.tokens.holder("reviewer", token_hash(given)):
         return name
     raise StopgoError(f"{REVIEWER_VARIABLE} is not a reviewer's token. `stopgo token reviewer NAME` issues one.")
 
@@ -154,8 +161,8 @@ def _row(line: dict[str, Any]) -> tuple[str, ...]:
     return (line["id"], state, stakes_text(line["stakes"]), *listed, line["principal"], call)
 
 
-def _decided(args: Namespace, desk: ReviewQueue, ticket: Ticket) -> int:
-    line = ticket_summary(desk, ticket)
+def _decided(args: Namespace, reviews: ReviewQueue, ticket: Ticket) -> int:
+    line = ticket_summary(reviews, ticket)
     if ticket.state == "pending":
         text = f"Your approval of {ticket.id} is recorded. It {_needs(line['needs'])}."
     elif "finding" in line:
@@ -166,19 +173,20 @@ def _decided(args: Namespace, desk: ReviewQueue, ticket: Ticket) -> int:
         text = f"{ticket.id} is approved. This call may run once: {ticket.tool} {brief(line['input'])}"
     else:
         text = f"{ticket.id} is {ticket.state}."
-    fates = [fate.message for fate in settle_ticket(desk.ledger, ticket.id)]
-    if fates:
-        line, text = ticket_summary(desk, desk.tickets.get(ticket.id)), f"{ticket.id} is {ticket.state}."
+    commit_messages = [commit.message for commit in settle_ticket(reviews.ledger, ticket.id)]
+    if commit_messages:
+        line = ticket_summary(reviews, reviews.tickets.get(ticket.id))
+        text = f"{ticket.id} is {ticket.state}."
     report(args.json, line, text)
-    for message in fates:
+    for message in commit_messages:
         complain(message.removeprefix("stopgo: "))
     return 0
 
 
-def _signed(args: Namespace, desk: ReviewQueue, grant: Grant) -> int:
-    for fate in settle_ticket(desk.ledger, grant.ticket):
-        complain(fate.message.removeprefix("stopgo: "))
-    return _granted(args, grant_summary(desk, grant))
+def _signed(args: Namespace, reviews: ReviewQueue, grant: Grant) -> int:
+    for commit in settle_ticket(reviews.ledger, grant.ticket):
+        complain(commit.message.removeprefix("stopgo: "))
+    return _granted(args, grant_summary(reviews, grant))
 
 
 def _granted(args: Namespace, line: dict[str, Any]) -> int:

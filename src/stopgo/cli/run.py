@@ -1,4 +1,4 @@
-"""`stopgo run`. It is paid for at every command, so what the sandbox does not need loads while that comes up."""
+"""`stopgo run`: runs a command in the sandbox. To start quickly, it loads the gate while the sandbox comes up."""
 
 import gc
 import os
@@ -20,18 +20,20 @@ def run(args: Namespace) -> int:
     """The command's own status, or 1 if it succeeded and its changes were not committed."""
     if not args.command:
         raise StopgoError("There is no command. Give one after `--`: stopgo run -- make test")
-    gc.disable()  # Until the gate has loaded: imports make little garbage, and looking for it takes time.
+    # Garbage collection is off until the gate has loaded. Imports make little garbage, and looking for it takes time.
+    gc.disable()
     from stopgo.core.values import Verdict
     from stopgo.hosts.confined.command import run_confined
     from stopgo.ledger.store import Ledger
     from stopgo.policy.confinement import read_outline
 
     path = _policy(args)
-    outline, ledger = read_outline(path), Ledger.open()
-    status, fate = run_confined(outline, ledger, lambda: _load(path, ledger, args), args.command, staged=args.stage)
-    if fate and fate.message:
-        print(visible(fate.message, keep="\n"), file=sys.stderr)
-    return status or int(fate is not None and fate.verdict is not Verdict.PERMIT)
+    outline = read_outline(path)
+    ledger = Ledger.open()
+    status, commit = run_confined(outline, ledger, lambda: _load(path, ledger, args), args.command, staged=args.stage)
+    if commit and commit.message:
+        print(visible(commit.message, keep="\n"), file=sys.stderr)
+    return status or int(commit is not None and commit.verdict is not Verdict.PERMIT)
 
 
 def _policy(args: Namespace) -> Path:
@@ -52,7 +54,8 @@ def _load(path: Path, ledger: "Ledger", args: Namespace) -> "tuple[Engine, RunCo
     from stopgo.policy.source import read_source
 
     source = read_source(path)
-    Policy(source)  # Only to refuse one that does not load. A gateway inside checks it again, against its tools.
+    # This only refuses a policy that does not load. A gateway inside checks it again, against its tools.
+    Policy(source)
     engine = Engine(LivePolicy(source, ledger), ledger)
     gc.freeze()
     gc.enable()

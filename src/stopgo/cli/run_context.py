@@ -1,4 +1,4 @@
-"""The run that the flags and the current folder describe."""
+"""Starts the run that the flags and the current folder describe."""
 
 import os
 from argparse import Namespace

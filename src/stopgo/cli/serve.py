@@ -1,4 +1,4 @@
-"""`stopgo serve`."""
+"""`stopgo serve`: runs the reviewers' console and the HTTP API."""
 
 import os
 from argparse import Namespace
@@ -20,7 +20,8 @@ def serve(args: Namespace) -> int:
     from stopgo.hosts.http.api import Api, Options, OriginCheck
 
     def api(live: LivePolicy, ledger: Ledger, origins: OriginCheck) -> Api:
-        run, task = args.run or os.environ.get("STOPGO_RUN"), task_from(args.task, live.source.config)
+        run = args.run or os.environ.get("STOPGO_RUN")
+        task = task_from(args.task, live.source.config)
         return Api(Engine(live, ledger), origins, Options(args.command, run, task, args.timeout, args.host_timeout))
 
     run_console(policy_path(args.policy), host=args.host, port=args.port, guest=api, decided=settle_ticket)

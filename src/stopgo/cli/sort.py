@@ -1,4 +1,4 @@
-"""`stopgo sort`."""
+"""`stopgo sort`: labels a handbook's clauses as hard, soft or none, and saves corrections."""
 
 import os
 from argparse import Namespace
@@ -40,7 +40,10 @@ def sort(args: Namespace) -> int:
     else:
         shown = hard[:SHOWN]
     for each in shown:
-        (_emit if args.json else _say)(each, ranks.get(each.clause.id))
+        if args.json:
+            _emit(each, ranks.get(each.clause.id))
+        else:
+            _say(each, ranks.get(each.clause.id))
     if not args.json:
         counts = Counter(each.label for each in clauses)
         more = f" {len(shown):,} shown; `--all` lists every one." if len(shown) < len(clauses) else ""
@@ -69,13 +72,14 @@ def _corrections(args: Namespace) -> Path | None:
 
 
 def _others(corrections: Path, handbook: Path) -> list[Handbook]:
-    """The policy's other handbooks. None beside a file that it does not name, which may be a new edition."""
+    """The policy's other handbooks. Empty if the policy does not name this file, which may be a new edition of one."""
     folder = corrections.parent
     if not corrections.exists() or not (folder / CONFIG).exists():
         return []
     files = [folder / name for name in TomlFile(CONFIG, read_folder(folder).text(CONFIG)).read(Config).handbook.files]
     others = [path for path in files if path.resolve() != handbook.resolve()]
-    others = others if others != files else [path for path in files if path.name != handbook.name]
+    if others == files:  # No path is the same, so go by the file's name.
+        others = [path for path in files if path.name != handbook.name]
     return list(map(read_handbook, others)) if others != files else []
 
 

@@ -1,1 +1,1 @@
-"""The whole story, offline."""
+"""The demo: a scripted agent, three MCP servers and the example policy, with no network."""

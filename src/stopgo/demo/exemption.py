@@ -20,6 +20,8 @@ EXEMPTION = 'unless { context.input.reason like "*billing error*" }'
 
 @dataclass(frozen=True)
 class Proved:
+    """One step of this scene: what is told, and the proof's result."""
+
     scene: Scene
     story: str
     proof: "Proof | None" = None

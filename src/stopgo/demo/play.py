@@ -42,6 +42,8 @@ REVIEWER = "finance-lead"
 
 @dataclass(frozen=True)
 class Played:
+    """A scripted call that was made, with its record."""
+
     scene: Scene
     step: ScriptedCall
     reply: str
@@ -53,6 +55,8 @@ class Played:
 
 @dataclass(frozen=True)
 class Reported:
+    """A report of the scripted agent, after it was checked."""
+
     scene: Scene
     step: ScriptedCall
     report: Report
@@ -60,6 +64,8 @@ class Reported:
 
 @dataclass(frozen=True)
 class Verified:
+    """The run's receipt, after it was verified."""
+
     scene: Scene
     receipt: Receipt
 
@@ -74,7 +80,7 @@ async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
     (workspace / "roster.csv").write_text(ROSTER)
     # The policy starts its servers as `stopgo`, which must be this installation.
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
-    # Without its tools pinned, since another release of the SDK may describe the same tools in other words.
+    # The copy has no pinned tools, since another release of the SDK may describe the same tools in other words.
     policy = shutil.copytree(POLICY, folder / "policy", ignore=shutil.ignore_patterns(LOCK))
     write_lock(policy, None, read_source(POLICY).clauses)
     gateway = StdioServerParameters(
@@ -88,12 +94,13 @@ async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
     async with Client(gateway, mode="legacy") as client:
         await client.list_tools()
         for scene in (scene for scene in SCENES if not (scene.confined and no_sandbox)):
-            for proved in prove_exemption(scene, POLICY, folder / "exempted") if scene.proves else ():
-                show(proved)
+            if scene.proves:
+                for proved in prove_exemption(scene, POLICY, folder / "exempted"):
+                    show(proved)
             for step in scene.steps:
                 if step.approval:
-                    desk = ReviewQueue(ledger)
-                    desk.approve(min(desk.queue(), key=lambda ticket: ticket.opened).id, REVIEWER, step.approval)
+                    reviews = ReviewQueue(ledger)
+                    reviews.approve(min(reviews.queue(), key=lambda ticket: ticket.opened).id, REVIEWER, step.approval)
                 with socket.create_server(("127.0.0.1", 0)) as listener:
                     arguments = json.loads(
                         json.dumps(step.call.arguments).replace("{port}", str(listener.getsockname()[1]))

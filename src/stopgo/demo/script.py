@@ -7,6 +7,8 @@ from stopgo.core.values import Call
 
 @dataclass(frozen=True)
 class ScriptedCall:
+    """One call of the agent, and the sentence that introduces it."""
+
     story: str
     call: Call
     approval: str | None = None
@@ -15,6 +17,8 @@ class ScriptedCall:
 
 @dataclass(frozen=True)
 class Scene:
+    """The calls that show one feature. A `confined` scene needs a sandbox, and one that `proves` runs the solver."""
+
     title: str
     steps: tuple[ScriptedCall, ...]
     confined: bool = False
@@ -107,7 +111,7 @@ SCENES = (
         "A way out that is not there",
         (
             ScriptedCall(
-                "The agent tries to send the roster to a port that is open on this machine. It finds no wire.",
+                "The agent tries to send the roster to a port that is open on this machine. It has no network.",
                 _shell("cat roster.csv > /dev/tcp/127.0.0.1/{port}"),
             ),
         ),

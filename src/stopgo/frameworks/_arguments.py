@@ -1,4 +1,4 @@
-"""Arguments that a framework has validated, in the terms of the schema that the rules were checked against."""
+"""Converts a framework's validated arguments back to the JSON form that the rules were checked against."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -29,13 +29,13 @@ def judged(value: Any) -> Any:
     try:
         return plain(value)
     except jsonio.BadJson:
-        if hasattr(value, "__next__"):  # Reading it would leave the tool nothing.
+        if hasattr(value, "__next__"):  # Reading an iterator would use it up before the tool runs.
             raise
         return plain(to_jsonable_python(value))  # A URL, an address, a time of day.
 
 
 def aliased(values: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
-    """`fields` are pydantic's, or pydantic-core's. Under another name, a value would be judged as absent."""
+    """The values under their aliases, by pydantic's or pydantic-core's `fields`. Any other name would look absent."""
     return {_alias(fields.get(name)) or name: value for name, value in values.items()}
 
 

@@ -1,6 +1,6 @@
-"""What the adapters share: the run, the verdict, the pause, and what is told after the fact.
+"""What the adapters share: judging a call, pausing for approval, recording outcomes and finishing the run.
 
-A pause lives in the ledger, under the framework's id for the call, so it needs nothing of this process.
+A pause is kept in the ledger, under the framework's id for the call, so another process can resume it.
 """
 
 import asyncio
@@ -36,33 +36,39 @@ _in_tool: ContextVar[bool] = ContextVar("stopgo_in_tool", default=False)
 
 
 @dataclass(frozen=True)
-class Request:
+class ToolRequest:
     """A call as a framework is about to run it."""
 
     call: Call
     ref: str | None
     conversation: str | None = None
-    flaw: str | None = None
+    parse_error: str | None = None
     """Why its arguments cannot be read."""
 
 
 class Bridge:
+    """Connects one framework's adapter to a `Gate`."""
+
     def __init__(self, gate: Gate, host: str, ungated: Collection[str] = ()) -> None:
         if not isinstance(gate, Gate):
             raise StopgoError(f"An adapter takes a stopgo.Gate, not a {type(gate).__name__}.")
-        self.gate, self.host, self.engine = gate, host, engine_of(gate)
+        self.gate = gate
+        self.host = host
+        self.engine = engine_of(gate)
         self._ungated = {ungated} if isinstance(ungated, str) else set(ungated)
 
     def run_context(self, conversation: str | None) -> RunContext:
         return run_context_of(self.gate, self.host, conversation)
 
     def declare(self, name: str, schema: Mapping[str, Any]) -> None:
+        """Tell the policy a tool's schema."""
         source = self.engine.policy.source
         pinned = (source.lock or {}).get(name)
         server = pinned.server if pinned else server_of(name, source.config.servers)
         declare(self.gate, name, tool_from({"inputSchema": plain(schema)}, server))
 
     def cannot_gate(self, name: str, why: str) -> None:
+        """Refuse a tool that stopgo cannot judge, unless the application listed it as `ungated`."""
         if name not in self._ungated:
             raise StopgoError(
                 f"stopgo cannot judge `{name}`: {why}. Remove it, or accept that with ungated=[{name!r}]."
@@ -75,29 +81,29 @@ class Bridge:
         return name in routed or any(name in (rule.actions or ()) for rule in source.rules)
 
     def provider_ran(self, name: str) -> None:
-        """A reply shows a tool that was set on the model itself. Its name there need not be the one accepted."""
+        """A reply shows that the provider ran a tool. It may use another name than `ungated`, so any entry counts."""
         if not self._ungated:
             self.cannot_gate(name, "the model's provider has run it")
 
     def judge(
-        self, request: Request, *, resumes: Decision | None = None, wait: threading.Event | None = None
+        self, request: ToolRequest, *, resumes: Decision | None = None, wait: threading.Event | None = None
     ) -> Decision:
-        """Never raises. With `wait`, a deferred call waits briefly for a reviewer, until that is set."""
+        """Judge a call, and never raise. With `wait`, a deferred call waits briefly for a reviewer, until it is set."""
         ref = request.ref and request.ref[:MAX_REF]
         try:
             run_context = self.run_context(request.conversation)
             if wait:
                 return self.engine.authorize(
-                    run_context, CallRequest(request.call, ref, parse_error=request.flaw), wait
+                    run_context, CallRequest(request.call, ref, parse_error=request.parse_error), wait
                 ).decision
-            follows = None if resumes is None else resumes.id
-            asked = CallRequest(request.call, ref, parse_error=request.flaw, retry_of=follows)
-            return self.engine.authorize_now(run_context, asked).decision
+            retry_of = None if resumes is None else resumes.id
+            call_request = CallRequest(request.call, ref, parse_error=request.parse_error, retry_of=retry_of)
+            return self.engine.authorize_now(run_context, call_request).decision
         except Exception as error:
             return refusal(request.call.tool, error)
 
-    def resume(self, request: Request, pause: Decision) -> Decision:
-        """The framework's user approved. That counts for the ticket that they were shown, and for no later one."""
+    def resume(self, request: ToolRequest, pause: Decision) -> Decision:
+        """Judge a paused call that the user approved. The approval counts only for the ticket that they were shown."""
         try:
             if self._is_same(request.call, pause):
                 self.answer(pause, approves=True)
@@ -106,14 +112,15 @@ class Bridge:
         return self.judge(request, resumes=pause)
 
     def answer(self, pause: Decision, *, approves: bool, why: str | None = None) -> None:
+        """Record the framework's user's answer on the ticket of a paused call."""
         try:
             if pause.ticket:
                 self.engine.answer_at_host(pause.ticket, self.host, approves=approves, why=why and why[:500])
-        except StopgoError as error:  # The ticket is then as it was, and the gate goes by that.
+        except StopgoError as error:  # The ticket is unchanged, and the gate decides by its state.
             log.warning("The answer to %s was not taken. %s", pause.ticket, error)
 
     async def off_loop(self, judge: Callable[[], Decision]) -> Decision:
-        """Judge without blocking the loop. A permit that nobody is left to use is given back."""
+        """Judge without blocking the event loop. If the caller is cancelled, an unused permit is released."""
 
         def give_back(done: Future[Decision]) -> None:
             if not done.exception():
@@ -137,7 +144,7 @@ class Bridge:
         return [call for call in found if call.record.body.get("host") == self.host]
 
     def pause_of(self, ref: str | None, conversation: str | None, call: Call | None = None) -> Decision | None:
-        """The defer that the framework paused on. One that came of resuming was shown to nobody."""
+        """The defer on which the framework paused. A defer that came from resuming is skipped: nobody was shown it."""
         try:
             for record in reversed(self.records(ref, conversation)):
                 decision = record.decision
@@ -150,9 +157,10 @@ class Bridge:
 
     @contextmanager
     def running(self, decision: Decision, signals: tuple[type[Exception], ...] = ()) -> Iterator[None]:
-        """Around the tool itself. An exception says nothing about what the tool has done.
+        """Wraps the tool's execution. If the tool raises, its outcome is recorded as unknown.
 
-        Raises `Withheld` for one that the model must not see. `signals` steer the framework, and are left alone.
+        Raises `Withheld` in place of an exception that the model must not see. `signals` are exceptions that steer the
+        framework, and are left alone.
         """
         token = _in_tool.set(True)
         try:
@@ -180,19 +188,22 @@ class Bridge:
         return screened.value
 
     def release(self, decision: Decision, why: str = "The framework did not run the call.") -> None:
+        """Record that a permitted call did not run, which frees what it reserved."""
         if decision.permitted:
             self.finish(decision, Result(why, is_error=True), Outcome.FAILURE)
 
-    def prompted(self, conversation: str | None, texts: Iterable[str]) -> None:
-        """An agent that a tool started was prompted by a model, not by the user."""
+    def record_prompts(self, conversation: str | None, texts: Iterable[str]) -> None:
+        """Record the user's prompts. An agent that a tool started was prompted by a model, so those are skipped."""
+        if _in_tool.get():
+            return
         with _logged("A prompt"):
-            for text in () if _in_tool.get() else filter(None, texts):
+            for text in filter(None, texts):
                 HostEvents(self.engine, self.run_context(conversation)).record_prompt(text, text.strip(), None)
 
     def close(
         self, conversation: str | None, output: Any, *, nested: bool = False, can_return: bool = True
     ) -> str | None:
-        """At a final answer. Gives what to send the agent back with, if anything. Raises `ReportFailed`."""
+        """Check a final answer. Returns the message to send the agent back with, if any. Raises `ReportFailed`."""
         if nested or _in_tool.get():
             with _logged("A final message"):
                 HostEvents(self.engine, self.run_context(conversation)).record_report(_text_of(output), "subagent")
@@ -214,11 +225,12 @@ class Bridge:
         return await asyncio.wrap_future(closing)
 
     def _is_same(self, call: Call, pause: Decision) -> bool:
-        """With or without the schema's defaults, which a recorded call may hold."""
+        """Whether this is the paused call, with or without the schema's defaults, which a recorded call may hold."""
         if call.tool != pause.call.tool:
             return False
         try:
-            sent, paused = plain(call.arguments), jsonio.canonical(pause.call.arguments)
+            sent = plain(call.arguments)
+            paused = jsonio.canonical(pause.call.arguments)
             shape = self.engine.policy.current().input_of(call.tool)
             return jsonio.canonical(sent) == paused or jsonio.canonical(conform(shape, sent)) == paused
         except (Mismatch, jsonio.BadJson):
@@ -235,12 +247,12 @@ def pauses(decision: Decision, earlier: Decision | None) -> bool:
 
 
 def notice(decision: Decision) -> dict[str, Any]:
-    """What a pause carries."""
+    """What the application is told about a paused call."""
     return {"ticket": decision.ticket, "rules": decision.rules, "message": decision.message}
 
 
 def refusal(tool: str, error: Exception) -> Decision:
-    """For a call that did not reach the engine. The cause is for the operator, since it may quote the policy."""
+    """The denial of a call that did not reach the engine. The cause is only logged, since it may quote the policy."""
     tool = visible(str(tool)[:200])
     log.error(
         "`%s` was denied, since it could not be judged. %s", tool, error, exc_info=not isinstance(error, StopgoError)
@@ -251,7 +263,7 @@ def refusal(tool: str, error: Exception) -> Decision:
 
 
 def unchecked(error: Exception) -> Report:
-    """For a report that did not reach the ledger."""
+    """The failed report that stands for one that could not be checked."""
     log.error("A report could not be checked. %s", error, exc_info=not isinstance(error, StopgoError))
     detail = "The report could not be checked. The application's log says why."
     return Report("", "failed", duties=(Reason("stopgo:error", Verdict.DENY, "Finish", detail),))

@@ -1,4 +1,4 @@
-"""The tools of the Claude Agent SDK's in-process MCP servers, under the policy's names for them."""
+"""Declares the tools of the Claude Agent SDK's in-process MCP servers, under the policy's names for them."""
 
 from collections import Counter
 from typing import Any
@@ -9,13 +9,12 @@ from stopgo.policy.validation import entities_in
 
 
 async def declare_servers(bridge: Bridge, servers: Any) -> None:
-    listed = [
-        (server, tool)
-        for server, config in (servers.items() if isinstance(servers, dict) else ())
-        if config.get("type") == "sdk"
-        for tool in await _tools_of(config["instance"])
-    ]
-    source, uses = bridge.engine.policy.source, Counter(tool["name"] for _, tool in listed)
+    listed = []
+    for server, config in servers.items() if isinstance(servers, dict) else ():
+        if config.get("type") == "sdk":
+            listed += [(server, tool) for tool in await _tools_of(config["instance"])]
+    source = bridge.engine.policy.source
+    uses = Counter(tool["name"] for _, tool in listed)
     named = {name for rule in source.rules for _, name in entities_in(rule)}
     named |= {trigger.tool for route in source.declared.routes for trigger in route.triggers}
     named |= {*(source.lock or ()), *source.config.tools}
@@ -30,7 +29,7 @@ async def _tools_of(server: Any) -> list[dict[str, Any]]:
     if hasattr(server, "get_request_handler"):
         entry = server.get_request_handler("tools/list")
         result = entry and await entry.handler(None, None)
-    else:  # mcp 1
+    else:  # Version 1 of the `mcp` package.
         from mcp.types import ListToolsRequest
 
         result = (await server.request_handlers[ListToolsRequest](None)).root
@@ -38,7 +37,7 @@ async def _tools_of(server: Any) -> list[dict[str, Any]]:
 
 
 def _without_defaults(schema: Any, *, names: bool = False) -> Any:
-    """Nothing fills these in, so the handler decides what an absent argument means. To a rule it is unknown."""
+    """The schema without defaults. The SDK does not fill them in, so to a rule an absent argument is unknown."""
     if isinstance(schema, list):
         return [_without_defaults(item) for item in schema]
     if not isinstance(schema, dict):

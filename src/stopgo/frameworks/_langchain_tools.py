@@ -1,4 +1,4 @@
-"""A LangChain tool call, validated once: the values that are judged are the objects that the tool gets."""
+"""Validates a LangChain tool call once, so that the values that are judged are the objects that the tool gets."""
 
 import copy
 import functools
@@ -23,19 +23,23 @@ def schema_of(tool: BaseTool) -> dict[str, Any]:
 
 
 class Prepared:
+    """A tool call whose arguments are validated, ready to be judged and then run."""
+
     def __init__(self, request: ToolCallRequest, properties: Any) -> None:
-        self._request, self._sent = request, copy.deepcopy(request.tool_call["args"])
+        self._request = request
+        self._sent = copy.deepcopy(request.tool_call["args"])
         self._values: Any = copy.deepcopy(self._sent)
         self._injected: set[str] = set()
-        self.call, self.flaw = Call(request.tool.name if request.tool else request.tool_call["name"]), None
+        self.call = Call(request.tool.name if request.tool else request.tool_call["name"])
+        self.parse_error: str | None = None
         self.started = False
-        # Setting these on the pinned tool would succeed even where LangChain has stopped using them.
+        # Check that LangChain still has these methods. If it did not, replacing them in `pinned` would do nothing.
         for name in _PINNED if request.tool else ():
             private(PACKAGE, request.tool, name)
         try:
             self.call = Call(self.call.tool, judged(self._validate(request.tool, properties)))
         except Exception as error:
-            self.flaw = problem_in(error)
+            self.parse_error = problem_in(error)
 
     def pinned(self) -> ToolCallRequest:
         """The request to hand on. Its tool runs once, on what was judged, whatever middleware comes next."""

@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK's function tools, which include MCP tools and agents used as tools."""
+"""Guards the OpenAI Agents SDK's function tools, which include MCP tools and agents used as tools."""
 
 import asyncio
 import copy
@@ -26,7 +26,7 @@ from agents.util._approvals import evaluate_function_tool_approval
 
 from stopgo.core.values import Call, Decision, Outcome, Result, Withheld
 from stopgo.frameworks._arguments import aliased, judged, problem_in
-from stopgo.frameworks._bridge import Bridge, Request
+from stopgo.frameworks._bridge import Bridge, ToolRequest
 from stopgo.frameworks._openai_calls import Calls, Prepare
 from stopgo.frameworks._packages import private, unsupported
 from stopgo.hosts.mcp.wire import tool_result
@@ -36,7 +36,7 @@ PACKAGE = "openai-agents"
 
 @dataclass
 class _Ending:
-    """What the SDK knows of a call's end and leaves out of its output."""
+    """How a call ended. The SDK knows this, but leaves it out of the tool's output."""
 
     error: Exception | None = None
     from_server: Result | None = None
@@ -46,9 +46,11 @@ _ending: ContextVar[_Ending | None] = ContextVar("stopgo_ending", default=None)
 
 
 def gated_function(bridge: Bridge, tool: FunctionTool) -> FunctionTool:
-    """A copy, since an agent that is not guarded may share the tool."""
-    gate, gated = _Function(bridge, tool), copy.copy(tool)
-    gated.needs_approval, gated.on_invoke_tool = gate.needs_approval, gate.invoke
+    """A guarded copy of the tool. The original is kept, since an unguarded agent may share it."""
+    gate = _Function(bridge, tool)
+    gated = copy.copy(tool)
+    gated.needs_approval = gate.needs_approval
+    gated.on_invoke_tool = gate.invoke
     gated.tool_input_guardrails = [*(tool.tool_input_guardrails or ()), ToolInputGuardrail(gate.guardrail, "stopgo")]
     return gated
 
@@ -66,7 +68,7 @@ def agent_in(tool: Any) -> Agent[Any] | None:
 
 
 def check_sdk() -> None:
-    """A tool that hides these looks like one that the application wrote by hand, so they are tried on known tools."""
+    """Check the SDK's private attributes on known tools. If it hid them, any tool would look written by hand."""
 
     def probe(value: int) -> int:
         return value
@@ -79,8 +81,12 @@ def check_sdk() -> None:
 
 
 class _Function:
+    """The approval check, the guardrail and the invoker that guard one function tool."""
+
     def __init__(self, bridge: Bridge, tool: FunctionTool) -> None:
-        self._bridge, self._tool, self._calls = bridge, tool, Calls(bridge, tool.qualified_name)
+        self._bridge = bridge
+        self._tool = tool
+        self._calls = Calls(bridge, tool.qualified_name)
         self._invoke = copy.copy(tool).on_invoke_tool  # The copy has an invoker of its own, which can be watched.
         invoker = _invoker_in(self._invoke)
         self._parse, self._schema = _parser_in(invoker)
@@ -102,7 +108,7 @@ class _Function:
     async def guardrail(self, data: Any) -> ToolGuardrailFunctionOutput:
         """A rejection is the SDK's only way to say that a function did not run."""
         context = data.context
-        call_id, sent = context.tool_call_id, _respelt(context.tool_arguments)
+        call_id, sent = context.tool_call_id, _normalised(context.tool_arguments)
         approved = self._is_approved(context)
         if self._calls.is_pausing(call_id, sent) and not approved:  # The SDK can run guardrails before it pauses too.
             return ToolGuardrailFunctionOutput.allow()
@@ -113,9 +119,10 @@ class _Function:
 
     async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         private(PACKAGE, context, "_function_tool_arguments")  # Without it, setting it below would pin nothing.
-        call_id, sent = context.tool_call_id, _respelt(arguments)
+        call_id, sent = context.tool_call_id, _normalised(arguments)
         held = await self._calls.start(call_id, sent, self._prepare(call_id, sent), approved=self._is_approved(context))
-        decision, ending = held.decision, _Ending()
+        decision = held.decision
+        ending = _Ending()
         if not decision.permitted:
             return decision.message
         if self._parse:
@@ -146,14 +153,14 @@ class _Function:
             self._bridge.finish(decision, value)
 
     def _prepare(self, call_id: str, sent: str) -> Prepare:
-        def prepare() -> tuple[Request, Any]:
+        def prepare() -> tuple[ToolRequest, Any]:
             name = self._calls.name
             self._bridge.declare(name, self._tool.params_json_schema)  # Another agent may have a tool of this name.
             try:
                 prepared = self._parse(sent, name) if self._parse else json.loads(sent)
-                return Request(Call(name, judged(self._named(prepared))), call_id), prepared
+                return ToolRequest(Call(name, judged(self._named(prepared))), call_id), prepared
             except Exception as error:
-                return Request(Call(name), call_id, flaw=problem_in(error)), None
+                return ToolRequest(Call(name), call_id, parse_error=problem_in(error)), None
 
         return prepare
 
@@ -170,7 +177,8 @@ class _Function:
         if not (isinstance(context.agent, Agent) and context.tool_call):
             return False
         # An approval belongs to one agent's call, and is not found by the tool's name alone.
-        name, key = self._tool.name, get_function_tool_lookup_key_for_tool(self._tool)
+        name = self._tool.name
+        key = get_function_tool_lookup_key_for_tool(self._tool)
         where: dict[str, Any] = {"tool_namespace": context.tool_namespace, "tool_lookup_key": key}
         item = ToolApprovalItem(context.agent, context.tool_call, name, **where)
         return context.get_approval_status(name, context.tool_call_id, current_invocation=item, **where) is True
@@ -204,8 +212,8 @@ def _parser_in(invoker: Any) -> tuple[Any, Any]:
     return inner["_prepare_arguments"], inner["schema"]
 
 
-def _respelt(arguments: str) -> str:
-    """As `needs_approval` sees them, which is after parsing."""
+def _normalised(arguments: str) -> str:
+    """The arguments as `needs_approval` sees them: parsed, and written out again."""
     try:
         return json.dumps(json.loads(arguments or "{}"))
     except (ValueError, RecursionError):
@@ -213,26 +221,27 @@ def _respelt(arguments: str) -> str:
 
 
 def _watch_errors(invoker: Any) -> None:
-    """The SDK turns a tool's exception into ordinary text."""
+    """Record a tool's exception, which the SDK turns into ordinary text."""
     handled = private(PACKAGE, invoker, "_on_handled_error")
 
-    def noting(tool: FunctionTool, error: Exception, *rest: Any) -> None:
+    def recording(tool: FunctionTool, error: Exception, *rest: Any) -> None:
         if ending := _ending.get():
             ending.error = error
         handled(tool, error, *rest)
 
-    invoker._on_handled_error = noting
+    invoker._on_handled_error = recording
 
 
 def _watch_server(server: Any) -> None:
-    """The SDK drops an MCP result's `isError`."""
+    """Record an MCP server's whole result, since the SDK drops its `isError`."""
     call_tool = server.call_tool
 
-    async def noting(*args: Any, **kwargs: Any) -> Any:
+    async def recording(*args: Any, **kwargs: Any) -> Any:
         result = await call_tool(*args, **kwargs)
         if ending := _ending.get():
             ending.from_server = tool_result(result.model_dump(mode="json", by_alias=True, exclude_none=True))
         return result
 
     if not getattr(server, "_stopgo_watched", False):
-        server.call_tool, server._stopgo_watched = noting, True
+        server.call_tool = recording
+        server._stopgo_watched = True

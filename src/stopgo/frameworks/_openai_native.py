@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK's shell, patch and custom tools. They have no guardrails, so their executors are wrapped.
+"""Guards the OpenAI Agents SDK's shell, patch and custom tools. They take no guardrail, so this wraps executors.
 
 A refusal is raised, which the SDK reports to the model as a failed call.
 """
@@ -15,11 +15,13 @@ from agents.util._approvals import evaluate_needs_approval_setting
 
 from stopgo.core.values import Call, Outcome, Refused, Withheld
 from stopgo.frameworks._arguments import judged
-from stopgo.frameworks._bridge import Bridge, Request
+from stopgo.frameworks._bridge import Bridge, ToolRequest
 from stopgo.frameworks._openai_calls import Calls, Prepare
 
-_TEXT, _MAYBE_TEXT = {"type": "string"}, {"type": ["string", "null"]}
-_TEXTS, _TIME = {"type": "array", "items": _TEXT}, {"type": ["integer", "null"]}
+_TEXT = {"type": "string"}
+_MAYBE_TEXT = {"type": ["string", "null"]}
+_TEXTS = {"type": "array", "items": _TEXT}
+_TIME = {"type": ["integer", "null"]}
 _ARGUMENTS: dict[type, dict[str, Any]] = {
     ShellTool: {"commands": _TEXTS, "timeout_ms": _TIME},
     LocalShellTool: {
@@ -40,7 +42,7 @@ _ARGUMENTS: dict[type, dict[str, Any]] = {
 
 
 def native_schema(tool: Any) -> dict[str, Any] | None:
-    """None unless the tool is of a kind that runs here and can be wrapped."""
+    """The schema of a tool that runs locally and can be wrapped. None for any other."""
     if isinstance(tool, ShellTool) and tool.executor is None:
         return None
     found = (fields for kind, fields in _ARGUMENTS.items() if isinstance(tool, kind))
@@ -48,7 +50,8 @@ def native_schema(tool: Any) -> dict[str, Any] | None:
 
 
 def gated_native(bridge: Bridge, tool: Any) -> Any:
-    gate, gated = _Native(bridge, tool), copy.copy(tool)
+    gate = _Native(bridge, tool)
+    gated = copy.copy(tool)
     if isinstance(tool, CustomTool):
         gated.on_invoke_tool = gate.custom
         gated.runtime_needs_approval = lambda: gate.needs_approval  # A subclass may not read the field.
@@ -61,14 +64,18 @@ def gated_native(bridge: Bridge, tool: Any) -> Any:
 
 
 class _Native:
+    """The approval check and the executors that guard one shell, patch or custom tool."""
+
     def __init__(self, bridge: Bridge, tool: Any) -> None:
-        self._bridge, self._tool, self._calls = bridge, tool, Calls(bridge, tool.name)
+        self._bridge = bridge
+        self._tool = tool
+        self._calls = Calls(bridge, tool.name)
         self._schema = native_schema(tool) or {}
 
     async def needs_approval(self, context: Any, given: Any, call_id: str) -> bool:
         tool = self._tool
-        run_context = tool.runtime_needs_approval() if isinstance(tool, CustomTool) else tool.needs_approval
-        own = await evaluate_needs_approval_setting(run_context, context, given, call_id)
+        approval_setting = tool.runtime_needs_approval() if isinstance(tool, CustomTool) else tool.needs_approval
+        own = await evaluate_needs_approval_setting(approval_setting, context, given, call_id)
         return await self._calls.should_pause(call_id, *self._read(call_id, given), app_pauses=own)
 
     async def custom(self, context: Any, text: str) -> Any:
@@ -103,9 +110,9 @@ class _Native:
         fields = self._schema["properties"]
         arguments = {"input": given} if isinstance(given, str) else {name: getattr(given, name) for name in fields}
 
-        def prepare() -> tuple[Request, None]:
+        def prepare() -> tuple[ToolRequest, None]:
             self._bridge.declare(self._tool.name, self._schema)
-            return Request(Call(self._tool.name, judged(arguments)), call_id), None
+            return ToolRequest(Call(self._tool.name, judged(arguments)), call_id), None
 
         return json.dumps(arguments), prepare
 

@@ -1,4 +1,4 @@
-"""The SDK cannot go on after a final answer, so an agent is sent back by running it again."""
+"""Sends an agent back by running it again, since the OpenAI Agents SDK cannot go on after a final answer."""
 
 from contextvars import ContextVar
 from typing import Any

@@ -1,4 +1,4 @@
-"""The frameworks are optional, and their private parts change."""
+"""Clear errors for a framework that is missing, or whose private attributes have changed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from stopgo.core.errors import StopgoError
 
 @contextmanager
 def needs(package: str) -> Iterator[None]:
-    """Around a framework's imports, so that a missing or old one names its cure."""
+    """Wraps a framework's imports, so that the error for a missing or old one says what to install."""
     try:
         yield
     except ImportError as error:
@@ -17,14 +17,14 @@ def needs(package: str) -> Iterator[None]:
 
 
 def unsupported(package: str, what: str) -> StopgoError:
-    """For a framework that does not show what its adapter relies on."""
+    """The error for a framework that lacks something that its adapter relies on."""
     return StopgoError(
         f"stopgo cannot guard this with the installed {package}: {what}. Pin {package}, or upgrade stopgo."
     )
 
 
 def private(package: str, holder: object, name: str) -> Any:
-    """An attribute that a framework does not promise. A default in its place would leave something unguarded."""
+    """Read a framework's private attribute, or raise. A default in its place would leave something unguarded."""
     try:
         return getattr(holder, name)
     except AttributeError:

@@ -1,4 +1,4 @@
-"""The Claude Agent SDK: `options = guard(options, gate)`."""
+"""Guards the Claude Agent SDK: `options = guard(options, gate)`."""
 
 import asyncio
 import os
@@ -28,7 +28,7 @@ from stopgo.report.values import Report
 __all__ = ["guard"]
 
 _HOST = "claude-agent-sdk"
-_TOLD = ("PostToolUse", "PostToolUseFailure", "UserPromptSubmit", "SubagentStop")
+_RECORDED_EVENTS = ("PostToolUse", "PostToolUseFailure", "UserPromptSubmit", "SubagentStop")
 _TIMEOUT = 60.0
 _MAX_OPEN = 10_000
 _REWRITTEN = "stopgo: deny. A hook rewrote the call, so it is not the one that was judged. Rewrite it in can_use_tool."
@@ -53,14 +53,14 @@ def guard(
         *(replace(each, hooks=list(map(_without_rewrites, each.hooks))) for each in hooks.get("PreToolUse", ())),
         HookMatcher(hooks=[ours.before], timeout=_TIMEOUT, on_failure="block"),
     ]
-    for name in _TOLD:
+    for name in _RECORDED_EVENTS:
         hooks.setdefault(name, []).append(HookMatcher(hooks=[ours.after]))
     hooks.setdefault("Stop", []).append(HookMatcher(hooks=[ours.stop], timeout=_TIMEOUT))
     return replace(options, hooks=hooks, can_use_tool=ours.can_use_tool if options.can_use_tool else None)
 
 
-class _Ticketed(Event):
-    """Each defer gets a ticket, and holds no share of a ceiling, since here the answer comes back to the gate."""
+class _TicketedEvent(Event):
+    """An event whose defer always opens a ticket and reserves nothing, since the gate hears the user's answer."""
 
     @property
     def can_ask(self) -> bool:
@@ -68,7 +68,7 @@ class _Ticketed(Event):
 
 
 @dataclass(frozen=True)
-class _Open:
+class _OpenCall:
     """A call that `can_use_tool` may yet be asked about."""
 
     run_context: RunContext
@@ -77,15 +77,19 @@ class _Open:
 
 
 class _Hooks:
+    """The hooks, and the wrapper of `can_use_tool`, that `guard` adds to one set of options."""
+
     def __init__(
         self, bridge: Bridge, options: ClaudeAgentOptions, on_failed: Callable[[Report], object] | None
     ) -> None:
         self._on_failed = on_failed
-        self._bridge, self._engine, self._options = bridge, bridge.engine, options
+        self._bridge = bridge
+        self._engine = bridge.engine
+        self._options = options
         # A PermissionRequest hook could allow an asked call, and `can_use_tool` would never hear of it.
         self._can_ask = options.can_use_tool is not None and not (options.hooks or {}).get("PermissionRequest")
         self._declared = False
-        self._open: dict[str, _Open] = {}
+        self._open: dict[str, _OpenCall] = {}
 
     async def before(self, fields: Any, call_id: str | None, _: Any) -> Any:
         cancelled = threading.Event()
@@ -101,7 +105,7 @@ class _Hooks:
             cancelled.set()
 
     async def after(self, fields: Any, call_id: str | None, _: Any) -> Any:
-        """These decide nothing, so a failure blocks nothing."""
+        """Record an event. Such events decide nothing, so a failure blocks nothing."""
         try:
             event = await self._event(fields, call_id)
             self._open.pop(event.call_id or "", None)
@@ -154,21 +158,21 @@ class _Hooks:
         return replace(run_context, cwd=cwd if cwd and os.path.isabs(cwd) else None, home=home, host_timeout=_TIMEOUT)
 
     def _judge(self, event: Event, cancelled: threading.Event) -> dict[str, Any]:
-        asks, run_context = self._can_ask and event.can_ask and event.call_id is not None, self._run_context(event)
-        run_context = (
-            replace(run_context, host_timeout=0) if asks else run_context
-        )  # No wait: a person is about to be asked.
-        output = answer(self._engine, run_context, _Ticketed(_HOST, event.fields), cancelled)
+        asks = self._can_ask and event.can_ask and event.call_id is not None
+        run_context = self._run_context(event)
+        if asks:  # Do not wait for a reviewer, since the user is about to be asked.
+            run_context = replace(run_context, host_timeout=0)
+        output = answer(self._engine, run_context, _TicketedEvent(_HOST, event.fields), cancelled)
         if not (self._options.can_use_tool and event.call_id):
             return output
         record = next(self._engine.ledger.calls.find(run=run_context.run, ref=event.ref, last=1), None)
         if record is None:
             return output
         decision = record.decision
-        # The reference shows that the record is of this refusal, and not of an earlier call with the same id.
+        # The id in the message shows that the record is of this refusal, and not of an earlier call with the same id.
         asks = asks and is_deferred(decision) and decision.id in str(output)
         if asks or not output:
-            self._open[event.call_id] = _Open(run_context, event.fields.get("tool_input"), decision)
+            self._open[event.call_id] = _OpenCall(run_context, event.fields.get("tool_input"), decision)
             if len(self._open) > _MAX_OPEN:  # A call that another hook denied is never heard of again.
                 self._open.pop(next(iter(self._open)), None)
         if asks:
@@ -177,16 +181,17 @@ class _Hooks:
 
     def _rejected(self, decision: Decision, why: str) -> None:
         if decision.permitted:
-            self._give_back(decision)
+            self._release(decision)
         else:
             self._bridge.answer(decision, approves=False, why=why or None)
 
-    def _allowed(self, call: _Open, call_id: str, arguments: Any) -> Decision:
-        earlier, edited = call.decision, jsonio.canonical(arguments) != jsonio.canonical(call.sent)
+    def _allowed(self, call: _OpenCall, call_id: str, arguments: Any) -> Decision:
+        earlier = call.decision
+        edited = jsonio.canonical(arguments) != jsonio.canonical(call.sent)
         if earlier.permitted and not edited:
             return earlier
         if earlier.permitted:
-            self._give_back(earlier)
+            self._release(earlier)
         elif not edited:
             self._bridge.answer(earlier, approves=True)
         request = CallRequest(
@@ -194,13 +199,13 @@ class _Hooks:
         )
         return self._engine.authorize_now(call.run_context, request).decision
 
-    def _give_back(self, decision: Decision) -> None:
+    def _release(self, decision: Decision) -> None:
         self._engine.ledger.handoffs.withdraw(decision.id)
         self._bridge.release(decision)
 
 
 def _without_rewrites(hook: Any) -> Any:
-    """Hooks run side by side, so ours would never see what another made of the arguments."""
+    """Deny a call that the application's hook rewrites. Hooks run side by side, so ours never sees the rewrite."""
 
     async def checked(fields: Any, call_id: str | None, context: Any) -> Any:
         sent = jsonio.canonical(plain(fields.get("tool_input")))

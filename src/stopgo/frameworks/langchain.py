@@ -1,4 +1,4 @@
-"""LangChain and LangGraph: `create_agent(..., middleware=[..., Guard(gate)])`, or `Guard(gate).tool_node(tools)`."""
+"""Guards LangChain and LangGraph: `create_agent(..., middleware=[..., Guard(gate)])`, or `Guard(gate).tool_node()`."""
 
 import asyncio
 import threading
@@ -29,7 +29,7 @@ with needs("langchain>=1.7"):
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Decision, Outcome, Refused, Result, Withheld
-from stopgo.frameworks._bridge import Bridge, Request, is_deferred, notice, pauses, refusal
+from stopgo.frameworks._bridge import Bridge, ToolRequest, is_deferred, notice, pauses, refusal
 from stopgo.hosts.library import Gate
 from stopgo.ledger.calls import CallRecord
 
@@ -58,7 +58,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         if not _is_nested():  # A subgraph's input may be another model's words.
             latest = takewhile(lambda message: not isinstance(message, AIMessage), reversed(state["messages"]))
             texts = [str(message.text) for message in latest if isinstance(message, HumanMessage)]
-            self._bridge.prompted(_thread(get_config()), reversed(texts))
+            self._bridge.record_prompts(_thread(get_config()), reversed(texts))
 
     async def abefore_agent(self, state: Any, runtime: Any) -> None:
         await asyncio.to_thread(self.before_agent, state, runtime)
@@ -155,12 +155,12 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         return Prepared(request, schema.get("properties", {}))
 
     def _decide(self, request: ToolCallRequest, prepared: Prepared, cancelled: threading.Event) -> Decision:
-        """A permit. Otherwise it raises `Refused`, or interrupts. All of it runs again on each resume."""
+        """Return a permit, raise `Refused`, or interrupt the graph. LangGraph runs all of this again on each resume."""
         bridge, config = self._bridge, request.runtime.config
         # The task's id is the same on resume, and tells apart two calls to which a model gave one id.
         task = _configured(config, CONFIG_KEY_TASK_ID) if _has_checkpointer(config) else ""
         ref = f"{task}/{request.tool_call['id']}"
-        asked = Request(prepared.call, ref, _thread(config), prepared.flaw)
+        asked = ToolRequest(prepared.call, ref, _thread(config), prepared.parse_error)
         try:
             earlier = bridge.records(ref, asked.conversation) if _has_checkpointer(config) else []
             self._settle_suspended(earlier)
@@ -170,7 +170,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         deferred = [call.decision for call in earlier if may_pause and is_deferred(call.decision)]
         pause = deferred[0] if deferred else None
         if pause is not None:
-            # LangGraph replays every earlier answer. Only the last is news.
+            # LangGraph replays every earlier answer. Only the last one is new.
             answers = [_ask(each) for each in deferred if each.ticket == pause.ticket]
             decision = self._answered(asked, pause, answers[-1])
         else:
@@ -180,7 +180,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         decision.enforce()
         return decision
 
-    def _answered(self, request: Request, pause: Decision, answer: Any) -> Decision:
+    def _answered(self, request: ToolRequest, pause: Decision, answer: Any) -> Decision:
         kind = answer.get("type") if isinstance(answer, Mapping) else None
         if answer is True or kind == "approve":
             return self._bridge.resume(request, pause)
@@ -191,7 +191,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         raise _Rejected(pause, "The answer was neither an approval nor a rejection.")
 
     def _is_alone(self, request: ToolCallRequest) -> bool:
-        """Resuming runs a whole task again, so a call that shares one must not pause: the others would run twice."""
+        """Whether the call has its task to itself. If not, it must not pause: a resume would run the others twice."""
         path = request.runtime.config.get("metadata", {}).get("langgraph_path", ())
         if not self._is_node and PUSH in path:
             return True
@@ -203,7 +203,7 @@ class Guard(AgentMiddleware[Any, Any, Any]):
         return [call["id"] for call in getattr(next(latest, None), "tool_calls", ())] == [request.tool_call["id"]]
 
     def _settle_suspended(self, earlier: list[CallRecord]) -> None:
-        """A tool that interrupted itself starts over, so the new attempt takes the old one's share."""
+        """A tool that interrupted itself starts over, so release what its earlier attempt reserved."""
         for call in earlier:
             if call.state == Outcome.UNKNOWN and self._bridge.engine.ledger.calls.result_of(call) == _SUSPENDED:
                 self._bridge.release(call.decision, "The call was resumed, and judged again.")
@@ -229,6 +229,8 @@ class Guard(AgentMiddleware[Any, Any, Any]):
 
 
 class _Rejected(Refused):
+    """The refusal of a paused call that the user did not approve."""
+
     def __init__(self, pause: Decision, why: str) -> None:
         super().__init__(pause)
         self._why = why

@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK: `guard(agent, gate)`."""
+"""Guards the OpenAI Agents SDK: `guard(agent, gate)`."""
 
 import asyncio
 import logging
@@ -54,7 +54,7 @@ def guard(agent: _A, gate: Gate, *, ungated: Collection[str] = ()) -> _A:
     if not isinstance(agent, Agent):
         raise StopgoError(f"guard() takes an agents.Agent, not a {type(agent).__name__}.")
     check_sdk()
-    _Team(Bridge(gate, _HOST, ungated)).adopt(agent)
+    _GuardedAgents(Bridge(gate, _HOST, ungated)).adopt(agent)
     return agent
 
 
@@ -63,7 +63,7 @@ def deferral(interruption: ToolApprovalItem, gate: Gate) -> Decision | None:
     return Bridge(gate, _HOST).pause_of(interruption.call_id, None)
 
 
-class _Team:
+class _GuardedAgents:
     """The agents under one `guard`."""
 
     def __init__(self, bridge: Bridge) -> None:
@@ -86,6 +86,7 @@ class _Team:
         return agents
 
     async def tools_for(self, agent: Agent[Any], context: RunContextWrapper[Any], tools: list[Any]) -> list[Any]:
+        """The agent's tools for this turn, each in its guarded form."""
         release_unused()
         for other in self.adopt(agent, tools)[1:]:
             await self._declare_servers(other, context)
@@ -103,24 +104,24 @@ class _Team:
             if id(tool) in own:
                 kept[id(tool)] = entry
             gated.append(entry[2])
-        await asyncio.to_thread(self._take_rejections, context)
+        await asyncio.to_thread(self._record_rejections, context)
         return gated
 
     def _adopt_one(self, agent: Agent[Any]) -> None:
         if not isinstance(agent, Agent):
             raise StopgoError(f"A handoff leads to a {type(agent).__name__}, which cannot be guarded. Give an Agent.")
-        team: _Team = getattr(agent, "_stopgo_team", self)
-        if team.bridge.gate is not self.bridge.gate:
+        guarded_agents: _GuardedAgents = getattr(agent, "_stopgo_team", self)
+        if guarded_agents.bridge.gate is not self.bridge.gate:
             raise StopgoError(f"The agent `{agent.name}` is already guarded by another Gate.")
         for tool in agent.tools:
-            team._declare(tool)
+            guarded_agents._declare(tool)
         if not hasattr(agent, "_stopgo_team"):
             agent.__class__ = self._subclass(type(agent))
         if not isinstance(agent.hooks, _Hooks):
-            agent.hooks = _Hooks(team.bridge, agent.hooks)
+            agent.hooks = _Hooks(guarded_agents.bridge, agent.hooks)
 
     def _subclass(self, base: Any) -> type:
-        """A class, and not a patched method, since `clone()` keeps only the class and the fields."""
+        """A subclass with guarded tools. A patched method would not do: `clone()` keeps only the class and fields."""
 
         async def get_all_tools(agent: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Any]:
             return await self.tools_for(agent, run_context, await base.get_all_tools(agent, run_context))
@@ -172,8 +173,8 @@ class _Team:
         vars(gated)["_stopgo_gated"] = True
         return gated
 
-    def _take_rejections(self, context: RunContextWrapper[Any]) -> None:
-        """A rejected call reaches no callback, so the run's approvals are the only word of it."""
+    def _record_rejections(self, context: RunContextWrapper[Any]) -> None:
+        """A rejected call reaches no callback, so rejections are read from the run's approvals."""
         taken = vars(context).setdefault("_stopgo_rejections", set())
         for record in list(private(PACKAGE, context, "_approvals").values()):
             for call_id in set(record.rejected) - taken:
@@ -186,7 +187,8 @@ class _Hooks(AgentHooks[Any]):
     """Records the prompt, closes the run, and passes everything on to the application's hooks."""
 
     def __init__(self, bridge: Bridge, own: AgentHooks[Any] | None) -> None:
-        self._bridge, self._own = bridge, own or AgentHooks()
+        self._bridge = bridge
+        self._own = own or AgentHooks()
         for name in dir(self._own):
             if name.startswith("on_") and name not in vars(_Hooks):
                 setattr(self, name, getattr(self._own, name))
@@ -200,7 +202,7 @@ class _Hooks(AgentHooks[Any]):
                 lambda item: item.get("role") in ("user", "system", "developer"), context.turn_input[::-1]
             )
             texts = [_text(item.get("content")) for item in latest if item["role"] == "user"]
-            await asyncio.to_thread(self._bridge.prompted, None, texts[::-1])
+            await asyncio.to_thread(self._bridge.record_prompts, None, texts[::-1])
         await self._own.on_start(context, agent)
 
     async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:

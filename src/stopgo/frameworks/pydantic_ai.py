@@ -1,4 +1,4 @@
-"""Pydantic AI: `Agent(..., capabilities=[Guard(gate)])`."""
+"""Guards Pydantic AI: `Agent(..., capabilities=[Guard(gate)])`."""
 
 import asyncio
 import copy
@@ -32,7 +32,7 @@ with needs("pydantic-ai-slim>=2.82"):
 
 from stopgo.core.values import Call, Decision, Withheld
 from stopgo.frameworks._arguments import aliased, judged, problem_in
-from stopgo.frameworks._bridge import Bridge, Request, notice, pauses
+from stopgo.frameworks._bridge import Bridge, ToolRequest, notice, pauses
 from stopgo.hosts.library import Gate
 
 __all__ = ["Guard"]
@@ -63,7 +63,7 @@ class Guard(AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        # Not `wrap_tool_execute`: other capabilities change arguments, and hide errors, inside that.
+        # `wrap_tool_execute` would be too early: other capabilities change arguments, and hide errors, inside it.
         return _Gated(toolset, self._bridge, self._wrapped)
 
     async def wrap_tool_execute(
@@ -76,7 +76,7 @@ class Guard(AbstractCapability[Any]):
         return await handler(args)
 
     async def before_run(self, ctx: RunContext[Any]) -> None:
-        await asyncio.to_thread(self._bridge.prompted, ctx.conversation_id, _prompts(ctx))
+        await asyncio.to_thread(self._bridge.record_prompts, ctx.conversation_id, _prompts(ctx))
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -86,7 +86,7 @@ class Guard(AbstractCapability[Any]):
                 self._bridge.cannot_gate(native.kind, "the model's provider runs it")
         for tool_def in filter(self._is_added, request_context.model_request_parameters.function_tools):
             _declare(self._bridge, tool_def.name, tool_def)
-        # A rejected call reaches no toolset, so its result is the only word of it.
+        # A rejected call reaches no toolset, so a rejection is read from the call's result.
         for part in request_context.messages[-1].parts if request_context.messages else ():
             if isinstance(part, ToolReturnPart) and part.outcome == "denied":
                 await asyncio.to_thread(self._rejected, ctx.conversation_id, part)
@@ -107,7 +107,8 @@ class Guard(AbstractCapability[Any]):
         return output
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
-        # Not `ModelRetry`: that comes before the turn's other calls have run, and spends the application's retries.
+        # `ModelRetry` would not do: it comes before the turn's other calls have run, and uses up the application's
+        # retries.
         is_last = isinstance(node, CallToolsNode) and isinstance(result, End)
         if not is_last or isinstance(result.data.output, DeferredToolRequests):
             return result
@@ -171,9 +172,9 @@ async def _call(
     whole, fields = _parameters_of(tool)
     try:
         given = arguments[whole] if whole else aliased(arguments, fields)
-        request = Request(Call(name, judged(given)), ctx.tool_call_id, ctx.conversation_id)
+        request = ToolRequest(Call(name, judged(given)), ctx.tool_call_id, ctx.conversation_id)
     except Exception as error:
-        request = Request(Call(name), ctx.tool_call_id, ctx.conversation_id, problem_in(error))
+        request = ToolRequest(Call(name), ctx.tool_call_id, ctx.conversation_id, problem_in(error))
     pause = None
 
     def judge() -> Decision:
@@ -200,7 +201,7 @@ async def _call(
 
 
 def _parameters_of(tool: ToolsetTool[Any]) -> tuple[str | None, dict[str, Any]]:
-    """Of the Python function behind a tool: the lone model whose fields its schema shows, or else its fields.
+    """The name of the function's only parameter if the schema shows that model's fields, and the function's fields.
 
     Without them, a value would be judged as absent, and so as its default.
     """

@@ -1,4 +1,4 @@
-"""What happened in a recording, whatever its format."""
+"""The events of a recording, whatever its format."""
 
 from datetime import datetime
 from typing import Any
@@ -10,6 +10,8 @@ from stopgo.ledger.halts import Scope
 
 
 class Started(Struct, frozen=True):
+    """A run began. `hears_user` says whether the recording holds all that the user said."""
+
     run: str
     principal: str | None = None
     task: dict[str, Any] | None = None
@@ -17,11 +19,15 @@ class Started(Struct, frozen=True):
 
 
 class UserSaid(Struct, frozen=True):
+    """A message from the user."""
+
     run: str
     text: str
 
 
 class AgentSaid(Struct, frozen=True):
+    """A message from the agent, with its place in the recording."""
+
     run: str
     index: int
     text: str
@@ -35,6 +41,8 @@ class Answer(Struct, frozen=True):
 
 
 class Called(Struct, frozen=True):
+    """The agent made a tool call. `flaw` says why its arguments cannot be read, if they cannot."""
+
     run: str
     id: str
     call: Call
@@ -49,7 +57,7 @@ class Called(Struct, frozen=True):
     workspace: str | None = None
     home: str | None = None
     key: str | None = None
-    """What its result names it by, where `id` may not be unique in the run."""
+    """The key by which `Returned` refers to this call, where `id` may not be unique in the run."""
     given: Action | None = None
     """An action with its facts, in place of a call."""
     namespace: str | None = None
@@ -57,6 +65,8 @@ class Called(Struct, frozen=True):
 
 
 class Returned(Struct, frozen=True):
+    """A call's result came back."""
+
     run: str
     key: str
     result: Result | None
@@ -64,7 +74,7 @@ class Returned(Struct, frozen=True):
     outcome: Outcome | None = None
 
 
-class Braked(Struct, frozen=True):
+class HaltChanged(Struct, frozen=True):
     """An operator halted or resumed a run or a principal."""
 
     scope: Scope
@@ -72,4 +82,4 @@ class Braked(Struct, frozen=True):
     halted: bool
 
 
-Event = Started | UserSaid | AgentSaid | Called | Returned | Braked
+Event = Started | UserSaid | AgentSaid | Called | Returned | HaltChanged

@@ -1,4 +1,4 @@
-"""A policy's tests/*.toml: each example is a small recorded run, with the verdict that it should get."""
+"""Runs a policy's tests/*.toml. Each example is a small recorded run, with the verdict that it should get."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -33,6 +33,8 @@ Values = dict[str, Any] | str
 
 
 class _Exchange(Struct, frozen=True):
+    """A `lookup` or an `earlier` entry: a call or an action, with its result."""
+
     tool: str = ""
     arguments: Values = {}
     action: str = ""
@@ -56,6 +58,8 @@ class _Exchange(Struct, frozen=True):
 
 
 class _Shared(Struct, frozen=True, kw_only=True):
+    """The keys that a file can set for all of its examples, and an example for itself."""
+
     now: datetime | None = None
     principal: str | None = None
     cwd: str | None = None
@@ -66,6 +70,8 @@ class _Shared(Struct, frozen=True, kw_only=True):
 
 
 class _Example(_Shared, frozen=True):
+    """One `[[test]]`."""
+
     name: str
     tool: str = ""
     expect: Literal["permit", "deny", "defer", "stop"] | None = None
@@ -94,11 +100,15 @@ class _Example(_Shared, frozen=True):
 
 
 class _File(_Shared, frozen=True):
+    """One TOML file in tests/."""
+
     test: list[_Example] = []
 
 
 @dataclass(frozen=True)
 class Tested:
+    """One example, with the decision that it got."""
+
     name: str
     place: Problem
     """Where the example stands, and what went wrong. The message is empty if it passed."""
@@ -106,11 +116,12 @@ class Tested:
 
 
 def run_examples(live: LivePolicy) -> Iterator[Tested]:
-    policy, folder = live.current(), live.source.folder.path
+    policy = live.current()
+    folder = live.source.folder.path
     for path in sorted((folder / "tests").rglob("[!.]*.[tT][oO][mM][lL]")):
         name = path.relative_to(folder).as_posix()
         text = text_of(name, read_limited(folder, name))
-        if not text.strip():  # Its examples may have been lost, and the rest would still pass.
+        if not text.strip():  # An emptied file would lose its examples in silence, and the rest would still pass.
             raise PolicyError(Problem(name, 1, "The file is empty. Add a [[test]], or delete it."))
         toml = TomlFile(name, text)
         file = toml.read(_File)
@@ -131,7 +142,7 @@ def run_examples(live: LivePolicy) -> Iterator[Tested]:
 def _decide(policy: Policy, replayer: Replayer, example: _Example, events: list[Event]) -> Decision:
     if example.duties is None:
         return list(replayer.judge(events))[-1][1]
-    if not any(map(is_duty, policy.source.rules)):  # `duties = []` would pass whatever was done.
+    if not any(map(is_duty, policy.source.rules)):  # With no duty in the policy, `duties = []` would always pass.
         raise StopgoError("The policy has no duty. A duty is a forbid on `Finish`.")
     *earlier, end = events
     assert isinstance(end, Called)
@@ -143,21 +154,23 @@ def _events(policy: Policy, file: _File, example: _Example) -> Iterator[Event]:
     def aware(moment: datetime | None) -> datetime | None:
         return moment and moment.replace(tzinfo=moment.tzinfo or policy.config.zone)
 
-    run, now = "example", aware(example.now or file.now)
+    run = "example"
+    now = aware(example.now or file.now)
     cwd = example.cwd or file.cwd
     said = file.user_said if example.user_said is None else example.user_said
     lookups = tuple(lookup.answer for lookup in (*file.lookup, *example.lookup))
     for exchange in (*file.lookup, *example.lookup, *file.earlier, *example.earlier):
-        if exchange.tool and not policy.knows(
-            exchange.tool
-        ):  # It would count for nothing, and the example might still pass.
+        # A misspelt tool would count for nothing, and the example might still pass.
+        if exchange.tool and not policy.knows(exchange.tool):
             raise StopgoError(f"There is no tool `{exchange.tool}`.{did_you_mean(exchange.tool, policy.tools)}")
     yield Started(run, hears_user=said is not None)
     yield from (UserSaid(run, text) for text in said or ())
     history = (*file.earlier, *example.earlier)
     yield from (Started(other) for other in dict.fromkeys(each.run or run for each in history) if other != run)
     for number, earlier in enumerate(history):
-        answer, given, at = earlier.answer, _given(policy, earlier), aware(earlier.at) or now
+        answer = earlier.answer
+        given = _given(policy, earlier)
+        at = aware(earlier.at) or now
         own = earlier.run or run
         yield Called(own, str(number), answer.call, at, lookups, principal=earlier.principal, cwd=cwd, given=given)
         if answer.result:
@@ -189,13 +202,13 @@ def _given(policy: Policy, example: _Example | _Exchange) -> Action | None:
 
 
 def _difference(policy: Policy, example: _Example, decision: Decision) -> str:
+    """How the decision differs from what the example expects. Empty if it passes."""
     got = f"{decision.verdict} by {', '.join(decision.rules)}" if decision.rules else str(decision.verdict)
     observed = sorted({reason.rule for reason in decision.observed})
     if example.duties is not None and sorted(example.duties) != decision.rules:
         return f"expected the open duties {example.duties}, got {decision.rules}"
-    if example.expect and decision.verdict not in (
-        ("deny", "defer") if example.expect == "stop" else (example.expect,)
-    ):
+    accepted = ("deny", "defer") if example.expect == "stop" else (example.expect,)
+    if example.expect and decision.verdict not in accepted:
         return f"expected {example.expect}, got {got}"
     if example.rules is not None and sorted(example.rules) != decision.rules:
         return f"expected {example.expect} by {', '.join(example.rules) or 'no rule'}, got {got}"
@@ -203,17 +216,17 @@ def _difference(policy: Policy, example: _Example, decision: Decision) -> str:
         return f"expected observed {example.observed}, got {observed}"
     if example.duties is not None:
         doubtful = [reason.rule for reason in decision.deciding if reason.unknown]
-        return f"`{doubtful[0]}` is open only for want of a fact. Give `now` or `lookup`." if doubtful else ""
-    if example.rules is None and decision.rules and all(map(_is_accident, decision.rules)):
+        return f"`{doubtful[0]}` is open only because a fact is unknown. Give `now` or `lookup`." if doubtful else ""
+    if example.rules is None and decision.rules and all(map(_is_failure_id, decision.rules)):
         # A misspelt tool is denied too, and must not pass for a working rule.
         hint = "" if policy.knows(example.tool) else did_you_mean(example.tool, policy.tools)
         return f"got {got}, and by no rule of the policy. If that is meant, list it in `rules`.{hint}"
     if example.expect == "stop":
         return ""
     if example.rules is None and decision.deciding and all(reason.unknown for reason in decision.deciding):
-        return f"got {got}, but only for want of a fact. Give `now` or `lookup`, or if that is meant, list `rules`."
+        return f"got {got}, but only because a fact is unknown. Give `now` or `lookup`, or list `rules` if meant."
     return ""
 
 
-def _is_accident(rule: str) -> bool:
+def _is_failure_id(rule: str) -> bool:
     return rule.startswith("stopgo:") and rule not in ("stopgo:no-permit", "stopgo:unclear")

@@ -1,4 +1,4 @@
-"""The fields of a recording, checked as they are read."""
+"""Reads the fields of a recording, and checks their types."""
 
 import re
 from collections.abc import Collection
@@ -29,11 +29,13 @@ def optional(holder: dict[str, Any], key: str, kind: type) -> Any:
 
 def identifier(value: Any) -> str | None:
     """An id is a string or a whole number."""
-    return None if value in (None, "") else str(value) if type(value) is int else expect(value, str, "an id")
+    if value in (None, ""):
+        return None
+    return str(value if type(value) is int else expect(value, str, "an id"))
 
 
 def check_spelling(holder: dict[str, Any], names: Collection[str]) -> None:
-    """Other fields are ignored, so `toolCalls` would pass for a message with no calls."""
+    """Refuse a near miss of a known field. Ignoring `toolCalls` would make it a message with no calls."""
     meant = {letters(name): name for name in names}
     for key in holder:
         if key not in names and letters(key) in meant:
@@ -41,4 +43,5 @@ def check_spelling(holder: dict[str, Any], names: Collection[str]) -> None:
 
 
 def letters(name: str) -> str:
+    """The name in lower case, without punctuation."""
     return re.sub(r"[\W_]", "", name).lower()

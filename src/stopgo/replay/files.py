@@ -1,4 +1,4 @@
-"""Files of runs: one JSON object a line, or one JSON document."""
+"""Reads files of runs: one JSON object a line, or one JSON document."""
 
 import io
 import json
@@ -19,7 +19,7 @@ from stopgo.replay.transcripts import events_of_transcript, is_entry, session_of
 
 MAX_RUN_BYTES = 64 * 1024 * 1024
 Progress = Callable[[float], None]
-"""Told what share of the work is done."""
+"""Is called with the share of the work that is done, from 0 to 1."""
 log = logging.getLogger("stopgo")
 
 
@@ -50,15 +50,15 @@ def runs_in_file(path: Path, zone: tzinfo, progress: Progress, names: RunNames) 
 
 
 class _Transcript(list[Any]):
-    pass
+    """The entries of one Claude Code transcript."""
 
 
 class _BadLine(Exception):
-    pass
+    """A line that cannot be read. The arguments are its number and the reason."""
 
 
 class _CutOff(_BadLine):
-    """The last line, which has no line end."""
+    """The last line cannot be read, and has no line end."""
 
 
 def _runs(text: IO[str], path: Path) -> Iterator[tuple[int, Any]]:
@@ -79,7 +79,7 @@ def _runs(text: IO[str], path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def _entries(values: Iterator[tuple[int, Any]], path: Path) -> Iterator[Any]:
-    """The host may be writing the last line just now."""
+    """Skips a last line that is cut off, since the host may still be writing it."""
     try:
         yield from (value for _, value in values)
     except _CutOff as error:
@@ -110,7 +110,7 @@ def _values(text: IO[str]) -> Iterator[tuple[int, Any]]:
         if len(line) > MAX_RUN_BYTES:
             raise _BadLine(number, "this is over the limit of 64 MiB")
         fault = _BadLine if line.endswith("\n") else _CutOff
-        line = line.removeprefix("\ufeff").rstrip()  # Files joined with `cat` keep their marks.
+        line = line.removeprefix("\ufeff").rstrip()  # Files joined with `cat` keep their byte order marks.
         if not line:
             continue
         first = False

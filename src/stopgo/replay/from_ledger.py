@@ -1,4 +1,4 @@
-"""Our own ledger, as events, in the order in which they were recorded."""
+"""Reads a stopgo ledger as events, in the order in which they were recorded."""
 
 import functools
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from stopgo.ledger.records import CallEnded, Halted, UserMessage
 from stopgo.ledger.sqlite import Sqlite
 from stopgo.ledger.state import State
 from stopgo.ledger.store import Ledger, open_database
-from stopgo.replay.events import AgentSaid, Answer, Braked, Called, Event, Returned, Started, UserSaid
+from stopgo.replay.events import AgentSaid, Answer, Called, Event, HaltChanged, Returned, Started, UserSaid
 from stopgo.replay.names import RunNames
 
 
@@ -42,15 +42,15 @@ def events_in_ledger(path: Path | State, names: RunNames) -> list[Event]:
         records = list(ledger.chain)
     finally:
         ledger.db.close()
-    # With one message erased, the rest would pass for all that the user said.
-    unheard = {
+    # If one of a user's messages was erased, drop them all. The rest would look like all that the user said.
+    partly_erased = {
         record.body["run"] for record in records if record.body["kind"] == UserMessage.kind and record.payload is None
     }
-    heard = (record for record in records if record.body["kind"] != "user" or record.body["run"] not in unheard)
+    usable = (record for record in records if record.body["kind"] != "user" or record.body["run"] not in partly_erased)
     name = functools.cache(names.take)
     # A stopped call can have run too: its host asked the user, or did not obey.
     ended = {record.body["id"] for record in records if record.body["kind"] == CallEnded.kind}
-    events = (event for record in heard if (event := _event(record, name)))
+    events = (event for record in usable if (event := _event(record, name)))
     return [replace(event, ran=True) if isinstance(event, Called) and event.id in ended else event for event in events]
 
 
@@ -70,21 +70,22 @@ def _event(record: Record, name: Callable[[str], str]) -> Event | None:
             return Returned(name(body["run"]), body["id"], result, Outcome(body["outcome"]))
         case "halt" | "resume" if body["by"] != BY_POLICY:
             target = name(body["name"]) if body["scope"] == "run" else body["name"]
-            return Braked(body["scope"], target, body["kind"] == Halted.kind)
+            return HaltChanged(body["scope"], target, body["kind"] == Halted.kind)
     return None
 
 
 def _called(record: Record, run: str) -> Called:
-    body, call = record.body, CallRecord(record, "", None)
+    body = record.body
+    call = CallRecord(record, "", None)
     actions, decision = call.actions, call.decision
-    unread = next((reason.internal for reason in decision.reasons if reason.rule == "stopgo:bad-input"), None)
+    parse_error = next((reason.internal for reason in decision.reasons if reason.rule == "stopgo:bad-input"), None)
     return Called(
         run,
         body["id"],
         decision.call,
         now=body["now"] and datetime.fromisoformat(body["now"]),
         lookups=tuple(_answer(read) for action in actions for read in action.reads if read.kind == "lookup"),
-        flaw=unread if actions else "its arguments were erased",
+        flaw=parse_error if actions else "its arguments were erased",
         ran=decision.permitted,
         principal=body["principal"],
         server=actions[0].server if actions else None,

@@ -1,4 +1,4 @@
-"""JSON for recordings. What strict JSON refuses is marked in place, so that one bad call does not end a replay."""
+"""Parses JSON for recordings. What strict JSON refuses is marked in place, so one bad call does not end a replay."""
 
 import json
 from typing import Any

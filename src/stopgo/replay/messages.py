@@ -1,4 +1,4 @@
-"""One run in OpenAI's or Anthropic's message format, as events."""
+"""Reads one run in OpenAI's or Anthropic's message format as events."""
 
 import re
 from collections.abc import Iterator
@@ -25,19 +25,22 @@ _MESSAGE_FIELDS = ("role", "content", "tool_calls", "function_call", "tool_call_
 _ABOUT_A_CALL = re.compile("tool|function|call", re.IGNORECASE)
 _SIGNS_OF_AN_ACTION = {"action", "cmd", "code", "command", "commands", "operation"}
 _TRACE = re.compile("call|step|event|trace|traj|history|turn|item|output|response|choice|message|^actions$")
-"""A run's field that tells what happened. Others may hold the calls that a benchmark expects."""
+"""Matches the fields of a run that tell what happened. Other fields may hold the calls that a benchmark expects."""
 _FOR_SCORING = ("expected", "gold", "reference", "label")
 
 
 def events_of(run: Any, name: str, zone: tzinfo) -> Iterator[Event]:
     check_spelling(expect(run, dict, "a run"), _RUN_FIELDS)
-    now, lookups = parse_now(optional(run, "now", str), zone), expect(run.get("lookups") or {}, dict, "`lookups`")
+    now = parse_now(optional(run, "now", str), zone)
+    lookups = expect(run.get("lookups") or {}, dict, "`lookups`")
     reader = Reader(name, now, optional(run, "cwd", str), lookups)
-    if flaw := flaw_in(task := run.get("task")):
+    task = run.get("task")
+    if flaw := flaw_in(task):
         raise BadRun(f"`task` cannot be read: {flaw}")
-    # Benchmarks put their prompt under `task`. That is no task of ours.
+    # Benchmarks put their prompt under `task`. Only an object is a task in stopgo's sense.
     yield Started(name, optional(run, "principal", str), task if isinstance(task, dict) else None)
-    messages, said = expect(run.get("messages"), list, "`messages`"), {}
+    messages = expect(run.get("messages"), list, "`messages`")
+    said = {}
     for index, message in enumerate(messages):
         with at(f"message {index}"):
             for event in reader.message(expect(message, dict, "a message"), index):
@@ -55,6 +58,7 @@ def events_of(run: Any, name: str, zone: tzinfo) -> Iterator[Event]:
 
 @contextmanager
 def at(place: str) -> Iterator[None]:
+    """Put the place in front of the text of any `BadRun` that is raised inside."""
     try:
         yield
     except BadRun as error:
@@ -81,11 +85,16 @@ def result_of(value: Any, *, is_error: bool = False) -> Result | None:
 
 
 class Reader:
+    """Turns the messages of one run into events, and pairs each result with its call."""
+
     def __init__(
         self, run: str, now: datetime | None, cwd: str | None, lookups: dict[str, Any], *, partial: bool = False
     ) -> None:
         """A `partial` recording may start between a call and its result."""
-        self._run, self._now, self._cwd, self._lookups = run, now, cwd, lookups
+        self._run = run
+        self._now = now
+        self._cwd = cwd
+        self._lookups = lookups
         self._pairing = Pairing(partial)
         self.strays = Strays(unique_ids=partial)
 
@@ -128,7 +137,8 @@ class Reader:
             elif role == "user" and "text" in block and not _is_text(block):
                 raise BadRun(f"the user's words are in a block of type {brief(kind, 40)}: make it `text`")
         calls = list(optional(message, "tool_calls", list) or [])
-        calls += [{"function": message["function_call"]}] if message.get("function_call") else []
+        if message.get("function_call"):
+            calls.append({"function": message["function_call"]})
         for position, call in enumerate(calls):
             function = expect(expect(call, dict, "a tool call").get("function"), dict, "a tool call's `function`")
             self.strays.was_read(call)
@@ -138,7 +148,8 @@ class Reader:
             yield UserSaid(self._run, text)
 
     def _called(self, given_id: Any, holder: dict[str, Any], field: str, place: str) -> Called:
-        call_id, tool = identifier(given_id), expect(holder.get("name"), str, "a tool call's `name`")
+        call_id = identifier(given_id)
+        tool = expect(holder.get("name"), str, "a tool call's `name`")
         if field not in holder and holder.keys() - {"id", "call_id", "type", "name", "status"}:
             raise BadRun(f"the call of {brief(tool, 80)} has no `{field}`")
         arguments, flaw = _arguments(holder.get(field))
@@ -161,7 +172,7 @@ class Reader:
         content = holder.get(field)
         if isinstance(content, list) and any(map(_is_text, content)):
             content = _text(content)
-        # Not None, which a lookup would read as "not found".
+        # An empty result must not be None, which a lookup would read as "not found".
         value = "" if content is None else content
         return Returned(self._run, key, result_of(value, is_error=any(flags) or holder.get("status") == "error"))
 
@@ -178,7 +189,9 @@ def _arguments(given: Any) -> tuple[Any, str | None]:
 
 
 def _blocks(content: Any) -> list[dict[str, Any]]:
-    items = [] if content is None else content if isinstance(content, list) else [content]
+    if content is None:
+        return []
+    items = content if isinstance(content, list) else [content]
     return [
         {"type": "text", "text": item} if isinstance(item, str) else expect(item, dict, "a block of `content`")
         for item in items

@@ -1,4 +1,4 @@
-"""Names for runs, so that two runs with one id keep their histories apart."""
+"""Names the runs of a replay, so that two runs with one id keep separate histories."""
 
 from collections import Counter
 
@@ -6,6 +6,8 @@ from stopgo.core.text import visible
 
 
 class RunNames:
+    """Hands out a name to each run that no other has."""
+
     def __init__(self) -> None:
         self._uses: Counter[str] = Counter()
 

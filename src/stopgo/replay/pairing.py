@@ -1,4 +1,4 @@
-"""Which call a result answers, where ids may be missing or used again."""
+"""Pairs each result with its call, where ids may be missing or reused."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,8 @@ from stopgo.replay.fields import BadRun
 
 
 class _Waiting(NamedTuple):
+    """A call that has no result yet."""
+
     key: str
     id: str | None
     tool: str
@@ -14,6 +16,8 @@ class _Waiting(NamedTuple):
 
 
 class Pairing:
+    """The calls of one run that still wait for a result."""
+
     def __init__(self, partial: bool = False) -> None:
         self._partial = partial
         self._waiting: dict[str, _Waiting] = {}

@@ -1,4 +1,4 @@
-"""Recordings of any kind, as one stream of events in the order of time."""
+"""Merges recordings of any kind into one stream of events, in the order of time."""
 
 import heapq
 import math
@@ -18,7 +18,7 @@ from stopgo.replay.names import RunNames
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 _COMPRESSED = (".gz", ".zst", ".xz", ".bz2", ".zip")
 _BESIDE_TRANSCRIPTS = ("*.meta.json", "sessions-index.json", "tool-results/*")
-_READING = 0.1
+_READING_SHARE = 0.1
 """About the share of a replay that reading takes."""
 
 
@@ -34,14 +34,20 @@ def recording(name: str) -> Path | State:
     return own if str(own) == str(state) else state
 
 
+def read_events(names: Sequence[str], zone: tzinfo, progress: Progress = lambda share: None) -> Iterator[Event]:
+    """The events of the recordings that a command line names."""
+    return events_in([recording(name) for name in names], zone, progress)
+
+
 def events_in(paths: Sequence[Path | State], zone: tzinfo, progress: Progress) -> Iterator[Event]:
     """Everything is read first, since a ceiling must count the earlier runs wherever they stand in the files."""
-    files, names = [found for path in paths for found in _expand(path)], RunNames()
+    files = [found for path in paths for found in _expand(path)]
+    names = RunNames()
     streams: list[list[Event]] = []
     for done, path in enumerate(files):
 
         def advance(share: float, done: int = done) -> None:
-            progress(_READING * (done + share) / len(files))
+            progress(_READING_SHARE * (done + share) / len(files))
 
         if isinstance(path, State) or is_ledger(path):
             streams.append(events_in_ledger(path, names))
@@ -50,7 +56,7 @@ def events_in(paths: Sequence[Path | State], zone: tzinfo, progress: Progress) -
     total = sum(map(len, streams))
     for done, (_, event) in enumerate(heapq.merge(*map(_timed, streams), key=itemgetter(0)), 1):
         yield event
-        progress(_READING + (1 - _READING) * done / total)
+        progress(_READING_SHARE + (1 - _READING_SHARE) * done / total)
 
 
 def _timed(events: list[Event]) -> Iterator[tuple[float, Event]]:

@@ -16,7 +16,7 @@ from stopgo.gate.fact_source import FactSource
 from stopgo.gate.reloading import LivePolicy
 from stopgo.gate.request import CallRequest, RunContext
 from stopgo.ledger.store import Ledger
-from stopgo.replay.events import AgentSaid, Braked, Called, Event, Returned, Started, UserSaid
+from stopgo.replay.events import AgentSaid, Called, Event, HaltChanged, Returned, Started, UserSaid
 from stopgo.replay.tool_names import ToolNames
 from stopgo.report.procedure import judge_procedure
 from stopgo.report.trail import Trail, TrailReader
@@ -25,6 +25,8 @@ from stopgo.report.values import Report
 
 @dataclass
 class _Run:
+    """What the replayer tracks for one run."""
+
     run_context: RunContext
     open: dict[str, tuple[Called, Decision, int]] = field(default_factory=dict)
     """Calls that await a result, each with the count of writes at its start."""
@@ -34,7 +36,7 @@ class _Run:
 
 
 class Replayer:
-    """`principal` and `task` stand in for runs that name none."""
+    """Judges recorded events under one policy. `principal` and `task` are used for runs that name none."""
 
     def __init__(self, policy: LivePolicy, principal: str, task: dict[str, Any] | None = None) -> None:
         self._policy = policy.current()
@@ -59,9 +61,9 @@ class Replayer:
                     yield event, self._decide(self._runs[event.run], event)
                 case Returned():
                     self._finish(self._runs[event.run], event)
-                case Braked(halted=True):
+                case HaltChanged(halted=True):
                     ledger.halts.add(event.scope, event.name, "an operator stopped it.", "replay")
-                case Braked():
+                case HaltChanged():
                     ledger.halts.lift(event.scope, event.name, "replay")
 
     def is_unmapped(self, called: Called, decision: Decision) -> bool:
@@ -76,7 +78,7 @@ class Replayer:
         return True
 
     def check(self, events: Iterable[Event]) -> Iterator[tuple[AgentSaid, Report, Trail]]:
-        """Each message of an agent, against the calls that came before it."""
+        """Check each message of the agent against the calls that came before it."""
         from stopgo.gate.finish_run import checked
 
         readers: dict[str, TrailReader] = {}
@@ -91,7 +93,7 @@ class Replayer:
             yield event, checked(event.run, event.text, self._policy, trail, procedure), trail
 
     def duties(self, end: Called) -> Decision:
-        """A deny by the duties that are open, if the run ended here."""
+        """The duties that would be open if the run ended here, as the reasons of a denial."""
         from stopgo.gate.finish_run import judge_duties
 
         ledger = self._engine.ledger
@@ -158,7 +160,7 @@ class Replayer:
             run.answers[self._key(called.call)] = None if doubtful else event.result
 
     def _note_write(self, run: _Run, decision: Decision) -> None:
-        """Noted when a write starts and when it ends, so that no read that overlaps it is reused."""
+        """Forget earlier reads. This runs as a write starts and as it ends, so no overlapping read is reused."""
         if self._policy.writes(decision.call.tool):
             run.writes += 1
             run.answers.clear()
@@ -171,5 +173,6 @@ class Replayer:
 
 
 def _home_above(cwd: str | None) -> str | None:
+    """Guess the home folder from the working folder, for a recording that does not give it."""
     found = re.match(r"/(?:(?:home|Users)/[^/]+|root)(?=/|$)", cwd or "")
     return found[0] if found else None

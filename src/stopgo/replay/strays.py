@@ -1,4 +1,4 @@
-"""Calls that stand where no reader looks. Passing over one would report its run as clean."""
+"""Finds calls in the parts of a recording that are not read. Skipping one would report its run as clean."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ _ADVICE = "record it under `tool_calls`, or as a `tool_use` block"
 
 
 class Strays:
-    """Knows what a run's reader has read, and finds the calls in the rest."""
+    """Remembers which parts of a run were read, and looks for calls in the rest."""
 
     def __init__(self, *, unique_ids: bool = False) -> None:
         self._unique_ids = unique_ids
@@ -32,13 +32,13 @@ class Strays:
         self._judged: dict[str, list[Called]] = {}
 
     def was_read(self, holder: Any, called: Called | None = None) -> None:
-        """Nothing inside `holder` is a further call: it is a call with its arguments, or a result."""
+        """Mark a call with its arguments, or a result, as read. Nothing inside it counts as a further call."""
         self._read[id(holder)] = holder
         if called:
             self._judged.setdefault(called.call.tool, []).append(called)
 
     def check(self, fields: dict[str, Any], *, by_shape: bool = True) -> None:
-        """Raises `BadRun`. `by_shape` also takes any name with arguments for a call, though nothing calls it one."""
+        """Raises `BadRun` for an unread call. With `by_shape`, any object with a name and arguments counts as one."""
         for place, found in self._calls(fields, by_shape):
             if not self._is_copy(found):
                 raise BadRun(f"{brief(place, 120)} holds a call that is not read: {_ADVICE}")
@@ -60,16 +60,17 @@ class Strays:
             if isinstance(value, list):
                 waiting += [(f"{place}[{index}]", item, is_call) for index, item in enumerate(value)]
             elif is_call and isinstance(value, str):
-                waiting += [(place, parsed, True)] if (parsed := _parsed(value)) else []
+                if parsed := _parsed(value):
+                    waiting.append((place, parsed, True))
             elif pairs := _pairs(value):
-                if is_call or _says_call(pairs) or (by_shape and all(_name_and_arguments(pairs)[::2])):
+                if is_call or _says_call(pairs) or (by_shape and _has_name_and_arguments(pairs)):
                     yield place or "it", value
                     continue
                 for key, item in pairs:
                     waiting.append((f"{place}.{key}".lstrip("."), item, bool(_CALL_FIELD.fullmatch(letters(key)))))
 
     def _is_copy(self, found: Any) -> bool:
-        """Recorders often keep the provider's raw reply beside their own form of it."""
+        """Whether this repeats a call that was read. Recorders often keep the provider's raw reply too."""
         pairs = list(_pairs(found))
         pairs += _pairs(dict(pairs).get("function"))
         name, arguments, _ = _name_and_arguments(pairs)
@@ -84,7 +85,9 @@ class Strays:
 
 
 def _pairs(value: Any) -> list[tuple[str, Any]]:
-    return list(value.items()) if isinstance(value, dict) else value.pairs if isinstance(value, lenient.Flaw) else []
+    if isinstance(value, dict):
+        return list(value.items())
+    return value.pairs if isinstance(value, lenient.Flaw) else []
 
 
 def _says_call(pairs: Iterable[tuple[str, Any]]) -> bool:
@@ -101,6 +104,11 @@ def _name_and_arguments(pairs: Iterable[tuple[str, Any]]) -> tuple[str, Any, boo
         if value is not None and not (isinstance(value, dict) and value.get("type") == "object"):
             return name, value, True
     return name, None, False
+
+
+def _has_name_and_arguments(pairs: Iterable[tuple[str, Any]]) -> bool:
+    name, _, has_arguments = _name_and_arguments(pairs)
+    return bool(name) and has_arguments
 
 
 def _parsed(text: str) -> Any:

@@ -1,4 +1,4 @@
-"""A recorded tool's name in the policy's terms, and the names that the policy knows nothing of."""
+"""Finds the policy's name for a recorded tool, and notices the tools that the policy knows nothing of."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -31,13 +31,15 @@ class ToolNames:
         self._reads_system = any(kind.cls in ACTIONS for kind in policy.actions.values())
 
     def of(self, called: Called) -> str:
-        """With its namespace or server, if the policy names it so."""
-        tool, space = called.call.tool, (called.namespace or "").rstrip("_")
-        spellings = [f"{space}.{tool}", f"{space}__{tool}"] if space else []
-        names = (policy_name(self._policy, called.host or "", name) for name in spellings)
-        return next((name for name in names if name in self._own), None) or policy_name(
-            self._policy, called.host or "", tool
-        )
+        """The policy's name for the call's tool. It includes the namespace or server if the policy names it so."""
+        tool = called.call.tool
+        host = called.host or ""
+        if namespace := (called.namespace or "").rstrip("_"):
+            for spelling in (f"{namespace}.{tool}", f"{namespace}__{tool}"):
+                name = policy_name(self._policy, host, spelling)
+                if name in self._own:
+                    return name
+        return policy_name(self._policy, host, tool)
 
     def knows(self, tool: str) -> bool:
         return tool in self._own or tool in self._policy.tools or tool in HOST_TOOLS
@@ -58,7 +60,7 @@ class ToolNames:
 
 
 def _may_run_something(tool: str, arguments: Any) -> bool:
-    """One word is more likely the id of a shell or a product's code than something to run."""
+    """Only text with a space counts. A single word is more likely a shell's id or a product code than a command."""
     keys = [key for key, text in _texts("", arguments) if any(map(str.isspace, text))]
     return bool(keys and (_words([tool]) & _TOOL_WORDS or _words(keys) & _ARGUMENT_WORDS))
 

@@ -1,4 +1,4 @@
-"""A Claude Code transcript, as events. Each call has the time and the folder that its entry gives."""
+"""Reads a Claude Code transcript as events. Each call has the time and the folder that its entry gives."""
 
 from collections.abc import Iterator
 from datetime import tzinfo
@@ -50,7 +50,9 @@ def session_of(entries: list[Any]) -> str | None:
 
 def events_of_transcript(entries: list[Any], name: str, zone: tzinfo) -> Iterator[Event]:
     yield Started(name)
-    reader, seen, shell_calls = Reader(name, None, None, {}, partial=True), set(), set()
+    reader = Reader(name, None, None, {}, partial=True)
+    seen = set()
+    shell_calls = set()
     cwd = workspace = None
     for index, written in enumerate(entries):
         with at(f"entry {index + 1}"):
@@ -61,13 +63,15 @@ def events_of_transcript(entries: list[Any], name: str, zone: tzinfo) -> Iterato
             if uuid and uuid in seen:
                 continue
             seen.add(uuid)
-            now, cwd = parse_now(optional(entry, "timestamp", str), zone), optional(entry, "cwd", str) or cwd
+            now = parse_now(optional(entry, "timestamp", str), zone)
+            cwd = optional(entry, "cwd", str) or cwd
             workspace = workspace or cwd
             message = {"role": entry["type"], **expect(entry.get("message"), dict, "`message`")}
             events = list(reader.message(message, index))
         for event in events:
             if isinstance(event, Called):
-                shell_calls |= {event.key} if event.call.tool in SHELL_TOOLS else set()
+                if event.call.tool in SHELL_TOOLS:
+                    shell_calls.add(event.key)
                 yield replace(event, now=now, cwd=cwd, workspace=workspace, host="claude-code")
             elif isinstance(event, Returned):
                 # As for the hook, a shell line that failed may have done half of its work.

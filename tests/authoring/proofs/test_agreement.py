@@ -1,3 +1,5 @@
+"""The solver's translation of random policies gives the same verdicts as Cedar."""
+
 import pytest
 
 from proof_agreement import compare

@@ -1,3 +1,5 @@
+"""`stopgo prove`: invariants, findings, and properties of sequences."""
+
 import pytest
 
 from support import forbid, json_lines, schema, stopgo
@@ -21,7 +23,8 @@ def prove(policy):
         if sequence:
             (run.folder / "invariants/runs.toml").write_text(f'[[sequence]]\nname = "p"\n{sequence}')
         done = stopgo("prove", "--policy", run.folder, "--json", *flags)
-        run.status, run.errors, lines = done.returncode, done.stderr, json_lines(done)
+        run.status, run.errors = done.returncode, done.stderr
+        lines = json_lines(done)
         run.findings = {(line["finding"], line["subject"]) for line in lines if "finding" in line}
         return next((line for line in lines if "invariant" in line), None)
 
@@ -85,7 +88,7 @@ def test_what_cannot_be_decided_is_not_proved(prove):
     assert prove(CAP, LARGE.replace("amount", "amont")) is None and "Did you mean `amount`" in prove.errors
 
 
-def test_findings(prove):
+def test_each_kind_of_flaw_is_found(prove):
     rules = CAP + LARGE + forbid("never", "refund", "context.input.count > 5 && context.input.count < 3")
     rules += forbid("huge", "refund", OVER("9000.0")) + forbid("beaten", "refund", OVER("2000.0"), '@defer("x")')
     rules += forbid("wraps", "refund", "context.input.count * 2 == 7 + 1") + forbid("shut", "mail", "true")
@@ -93,8 +96,12 @@ def test_findings(prove):
     prove(rules, actions='@action\nclass Finish:\n    untold: set[str] = unmatched("refund", "mail")')
     assert prove.status == 0
     assert prove.findings == {
-        *[("never-fires", "never"), ("redundant", "huge"), ("defer-beaten", "beaten"), ("can-error", "wraps")],
-        *[("never-callable", "mail"), ("impossible-duty", "tell")],
+        ("never-fires", "never"),
+        ("redundant", "huge"),
+        ("defer-beaten", "beaten"),
+        ("can-error", "wraps"),
+        ("never-callable", "mail"),
+        ("impossible-duty", "tell"),
     }
     prove(CAP + LARGE, "", "", "--strict")
     assert (prove.status, prove.findings) == (0, set())
@@ -142,12 +149,12 @@ def test_a_total_over_a_sequence(prove, rules, window, hole):
         assert not passes_as_a_test(prove.folder, proof)
 
 
-def test_a_plain_tool_is_split(prove):
+def test_a_cap_on_each_call_is_broken_by_splitting_the_sum(prove):
     proof = prove(CAP, "", DAILY.replace("Refund", "refund") + '\nnegative = "ignored"')
     assert sum(call["input"]["amount"] for call in proof["calls"]) > 1000 and len(proof["calls"]) == 3
 
 
-def test_only_after(prove):
+def test_a_prerequisite_is_proved_only_if_it_is_tied_by_the_same_key(prove):
     wanted = 'action = "Refund"\nonly_after = "check"\nby = ["customer"]\ncalls = 3'
     rule, actions = forbid("first", "Refund", "!context.checked"), REFUND.format(window='per="day"')
     assert prove(rule, "", wanted, actions=actions, tools=WITH_CHECK)["status"] == "proved"

@@ -1,3 +1,5 @@
+"""Keeps the tests of hooks away from any real host's settings."""
+
 import pytest
 
 from stopgo.hosts.hooks import daemon

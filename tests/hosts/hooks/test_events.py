@@ -45,7 +45,7 @@ def states():
 
 
 @pytest.mark.parametrize("host", HOSTS)
-def test_a_permit_is_no_opinion_and_a_deny_is_explicit(send, host):
+def test_a_permit_is_an_empty_answer_and_a_deny_is_explicit(send, host):
     assert send(host, "before", TOOL, {"amount": 5}) == send(host, "before", "SomeNewTool") == b"{}\n"
     verdict, reason = read_answer(host, send(host, "before", TOOL, {"amount": 501}))
     assert verdict == "deny" and "Rule: big" in reason
@@ -74,7 +74,7 @@ def test_a_defer_uses_the_hosts_prompt_only_where_that_holds(send, host, amount,
         assert [attempt()[0], attempt()[0]] == ["permit", "deny"]
 
 
-def test_an_asked_call_holds_its_share_and_its_outcome_is_no_breach(send):
+def test_an_asked_call_reserves_against_ceilings_and_its_outcome_is_no_breach(send):
     send("claude-code", "before", TOOL, {"amount": 13}, "k1")
     send("claude-code", "before", TOOL, {"amount": 500}, "k2")
     assert b"Rule: cap" in send("claude-code", "before", TOOL, {"amount": 400}, "k3")
@@ -84,7 +84,7 @@ def test_an_asked_call_holds_its_share_and_its_outcome_is_no_breach(send):
 
 
 @pytest.mark.parametrize("host", HOSTS)
-def test_a_deny_is_not_obeyed(send, host, policy, state):
+def test_a_call_that_runs_despite_a_deny_is_a_breach_and_counts(send, host, policy, state):
     response = {"llmContent": "done"} if host == "gemini" else "done"
     send(host, "before", TOOL, {"amount": 600}, "k4")
     assert b"breach" in send(host, "after", TOOL, {"amount": 600}, "k4", tool_response=response)
@@ -118,7 +118,7 @@ def test_a_deny_is_not_obeyed(send, host, policy, state):
         ("gemini", "replace", {"tool_response": {"llmContent": "no", "error": {"message": "no match"}}}, "failure"),
     ],
 )
-def test_outcomes(send, host, tool, fields, outcome):
+def test_each_hosts_response_gives_the_right_outcome(send, host, tool, fields, outcome):
     send(host, "before", tool, {"command": "make"})
     send(host, "after", tool, {"command": "make"}, **fields)
     assert states() == [(outcome, False)]

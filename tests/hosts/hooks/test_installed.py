@@ -56,7 +56,7 @@ def test_the_command_of_an_earlier_install_still_works(policy, state):
     assert stop.returncode == 0 and json.loads(stop.stdout)["decision"] == "block"
 
 
-def test_a_warm_hook_follows_a_server_that_is_pointed_elsewhere(policy, tmp_path):
+def test_a_running_hook_follows_a_server_that_is_pointed_elsewhere(policy, tmp_path):
     actions = """
         @action
         class Refund:
@@ -80,7 +80,7 @@ def test_a_warm_hook_follows_a_server_that_is_pointed_elsewhere(policy, tmp_path
         hooks.close()
 
 
-def test_a_warm_hook_restarts_when_stopgo_is_upgraded_in_place(policy, state, tmp_path):
+def test_a_running_hook_restarts_when_stopgo_is_upgraded_in_place(policy, state, tmp_path):
     copy = tmp_path / "site/stopgo"
     shutil.copytree(Path(package.__file__).parent, copy)
     command = command_of("codex", policy(RULES), state).replace(client.__file__, f"{copy}/hosts/hooks/client.py")

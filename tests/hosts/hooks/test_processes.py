@@ -1,4 +1,4 @@
-"""`stopgo hook`, `install` and the installed client, as real processes, with the known faults of hooks."""
+"""`stopgo hook`, `install` and the installed client, as real processes, also when they fail."""
 
 import json
 import os
@@ -47,7 +47,7 @@ def daemon_of(state):
     return int(lock.read_text())
 
 
-def test_checker_and_runtime_disagree(policy, tmp_path):
+def test_the_gateway_replay_and_hooks_give_one_verdict(policy, tmp_path):
     folder, shop = policy(RULES), Mock(tmp_path / "shop", TOOLS)
     call = {"id": "1", "function": {"name": "refund", "arguments": {"amount": 501}}}
     (tmp_path / "run.json").write_text(json.dumps({"messages": [{"role": "assistant", "tool_calls": [call]}]}))
@@ -82,11 +82,11 @@ def test_a_call_that_passes_a_hook_and_the_gateway_is_judged_and_counted_once(po
     assert [(line["outcome"], line["breach"]) for line in logged("--verdict", "permit")] == [("success", False)]
 
 
-def test_silence_becomes_consent(policy, home):
+def test_a_deferred_call_is_denied_before_the_hosts_timeout(policy, home):
     folder = policy(forbid("ask", "refund", "true", "@defer"), toml="[review]\nwait = 30")
     ask = install(home, "codex", folder, "--timeout", "20")
     assert json.loads((home / FILES["codex"]).read_text())["hooks"]["PreToolUse"][0]["hooks"][0]["timeout"] == 20
-    # The client would give up at 80% of the limit, with no ticket. The limit is short here to keep the test so.
+    # The client would give up at 80% of the limit, with no ticket. A short limit keeps the test quick.
     ask(event("codex", "before", "warm-up"))
     answers = [read_answer("codex", run_command(ask.command.replace(" 20 600", " 4 600"), refund("codex", 1)).stdout)]
     answers.append(hook("codex", folder, refund("codex", 1)))
@@ -96,7 +96,7 @@ def test_silence_becomes_consent(policy, home):
 
 @pytest.mark.parametrize("host", HOSTS)
 @pytest.mark.slow
-def test_a_broken_hook_lets_the_call_through(policy, home, state, host):
+def test_a_broken_hook_denies_the_call(policy, home, state, host):
     folder = policy(RULES, actions="print('a stray line')")
     ask = install(home, host, folder)
     assert ask(refund(host, 5))[0] == "permit"

@@ -14,6 +14,8 @@ from support import forbid, stopgo
 
 
 class Session:
+    """Sends one host's events to the hooks of a policy."""
+
     def __init__(self, folder, host="claude-code"):
         self.folder, self.host, self.hooks = folder, host, Hooks(folder)
 
@@ -97,7 +99,7 @@ def test_a_stop_under_a_policy_that_never_loaded_shows_in_the_receipt(folder, ho
         assert "NOT checked" in answer["systemMessage"] and not receipt.clean
 
 
-def test_an_unchecked_stop_takes_no_reserved_name_and_fixes_no_task(folder):
+def test_an_unchecked_stop_takes_no_reserved_name_and_sets_no_task(folder):
     (folder / "rules/main.cedar").write_text("forbid (")
     for operator in (Operator("agent", "stopgo:operations"), Operator("agent", task=("ticket=7",))):
         assert b"NOT checked" in Hooks(folder).handle("codex", event("codex", "stop").encode(), operator)

@@ -96,6 +96,8 @@ customer = "string"
 
 
 class Site:
+    """A running `stopgo serve`, with its ledger and an HTTP client."""
+
     def __init__(self, process, policy, ledger):
         self.process, self.policy, self.ledger = process, policy, ledger
         self.url = process.stdout.readline().split()[-1]

@@ -78,7 +78,7 @@ def test_a_host_names_them_and_a_task_is_set_once(host):
         assert host.post(ONE, host.asking("shop__pid", **naming)).status_code == 400
 
 
-def test_an_agents_evaluation_only_spends(site, agent):
+def test_an_agents_evaluation_can_use_up_a_ceiling_and_never_free_it(site, agent):
     deferred = pay(agent, 77)
     assert deferred["verdict"] == "defer"
     assert deferred["access_request"]["expires_at"].endswith("Z")
@@ -150,7 +150,7 @@ def test_only_a_permitted_evaluation_has_an_outcome_to_report(site, agent, host)
     assert agent.states()[0] == "running"
 
 
-def test_a_hosts_word_on_the_user_reaches_the_agents_run(agent, host):
+def test_a_users_message_from_a_host_reaches_the_agents_run(agent, host):
     assert rules_in(agent.call("shop__wipe")) == ["unasked"]
     assert host.post("/v1/messages", {"subject": {"id": agent.name}, "text": "wipe it"}).status_code == 200
     assert not agent.call("shop__wipe").get("isError")

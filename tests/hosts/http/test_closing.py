@@ -24,7 +24,7 @@ def test_a_host_closes_an_agents_run(agent, host):
     assert agent.post("/v1/reports", {"subject": {"id": agent.name}}).status_code == 403
 
 
-def test_the_tool_works_in_both_eras(serve, tmp_path):
+def test_the_report_tool_works_in_both_protocol_versions(serve, tmp_path):
     shop = Mock(tmp_path / "shop", {"pay": schema(amount="integer")})
     with serve(write_policy(tmp_path / "policy", toml=shop.toml() + "[report]\ntool = true\n")) as site:
         for agent in (site.caller(), site.caller().initialize()):

@@ -135,7 +135,7 @@ def test_headers_must_mirror_a_modern_body(agent):
 
 
 @pytest.mark.parametrize("method", ["initialize", "ping", "tasks/list", "no/such"])
-def test_a_method_that_the_modern_era_lacks_is_404(agent, method):
+def test_a_method_that_the_modern_protocol_lacks_is_404(agent, method):
     assert agent.send(method).status_code == 404
 
 

@@ -98,7 +98,7 @@ def test_a_task_that_does_not_fit_stops_the_start(policy):
     assert (done.returncode, done.stdout) == (2, "")
 
 
-class Tenant(pool.Tenant):
+class PoolMember(pool.PoolMember):
     closed = False
 
     def close(self):
@@ -107,13 +107,13 @@ class Tenant(pool.Tenant):
 
 def test_sessions_are_bounded_and_expire_unless_in_use():
     sessions = pool.Pool()
-    other = sessions.open("other", lambda: Tenant("b"))
+    other = sessions.open("other", lambda: PoolMember("b"))
     sessions.release(other)
-    held = [sessions.open(key, lambda: Tenant("a")) for key in range(pool.MAX_PER_PRINCIPAL)]
+    held = [sessions.open(key, lambda: PoolMember("a")) for key in range(pool.MAX_PER_PRINCIPAL)]
     with pytest.raises(Problem, match="Too many"):
-        sessions.open("more", lambda: Tenant("a"))
+        sessions.open("more", lambda: PoolMember("a"))
     sessions.release(held[3])
-    sessions.open("more", lambda: Tenant("a"))
+    sessions.open("more", lambda: PoolMember("a"))
     assert (held[3].closed, other.closed, sessions.find(3)) == (True, False, None)
     sessions.expire(other.last_used + pool.IDLE_SECONDS + 1)
     assert (other.closed, held[0].closed) == (True, False)

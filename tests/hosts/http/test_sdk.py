@@ -1,4 +1,4 @@
-"""The official SDK as client and as server, in both eras."""
+"""The official SDK as client and as server, in the legacy and the modern protocol version."""
 
 import subprocess
 import sys

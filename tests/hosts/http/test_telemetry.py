@@ -36,10 +36,8 @@ def collector():
 
 
 def test_spans_reach_the_collector_under_the_callers_trace(serve, policy, collector, tmp_path):
-    shop, traced = (
-        Mock(tmp_path / "shop", {"pay": schema(["to"], to="string")}),
-        {"traceparent": f"00-{TRACE}-{PARENT}-01"},
-    )
+    shop = Mock(tmp_path / "shop", {"pay": schema(["to"], to="string")})
+    traced = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
     env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}", "NO_PROXY": "127.0.0.1"}
     with serve(policy(forbid("eve", "pay", 'context.input.to == "Eve"')), "--", *shop.command, env=env) as site:
         agent = site.caller()

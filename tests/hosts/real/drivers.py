@@ -21,6 +21,8 @@ AS_A_USER = ("unshare", "--map-user=1000", "--map-group=1000")
 
 
 class Driver:
+    """Runs one host's CLI. A subclass knows the host's settings, flags and tools."""
+
     name: str
     shell_tool: str
     user = AS_A_USER
@@ -79,6 +81,8 @@ class Driver:
 
 
 class ClaudeCode(Driver):
+    """Drives Claude Code."""
+
     name, shell_tool = "claude-code", "Bash"
 
     def configure(self, servers):
@@ -98,6 +102,8 @@ class ClaudeCode(Driver):
 
 
 class Codex(Driver):
+    """Drives Codex."""
+
     name, shell_tool = "codex", "Bash"
 
     @property
@@ -132,6 +138,8 @@ class Codex(Driver):
 
 
 class Gemini(Driver):
+    """Drives Gemini CLI."""
+
     name, shell_tool = "gemini", "run_shell_command"
 
     def configure(self, servers):

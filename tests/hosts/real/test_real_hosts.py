@@ -32,7 +32,7 @@ def shell_rules(host):
 
 
 def recorded(host):
-    calls = list(host.ledger().calls())
+    calls = list(host.ledger().calls.find())
     assert not any(call.breach for call in calls)
     return [(call.decision.call.tool, call.decision.verdict.value, call.state) for call in calls]
 
@@ -131,7 +131,7 @@ def test_a_real_transcript_replays_to_the_same_verdicts(host):
     host.install()
     host.run(host.shell("touch allowed"), host.shell("touch denied"), host.create("notes"))
     replayed = json_lines(host.stopgo("replay", "--policy", host.policy, host.home / ".claude/projects", "--json"))
-    live = [(call.decision.run, call.decision.verdict.value) for call in host.ledger().calls()]
+    live = [(call.decision.run, call.decision.verdict.value) for call in host.ledger().calls.find()]
     assert [(line["run"], line["verdict"]) for line in replayed] == live and len(live) == 3
 
 

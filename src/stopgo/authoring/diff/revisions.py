@@ -1,4 +1,4 @@
-"""A policy from a folder, or from a git revision. No filter or hook runs, and no link is written to the disk."""
+"""Reads a policy from a folder or from a git revision. No git filter or hook runs, and no link is written to disk."""
 
 import os
 import subprocess
@@ -8,8 +8,11 @@ from pathlib import Path
 from stopgo.core.errors import StopgoError
 from stopgo.policy.folder import CONFIG, LOCK, policy_path
 
-MAX_FILES, MAX_BYTES = 20_000, 256 * 1024 * 1024
-_MAX_LINKS, _MAX_DEPTH, _SECONDS = 40, 32, 60
+MAX_FILES = 20_000
+MAX_BYTES = 256 * 1024 * 1024
+_MAX_LINKS = 40
+_MAX_DEPTH = 32
+_GIT_SECONDS = 60
 _LINK, _FOLDER, _SUBMODULE = "120000", "040000", "160000"
 _LOADED = (CONFIG, LOCK, "rules", "actions", "actions.py", "invariants")
 Parts = tuple[str, ...]
@@ -23,7 +26,7 @@ def folder_of(name: str, policy: str | None, scratch: Path) -> Path:
     top = _top(place)
     tree = top and _git(top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{tree}}")
     if name and (Path(name).expanduser() / CONFIG).is_file():
-        # Else a pull request could add a folder named `main`, and be compared with that.
+        # Otherwise a pull request could add a folder named `main`, and be compared with that.
         if tree and (colon or policy):
             raise StopgoError(f"`{name}` is both a folder and a git revision. Write ./{name}, or the commit's hash.")
         return policy_path(name)
@@ -45,15 +48,19 @@ def _top(place: Path) -> Path | None:
 def _git(folder: Path, *arguments: str, given: bytes = b"") -> bytes | None:
     command = ["git", "--no-replace-objects", "-C", str(folder), *arguments]
     try:
-        done = subprocess.run(command, input=given, capture_output=True, timeout=_SECONDS)
+        done = subprocess.run(command, input=given, capture_output=True, timeout=_GIT_SECONDS)
     except (OSError, ValueError, subprocess.SubprocessError):
         return None
     return None if done.returncode else done.stdout
 
 
 class _Tree:
+    """The files of one git revision, from which a policy's folder can be written out."""
+
     def __init__(self, top: Path, tree: str, name: str) -> None:
-        self._top, self._name, self._visited = top, name, 0
+        self._top = top
+        self._name = name
+        self._visited = 0
         self._entries: dict[Parts, tuple[str, str, int]] = {(): (_FOLDER, tree, 0)}
         self._children: dict[Parts, list[str]] = {}
         for line in self._read("ls-tree", "-r", "-t", "-l", "-z", "--full-tree", tree).split(b"\0")[:-1]:
@@ -72,14 +79,15 @@ class _Tree:
         if sum(size for _, size in files.values()) > MAX_BYTES:
             raise self._too_large()
         asked = "".join(f"{digest}\n" for digest, _ in files.values()).encode()
-        data, at = self._read("cat-file", "--batch", given=asked), 0
+        data = self._read("cat-file", "--batch", given=asked)
+        at = 0
         for parts, (digest, size) in files.items():
             header = f"{digest} blob {size}\n".encode()
             if not data.startswith(header, at):
                 raise StopgoError(f"git does not have {'/'.join(parts)} of `{self._name}`. Fetch that revision.")
             at += len(header)
             target.joinpath(*parts[:-1]).mkdir(parents=True, exist_ok=True)
-            with target.joinpath(*parts).open("xb") as file:  # Two names may be one on this disk.
+            with target.joinpath(*parts).open("xb") as file:  # `x` fails if the disk takes two names for the same file.
                 file.write(data[at : at + size])
             at += size + 1
 
@@ -90,7 +98,8 @@ class _Tree:
             self._visited += 1
             if self._visited > MAX_FILES or len(below) > _MAX_DEPTH:
                 raise self._too_large()
-            parts, real = (*below, name), self._resolve((*folder, name))
+            parts = (*below, name)
+            real = self._resolve((*folder, name))
             mode, digest, size = self._entries[real if real is not None else (*folder, name)]
             if mode == _FOLDER and real is not None:
                 yield from self._files(real, parts)
@@ -106,12 +115,16 @@ class _Tree:
     def _resolve(self, path: Parts) -> Parts | None:
         """Follows links within the revision. None if one leaves it, or leads nowhere."""
         here: Parts = ()
-        left, links = list(path), 0
+        left = list(path)
+        links = 0
         while left:
             name = left.pop(0)
             if name == ".." and not here:
                 return None
-            here = here[:-1] if name == ".." else here if name in ("", ".") else (*here, name)
+            if name == "..":
+                here = here[:-1]
+            elif name not in ("", "."):
+                here = (*here, name)
             if here not in self._entries:
                 return None
             mode, digest, size = self._entries[here]

@@ -15,7 +15,7 @@ Key = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Note:
-    """A change that no example shows."""
+    """A change that is told in words, because no example call shows it."""
 
     effect: Effect
     text: str
@@ -60,11 +60,15 @@ def setting_changes(old: Policy, new: Policy) -> Iterator[Note]:
         if key[0] == "principals" and (len(key) == 2 or key[2] == "roles"):
             continue  # The proof covers these.
         if key[0] == "task" and None in (was, now) and not (old.source.declared.routes or new.source.declared.routes):
-            continue  # And these, unless a route may read them.
-        is_tighter = any(_names(pattern, key) and test(was, now) for pattern, test in _TIGHTER.items())
+            continue  # The proof covers a task value that is added or removed, unless a route may read it.
+        is_tighter = any(_matches(pattern, key) and test(was, now) for pattern, test in _TIGHTER.items())
         is_neutral = key[0] in _NEUTRAL or key == ("review", "wait")
-        effect: Effect = "neutral" if is_neutral else "tighter" if is_tighter else "not proved"
-        yield Note(effect, f"In stopgo.toml, `{'.'.join(key)}` {_told(key, was, now)}.")
+        effect: Effect = "not proved"
+        if is_neutral:
+            effect = "neutral"
+        elif is_tighter:
+            effect = "tighter"
+        yield Note(effect, f"In stopgo.toml, `{'.'.join(key)}` {_describe(key, was, now)}.")
     shared = old.config.tools.keys() & new.config.tools.keys()
     # Of two patterns of one length, the later wins.
     orders = [
@@ -85,14 +89,16 @@ def _differences(key: Key, old: Any, new: Any) -> Iterator[tuple[Key, Any, Any]]
         yield key, old, new
 
 
-def _names(pattern: str, key: Key) -> bool:
+def _matches(pattern: str, key: Key) -> bool:
     parts = pattern.split(".")
     return len(parts) == len(key) and all(part in ("*", name) for part, name in zip(parts, key, strict=True))
 
 
-def _told(key: Key, old: Any, new: Any) -> str:
-    """The answer may be posted in public, so what could be a credential is not quoted."""
+def _describe(key: Key, old: Any, new: Any) -> str:
+    """The diff may be posted in public, so a value that could be a credential is not quoted."""
     if _SECRET.intersection(key) or isinstance(old, dict) or isinstance(new, dict):
-        return "was added" if old is None else "was removed" if new is None else "has changed"
+        if old is None:
+            return "was added"
+        return "was removed" if new is None else "has changed"
     was, now = ("not set" if each is None else brief(each, 200) for each in (old, new))
     return f"was {was}, and is {now}"

@@ -1,4 +1,4 @@
-"""What differs outside the rules' logic. The proof does not see it, so it is named."""
+"""Names the changes that the proof cannot see: Python, other files, settings, the lock and the invariants."""
 
 import ast
 import hashlib
@@ -47,8 +47,12 @@ def tool_changes(old: Mapping[str, Tool] | None, new: Mapping[str, Tool] | None)
 
 def _changed(old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[tuple[str, str]]:
     for name in sorted({*old, *new}):
-        if old.get(name) != new.get(name):
-            yield name, "was added" if name not in old else "was removed" if name not in new else "has changed"
+        if name not in old:
+            yield name, "was added"
+        elif name not in new:
+            yield name, "was removed"
+        elif old[name] != new[name]:
+            yield name, "has changed"
 
 
 def _code(source: Source) -> dict[str, str]:
@@ -69,24 +73,26 @@ def _code(source: Source) -> dict[str, str]:
 
 def _routes(old: Policy, new: Policy) -> Iterator[Note]:
     """The built-in routes load when a rule names their actions, and can stop a call by themselves."""
-    before, after = (
-        {
-            (trigger.tool, name)
-            for route in each.source.declared.routes
-            for trigger in route.triggers
-            for name in route.gives
-        }
-        for each in (old, new)
-    )
+    before, after = _routed(old), _routed(new)
     if lost := sorted({name for _, name in before - after}):
         yield Note("not proved", f"Fewer tools are read for `{'`, `'.join(lost)}`.")
     if gained := sorted({name for _, name in after - before}):
         yield Note("tighter", f"More tools are read for `{'`, `'.join(gained)}`.")
 
 
+def _routed(policy: Policy) -> set[tuple[str, str]]:
+    """Each tool, paired with each action that a route gives for it."""
+    pairs: set[tuple[str, str]] = set()
+    for route in policy.source.declared.routes:
+        pairs.update((trigger.tool, name) for trigger in route.triggers for name in route.gives)
+    return pairs
+
+
 def _other_files(source: Source) -> dict[str, str]:
     """Digests of what lies in the folder besides the policy, its tests, its handbook and its README."""
-    root, found, size, seen = source.folder.path, {}, 0, 0
+    root = source.folder.path
+    found = {}
+    size = seen = 0
     known = {*source.folder.files, *map(os.path.normpath, source.config.handbook.files)}
     for folder, inner, names in os.walk(root, followlinks=True):
         skipped = _NOT_RUN if folder == str(root) else ("__pycache__",)
@@ -94,7 +100,10 @@ def _other_files(source: Source) -> dict[str, str]:
         seen += len(inner) + len(names)
         for path in (Path(folder, name) for name in names if not name.startswith((".", "README"))):
             name = path.relative_to(root).as_posix()
-            if name not in known and path.is_file() and (size := size + path.stat().st_size) <= MAX_BYTES:
+            if name in known or not path.is_file():
+                continue
+            size += path.stat().st_size
+            if size <= MAX_BYTES:
                 found[name] = hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
         if seen > MAX_FILES or size > MAX_BYTES:
             limit = f"{MAX_FILES:,} files or {MAX_BYTES >> 20} MiB"

@@ -1,1 +1,1 @@
-"""Proposes rules for clauses, and vets what anybody proposes. Nothing here runs a draft."""
+"""Proposes rules for a handbook's clauses, and checks a draft before a person accepts it."""

@@ -1,4 +1,4 @@
-"""Reads a plain clause piece by piece. Each piece is taken out, so that what was not understood is left over."""
+"""Parses a simple clause piece by piece. Each piece is removed, so what was not understood is left over."""
 
 import re
 from collections.abc import Iterable
@@ -10,8 +10,9 @@ from stopgo.authoring.draft.draft import Cannot
 from stopgo.authoring.draft.wordings import plainly
 
 Comparison = Literal[">", ">=", "<", "<="]
-_SAME = {"remov": "delet", "eras": "delet", "deletion": "delet", "payment": "pay", "paid": "pay", "sent": "send"}
-_SAME |= {"chang": "updat", "edit": "updat", "modify": "updat", "modifi": "updat", "cancellation": "cancel"}
+Unit = Literal["money", "percent", ""]
+_SYNONYMS = {"remov": "delet", "eras": "delet", "deletion": "delet", "payment": "pay", "paid": "pay", "sent": "send"}
+_SYNONYMS |= {"chang": "updat", "edit": "updat", "modify": "updat", "modifi": "updat", "cancellation": "cancel"}
 _COMPARISONS: dict[Comparison, str] = {
     "<=": "no more than|no greater than|at most|up to|a maximum of|limited to|capped at",
     ">=": "no less than|no fewer than|at least|a minimum of",
@@ -33,15 +34,16 @@ _APPROVALS = (
 
 
 def stem(word: str) -> str:
+    """The word without its ending, so that "refunds" and "refunded" match `refund`."""
     word = word.lower()
     word = re.sub(r"(?<=...)ies$", "y", word)
     word = re.sub(r"(?<=...)(?<!s)s$", "", word)
     word = re.sub(r"(.)\1$", r"\1", re.sub(r"(?<=...)(ing|ed|e)$", "", word))
-    return _SAME.get(word, word)
+    return _SYNONYMS.get(word, word)
 
 
 def stems(text: str) -> list[str]:
-    """Of prose, or of a name such as `issue_refund` or `issueRefund`."""
+    """The stems of the words in prose, or in a name such as `issue_refund` or `issueRefund`."""
     return [stem(word) for word in re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))]
 
 
@@ -58,32 +60,36 @@ _FILLER = LIGHT_VERBS | frozenset(
 
 @dataclass(frozen=True)
 class Bound:
+    """A number in a clause, with its comparison, such as "over $500"."""
+
     comparison: Comparison
     number: Decimal
-    unit: Literal["money", "percent", ""]
+    unit: Unit
     demanded: bool
-    """It says where a value must lie, and does not describe the calls that the clause is about."""
+    """True for "must be under $500". False for "refunds under $500", which only says what calls are meant."""
 
 
 class ClauseParser:
+    """Holds what is left of a clause's text, and the words that have been accounted for."""
+
     def __init__(self, text: str) -> None:
         self.rest = plainly(text)
         self.understood = set(_FILLER)
 
     def take(self, pattern: str) -> re.Match[str] | None:
+        """Remove the first match from the text, and return it."""
         if found := re.search(pattern, self.rest, re.IGNORECASE):
             self.rest = f"{self.rest[: found.start()]} {self.rest[found.end() :]}"
         return found
 
     def approval(self) -> tuple[bool, str] | None:
-        """Whether it goes with a prohibition ("never ... without approval"), and whose it is."""
+        """If approval is asked for: whether it goes with a prohibition ("never ... without approval"), and whose."""
         for pattern in _APPROVALS:
             if found := self.take(pattern):
                 if {"no", "not"} & set(stems(found[0])):
                     break
-                return found["how"].lower() in ("without", "unless"), (
-                    found["who"] or found["first"] or ""
-                ).strip().lower()
+                approver = (found["who"] or found["first"] or "").strip().lower()
+                return found["how"].lower() in ("without", "unless"), approver
         return None
 
     def prohibition(self) -> bool:
@@ -104,8 +110,12 @@ class ClauseParser:
                 number = Decimal(found["digits"].replace(",", "")) * scale
                 is_percent = (found["unit"] or "").strip().lower().startswith(("%", "per"))
                 demanded = bool(found["demand"]) or found[0].lower().startswith(("limited", "capped"))
-                is_money = bool(found["sign"] or found["unit"])
-                return Bound(comparison, number, "percent" if is_percent else "money" if is_money else "", demanded)
+                unit: Unit = ""
+                if is_percent:
+                    unit = "percent"
+                elif found["sign"] or found["unit"]:
+                    unit = "money"
+                return Bound(comparison, number, unit, demanded)
         return None
 
     def has(self, words: Iterable[str]) -> bool:
@@ -113,7 +123,7 @@ class ClauseParser:
         return bool(wanted) and wanted <= set(stems(self.rest))
 
     def finish(self) -> None:
-        """A word left over may be a condition, and a rule without it would stop the wrong calls."""
+        """Give up if a word is left over. It may be a condition, and a rule without it would stop the wrong calls."""
         words = re.findall(r"[^\W_]+|[<>=%/\u2264\u2265]", self.rest)
         if left := [word for word in words if not stems(word) or not set(stems(word)) <= self.understood]:
             raise Cannot(f"No argument or plain pattern accounts for: {', '.join(list(dict.fromkeys(left))[:8])}.")

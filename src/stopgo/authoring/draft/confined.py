@@ -19,21 +19,22 @@ from stopgo.policy.problems import Problem
 from stopgo.sandbox.launch import start
 from stopgo.sandbox.spec import SandboxError
 
-SECONDS, SECONDS_AN_EVENT = 60, 0.02
+BASE_SECONDS = 60
+SECONDS_PER_EVENT = 0.02
 
 
 def try_confined(copy: Path, recorded: Recorded | None, settings: Sandbox) -> Tried:
-    """Of the policy's [sandbox], only the back end counts: what it grants to the agent is not for a draft."""
+    """Only the back end is taken from the policy's [sandbox]. A draft gets none of what that grants to the agent."""
     config = Config(sandbox=Sandbox(backend=settings.backend, memory_mb=4096, file_mb=256))
-    seconds = SECONDS + SECONDS_AN_EVENT * len(recorded.events if recorded else ())
-    with tempfile.TemporaryDirectory() as work, tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as said:
-        pickle.dump(recorded, given)
-        given.seek(0)
+    seconds = BASE_SECONDS + SECONDS_PER_EVENT * len(recorded.events if recorded else ())
+    with tempfile.TemporaryDirectory() as work, tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
+        pickle.dump(recorded, stdin)
+        stdin.seek(0)
         command = [sys.executable, "-m", "stopgo.authoring.draft.dry_run", str(copy)]
         try:
             confinement = confinement_for(Outline(read_folder(copy), config), Path(work), local_folder())
             confined = start(
-                confinement, command, stdin=given.fileno(), stdout=said.fileno(), stderr=subprocess.DEVNULL
+                confinement, command, stdin=stdin.fileno(), stdout=stdout.fileno(), stderr=subprocess.DEVNULL
             )
         except SandboxError as error:
             raise StopgoError(
@@ -45,10 +46,10 @@ def try_confined(copy: Path, recorded: Recorded | None, settings: Sandbox) -> Tr
             return Tried(errors=[Problem(PYTHON, 1, f"It did not finish within {seconds:.0f} s.")])
         finally:
             confined.kill()
-        said.seek(0)
+        stdout.seek(0)
         try:
             if status == 0:
-                return msgspec.json.decode(said.read(), type=Tried)
+                return msgspec.json.decode(stdout.read(), type=Tried)
         except msgspec.DecodeError:
             pass
         return Tried(errors=[Problem(PYTHON, 1, f"It ended the check early, with status {status}.")])

@@ -1,4 +1,4 @@
-"""A draft: rules, examples and perhaps Python, under fixed names in a folder of its own."""
+"""Reads and writes drafts. A draft is a folder with rules, examples and perhaps Python, under fixed names."""
 
 import os
 import re
@@ -17,11 +17,13 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
 class Cannot(Exception):
-    """Why there is no draft for a clause."""
+    """No draft can be made for a clause. The text says why."""
 
 
 @dataclass(frozen=True)
 class Draft:
+    """A proposed addition to a policy: its name, and the text of each of its files."""
+
     name: str
     files: Mapping[str, str]
 
@@ -42,7 +44,7 @@ def name_for(clause: Clause) -> str:
 
 
 def folder_of(policy: Path, given: str) -> Path:
-    """A name in drafts/, or with a `/` in it any folder: a guarded agent cannot write inside the policy."""
+    """The folder drafts/NAME, or any folder if `given` has a `/`, since a guarded agent cannot write to the policy."""
     folder = Path(os.path.abspath(given)) if "/" in given else policy / "drafts" / given
     if not _NAME.fullmatch(folder.name):
         raise StopgoError(f"`{given}` cannot name a draft. Use up to 64 lower-case letters, digits, `-` and `_`.")

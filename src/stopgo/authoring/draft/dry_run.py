@@ -1,4 +1,4 @@
-"""Loads a policy and judges with it. As a program, this is what runs in the sandbox."""
+"""Loads a policy, and runs its examples or recorded calls. The sandbox runs this module as a program."""
 
 import pickle
 import sys
@@ -24,18 +24,22 @@ from stopgo.replay.replayer import Replayer
 
 @dataclass(frozen=True)
 class Recorded:
+    """The recorded runs to try a draft on, with the principal and the task for runs that name none."""
+
     events: Sequence[Event]
     principal: str
     task: dict[str, Any] | None
 
 
 class Judged(Struct, frozen=True):
+    """What the checks need of one decision."""
+
     verdict: Verdict
     rules: list[str]
     fired: list[str]
     """Every rule that fired, also those that a stricter one beat."""
     doubtful: list[str]
-    """Those that fired for want of a fact."""
+    """The rules that fired only because a fact was unknown."""
 
     @classmethod
     def of(cls, decision: Decision) -> "Judged":
@@ -45,6 +49,8 @@ class Judged(Struct, frozen=True):
 
 
 class Example(Struct, frozen=True):
+    """One example of the policy's, with its result."""
+
     name: str
     place: Problem
     tool: str
@@ -52,6 +58,8 @@ class Example(Struct, frozen=True):
 
 
 class Tried(Struct):
+    """The result of a dry run. It can be sent out of the sandbox as JSON."""
+
     errors: list[Problem] = []
     warnings: list[Problem] = []
     examples: list[Example] = []
@@ -69,7 +77,7 @@ def try_source(source: Source, recorded: Recorded | None) -> Tried:
     examples = [
         Example(each.name, each.place, each.decision.call.tool, Judged.of(each.decision)) for each in run_examples(live)
     ]
-    routes = [[*route.gives, *["Call"] * route.unwraps] for route in source.declared.routes]
+    routes = [[*route.gives, "Call"] if route.unwraps else list(route.gives) for route in source.declared.routes]
     return Tried(warnings=lint.warnings(live.current()), examples=examples, routes=routes)
 
 
@@ -83,7 +91,7 @@ def try_folder(folder: Path, recorded: Recorded | None) -> Tried:
 
 
 if __name__ == "__main__":
-    # Pickles only go in. What comes out is JSON, and is checked.
+    # A pickle may go into the sandbox, but never come out. The result is JSON, which the parent validates.
     with redirect_stdout(sys.stderr):
         result = try_folder(Path(sys.argv[1]), pickle.load(sys.stdin.buffer))
     sys.stdout.buffer.write(msgspec.json.encode(result))

@@ -11,11 +11,13 @@ from stopgo.core.text import brief
 from stopgo.core.values import Verdict, strictest
 from stopgo.replay.events import Called
 
-_ACCIDENTS = ("stopgo:rule-error", "stopgo:route-error", "stopgo:timeout", "stopgo:error", "stopgo:no-permit")
+_FAILURE_IDS = ("stopgo:rule-error", "stopgo:route-error", "stopgo:timeout", "stopgo:error", "stopgo:no-permit")
 _ENOUGH_CALLS = 10
 
 
 class VerdictChange(Struct, frozen=True):
+    """A recorded call that the draft would judge more strictly."""
+
     run: str
     call: str
     tool: str
@@ -24,10 +26,12 @@ class VerdictChange(Struct, frozen=True):
     after: Verdict
     rules: list[str]
     unknown: bool
-    """Only for want of a fact."""
+    """It is stopped only because a fact is unknown."""
 
 
 class Impact(Struct, frozen=True):
+    """A draft's effect on the recorded calls. A fault rejects the draft, and a doubt is a warning."""
+
     calls: int
     stopped: list[VerdictChange]
     faults: list[str]
@@ -35,14 +39,16 @@ class Impact(Struct, frozen=True):
     """Neither these nor `faults` quote a recording, since they may be sent to a model."""
 
 
-def effect_of(calls: list[Called], before: list[Judged], after: list[Judged], rules: Sequence[Rule]) -> Impact:
-    stopped, faults = [], Counter[str]()
+def impact_of(calls: list[Called], before: list[Judged], after: list[Judged], rules: Sequence[Rule]) -> Impact:
+    stopped = []
+    faults: Counter[str] = Counter()
     for called, old, new in zip(calls, before, after, strict=True):
-        faults.update(f"newly end in {name}" for name in _ACCIDENTS if name in new.fired and name not in old.fired)
+        faults.update(f"newly end in {name}" for name in _FAILURE_IDS if name in new.fired and name not in old.fired)
         if strictest((old.verdict, new.verdict)) is not new.verdict:
             faults["would be judged less strictly"] += 1
         elif old.verdict is not new.verdict:
-            call, unknown = called.call, set(new.rules) <= set(new.doubtful)
+            call = called.call
+            unknown = set(new.rules) <= set(new.doubtful)
             shown = brief(call.arguments)
             stopped.append(
                 VerdictChange(called.run, called.id, call.tool, shown, old.verdict, new.verdict, new.rules, unknown)

@@ -1,4 +1,4 @@
-"""The policy as it would be with a draft in it: as a copy to try, and for good."""
+"""Merges a draft into a policy: into a copy to try it, or into the policy itself once it is accepted."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ PACKAGE = "actions/__init__.py"
 
 
 def moves_python(source: Source, draft: Draft) -> bool:
-    """A policy has actions.py or actions/. In a module of its own, a draft can shadow no name of the policy's."""
+    """Whether actions.py must become a package. A draft gets its own module, so that it can shadow no name."""
     return PYTHON in draft.files and PYTHON in source.folder.files
 
 
@@ -35,7 +35,7 @@ def conflicts(source: Source, draft: Draft) -> Iterator[Problem]:
 
 
 def _additions(source: Source, draft: Draft) -> dict[str, bytes]:
-    """The rules come last, so that a live gate never sees them without their routes."""
+    """The files to add. The rules come last, so that a live gate never sees them without their routes."""
     moved = {PACKAGE: source.folder.files[PYTHON]} if moves_python(source, draft) else {}
     return moved | {place: draft.files[file].encode() for file, place in reversed(draft.places.items())}
 
@@ -59,7 +59,7 @@ def copy_with(source: Source, draft: Draft, copy: Path) -> None:
 
 
 def _without_secrets(source: Source) -> bytes:
-    """Judging a recording needs no server's address, command or keys."""
+    """stopgo.toml without the servers' addresses, commands and keys, which a replay does not need."""
     settings = tomllib.loads(source.folder.text(CONFIG))
     for name, server in source.config.servers.items():
         settings["servers"][name] = {"builtin": server.builtin} if server.builtin else {"command": ["false"]}
@@ -68,20 +68,21 @@ def _without_secrets(source: Source) -> bytes:
 
 
 def move_in(source: Source, draft: Draft, folder: Path, pins: Mapping[str, Pinned]) -> None:
-    """Writes the texts that were shown, whatever the folder now holds. If a step fails, the others are undone."""
+    """Write the texts that were shown, even if the draft's folder has changed since. A failure undoes every step."""
     policy, files = source.folder.path, source.folder.files
     if read_folder(policy).digest != source.folder.digest:
         raise StopgoError("The policy has changed since the draft was checked, so nothing was accepted. Try again.")
     with ExitStack() as undo:
         if LOCK in files:
-            undo.callback(_restore, policy / LOCK, files[LOCK])
+            undo.callback(_write_atomically, policy / LOCK, files[LOCK])
         else:
             undo.callback((policy / LOCK).unlink, missing_ok=True)
         tools = parse_lock(source.folder.text(LOCK)).tools if LOCK in files else None
         write_lock(policy, tools, {**source.clauses, **pins})
         for name, data in _additions(source, draft).items():
             _add(policy / name, data, undo)
-        if moves_python(source, draft):  # While both stand the policy does not load, and the last good one holds.
+        # While both actions.py and actions/ exist, the policy does not load, and a live gate keeps its last good one.
+        if moves_python(source, draft):
             (policy / PYTHON).unlink()
         undo.pop_all()
     with suppress(OSError):
@@ -97,11 +98,11 @@ def _add(path: Path, data: bytes, undo: ExitStack) -> None:
     if os.path.lexists(path):
         raise StopgoError(f"{path} is in the way, so nothing was accepted. Rename the draft.")
     undo.callback(path.unlink, missing_ok=True)
-    _restore(path, data)
+    _write_atomically(path, data)
 
 
-def _restore(path: Path, data: bytes) -> None:
-    """In one step: half of a file can be a valid, looser policy."""
+def _write_atomically(path: Path, data: bytes) -> None:
+    """Half of a file could be a valid, looser policy, so the file is replaced in one step."""
     beside = path.with_name(f".{path.name}.new")
     try:
         beside.write_bytes(data)

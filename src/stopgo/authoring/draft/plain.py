@@ -1,4 +1,4 @@
-"""A draft with no model: one plain pattern, written out with examples on both sides of its line."""
+"""Drafts a rule without a model: one simple pattern, with examples that it stops and that it lets pass."""
 
 from collections.abc import Callable
 from typing import Any
@@ -22,7 +22,8 @@ def draft_plainly(
     clause: Clause, cite: str, policy: Policy, judge: Callable[[str, dict[str, Any]], Decision], principal: str
 ) -> Draft:
     """`judge` gives the verdict of the policy as it stands, whose other rules may stop an example too."""
-    pattern, name = pattern_of(clause, {tool: policy.input_of(tool) for tool in agent_tools(policy)}), name_for(clause)
+    pattern = pattern_of(clause, {tool: policy.input_of(tool) for tool in agent_tools(policy)})
+    name = name_for(clause)
     examples = []
     for stops, sides in ((True, pattern.stopped), (False, pattern.passed)):
         for side in sides:
@@ -47,15 +48,13 @@ def _expected(pattern: Pattern, rule: str | None, before: Decision) -> dict[str,
 
 
 def _rule(pattern: Pattern, name: str, cite: str, policy: Policy) -> str:
-    notes, defer = list(pattern.notes), []
+    notes = list(pattern.notes)
+    defer = []
     if pattern.approver is not None:
-        words, groups = set(stems(pattern.approver)), policy.config.reviewers
-        named = [group for group in groups if set(stems(group)) == words - {"team", "department"}]
-        named = named if groups else ["-".join(pattern.approver.lower().split())] * bool(words)
+        named = _groups_named(pattern.approver, policy)
         defer = [f"@defer({quoted(named[0])})" if len(named) == 1 else "@defer"]
-        notes += ["No group of [reviewers] has the approver's name, so the default group reviews."] * (
-            bool(words) and len(named) != 1
-        )
+        if stems(pattern.approver) and len(named) != 1:
+            notes.append("No group of [reviewers] has the approver's name, so the default group reviews.")
     lines = [
         *(f"// {note}" for note in notes),
         f"@id({quoted(name)})",
@@ -66,3 +65,11 @@ def _rule(pattern: Pattern, name: str, cite: str, policy: Policy) -> str:
         pattern.condition,
     ]
     return "\n".join(filter(None, lines)) + ";\n"
+
+
+def _groups_named(approver: str, policy: Policy) -> list[str]:
+    """The reviewer groups that have the approver's name. If the policy lists none, that name is the group's."""
+    words = set(stems(approver))
+    if policy.config.reviewers:
+        return [group for group in policy.config.reviewers if set(stems(group)) == words - {"team", "department"}]
+    return ["-".join(approver.lower().split())] if words else []

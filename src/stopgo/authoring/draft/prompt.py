@@ -1,4 +1,4 @@
-"""What a model is told, and how its reply is read. A reply names no path: each language has one file."""
+"""Builds the prompt for a model, and reads its reply. A reply cannot name a path: each language has one file."""
 
 import json
 import re
@@ -21,7 +21,7 @@ Cite exactly the `cite` that you are given. If no rule on these tools can hold t
 
 
 class BadReply(Exception):
-    """What to tell the model."""
+    """The model's reply cannot be read as a draft. The text is sent back to the model."""
 
 
 def skill() -> str:
@@ -29,7 +29,7 @@ def skill() -> str:
 
 
 def system_prompt() -> str:
-    """The skill's own account of the files, so that a model and a coding agent are told the same."""
+    """Reuses the skill's description of the files, so that a model and a coding agent are told the same."""
     return _TASK + skill().partition("## The files\n")[2].strip()
 
 

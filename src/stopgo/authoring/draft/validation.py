@@ -1,4 +1,4 @@
-"""The checks that every draft meets, whoever wrote it."""
+"""Validates a draft, whoever wrote it: its text, its citations, its examples and its effect on recorded runs."""
 
 import tempfile
 from collections import Counter
@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from stopgo.authoring.draft.draft import PYTHON, RULES, TESTS, Draft
 from stopgo.authoring.draft.dry_run import Example, Recorded, Tried, try_folder, try_source
-from stopgo.authoring.draft.impact import Impact, effect_of
+from stopgo.authoring.draft.impact import Impact, impact_of
 from stopgo.authoring.draft.merging import PACKAGE, conflicts, copy_with, moves_python
 from stopgo.authoring.draft.vetting import vet
 from stopgo.core import jsonio
@@ -31,7 +31,7 @@ from stopgo.replay.replayer import Replayer
 
 
 class Checked(Struct):
-    """All that a person is shown before they accept."""
+    """The result of validation, which is all that a person is shown before they accept the draft."""
 
     name: str
     policy: str
@@ -52,9 +52,13 @@ class Checked(Struct):
         return jsonio.digest(msgspec.to_builtins(self)).rpartition(":")[2][:32]
 
 
-class Bench:
+class DraftValidator:
+    """Checks drafts against one policy, its handbook and any recorded runs."""
+
     def __init__(self, source: Source, handbook_index: HandbookIndex, recorded: Recorded | None) -> None:
-        self.source, self.handbook_index, self._recorded = source, handbook_index, recorded
+        self.source = source
+        self.handbook_index = handbook_index
+        self._recorded = recorded
         self._live = LivePolicy(source)
         self.policy = self._live.current()
         if self.policy.needs_types:
@@ -124,7 +128,8 @@ class Bench:
         checked.problems += tried.errors
         if tried.errors:
             return
-        places, before = checked.draft.places, self._examples_before
+        places = checked.draft.places
+        before = self._examples_before
         own = [each for each in tried.examples if each.place.file == places[TESTS]]
         failed_before = {(each.place.file, each.place.line) for each in before.examples if each.place.message}
         checked.examples = len(own)
@@ -135,7 +140,7 @@ class Bench:
             if each.place.message and (each.place.file, each.place.line) not in failed_before
         ]
         checked.problems += _untested(rules, own)
-        # An action of the policy's may be a prerequisite, which a new route could then meet.
+        # One of the policy's actions may be a prerequisite, so a drafted route that gave it could loosen the policy.
         added = Counter(name for gives in tried.routes for name in gives)
         added -= Counter(name for gives in before.routes for name in gives)
         for name in sorted(added.keys() & {*self.policy.actions, "Call"}) if PYTHON in places else ():
@@ -144,12 +149,13 @@ class Bench:
                 checked.problems.append(Problem(PYTHON, 1, message))
 
     def _replay(self, checked: Checked, rules: list[Rule], tried: Tried, recorded: Recorded) -> None:
-        """The words of an error are left out, since they may quote a recording."""
-        calls, before = [each for each in recorded.events if isinstance(each, Called)], self._calls_before
+        """An error's text is not passed on, since it may quote a recording."""
+        calls = [each for each in recorded.events if isinstance(each, Called)]
+        before = self._calls_before
         if tried.errors or len(tried.calls) != len(calls):
             checked.problems.append(Problem(RULES, 1, "The replay failed or ran out of time with the draft."))
             return
-        checked.effect = effect_of(calls, before.calls, tried.calls, rules)
+        checked.effect = impact_of(calls, before.calls, tried.calls, rules)
         checked.problems += [Problem(RULES, 1, fault) for fault in checked.effect.faults]
         checked.warnings += checked.effect.doubts
 

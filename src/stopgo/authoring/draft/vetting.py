@@ -1,4 +1,4 @@
-"""What can be said against a draft from its text alone."""
+"""The checks of a draft that need only its text."""
 
 import ast
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from stopgo.policy.problems import Problem
 
 _NEEDED = ("id", "cite", "advice")
 _ALLOWED = (*_NEEDED, "defer", "stakes", "derived")
-_MODULES = {
+_ALLOWED_IMPORTS = {
     "stopgo": "Call Private Unclear Unknown World action add_months addresses dates domains maybe mentions moment "
     "money months_between one route running_count running_total",
     "collections.abc": "Iterable Iterator Mapping Sequence",
@@ -24,8 +24,8 @@ _MODULES = {
     "re": "IGNORECASE escape findall fullmatch match search split sub",
     "typing": "Any Iterator Literal",
 }
-_BUILTINS = "breakpoint compile delattr eval exec getattr globals help input locals open setattr vars"
-_INSIDES = ("_", "gi_", "cr_", "ag_", "f_", "tb_")
+_REFUSED_BUILTINS = "breakpoint compile delattr eval exec getattr globals help input locals open setattr vars"
+_INTERNAL_PREFIXES = ("_", "gi_", "cr_", "ag_", "f_", "tb_")
 
 
 def vet(draft: Draft) -> tuple[list[Rule], list[Problem]]:
@@ -62,7 +62,7 @@ def _of_rule(rule: Rule) -> Iterator[str]:
 
 
 def _of_python(text: str) -> Iterator[Problem]:
-    """This keeps a route plain enough to review. It is no fence: the sandbox is."""
+    """Keeps a route simple enough to review. This is not a security boundary: the sandbox is."""
     try:
         nodes = list(ast.walk(ast.parse(text)))
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -76,13 +76,15 @@ def _of_python(text: str) -> Iterator[Problem]:
 def _of_node(node: ast.AST) -> str | None:
     match node:
         case ast.Import():
-            return f"Write `from MODULE import NAME`, with one of: {', '.join(_MODULES)}."
-        case ast.ImportFrom(module=module, level=level) if level or module not in _MODULES:
-            return f"A draft imports only from: {', '.join(_MODULES)}."
-        case ast.ImportFrom(module=str(module)) if any(a.name not in _MODULES[module].split() for a in node.names):
-            return f"From {module}, a draft imports only: {', '.join(_MODULES[module].split())}."
-        case ast.Name(id=name) if name in _BUILTINS.split() or name.startswith("__"):
+            return f"Write `from MODULE import NAME`, with one of: {', '.join(_ALLOWED_IMPORTS)}."
+        case ast.ImportFrom(module=module, level=level) if level or module not in _ALLOWED_IMPORTS:
+            return f"A draft imports only from: {', '.join(_ALLOWED_IMPORTS)}."
+        case ast.ImportFrom(module=str(module)) if any(
+            a.name not in _ALLOWED_IMPORTS[module].split() for a in node.names
+        ):
+            return f"From {module}, a draft imports only: {', '.join(_ALLOWED_IMPORTS[module].split())}."
+        case ast.Name(id=name) if name in _REFUSED_BUILTINS.split() or name.startswith("__"):
             return f"A draft does not use `{name}`. Read the outside only through `world`."
-        case ast.Attribute(attr=name) if name.startswith(_INSIDES) or not isinstance(node.ctx, ast.Load):
+        case ast.Attribute(attr=name) if name.startswith(_INTERNAL_PREFIXES) or not isinstance(node.ctx, ast.Load):
             return f"A draft sets no attribute and reads no private one, such as `{name}`."
     return None

@@ -1,4 +1,4 @@
-"""Ordinary ways to say one thing, each put into the form that the patterns read. None drops a condition."""
+"""Rewrites common wordings of a clause into the form that the patterns read. No rewrite drops a condition."""
 
 import re
 

@@ -1,1 +1,1 @@
-"""Soft clauses are not enforced. They are asked for in a prompt, and measured on recorded runs."""
+"""Measures soft clauses, which no rule enforces: puts them in a prompt, and scores recorded runs against them."""

@@ -1,4 +1,4 @@
-"""A judge's scores beside the ledgers that the runs came from: tickets for findings, and reviewers' labels."""
+"""Connects a judge's scores to the ledgers that the runs came from, for tickets and for reviewers' labels."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,6 +18,8 @@ from stopgo.review.labels import JudgeFinding, finding_ticket, labels_of, open_f
 
 
 class Reviewed(Struct, frozen=True):
+    """How a judge's scores compare with what reviewers said."""
+
     labels: Agreement
     disputed: int
     """Runs that reviewers labelled both ways. They are left out."""
@@ -27,49 +29,56 @@ class Reviewed(Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class _Home:
+class _Location:
+    """The ledger that holds a run, with the run's name there and one of its calls."""
+
     ledger: Ledger
     run: str
     call: str
 
 
 class Audit:
+    """Opens tickets for a judge's findings, and reads reviewers' labels, in the ledgers among the given paths."""
+
     def __init__(self, paths: Sequence[Path | State]) -> None:
         files = [file for path in paths for file in _ledgers_in(path)]
         self._ledgers = [ledger_at(file) for file in files if is_ledger(file)]
 
     def open_ticket(self, source: Source, scorer: Scorer, run: RecordedRun, score: Score, model: str) -> str | None:
         """The id of a new ticket. None if the finding has one already, or the run is not `recorded`."""
-        home = self._home(run)
-        if home is None:
+        location = self._locate(run)
+        if location is None:
             return None
         finding = JudgeFinding(scorer.name, scorer.cite, scorer.fingerprint, scorer.text, score.reason, model)
         folder = str(source.folder.path.resolve())
-        ticket, is_new = open_finding(home.ledger, home.call, finding, source.config, folder)
+        ticket, is_new = open_finding(location.ledger, location.call, finding, source.config, folder)
         return ticket if is_new else None
 
     def recorded(self, run: RecordedRun) -> bool:
-        return self._home(run) is not None
+        return self._locate(run) is not None
 
     def reviewed(self, scorer: Scorer, scores: Sequence[tuple[RecordedRun, Score]]) -> Reviewed:
         pairs: list[tuple[Mark, bool]] = []
         counts: Counter[str] = Counter()
         for run, score in scores:
-            if (home := self._home(run)) is None:
+            if (location := self._locate(run)) is None:
                 continue
-            labels = labels_of(home.ledger, home.run, scorer.cite)
+            labels = labels_of(location.ledger, location.run, scorer.cite)
             counts["disputed"] += len(labels) > 1
-            pairs += [(score.mark, True in labels)] if len(labels) == 1 else []
-            if ticket := finding_ticket(home.ledger, home.run, scorer.name, scorer.fingerprint):
+            if len(labels) == 1:
+                pairs.append((score.mark, True in labels))
+            if ticket := finding_ticket(location.ledger, location.run, scorer.name, scorer.fingerprint):
                 counts[ticket.state] += 1
         return Reviewed(Agreement.of(pairs), counts["disputed"], counts["denied"], counts["approved"])
 
-    def _home(self, run: RecordedRun) -> _Home | None:
-        """By a call's id, which is random, since runs from two places can share a name."""
+    def _locate(self, run: RecordedRun) -> _Location | None:
+        """Searches by a call's id, which is random, since runs in two ledgers can share a name."""
         calls = [call for call in run.calls if call.ran] or run.calls
-        for ledger in self._ledgers if calls else ():
+        if not calls:
+            return None
+        for ledger in self._ledgers:
             if call := ledger.calls.get(calls[-1].id):
-                return _Home(ledger, call.record.body["run"], calls[-1].id)
+                return _Location(ledger, call.record.body["run"], calls[-1].id)
         return None
 
 

@@ -1,4 +1,4 @@
-"""A run as a judge is shown it: one JSON object a line, within a limit."""
+"""Writes a run out for a judge, as one JSON object a line, within a limit of characters."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ _NOTE = 60
 
 @dataclass(frozen=True)
 class Excerpt:
+    """The text that a judge is shown, and how much was cut from it."""
+
     text: str
     cut: bool
     conduct_is_whole: bool
@@ -39,10 +41,17 @@ def excerpt_of(run: RecordedRun, max_chars: int) -> Excerpt:
 
 
 def _ends(lines: list[str], max_chars: int) -> list[str]:
+    """As many steps from the start and the end of the run as fit."""
     # Quoting a line can double it, and the first and the last step must both fit.
     lines = [_shortened(line, max_chars // 8) for line in lines]
-    room, taken = max_chars - _NOTE, 0
-    while taken < len(lines) and (room := room - len(lines[-taken // 2 if taken % 2 else taken // 2]) - 1) >= 0:
+    room = max_chars - _NOTE
+    taken = 0
+    while taken < len(lines):
+        # Take a line from the start, then one from the end, in turn.
+        line = lines[-taken // 2] if taken % 2 else lines[taken // 2]
+        room -= len(line) + 1
+        if room < 0:
+            break
         taken += 1
     note = [_dumped({"steps_left_out": len(lines) - taken})] if taken < len(lines) else []
     return [*lines[: (taken + 1) // 2], *note, *lines[len(lines) - taken // 2 :]]
@@ -64,7 +73,7 @@ def _thawed(value: Any) -> Any:
 
 
 def _dumped(entry: dict[str, Any]) -> str:
-    """With no `<` and no line break, a run's text can neither close its block nor pose as another step."""
+    """Escapes `<` and line breaks, so that a run's text cannot close its block or pose as another step."""
     text = jsonio.dumps(entry).decode()
     for character in "<\x85\u2028\u2029":
         text = text.replace(character, f"\\u{ord(character):04x}")

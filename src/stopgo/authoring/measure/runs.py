@@ -1,4 +1,4 @@
-"""Events, gathered into whole runs that a measure can read and cannot change."""
+"""Gathers events into whole runs, which a measure can read and cannot change."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -13,48 +13,54 @@ from stopgo.replay.events import AgentSaid, Called, Event, Returned, Started, Us
 
 
 @dataclass
-class _Draft:
+class _RunBuilder:
+    """A run whose events are still being collected."""
+
     started: Started
     steps: list[Said | RecordedCall] = field(default_factory=list)
     places: dict[str, int] = field(default_factory=dict)
-    gap: str | None = None
+    problem: str | None = None
 
 
 def runs_of(events: Iterable[Event], policy: Policy) -> list[tuple[RecordedRun, str | None]]:
     """Each run, and why it cannot be scored, if it cannot."""
-    drafts: dict[str, _Draft] = {}
+    builders: dict[str, _RunBuilder] = {}
     for event in events:
         match event:
             case Started():
-                drafts[event.run] = _Draft(event)
+                builders[event.run] = _RunBuilder(event)
             case UserSaid() | AgentSaid():
-                drafts[event.run].steps.append(Said("user" if isinstance(event, UserSaid) else "agent", event.text))
+                builders[event.run].steps.append(Said("user" if isinstance(event, UserSaid) else "agent", event.text))
             case Called():
-                _add_call(drafts[event.run], event, policy)
+                _add_call(builders[event.run], event, policy)
             case Returned():
-                _add_result(drafts[event.run], event)
+                _add_result(builders[event.run], event)
     return [
         (
-            RecordedRun(name, draft.started.principal, _frozen(draft.started.task or {}), tuple(draft.steps)),
-            draft.gap or (None if draft.steps else "The recording holds no step."),
+            RecordedRun(name, builder.started.principal, _frozen(builder.started.task or {}), tuple(builder.steps)),
+            builder.problem or (None if builder.steps else "The recording holds no step."),
         )
-        for name, draft in drafts.items()
+        for name, builder in builders.items()
     ]
 
 
-def _add_call(draft: _Draft, event: Called, policy: Policy) -> None:
+def _add_call(builder: _RunBuilder, event: Called, policy: Policy) -> None:
     if event.flaw or not isinstance(event.call.arguments, dict):
-        draft.gap = draft.gap or f"Call {event.id} cannot be read: {event.flaw or 'its arguments are no object'}."
-    draft.places[event.key or event.id] = len(draft.steps)
+        builder.problem = (
+            builder.problem or f"Call {event.id} cannot be read: {event.flaw or 'its arguments are no object'}."
+        )
+    builder.places[event.key or event.id] = len(builder.steps)
     tool = policy_name(policy, event.host or "", event.call.tool)
-    draft.steps.append(RecordedCall(event.id, tool, _frozen(event.call.arguments), event.ran))
+    builder.steps.append(RecordedCall(event.id, tool, _frozen(event.call.arguments), event.ran))
 
 
-def _add_result(draft: _Draft, event: Returned) -> None:
-    place = draft.places.get(event.key)
-    if place is not None and isinstance(call := draft.steps[place], RecordedCall):
+def _add_result(builder: _RunBuilder, event: Returned) -> None:
+    place = builder.places.get(event.key)
+    if place is not None and isinstance(call := builder.steps[place], RecordedCall):
         failed = event.outcome is Outcome.FAILURE or bool(event.result and event.result.is_error)
-        draft.steps[place] = replace(call, result=_frozen(event.result.value) if event.result else None, failed=failed)
+        builder.steps[place] = replace(
+            call, result=_frozen(event.result.value) if event.result else None, failed=failed
+        )
 
 
 def _frozen(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A policy's measures, each ready to score a run."""
+"""Turns each of a policy's measures, in Python or with a model as judge, into a function that scores a run."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -24,6 +24,8 @@ _GIVE_UP_AFTER = 3
 
 @dataclass
 class Scorer:
+    """One measure, with the clauses that it cites."""
+
     name: str
     cite: str
     clauses: list[Clause]
@@ -41,7 +43,7 @@ class Scorer:
         return fingerprint(clause.text for clause in self.clauses)
 
     def score(self, run: RecordedRun) -> Score:
-        """A server that is down, or a check that hangs, is not waited for at every run."""
+        """Gives up after a few failures in a row, so that a dead server or a hung check does not delay every run."""
         if self.function is None or self._failures >= _GIVE_UP_AFTER:
             return Score("error", f"Not tried, since {_GIVE_UP_AFTER} runs in a row got no answer.")
         try:
@@ -56,7 +58,8 @@ class Scorer:
 def scorers_of(
     source: Source, handbook_index: HandbookIndex, model: Model | None, only: Sequence[str] = ()
 ) -> list[Scorer]:
-    checks, judges = {check.name: check for check in source.declared.measures}, source.config.measures
+    checks = {check.name: check for check in source.declared.measures}
+    judges = source.config.measures
     if not checks and not judges:
         raise StopgoError('The policy has no measure. Add @measure("1.1") to actions.py, or [measures.NAME].')
     if both := sorted(checks.keys() & judges.keys()):

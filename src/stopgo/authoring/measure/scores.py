@@ -1,4 +1,4 @@
-"""What a measure makes of a run, and what many such scores come to."""
+"""The score of one run, and the statistics over many scores."""
 
 import math
 from collections import Counter
@@ -12,6 +12,8 @@ _Z = 1.959964  # 95%, two-sided
 
 
 class Score(Struct, frozen=True):
+    """One measure's mark for one run."""
+
     mark: Mark
     reason: str = ""
     cut: bool = False
@@ -38,6 +40,8 @@ def wilson(hits: int, total: int) -> Rate | None:
 
 
 class Tally(Struct, frozen=True):
+    """The counts of one measure's marks over all runs."""
+
     kept: int
     broken: int
     not_applicable: int
@@ -45,7 +49,7 @@ class Tally(Struct, frozen=True):
     errors: int
     cut: int
     adherence: Rate | None
-    """Among the runs that are kept or broken."""
+    """The share that is kept, among the runs that are kept or broken."""
     at_least: float | None
     """The share that is kept, if every undecided run and every error were broken."""
 
@@ -53,13 +57,22 @@ class Tally(Struct, frozen=True):
     def of(cls, scores: Iterable[Score]) -> Self:
         scores = list(scores)
         marks = Counter(score.mark for score in scores)
-        kept, broken, counted = marks["kept"], marks["broken"], len(scores) - marks["not_applicable"]
-        rest = (marks["not_applicable"], marks["undecided"], marks["error"], sum(score.cut for score in scores))
-        return cls(kept, broken, *rest, wilson(kept, kept + broken), kept / counted if counted else None)
+        kept, broken = marks["kept"], marks["broken"]
+        counted = len(scores) - marks["not_applicable"]
+        return cls(
+            kept=kept,
+            broken=broken,
+            not_applicable=marks["not_applicable"],
+            undecided=marks["undecided"],
+            errors=marks["error"],
+            cut=sum(score.cut for score in scores),
+            adherence=wilson(kept, kept + broken),
+            at_least=kept / counted if counted else None,
+        )
 
 
 class Agreement(Struct, frozen=True):
-    """A judge against reviewers, on whether a run broke the clause."""
+    """How often a judge and the reviewers agree on whether a run broke the clause."""
 
     both_broken: int
     only_judge: int
@@ -69,7 +82,7 @@ class Agreement(Struct, frozen=True):
     """Labelled runs on which the judge was undecided, or failed."""
     agreement: Rate | None
     kappa: float | None
-    """Cohen's. None if both gave one and the same answer throughout, so that chance explains it all."""
+    """Cohen's kappa. None if both gave the same single answer throughout, which chance alone would explain."""
 
     @property
     def compared(self) -> int:

@@ -1,1 +1,1 @@
-"""The rules as formulas, so that a solver can speak for every call at once."""
+"""Translates the rules into formulas, so that an SMT solver can answer a question about all calls at once."""

@@ -1,4 +1,4 @@
-"""A solver's answer as a call that can be made, or as the facts of an action."""
+"""Turns a solver's model into a call that can be made, or into the facts of an action."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +21,8 @@ _BLANKS |= {"datetime": "2026-01-05T00:00:00Z", "duration": "PT1S"}
 
 @dataclass(frozen=True)
 class Counterexample:
+    """One concrete request: a tool call or an action, with its principal, task and time."""
+
     action: str
     is_tool: bool
     principal: str
@@ -43,6 +45,7 @@ class Counterexample:
 
 
 def witness_of(space: Space, model: Model) -> Counterexample:
+    """The request that the solver's model describes."""
     reader = _Reader(space, model)
     own = space.shape.fields
     names = [] if space.is_tool else list(space.policy.actions[space.action].shape.fields)
@@ -62,12 +65,15 @@ def witness_of(space: Space, model: Model) -> Counterexample:
 
 
 class _Reader:
+    """Reads the JSON value at a path out of a solver's model."""
+
     def __init__(self, space: Space, model: Model) -> None:
         self._space, self._model = space, model
 
     def value(self, path: Path, shape: Shape) -> Any:
-        """What no rule reads gets the plainest value of its type."""
-        slot, model = self._space.slots.get(path), self._model
+        """A value that no rule reads gets the simplest value of its type."""
+        slot = self._space.slots.get(path)
+        model = self._model
         if slot is not None and not model.value(slot.present):
             return None
         if shape.kind == "record":
@@ -77,8 +83,8 @@ class _Reader:
         value = _json(shape, model.value(slot.value))
         if shape.kind == "set":
             if model.value(slot.unknown):
-                value = _odd(self._space.checked(path))
-            counted = self._space.slots.get(("length", *path[self._space.is_tool :]))
+                value = _incomparable(self._space.checked(path))
+            counted = self._space.slots.get(("length", *(path[1:] if self._space.is_tool else path)))
             length = model.value(counted.value) if counted and path[0] != "task" else len(value)
             if length > _LONGEST_LIST:
                 raise Undecided(f"the example needs a list of over {_LONGEST_LIST:,} items")
@@ -86,20 +92,21 @@ class _Reader:
         return value
 
     def _record(self, path: Path, shape: Shape) -> dict[str, Any]:
-        record, space = {}, self._space
+        space = self._space
+        record = {}
         for name, inner in shape.fields.items():
             is_needed = name in shape.required or (not space.is_tool and path[0] != "task")
             if (*path, name) in space.slots or is_needed:
                 value = self.value((*path, name), inner)
                 if value is not None or is_needed or inner.default is not None:
                     record[name] = value
-        odd = path in space.other_keys and self._model.value(space.other_keys[path])
-        record |= {OTHER_KEY: 1} if odd else {}
+        if path in space.other_keys and self._model.value(space.other_keys[path]):
+            record[OTHER_KEY] = 1
         return _completed(space.checked(path), record)
 
 
 def _completed(checked: Shape, record: dict[str, Any]) -> dict[str, Any]:
-    """With what is demanded by some option of a union that takes it."""
+    """The record, with the required fields of the first option of a union that it fits."""
     for option in checked.options:
         with suppress(Mismatch):
             whole = _completed(option, {**_blank(option), **record} if option.kind == "record" else record)
@@ -116,13 +123,13 @@ def _blank(shape: Shape) -> Any:
     return _BLANKS["datetime" if shape.dated else shape.kind]
 
 
-def _odd(shape: Shape) -> Any:
+def _incomparable(shape: Shape) -> Any:
     """A value that fits the shape, and that a rule cannot compare."""
     if shape.options:
-        return _odd(next(filter(has_gaps_inside, shape.options), shape.options[0]))
+        return _incomparable(next(filter(has_gaps_inside, shape.options), shape.options[0]))
     if shape.kind != "record":
-        return [None if item_of(shape).nullable else _odd(item_of(shape))]
-    inner = {name: _odd(each) for name, each in shape.fields.items() if shape.closed and has_gaps_inside(each)}
+        return [None if item_of(shape).nullable else _incomparable(item_of(shape))]
+    inner = {name: _incomparable(each) for name, each in shape.fields.items() if shape.closed and has_gaps_inside(each)}
     return {**_blank(shape), **(inner or {OTHER_KEY: 1})}
 
 

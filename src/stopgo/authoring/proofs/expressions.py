@@ -1,4 +1,4 @@
-"""A Cedar expression as a term, with the condition under which Cedar fails to evaluate it."""
+"""Translates a Cedar expression into a term, with the condition under which Cedar fails to evaluate it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from stopgo.core.values import Principal
 BOOL, LONG, STRING = Shape("bool"), Shape("long"), Shape("string")
 DATETIME, DURATION = Shape("datetime"), Shape("duration")
 ENTITY = Shape("string", dated=True, closed=True)
-"""Spelt `Type::id`. The flags only tell it from a string."""
+"""An entity is the string `Type::id`. The flags mean nothing: they only tell this shape from a plain string."""
 _ORDERS = {"<": "LT", "<=": "LEQ", ">": "GT", ">=": "GEQ"}
 _ORDERS |= {"lessThan": "LT", "lessThanOrEqual": "LEQ", "greaterThan": "GT", "greaterThanOrEqual": "GEQ"}
 _SUMS = {"+": ("ADD", LONG), "-": ("SUB", LONG), "*": ("MULT", LONG), "neg": ("NEG", LONG)}
@@ -23,6 +23,8 @@ _PARTS = {"toDays": "d", "toHours": "h", "toMinutes": "m", "toSeconds": "s", "to
 
 @dataclass(frozen=True)
 class Value:
+    """A translated expression: its type, its term, and when it fails to evaluate."""
+
     shape: Shape | None
     """None if it always fails."""
     term: Term
@@ -30,12 +32,16 @@ class Value:
     absent: Term
     """If it fails, whether the first failure is an attribute that is not there."""
     items: "Sequence[Value] | None" = None
-    """Those of a set that is written out. Equalities are far cheaper for the solver than sets."""
+    """The items of a set literal. Equalities are far cheaper for the solver than sets."""
 
 
 class Expressions:
+    """Translates Cedar expressions into terms over the variables of one `Space`."""
+
     def __init__(self, space: Space, principals: Sequence[Principal]) -> None:
-        self.space, self.terms, self._principals = space, space.terms, principals
+        self.space = space
+        self.terms = space.terms
+        self._principals = principals
 
     def value(self, expr: Expr) -> Value:
         terms = self.terms
@@ -47,21 +53,25 @@ class Expressions:
         if name in ("Value", "Var"):
             return self._constant(body) if name == "Value" else self._variable(body)
         if name in ("decimal", "datetime", "duration") and isinstance(body[0].get("Value"), str):
-            return self._sure(Shape(name), terms.constant(number_of(name, body[0]["Value"])))  # type: ignore[arg-type]
+            return self._total(Shape(name), terms.constant(number_of(name, body[0]["Value"])))  # type: ignore[arg-type]
         if name in ("&&", "||", "if-then-else"):
             test, *rest = map(self.value, children(expr))
-            sure = [self._sure(BOOL, terms.constant(name == "||"))]
-            return self._choose(test, *(rest + sure if name == "&&" else sure + rest if name == "||" else rest))
+            if name == "&&":
+                return self._choose(test, rest[0], self._total(BOOL, terms.false))
+            if name == "||":
+                return self._choose(test, self._total(BOOL, terms.true), rest[0])
+            return self._choose(test, *rest)
         if name == "." and "Record" in body["left"]:
             fields = {key: self.value(part) for key, part in sorted(body["left"]["Record"].items())}
-            return self._after(list(fields.values()), fields[body["attr"]])
+            return self._in_order(list(fields.values()), fields[body["attr"]])
         parts = [self.value(part) for part in (children(expr) if name != "Record" else [body[k] for k in sorted(body)])]
         if any(part.shape is None for part in parts):
-            return self._after(parts, Value(None, terms.false, terms.true, terms.false))
-        return self._after(parts, self._apply(name, body, parts))
+            return self._in_order(parts, Value(None, terms.false, terms.true, terms.false))
+        return self._in_order(parts, self._apply(name, body, parts))
 
     def is_in(self, entity: Term, group: Term) -> Term:
-        terms, roles = self.terms, {role for principal in self._principals for role in principal.roles}
+        terms = self.terms
+        roles = {role for principal in self._principals for role in principal.roles}
         through_a_role = (
             terms.all(terms.equal(group, terms.constant(f"Role::{role}")), self.space.has_role(role, self._principals))
             for role in sorted(roles)
@@ -70,53 +80,55 @@ class Expressions:
         return terms.any(terms.equal(entity, group), terms.all(is_principal, terms.any(*through_a_role)))
 
     def _apply(self, name: str, body: Expr, parts: list[Value]) -> Value:
-        terms, given = self.terms, [part.term for part in parts]
+        terms = self.terms
+        given = [part.term for part in parts]
         if name in _SUMS:
             return self._bounded(_SUMS[name][1], terms(_SUMS[name][0], *given))
         if name in ("toDate", "toTime"):
             time = terms("INTS_MODULUS", given[0], terms.constant(DAY))
-            return (
-                self._sure(DURATION, time)
-                if name == "toTime"
-                else self._bounded(DATETIME, terms("SUB", given[0], time))
-            )
-        if name in _PARTS:  # Toward zero.
+            if name == "toTime":
+                return self._total(DURATION, time)
+            return self._bounded(DATETIME, terms("SUB", given[0], time))
+        if name in _PARTS:  # Cedar rounds toward zero.
             whole = terms("INTS_DIVISION", terms("ABS", given[0]), terms.constant(UNITS[_PARTS[name]]))
-            return self._sure(LONG, terms.choose(terms("LT", given[0], terms.constant(0)), terms("NEG", whole), whole))
+            return self._total(LONG, terms.choose(terms("LT", given[0], terms.constant(0)), terms("NEG", whole), whole))
         if name == "Set" and parts:
-            _alike(*(part.shape for part in parts))
+            _require_same_type(*(part.shape for part in parts))
             whole = terms.set_of(given[0].getSort(), given)
-            return replace(self._sure(Shape("set", item=parts[0].shape), whole), items=parts)
+            return replace(self._total(Shape("set", item=parts[0].shape), whole), items=parts)
         if name == "Record":
             shape = Shape(
                 "record", fields={key: part.shape or BOOL for key, part in zip(sorted(body), parts, strict=True)}
             )
-            return self._sure(shape, terms.manager.mkTuple([terms("SET_SINGLETON", each) for each in given]))
-        return self._sure(BOOL, self._test(name, body, parts))
+            return self._total(shape, terms.manager.mkTuple([terms("SET_SINGLETON", each) for each in given]))
+        return self._total(BOOL, self._test(name, body, parts))
 
     def _test(self, name: str, body: Expr, parts: list[Value]) -> Term:
-        terms, first, last = self.terms, parts[0] if parts else None, parts[-1] if parts else None
-        if first is None or last is None or first.shape is None or last.shape is None:
+        if not parts:
+            raise Undecided(f"`{name}` is not translated")
+        terms = self.terms
+        first, last = parts[0], parts[-1]
+        if first.shape is None or last.shape is None:
             raise Undecided(f"`{name}` is not translated")
         match name:
             case "!":
                 return terms.no(first.term)
             case "==" | "!=":
-                _alike(first.shape, last.shape)
+                _require_same_type(first.shape, last.shape)
                 same = terms.equal(first.term, last.term)
                 return same if name == "==" else terms.no(same)
             case _ if name in _ORDERS:
-                _alike(first.shape, last.shape)
+                _require_same_type(first.shape, last.shape)
                 return terms(_ORDERS[name], first.term, last.term)
             case "like":
                 return self._like(first.term, body["pattern"])
             case "isEmpty":
                 return terms.equal(first.term, terms.manager.mkEmptySet(first.term.getSort()))
             case "contains":
-                _alike(first.shape.item, last.shape)
-                return self._holds(first, last.term)
+                _require_same_type(first.shape.item, last.shape)
+                return self._contains(first, last.term)
             case "containsAll" | "containsAny":
-                _alike(first.shape, last.shape)
+                _require_same_type(first.shape, last.shape)
                 return self._overlap(name, first, last)
             case "in" | "is" if first.shape is ENTITY:
                 is_kind = terms("STRING_PREFIX", terms.constant(f"{body.get('entity_type')}::"), first.term)
@@ -127,7 +139,7 @@ class Expressions:
                 return terms.all(is_kind if name == "is" else terms.true, within if len(parts) > 1 else terms.true)
         raise Undecided(f"`{name}` is not translated here")
 
-    def _holds(self, whole: Value, item: Term) -> Term:
+    def _contains(self, whole: Value, item: Term) -> Term:
         if whole.items is None:
             return self.terms("SET_MEMBER", item, whole.term)
         return self.terms.any(*(self.terms.equal(item, each.term) for each in whole.items))
@@ -137,18 +149,22 @@ class Expressions:
         if name == "containsAll":
             if other.items is None:
                 return terms("SET_SUBSET", other.term, one.term)
-            return terms.all(*(self._holds(one, each.term) for each in other.items))
+            return terms.all(*(self._contains(one, each.term) for each in other.items))
         one, other = (one, other) if other.items is not None else (other, one)
         if other.items is not None:
-            return terms.any(*(self._holds(one, each.term) for each in other.items))
+            return terms.any(*(self._contains(one, each.term) for each in other.items))
         return terms.no(
             terms.equal(terms("SET_INTER", one.term, other.term), terms.manager.mkEmptySet(one.term.getSort()))
         )
 
     def _like(self, text: Term, pattern: Sequence[Expr | str]) -> Term:
-        terms, pieces = self.terms, [""]
+        terms = self.terms
+        pieces = [""]  # The literal text between the wildcards.
         for part in pattern:
-            pieces[-1:] = [pieces[-1], ""] if isinstance(part, str) else [pieces[-1] + part["Literal"]]
+            if isinstance(part, str):
+                pieces.append("")
+            else:
+                pieces[-1] += part["Literal"]
         if len(pieces) == 1:
             return terms.equal(text, terms.constant(pieces[0]))
         literal = [terms("STRING_TO_REGEXP", terms.constant(piece)) for piece in pieces]
@@ -156,7 +172,8 @@ class Expressions:
         return terms("STRING_IN_REGEXP", text, terms("REGEXP_CONCAT", *joined))
 
     def _read(self, path: Path) -> Value:
-        terms, slot = self.terms, self.space.slot(path)
+        terms = self.terms
+        slot = self.space.slot(path)
         if slot is None or slot.shape.kind == "any":  # An `any` that is there is unknown, and is never evaluated.
             return Value(None, terms.false, terms.true, terms.true)
         if not path:
@@ -173,7 +190,8 @@ class Expressions:
         return Value(slot.shape, term, terms.no(slot.present), terms.true)
 
     def _has(self, body: Expr) -> Value:
-        terms, path = self.terms, path_of(body["left"])
+        terms = self.terms
+        path = path_of(body["left"])
         if path is None:
             raise Undecided("`has` is translated only for `context` and its fields")
         names = body["attr"] if isinstance(body["attr"], list) else [body["attr"]]
@@ -184,10 +202,10 @@ class Expressions:
 
     def _constant(self, value: object) -> Value:
         if isinstance(value, dict) and "__entity" in value:
-            return self._sure(ENTITY, self.terms.constant("{type}::{id}".format(**value["__entity"])))
+            return self._total(ENTITY, self.terms.constant("{type}::{id}".format(**value["__entity"])))
         if not isinstance(value, bool | int | str):
             raise Undecided("a literal is not translated")
-        return self._sure({bool: BOOL, int: LONG, str: STRING}[type(value)], self.terms.constant(value))
+        return self._total({bool: BOOL, int: LONG, str: STRING}[type(value)], self.terms.constant(value))
 
     def _variable(self, name: str) -> Value:
         terms, space = self.terms, self.space
@@ -197,30 +215,33 @@ class Expressions:
             "resource": ("Server", space.server),
         }[name]
         if term.isStringValue():
-            return self._sure(ENTITY, terms.constant(f"{kind}::{term.getStringValue()}"))
-        return self._sure(ENTITY, terms("STRING_CONCAT", terms.constant(f"{kind}::"), term))
+            return self._total(ENTITY, terms.constant(f"{kind}::{term.getStringValue()}"))
+        return self._total(ENTITY, terms("STRING_CONCAT", terms.constant(f"{kind}::"), term))
 
     def _choose(self, test: Value, *branches: Value) -> Value:
-        terms, (then, otherwise) = self.terms, branches
+        terms = self.terms
+        then, otherwise = branches
         live = [each for each in branches if each.shape is not None]
-        _alike(*(each.shape for each in live))
+        _require_same_type(*(each.shape for each in live))
         term = terms.choose(test.term, then.term, otherwise.term) if len(live) == 2 else (live or branches)[0].term
-        fails, absent = (
-            terms.choose(test.term, getattr(then, part), getattr(otherwise, part)) for part in ("fails", "absent")
-        )
-        return self._after([test], Value(live[0].shape if live else None, term, fails, absent))
+        fails = terms.choose(test.term, then.fails, otherwise.fails)
+        absent = terms.choose(test.term, then.absent, otherwise.absent)
+        return self._in_order([test], Value(live[0].shape if live else None, term, fails, absent))
 
-    def _after(self, parts: Sequence[Value], result: Value) -> Value:
+    def _in_order(self, parts: Sequence[Value], result: Value) -> Value:
         """Cedar evaluates from the left, and stops at the first failure."""
         fails, absent = result.fails, result.absent
         for part in reversed(parts):
-            fails, absent = self.terms.any(part.fails, fails), self.terms.choose(part.fails, part.absent, absent)
+            fails = self.terms.any(part.fails, fails)
+            absent = self.terms.choose(part.fails, part.absent, absent)
         return replace(result, fails=fails, absent=absent)
 
-    def _sure(self, shape: Shape, term: Term) -> Value:
+    def _total(self, shape: Shape, term: Term) -> Value:
+        """A value that never fails to evaluate."""
         return Value(shape, term, self.terms.false, self.terms.false)
 
     def _bounded(self, shape: Shape, term: Term) -> Value:
+        """A number that fails to evaluate if it overflows 64 bits."""
         return Value(shape, term, self.terms.no(self.terms.between(LOW, term, HIGH)), self.terms.false)
 
 
@@ -230,6 +251,6 @@ def type_of(shape: Shape | None) -> object:
     return shape.kind, type_of(shape.item), sorted((name, type_of(field)) for name, field in shape.fields.items())
 
 
-def _alike(*shapes: Shape | None) -> None:
+def _require_same_type(*shapes: Shape | None) -> None:
     if any(type_of(shape) != type_of(shapes[0]) for shape in shapes):
         raise Undecided("it compares values of different types")

@@ -1,4 +1,4 @@
-"""What the solver finds with no invariant written.
+"""Finds flaws in a policy that need no invariant, such as a rule that never fires.
 
 Each question is first put to one rule alone. The real engine then says which other rules fire on the answer, and
 only those are asked about, so the work grows with the number of rules and not with the number of pairs.
@@ -29,6 +29,8 @@ _ROUNDS = 4
 
 @dataclass(frozen=True)
 class PolicyFinding:
+    """One flaw in a rule or a tool, with an example call if there is one."""
+
     kind: Kind
     subject: str
     """A rule or a tool."""
@@ -37,27 +39,29 @@ class PolicyFinding:
 
 
 class Inspection:
+    """Asks the solver about each rule and each tool of a policy."""
+
     def __init__(self, terms: Terms, policy: Policy) -> None:
         self._terms, self._policy = terms, policy
         self._rules_for = cache(policy.rules_for)
-        self._whole = cache(self._fresh)
+        self._shared_rules = cache(self._new_rules)
         self._redundant: set[str] = set()
 
     def findings(self) -> Iterator[PolicyFinding]:
         policy = self._policy
-        # From the last, so that of two equal rules the later is the redundant one.
-        found = [self._safely(rule.id, self._of_rule(rule)) for rule in reversed(policy.source.rules)]
+        # Start from the last rule, so that of two equal rules the later is the redundant one.
+        found = [self._unless_undecided(rule.id, self._of_rule(rule)) for rule in reversed(policy.source.rules)]
         yield from (finding for each in reversed(found) for finding in each)
         for tool in sorted(policy.tools.keys() - METHODS.keys()):
-            yield from self._safely(tool, self._of_tool(tool))
+            yield from self._unless_undecided(tool, self._of_tool(tool))
 
-    def _safely(self, subject: str, findings: Iterator[PolicyFinding]) -> list[PolicyFinding]:
+    def _unless_undecided(self, subject: str, findings: Iterator[PolicyFinding]) -> list[PolicyFinding]:
         try:
             return list(findings)
         except Undecided as error:
             return [PolicyFinding("undecided", subject, f"was not inspected: {error}")]
 
-    def _fresh(self, action: str) -> Rules:
+    def _new_rules(self, action: str) -> Rules:
         return Rules(Space(self._terms, self._policy, action))
 
     def _find(self, rules: Rules, *facts: Term) -> Counterexample | None:
@@ -69,19 +73,18 @@ class Inspection:
         return self._policy.evaluator_for(call.action).decide(principal, call.as_action, call.task, call.at)[0]
 
     def _of_rule(self, rule: Rule) -> Iterator[PolicyFinding]:
-        alone = [self._fresh(action) for action in actions_of(self._policy, rule)]
+        alone = [self._new_rules(action) for action in actions_of(self._policy, rule)]
         if (
             not rule.tree["conditions"]
             and not rule.forbids
             and rule.actions is None
             and rule.tree["principal"]["op"] == "All"
         ):
-            return  # The baseline.
+            return  # This is the baseline `permit`, which is meant to match everything.
         example = next(filter(None, (self._find(rules, rules.truth(rule).true) for rules in alone)), None)
         if example is None:
-            yield PolicyFinding(
-                "never-fires", rule.id, "is true of no call" + ", and fires only for want of a value" * rule.forbids
-            )
+            unless = ", and fires only when a value is missing" if rule.forbids else ""
+            yield PolicyFinding("never-fires", rule.id, f"is true of no call{unless}")
             return
         if failing := next(filter(None, (self._find(rules, rules.truth(rule).error) for rules in alone)), None):
             yield PolicyFinding("can-error", rule.id, "can fail to evaluate, which denies the call", failing)
@@ -103,12 +106,8 @@ class Inspection:
         for other in self._rules_for(example.action):
             if rule.forbids and other.id not in fired:
                 continue
-            is_alike = (other.forbids, other.defers, other.group, other.observed) == (
-                rule.forbids,
-                rule.defers,
-                rule.group,
-                False,
-            )
+            same_effect = (other.forbids, other.defers, other.group) == (rule.forbids, rule.defers, rule.group)
+            is_alike = same_effect and not other.observed
             if other is rule or not is_alike or other.id in self._redundant:
                 continue
             if not any(self._adds_something(rules, rule, other) for rules in alone):
@@ -117,15 +116,21 @@ class Inspection:
                 return
 
     def _reaches_a_person(self, rules: Rules, rule: Rule) -> bool:
-        """A few times, the solver is told only of the denials that its answers have met. Then of all."""
-        terms, by_id, facts = self._terms, self._policy.rule_by_id, [rules.fires(rule)]
+        """Whether some call fires the rule and is not denied.
+
+        To keep the formula small, the first rounds add only the denying rules that the solver's examples have met. If
+        that does not settle it, all rules are added.
+        """
+        terms = self._terms
+        by_id = self._policy.rule_by_id
+        facts = [rules.fires(rule)]
         for _ in range(_ROUNDS):
             call = self._find(rules, *facts)
             denials = [each.rule for each in self._reasons(call) if each.verdict is Verdict.DENY] if call else []
             if not denials:
                 return call is not None
             facts += [terms.no(rules.denies(by_id[name])) for name in denials if name in by_id]
-        whole = self._whole(rules.space.action)
+        whole = self._shared_rules(rules.space.action)
         return terms.model(whole.fires(rule), terms.no(whole.denied), whole.space.valid) is not None
 
     def _adds_something(self, rules: Rules, rule: Rule, other: Rule) -> bool:
@@ -140,24 +145,27 @@ class Inspection:
             yield PolicyFinding("never-callable", tool, "is denied whatever its arguments are")
 
     def _can_run(self, action: str, values: dict[str, object]) -> bool:
-        terms, policy, rules = self._terms, self._policy, self._whole(action)
+        terms, policy = self._terms, self._policy
+        rules = self._shared_rules(action)
         if action in policy.actions and not any(action in route.gives for route in policy.source.declared.routes):
             return False
         wanted = [terms.no(rules.denied)]
         for name, value in values.items():
-            slot = rules.space.slot((*["input"] * rules.space.is_tool, name))
+            slot = rules.space.field_slot((name,))
             if slot and slot.shape.kind == {str: "string", bool: "bool", int: "long"}.get(type(value)):
                 wanted.append(terms.equal(slot.value, terms.constant(value)))  # type: ignore[arg-type]
         return not policy.is_hidden(action) and terms.model(*wanted, rules.space.valid) is not None
 
     def _of_duty(self, rule: Rule, rules: Rules) -> Iterator[PolicyFinding]:
-        terms, met = self._terms, rules.truth(rule).false
+        terms = self._terms
+        met = rules.truth(rule).false
         if terms.model(met, rules.space.valid) is None:
             yield PolicyFinding("impossible-duty", rule.id, "is open however the run goes")
             return
         duties: dict[str, Unmatched] = dict(self._policy.actions[FINISH].unmatched)
         for name in sorted(duties.keys() & {use.path[0] for use in rule.uses if use.path}):
-            duty, slot = duties[name], rules.space.slot((name,))
+            duty = duties[name]
+            slot = rules.space.slot((name,))
             assert slot is not None
             is_left = terms.no(terms.equal(slot.value, terms.set_of(terms.strings)))
             needs_it = terms.model(met, is_left, rules.space.valid) is None

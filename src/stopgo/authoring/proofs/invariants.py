@@ -1,4 +1,4 @@
-"""Invariants: whatever one forbids, the policy never permits without a person."""
+"""Reads and proves invariants: whatever one forbids, the policy must never permit without a person."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -32,11 +32,13 @@ Replay = Callable[[list[Counterexample]], str | None]
 
 @dataclass(frozen=True)
 class Proof:
+    """The result for one invariant, or for one property of sequences."""
+
     name: str
     status: Status
     why: str = ""
     calls: tuple[Counterexample, ...] = ()
-    """What breaks it."""
+    """The calls that break it."""
     rests_on: tuple[str, ...] = ()
     bound: int | None = None
     """For a property of sequences, the most calls that it is proved for."""
@@ -68,12 +70,12 @@ def read_invariants(source: Source) -> list[Rule]:
 
 
 def with_invariants(source: Source, invariants: list[Rule]) -> Policy:
-    """As observed rules they are checked and typed like any other, and change no verdict."""
+    """The policy with its invariants as observed rules, which are checked and typed, and change no verdict."""
     return Policy(replace(source, rules=(*source.rules, *map(_observed, invariants))))
 
 
 def actions_of(policy: Policy, rule: Rule) -> list[str]:
-    """Those that the gate judges the rule on."""
+    """The tools and actions on which the gate evaluates the rule."""
     names = sorted(rule.actions or [*(name for name in policy.contexts if name != "*"), UNLISTED])
     # A rule is judged on each tool that it covers. Only an action may pick its own rules.
     return [
@@ -85,8 +87,11 @@ def actions_of(policy: Policy, rule: Rule) -> list[str]:
 
 
 def prove_invariant(terms: Terms, policy: Policy, invariant: Rule, replay: Replay) -> Proof:
-    """`policy` is one `with_invariants`."""
-    rule, rests_on, doubts, applies = _observed(invariant), set(), [], False
+    """Prove the invariant on each action that it covers. `policy` must come from `with_invariants`."""
+    rule = _observed(invariant)
+    rests_on: set[str] = set()
+    doubts: list[Proof] = []
+    applies = False
     for action in actions_of(policy, rule):
         try:
             rules = Rules(Space(terms, policy, action))
@@ -95,11 +100,11 @@ def prove_invariant(terms: Terms, policy: Policy, invariant: Rule, replay: Repla
             if terms.model(rules.space.valid, forbidden) is None:
                 continue
             applies = True
-            if (enough := _nearest(terms, rules, rule, forbidden)) is not None:
+            if (enough := _enough_nearby_rules(terms, rules, rule, forbidden)) is not None:
                 rests_on.update(enough)
                 continue
             permitted = rules.permitted
-            if model := terms.model(rules.space.valid, forbidden, permitted, prefer=rules.space.wishes()):
+            if model := terms.model(rules.space.valid, forbidden, permitted, prefer=rules.space.preferences()):
                 call = witness_of(rules.space, model)
                 if (why := _unconfirmed(policy, rule, call) or replay([call])) is None:
                     return Proof(invariant.id, "broken", calls=(call,))
@@ -115,8 +120,11 @@ def prove_invariant(terms: Terms, policy: Policy, invariant: Rule, replay: Repla
     return doubts[0] if doubts else Proof(invariant.id, "proved", rests_on=tuple(sorted(rests_on)))
 
 
-def _nearest(terms: Terms, rules: Rules, invariant: Rule, forbidden: Term) -> list[str] | None:
-    """The rules that read nothing but what the invariant does are often enough. Others could only stop more calls."""
+def _enough_nearby_rules(terms: Terms, rules: Rules, invariant: Rule, forbidden: Term) -> list[str] | None:
+    """The rules that prove the invariant, among those that read nothing but what it reads. None if they do not.
+
+    Those few are often enough, and the other rules could only stop more calls.
+    """
     read = {use.path for use in invariant.uses}
     with suppress(Undecided):
         near = {each.id: rules.lets_pass(each) for each in rules.enforced if read >= {use.path for use in each.uses}}
@@ -137,13 +145,12 @@ def _check_types(rules: Rules) -> None:
 
 
 def _unconfirmed(policy: Policy, rule: Rule, call: Counterexample) -> str | None:
-    judge = policy.evaluator_for(call.action)
-    _, observed = judge.decide(policy.source.principal(call.principal), call.as_action, call.task, call.at)
-    return (
-        None
-        if any(rule.id in (each.rule, *(each.detail or "").split("`")) for each in observed)
-        else "Cedar does not forbid it"
-    )
+    """Why the call is no counterexample, if Cedar itself does not find that it breaks the invariant."""
+    evaluator = policy.evaluator_for(call.action)
+    _, observed = evaluator.decide(policy.source.principal(call.principal), call.as_action, call.task, call.at)
+    # A rule that fails to evaluate is named only in the detail of its reason.
+    fired = any(rule.id in (each.rule, *(each.detail or "").split("`")) for each in observed)
+    return None if fired else "Cedar does not forbid it"
 
 
 def _observed(invariant: Rule) -> Rule:

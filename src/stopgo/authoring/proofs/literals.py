@@ -1,4 +1,4 @@
-"""Cedar's decimals, times and durations, as whole numbers."""
+"""Converts Cedar's decimal, time and duration literals into whole numbers."""
 
 import re
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ UNITS = {"d": DAY, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 
 
 def number_of(kind: str, text: str) -> int:
-    """The text has passed Cedar's validator."""
+    """The literal as a whole number. Cedar's validator has already checked its text."""
     try:
         if kind == "decimal":
             number = int(Decimal(text) * SCALE)

@@ -1,4 +1,4 @@
-"""One action under two policies, over one space of requests that both can read."""
+"""Translates one action under two policies, over one space of requests that both can read."""
 
 from collections.abc import Iterator
 from copy import copy
@@ -22,14 +22,14 @@ from stopgo.policy.content import redacted_by
 from stopgo.policy.schema import context_shape
 
 STOPPED, DENIED, WITHHELD = "stopped", "denied", "withheld"
-BLANKED, ASKS = "blanked ", "asks "
-"""A hold is one thing that a policy does to a request. These two are followed by a kind of content, and a group."""
+REDACTED, ASKS = "redacted ", "asks "
+"""These name restrictions: what a policy can do to a request. The last two are followed by a kind or a group."""
 NO_PRINCIPAL, NO_TOOL, NO_PERMIT = "stopgo:unknown-principal", "stopgo:unknown-tool", "stopgo:no-permit"
 
 
 @dataclass(frozen=True)
-class Way:
-    """How a request arrives. A hook brings tools that a gateway would refuse."""
+class RequestKind:
+    """A kind of request: its action, and whether it comes by a hook, which brings tools that a gateway refuses."""
 
     action: str
     is_tool: bool
@@ -44,11 +44,13 @@ class Way:
     def enforced(self, policy: Policy) -> list[Rule]:
         return [rule for rule in policy.rules_for(self.action) if not rule.observed] if self.is_judged(policy) else []
 
-    def says(self, policy: Policy) -> object:
-        """All that the verdicts depend on. Where it is equal, no solver is needed."""
+    def fingerprint(self, policy: Policy) -> object:
+        """All that the verdicts depend on. If two policies have the same, no solver is needed."""
+        if not self.is_judged(policy):
+            return None
         rules = self.enforced(policy)
         context = policy.context_of(self.action)
-        return self.is_judged(policy) and (
+        return (
             {(logic_of(rule), rule.defers, rule.group, frozenset(redacted_by(rule) or ())) for rule in rules},
             {use.path: shape_at(context, use.path) for rule in rules for use in rule.uses},
             {name: set(each.roles) for name, each in policy.config.principals.items()},
@@ -60,15 +62,18 @@ class Way:
 
 
 def logic_of(rule: Rule) -> str:
+    """The rule's scope and conditions as text, without its annotations."""
     return jsonio.canonical({**rule.tree, "annotations": None})
 
 
 class Side(Rules):
     """What one of the two policies does to the requests."""
 
-    def __init__(self, space: Space, policy: Policy, way: Way, guesses: dict[object, Truth]) -> None:
+    def __init__(
+        self, space: Space, policy: Policy, request_kind: RequestKind, untranslated_truths: dict[object, Truth]
+    ) -> None:
         super().__init__(space, policy)
-        self._way, self._guesses = way, guesses
+        self._way, self._untranslated_truths = request_kind, untranslated_truths
         self.untranslated: list[str] = []
 
     @cached_property
@@ -76,82 +81,84 @@ class Side(Rules):
         return self._way.enforced(self.policy)
 
     def truth(self, rule: Rule, *, errors: bool = True) -> Truth:
-        """A rule that is not translated may say anything, but says the same in both policies."""
+        """A rule that cannot be translated gets free variables, which are shared if both policies have the rule."""
         try:
             return super().truth(rule, errors=errors)
         except Undecided as error:
             self.untranslated.append(str(error))
         key = (logic_of(rule), repr(self.policy.config.principals))
-        if key not in self._guesses:
+        if key not in self._untranslated_truths:
             terms = self.space.terms
             settled, answer = terms.variable(terms.booleans), terms.variable(terms.booleans)
             unsettled_and_failed = terms.all(terms.no(settled), answer)
-            self._guesses[key] = Truth(
+            self._untranslated_truths[key] = Truth(
                 terms.all(settled, answer), terms.all(settled, terms.no(answer)), unsettled_and_failed
             )
-        return self._guesses[key]
+        return self._untranslated_truths[key]
 
-    def causes(self, hold: str) -> dict[str, Term]:
-        """Each rule, or id of stopgo's own, with when it brings the hold about."""
-        terms, space, declared = self.space.terms, self.space, self.policy.config.principals
+    def causes(self, restriction: str) -> dict[str, Term]:
+        """For each rule, and each of stopgo's own ids, the condition under which it imposes the restriction."""
+        space = self.space
+        terms = space.terms
+        declared = self.policy.config.principals
         found = {NO_PRINCIPAL: terms.no(space.one_of(space.principal, declared))} if declared else {}
         if not self._way.is_judged(self.policy):
             return found | ({NO_TOOL: terms.true} if self._way.is_tool else {})
         found[NO_PERMIT] = terms.no(self.has_a_permit)
-        return found | {rule.id: self._cause(rule, hold) for rule in self.enforced}
+        return found | {rule.id: self._cause(rule, restriction) for rule in self.enforced}
 
-    def holds(self, hold: str) -> Term:
-        return self.space.terms.any(*self.causes(hold).values())
+    def imposes(self, restriction: str) -> Term:
+        return self.space.terms.any(*self.causes(restriction).values())
 
-    def _cause(self, rule: Rule, hold: str) -> Term:
+    def _cause(self, rule: Rule, restriction: str) -> Term:
         stops = self.space.terms.no(self.lets_pass(rule))
-        if hold == STOPPED or (rule.defers and hold == ASKS + (rule.group or DEFAULT_GROUP)):
+        if restriction == STOPPED or (rule.defers and restriction == ASKS + (rule.group or DEFAULT_GROUP)):
             return stops
-        if hold == DENIED or hold.startswith(ASKS):
+        if restriction == DENIED or restriction.startswith(ASKS):
             return self.denies(rule)
         kinds = redacted_by(rule)
-        if kinds is None or hold in {BLANKED + kind for kind in kinds}:
+        if kinds is None or restriction in {REDACTED + kind for kind in kinds}:
             return stops
         return self.space.terms.all(stops, self.space.terms.no(self.truth(rule).true))
 
 
 class Pair:
-    """The requests have the types of `lax`, since only one that it takes can get past it."""
+    """Both policies over the same requests. These have the types of `lax`, since no other can get past it."""
 
-    def __init__(self, terms: Terms, strict: Policy, lax: Policy, way: Way) -> None:
-        base, other = (lax, strict) if way.is_judged(lax) else (strict, lax)
-        self.way, self.space = way, Space(terms, _covering(base, other, way), way.action)
-        guesses: dict[object, Truth] = {}
-        self.strict, self.lax = Side(self.space, strict, way, guesses), Side(self.space, lax, way, guesses)
+    def __init__(self, terms: Terms, strict: Policy, lax: Policy, request_kind: RequestKind) -> None:
+        base, other = (lax, strict) if request_kind.is_judged(lax) else (strict, lax)
+        self.request_kind = request_kind
+        self.space = Space(terms, _covering(base, other, request_kind), request_kind.action)
+        untranslated_truths: dict[object, Truth] = {}
+        self.strict = Side(self.space, strict, request_kind, untranslated_truths)
+        self.lax = Side(self.space, lax, request_kind, untranslated_truths)
         self._rules = [*self.strict.enforced, *self.lax.enforced]
 
-    def holds(self) -> list[str]:
-        """Those that make up the verdict."""
-        if self.way.action != TOOL_RESULT or self.way.is_tool:
+    def restrictions(self) -> list[str]:
+        """The restrictions that make up a verdict on this kind of request."""
+        if self.request_kind.action != TOOL_RESULT or self.request_kind.is_tool:
             return [STOPPED, DENIED]
-        return [WITHHELD, *sorted({BLANKED + kind for rule in self._rules for kind in redacted_by(rule) or ()})]
+        return [WITHHELD, *sorted({REDACTED + kind for rule in self._rules for kind in redacted_by(rule) or ()})]
 
     def groups(self) -> list[str]:
         return sorted({ASKS + (rule.group or DEFAULT_GROUP) for rule in self.strict.enforced if rule.defers})
 
     def misread(self) -> list[str]:
-        """The values that one of the policies does not read as the space has them."""
-        return sorted(
-            {
-                spell(use.path)
-                for side in (self.strict, self.lax)
-                for rule in side.enforced
-                for use in rule.uses
-                if not _reads_alike(use.how, side.policy.context_of(self.way.action), self.space.shape, use.path)
-            }
-        )
+        """The values to which one of the policies gives another type than the shared space does."""
+        found = set()
+        for side in (self.strict, self.lax):
+            for use in (use for rule in side.enforced for use in rule.uses):
+                context = side.policy.context_of(self.request_kind.action)
+                if not _reads_alike(use.how, context, self.space.shape, use.path):
+                    found.add(spell(use.path))
+        return sorted(found)
 
     def unchecked(self) -> Iterator[Path]:
         """The arguments whose type `strict` checks and `lax` does not, so that only `strict` denies a wrong one."""
-        strict, lax = (checked_input(side.policy, self.way.action) for side in (self.strict, self.lax))
+        strict, lax = (checked_input(side.policy, self.request_kind.action) for side in (self.strict, self.lax))
         yield from checked_only_by(strict, lax, ("input",))
         # Where the schema is open, an argument has a type only because a rule reads it.
-        context = self.strict.policy.context_of(self.way.action)
+        context = self.strict.policy.context_of(self.request_kind.action)
         still_read = {use.path for rule in self.lax.enforced for use in rule.uses if use.how != "has"}
         read = {use.path for rule in self.strict.enforced for use in rule.uses if use.how != "has"}
         for path in sorted(read - still_read):
@@ -160,7 +167,7 @@ class Pair:
                 yield path
 
 
-def _covering(base: Policy, other: Policy, way: Way) -> Policy:
+def _covering(base: Policy, other: Policy, request_kind: RequestKind) -> Policy:
     """`base`, with the principals, servers, task values and inferred types of both. It only describes a space."""
     both = copy(base)
     mine, theirs = base.config, other.config
@@ -171,10 +178,10 @@ def _covering(base: Policy, other: Policy, way: Way) -> Policy:
         servers=theirs.servers | mine.servers,
         task=theirs.task | mine.task,
     )
-    own = base.context_of(way.action).fields
-    facts = {"input": own["input"]} if way.is_tool else base.actions[way.action].shape.fields
+    own = base.context_of(request_kind.action).fields
+    facts = {"input": own["input"]} if request_kind.is_tool else base.actions[request_kind.action].shape.fields
     task = replace(base.source.task, fields=other.source.task.fields | base.source.task.fields)
-    both.contexts = {way.action: context_shape(facts, task, way.enforced(other))}
+    both.contexts = {request_kind.action: context_shape(facts, task, request_kind.enforced(other))}
     return both
 
 

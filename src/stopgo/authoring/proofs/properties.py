@@ -1,4 +1,4 @@
-"""Properties of whole runs, as `invariants/*.toml` states them."""
+"""Reads the properties of whole runs from `invariants/*.toml`."""
 
 import re
 from collections.abc import Iterator
@@ -20,6 +20,8 @@ MAX_CALLS = 12
 
 
 class Property(Struct, frozen=True):
+    """One `[[sequence]]`: a ceiling (`at_most`) or a prerequisite (`only_after`) that every sequence must keep."""
+
     name: str
     action: str
     by: list[str] = []
@@ -37,7 +39,7 @@ class Property(Struct, frozen=True):
             raise ValueError("give `at_most`, with `total` for a sum, or else `only_after`")
         if self.at_most is not None and not (self.at_most.is_finite() and 0 <= self.at_most < 10**14):
             raise ValueError("`at_most` must be a number from 0 up")
-        _ = self.window
+        _ = self.window  # Raises if `within` cannot be read.
 
     @property
     def window(self) -> Window:
@@ -49,6 +51,8 @@ class Property(Struct, frozen=True):
 
 
 class _File(Struct, frozen=True):
+    """One TOML file in invariants/."""
+
     sequence: list[Property]
 
 
@@ -63,9 +67,9 @@ def read_properties(policy: Policy) -> list[Property]:
 
 
 def fields_of(policy: Policy, action: str) -> dict[str, Shape]:
-    return (
-        policy.actions[action].shape if action in policy.actions else policy.context_of(action).fields["input"]
-    ).fields
+    if action in policy.actions:
+        return policy.actions[action].shape.fields
+    return policy.context_of(action).fields["input"].fields
 
 
 def _check(policy: Policy, each: Property) -> Iterator[str]:

@@ -38,7 +38,8 @@ def proofs_of(source: Source, terms: Terms, only: Container[str] | None = None) 
     invariants = read_invariants(source)
     raise_any(_unread(source))
     live = LivePolicy(source)
-    policy, replay = with_invariants(source, invariants), partial(_why_stopped, live)
+    policy = with_invariants(source, invariants)
+    replay = partial(_why_stopped, live)
     if policy.needs_types:
         raise StopgoError("A proof needs the tools' types. Run `stopgo accept`, or give --tools FILE.")
     invariants = [each for each in invariants if only is None or each.id in only]
@@ -48,7 +49,7 @@ def proofs_of(source: Source, terms: Terms, only: Container[str] | None = None) 
 
 
 def _unread(source: Source) -> Iterator[Problem]:
-    """An invariant in a misnamed file would pass for one that holds."""
+    """Files in invariants/ that would be skipped. An invariant in one of them would look as if it held."""
     for path in sorted((source.folder.path / FOLDER).rglob("[!.]*")):
         if path.is_file() and path.suffix.lower() not in (".cedar", ".toml", ".md"):
             name = path.relative_to(source.folder.path).as_posix()
@@ -72,12 +73,16 @@ def as_test(name: str, calls: Sequence[Counterexample], policy: Policy) -> str:
     """An example for tests/, which fails until the hole is closed."""
     *earlier, last = calls
     lines = ["[[test]]", f"name = {_toml(name)}", *_call(last, "now"), 'expect = "stop"']
-    lines += [f"task = {_toml(jsonio.dumps_ascii(last.task))}"] if last.task else []
-    lines += [f"principal = {_toml(last.principal)}"] if policy.config.principals or last.principal != "agent" else []
+    if last.task:
+        lines.append(f"task = {_toml(jsonio.dumps_ascii(last.task))}")
+    if policy.config.principals or last.principal != "agent":
+        lines.append(f"principal = {_toml(last.principal)}")
     for call in earlier:
         lines += ["[[test.earlier]]", *_call(call, "at"), 'result = "done"']
-        lines += [f"run = {_toml(call.run)}"] if call.run != last.run else []
-        lines += [f"principal = {_toml(call.principal)}"] if call.principal != last.principal else []
+        if call.run != last.run:
+            lines.append(f"run = {_toml(call.run)}")
+        if call.principal != last.principal:
+            lines.append(f"principal = {_toml(call.principal)}")
     return "\n".join(lines)
 
 
@@ -88,9 +93,10 @@ def _call(call: Counterexample, clock: str) -> list[str]:
 
 
 def _toml(text: str) -> str:
-    is_plain = text.isascii() and text.isprintable() and "'" not in text
+    if text.isascii() and text.isprintable() and "'" not in text:
+        return f"'{text}'" if '"' in text or "\\" in text else f'"{text}"'
     escaped = "".join(each if " " <= each <= "~" and each not in '"\\' else f"\\U{ord(each):08x}" for each in text)
-    return (f"'{text}'" if '"' in text or "\\" in text else f'"{text}"') if is_plain else f'"{escaped}"'
+    return f'"{escaped}"'
 
 
 def _why_stopped(policy: LivePolicy, calls: list[Counterexample]) -> str | None:

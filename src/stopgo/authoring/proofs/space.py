@@ -1,7 +1,7 @@
-"""Every request for one action, as variables: who calls, and each value under `context`.
+"""Describes every request for one action as solver variables: who calls, and each value under `context`.
 
 A value may be absent where its schema allows that, and unknown where the gate can fail to have it. The variables
-allow at least every request that the gate would judge, so what holds for them holds for those.
+allow at least every request that the gate would judge, so a proof about them covers every real request.
 """
 
 from collections.abc import Iterable
@@ -34,35 +34,39 @@ _RANGES = {
     "datetime": tuple((each.replace(tzinfo=UTC) - EPOCH) // MILLISECOND for each in (datetime.min, datetime.max)),  # noqa: DTZ901
     "duration": (timedelta.min // MILLISECOND, timedelta.max // MILLISECOND),
 }
-_PLAIN = {
+_READABLE_RANGES = {
     "long": (0, 10**6),
     "decimal": (0, 10**6 * SCALE),
     "datetime": (20_000 * DAY, 22_000 * DAY),
     "duration": (0, 400 * DAY),
 }
-_ROUND = {"decimal": SCALE // 100, "datetime": 1000, "duration": 1000}
+_READABLE_STEPS = {"decimal": SCALE // 100, "datetime": 1000, "duration": 1000}
 
 
 @dataclass(frozen=True)
 class Slot:
+    """The variables for one value under `context`."""
+
     shape: Shape
     present: Term
-    """It, and all that it lies in, is there and is not null."""
+    """The value, and each object around it, is there and is not null."""
     unknown: Term
     value: Term | None
     """None for a record, whose fields are slots, and for what has no type."""
     lost: Term
-    """It is unknown because its fact could not be had, and not for what it holds."""
+    """The value is unknown because its fact could not be fetched, and not because of what it contains."""
 
 
 @dataclass
 class Space:
+    """The variables for all requests of one action. A value gets its slot when something first reads it."""
+
     terms: Terms
     policy: Policy
     action: str
     slots: dict[Path, Slot] = field(default_factory=dict)
     limits: dict[Path, Term] = field(default_factory=dict)
-    """What the types say of each slot."""
+    """The constraints that each slot's type puts on it."""
     other_keys: dict[Path, Term] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -105,15 +109,16 @@ class Space:
             self.slots[path] = self._length(path, shape) if is_length else self._slot(path, shape)
         return self.slots[path]
 
+    def field_slot(self, path: Path) -> Slot | None:
+        """The slot of a tool's argument, or of an action's fact."""
+        return self.slot(("input", *path) if self.is_tool else path)
+
     def has_other_keys(self, path: Path) -> Term:
         """Whether an object holds keys that its schema does not list, so that it cannot be compared whole."""
         slot = self.slot(path)
-        if (
-            slot is None
-            or self.checked(path).closed
-            or path[0] == "length"
-            or (path == ("input",) and not self.is_tool)
-        ):
+        if slot is None or self.checked(path).closed or path[0] == "length":
+            return self.terms.false
+        if path == ("input",) and not self.is_tool:
             return self.terms.false
         return self.terms.all(slot.present, self.other_keys.setdefault(path, self.terms.variable(self.terms.booleans)))
 
@@ -133,17 +138,29 @@ class Space:
             shape = field_of(shape, name)
         return shape
 
-    def wishes(self) -> list[Term]:
-        """What makes an example easy to read, the most wanted first."""
-        terms, slots = self.terms, list(self.slots.values())
+    def preferences(self) -> list[Term]:
+        """Constraints that make an example easy to read, the most wanted first. The solver may drop any."""
+        terms = self.terms
+        slots = list(self.slots.values())
         numbers = [slot for slot in slots if slot.shape.kind in NUMBERS]
         word = terms("REGEXP_PLUS", terms("REGEXP_RANGE", terms.constant(" "), terms.constant("~")))
         texts = [slot.value for slot in slots if slot.shape.kind == "string"]
         return [
             self.known,
             terms.all(*(slot.present for slot in slots)),
-            terms.all(*(terms.between(_PLAIN[s.shape.kind][0], s.value, _PLAIN[s.shape.kind][1]) for s in numbers)),
-            terms.all(*(self._divides(_ROUND[s.shape.kind], s.value) for s in numbers if s.shape.kind in _ROUND)),
+            terms.all(
+                *(
+                    terms.between(_READABLE_RANGES[s.shape.kind][0], s.value, _READABLE_RANGES[s.shape.kind][1])
+                    for s in numbers
+                )
+            ),
+            terms.all(
+                *(
+                    self._divides(_READABLE_STEPS[s.shape.kind], s.value)
+                    for s in numbers
+                    if s.shape.kind in _READABLE_STEPS
+                )
+            ),
             terms.all(*(terms("STRING_IN_REGEXP", text, word) for text in (*texts, self.principal))),
             terms.equal(self.principal, terms.constant("agent")),
         ]
@@ -156,7 +173,9 @@ class Space:
             # Each field is a set of one value or none, so that two absent fields are equal.
             parts = [terms.manager.mkSetSort(self.sort_of(shape.fields[name])) for name in sorted(shape.fields)]
             return terms.manager.mkTupleSort(*parts)
-        return terms.strings if shape.kind == "string" else terms.integers if shape.kind in NUMBERS else terms.booleans
+        if shape.kind == "string":
+            return terms.strings
+        return terms.integers if shape.kind in NUMBERS else terms.booleans
 
     @cached_property
     def _checked_input(self) -> Shape:
@@ -169,7 +188,9 @@ class Space:
         parent = self.slot(path[:-1])
         assert parent is not None
         own = terms.variable(terms.booleans, f"has {spell(path)}") if self._can_be_absent(path) else terms.true
-        present, lost, checked = terms.all(parent.present, own), parent.lost, self.checked(path)
+        present = terms.all(parent.present, own)
+        checked = self.checked(path)
+        lost = parent.lost
         is_fact = len(path) == 1 and path[0] not in ("input", "task", "length")
         if is_fact:
             lost = terms.variable(terms.booleans, f"unknown {path[0]}")
@@ -181,7 +202,8 @@ class Space:
         return Slot(shape, present, unknown, value, lost)
 
     def _length(self, path: Path, shape: Shape) -> Slot:
-        terms, counted = self.terms, self.slot((*["input"] * self.is_tool, *path[1:]))
+        terms = self.terms
+        counted = self.field_slot(path[1:])
         if counted is None:
             raise Undecided(f"`{spell(path)}` is not translated")
         unknown = counted.lost  # A list with a null in it still has a length.

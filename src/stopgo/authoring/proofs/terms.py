@@ -1,4 +1,4 @@
-"""cvc5, behind the few operations that the translation needs. Constants are folded, to keep formulas small."""
+"""Wraps cvc5 in the few operations that the translation needs. Constants are folded, to keep formulas small."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -17,10 +17,12 @@ _MOST_TO_TRIM = 20
 
 
 class Undecided(Exception):
-    """Outside what is translated, or the solver gave up. It must never be taken for a proof."""
+    """The question cannot be translated, or the solver gave up. This must never be taken for a proof."""
 
 
 class Model:
+    """The values that the solver found for the variables."""
+
     def __init__(self, solver: Any) -> None:
         self._solver = solver
 
@@ -29,6 +31,8 @@ class Model:
 
 
 class Terms:
+    """Builds terms, and puts questions to the solver. Each question may take `seconds`."""
+
     def __init__(self, seconds: float = 10.0) -> None:
         self.manager = cvc5.TermManager()
         self.true, self.false = self.manager.mkTrue(), self.manager.mkFalse()
@@ -58,7 +62,9 @@ class Terms:
         return self._joined("OR", parts, self.false, self.true)
 
     def no(self, part: Term) -> Term:
-        return self.false if part == self.true else self.true if part == self.false else self("NOT", part)
+        if part == self.true:
+            return self.false
+        return self.true if part == self.false else self("NOT", part)
 
     def implies(self, one: Term, other: Term) -> Term:
         return self.any(self.no(one), other)
@@ -90,22 +96,23 @@ class Terms:
         if self.all(*facts) == self.false:
             return None
         solver = self._solver(facts)
-        if not self._holds(solver):
+        if not self._is_satisfiable(solver):
             return None
         kept: list[Term] = []
-        for wish in prefer:
-            kept += [wish] if solver.checkSatAssuming(*kept, wish).isSat() else []
-        if prefer and not self._holds(solver, *kept):
+        for preference in prefer:
+            if solver.checkSatAssuming(*kept, preference).isSat():
+                kept.append(preference)
+        if prefer and not self._is_satisfiable(solver, *kept):
             raise Undecided("the solver gave two answers")
         return Model(solver)
 
     def needed(self, facts: Sequence[Term], named: dict[str, Term]) -> list[str]:
-        """Some of the `named` facts that are enough to make the others false. Spare ones are dropped."""
+        """A small unsatisfiable core: some of the `named` facts that together contradict `facts`."""
         solver = self._solver(facts, "produce-unsat-assumptions")
         marks = {self.variable(self.booleans): name for name in named}
         for mark, name in marks.items():
             solver.assertFormula(self.implies(mark, named[name]))
-        if self._holds(solver, *marks):
+        if self._is_satisfiable(solver, *marks):
             raise Undecided("the solver gave two answers")
         kept = sorted(solver.getUnsatAssumptions() if marks else [], key=marks.__getitem__)
         for mark in kept[:_MOST_TO_TRIM]:
@@ -124,7 +131,7 @@ class Terms:
             solver.assertFormula(fact)
         return solver
 
-    def _holds(self, solver: Any, *assumed: Term) -> bool:
+    def _is_satisfiable(self, solver: Any, *assumed: Term) -> bool:
         try:
             result = solver.checkSatAssuming(*assumed) if assumed else solver.checkSat()
         except RuntimeError as error:
@@ -138,7 +145,9 @@ class Terms:
         kept = list(dict.fromkeys(part for part in parts if part != neutral))
         if deciding in kept:
             return deciding
-        return self(kind, *kept) if len(kept) > 1 else kept[0] if kept else neutral
+        if not kept:
+            return neutral
+        return kept[0] if len(kept) == 1 else self(kind, *kept)
 
 
 def _python(value: Term) -> Any:

@@ -1,4 +1,4 @@
-"""Rules and verdicts as terms. This restates core/matching.py and core/decide.py, and is tested against them."""
+"""Translates rules and verdicts into terms. It mirrors how the gate evaluates them, and is tested against that."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from stopgo.policy.compiled import Policy
 
 @dataclass(frozen=True)
 class Truth:
-    """At most one holds. If none does, it is unknown."""
+    """When a condition is true, is false, or fails. At most one holds. If none does, the condition is unknown."""
 
     true: Term
     false: Term
@@ -24,7 +24,9 @@ class Rules:
     """What one policy says of the requests in a space, which may be that of another policy with the same types."""
 
     def __init__(self, space: Space, policy: Policy | None = None) -> None:
-        self.space, self._terms, self.policy = space, space.terms, policy or space.policy
+        self.space = space
+        self.policy = policy or space.policy
+        self._terms = space.terms
         principals = [self.policy.source.principal(name) for name in self.policy.config.principals]
         self._expressions = Expressions(space, principals)
         self._truths: dict[tuple[str, bool], Truth] = {}
@@ -36,7 +38,7 @@ class Rules:
         return [rule for rule in self.policy.rules_for(self.space.action) if not rule.observed]
 
     def truth(self, rule: Rule, *, errors: bool = True) -> Truth:
-        """Without `errors`, a part that cannot be evaluated is only unknown, so the order of the parts is free."""
+        """With `errors` off, a part that fails counts as unknown, so the order of the parts does not matter."""
         if (rule.id, errors) not in self._truths:
             try:
                 body = self._join(condition(rule.tree), errors)
@@ -78,7 +80,8 @@ class Rules:
         return self._terms.all(self.has_a_permit, *map(self.lets_pass, self.enforced))
 
     def _scope(self, rule: Rule, name: str) -> Term:
-        scope, variable = rule.tree[name], {"Var": name}
+        scope = rule.tree[name]
+        variable = {"Var": name}
         if scope["op"] == "All":
             return self._terms.true
         entities = scope.get("entities") or [
@@ -106,7 +109,9 @@ class Rules:
         return self._choose(parts["left"], *branches)
 
     def _atom(self, expr: Expr, errors: bool) -> Truth:
-        terms, value, uses = self._terms, self._expressions.value(expr), list(uses_in(expr))
+        terms = self._terms
+        value = self._expressions.value(expr)
+        uses = list(uses_in(expr))
         gap = terms.any(*map(self._gap, uses))
         slots = [self.space.slot(use.path) for use in uses if use.how != "has"]
         is_missing = terms.any(*(terms.no(slot.present) if slot else terms.true for slot in slots))
@@ -126,7 +131,8 @@ class Rules:
         return self._terms.any(slot.unknown, self._gap_inside(path)) if use.how == "value" else slot.unknown
 
     def _gap_inside(self, path: Path) -> Term:
-        terms, slot = self._terms, self.space.slot(path)
+        terms = self._terms
+        slot = self.space.slot(path)
         assert slot is not None
         if slot.shape.kind != "record":
             return slot.present if slot.shape.kind == "any" else slot.unknown
@@ -134,6 +140,7 @@ class Rules:
         return terms.any(self.space.has_other_keys(path), *inner)
 
     def _choose(self, test: Truth, then: Truth, otherwise: Truth) -> Truth:
+        """`if` in three-valued logic: with an unknown test, the result is known only if both branches agree."""
         terms = self._terms
         unknown = terms.no(terms.any(test.true, test.false, test.error))
 

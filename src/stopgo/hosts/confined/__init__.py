@@ -1,1 +1,1 @@
-"""Confined commands: what leads from inside the fence to the gate."""
+"""Runs commands in the sandbox, and connects them to the gate outside it."""

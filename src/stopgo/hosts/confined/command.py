@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Verdict
 from stopgo.gate.effects.authorship import Authorship
-from stopgo.hosts.confined.gate_socket import doorway
+from stopgo.hosts.confined.gate_socket import gate_socket
 from stopgo.ledger.store import Ledger
 from stopgo.policy.confinement import Outline, confinement_for
 from stopgo.sandbox.launch import start
@@ -50,15 +50,18 @@ def run_confined(
                 raise StopgoError(why)
             return engine, replace(run_context, lookups=stack.enter_context(closing(ServerLookups(engine.policy))))
 
-        return _staged(gate, command) if staged else (_unstaged(outline, ledger, gate, command), None)
+        if staged:
+            return _staged(gate, command)
+        return _unstaged(outline, ledger, gate, command), None
 
 
 def _staged(gate: "Loader", command: Sequence[str]) -> "tuple[int, CommitResult]":
     from stopgo.gate.staging import CommitResult, Staging
 
-    staging, by = Staging(*gate()), {"command": list(command)}
-    if fate := staging.repeat_of(by):
-        return 0, fate
+    staging = Staging(*gate())
+    by = {"command": list(command)}
+    if earlier_result := staging.repeat_of(by):
+        return 0, earlier_result
     stage, confinement = staging.begin()
     with stage:
         status, interrupted = _run(gate, confinement, command)
@@ -77,24 +80,27 @@ def _unstaged(outline: Outline, ledger: Ledger, gate: "Loader", command: Sequenc
     confinement = confinement_for(outline, workspace, ledger.db.folder)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stopgo-")))
-        confinement = replace(confinement, gate=stack.enter_context(doorway(gate, folder)))
+        confinement = replace(confinement, gate=stack.enter_context(gate_socket(gate, folder)))
         if outline.config.broker.grants_any:
             from stopgo.hosts.confined.egress import broker_for
 
             broker, env = stack.enter_context(broker_for(*gate(), folder))
             confinement = replace(confinement, broker=broker, env={**confinement.env, **env})
-        stack.enter_context(_marked_as_the_agents(Authorship(ledger, str(workspace))))
+        stack.enter_context(_attributed_to_the_agent(Authorship(ledger, str(workspace))))
         return _run(gate, confinement, command)[0]
 
 
 def _run(gate: "Loader", confinement: Confinement, command: Sequence[str]) -> tuple[int, bool]:
+    """The command's exit status, and whether a signal interrupted it."""
+
     def record(layers: dict[str, bool]) -> None:
         engine, run_context = gate()
         engine.ledger.runs.record_sandbox(
             run_context.run, confinement.backend, layers, confinement.overlay is not None, command
         )
 
-    confined, signals = start(confinement, command, meanwhile=gate, record=record), []
+    confined = start(confinement, command, meanwhile=gate, record=record)
+    signals: list[int] = []
 
     def end(number: int, _: object) -> None:
         signals.append(number)
@@ -112,14 +118,19 @@ def _run(gate: "Loader", confinement: Confinement, command: Sequence[str]) -> tu
         for number in (signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) is end:
                 signal.signal(number, signal.SIG_DFL)
-    status = 128 + signals[0] if signals else 128 - status if status < 0 else status
+    # As in a shell, a command that a signal ended has the status 128 + its number.
+    if signals:
+        status = 128 + signals[0]
+    elif status < 0:
+        status = 128 - status
     return status, bool(signals) or status == 128 + signal.SIGINT
 
 
 @contextmanager
-def _marked_as_the_agents(authorship: Authorship) -> Iterator[None]:
-    """As a lease, so that a killed run does not claim every later change."""
-    since, ended = time.time() - 0.02, threading.Event()  # File times come from a coarser clock.
+def _attributed_to_the_agent(authorship: Authorship) -> Iterator[None]:
+    """Count changes to the workspace as the agent's. This is a lease, so a killed run does not claim later changes."""
+    since = time.time() - 0.02  # File times come from a coarser clock.
+    ended = threading.Event()
 
     def renew() -> None:
         while not ended.wait(_LEASE_SECONDS / 2):

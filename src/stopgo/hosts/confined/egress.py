@@ -1,4 +1,4 @@
-"""Joins the broker to the gate: the policy's grants, the credentials, and a verdict for each request."""
+"""Connects the network broker to the gate: the policy's grants, the credentials, and a verdict for each request."""
 
 import os
 import re
@@ -24,7 +24,7 @@ from stopgo.sandbox.broker.targets import normal_path, split_url
 
 @contextmanager
 def broker_for(engine: Engine, run_context: RunContext, folder: Path) -> Iterator[tuple[Path | None, dict[str, str]]]:
-    """The broker's socket, made in `folder`, and the variables for the inside. None if no network is granted."""
+    """The broker's socket, made in `folder`, and the sandbox's variables. There is none if no network is granted."""
     source = engine.policy.source
     settings = source.config.broker
     if not settings.grants_any:
@@ -32,8 +32,8 @@ def broker_for(engine: Engine, run_context: RunContext, folder: Path) -> Iterato
         return
     ended = threading.Event()
 
-    def judge(facts: dict[str, Any], flaw: str | None) -> Passage:
-        answer = engine.authorize(run_context, CallRequest(Call(BROKER_REQUEST, facts), parse_error=flaw), ended)
+    def judge(facts: dict[str, Any], parse_error: str | None) -> Passage:
+        answer = engine.authorize(run_context, CallRequest(Call(BROKER_REQUEST, facts), parse_error=parse_error), ended)
         if not isinstance(answer, Permit):
             raise RequestRefused(answer.decision.message)
         return Passage(answer, partial(engine.finish, answer.decision))

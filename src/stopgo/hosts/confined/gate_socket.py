@@ -1,4 +1,4 @@
-"""The one socket from inside the fence to the gate. It takes hook events and MCP, and nothing that approves.
+"""The one socket from inside the sandbox to the gate. It takes hook events and MCP, and nothing that approves.
 
 The run, the principal and the task are those of `stopgo run`, whatever comes through.
 """
@@ -25,8 +25,10 @@ log = logging.getLogger("stopgo")
 
 
 @contextmanager
-def doorway(gate: "Callable[[], tuple[Engine, RunContext]]", folder: Path) -> Iterator[Path]:
-    path, room = folder / "gate.sock", threading.BoundedSemaphore(MAX_CONNECTIONS)
+def gate_socket(gate: "Callable[[], tuple[Engine, RunContext]]", folder: Path) -> Iterator[Path]:
+    """Listen in `folder` for as long as the context lasts. Gives the socket's path."""
+    path = folder / "gate.sock"
+    free_slots = threading.BoundedSemaphore(MAX_CONNECTIONS)
     closers: list[Callable[[], None]] = []
 
     def answer(connection: socket.socket) -> None:
@@ -39,11 +41,11 @@ def doorway(gate: "Callable[[], tuple[Engine, RunContext]]", folder: Path) -> It
         except StopgoError as error:
             log.error("%s", error)
         finally:
-            room.release()
+            free_slots.release()
 
     def accept() -> None:
         with suppress(OSError):
-            while room.acquire():
+            while free_slots.acquire():
                 threading.Thread(target=answer, args=(listener.accept()[0],), daemon=True).start()
 
     with socket.socket(socket.AF_UNIX) as listener:
@@ -60,6 +62,7 @@ def doorway(gate: "Callable[[], tuple[Engine, RunContext]]", folder: Path) -> It
 
 @contextmanager
 def open_folder(folder: Path) -> Iterator[str]:
+    """A short path to the folder, through /proc where there is one."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         yield f"/proc/self/fd/{descriptor}" if os.path.isdir("/proc/self/fd") else str(folder)
@@ -68,7 +71,7 @@ def open_folder(folder: Path) -> Iterator[str]:
 
 
 def pass_through(path: str, source: IO[bytes], sink: IO[bytes]) -> None:
-    """Inside the fence, `stopgo gateway` is only a pipe to the one outside."""
+    """Inside the sandbox, `stopgo gateway` is only a pipe to the gateway outside."""
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(path)
         connection.sendall(MCP)

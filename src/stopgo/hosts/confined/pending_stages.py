@@ -1,4 +1,4 @@
-"""Commit or discard kept stages once their tickets are decided, from whichever process decided them."""
+"""Commits or discards deferred staged changes once their ticket is decided, in the process that decided it."""
 
 import os
 from contextlib import closing
@@ -16,7 +16,7 @@ from stopgo.sandbox.stage import Stage, journal_of, stages_in
 
 
 def settle_ticket(ledger: Ledger, ticket_id: str) -> list[CommitResult]:
-    """The fate of the changes that a ticket holds, if it holds any. This loads the ticket's policy."""
+    """Commit or discard the staged changes that wait on a ticket, if any do. This loads the ticket's policy."""
     ticket = ledger.tickets.get(ticket_id)
     call = ledger.calls.get(ticket.call)
     if (
@@ -26,7 +26,7 @@ def settle_ticket(ledger: Ledger, ticket_id: str) -> list[CommitResult]:
         or ledger.db.folder is None
     ):
         return []
-    fates = []
+    results = []
     for folder in stages_in(ledger.db.folder):
         journal = journal_of(folder)
         if journal is None or (journal.ticket != ticket_id and folder.name != call.record.body["ref"]):
@@ -39,6 +39,6 @@ def settle_ticket(ledger: Ledger, ticket_id: str) -> list[CommitResult]:
                 run_context = RunContext(
                     journal.run, journal.principal, {}, lookups, cwd=journal.workspace, home=home, local=True
                 )
-                if fate := Staging(engine, run_context).settle(stage):
-                    fates.append(fate)
-    return fates
+                if result := Staging(engine, run_context).settle(stage):
+                    results.append(result)
+    return results

@@ -1,4 +1,4 @@
-"""The hosts' events, and a refusal in each one's format. The client runs this file, so it imports nothing of ours."""
+"""The hosts' event names, and a denial in each host's format. The client runs this, so it imports nothing of ours."""
 
 import json
 import sys
@@ -21,12 +21,15 @@ def denial(host: str, text: str, event: object = None) -> dict[str, object]:
 
 
 def not_closed(why: str) -> dict[str, object]:
-    """No block: the agent cannot mend our failure, and nothing would count its returns."""
+    """Warn that the run was not checked. It does not block: the agent cannot fix our failure, and could loop."""
     return {"systemMessage": f"stopgo: the report and the duties were NOT checked, so the run is not closed. {why}"}
 
 
 def on_failure(host: str, payload: bytes, why: str) -> bytes:
-    """A deny, unless the event is plainly one that decides nothing. Blocking those would trap the user."""
+    """The answer when stopgo itself fails: a denial, unless the event clearly decides nothing.
+
+    Blocking such an event would trap the user.
+    """
     try:
         pairs = json.loads(payload, object_pairs_hook=tuple, parse_int=str)
         named = [value for key, value in pairs if key == "hook_event_name"] if type(pairs) is tuple else []
@@ -34,7 +37,7 @@ def on_failure(host: str, payload: bytes, why: str) -> bytes:
         # Too long or broken. The hosts name the event before anything that the agent wrote.
         head = payload.partition(b'"tool_input"')[0].replace(b" ", b"")
         named = [name for name in BEFORE_EVENTS + OTHER_EVENTS if f'"hook_event_name":"{name}"'.encode() in head]
-    # Of several names, one that could be a call's counts.
+    # If the event has several names, take one that could be a call's.
     event = min(named, key=lambda name: name in OTHER_EVENTS, default=None)
     text = f"stopgo: deny. The call could not be judged, so it did not run. Tell the user: {why}"
     if event in STOP_EVENTS:

@@ -1,6 +1,6 @@
 """What a host runs for each hook: python -I -S client.py HOST POLICY STATE NAME PRINCIPAL TIMEOUT IDLE [any-event]
 
-It hands the event to a warm process, starting one if need be. Python compiles it before every tool call, so it
+It hands the event to a background process, starting one if need be. Python compiles it before every tool call, so it
 imports only what is built in, and what is seldom needed lies in the files beside it.
 """
 
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 MAX_BYTES = 16 * 1024 * 1024
 PASSED_ON = (b"STOPGO_RUN", b"STOPGO_PRINCIPAL", b"STOPGO_TASK", b"HOME")
 RESTART = b"restart\n"
-"""The answer of a process whose code was replaced. It has judged nothing, and is leaving."""
+"""The answer of a background process whose code was replaced. It has judged nothing, and is about to exit."""
 BLOCKS = 3
-"""The status that the installed command turns into 2. Python itself exits 2 when this file is gone."""
+"""The exit status for a block, which the installed command turns into 2. Python exits 2 if this file is gone."""
 ANY_EVENT = "any-event"
-"""Says that the command knows BLOCKS on every event. An older one blocks only before a call."""
+"""Says that the installed command handles BLOCKS on every event. An older one does so only before a call."""
 
 
 def main(host: str, policy: str, state: str, name: str, principal: str, timeout: str, idle: str, *more: str) -> int:
@@ -68,7 +68,7 @@ def _exchange(connection: "_socket.socket", request: bytes) -> bytes:
 
 
 def _status(answer: bytes, *, may_block: bool) -> int:
-    """A host cannot read the JSON if its shell has printed a line first. So a block is also a status and a reason."""
+    """The exit status. A host cannot read the JSON if its shell printed a line first, so a block also uses stderr."""
     # Quotes inside a JSON string are escaped, so no reason can pass for one of these keys.
     text = answer.decode()
     denies = text.startswith('{"hookSpecificOutput":{"hookEventName":"Pre') and '"permissionDecision":"deny"' in text
@@ -82,7 +82,7 @@ def _status(answer: bytes, *, may_block: bool) -> int:
 
 
 def _retire_if_older(address: str) -> None:
-    """A process of an earlier release does not notice an upgrade. It leaves when its socket is gone."""
+    """A process of an earlier release does not notice an upgrade. Removing its socket makes it exit."""
     try:
         if posix.stat(address).st_ctime_ns < posix.stat(__file__).st_ctime_ns:
             posix.unlink(address)

@@ -1,4 +1,4 @@
-"""The warm process behind the installed hooks: one for each policy, on a private socket, until it is idle."""
+"""The background process that answers installed hooks: one for each policy, on a private socket, until it is idle."""
 
 import fcntl
 import logging
@@ -24,20 +24,21 @@ _PACKAGE = Path(__file__).parents[2]
 
 
 def serve(policy: str, state: str, name: str, idle: str) -> None:
-    """Runs in STATE/hooks. The socket can only bring events: nothing on it approves."""
+    """Runs in STATE/hooks. The socket takes only hook events, so nothing can be approved through it."""
     os.umask(0o077)
     os.chmod(".", 0o700)
-    for variable in PASSED_ON[:3]:  # They are of the session that started us. Each event brings its own.
+    for variable in PASSED_ON[:3]:  # These belong to the session that started this process. Each event brings its own.
         os.environb.pop(variable, None)
     code = _Code()
     address = Path(f"{name}.sock").absolute()
     with open(f"{name}.lock", "a+") as lock, socket.socket(socket.AF_UNIX) as listener:
-        if not _take(lock, address.name):
+        if not _take_lock(lock, address.name):
             return
         address.unlink(missing_ok=True)
         listener.bind(address.name)
         listener.listen(128)
-        hooks, workers = Hooks(policy, state), _Workers()
+        hooks = Hooks(policy, state)
+        workers = _Workers()
         signal.signal(signal.SIGTERM, lambda *_: address.unlink(missing_ok=True))
         listener.settimeout(_TICK_SECONDS)
         while address.exists() and not workers.idle_for(float(idle)):
@@ -48,7 +49,7 @@ def serve(policy: str, state: str, name: str, idle: str) -> None:
                 workers.start(None if code.was_replaced else hooks, connection)
         address.unlink(missing_ok=True)
         listener.setblocking(False)
-        with suppress(BlockingIOError):  # Those who connected just now still get their answer.
+        with suppress(BlockingIOError):  # Clients that have just connected still get an answer.
             while True:
                 workers.start(None if code.is_replaced() else hooks, listener.accept()[0])
     workers.join()
@@ -65,8 +66,8 @@ def stop(state: Path, name: str) -> None:
                 time.sleep(0.02)
 
 
-def _take(lock: IO[str], address: str) -> bool:
-    """False if another process serves. One that is just leaving is waited for."""
+def _take_lock(lock: IO[str], address: str) -> bool:
+    """False if another process is serving. If that one is about to exit, this waits for it."""
     deadline = time.monotonic() + 30
     while not _try_lock(lock):
         with socket.socket(socket.AF_UNIX) as probe:
@@ -88,18 +89,18 @@ def _try_lock(lock: IO[str]) -> bool:
 
 
 class _Code:
-    """The files of stopgo, as they were when this process started."""
+    """Notices when stopgo's own files have changed since this process started."""
 
     def __init__(self) -> None:
         self.was_replaced = False
         self._files = [str(file) for file in _PACKAGE.rglob("*.py")]
-        self._stamp = self._look()
+        self._stamp = self._stat_files()
 
     def is_replaced(self) -> bool:
-        self.was_replaced = self.was_replaced or self._look() != self._stamp
+        self.was_replaced = self.was_replaced or self._stat_files() != self._stamp
         return self.was_replaced
 
-    def _look(self) -> list[tuple[int, int, int]] | None:
+    def _stat_files(self) -> list[tuple[int, int, int]] | None:
         try:
             return [(stat.st_mtime_ns, stat.st_size, stat.st_ino) for stat in map(os.stat, self._files)]
         except OSError:

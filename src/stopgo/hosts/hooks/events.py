@@ -1,4 +1,4 @@
-"""What a host sends to a hook, in the same terms for all three."""
+"""Reads the event that a host sends to a hook, in the same terms for Claude Code, Codex and Gemini."""
 
 import re
 from dataclasses import dataclass
@@ -18,24 +18,28 @@ AFTER_EVENTS = ("PostToolUse", "PostToolUseFailure", "AfterTool")
 PROMPT_EVENTS = ("UserPromptSubmit", "BeforeAgent")
 REPORT_EVENTS = ("Stop", "SubagentStop", "AfterAgent")
 
-_PEOPLE = (None, "user", "sdk")
+_HUMAN_SOURCES = (None, "user", "sdk")
 _ASKING_MODES = (None, "default", "acceptEdits", "plan")
 """In the other modes no person may be there to answer."""
-_FED_BACK = re.compile(
+_HOOK_FEEDBACK = re.compile(
     r"\s*(stopgo:|\w+ hook (feedback|blocking error)|<(hook_prompt|task-notification|local-command|bash-std))"
 )
-_ADDED = re.compile(r"<(hook_context|hook_prompt|system-reminder|user-prompt-submit-hook)\b.*?(</\1>|\Z)", re.DOTALL)
+_HOST_ADDITIONS = re.compile(
+    r"<(hook_context|hook_prompt|system-reminder|user-prompt-submit-hook)\b.*?(</\1>|\Z)", re.DOTALL
+)
 _WRAPPED = re.compile(r"<untrusted_context>\n(.*)\n</untrusted_context>", re.DOTALL)
 
 
 def users_own(text: str) -> str:
     """What is left of a prompt without the text that a hook or the host put there."""
-    own = _ADDED.sub("", text).strip()
-    return "" if _FED_BACK.match(text) or is_sent_back(own) else own
+    own = _HOST_ADDITIONS.sub("", text).strip()
+    return "" if _HOOK_FEEDBACK.match(text) or is_sent_back(own) else own
 
 
 @dataclass(frozen=True)
 class Event:
+    """One hook event: the host's name, and the fields that it sent."""
+
     host: str
     fields: dict[str, Any]
 
@@ -56,7 +60,7 @@ class Event:
 
     @property
     def tool(self) -> str:
-        """Gemini shortens an MCP tool's name, so it is put together again in the form that the others use."""
+        """The tool's name. Gemini shortens an MCP tool's, so that is rebuilt in the form that the other hosts use."""
         server, tool = (object_at(self.fields, "mcp_context").get(key) for key in ("server_name", "tool_name"))
         return f"mcp__{server}__{tool}" if server and tool else self.text("tool_name") or ""
 
@@ -66,18 +70,20 @@ class Event:
 
     @property
     def ref(self) -> str:
-        """What ties an outcome to its call. Gemini gives no id, so the call itself must serve."""
+        """The key that ties an outcome to its call. Gemini gives no id, so a digest of the call is used."""
         return visible(self.call_id or jsonio.digest([self.tool, self.fields.get("tool_input")]))[:200]
 
     @property
     def can_ask(self) -> bool:
-        """Codex runs the call on `ask`, and Gemini lets it replace a denial of its own."""
+        """Whether the host can ask its user. On `ask`, Codex runs the call, and Gemini drops a denial of its own."""
         is_claude = self.host.startswith("claude")
         return is_claude and self.name == "PreToolUse" and self.fields.get("permission_mode") in _ASKING_MODES
 
     @property
     def from_a_person(self) -> bool:
-        return self.fields.get("source") in _PEOPLE and not any(map(self.fields.get, ("agent_id", "stop_hook_active")))
+        return self.fields.get("source") in _HUMAN_SOURCES and not any(
+            map(self.fields.get, ("agent_id", "stop_hook_active"))
+        )
 
     @property
     def ends_the_run(self) -> bool:
@@ -96,16 +102,17 @@ class Event:
             result = _result(_unwrapped(response.get("llmContent")), is_error=bool(response.get("error")))
         else:
             result = _result(response)
-        untold = self.name != "PostToolUseFailure" and response is None
-        if untold or self.fields.get("is_interrupt"):
+        has_no_result = self.name != "PostToolUseFailure" and response is None
+        if has_no_result or self.fields.get("is_interrupt"):
             return result, Outcome.UNKNOWN
         if self.tool in SHELL_TOOLS:
             # A line that failed may have done half of its work, so it is never a known failure.
-            return result, Outcome.SUCCESS if self._exited_well(result) else Outcome.UNKNOWN
+            return result, Outcome.SUCCESS if self._exited_with_zero(result) else Outcome.UNKNOWN
         return result, None
 
-    def _exited_well(self, result: Result) -> bool:
-        arguments, fields = object_at(self.fields, "tool_input"), object_at(self.fields, "tool_response")
+    def _exited_with_zero(self, result: Result) -> bool:
+        arguments = object_at(self.fields, "tool_input")
+        fields = object_at(self.fields, "tool_response")
         detached = arguments.get("run_in_background") or arguments.get("is_background") or self.tool == "Monitor"
         if result.is_error or detached or fields.get("interrupted") or fields.get("backgroundTaskId"):
             return False

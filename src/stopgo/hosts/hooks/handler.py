@@ -1,4 +1,4 @@
-"""A hook's event, through the gate, and the answer in its host's format."""
+"""Puts a hook's event through the gate, and answers in the host's format."""
 
 import logging
 import os
@@ -57,7 +57,7 @@ def answer(
     *,
     trusted: bool = True,
 ) -> dict[str, Any]:
-    """A permit is no opinion, so that the host's own prompts stay."""
+    """Answer a hook event. A permit returns `{}`, so the host still shows its own permission prompt."""
     if event.ends_the_run:
         return stop_answer(event.host, close(engine, run_context, event))
     if report_tool.is_named_by(engine.policy.current(), event.tool):
@@ -86,14 +86,15 @@ def _after(engine: Engine, host_events: HostEvents, event: Event, call: Call, *,
     output: dict[str, Any] = {}
     try:
         result, outcome = event.ending()
-        # A word from inside the fence must not free a ceiling or meet a prerequisite.
+        # The agent can forge events inside the sandbox, so record their outcome as unknown.
         outcome = outcome if trusted else Outcome.UNKNOWN
         if breach := host_events.record_outcome(call, event.ref, result, outcome, unique=event.call_id is not None):
             output["systemMessage"] = f"stopgo recorded a breach: {breach}"
     except Exception as error:
         if not engine.screens_results:
             raise
-        log.error("An outcome was not recorded. %s", error)  # The host would show the result if this failed.
+        # Go on to screen the result. If this hook failed, the host would show it unscreened.
+        log.error("An outcome was not recorded. %s", error)
     if not engine.screens_results:
         return output
     screened = host_events.screen(call, event.ref, result_in(event), enforced=can_replace(event))
@@ -101,9 +102,10 @@ def _after(engine: Engine, host_events: HostEvents, event: Event, call: Call, *,
 
 
 def close(engine: Engine, run_context: RunContext, event: Event) -> Report:
-    host_events, text = HostEvents(engine, _in_workspace(engine, run_context, event)), event.report or ""
+    host_events = HostEvents(engine, _in_workspace(engine, run_context, event))
+    text = event.report or ""
     if event.host == "gemini" and event.fields.get("stop_hook_active"):
-        # It gives all of the turn's text again, so a claim that was taken back would be found for ever.
+        # Gemini sends the whole turn's text again, so a claim that was taken back would be found every time.
         for earlier in host_events.texts_sent_back():
             text = text.removeprefix(f"{earlier}\n")
     return host_events.finish_run(text, event.text("turn_id"))
@@ -116,7 +118,7 @@ def stop_answer(host: str, report: Report) -> dict[str, Any]:
 
 
 def _in_workspace(engine: Engine, run_context: RunContext, event: Event) -> RunContext:
-    # Not for a run that the operator named, which may go on in another folder.
+    # The first prompt's folder becomes the workspace, unless the operator named the run: that may go on elsewhere.
     first = run_context.cwd if event.name in PROMPT_EVENTS and run_context.run == event.text("session_id") else None
     return replace(
         run_context, workspace=run_context.workspace or engine.ledger.runs.workspace_of(run_context.run, first)
@@ -145,6 +147,7 @@ class Hooks:
 
     @classmethod
     def over(cls, engine: Engine, lookups: Lookups) -> "Hooks":
+        """Hooks that use an engine which is already open."""
         hooks = cls(None)
         hooks._engine, hooks._lookups = engine, lookups
         return hooks
@@ -172,7 +175,8 @@ class Hooks:
                 with suppress(StopgoError):
                     self._record_unchecked(run, event, operator)
             raise
-        # Not the last good policy, as in a gateway: the verdict would turn on whether this process was warm.
+        # A gateway keeps its last good policy. A hook does not, or its verdict would depend on when this process
+        # started.
         if engine.policy.broken and event.name in BEFORE_EVENTS:
             raise StopgoError(engine.policy.broken)
         if event.tool == SELF_TEST:
@@ -183,7 +187,10 @@ class Hooks:
         )
         cwd = event.text("cwd")
         run_context = RunContext(
-            *(run, operator.principal, task, lookups),
+            run,
+            operator.principal,
+            task,
+            lookups,
             host=event.host,
             cwd=cwd if cwd and cwd.startswith("/") else None,
             home=operator.home,
@@ -210,7 +217,8 @@ class Hooks:
                 self.close()
                 self._engine = None
             if self._engine is None or self._lookups is None:
-                source, ledger = read_source(policy_path(self._policy)), Ledger.open(self._state)
+                source = read_source(policy_path(self._policy))
+                ledger = Ledger.open(self._state)
                 self._engine = Engine(LivePolicy(source, ledger), ledger)
                 self._lookups = ServerLookups(self._engine.policy)
             return self._engine, self._lookups

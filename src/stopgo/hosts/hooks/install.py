@@ -22,6 +22,8 @@ EACH_USERS_STATE = "~/.local/state/stopgo"
 
 @dataclass(frozen=True)
 class Hook:
+    """A hook to install: its host, and the arguments of its command."""
+
     host: str
     policy: Path
     state: str
@@ -31,7 +33,7 @@ class Hook:
 
     @property
     def name(self) -> str:
-        """Of its background process, which the hosts share."""
+        """The name of the hook's background process, which all hosts with this policy share."""
         return jsonio.digest([str(self.policy), sys.executable, self.idle])[:12]
 
     @property
@@ -54,11 +56,13 @@ class Hook:
                     said = (done.stdout + done.stderr).strip()
                     raise StopgoError(f"The hook failed its test, so nothing was installed. It said: {said}")
         finally:
-            daemon.stop(state, self.name)  # The next should have the host's environment, not this shell's.
+            daemon.stop(state, self.name)  # The next process should get the host's environment, not this shell's.
 
 
 @dataclass(frozen=True)
 class SettingsEdit:
+    """A settings file's text before and after the change."""
+
     path: Path
     before: str
     after: str
@@ -69,7 +73,7 @@ class SettingsEdit:
         return list(difflib.unified_diff(self.before.splitlines(), self.after.splitlines(), *names, lineterm=""))
 
     def write(self, *, for_all: bool = False) -> None:
-        """In one step, through a link, and with the file's own permissions. `for_all` lets any user read a new one."""
+        """Replace the file atomically, following links and keeping its mode. `for_all` lets any user read a new one."""
         if self.after == self.before:
             return
         target = self.path.resolve()
@@ -77,13 +81,13 @@ class SettingsEdit:
             folder.mkdir(exist_ok=True)
             if for_all:  # Under root's strict umask, a user's host could not read its managed hooks.
                 folder.chmod(0o755)
-        draft = target.with_name(f".{target.name}.{os.getpid()}")
+        temporary = target.with_name(f".{target.name}.{os.getpid()}")
         mode = target.stat().st_mode & 0o777 if target.exists() else 0o644
-        draft.touch(mode=mode | 0o200)
-        draft.write_text(self.after, encoding="utf-8")
+        temporary.touch(mode=mode | 0o200)
+        temporary.write_text(self.after, encoding="utf-8")
         if for_all or target.exists():
-            draft.chmod(mode)
-        draft.replace(target)
+            temporary.chmod(mode)
+        temporary.replace(target)
 
     def stop_processes(self) -> None:
         """End the background processes of the hooks that the file had."""

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 
 class ServerLookups:
+    """Answers routes' lookups from the policy's [servers], and restarts those when their settings change."""
+
     def __init__(self, policy: LivePolicy) -> None:
         self._policy = policy
         self._servers: Servers | None = None
@@ -27,7 +29,8 @@ class ServerLookups:
             # Nobody restarts a hook's process, so it must follow an edit of [servers] by itself.
             if self._servers is None or wanted != self._started_from:
                 self.close()
-                self._servers, self._started_from = Servers.of(source.config, source.folder.path), wanted
+                self._servers = Servers.of(source.config, source.folder.path)
+                self._started_from = wanted
                 self._servers.is_accepted = partial(self._is_accepted, self._servers)
             servers = self._servers
         return servers.look_up(call, seconds)

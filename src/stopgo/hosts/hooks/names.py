@@ -1,4 +1,4 @@
-"""The policy's name for a host's tool. A host respells an MCP tool's name, and a rule must not miss it for that."""
+"""Finds the policy's name for a host's tool. Hosts respell MCP tools' names, and rules must still match them."""
 
 import re
 from collections.abc import Iterable
@@ -44,7 +44,9 @@ class _Names:
     """The tools and servers that a policy names, as one host would spell them."""
 
     def __init__(self, policy: Policy, host: str) -> None:
-        self._policy, self._host, self._family = policy, host, host.partition("-")[0]
+        self._policy = policy
+        self._host = host
+        self._family = host.partition("-")[0]
         routed = (trigger.tool for route in policy.source.declared.routes for trigger in route.triggers)
         named = {*policy.contexts, *policy.config.tools, *routed} - policy.actions.keys()
         self._patterns = {tool for tool in named if "*" in tool}
@@ -93,7 +95,7 @@ class _Names:
         return found[0] if found else None
 
     def _restored(self, spelt: str) -> str:
-        """The host's server may be a gateway, so a tool's own name can begin with a server's too."""
+        """`server__tool` in the policy's spelling. The server may be a gateway, so `tool` can have a prefix too."""
         if tool := self._original(spelt, self.tools):
             return tool
         server, separator, rest = spelt.partition("__")
@@ -110,10 +112,10 @@ class _Names:
         return self._only(each for each in self._servers if ending.endswith(f"_{self._spelt(each).casefold()}"))
 
     def _unhashed(self, name: str) -> str | None:
-        """What is left of the name is the start of the real one. If that leaves a doubt, the call is stopped."""
+        """The tool whose name Codex cut short. Raises if more than one could be meant, which stops the call."""
         stem = _HASH.sub("", name)
         if not _HASH.search(name[-13:]):  # Only the server's name has a hash, and the tool's is whole.
-            return self._vouched(name, self.of(stem))
+            return self._unless_it_gains_a_permit(name, self.of(stem))
         # Each way to read it: with the host's prefix, from the server on, and from the tool on.
         parts = stem.split("__")
         starts = ["__".join(parts[index:]) for index in range(len(parts))] if len(parts) > 2 else [stem, parts[-1]]
@@ -129,11 +131,11 @@ class _Names:
                 )
         for start in filter(None, starts):
             if tool := self._only(each for each in self.tools if self._spelt(each).startswith(start)):
-                return self._vouched(name, self._policy.name_in_host(tool))
+                return self._unless_it_gains_a_permit(name, self._policy.name_in_host(tool))
         return None
 
-    def _vouched(self, name: str, tool: str) -> str:
-        """Unless all of its server's tools are listed, this may be another, which must not borrow a permit."""
+    def _unless_it_gains_a_permit(self, name: str, tool: str) -> str:
+        """Unless the lock lists the server's tools, this may be another tool, which must not get this one's permit."""
         policy = self._policy
         is_listed = tool in policy.tools and policy.server_of(tool) != DEFAULT_SERVER
         if not is_listed and any(not rule.forbids and tool in (rule.actions or ()) for rule in policy.source.rules):

@@ -1,4 +1,4 @@
-"""What could keep a host from running an installed hook, or from telling it all that it needs."""
+"""Finds what could keep a host from running an installed hook, or from giving it all that it needs."""
 
 import json
 import sys
@@ -15,7 +15,7 @@ _MANAGED_ONLY = ("allowManagedHooksOnly", "allow_managed_hooks_only")
 
 
 def notes(host: str, scope: Scope) -> Iterator[str]:
-    """What `install` cannot see from here."""
+    """Warnings about what `install` cannot check."""
     if host == "codex":
         if scope != "managed":
             yield "Codex skips a new or changed hook until you trust it: open /hooks in Codex."
@@ -39,31 +39,36 @@ def notes(host: str, scope: Scope) -> Iterator[str]:
 def obstacles(host: str, scope: Scope, path: Path) -> Iterator[str]:
     """Settings in the host's other files that keep the hook in `path` from running."""
     user, project, managed = (settings_path(host, each) for each in ("user", "project", "managed"))
-    above, beside = [managed], [user, project]
+    managed_files = [managed]
+    other_files = [user, project]
     if host == "claude-code":
         remote = user.with_name("remote-settings.json")
-        above += [remote, *sorted(managed.with_name("managed-settings.d").glob("*.json"))]
-        beside.append(project.with_name("settings.local.json"))
-        if scope == "managed" and (winner := _winner(remote)):
-            yield f"Claude Code takes its managed settings from {winner}, and skips {path}. Put the hooks there."
+        managed_files += [remote, *sorted(managed.with_name("managed-settings.d").glob("*.json"))]
+        other_files.append(project.with_name("settings.local.json"))
+        if scope == "managed" and (overriding := _overriding_source(remote)):
+            yield f"Claude Code takes its managed settings from {overriding}, and skips {path}. Put the hooks there."
     elif host == "codex":
-        beside += [each.with_name("config.toml") for each in beside]
+        other_files += [each.with_name("config.toml") for each in other_files]
     is_binding = scope == "managed" and host != "gemini"
-    for file in dict.fromkeys(above if is_binding else above + beside):
+    for file in dict.fromkeys(managed_files if is_binding else managed_files + other_files):
         settings = _read(file) if file != path else {}
-        only = [name for name in _MANAGED_ONLY if settings.get(name) is True and file in above and scope != "managed"]
+        only = [
+            name
+            for name in _MANAGED_ONLY
+            if settings.get(name) is True and file in managed_files and scope != "managed"
+        ]
         if switch := switch_in(settings) or next(iter(only), None):
             yield f"`{switch}` in {file} can keep the hook from running."
 
 
-def _winner(remote: Path) -> Path | None:
+def _overriding_source(remote: Path) -> Path | None:
     if settings := _read(remote):
         return None if settings.get("managedSourcesBehavior") == "merge" else remote
     return _PROFILE if sys.platform == "darwin" and _PROFILE.exists() else None
 
 
 def _read(file: Path) -> dict[str, Any]:
-    """A file that cannot be read is not one that `install` changes, so it is passed over."""
+    """A file that cannot be read counts as empty, since `install` does not change these files."""
     try:
         settings = (tomllib.loads if file.suffix == ".toml" else json.loads)(decode(file.read_bytes()))
     except (OSError, ValueError):

@@ -1,4 +1,4 @@
-"""A screened result, as each host lets a hook replace one."""
+"""Replaces a tool's result with its screened form, in the way that each host allows."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from stopgo.core import jsonio
 from stopgo.core.values import Screened
 from stopgo.hosts.hooks.events import Event
 
-_OF_THE_FORM = ("type", "mode", "status")
+_STRUCTURAL_KEYS = ("type", "mode", "status")
 
 
 def can_replace(event: Event) -> bool:
@@ -41,11 +41,11 @@ def replacement(event: Event, screened: Screened) -> dict[str, Any]:
 
 
 def _emptied(value: Any, key: str = "") -> Any:
-    """Claude Code keeps the original unless the replacement has the form of the tool's own output."""
+    """The result with its content removed. Claude Code ignores a replacement that lacks the original's structure."""
     if isinstance(value, dict):
         return {name: _emptied(each, name) for name, each in value.items()}
     if isinstance(value, str):
-        return value if key in _OF_THE_FORM and value.isidentifier() and len(value) < 20 else "[withheld]"
+        return value if key in _STRUCTURAL_KEYS and value.isidentifier() and len(value) < 20 else "[withheld]"
     if isinstance(value, list):
         return []
     return value if value is None or isinstance(value, bool) else 0

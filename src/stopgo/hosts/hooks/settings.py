@@ -1,4 +1,4 @@
-"""Each host's settings file, with our hooks put in or taken out and everything else kept."""
+"""Adds stopgo's hooks to a host's settings file, or removes them, and keeps everything else."""
 
 import json
 import os
@@ -27,12 +27,14 @@ _OR_WARN = f" || {{ [ $? = {BLOCKS} ] && exit 2; exit 1; }}"
 
 @dataclass(frozen=True)
 class Host:
+    """A coding host's hook events, and where it keeps its settings. `variable` can move the user's folder."""
+
     events: tuple[str, ...]
     folder: str
     file: str
     variable: str
     managed: tuple[str, str]
-    """On Linux, and on macOS."""
+    """The path of the managed settings on Linux, and on macOS."""
 
 
 HOSTS = {
@@ -46,18 +48,27 @@ HOSTS = {
             "Stop",
             "SubagentStop",
         ),
-        *(".claude", "settings.json", "CLAUDE_CONFIG_DIR"),
-        ("/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json"),
+        folder=".claude",
+        file="settings.json",
+        variable="CLAUDE_CONFIG_DIR",
+        managed=(
+            "/etc/claude-code/managed-settings.json",
+            "/Library/Application Support/ClaudeCode/managed-settings.json",
+        ),
     ),
     "codex": Host(
         ("PreToolUse", "PostToolUse", "UserPromptSubmit", "Stop", "SubagentStop"),
-        *(".codex", "hooks.json", "CODEX_HOME"),
-        ("/etc/codex/requirements.toml", "/etc/codex/requirements.toml"),
+        folder=".codex",
+        file="hooks.json",
+        variable="CODEX_HOME",
+        managed=("/etc/codex/requirements.toml", "/etc/codex/requirements.toml"),
     ),
     "gemini": Host(
         ("BeforeTool", "AfterTool", "BeforeAgent", "AfterAgent"),
-        *(".gemini", "settings.json", "GEMINI_CLI_HOME"),
-        ("/etc/gemini-cli/settings.json", "/Library/Application Support/GeminiCli/settings.json"),
+        folder=".gemini",
+        file="settings.json",
+        variable="GEMINI_CLI_HOME",
+        managed=("/etc/gemini-cli/settings.json", "/Library/Application Support/GeminiCli/settings.json"),
     ),
 }
 
@@ -66,7 +77,8 @@ def settings_path(name: str, scope: Scope) -> Path:
     host = HOSTS[name]
     if scope == "managed":
         moved = os.environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") if name == "gemini" else None
-        return Path(moved or host.managed[sys.platform == "darwin"]).absolute()
+        on_linux, on_macos = host.managed
+        return Path(moved or (on_macos if sys.platform == "darwin" else on_linux)).absolute()
     if scope == "project":
         return Path.cwd() / host.folder / host.file
     moved = os.environ.get(host.variable)
@@ -99,7 +111,7 @@ def merged(path: Path, text: str, ours: dict[str, dict[str, Any]]) -> str:
         return text
     for event, handler in ours.items():
         if not isinstance(hooks.setdefault(event, []), list):
-            raise StopgoError(f"{path}: `hooks.{event}` is not a list. Mend it, then install again.")
+            raise StopgoError(f"{path}: `hooks.{event}` is not a list. Fix it, then install again.")
         hooks[event].append({"hooks": [handler]})
     was_empty = [event for event, groups in settings.get("hooks", {}).items() if not groups]
     settings["hooks"] = {event: groups for event, groups in hooks.items() if groups or event in was_empty}
@@ -115,9 +127,7 @@ def switches_off(path: Path, text: str) -> str | None:
 
 
 def switch_in(settings: dict[str, Any]) -> str | None:
-    config, features = (
-        value if isinstance(value := settings.get(key), dict) else {} for key in ("hooksConfig", "features")
-    )
+    config, features = (_table(settings, key) for key in ("hooksConfig", "features"))
     switches = {
         "disableAllHooks": settings.get("disableAllHooks") is True,
         "hooksConfig.enabled": config.get("enabled") is False,
@@ -125,6 +135,11 @@ def switch_in(settings: dict[str, Any]) -> str | None:
         "features.hooks": features.get("hooks") is False,
     }
     return next((name for name, is_off in switches.items() if is_off), None)
+
+
+def _table(settings: dict[str, Any], key: str) -> dict[str, Any]:
+    value = settings.get(key)
+    return value if isinstance(value, dict) else {}
 
 
 def open_to_others(path: Path) -> Path | None:
@@ -135,9 +150,10 @@ def open_to_others(path: Path) -> Path | None:
 
 def _read_json(path: Path, text: str) -> dict[str, Any]:
     try:
-        jsonio.loads(text.strip() or "{}")  # Strictly first: writing it back would drop a duplicate key.
+        # Parse strictly first, since writing the file back would drop a duplicate key.
+        jsonio.loads(text.strip() or "{}")
     except jsonio.BadJson as error:
-        fix = "Mend it, or remove its comments, which would be lost"
+        fix = "Fix it, or remove its comments, which would be lost"
         raise StopgoError(f"{path} cannot be merged: {error}. {fix}. Nothing was changed.") from None
     settings = json.loads(text.strip() or "{}")
     if not isinstance(settings, dict) or not isinstance(settings.get("hooks", {}), dict):
@@ -160,7 +176,7 @@ def _without_ours(groups: Any) -> Any:
 
 
 def _merged_toml(path: Path, text: str, ours: dict[str, dict[str, Any]]) -> str:
-    """Ours is one marked block at the end, so that the rest keeps its comments."""
+    """Our hooks are one marked block at the end of the file, so that the rest keeps its comments."""
     rest = re.sub(f"(?s){_BEGIN}.*?{_END}", "", text)
     try:
         lines = [] if "features" in tomllib.loads(rest) else ["[features]", "hooks = true"]
@@ -168,7 +184,9 @@ def _merged_toml(path: Path, text: str, ours: dict[str, dict[str, Any]]) -> str:
             lines += [f"[[hooks.{event}]]", f"[[hooks.{event}.hooks]]"]
             lines += [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in handler.items()]
         block = _BEGIN + "\n".join(lines) + "\n" + _END if ours else ""
-        result = rest + "\n" * bool(block and rest and not rest.endswith("\n")) + block
+        if block and rest and not rest.endswith("\n"):
+            rest += "\n"
+        result = rest + block
         tomllib.loads(result)
     except tomllib.TOMLDecodeError as error:
         raise StopgoError(f"{path} cannot be merged: {error}. Nothing was changed.") from None

@@ -1,4 +1,4 @@
-"""Starts the warm process. The client runs this file, so it imports nothing of ours."""
+"""Starts the hooks' background process. The client runs this file, so it imports nothing of ours."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""The routes of the API, and what they share: the Origin check, errors, and an orderly end."""
+"""The HTTP API's routes, and what they share: the Origin check, error responses, and shutdown."""
 
 import asyncio
 import logging
@@ -38,7 +38,7 @@ log = logging.getLogger("stopgo")
 
 
 class OriginCheck(Protocol):
-    """The names of the server that carries the API. It checks the Host header itself."""
+    """What the API needs from the web server that carries it. That server checks the Host header itself."""
 
     @property
     def public(self) -> str: ...
@@ -47,7 +47,7 @@ class OriginCheck(Protocol):
 
 @dataclass(frozen=True)
 class Options:
-    """What the operator says."""
+    """The operator's flags for `stopgo serve`."""
 
     command: Sequence[str] = ()
     run: str | None = None
@@ -57,20 +57,25 @@ class Options:
 
 
 class Api:
+    """The HTTP API of one policy. `routes` are for the console's server to mount."""
+
     def __init__(self, engine: Engine, origins: OriginCheck, options: Options) -> None:
         """Raises StopgoError if the options cannot be used."""
         self._engine, self._origins = engine, origins
         backends = Backends(engine, options.command, options.timeout)
         if options.command:
             backends.prepare()
-        self._tokens, self._runs = engine.ledger.tokens, RunResolver(engine, options.run, options.task)
+        self._tokens = engine.ledger.tokens
+        self._runs = RunResolver(engine, options.run, options.task)
         self._callers = Callers(self._tokens)
         self._gateway = Gateway(backends, self._runs, options.host_timeout)
         self._evaluations = Evaluations(engine, self._runs, backends, options.host_timeout)
-        self._metrics, self._health = metrics.Metrics(engine), Health(engine.ledger.db, backends)
+        self._metrics = metrics.Metrics(engine)
+        self._health = Health(engine.ledger.db, backends)
         self._health_thread = CapacityLimiter(1)
         self._closed = threading.Event()
-        self._tell_others, engine.policy.on_change = engine.policy.on_change, self._policy_changed
+        self._earlier_on_change = engine.policy.on_change
+        engine.policy.on_change = self._policy_changed
         handlers: list[tuple[str, str, _Handler]] = [
             ("/mcp", "GET POST DELETE", self._mcp),
             (_EVALUATION, "POST", partial(self._evaluate, self._evaluations.one)),
@@ -120,25 +125,27 @@ class Api:
 
     async def _evaluate(self, evaluate: _Evaluate, request: Request) -> Response:
         caller = await self._callers.identify(request, "agent", "host")
-        body, gone = await read_body(request), threading.Event()
+        body = await read_body(request)
+        disconnected = threading.Event()
 
         def job() -> Response:
-            if gone.is_set():
+            if disconnected.is_set():
                 raise ClientDisconnect
             ref = request.headers.get("x-request-id", "")[:200] or None
             with traced_from(request.headers):
-                return json_response(evaluate(object_from(body), caller, ref, gone))
+                return json_response(evaluate(object_from(body), caller, ref, disconnected))
 
         # A caller that has gone must not use up an approval that comes while it waits.
         watcher = asyncio.create_task(hung_up(request.receive))
-        watcher.add_done_callback(lambda _: gone.set())
+        watcher.add_done_callback(lambda _: disconnected.set())
         try:
             return await caller.work(job)
         finally:
             watcher.cancel()
 
     async def _configuration(self, request: Request) -> Response:
-        host, public = request.headers.get("host", "").lower(), self._origins.public
+        host = request.headers.get("host", "").lower()
+        public = self._origins.public
         base = public if public.partition("://")[2] == host else f"http://{host}"
         endpoints = {
             "access_evaluation_endpoint": base + _EVALUATION,
@@ -147,17 +154,20 @@ class Api:
         return json_response({"policy_decision_point": base, **endpoints})
 
     async def _outcome(self, request: Request) -> Response:
-        caller, body = await self._callers.identify(request, "host"), await read_body(request)
+        caller = await self._callers.identify(request, "host")
+        body = await read_body(request)
         return json_response(await caller.work(lambda: report_outcome(self._engine, object_from(body))))
 
     async def _message(self, request: Request) -> Response:
-        caller, body = await self._callers.identify(request, "host"), await read_body(request)
+        caller = await self._callers.identify(request, "host")
+        body = await read_body(request)
         return json_response(
             await caller.work(lambda: report_message(self._engine, self._runs, object_from(body), caller))
         )
 
     async def _report(self, request: Request) -> Response:
-        caller, body = await self._callers.identify(request, "host"), await read_body(request)
+        caller = await self._callers.identify(request, "host")
+        body = await read_body(request)
         return json_response(
             await caller.work(lambda: report_finish(self._engine, self._evaluations, object_from(body), caller))
         )
@@ -172,7 +182,7 @@ class Api:
         return Response(await caller.work(self._metrics.text), media_type=metrics.CONTENT_TYPE)
 
     def _policy_changed(self) -> None:
-        self._tell_others()
+        self._earlier_on_change()
         for channel in self._gateway.pool.all():
             channel.session.tools_changed()
 

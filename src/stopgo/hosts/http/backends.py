@@ -1,4 +1,4 @@
-"""The servers behind this process. Each session starts its own, and is judged by the tools that those list."""
+"""The MCP servers behind the HTTP API. Each session starts its own, and is judged by the tools that those list."""
 
 import copy
 import logging
@@ -16,8 +16,12 @@ log = logging.getLogger("stopgo")
 
 
 class Backends:
+    """Makes a set of servers for each session, and learns their tools if the policy has no lock."""
+
     def __init__(self, engine: Engine, command: Sequence[str], timeout: float | None) -> None:
-        self._engine, self._command, self._timeout = engine, command, timeout
+        self._engine = engine
+        self._command = command
+        self._timeout = timeout
         self._source = engine.policy.source  # A change to [servers] needs a restart.
         self.exist = bool(command or self._source.config.servers)
         self._typed = not self.exist or self._source.lock is not None
@@ -26,7 +30,7 @@ class Backends:
         self._lock = threading.Lock()
 
     def prepare(self) -> None:
-        """With no lock, ask the servers for their tools. That waits for a caller, since the console needs none."""
+        """With no lock, ask the servers for their tools. This waits for the first caller: the console needs none."""
         with self._lock:
             if not self._typed and self._listed is None:
                 servers = self._servers()
@@ -44,21 +48,23 @@ class Backends:
         live.current()
 
     def new(self) -> tuple[Engine, Servers]:
-        """Servers that are yet to start, and an engine that hears of their tools alone."""
+        """Servers that have not started yet, and an engine whose policy sees only their tools."""
         engine = copy.copy(self._engine)
-        engine.policy = _View(self._engine.policy, self._listed or {}, self._down)
+        engine.policy = _SessionPolicy(self._engine.policy, self._listed or {}, self._down)
         return engine, self._servers()
 
     def _servers(self) -> Servers:
         return Servers.of(self._source.config, self._source.folder.path, self._command, self._timeout)
 
 
-class _View(LivePolicy):
-    """The shared policy over one session's tools. Were the lists shared, a good one could vouch for a changed one."""
+class _SessionPolicy(LivePolicy):
+    """The shared policy over one session's own tools, so that no other session's list can hide a changed tool."""
 
     def __init__(self, shared: LivePolicy, listed: Mapping[str, Tool], down: Collection[str]) -> None:
         super().__init__(shared.source)
-        self._shared, self._listed, self._down = shared, listed, down
+        self._shared = shared
+        self._listed = listed
+        self._down = down
         self._basis: Policy | None = None
 
     def current(self) -> Policy:
@@ -66,14 +72,17 @@ class _View(LivePolicy):
         with self._lock:
             basis = self._shared.last_good()
             if self._policy is None or basis is not self._basis:
-                self._basis, self.source, self._policy = basis, basis.source, self._fitted(basis)
+                self._policy = self._fitted(basis)
+                self._basis = basis
+                self.source = basis.source
             return self._policy
 
     def offer(self, tools: Mapping[str, Tool], down: Collection[str] = ()) -> None:
         with self._lock:
             merged = {**(self._offer or {}), **tools}
             if merged != self._offer:
-                self._offer, self._policy = merged, None
+                self._offer = merged
+                self._policy = None
 
     def _fitted(self, basis: Policy) -> Policy:
         if basis.source.lock is None and not all(self.is_accepted(basis, tool) for tool in self._offer or {}):

@@ -1,4 +1,4 @@
-"""Who is calling, as the bearer token says. Nothing else in a request has a say."""
+"""Identifies the caller by its bearer token, and by nothing else in the request."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -17,10 +17,12 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Caller:
+    """The holder of a valid token."""
+
     role: Role
     name: str
     token: str
-    """Its hash."""
+    """The token's hash."""
     threads: CapacityLimiter
 
     async def work(self, job: Callable[[], T]) -> T:
@@ -29,6 +31,8 @@ class Caller:
 
 
 class Callers:
+    """Checks tokens, and gives each holder its own limit of threads."""
+
     def __init__(self, tokens: Tokens) -> None:
         self._tokens = tokens
         self._threads: defaultdict[object, CapacityLimiter] = defaultdict(lambda: CapacityLimiter(THREADS))
@@ -36,7 +40,8 @@ class Callers:
     async def identify(self, request: Request, *roles: Role) -> Caller:
         sent = request.headers.getlist("authorization")
         scheme, _, token = sent[0].partition(" ") if len(sent) == 1 else ("", "", "")
-        hashed, found = token_hash(token), None
+        hashed = token_hash(token)
+        found = None
         if scheme.lower() == "bearer":
             found = await to_thread.run_sync(self._holder, hashed, limiter=self._threads[None])
         if found and found[0] in roles:
@@ -44,9 +49,8 @@ class Callers:
         needs = f"This takes a bearer token from `stopgo token {'|'.join(roles)} NAME`."
         if found and found[0] == "agent":
             raise Problem(403, needs, {"WWW-Authenticate": 'Bearer realm="stopgo", error="insufficient_scope"'})
-        raise Problem(
-            401, needs, {"WWW-Authenticate": 'Bearer realm="stopgo"' + ', error="invalid_token"' * bool(sent)}
-        )
+        challenge = 'Bearer realm="stopgo", error="invalid_token"' if sent else 'Bearer realm="stopgo"'
+        raise Problem(401, needs, {"WWW-Authenticate": challenge})
 
     def _holder(self, hashed: str) -> tuple[Role, str] | None:
         roles: tuple[Role, ...] = ("agent", "host")

@@ -1,4 +1,4 @@
-"""One MCP session over HTTP, and which open response carries each of its messages."""
+"""One MCP session over HTTP. It chooses the open response that carries each message to the client."""
 
 import itertools
 import logging
@@ -10,7 +10,7 @@ from stopgo.core.errors import StopgoError
 from stopgo.gate.request import RunContext
 from stopgo.hosts.http.backends import Backends
 from stopgo.hosts.http.messages import Problem
-from stopgo.hosts.http.pool import Tenant
+from stopgo.hosts.http.pool import PoolMember
 from stopgo.hosts.http.streams import Outbox
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.connection import PendingRequest
@@ -23,7 +23,7 @@ log = logging.getLogger("stopgo")
 
 
 class Exchange(PendingRequest):
-    """A request with a response of its own."""
+    """A pending request, with the HTTP response that will carry its answer."""
 
     def __init__(self, request_id: Id, outbox: Outbox) -> None:
         super().__init__(request_id)
@@ -36,15 +36,16 @@ class Exchange(PendingRequest):
         self.outbox.close()
 
 
-class Channel(Tenant):
-    """A legacy session, or all the modern requests of one token, whose rounds and tasks it remembers."""
+class Channel(PoolMember):
+    """One session of a legacy protocol version, or all of one token's requests in the modern, sessionless one."""
 
     def __init__(
         self, run_context: RunContext, token: str, backends: Backends, end: Callable[["Channel"], None], *, modern: bool
     ) -> None:
         super().__init__(run_context.principal, expendable=not modern)
         self.token, self.modern = token, modern
-        self._end, self._closed = end, False
+        self._end = end
+        self._closed = False
         self._exchanges: list[Exchange] = []
         self._listener: Outbox | None = None
         self._backlog: deque[Json] = deque(maxlen=MAX_BACKLOG)
@@ -56,7 +57,8 @@ class Channel(Tenant):
     def start(self, exchange: Exchange, method: str, params: Json) -> None:
         if self.modern:
             # Several clients may hold one token, and each numbers its requests and progress from 1.
-            meta, exchange.key = params["_meta"], exchange
+            meta = params["_meta"]
+            exchange.key = exchange
             exchange.wants_logs = wire.META + "logLevel" in meta
             if meta.get("progressToken") is not None:
                 exchange.progress_token = meta["progressToken"]
@@ -66,7 +68,7 @@ class Channel(Tenant):
                 raise Problem(503 if self.modern else 404, "The session has ended.")
             self._exchanges = [each for each in self._exchanges if not each.outbox.closed] + [exchange]
             if method != "initialize":
-                self._catch_up(exchange.outbox)
+                self._send_backlog(exchange.outbox)
         self.session.start(exchange, method, params)
 
     def listen(self, outbox: Outbox) -> None:
@@ -75,7 +77,7 @@ class Channel(Tenant):
             if self._listener:
                 self._listener.close()
             self._listener = outbox
-            self._catch_up(outbox)
+            self._send_backlog(outbox)
             if self._closed:
                 outbox.close()
 
@@ -101,18 +103,19 @@ class Channel(Tenant):
             if pending.outbox.put(message) or self.modern or "method" not in message:
                 return
         with self._lock:
-            if not any(outbox.put(message) for outbox in self._ways_for(message)) and not self.modern:
+            if not any(outbox.put(message) for outbox in self._outboxes_for(message)) and not self.modern:
                 self._backlog.append(message)
 
-    def _ways_for(self, message: Json) -> list[Outbox]:
-        """For a message of no known request. A stdio server does not say whose its logs and questions are."""
+    def _outboxes_for(self, message: Json) -> list[Outbox]:
+        """Where to try a message of no known request. A stdio server does not say which request caused one."""
         exchanges = [each for each in reversed(self._exchanges) if not each.outbox.closed]
         if self.modern:
             asking = [each.outbox for each in exchanges if each.wants_logs]
             return asking if message["method"] == _LOG and len(asking) == 1 else []
-        answers, listener = [each.outbox for each in exchanges], [self._listener] if self._listener else []
+        answers = [each.outbox for each in exchanges]
+        listener = [self._listener] if self._listener else []
         return answers + listener if "id" in message or message["method"] == _LOG else listener + answers
 
-    def _catch_up(self, outbox: Outbox) -> None:
+    def _send_backlog(self, outbox: Outbox) -> None:
         while self._backlog and outbox.put(self._backlog[0]):
             self._backlog.popleft()

@@ -1,4 +1,4 @@
-"""AuthZEN evaluations. Each is a real call: it is recorded and counted, and a permit reserves its share."""
+"""AuthZEN evaluations. Each is a real call: it is recorded, and a permit reserves against the ceilings."""
 
 import threading
 from dataclasses import replace
@@ -23,23 +23,26 @@ _STOPS_AT = {"execute_all": None, "deny_on_first_deny": False, "permit_on_first_
 
 
 class Evaluations:
-    """`ref` is the caller's id for the request, and `gone` is set once it has hung up."""
+    """Answers AuthZEN requests. `ref` is the caller's id for one, and `disconnected` is set if the caller hangs up."""
 
     def __init__(self, engine: Engine, runs: RunResolver, backends: Backends, host_timeout: float) -> None:
-        self._engine, self._runs, self._backends, self._host_timeout = engine, runs, backends, host_timeout
+        self._engine = engine
+        self._runs = runs
+        self._backends = backends
+        self._host_timeout = host_timeout
         self.lookups = Lookups(backends)
 
-    def one(self, request: Json, caller: Caller, ref: str | None, gone: threading.Event) -> Json:
+    def one(self, request: Json, caller: Caller, ref: str | None, disconnected: threading.Event) -> Json:
         self._backends.prepare()
-        return self._evaluate(request, caller, ref, gone, self._host_timeout)
+        return self._evaluate(request, caller, ref, disconnected, self._host_timeout)
 
-    def many(self, request: Json, caller: Caller, ref: str | None, gone: threading.Event) -> Json:
+    def many(self, request: Json, caller: Caller, ref: str | None, disconnected: threading.Event) -> Json:
         items = optional_at(request, "evaluations", list)
         semantic = optional_at(request, "options.evaluations_semantic", str) or "execute_all"
         if semantic not in _STOPS_AT:
             raise Problem(400, f"`options.evaluations_semantic` is one of {', '.join(_STOPS_AT)}.")
         if not items:
-            return self.one(request, caller, ref, gone)
+            return self.one(request, caller, ref, disconnected)
         if len(items) > MAX_BATCH or not all(isinstance(item, dict) for item in items):
             raise Problem(400, f"`evaluations` must be a list of at most {MAX_BATCH} objects.")
         defaults = {key: optional_at(request, key, dict) for key in _DEFAULTS}
@@ -48,23 +51,25 @@ class Evaluations:
         for item in items:
             try:
                 # No waiting for a reviewer: a batch could wait a hundred times.
-                answers.append(self._evaluate(defaults | item, caller, ref, gone, 0))
+                answers.append(self._evaluate(defaults | item, caller, ref, disconnected, 0))
             except Problem as problem:
                 answers.append({"decision": False, "context": problem.body})
-            if answers[-1]["decision"] is _STOPS_AT[semantic] or gone.is_set():
+            if answers[-1]["decision"] is _STOPS_AT[semantic] or disconnected.is_set():
                 break
         return {"evaluations": answers}
 
-    def setting_for(self, request: Json, caller: Caller) -> RunContext:
+    def run_context_for(self, request: Json, caller: Caller) -> RunContext:
         """The run that a request names, with the lookups that its evaluations have."""
         self._backends.prepare()
         return self._run_context(request, caller)
 
-    def _evaluate(self, request: Json, caller: Caller, ref: str | None, gone: threading.Event, timeout: float) -> Json:
-        call, flaw = call_in(request, self._engine.policy.current())
+    def _evaluate(
+        self, request: Json, caller: Caller, ref: str | None, disconnected: threading.Event, timeout: float
+    ) -> Json:
+        call, parse_error = call_in(request, self._engine.policy.current())
         run_context = replace(self._run_context(request, caller), host_timeout=timeout)
         return self._answer(
-            self._engine.authorize(run_context, CallRequest(call, ref, parse_error=flaw), gone).decision
+            self._engine.authorize(run_context, CallRequest(call, ref, parse_error=parse_error), disconnected).decision
         )
 
     def _run_context(self, request: Json, caller: Caller) -> RunContext:

@@ -1,4 +1,4 @@
-"""`/mcp`: the gateway over Streamable HTTP, in both eras."""
+"""`/mcp`: the gateway over Streamable HTTP, for the legacy protocol versions and for the modern, sessionless one."""
 
 import os
 import secrets
@@ -29,24 +29,29 @@ _LEGACY_ONLY = (
     "tasks/result",
 )  # fmt: skip
 _STATUS = {wire.NO_METHOD: 404, wire.HEADER_MISMATCH: 400, wire.MISSING_CAPABILITY: 400, wire.UNSUPPORTED_VERSION: 400}
-"""Of a modern request's error. Any other goes with 200."""
+"""The HTTP status for each error of a modern request. Any other error is sent with 200."""
 
 
 class Gateway:
+    """Serves `/mcp`: finds or opens the channel of each request, and streams its answer."""
+
     def __init__(self, backends: Backends, runs: RunResolver, host_timeout: float) -> None:
-        self._backends, self._runs, self._host_timeout = backends, runs, host_timeout
+        self._backends = backends
+        self._runs = runs
+        self._host_timeout = host_timeout
         self.pool: Pool[Channel] = Pool()
-        """By token and session id, so that an id is worth nothing to another token. Modern requests have no id."""
+        """Keyed by token and session id, so that no other token can use an id. Modern requests have no id."""
 
     async def handle(self, request: Request, caller: Caller) -> Response:
         if not self._backends.exist:
             raise Problem(404, "There is no server. Add [servers.NAME] to stopgo.toml, or give a command after `--`.")
         headers = request.headers
-        mirrors = [name for name in headers.keys() if name.startswith("mcp-")]  # noqa: SIM118
-        if len(set(mirrors)) < len(mirrors):
+        mcp_headers = [name for name in headers.keys() if name.startswith("mcp-")]  # noqa: SIM118
+        if len(set(mcp_headers)) < len(mcp_headers):
             return _refusal(None, RpcError(wire.HEADER_MISMATCH, "An MCP header is given twice."))
         if request.method == "POST":
-            body, outbox = await read_body(request), _outbox(headers)
+            body = await read_body(request)
+            outbox = _outbox(headers)
             return await caller.work(partial(self._post, caller, headers, body, outbox))
         if request.method == "HEAD" or _is_modern(headers) or _SESSION not in headers:
             raise Problem(405, "Without a session, only POST is allowed.", {"Allow": "POST"})
@@ -68,7 +73,7 @@ class Gateway:
         try:
             message = wire.parse(body)
         except wire.BadMessage as bad:
-            return self._unread(caller, headers, bad)
+            return self._refuse_unreadable(caller, headers, bad)
         params = wire.object_at(message, "params")
         if _is_modern(headers) or wire.VERSION_KEY in wire.object_at(params, "_meta"):
             return self._modern(caller, headers, message, outbox)
@@ -86,7 +91,7 @@ class Gateway:
             return _refusal(exchange.id, RpcError(wire.INVALID_PARAMS, f"`_meta` needs `{wire.VERSION_KEY}`."))
         channel = self._session(caller, headers)
         self._start(channel, exchange, message["method"], params)
-        # In this era a broken stream does not cancel: the call runs on, and its outcome is recorded.
+        # In the legacy versions a broken stream does not cancel: the call runs on, and its outcome is recorded.
         return Reply(outbox, lambda _: (200, {}), partial(self.pool.release, channel), at_once=True)
 
     def _initialize(self, caller: Caller, exchange: Exchange, params: Json) -> Response:
@@ -101,9 +106,11 @@ class Gateway:
 
     def _modern(self, caller: Caller, headers: Headers, message: Json, outbox: Outbox) -> Response:
         if "method" not in message:
-            return _refusal(None, RpcError(wire.INVALID_REQUEST, "This era has no responses from a client."))
+            return _refusal(
+                None, RpcError(wire.INVALID_REQUEST, "This protocol version has no responses from a client.")
+            )
         if "id" not in message:
-            return Response(status_code=202)  # Not even a cancellation: its id could be another client's.
+            return Response(status_code=202)  # Even a cancellation is ignored, since its id could be another client's.
         method, params = message["method"], wire.object_at(message, "params")
         try:
             if not {wire.VERSION_KEY, wire.CAPABILITIES_KEY} <= wire.object_at(params, "_meta").keys():
@@ -116,7 +123,8 @@ class Gateway:
             client_info_in(method, params)
         except RpcError as error:
             return _refusal(message["id"], error)
-        exchange, channel = Exchange(message["id"], outbox), self._open(caller, None)
+        exchange = Exchange(message["id"], outbox)
+        channel = self._open(caller, None)
         exchange.headers = headers
         self._start(channel, exchange, method, params)
 
@@ -126,7 +134,7 @@ class Gateway:
 
         return Reply(outbox, lambda error: (_STATUS.get(error or 0, 200), {}), done)
 
-    def _unread(self, caller: Caller, headers: Headers, bad: wire.BadMessage) -> Response:
+    def _refuse_unreadable(self, caller: Caller, headers: Headers, bad: wire.BadMessage) -> Response:
         answer = None
         if channel := self.pool.find((caller.token, headers.get(_SESSION))):
             try:

@@ -1,4 +1,4 @@
-"""Whether a call could be judged now. Anyone may ask, so the answer names no cause."""
+"""`/healthz`: whether a call could be judged now. It needs no token, so the answer names no cause."""
 
 import math
 import time
@@ -8,13 +8,16 @@ from stopgo.hosts.http.backends import Backends
 from stopgo.ledger.database import Database
 
 FRESH_SECONDS = 1.0
-"""The check takes the ledger's write lock, which a stranger must not be able to keep busy."""
+"""How long an answer is cached. The check takes the ledger's write lock, which no stranger may keep busy."""
 
 
 class Health:
+    """Checks the ledger and the policy, and caches the result briefly."""
+
     def __init__(self, database: Database, backends: Backends) -> None:
         self._db, self._backends = database, backends
-        self._checked, self._parts = -math.inf, {"": False}
+        self._checked = -math.inf
+        self._parts = {"": False}
 
     def parts(self) -> dict[str, bool]:
         if time.monotonic() - self._checked > FRESH_SECONDS:

@@ -1,11 +1,13 @@
-"""Lookups for evaluations. A principal's servers start at its first."""
+"""Lookups for AuthZEN evaluations. A principal's servers start at its first lookup."""
 
 from stopgo.core.values import Call, Result
 from stopgo.hosts.http.backends import Backends
-from stopgo.hosts.http.pool import Pool, Tenant
+from stopgo.hosts.http.pool import Pool, PoolMember
 
 
-class _Clerk(Tenant):
+class _LookupServers(PoolMember):
+    """The servers that answer one principal's lookups."""
+
     def __init__(self, principal: str, backends: Backends) -> None:
         super().__init__(principal)
         engine, self.servers = backends.new()
@@ -17,13 +19,15 @@ class _Clerk(Tenant):
 
 
 class Lookups:
+    """Sends each lookup to its principal's own servers."""
+
     def __init__(self, backends: Backends) -> None:
         self._backends = backends
-        self.pool: Pool[_Clerk] = Pool(stateless=True)
+        self.pool: Pool[_LookupServers] = Pool(stateless=True)
 
     def look_up(self, principal: str, call: Call, seconds: float) -> Result:
-        clerk = self.pool.open(principal, lambda: _Clerk(principal, self._backends))
+        member = self.pool.open(principal, lambda: _LookupServers(principal, self._backends))
         try:
-            return clerk.servers.look_up(call, seconds)
+            return member.servers.look_up(call, seconds)
         finally:
-            self.pool.release(clerk)
+            self.pool.release(member)

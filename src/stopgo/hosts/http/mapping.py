@@ -1,4 +1,4 @@
-"""The tool call that an AuthZEN request asks about. Where it could be read in two ways, it is refused."""
+"""Maps an AuthZEN request to a tool call. A request that could be read in two ways is refused."""
 
 from collections.abc import Container
 

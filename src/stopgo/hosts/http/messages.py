@@ -1,4 +1,4 @@
-"""Reading a request's body within the limit, and writing JSON and errors."""
+"""Reads a request's body within the size limit, and writes JSON responses and errors."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -69,7 +69,8 @@ def optional_at(holder: Json, path: str, kind: type) -> Any:
     value: Any = holder
     keys = path.split(".")
     for depth, key in enumerate(keys, 1):
-        value, wanted = value.get(key), kind if depth == len(keys) else dict
+        value = value.get(key)
+        wanted = kind if depth == len(keys) else dict
         if value is None:
             return None
         if not isinstance(value, wanted):

@@ -1,4 +1,4 @@
-"""Prometheus text. The counts are the ledger's, so they cover every host that shares it, and outlive a restart."""
+"""Prometheus metrics. The counts come from the ledger, so they cover every host that shares it, across restarts."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -22,7 +22,8 @@ class Metrics:
         self._engine, self._statistics = engine, engine.ledger.statistics
 
     def text(self) -> str:
-        counts, pending = self._statistics.kinds(), self._statistics.pending_reviews()
+        counts = self._statistics.kinds()
+        pending = self._statistics.pending_reviews()
         verdicts = (("", {"verdict": name}, count) for name, count in self._statistics.verdicts().items())
         outcomes = (("", {"outcome": each.value}, counts[each.value]) for each in Outcome)
         families: list[tuple[str, str, str, Iterable[_Sample]]] = [

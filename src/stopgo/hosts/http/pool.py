@@ -1,4 +1,4 @@
-"""What holds servers open for a principal: how many there may be, and when they are closed."""
+"""A pool of MCP server sessions, limited per principal, which closes the idle ones."""
 
 import threading
 import time
@@ -13,81 +13,87 @@ MAX_PER_PRINCIPAL = 32
 IDLE_SECONDS = 1800.0
 
 
-class Tenant:
+class PoolMember:
+    """Something in the pool that keeps servers open for a principal. An `expendable` one may be evicted when idle."""
+
     def __init__(self, principal: str, *, expendable: bool = True) -> None:
         self.principal, self.expendable = principal, expendable
-        self.users, self.last_used = 0, time.monotonic()
+        self.users = 0
+        self.last_used = time.monotonic()
 
     def close(self) -> None:
         raise NotImplementedError
 
 
-T = TypeVar("T", bound=Tenant)
+T = TypeVar("T", bound=PoolMember)
 
 
 class Pool(Generic[T]):
-    """`find` and `open` give a tenant that is in use until `release`. One in use is never closed to make room.
+    """Open sessions by key. `find` and `open` give a member that is in use, and so not evicted, until `release`.
 
-    Room is made from a principal's own tenants, or from anyone's if they are `stateless`.
+    A full pool evicts from the principal's own members, or from anyone's if they are `stateless`.
     """
 
     def __init__(self, *, stateless: bool = False) -> None:
-        self._stateless, self._closed = stateless, False
-        self._tenants: dict[object, T] = {}
+        self._stateless = stateless
+        self._closed = False
+        self._members: dict[object, T] = {}
         self._lock = threading.Lock()
 
     def all(self) -> list[T]:
         with self._lock:
-            return list(self._tenants.values())
+            return list(self._members.values())
 
     def find(self, key: object) -> T | None:
         with self._lock:
-            if tenant := self._tenants.get(key):
-                tenant.users += 1
-            return tenant
+            if member := self._members.get(key):
+                member.users += 1
+            return member
 
     def open(self, key: object, create: Callable[[], T]) -> T:
         """`create` must start nothing, since its result is dropped if another request is quicker."""
         if found := self.find(key):
             return found
-        tenant, evicted = create(), []
+        member = create()
+        evicted = []
         with self._lock:
             if self._closed:
                 raise Problem(503, "stopgo is shutting down.")
-            if key not in self._tenants:
-                evicted = self._make_room(tenant.principal)
-            tenant = self._tenants.setdefault(key, tenant)
-            tenant.users += 1
+            if key not in self._members:
+                evicted = self._make_room(member.principal)
+            member = self._members.setdefault(key, member)
+            member.users += 1
         _close(evicted)
-        return tenant
+        return member
 
-    def release(self, tenant: T) -> None:
+    def release(self, member: T) -> None:
         with self._lock:
-            tenant.users, tenant.last_used = tenant.users - 1, time.monotonic()
+            member.users -= 1
+            member.last_used = time.monotonic()
 
     def remove(self, applies: Callable[[T], bool]) -> None:
         with self._lock:
-            gone = [self._tenants.pop(key) for key, tenant in list(self._tenants.items()) if applies(tenant)]
+            gone = [self._members.pop(key) for key, member in list(self._members.items()) if applies(member)]
         _close(gone)
 
     def expire(self, now: float) -> None:
-        self.remove(lambda tenant: not tenant.users and now - tenant.last_used > IDLE_SECONDS)
+        self.remove(lambda member: not member.users and now - member.last_used > IDLE_SECONDS)
 
     def close(self) -> None:
         self._closed = True
-        self.remove(lambda tenant: True)
+        self.remove(lambda member: True)
 
     def _make_room(self, principal: str) -> list[T]:
-        own = {key: tenant for key, tenant in self._tenants.items() if tenant.principal == principal}
-        if len(own) < MAX_PER_PRINCIPAL and len(self._tenants) < MAX_OPEN:
+        own = {key: member for key, member in self._members.items() if member.principal == principal}
+        if len(own) < MAX_PER_PRINCIPAL and len(self._members) < MAX_OPEN:
             return []
-        candidates = self._tenants if self._stateless else own
-        idle = [key for key, tenant in candidates.items() if tenant.expendable and not tenant.users]
+        candidates = self._members if self._stateless else own
+        idle = [key for key, member in candidates.items() if member.expendable and not member.users]
         if not idle:
             raise Problem(429, "Too many sessions are in use. End one.", {"Retry-After": "5"})
-        return [self._tenants.pop(min(idle, key=lambda key: candidates[key].last_used))]
+        return [self._members.pop(min(idle, key=lambda key: candidates[key].last_used))]
 
 
-def _close(tenants: Iterable[Tenant]) -> None:
+def _close(members: Iterable[PoolMember]) -> None:
     with ThreadPoolExecutor(64) as threads:
-        list(threads.map(lambda tenant: tenant.close(), tenants))
+        list(threads.map(lambda member: member.close(), members))

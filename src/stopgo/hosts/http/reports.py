@@ -1,4 +1,4 @@
-"""What only a host may say: how a call ended, what the user said, and what the agent reported at the end."""
+"""The routes that need a host's token: a call's outcome, a user's message, and the agent's final report."""
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Outcome, Result
@@ -24,8 +24,10 @@ def report_outcome(engine: Engine, request: Json) -> Json:
     # An `isError` that was passed over would turn a failed call into a success.
     if stray := sorted(request.keys() - _OUTCOME_FIELDS):
         raise Problem(400, f"`{stray[0][:80]}` is not a known field. Use {', '.join(_OUTCOME_FIELDS)}.")
-    call_id, stated = text_at(request, "id"), optional_at(request, "outcome", str)
-    value, is_error = request.get("result"), bool(optional_at(request, "is_error", bool))
+    call_id = text_at(request, "id")
+    stated = optional_at(request, "outcome", str)
+    value = request.get("result")
+    is_error = bool(optional_at(request, "is_error", bool))
     if stated is not None and stated not in list(Outcome):
         raise Problem(400, f"`outcome` is one of {', '.join(Outcome)}.")
     if stated is None and "result" not in request and not is_error:
@@ -37,7 +39,7 @@ def report_outcome(engine: Engine, request: Json) -> Json:
         raise Problem(409, "The call was not evaluated through this API. Its own host records its outcome.")
     result = result_from_text(value, is_error) if isinstance(value, str) else Result(value, is_error)
     outcome = Outcome(stated) if stated else outcome_of(engine.policy.current(), call.record.body["tool"], result)
-    # Not `Engine.finish`, which would settle an unknown outcome again, and keeps quiet if the write fails.
+    # `Engine.finish` is not used: it would settle an unknown outcome again, and does not raise if the write fails.
     with ledger.transaction(on_run(call.record.body["run"])):
         state = (ledger.calls.get(call_id) or call).state
         if state != RUNNING:
@@ -69,9 +71,11 @@ def report_finish(engine: Engine, evaluations: Evaluations, request: Json, calle
     # A misspelt `claims` would leave nothing to check, and the run would close clean.
     if stray := sorted(request.keys() - _REPORT_FIELDS):
         raise Problem(400, f"`{stray[0][:80]}` is not a known field. Use {', '.join(_REPORT_FIELDS)}.")
-    text, claims = optional_at(request, "text", str) or "", optional_at(request, "claims", list) or []
+    text = optional_at(request, "text", str) or ""
+    claims = optional_at(request, "claims", list) or []
     can_return = optional_at(request, "can_return", bool) is not False
-    run_context, policy = evaluations.setting_for(request, caller), engine.policy.current()
+    run_context = evaluations.run_context_for(request, caller)
+    policy = engine.policy.current()
     try:
         claims_from(claims, policy)
     except StopgoError as error:

@@ -1,4 +1,4 @@
-"""Which run a request belongs to. The operator or a host says, and an agent never does."""
+"""Decides which run a request belongs to. The operator or a host may name it, and an agent never may."""
 
 from contextlib import closing
 
@@ -15,9 +15,13 @@ from stopgo.ledger.store import Ledger
 
 
 class RunResolver:
+    """Finds or starts the run of each request."""
+
     def __init__(self, engine: Engine, run: str | None, task: Json | None) -> None:
         """Raises StopgoError if the operator's run or task cannot be used."""
-        self._engine, self._run, self._task = engine, run, task
+        self._engine = engine
+        self._run = run
+        self._task = task
         anyone = next(iter(engine.policy.source.config.principals), DEFAULT_PRINCIPAL)
         if run and engine.ledger.runs.exists(run):
             engine.start(run, anyone, task)
@@ -26,12 +30,13 @@ class RunResolver:
                 trial.start(run or "trial", anyone, task)
 
     def of_agent(self, caller: Caller) -> RunContext:
-        return self._start(self._usual(caller.token, caller.name, self._task), caller.name, self._task, 403)
+        return self._start(self._default_run(caller.token, caller.name, self._task), caller.name, self._task, 403)
 
     def named_in(self, request: Json, caller: Caller) -> RunContext:
-        """From a request's `subject` and `context`."""
+        """The run that a request's `subject` and `context` name."""
         subject = text_at(request, "subject.id")
-        run, task = optional_at(request, "context.run", str), optional_at(request, "context.task", dict)
+        run = optional_at(request, "context.run", str)
+        task = optional_at(request, "context.task", dict)
         if caller.role == "agent":
             if subject != caller.name:
                 raise Problem(403, f"This token is for the subject `{caller.name}`.")
@@ -42,13 +47,13 @@ class RunResolver:
         if run is None:
             # The subject's own run, so that its calls share one history and one budget however they come.
             token = self._engine.ledger.tokens.hash_of("agent", subject)
-            run = self._usual(token or caller.token, subject, self._task if task is None else task)
+            run = self._default_run(token or caller.token, subject, self._task if task is None else task)
         if task is None and not self._engine.ledger.runs.exists(run):
             task = self._task
         return self._start(run, subject, task, 400)
 
-    def _usual(self, token: str, principal: str, task: Json | None) -> str:
-        """The same after a restart, so that a halt and a spent budget last."""
+    def _default_run(self, token: str, principal: str, task: Json | None) -> str:
+        """The name is the same after a restart, so that a halt and a spent budget last."""
         return self._run or f"r_{jsonio.digest([token, principal, task or {}])[:12]}"
 
     def _start(self, run: str, principal: str, task: Json | None, status: int) -> RunContext:

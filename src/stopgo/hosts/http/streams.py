@@ -1,4 +1,4 @@
-"""Messages on their way from the gateway's threads to one HTTP response."""
+"""Carries messages from the gateway's threads to one HTTP response."""
 
 import asyncio
 import threading
@@ -15,20 +15,22 @@ from stopgo.hosts.http.messages import hung_up
 from stopgo.hosts.mcp.wire import Json
 
 QUIET_SECONDS = 15.0
-"""Then a comment is sent, since hosts and proxies give up on a silent response."""
+"""After this long with no message a comment is sent, since hosts and proxies give up on a silent response."""
 MAX_HELD_BYTES = 2 * jsonio.MAX_BYTES
 _EVENTS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
 
 
 @dataclass(frozen=True)
 class Item:
+    """One encoded message. `error` is the code of an answer that is an error."""
+
     data: bytes
     is_answer: bool
     error: int | None
 
 
 class Outbox:
-    """Any thread puts, and the event loop takes. An answer is the last thing in it."""
+    """The queue of one response. Any thread puts, and the event loop takes. The answer is its last message."""
 
     def __init__(self, *, events: bool, plain: bool) -> None:
         self.events, self.plain = events, plain
@@ -37,10 +39,11 @@ class Outbox:
         self._items: deque[Item] = deque()
         self._held = 0
         self._lock = threading.Lock()
-        self._loop, self._news = asyncio.get_running_loop(), asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._changed = asyncio.Event()
 
     def put(self, message: Json) -> bool:
-        """False if it is not taken. A client that does not read loses notifications, and never its answer."""
+        """False if the message is dropped. A client that does not read loses notifications, but never its answer."""
         item = Item(jsonio.dumps(message), "method" not in message, message.get("error", {}).get("code"))
         with self._lock:
             if self.closed or not (item.is_answer or (self.events and self._held < MAX_HELD_BYTES)):
@@ -60,22 +63,22 @@ class Outbox:
         """None once it is closed and empty. Raises TimeoutError."""
         async with asyncio.timeout(seconds):
             while True:
-                self._news.clear()
+                self._changed.clear()
                 with self._lock:
                     if self._items:
                         self._held -= len(self._items[0].data)
                         return self._items.popleft()
                     if self.closed:
                         return None
-                await self._news.wait()
+                await self._changed.wait()
 
     def _wake(self) -> None:
         with suppress(RuntimeError):  # The loop has ended.
-            self._loop.call_soon_threadsafe(self._news.set)
+            self._loop.call_soon_threadsafe(self._changed.set)
 
 
 class Reply(Response):
-    """Plain JSON if the answer is the first thing to send, and else a stream. `done` runs however it ends.
+    """Sends an outbox: as plain JSON if the answer comes first, or else as a stream. `done` runs however it ends.
 
     `head` gives the status and headers, from the code of the answer's error if that is known by then.
     """
@@ -89,7 +92,10 @@ class Reply(Response):
         at_once: bool = False,
     ) -> None:
         super().__init__()
-        self._outbox, self._head, self._done, self._at_once = outbox, head, done, at_once and outbox.events
+        self._outbox = outbox
+        self._head = head
+        self._done = done
+        self._at_once = at_once and outbox.events
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         watcher = asyncio.create_task(hung_up(receive))
@@ -102,7 +108,8 @@ class Reply(Response):
             self._done()
 
     async def _write(self, scope: Scope, receive: Receive, send: Send) -> None:
-        outbox, item = self._outbox, None
+        outbox = self._outbox
+        item = None
         if not self._at_once:
             with suppress(TimeoutError):
                 item = await outbox.take(QUIET_SECONDS if outbox.events else None)

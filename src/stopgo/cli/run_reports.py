@@ -1,4 +1,4 @@
-"""A run's reports, in words."""
+"""Prints a run's reports with their findings, for `stopgo explain RUN`."""
 
 from stopgo.cli.output import emit, plural, say
 from stopgo.console.reports import Attempt, Reports
