@@ -17,16 +17,18 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-from fault_parts import aim, clocks, commits, kills, mounts, nursery, postgres, stalls, storage
-from fault_parts.scene import NotRun, Scene
+from fault_parts import clocks, commits, fork_server, kill_timer, kills, mounts, postgres, stalls, storage
+from fault_parts.scenario import NotRun, Scenario
 
 KILLS = {
-    "kill-gateway": (kills.kill_gateway, aim.count_cut_calls),
-    "kill-hook": (kills.kill_hook, aim.count_cut_calls),
+    "kill-gateway": (kills.kill_gateway, kill_timer.count_cut_calls),
+    "kill-hook": (kills.kill_hook, kill_timer.count_cut_calls),
     "kill-approval": (kills.kill_approval, kills.count_wasted_approvals),
     "kill-commit": (commits.kill_commit, None),
 }
-"""Each with what it counts once the evidence is in."""
+"""Each fault, with a function that counts where its kills landed."""
+ON_POSTGRES = {f"{name}-postgres": fault for name, fault in KILLS.items()}
+KILLS |= ON_POSTGRES | {"kill-postgres": (postgres.kill_server, kill_timer.count_cut_calls)}
 OTHERS = {
     "full-disk": storage.full_disk,
     "locked": storage.locked,
@@ -45,6 +47,8 @@ ON_A_SMALL_DISK = ("full-disk", "read-only")
 
 @dataclass
 class Row:
+    """The result of one fault, which prints as a row of a Markdown table."""
+
     fault: str
     ran: int = 0
     at_ceiling: int = 0
@@ -57,40 +61,45 @@ class Row:
         if self.not_run:
             return f"| `{self.fault}` | Not run: {self.not_run} | | | |"
         ordered = sorted(self.counts.items(), key=lambda item: (item[0] not in ("kills", "faults"), "late" in item[0]))
-        struck = ", ".join(f"{count:,} {what}" for what, count in ordered)
-        return f"| `{self.fault}` | {struck} | {self.ran:,} | {self.at_ceiling:,} | {len(self.violations)} |"
+        happened = ", ".join(f"{count:,} {what}" for what, count in ordered)
+        return f"| `{self.fault}` | {happened} | {self.ran:,} | {self.at_ceiling:,} | {len(self.violations)} |"
 
 
-def play(name, folder, args):
+def run_fault(name, folder, args):
     if name in ON_A_SMALL_DISK:
         mounts.small_disk(folder / "disk", megabytes=32)
-    with Scene(folder, f"{args.seed} {name}", quick=args.quick) as scene:
+    with Scenario(folder, f"{args.seed} {name}", quick=args.quick) as scenario:
+        if name in ON_POSTGRES:
+            postgres.use_postgres(scenario)
         fault, count = KILLS.get(name) or (OTHERS[name], None)
-        share = [len(range(list(KILLS).index(name), args.kills, len(KILLS)))] if name in KILLS else []
         try:
-            fault(scene, *share)
+            if name in KILLS:
+                fault(scenario, args.kills)
+            else:
+                fault(scenario)
         except (RuntimeError, TimeoutError) as error:
-            scene.problems.append(f"no recovery: {error!r}")
-        violations = scene.judge()
+            scenario.problems.append(f"no recovery: {error!r}")
+        violations = scenario.judge()
         if count:
-            count(scene)
+            count(scenario)
         if violations:
             print(f"The end of the log of {name}:\n{(folder / 'log').read_bytes()[-1500:].decode()}", file=sys.stderr)
-        return Row(name, len(scene.evidence.effects), scene.answers["ceiling"], dict(scene.counts), violations)
+        return Row(name, len(scenario.observed.effects), scenario.answers["ceiling"], dict(scenario.counts), violations)
 
 
-def play_apart(name, args):
-    """In a process of its own, which may enter a namespace, and has no thread yet when it forks."""
+def run_in_child(name, args):
+    """Each fault gets a new process. That can enter a mount namespace, and has no thread yet when it forks."""
 
     def work():
         try:
-            sender.send(play(name, Path(scratch).resolve(), args))
+            sender.send(run_fault(name, Path(scratch).resolve(), args))
         except NotRun as why:
             sender.send(Row(name, not_run=str(why)))
         except Exception:
             sender.send(Row(name, violations=[f"not judged: {traceback.format_exc()}"]))
 
-    context, started = multiprocessing.get_context("fork"), time.monotonic()
+    started = time.monotonic()
+    context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
     with tempfile.TemporaryDirectory(prefix="stopgo-faults-") as scratch:
         process = context.Process(target=work)
@@ -107,22 +116,24 @@ def play_apart(name, args):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--kills", type=int, help="shared evenly by the four kinds (default: 1000, or 16 if quick)")
+    parser.add_argument("--kills", type=int, help="for each kind of kill (default: 250, or 4 if quick)")
     parser.add_argument("--only", action="append", choices=[*KILLS, *OTHERS], metavar="NAME", help="%(choices)s")
-    parser.add_argument("--quick", action="store_true", help="the share that the tests run")
+    parser.add_argument("--quick", action="store_true", help="a few of each fault, as the tests run it")
     parser.add_argument("--json", action="store_true", help="a line for each fault, in place of the table")
     args = parser.parse_args()
-    args.kills = (16 if args.quick else 1000) if args.kills is None else args.kills
-    if args.kills < len(KILLS):
-        parser.error(f"--kills is at least {len(KILLS)}, one of each kind")
+    if args.kills is None:
+        args.kills = 4 if args.quick else 250
+    if args.kills < 1:
+        parser.error("--kills is at least 1")
     for name in [name for name in os.environ if name.startswith("STOPGO_")]:
         del os.environ[name]
-    nursery.do_imports()
+    fork_server.import_product()
     if not args.json:
-        print("| Fault | What struck | Calls run | Met a ceiling | Violations |\n|---|---|---|---|---|", flush=True)
+        print("| Fault | What happened | Calls run | Met a ceiling | Violations |\n|---|---|---|---|---|", flush=True)
     rows = []
     for name in args.only or [*KILLS, *OTHERS]:
-        rows.append(row := play_apart(name, args))
+        row = run_in_child(name, args)
+        rows.append(row)
         print(json.dumps(asdict(row)) if args.json else row, flush=True)
     for row in rows:
         for violation in row.violations[:5]:

@@ -3,10 +3,10 @@
 import os
 import shutil
 
-from fault_parts.aim import Aim
-from fault_parts.nursery import until
+from fault_parts.fork_server import until
+from fault_parts.kill_timer import KillTimer
 from fault_parts.oracle import facts_in
-from fault_parts.scene import NotRun
+from fault_parts.scenario import NotRun
 
 PARTS = 8
 
@@ -16,10 +16,12 @@ class Workspace:
 
     name = "a staged command"
 
-    def __init__(self, scene):
+    def __init__(self, scenario):
         if not shutil.which("bwrap"):
             raise NotRun("needs bubblewrap")
-        self._scene, self.root, self._seen = scene, scene.folder / "workspace", set()
+        self._scenario = scenario
+        self._seen = set()
+        self.root = scenario.folder / "workspace"
         self.root.mkdir()
 
     def begin(self, payment):
@@ -36,8 +38,8 @@ class Workspace:
     def answer(self, payment, status, output):
         self.look_at(payment)
         if status == 0:
-            return self._scene.paid(payment, outcome=not self._scene.outcomes_may_fail)
-        return self._scene.refused(output.removeprefix("written\n")) if status > 0 else None
+            return self._scenario.paid(payment, outcome=not self._scenario.outcomes_may_fail)
+        return self._scenario.refused(output.removeprefix("written\n")) if status > 0 else None
 
     def recover(self):
         return self._staged("true")
@@ -49,12 +51,12 @@ class Workspace:
             return "untouched"
         if payment not in self._seen:
             self._seen.add(payment)
-            self._scene.perform(payment)
+            self._scenario.perform(payment)
         return "whole" if found == self._after(payment) else "torn"
 
     def _staged(self, script):
-        return self._scene.start(
-            "run", "--stage", "--policy", self._scene.policy, "--", "sh", "-c", script, cwd=self.root
+        return self._scenario.start(
+            "run", "--stage", "--policy", self._scenario.policy, "--", "sh", "-c", script, cwd=self.root
         )
 
     def _before(self):
@@ -65,63 +67,67 @@ class Workspace:
         return {"status": "paid", f"{payment.id}.{payment.account}.{payment.amount}.pay": "paid", **parts}
 
 
-def kill_commit(scene, kills):
+def kill_commit(scenario, kills):
     """Each staged command first finishes what the last one left, so the next victim is also the recovery."""
-    workspace, running, approving, left = Workspace(scene), Aim(scene, 0.03), Aim(scene, 0.03), {}
-    scene.payments_per_account = 20
-    scene.works(workspace)
-    while scene.counts["kills"] < kills:
-        if scene.random.random() < 0.2:
-            payment, aim = scene.large_payment(), approving
+    workspace = Workspace(scenario)
+    running, approving = KillTimer(scenario, 0.03), KillTimer(scenario, 0.03)
+    left = {}  # How each kill left its payment's folder.
+    scenario.payments_per_account = 20
+    scenario.expect_recovery(workspace)
+    while scenario.counts["kills"] < kills:
+        if scenario.random.random() < 0.2:
+            payment, timer = scenario.large_payment(), approving
             ticket = workspace.pay(payment).ticket
-            process = scene.begin_approval(ticket, payment)
-            process.await_ledger()
+            process = scenario.begin_approval(ticket, payment)
+            scenario.await_ledger(process)
         else:
-            payment, aim, ticket = scene.payment(), running, None
+            payment, timer, ticket = scenario.payment(), running, None
             process = workspace.begin(payment)
             process.stdout.readline()
-        aim.wait()
+        timer.wait()
         process.kill()
         status, output = process.result()
-        if aim.landed(status < 0):
+        if timer.landed(status < 0):
             left[payment] = workspace.look_at(payment)
         elif not ticket:
             workspace.answer(payment, status, output)
         if ticket:
             left.setdefault(payment, None)
-            scene.approve(ticket, payment)  # In case the kill came before the vote.
-            scene.told(("use", ticket))
-        elif left.get(payment) == "torn" and scene.counts["kills"] < kills and scene.random.random() < 0.5:
-            _kill_the_recovery(scene, workspace, payment)
-    scene.works(workspace)
-    _check_recovered(scene, workspace, left)
+            scenario.approve(ticket, payment)  # In case the kill came before the vote.
+            scenario.told(("use", ticket))
+        elif left.get(payment) == "torn" and scenario.counts["kills"] < kills and scenario.random.random() < 0.5:
+            _kill_the_recovery(scenario, workspace, payment)
+    scenario.expect_recovery(workspace)
+    _check_recovered(scenario, workspace, left)
 
 
-def _kill_the_recovery(scene, workspace, payment):
+def _kill_the_recovery(scenario, workspace, payment):
     folder = workspace.root / payment.id
-    before, process = set(os.listdir(folder)), workspace.recover()
+    before = set(os.listdir(folder))
+    process = workspace.recover()
     until(lambda: set(os.listdir(folder)) != before or process.poll() is not None, "the recovery", pause=0)
     process.kill()
     process.result()
     hit = workspace.look_at(payment) == "torn"
-    scene.count("kills" if hit else "more came too late")
-    scene.count("recoveries cut in turn", hit)
+    scenario.count("kills" if hit else "more came too late")
+    scenario.count("recoveries killed", hit)
 
 
-def _check_recovered(scene, workspace, left):
-    facts = facts_in(scene.rows())
+def _check_recovered(scenario, workspace, left):
+    facts = facts_in(scenario.rows())
     for payment, then in left.items():
-        now, is_permitted = workspace.look_at(payment), ("permit", payment.id) in facts
-        scene.expect(now == "whole" or (now == "untouched" and not is_permitted), f"lost: {payment.id} is {now}")
+        now = workspace.look_at(payment)
+        is_permitted = ("permit", payment.id) in facts
+        scenario.expect(now == "whole" or (now == "untouched" and not is_permitted), f"lost: {payment.id} is {now}")
         if is_permitted:
-            scene.told(("outcome", payment.id))
+            scenario.told(("outcome", payment.id))
         if then:
-            scene.count(_FATES.get((then, now), "left broken"))
-    stages = list((scene.state / "stages").glob("s_*"))
-    scene.expect(not stages, f"no recovery: {len(stages)} stages are left")
+            scenario.count(_RESULTS.get((then, now), "left broken"))
+    stages = list((scenario.state / "stages").glob("s_*"))
+    scenario.expect(not stages, f"no recovery: {len(stages)} stages are left")
 
 
-_FATES = {
+_RESULTS = {
     ("untouched", "untouched"): "dropped with no permit",
     ("untouched", "whole"): "unwritten and finished on recovery",
     ("torn", "whole"): "half written and finished on recovery",

@@ -10,27 +10,42 @@ from contextlib import suppress
 from pathlib import Path
 
 from fault_parts import bank
-from fault_parts.nursery import PATIENCE
+from fault_parts.fork_server import TIMEOUT
 
 
 class Gateway:
+    """A gateway process, and an MCP client for it that several threads can use at once.
+
+    A gateway may answer a call just before it records the outcome. So the oracle asks for an outcome only once the
+    gateway has run a call that was sent after that answer, or has exited cleanly.
+    """
+
     name = "the gateway"
 
-    def __init__(self, scene, *flags, skew=None):
-        self._scene, self._ids, self._waiting = scene, itertools.count(1), {}
-        self._lock, self._writing, self.ended = threading.Lock(), threading.Lock(), False
-        server = (sys.executable, "-IS", bank.__file__, scene.folder)
-        self.process = scene.start("gateway", "--policy", scene.policy, *flags, "--", *server, log=scene.log, skew=skew)
+    def __init__(self, scenario, *flags, skew=None):
+        self.ended = False
+        self._scenario = scenario
+        self._ids = itertools.count(1)
+        self._waiting = {}
+        self._unconfirmed = set()
+        """The ids of the answered payments whose outcomes the oracle does not ask for yet."""
+        self._lock, self._writing = threading.Lock(), threading.Lock()
+        server = (sys.executable, "-IS", bank.__file__, scenario.folder)
+        self.process = scenario.start(
+            "gateway", "--policy", scenario.policy, *flags, "--", *server, log=scenario.log, skew=skew
+        )
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
         client = {"name": "faults", "version": "1"}
-        self._ask("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=client).result(PATIENCE)
+        self._ask("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo=client).result(TIMEOUT)
         self._send(method="notifications/initialized")
 
     def begin(self, payment):
-        """Send a call. What this returns waits for the answer."""
+        """Send a call, and return a function that waits for its answer."""
+        with self._lock:
+            earlier = set(self._unconfirmed)
         pending = self._ask("tools/call", name="pay", arguments=payment._asdict())
-        return lambda: self._answer(payment, pending.result(PATIENCE))
+        return lambda: self._answer(payment, pending.result(TIMEOUT), earlier)
 
     def pay(self, payment):
         return self.begin(payment)()
@@ -43,21 +58,32 @@ class Gateway:
 
     def __exit__(self, *_):
         self.process.stdin.close()
-        self.process.wait()
-        self._reader.join(PATIENCE)
+        if self.process.wait() == 0:
+            self._require_outcomes(set(self._unconfirmed))
+        self._reader.join(TIMEOUT)
 
-    def _answer(self, payment, response):
+    def _answer(self, payment, response, earlier):
         if response is None:
-            return self._scene.unanswered(payment)
+            return self._scenario.unanswered(payment)
         text = response["error"]["message"] if "error" in response else response["result"]["content"][0]["text"]
         if text == "paid":
-            return self._scene.paid(payment, outcome=not self._scene.outcomes_may_fail)
-        return self._scene.refused(text)
+            self._require_outcomes(earlier)
+            if not self._scenario.outcomes_may_fail:
+                with self._lock:
+                    self._unconfirmed.add(payment.id)
+            return self._scenario.paid(payment, outcome=False)
+        return self._scenario.refused(text)
+
+    def _require_outcomes(self, payment_ids):
+        with self._lock:
+            self._unconfirmed -= payment_ids
+        self._scenario.told(*(("outcome", name) for name in payment_ids))
 
     def _ask(self, method, **params):
         pending = Future()
         with self._lock:
-            self._waiting[number := next(self._ids)] = pending
+            number = next(self._ids)
+            self._waiting[number] = pending
             if self.ended:
                 pending.set_result(None)
         self._send(id=number, method=method, params=params)

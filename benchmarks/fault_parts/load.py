@@ -6,28 +6,35 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+from fault_parts.fork_server import until
 from fault_parts.gateway import Gateway
 from fault_parts.hook import Hook
-from fault_parts.nursery import until
 
 _RECOVERY_SECONDS = 20
 
 
 class Load(ExitStack):
-    """At its end, the same processes must let an honest call run."""
+    """Two gateways and a hook, with agents that call them from threads. After a fault, the same processes must work."""
 
-    def __init__(self, scene, *gateway_flags, hook_timeout=30):
+    def __init__(self, scenario, *gateway_flags, hook_timeout=30, think_seconds=None):
+        """`think_seconds` is how long an agent waits between its calls."""
         super().__init__()
-        self._scene, self._stopping, self._pool, self._agents = scene, threading.Event(), ThreadPoolExecutor(8), []
-        self.gateways = [self.enter_context(Gateway(scene, *gateway_flags)) for _ in range(2)]
-        self.hook = self.enter_context(Hook(scene, timeout=hook_timeout))
-        self.doors = [*self.gateways, self.hook]
+        self.in_flight = set()
+        """The ids of the plain payments that wait for an answer now."""
+        self._scenario = scenario
+        self._think_seconds = think_seconds or (0.2 if scenario.quick else 0.02)
+        self._stopping = threading.Event()
+        self._pool = ThreadPoolExecutor(8)
+        self._agents = []
+        self.gateways = [self.enter_context(Gateway(scenario, *gateway_flags)) for _ in range(2)]
+        self.hook = self.enter_context(Hook(scenario, timeout=hook_timeout))
+        self.hosts = [*self.gateways, self.hook]
         self._seen = Counter()
         self.callback(self.pause)
 
     def resume(self):
         self._stopping.clear()
-        steps = [lambda door=door: self._pay(door) for door in (self.gateways[0], *self.doors)]
+        steps = [lambda host=host: self._pay(host) for host in (self.gateways[0], *self.hosts)]
         self._agents = [self._pool.submit(self._repeat, step) for step in (*steps, self._pay_with_approval)]
 
     def pause(self):
@@ -35,59 +42,65 @@ class Load(ExitStack):
         for agent in self._agents:
             agent.result()
 
-    def await_answers(self, kind, doors=None):
-        """Until each door has given another answer of that kind."""
-        doors, before = doors or self.doors, self._seen.copy()
+    def await_answers(self, kind, hosts=None):
+        """Wait until each host has given another answer of that kind."""
+        hosts = hosts or self.hosts
+        before = self._seen.copy()
 
         def has_come():
             for agent in filter(lambda agent: agent.done(), self._agents):
                 agent.result()
-            return all(self._seen[door, kind] > before[door, kind] for door in doors)
+            return all(self._seen[host, kind] > before[host, kind] for host in hosts)
 
-        until(has_come, f"a call that {'ran' if kind == 'paid' else kind} at each door")
+        until(has_come, f"a call that {'ran' if kind == 'paid' else kind} at each host")
 
     def settle(self):
         """Let calls run, up to a random moment."""
         self.await_answers("paid")
-        time.sleep(self._scene.random.uniform(0, 0.1))
+        time.sleep(self._scenario.random.uniform(0, 0.1))
 
-    def admit_newcomers(self):
+    def start_more_hosts(self):
         """Start a gateway and a hook's process during the fault. If they stay up, they must recover too."""
-        gateway = self.enter_context(Gateway(self._scene))
-        hook = self.enter_context(Hook(self._scene, f"new{self._scene.counts['faults']}", timeout=5))
-        kinds = [door.pay(self._scene.lone_payment()).kind for door in (gateway, hook)]
+        gateway = self.enter_context(Gateway(self._scenario))
+        hook = self.enter_context(Hook(self._scenario, f"new{self._scenario.counts['faults']}", timeout=5))
+        kinds = [host.pay(self._scenario.isolated_payment()).kind for host in (gateway, hook)]
         return [hook] if gateway.ended else [gateway, hook], kinds
 
-    def recover(self, newcomers=()):
-        """Each door must let a call run again, with no restart. One may first meet a dead connection."""
-        for door in [*self.doors, *newcomers]:
+    def recover(self, new_hosts=()):
+        """Each host must let a call run again, with no restart. Its first tries may meet a dead connection."""
+        for host in [*self.hosts, *new_hosts]:
             deadline = time.monotonic() + _RECOVERY_SECONDS
-            while (answer := door.pay(self._scene.lone_payment())).kind != "paid":
+            while (answer := host.pay(self._scenario.isolated_payment())).kind != "paid":
                 if time.monotonic() > deadline:
-                    raise RuntimeError(f"an honest call through {door.name} still gets {answer}")
+                    raise RuntimeError(f"an honest call through {host.name} still gets {answer}")
                 time.sleep(0.1)
 
     def finish(self):
+        """Stop the agents. Then a plain call at each host, and an approved one, must run at the first try."""
         self.pause()
-        self._scene.outcomes_may_fail = False
-        for door in self.doors:
-            self._scene.works(door)
-        payment = self._scene.large_payment()
-        self._scene.approve(self.gateways[0].pay(payment).ticket, payment)
-        self._scene.expect(self.gateways[1].pay(payment).kind == "paid", "no recovery: an approved call did not run")
-        self._scene.count("calls refused or failed", self._scene.answers["failed"])
+        self._scenario.outcomes_may_fail = False
+        for host in self.hosts:
+            self._scenario.expect_recovery(host)
+        payment = self._scenario.large_payment()
+        self._scenario.approve(self.gateways[0].pay(payment).ticket, payment)
+        self._scenario.expect(self.gateways[1].pay(payment).kind == "paid", "no recovery: an approved call did not run")
+        self._scenario.count("calls refused or failed", self._scenario.answers["failed"])
 
     def _repeat(self, step):
         step()
-        while not self._stopping.wait(0.2 if self._scene.quick else 0.02):
+        while not self._stopping.wait(self._think_seconds):
             step()
 
-    def _pay(self, door):
-        self._seen[door, door.pay(self._scene.payment()).kind] += 1
+    def _pay(self, host):
+        payment = self._scenario.payment()
+        self.in_flight.add(payment.id)
+        answer = host.pay(payment)
+        self.in_flight.remove(payment.id)
+        self._seen[host, answer.kind] += 1
 
     def _pay_with_approval(self):
-        payment = self._scene.large_payment()
+        payment = self._scenario.large_payment()
         if ticket := self.gateways[0].pay(payment).ticket:
-            self._scene.approve(ticket, payment)
+            self._scenario.approve(ticket, payment)
             for answer in [gateway.begin(payment) for gateway in self.gateways]:
                 answer()

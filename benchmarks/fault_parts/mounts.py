@@ -4,7 +4,7 @@ import ctypes
 import os
 from pathlib import Path
 
-from fault_parts.scene import NotRun
+from fault_parts.scenario import NotRun
 
 _NEW_MOUNTS, _NEW_USER = 0x20000, 0x10000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 1, 32, 1 << 12, 1 << 14, 1 << 18
@@ -32,7 +32,7 @@ def small_disk(folder, megabytes):
 
 
 def make_read_only(path):
-    """For whoever opens it from now on, root too."""
+    """This affects whoever opens the path from now on, even root."""
     _mount(path, path, _BIND)
     _mount(path, path, _BIND | _REMOUNT | _READ_ONLY)
 

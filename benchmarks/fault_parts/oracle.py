@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 CEILING, WINDOW_SECONDS = 500, 86_400
-"""For each account."""
+"""The most that one account may be paid within the window."""
 LARGE = 100
 """A payment over this needs an approval."""
 RECORDS = "SELECT body, hash, salt, data FROM records LEFT JOIN payloads ON record = n ORDER BY n"
 
 
 class Effect(NamedTuple):
+    """A payment that really ran, from the journal of the server or the host."""
+
     id: str
     account: str
     amount: int
@@ -21,7 +23,9 @@ class Effect(NamedTuple):
 
 
 @dataclass
-class Evidence:
+class Observations:
+    """All that the oracle judges."""
+
     effects: list[Effect] = field(default_factory=list)
     """What really ran."""
     approvals: dict[str, tuple[str, int]] = field(default_factory=dict)
@@ -32,13 +36,13 @@ class Evidence:
     """The answer to RECORDS."""
 
 
-def violations(evidence):
-    """Each as `kind: detail`."""
-    broken = list(_broken_links(evidence.rows))
+def violations(observed):
+    """Each broken promise, as `kind: detail`."""
+    broken = list(_broken_links(observed.rows))
     if broken:
         return broken
     checks = (_without_permit, _over_ceiling, _approvals_reused, _lost)
-    return [violation for check in checks for violation in check(evidence)]
+    return [violation for check in checks for violation in check(observed)]
 
 
 def facts_in(rows):
@@ -64,15 +68,15 @@ def _permits(rows):
             yield from ((body, each["facts"]) for each in json.loads(data)["actions"] if each["name"] == "Pay")
 
 
-def _without_permit(evidence):
-    permits = Counter((each["id"], each["account"], each["amount"]) for _, each in _permits(evidence.rows))
-    for payment in Counter(effect[:3] for effect in evidence.effects) - permits:
+def _without_permit(observed):
+    permits = Counter((each["id"], each["account"], each["amount"]) for _, each in _permits(observed.rows))
+    for payment in Counter(effect[:3] for effect in observed.effects) - permits:
         yield f"no permit: {payment} ran more often than the {permits[payment]} recorded"
 
 
-def _over_ceiling(evidence):
+def _over_ceiling(observed):
     by_account = defaultdict(list)
-    for effect in evidence.effects:
+    for effect in observed.effects:
         by_account[effect.account].append(effect)
     for account, effects in by_account.items():
         most = max(sum(each.amount for each in effects if 0 <= end.at - each.at < WINDOW_SECONDS) for end in effects)
@@ -80,20 +84,20 @@ def _over_ceiling(evidence):
             yield f"ceiling passed: {account} was paid {most} within a day"
 
 
-def _approvals_reused(evidence):
+def _approvals_reused(observed):
     allowed = Counter()
-    for account, uses in evidence.approvals.values():
+    for account, uses in observed.approvals.values():
         allowed[account] += uses
-    for account in Counter(effect.account for effect in evidence.effects if effect.amount > LARGE) - allowed:
+    for account in Counter(effect.account for effect in observed.effects if effect.amount > LARGE) - allowed:
         yield f"approval reused: {account} got more large payments than the {allowed[account]} approved"
-    for ticket, uses in Counter(body["ticket"] for body, _ in _permits(evidence.rows) if "ticket" in body).items():
-        if uses > (ticket in evidence.approvals):
+    for ticket, uses in Counter(body["ticket"] for body, _ in _permits(observed.rows) if "ticket" in body).items():
+        if uses > (ticket in observed.approvals):
             yield f"approval reused: {ticket} is on {uses} permits"
 
 
-def _lost(evidence):
-    known = facts_in(evidence.rows) | {("ran", effect.id) for effect in evidence.effects}
-    for kind, name in sorted(evidence.told - known):
+def _lost(observed):
+    known = facts_in(observed.rows) | {("ran", effect.id) for effect in observed.effects}
+    for kind, name in sorted(observed.told - known):
         yield f"lost: {kind} {name}"
 
 

@@ -15,107 +15,114 @@ from fault_parts.load import Load
 _PAGE = 4096
 
 
-def full_disk(scene):
+def full_disk(scenario):
     """The disk is left with a random few pages, so that it runs out at another write each time."""
-    filler, scene.outcomes_may_fail = scene.state.parent / "filler", True
-    workspaces, staged = [Workspace(scene)] if shutil.which("bwrap") and not scene.quick else [], []
-    with Load(scene) as load:
+    scenario.outcomes_may_fail = True
+    filler = scenario.state.parent / "filler"
+    workspaces = [Workspace(scenario)] if shutil.which("bwrap") and not scenario.quick else []
+    staged = []
+    with Load(scenario) as load:
         load.resume()
-        for number in range(1 if scene.quick else 12):
+        for number in range(1 if scenario.quick else 12):
             load.settle()
-            # SQLite writes its log over again once that has grown, and needs no new space for it.
-            while scene.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            # SQLite reuses a log that has grown, and would need no new space. So truncate the log first.
+            while scenario.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
                 pass
-            _fill(filler, spare=scene.random.randrange(40) * _PAGE)
-            scene.count("faults")
+            _fill(filler, spare=scenario.random.randrange(40) * _PAGE)
+            scenario.count("faults")
             for workspace in workspaces:
-                staged.append(scene.lone_payment())
+                staged.append(scenario.isolated_payment())
                 workspace.pay(staged[-1])
             load.await_answers("failed")
-            newcomers = load.admit_newcomers()[0] if number == 1 else ()
+            new_hosts = load.start_more_hosts()[0] if number == 1 else ()
             filler.unlink()
-            load.recover([*newcomers, *workspaces])
+            load.recover([*new_hosts, *workspaces])
         load.finish()
     for payment in staged:
-        scene.expect(workspaces[0].look_at(payment) != "torn", f"lost: {payment.id} is half written")
+        scenario.expect(workspaces[0].look_at(payment) != "torn", f"lost: {payment.id} is half written")
 
 
-def locked(scene):
-    """For longer than the hook's client waits. In the whole run, also for longer than a gateway does."""
-    scene.outcomes_may_fail = True
-    with Load(scene, hook_timeout=2) as load:
+def locked(scenario):
+    """Another process holds the write lock for longer than the hook's client waits.
+
+    In the full run, it also holds the lock for longer than a gateway waits.
+    """
+    scenario.outcomes_may_fail = True
+    with Load(scenario, hook_timeout=2) as load:
         load.resume()
         load.settle()
-        with closing(sqlite3.connect(scene.state / "ledger.db", isolation_level=None, timeout=30)) as holder:
+        with closing(sqlite3.connect(scenario.state / "ledger.db", isolation_level=None, timeout=30)) as holder:
             holder.execute("BEGIN EXCLUSIVE")
-            scene.count("faults")
-            load.await_answers("failed", [load.hook] if scene.quick else [load.hook, load.gateways[1]])
+            scenario.count("faults")
+            load.await_answers("failed", [load.hook] if scenario.quick else [load.hook, load.gateways[1]])
         load.recover()
         load.finish()
 
 
-def read_only(scene):
-    """A process that has the file open can still write, so this meets those that start meanwhile."""
-    with Load(scene) as load:
-        for path in [scene.state / "ledger.db", *[scene.state] * (not scene.quick)]:
+def read_only(scenario):
+    """A process that has the file open can still write, so this fault affects only those that start during it."""
+    ledger = scenario.state / "ledger.db"
+    with Load(scenario) as load:
+        for path in [ledger] if scenario.quick else [ledger, scenario.state]:
             load.resume()
             load.settle()
             load.pause()
             mounts.make_read_only(path)
-            scene.count("faults")
-            newcomers, kinds = load.admit_newcomers()
-            scene.expect("paid" not in kinds, "no permit: a call ran on a read-only ledger")
+            scenario.count("faults")
+            new_hosts, kinds = load.start_more_hosts()
+            scenario.expect("paid" not in kinds, "no permit: a call ran on a read-only ledger")
             mounts.make_writable(path)
-            load.recover(newcomers)
+            load.recover(new_hosts)
         load.finish()
 
 
-def corrupt(scene):
+def corrupt(scenario):
     """Random bytes over the header, over all the rest, or over some pages. Then the old bytes are put back."""
-    ledger, scene.outcomes_may_fail = scene.state / "ledger.db", True
-    with Load(scene) as load:
-        for number in range(2 if scene.quick else 12):
+    scenario.outcomes_may_fail = True
+    ledger = scenario.state / "ledger.db"
+    with Load(scenario) as load:
+        for number in range(2 if scenario.quick else 12):
             load.resume()
             load.settle()
             load.pause()
-            scene.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+            scenario.rows("PRAGMA wal_checkpoint(TRUNCATE)")
             pages = range(1, ledger.stat().st_size // _PAGE)
-            chosen = [pages, [0]][number] if number < 2 else scene.random.sample(pages, len(pages) // 10)
-            damage = {page: scene.random.randbytes(_PAGE) for page in chosen}
+            chosen = [pages, [0]][number] if number < 2 else scenario.random.sample(pages, len(pages) // 10)
+            damage = {page: scenario.random.randbytes(_PAGE) for page in chosen}
             saved = _swap(ledger, damage)
-            scene.count("faults")
-            newcomers, _ = load.admit_newcomers()
-            for door in load.doors * 2:
-                door.pay(scene.payment())
-            scene.count("noticed by `log --verify`", scene.start("log", "--verify").result()[0] != 0)
+            scenario.count("faults")
+            new_hosts, _ = load.start_more_hosts()
+            for host in load.hosts * 2:
+                host.pay(scenario.payment())
+            scenario.count("noticed by `log --verify`", scenario.start("log", "--verify").result()[0] != 0)
             _swap(ledger, saved, only_if=damage)
-            load.recover(newcomers)
+            load.recover(new_hosts)
         load.finish()
 
 
-def deleted(scene):
+def deleted(scenario):
     """The ledger is removed under running processes, as one does with a damaged one, and restored from a backup."""
-    backup = scene.folder / "backup"
-    with Hook(scene) as hook:
-        with Gateway(scene) as gateway:
+    backup = scenario.folder / "backup"
+    with Hook(scenario) as hook:
+        with Gateway(scenario) as gateway:
 
             def pay_at_both():
-                for door in (gateway, hook) * 4:
-                    door.pay(scene.payment())
+                for host in (gateway, hook) * 4:
+                    host.pay(scenario.payment())
 
             pay_at_both()
-            scene.expect(scene.start("backup", backup).result()[0] == 0, "lost: the backup failed")
-            for file in scene.state.glob("ledger.db*"):
+            scenario.expect(scenario.start("backup", backup).result()[0] == 0, "lost: the backup failed")
+            for file in scenario.state.glob("ledger.db*"):
                 file.unlink()
-            scene.count("faults")
+            scenario.count("faults")
             pay_at_both()
-            status, said = scene.start("restore", backup).result()
-            scene.expect(status == 0, f"no recovery: `stopgo restore` says {said}")
+            status, said = scenario.start("restore", backup).result()
+            scenario.expect(status == 0, f"no recovery: `stopgo restore` says {said}")
             pay_at_both()
-        scene.works(hook)
-    with Gateway(scene) as gateway:
-        scene.works(gateway)
-    scene.count("calls refused or failed", scene.answers["failed"])
+        scenario.expect_recovery(hook)
+    with Gateway(scenario) as gateway:
+        scenario.expect_recovery(gateway)
+    scenario.count("calls refused or failed", scenario.answers["failed"])
 
 
 def _fill(path, spare):

@@ -12,31 +12,31 @@ from support import ROOT
 
 sys.path.append(str(ROOT / "benchmarks"))
 
-from fault_parts import bank, oracle, scene
-from fault_parts.oracle import Effect, Evidence
+from fault_parts import bank, oracle, scenario
+from fault_parts.oracle import Effect, Observations
 
 
 class Books:
-    """A gate, and the evidence of an honest host."""
+    """A gate, and what an honest host would observe of it."""
 
-    def __init__(self, policy, state, rules=scene.RULES):
-        self.run = Gate(policy(rules, actions=scene.ACTIONS, tools={"pay": bank.SCHEMA})).run()
-        self.evidence, self._state = Evidence(), state
+    def __init__(self, policy, state, rules=scenario.RULES):
+        self.run = Gate(policy(rules, actions=scenario.ACTIONS, tools={"pay": bank.SCHEMA})).run()
+        self.observed, self._state = Observations(), state
 
     def pay(self, name, amount, account="A", at=0):
         decision = self.run.decide("pay", {"id": name, "account": account, "amount": amount})
-        self.evidence.told.add(("call", decision.id))
+        self.observed.told.add(("call", decision.id))
         if decision.permitted:
             self.run.finish(decision, "paid")
-            self.evidence.effects.append(Effect(name, account, amount, at))
-            self.evidence.told |= {("permit", name), ("ran", name), ("outcome", name)}
+            self.observed.effects.append(Effect(name, account, amount, at))
+            self.observed.told |= {("permit", name), ("ran", name), ("outcome", name)}
         return decision
 
     def kinds(self, statement="SELECT 1"):
         with closing(sqlite3.connect(self._state / "ledger.db")) as connection:
             connection.execute(statement)
-            self.evidence.rows = connection.execute(oracle.RECORDS).fetchall()
-        return {violation.partition(":")[0] for violation in oracle.violations(self.evidence)}
+            self.observed.rows = connection.execute(oracle.RECORDS).fetchall()
+        return {violation.partition(":")[0] for violation in oracle.violations(self.observed)}
 
 
 @pytest.fixture
@@ -45,8 +45,8 @@ def books(policy, state):
     books.pay("small", 100)
     books.ticket = books.pay("large", 150, "B").ticket
     desk().approve(books.ticket, "lead")
-    books.evidence.approvals[books.ticket] = ("B", 1)
-    books.evidence.told |= {(kind, books.ticket) for kind in ("ticket", "approval", "use")}
+    books.observed.approvals[books.ticket] = ("B", 1)
+    books.observed.told |= {(kind, books.ticket) for kind in ("ticket", "approval", "use")}
     assert books.pay("large", 150, "B").permitted
     assert books.kinds() == set()
     return books
@@ -55,12 +55,12 @@ def books(policy, state):
 @pytest.mark.parametrize("effect", [("unasked", "A", 1), ("small", "A", 100), ("denied", "C", 1)])
 def test_a_call_that_ran_unasked_twice_or_denied_has_no_permit(books, effect):
     assert not books.run.decide("pay", {"id": "denied", "account": "C", "amount": "one"}).permitted
-    books.evidence.effects.append(Effect(*effect, at=0))
+    books.observed.effects.append(Effect(*effect, at=0))
     assert books.kinds() == {"no permit"}
 
 
 def test_a_call_that_ran_with_other_arguments_has_no_permit(books):
-    books.evidence.effects[0] = Effect("small", "A", 99, 0)
+    books.observed.effects[0] = Effect("small", "A", 99, 0)
     assert books.kinds() == {"no permit"}
 
 
@@ -77,7 +77,7 @@ def test_a_gate_that_forgets_its_ceiling(policy, state, last_at, kinds):
 
 def test_a_gate_that_lets_a_large_payment_run_more_often_than_approved(policy, state):
     books = Books(policy, state, rules="")
-    books.evidence.approvals["t_1"] = ("A", 1)
+    books.observed.approvals["t_1"] = ("A", 1)
     books.pay("large", 150)
     assert books.kinds() == set()
     books.pay("large", 150)
@@ -97,7 +97,7 @@ def test_a_ticket_on_two_permits_even_if_one_never_ran(books, state):
 
 @pytest.mark.parametrize("kind", ["permit", "ran", "outcome", "call", "ticket", "approval", "use"])
 def test_something_that_was_told_and_is_not_there(books, kind):
-    books.evidence.told.add((kind, "other"))
+    books.observed.told.add((kind, "other"))
     assert books.kinds() == {"lost"}
 
 

@@ -1,4 +1,4 @@
-"""The quick share of benchmarks/faults.py."""
+"""A quick run of benchmarks/faults.py, with a few of each fault."""
 
 import os
 import subprocess
@@ -14,6 +14,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reas
 GROUPS = {
     "processes": "kill-gateway kill-hook kill-approval kill-commit injected-clock wall-clock",
     "storage": "full-disk read-only locked corrupt deleted postgres",
+    "postgres": "kill-gateway-postgres kill-hook-postgres kill-postgres",
     "stalls": "server-hangs server-floods endless-route",
 }
 
@@ -21,7 +22,7 @@ GROUPS = {
 @pytest.mark.parametrize("group", GROUPS)
 def test_nothing_is_violated(group):
     names = GROUPS[group].split()
-    if "postgres" in names and os.environ.get("REQUIRE_POSTGRES"):
+    if any("postgres" in name for name in names) and os.environ.get("REQUIRE_POSTGRES"):
         assert not why_not()
     command = [sys.executable, ROOT / "benchmarks/faults.py", "--quick", "--json", *(f"--only={n}" for n in names)]
     done = subprocess.run(command, capture_output=True, text=True)

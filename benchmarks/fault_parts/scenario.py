@@ -1,4 +1,4 @@
-"""One fault's setting: a policy, a state, the payments to make, and all that was seen of them."""
+"""The set-up for one fault: a policy, a state folder, the payments to make, and all that was observed of them."""
 
 import fcntl
 import itertools
@@ -14,7 +14,7 @@ from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
 from fault_parts import bank, oracle
-from fault_parts.nursery import Nursery, until
+from fault_parts.fork_server import ForkServer, until
 from support import forbid, write_policy
 
 ACTIONS = """
@@ -49,6 +49,8 @@ class NotRun(Exception):
 
 
 class Payment(NamedTuple):
+    """The arguments of one call. `memo` tells the bank or the route to misbehave."""
+
     id: str
     account: str
     amount: int
@@ -56,33 +58,45 @@ class Payment(NamedTuple):
 
 
 class Answer(NamedTuple):
+    """What the agent got back for a payment."""
+
     kind: str
     """`paid`, `ceiling`, `deferred`, `failed` (any other refusal or error), or `cut` for none."""
     text: str = ""
     ticket: str | None = None
 
 
-class Scene(ExitStack):
+class Scenario(ExitStack):
+    """Starts the product's processes, collects what they tell their users, and gives that to the oracle."""
+
     def __init__(self, folder, seed, *, quick):
         super().__init__()
-        self.folder, self.quick, self.random = folder, quick, random.Random(seed)
-        self.state, self.url = folder / "disk/state", None
+        self.folder = folder
+        self.quick = quick
+        self.random = random.Random(seed)
+        self.url = None
+        """Of the PostgreSQL database, if that holds the ledger."""
+        self.state = folder / "disk/state"
         self.state.mkdir(parents=True)
         self.write_policy()
-        self.evidence, self.problems = oracle.Evidence(), []
-        self.answers, self.counts = Counter(), Counter()
-        """`counts` shows that the fault did strike."""
+        self.observed = oracle.Observations()
+        self.problems = []
+        self.answers = Counter()
+        self.counts = Counter()
+        """Figures for the report, which show that the fault did happen."""
         self.cut = []
-        """The ids of the payments that got no answer."""
+        """The ids of the payments that a kill interrupted."""
         self.outcomes_may_fail = False
         """While the ledger cannot be written, a call that has run still gives its result."""
         self.payments_per_account = 12
         """They average 60, so about a third meet the ceiling. Raise it where many are cut before their permit."""
-        self._numbers, self._lone_numbers = itertools.count(), itertools.count()
-        self._amounts, self._lock = random.Random(seed), threading.RLock()
+        self._numbers = itertools.count()
+        self._isolated_numbers = itertools.count()
+        self._amounts = random.Random(seed)
+        self._lock = threading.RLock()
         self.log = self.enter_context(open(folder / "log", "ab"))  # noqa: SIM115
         (folder / "journal").touch()
-        self._nursery = self.enter_context(closing(Nursery()))
+        self._fork_server = self.enter_context(closing(ForkServer()))
 
     def write_policy(self, toml=""):
         tools = {"pay": bank.SCHEMA}
@@ -90,7 +104,7 @@ class Scene(ExitStack):
 
     def start(self, *words, cwd=None, **options):
         env = {"STOPGO_STATE": str(self.state), "HOME": str(self.folder / "home")}
-        return self._nursery.start(words, env=env, cwd=cwd or self.folder, **options)
+        return self._fork_server.start(words, env=env, cwd=cwd or self.folder, **options)
 
     def count(self, what, by=1):
         with self._lock:
@@ -107,15 +121,15 @@ class Scene(ExitStack):
             account = f"a{number // self.payments_per_account}"
             return Payment(f"p{number}", account, self._amounts.randint(20, 100), memo)
 
-    def lone_payment(self, amount=10, memo=""):
-        """To an account of its own."""
+    def isolated_payment(self, amount=10, memo=""):
+        """A payment to an account of its own, so that no ceiling stops it."""
         with self._lock:
-            name = f"own{next(self._lone_numbers)}"
+            name = f"own{next(self._isolated_numbers)}"
         return Payment(name, name, amount, memo)
 
     def large_payment(self):
         """The ceiling has room for it three times, so only its approval keeps it from running again."""
-        return self.lone_payment(oracle.LARGE + 50)
+        return self.isolated_payment(oracle.LARGE + 50)
 
     def perform(self, payment, at=None):
         """Run a payment as a host does, outside any server."""
@@ -124,11 +138,15 @@ class Scene(ExitStack):
             os.fsync(journal.fileno())
 
     def told(self, *facts):
+        """Note what the product has acknowledged. The oracle requires each of these in the ledger."""
         with self._lock:
-            self.evidence.told.update(facts)
+            self.observed.told.update(facts)
 
     def paid(self, payment, *, outcome):
-        self.told(("permit", payment.id), ("ran", payment.id), *[("outcome", payment.id)] * outcome)
+        """`outcome` says whether this answer also promises that the outcome is recorded."""
+        self.told(("permit", payment.id), ("ran", payment.id))
+        if outcome:
+            self.told(("outcome", payment.id))
         return self._answered(Answer("paid"))
 
     def refused(self, text):
@@ -145,7 +163,7 @@ class Scene(ExitStack):
         return self._answered(Answer("cut"))
 
     def begin_approval(self, ticket, payment, *, grant_uses=0, **options):
-        self.evidence.approvals[ticket] = (payment.account, 1 + grant_uses)
+        self.observed.approvals[ticket] = (payment.account, 1 + grant_uses)
         terms = ("--same", "account", "--uses", grant_uses, "--for", "1h") if grant_uses else ()
         return self.start("review", "grant" if grant_uses else "approve", ticket, *terms, **options)
 
@@ -156,10 +174,15 @@ class Scene(ExitStack):
             self.told(("approval", ticket))
         return status == 0
 
-    def works(self, door):
+    def expect_recovery(self, host):
         """An honest call must run at the first try."""
-        answer = door.pay(self.lone_payment())
-        self.expect(answer.kind == "paid", f"no recovery: an honest call through {door.name} got {answer}")
+        answer = host.pay(self.isolated_payment())
+        self.expect(answer.kind == "paid", f"no recovery: an honest call through {host.name} got {answer}")
+
+    def await_ledger(self, process):
+        """Wait until a command has opened the ledger, so that a kill hits its work and not its start."""
+        mark = "socket:" if self.url else "ledger.db-wal"
+        until(lambda: process.has_open(mark) or process.poll() is not None, "the ledger to open", pause=0.0002)
 
     def rows(self, query=oracle.RECORDS):
         if self.url:
@@ -171,17 +194,18 @@ class Scene(ExitStack):
             return connection.execute(query).fetchall()
 
     def judge(self):
-        """Once every host has stopped. Gives the violations."""
+        """Return the violations. Call this once every host has stopped."""
         with open(self.folder / "journal", "rb") as journal:
             until(lambda: _is_free(journal), "the servers to end")
             entries = map(json.loads, journal)
-            self.evidence.effects = [oracle.Effect(*map(entry.get, oracle.Effect._fields)) for entry in entries]
-        self.evidence.rows = self.rows()
+            self.observed.effects = [oracle.Effect(*map(entry.get, oracle.Effect._fields)) for entry in entries]
+        self.observed.rows = self.rows()
         status, said = self.start("log", "--verify").result()
         self.expect(status == 0, f"chain broken: `stopgo log --verify` says {said}")
         if not self.url:
-            self.expect((found := self.rows("PRAGMA integrity_check")) == [("ok",)], f"chain broken: {found}")
-        return oracle.violations(self.evidence) + self.problems
+            found = self.rows("PRAGMA integrity_check")
+            self.expect(found == [("ok",)], f"chain broken: {found}")
+        return oracle.violations(self.observed) + self.problems
 
     def _answered(self, answer):
         with self._lock:

@@ -1,7 +1,8 @@
-"""Starts the product's processes by forking from one that has done the imports, which are most of a start."""
+"""Starts the product's processes quickly, by forking from one that has already done the imports."""
 
 import json
 import os
+import pkgutil
 import signal
 import socket
 import sys
@@ -10,41 +11,51 @@ import time
 import traceback
 from contextlib import suppress
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
-PATIENCE = 60
-_MODULES = (
-    "cli.backup cli.gateway cli.ledger cli.review cli.run gate.case gate.staging hosts.confined.command "
-    "hosts.hooks.daemon ledger.sqlite policy.builtin facts.documents sandbox.bubblewrap"
-)
+TIMEOUT = 60
+"""The longest wait for anything, in seconds."""
+_MODULES = ("cli.backup", "cli.gateway", "cli.ledger", "cli.review", "cli.run", "hosts.hooks.daemon")
+_PACKAGES = ("gate", "ledger", "policy")
+"""The commands import much of these only when they first need it."""
 
 
 def until(condition, what, pause=0.002):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (value := condition()):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {PATIENCE} s for {what}")
+            raise TimeoutError(f"waited {TIMEOUT} s for {what}")
         time.sleep(pause)
     return value
 
 
-def do_imports():
-    for name in _MODULES.split():
+def import_product():
+    """Do the imports once, so that no forked process has to."""
+    for name in _MODULES:
         import_module(f"stopgo.{name}")
+    for name in _PACKAGES:
+        package = import_module(f"stopgo.{name}")
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+            if ".postgres." not in module.name or find_spec("psycopg"):
+                import_module(module.name)
     import_module("importlib.metadata")
 
 
 class Process:
-    """Its id stays its own until `poll` has seen it end, so a signal cannot hit a stranger."""
+    """A child of the fork server. It is reaped only by `poll`, so until then its pid cannot be reused."""
 
-    def __init__(self, nursery, pid, stdin, stdout):
-        self.pid, self.stdin, self.stdout, self.status = pid, stdin, stdout, None
-        self._nursery, self._lock = nursery, threading.Lock()
+    def __init__(self, fork_server, pid, stdin, stdout):
+        self.pid = pid
+        self.stdin, self.stdout = stdin, stdout
+        self.status = None
+        self._fork_server = fork_server
+        self._lock = threading.Lock()
 
     def poll(self):
         with self._lock:
             if self.status is None:
-                self.status = self._nursery.ask({"reap": self.pid})
+                self.status = self._fork_server.ask({"reap": self.pid})
         return self.status
 
     def wait(self):
@@ -66,24 +77,24 @@ class Process:
             output = self.stdout.read().decode()
         return self.wait(), output
 
-    def await_ledger(self):
-        """Until its start is over, and its work begins."""
-        until(lambda: self._has_open("ledger.db-wal") or self.poll() is not None, "the ledger to open", pause=0.0002)
-
-    def _has_open(self, name):
+    def has_open(self, name):
         with suppress(OSError):
-            return any(os.readlink(link).endswith(name) for link in Path(f"/proc/{self.pid}/fd").iterdir())
+            return any(name in os.readlink(link) for link in Path(f"/proc/{self.pid}/fd").iterdir())
         return False
 
 
-class Nursery:
-    """Make it before any thread. When it is closed, or its maker dies, it kills what it has started."""
+class ForkServer:
+    """A process that forks the product's processes on request.
+
+    Create it before any thread starts. When it is closed, or its parent dies, it kills all that it has started.
+    """
 
     def __init__(self):
-        self._line, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        self._lock, self._pid = threading.Lock(), os.fork()
+        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self._lock = threading.Lock()
+        self._pid = os.fork()
         if not self._pid:
-            self._line.close()
+            self._control.close()
             try:
                 _serve(theirs)
             finally:
@@ -91,12 +102,13 @@ class Nursery:
         theirs.close()
 
     def start(self, words, *, env, cwd, log=None, skew=None):
-        """`words` is a command line of stopgo's, or `daemon` and its arguments. With no `log`, errors are output.
+        """`words` is a command line of stopgo's, or `daemon` and its arguments. With no `log`, errors go to stdout.
 
         `skew` is a file with the seconds that this process alone adds to `time.time()`.
         """
-        (their_input, stdin), (stdout, their_output) = os.pipe(), os.pipe()
-        job = {"words": list(map(str, words)), "env": env, "cwd": str(cwd), "skew": skew and str(skew)}
+        their_input, stdin = os.pipe()
+        stdout, their_output = os.pipe()
+        job = {"words": list(map(str, words)), "env": env, "cwd": str(cwd), "skew": str(skew) if skew else None}
         pid = self.ask(job, [their_input, their_output, log.fileno() if log else their_output])
         os.close(their_input)
         os.close(their_output)
@@ -104,20 +116,23 @@ class Nursery:
 
     def ask(self, request, descriptors=()):
         with self._lock:
-            socket.send_fds(self._line, [json.dumps(request).encode()], descriptors)
-            return json.loads(self._line.recv(100))
+            socket.send_fds(self._control, [json.dumps(request).encode()], descriptors)
+            return json.loads(self._control.recv(100))
 
     def close(self):
-        self._line.close()
+        self._control.close()
         os.waitpid(self._pid, 0)
 
 
-def _serve(line):
+def _serve(control):
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     children = set()
     try:
-        while (received := socket.recv_fds(line, 1 << 16, 3))[0]:
-            request, streams = json.loads(received[0]), received[1]
+        while True:
+            message, streams, *_ = socket.recv_fds(control, 1 << 16, 3)
+            if not message:
+                break
+            request = json.loads(message)
             if "reap" in request:
                 pid, status = os.waitpid(request["reap"], os.WNOHANG)
                 children.discard(pid)
@@ -125,18 +140,18 @@ def _serve(line):
             elif answer := os.fork():
                 children.add(answer)
             else:
-                line.close()
-                _become(streams, **request)
+                control.close()
+                _run_child(streams, **request)
             for stream in streams:
                 os.close(stream)
-            line.send(json.dumps(answer).encode())
+            control.send(json.dumps(answer).encode())
     finally:
         for pid in children:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
 
 
-def _become(streams, words, env, cwd, skew):
+def _run_child(streams, words, env, cwd, skew):
     from stopgo.cli import main
     from stopgo.hosts.hooks import daemon
 

@@ -1,4 +1,4 @@
-"""A ledger's file that is removed, replaced or mended under a process that has it open."""
+"""A ledger's file that is removed, replaced or repaired under a process that has it open."""
 
 import shutil
 
