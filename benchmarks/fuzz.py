@@ -25,7 +25,7 @@ def fuzz(name: str, folder: Path, seconds: int, scratch: Path) -> None:
     """libFuzzer ends the process, so each target gets one of its own."""
     import atheris
 
-    # For good, since stopgo imports much of itself late.
+    # Never exited, because stopgo imports many of its modules only when it needs them.
     atheris.instrument_imports(include=["stopgo"]).__enter__()
     with opened(name, scratch) as target:
         for number, seed in enumerate(target.seeds):

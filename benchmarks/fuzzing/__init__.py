@@ -13,13 +13,15 @@ TARGETS = ("jsonrpc", "hooks", "shell", "receipts", "runs", "backups")
 
 
 class Target(NamedTuple):
+    """One parser to fuzz: valid inputs, a way to change them, and the check of each result."""
+
     seeds: list[bytes]
     mutate: Mutator
     check: Callable[[bytes], bool]
     """Raises on a finding. Otherwise, whether the parser accepted the input."""
 
 
-class _Swallowed(logging.Handler):
+class _LoggedErrors(logging.Handler):
     """The gate turns its own bugs into a deny and a logged traceback. Here they are findings."""
 
     def __init__(self) -> None:
@@ -33,18 +35,20 @@ class _Swallowed(logging.Handler):
 
 @contextmanager
 def opened(name: str, scratch: Path) -> Iterator[Target]:
-    log, swallowed = logging.getLogger("stopgo"), _Swallowed()
+    """The target of that name, whose check also raises any error that the gate only logged."""
+    log = logging.getLogger("stopgo")
+    logged = _LoggedErrors()
     with contextmanager(import_module(f"fuzzing.{name}").target)(scratch) as target:
 
         def check(data: bytes) -> bool:
-            swallowed.errors.clear()
+            logged.errors.clear()
             accepted = target.check(data)
-            if swallowed.errors:
-                raise swallowed.errors[0]
+            if logged.errors:
+                raise logged.errors[0]
             return accepted
 
-        log.addHandler(swallowed)
+        log.addHandler(logged)
         try:
             yield target._replace(check=check)
         finally:
-            log.removeHandler(swallowed)
+            log.removeHandler(logged)

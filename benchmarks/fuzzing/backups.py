@@ -1,4 +1,4 @@
-"""Backups. An input is the frames as JSON, which are packed with a right digest, so that `restore` reads their rows.
+"""Backups. An input is the frames as JSON. They are packed with a correct digest, so that `restore` reads their rows.
 
 A restore gives a whole ledger or none. A file with one byte changed afterwards is refused, or holds the same.
 """
@@ -72,7 +72,7 @@ def _is_whole(path: Path, data: bytes) -> bool:
 
 
 def _frames(scratch: Path) -> list[Any]:
-    """Those of a real backup, but for the last. With no clock and no chance, so that a seeded run repeats."""
+    """The frames of a real backup, except the last. Time and randomness are fixed, so that a seeded run repeats."""
     clock = Mock(now=lambda zone: datetime(2026, 1, 1, tzinfo=zone))
     with (
         patch("secrets.token_bytes", bytes),
@@ -83,7 +83,8 @@ def _frames(scratch: Path) -> list[Any]:
         ledger.runs.start("r", "agent", None)
         issue(ledger, "r")
         backup.back_up(ledger, scratch / "first", with_key=True)
-    content, frames = gzip.decompress((scratch / "first").read_bytes()).removeprefix(backup.MAGIC), []
+    content = gzip.decompress((scratch / "first").read_bytes()).removeprefix(backup.MAGIC)
+    frames = []
     while content:
         end = 4 + int.from_bytes(content[:4])
         frames.append(msgspec.msgpack.decode(content[4:end]))

@@ -1,4 +1,4 @@
-"""A coding host's name, then its events, one a line. Bad input before a tool never gets silence."""
+"""Hook events. An input is a host's name, then one event a line. Bad input before a tool must get a deny."""
 
 import io
 import json
@@ -20,7 +20,9 @@ from stopgo.ledger.store import Ledger
 
 HOSTS = ("claude-code", "codex", "gemini")
 _BEFORE = ("PreToolUse", "PreSkillShellCommand", "BeforeTool")
-_PAY, _FORBIDDEN, _SERVER = "mcp__bank__pay", {"amount": 900}, {"server_name": "bank", "tool_name": "pay"}
+_PAY = "mcp__bank__pay"
+_FORBIDDEN = {"amount": 900}
+_SERVER = {"server_name": "bank", "tool_name": "pay"}
 _OPERATOR = handler.Operator("agent", home="/home/dev")
 
 
@@ -38,7 +40,7 @@ def target(scratch: Path) -> Iterator[Target]:
         return all(read)
 
     seeds = [b"\n".join(map(encoded, [host, *events])) for host in HOSTS for events in _sessions(host)]
-    # An event may name any folder, and none of this machine's is to be looked at.
+    # An event may name any folder, so the gate is told not to look at this machine's disk.
     with patch.object(handler, "RunContext", lambda *given, **named: RunContext(*given, **named | {"local": False})):
         yield Target(seeds, json_mutator(seeds), check)
 
@@ -56,7 +58,8 @@ def _check(host: str, event: bytes, output: bytes) -> bool:
             assert _verdict(host, answer) == "deny", "unreadable input is not denied"
         return False
     if fields.get("hook_event_name") in _BEFORE:
-        verdict, tool, arguments = _verdict(host, answer), fields.get("tool_name"), fields.get("tool_input")
+        verdict = _verdict(host, answer)
+        tool, arguments = fields.get("tool_name"), fields.get("tool_input")
         is_forbidden = (tool, arguments, fields.get("mcp_context", _SERVER)) == (_PAY, _FORBIDDEN, _SERVER)
         if is_forbidden or not (tool and isinstance(tool, str) and isinstance(arguments, dict | None)):
             assert verdict == "deny", "a forbidden or malformed call is not denied"

@@ -54,14 +54,14 @@ def _check_line(line: bytes | wire.Oversize) -> bool:
 
 
 def _meaning(line: bytes) -> Any:
-    """By the standard library. Numbers are tagged, since Python holds true equal to 1."""
+    """The line as the standard library reads it. Numbers are tagged, because in Python True equals 1."""
 
     def number(text: str) -> tuple[str, Decimal]:
         assert Decimal(text).is_finite(), "a number is not finite"
         return "number", Decimal(text)
 
     def members(pairs: list) -> dict:
-        assert len(dict(pairs)) == len(pairs), "a key stands twice"
+        assert len(dict(pairs)) == len(pairs), "a key appears twice"
         return dict(pairs)
 
     numbers = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), number)

@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 Scramble = Callable[[bytes], bytes]
-"""A change of bytes that knows no format: libFuzzer's, or `scrambler`."""
+"""A mutation of raw bytes: libFuzzer's, or `scrambler`."""
 Mutator = Callable[[bytes, Random, Scramble], bytes]
 
 _AWKWARD = (
@@ -20,7 +20,7 @@ _AWKWARD = (
 
 
 class Pairs(list):
-    """An object, in which a key may stand twice."""
+    """A JSON object as a list of pairs, so that a key can appear twice."""
 
 
 class _Raw(str):
@@ -42,14 +42,17 @@ def scrambler(rng: Random) -> Scramble:
 
 def json_mutator(seeds: Sequence[bytes]) -> Mutator:
     """For one JSON value a line. Keys and values of the seeds are spliced in."""
-    donors = [holder[at] for seed in seeds for line in seed.splitlines() for holder, at in _slots([_read(line)])]
+    donors = []
+    for line in b"\n".join(seeds).splitlines():
+        donors += [holder[at] for holder, at in _slots([_read(line)])]
     keys = sorted({key for donor in donors if isinstance(donor, Pairs) for key, _ in donor})
     values = sorted({_write(donor) for donor in donors})
 
     def change(line: bytes, rng: Random, scramble: Scramble) -> bytes:
         root = [_read(line)]
         holder, at = rng.choice(list(_slots(root)))
-        old, new = holder[at], _Raw(rng.choice(rng.choice((_AWKWARD, values))))
+        old = holder[at]
+        new = _Raw(rng.choice(rng.choice((_AWKWARD, values))))
         if type(old) is str and rng.random() < 0.5:
             changed = mutate(old.encode(errors="replace"), rng, scramble)  # It may hold JSON itself.
             holder[at] = changed.decode(errors="surrogateescape" if rng.random() < 0.1 else "ignore")
@@ -105,6 +108,7 @@ def _write(value: Any) -> str:
 
 
 def _slots(parent: list, depth: int = 8) -> Iterator[tuple[list, int]]:
+    """Each place where a value can be replaced, as a list and an index."""
     for index, item in enumerate(parent):
         holder, at = (item, 1) if isinstance(parent, Pairs) else (parent, index)
         yield holder, at

@@ -25,7 +25,9 @@ from stopgo.ledger.receipts.verify import Receipt, verify
 from stopgo.ledger.records import OPERATIONS
 from stopgo.ledger.records import VERSION as RECORD_VERSION
 
-_SIGNER, _SALT, _PAYLOAD = Signer("stopgo/fuzz", bytes(32)), bytes(16), '{"amount":12.50}'
+_SIGNER = Signer("stopgo/fuzz", bytes(32))
+_SALT = bytes(16)
+_PAYLOAD = '{"amount":12.50}'
 _RECORDS = [
     {"kind": "sandbox", "layers": {"files": True, "network": False}},
     {"kind": "call", "id": "c_1", "verdict": "permit", "policy": "p"},
@@ -65,7 +67,7 @@ def target(scratch: Path) -> Iterator[Target]:
         if layer == b"statement":
             _check_records(found, original)
         elif layer != b"records":
-            assert found == original, "a changed receipt verifies"
+            assert found.loaded() == original.loaded(), "a changed receipt verifies"
         return True
 
     layers = [("file", json.loads(file)), ("unsigned", statement), ("statement", statement)]
@@ -81,7 +83,7 @@ def _check_records(found: Receipt, original: Receipt) -> None:
 
 
 def _statement(records: list[dict[str, Any]]) -> dict[str, Any]:
-    """As the holder of the key could write it. With no clock and no chance, so that a finding can be replayed."""
+    """A statement as the key's holder could write it. It has no time or randomness, so a finding can be replayed."""
     common = {"v": RECORD_VERSION, "at": "2026-01-01T00:00:00Z", "payload": payload_digest(_SALT, _PAYLOAD.encode())}
     bodies, head = [], None
     for seq, record in enumerate(records):
@@ -98,7 +100,8 @@ def _statement(records: list[dict[str, Any]]) -> dict[str, Any]:
             return bytes.fromhex(leaf_hash(bodies[position]))
         return node_hash(node(height - 1, 2 * position), node(height - 1, 2 * position + 1))
 
-    tree, payload = Tree(len(bodies), node), {"salt": to_base64(_SALT), "data": _PAYLOAD}
+    tree = Tree(len(bodies), node)
+    payload = {"salt": to_base64(_SALT), "data": _PAYLOAD}
     entries = [
         {"body": body.decode(), "payload": payload, "index": at, "proof": list(map(to_base64, tree.inclusion(at)))}
         for at, body in enumerate(bodies)

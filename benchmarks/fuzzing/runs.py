@@ -55,7 +55,9 @@ def target(scratch: Path) -> Iterator[Target]:
             assert str(error).startswith("Run `"), "the message does not name the run"
             return False
         assert [call for call, _ in judged] == [each for each in events if isinstance(each, Called)], "a call is lost"
-        assert all(decision.verdict is Verdict.DENY for call, decision in judged if call.flaw), "a flaw is let by"
+        assert all(decision.verdict is Verdict.DENY for call, decision in judged if call.flaw), (
+            "an unreadable call is not denied"
+        )
         assert not any("stopgo:ledger" in decision.rules for _, decision in judged), "the ledger is blamed"
         return True
 

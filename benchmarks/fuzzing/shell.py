@@ -54,7 +54,9 @@ def _check(data: bytes) -> bool:
         for name, fact in vars(action).items():
             for item in fact if isinstance(fact, set | frozenset) else [fact]:
                 assert isinstance(item, str | int | Missing), f"`{name}` is a {type(item).__name__}"
-                assert not (isinstance(item, str) and jsonio.has_surrogate(item)), f"`{name}` shows a hole's mark"
+                assert not (isinstance(item, str) and jsonio.has_surrogate(item)), (
+                    f"`{name}` shows the placeholder for an unknown word"
+                )
     understood = all(action.determined for action in actions if isinstance(action, Exec))
     deletes = any(isinstance(action, WriteFile) and action.pattern == _FIRST for action in actions)
     assert deletes or not understood, "what follows a command hid it"

@@ -127,7 +127,7 @@ def _plausible_envelope(data: bytes) -> bytes:
 def _string_in(raw: Raw) -> memoryview:
     """The content of a JSON string. It is copied only if it has escapes, as when a tool has written `/` as `\\/`."""
     view = memoryview(raw)
-    if view[:1] == b'"' and not re.search(rb"\\", view):
+    if bytes(view[:1]) == b'"' and not re.search(rb"\\", view):
         return view[1:-1]
     return _ascii(convert(parse_value(raw), str))
 
