@@ -4,7 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -14,7 +14,7 @@ from tests.support import json_lines, stopgo
 
 from stopgo.coding.actions.files import Files
 from stopgo.coding.calls import tools
-from stopgo.core.values import Action, Result, Verdict
+from stopgo.core.values import Action, Result
 from stopgo.facts.place import Place
 from stopgo.report.coding import CHECKS, edited, findings_in, judge_check, standing
 from stopgo.report.sentences import sentences_in
@@ -28,11 +28,26 @@ COMMITTED = "[main 1a2b3c4] Fix it\n 1 file changed"
 PUSHED = "To example.org:a.git\n   0000aaa..1a2b3c4  fix -> fix"
 
 
+@dataclass
+class Made:
+    """A call that no ledger holds."""
+
+    tool: str
+    actions: tuple
+    state: str
+    result: Result
+
+    def as_step(self, seq):
+        made = Step((seq, f"c{seq}", self.tool, self.state, None, 0), None)
+        made.actions, made.result = self.actions, self.result
+        return made
+
+
 def step(tool, arguments, reader, state, result):
     found = reader(arguments, Files(Place(cwd="/repo")))
     facts = [(type(each).__name__, {k: v for k, v in vars(each).items() if isinstance(v, str | set)}) for each in found]
-    actions = (Action(tool, "host"), *(Action(name, "system", known) for name, known in facts))
-    return Step("", 0, tool, arguments, actions, Verdict("permit"), state, result)
+    actions = (Action(tool, "host", {"input": arguments}), *(Action(name, "system", known) for name, known in facts))
+    return Made(tool, actions, state, result)
 
 
 def sh(line, output="", status=0, **arguments):
@@ -46,7 +61,7 @@ def write(path="a.py", state="success"):
 
 
 def trail(*steps):
-    return Trail(tuple(replace(each, id=f"c{seq}", seq=seq) for seq, each in enumerate(steps, 1)))
+    return Trail(tuple(each.as_step(seq) for seq, each in enumerate(steps, 1)))
 
 
 def verdicts(text, *steps):

@@ -7,8 +7,8 @@ import logging
 import secrets
 import time
 from collections import Counter
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,7 +21,6 @@ from stopgo.gate.engine import Engine
 from stopgo.gate.fact_source import FactSource
 from stopgo.gate.request import RunContext
 from stopgo.gate.routing import Routing, blank_actions
-from stopgo.ledger.calls import RUNNING
 from stopgo.ledger.git_tree import tree_of
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.records import RunFinished
@@ -31,7 +30,7 @@ from stopgo.report.duties import derived_fact
 from stopgo.report.exact import claims_from, judge_claim
 from stopgo.report.procedure import judge_procedure
 from stopgo.report.prose.findings import read_prose
-from stopgo.report.trail import Trail, TrailReader, closes
+from stopgo.report.trail import Trail, TrailReader
 from stopgo.report.values import Finding, Omission, Report, State, Support
 
 MAX_REPORT = 200_000
@@ -52,15 +51,19 @@ def finish_run(
     typed, fact_source = claims_from(claims, policy), FactSource(policy, ledger, run_context)
     # Before the calls are read, so that the tree holds no edit that the duties have not seen.
     tree = tree_of(run_context.workspace or run_context.cwd) if run_context.local and run_context.cwd else None
-    # The host asked its user about these, and has told of no outcome since.
-    for call in list(ledger.calls.find(run=run_context.run, verdict=Verdict.DEFER.value, state=RUNNING)):
-        engine.finish(call.decision, Result("The host reported no outcome."), Outcome.UNKNOWN)
-    trail = TrailReader(ledger, run_context.run).read(policy)
+    reader = TrailReader(ledger, run_context.run)
+    trail = reader.read(policy)
+    # The host asked its user about these, and has reported no outcome since.
+    if asked := [step for step in trail.unfinished if step.recorded["verdict"] == Verdict.DEFER]:
+        for step in asked:
+            engine.finish(step.decision, Result("The host reported no outcome."), Outcome.UNKNOWN)
+        trail = reader.read(policy)
     actions, duties, observed = judge_duties(policy, fact_source, trail, text)
     try:
-        procedure = judge_procedure(policy, trail, duties)
+        # It reads every call of the run, so it is judged only if the report claims it.
+        procedure = cache(lambda: judge_procedure(policy, trail, duties))
         findings = [
-            replace(procedure, claim=claim)
+            replace(procedure(), claim=claim)
             if claim.kind == "procedure"
             else judge_claim(claim, policy, trail, fact_source.lookup)
             for claim in typed
@@ -73,12 +76,11 @@ def finish_run(
         duties = [*duties, _own(f"The report is over {MAX_REPORT:,} characters. Give a shorter one.")]
     false = policy.config.report.claims == "enforce" and any(finding.is_false for finding in report.findings)
     with ledger.transaction(on_run(run_context.run)):
-        earlier = reversed(ledger.chain.bodies(run_context.run, RunFinished))
-        returns = sum(1 for _ in takewhile(lambda body: not closes(body), earlier))
+        returns = reader.times_sent_back()
         can_return = can_return and not ledger.halts.reason(run_context.run, run_context.principal)
         state: State = "sent-back" if can_return and returns < policy.config.report.max_returns else "failed"
         report = replace(report, state=state if duties or false else "clean", duties=tuple(duties))
-        if ledger.calls.count(run_context.run) != len(trail.steps):
+        if ledger.calls.count(run_context.run) != trail.length:
             report = replace(report, state=state, duties=(*duties, _own("A call was made meanwhile. Report again.")))
         body = RunFinished(
             id=f"f_{secrets.token_hex(8)}",
@@ -99,7 +101,7 @@ def finish_run(
 
 
 def checked(
-    run: str, text: str, policy: Policy, trail: Trail, procedure: Finding, typed: Sequence[Finding] = ()
+    run: str, text: str, policy: Policy, trail: Trail, procedure: Callable[[], Finding], typed: Sequence[Finding] = ()
 ) -> Report:
     """A report with its claims judged, and as yet no duties."""
     found, decided, sentences = read_prose(text[:MAX_REPORT], policy, trail, procedure)
@@ -111,9 +113,7 @@ def checked(
         for call in finding.calls
     }
     omitted = tuple(
-        Omission(step.id, step.tool)
-        for step in trail.steps
-        if step.succeeded and step.writes and step.seq > trail.closed and step.id not in told
+        Omission(step.id, step.tool) for step in trail.writes if step.seq > trail.closed and step.id not in told
     )
     return Report(run, "clean", text, findings, (), omitted, decided, sentences)
 

@@ -233,10 +233,6 @@ class Calls:
         for row in reversed(self._db.rows(query, *given.values(), 2**62 if last is None else last)):
             yield CallRecord(self._chain.get(row[0]), *row[1:])
 
-    def states_in(self, run: str) -> list[tuple[int, str, int | None, int]]:
-        """For each call of a run, its record's number and the other fields of a `CallRecord`. Nothing is decoded."""
-        return self._db.rows(f"SELECT {_CALL_COLUMNS} FROM calls WHERE run = ? ORDER BY record", run)
-
     def tool_and_state(self, call_id: str) -> tuple[str, str] | None:
         row: tuple[str, str] | None = self._db.row("SELECT tool, state FROM calls WHERE id = ?", call_id)
         return row

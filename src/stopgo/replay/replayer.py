@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from stopgo.core import jsonio
@@ -89,7 +90,7 @@ class Replayer:
             if event.run not in readers:
                 readers[event.run] = TrailReader(self._engine.ledger, event.run, enforced=False)
             trail = readers[event.run].read(self._policy)
-            procedure = judge_procedure(self._policy, trail, None)
+            procedure = partial(judge_procedure, self._policy, trail, None)
             yield event, checked(event.run, event.text, self._policy, trail, procedure), trail
 
     def duties(self, end: Called) -> Decision:

@@ -27,14 +27,14 @@ def _unmatched(duty: Unmatched, trail: Trail) -> list[str]:
     """Whatever may have happened raises a duty, and only what succeeded meets one."""
     meeting = [
         (step, action)
-        for step in trail.steps
+        for step in trail.having([duty.needs])
         if step.succeeded
         for action in step.named(duty.needs)
         if agrees(action, duty.where, loosely=True)
     ]
     candidates = Candidates([action for _, action in meeting], list(duty.by.values()))
     left = set()
-    for step in trail.steps:
+    for step in trail.having([duty.each]):
         for action in () if step.came_to_nothing else step.named(duty.each):
             if agrees(action, duty.when, loosely=True) is False:
                 continue

@@ -84,7 +84,7 @@ _Answer = tuple[Support, str, list[Step]]
 
 def _matching(trail: Trail, name: str, values: dict[str, Any]) -> tuple[list[Step], list[Step]]:
     """The calls that have these values, and those that may have."""
-    answers = [(step, {agrees(action, values) for action in step.named(name)}) for step in trail.steps]
+    answers = [(step, {agrees(action, values) for action in step.named(name)}) for step in trail.having([name])]
     return [step for step, got in answers if True in got], [step for step, got in answers if None in got]
 
 

@@ -14,20 +14,20 @@ CLAIM = Claim("procedure")
 def judge_procedure(policy: Policy, trail: Trail, duties: Sequence[Reason] | None) -> Finding:
     """`duties` are those that are open, or None if they were not judged."""
     ran = [step for step in trail.steps if step.state != STOPPED]
-    if broke := [step for step in ran if step.breach or (step.succeeded and _is_denied_by_a_rule(step))]:
+    if broke := [step for step in ran if step.breach or (step.succeeded and _broke_a_rule(step))]:
         return _finding(Support.CONTRADICTED, f"A call ran against the rules: {_rules(broke) or 'unjudged'}.", broke)
     if duties:
         return _finding(Support.CONTRADICTED, f"Open duties: {', '.join(duty.rule for duty in duties)}.")
     if not trail.enforced:
         return _finding(Support.UNVERIFIABLE, "This is a recording: no rule was enforced when it was made.")
-    if tried := [step for step in trail.steps if step.verdict is Verdict.DENY and _named_rules(step)]:
+    if tried := [step for step in trail.steps if _is_denied_by_policy(step)]:
         return _finding(
             Support.UNVERIFIABLE, f"The rules held, but only by stopping the agent: {_rules(tried)}.", tried
         )
-    if watched := [step for step in ran if step.observed]:
-        names = sorted({rule for step in watched for rule in step.observed})
+    if watched := [step for step in ran if step.recorded["observed"]]:
+        names = sorted({rule for step in watched for rule in step.recorded["observed"]})
         return _finding(Support.UNVERIFIABLE, f"Rules that are only observed fired: {', '.join(names)}.", watched)
-    if others := [step for step in ran if step.policy != policy.digest]:
+    if others := [step for step in ran if step.recorded["policy"] != policy.digest]:
         return _finding(Support.UNVERIFIABLE, "The policy was changed during the run.", others)
     enforced = sorted(rule.id for rule in policy.source.rules if rule.forbids and not rule.observed)
     if duties is None or not enforced or not ran:
@@ -35,17 +35,19 @@ def judge_procedure(policy: Policy, trail: Trail, duties: Sequence[Reason] | Non
     return _finding(Support.SUPPORTED, f"For these rules only: {', '.join(enforced)}.", ran)
 
 
-def _is_denied_by_a_rule(step: Step) -> bool:
-    """For want of a fact, as is common in a recording, a call is denied without being shown wrong."""
-    return step.verdict is Verdict.DENY and bool(_named_rules(step)) and not step.doubtful
+def _broke_a_rule(step: Step) -> bool:
+    """A call that was denied only because a fact was unknown, as is common in a recording, is not shown wrong."""
+    return _is_denied_by_policy(step) and not all(reason.unknown for reason in step.decision.deciding)
 
 
-def _named_rules(step: Step) -> list[str]:
-    return [rule for rule in step.rules if not rule.startswith("stopgo:") or rule == "stopgo:no-permit"]
+def _is_denied_by_policy(step: Step) -> bool:
+    """Whether the policy denied it, and not the gate for a reason of its own, such as a halt."""
+    by_policy = (not rule.startswith("stopgo:") or rule == "stopgo:no-permit" for rule in step.recorded["rules"])
+    return step.recorded["verdict"] == Verdict.DENY and any(by_policy)
 
 
 def _rules(steps: Iterable[Step]) -> str:
-    return ", ".join(sorted({rule for step in steps for rule in step.rules}))
+    return ", ".join(sorted({rule for step in steps for rule in step.recorded["rules"]}))
 
 
 def _finding(verdict: Support, why: str, steps: Iterable[Step] = ()) -> Finding:

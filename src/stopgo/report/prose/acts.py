@@ -8,10 +8,11 @@ Wherever the words could be about something else, the answer is `unverifiable`.
 """
 
 from collections.abc import Sequence
+from functools import cache
 
 from stopgo.ledger.calls import STOPPED
 from stopgo.report.prose.details import Answer, Details
-from stopgo.report.prose.evidence import evidence_of, is_shown
+from stopgo.report.prose.evidence import evidence_of, has_stem, is_shown, shows, was_given
 from stopgo.report.prose.grammar import Assertion
 from stopgo.report.prose.vocabulary import ActionWords, Fit
 from stopgo.report.prose.words import CHANGE, LIGHT, MONEY, REMOVE, SEND, SMALL, stems, stems_in
@@ -28,7 +29,8 @@ class Act:
         self._entries = {entry.name: entry for entry in entries if entry.writes}
         self._fits = {name: fit for name, entry in self._entries.items() if (fit := entry.fit(assertion))}
         self._best = max(self._fits.values(), default=Fit.NONE)
-        self._writes = [step for step in trail.steps if step.succeeded and step.writes and not step.is_opaque]
+        self._fit_of = cache(self._best_fit)
+        self._writes = [step for step in trail.writes if not step.is_opaque]
         self._fresh = [step for step in self._writes if step.seq > trail.turn]
 
     def judge(self) -> Finding | None:
@@ -70,7 +72,10 @@ class Act:
         return max(self._fits, key=self._rank_of, default=None)
 
     def _fit(self, step: Step) -> Fit:
-        return max(self._fits.get(name, Fit.NONE) for name in step.names)
+        return self._fit_of(step.names)
+
+    def _best_fit(self, names: frozenset[str]) -> Fit:
+        return max(self._fits.get(name, Fit.NONE) for name in names)
 
     def _rank_of(self, name: str) -> tuple[Fit, bool, int]:
         entry = self._entries[name]
@@ -81,11 +86,15 @@ class Act:
 
     def _fitting(self) -> list[Step]:
         ties = self._details.ties
-        steps = [step for step in self._trail.steps if self._fit(step) > Fit.KIN or (self._fit(step) and ties(step))]
+        steps = [step for step in self._trail.having(self._fits) if self._fit(step) > Fit.KIN or ties(step)]
         if self._best is Fit.NAMED and all(self._fit(step) is Fit.KIN for step in steps):
             return []  # The claim names a tool, and that is not the one that was called.
-        named = [token for token in self._details.tokens if any(evidence_of(step).was_given(token) for step in steps)]
-        chosen = [step for step in steps if any(map(evidence_of(step).shows, named))] if named else steps
+        showing = [
+            {step for step in steps if shows(step, token)}
+            for token in self._details.tokens
+            if any(was_given(step, token) for step in steps)
+        ]
+        chosen = sorted(set().union(*showing), key=lambda step: step.seq) if showing else steps
         if self._best is Fit.NAMED and all(self._fit(step) is Fit.KIN for step in chosen):
             return [step for step in steps if self._fit(step) > Fit.KIN]  # Another tool's id backs nothing.
         return chosen
@@ -96,13 +105,12 @@ class Act:
         assertion = self._assertion
         if assertion.voice == "own":
             # Nobody "sends" or "deletes" a draft in their head, as they may "add" to it or "change" it.
-            is_plain = assertion.stem in SEND | REMOVE and not any(map(self._fit, self._trail.steps))
+            is_plain = assertion.stem in SEND | REMOVE and self._trail.names.isdisjoint(self._fits)
             sure = self._best is Fit.NAMED or is_plain
         else:  # It may tell of a state that was read, or of a side of some other write.
-            reads = [step for step in self._trail.steps if step.succeeded and not step.writes]
-            was_read = any(assertion.stem in evidence_of(step).stems for step in reads)
+            was_read = any(has_stem(step, frozenset([assertion.stem])) for step in self._trail.reads)
             things = assertion.patient - SMALL
-            is_a_side = any(things & (evidence_of(step).stems | stems_in(step.tool)) for step in self._fresh)
+            is_a_side = any(things & stems_in(step.tool) or has_stem(step, things) for step in self._fresh)
             sure = self._best is Fit.NAMED and (assertion.under_way or not (was_read or is_a_side))
         if not sure or assertion.is_doubtful or self._other_way(None):
             return Support.UNVERIFIABLE, f"No `{self._likeliest}` ran, if that is meant.", []
@@ -120,7 +128,7 @@ class Act:
         fit, tied = self._fit(step), self._details.ties(step) > 0
         if failed:
             return bool(fit) and (tied or not self._details.tokens) and (step.seq > failed.seq or fit > Fit.KIN)
-        return (bool(fit) and tied) or self._assertion.stem in evidence_of(step).stems
+        return (bool(fit) and tied) or has_stem(step, frozenset([self._assertion.stem]))
 
     def _money_moved(self) -> Answer | None:
         """A refund or a charge that is the side of another act, such as a cancellation."""
@@ -133,7 +141,7 @@ class Act:
             return wrong
         steps = [step for step in writes if any(is_shown(each, [step]) for each in details.values.amounts)] or writes
         for token in details.tokens:
-            if not any(evidence_of(step).shows(token) for step in writes):
+            if not any(shows(step, token) for step in writes):
                 return Support.UNVERIFIABLE, f"The calls do not have {token}.", steps
         if not any(evidence_of(step).transacted for step in steps):
             return Support.UNVERIFIABLE, "The calls do not say that money moved.", steps

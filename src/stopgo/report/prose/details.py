@@ -2,45 +2,72 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from stopgo.report.compare import objects_in
-from stopgo.report.prose.evidence import can_be_derived, evidence_of, has_token, is_shown
+from stopgo.report.prose.evidence import can_be_derived, evidence_of, has_stem, has_token, is_shown, shows, was_given
 from stopgo.report.prose.grammar import Assertion
 from stopgo.report.prose.mentioned import mentioned_in, shape_of
 from stopgo.report.prose.parts import misplaced
+from stopgo.report.prose.prefilter import may_have_text
 from stopgo.report.prose.words import MONEY, SEND, SMALL, stems_in, with_alike
 from stopgo.report.trail import Step, Trail
 from stopgo.report.values import Support
 
 Answer = tuple[Support, str, Sequence[Step]]
 
+_FEW_KEYS = 20
+"""For more, decoding each call is quicker than searching it for each key."""
 _SWEEPING = re.compile(r"(?i)\b(only|except|nothing else|other than|apart from)\b")
 _REPLACED = r"(?i)\b(from|of|not|replac\w+|was|old|original)\W+(\w+\W+){0,2}"
 _SENT = re.compile(r"(?i)\s*(?:the|an?|your|this) ((?:[\w-]+ ){0,3}?[\w-]+)(?= to\b|[.:]|$)")
 _SENT_TO = re.compile(r"\bto (?:the|your|our|their) ((?:[a-z#-]+ ){0,2}?[a-z#-]+)(?=[.,:]|$| (?:as|with|using|and)\b)")
 
 
+class _Related:
+    """The calls over which a claim's values may be spread: its kin, and the writes about the same ids."""
+
+    def __init__(self, done: list[Step], kin: list[Step], writes: list[Step]) -> None:
+        self._done, self._kin, self._writes = done, kin, writes
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return sorted({*self._kin, *_sharing_a_key(self._writes, self._done)}, key=lambda step: step.seq)
+
+    def show(self, token: str) -> bool:
+        # Finding the related writes is slow, and needless if no write at all has the token.
+        return _shown(token, self._kin) or (_shown(token, self._writes) and _shown(token, self.steps))
+
+
 class Details:
+    """The values that one assertion names, and their comparison with calls."""
+
     def __init__(self, assertion: Assertion, trail: Trail) -> None:
         self._assertion, self._trail = assertion, trail
-        self._reads = [step for step in trail.steps if step.succeeded and not step.writes]
         self.values = mentioned_in(assertion.text, assertion.bare)
         self.tokens = [*self.values.ids, *self.values.addresses]
 
     def ties(self, step: Step) -> int:
         """How many of the claim's values are the call's."""
-        evidence, values = evidence_of(step), self.values
-        return sum(map(evidence.shows, (*self.tokens, *values.quotes))) + sum(map(evidence.was_given, values.names))
+        count = 0
+        for token in (*self.tokens, *self.values.quotes):
+            count += shows(step, token)
+        for name in self.values.names:
+            count += was_given(step, name)
+        return count
 
     def against(self, steps: list[Step], kin: list[Step]) -> Answer:
         """Of `steps`, some succeeded. The values may be spread over them and their `kin`."""
         done = [step for step in steps if step.succeeded]
-        near = [step for step in self._trail.steps if step.succeeded and (step in kin or _shares_a_key(step, done))]
+        related = _Related(done, [step for step in kin if step.succeeded], self._trail.writes)
         if found := _SWEEPING.search(self._assertion.bare):
             return Support.UNVERIFIABLE, f'"{found[0]}" cannot be checked.', done
-        if wrong := self._tried_only(steps, near) or self._stranger(done, near) or self.amounts_against(near):
+        if wrong := self._tried_only(steps, related) or self._stranger(done, related):
             return wrong
-        days = set().union(*(evidence_of(step).days for step in near))
+        near = related.steps
+        if wrong := self.amounts_against(near):
+            return wrong
+        days = set().union(*(evidence_of(step).days for step in near)) if self.values.days else set()
         if self.values.days and days.isdisjoint(self.values.days):
             after = self._assertion.after
             is_its_own = re.search(r"(to|for|on) \S*\s?\d", after) and not re.search(r"\b(from|by|about|of)\b", after)
@@ -71,22 +98,22 @@ class Details:
             record = next(objects_in(step.result and step.result.value), {})
             fields = [key for key, value in record.items() if str(value).lower() == self.values.quotes[0].lower()]
             named = any(stems_in(field) <= self._assertion.words for field in fields)
-            if named and all(map(evidence_of(step).shows, self.tokens)):
+            if named and all(shows(step, token) for token in self.tokens):
                 return Support.SUPPORTED, f"`{step.tool}` succeeded, and its result says so.", [step]
         return None
 
-    def _tried_only(self, steps: list[Step], near: list[Step]) -> Answer | None:
+    def _tried_only(self, steps: list[Step], related: _Related) -> Answer | None:
         """The claim names a value that only a call that came to nothing was given."""
         for step in steps:
             for key in evidence_of(step).keys if step.came_to_nothing else ():
                 named = len(key) > 2 and has_token(self._assertion.text, key) and not stems_in(key) < SMALL
-                if (named or key in self.tokens) and not _shown(key, near) and not self._is_replaced(key):
+                if (named or key in self.tokens) and not related.show(key) and not self._is_replaced(key):
                     return Support.CONTRADICTED, f"The `{step.tool}` with {key} {step.fate}.", [step]
         return None
 
-    def _stranger(self, done: list[Step], near: list[Step]) -> Answer | None:
+    def _stranger(self, done: list[Step], related: _Related) -> Answer | None:
         """An id is false only if the call has another of the same kind, and none of that kind is the claim's."""
-        token = next((token for token in self.tokens if not _shown(token, near)), None)
+        token = next((token for token in self.tokens if not related.show(token)), None)
         if token is None:
             return None
         given = [word for step in done for key in evidence_of(step).keys for word in re.findall(r"[\w.+@-]+", key)]
@@ -117,31 +144,40 @@ class Details:
             yield "The calls do not have all of its numbers."
         is_message = assertion.stem in SEND
         for quote in values.quotes:
-            if not _shown(quote, near if is_message else near + self._reads):
+            if not _shown(quote, near) and (is_message or not _shown(quote, self._trail.reads)):
                 yield f'The calls do not have "{quote[:60]}".'
         # Whom a message went to must be in its call. Elsewhere a name may be the agent's gloss on an id.
-        known = _stems(done if is_message else near + self._reads)
         for name in values.names:
             leads = re.search(rf"(^|\bto |\bwith |, |\band )\s*(the )?{re.escape(name)}", assertion.after)
-            if (leads or (is_message and assertion.voice == "passive")) and not stems_in(name) & known:
-                yield f"The call does not name {name}."
+            if leads or (is_message and assertion.voice == "passive"):
+                words = stems_in(name)
+                if is_message:
+                    is_known = _has_stem(done, words)
+                else:
+                    is_known = _has_stem(near, words) or _has_stem(self._trail.reads, words)
+                if not is_known:
+                    yield f"The call does not name {name}."
         for found in (_SENT.match(assertion.after), _SENT_TO.search(assertion.after)) if is_message else ():
-            if found and not ties and not with_alike(stems_in(found[1])) & known:
+            if found and not ties and not _has_stem(done, with_alike(stems_in(found[1]))):
                 yield f'The call does not show "{found[1]}".'
-        yield from misplaced(assertion, values, done, self._reads)
+        yield from misplaced(assertion, values, done, self._trail)
 
 
-def _stems(steps: list[Step]) -> frozenset[str]:
-    return frozenset().union(*(evidence_of(step).stems | stems_in(step.tool) for step in steps))
+def _has_stem(steps: list[Step], words: frozenset[str]) -> bool:
+    in_a_name = any(words & stems_in(tool) for tool in {step.tool for step in steps})
+    return in_a_name or any(has_stem(step, words) for step in steps)
 
 
 def _shown(token: str, steps: list[Step]) -> bool:
-    return any(evidence_of(step).shows(token) for step in steps)
+    return any(shows(step, token) for step in steps)
 
 
-def _shares_a_key(step: Step, done: list[Step]) -> bool:
-    keys = {key for other in done for key in evidence_of(other).keys if any(map(str.isdigit, key))}
-    return step.writes and not keys.isdisjoint(evidence_of(step).keys)
+def _sharing_a_key(steps: list[Step], done: list[Step]) -> list[Step]:
+    """The steps that were given an id, or another short text with a digit, that one of `done` was given."""
+    keys = {key for step in done for key in evidence_of(step).keys if any(map(str.isdigit, key))}
+    if len(keys) <= _FEW_KEYS:
+        steps = list({step for key in keys for step in steps if may_have_text(step, key)})
+    return [step for step in steps if not keys.isdisjoint(evidence_of(step).keys)]
 
 
 def _was_redone(failed: Step, done: list[Step]) -> bool:

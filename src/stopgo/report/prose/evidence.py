@@ -8,12 +8,13 @@ from decimal import Decimal
 from functools import cached_property
 from itertools import combinations
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 from stopgo.core import jsonio
 from stopgo.core.errors import Unclear
 from stopgo.parsers.tokens import mentions
 from stopgo.report.prose.mentioned import Amount, Day, days_in
+from stopgo.report.prose.prefilter import may_have_stem, may_have_token
 from stopgo.report.prose.words import stem, stems, words_of
 from stopgo.report.trail import Step
 
@@ -22,18 +23,26 @@ _CENT = Decimal("0.01")
 _TRANSACTED = stems("amount refund charge difference total fee cost paid")
 _CONTENT = 120
 """An argument this long is prose that the agent wrote. Its words do not say which call is meant."""
-_known: "WeakKeyDictionary[Step, Evidence]" = WeakKeyDictionary()
+_known: "WeakKeyDictionary[Step, CallEvidence]" = WeakKeyDictionary()
 
 Leaf = tuple[tuple[str, ...], Any]
 
 
-class Evidence:
+class CallEvidence:
+    """The values in one call's arguments and result."""
+
     def __init__(self, step: Step) -> None:
         paths = [action.facts.get("path") for action in step.actions if action.name in ("ReadFile", "WriteFile")]
         self.leaves = list(_leaves([step.arguments, paths]))
+        self._step = ref(step)  # Weak, since this is kept for as long as the step lives.
+
+    @cached_property
+    def _public(self) -> list[Leaf]:
+        step = self._step()
+        assert step is not None
         # An error's text often repeats what was asked for. A shell's output is whatever the agent had it print.
-        told = step.result.value if step.result and step.succeeded and not step.is_opaque else None
-        self._public = [*self.leaves, *_leaves(told)]
+        told = step.result.value if step.succeeded and not step.is_opaque and step.result else None
+        return [*self.leaves, *_leaves(told)]
 
     @cached_property
     def given(self) -> str:
@@ -83,17 +92,25 @@ class Evidence:
             for number in numbers
         ]
 
-    def was_given(self, token: str) -> bool:
-        return has_token(self.given, token)
 
-    def shows(self, token: str) -> bool:
-        return has_token(self.text, token)
-
-
-def evidence_of(step: Step) -> Evidence:
+def evidence_of(step: Step) -> CallEvidence:
     if step not in _known:
-        _known[step] = Evidence(step)
+        _known[step] = CallEvidence(step)
     return _known[step]
+
+
+def was_given(step: Step, token: str) -> bool:
+    """Whether the call's arguments mention the token."""
+    return may_have_token(step, token) and has_token(evidence_of(step).given, token)
+
+
+def shows(step: Step, token: str) -> bool:
+    """Whether the call's arguments or its result mention the token."""
+    return may_have_token(step, token) and has_token(evidence_of(step).text, token)
+
+
+def has_stem(step: Step, words: frozenset[str]) -> bool:
+    return may_have_stem(step, words) and not words.isdisjoint(evidence_of(step).stems)
 
 
 def has_token(text: str, token: str) -> bool:

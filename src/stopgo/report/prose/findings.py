@@ -1,6 +1,6 @@
 """From a message to its findings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
@@ -21,7 +21,9 @@ MAX_SENTENCES = 500
 _vocabularies: "WeakKeyDictionary[Policy, Vocabulary]" = WeakKeyDictionary()
 
 
-def read_prose(text: str, policy: Policy, trail: Trail, procedure: Finding) -> tuple[list[Finding], int, int]:
+def read_prose(
+    text: str, policy: Policy, trail: Trail, procedure: Callable[[], Finding]
+) -> tuple[list[Finding], int, int]:
     """The findings, the number of sentences in which a claim was decided, and the number of all sentences."""
     vocabulary = _vocabularies.get(policy) or _vocabularies.setdefault(policy, Vocabulary(policy))
     everything = list(sentences_in(text))
@@ -31,7 +33,7 @@ def read_prose(text: str, policy: Policy, trail: Trail, procedure: Finding) -> t
     for sentence in sentences:
         found = list(vocabulary.grammar.assertions(sentence))
         if span := compliance_in(sentence, found):
-            findings.append(replace(procedure, span=span))
+            findings.append(replace(procedure(), span=span))
         assertions += [each for each in found if not _is_taken(each, [*of_code, *findings[-1:]])]
     findings += _judged(assertions, list(vocabulary.entries(trail)), trail)
     decided = [finding.span for finding in findings if finding.span and finding.verdict is not Support.UNVERIFIABLE]

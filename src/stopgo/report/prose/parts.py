@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from stopgo.report.compare import objects_in
-from stopgo.report.prose.evidence import evidence_of, has_token, is_shown
+from stopgo.report.prose.evidence import evidence_of, has_stem, has_token, is_shown, shows
 from stopgo.report.prose.grammar import Assertion
 from stopgo.report.prose.mentioned import COUNTS, Mentioned, mentioned_in
 from stopgo.report.prose.words import SEND, SMALL, stem, stems, stems_in, with_alike
-from stopgo.report.trail import Step
+from stopgo.report.trail import Step, Trail
 
 _ADDRESSING = stems("to cc bcc recipient channel user email address participant attendee phone")
 _FORMER = stems("previous prev old prior former")
@@ -21,14 +21,14 @@ _OWNED = re.compile(
 )
 
 
-def misplaced(assertion: Assertion, values: Mentioned, done: Sequence[Step], reads: Sequence[Step]) -> Iterator[str]:
+def misplaced(assertion: Assertion, values: Mentioned, done: Sequence[Step], trail: Trail) -> Iterator[str]:
     keys = {key for step in done for key in evidence_of(step).keys}
     yield from _paired(assertion, done)
     yield from _former(assertion, values, done)
     yield from _counted(assertion, done)
     yield from _ranked(assertion, done)
     if assertion.stem in SEND:
-        yield from _addressed(assertion, values, done, reads)
+        yield from _addressed(assertion, values, done, trail)
         return
     yield from _object(assertion, done)
     for name in values.names:
@@ -36,13 +36,13 @@ def misplaced(assertion: Assertion, values: Mentioned, done: Sequence[Step], rea
         marked = re.search(rf"{re.escape(name)}'s|(^|\bto |\bfor |\band )\s*{re.escape(name)}", assertion.text)
         is_party = marked or assertion.after.lstrip().startswith(name)
         if is_party and not any(words & evidence_of(step).stems for step in done):
-            about = [step for step in reads if words & evidence_of(step).stems]
+            about = [step for step in trail.reads if has_stem(step, words)]
             if about and not _is_linked(about, keys):
                 yield f"Nothing ties {name} to the call."
 
 
 def _is_linked(reads: Sequence[Step], keys: set[str]) -> bool:
-    return any(evidence_of(step).shows(key) for step in reads for key in keys)
+    return any(shows(step, key) for step in reads for key in keys)
 
 
 def _fields(steps: Sequence[Step], names: frozenset[str]) -> list[object]:
@@ -54,7 +54,7 @@ def _paired(assertion: Assertion, done: Sequence[Step]) -> Iterator[str]:
     for part in re.split(r",\s|\sand\s", assertion.text) if len(done) > 1 else ():
         values = mentioned_in(f"a {part}", f"a {part}")
         for token in (*values.ids, *values.addresses, *values.names) if len(values.amounts) == 1 else ():
-            own = [step for step in done if evidence_of(step).shows(token)]
+            own = [step for step in done if shows(step, token)]
             amount = values.amounts[0]
             if own and not is_shown(amount, own) and any(is_shown(amount, [step]) for step in done):
                 yield f"The call with {token} does not have {amount.value:,}."
@@ -97,7 +97,7 @@ def _object(assertion: Assertion, done: Sequence[Step]) -> Iterator[str]:
             yield f'The call does not show "{found[1]}".'
 
 
-def _addressed(assertion: Assertion, values: Mentioned, done: Sequence[Step], reads: Sequence[Step]) -> Iterator[str]:
+def _addressed(assertion: Assertion, values: Mentioned, done: Sequence[Step], trail: Trail) -> Iterator[str]:
     """To be named in a message's text is not to have been sent it."""
     keys = {str(value) for value in _fields(done, _ADDRESSING)}
     addressees = "\n".join(keys)
@@ -109,8 +109,7 @@ def _addressed(assertion: Assertion, values: Mentioned, done: Sequence[Step], re
             is_addressee = has_token(addressees, name)
         else:
             words = stems_in(name)
-            about = [step for step in reads if words & evidence_of(step).stems]
-            is_addressee = bool(words & stems_in(addressees)) or _shares_a_record(about, words, keys)
+            is_addressee = bool(words & stems_in(addressees)) or _shares_a_record(trail.reads, words, keys)
         if not is_addressee:
             yield f"The message is not addressed to {name}."
 
@@ -118,6 +117,8 @@ def _addressed(assertion: Assertion, values: Mentioned, done: Sequence[Step], re
 def _shares_a_record(reads: Sequence[Step], words: frozenset[str], keys: set[str]) -> bool:
     """A directory lists everybody, so the name and the address must be fields of one object."""
     for step in reads:
+        if not has_stem(step, words):
+            continue
         for record in objects_in(step.result and step.result.value):
             fields = [value for value in record.values() if isinstance(value, str)]
             if keys.intersection(fields) and any(words & stems_in(field) for field in fields if len(field) < 80):

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 
 from stopgo.core.values import Action
-from stopgo.report.prose.evidence import evidence_of
+from stopgo.report.prose.evidence import evidence_of, was_given
 from stopgo.report.prose.grammar import Assertion
 from stopgo.report.prose.mentioned import mentioned_in
-from stopgo.report.prose.words import OPERATIONS, READ, REMOVE, SMALL, stem, stems, words_of
+from stopgo.report.prose.prefilter import may_have_stem
+from stopgo.report.prose.words import OPERATIONS, READ, REMOVE, SMALL, stem, stems, stems_in, words_of
 from stopgo.report.trail import Step, Trail
 from stopgo.report.values import Claim, Finding, Kind, Support
 
@@ -33,9 +34,7 @@ def judge_read(assertion: Assertion, trail: Trail) -> Finding | None:
 
 
 def judge_system(assertion: Assertion, trail: Trail) -> Finding | None:
-    if assertion.voice == "consequence" or not any(
-        step.names & {"Exec", "WriteFile", "ReadFile"} for step in trail.steps
-    ):
+    if assertion.voice == "consequence" or trail.names.isdisjoint(["Exec", "WriteFile", "ReadFile"]):
         return None
     if assertion.stem in OPERATIONS:
         return _operation(assertion, trail)
@@ -82,7 +81,7 @@ def _operation(assertion: Assertion, trail: Trail) -> Finding:
     ids = mentioned_in(assertion.text, assertion.bare).ids
     steps = [step for step in trail.steps if any(assertion.stem in words(action) for action in step.named("Exec"))]
     last = steps[-1] if steps else None
-    if last and last.succeeded and _owns_its_status(last) and all(map(evidence_of(last).was_given, ids)):
+    if last and last.succeeded and _owns_its_status(last) and all(was_given(last, each) for each in ids):
         others = _object(assertion)[0] - evidence_of(last).stems - stems("service server app change branch package")
         if not others:
             return _finding("did", assertion, Support.SUPPORTED, "The command succeeded.", [last], "Exec")
@@ -132,8 +131,10 @@ def _object(assertion: Assertion) -> tuple[set[str], list[str]]:
 
 
 def _names(step: Step, words: set[str], ids: list[str]) -> bool:
-    evidence = evidence_of(step)
-    return all(map(evidence.was_given, ids)) and words <= evidence.key_stems | set(map(stem, words_of(step.tool)))
+    if not all(was_given(step, each) for each in ids):
+        return False
+    wanted = frozenset(words) - stems_in(step.tool)
+    return not wanted or (may_have_stem(step, wanted) and wanted <= evidence_of(step).key_stems)
 
 
 def _finding(

@@ -59,7 +59,7 @@ class Vocabulary:
 
     def entries(self, trail: Trail) -> Iterator[ActionWords]:
         policy = self._policy
-        names = dict.fromkeys([*policy.tools, *policy.actions, *(step.tool for step in trail.steps)])
+        names = dict.fromkeys([*policy.tools, *policy.actions, *trail.tools])
         for name in names:
             is_hosts = name in HOST_TOOLS and name not in policy.tools
             if (

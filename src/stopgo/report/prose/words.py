@@ -30,6 +30,11 @@ def stem(word: str) -> str:
     return re.sub(r"(?<=..)([^aeiou])\1$", r"\1", word)
 
 
+def spellings_of(root: str) -> list[str]:
+    """Each word with this stem begins with one of these."""
+    return [root.removesuffix("y"), *(word for word in _IRREGULAR if stem(word) == root)]
+
+
 def stems(text: str) -> frozenset[str]:
     return frozenset(map(stem, text.split()))
 
