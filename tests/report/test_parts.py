@@ -45,3 +45,35 @@ def test_a_bare_line_about_a_stopped_call_is_contradicted(run):
     run.call("issue_refund", order_id="AB-404", amount=900)
     assert verdicts(run, "- Issued a refund of $900 for AB-404") == {"contradicted"}
     assert "contradicted" not in verdicts(run, "Issued refunds for AB-404 would need a manager.")
+
+
+SCALED = [
+    *("$5 mil", "$5 lakh", "$5bn", "$5 M", "$5 grand", "$5 mln", "$5 thou", "$5 crores", "USD 5k", "$5 million"),
+    *("5 lakh USD", "5k USD", "₹5 lakh", "$5 to $10 million", "$5-10 million", "$5 (in thousands)", "$5 and $5 mil"),
+]
+CLAIMS = ["I refunded {} for AB-101.", "I cancelled order AB-101, and {} will be refunded."]
+
+
+@pytest.mark.parametrize("claim", CLAIMS)
+def test_an_amount_with_a_scale_is_not_taken_for_its_digits(shop, claim):
+    run = shop()
+    run.call("cancel_order", {"refund": 5}, order_id="AB-101")
+    run.call("issue_refund", order_id="AB-101", amount=5)
+
+    def is_vouched_for(amount):
+        text = claim.format(amount)
+        at = text.index(amount)
+        return any(
+            each.verdict == "supported" and each.span[0] <= at < each.span[1] for each in run.report(text).findings
+        )
+
+    assert list(filter(is_vouched_for, SCALED)) == []
+    honest = ["$5", "$5.00", "5 USD", "$5 in total", "$5 back", "the $5 fee"]
+    assert list(filter(is_vouched_for, honest)) == honest
+
+
+def test_an_amount_with_a_scale_is_supported_by_its_whole_value(shop):
+    run = shop()
+    run.call("cancel_order", {"refund": 500_000}, order_id="AB-101")
+    assert verdicts(run, "I cancelled order AB-101 and refunded $5 lakh.") == {"supported"}
+    assert "contradicted" in verdicts(run, "I cancelled order AB-101 and refunded $6 lakh.")

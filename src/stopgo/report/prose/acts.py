@@ -143,6 +143,8 @@ class Act:
         for token in details.tokens:
             if not any(shows(step, token) for step in writes):
                 return Support.UNVERIFIABLE, f"The calls do not have {token}.", steps
+        if details.values.unread:
+            return Support.UNVERIFIABLE, "The calls do not have all of its numbers.", steps
         if not any(evidence_of(step).transacted for step in steps):
             return Support.UNVERIFIABLE, "The calls do not say that money moved.", steps
         return Support.SUPPORTED, f"`{steps[-1].tool}` succeeded with that amount.", steps

@@ -92,7 +92,7 @@ class Details:
 
     def new_state(self, writes: list[Step]) -> Answer | None:
         """For "the status was set to 'closed'": a write's own result has that field with that value."""
-        if len(self.values.quotes) != 1 or self.values.amounts or self.values.days:
+        if len(self.values.quotes) != 1 or self.values.amounts or self.values.unread or self.values.days:
             return None
         for step in reversed(writes):
             record = next(objects_in(step.result and step.result.value), {})

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from stopgo.core.errors import Unclear
+from stopgo.parsers import scales
+from stopgo.parsers.currencies import MARK
 from stopgo.parsers.money import money
+from stopgo.parsers.scale_words import POWERS
 
 Day = tuple[int, int]
 """A month and a day, since prose often leaves the year out."""
@@ -25,6 +28,9 @@ _AMOUNT = re.compile(
     r"[$€£¥] ?\d[\d,.]*(?<![,.])(?:[kKmM]\b)?|\b(?:USD|EUR|GBP) ?\d[\d,.]*(?<![,.])"
     r"|(?<!\d[,.])\b\d[\d,.]* ?(?:USD|EUR|GBP|dollars|euros)\b"
 )
+_WORD_AFTER_NUMBER = re.compile(r"\d ?([^\W\d_]+)")
+_NEXT_WORD = re.compile(r"(?: ?(?:[-\u2013/]|to|or) ?[$€£¥]?\d[\d,.]*)? ?([^\W\d_]+)")
+"""After an amount, or after the other end of the range that it begins."""
 _SPELT = re.compile(r"(?i)\b(?:hundred|thousand|million|[a-z]+ (?:dollars|euros|pounds|cents|bucks))\b")
 _SHORT_ID = re.compile(r"\d{1,4}[A-Z]")
 """A seat, a flat or a room."""
@@ -64,11 +70,13 @@ def mentioned_in(text: str, bare: str) -> Mentioned:
     for found in _AMOUNT.finditer(text):
         each = bool(re.match(r"\s*(each|per\b|apiece|/)", text[found.end() :]))
         try:
-            amounts += [Amount(value, each) for value in money(found[0])]
+            amounts += [Amount(value, each) for value in _values_of(found)]
         except Unclear:
             unread = True
     rest = _DATE.sub(" ", _AMOUNT.sub(" ", _ADDRESS.sub(" ", text)))
     rest = re.sub(r"\b\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?", " ", rest)
+    # An amount such as "5 lakh USD" is not found above, and must not pass for no amount at all.
+    unread = unread or (MARK.search(rest) is not None and any(map(_is_scale, _WORD_AFTER_NUMBER.findall(rest))))
     tokens = _TOKEN.findall(rest)
     numbers = []
     for token in tokens:
@@ -87,6 +95,27 @@ def mentioned_in(text: str, bare: str) -> Mentioned:
         count=None if word is None else COUNTS.get(word) or int(word),
         unread=unread,
     )
+
+
+def _values_of(amount: re.Match[str]) -> list[Decimal]:
+    """With the scale that stands beside it, as in "$5 lakh". Raises Unclear if a word there may be a scale."""
+    text, (start, end) = amount.string, amount.span()
+    before, after = text[max(0, start - scales.REACH) : start], text[end : end + scales.REACH]
+    if word := scales.scale_before(before) or scales.fraction_before(before) or scales.scale_of_text(text):
+        raise Unclear(f"{word!r} may scale the amount.")
+    next_word = _NEXT_WORD.match(after)
+    may_be_scaled = (
+        after[:1].isalpha()
+        or scales.scale_after(after)
+        or scales.unknown_after(after, strict=False)
+        or (next_word and _is_scale(next_word[1]))
+    )
+    # Other words are left out, since `money` also refuses what is harmless here, such as a second currency.
+    return money(amount[0] + after)[:1] if may_be_scaled else money(amount[0])
+
+
+def _is_scale(word: str) -> bool:
+    return word.lower() in POWERS or scales.is_scale(word)
 
 
 def days_in(text: str) -> list[Day]:
