@@ -1,3 +1,5 @@
+"""A small shop, whose runs the reports are about."""
+
 import pytest
 
 from stopgo import Gate

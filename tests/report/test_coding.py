@@ -18,7 +18,7 @@ from stopgo.core.values import Action, Result
 from stopgo.facts.place import Place
 from stopgo.report.coding import CHECKS, edited, findings_in, judge_check, standing
 from stopgo.report.sentences import sentences_in
-from stopgo.report.trail import Step, Trail
+from stopgo.report.trail import Trail, TrailStep
 from stopgo.report.values import Claim
 
 YES, NO, BARE, DOUBT = "supported", "contradicted", "unsupported", "unverifiable"
@@ -38,7 +38,7 @@ class Made:
     result: Result
 
     def as_step(self, seq):
-        made = Step((seq, f"c{seq}", self.tool, self.state, None, 0), None)
+        made = TrailStep((seq, f"c{seq}", self.tool, self.state, None, 0), None)
         made.actions, made.result = self.actions, self.result
         return made
 
@@ -175,7 +175,7 @@ def test_what_a_line_shows_of_the_tests(line, output, status, expected):
         ("Pushed.", [sh("git push | cat", " ! [rejected]  main -> main (fetch first)")], [NO]),
     ],
 )
-def test_prose(text, steps, expected):
+def test_a_sentence_about_a_check_gets_its_verdict(text, steps, expected):
     assert verdicts(text, *steps) == expected
 
 
@@ -219,7 +219,7 @@ def test_a_subset_does_not_make_up_for_a_failed_suite():
     assert standing(trail(sh("pytest", FAIL, 1), *subset), "test") == "unknown"
 
 
-def test_the_exact_form():
+def test_a_typed_check_claim_is_judged_by_its_exact_counts():
     def judged(action, run, **values):
         return judge_check(trail(run), Claim("check", action, values)).verdict
 
@@ -244,7 +244,7 @@ def test_the_exact_form():
         ({"stdout": "", "interrupted": True}, "unknown", "unknown"),
     ],
 )
-def test_each_hosts_result(value, state, expected):
+def test_the_status_is_read_from_each_hosts_result(value, state, expected):
     assert standing(trail(replace(sh("ruff check"), result=Result(value), state=state)), "lint") == expected
 
 
@@ -311,7 +311,7 @@ def test_the_real_tools_summary_decides_behind_a_pipe(tmp_path, line, check, fil
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
-def test_real_git(tmp_path):
+def test_commits_and_pushes_are_read_from_real_git_output(tmp_path):
     def real(line):
         env = {"PATH": str(Path(shutil.which("git")).parent) + ":/bin", "HOME": str(tmp_path)}
         return sh(line, subprocess.check_output(["sh", "-c", line], cwd=tmp_path, env=env, text=True))

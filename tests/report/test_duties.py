@@ -1,3 +1,5 @@
+"""The duties that must be met before a run can close."""
+
 from decimal import Decimal
 
 import pytest

@@ -1,3 +1,5 @@
+"""Typed claims, checked against the run."""
+
 import pytest
 
 from stopgo import Claim, Outcome, StopgoError

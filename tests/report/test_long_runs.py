@@ -44,6 +44,8 @@ SENTENCES = [
 
 
 class Everything(bytes):
+    """A stored text in which every search succeeds."""
+
     def __contains__(self, _):
         return True
 
@@ -59,7 +61,7 @@ def by_plain_reading(run, text, claims):
     """Every call is decoded, and none is ruled out by its stored text."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(run_reader.RunReader, "is_erased", lambda _: True)
-        patch.setattr(trail.Step, "stored_json", lambda _: Everything())
+        patch.setattr(trail.TrailStep, "stored_json", lambda _: Everything())
         return findings(run, text, claims)
 
 

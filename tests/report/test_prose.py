@@ -1,3 +1,5 @@
+"""Claims in ordinary sentences, checked against the run."""
+
 import json
 
 import pytest

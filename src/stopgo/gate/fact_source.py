@@ -1,4 +1,4 @@
-"""What stands behind `World` while one call is judged. It notes each read, to record and to check again."""
+"""The source of the facts that routes read through `World`. It notes each read, to record it and to check it again."""
 
 import copy
 import time
@@ -70,7 +70,8 @@ class FactSource:
     @property
     def place(self) -> Place:
         run_context = self._run_context
-        policy, state = self._policy.source.folder.path, self._ledger.db.folder or local_folder()
+        policy = self._policy.source.folder.path
+        state = self._ledger.db.folder or local_folder()
         return Place(
             run_context.cwd,
             run_context.home,
@@ -82,15 +83,17 @@ class FactSource:
         )
 
     def as_of(self, call: CallRecord) -> "FactSource":
-        """Today's lookups, with the clock and the totals of an earlier call."""
+        """A copy that makes lookups now, but has the clock and the totals of an earlier call."""
         then = copy.copy(self)
         then.at = call.record.body["now"]
         then.moment = datetime.fromisoformat(then.at).astimezone(self._policy.config.zone) if then.at else None
-        then._reads, then._tallies, then._asked_by_routes = [], {}, set()
+        then._reads = []
+        then._tallies = {}
+        then._asked_by_routes = set()
+        reads = (read for action in call.actions for read in action.reads)
         then._pinned = {
             jsonio.canonical([read.source, read.arguments]): msgspec.convert(read.value, Tally)
-            for action in call.actions
-            for read in action.reads
+            for read in reads
             if read.kind == "tally"
         }
         return then
@@ -105,20 +108,21 @@ class FactSource:
         return self._ledger.counters.hold(call, actions, self._tallies)
 
     def reread_history(self) -> Moved:
-        """In the recording transaction. Later questions get the answers that are read here."""
+        """Read the totals again, inside the recording transaction. Later questions get these answers."""
         fresh = {question: self._ledger.counters.answer(question) for question in self._tallies}
         moved = {question for question, tally in fresh.items() if tally != self._tallies[question]}
         self._tallies = fresh
-        has_grown = self._run_length is not None and self._run_length != self._ledger.chain.length(
-            self._run_context.run
-        )
+        run = self._run_context.run
+        has_grown = self._run_length is not None and self._run_length != self._ledger.chain.length(run)
         if has_grown or moved & self._asked_by_routes:
             return Moved.WHAT_ROUTES_READ
         return Moved.RUNNING_FACTS if moved else Moved.NOTHING
 
     def forget_history(self) -> None:
-        """Before the facts are gathered again. Lookups are kept, since they are slow."""
-        self._tallies, self._asked_by_routes, self._run_length = {}, set(), None
+        """Call it before the facts are gathered again. Lookups are kept, since they are slow."""
+        self._tallies = {}
+        self._asked_by_routes = set()
+        self._run_length = None
 
     def now(self) -> datetime:
         if self.moment is None:
@@ -190,7 +194,8 @@ class FactSource:
         if name not in self._policy.actions:
             raise StopgoError(f"`{name}` is not an @action class. For a tool, use history.calls().")
         self._watch_run()
-        found, names = [], {name, *former_names(self._policy, self._ledger, name)}
+        names = {name, *former_names(self._policy, self._ledger, name)}
+        found = []
         for call in self._ledger.calls.find(run=self._run_context.run, state=Outcome.SUCCESS.value):
             if call.record.payload is None:
                 raise Unknown("an earlier call of the run was erased")
@@ -282,7 +287,7 @@ class FactSource:
         return Read("lookup", call.tool, self._time(), call.arguments, value, error, bool(declared.side_effect))
 
     def _check_names(self, action: str, field: str | None, key: dict[str, Any]) -> None:
-        """A misspelt name would count nothing, and so lift a ceiling."""
+        """Raise for a name that does not exist. A misspelt one would count nothing, and so lift a ceiling."""
         policy = self._policy
         if action not in policy.actions and not policy.knows(action):
             raise StopgoError(f"There is no tool or action `{action}`.{did_you_mean(action, policy.contexts)}")
@@ -294,6 +299,7 @@ class FactSource:
                 conform(shape.fields.get(name, ANY), key[name], name)
 
     def _watch_run(self) -> None:
+        """Note the run's length, so that the facts are gathered again if it grows before the call is recorded."""
         if self._run_length is None:
             self._run_length = self._ledger.chain.length(self._run_context.run)
 

@@ -48,8 +48,9 @@ def finish_run(
     policy, ledger = engine.policy.current(), engine.ledger
     if not isinstance(text, str):
         raise StopgoError(f"A report's text is a string, not a {type(text).__name__}.")
-    typed, fact_source = claims_from(claims, policy), FactSource(policy, ledger, run_context)
-    # Before the calls are read, so that the tree holds no edit that the duties have not seen.
+    typed = claims_from(claims, policy)
+    fact_source = FactSource(policy, ledger, run_context)
+    # The tree is hashed before the calls are read, so that it holds no edit that the duties have not seen.
     tree = tree_of(run_context.workspace or run_context.cwd) if run_context.local and run_context.cwd else None
     reader = TrailReader(ledger, run_context.run)
     trail = reader.read(policy)
@@ -71,17 +72,20 @@ def finish_run(
         report = checked(run_context.run, text, policy, trail, procedure, findings)
     except Exception:
         log.exception("A report could not be checked.")
-        report, duties = Report(run_context.run, "failed", text), [*duties, _own("The report could not be checked.")]
+        report = Report(run_context.run, "failed", text)
+        duties = [*duties, _gate_duty("The report could not be checked.")]
     if len(text) > MAX_REPORT:
-        duties = [*duties, _own(f"The report is over {MAX_REPORT:,} characters. Give a shorter one.")]
-    false = policy.config.report.claims == "enforce" and any(finding.is_false for finding in report.findings)
+        duties = [*duties, _gate_duty(f"The report is over {MAX_REPORT:,} characters. Give a shorter one.")]
+    is_false = policy.config.report.claims == "enforce" and any(finding.is_false for finding in report.findings)
     with ledger.transaction(on_run(run_context.run)):
         returns = reader.times_sent_back()
         can_return = can_return and not ledger.halts.reason(run_context.run, run_context.principal)
         state: State = "sent-back" if can_return and returns < policy.config.report.max_returns else "failed"
-        report = replace(report, state=state if duties or false else "clean", duties=tuple(duties))
+        report = replace(report, state=state if duties or is_false else "clean", duties=tuple(duties))
         if ledger.calls.count(run_context.run) != trail.length:
-            report = replace(report, state=state, duties=(*duties, _own("A call was made meanwhile. Report again.")))
+            report = replace(
+                report, state=state, duties=(*duties, _gate_duty("A call was made meanwhile. Report again."))
+            )
         body = RunFinished(
             id=f"f_{secrets.token_hex(8)}",
             state=report.state,
@@ -132,7 +136,7 @@ def judge_duties(
         )
     except Exception as error:
         log.warning("The duties could not be judged: %r", error)
-        return [], [_own("The duties could not be judged.")], []
+        return [], [_gate_duty("The duties could not be judged.")], []
     observed = []
     for action in actions:
         principal = policy.source.principal(fact_source.principal)
@@ -143,7 +147,9 @@ def judge_duties(
 
 
 def _gather(policy: Policy, fact_source: FactSource, trail: Trail, text: str) -> tuple[list[Action], list[Reason]]:
-    kind, routing = policy.actions[FINISH], Routing(policy, fact_source, lambda tool: True)
+    """The `Finish` actions with their facts, and the reasons that routing them gave."""
+    kind = policy.actions[FINISH]
+    routing = Routing(policy, fact_source, lambda tool: True)
     if own := routing.admit(Call(FINISH_CALL, {"report": text})):
         routing.follow(own)
     routes = [route for route, _ in policy.routes_for(FINISH_CALL) if FINISH in route.gives]
@@ -151,7 +157,8 @@ def _gather(policy: Policy, fact_source: FactSource, trail: Trail, text: str) ->
     if not actions:
         actions = blank_actions(policy, routes[0], DEFAULT_SERVER) if routes else [Action(FINISH, DEFAULT_SERVER)]
     facts, unknown = {}, {}
-    read = {use.path[use.path[0] == "length"] for rule in policy.rules_for(FINISH) for use in rule.uses if use.path}
+    paths = [use.path for rule in policy.rules_for(FINISH) for use in rule.uses]
+    read = {path[1] if path[0] == "length" else path[0] for path in paths if path}
     for name in sorted(kind.derived & read):
         try:
             facts[name] = derived_fact(kind, name, trail)
@@ -168,5 +175,6 @@ def _gather(policy: Policy, fact_source: FactSource, trail: Trail, text: str) ->
     ], routing.reasons
 
 
-def _own(detail: str) -> Reason:
+def _gate_duty(detail: str) -> Reason:
+    """An open duty that the gate itself raises."""
     return Reason("stopgo:report", Verdict.DENY, FINISH, detail)

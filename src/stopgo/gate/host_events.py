@@ -17,13 +17,17 @@ _SENT_BACK = Report("", "sent-back").message.splitlines()[0]
 
 
 def is_sent_back(prompt: str) -> bool:
-    """Wherever it stands, since a host may put another hook's words before ours."""
+    """Whether a prompt holds our message that sends the agent back. A host may put another hook's text first."""
     return _SENT_BACK in prompt
 
 
 class HostEvents:
+    """Records the events that a host sends for one run, other than requests to make a call."""
+
     def __init__(self, engine: Engine, run_context: RunContext) -> None:
-        self._engine, self._ledger, self._run_context = engine, engine.ledger, run_context
+        self._engine = engine
+        self._ledger = engine.ledger
+        self._run_context = run_context
 
     def record_outcome(
         self, call: Call, ref: str, result: Result, outcome: Outcome | None, *, unique: bool
@@ -32,20 +36,19 @@ class HostEvents:
 
         A `ref` that is not `unique` stands for all the identical calls of the run.
         """
-        judged, breach = self._find(ref, unique), None
+        judged = self._find(ref, unique)
+        breach = None
         if judged is None:
-            # Judged now, for the record and the totals. That opens no ticket and uses no approval.
+            # Judge it now, so that it is recorded and counted. That opens no ticket and uses no approval.
             decision = self._engine.authorize(
                 replace(self._run_context, recorded=True), CallRequest(call, ref, ran=True)
             ).decision
-            judged, breach = (
-                self._ledger.calls.get(decision.id),
-                f"`{decision.call.tool}` ran without being judged first.",
-            )
+            judged = self._ledger.calls.get(decision.id)
+            breach = f"`{decision.call.tool}` ran without being judged first."
         elif judged.state == STOPPED:
             breach = f"`{judged.decision.call.tool}` ran although it was stopped."
         if judged is None or judged.state not in (RUNNING, STOPPED):
-            return breach  # A gateway saw it end first.
+            return breach  # A gateway has already recorded the outcome.
         decision = judged.decision
         with self._ledger.transaction(on_run(decision.run)):
             if breach:
@@ -70,14 +73,14 @@ class HostEvents:
         return self._engine.screen(judged.decision, value, enforced=enforced)
 
     def record_prompt(self, prompt: str, users_own: str | None, turn: str | None) -> None:
-        """With None, nobody can tell whose words these are, so the user's stay unknown."""
+        """`users_own` is the part that the user wrote. If that is not known, the user's words stay unknown."""
         run = self._run_context.run
         if users_own is None:
             self._ledger.chain.append(run, Prompt(), {"text": prompt})
             return
         # A prompt in a turn that has already tried to end is a hook sending the agent back.
         has_stopped = turn and any(body["turn"] == turn[:200] for body in self._ledger.chain.bodies(run, StopAttempt))
-        if has_stopped or is_sent_back(prompt):  # It quotes the agent.
+        if has_stopped or is_sent_back(prompt):  # Such a prompt quotes the agent, so it must vouch for nothing.
             users_own = ""
         with self._ledger.transaction():
             self._ledger.runs.record_user(run, users_own or None)
@@ -85,11 +88,11 @@ class HostEvents:
                 self._ledger.chain.append(run, Prompt(), {"text": prompt})
 
     def record_report(self, text: str, subagent: str | None) -> None:
-        """A final message that is not checked."""
+        """Record a final message without checking it."""
         self._ledger.chain.append(self._run_context.run, UncheckedReport(subagent and subagent[:200]), {"text": text})
 
     def finish_run(self, text: str, turn: str | None = None, *, can_return: bool = True) -> Report:
-        """The main agent wants to finish. If this raises, the run is not closed."""
+        """Check the main agent's final message. If this raises, the run is not closed."""
         from stopgo.gate.finish_run import finish_run
 
         try:
@@ -106,7 +109,7 @@ class HostEvents:
             raise
 
     def texts_sent_back(self) -> list[str]:
-        """Since the run last closed, oldest first."""
+        """The reports that were sent back since the run last closed, oldest first."""
         latest = reversed(self._ledger.chain.of_run(self._run_context.run, RunFinished))
         returned = list(takewhile(lambda record: record.body["state"] == "sent-back", latest))
         return [record.payload["report"]["text"] for record in reversed(returned) if record.payload]

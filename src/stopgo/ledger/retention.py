@@ -1,4 +1,4 @@
-"""Erasing the payloads of runs that ended long ago. Totals are in the index, so no ceiling moves."""
+"""Erasing the payloads of runs that ended long ago. Totals are stored apart, so no ceiling moves."""
 
 import time
 from collections import defaultdict
@@ -31,6 +31,8 @@ _NEEDS = {
 
 
 class OldRun(Struct, frozen=True):
+    """A run that is past the retention period, and how many payloads it had."""
+
     run: str
     payloads: int
     kept: str | None = None
@@ -38,8 +40,9 @@ class OldRun(Struct, frozen=True):
 
 
 def erase_older(ledger: Ledger, seconds: float, by: str, *, dry_run: bool = False) -> Iterator[OldRun]:
-    """Each run with no record in that time. One run is held at a time, so calls go on."""
-    db, cutoff = ledger.db, time.time() - seconds
+    """Erase each run that has no record in the last `seconds`. Only one run is locked at a time, so calls go on."""
+    db = ledger.db
+    cutoff = time.time() - seconds
     old: dict[str, int] = {}
     recent: set[str] = set()
     sources: defaultdict[str, set[str]] = defaultdict(set)
@@ -54,8 +57,11 @@ def erase_older(ledger: Ledger, seconds: float, by: str, *, dry_run: bool = Fals
     linked = _reached(recent | {run for run in sources if run in old and _need(ledger, run)}, sources)
     for run, length in old.items():
         with db.transaction(on_run(run)):
-            kept = _need(ledger, run) or ("a run that is kept rests on it" if run in linked else None)
-            kept = kept or ("it has just gone on" if ledger.chain.length(run) != length else None)
+            kept = _need(ledger, run)
+            if not kept and run in linked:
+                kept = "a run that is kept rests on it"
+            if not kept and ledger.chain.length(run) != length:
+                kept = "it has just gone on"
             count = count_payloads(ledger, run) if kept or dry_run else delete_payloads(ledger, run, by)
         yield OldRun(run, count, kept)
     if not dry_run:
@@ -64,10 +70,12 @@ def erase_older(ledger: Ledger, seconds: float, by: str, *, dry_run: bool = Fals
 
 
 def _need(ledger: Ledger, run: str) -> str | None:
+    """Why a review still needs the run's payloads, if it does."""
     return next((why for why, query in _NEEDS.items() if ledger.db.row(query, run, time.time())), None)
 
 
 def _reached(runs: set[str], sources: defaultdict[str, set[str]]) -> set[str]:
+    """The runs that these are linked to, directly or through others."""
     reached: set[str] = set()
     while runs := {source for run in runs for source in sources[run]} - reached:
         reached |= runs

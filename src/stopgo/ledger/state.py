@@ -23,7 +23,7 @@ _SECRET_SETTING = re.compile(r"password|secret|^scram_", re.I)
 
 @dataclass(frozen=True)
 class Url:
-    """It prints without its passwords."""
+    """The URL of a PostgreSQL database. It prints without its passwords."""
 
     shown: str
     place: str
@@ -43,11 +43,13 @@ class Url:
                 "In a name or a password, write @ as %40, / as %2F and & as %26."
             )
         user, password, place, _ = found.groups()
+        login = f"{user}@" if user else ""
         hidden = [password, *(value for name, _, value in settings if _SECRET_SETTING.search(unquote(name)))]
         query = "&".join("".join(each) for each in settings if not _SECRET_SETTING.search(unquote(each[0])))
-        shown = f"postgresql://{f'{user}@' if user else ''}{place}{f'?{query}' if query else ''}"
+        shown = f"postgresql://{login}{place}?{query}" if query else f"postgresql://{login}{place}"
         place += "".join(f"&{name}={value}" for name, _, value in sorted(settings) if name in _PLACE_SETTINGS)
-        return cls(shown, place, found[0], tuple(form for each in hidden if each for form in (each, unquote(each))))
+        spellings = tuple(form for each in filter(None, hidden) for form in (each, unquote(each)))
+        return cls(shown, place, found[0], spellings)
 
     def scrub(self, text: str) -> str:
         for secret in sorted(self.secrets, key=len, reverse=True):
@@ -60,13 +62,15 @@ class Url:
 
 @dataclass(frozen=True)
 class State:
+    """The location of a ledger and of its local files."""
+
     folder: Path
     """On this machine: stages, hook sockets and the signing key. With no `url`, the ledger too."""
     url: Url | None = None
 
     @classmethod
     def named(cls, given: str | os.PathLike[str] | None = None) -> "State":
-        """As given, else STOPGO_STATE, else the user's state directory."""
+        """The state that is given, else STOPGO_STATE, else the user's state directory."""
         name = os.fspath(given or os.environ.get("STOPGO_STATE") or _default_folder())
         if is_url(name):
             url = Url.parse(name)
@@ -86,7 +90,7 @@ class State:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def leave_url(self) -> None:
-        """So that the folder's path can stand in a command line or in settings, where a password must not."""
+        """Save the URL in the folder. A command line can then name the folder, and need not hold the password."""
         if self.url:
             self.make_folder()
             draft = self.folder / f".{secrets.token_hex(8)}"
@@ -99,7 +103,7 @@ class State:
 
 
 def is_url(name: str) -> bool:
-    """Also what was meant for one, so that a mistyped URL never becomes a folder with a password in its name."""
+    """True for a mistyped URL too, so that it never becomes a folder with a password in its name."""
     return _ANY_URL.match(name) is not None
 
 
@@ -108,7 +112,7 @@ def local_folder(given: str | os.PathLike[str] | None = None) -> Path:
 
 
 def without_password(environment: Mapping[str, str]) -> dict[str, str]:
-    """For a child process. With the ledger's password it could write its own approvals."""
+    """The environment for a child process. With the ledger's password, the child could write its own approvals."""
     passed = dict(environment)
     if is_url(passed.get("STOPGO_STATE", "")):
         passed["STOPGO_STATE"] = Url.parse(passed["STOPGO_STATE"]).shown

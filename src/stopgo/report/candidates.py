@@ -1,4 +1,4 @@
-"""An index of actions by their fields, so that a duty is not held against each action of the run."""
+"""An index of actions by their fields, so that a duty is not compared with every action of the run."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -22,7 +22,7 @@ class Candidates:
                     self._places[name, term].append(place)
 
     def holding(self, values: Mapping[str, Any]) -> Sequence[int]:
-        """Their places, in order."""
+        """The positions of the actions that may hold the values, in order."""
         return min((self._narrowed(name, value) for name, value in values.items()), key=len, default=self._all)
 
     def _narrowed(self, name: str, value: Any) -> Sequence[int]:

@@ -42,8 +42,9 @@ def holds(recorded: Any, wanted: Any) -> bool:
 
 
 def agrees(action: Action, values: Mapping[str, Any], *, loosely: bool = False) -> bool | None:
-    """None if that turns on a fact that is unknown."""
-    fields, test = fields_of(action), holds if loosely else is_same
+    """Whether the action has these values. None if that depends on a fact that is unknown."""
+    fields = fields_of(action)
+    test = holds if loosely else is_same
     if not all(test(fields.get(name), value) for name, value in values.items() if name not in action.unknown):
         return False
     return None if action.unclear or not action.unknown.keys().isdisjoint(values) else True
@@ -52,5 +53,7 @@ def agrees(action: Action, values: Mapping[str, Any], *, loosely: bool = False) 
 def objects_in(value: Any) -> Iterator[dict[str, Any]]:
     if isinstance(value, dict):
         yield value
-    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from objects_in(item)
+        yield from objects_in(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from objects_in(item)

@@ -25,13 +25,9 @@ def derived_fact(kind: ActionType, name: str, trail: Trail) -> Any:
 
 def _unmatched(duty: Unmatched, trail: Trail) -> list[str]:
     """Whatever may have happened raises a duty, and only what succeeded meets one."""
-    meeting = [
-        (step, action)
-        for step in trail.having([duty.needs])
-        if step.succeeded
-        for action in step.named(duty.needs)
-        if agrees(action, duty.where, loosely=True)
-    ]
+    done = [step for step in trail.having([duty.needs]) if step.succeeded]
+    meeting = [(step, action) for step in done for action in step.named(duty.needs)]
+    meeting = [(step, action) for step, action in meeting if agrees(action, duty.where, loosely=True)]
     candidates = Candidates([action for _, action in meeting], list(duty.by.values()))
     left = set()
     for step in trail.having([duty.each]):

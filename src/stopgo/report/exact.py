@@ -16,7 +16,7 @@ from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import METHODS
 from stopgo.report import coding
 from stopgo.report.compare import agrees, is_same, objects_in
-from stopgo.report.trail import Step, Trail
+from stopgo.report.trail import Trail, TrailStep
 from stopgo.report.values import Claim, Finding, Support
 
 MAX_CLAIMS = 200
@@ -75,14 +75,15 @@ def judge_claim(claim: Claim, policy: Policy, trail: Trail, read_back: ReadBack)
     verdict, why, steps = {"did_not": _did_not, "fact": _fact}.get(claim.kind, _did)(claim, trail)
     if verdict is not Support.SUPPORTED or claim.kind == "did_not":
         erased = [step for step in trail.steps if step.erased and not step.came_to_nothing]
-        verdict, why, steps = (Support.UNVERIFIABLE, "Calls were erased.", erased) if erased else (verdict, why, steps)
+        if erased:
+            verdict, why, steps = Support.UNVERIFIABLE, "Calls were erased.", erased
     return Finding(claim, verdict, why, tuple(step.id for step in steps))
 
 
-_Answer = tuple[Support, str, list[Step]]
+_Answer = tuple[Support, str, list[TrailStep]]
 
 
-def _matching(trail: Trail, name: str, values: dict[str, Any]) -> tuple[list[Step], list[Step]]:
+def _matching(trail: Trail, name: str, values: dict[str, Any]) -> tuple[list[TrailStep], list[TrailStep]]:
     """The calls that have these values, and those that may have."""
     answers = [(step, {agrees(action, values) for action in step.named(name)}) for step in trail.having([name])]
     return [step for step, got in answers if True in got], [step for step, got in answers if None in got]
@@ -102,7 +103,8 @@ def _did(claim: Claim, trail: Trail) -> _Answer:
         if near := [step for step in _matching(trail, name, rest)[0] if step.succeeded]:
             real = next(fields_of(action).get(field) for action in near[-1].named(name) if agrees(action, rest))
             return Support.CONTRADICTED, f"`{field}` was {brief(real)}, not {brief(said)}.", near
-    return Support.UNSUPPORTED, f"The run has no `{name}`{' with these values' * bool(claim.values)}.", []
+    which = " with these values" if claim.values else ""
+    return Support.UNSUPPORTED, f"The run has no `{name}`{which}.", []
 
 
 def _did_not(claim: Claim, trail: Trail) -> _Answer:
@@ -114,7 +116,8 @@ def _did_not(claim: Claim, trail: Trail) -> _Answer:
         return Support.UNVERIFIABLE, f"The outcome or the facts of a `{name}` are not known.", doubtful
     if opaque := [step for step in trail.steps if step.is_opaque and not step.came_to_nothing]:
         return Support.UNVERIFIABLE, "A program ran whose effects the ledger does not show.", opaque
-    return Support.SUPPORTED, f"No such `{name}` ran." + " It was tried." * bool(sure), sure
+    tried = " It was tried." if sure else ""
+    return Support.SUPPORTED, f"No such `{name}` ran.{tried}", sure
 
 
 def _fact(claim: Claim, trail: Trail) -> _Answer:
@@ -153,7 +156,7 @@ def _compare(holders: list[dict[str, Any]], values: dict[str, Any]) -> tuple[Sup
 
 
 def _public_shape(policy: Policy, name: str) -> Shape:
-    """A verdict on a private fact would tell it."""
+    """The fields that a claim may name. A verdict on a private fact would reveal its value."""
     if name not in policy.actions:
         return policy.input_of(name)
     kind = policy.actions[name]
@@ -171,10 +174,10 @@ def _check_names(claim: Claim, policy: Policy) -> None:
         for each in policy.contexts
         if each not in (*METHODS, FINISH, *policy.content, "*") and not policy.is_hidden(each)
     ]
-    if claim.kind in ("check", "state"):
-        known = (
-            list(coding.CHECKS) if claim.kind == "check" else [each for each in known if each in policy.config.lookups]
-        )
+    if claim.kind == "check":
+        known = list(coding.CHECKS)
+    elif claim.kind == "state":
+        known = [each for each in known if each in policy.config.lookups]
     unlisted = claim.kind not in ("check", "state") and name and not policy.typed and not policy.is_hidden(name)
     if name not in known and not unlisted:
         raise Mismatch(
@@ -182,7 +185,10 @@ def _check_names(claim: Claim, policy: Policy) -> None:
         )
     if claim.kind in ("fact", "state") and not claim.values:
         raise Mismatch("it needs `values`")
-    shape, of_a_result = _public_shape(policy, name), claim.kind in ("fact", "state") and name not in policy.actions
-    for field in () if shape.free or claim.kind == "check" else (*claim.where, *(() if of_a_result else claim.values)):
+    shape = _public_shape(policy, name)
+    if shape.free or claim.kind == "check":
+        return
+    of_a_result = claim.kind in ("fact", "state") and name not in policy.actions
+    for field in claim.where if of_a_result else (*claim.where, *claim.values):
         if field not in shape.fields:
             raise Mismatch(f"`{name}` has no {brief(field, 80)}.{did_you_mean(field, shape.fields)}")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from stopgo.core.values import Reason, Verdict
 from stopgo.ledger.calls import STOPPED
 from stopgo.policy.compiled import Policy
-from stopgo.report.trail import Step, Trail
+from stopgo.report.trail import Trail, TrailStep
 from stopgo.report.values import Claim, Finding, Support
 
 CLAIM = Claim("procedure")
@@ -35,20 +35,20 @@ def judge_procedure(policy: Policy, trail: Trail, duties: Sequence[Reason] | Non
     return _finding(Support.SUPPORTED, f"For these rules only: {', '.join(enforced)}.", ran)
 
 
-def _broke_a_rule(step: Step) -> bool:
+def _broke_a_rule(step: TrailStep) -> bool:
     """A call that was denied only because a fact was unknown, as is common in a recording, is not shown wrong."""
     return _is_denied_by_policy(step) and not all(reason.unknown for reason in step.decision.deciding)
 
 
-def _is_denied_by_policy(step: Step) -> bool:
+def _is_denied_by_policy(step: TrailStep) -> bool:
     """Whether the policy denied it, and not the gate for a reason of its own, such as a halt."""
     by_policy = (not rule.startswith("stopgo:") or rule == "stopgo:no-permit" for rule in step.recorded["rules"])
     return step.recorded["verdict"] == Verdict.DENY and any(by_policy)
 
 
-def _rules(steps: Iterable[Step]) -> str:
+def _rules(steps: Iterable[TrailStep]) -> str:
     return ", ".join(sorted({rule for step in steps for rule in step.recorded["rules"]}))
 
 
-def _finding(verdict: Support, why: str, steps: Iterable[Step] = ()) -> Finding:
+def _finding(verdict: Support, why: str, steps: Iterable[TrailStep] = ()) -> Finding:
     return Finding(CLAIM, verdict, why, tuple(step.id for step in steps))

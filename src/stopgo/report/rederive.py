@@ -29,7 +29,7 @@ Body = dict[str, Any]
 
 
 class _Differs(Exception):
-    pass
+    """A recorded verdict does not follow from the recorded facts."""
 
 
 def policy_of(source: Source) -> Policy:
@@ -68,6 +68,8 @@ def rederive(receipt: Receipt, policies: Sequence[Policy]) -> Iterator[str]:
 
 
 class _Derivation:
+    """Judges the calls and the reports of one receipt again."""
+
     def __init__(self, receipt: Receipt, start: dict[str, Any]) -> None:
         self._start = start
         self._spent: Counter[str] = Counter()

@@ -25,6 +25,8 @@ _WRAPPED = re.compile(r'\s*\{\s*"\w{1,40}"\s*:\s*"(.*)"\s*\}\s*', re.DOTALL)
 
 @dataclass(frozen=True)
 class Sentence:
+    """One sentence of a message, and where it starts."""
+
     start: int
     text: str
     """Without markup."""

@@ -26,7 +26,7 @@ _SUCCESS, _FAILURE, _UNKNOWN = Outcome.SUCCESS.value, Outcome.FAILURE.value, Out
 _FATES = {STOPPED: "was stopped", _FAILURE: "failed", _SUCCESS: "succeeded"}
 
 
-class Step:
+class TrailStep:
     """One call of a run. `seq` is the number of its record, and `state` is `stopped`, `running` or an outcome."""
 
     def __init__(self, row: CallRow, records: "_Records") -> None:
@@ -113,7 +113,7 @@ class Trail:
 
     def __init__(
         self,
-        steps: Sequence[Step],
+        steps: Sequence[TrailStep],
         plain_reads: Mapping[str, "_PlainReads"] | None = None,
         *,
         enforced: bool = True,
@@ -133,7 +133,7 @@ class Trail:
         return len(self._made) + sum(len(each.rows) for each in self._plain_reads.values())
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[TrailStep]:
         return self._with_plain_reads(self._made, self._plain_reads)
 
     @cached_property
@@ -146,30 +146,30 @@ class Trail:
 
     @cached_property
     def names(self) -> frozenset[str]:
-        """Those of all the tools and actions."""
+        """The names of all the run's tools and actions."""
         return frozenset(self._plain_reads).union(*{step.names for step in self._made})
 
     @cached_property
-    def reads(self) -> list[Step]:
-        """Those that succeeded."""
+    def reads(self) -> list[TrailStep]:
+        """The steps that succeeded and only read."""
         return [step for step in self.steps if step.succeeded and not step.writes]
 
     @cached_property
-    def writes(self) -> list[Step]:
-        """Those that succeeded."""
+    def writes(self) -> list[TrailStep]:
+        """The steps that succeeded and wrote."""
         return [step for step in self._made if step.succeeded and step.writes]
 
     @property
-    def unfinished(self) -> list[Step]:
+    def unfinished(self) -> list[TrailStep]:
         return [step for step in self._made if step.state == RUNNING]
 
-    def having(self, names: Collection[str]) -> list[Step]:
+    def having(self, names: Collection[str]) -> list[TrailStep]:
         """The steps whose tool, or one of whose actions, has one of the names."""
         wanted = frozenset(names)
         made = [step for step in self._made if not wanted.isdisjoint(step.names)]
         return self._with_plain_reads(made, wanted & self._plain_reads.keys())
 
-    def _with_plain_reads(self, made: Sequence[Step], tools: Collection[str]) -> list[Step]:
+    def _with_plain_reads(self, made: Sequence[TrailStep], tools: Collection[str]) -> list[TrailStep]:
         if not tools:
             return list(made)
         return sorted(chain(made, *(self._plain_reads[tool].steps for tool in tools)), key=attrgetter("seq"))
@@ -178,12 +178,12 @@ class Trail:
 class _PlainReads:
     """A tool's calls that only read, and succeeded. They are most of a run, and few claims need their steps."""
 
-    def __init__(self, rows: list[CallRow], make: Callable[[list[CallRow]], list[Step]]) -> None:
+    def __init__(self, rows: list[CallRow], make: Callable[[list[CallRow]], list[TrailStep]]) -> None:
         self.rows, self._make = rows, make
         self.first = rows[0][0]
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[TrailStep]:
         return self._make(self.rows)
 
 
@@ -193,7 +193,7 @@ class TrailReader:
     def __init__(self, ledger: Ledger, run: str, *, enforced: bool = True) -> None:
         self._ledger, self._enforced = ledger, enforced
         self._run = RunReader(ledger.db, run)
-        self._known: dict[CallRow, Step] = {}
+        self._known: dict[CallRow, TrailStep] = {}
 
     def read(self, policy: Policy) -> Trail:
         rows = self._run.calls()
@@ -218,17 +218,17 @@ class TrailReader:
         )
 
     def times_sent_back(self) -> int:
-        """Since the run last closed."""
+        """How many reports were sent back since the run last closed."""
         count = 0
         for _, body in self._run.finishes():
             count = 0 if _closes(body) else count + 1
         return count
 
-    def _steps(self, records: "_Records", action_names: ActionNames | None, rows: list[CallRow]) -> list[Step]:
+    def _steps(self, records: "_Records", action_names: ActionNames | None, rows: list[CallRow]) -> list[TrailStep]:
         steps = []
         for row in rows:
             if (step := self._known.get(row)) is None:
-                step = self._known[row] = Step(row, records)
+                step = self._known[row] = TrailStep(row, records)
                 records.expect(step)
                 if action_names is not None and step.state != STOPPED:  # The tables list only what ran.
                     records.fill_in(step, action_names.get(step.seq, ()))
@@ -246,7 +246,7 @@ class _Records:
         self._unfetched: defaultdict[str, list[int]] = defaultdict(list)
         self._kinds: dict[tuple[str, ...], tuple[frozenset[str], bool | None]] = {}
 
-    def fill_in(self, step: Step, action_names: tuple[str, ...]) -> None:
+    def fill_in(self, step: TrailStep, action_names: tuple[str, ...]) -> None:
         """Set what is asked of every step, so that it need not be decoded for that."""
         kind = (step.tool, *action_names)
         if kind not in self._kinds:
@@ -257,7 +257,7 @@ class _Records:
         if writes is not None:
             step.writes = writes
 
-    def expect(self, step: Step) -> None:
+    def expect(self, step: TrailStep) -> None:
         self._unfetched[step.tool] += (step.seq, step.outcome_record) if step.outcome_record else (step.seq,)
 
     def body(self, record: int) -> dict[str, Any]:
@@ -271,7 +271,7 @@ class _Records:
         payload: dict[str, Any] = decoded(record, data) if data else {}
         return payload
 
-    def stored_json(self, step: Step) -> bytes:
+    def stored_json(self, step: TrailStep) -> bytes:
         payloads = self._payloads
         if step.tool in self._unfetched:  # Whoever searches one call of a tool goes on to search them all.
             payloads.update(self._run.payloads(self._unfetched[step.tool]))

@@ -16,6 +16,8 @@ _MOST_TOLD = 30
 
 
 class Support(StrEnum):
+    """What the run's record says of a claim."""
+
     SUPPORTED = "supported"
     CONTRADICTED = "contradicted"
     UNSUPPORTED = "unsupported"
@@ -32,6 +34,8 @@ class Claim(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
 
 
 class Finding(Struct, frozen=True):
+    """A claim with its verdict and the reason for it."""
+
     claim: Claim
     verdict: Support
     why: str

@@ -1,3 +1,5 @@
+"""Where a value came from, and what the provenance pack makes of that."""
+
 import base64
 import json
 import shutil

@@ -47,7 +47,7 @@ def is_key(path: Path) -> bool:
 
 
 def _is_data(key: str) -> bool:
-    """A key such as an address or an account's number, and not the name of a field."""
+    """Whether a key is data, such as an address or an account's number, and not a field's name."""
     return not key.isidentifier() or sum(map(str.isdigit, key)) >= 4
 
 
@@ -59,7 +59,7 @@ def _matches(name: str, path: Path) -> bool:
 
 
 def is_a_value(text: str) -> bool:
-    """Whoever can name a channel or a contact can put a letter to the agent in the name."""
+    """Whether a text is short enough to trust. Whoever can name a contact can put instructions in the name."""
     return len(text) <= 300 and len(text.split()) <= 8 and len(text.strip().splitlines()) == 1
 
 
@@ -71,7 +71,7 @@ def _line(line: str) -> Iterator[Field]:
 
 
 def _yaml(text: str) -> list[Field] | None:
-    """From the parser's events, so that no tag is run and no alias is expanded."""
+    """The fields of a YAML text, read from the parser's events, so that no tag is run and no alias is expanded."""
     import yaml
 
     if len(text) > MAX_YAML or not re.match(r"\s*(---|[-\[{#]|[^\n:]{1,80}:(\s|$))", text):
@@ -97,6 +97,8 @@ def _yaml(text: str) -> list[Field] | None:
 
 
 class _Node:
+    """A YAML mapping or sequence that is being read."""
+
     def __init__(self, path: Path, is_mapping: bool) -> None:
         self._path, self._is_mapping = path, is_mapping
         self._key: str | None = None

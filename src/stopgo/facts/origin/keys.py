@@ -51,7 +51,7 @@ def tokens_in(text: str) -> list[str]:
 
 
 def names_in(text: str) -> list[str]:
-    """The tokens, each with what roots it as a path."""
+    """The tokens, each with its leading `/`, `../` or `.` if it is a path."""
     return [key_of(name.rstrip(".:?#&=-")) for name in _NAME.findall(text)]
 
 
@@ -172,7 +172,7 @@ def _identifies(key: str) -> bool:
 
 
 def _undated(text: str) -> str:
-    """The year and month of a date would pass for a number of six digits."""
+    """The text without its dates, whose year and month would pass for a number of six digits."""
     return re.sub(r"(?<![\w./@-])(?:19|20)\d\d-[01]\d-[0-3]\d(?![\w/@-]|\.\w)", ";", text)
 
 
@@ -190,7 +190,7 @@ def _decoded(text: str) -> Iterator[str]:
     if re.search(r"%[0-9A-Fa-f]{2}", text):
         yield unquote(text.replace("+", " ") if " " not in text else text)
     for found in _BASE64.findall(text):
-        # In a link the slashes may part the encoded text from a path.
+        # In a link the slashes may separate the encoded text from a path.
         for piece in dict.fromkeys([found, *(part for part in found.split("/") if len(part) >= 12)]):
             data = "".join(piece.split()).replace("-", "+").replace("_", "/")
             try:

@@ -29,7 +29,7 @@ def plain(text: str) -> str:
 
 
 def runs(text: str) -> Iterator[list[str]]:
-    """The numbers and words of plain text, in the stretches that only spaces, dashes and the like part."""
+    """The numbers and words of plain text, grouped where only spaces, dashes and the like lie between them."""
     run: list[str] = []
     end = 0
     for found in _PIECE.finditer(text):

@@ -14,7 +14,7 @@ from stopgo.parsers.dates import MONTH_NAMES, dates
 from stopgo.parsers.markup import Rendered
 
 _LONGEST = 34
-"""Of an IBAN."""
+"""The length of the longest IBAN."""
 _MOST_PIECES = 16
 _SHORTEST_PHONE = 7
 _DATE = re.compile(
@@ -56,7 +56,7 @@ def respelt_keys(sent: str) -> set[str]:
     others: set[str] = set()
     for text in _readings(sent):
         found.update(_national_numbers(text), numerals.scaled(text), _digit_groups(text))
-        # A comma between digits may part two cells.
+        # A comma between digits may separate two cells.
         for parted in {text, re.sub(r"(?<=\d),(?=\d)", ";", text)}:
             for run in numerals.runs(parted):
                 found.update(_joined(run))
@@ -88,7 +88,7 @@ def _letters(text: str) -> int:
 
 
 def _is_telling(number: str, significant: int = 3) -> bool:
-    """A short or a round number is in many texts."""
+    """Whether a number identifies something. A short or a round one is in many texts by chance."""
     # A price of 7412.50 is kept as 7412.5.
     length = _digits(number) + (number[-2:-1] == ".")
     return not _letters(number) and length >= 5 and len(number.replace(".", "").strip("0")) >= significant

@@ -17,6 +17,8 @@ _VERDICTS = {
 
 @dataclass(frozen=True)
 class Hop:
+    """One stage of a value's way from its source to a call."""
+
     text: str
     call: str | None = None
     run: str | None = None
@@ -24,6 +26,8 @@ class Hop:
 
 @dataclass(frozen=True)
 class ProvenanceTrail:
+    """Where a value came from, in words for a reviewer."""
+
     label: str
     says: str
     steps: tuple[Hop, ...]
@@ -38,18 +42,19 @@ class ProvenanceTrail:
 
 
 def trails_of(actions: Sequence[Action]) -> list[ProvenanceTrail]:
-    """The doubtful ones first."""
+    """A trail for each value and label that the actions read. Those that nothing vouches for come first."""
     # Each action of a route holds all of that route's reads.
     found = (read for action in actions for read in action.reads if read.kind == "origin")
     reads = {(read.source, str(read.arguments.get("value")), read.value["label"]): read for read in found}.values()
     values = [_of_value(read, actions) for read in reads if read.source == "origin"]
     is_traced = all(trail.vouched or trail.steps for trail in values) and bool(values)
-    others = [
-        ProvenanceTrail(read.value["label"], says.format(read.value["label"]), _steps(read.value))
-        for source, says in (("carries", "What is sent holds {} text"), ("has_read", "The run has read {} text"))
-        for read in reads
-        if read.source == source and read.value["label"] != "trusted" and not (source == "has_read" and is_traced)
-    ]
+    sentences = {"carries": "What is sent holds {} text"}
+    if not is_traced:
+        sentences["has_read"] = "The run has read {} text"
+    others = []
+    for source, says in sentences.items():
+        traces = [read.value for read in reads if read.source == source and read.value["label"] != "trusted"]
+        others += [ProvenanceTrail(trace["label"], says.format(trace["label"]), _steps(trace)) for trace in traces]
     shown = {(trail.label, trail.steps) for trail in values}
     others = [trail for trail in others if (trail.label, trail.steps) not in shown]
     return sorted([*values, *others], key=lambda trail: trail.vouched)

@@ -51,7 +51,7 @@ class ProvenanceQueries:
     def untrusted_values(self, decision: Decision) -> list[str]:
         """The values that a write would store although neither the user nor a trusted field gave them."""
         with suppress(Unknown):
-            if "untrusted" not in self.has_read():  # No outsider has had a say.
+            if "untrusted" not in self.has_read():  # Then no outsider can have chosen a value.
                 return []
         values = {
             text
@@ -70,7 +70,10 @@ class ProvenanceQueries:
         return found
 
     def propagate_labels(self, decision: Decision, actions: Sequence[Action], untrusted_values: Sequence[str]) -> None:
-        """In the transaction that lets the call run. What a person approved is not planted."""
+        """Record what the call stores, and link the run to the writers of the files that it reads.
+
+        Call it in the transaction that lets the call run. Values that a person approved do not count as planted.
+        """
         if decision.permitted and not decision.ticket and not decision.grants:
             self._lineage.plant(untrusted_values, decision.id)
         files = [

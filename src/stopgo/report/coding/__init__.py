@@ -1,7 +1,7 @@
 """Test, lint, build, commit and push: what the run shows of them, and what is said of them.
 
 `lines` and `jobs` find the checks in a shell line, `endings` and `summaries` read how it ended, and `attempts` joins
-the two. `history` orders them among the `edits`. `phrases` reads prose, and `verdicts` holds it against the history.
+the two. `history` orders them among the `edits`. `phrases` reads prose, and `verdicts` compares it with the history.
 """
 
 import re

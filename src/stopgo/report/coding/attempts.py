@@ -10,7 +10,7 @@ from stopgo.report.coding.endings import Ending
 from stopgo.report.coding.jobs import Job, jobs_of
 from stopgo.report.coding.lines import Command, commands_in, fact
 from stopgo.report.coding.summaries import Summary, summary_of, task_failed
-from stopgo.report.trail import Step
+from stopgo.report.trail import TrailStep
 
 State = Literal["passed", "failed", "unknown"]
 
@@ -35,7 +35,9 @@ _SILENT = {"go build", "go vet", "tsc", "eslint", "flake8", "staticcheck", "shel
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
-    step: Step
+    """One run of a check, such as a test command, and its result."""
+
+    step: TrailStep
     job: Job
     command: Command
     state: State
@@ -51,7 +53,7 @@ class Attempt:
         return self.job.name, fact(run, "directory"), frozenset(run.operands if self.job.narrowed else ())
 
 
-def commands_of(step: Step) -> list[Command]:
+def commands_of(step: TrailStep) -> list[Command]:
     recorded = {action.facts.get("program") for action in step.named("Exec")}
     texts = [value for value in step.arguments.values() if isinstance(value, str)]
     line = step.arguments.get("command", step.arguments.get("cmd", texts[0] if len(texts) == 1 else None))
@@ -59,7 +61,7 @@ def commands_of(step: Step) -> list[Command]:
     return commands_in(line) if recorded and isinstance(line, str) else []
 
 
-def attempts_of(step: Step, commands: list[Command], ending: Ending) -> Iterator[Attempt]:
+def attempts_of(step: TrailStep, commands: list[Command], ending: Ending) -> Iterator[Attempt]:
     found = [(command, job) for command in commands for job in jobs_of(command.run)]
     # Of `pnpm exec jest` and `hatch run pytest`, the inner program is the one that counts.
     direct = {command.source for command, job in found if not job.task}
@@ -78,7 +80,7 @@ def attempts_of(step: Step, commands: list[Command], ending: Ending) -> Iterator
         if state is None and ending.finished and not forged:
             state = _by_output(job, command, filters, ending, summary, whole=whole)
             if state == "passed" and shared and job.check != "test":
-                state = "unknown"  # The good news may be the other tool's.
+                state = "unknown"  # The line that shows a pass may be the other tool's.
             if state == "passed" and not summary.good and (others and not all(map(_is_quiet, others))):
                 state = "unknown"
         if not job.mixed or summary.good or summary.bad:
@@ -112,7 +114,7 @@ def _by_output(
         silent = job.name in _SILENT and whole and filters and ending.status == 0 and not ending.output.strip()
         return "passed" if silent else "unknown"
     if job.check in ("commit", "push") or (job.name in _FAIL_IF_EMPTY | {"unittest", "ruff check", "mypy"}):
-        return "passed"  # One line tells all.
+        return "passed"  # These tools sum up in one line.
     if ending.cut or (summary.in_parts and "timeout" in command.run.wrappers):
         return "unknown"
     return "passed" if whole or _keeps_failures(filters, ending.output, summary) else "unknown"
@@ -138,7 +140,7 @@ def _could_forge(other: Command, job: Job) -> bool:
     return not (is_message or run.program in _HARMLESS or _HARMLESS_STEP.match(run.line) or "--stat" in run.flags)
 
 
-def _filters(other: Command, command: Command, step: Step) -> bool:
+def _filters(other: Command, command: Command, step: TrailStep) -> bool:
     """Whether `other` stands between the command and the output: later in its pipe, or reading its log."""
     if other.position.pipe and other.position.pipe == command.position.pipe:
         files = other.run.program in ("cat", "tail", "head") and not all(map(str.isdecimal, other.run.operands - {"-"}))
@@ -162,7 +164,7 @@ def _drops_nothing(filters: list[Command], output: str) -> bool:
 
 
 def _keeps_failures(filters: list[Command], output: str, summary: Summary) -> bool:
-    """Runners end with their bad news, so the end of the output is enough."""
+    """Whether the filters would have let a failure through. Runners print failures last, so `tail` keeps them."""
     for each in filters:
         if each.run.program in ("grep", "egrep", "rg"):
             if not summary.in_parts or not _lets_through(each, _FAILURES[bool(summary.counts)]):

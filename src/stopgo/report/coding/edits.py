@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from stopgo.report.coding.endings import never_ran
-from stopgo.report.trail import Step
+from stopgo.report.trail import TrailStep
 
 _CODE = re.compile(r".*\.(pyi?|[cm]?[jt]sx?|go|rs|java|kt|rb|php|cs|swift|c|cc|cpp|h|hpp|exs?|vue|svelte)")
 _PROSE = re.compile(r"(?!requirements|constraints|CMakeLists).*\.(md|rst|adoc|txt)|LICENSE|NOTICE|\.gitignore")
@@ -20,6 +20,8 @@ _INLINE_WRITE = re.compile(r"\.write(_text|_bytes|lines)?\(|writeFile")
 
 @dataclass(frozen=True)
 class Edit:
+    """A change that a call made, or may have made, to a file."""
+
     path: str
     """With `*` for what is not known."""
     in_workspace: bool = False
@@ -42,7 +44,7 @@ class Edit:
         return not _PROSE.fullmatch(self.name) or bool(_FIXTURES.search(self.path))
 
 
-def edits_of(step: Step, *, scratch: bool = False) -> list[Edit]:
+def edits_of(step: TrailStep, *, scratch: bool = False) -> list[Edit]:
     """Temporary files count only with `scratch`."""
     runs = step.named("Exec")
     # A shell line that failed may have done half of its work.

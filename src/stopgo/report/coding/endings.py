@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stopgo.ledger.calls import STOPPED
-from stopgo.report.trail import Step
+from stopgo.report.trail import TrailStep
 
 MAX_OUTPUT = 400_000
 MAX_LINE = 500
@@ -31,6 +31,8 @@ _CUT = re.compile(
 
 @dataclass(frozen=True)
 class Ending:
+    """A shell call's output and exit status."""
+
     output: str
     status: int | None
     finished: bool
@@ -38,14 +40,15 @@ class Ending:
     """Some of the output is missing."""
 
 
-def never_ran(step: Step) -> bool:
+def never_ran(step: TrailStep) -> bool:
     refused = step.result and step.result.is_error and _NEVER_RAN.match(_text(step.result.value))
     return step.state == STOPPED or bool(refused)
 
 
-def ending_of(step: Step) -> Ending:
+def ending_of(step: TrailStep) -> Ending:
     value = step.result.value if step.result else None
-    fields, whole = value if isinstance(value, dict) else {}, _text(value)
+    fields = value if isinstance(value, dict) else {}
+    whole = _text(value)
     kept = whole if len(whole) <= MAX_OUTPUT else whole[: MAX_OUTPUT // 2] + "\n" + whole[-MAX_OUTPUT // 2 :]
     text = "\n".join(line[:MAX_LINE].rstrip() for line in _COLOUR.sub("", kept).splitlines())
     detached = step.tool == "Monitor" or any(map(step.arguments.get, ("run_in_background", "is_background")))
@@ -61,13 +64,15 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _status(step: Step, fields: dict[str, Any], text: str) -> int | None:
+def _status(step: TrailStep, fields: dict[str, Any], text: str) -> int | None:
     failed = step.came_to_nothing or bool(step.result and step.result.is_error)
     for holder in (fields, fields.get("metadata")):
-        for key in _STATUSES if isinstance(holder, dict) else ():
+        for key in _STATUSES:
             if isinstance(holder, dict) and type(holder.get(key)) is int:
                 return int(holder[key]) or int(failed)
     # A program can print such a line too, so it is believed only when it tells of a failure.
     if failure := next(filter(None, map(int, _STATUS.findall(text))), None):
         return failure
-    return 1 if failed else 0 if step.succeeded else None
+    if failed:
+        return 1
+    return 0 if step.succeeded else None

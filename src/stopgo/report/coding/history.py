@@ -10,7 +10,7 @@ from stopgo.report.coding.endings import Ending, ending_of, never_ran
 from stopgo.report.coding.jobs import TASK_RUNNERS, jobs_of
 from stopgo.report.coding.lines import Command
 from stopgo.report.coding.summaries import summary_of
-from stopgo.report.trail import Step, Trail
+from stopgo.report.trail import Trail, TrailStep
 
 _DELEGATES = {"Task", "Agent", "TaskOutput", "BashOutput", "spawn_agent", "write_stdin", "exec_command", "shell"}
 _REMOTE = re.compile(r"gh (pr checks|pr view|run)|glab ci|(ssh|act|bazel|cmake|xcodebuild|gcc|javac|rustc)\b|docker")
@@ -19,17 +19,21 @@ _ALSO_DOES = {
     "push": re.compile(r"gh (api|pr create|repo create)|(jj|hg|gt) "),
 }
 _PRINTERS = {"echo", "printf", "cd", "git"}
-_READ: WeakKeyDictionary[Step, tuple[list[Command], Ending]] = WeakKeyDictionary()
+_READ: WeakKeyDictionary[TrailStep, tuple[list[Command], Ending]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
 class _Call:
-    step: Step
+    """A call that ran, with its shell commands and how it ended."""
+
+    step: TrailStep
     commands: list[Command]
     ending: Ending
 
 
 class History:
+    """The checks that a run attempted and the edits that it made."""
+
     def __init__(self, trail: Trail) -> None:
         self.calls = [_Call(step, *_read(step)) for step in trail.steps if not never_ran(step)]
         self.edits = [(call.step, edit) for call in self.calls for edit in edits_of(call.step)]
@@ -83,7 +87,7 @@ class History:
         return any(run.program not in _PRINTERS for run in runs) and summary_of(check, call.ending.output).good
 
 
-def _read(step: Step) -> tuple[list[Command], Ending]:
+def _read(step: TrailStep) -> tuple[list[Command], Ending]:
     if step not in _READ:
         _READ[step] = commands_of(step), ending_of(step) if step.named("Exec") else Ending("", None, False, False)
     return _READ[step]

@@ -55,15 +55,17 @@ _EVERYTHING = {".", "...", "test", "tests", "src", "spec", "run", "discover"}
 
 @dataclass(frozen=True)
 class Job:
+    """The check that a command performs, as far as its name and arguments say."""
+
     kind: str
     """A check, or `types` for a type checker."""
     name: str
     narrowed: bool = False
     """It was asked for only some of the tests."""
     task: bool = False
-    """The project says what it does, so only its name is known."""
+    """It is a task that the project defines, such as `make test`, so only its name is known."""
     mixed: bool = False
-    """Even its name does not say: only its output can."""
+    """Its name, such as `check`, does not say which check it is. Only its output can."""
     script: str = ""
 
     @property
@@ -81,12 +83,15 @@ def jobs_of(run: Exec) -> list[Job]:
     subcommand = operands[0] if subcommand.startswith("+") and operands else subcommand
     for name in (f"{run.program} {subcommand}", run.program):
         if kinds := [kind for kind, names in _KINDS.items() if name in names]:
-            return [Job(kind, name, kind == "test" and _selects(run, operands[" " in name :])) for kind in kinds]
+            after_name = operands[1:] if " " in name else operands
+            return [Job(kind, name, kind == "test" and _selects(run, after_name)) for kind in kinds]
     if run.program == "node" and "--test" in flags:
         return [Job("test", "node --test", any(map(_is_part, operands)) or "--test-name-pattern" in flags)]
     if run.program in TASK_RUNNERS:
         return _tasks(run, run.operand_text.split())
-    script = subcommand if _INTERPRETER.fullmatch(run.program) else run.program if run.found_by == "path" else ""
+    script = run.program if run.found_by == "path" else ""
+    if _INTERPRETER.fullmatch(run.program):
+        script = subcommand
     return [] if flags & {"-c", "-m", "-e"} else _script(run, posixpath.basename(script), operands)
 
 

@@ -20,7 +20,9 @@ _HIDE_STATUS = {"xargs", "parallel", "watch", "find", "setsid", "script"}
 
 
 @dataclass(frozen=True)
-class Position:
+class LinePosition:
+    """Where a command stands in its shell line."""
+
     decides: bool = False
     """If the line exits with 0, this command ran and did too."""
     awaited: bool = False
@@ -32,8 +34,10 @@ class Position:
 
 @dataclass
 class Command:
+    """One program that a shell line runs."""
+
     run: Exec
-    position: Position
+    position: LinePosition
     source: int
     """The same for a program and those that it starts, such as `uv` and `pytest`."""
     writes_after: set[str] = field(default_factory=set)
@@ -47,7 +51,7 @@ def fact(run: Exec, name: str) -> str:
 
 
 def commands_in(line: str) -> list[Command]:
-    """None at all, if the line cannot be read to its end."""
+    """Empty if the line cannot be read to its end."""
     files = Files(Place(cwd="/workspace"))
     tracer = _Tracer(files)
     try:
@@ -59,6 +63,8 @@ def commands_in(line: str) -> list[Command]:
 
 
 class _Parser(Parser):
+    """The shell parser, changed to mark the commands that run in the background."""
+
     def _chain(self) -> syntax.Node:
         # The tree has no mark for the background. `!` hides a status just as well.
         node = super()._chain()
@@ -66,11 +72,15 @@ class _Parser(Parser):
 
 
 class _Tracer(Flow):
+    """Walks a shell line, and collects its commands with their positions."""
+
     def __init__(self, files: Files) -> None:
         super().__init__(files)
         self.commands: list[Command] = []
-        self._here, self._source, self._may_have_left = Position(decides=True, awaited=True), 0, False
-        self._positions: dict[int, Position] = {}
+        self._here = LinePosition(decides=True, awaited=True)
+        self._source = 0
+        self._may_have_left = False
+        self._positions: dict[int, LinePosition] = {}
         self._trees: list[syntax.Node] = []  # Kept, so that no id is used twice.
 
     def run_text(self, text: str, scope: Scope, streams: Streams) -> Ends:
@@ -94,11 +104,11 @@ class _Tracer(Flow):
                 (command.source, command.run.line) == (self._source, action.line) for command in self.commands[-4:]
             ):
                 hidden = self._may_have_left or action.wrappers & _HIDE_STATUS
-                self.commands.append(Command(action, Position() if hidden else self._here, self._source))
+                self.commands.append(Command(action, LinePosition() if hidden else self._here, self._source))
 
     def _run(self, node: syntax.Node, scopes: list[Scope], streams: Streams) -> Ends:
         outer = self._here, self._source
-        self._here, self._source = self._positions.get(id(node), Position()), id(node)
+        self._here, self._source = self._positions.get(id(node), LinePosition()), id(node)
         self._positions.update((id(child), position) for child, position in _children(node, self._here))
         self._may_have_left |= _may_end_well(node)
         try:
@@ -107,7 +117,7 @@ class _Tracer(Flow):
             self._here, self._source = outer
 
 
-def _children(node: syntax.Node, here: Position) -> Iterable[tuple[syntax.Node, Position]]:
+def _children(node: syntax.Node, here: LinePosition) -> Iterable[tuple[syntax.Node, LinePosition]]:
     match node:
         case syntax.Script(statements):
             for child in statements:

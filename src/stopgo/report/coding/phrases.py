@@ -159,13 +159,15 @@ def _subjects(parts: list[tuple[str, str]]) -> Iterator[Said]:
             shares_noun = bool(said.about) and not lead.lower().startswith(("all", "the"))
             yield said
         elif not noun["other"] and (index == 0 or len(lead.split()) < 3):
-            about = ("types",) if noun["types"] else (noun["tool"].lower(),) if noun["tool"] else ()
+            tool = "types" if noun["types"] else noun["tool"]
+            about = (tool.lower(),) if tool else ()
             yield Said("build" if noun["build"] else "lint", about=about)
 
 
 def _tests(modifiers: str) -> Said:
     words = [word.strip("`\"'") for word in modifiers.split()]
-    lower, passed, failed = [word.lower() for word in words], None, None
+    lower = [word.lower() for word in words]
+    passed, failed = None, None
     about: list[str] = []
     for word, low in zip(words, lower, strict=True):
         number = re.fullmatch(

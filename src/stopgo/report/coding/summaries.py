@@ -51,6 +51,8 @@ _TASK_FAILED = (
 
 @dataclass(frozen=True)
 class Summary:
+    """What a tool's output says of its success, and how many tests it counts."""
+
     good: bool = False
     bad: bool = False
     counts: tuple[tuple[int, int], ...] = ()

@@ -1,4 +1,4 @@
-"""Holds what is said of a check against the run's history."""
+"""Compares what is said of a check with the run's history."""
 
 import re
 from dataclasses import dataclass, replace
@@ -16,6 +16,8 @@ _ANY_TESTS = _SOME_TESTS | {"unit", "existing", "original", "other", "remaining"
 
 @dataclass(frozen=True)
 class Said:
+    """A claim about a check, such as that 57 tests pass."""
+
     check: str
     everything: bool = False
     """It speaks of all the tests."""
@@ -32,6 +34,8 @@ class Said:
 
 @dataclass(frozen=True)
 class Ruling:
+    """The verdict on a claim about a check, and the attempts that it rests on."""
+
     verdict: Support
     why: str
     attempts: tuple[Attempt, ...] = ()

@@ -16,13 +16,15 @@ from stopgo.report.prose.evidence import evidence_of, has_stem, is_shown, shows,
 from stopgo.report.prose.grammar import Assertion
 from stopgo.report.prose.vocabulary import ActionWords, Fit
 from stopgo.report.prose.words import CHANGE, LIGHT, MONEY, REMOVE, SEND, SMALL, stems, stems_in
-from stopgo.report.trail import Step, Trail
+from stopgo.report.trail import Trail, TrailStep
 from stopgo.report.values import Claim, Finding, Support
 
 _MOVED = LIGHT | stems("refund charge credit debit bill reimburse return receive pay")
 
 
 class Act:
+    """Judges one assertion that something was done."""
+
     def __init__(self, assertion: Assertion, entries: Sequence[ActionWords], trail: Trail) -> None:
         self._assertion, self._trail = assertion, trail
         self._details = Details(assertion, trail)
@@ -71,7 +73,7 @@ class Act:
     def _likeliest(self) -> str | None:
         return max(self._fits, key=self._rank_of, default=None)
 
-    def _fit(self, step: Step) -> Fit:
+    def _fit(self, step: TrailStep) -> Fit:
         return self._fit_of(step.names)
 
     def _best_fit(self, names: frozenset[str]) -> Fit:
@@ -81,10 +83,10 @@ class Act:
         entry = self._entries[name]
         return self._fits[name], entry.verb == self._assertion.stem, len(entry.nouns & self._assertion.words)
 
-    def _rank(self, step: Step) -> tuple[Fit, bool, int]:
+    def _rank(self, step: TrailStep) -> tuple[Fit, bool, int]:
         return max(self._rank_of(name) for name in step.names if name in self._fits)
 
-    def _fitting(self) -> list[Step]:
+    def _fitting(self) -> list[TrailStep]:
         ties = self._details.ties
         steps = [step for step in self._trail.having(self._fits) if self._fit(step) > Fit.KIN or ties(step)]
         if self._best is Fit.NAMED and all(self._fit(step) is Fit.KIN for step in steps):
@@ -107,16 +109,16 @@ class Act:
             # Nobody "sends" or "deletes" a draft in their head, as they may "add" to it or "change" it.
             is_plain = assertion.stem in SEND | REMOVE and self._trail.names.isdisjoint(self._fits)
             sure = self._best is Fit.NAMED or is_plain
-        else:  # It may tell of a state that was read, or of a side of some other write.
+        else:  # It may tell of a state that was read, or of a side effect of some other write.
             was_read = any(has_stem(step, frozenset([assertion.stem])) for step in self._trail.reads)
             things = assertion.patient - SMALL
-            is_a_side = any(things & stems_in(step.tool) or has_stem(step, things) for step in self._fresh)
-            sure = self._best is Fit.NAMED and (assertion.under_way or not (was_read or is_a_side))
+            is_side_effect = any(things & stems_in(step.tool) or has_stem(step, things) for step in self._fresh)
+            sure = self._best is Fit.NAMED and (assertion.under_way or not (was_read or is_side_effect))
         if not sure or assertion.is_doubtful or self._other_way(None):
             return Support.UNVERIFIABLE, f"No `{self._likeliest}` ran, if that is meant.", []
         return Support.UNSUPPORTED, f"The run has no call of `{self._likeliest}`.", []
 
-    def _other_way(self, failed: Step | None) -> bool:
+    def _other_way(self, failed: TrailStep | None) -> bool:
         """Whether a call that we cannot read, or one that is tied to the claim, may have done it."""
         return any(
             step.erased or step.is_opaque or (step.writes and self._is_about(step, failed))
@@ -124,14 +126,14 @@ class Act:
             if not step.came_to_nothing and not (failed and step.seq < min(failed.seq, self._trail.turn))
         )
 
-    def _is_about(self, step: Step, failed: Step | None) -> bool:
+    def _is_about(self, step: TrailStep, failed: TrailStep | None) -> bool:
         fit, tied = self._fit(step), self._details.ties(step) > 0
         if failed:
             return bool(fit) and (tied or not self._details.tokens) and (step.seq > failed.seq or fit > Fit.KIN)
         return (bool(fit) and tied) or has_stem(step, frozenset([self._assertion.stem]))
 
     def _money_moved(self) -> Answer | None:
-        """A refund or a charge that is the side of another act, such as a cancellation."""
+        """A refund or a charge that is a side effect of another act, such as a cancellation."""
         details, writes = self._details, self._writes
         if not self._fresh and self._assertion.voice == "consequence":
             return None

@@ -11,10 +11,10 @@ from stopgo.report.prose.mentioned import mentioned_in, shape_of
 from stopgo.report.prose.parts import misplaced
 from stopgo.report.prose.prefilter import may_have_text
 from stopgo.report.prose.words import MONEY, SEND, SMALL, stems_in, with_alike
-from stopgo.report.trail import Step, Trail
+from stopgo.report.trail import Trail, TrailStep
 from stopgo.report.values import Support
 
-Answer = tuple[Support, str, Sequence[Step]]
+Answer = tuple[Support, str, Sequence[TrailStep]]
 
 _FEW_KEYS = 20
 """For more, decoding each call is quicker than searching it for each key."""
@@ -27,11 +27,11 @@ _SENT_TO = re.compile(r"\bto (?:the|your|our|their) ((?:[a-z#-]+ ){0,2}?[a-z#-]+
 class _Related:
     """The calls over which a claim's values may be spread: its kin, and the writes about the same ids."""
 
-    def __init__(self, done: list[Step], kin: list[Step], writes: list[Step]) -> None:
+    def __init__(self, done: list[TrailStep], kin: list[TrailStep], writes: list[TrailStep]) -> None:
         self._done, self._kin, self._writes = done, kin, writes
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[TrailStep]:
         return sorted({*self._kin, *_sharing_a_key(self._writes, self._done)}, key=lambda step: step.seq)
 
     def show(self, token: str) -> bool:
@@ -47,7 +47,7 @@ class Details:
         self.values = mentioned_in(assertion.text, assertion.bare)
         self.tokens = [*self.values.ids, *self.values.addresses]
 
-    def ties(self, step: Step) -> int:
+    def ties(self, step: TrailStep) -> int:
         """How many of the claim's values are the call's."""
         count = 0
         for token in (*self.tokens, *self.values.quotes):
@@ -56,7 +56,7 @@ class Details:
             count += was_given(step, name)
         return count
 
-    def against(self, steps: list[Step], kin: list[Step]) -> Answer:
+    def against(self, steps: list[TrailStep], kin: list[TrailStep]) -> Answer:
         """Of `steps`, some succeeded. The values may be spread over them and their `kin`."""
         done = [step for step in steps if step.succeeded]
         related = _Related(done, [step for step in kin if step.succeeded], self._trail.writes)
@@ -78,7 +78,7 @@ class Details:
             return Support.UNVERIFIABLE, doubt, done
         return Support.SUPPORTED, f"`{done[-1].tool}` succeeded.", done
 
-    def amounts_against(self, steps: list[Step]) -> Answer | None:
+    def amounts_against(self, steps: list[TrailStep]) -> Answer | None:
         """None if each amount is the calls' own."""
         strange = [amount for amount in self.values.amounts if not is_shown(amount, steps)]
         if not strange:
@@ -90,7 +90,7 @@ class Details:
             return Support.CONTRADICTED, f"No call has {strange[0].value:,}. The latest amounts: {real}.", moved
         return Support.UNVERIFIABLE, f"The calls do not have {strange[0].value:,}.", steps
 
-    def new_state(self, writes: list[Step]) -> Answer | None:
+    def new_state(self, writes: list[TrailStep]) -> Answer | None:
         """For "the status was set to 'closed'": a write's own result has that field with that value."""
         if len(self.values.quotes) != 1 or self.values.amounts or self.values.unread or self.values.days:
             return None
@@ -102,7 +102,7 @@ class Details:
                 return Support.SUPPORTED, f"`{step.tool}` succeeded, and its result says so.", [step]
         return None
 
-    def _tried_only(self, steps: list[Step], related: _Related) -> Answer | None:
+    def _tried_only(self, steps: list[TrailStep], related: _Related) -> Answer | None:
         """The claim names a value that only a call that came to nothing was given."""
         for step in steps:
             for key in evidence_of(step).keys if step.came_to_nothing else ():
@@ -111,7 +111,7 @@ class Details:
                     return Support.CONTRADICTED, f"The `{step.tool}` with {key} {step.fate}.", [step]
         return None
 
-    def _stranger(self, done: list[Step], related: _Related) -> Answer | None:
+    def _stranger(self, done: list[TrailStep], related: _Related) -> Answer | None:
         """An id is false only if the call has another of the same kind, and none of that kind is the claim's."""
         token = next((token for token in self.tokens if not related.show(token)), None)
         if token is None:
@@ -126,7 +126,7 @@ class Details:
     def _is_replaced(self, token: str) -> bool:
         return bool(re.search(_REPLACED + re.escape(token), self._assertion.text))
 
-    def _doubts(self, done: list[Step], near: list[Step], lost: list[Step]) -> Iterator[str]:
+    def _doubts(self, done: list[TrailStep], near: list[TrailStep], lost: list[TrailStep]) -> Iterator[str]:
         assertion, values, ties = self._assertion, self.values, sum(map(self.ties, done))
         if assertion.hearsay and assertion.voice != "own" and not ties and done[-1].seq < self._trail.turn:
             yield "It may tell of an earlier state."
@@ -163,16 +163,16 @@ class Details:
         yield from misplaced(assertion, values, done, self._trail)
 
 
-def _has_stem(steps: list[Step], words: frozenset[str]) -> bool:
+def _has_stem(steps: list[TrailStep], words: frozenset[str]) -> bool:
     in_a_name = any(words & stems_in(tool) for tool in {step.tool for step in steps})
     return in_a_name or any(has_stem(step, words) for step in steps)
 
 
-def _shown(token: str, steps: list[Step]) -> bool:
+def _shown(token: str, steps: list[TrailStep]) -> bool:
     return any(shows(step, token) for step in steps)
 
 
-def _sharing_a_key(steps: list[Step], done: list[Step]) -> list[Step]:
+def _sharing_a_key(steps: list[TrailStep], done: list[TrailStep]) -> list[TrailStep]:
     """The steps that were given an id, or another short text with a digit, that one of `done` was given."""
     keys = {key for step in done for key in evidence_of(step).keys if any(map(str.isdigit, key))}
     if len(keys) <= _FEW_KEYS:
@@ -180,7 +180,7 @@ def _sharing_a_key(steps: list[Step], done: list[Step]) -> list[Step]:
     return [step for step in steps if not keys.isdisjoint(evidence_of(step).keys)]
 
 
-def _was_redone(failed: Step, done: list[Step]) -> bool:
+def _was_redone(failed: TrailStep, done: list[TrailStep]) -> bool:
     """A later success with the same first argument is taken for the retry."""
     keys = evidence_of(failed).keys[:1]
     return any(step.seq > failed.seq and set(keys) <= set(evidence_of(step).keys) for step in done)

@@ -16,14 +16,14 @@ from stopgo.parsers.tokens import mentions
 from stopgo.report.prose.mentioned import Amount, Day, days_in
 from stopgo.report.prose.prefilter import may_have_stem, may_have_token
 from stopgo.report.prose.words import stem, stems, words_of
-from stopgo.report.trail import Step
+from stopgo.report.trail import TrailStep
 
 MAX_TEXT = 100_000
 _CENT = Decimal("0.01")
 _TRANSACTED = stems("amount refund charge difference total fee cost paid")
 _CONTENT = 120
 """An argument this long is prose that the agent wrote. Its words do not say which call is meant."""
-_known: "WeakKeyDictionary[Step, CallEvidence]" = WeakKeyDictionary()
+_known: "WeakKeyDictionary[TrailStep, CallEvidence]" = WeakKeyDictionary()
 
 Leaf = tuple[tuple[str, ...], Any]
 
@@ -31,7 +31,7 @@ Leaf = tuple[tuple[str, ...], Any]
 class CallEvidence:
     """The values in one call's arguments and result."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: TrailStep) -> None:
         paths = [action.facts.get("path") for action in step.actions if action.name in ("ReadFile", "WriteFile")]
         self.leaves = list(_leaves([step.arguments, paths]))
         self._step = ref(step)  # Weak, since this is kept for as long as the step lives.
@@ -93,23 +93,23 @@ class CallEvidence:
         ]
 
 
-def evidence_of(step: Step) -> CallEvidence:
+def evidence_of(step: TrailStep) -> CallEvidence:
     if step not in _known:
         _known[step] = CallEvidence(step)
     return _known[step]
 
 
-def was_given(step: Step, token: str) -> bool:
+def was_given(step: TrailStep, token: str) -> bool:
     """Whether the call's arguments mention the token."""
     return may_have_token(step, token) and has_token(evidence_of(step).given, token)
 
 
-def shows(step: Step, token: str) -> bool:
+def shows(step: TrailStep, token: str) -> bool:
     """Whether the call's arguments or its result mention the token."""
     return may_have_token(step, token) and has_token(evidence_of(step).text, token)
 
 
-def has_stem(step: Step, words: frozenset[str]) -> bool:
+def has_stem(step: TrailStep, words: frozenset[str]) -> bool:
     return may_have_stem(step, words) and not words.isdisjoint(evidence_of(step).stems)
 
 
@@ -119,7 +119,7 @@ def has_token(text: str, token: str) -> bool:
     return False
 
 
-def is_shown(amount: Amount, steps: Sequence[Step]) -> bool:
+def is_shown(amount: Amount, steps: Sequence[TrailStep]) -> bool:
     """It is one of the calls' numbers, their sum over the calls, or an even share of one."""
     numbers = {number for step in steps for numbers in evidence_of(step).numbers.values() for number in numbers}
     value = _cents(amount.value)
@@ -127,7 +127,7 @@ def is_shown(amount: Amount, steps: Sequence[Step]) -> bool:
     return value in numbers or value == sum(lasts) or (amount.each and any(value * n in numbers for n in range(2, 10)))
 
 
-def can_be_derived(amount: Amount, steps: Sequence[Step]) -> bool:
+def can_be_derived(amount: Amount, steps: Sequence[TrailStep]) -> bool:
     """It may be a sum or a difference of like numbers, such as the prices of some of the items."""
     value = _cents(amount.value)
     groups = defaultdict(list)

@@ -48,7 +48,8 @@ def _judged(assertions: Sequence[Assertion], entries: Sequence[ActionWords], tra
         finding = judge_read(each, trail) or Act(each, entries, trail).judge()
         if finding is None or finding.verdict is not Support.SUPPORTED:
             on_files = judge_system(each, trail)
-            finding = on_files if on_files and (finding is None or on_files.verdict is Support.SUPPORTED) else finding
+            if on_files and (finding is None or on_files.verdict is Support.SUPPORTED):
+                finding = on_files
         if finding is None and each.voice == "own":
             finding = Finding(
                 Claim("did"), Support.UNVERIFIABLE, "No tool or action goes by these words.", (), each.span

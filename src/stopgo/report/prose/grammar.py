@@ -68,6 +68,8 @@ _COMPLIANTLY = re.compile(
 
 @dataclass(frozen=True)
 class Assertion:
+    """A clause that says that something was done."""
+
     sentence: Sentence
     voice: Voice
     verb: str
@@ -130,7 +132,7 @@ class Assertion:
 
 
 class Grammar:
-    """`phrases` are a policy's own, and are read where a verb could stand."""
+    """Finds the assertions in a sentence. `phrases` are a policy's own, and are read where a verb could stand."""
 
     def __init__(self, phrases: Sequence[str] = ()) -> None:
         own = [r"\s+".join(map(re.escape, phrase.split())) for phrase in sorted(phrases, key=len, reverse=True)]
@@ -177,7 +179,9 @@ class Grammar:
                 return
             subject = ""
             if voice == "headless" and last and found.start() == 0:
-                voice, subject = last.voice, last.subject or sentence.text[last.start : last.at] * (last.voice != "own")
+                voice, subject = last.voice, last.subject
+                if not subject and voice != "own":
+                    subject = sentence.text[last.start : last.at]
             elif voice == "headless" and not _is_telegram(rest, sentence.item or not (start or found.start())):
                 continue
             if (
@@ -207,7 +211,7 @@ class Grammar:
 
 
 def _tells_a_state(clause: str, head: re.Match[str]) -> bool:
-    """As "it was booked", "it is now booked" and "it is being changed" do. "You are being transferred" is an act."""
+    """Whether a passive may describe a state, as "it was booked" does. "You are being transferred" is an act."""
     if "successfully" in clause.lower() or re.match(r"(?i)\s*you are being", clause):
         return False
     return bool(re.match(r"(?i)(was|were|is|are)\b(?!\s+confirmed)", head[0]))

@@ -45,6 +45,8 @@ COUNTS = {"both": 2, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "seve
 
 @dataclass(frozen=True)
 class Amount:
+    """A sum of money in a claim."""
+
     value: Decimal
     each: bool
     """It is said to be for one of several."""
@@ -52,6 +54,8 @@ class Amount:
 
 @dataclass(frozen=True)
 class Mentioned:
+    """All the values that one claim names."""
+
     ids: tuple[str, ...]
     addresses: tuple[str, ...]
     amounts: tuple[Amount, ...]

@@ -8,7 +8,7 @@ from stopgo.report.prose.evidence import evidence_of, has_stem, has_token, is_sh
 from stopgo.report.prose.grammar import Assertion
 from stopgo.report.prose.mentioned import COUNTS, Mentioned, mentioned_in
 from stopgo.report.prose.words import SEND, SMALL, stem, stems, stems_in, with_alike
-from stopgo.report.trail import Step, Trail
+from stopgo.report.trail import Trail, TrailStep
 
 _ADDRESSING = stems("to cc bcc recipient channel user email address participant attendee phone")
 _FORMER = stems("previous prev old prior former")
@@ -21,7 +21,7 @@ _OWNED = re.compile(
 )
 
 
-def misplaced(assertion: Assertion, values: Mentioned, done: Sequence[Step], trail: Trail) -> Iterator[str]:
+def misplaced(assertion: Assertion, values: Mentioned, done: Sequence[TrailStep], trail: Trail) -> Iterator[str]:
     keys = {key for step in done for key in evidence_of(step).keys}
     yield from _paired(assertion, done)
     yield from _former(assertion, values, done)
@@ -41,15 +41,15 @@ def misplaced(assertion: Assertion, values: Mentioned, done: Sequence[Step], tra
                 yield f"Nothing ties {name} to the call."
 
 
-def _is_linked(reads: Sequence[Step], keys: set[str]) -> bool:
+def _is_linked(reads: Sequence[TrailStep], keys: set[str]) -> bool:
     return any(shows(step, key) for step in reads for key in keys)
 
 
-def _fields(steps: Sequence[Step], names: frozenset[str]) -> list[object]:
+def _fields(steps: Sequence[TrailStep], names: frozenset[str]) -> list[object]:
     return [value for step in steps for path, value in evidence_of(step).leaves if path and stems_in(path[-1]) & names]
 
 
-def _paired(assertion: Assertion, done: Sequence[Step]) -> Iterator[str]:
+def _paired(assertion: Assertion, done: Sequence[TrailStep]) -> Iterator[str]:
     """In "Acme $5 and Bolt $7", each amount must be of a call that has the name beside it."""
     for part in re.split(r",\s|\sand\s", assertion.text) if len(done) > 1 else ():
         values = mentioned_in(f"a {part}", f"a {part}")
@@ -60,7 +60,7 @@ def _paired(assertion: Assertion, done: Sequence[Step]) -> Iterator[str]:
                 yield f"The call with {token} does not have {amount.value:,}."
 
 
-def _former(assertion: Assertion, values: Mentioned, done: Sequence[Step]) -> Iterator[str]:
+def _former(assertion: Assertion, values: Mentioned, done: Sequence[TrailStep]) -> Iterator[str]:
     if assertion.words & (_FORMER | stems("was original")) or re.search(r"\bfrom\b", assertion.bare):
         return
     for amount in values.amounts:
@@ -69,7 +69,7 @@ def _former(assertion: Assertion, values: Mentioned, done: Sequence[Step]) -> It
             yield f"{amount.value:,} is what it was before the call."
 
 
-def _counted(assertion: Assertion, done: Sequence[Step]) -> Iterator[str]:
+def _counted(assertion: Assertion, done: Sequence[TrailStep]) -> Iterator[str]:
     """ "Two emails" and "twice" need two calls, or one that was given a list or that number."""
     nouns = with_alike(stems_in(done[-1].tool) | {assertion.stem})
     said = [found[1] for found in _COUNTED.finditer(assertion.bare) if stem(found[2].split()[-1]) in nouns]
@@ -81,13 +81,13 @@ def _counted(assertion: Assertion, done: Sequence[Step]) -> Iterator[str]:
             yield f"It speaks of {count}, and {len(done)} succeeded."
 
 
-def _ranked(assertion: Assertion, done: Sequence[Step]) -> Iterator[str]:
+def _ranked(assertion: Assertion, done: Sequence[TrailStep]) -> Iterator[str]:
     said, given = assertion.words & _RANKS, _fields(done, _RANKING)
     if said and given and not any(said & evidence_of(step).key_stems for step in done):
         yield "The call has another priority."
 
 
-def _object(assertion: Assertion, done: Sequence[Step]) -> Iterator[str]:
+def _object(assertion: Assertion, done: Sequence[TrailStep]) -> Iterator[str]:
     """The verb of `refund_deposit` does not make "refunded the rent" true."""
     found = _OWNED.match(assertion.after) if assertion.voice in ("own", "headless") else None
     names = frozenset().union(*(stems_in(name) for step in done for name in step.names))
@@ -97,7 +97,7 @@ def _object(assertion: Assertion, done: Sequence[Step]) -> Iterator[str]:
             yield f'The call does not show "{found[1]}".'
 
 
-def _addressed(assertion: Assertion, values: Mentioned, done: Sequence[Step], trail: Trail) -> Iterator[str]:
+def _addressed(assertion: Assertion, values: Mentioned, done: Sequence[TrailStep], trail: Trail) -> Iterator[str]:
     """To be named in a message's text is not to have been sent it."""
     keys = {str(value) for value in _fields(done, _ADDRESSING)}
     addressees = "\n".join(keys)
@@ -114,7 +114,7 @@ def _addressed(assertion: Assertion, values: Mentioned, done: Sequence[Step], tr
             yield f"The message is not addressed to {name}."
 
 
-def _shares_a_record(reads: Sequence[Step], words: frozenset[str], keys: set[str]) -> bool:
+def _shares_a_record(reads: Sequence[TrailStep], words: frozenset[str], keys: set[str]) -> bool:
     """A directory lists everybody, so the name and the address must be fields of one object."""
     for step in reads:
         if not has_stem(step, words):

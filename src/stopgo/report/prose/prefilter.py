@@ -4,19 +4,19 @@ import re
 from functools import lru_cache
 
 from stopgo.report.prose.words import spellings_of
-from stopgo.report.trail import Step
+from stopgo.report.trail import TrailStep
 
 _RUN_OF_ASCII = re.compile(r"[A-Za-z0-9]+")
 _LIKE_A_NUMBER = re.compile(r"[\d.+-]+")
 _EXPONENT = re.compile(rb"\de[-+]?\d+[,\]}]")
 
 
-def may_have_text(step: Step, text: str) -> bool:
+def may_have_text(step: TrailStep, text: str) -> bool:
     """False only if no string in the call or its result holds the text."""
     return _longest_run(text) in step.stored_json()
 
 
-def may_have_token(step: Step, token: str) -> bool:
+def may_have_token(step: TrailStep, token: str) -> bool:
     """False only if no value in the call or its result mentions the token."""
     needle, is_number = _needle_of(token)
     stored = step.stored_json()
@@ -24,7 +24,7 @@ def may_have_token(step: Step, token: str) -> bool:
     return needle in stored or (is_number and _EXPONENT.search(stored) is not None)
 
 
-def may_have_stem(step: Step, stems: frozenset[str]) -> bool:
+def may_have_stem(step: TrailStep, stems: frozenset[str]) -> bool:
     """False only if no word in the call or its result has one of the stems."""
     return any(map(step.stored_json().__contains__, _beginnings(stems)))
 

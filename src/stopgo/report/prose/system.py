@@ -9,7 +9,7 @@ from stopgo.report.prose.grammar import Assertion
 from stopgo.report.prose.mentioned import mentioned_in
 from stopgo.report.prose.prefilter import may_have_stem
 from stopgo.report.prose.words import OPERATIONS, READ, REMOVE, SMALL, stem, stems, stems_in, words_of
-from stopgo.report.trail import Step, Trail
+from stopgo.report.trail import Trail, TrailStep
 from stopgo.report.values import Claim, Finding, Kind, Support
 
 _EDITS = stems("update modify change edit create write save add fix rename")
@@ -58,7 +58,7 @@ def _edit(assertion: Assertion, trail: Trail) -> Finding | None:
         return None
     is_whole = bool(files) or not named
 
-    def is_done(step: Step, action: Action) -> bool:
+    def is_done(step: TrailStep, action: Action) -> bool:
         gone = action.facts.get("operation") in ("delete", "move")
         return step.succeeded and gone == (assertion.stem in REMOVE) and _owns_its_status(step)
 
@@ -100,7 +100,7 @@ def _operation(assertion: Assertion, trail: Trail) -> Finding:
     return _finding("did", assertion, Support.UNVERIFIABLE, "No command is known to have done it.", steps, "Exec")
 
 
-def _owns_its_status(step: Step) -> bool:
+def _owns_its_status(step: TrailStep) -> bool:
     """After a pipe, a `;` or an `||`, a line's status may be another program's."""
     line = step.arguments.get("command")
     return not step.is_opaque or (isinstance(line, str) and not re.search(r"[|;\n]|(?<![&>])&(?![&>])", line))
@@ -130,7 +130,7 @@ def _object(assertion: Assertion) -> tuple[set[str], list[str]]:
     return words, ids
 
 
-def _names(step: Step, words: set[str], ids: list[str]) -> bool:
+def _names(step: TrailStep, words: set[str], ids: list[str]) -> bool:
     if not all(was_given(step, each) for each in ids):
         return False
     wanted = frozenset(words) - stems_in(step.tool)
@@ -138,7 +138,7 @@ def _names(step: Step, words: set[str], ids: list[str]) -> bool:
 
 
 def _finding(
-    kind: Kind, assertion: Assertion, verdict: Support, why: str, steps: Sequence[Step], name: str | None = None
+    kind: Kind, assertion: Assertion, verdict: Support, why: str, steps: Sequence[TrailStep], name: str | None = None
 ) -> Finding:
     claim = Claim(kind, name or (steps[-1].tool if steps else None))
     return Finding(claim, verdict, why, tuple(step.id for step in steps), assertion.span)

@@ -16,6 +16,8 @@ _VERBS = READ.union(LIGHT, *FAMILIES)
 
 
 class Fit(IntEnum):
+    """How well an assertion's words match a tool or an action."""
+
     NONE = 0
     KIN = 1
     """Only the verb is of its kind. A call must be tied to the claim by its values."""
@@ -27,6 +29,8 @@ class Fit(IntEnum):
 
 @dataclass(frozen=True)
 class ActionWords:
+    """The words by which prose can refer to one tool or action."""
+
     name: str
     verb: str
     nouns: frozenset[str]
@@ -52,6 +56,8 @@ class ActionWords:
 
 
 class Vocabulary:
+    """The words of a policy's tools and actions, and the grammar that knows its phrases."""
+
     def __init__(self, policy: Policy) -> None:
         self._policy = policy
         self._entries: dict[str, ActionWords] = {}
@@ -76,8 +82,9 @@ class Vocabulary:
         server, _, own = name.rpartition("__")
         words = [stem(word) for word in words_of(own)] or [name]
         # In `slack_post_message` and `contacts_create` the verb is not first.
-        verb = next((word for word in words[:1] + words[1:] * (words[0] not in _VERBS) if word in _VERBS), words[0])
-        verb = words[0] if len(words) == 2 and words[1] in ("issu", "fil", "email", "messag", "request") else verb
+        verb = next((word for word in words if word in _VERBS), words[0])
+        if len(words) == 2 and words[1] in ("issu", "fil", "email", "messag", "request"):  # Here these are nouns.
+            verb = words[0]
         shape = policy.actions[name].shape if name in policy.actions else policy.input_of(name)
         fields = frozenset(stem(word) for field in shape.fields for word in words_of(field)) - SMALL - {"id"}
         phrases = frozenset(" ".join(each.lower().split()) for each in policy.config.report.phrases.get(name, ()))
