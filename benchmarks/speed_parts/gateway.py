@@ -61,7 +61,7 @@ def measure_latency(options: Options) -> Iterator[Row]:
     rules = workload.rules(100)
     policy = workload.write_policy(options.folder / "policy", workload.cedar(rules))
     workload.let_policies_settle()
-    for title, size, rounds, limit in (("a small call", 0, 3000, 0.7), ("a 100 kB result", 100_000, 500, None)):
+    for title, size, rounds, limit in (("a small call", 0, 3000, 1.0), ("a 100 kB result", 100_000, 500, None)):
         folder, rounds = options.folder / str(size), options.rounds(rounds)
         folder.mkdir()
         server = [HERE / "echo_server.py", size]

@@ -15,6 +15,11 @@ class Permit(ABC):
     @abstractmethod
     def decision(self) -> Decision: ...
 
+    @property
+    @abstractmethod
+    def is_taken_over(self) -> bool:
+        """Whether a hook was given this permit first."""
+
     def require(self) -> Self:
         return self
 

@@ -51,7 +51,9 @@ def evaluate(live: LivePolicy, ledger: Ledger, run_context: RunContext, request:
     evaluation = Evaluation(live, ledger, run_context, request)
     try:
         decision = evaluation.run()
-        return _permit(ledger, decision) if decision.permitted else Refusal(decision)  # Step 9.
+        if not decision.permitted:
+            return Refusal(decision)
+        return _permit(ledger, decision, is_taken_over=decision.id != evaluation.id)  # Step 9.
     except LedgerError as error:
         log.error("%s", error)
         return Refusal(evaluation.denial("stopgo:ledger", "The ledger cannot be written, so nothing can run.", error))
@@ -92,7 +94,7 @@ class Evaluation:
         self._run_context = run_context
         self._request = request
         self._policy = live.current()
-        self._id = f"c_{os.urandom(8).hex()}"
+        self.id = f"c_{os.urandom(8).hex()}"
         self._call = Call(visible(str(request.call.tool)[:MAX_NAME]))
 
     def run(self) -> Decision:
@@ -181,7 +183,7 @@ class Evaluation:
         results = apply_rules(policy.evaluator_for, routing.actions, principal, run_context.task, gatherer.source.at)
         verdict, reasons = combine(self._call.tool, routing.reasons, results)
         observed = (*routing.observed, *results.observed)
-        decision = Decision(self._id, run_context.run, self._call, verdict, reasons, observed)
+        decision = Decision(self.id, run_context.run, self._call, verdict, reasons, observed)
         return _with_defaults(decision, routing.actions) if policy.is_function(self._call.tool) else decision
 
     def _prefetch(self) -> None:
@@ -247,7 +249,7 @@ class Evaluation:
 
     def denial(self, rule: str, detail: str, error: Exception | None = None) -> Decision:
         reason = Reason(rule, Verdict.DENY, self._call.tool, detail, internal=repr(error) if error else None)
-        return Decision(self._id, self._run_context.run, self._call, Verdict.DENY, (reason,))
+        return Decision(self.id, self._run_context.run, self._call, Verdict.DENY, (reason,))
 
     def record_unjudged(self, decision: Decision) -> None:
         actions = unrouted(self._policy, self._call, ran=bool(self._request.ran))
@@ -264,16 +266,21 @@ def _with_defaults(decision: Decision, actions: Sequence[Action]) -> Decision:
 class _DurablePermit(Permit):
     """The only kind of permit."""
 
-    def __init__(self, decision: Decision) -> None:
+    def __init__(self, decision: Decision, is_taken_over: bool) -> None:
         self._decision = decision
+        self._is_taken_over = is_taken_over
 
     @property
     def decision(self) -> Decision:
         return self._decision
 
+    @property
+    def is_taken_over(self) -> bool:
+        return self._is_taken_over
 
-def _permit(ledger: Ledger, decision: Decision) -> Permit:
+
+def _permit(ledger: Ledger, decision: Decision, *, is_taken_over: bool = False) -> Permit:
     """Step 9."""
     if ledger.db.in_transaction:
         raise LedgerError("A call was judged inside another transaction, so its verdict is not on disk.")
-    return _DurablePermit(decision)
+    return _DurablePermit(decision, is_taken_over)

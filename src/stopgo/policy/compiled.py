@@ -8,6 +8,7 @@ from stopgo.core.context import relaxed
 from stopgo.core.evaluator import RuleEvaluator
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.values import Call
+from stopgo.facts.duties import FINISH
 from stopgo.facts.routes import Trigger
 from stopgo.policy.arguments import arguments_read
 from stopgo.policy.catalog import Catalog
@@ -36,6 +37,7 @@ class Policy(Catalog):
         self.digest = source.folder.digest
         self.evaluator_for = lru_cache(maxsize=4096)(self._evaluator_for)
         self.routes_for = lru_cache(maxsize=4096)(self._routes_for)
+        self.needs_outcome_of = lru_cache(maxsize=4096)(self._needs_outcome_of)
         self._check()
 
     def judged_input(self, call: Call) -> dict[str, Any]:
@@ -60,6 +62,16 @@ class Policy(Catalog):
         routes = self.source.declared.routes
         found = [(route, trigger) for route in routes for trigger in route.triggers if matches(trigger.tool, tool)]
         return found + unmapped_routes(self, tool, found)
+
+    def _needs_outcome_of(self, tool: str) -> bool:
+        """Whether a ceiling, a prerequisite, a duty or a label can depend on how a call of the tool ended."""
+        if self.tracks_origins or self.content or self.routes_for(tool) or self.postconditions_for(tool):
+            return True
+        asked = set(self.history_subjects)
+        for kind in self.actions.values():
+            asked |= {running.after for running in kind.running.values() if running.after}
+            asked |= {name for duty in kind.unmatched.values() for name in (duty.each, duty.needs)}
+        return FINISH in self.actions or any(matches(pattern, tool) for pattern in asked)
 
     def _check(self) -> None:
         rules = self.source.rules

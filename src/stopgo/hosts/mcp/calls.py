@@ -3,6 +3,7 @@
 import secrets
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from stopgo.core import jsonio
@@ -107,7 +108,7 @@ class GatewayCalls:
             outcome = self._outcome_of(permitted, error) if is_first_round else Outcome.UNKNOWN
             self.finish(permitted.decision, Result(str(error), is_error=True), outcome)
             raise
-        return self._conclude(permitted, result, method, body)
+        return self._conclude(permitted, result, body, pending)
 
     def task(self, method: str, params: Json, pending: PendingRequest) -> Json:
         """`tasks/*`, for the tasks that calls through this gateway have made."""
@@ -215,7 +216,7 @@ class GatewayCalls:
         if self._engine.ledger.halts.reason(self._run_context.run, self._run_context.principal):
             raise Refused(self.authorize(permitted.decision.call, permitted.upstream.name).decision)
 
-    def _conclude(self, permitted: _Permitted, result: Json, method: str, body: Json) -> Json:
+    def _conclude(self, permitted: _Permitted, result: Json, body: Json, pending: PendingRequest) -> Json:
         task_id = (result if result.get("resultType") == "task" else wire.object_at(result, "task")).get("taskId")
         if result.get("resultType") == "input_required":
             try:
@@ -227,7 +228,7 @@ class GatewayCalls:
             for old in [key for key, waiting in list(self._rounds.items()) if waiting.expires < now]:
                 self._rounds.pop(old, None)
             self._rounds[token] = _Round(
-                permitted, jsonio.digest([method, body]), result.get("requestState"), now + ROUND_SECONDS
+                permitted, jsonio.digest([permitted.method, body]), result.get("requestState"), now + ROUND_SECONDS
             )
             return {**self.screen.task(None, result), "requestState": token}
         if isinstance(task_id, str):
@@ -238,8 +239,16 @@ class GatewayCalls:
                 self._tasks.pop(old, None)
                 self._unsettled.discard(old)
             return self.screen.task(permitted.decision, result)
-        self._settle(permitted, result)
+        if self._can_answer_first(permitted):
+            pending.last_step = partial(self._settle, permitted, result)
+        else:
+            self._settle(permitted, result)
         return self.screen.result(permitted.decision, result)
+
+    def _can_answer_first(self, permitted: _Permitted) -> bool:
+        """Not if a verdict can depend on the outcome, or if a hook has judged the call and will record one too."""
+        policy = self._engine.policy.last_good()
+        return not permitted.permit.is_taken_over and not policy.needs_outcome_of(permitted.decision.call.tool)
 
     def _settle(self, permitted: _Permitted, result: Json) -> None:
         if permitted.method != "tools/call":

@@ -39,6 +39,8 @@ class PendingRequest:
         """The HTTP headers, where they must mirror the body."""
         self.listener = listener
         """Takes the request's notifications in place of the agent."""
+        self.last_step: Callable[[], None] | None = None
+        """What is left to record, which the answer need not wait for."""
         self.cancelled = threading.Event()
         self.wakers: list[Callable[[], None]] = []
 

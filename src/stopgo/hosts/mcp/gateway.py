@@ -22,6 +22,8 @@ from stopgo.hosts.mcp.session import Session
 
 QUIET_SECONDS = 2.0
 """With no agent by then, someone is trying the command by hand, and should hear of a bad policy."""
+_EXIT_SECONDS = 2.0
+"""How long the outcomes of calls in flight may take to be recorded, once the gateway is told to stop."""
 log = logging.getLogger("stopgo")
 
 
@@ -64,13 +66,14 @@ def serve(
             ended.put(None)
 
     upstreams, spare = servers(), servers()
-    session = Session(engine, run_context, upstreams, send, ended.put)
+    session = Session(engine, run_context, upstreams, send, ended.put, answers_first=True)
     engine.policy.on_change = session.tools_changed
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: ended.put(None))
     threading.Thread(target=read, daemon=True).start()
     error = ended.get() or session.failure
     upstreams.close()
+    session.abort(_EXIT_SECONDS)
     spare.close()
     if error:
         raise error

@@ -33,7 +33,11 @@ log = logging.getLogger("stopgo")
 
 
 class Session:
-    """`fatal` is told if the servers or the policy cannot be started. Nothing runs after that."""
+    """One agent's requests, each answered in a thread of its own.
+
+    `fatal` is told if the servers or the policy cannot be started. Nothing runs after that. With `answers_first`, an
+    outcome that no verdict depends on is recorded just after its answer is sent, and before the next request starts.
+    """
 
     def __init__(
         self,
@@ -42,7 +46,10 @@ class Session:
         servers: Servers,
         send: Send,
         fatal: Callable[[StopgoError], None],
+        *,
+        answers_first: bool = False,
     ) -> None:
+        self._answers_first = answers_first
         self._engine, self._servers, self._send, self._fatal = engine, servers, send, fatal
         self._principal = run_context.principal
         run_context = replace(run_context, lookups=servers.look_up)
@@ -125,7 +132,7 @@ class Session:
                 upstream.notify(method)
 
     def start(self, pending: PendingRequest, method: str, params: Json) -> None:
-        """Take a request. Its answer is sent with that flight."""
+        """Take a request. Its answer is sent along with `pending`."""
         assert pending.id is not None
         with self._idle:
             reused, full = pending.key in self._in_flight, len(self._in_flight) >= MAX_IN_FLIGHT
@@ -172,10 +179,14 @@ class Session:
             # A cached read would go round the gate.
             uncached = {"ttlMs": 0, "cacheScope": "private"} if method in CACHEABLE else {}
             answer = {"resultType": "complete", **answer, **uncached}
+        # With others in flight, their outcomes share a commit, which holding the lock would prevent.
+        if not self._answers_first or len(self._in_flight) > 1:
+            _finish(pending)
         with self._idle:
             del self._in_flight[pending.key]
             if answer is not None and not pending.cancelled.is_set():
                 self._send(wire.response(pending.id, answer), pending)
+            _finish(pending)
             self._idle.notify_all()
         own.set()
         if self.failure:
@@ -291,3 +302,13 @@ class Session:
             )
             answer |= {"resultType": "complete"} if self._client_info.modern else {}
         return wire.response(request_id, answer)
+
+
+def _finish(pending: PendingRequest) -> None:
+    step, pending.last_step = pending.last_step, None
+    if step is None:
+        return
+    try:
+        step()
+    except Exception:
+        log.exception("An outcome was not recorded.")
