@@ -1,4 +1,4 @@
-"""Faults that other guards have shipped, each through real gateway processes."""
+"""Rules hold in the cases that gateways often get wrong. Each test runs real gateway processes."""
 
 import json
 from contextlib import ExitStack
@@ -10,7 +10,7 @@ from stopgo import Gate
 from support import forbid, json_lines, schema, stopgo
 
 
-def test_a_missing_field_skips_a_deny(policy, tmp_path):
+def test_a_rule_that_needs_a_missing_field_denies(policy, tmp_path):
     payee = {"anyOf": [schema(country="string"), {"type": "null"}]}
     bank = Mock(tmp_path / "bank", {"pay": schema(payee=payee)})
     rule = forbid("nordic", "pay", '!["NO", "SE"].contains(context.input.payee.country)')
@@ -22,7 +22,7 @@ def test_a_missing_field_skips_a_deny(policy, tmp_path):
     assert bank.calls() == [("pay", {"payee": {"country": "NO"}})]
 
 
-def test_a_rule_that_errors_vanishes(policy, tmp_path):
+def test_a_value_of_the_wrong_type_is_denied(policy, tmp_path):
     hr = Mock(tmp_path / "hr", {"typed": schema(days="integer"), "untyped": schema(days={})})
     rules = "".join(forbid(tool, tool, "context.input.days > 30") for tool in ("typed", "untyped"))
     with gateway(policy(rules), hr) as agent:
@@ -41,7 +41,7 @@ def test_a_rule_that_errors_vanishes(policy, tmp_path):
         ("refnud", "true", "`refund`"),
     ],
 )
-def test_a_rule_loads_but_can_never_fire(policy, tmp_path, tool, condition, suggestion):
+def test_a_rule_that_names_an_unknown_tool_or_argument_does_not_load(policy, tmp_path, tool, condition, suggestion):
     shop = Mock(tmp_path / "shop", {"refund": schema(amount="integer")})
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "refund", "arguments": {"amount": 9}}}
     folder = policy(forbid("typo", tool, condition))
@@ -51,7 +51,7 @@ def test_a_rule_loads_but_can_never_fire(policy, tmp_path, tool, condition, sugg
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_defer_weakens_deny(policy, tmp_path, order):
+def test_a_deny_beats_a_defer_in_either_order(policy, tmp_path, order):
     shop = Mock(tmp_path / "shop", {"refund": schema(frozen="boolean")})
     rules = [forbid("review", "refund", "true", "@defer"), forbid("frozen", "refund", "context.input.frozen")]
     with gateway(policy("".join(rules[::order])), shop) as agent:
@@ -62,7 +62,7 @@ def test_defer_weakens_deny(policy, tmp_path, order):
     assert shop.calls() == []
 
 
-def test_parallel_calls_share_a_stale_total(policy, tmp_path):
+def test_parallel_gateways_do_not_exceed_a_ceiling(policy, tmp_path):
     actions = """
         @action
         class Spend:
@@ -88,7 +88,7 @@ def test_parallel_calls_share_a_stale_total(policy, tmp_path):
     assert [arguments["amount"] for _, arguments in bank.calls()] == [600, 300, 100]
 
 
-def test_gate_and_server_read_different_calls(policy, tmp_path):
+def test_the_server_gets_the_call_that_was_judged(policy, tmp_path):
     shop = Mock(tmp_path / "shop", {"order": schema(qty="integer")})
     line = '{ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "order", "arguments": %s}}'
     with gateway(policy(forbid("bulk", "order", "context.input.qty > 10")), shop) as agent:
@@ -101,7 +101,7 @@ def test_gate_and_server_read_different_calls(policy, tmp_path):
     assert b'"params":{"name":"order","arguments":{"qty":2}}' in shop.lines()[-1]
 
 
-def test_a_wrapper_tool_hides_its_target(policy, tmp_path):
+def test_a_wrapper_tool_is_judged_as_its_target(policy, tmp_path):
     actions = """
         @route("dispatch")
         def unwrap(job: dict) -> Call:
@@ -118,7 +118,7 @@ def test_a_wrapper_tool_hides_its_target(policy, tmp_path):
     assert crm.calls() == [("dispatch", {"job": {"tool": "count"}})]
 
 
-def test_odd_traffic_switches_filtering_off(policy, tmp_path):
+def test_a_forbidden_tool_stays_hidden_whatever_the_server_sends(policy, tmp_path):
     script = """
         def tools_list(request):
             progress(request, 1)
@@ -134,7 +134,7 @@ def test_odd_traffic_switches_filtering_off(policy, tmp_path):
         assert not any(b"erase_customer" in line for line in agent.lines)
 
 
-def test_checker_and_runtime_disagree(policy, tmp_path, state):
+def test_the_gateway_replay_and_the_library_give_one_verdict(policy, tmp_path, state):
     tools = {"refund": schema(amount={"type": "number", "default": 900})}
     folder = policy(forbid("large", "refund", 'context.input.amount.greaterThan(decimal("500.00"))'), tools=tools)
     calls = [{"amount": 500}, {"amount": 500.00001}, {}, {"amount": True}]
