@@ -56,13 +56,13 @@ class Bank:
 
     def approved(self, *args, **kwargs):
         ticket = self.pay(*args, **kwargs).ticket
-        desk().approve(ticket, "lead")
+        review_queue().approve(ticket, "lead")
         return ticket
 
 
-def desk():
+def review_queue():
     return ReviewQueue(Ledger.open())
 
 
 def state_of(ticket):
-    return desk().tickets.get(ticket).state
+    return review_queue().tickets.get(ticket).state

@@ -11,7 +11,7 @@ import pytest
 
 from duty_support import DUTY, FINISH, closings
 from frameworks.drivers import FINAL, PROMPT, Claude, LangChain, LangChainAsync, OpenAI, PydanticAI, build
-from review_support import desk, state_of
+from review_support import review_queue, state_of
 from stopgo import Gate, PolicyError, StopgoError
 from stopgo.cli import main
 from stopgo.frameworks import ReportFailed
@@ -152,7 +152,7 @@ def test_an_approval_does_not_carry_to_changed_facts(app, kind):
     for _ in range(2):
         [(_, failed)] = app.reopen(driver).resume(turn.saved, True).results
         assert failed
-    assert (app.paid, state_of(turn.pauses[0][0]), len(desk().queue())) == ([], "superseded", 1)
+    assert (app.paid, state_of(turn.pauses[0][0]), len(review_queue().queue())) == ([], "superseded", 1)
 
 
 @each_framework
@@ -166,7 +166,7 @@ def test_a_groups_ticket_needs_its_reviewers(app, kind):
     if kind in (OpenAI, Claude):  # They cannot pause twice, so the model is told, and calls again.
         assert ticket in again.results[0][0]
         again = driver.start(pay(5, "foreign"))
-    desk().approve(ticket, "lead")
+    review_queue().approve(ticket, "lead")
     app.reopen(driver).resume(again.saved, True)
     assert (app.paid, state_of(ticket)) == ([5], "used")
 
@@ -310,7 +310,7 @@ class TestOpenAI:
         state = self.driver.result.to_state()
         state.approve(state.get_interruptions()[0], always_approve=True)
         self.driver.run(state, [self.call(*pay(502), call_id="b")])
-        assert (app.paid, len(desk().queue())) == ([501], 1)
+        assert (app.paid, len(review_queue().queue())) == ([501], 1)
 
     def test_the_applications_own_approval_and_guardrail_reserve_nothing(self, app):
         tool, output = self.driver.agent.tools[0], self.sdk.ToolGuardrailFunctionOutput
@@ -579,13 +579,13 @@ class TestLangChain:
     def test_only_the_latest_answer_counts(self, app):
         app.write(reviewers=True)
         turn = self.driver.resume(self.driver.start(pay(5, "foreign")).saved, True)
-        desk().approve(turn.pauses[0][0], "lead")
+        review_queue().approve(turn.pauses[0][0], "lead")
         assert "Not now" in self.driver.resume(turn.saved, {"type": "reject", "message": "Not now"}).results[0][0]
         assert not app.paid
 
     def test_an_answer_that_is_not_understood_runs_nothing(self, app):
         assert self.driver.resume(self.driver.start(pay(501)).saved, "no").results[0][1]
-        assert (app.paid, len(desk().queue())) == ([], 1)
+        assert (app.paid, len(review_queue().queue())) == ([], 1)
 
     def test_a_tool_that_interrupts_is_counted_once(self):
         from langgraph.types import interrupt

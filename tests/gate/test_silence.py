@@ -10,7 +10,7 @@ import pytest
 
 from hook_support import event, hook
 from mcp_support import Mock, gateway, rules_in
-from review_support import desk
+from review_support import review_queue
 from stopgo import Gate
 from stopgo.gate import deadline, routing
 from stopgo.ledger.store import Ledger
@@ -59,7 +59,7 @@ def test_an_approval_survives_a_deploy_that_moves_a_link(policy, tmp_path, store
     current.unlink()
     current.symlink_to(policy(ask + forbid("never", "erase", "true") * edited, name="v2"))
     shutil.rmtree(tmp_path / "v1")
-    desk().approve(ticket, "ada")
+    review_queue().approve(ticket, "ada")
     with closing(Gate(policy(ask + forbid("other", "mail", "true"), name="another"))) as gate:
         assert gate.run().decide("pay", {}).ticket != ticket
     with closing(Gate(current)) as gate:
@@ -69,7 +69,7 @@ def test_an_approval_survives_a_deploy_that_moves_a_link(policy, tmp_path, store
 def test_an_identical_policy_in_another_folder_uses_the_approval(policy):
     ask = forbid("ask", "pay", "true", "@defer")
     with closing(Gate(policy(ask, name="v1"))) as gate:
-        desk().approve(gate.run().decide("pay", {}).ticket, "ada")
+        review_queue().approve(gate.run().decide("pay", {}).ticket, "ada")
     with closing(Gate(policy(ask, name="v2"))) as gate:
         assert [gate.run().decide("pay", {}).permitted for _ in range(2)] == [True, False]
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from review_support import Bank, desk
+from review_support import Bank, review_queue
 from stopgo import StopgoError
 from stopgo.ledger import retention
 from stopgo.ledger.backup import back_up, inspect, restore
@@ -34,14 +34,14 @@ def test_ceilings_tickets_grants_and_receipts_move_to_another_state(store, polic
         bank.approved(4950)
         assert pay(bank.gate.run("r"), 4950).permitted
         pending, approved = bank.pay(account="B").ticket, bank.approved(account="C")
-        desk().grant(bank.pay(account="D").ticket, "lead", same=["account"], uses=1, seconds=600)
+        review_queue().grant(bank.pay(account="D").ticket, "lead", same=["account"], uses=1, seconds=600)
         receipt, note = issue(ledger, "r")[0], checkpoint(ledger)
         assert json_lines(stopgo("backup", file, "--with-key", "--json"))[0]["has_key"]
     assert file.stat().st_mode & 0o077 == 0
     assert stopgo("restore", file).returncode == 0
     bank, ledger = Bank(policy), Ledger.open()
     assert bank.pay(51).rules == ["cap"] and bank.pay(50).permitted
-    assert desk().approve(pending, "lead") and bank.pay(account="B").permitted
+    assert review_queue().approve(pending, "lead") and bank.pay(account="B").permitted
     assert bank.pay(account="C").ticket == approved and not bank.pay(account="C").permitted
     assert [bank.pay(amount, "D").permitted for amount in (600, 700)] == [True, False]
     assert verify(receipt, public_keys(ledger)).run == "r" and issue(ledger, "r", since=[note])
@@ -98,11 +98,11 @@ def test_damage_is_refused_on_both_sides(policy, tmp_path):
 def test_retention_spares_ceilings_tickets_grants_and_receipts(store, policy, monkeypatch):
     bank, ledger = Bank(policy), Ledger.open()
     old = bank.gate.run("old")
-    desk().approve(pay(old, 4950, memo="7").ticket, "lead")
+    review_queue().approve(pay(old, 4950, memo="7").ticket, "lead")
     old.finish(pay(old, 4950, memo="7"), "paid")
     ticket = pay(bank.gate.run("waiting"), 500, "B").ticket
     granting = bank.gate.run("granting")
-    desk().grant(pay(granting, 500, "C").ticket, "lead", same=["account"], uses=1, seconds=600)
+    review_queue().grant(pay(granting, 500, "C").ticket, "lead", same=["account"], uses=1, seconds=600)
     assert pay(granting, 500, "C").permitted
     bank.gate.run("parent")
     receipt = issue(ledger, "old")[0]
@@ -120,5 +120,5 @@ def test_retention_spares_ceilings_tickets_grants_and_receipts(store, policy, mo
     assert list(retention.erase_older(ledger, 60, "me")) == planned
     assert not any(call.arguments for call in ledger.calls.find(run="old"))
     assert bank.pay(51).rules == ["cap"] and bank.pay(50).permitted
-    assert desk().approve(ticket, "lead") and bank.pay(account="B").permitted and bank.pay(600, "C").permitted
+    assert review_queue().approve(ticket, "lead") and bank.pay(account="B").permitted and bank.pay(600, "C").permitted
     assert verify(receipt, public_keys(ledger)) and issue(ledger, "old") and not list(ledger.chain.faults())

@@ -7,7 +7,7 @@ import shutil
 import time
 from pathlib import Path
 
-from review_support import desk
+from review_support import review_queue
 from stopgo import Gate
 from support import json_lines, stopgo
 
@@ -52,7 +52,7 @@ def goes_on(monkeypatch):
         return gate.run(run).decide("pay", {"account": account, "amount": amount})
 
     assert pay("A", 51).rules == ["cap"] and pay("A", 50).permitted
-    desk().approve(pay("B", 500).ticket, "lead")
+    review_queue().approve(pay("B", 500).ticket, "lead")
     assert pay("B", 500).permitted
     assert [pay("C", 500).permitted, pay("C", 500).permitted] == [True, False]
     assert [pay("D", 300).permitted, pay("D", 301).permitted] == [True, False]

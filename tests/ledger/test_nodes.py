@@ -14,7 +14,7 @@ import pytest
 
 from hook_support import event
 from postgres_support import PASSWORD
-from review_support import FINANCE, Bank, desk
+from review_support import FINANCE, Bank, review_queue
 from stopgo import Gate, Outcome, StopgoError
 from stopgo.cli.installation import parts_of
 from stopgo.ledger import database
@@ -110,7 +110,7 @@ def test_processes_fill_ceilings_exactly_and_use_an_approval_once(store, folder)
     assert sum(permitted for permitted, _, _ in answers) == 100 // 7 + 100 // 9
     assert {rule for _, _, rules in answers for rule in rules} == {"cap", "large"}
     (ticket,) = {ticket for _, ticket, _ in answers if ticket}
-    desk().approve(ticket, "lead")
+    review_queue().approve(ticket, "lead")
     answers = race(folder, [big] * 3)
     assert [each[1] for each in answers if each[0]] == [ticket]
     assert len({each[1] for each in answers}) == 2
@@ -119,7 +119,7 @@ def test_processes_fill_ceilings_exactly_and_use_an_approval_once(store, folder)
 
 def test_gates_share_a_grant_and_a_review_budget_exactly(store, policy):
     banks = [Bank(policy, FINANCE + 'budget = 6\nover_budget = "deny"\n') for _ in range(4)]
-    desk().grant(banks[0].pay(101).ticket, "lead", same=["account"], uses=3, seconds=600)
+    review_queue().grant(banks[0].pay(101).ticket, "lead", same=["account"], uses=3, seconds=600)
     with ThreadPoolExecutor(8) as pool:
         decisions = list(pool.map(lambda n: banks[n % 4].pay(200 + n), range(16)))
     assert sorted(each.verdict for each in decisions) == ["defer"] * 5 + ["deny"] * 8 + ["permit"] * 3
@@ -169,7 +169,7 @@ def test_a_held_run_blocks_no_other(postgres, folder, monkeypatch):
             waiting = [pool.submit(pay, stuck) for _ in range(16)]  # More than it has connections.
             time.sleep(0.2)
             assert pay(free).permitted and pay(free, amount=500).rules == ["cap"]
-            desk().approve(ticket, "lead")
+            review_queue().approve(ticket, "lead")
             assert pay(free, "big").permitted
             assert not any(each.done() for each in waiting)
         assert all(each.result().permitted for each in waiting)

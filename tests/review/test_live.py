@@ -5,7 +5,7 @@ import re
 import pytest
 
 from mcp_support import Mock, gateway, text_of, until
-from review_support import FINANCE, desk
+from review_support import FINANCE, review_queue
 from support import forbid, json_lines, schema, stopgo
 
 TOOLS = {"credit": schema(account="string", cents="integer")}
@@ -33,7 +33,7 @@ def test_list_approve_and_deny_reach_calls_that_are_waiting(policy, bank):
             cents: agent.start("tools/call", name="credit", arguments={**CALL, "cents": cents})
             for cents in (2000, 3000)
         }
-        until(lambda: len(desk().queue()) == 2)
+        until(lambda: len(review_queue().queue()) == 2)
         assert not agent.call("credit", account="A7", cents=1).get("isError")
         listed = {line["input"]["cents"]: line for line in json_lines(review("list", "--json"))}
         assert listed[2000]["tool"] == "credit" and listed[2000]["id"] in review("list").stdout
@@ -61,7 +61,7 @@ def test_an_approval_covers_only_the_call_that_was_shown(policy, bank):
 def test_an_approval_outlives_the_gateway_and_is_used_once(policy, bank):
     with gateway(policy(RULE, toml="[review]\nwait = 30"), bank) as agent:
         agent.start("tools/call", name="credit", arguments=CALL)
-        (ticket,) = until(lambda: desk().queue())
+        (ticket,) = until(lambda: review_queue().queue())
         agent.process.kill()
     assert review("approve", ticket.id).returncode == 0
     folder = policy(RULE)
@@ -87,18 +87,18 @@ def test_an_approval_is_spent_if_the_gateway_dies_while_the_call_runs(policy, ba
 def test_a_call_that_nobody_reviews_does_not_run(policy, bank):
     with gateway(policy(RULE, toml="[review]\nwait = 30"), bank, "--host-timeout", "0.001") as agent:
         ticket = ticket_in(agent.call("credit", **CALL))
-    assert desk().tickets.get(ticket).state == "pending" and bank.calls() == []
+    assert review_queue().tickets.get(ticket).state == "pending" and bank.calls() == []
 
 
 def test_a_cancelled_call_stops_waiting_and_does_not_run(policy, bank):
     with gateway(policy(RULE, toml="[review]\nwait = 30"), bank) as agent:
         request = agent.start("tools/call", name="credit", arguments=CALL)
-        (ticket,) = until(lambda: desk().queue())
+        (ticket,) = until(lambda: review_queue().queue())
         agent.send(method="notifications/cancelled", params={"requestId": request})
         agent.result("ping")
         review("approve", ticket.id)
         agent.close()
-    assert desk().tickets.get(ticket.id).state == "approved" and bank.calls() == []
+    assert review_queue().tickets.get(ticket.id).state == "approved" and bank.calls() == []
 
 
 def test_nothing_that_the_agent_can_reach_approves(policy, bank):
@@ -112,7 +112,7 @@ def test_nothing_that_the_agent_can_reach_approves(policy, bank):
             "isError"
         ]
         assert "STOPGO_REVIEWER_TOKEN" not in text_of(agent.call("credit", account="A7", cents=1))
-    assert desk().tickets.get(ticket).state == "pending"
+    assert review_queue().tickets.get(ticket).state == "pending"
 
 
 def test_reviewers_are_named_by_tokens_that_are_stored_hashed(policy, bank, state):

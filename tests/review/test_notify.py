@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from mcp_support import until
-from review_support import FINANCE, desk, state_of
+from review_support import FINANCE, review_queue, state_of
 from stopgo.review.notifier import Notifier
 
 KEY = b"a key for tests"
@@ -94,4 +94,4 @@ def test_slack_hears_only_its_groups_and_only_tickets_within_the_budget(bank, re
     by_hand(bank)
     ((_, _, body),) = receiver.received
     assert f"<http://127.0.0.1:8470/tickets/{top}|" in json.loads(body)["text"] and b"<!channel>" not in body
-    assert len(desk().queue()) == 2
+    assert len(review_queue().queue()) == 2

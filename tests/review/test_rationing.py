@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from review_support import DENIALS, FINANCE, LARGE, desk
+from review_support import DENIALS, FINANCE, LARGE, review_queue
 from stopgo import Gate, StopgoError
 from stopgo.ledger.store import Ledger
 from stopgo.review import approvals
@@ -15,7 +15,7 @@ from support import forbid, json_lines, schema, stopgo
 
 
 def queue():
-    current = desk()
+    current = review_queue()
     return [(ticket.stakes, current.is_waiting(ticket)) for ticket in current.queue()]
 
 
@@ -26,21 +26,21 @@ def test_the_budget_goes_to_the_highest_stakes_and_the_rest_wait(bank, later):
     assert "budget" in middle.message and middle.verdict == "defer"
     assert queue() == [(900, False), (400, False), (200, True)]
     with pytest.raises(StopgoError, match="higher stakes first"):
-        desk().approve(small.ticket, "lead")
-    desk().approve(large.ticket, "lead")
-    desk().deny(middle.ticket, "lead")
+        review_queue().approve(small.ticket, "lead")
+    review_queue().approve(large.ticket, "lead")
+    review_queue().deny(middle.ticket, "lead")
     with pytest.raises(StopgoError, match="no room in its budget"):
-        desk().approve(small.ticket, "lead")
+        review_queue().approve(small.ticket, "lead")
     assert not bank.pay(200).permitted
     later(12 * 3600)
     assert queue() == [(200, False)]
-    assert desk().approve(small.ticket, "lead").state == "approved"
+    assert review_queue().approve(small.ticket, "lead").state == "approved"
 
 
 def test_a_ticket_with_a_quorum_spends_one_review(bank, later):
     ticket = bank(FINANCE + "budget = 1\nquorum = 2").approved()
     assert queue() == [(500, False)]
-    assert desk().approve(ticket, "deputy").state == "approved"
+    assert review_queue().approve(ticket, "deputy").state == "approved"
 
 
 def test_past_the_budget_calls_can_be_denied_instead(bank):
@@ -61,13 +61,13 @@ def test_stakes_that_cannot_be_sized_come_first(bank):
 
 
 def granted(bank, **terms):
-    return desk().grant(bank.pay().ticket, "lead", **{"same": ["account"], "uses": 2, "seconds": 60, **terms})
+    return review_queue().grant(bank.pay().ticket, "lead", **{"same": ["account"], "uses": 2, "seconds": 60, **terms})
 
 
 def test_a_grant_is_for_its_rule_values_principal_and_uses(bank):
     bank = bank()
     grant = granted(bank)
-    assert bank.pay().permitted and desk().grants.get(grant.id).uses_left == 2
+    assert bank.pay().permitted and review_queue().grants.get(grant.id).uses_left == 2
     assert not bank.pay(account="B").permitted and not bank.pay(principal="other").permitted
     assert bank.pay(9000).rules == ["cap"]
     with ThreadPoolExecutor(6) as pool:
@@ -82,23 +82,23 @@ def test_a_grant_stops_applying_when_its_conditions_end(bank, later, end):
     assert bank.pay(200).permitted
     {
         "time": lambda: later(60),
-        "revoked": lambda: desk().revoke(grant.id, "clerk"),
+        "revoked": lambda: review_queue().revoke(grant.id, "clerk"),
         "rule changed": lambda: bank.edit(rules=LARGE.replace("100", "99")),
         "second rule": lambda: bank.edit(rules=LARGE + forbid("new", "pay", "true", "@defer")),
         "outage": lambda: bank.account.update(error="down"),
     }[end]()
     assert bank.pay(300).verdict == "defer"
-    assert desk().grants.get(grant.id).uses_left == 1
+    assert review_queue().grants.get(grant.id).uses_left == 1
 
 
 def test_a_grant_needs_the_quorum_and_falls_with_its_ticket(bank):
     bank = bank(FINANCE + "quorum = 2")
     grant = granted(bank)
-    desk().approve(grant.ticket, "deputy")  # That approves the one call, and not the grant.
+    review_queue().approve(grant.ticket, "deputy")  # That approves the one call, and not the grant.
     assert not bank.pay(200).permitted
-    desk().sign(grant.id, "deputy")
+    review_queue().sign(grant.id, "deputy")
     assert bank.pay(200).permitted
-    desk().deny(grant.ticket, "clerk")
+    review_queue().deny(grant.ticket, "clerk")
     assert not bank.pay(300).permitted
 
 
@@ -108,7 +108,7 @@ def test_a_grant_needs_the_quorum_and_falls_with_its_ticket(bank):
 def test_a_grant_must_be_narrow(bank, terms):
     with pytest.raises(StopgoError):
         granted(bank(), **terms)
-    assert not desk().grants.latest() and len(desk().queue()) == 1
+    assert not review_queue().grants.latest() and len(review_queue().queue()) == 1
 
 
 def test_one_termination_by_five_tools_costs_one_review_and_a_batch_one_use_each(policy):
@@ -123,7 +123,9 @@ def test_one_termination_by_five_tools_costs_one_review_and_a_batch_one_use_each
     """
     tools = {name: schema(employees="array") for name in ("badge", "mail", "payroll", "laptop", "roster")}
     run = Gate(policy(forbid("hr", "Terminate", "true", "@defer"), actions=actions, tools=tools)).run()
-    desk().grant(run.decide("badge", {"employees": ["E-1"]}).ticket, "lead", same=["employee"], uses=4, seconds=60)
+    review_queue().grant(
+        run.decide("badge", {"employees": ["E-1"]}).ticket, "lead", same=["employee"], uses=4, seconds=60
+    )
     for batch in (["E-1", "E-2"], ["E-1"] * 5):
         assert not run.decide("mail", {"employees": batch}).permitted
     assert all(run.decide(tool, {"employees": ["E-1"]}).permitted for tool in tools)
@@ -135,9 +137,9 @@ def test_a_share_of_permitted_calls_is_sampled_for_audit(bank, monkeypatch):
     bank = bank(review='wait = 0\naudit = 0.25\naudit_tools = ["close"]')
     run = bank.gate.run()
     assert all(run.decide("close", {}).permitted and bank.pay(1).permitted for _ in range(80))
-    sample = desk().queue("audit")
-    assert 10 <= len(sample) <= 30 and {ticket.tool for ticket in sample} == {"close"} and not desk().queue()
-    assert desk().deny(sample[0].id, "lead", "wrong account").state == "denied"
+    sample = review_queue().queue("audit")
+    assert 10 <= len(sample) <= 30 and {ticket.tool for ticket in sample} == {"close"} and not review_queue().queue()
+    assert review_queue().deny(sample[0].id, "lead", "wrong account").state == "denied"
     assert run.decide("close", {}).permitted
 
 
@@ -147,8 +149,8 @@ def test_stats_point_out_the_rule_that_is_always_approved_within_seconds(bank, l
     for number in range(5):
         closing, paying = bank.gate.run().decide("close", {"account": str(number)}), bank.pay(200 + number)
         later(300)
-        desk().approve(closing.ticket, "lead", looked=2)
-        decide = desk().approve if number else desk().deny
+        review_queue().approve(closing.ticket, "lead", looked=2)
+        decide = review_queue().approve if number else review_queue().deny
         decide(paying.ticket, "lead", looked=2)
     bank.pay(201)
     bank.pay(999)
@@ -184,7 +186,7 @@ def test_replay_forecasts_the_load_and_opens_no_ticket(bank, tmp_path):
         "budget": 2,
         "over_budget": 1,
     }
-    assert not desk().queue()
+    assert not review_queue().queue()
 
 
 def test_a_grant_does_not_outlive_the_facts_on_its_ticket(bank):
@@ -192,20 +194,20 @@ def test_a_grant_does_not_outlive_the_facts_on_its_ticket(bank):
     grant = granted(bank)
     bank.account["owner"] = "Mallory"
     assert [bank.pay().verdict for _ in range(2)] == ["defer", "defer"]
-    assert desk().grants.get(grant.id).state == "revoked"
+    assert review_queue().grants.get(grant.id).state == "revoked"
 
 
 def test_a_grant_does_not_release_what_a_reviewer_denied_until_that_is_taken_back(bank):
     bank = bank()
-    denied = desk().deny(bank.pay(4000).ticket, "deputy", "fraud")
+    denied = review_queue().deny(bank.pay(4000).ticket, "deputy", "fraud")
     granted(bank)
     assert not bank.pay(4000, memo="$1").permitted
-    desk().reopen(denied.id, "deputy")
+    review_queue().reopen(denied.id, "deputy")
     assert bank.pay(4000).permitted
 
 
 def test_a_group_with_no_members_is_not_open_to_strangers_beside_one_that_has_some(bank):
     ticket = bank('[reviewers.finance]\n[reviewers.hr]\nmembers = ["hr-lead"]').pay().ticket
     with pytest.raises(StopgoError, match="not in the group"):
-        desk().approve(ticket, "stranger")
-    assert desk().approve(ticket, "hr-lead").state == "approved"
+        review_queue().approve(ticket, "stranger")
+    assert review_queue().approve(ticket, "hr-lead").state == "approved"

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcp_support import until
-from review_support import DENIALS, FINANCE, LARGE, Bank, desk, state_of
+from review_support import DENIALS, FINANCE, LARGE, Bank, review_queue, state_of
 from stopgo import PolicyError, StopgoError
 from stopgo.ledger.records import TicketReviewed
 from stopgo.ledger.store import Ledger
@@ -22,7 +22,7 @@ def test_identical_requests_share_a_ticket_and_the_approved_one_runs_once(bank):
     first = bank.pay()
     assert first.verdict == "defer" and f"Ticket: {first.ticket}" in first.message
     assert bank.pay(500.0).ticket == first.ticket
-    desk().approve(first.ticket, "lead", "checked the invoice")
+    review_queue().approve(first.ticket, "lead", "checked the invoice")
     others = [bank.pay(501), bank.pay(account="B"), bank.pay(memo="$1"), bank.pay(principal="other")]
     assert {decision.verdict for decision in others} == {"defer"}
     assert len({first.ticket, *(decision.ticket for decision in others)}) == 5
@@ -35,7 +35,7 @@ def test_identical_requests_share_a_ticket_and_the_approved_one_runs_once(bank):
 
 def test_each_decision_enters_the_ledger_with_who_and_why(bank):
     decision = bank().pay()
-    desk().deny(decision.ticket, "lead", "no invoice")
+    review_queue().deny(decision.ticket, "lead", "no invoice")
     chain = Ledger.open().chain
     (record,) = chain.of_run(decision.run, TicketReviewed)
     assert (record.body["by"], record.body["verdict"], record.payload) == ("lead", "deny", {"why": "no invoice"})
@@ -114,12 +114,12 @@ def test_an_approval_is_spent_even_if_the_rules_let_the_call_through(bank):
 def test_a_denial_reaches_the_agent_and_stands_until_the_ticket_would_expire(bank, later):
     bank = bank()
     ticket = bank.approved()
-    desk().deny(ticket, "deputy", "That invoice was paid.")
+    review_queue().deny(ticket, "deputy", "That invoice was paid.")
     for _ in range(2):
         retry = bank.pay()
         assert retry.rules == ["stopgo:review-denied"] and "That invoice was paid." in retry.message
     with pytest.raises(StopgoError, match="is denied"):
-        desk().approve(ticket, "lead")
+        review_queue().approve(ticket, "lead")
     later(86_400)
     assert bank.pay().verdict == "defer"
 
@@ -132,7 +132,7 @@ def test_tickets_expire_to_deny(bank, later, approved):
     later(60)
     assert bank.pay().rules == ["stopgo:review-expired"]
     with pytest.raises(StopgoError, match="is expired"):
-        desk().approve(ticket, "lead")
+        review_queue().approve(ticket, "lead")
     assert bank.pay().ticket not in (None, ticket)
 
 
@@ -143,7 +143,7 @@ def test_an_unclear_case_goes_to_the_group_of_the_rules_that_could_not_be_checke
     assert not bank.pay(5, memo="$5 or $6").permitted
     bank.noise = 0
     ticket = bank.approved(5, memo="$5 or $6")
-    assert list(desk().tickets.get(ticket).terms.roster.groups) == ["finance"]
+    assert list(review_queue().tickets.get(ticket).terms.roster.groups) == ["finance"]
     assert bank.pay(5, memo="$5 or $6").permitted
     # Its amount is not known, so the ceiling cannot be either.
     assert bank.pay(1).rules == ["cap"]
@@ -156,10 +156,10 @@ def test_a_quorum_is_distinct_members_of_every_group_and_never_the_person_behind
     ticket = bank.approved()
     for reviewer, why_not in (("lead", "already"), ("clerk", "on behalf of"), ("stranger", "not in the group")):
         with pytest.raises(StopgoError, match=why_not):
-            desk().approve(ticket, reviewer)
-    assert desk().approve(ticket, "deputy").state == "pending"
+            review_queue().approve(ticket, reviewer)
+    assert review_queue().approve(ticket, "deputy").state == "pending"
     assert not bank.pay().permitted
-    assert desk().approve(ticket, "counsel").state == "approved"
+    assert review_queue().approve(ticket, "counsel").state == "approved"
     assert bank.pay().permitted
 
 
@@ -167,8 +167,8 @@ def test_with_no_reviewers_anyone_but_the_principal_reviews(bank):
     bank = bank(toml="")
     ticket = bank.pay(principal="ada").ticket
     with pytest.raises(StopgoError, match="on behalf of"):
-        desk().approve(ticket, "ada")
-    desk().approve(ticket, "root")
+        review_queue().approve(ticket, "ada")
+    review_queue().approve(ticket, "root")
     assert bank.pay(principal="ada").permitted
 
 
@@ -193,13 +193,13 @@ def test_a_cancelled_wait_uses_no_approval(bank):
 
     async def give_up():
         waiting = asyncio.create_task(bank.gate.run().decide_async("pay", {"account": "A", "amount": 500}))
-        (ticket,) = await asyncio.to_thread(until, lambda: desk().queue())
+        (ticket,) = await asyncio.to_thread(until, lambda: review_queue().queue())
         waiting.cancel()
         await asyncio.gather(waiting, return_exceptions=True)
         return ticket.id
 
     ticket = asyncio.run(give_up())
-    desk().approve(ticket, "lead")
+    review_queue().approve(ticket, "lead")
     assert bank.pay().permitted
 
 
@@ -225,8 +225,8 @@ def test_no_sequence_runs_a_call_without_an_unused_approval_of_the_same_facts(tm
                 good.discard(request)
                 shown[amount] = (decision.ticket, request)
             elif step == "approve" and ticket and state_of(ticket) == "pending":
-                desk().approve(ticket, "lead")
+                review_queue().approve(ticket, "lead")
                 good.add(request)
             elif step == "deny" and ticket and state_of(ticket) in ("pending", "approved"):
-                desk().deny(ticket, "lead")
+                review_queue().deny(ticket, "lead")
                 good.discard(request)

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from review_support import desk
+from review_support import review_queue
 from stopgo import Gate
 from support import ROOT
 
@@ -44,7 +44,7 @@ def books(policy, state):
     books = Books(policy, state)
     books.pay("small", 100)
     books.ticket = books.pay("large", 150, "B").ticket
-    desk().approve(books.ticket, "lead")
+    review_queue().approve(books.ticket, "lead")
     books.observed.approvals[books.ticket] = ("B", 1)
     books.observed.told |= {(kind, books.ticket) for kind in ("ticket", "approval", "use")}
     assert books.pay("large", 150, "B").permitted

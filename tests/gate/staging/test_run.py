@@ -9,7 +9,7 @@ import pytest
 
 from hook_support import event
 from mcp_support import Agent, Mock, logged, rules_in, text_of, until
-from review_support import desk
+from review_support import review_queue
 from stopgo import Gate
 from stopgo.ledger.records import SandboxStarted
 from stopgo.ledger.store import Ledger
@@ -62,7 +62,7 @@ def test_a_waiting_command_commits_once_it_is_approved(office):
     office.edit("[review]\nwait = 30")
     command = [*STOPGO, "run", "--stage", "--policy", office.policy, "--", "bash", "-c", office.clearing("X-2")]
     with subprocess.Popen(command, cwd=office.workspace) as process:
-        assert stopgo("review", "approve", until(lambda: desk().queue())[0].id).returncode == 0
+        assert stopgo("review", "approve", until(lambda: review_queue().queue())[0].id).returncode == 0
     assert (process.returncode, office.cleared) == (0, ["X-2"])
 
 
@@ -259,7 +259,7 @@ def test_hooks_and_the_gateway_inside_reach_the_gate_through_a_socket_that_canno
     done = office.run(script, "--run", "outer", stage=False)
     assert done.returncode == 2 and "deny" in json_lines(done)[0]["hookSpecificOutput"].values()
     assert {line["run"] for line in logged()} == {"outer"} and len(bank.calls()) == 1
-    assert desk().tickets.get(ticket).state == "pending" and Ledger.open().runs.user_messages("outer") is None
+    assert review_queue().tickets.get(ticket).state == "pending" and Ledger.open().runs.user_messages("outer") is None
     assert office.run('test -z "$STOPGO_SOCKET$STOPGO_BROKER"').returncode == 0
 
 

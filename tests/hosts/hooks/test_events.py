@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hook_support import HOSTS, event, read_answer
-from review_support import desk
+from review_support import review_queue
 from stopgo.hosts.hooks.handler import Hooks, Operator
 from stopgo.ledger.records import HostApproval, Prompt, RunFinished
 from stopgo.ledger.store import Ledger
@@ -67,10 +67,10 @@ def test_a_defer_uses_the_hosts_prompt_only_where_that_holds(send, host, amount,
         return read_answer(host, send(host, "before", TOOL, {"amount": amount}, **fields))
 
     verdict, reason = attempt()
-    assert (verdict, len(desk().queue())) == (("ask", 0) if asks else ("deny", 1))
-    for ticket in desk().queue():
+    assert (verdict, len(review_queue().queue())) == (("ask", 0) if asks else ("deny", 1))
+    for ticket in review_queue().queue():
         assert ticket.id in reason
-        desk().approve(ticket.id, "lead")
+        review_queue().approve(ticket.id, "lead")
         assert [attempt()[0], attempt()[0]] == ["permit", "deny"]
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from hook_support import HOSTS, event, hook, installed, read_answer, run_command
 from mcp_support import Mock, gateway, is_running, logged, rules_in, until
-from review_support import desk
+from review_support import review_queue
 from stopgo.cli import main
 from stopgo.hosts.hooks.answers import BEFORE_EVENTS
 from stopgo.hosts.hooks.settings import handlers
@@ -90,7 +90,7 @@ def test_a_deferred_call_is_denied_before_the_hosts_timeout(policy, home):
     ask(event("codex", "before", "warm-up"))
     answers = [read_answer("codex", run_command(ask.command.replace(" 20 600", " 4 600"), refund("codex", 1)).stdout)]
     answers.append(hook("codex", folder, refund("codex", 1)))
-    (ticket,) = desk().queue()
+    (ticket,) = review_queue().queue()
     assert [(verdict, ticket.id in reason) for verdict, reason in answers] == [("deny", True)] * 2
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from mcp_support import Mock, gateway, logged, rules_in, text_of
-from review_support import desk
+from review_support import review_queue
 from stopgo import Denied, Gate
 from support import forbid, json_lines, schema, stopgo
 
@@ -45,7 +45,7 @@ def test_an_approval_does_not_cover_the_same_call_with_its_default_spelt_out(pol
     notes = Mock(tmp_path / "notes", {"edit": PAGE})
     with gateway(policy(forbid("ask", "edit", "true", "@defer")), notes) as agent:
         agent.call("edit", body="hello")
-        desk().approve(desk().queue()[0].id, "ada")
+        review_queue().approve(review_queue().queue()[0].id, "ada")
         assert rules_in(agent.call("edit", body="hello", binned=True)) == ["ask"]
         assert rules_in(agent.call("edit", body="hello")) == []
     assert notes.calls() == [("edit", {"body": "hello"})]

@@ -7,7 +7,7 @@ import sysconfig
 
 import pytest
 
-from review_support import desk
+from review_support import review_queue
 from stopgo.cli import main
 from stopgo.ledger.git_tree import tree_of
 from support import ROOT, stopgo
@@ -112,7 +112,7 @@ def test_a_checkpoint_shows_a_rewrite_by_the_keys_holder(books, cli, state, monk
 
 def test_withholding_and_erasing(books, cli, state):
     secret = "Wilhelmina-Quill"
-    desk().grant(books.pay(500, account=secret).ticket, "lead", same=["account"], uses=1, seconds=60)
+    review_queue().grant(books.pay(500, account=secret).ticket, "lead", same=["account"], uses=1, seconds=60)
     books.close()
     books.pay(run=books.bank.gate.run("kept"))
     cli("key", save="key")

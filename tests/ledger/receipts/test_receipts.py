@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from review_support import desk
+from review_support import review_queue
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Result
 from stopgo.gate.host_events import HostEvents
@@ -151,7 +151,7 @@ def test_what_is_clean(books):
     assert books.both(books.receipt()) is False
     books.run.finish(running)
     assert books.both(books.receipt()) is True
-    desk().deny(books.pay(500).ticket, "lead")
+    review_queue().deny(books.pay(500).ticket, "lead")
     assert books.both(books.receipt()) is False
     for state in ("clean", "sent-back", "failed"):
         books.close(state, "b" * 40)

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from review_support import desk
+from review_support import review_queue
 from stopgo import Gate
 from stopgo.ledger.receipts.issue import issue
 from stopgo.ledger.store import Ledger
@@ -19,13 +19,13 @@ def receipt(books):
     books.pay(5)
     books.pay(9000)
     books.pay("many")
-    desk().grant(books.bank.pay(200).ticket, "lead", same=["account"], uses=2, seconds=600)
+    review_queue().grant(books.bank.pay(200).ticket, "lead", same=["account"], uses=2, seconds=600)
     assert books.pay(200).ticket
     assert books.pay(300).grants
-    desk().deny(books.pay(400, account="B").ticket, "lead")
+    review_queue().deny(books.pay(400, account="B").ticket, "lead")
     assert books.pay(400, account="B").rules == ["stopgo:review-denied"]
     books.pay(7, memo="1 or 2")
-    desk().approve(books.pay(7, memo="1 or 2").ticket, "lead")
+    review_queue().approve(books.pay(7, memo="1 or 2").ticket, "lead")
     assert books.pay(7, memo="1 or 2").permitted
     books.ledger.halts.add("run", "r", "enough", "me")
     books.pay(5)
