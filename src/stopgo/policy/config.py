@@ -9,6 +9,16 @@ from msgspec import Meta, Struct, field
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.reviewers import DEFAULT_GROUP, Group
+from stopgo.office.settings import (
+    ActionSettings,
+    CalendarSettings,
+    DirectorySettings,
+    FormSettings,
+    HoldSettings,
+    RecipientSettings,
+    RecordSettings,
+    SignoffSettings,
+)
 from stopgo.policy.network import Broker
 from stopgo.policy.tools import matches
 
@@ -194,6 +204,14 @@ class Config(Struct, frozen=True):
     broker: Broker = Broker()
     reviewers: dict[str, Group] = {}
     notify: dict[str, Notify] = {}
+    records: dict[str, RecordSettings] = {}
+    actions: dict[str, ActionSettings] = {}
+    forms: dict[str, FormSettings] = {}
+    signoffs: dict[str, SignoffSettings] = {}
+    holds: dict[str, HoldSettings] = {}
+    recipients: dict[str, RecipientSettings] = {}
+    directory: DirectorySettings = DirectorySettings()
+    calendar: CalendarSettings = CalendarSettings()
 
     @property
     def zone(self) -> tzinfo:

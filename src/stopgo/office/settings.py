@@ -1,0 +1,185 @@
+"""The tables of stopgo.toml that declare a company's things. docs/records.md and docs/forms.md explain each setting."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from stopgo.facts.windows import Across, Period
+
+Names = str | list[str]
+Medium = Literal["mail", "chat", "ticket", "event"]
+FieldType = Literal["text", "address", "integer", "number", "money", "boolean", "date", "time", "days", "business days"]
+Days = Annotated[int, Meta(gt=0, le=36_600)]
+
+
+def listed(names: str | Sequence[str] | None) -> list[str]:
+    """A setting that takes one name or several, as a list."""
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+class Field(Struct, frozen=True, forbid_unknown_fields=True):
+    """One typed value of a record, an action or a form. A bare string stands for a text in that column or path."""
+
+    column: Names | None = None
+    path: Names | None = None
+    type: FieldType = "text"
+    record: str | None = None
+    """The value is the key, or an alias, of such a record."""
+    pattern: str | None = None
+    """Only the part that this matches is the value, or its first group."""
+    split: str | None = None
+    """The value is a list, with this between its items."""
+    empty: Any = None
+    """The value of an empty cell. Without it, a rule that reads one fires."""
+    collect: str | None = None
+    """`RECORD.FIELD`: that field of each record whose link `by` leads here."""
+    total: str | None = None
+    count: bool = False
+    after: str | None = None
+    by: Names = []
+    per: Period | None = None
+    days: Days | None = None
+    across: Across | None = None
+
+    @property
+    def sources(self) -> list[str]:
+        return listed(self.column or self.path)
+
+    @property
+    def is_running(self) -> bool:
+        """Whether the gate works it out from the ledger."""
+        return bool(self.total or self.count or self.after)
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.split or self.collect) or any("*" in path.split(".") for path in listed(self.path))
+
+
+def field_of(given: str | Field) -> Field:
+    return Field(path=given) if isinstance(given, str) else given
+
+
+class Cited(Struct, frozen=True, kw_only=True):
+    """What every declaration that generates rules may say about them."""
+
+    cite: str | None = None
+    advice: str | None = None
+    defer: bool | str = False
+    """A breach goes to a person, of this group if one is named, and is not denied."""
+    observe: bool = False
+
+
+class Contract(Cited, frozen=True):
+    """One line of a record's `contract`."""
+
+    id: str | None = None
+    read_only: bool = False
+    append_only: bool = False
+    keep_rows: bool = False
+    keep_formulas: bool = False
+    writable: list[str] | None = None
+    frozen_when: dict[str, Names] | None = None
+    but: list[str] = []
+    """The fields of a frozen row that may still change."""
+    unique: list[str] | None = None
+    required: list[str] | None = None
+    allowed: dict[str, list[str]] | None = None
+    transitions: dict[str, dict[str, list[str]]] | None = None
+
+
+class RecordSettings(Struct, frozen=True):
+    """`[records.NAME]`: a kind of thing that lies in the rows of a table, or behind a lookup tool."""
+
+    key: Names
+    table: str | None = None
+    sheet: str | None = None
+    lookup: str | None = None
+    arguments: dict[str, Any] | None = None
+    items: str | None = None
+    """Where the lookup is a search: the path of its list of hits."""
+    pattern: str | None = None
+    aliases: list[str] = []
+    repeats: Literal["unclear", "last"] = "unclear"
+    optional: bool = False
+    private: bool = False
+    fields: dict[str, str | Field] = {}
+    contract: list[Contract] = []
+
+
+class ActionSettings(Struct, frozen=True):
+    """`[actions.NAME]`: what a call of some tools does, with facts from its arguments."""
+
+    tools: Names
+    each: str | None = None
+    fields: dict[str, str | Field] = {}
+
+
+class FormSettings(Cited, frozen=True):
+    """`[forms.NAME]`: a message, ticket or event with prescribed words."""
+
+    text: str | None = None
+    subject: str | None = None
+    about: Names = []
+    """Records that the form names anywhere, with no place of their own in it."""
+    fields: dict[str, str | Field] = {}
+    wording: Literal["exact", "free"] = "exact"
+    medium: Medium | list[Medium] = []
+    tools: Names = []
+    to: Names | None = None
+    copies: Names = "inside"
+    once: bool | Literal["each recipient"] = False
+    days: Days | None = None
+    """With `once`: after this long, it may be sent again."""
+
+
+class SignoffSettings(Cited, frozen=True, kw_only=True):
+    """`[signoffs.NAME]`: who may approve a record, in which words, and where."""
+
+    record: str
+    by: Names
+    approves: Names = []
+    refuses: Names = []
+    where: Names = field(default_factory=lambda: ["mail", "chat"])
+    required_for: Names = []
+    when: str | None = None
+
+
+class HoldSettings(Cited, frozen=True):
+    """`[holds.NAME]`: what puts a record, or else the sender of a message, on hold."""
+
+    record: str | None = None
+    when: dict[str, Names] | None = None
+    starts: Names = []
+    by: Names = "*"
+    ends: Names = []
+    ended_by: Names = []
+    where: Names = field(default_factory=lambda: ["mail", "chat"])
+    stops: Names = []
+
+
+class RecipientSettings(Cited, frozen=True):
+    """`[recipients.NAME]`: a channel or a person that gets only certain forms."""
+
+    forms: list[str] = []
+
+
+class DirectorySettings(Struct, frozen=True):
+    """`[directory]`: who is inside the company, who the agent is, and named groups of people and channels."""
+
+    inside: list[str] = []
+    agent: list[str] = []
+    groups: dict[str, list[str]] = {}
+
+
+class CalendarSettings(Struct, frozen=True):
+    """`[calendar]`: which days are business days, and how the company writes dates."""
+
+    country: str | None = None
+    subdivision: str | None = None
+    holidays: list[date] = []
+    weekend: list[Literal["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]] = field(
+        default_factory=lambda: ["Saturday", "Sunday"]
+    )
+    date_order: Literal["dmy", "mdy"] | None = None
