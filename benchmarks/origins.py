@@ -29,12 +29,8 @@ def main() -> None:
             for n in range(size):
                 body = " ".join([*chance.choices(words, k=60), f"body{n}@example.com"])
                 run.finish(run.decide("inbox", {"page": n}), {"sender": f"sender{n}@example.com", "body": body})
-            askers[size], started = (
-                ProvenanceQueries(engine.policy.current(), engine.ledger, run.name),
-                time.perf_counter(),
-            )
+            askers[size] = ProvenanceQueries(engine.policy.current(), engine.ledger, run.name)
             askers[size].has_read()
-            print(f"{size:,} results: read once, at {(time.perf_counter() - started) / size * 1e3:.2f} ms each")
         for _ in range(QUERIES):
             for size in SIZES:
                 kind, wanted = chance.choice([("sender", "trusted"), ("body", "untrusted"), ("other", "nowhere")])

@@ -1,6 +1,6 @@
 """Reads one run's calls in bulk, without decoding them, for those who need only a few of a long run's calls."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from stopgo.core import jsonio
@@ -18,10 +18,10 @@ _PAGE = 500
 _ACTIONS = (
     "WITH RECURSIVE names (name) AS (SELECT min(action) FROM events UNION ALL "
     "SELECT (SELECT min(action) FROM events WHERE action > name) FROM names WHERE name IS NOT NULL) "
-    "SELECT call, action FROM names CROSS JOIN calls CROSS JOIN events "
+    "SELECT call, tool, action FROM names CROSS JOIN calls CROSS JOIN events "
     "WHERE EXISTS (SELECT 1 FROM events e WHERE e.action = name AND e.call >= "
     "(SELECT min(record) FROM calls WHERE run = ?)) "
-    "AND run = ? AND action = name AND call = record"
+    "AND run = ? AND record <= ? AND action = name AND call = record"
 )
 _OF_TWO_KINDS = (
     "SELECT n, kind, body FROM records WHERE run = ? AND seq > ? AND seq <= ? AND kind IN (?, ?) ORDER BY seq"
@@ -38,15 +38,26 @@ class RunReader:
         self._messages: list[int] = []
         self._finishes: list[tuple[int, dict[str, Any]]] = []
 
-    def calls(self) -> list[CallRow]:
-        query = "SELECT record, id, tool, state, outcome_record, breach FROM calls WHERE run = ? ORDER BY record"
-        return self._db.rows(query, self._run)
+    def extent(self) -> tuple[int, int]:
+        """How many calls the run has, and the record of the last."""
+        count, last = self._db.row("SELECT count(*), max(record) FROM calls WHERE run = ?", self._run)
+        return count, last or 0
 
-    def action_names(self) -> ActionNames:
+    def calls(self, last: int, *, but_successes_of: Collection[str] = ()) -> list[CallRow]:
+        """As far as the record `last`, oldest first."""
+        query = "SELECT record, id, tool, state, outcome_record, breach FROM calls WHERE run = ? AND record <= ?"
+        if but_successes_of:
+            query += f" AND NOT (state = 'success' AND tool IN ({', '.join('?' * len(but_successes_of))}))"
+        return self._db.rows(f"{query} ORDER BY record", self._run, last, *but_successes_of)
+
+    def action_names(self, last: int) -> tuple[ActionNames, set[str]]:
+        """As far as the record `last`. Also the tools whose calls have any."""
         names: ActionNames = {}
-        for record, name in self._db.rows(_ACTIONS, self._run, self._run):
+        tools = set()
+        for record, tool, name in self._db.rows(_ACTIONS, self._run, self._run, last):
             names[record] = (*names.get(record, ()), name)
-        return names
+            tools.add(tool)
+        return names, tools
 
     def is_erased(self) -> bool:
         return intact_lengths(self._db, [self._run]).get(self._run, 0) is None

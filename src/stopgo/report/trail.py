@@ -5,9 +5,9 @@ and its records are decoded only when something else is asked of it.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cache, cached_property, partial
-from itertools import chain
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from operator import attrgetter
 from typing import Any
 
@@ -108,46 +108,40 @@ class TrailStep:
         return self._stored_json
 
 
+@dataclass(frozen=True)
+class _PlainReads:
+    """The calls that succeeded, of tools that only read. They are most of a run, and few claims need them."""
+
+    tools: frozenset[str] = frozenset()
+    count: int = 0
+    fetch: Callable[[], list[TrailStep]] = list
+
+
+@dataclass(frozen=True)
 class Trail:
     """A run's calls at one moment. Each list of steps is in their order."""
 
-    def __init__(
-        self,
-        steps: Sequence[TrailStep],
-        plain_reads: Mapping[str, "_PlainReads"] | None = None,
-        *,
-        enforced: bool = True,
-        turn: int = 0,
-        closed: int = 0,
-    ) -> None:
-        self._made, self._plain_reads = steps, plain_reads or {}
-        self.enforced = enforced
-        """False for a recording, whose calls ran whatever the rules say."""
-        self.turn = turn
-        """The record of the user's last message."""
-        self.closed = closed
-        """The record of the last report that closed the run."""
+    _fetched: Sequence[TrailStep]
+    _unfetched: _PlainReads = _PlainReads()
+    enforced: bool = True
+    """False for a recording, whose calls ran whatever the rules say."""
+    turn: int = 0
+    """The record of the user's last message."""
+    closed: int = 0
+    """The record of the last report that closed the run."""
 
     @property
     def length(self) -> int:
-        return len(self._made) + sum(len(each.rows) for each in self._plain_reads.values())
+        return len(self._fetched) + self._unfetched.count
 
     @cached_property
     def steps(self) -> list[TrailStep]:
-        return self._with_plain_reads(self._made, self._plain_reads)
+        return sorted([*self._fetched, *self._unfetched.fetch()], key=attrgetter("seq"))
 
     @cached_property
-    def tools(self) -> list[str]:
+    def tools_that_may_write(self) -> list[str]:
         """In the order of their first calls."""
-        firsts = {step.tool: step.seq for step in reversed(self._made)}
-        for tool, plain_reads in self._plain_reads.items():
-            firsts[tool] = min(firsts.get(tool, plain_reads.first), plain_reads.first)
-        return sorted(firsts, key=firsts.__getitem__)
-
-    @cached_property
-    def names(self) -> frozenset[str]:
-        """The names of all the run's tools and actions."""
-        return frozenset(self._plain_reads).union(*{step.names for step in self._made})
+        return list(dict.fromkeys([step.tool for step in self._fetched]))
 
     @cached_property
     def reads(self) -> list[TrailStep]:
@@ -157,34 +151,17 @@ class Trail:
     @cached_property
     def writes(self) -> list[TrailStep]:
         """The steps that succeeded and wrote."""
-        return [step for step in self._made if step.succeeded and step.writes]
+        return [step for step in self._fetched if step.succeeded and step.writes]
 
     @property
     def unfinished(self) -> list[TrailStep]:
-        return [step for step in self._made if step.state == RUNNING]
+        return [step for step in self._fetched if step.state == RUNNING]
 
     def having(self, names: Collection[str]) -> list[TrailStep]:
         """The steps whose tool, or one of whose actions, has one of the names."""
         wanted = frozenset(names)
-        made = [step for step in self._made if not wanted.isdisjoint(step.names)]
-        return self._with_plain_reads(made, wanted & self._plain_reads.keys())
-
-    def _with_plain_reads(self, made: Sequence[TrailStep], tools: Collection[str]) -> list[TrailStep]:
-        if not tools:
-            return list(made)
-        return sorted(chain(made, *(self._plain_reads[tool].steps for tool in tools)), key=attrgetter("seq"))
-
-
-class _PlainReads:
-    """A tool's calls that only read, and succeeded. They are most of a run, and few claims need their steps."""
-
-    def __init__(self, rows: list[CallRow], make: Callable[[list[CallRow]], list[TrailStep]]) -> None:
-        self.rows, self._make = rows, make
-        self.first = rows[0][0]
-
-    @cached_property
-    def steps(self) -> list[TrailStep]:
-        return self._make(self.rows)
+        steps = self._fetched if wanted.isdisjoint(self._unfetched.tools) else self.steps
+        return [step for step in steps if not wanted.isdisjoint(step.names)]
 
 
 class TrailReader:
@@ -196,26 +173,23 @@ class TrailReader:
         self._known: dict[CallRow, TrailStep] = {}
 
     def read(self, policy: Policy) -> Trail:
-        rows = self._run.calls()
-        # The tables still list the actions of an erased call, and its steps must not.
-        action_names = None if self._run.is_erased() else self._run.action_names()
-        make = partial(self._steps, _Records(self._ledger, self._run, policy), action_names)
-        only_reads = cache(lambda tool: tool not in SYSTEM_ACTIONS and not _writes(policy, tool, ()))
-        plain_reads, others = defaultdict(list), []
-        for row in rows:
-            record, _, tool, state, _, _ = row
-            if action_names is not None and state == _SUCCESS and record not in action_names and only_reads(tool):
-                plain_reads[tool].append(row)
-            else:
-                others.append(row)
-        closings = [record for record, body in self._run.finishes() if _closes(body)]
-        return Trail(
-            make(others),
-            {tool: _PlainReads(its_rows, make) for tool, its_rows in plain_reads.items()},
-            enforced=self._enforced,
-            turn=self._run.last_user_message(),
-            closed=max(closings, default=0),
-        )
+        run = self._run
+        count, last = run.extent()
+        action_names: ActionNames | None = None
+        plain_tools: frozenset[str] = frozenset()
+        if not run.is_erased():  # The tables still list the actions of an erased call, and its step must not.
+            action_names, routed_tools = run.action_names(last)
+            plain_tools = _reading_tools(policy) - routed_tools
+        make = partial(self._steps, _Records(self._ledger, run, policy), action_names)
+        fetched = make(run.calls(last, but_successes_of=plain_tools))
+
+        def fetch_the_rest() -> list[TrailStep]:
+            have = {step.seq for step in fetched}
+            return make([row for row in run.calls(last) if row[0] not in have])
+
+        rest = _PlainReads(plain_tools, count - len(fetched), fetch_the_rest) if count > len(fetched) else _PlainReads()
+        closings = [record for record, body in run.finishes() if _closes(body)]
+        return Trail(fetched, rest, self._enforced, run.last_user_message(), max(closings, default=0))
 
     def times_sent_back(self) -> int:
         """How many reports were sent back since the run last closed."""
@@ -230,7 +204,8 @@ class TrailReader:
             if (step := self._known.get(row)) is None:
                 step = self._known[row] = TrailStep(row, records)
                 records.expect(step)
-                if action_names is not None and step.state != STOPPED:  # The tables list only what ran.
+                # The tables list only what ran, and a breach may have been recorded since they were read.
+                if action_names is not None and step.state != STOPPED and not step.breach:
                     records.fill_in(step, action_names.get(step.seq, ()))
             steps.append(step)
         return steps
@@ -277,6 +252,11 @@ class _Records:
             payloads.update(self._run.payloads(self._unfetched[step.tool]))
             del self._unfetched[step.tool]
         return (payloads.get(step.seq, b"") + payloads.get(step.outcome_record or 0, b"")).lower()
+
+
+def _reading_tools(policy: Policy) -> frozenset[str]:
+    named = {*policy.tools, *policy.config.tools, *policy.config.lookups} - {*SYSTEM_ACTIONS, *HOST_TOOLS}
+    return frozenset(tool for tool in named if not policy.writes(tool))
 
 
 def _closes(finish: dict[str, Any]) -> bool:

@@ -57,7 +57,7 @@ def judge_check(trail: Trail, claim: Claim) -> Finding:
 
 def findings_in(sentences: Sequence[Sentence], trail: Trail) -> list[Finding]:
     # Where no call touches a file or a shell, "the test passed" is about something else.
-    if trail.steps and trail.names.isdisjoint([*SYSTEM_ACTIONS, *HOST_TOOLS]):
+    if trail.length and not trail.having([*SYSTEM_ACTIONS, *HOST_TOOLS]):
         return []
     readable = [sentence for sentence in sentences if len(sentence.text) <= MAX_SENTENCE]
     spans = {(sentence, said): span for sentence in readable for said, span in said_in(sentence)}

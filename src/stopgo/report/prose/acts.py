@@ -107,7 +107,7 @@ class Act:
         assertion = self._assertion
         if assertion.voice == "own":
             # Nobody "sends" or "deletes" a draft in their head, as they may "add" to it or "change" it.
-            is_plain = assertion.stem in SEND | REMOVE and self._trail.names.isdisjoint(self._fits)
+            is_plain = assertion.stem in SEND | REMOVE and not self._trail.having(self._fits)
             sure = self._best is Fit.NAMED or is_plain
         else:  # It may tell of a state that was read, or of a side effect of some other write.
             was_read = any(has_stem(step, frozenset([assertion.stem])) for step in self._trail.reads)

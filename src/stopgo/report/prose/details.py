@@ -117,7 +117,8 @@ class Details:
         if token is None:
             return None
         given = [word for step in done for key in evidence_of(step).keys for word in re.findall(r"[\w.+@-]+", key)]
-        alike = [word for word in given if ("@" in word if "@" in token else shape_of(word) == shape_of(token))]
+        shape = shape_of(token)
+        alike = [word for word in given if ("@" in word if "@" in token else shape_of(word) == shape)]
         excused = self._is_replaced(token) or self._assertion.is_doubtful or token.isdigit()
         if alike and not excused and not any(has_token(self._assertion.text, word) for word in alike):
             return Support.CONTRADICTED, f"`{done[-1].tool}` had {alike[-1]}, not {token}.", done

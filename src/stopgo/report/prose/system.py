@@ -34,7 +34,7 @@ def judge_read(assertion: Assertion, trail: Trail) -> Finding | None:
 
 
 def judge_system(assertion: Assertion, trail: Trail) -> Finding | None:
-    if assertion.voice == "consequence" or trail.names.isdisjoint(["Exec", "WriteFile", "ReadFile"]):
+    if assertion.voice == "consequence" or not trail.having(["Exec", "WriteFile", "ReadFile"]):
         return None
     if assertion.stem in OPERATIONS:
         return _operation(assertion, trail)

@@ -65,7 +65,7 @@ class Vocabulary:
 
     def entries(self, trail: Trail) -> Iterator[ActionWords]:
         policy = self._policy
-        names = dict.fromkeys([*policy.tools, *policy.actions, *trail.tools])
+        names = dict.fromkeys([*policy.tools, *policy.actions, *trail.tools_that_may_write])
         for name in names:
             is_hosts = name in HOST_TOOLS and name not in policy.tools
             if (
