@@ -1,4 +1,4 @@
-"""`stopgo gateway`."""
+"""`stopgo gateway`: relay MCP on standard input and output, and judge each call."""
 
 import os
 from argparse import Namespace
@@ -23,10 +23,11 @@ def gateway(args: Namespace) -> int:
     pipes = private_stdio()
     if outside := os.environ.get(GATE_VARIABLE):
         if args.command:
-            raise StopgoError("Inside `stopgo run`, servers start outside the fence. Put this one under [servers].")
+            raise StopgoError("Inside `stopgo run`, servers start outside the sandbox. Put this one under [servers].")
         pass_through(outside, *pipes)
         return 0
-    source, ledger = read_source(policy_path(args.policy)), Ledger.open()
+    source = read_source(policy_path(args.policy))
+    ledger = Ledger.open()
     engine = Engine(LivePolicy(source, ledger), ledger)
     run_context = replace(start_run(engine, args), host_timeout=args.host_timeout)
     if args.now:

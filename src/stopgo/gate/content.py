@@ -1,4 +1,4 @@
-"""The facts of `ToolInput` and `ToolResult`. Only those that a rule reads are worked out."""
+"""Computes the facts of `ToolInput` and `ToolResult`, but only those that a rule reads."""
 
 import logging
 import time
@@ -46,8 +46,9 @@ def content_action(policy: Policy, name: str, tool: str, server: str, value: Any
 
 
 def _classify(classifiers: list[Classifier], text: str, deadline: float) -> list[Read]:
-    """They run side by side."""
-    began, reads = time.monotonic(), []
+    """Run the classifiers in parallel, each within its own timeout."""
+    began = time.monotonic()
+    reads = []
     for each, answer in [(each, start(partial(_ask, each, text))) for each in classifiers]:
         name = getattr(each.function, "__name__", "classifier")
         try:

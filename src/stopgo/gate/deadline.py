@@ -1,4 +1,4 @@
-"""Wait for other people's code no longer than a limit."""
+"""Runs a policy's own code, such as a route, with a time limit."""
 
 import contextvars
 import threading
@@ -30,7 +30,7 @@ def start(function: Callable[[], T]) -> Future[T]:
             future.set_result(function())
         except Exception as error:
             future.set_exception(error)
-        except BaseException as error:  # sys.exit() in a route must not end the guard.
+        except BaseException as error:  # sys.exit() in a route must not end the process.
             future.set_exception(RuntimeError(repr(error)))
 
     spawn(work, contextvars.copy_context())
@@ -38,7 +38,10 @@ def start(function: Callable[[], T]) -> Future[T]:
 
 
 def within(seconds: float, function: Callable[[], T], kind: Hashable = None) -> T:
-    """Overdue threads are counted by `kind`, so that one stuck route does not stop the others."""
+    """Return the function's result, or raise Overdue.
+
+    Overdue threads are counted by `kind`, so that one stuck route does not stop the others.
+    """
     if _abandoned.get(kind, 0) >= MAX_ABANDONED:
         raise Overdue
     future = start(function)

@@ -1,6 +1,6 @@
 """The engine that every host calls. It returns a decision only once that is recorded.
 
-Whatever goes wrong on the way is a deny.
+Any error while a call is judged denies it.
 """
 
 import logging
@@ -47,7 +47,7 @@ class Engine:
         self.ledger = ledger
         self.notifier = Notifier(ledger, lambda: policy.source)
         self._awaiting: dict[str, RunContext] = {}
-        """Where to read back the postconditions of the calls in flight."""
+        """The context of each running call that has postconditions. It is needed to check them afterwards."""
 
     def start(self, run: str, principal: str, task: dict[str, Any] | None, parent: str | None = None) -> dict[str, Any]:
         """Open or rejoin a run, and return its task. It shares its labels with its `parent`."""
@@ -84,7 +84,7 @@ class Engine:
         decision = answer.decision
         if decision.verdict is not Verdict.DEFER or decision.ticket is None:
             return answer
-        # Half of the host's time is kept back, for judging again and for the tool itself.
+        # Half of the host's timeout is reserved for judging again and for the tool itself.
         deadline = min(time.monotonic() + self.policy.source.config.review.wait, started + run_context.host_timeout / 2)
         if not self._is_answered(decision.ticket, deadline, cancelled or threading.Event()):
             return answer
@@ -92,7 +92,7 @@ class Engine:
 
     def authorize_now(self, run_context: RunContext, request: CallRequest) -> Permit | Refusal:
         """As `authorize`, with no wait for a reviewer."""
-        from stopgo.gate.evaluation import evaluate  # Late, since `stopgo run` often sees no call.
+        from stopgo.gate.evaluation import evaluate  # Imported late, since `stopgo run` often sees no call.
 
         started = time.monotonic()
         answer = evaluate(self.policy, self.ledger, run_context, request)
@@ -110,18 +110,20 @@ class Engine:
         """Take the answer of a framework's own approval step, for a ticket that needs no named reviewer."""
         from stopgo.review.queue import ReviewQueue
 
-        desk = ReviewQueue(self.ledger)
-        ticket = desk.tickets.get(ticket_id)
-        groups = desk.roster(ticket).groups
+        review_queue = ReviewQueue(self.ledger)
+        ticket = review_queue.tickets.get(ticket_id)
+        groups = review_queue.roster(ticket).groups
         is_open = ticket.state == "pending" or (ticket.state == "approved" and not approves)
         if is_open and list(groups) == [DEFAULT_GROUP] and not groups[DEFAULT_GROUP].members:
-            (desk.approve if approves else desk.deny)(ticket.id, f"the user of {host}", why)
+            answer = review_queue.approve if approves else review_queue.deny
+            answer(ticket.id, f"the user of {host}", why)
 
     def finish(
         self, decision: Decision, result: Result, outcome: Outcome | None = None, run_context: RunContext | None = None
     ) -> Outcome:
-        """Record how a call ended. If that cannot be written, the call stays in flight and keeps its share."""
-        policy, checked = self.policy.last_good(), None
+        """Record how a call ended. If that cannot be written, the call stays running and keeps its reservation."""
+        policy = self.policy.last_good()
+        checked = None
         outcome = outcome or outcome_of(policy, decision.call.tool, result)
         run_context = self._awaiting.pop(decision.id, run_context)
         recorded = run_context is not None and run_context.recorded
@@ -129,8 +131,9 @@ class Engine:
             from stopgo.gate.readback import read_back
 
             checked = read_back(policy, self.ledger, run_context, decision.call, result)
-            # Never a failure: the tool may have done something else, so it keeps its share.
-            outcome = outcome if checked[0] else Outcome.UNKNOWN
+            if not checked[0]:
+                # Not a failure: the tool may have had some other effect, so the call keeps its reservation.
+                outcome = Outcome.UNKNOWN
         try:
             self.ledger.calls.record_outcome(decision.id, outcome, result, checked)
         except LedgerError as error:

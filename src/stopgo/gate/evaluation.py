@@ -1,20 +1,20 @@
 """From a call to a durable permit.
 
 1. Take a private copy of the call, so that nobody can change it once it is judged.
-2. If a hook has just been given a permit for this very call, take that over, and go to 9.
+2. If a hook has just been given a permit for this same call, take that permit over, and go to 9.
 3. Gather the facts. No lock is held, since lookups are slow.
-4. Apply the rules. This is pure.
+4. Apply the rules. This does no I/O.
 
 Then, in one transaction:
 
-5. Lock the history that the facts rest on, and read it again. If it has moved, go back to 2.
+5. Lock the history that the facts depend on, and read it again. If it has changed, go back to 2.
 6. Deny the call if its run or principal is halted.
-7. Let an approval or a grant lift a defer, and spend it. Otherwise open a ticket.
-8. Record the verdict, and reserve the call's share of each ceiling.
+7. If the call is deferred, use an approval or a grant to permit it. If there is none, open a ticket.
+8. Record the verdict, and reserve the call's amount against each ceiling.
 
 9. Only after the commit, make the `Permit`.
 
-Whatever goes wrong on the way is a deny.
+An error in any step denies the call.
 """
 
 import logging
@@ -47,7 +47,7 @@ log = logging.getLogger("stopgo")
 
 
 def evaluate(live: LivePolicy, ledger: Ledger, run_context: RunContext, request: CallRequest) -> Permit | Refusal:
-    """Judge and record one call. Raises PolicyError only while there has never been a good policy."""
+    """Judge and record one call. Raises PolicyError only if no version of the policy has ever loaded."""
     evaluation = Evaluation(live, ledger, run_context, request)
     try:
         decision = evaluation.run()
@@ -75,18 +75,18 @@ def recover_permit(ledger: Ledger, call_id: str) -> Permit | None:
 
 @dataclass
 class _Proposal:
-    """A verdict that is not recorded yet, with what the transaction needs to know of it."""
+    """A verdict that is not recorded yet, and what the transaction needs in order to record it."""
 
     decision: Decision
     routing: Routing
     actions: list[Action]
     approvals: ApprovalCheck
     untrusted: Sequence[str]
-    """The values that the call would store, although only an outsider gave them."""
+    """The values that the call would store and that came only from an untrusted source."""
 
 
 class Evaluation:
-    """One call on its way through steps 1 to 8."""
+    """Takes one call through steps 1 to 8."""
 
     def __init__(self, live: LivePolicy, ledger: Ledger, run_context: RunContext, request: CallRequest) -> None:
         self._live = live
@@ -110,9 +110,10 @@ class Evaluation:
             proposal = self._propose(gatherer, routing, standing)  # Step 4.
             with self._ledger.transaction(on_run(self._run_context.run), *proposal.approvals.locks()):
                 self._prefetch()
-                holds = self._still_holds(gatherer, proposal)  # Step 5.
-                assumed, standing = standing, self._read_standing()
-                if standing.adds_to(assumed) or not holds:
+                is_current = self._is_still_current(gatherer, proposal)  # Step 5.
+                assumed = standing
+                standing = self._read_standing()
+                if standing.adds_to(assumed) or not is_current:
                     if time.monotonic() < gatherer.source.deadline:
                         continue
                     proposal.decision = self.denial("stopgo:busy", "Other calls kept changing the totals. Retry.")
@@ -134,7 +135,11 @@ class Evaluation:
         return None if self._call.tool == sent.tool else "the tool's name is not printable text"
 
     def _first_standing(self) -> Standing:
-        """Step 5 checks it, so a guess will do, unless judging the call would already reach other systems."""
+        """The halts, tickets and hand-offs to assume before the transaction.
+
+        Step 5 reads them again, so a guess is enough. The exception is a call that needs a lookup or a classifier,
+        because a halted run must not contact other systems.
+        """
         if self._policy.content or (self._policy.config.lookups and self._policy.routes_for(self._call.tool)):
             return self._read_standing()
         return self._ledger.calls.likely_standing(self._run_context.principal, self._call.tool)
@@ -143,12 +148,13 @@ class Evaluation:
         return self._ledger.calls.standing(self._run_context.run, self._run_context.principal, self._call.tool)
 
     def _obstacle(self, parse_error: str | None, standing: Standing) -> Reason | None:
-        """What stops the call before any fact is fetched. So a halted run makes no lookups."""
+        """The reason to deny the call before any fact is fetched, if any. A halted run thus makes no lookups."""
         tool = self._call.tool
         if standing.halt and not self._request.ran:
             return halts.halt_reason(tool, standing.halt)
         if self._request.refusal:
-            return Reason(self._request.refusal[0], Verdict.DENY, tool, self._request.refusal[1])
+            rule, cause = self._request.refusal
+            return Reason(rule, Verdict.DENY, tool, cause)
         if parse_error:
             detail = f"The call cannot be read: {parse_error}."
             return Reason("stopgo:bad-input", Verdict.DENY, tool, detail, internal=parse_error)
@@ -156,29 +162,33 @@ class Evaluation:
 
     def _take_over(self) -> Decision | None:
         """Step 2. A tool that has changed since the hook judged it is judged again, and so refused."""
-        policy, tool = self._policy, self._call.tool
+        policy = self._policy
+        tool = self._call.tool
         if self._request.handoff != "take" or not policy.knows(tool) or not self._live.is_accepted(policy, tool):
             return None
         return handoff.take(self._ledger, policy.digest, self._run_context, self._call)
 
     def _propose(self, gatherer: Gatherer, routing: Routing, standing: Standing) -> _Proposal:
-        """Step 4, and the reads for steps 7 and 8 that may be slow."""
+        """Step 4. It also makes the slow reads for steps 7 and 8, so that no lock is held during them."""
         decision = self._apply_rules(gatherer, routing)
         actions = routing.actions or unrouted(self._policy, self._call, ran=bool(self._request.ran))
         approvals = ApprovalCheck(self._ledger, self._policy, self._run_context.reviewed_as())
         ticket = approvals.find(decision, actions[0], has_tickets=standing.has_tickets)
         if ticket and decision.verdict is Verdict.DEFER:
             approvals.same_facts = gatherer.are_as_reviewed(self._call, routing, self._ledger.calls.get(ticket.call))
-        stores = (
+        may_store = (
             self._policy.tracks_origins
             and decision.verdict is not Verdict.DENY
             and self._policy.writes(decision.call.tool)
         )
-        untrusted = gatherer.source.origins.untrusted_values(_with_defaults(decision, actions)) if stores else []
+        untrusted: Sequence[str] = []
+        if may_store:
+            untrusted = gatherer.source.origins.untrusted_values(_with_defaults(decision, actions))
         return _Proposal(decision, routing, actions, approvals, untrusted)
 
     def _apply_rules(self, gatherer: Gatherer, routing: Routing) -> Decision:
-        policy, run_context = self._policy, self._run_context
+        policy = self._policy
+        run_context = self._run_context
         principal = policy.source.principal(run_context.principal)
         results = apply_rules(policy.evaluator_for, routing.actions, principal, run_context.task, gatherer.source.at)
         verdict, reasons = combine(self._call.tool, routing.reasons, results)
@@ -187,25 +197,26 @@ class Evaluation:
         return _with_defaults(decision, routing.actions) if policy.is_function(self._call.tool) else decision
 
     def _prefetch(self) -> None:
-        """So that on PostgreSQL the transaction's reads take one round trip."""
+        """Queue the transaction's reads, so that on PostgreSQL they take one round trip."""
         if self._ledger.db.concurrent:
             self._ledger.calls.prefetch_standing(self._run_context.run, self._run_context.principal, self._call.tool)
             self._ledger.chain.prefetch_head(self._run_context.run)
             renames.prefetch(self._policy, self._ledger)
 
-    def _still_holds(self, gatherer: Gatherer, proposal: _Proposal) -> bool:
-        """Step 5. A deny needs no check: it lets nothing run, and the agent may call again."""
-        verdict, source = proposal.decision.verdict, gatherer.source
+    def _is_still_current(self, gatherer: Gatherer, proposal: _Proposal) -> bool:
+        """Step 5. A denial needs no check, because it lets nothing run and the agent may call again."""
+        verdict = proposal.decision.verdict
+        source = gatherer.source
         if (verdict is not Verdict.DENY or self._request.ran) and not source.hold_history(proposal.actions):
             return False
         if verdict is not Verdict.DENY and renames.have_changed(self._policy, self._ledger):
             return False
         moved = Moved.NOTHING if verdict is Verdict.DENY else source.reread_history()
         if moved is Moved.RUNNING_FACTS and verdict is Verdict.PERMIT:
-            # Calls on one key would keep overtaking each other, so the totals are judged again under the lock.
+            # Parallel calls on one key could force retries for ever, so judge the new totals here, under the lock.
             proposal.routing.count()
             proposal.decision = self._apply_rules(gatherer, proposal.routing)
-            if proposal.decision.verdict is Verdict.DEFER:  # That needs locks which this transaction lacks.
+            if proposal.decision.verdict is Verdict.DEFER:  # A ticket needs locks that this transaction lacks.
                 return False
         elif moved is not Moved.NOTHING:
             return False
@@ -213,14 +224,17 @@ class Evaluation:
 
     def _deny_if_halted(self, decision: Decision, standing: Standing) -> Decision:
         """Step 6. A deferred call that is judged again has been counted already."""
-        why = standing.halt
+        halt = standing.halt
         if self._request.retry_of is None:
-            why = halts.count_call(self._ledger, self._policy, self._run_context.run) or why
-        return halts.denied(decision, why) if why else decision
+            halt = halts.count_call(self._ledger, self._policy, self._run_context.run) or halt
+        return halts.denied(decision, halt) if halt else decision
 
     def _record(self, gatherer: Gatherer, proposal: _Proposal, decision: Decision) -> None:
-        """Step 8."""
-        ledger, policy, run_context, request = self._ledger, self._policy, self._run_context, self._request
+        """Step 8. Also records what follows from the verdict: labels, tickets, budgets and the hand-off."""
+        ledger = self._ledger
+        policy = self._policy
+        run_context = self._run_context
+        request = self._request
         # The host does not tell us when its user approves, so such a call reserves against the ceilings now.
         may_run = decision.permitted or proposal.approvals.is_for_host
         principal = policy.source.principal(run_context.principal)
@@ -235,7 +249,8 @@ class Evaluation:
             handoff.offer(ledger, policy.digest, run_context, self._call, decision)
 
     def _write(self, decision: Decision, grounds: Grounds, *, runs: bool) -> None:
-        run_context, request = self._run_context, self._request
+        run_context = self._run_context
+        request = self._request
         grounds = replace(
             grounds,
             ref=request.host_call_id,
@@ -248,23 +263,24 @@ class Evaluation:
         self._ledger.calls.record(decision, grounds, runs=runs if request.ran is None else request.ran)
 
     def denial(self, rule: str, detail: str, error: Exception | None = None) -> Decision:
+        """A denial for a built-in reason. It is not recorded yet."""
         reason = Reason(rule, Verdict.DENY, self._call.tool, detail, internal=repr(error) if error else None)
         return Decision(self.id, self._run_context.run, self._call, Verdict.DENY, (reason,))
 
     def record_unjudged(self, decision: Decision) -> None:
+        """Record the denial of a call whose evaluation raised an error."""
         actions = unrouted(self._policy, self._call, ran=bool(self._request.ran))
-        self._write(
-            decision, Grounds(Principal(self._run_context.principal), self._policy.digest, None, actions), runs=False
-        )
+        grounds = Grounds(Principal(self._run_context.principal), self._policy.digest, None, actions)
+        self._write(decision, grounds, runs=False)
 
 
 def _with_defaults(decision: Decision, actions: Sequence[Action]) -> Decision:
-    """The decision with its call as the rules saw it."""
+    """The decision with the default values of its arguments filled in, as the rules saw them."""
     return replace(decision, call=Call(decision.call.tool, actions[0].facts["input"])) if actions else decision
 
 
 class _DurablePermit(Permit):
-    """The only kind of permit."""
+    """The only implementation of `Permit`. Its verdict is on disk."""
 
     def __init__(self, decision: Decision, is_taken_over: bool) -> None:
         self._decision = decision

@@ -1,4 +1,4 @@
-"""The facts of one call. Routes run here, with no lock held and against a deadline."""
+"""Gathers the facts of one call. Routes run here, with no lock held and with a deadline."""
 
 import time
 from collections.abc import Sequence
@@ -19,13 +19,16 @@ __all__ = ["Gatherer", "Moved", "Routing", "unrouted"]
 
 
 class Gatherer:
-    """Gathers a call's actions, as often as history moves under it. Each lookup is made once."""
+    """Gathers a call's actions, and does so again if the history changes. Each lookup is made only once."""
 
     def __init__(
         self, live: LivePolicy, policy: Policy, ledger: Ledger, run_context: RunContext, request: CallRequest
     ) -> None:
         self.source = FactSource(policy, ledger, run_context)
-        self._live, self._policy, self._run_context, self._request = live, policy, run_context, request
+        self._live = live
+        self._policy = policy
+        self._run_context = run_context
+        self._request = request
 
     def gather(self, call: Call, obstacle: Reason | None) -> Routing:
         """With an `obstacle` the call cannot run whatever its facts are, so none is fetched."""
@@ -36,24 +39,25 @@ class Gatherer:
         routing.reasons.append(obstacle)
         return routing
 
-    def are_as_reviewed(self, call: Call, routing: Routing, then: CallRecord | None) -> bool | None:
-        """Whether the facts are those that the reviewer saw. None if some cannot be had now.
+    def are_as_reviewed(self, call: Call, routing: Routing, reviewed: CallRecord | None) -> bool | None:
+        """Whether the facts are those that the reviewer saw. None if a lookup for one of them now fails.
 
-        The clock and the totals are not compared. To leave them out, whatever a route made of them,
-        the facts are worked out again from today's lookups with the ticket's clock and totals.
+        The clock and the totals are not compared. A route may have derived other facts from them, so the
+        routes run again with the current lookups and with the ticket's clock and totals.
         """
-        if then is None or then.record.payload is None:
+        if reviewed is None or reviewed.record.payload is None:
             return False
-        seen = _evidence(then.actions, then.decision.reasons)
+        seen = _evidence(reviewed.actions, reviewed.decision.reasons)
         if _evidence(routing.actions, routing.reasons) == seen:
             return True
-        again = self._route(call, self.source.as_of(then))
+        again = self._route(call, self.source.as_of(reviewed))
         if _evidence(again.actions, again.reasons) == seen:
             return True
-        return None if _failed_lookups(again.actions) - _failed_lookups(then.actions) else False
+        return None if _failed_lookups(again.actions) - _failed_lookups(reviewed.actions) else False
 
     def _route(self, call: Call, source: FactSource) -> Routing:
-        routing, assumed = self._routing(source), self._request.assumed_action
+        routing = self._routing(source)
+        assumed = self._request.assumed_action
         if assumed and self._run_context.recorded:
             routing.assume(assumed)
         elif (own := routing.admit(call, self._request.server)) and self._policy.routes_for(own.name):
@@ -62,7 +66,7 @@ class Gatherer:
                 seconds = source.deadline - time.monotonic() + 1
                 within(seconds, lambda: routing.follow(own), ("routes", self._policy.digest, own.name))
             except Overdue:
-                late = self._routing(source)  # The abandoned thread may still write to the other.
+                late = self._routing(source)  # The abandoned thread may still write to `routing`.
                 late.deny("stopgo:timeout", call.tool, "The facts took too long to get. Retry later.")
                 return late
         routing.add_content()
@@ -74,20 +78,19 @@ class Gatherer:
 
 def unrouted(policy: Policy, call: Call, *, ran: bool) -> list[Action]:
     """The actions of a call that reached no route. If it `ran` all the same, it may have done all that it can do."""
-    server, routes = policy.server_of(call.tool), policy.routes_for(call.tool) if ran else []
+    server = policy.server_of(call.tool)
+    routes = policy.routes_for(call.tool) if ran else []
     blank = [action for route, _ in routes for action in blank_actions(policy, route, server, unclear=True)]
     return [Action(call.tool, server, {"input": call.arguments}), *blank]
 
 
 def _evidence(actions: Sequence[Action], reasons: Sequence[Reason]) -> str:
-    """What a reviewer goes by: the facts, or where a route could not work them out, what it had read."""
+    """What a reviewer is shown: the facts, or the raw reads of a route that could not compute them."""
     shown: list[Any] = [reason.internal for reason in reasons if reason.rule == "stopgo:unclear"]
     for action in actions:
-        raw = (
-            [(read.source, read.value) for read in action.reads if read.kind in ("lookup", "file")]
-            if action.unclear
-            else []
-        )
+        raw = []
+        if action.unclear:
+            raw = [(read.source, read.value) for read in action.reads if read.kind in ("lookup", "file")]
         shown.append((action.name, action.facts, sorted(action.unknown), raw))
     return jsonio.canonical(shown)
 

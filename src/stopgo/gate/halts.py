@@ -1,4 +1,4 @@
-"""Halts: by an operator, or when a run has used up its budget of calls or of denials."""
+"""Denies the calls of a halted run, and halts a run that has used up its budget of calls or of denials."""
 
 from msgspec.structs import replace
 
@@ -14,9 +14,15 @@ def halt_reason(tool: str, why: str) -> Reason:
 
 
 def count_call(ledger: Ledger, policy: Policy, run: str) -> str | None:
-    """Halt a run that has used its budget, and say why. Before the call is recorded, so the last one still runs."""
+    """Halt the run if it has used its budget of calls, and return the reason.
+
+    Call this before the call is recorded, so that the last call within the budget still runs.
+    """
     limit = policy.config.brake.max_calls
-    if limit is None or ledger.runs.spent(run)[0] < limit:
+    if limit is None:
+        return None
+    calls, _ = ledger.runs.spent(run)
+    if calls < limit:
         return None
     _halt(ledger, run, f"it has used its budget of {limit} calls.")
     return ledger.halts.reason(run, "")
@@ -27,9 +33,15 @@ def denied(decision: Decision, why: str) -> Decision:
 
 
 def count_denial(ledger: Ledger, policy: Policy, run: str) -> None:
-    """After the call is recorded, so the last denial of a budget still gives its own reason."""
+    """Halt the run if it has used its budget of denials.
+
+    Call this after the call is recorded, so that the last denial still gives its own reason.
+    """
     limit = policy.config.brake.max_denials
-    if limit is not None and ledger.runs.spent(run)[1] >= limit:
+    if limit is None:
+        return
+    _, denials = ledger.runs.spent(run)
+    if denials >= limit:
         _halt(ledger, run, f"it was denied {limit} times.")
 
 

@@ -1,4 +1,4 @@
-"""A call that passes a hook and then the gateway is judged and counted once: the hook hands its permit on."""
+"""Hands a hook's permit to the gateway, so that a call that passes both is judged and counted once."""
 
 from msgspec.structs import replace
 
@@ -11,12 +11,12 @@ from stopgo.ledger.store import Ledger
 
 
 def offer(ledger: Ledger, policy_digest: str, run_context: RunContext, call: Call, decision: Decision) -> None:
-    """In the transaction that records the hook's permit."""
+    """Offer a hook's permit to the gateway. Call this in the transaction that records the permit."""
     ledger.handoffs.offer(decision, _key(policy_digest, run_context, call))
 
 
 def take(ledger: Ledger, policy_digest: str, run_context: RunContext, call: Call) -> Decision | None:
-    """The hook's decision on exactly this call, once, under the same policy, principal, task and run.
+    """Take the hook's decision on exactly this call, under the same policy, principal, task and run. It works once.
 
     A gateway whose run has a generated name stands in for the hook's run. One that the operator named does not.
     """

@@ -1,4 +1,4 @@
-"""The run, the principal and the task come from the operator, never from the agent."""
+"""Reads the run, the principal and the task. They come from the operator, never from the agent."""
 
 import os
 import secrets
@@ -26,7 +26,7 @@ def principal_name(given: str | None) -> str:
 
 
 def task_from(given: Sequence[str] | None, config: Config) -> dict[str, Any] | None:
-    """From `NAME=VALUE` items or JSON objects, else from STOPGO_TASK."""
+    """Build the task from `NAME=VALUE` items or JSON objects. With none given, read STOPGO_TASK."""
     items = given or [item for item in [os.environ.get("STOPGO_TASK")] if item]
     task: dict[str, Any] = {}
     for item in items:

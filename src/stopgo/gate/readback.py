@@ -1,4 +1,4 @@
-"""A tool's postcondition, read back once it has said that it succeeded."""
+"""Checks a tool's postconditions after the tool has reported success."""
 
 import inspect
 import logging
@@ -21,7 +21,7 @@ log = logging.getLogger("stopgo")
 def read_back(
     policy: Policy, ledger: Ledger, run_context: RunContext | None, call: Call, result: Result
 ) -> tuple[bool | None, tuple[Read, ...]]:
-    """Whether all of the tool's postconditions hold, or None if that cannot be told; and what was read."""
+    """Return whether all of the tool's postconditions hold (None if that is unknown), and what they read."""
     if run_context is None:
         return None, ()
     answers: list[bool | None] = []
@@ -34,7 +34,11 @@ def read_back(
         except Exception as error:
             log.warning("The postcondition of `%s` gave no answer: %r", call.tool, error)
             answers.append(None)
-    return False if False in answers else None if None in answers else True, tuple(reads)
+    if False in answers:
+        return False, tuple(reads)
+    if None in answers:
+        return None, tuple(reads)
+    return True, tuple(reads)
 
 
 def _answer(condition: Postcondition, fact_source: FactSource, call: Call, result: Result) -> bool | None:

@@ -17,13 +17,13 @@ log = logging.getLogger("stopgo")
 
 
 class LivePolicy:
-    """With no ledger to report reloads to, the policy is read once and stays as it is."""
+    """Holds the compiled policy, and reloads it when its files change. With no ledger, it never reloads."""
 
     def __init__(self, source: Source, ledger: Ledger | None = None) -> None:
         self.source = source
         self.on_change: Callable[[], None] = lambda: None
         self.broken: str | None = None
-        """Why the files as they stand do not load."""
+        """The error, while the current files do not load."""
         self._ledger = ledger
         self._stamp: Stamp | None = self.source.folder.stamp
         self._watch = Watch(source.folder.path)
@@ -34,7 +34,7 @@ class LivePolicy:
         self._lock = threading.RLock()
 
     def current(self) -> Policy:
-        """Raises PolicyError only while there has been no good policy."""
+        """The policy in force, after any edit. Raises PolicyError only if no version has ever loaded."""
         with self._lock:
             changed = self._ledger is not None and self._reload()
             if self._policy is None:
@@ -57,12 +57,15 @@ class LivePolicy:
             merged = {**(self._offer or {}), **tools}
             if merged == self._offer and down == self._down:
                 return
-            self._offer, self._down = merged, down
+            self._offer = merged
+            self._down = down
             if self._policy is not None and self.source.lock is None:
                 try:
                     self._policy = Policy(self.source, merged, self._functions, down)
                 except StopgoError as error:
-                    self._say(ReloadFailed(), f"The rules no longer fit the tools. Changed tools are refused.\n{error}")
+                    self._announce(
+                        ReloadFailed(), f"The rules no longer fit the tools. Changed tools are refused.\n{error}"
+                    )
 
     def add_function(self, name: str, tool: Tool) -> None:
         with self._lock:
@@ -88,7 +91,8 @@ class LivePolicy:
         self._stamp = stamp
         try:
             source = read_source(self.source.folder.path, settle=True)
-            self._stamp, self.broken = source.folder.stamp, None
+            self._stamp = source.folder.stamp
+            self.broken = None
             if source.folder.digest == self.source.folder.digest:
                 return False
             if source.lock is None and self.source.lock is not None:
@@ -97,16 +101,18 @@ class LivePolicy:
         except Exception as error:
             self.broken = str(error)
             kept = self.source.folder.digest[:12]
-            self._say(
+            self._announce(
                 ReloadFailed(), f"The edited policy does not load. The last good one ({kept}) stays in force.\n{error}"
             )
             return False
-        restart = " A gateway needs a restart for [servers]." * (source.config.servers != self.source.config.servers)
-        self.source, self._policy = source, policy
-        self._say(PolicyReloaded(), f"The policy was reloaded ({policy.digest[:12]}).{restart}")
+        servers_changed = source.config.servers != self.source.config.servers
+        restart = " A gateway needs a restart for [servers]." if servers_changed else ""
+        self.source = source
+        self._policy = policy
+        self._announce(PolicyReloaded(), f"The policy was reloaded ({policy.digest[:12]}).{restart}")
         return True
 
-    def _say(self, event: Body, text: str) -> None:
+    def _announce(self, event: Body, text: str) -> None:
         log.warning("%s", text)
         if self._ledger:
             with suppress(StopgoError):

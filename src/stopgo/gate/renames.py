@@ -72,7 +72,7 @@ def former_names(policy: Policy, ledger: Ledger, name: str) -> list[str]:
 
 
 def prefetch(policy: Policy, ledger: Ledger) -> None:
-    """In a transaction that will ask `have_changed`."""
+    """Queue the read for `have_changed`. Call this in the same transaction."""
     if ledger in _aliases.get(policy, ()):
         ledger.runs.prefetch_operations()
 
@@ -88,7 +88,8 @@ def have_changed(policy: Policy, ledger: Ledger) -> bool:
 
 def _read_aliases(policy: Policy, ledger: Ledger) -> _Aliases:
     length = ledger.runs.operations()
-    outlines, subjects = _outlines_in(ledger), _subjects_of(policy)
+    outlines = _outlines_in(ledger)
+    subjects = _subjects_of(policy)
     parents = _parents_in(outlines)
     children: dict[str, list[str]] = {}
     for new, former in parents.items():
@@ -103,7 +104,7 @@ def _read_aliases(policy: Policy, ledger: Ledger) -> _Aliases:
 
 
 def _register(policy: Policy, ledger: Ledger) -> None:
-    """Record the policy's outline if it is new, and announce what became of each total."""
+    """Record the policy's outline if it is new, and log what happens to each total."""
     now = Outline(str(policy.source.folder.path), _subjects_of(policy))
     stated = policy.config.former_names
     with ledger.transaction(on_run(OPERATIONS)):
@@ -166,10 +167,10 @@ def _guesses(
     """Each new name, with the names that it seems to replace."""
     counted = ledger.counters.counted_names()
     for name, subject in now.subjects.items():
-        # A name with a history of its own is not new. If it was taken back, it is linked already.
+        # A name with a history of its own is not new. After a rollback, it is linked already.
         if name in (own[-1].subjects if own else counted):
             continue
-        # Two names that once stood side by side are two things.
+        # Two names that were once in the same policy are not a rename.
         beside = {other for outline in earlier if name in outline.subjects for other in outline.subjects}
         candidates = {old: was for old, was in gone.items() if old not in beside}
         reached_alike = [old for old, was in candidates.items() if was.is_reached_like(subject)]
@@ -219,7 +220,8 @@ def _notes_on_fields(now: Outline, earlier: list[Outline], ledger: Ledger) -> It
     latest = {name: subject for outline in earlier for name, subject in outline.subjects.items()}
     for name, subject in sorted(now.subjects.items()):
         for old in sorted({name, *now.former.get(name, ())} & latest.keys()):
-            series, was = ledger.counters.series_of(old), latest[old].fields
+            series = ledger.counters.series_of(old)
+            was = latest[old].fields
             keys = {key for each in series for key in each.by} & was.keys()
             summed = {each.field for each in series if each.field} & was.keys()
             remedy = "To avoid that, undo the edit until the window of those calls has passed."
@@ -237,7 +239,7 @@ def _notes_on_fields(now: Outline, earlier: list[Outline], ledger: Ledger) -> It
 
 
 def _parents_in(outlines: list[Outline]) -> dict[str, list[str]]:
-    # The latest word on a name holds, so that a wrong guess stays corrected.
+    # The newest outline wins, so that a wrong guess stays corrected.
     return {new: old for outline in outlines for new, old in outline.former.items()}
 
 

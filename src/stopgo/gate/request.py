@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 HOOK_HOSTS = ("claude-code", "codex", "gemini", "claude-agent-sdk")
 Lookups = Callable[[Call, float], Result]
-"""Makes a call for the guard, given the seconds that it may take."""
+"""Calls a tool on behalf of the gate. The second argument is the time limit in seconds."""
 
 
 def no_lookups(call: Call, seconds: float) -> Result:
@@ -30,7 +30,7 @@ def system_clock() -> datetime:
 
 @dataclass(frozen=True)
 class RunContext:
-    """Whose call it is, and what its host provides."""
+    """The run and principal that a call belongs to, and what its host provides."""
 
     run: str
     principal: str
@@ -51,7 +51,7 @@ class RunContext:
     prompts: bool = False
     """The host can ask its own user, and obeys the answer."""
     host_timeout: float = math.inf
-    """When the host gives up on a call. A deferred call is answered well before."""
+    """The seconds after which the host gives up on a call. A deferred call is answered well before that."""
     named_run: bool = True
     """The operator named the run. Otherwise its name was generated, and it may stand in for a hook's run."""
 
@@ -60,7 +60,7 @@ class RunContext:
         return self.host in HOOK_HOSTS
 
     def reviewed_as(self) -> Requester | None:
-        """Who a ticket would be for. A recording opens none, and uses none."""
+        """The requester that a ticket would name. None for a recording, which opens and uses no tickets."""
         if self.recorded:
             return None
         return Requester(self.principal, [self.task, self.from_hook and self.cwd], self.prompts)
@@ -77,9 +77,9 @@ class CallRequest(Struct, frozen=True):
     ran: bool | None = None
     """Whether a recorded call ran, whatever its verdict is now."""
     refusal: tuple[str, str] | None = None
-    """An id and a cause, where the host already knows that the call cannot run."""
+    """A rule id and a cause, if the host already knows that the call cannot run."""
     retry_of: str | None = None
-    """The deferred call that this one is, judged again after its wait."""
+    """The id of the deferred call, if this is that call being judged again after its wait."""
     assumed_action: Action | None = None
     """In a replay only: an action with its facts, to be judged in place of the call."""
     handoff: Literal["offer", "take"] | None = None

@@ -1,6 +1,6 @@
-"""A result on its way to the agent: passed, redacted or withheld, once that is recorded.
+"""Judges a tool's result before the agent sees it, and records whether it is passed, redacted or withheld.
 
-Whatever goes wrong on the way withholds it.
+Any error withholds the result.
 """
 
 import logging
@@ -49,12 +49,11 @@ def _judge(policy: Policy, ledger: Ledger, decision: Decision, value: Any) -> tu
     call = ledger.calls.get(decision.id)
     if call is None:
         raise StopgoError(f"There is no call `{decision.id}`.")
-    body, deadline = call.record.body, time.monotonic() + policy.config.facts_timeout
-    principal, task = (
-        policy.source.principal(body["principal"]),
-        ledger.runs.start(body["run"], body["principal"], None),
-    )
-    # What a wrapper gives back is also the result of each tool that it called.
+    body = call.record.body
+    deadline = time.monotonic() + policy.config.facts_timeout
+    principal = policy.source.principal(body["principal"])
+    task = ledger.runs.start(body["run"], body["principal"], None)
+    # A wrapper tool's result is also the result of each tool that it called.
     tools = dict.fromkeys((each.name, each.server) for each in call.actions if each.name not in policy.actions)
     actions = [
         content_action(policy, TOOL_RESULT, tool, server, value, deadline)
@@ -63,19 +62,24 @@ def _judge(policy: Policy, ledger: Ledger, decision: Decision, value: Any) -> tu
     reasons: list[Reason] = []
     observed: list[Reason] = []
     for action in actions:
-        stops, would = policy.evaluator_for(TOOL_RESULT).decide(principal, action, task, body["now"])
-        reasons += stops
-        observed += would
+        enforced_reasons, observed_reasons = policy.evaluator_for(TOOL_RESULT).decide(
+            principal, action, task, body["now"]
+        )
+        reasons += enforced_reasons
+        observed += observed_reasons
     payload = {"actions": actions, "reasons": reasons, "observed": observed}
-    kinds = _to_blank(policy, reasons)
+    kinds = _kinds_to_redact(policy, reasons)
     if kinds is None:
         return Screened(decision, "withheld", None, tuple(reasons)), payload
     shown = Scan(policy.config.patterns, deadline, kinds).over(value) if kinds else value
     return Screened(decision, "passed" if shown is value else "redacted", shown, tuple(reasons)), payload
 
 
-def _to_blank(policy: Policy, reasons: Sequence[Reason]) -> set[str] | None:
-    """None if blanking is not enough. A rule that fired for want of a fact does not know what is there."""
+def _kinds_to_redact(policy: Policy, reasons: Sequence[Reason]) -> set[str] | None:
+    """The kinds of value to redact, or None if the whole result must be withheld.
+
+    A rule that fired because a fact is unknown cannot say what to redact.
+    """
     kinds: set[str] = set()
     for reason in reasons:
         rule = policy.rule_by_id.get(reason.rule)

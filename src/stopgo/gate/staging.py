@@ -1,4 +1,4 @@
-"""Staged writes, from the end of the command to the workspace.
+"""Judges the changes that a command left in a stage (an overlay), and commits them to the workspace.
 
     run -> journalled -> permit: committed
                       -> deny: discarded
@@ -43,21 +43,26 @@ log = logging.getLogger("stopgo")
 
 @dataclass(frozen=True)
 class CommitResult:
+    """What became of a stage's changes."""
+
     verdict: Verdict
-    """Permit: the workspace has the changes, if there were any."""
+    """A permit means that the workspace has the changes, if there were any."""
     message: str = ""
     committed: int = 0
 
 
 class Staging:
-    """The stages of one policy. The setting gives the run, and its `cwd` is the workspace."""
+    """Creates, judges and commits the stages of one policy. The run context's `cwd` is the workspace."""
 
     def __init__(self, engine: Engine, run_context: RunContext) -> None:
         if engine.ledger.db.folder is None or run_context.cwd is None:
             raise StopgoError("This host has no workspace, so nothing can be staged. Use `stopgo gateway`.")
-        self._engine, self._ledger, self._run_context = engine, engine.ledger, run_context
-        self._state, self._workspace = engine.ledger.db.folder, Path(run_context.cwd).resolve()
-        # With its links, so that a deploy which moves a link finds the stages that were kept before it.
+        self._engine = engine
+        self._ledger = engine.ledger
+        self._run_context = run_context
+        self._state = engine.ledger.db.folder
+        self._workspace = Path(run_context.cwd).resolve()
+        # Symlinks are not resolved, so that a deploy which moves a link still finds the earlier stages.
         self._policy = engine.policy.source.folder.path
 
     def begin(self) -> tuple[Stage, Confinement]:
@@ -67,19 +72,23 @@ class Staging:
         return stage, replace(confinement, overlay=stage.overlay)
 
     def repeat_of(self, by: dict[str, Any], cancelled: threading.Event | None = None) -> CommitResult | None:
-        """Tidy up. If the same command's changes await review, give their fate: it must not run again."""
-        fate = None
+        """Resume the earlier stages. If this command's changes await review, return their result.
+
+        The caller must then not run the command again.
+        """
+        commit_result = None
         for folder in stages_in(self._state):
             journal = journal_of(folder)
-            mine = journal is not None and journal.ticket is not None and self._is_repeat(journal, by)
-            if stage := Stage.take(folder, wait=mine):
+            is_repeat = journal is not None and journal.ticket is not None and self._is_repeat(journal, by)
+            if stage := Stage.take(folder, wait=is_repeat):
                 with stage:
-                    found = self._resume(stage, asked=mine, cancelled=cancelled)
-                    fate = fate or (found if mine else None)
-        return fate
+                    found = self._resume(stage, asked=is_repeat, cancelled=cancelled)
+                    if is_repeat and commit_result is None:
+                        commit_result = found
+        return commit_result
 
     def settle(self, stage: Stage) -> CommitResult | None:
-        """Take a kept stage as far as it can go now."""
+        """Commit or discard a deferred stage, if its ticket has been decided."""
         return self._resume(stage, asked=False, cancelled=None)
 
     @remembering()
@@ -106,7 +115,7 @@ class Staging:
                 if self._workspace == self._policy.resolve() and ".cedar" in change.path.lower():
                     raise Unfit(f"`{change.path}` would become part of the policy.")
         except Unfit as error:
-            return self._unfit(stage, by, error)
+            return self._refuse(stage, by, error)
         described = describe(self._engine.policy.current(), changes, stage.overlay.upper, self._workspace)
         arguments = {**by, "workspace": str(self._workspace), "changes": described}
         journal = Journal(
@@ -115,7 +124,7 @@ class Staging:
             policy=str(self._policy),
             run=self._run_context.run,
             principal=self._run_context.principal,
-            request=self._request(str(self._policy), by),
+            request=self._request_digest(str(self._policy), by),
             origin=origin,
             arguments=arguments,
             changes=changes,
@@ -130,7 +139,7 @@ class Staging:
             return None
         last = next(self._ledger.calls.find(run=journal.run, ref=stage.id, tool=COMMIT, last=1), None)
         if last is not None and (permit := recover_permit(self._ledger, last.decision.id)):
-            return self._end(journal, self._commit(stage, journal, permit, begun=True))
+            return self._finish_origin(journal, self._commit(stage, journal, permit, begun=True))
         if last is None or last.decision.permitted or (ticket := last.decision.ticket or journal.ticket) is None:
             stage.discard()
             return None
@@ -141,12 +150,12 @@ class Staging:
         state = tickets.get(ticket).state
         if state in ("denied", "expired") and not asked:
             stage.discard()
-            return self._end(
+            return self._finish_origin(
                 journal, CommitResult(Verdict.DENY, f"Ticket {ticket} is {state}, so its changes were discarded.")
             )
         if state == "pending" and not asked:
             return None
-        return self._end(journal, self._judge(stage, journal, wait=asked, cancelled=cancelled, earlier=last))
+        return self._finish_origin(journal, self._judge(stage, journal, wait=asked, cancelled=cancelled, earlier=last))
 
     def _judge(
         self,
@@ -161,9 +170,10 @@ class Staging:
             commit.check(journal.changes, Path(journal.workspace))
         except (Unfit, OSError) as error:
             self._close_ticket(journal.ticket, "a file was changed meanwhile")
-            return self._unfit(stage, {}, error, journal)
+            return self._refuse(stage, {}, error, journal)
         staged = Staged(stage.overlay.upper, {change.path: change for change in journal.changes})
-        run_context, call = replace(self._run_context_of(journal), staged=staged), Call(COMMIT, journal.arguments)
+        run_context = replace(self._run_context_of(journal), staged=staged)
+        call = Call(COMMIT, journal.arguments)
         if wait:
             answer = self._engine.authorize(run_context, CallRequest(call, stage.id), cancelled)
         else:
@@ -175,13 +185,14 @@ class Staging:
         ticket = decision.ticket or journal.ticket
         if ticket and self._ledger.tickets.get(ticket).state in OPEN:
             stage.save(msgspec.structs.replace(journal, ticket=ticket))
-            return CommitResult(Verdict.DEFER, _told(decision, kept=True))
+            return CommitResult(Verdict.DEFER, _refusal_text(decision, kept=True))
         stage.discard()
-        return CommitResult(Verdict.DENY, _told(decision, kept=False))
+        return CommitResult(Verdict.DENY, _refusal_text(decision, kept=False))
 
     def _commit(self, stage: Stage, journal: Journal, permit: Permit, *, begun: bool) -> CommitResult:
         decision = permit.decision
-        workspace, outcome = Path(journal.workspace), Outcome.UNKNOWN if begun else Outcome.FAILURE
+        workspace = Path(journal.workspace)
+        outcome = Outcome.UNKNOWN if begun else Outcome.FAILURE
         try:
             with committing(self._state, workspace):
                 commit.check(journal.changes, workspace, begun=begun)
@@ -196,13 +207,16 @@ class Staging:
         self._engine.finish(decision, Result({"committed": len(journal.changes)}), Outcome.SUCCESS)
         stage.discard()
         count = len(journal.changes)
-        paths = f"{count:,} path{'s' * (count != 1)}"
+        paths = "1 path" if count == 1 else f"{count:,} paths"
         return CommitResult(Verdict.PERMIT, f"stopgo: permit. The staged changes to {paths} are committed.", count)
 
     def _note_authorship(self, stage: Stage, journal: Journal, begun: bool) -> None:
-        """Before the first write, so that no file of the agent's is ever there unmarked."""
-        root, authorship = Path(journal.workspace), Authorship(self._ledger, journal.workspace)
-        workspace, moved, marks = Workspace(root, None, authorship), set[str](), {}
+        """Mark the files as the agent's. This comes before the first write, so that none is ever there unmarked."""
+        root = Path(journal.workspace)
+        authorship = Authorship(self._ledger, journal.workspace)
+        workspace = Workspace(root, None, authorship)
+        moved = set[str]()
+        marks = {}
         for change in journal.changes:
             if change.before and change.before.kind == "file" and not begun:
                 with suppress(Unclear, Unknown):
@@ -215,7 +229,7 @@ class Staging:
             for path, found in sorted(marks.items()):
                 authorship.note(path, found)
 
-    def _unfit(
+    def _refuse(
         self, stage: Stage, by: dict[str, Any], error: Exception, journal: Journal | None = None
     ) -> CommitResult:
         run_context = self._run_context_of(journal) if journal else self._run_context
@@ -224,17 +238,17 @@ class Staging:
         )
         decision = self._engine.authorize_now(run_context, request).decision
         stage.discard()
-        return CommitResult(Verdict.DENY, _told(decision, kept=False))
+        return CommitResult(Verdict.DENY, _refusal_text(decision, kept=False))
 
-    def _end(self, journal: Journal, fate: CommitResult) -> CommitResult:
-        """Settle the call that made a kept stage's changes. Its outcome was unknown until now."""
-        if journal.origin and fate.verdict is not Verdict.DEFER:
+    def _finish_origin(self, journal: Journal, commit_result: CommitResult) -> CommitResult:
+        """Record the outcome of the call that made a deferred stage's changes. It was unknown until now."""
+        if journal.origin and commit_result.verdict is not Verdict.DEFER:
             origin = self._ledger.calls.get(journal.origin)
             if origin and origin.state in (RUNNING, Outcome.UNKNOWN):
-                done = fate.verdict is Verdict.PERMIT
-                result = self._ledger.calls.result_of(origin) if done else Result(fate.message, is_error=True)
+                done = commit_result.verdict is Verdict.PERMIT
+                result = self._ledger.calls.result_of(origin) if done else Result(commit_result.message, is_error=True)
                 self._engine.finish(origin.decision, result or Result(), None if result else Outcome.UNKNOWN)
-        return fate
+        return commit_result
 
     def _close_ticket(self, ticket_id: str | None, why: str) -> None:
         tickets = self._ledger.tickets
@@ -254,9 +268,9 @@ class Staging:
         return Path(journal.policy).resolve() == self._policy.resolve()
 
     def _is_repeat(self, journal: Journal, by: dict[str, Any]) -> bool:
-        return self._is_ours(journal) and journal.request == self._request(journal.policy, by)
+        return self._is_ours(journal) and journal.request == self._request_digest(journal.policy, by)
 
-    def _request(self, policy: str, by: dict[str, Any]) -> str:
+    def _request_digest(self, policy: str, by: dict[str, Any]) -> str:
         return jsonio.digest([policy, str(self._workspace), self._run_context.principal, self._run_context.task, by])
 
 
@@ -269,8 +283,8 @@ def _cell_marks(authorship: Authorship, stage: Stage, root: Path, path: str) -> 
         return authorship.cell_marks(path, None, b"\0")
 
 
-def _told(decision: Decision, *, kept: bool) -> str:
-    """A refusal in the words that fit changes: the command did run, and must not be run again."""
+def _refusal_text(decision: Decision, *, kept: bool) -> str:
+    """The refusal, reworded for staged changes: the command did run, and must not be run again."""
     lines = decision.message.splitlines()[1:]
     if not kept:
         return "\n".join(["stopgo: deny. The command's changes to files were discarded.", *lines])

@@ -1,4 +1,4 @@
-"""What this process's decisions look like from outside: their latency, and OpenTelemetry spans.
+"""Measures the latency of this process's decisions, and exports them as OpenTelemetry spans.
 
 Nothing here raises, since a verdict must not depend on a collector.
 """
@@ -52,8 +52,11 @@ def _traced(carrier: Any) -> Iterator[None]:
 
 
 class Telemetry:
+    """Keeps a histogram of decision times, and one span for each call."""
+
     def __init__(self) -> None:
-        self._counts, self._seconds = [0] * (len(BUCKETS) + 1), 0.0
+        self._counts = [0] * (len(BUCKETS) + 1)
+        self._seconds = 0.0
         self._open: dict[str, Span] = {}
         self._own: TracerProvider | None = None
         self._configured = self._warned = False
@@ -75,7 +78,7 @@ class Telemetry:
             self._seconds += seconds
         if self._configured and self._own is None and "opentelemetry.trace" not in sys.modules:
             return
-        with self._harmless():
+        with self._ignoring_errors():
             began = time.time_ns() - int(seconds * 1e9)
             if tracer := self._tracer():
                 self._keep(decision, _start(tracer, run_context, decision, ref, began))
@@ -83,7 +86,7 @@ class Telemetry:
     def finished(self, call_id: str, outcome: Outcome, result: Result) -> None:
         if (span := self._open.pop(call_id, None)) is None:
             return
-        with self._harmless():
+        with self._ignoring_errors():
             span.set_attribute("stopgo.outcome", outcome.value)
             if _is_set(CAPTURE_VARIABLE):
                 span.set_attribute("gen_ai.tool.call.result", jsonio.dumps_ascii(result.value)[:MAX_CONTENT])
@@ -91,7 +94,7 @@ class Telemetry:
 
     def flush(self) -> None:
         """End the open spans, and send what is held, as the process ends."""
-        with self._harmless():
+        with self._ignoring_errors():
             while self._open:
                 self._open.popitem()[1].end()
             if self._own:
@@ -125,13 +128,13 @@ class Telemetry:
         return self._own.get_tracer("stopgo") if self._own else None
 
     @contextmanager
-    def _harmless(self) -> Iterator[None]:
+    def _ignoring_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             if not self._warned:
                 self._warned = True
-                fix = ' In the checkout, run: pip install ".[otel]"' * isinstance(error, ImportError)
+                fix = ' In the checkout, run: pip install ".[otel]"' if isinstance(error, ImportError) else ""
                 log.warning("Spans are being lost: %r.%s", error, fix)
 
     def _renew_lock(self) -> None:
@@ -140,7 +143,7 @@ class Telemetry:
 
 
 def _provider_from_environment() -> "TracerProvider | None":
-    """One of our own, which leaves the global one to the application."""
+    """Make a private provider, so that the global one is left to the application."""
     default = "otlp" if any(map(os.environ.get, _ENDPOINTS)) else "none"
     names = {name.strip() for name in (os.environ.get("OTEL_TRACES_EXPORTER") or default).lower().split(",")} - {"none"}
     if not names:

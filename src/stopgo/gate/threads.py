@@ -1,4 +1,4 @@
-"""Threads that are used again, since starting one costs more than a decision. No job ever waits for another."""
+"""A thread pool, since starting a thread costs more than a decision. It has no limit, so no job is queued."""
 
 import os
 import threading
@@ -29,7 +29,7 @@ def _serve(inbox: SimpleQueue[Job]) -> None:
     job: Job | None = inbox.get()
     while job is not None:
         job()
-        del job  # What it holds must not outlive it.
+        del job  # An idle thread must not keep the job's objects alive.
         job = _next(inbox)
 
 

@@ -17,6 +17,8 @@ from stopgo.policy.tools import FUNCTION_MARK, Tool, tool_from
 
 
 class Function:
+    """Describes a Python function as a tool, and turns its arguments into a call."""
+
     def __init__(self, function: Callable[..., Any], name: str | None, ignore: Collection[str]) -> None:
         self.name = name or function.__name__
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
@@ -52,7 +54,9 @@ class Function:
             raise StopgoError(
                 f"The annotations of `{self.name}` cannot be read: {error}. Import it at the top."
             ) from None
-        properties, required, is_open = {}, [], False
+        properties = {}
+        required = []
+        is_open = False
         for name, parameter in self._signature.parameters.items():
             schema = schema_of(hints.get(name, Any))
             if name in self._ignored:
@@ -63,7 +67,8 @@ class Function:
                 properties[name] = {"type": "array", "items": schema}
             else:
                 properties[name] = schema | _default_of(parameter)
-                required += [name] if parameter.default is parameter.empty else []
+                if parameter.default is parameter.empty:
+                    required.append(name)
         schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": is_open}
         tool = tool_from({"inputSchema": schema})
         return replace(tool, schema={**tool.schema, FUNCTION_MARK: True})

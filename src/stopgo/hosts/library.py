@@ -122,27 +122,29 @@ class Gate:
 
         @functools.wraps(function)
         def guarded(*args: Any, **kwargs: Any) -> Any:
-            run, (call, bound) = self.current_run, tool.bind(args, kwargs)
+            run = self.current_run
+            (call, bound) = tool.bind(args, kwargs)
             decision = run._authorize(call.tool, call.arguments).require().decision
             try:
                 value = function(*bound.args, **bound.kwargs)
             except BaseException as error:
-                run._raised(decision, error, failures)
+                run._record_error(decision, error, failures)
                 if not (withheld := withheld_error(self._engine, decision, error)):
                     raise
             else:
                 run.finish(decision, value, outcome=Outcome.UNKNOWN if inspect.isawaitable(value) else None)
                 return run.screen(decision, value)
-            raise withheld  # Out here, so that its traceback does not carry the original.
+            raise withheld  # Raised outside the handler, so that its traceback omits the original error.
 
         @functools.wraps(function)
         async def guarded_async(*args: Any, **kwargs: Any) -> Any:
-            run, (call, bound) = self.current_run, tool.bind(args, kwargs)
+            run = self.current_run
+            (call, bound) = tool.bind(args, kwargs)
             decision = (await run._authorize_async(call.tool, call.arguments)).require().decision
             try:
                 value = await function(*bound.args, **bound.kwargs)
             except BaseException as error:
-                run._raised(decision, error, failures)
+                run._record_error(decision, error, failures)
                 if not (withheld := withheld_error(self._engine, decision, error)):
                     raise
             else:
@@ -175,14 +177,15 @@ class Gate:
             raise Unknown("no function has that name: mark one with @gate.lookup")
         value = self._lookups[call.tool](**call.arguments)
         if inspect.iscoroutine(value):
-            # On the caller's loop if there is one, since the function's clients belong to it.
-            timed, loop = asyncio.wait_for(value, seconds), _loop.get()
+            # Run it on the caller's loop if there is one, since the function's clients belong to it.
+            timed = asyncio.wait_for(value, seconds)
+            loop = _loop.get()
             value = asyncio.run_coroutine_threadsafe(timed, loop).result() if loop else asyncio.run(timed)
         return result_from_text(value) if isinstance(value, str) else Result(plain(value))
 
 
 class Run:
-    """One agent's stretch of work. Inside `with run:`, guarded functions belong to it."""
+    """One run of an agent. Inside `with run:`, guarded functions belong to it."""
 
     def __init__(self, engine: Engine, run_context: RunContext) -> None:
         self._engine = engine
@@ -221,7 +224,7 @@ class Run:
         """Check the agent's final message and typed claims, and judge the duties. See `Report.sent_back`."""
         from stopgo.gate.finish_run import finish_run
 
-        return finish_run(self._engine, self._here(), text, claims)
+        return finish_run(self._engine, self._current_context(), text, claims)
 
     def __enter__(self) -> Self:
         _in_use.append(self._engine)
@@ -233,7 +236,7 @@ class Run:
         _in_use.remove(self._engine)
 
     def _authorize(self, tool: str, arguments: Any, cancelled: threading.Event | None = None) -> Permit | Refusal:
-        return self._engine.authorize(self._here(), CallRequest(Call(tool, arguments)), cancelled)
+        return self._engine.authorize(self._current_context(), CallRequest(Call(tool, arguments)), cancelled)
 
     async def _authorize_async(self, tool: str, arguments: Any) -> Permit | Refusal:
         cancelled = threading.Event()
@@ -242,13 +245,13 @@ class Run:
         finally:
             cancelled.set()
 
-    def _here(self) -> RunContext:
+    def _current_context(self) -> RunContext:
         cwd = os.getcwd()
         if cwd != self._run_context.cwd:
             self._run_context = replace(self._run_context, cwd=cwd, home=os.path.expanduser("~"), local=True)
         return self._run_context
 
-    def _raised(self, decision: Decision, error: BaseException, failures: tuple[type[Exception], ...]) -> None:
+    def _record_error(self, decision: Decision, error: BaseException, failures: tuple[type[Exception], ...]) -> None:
         outcome = Outcome.FAILURE if isinstance(error, failures) else Outcome.UNKNOWN
         self._engine.finish(decision, Result(f"{type(error).__name__}: {error}", is_error=True), outcome)
 
@@ -283,11 +286,11 @@ def run_is_chosen(gate: Gate) -> bool:
 def run_context_of(gate: Gate, host: str, conversation: str | None) -> RunContext:
     """For a call that a framework brings: the application's run, else the conversation's, else the gate's own."""
     run = gate.run(conversation, task=gate._task) if conversation and not run_is_chosen(gate) else gate.current_run
-    return replace(run._here(), host=host)
+    return replace(run._current_context(), host=host)
 
 
 def declare(gate: Gate, name: str, tool: Tool) -> None:
-    """Make a framework's tool known. Telling the same again costs nothing."""
+    """Make a framework's tool known. Declaring the same tool again does not recompile the policy."""
     if name in gate._guarded:
         raise StopgoError(f"`{name}` also has @gate.guard, so it would be judged and counted twice. Remove that.")
     if name not in gate._lookups and gate._engine.policy.functions.get(name) != tool:
@@ -302,4 +305,4 @@ def off_loop(function: Callable[[], T]) -> Future[T]:
         _loop.set(loop)
         return function()
 
-    return start(work)  # Not the loop's pool: waiting calls would fill it.
+    return start(work)  # Not the loop's executor, which calls that await review would fill.

@@ -12,7 +12,7 @@ class Writes:
         self._db = database
 
     def mark(self, file: str, marks: Iterable[str]) -> None:
-        rows = [(file, mark) for mark in sorted(marks)]  # In one order, as a row waits for its twin's commit.
+        rows = [(file, mark) for mark in sorted(marks)]  # Sorted, so that two writers cannot deadlock.
         self._db.run_many("INSERT INTO written VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
 
     def has_mark(self, file: str, mark: str) -> bool:

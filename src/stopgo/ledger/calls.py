@@ -1,4 +1,4 @@
-"""Calls: each verdict, the outcome that follows it, and the share of each ceiling that it holds meanwhile."""
+"""Stores each call's verdict and outcome, and reserves its amount against each ceiling in between."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from stopgo.ledger.locks import Lock, on_run
 from stopgo.ledger.records import Breach, CallEnded, CallJudged, ResultScreened
 
 STOPPED, RUNNING = "stopped", "running"
-"""With the three outcomes, the states of a call."""
+"""A call's state is one of these two, or one of the three outcomes."""
 
 _MAX_REMEMBERED = 4096
 _COUNT_IN_RUN = {
@@ -44,7 +44,7 @@ _STANDING = (
 
 
 class Standing(Struct, frozen=True):
-    """What the ledger holds that bears on any call of one tool, whatever its facts are."""
+    """The halt, tickets and hand-off offers that can affect any call of one tool, whatever its facts are."""
 
     halt: str | None = None
     has_tickets: bool = False
@@ -69,7 +69,7 @@ class Grounds(Struct, frozen=True):
     workspace: str | None = None
     home: str | None = None
     retry_of: str | None = None
-    """The deferred call that this one is, judged again. It is not counted twice."""
+    """The id of the deferred call, if this is that call being judged again. It is not counted twice."""
 
 
 class CallRecord(Struct, frozen=True):
@@ -83,11 +83,13 @@ class CallRecord(Struct, frozen=True):
 
     @property
     def decision(self) -> Decision:
-        body, payload = self.record.body, self.record.payload
+        body = self.record.body
+        payload = self.record.payload
         verdict = Verdict(body["verdict"])
         observed: tuple[Reason, ...]
         if payload is None:
-            reasons, observed = tuple(Reason(rule, verdict, body["tool"]) for rule in body["rules"]), ()
+            reasons = tuple(Reason(rule, verdict, body["tool"]) for rule in body["rules"])
+            observed = ()
         else:
             reasons, observed = (msgspec.convert(payload[key], tuple[Reason, ...]) for key in ("reasons", "observed"))
         call = Call(body["tool"], (payload or {}).get("sent", self.arguments))
@@ -118,7 +120,7 @@ class Calls:
         self._counters = counters
         self._last_standing: dict[tuple[str, str], Standing] = {}
         self._reserved: dict[str, list[Lock]] = {}
-        """The locks that this process's running calls took, which saves asking for them at the outcome."""
+        """The locks that each of this process's running calls took. Keeping them saves a query at the outcome."""
 
     def standing(self, run: str, principal: str, tool: str) -> Standing:
         halt, has_tickets, has_offers = self._db.row(_STANDING, run, principal, principal, tool, tool)
@@ -128,14 +130,14 @@ class Calls:
         return Standing(halt, bool(has_tickets), bool(has_offers))
 
     def likely_standing(self, principal: str, tool: str) -> Standing:
-        """A guess that costs no read. Whoever acts on it must check it against `standing`."""
+        """A guess that costs no read. The caller must check it against `standing` before it records anything."""
         return self._last_standing.get((principal, tool)) or Standing()
 
     def prefetch_standing(self, run: str, principal: str, tool: str) -> None:
         self._db.prefetch(_STANDING, run, principal, principal, tool, tool)
 
     def record(self, decision: Decision, grounds: Grounds, *, runs: bool) -> None:
-        """Record a verdict. If the call `runs`, its share of each ceiling is reserved with it."""
+        """Record a verdict. If the call `runs`, its amount is reserved against each ceiling too."""
         principal = grounds.principal.name
         tool = decision.call.tool
         at = micros(grounds.now)
@@ -165,7 +167,7 @@ class Calls:
             if runs:
                 locks = self._counters.reserve(CountedCall(n, decision.run, principal, at), grounds.actions, tool)
                 if self._db.concurrent:
-                    if len(self._reserved) >= _MAX_REMEMBERED:  # Their outcomes come through another process.
+                    if len(self._reserved) >= _MAX_REMEMBERED:  # Other processes recorded their outcomes.
                         self._reserved.clear()
                     self._reserved[decision.id] = [on_run(decision.run), *locks]
 
@@ -176,7 +178,7 @@ class Calls:
         result: Result,
         read_back: tuple[bool | None, Sequence[Read]] | None = None,
     ) -> None:
-        """Settle a call. A failure releases its reservations. Only an unknown outcome can be settled again."""
+        """Record how a call ended. A failure releases its reservations. Only an unknown outcome can be replaced."""
         body = CallEnded(call_id, outcome, read_back[0] if read_back else UNSET)
         payload = {"result": result, "reads": read_back[1]} if read_back else {"result": result}
         while True:
@@ -202,8 +204,9 @@ class Calls:
                 return
 
     def record_breach(self, call: CallRecord, why: str) -> None:
-        """The call ran after all, so it counts from here on."""
-        body, n = call.record.body, call.record.n
+        """Record that a call ran without a permit. From now on it counts toward the ceilings."""
+        body = call.record.body
+        n = call.record.n
         with self._db.transaction(on_run(body["run"])):
             self._chain.append(body["run"], Breach(body["id"], why))
             self._db.run("UPDATE calls SET breach = 1 WHERE record = ?", n)
@@ -217,7 +220,7 @@ class Calls:
         return msgspec.convert(payload["result"], Result) if payload else None
 
     def screenings_of(self, call: CallRecord) -> list[Record]:
-        """What the rules on results made of the call's result, each time that a host was to show it."""
+        """The verdicts on the call's result: one for each time that a host was about to show it."""
         body = call.record.body
         return [record for record in self._chain.of_run(body["run"], ResultScreened) if record.body["id"] == body["id"]]
 
@@ -245,7 +248,7 @@ class Calls:
         return self._db.row("SELECT 1 FROM calls WHERE principal = ? LIMIT 1", principal) is not None
 
     def _locks_to_settle(self, call_id: str) -> list[Lock]:
-        """The call's run first, and then all that it has reserved."""
+        """The locks for recording an outcome: that of the call's run first, then those of its reservations."""
         if not self._db.concurrent:
             return []
         if locks := self._reserved.pop(call_id, None):
@@ -256,7 +259,7 @@ class Calls:
     def _count_hits(self, decision: Decision) -> None:
         hits = {(rule, decision.verdict.value) for rule in decision.rules}
         hits |= {(reason.rule, "observe") for reason in decision.observed}
-        if hits:  # Each writer has rows of its own, so that runs do not meet at a rule's counter.
+        if hits:  # Each writer has rows of its own, so that runs do not contend for a rule's counter.
             self._db.run_many(
                 "INSERT INTO hits VALUES (?, ?, ?, ?, 1) "
                 "ON CONFLICT (rule, hour, effect, writer) DO UPDATE SET count = hits.count + 1",

@@ -1,4 +1,4 @@
-"""Records. Each run is one hash chain, and what is sensitive lies apart, under a salted digest."""
+"""Stores records as one hash chain for each run. A payload is stored apart, and chained by its salted digest."""
 
 import hashlib
 import os
@@ -35,7 +35,7 @@ class Record(Struct, frozen=True):
 
 
 def leaf_hash(body: bytes) -> str:
-    """An RFC 9162 leaf, over the stored bytes and never over a re-encoding."""
+    """The RFC 9162 leaf hash. It is taken over the stored bytes, never over a re-encoding."""
     return hashlib.sha256(b"\x00" + body).hexdigest()
 
 
@@ -63,7 +63,7 @@ class Chain:
     def link(self, run: str, body: Body, payload: Mapping[str, Any] | None) -> tuple[int, str]:
         """Write the run's next record, and return its number and hash.
 
-        The caller holds the run, and must then store the new length and head in the run's row.
+        The caller holds the run's lock, and must then store the new length and head in the run's row.
         """
         db = self._db
         length, previous, stored_format, n = db.row(self._head, run)
@@ -85,7 +85,7 @@ class Chain:
         return int(n), leaf
 
     def prefetch_head(self, run: str) -> None:
-        """In a transaction that will append to the run."""
+        """Queue the read of the chain's head, in a transaction that will append to the run."""
         self._db.prefetch(self._head, run)
 
     def length(self, run: str) -> int:
@@ -116,7 +116,7 @@ class Chain:
         return seq
 
     def page(self, run: str, start: int, size: int) -> list[Record]:
-        """By position, so that the last page of a long run costs what the first does."""
+        """Read by position, so that the last page of a long run costs no more than the first."""
         rows = self._db.rows(f"{_SELECT} WHERE run = ? AND seq >= ? ORDER BY seq LIMIT ?", run, start, size)
         return [_record(*row) for row in rows]
 

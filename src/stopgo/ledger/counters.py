@@ -1,12 +1,14 @@
-"""Counts and sums over history, by key and window, in a time that does not grow with it.
+"""Counts and sums over history, by key and window, in a time that does not grow with the history.
 
-A series is one way to count one action: by these fields, summing that one. The first question about
-a series builds it from the ledger. After that every process keeps it current, whatever policy it runs.
-For each key, `sums` adds up its `tallies` from some time on. A question corrects that by the rows between that
-time and the start of its window, and then moves the time there.
+A series is one way to count one action, such as "sum `amount` for each `account`". The first question about a series
+builds it from the ledger. After that every process keeps it current, whatever policy it runs.
 
-Where transactions run side by side, one holds each key that it counts or changes. Every question also counts the
-unknown key, so that one is shared by those who only read it.
+The table `tallies` has a row for each counted action. For each key, `sums` holds the total of those rows from some
+time on. A question adds or subtracts the rows between that time and the start of its window, and then moves the time
+there, so that the next question has few rows to read.
+
+On PostgreSQL, a transaction locks each key that it counts or changes. An action whose key is not known is stored under
+the "unknown key", which every question counts too. Readers therefore take a shared lock on that one.
 """
 
 import hmac
@@ -53,7 +55,7 @@ _ADD = (
     + ", ".join(f"{name} = sums.{name} + excluded.{name}" for name in ("count", "known", "high", "low", "successes"))
     + " WHERE sums.since <= ?"
 )
-_FOOTPRINT = (
+_RUN_KEYS_AND_ACTIONS = (
     "WITH c AS (SELECT record, run, tool FROM calls WHERE id = ?) "
     "SELECT run, series, key FROM c JOIN tallies ON call = record "
     "UNION ALL SELECT run, NULL, action FROM c JOIN events ON call = record "
@@ -121,7 +123,7 @@ class Counters:
         """For some actions, their series when last read. It is only a guess at which keys to lock."""
 
     def answer(self, question: Question) -> Tally:
-        """Whatever cannot be placed, by key or by time, counts toward a ceiling and proves no prerequisite."""
+        """Count and sum. An action with an unknown key or time counts toward a ceiling, and meets no prerequisite."""
         since, place = self._place(question)
         parts = [0] * 5
         for key, summed_since, *values in self._db.rows(_ANSWER, *[since] * 4, *place):
@@ -162,7 +164,7 @@ class Counters:
         return [tool for (tool,) in self._db.rows(query, action)]
 
     def hold(self, call: CountedCall, actions: Sequence[Action], questions: Iterable[Question] = ()) -> bool:
-        """Until the transaction ends, nobody else moves these answers, or what these actions add to.
+        """Lock the keys that these questions read and that these actions add to, until the transaction ends.
 
         False if a series was added meanwhile. Its keys cannot be locked in order, so start the transaction again.
         """
@@ -193,21 +195,23 @@ class Counters:
 
     def locks_to_settle(self, call_id: str) -> tuple[str | None, list[Lock]]:
         """The call's run, and the other locks for its outcome. A series must be built before that or after it."""
-        rows = self._db.rows(_FOOTPRINT, call_id)
+        rows = self._db.rows(_RUN_KEYS_AND_ACTIONS, call_id)
         locks = [_on_action(name) if series is None else _on_key(series, name) for _, series, name in rows]
         return (rows[0][0] if rows else None), locks
 
     def holds(self, shares: Sequence[Share]) -> bool:
-        """Whether this transaction has locked the key of each."""
+        """Whether this transaction has locked the key of each share."""
         return all(self._db.holds(_on_key(share.series, share.key)) for share in shares)
 
     def confirm(self, record: int, shares: Sequence[Share]) -> None:
+        """The call succeeded, so it can now meet a prerequisite."""
         if unconfirmed := [share for share in shares if not share.succeeded]:
             self._db.run("UPDATE tallies SET succeeded = 1 WHERE call = ?", record)
         for share in unconfirmed:
             self._db.run(_ADD, share.series, share.key, -_NO_CLOCK, 0, 0, 0, 0, share.proves, share.at)
 
     def release(self, record: int, shares: Sequence[Share]) -> None:
+        """The call failed, so it no longer counts toward any ceiling."""
         if shares:
             self._db.run("DELETE FROM tallies WHERE call = ?", record)
         for share in shares:
@@ -219,7 +223,7 @@ class Counters:
         return since, (self._series_id(question.series), self._key(question.key), _UNKNOWN_KEY)
 
     def _series_of(self, names: tuple[str, ...]) -> list[tuple[int, str]]:
-        """Until the transaction ends, no other series of these actions is built."""
+        """The series of these actions. No other can be built until the transaction ends."""
         self._db.lock(*map(_on_action, names))
         found = self._db.rows(_series_query(len(names)), *names)
         if self._db.concurrent and (names in self._last_series or len(self._last_series) < _MAX_GUESSES):
@@ -234,7 +238,7 @@ class Counters:
         self._db.run(_ADD, series, key, -_NO_CLOCK, *(sign * part for part in parts), at)
 
     def _may_move(self, series: int, key: str, since: int, summed: Sequence[int]) -> bool:
-        """Whether the key is ours alone, and its sums still those that were read."""
+        """Whether this transaction can lock the key, and its sums are still those that were read."""
         if not self._db.in_transaction:
             return False
         if self._db.holds(_on_key(series, key)):
@@ -250,7 +254,7 @@ class Counters:
         definition = msgspec.json.encode(series).decode()
         find = ("SELECT id FROM series WHERE action = ? AND definition = ?", series.action, definition)
         if row := self._db.row(*find):
-            if not self._db.in_transaction:  # Else it might yet be undone.
+            if not self._db.in_transaction:  # Inside one, the row could still be rolled back.
                 self._ids[known] = int(row[0])
             return int(row[0])
         with self._db.transaction(Lock(Rank.ACTION, series.action)):
@@ -271,7 +275,8 @@ class Counters:
         )
         erased = [Action(series.action, "", unknown=dict.fromkeys(series.by, "erased"))]
         for start in range(0, len(calls), _PAGE):
-            page, rows = calls[start : start + _PAGE], list[_Row]()
+            page = calls[start : start + _PAGE]
+            rows = list[_Row]()
             for (*call, state), record in zip(page, self._chain.get_many([call[0] for call in page]), strict=True):
                 actions = erased if record.payload is None else msgspec.convert(record.payload["actions"], list[Action])
                 rows += self._rows(
@@ -284,11 +289,11 @@ class Counters:
             series_id,
         )
 
-    def _rows(self, series_id: int, series: Series, entry: CountedCall, actions: Sequence[Action]) -> Iterator[_Row]:
+    def _rows(self, series_id: int, series: Series, call: CountedCall, actions: Sequence[Action]) -> Iterator[_Row]:
         for position, action in enumerate(actions):
             if action.name != series.action:
                 continue
-            fields = {**fields_of(action), RUN: entry.run, PRINCIPAL: entry.principal}
+            fields = {**fields_of(action), RUN: call.run, PRINCIPAL: call.principal}
             # An action from before a fact was added lacks it, while an argument left out is simply absent.
             placed = all(
                 name not in action.unknown and (name in fields or "input" in action.facts) for name in series.by
@@ -297,9 +302,10 @@ class Counters:
             key = self._key(values) if placed else _UNKNOWN_KEY
             amount = contribution(fields.get(series.field)) if series.field else Decimal(0)
             units = None if amount is None or amount >= 9 * 10**14 else int(amount.scaleb(PLACES, EXACT))
-            at = _NO_CLOCK if entry.at is None else entry.at
-            proves, succeeded = int(placed and not (series.window and at == _NO_CLOCK)), int(entry.succeeded)
-            yield series_id, key, at, entry.record, position, units, succeeded, proves
+            at = _NO_CLOCK if call.at is None else call.at
+            proves = int(placed and not (series.window and at == _NO_CLOCK))
+            succeeded = int(call.succeeded)
+            yield series_id, key, at, call.record, position, units, succeeded, proves
 
     def _key(self, values: str) -> str:
         return _hashed(self._db.salt, values)
@@ -307,5 +313,5 @@ class Counters:
 
 @lru_cache(maxsize=64)  # One call asks for each of its keys several times.
 def _hashed(salt: str, values: str) -> str:
-    """So that erasing a payload leaves no customer's name behind in the index."""
+    """Keys are hashed, so that erasing a payload leaves no customer's name behind in the index."""
     return hmac.digest(salt.encode(), values.encode(), "sha256")[:16].hex()

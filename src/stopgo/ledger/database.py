@@ -42,10 +42,10 @@ class Database(ABC):
     """A connection or a pool of them. It is shared by threads, and safe across a fork."""
 
     folder: Path | None
-    """For what stays on this machine. None for a ledger in memory."""
+    """The folder for files that stay on this machine. None for a ledger in memory."""
     salt: str
     format: int
-    """That of the tables when they were opened."""
+    """The format of the tables when they were opened."""
     next_record = "NULL"
     """SQL that takes the next record's number in advance, where that saves a round trip."""
     concurrent = False
@@ -55,7 +55,7 @@ class Database(ABC):
 
     @property
     def is_replaced(self) -> bool:
-        """Whether another ledger has taken this one's place. Only opening it anew reaches that."""
+        """Whether another ledger has taken this one's place. The database must be reopened to use it."""
         return False
 
     @property
@@ -79,10 +79,10 @@ class Database(ABC):
         self.rows(statement, *parameters)
 
     def prefetch(self, query: str, *parameters: Any) -> None:  # noqa: B027
-        """A hint that this transaction will make this read, so that it can travel with an earlier one."""
+        """A hint that this transaction will make this read, so that it can be sent with an earlier one."""
 
     def insert(self, statement: str, *parameters: Any) -> int:
-        """In a transaction. Gives the number `n` of the new row."""
+        """Insert a row within a transaction, and return its number `n`."""
         return int(self.row(f"{statement} RETURNING n", *parameters)[0])
 
     @abstractmethod
@@ -94,7 +94,7 @@ class Database(ABC):
 
     @abstractmethod
     def lock(self, *locks: Lock) -> None:
-        """In a transaction. What is read afterwards includes all that their last holders wrote."""
+        """Take locks within a transaction. Later reads see all that their previous holders wrote."""
 
     @abstractmethod
     def holds(self, lock: Lock) -> bool:
@@ -139,7 +139,7 @@ class Database(ABC):
 
     @abstractmethod
     def mark_format(self, number: int) -> None:
-        """Last in a migration."""
+        """Store the format's number. This is the last step of a migration."""
 
     @abstractmethod
     def tables(self) -> set[str]: ...

@@ -1,4 +1,4 @@
-"""Standing grants: this rule, these values, this principal, so many uses, until then."""
+"""Stores standing grants. Each lifts one rule for one principal and certain values, for a limited time and count."""
 
 import secrets
 from collections.abc import Mapping
@@ -42,7 +42,9 @@ class Grant(Struct, frozen=True):
     def state(self) -> str:
         if self.revoked_by:
             return "revoked"
-        return "spent" if not self.uses_left else "expired" if self.until <= tickets.now() else "open"
+        if not self.uses_left:
+            return "spent"
+        return "expired" if self.until <= tickets.now() else "open"
 
     def covers(self, action: Action) -> bool:
         fields = fields_of(action)
@@ -58,12 +60,14 @@ class Grants:
     """The store of grants."""
 
     def __init__(self, database: Database, chain: Chain) -> None:
-        self._db, self._chain = database, chain
+        self._db = database
+        self._chain = chain
 
     def create(
         self, ticket: Ticket, rule: str, action: str, values: Mapping[str, Any], uses: int, until: float
     ) -> Grant:
-        grant_id, fingerprint = f"g_{secrets.token_hex(6)}", ticket.terms.rules[rule].fingerprint
+        grant_id = f"g_{secrets.token_hex(6)}"
+        fingerprint = ticket.terms.rules[rule].fingerprint
         body = GrantCreated(grant_id, ticket.id, rule, ticket.principal, uses, int(until))
         record = self._chain.append(OPERATIONS, body, {"action": action, "values": dict(values)})
         self._db.run(

@@ -1,4 +1,4 @@
-"""Transactions on one SQLite connection. Those of threads that arrive together share a commit, and so a sync."""
+"""Group commit on one SQLite connection: threads that write at the same time share one commit and one fsync."""
 
 import sqlite3
 import threading
@@ -8,6 +8,8 @@ MAX_SHARING = 64
 
 
 class _Batch:
+    """The transactions that will share one commit."""
+
     def __init__(self) -> None:
         self.size = 0
         self.ended: threading.Event | None = None
@@ -15,7 +17,10 @@ class _Batch:
 
 
 class Writer:
-    """No thread leaves `end` before its work is on disk. One that fails undoes only its own."""
+    """Lends the writing connection to one thread at a time.
+
+    No thread returns from `end` before its work is on disk. A thread that fails rolls back only its own work.
+    """
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self.connection = connection
@@ -25,7 +30,7 @@ class Writer:
         self._batch: _Batch | None = None
 
     def take_if_idle(self) -> bool:
-        """For a read, which must not see what is not committed yet. Follow it with `give_back`."""
+        """Take the connection for a read, unless it has uncommitted writes. If True, call `give_back` afterwards."""
         if not self._lock.acquire(blocking=False):
             return False
         if self._batch is None:
@@ -34,7 +39,7 @@ class Writer:
         return False
 
     def take(self) -> None:
-        """Wait until nothing is pending."""
+        """Take the connection, and commit what is pending. Call `give_back` afterwards."""
         self._lock.acquire()
         if self._batch:
             self._commit()
@@ -58,7 +63,8 @@ class Writer:
         self._batch, self.owner = self._batch or _Batch(), thread
 
     def end(self, failure: BaseException | None) -> None:
-        batch, self.owner = self._batch, None
+        batch = self._batch
+        self.owner = None
         try:
             assert batch is not None
             if failure is None:
@@ -71,7 +77,7 @@ class Writer:
                 batch.ended = batch.ended or threading.Event()
         finally:
             self._lock.release()
-        # Whoever was to commit may have been interrupted before it came.
+        # The thread that was expected to commit may have been interrupted, so commit here after a second.
         while batch.ended and not batch.ended.wait(1):
             self.take()
             self.give_back()

@@ -18,7 +18,8 @@ class Halts:
     """The store of halts."""
 
     def __init__(self, database: Database, chain: Chain) -> None:
-        self._db, self._chain = database, chain
+        self._db = database
+        self._chain = chain
 
     def add(self, scope: Scope, name: str, why: str, by: str) -> None:
         with self._db.transaction():
@@ -27,7 +28,7 @@ class Halts:
             self._db.run(statement, scope, name, why)
 
     def lift(self, scope: Scope, name: str, by: str) -> bool:
-        """A run also gets its budgets anew. False if there was no halt."""
+        """Lift a halt, and reset a run's budgets. Returns False if there was no halt."""
         with self._db.transaction(on_run(name if scope == "run" else OPERATIONS), on_run(OPERATIONS)):
             if not self._db.rows("DELETE FROM halts WHERE scope = ? AND name = ? RETURNING 1", scope, name):
                 return False

@@ -15,7 +15,8 @@ class Handoffs:
     """The store of offers. A `key` is the digest of all that hook and gateway must agree on."""
 
     def __init__(self, database: Database, chain: Chain) -> None:
-        self._db, self._chain = database, chain
+        self._db = database
+        self._chain = chain
 
     def offer(self, decision: Decision, key: str) -> None:
         self._db.run("DELETE FROM handoffs WHERE until < ?", time.time())

@@ -75,7 +75,8 @@ class KeyIndex:
         if not use_files:
             self._folder = None
         failed, self._manifest = self._manifest, _read_manifest(self._folder)
-        self._recent, self._segments = {}, []
+        self._recent = {}
+        self._segments = []
         if self._folder is None or self._manifest == failed:
             return None
         manifest = _checked(self._db, self._folder, self._manifest)
@@ -125,7 +126,8 @@ class KeyIndex:
     def _merge_recent(self) -> None:
         if not self._recent:
             return
-        kept, size = len(self._segments), len(self._recent)
+        kept = len(self._segments)
+        size = len(self._recent)
         while kept:
             older = self._segments[kept - 1].info.entries
             if older >= size * _GROWTH or older + size > LARGEST_MERGE:
@@ -194,7 +196,8 @@ def _checked(db: Database, folder: Path, data: bytes | None) -> _Manifest | None
     """The manifest, if this ledger wrote it for this folder and still holds the records that it rests on."""
     if data is None:
         return None
-    tag, body = data[:_TAG_BYTES], data[_TAG_BYTES:]
+    tag = data[:_TAG_BYTES]
+    body = data[_TAG_BYTES:]
     if not hmac.compare_digest(tag, _tag(db, folder.name.encode(), body)):
         return None
     manifest = msgspec.msgpack.decode(body, type=_Manifest)

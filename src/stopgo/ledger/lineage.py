@@ -1,4 +1,4 @@
-"""What outlives a run: which runs are linked, which run wrote a file, and which values an agent planted."""
+"""Provenance across runs: which runs are linked, which run wrote a file, and which untrusted values were stored."""
 
 import hmac
 from collections.abc import Iterable
@@ -13,10 +13,11 @@ Via = Literal["parent", "subagent", "file"]
 
 
 class Lineage:
-    """The store of what outlives a run. Files and values are kept as keyed hashes, so that erasing leaves none."""
+    """The store of provenance across runs. Files and values are kept as keyed hashes, so that erasing leaves none."""
 
     def __init__(self, database: Database, chain: Chain) -> None:
-        self._db, self._chain = database, chain
+        self._db = database
+        self._chain = chain
 
     def link(
         self,
@@ -52,7 +53,7 @@ class Lineage:
         return self._db.rows("SELECT run, upto FROM carriers WHERE file = ?", self._hash(path))
 
     def plant(self, keys: Iterable[str], call: str) -> None:
-        rows = sorted((self._hash(key), call) for key in keys)  # In one order, as a row waits for its twin's commit.
+        rows = sorted((self._hash(key), call) for key in keys)  # Sorted, so that two writers cannot deadlock.
         self._db.run_many("INSERT INTO planted VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
 
     def planter_of(self, key: str) -> tuple[int, str, str, str] | None:

@@ -1,6 +1,6 @@
-"""What a transaction must hold where others run beside it. SQLite has one writer, and needs none of these.
+"""The locks that parallel transactions take. SQLite has one writer, and needs none of them.
 
-A transaction takes its locks in the order of `Rank`, and all of one rank at once, so no two can wait for each other.
+A transaction takes its locks in the order of `Rank`, and all of one rank at once, so there is no deadlock.
 """
 
 from enum import IntEnum
@@ -14,21 +14,21 @@ class Rank(IntEnum):
     """The kinds of lock, in the order in which they are taken."""
 
     RUN = 1
-    """Its chain, its calls, its budgets and the tickets that it opened."""
+    """A run's chain, its calls, its budgets and the tickets that it opened."""
     REQUEST = 2
     """The right to open a ticket for a request."""
     GRANTS = 3
-    """All those of a principal."""
+    """All the grants of one principal."""
     BUDGET = 4
     """A group's reviews."""
     ACTION = 5
-    """Its set of series. Shared by calls, and exclusive while a new series is built."""
+    """An action's set of series. Shared by calls, and exclusive while a new series is built."""
     TALLY = 6
     """One key of one series."""
     OPERATIONS = 7
-    """That chain, with halts and tokens."""
+    """The chain of operations, with the halts and tokens."""
     LEDGER = 8
-    """Creating the tables, or signing. Nothing that a call needs."""
+    """Creating the tables, or signing. No call takes this lock."""
 
 
 class Lock(NamedTuple):

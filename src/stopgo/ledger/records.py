@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 from stopgo.core.values import Outcome, Verdict
 
 VERSION = 1
-"""Of a record's body. It is independent of the format of the tables."""
+"""The version of a record's body. It is independent of the format of the tables."""
 OPERATIONS = "stopgo:operations"
 """The chain for what belongs to no run."""
 
@@ -68,7 +68,7 @@ class CallEnded(Body, frozen=True):
 
 
 class ResultScreened(Body, frozen=True):
-    """What the rules on results made of one."""
+    """The verdict of the rules on results: passed, redacted or withheld."""
 
     kind = "result"
     id: str

@@ -32,7 +32,8 @@ class RunReader:
     """One run of a ledger. It can be asked again as the run grows."""
 
     def __init__(self, database: Database, run: str) -> None:
-        self._db, self._run = database, run
+        self._db = database
+        self._run = run
         self._scanned = -1
         """The position up to which the two lists below are complete."""
         self._messages: list[int] = []

@@ -31,7 +31,8 @@ class Runs:
     """The store of runs."""
 
     def __init__(self, database: Database, chain: Chain) -> None:
-        self._db, self._chain = database, chain
+        self._db = database
+        self._chain = chain
 
     def start(self, run: str, principal: str, task: dict[str, Any] | None) -> dict[str, Any]:
         """Open a run or rejoin it. Returns its task, which is set once."""
@@ -54,7 +55,7 @@ class Runs:
         return row[0] if row else None
 
     def record_user(self, run: str, text: str | None) -> None:
-        """Record a message. With None, only that the host shows the user's messages."""
+        """Record a message. With None, record only that the host shows the user's messages."""
         with self._db.transaction(on_run(run)):
             if text is not None:
                 self._chain.append(run, UserMessage(), {"text": text})
@@ -100,7 +101,7 @@ class Runs:
         return None if row is None else self._summary(*row)
 
     def latest(self, limit: int, offset: int) -> list[RunSummary]:
-        """Those with the newest calls first."""
+        """A page of runs, those with the newest calls first."""
         query = f"{_SUMMARY} ORDER BY last_call DESC NULLS LAST, run LIMIT ? OFFSET ?"
         return [self._summary(*row) for row in self._db.rows(query, OPERATIONS, limit, offset)]
 

@@ -50,7 +50,8 @@ class Segment:
     @classmethod
     def of(cls, entries: Iterable[bytes]) -> "Segment":
         """Of entries with the same hash, the one with the least value is kept."""
-        kept, previous = [], b""
+        kept = []
+        previous = b""
         for entry in sorted(entries):
             if entry[:HASH_BYTES] != previous:
                 kept.append(entry)

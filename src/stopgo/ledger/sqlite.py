@@ -1,4 +1,4 @@
-"""The SQLite file: its format, and transactions that are safe across threads and processes."""
+"""The ledger in a SQLite file, with transactions that are safe across threads and processes."""
 
 import os
 import secrets
@@ -18,24 +18,25 @@ from stopgo.ledger.migrations import Contents, prepare
 
 _APPLICATION_ID = int.from_bytes(b"stgo")
 _FAILURES = (sqlite3.Error, OverflowError, UnicodeError)
-_LINGERING = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_STICKY_ERRORS = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 """A connection would go on failing with these after the file is repaired: it keeps its mode and its cached pages."""
 _NESTED = nullcontext()
 
 
 class Sqlite(Database):
-    """One transaction writes at a time, so each holds every lock. With no path it lives in memory."""
+    """A SQLite database, in memory if it has no path. One transaction writes at a time, so it needs no locks."""
 
     _connection: sqlite3.Connection
     _reader: sqlite3.Connection | None
     _reading: threading.Lock
     _writer: Writer
-    _is_spoilt: bool
+    _needs_reconnect: bool
     _file: tuple[int, int] | None = None
     """The device and inode that were opened."""
 
     def __init__(self, path: Path | None, *, create: bool = True, contents: Contents | None = None) -> None:
-        self.path, self.folder = path, path and path.parent
+        self.path = path
+        self.folder = path.parent if path else None
         self._open(create, contents)
 
     def __str__(self) -> str:
@@ -52,7 +53,7 @@ class Sqlite(Database):
             self._inherited = self._writer, self._reader
             self._open(create=False)
         is_ours = self._writer.owner == threading.get_ident()
-        if self._is_spoilt and not is_ours:
+        if self._needs_reconnect and not is_ours:
             self._reconnect()
         return is_ours
 
@@ -104,7 +105,7 @@ class Sqlite(Database):
         try:
             with closing(self._connect(create=False)) as connection:
                 connection.execute("BEGIN")
-                connection.execute("SELECT 1 FROM meta").fetchall()  # The first read fixes the moment.
+                connection.execute("SELECT 1 FROM meta").fetchall()  # The snapshot starts at the first read.
                 yield connection.execute
         except sqlite3.Error as error:
             raise self._failure(error) from error
@@ -123,7 +124,7 @@ class Sqlite(Database):
         try:
             with self._reading:
                 self._disconnect()
-                self._is_spoilt = False
+                self._needs_reconnect = False
         finally:
             self._writer.give_back()
 
@@ -169,11 +170,12 @@ class Sqlite(Database):
         self._writer.take()
         try:
             with self._reading:
-                if self._is_spoilt:
+                if self._needs_reconnect:
                     self._disconnect()
                     self._connection = self._writer.connection = self._connect(create=False)
                     self._configure()
-                    self._reader, self._is_spoilt = None, False
+                    self._reader = None
+                    self._needs_reconnect = False
                     self.generation += 1
         except sqlite3.Error as error:
             raise self._failure(error) from error
@@ -188,7 +190,7 @@ class Sqlite(Database):
         return (status.st_dev, status.st_ino) if status else None
 
     def _check_file(self) -> None:
-        """SQLite would write on, to a file that nobody can open."""
+        """Raise if the file was removed or replaced. SQLite would go on writing to a file that nobody can open."""
         if self._file_now() != self._file:
             raise LedgerError(
                 f"The ledger at {self.path} was removed or replaced while in use. Restore it, and restart stopgo."
@@ -213,7 +215,7 @@ class Sqlite(Database):
 
     def _read(self, query: str, parameters: Sequence[Any]) -> list[Any]:
         if not self._writer.take_if_idle():
-            if self.path and query.startswith("SELECT"):  # A second connection, so as not to wait for a sync.
+            if self.path and query.startswith("SELECT"):  # A second connection avoids waiting for an fsync.
                 with self._reading:
                     self._reader = self._reader or self._connect(create=False)
                     return self._reader.execute(query, parameters).fetchall()
@@ -231,7 +233,8 @@ class Sqlite(Database):
 
     def _open(self, create: bool, contents: Contents | None = None) -> None:
         self._process = os.getpid()
-        self._reader, self._is_spoilt = None, False
+        self._reader = None
+        self._needs_reconnect = False
         self._reading = threading.Lock()
         try:
             if self.path and not self.path.exists():
@@ -249,12 +252,12 @@ class Sqlite(Database):
             raise self._failure(error) from error
 
     def _configure(self) -> None:
-        for setting in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
-            self._connection.execute(f"PRAGMA {setting}")
+        for pragma in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
+            self._connection.execute(f"PRAGMA {pragma}")
 
     def _failure(self, error: Exception) -> LedgerError:
-        if self.path and getattr(error, "sqlite_errorcode", 0) & 0xFF in _LINGERING:
-            self._is_spoilt = True
+        if self.path and getattr(error, "sqlite_errorcode", 0) & 0xFF in _STICKY_ERRORS:
+            self._needs_reconnect = True
         return LedgerError(
             f"The ledger at {self.path} cannot be used: {error}. "
             "Check its permissions and the free space, or set STOPGO_STATE to another folder."

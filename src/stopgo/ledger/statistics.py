@@ -18,7 +18,8 @@ class Statistics:
 
     def __init__(self, database: Database) -> None:
         self._db = database
-        self._seen, self._counts = 0, Counter[str]()
+        self._seen = 0
+        self._counts = Counter[str]()
         self._gaps: list[int] = []
         """Numbers that were skipped. In PostgreSQL a record can be committed after one with a higher number."""
         self._lock = threading.Lock()
@@ -27,7 +28,7 @@ class Statistics:
         return int(self._db.row("SELECT count(*) FROM records")[0])
 
     def change_marker(self) -> int | None:
-        """It differs once a record is added. A sum, since a record can be committed after one with a higher number."""
+        """A value that changes when a record is added. It is a sum, since records can commit out of order."""
         query = "SELECT sum(n) FROM (SELECT n FROM records ORDER BY n DESC LIMIT 200) AS latest"
         marker: int | None = self._db.row(query)[0]
         return marker
@@ -49,7 +50,7 @@ class Statistics:
         return self._db.rows("SELECT rule, hour, effect, count FROM hits WHERE hour BETWEEN ? AND ?", first, last)
 
     def tickets_by_rule(self) -> list[tuple[str, str, int, float, float]]:
-        """For each rule of each ticket: the rule, the state, whether it was approved, the wait and the look."""
+        """One row for each rule of each ticket: rule, state, was approved, seconds waited, seconds viewed."""
         return self._db.rows(
             "SELECT rule, state, approved, max(at) - opened, max(seconds) FROM ticket_rules "
             "JOIN tickets ON id = ticket_rules.ticket LEFT JOIN votes ON votes.ticket = id GROUP BY rule, id"

@@ -51,7 +51,7 @@ class Ledger:
 
     @classmethod
     def find(cls) -> Self | None:
-        """That of STOPGO_STATE, unless nothing has been recorded there."""
+        """The ledger of STOPGO_STATE, or None if nothing has been recorded there."""
         try:
             return cls.open(create=False)
         except NoLedger:

@@ -81,7 +81,8 @@ class Tickets:
     """The store of tickets and their votes."""
 
     def __init__(self, database: Database, chain: Chain) -> None:
-        self._db, self._chain = database, chain
+        self._db = database
+        self._chain = chain
 
     def new_id(self, kind: Kind = "review") -> str:
         return f"{'t' if kind == 'review' else 'a'}_{secrets.token_hex(6)}"
@@ -158,12 +159,13 @@ class Tickets:
             self.forget(ticket)
 
     def forget(self, ticket: Ticket) -> None:
-        """The next identical request starts afresh."""
+        """Detach the ticket from its request, so that the next identical request opens a new one."""
         self._db.run("UPDATE tickets SET request = NULL WHERE id = ?", ticket.id)
 
     def expire(self) -> None:
-        """A run that is locked is skipped. Whoever holds it calls this before acting on one of its tickets."""
-        due, moment = "state IN ('pending', 'approved') AND expires <= ?", now()
+        """Expire overdue tickets. A locked run is skipped, since its lock's holder calls this before it uses one."""
+        due = "state IN ('pending', 'approved') AND expires <= ?"
+        moment = now()
         runs = sorted({run for (run,) in self._db.rows(f"SELECT run FROM tickets WHERE {due}", moment)})
         for start in range(0, len(runs), _RUNS_AT_ONCE):
             with self._db.transaction():
@@ -233,7 +235,8 @@ def ticket_for(
     stakes = [float(reason.stakes or 0) for reason in decision.deciding if reason.rule in terms.rules]
     opened = now()
     expires = None if seconds is None else opened + seconds
-    call, tool = decision.id, decision.call.tool
+    call = decision.id
+    tool = decision.call.tool
     return Ticket(
         ticket_id,
         kind,

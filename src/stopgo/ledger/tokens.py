@@ -24,7 +24,8 @@ class Tokens:
     """The store of tokens."""
 
     def __init__(self, database: Database, chain: Chain) -> None:
-        self._db, self._chain = database, chain
+        self._db = database
+        self._chain = chain
 
     def issue(self, role: Role, name: str) -> str:
         """A new token, which ends the one that the name had."""

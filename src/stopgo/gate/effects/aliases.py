@@ -20,7 +20,8 @@ class Aliases:
     """The symlinks of one workspace. It is listed once, and no file is opened."""
 
     def __init__(self, root: Path, mounted_at: str | None, changes: Mapping[str, Change]) -> None:
-        self._root, self._changes = root, changes
+        self._root = root
+        self._changes = changes
         self._prefixes = [f"{prefix}/" for prefix in (mounted_at, root) if prefix]
 
     def matching(self, pattern: str) -> dict[str, tuple[str | None, str | None]]:
@@ -56,7 +57,8 @@ class Aliases:
     def _resolved(self, tree: Tree, path: str) -> str | None:
         """The path with no symlink in it. None if it leads out of the workspace, or round in a circle."""
         done: list[str] = []
-        steps, hops = path.split("/")[::-1], 0
+        steps = path.split("/")[::-1]
+        hops = 0
         while steps and hops <= MAX_HOPS:
             step = steps.pop()
             if step == ".." and not done:

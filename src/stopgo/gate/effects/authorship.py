@@ -26,8 +26,12 @@ class _Named(NamedTuple):
 
 
 class Authorship:
+    """Records and looks up what the agent wrote in one workspace."""
+
     def __init__(self, ledger: Ledger, workspace: str) -> None:
-        self._writes, self._salt, self._workspace = ledger.writes, ledger.db.salt.encode(), workspace
+        self._writes = ledger.writes
+        self._salt = ledger.db.salt.encode()
+        self._workspace = workspace
 
     def note(self, path: str, marks: Iterable[str]) -> None:
         """A mark is a file's digest, or one of `cell_marks`."""

@@ -1,4 +1,4 @@
-"""Staged changes, as the call that is judged and shown to a reviewer, and as what routes are run on."""
+"""Describes staged changes for the rules and for a reviewer, and finds the files and rows that routes watch."""
 
 import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".csv", ".tsv")
 
 
 def describe(policy: Policy, changes: Sequence[Change], upper: Path, workspace: Path) -> list[dict[str, Any]]:
-    """Every change with its digest, and for the first files what differs, the watched ones first."""
+    """List every change with its digest. The first SHOWN_FILES files, watched ones first, also get a diff."""
     watches = [trigger for _, trigger in policy.routes_for(COMMIT) if trigger.rows]
 
     def watch_of(change: Change) -> Trigger | None:
@@ -60,7 +60,8 @@ def bindings(
             continue
         from stopgo.parsers.tables import diff_tables, is_table
 
-        files, path = workspace(), file.path
+        files = workspace()
+        path = file.path
         before, after = (view.read(path) if view.exists(path) else None for view in (files, files.after))
         if after is None and before is not None:
             raise Unclear(f"the watched table `{name}` was deleted or renamed")
@@ -78,7 +79,7 @@ def bindings(
 def _watched(
     trigger: Trigger, changes: Sequence[Mapping[str, Any]], workspace: Callable[[], Files]
 ) -> Iterator[tuple[str, FileChange]]:
-    """Each changed file that has a watched name, be it its own or a symlink's, with that name."""
+    """Each changed file that has a watched name, its own or a symlink's, together with that name."""
     pattern = trigger.rows or trigger.files or ""
     verbs = {change["path"]: change["change"] for change in changes if change["kind"] != "folder" or change.get("was")}
     names = {path: path for path in verbs if path_matches(pattern, path)}
@@ -94,15 +95,17 @@ def _watched(
                 names.setdefault(after, name)
             elif trigger.rows:
                 raise Unclear(f"the watched table `{name}` would be another file, or none, because of a symlink")
+            elif before is None:
+                yield name, FileChange(name, "created")
             else:
-                yield name, FileChange(name, "created" if before is None else "deleted" if after is None else "changed")
+                yield name, FileChange(name, "deleted" if after is None else "changed")
     yield from ((name, FileChange(path, verbs[path])) for path, name in names.items())
 
 
 def _check_other_formats(
     policy: Policy, pattern: str, changes: Sequence[Mapping[str, Any]], workspace: Callable[[], Files]
 ) -> None:
-    """`Claims.xlsm` is edited where the policy watches `Claims.xlsx`, and there is none: it is that table."""
+    """Raise Unclear if, say, `Claims.xlsm` is edited while the policy watches a missing `Claims.xlsx`."""
     suffix = PurePath(pattern).suffix
     patterns = [trigger.rows or trigger.files or "" for _, trigger in policy.routes_for(COMMIT) if trigger.watches]
     for change in changes if suffix.lower() in _SPREADSHEETS else ():
@@ -111,13 +114,13 @@ def _check_other_formats(
             continue
         twin = str(path.with_suffix(suffix))
         is_missed = path_matches(pattern, twin) and not any(path_matches(each, str(path)) for each in patterns)
-        # With the watched file at hand, this one is an export of it.
+        # If the watched file exists, this one is only an export of it.
         if is_missed and not workspace().list(pattern):
             raise Unclear(f"`{path}` was changed, and the policy watches `{pattern}`, which matches no file")
 
 
 def _is_triggered(trigger: Trigger, row: "RowChange") -> bool:
-    """Each pattern is found in its column, and one of those columns has just changed."""
+    """Whether each pattern is found in its column, and one of those columns has just changed."""
     from stopgo.parsers.tables.cells import spelling
     from stopgo.parsers.tables.diff import is_found
 
@@ -130,7 +133,7 @@ def _is_triggered(trigger: Trigger, row: "RowChange") -> bool:
         cell = row.after.cells.get(column)
         # A spreadsheet computes a CSV field that starts with `=`.
         if spelling(column) in formulas or (cell and str(cell.value).startswith("=")):
-            # Its cached value is whatever the agent wrote, and it could come to anything.
+            # Its cached value is whatever the agent wrote, and the formula could give any value.
             raise Unclear(
                 f"the watched column `{column}` holds a formula in row {row.after.number} of sheet `{row.sheet}`"
             )
@@ -147,7 +150,7 @@ def _difference(path: str, before: bytes | None, after: bytes | None, watch: Tri
         with suppress(Unclear):
             rows = diff_tables(before, after, path, key=watch.key) if watch else None
         whole = diff_tables(before, after, path)
-        # A key shows its own sheets better, and the others must be shown too.
+        # Rows are matched by key on the sheets that have it, and the other sheets are shown too.
         keyed = {row.sheet for row in rows or ()}
         rows = [*(rows or ()), *(row for row in whole if row.sheet not in keyed)]
         return {"rows": [_row(row) for row in rows[:SHOWN_ROWS]], "not_shown": max(len(rows) - SHOWN_ROWS, 0)}

@@ -1,4 +1,4 @@
-"""Facts that hold the names of changed columns, held against the names that the rules compare them with."""
+"""Matches the names of changed columns to the names that the rules use, however each is spelt."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,6 +16,8 @@ _COMPARISONS = ("==", "!=", "contains", "containsAny", "containsAll")
 
 
 class _Name(NamedTuple):
+    """A column name that a rule compares a fact with."""
+
     text: str
     enforced: bool
     needed: bool  # False in a list of the columns that may change, where a name that matches nothing allows nothing
@@ -35,7 +37,8 @@ class RuleColumns:
         from stopgo.parsers.tables.cells import spelling
         from stopgo.parsers.tables.columns import Columns
 
-        changed, facts = set(map(spelling, row.columns)), dict(given.facts)
+        changed = set(map(spelling, row.columns))
+        facts = dict(given.facts)
         for field, value in given.facts.items():
             items = value if isinstance(value, list) else [value]
             if not items or not all(isinstance(item, str) and spelling(item) in changed for item in items):

@@ -1,4 +1,4 @@
-"""What servers say unasked: notifications, and in the legacy era their requests to the agent's host."""
+"""Messages that servers start: notifications and, in legacy protocol versions, requests to the agent's host."""
 
 import itertools
 import threading
@@ -32,6 +32,8 @@ Send = Callable[[Json, PendingRequest | None], None]
 
 @dataclass(frozen=True)
 class _Question:
+    """A server's request that has been relayed to the agent's host, and awaits its answer."""
+
     upstream: Upstream
     connection: Connection
     id: Id
@@ -39,22 +41,27 @@ class _Question:
 
 
 class Callbacks:
+    """Relays servers' notifications and requests to the agent's host, and the host's answers back."""
+
     def __init__(self, calls: GatewayCalls, send: Send, before_asking: Callable[[], None]) -> None:
         self.modern = False
-        """The agent's era, in which a server cannot ask, and tells only those who subscribed."""
-        self._calls, self._send, self._before_asking = calls, send, before_asking
+        """Whether the agent uses the modern protocol, where servers send no requests and notify only subscribers."""
+        self._calls = calls
+        self._send = send
+        self._before_asking = before_asking
         self._ids = itertools.count(1)
         self._questions: dict[Id, _Question] = {}
-        self._room = threading.BoundedSemaphore(MAX_QUESTIONS)
+        self._free_slots = threading.BoundedSemaphore(MAX_QUESTIONS)
 
     def from_server(
         self, upstream: Upstream, connection: Connection, message: Json, pending: PendingRequest | None
     ) -> None:
-        method, params = message["method"], wire.object_at(message, "params")
+        method = message["method"]
+        params = wire.object_at(message, "params")
         if "id" in message:
             self._withdraw(lambda question: bool(question.connection.gone), {})
             # Not on the reader's thread: judging it may need a lookup on this very server.
-            if self._room.acquire(blocking=False):
+            if self._free_slots.acquire(blocking=False):
                 threading.Thread(target=self._ask, args=(upstream, connection, message, pending), daemon=True).start()
         elif method == "notifications/cancelled":
             self._withdraw(lambda each: each.connection is connection and each.id == params.get("requestId"), params)
@@ -86,7 +93,9 @@ class Callbacks:
             self._send(wire.request(None, method), None)  # From the gateway's own subscription.
 
     def _ask(self, upstream: Upstream, connection: Connection, message: Json, pending: PendingRequest | None) -> None:
-        method, params, decision = message["method"], wire.object_at(message, "params"), None
+        method = message["method"]
+        params = wire.object_at(message, "params")
+        decision = None
         our_id = None
         try:
             if method == "ping":
@@ -96,9 +105,9 @@ class Callbacks:
                 raise RpcError(wire.NO_METHOD, "stopgo does not relay this method.")
             self._before_asking()
             if method in METHODS:
-                ruling = self._calls.authorize(Call(method, params), upstream.name)
-                decision = ruling.decision
-                if not isinstance(ruling, Permit):
+                answer = self._calls.authorize(Call(method, params), upstream.name)
+                decision = answer.decision
+                if not isinstance(answer, Permit):
                     raise RpcError(wire.REFUSED, decision.message)
             our_id = next(self._ids)
             connection.questions.add(our_id)
@@ -111,14 +120,14 @@ class Callbacks:
             refusal = error if isinstance(error, RpcError) else RpcError(wire.INTERNAL_ERROR, "stopgo failed.")
             _answer(upstream, connection, wire.response(message["id"], refusal))
         finally:
-            if our_id is None:  # An open question keeps its place until it is closed.
-                self._room.release()
+            if our_id is None:  # An open question keeps its slot until it is closed.
+                self._free_slots.release()
 
     def _close(self, our_id: Id) -> _Question | None:
         question = self._questions.pop(our_id, None)
         if question:
             question.connection.questions.discard(our_id)
-            self._room.release()
+            self._free_slots.release()
         return question
 
 

@@ -1,4 +1,4 @@
-"""The agent's requests that pass the gate: judged, forwarded as judged, and their outcome recorded."""
+"""Judges the agent's requests, forwards each permitted one exactly as it was judged, and records its outcome."""
 
 import secrets
 import time
@@ -29,7 +29,7 @@ ROUND_SECONDS = 600.0
 """How long a verdict holds while a server waits for the user's input."""
 MAX_TASKS = 10_000
 """A session over HTTP can last for months. A task that is forgotten keeps its reservation."""
-_CARRIERS = ("_meta", "task", "inputResponses", "requestState")
+_ENVELOPE_KEYS = ("_meta", "task", "inputResponses", "requestState")
 _INPUT_METHODS = ("elicitation/create", "roots/list", "sampling/createMessage")
 
 
@@ -62,8 +62,10 @@ class GatewayCalls:
     """Takes each request that needs a verdict through the gate, to its server, and back."""
 
     def __init__(self, engine: Engine, run_context: RunContext, servers: Servers) -> None:
-        self._engine, self._run_context, self._servers = engine, run_context, servers
-        servers.ask = self._ask
+        self._engine = engine
+        self._run_context = run_context
+        self._servers = servers
+        servers.ask = self._look_up
         self.screen = Screen(engine)
         self._rounds: dict[str, _Round] = {}
         self._tasks: dict[str, _Permitted] = {}
@@ -81,7 +83,7 @@ class GatewayCalls:
 
     def call(self, method: str, params: Json, pending: PendingRequest) -> Json:
         """Raises Refused, RpcError or ServerError."""
-        body = {key: value for key, value in params.items() if key not in _CARRIERS}
+        body = {key: value for key, value in params.items() if key not in _ENVELOPE_KEYS}
         carried = {key: params[key] for key in ("_meta", "task") if isinstance(params.get(key), dict)}
         # Answers without our token make a new call, which is judged and counted as one.
         if "inputResponses" in params:
@@ -131,8 +133,10 @@ class GatewayCalls:
         final = result if method == "tasks/result" else result.get("result")
         if isinstance(final, dict) and task_id in self._unsettled:
             self._unsettled.discard(task_id)
-            self._settle(permitted, final)
-        return (self.screen.result if method == "tasks/result" else self.screen.task)(permitted.decision, result)
+            self._record_result(permitted, final)
+        if method == "tasks/result":
+            return self.screen.result(permitted.decision, result)
+        return self.screen.task(permitted.decision, result)
 
     def _outcome_of(self, permitted: _Permitted, error: RpcError | ServerError) -> Outcome:
         if isinstance(error, ServerError):
@@ -143,7 +147,7 @@ class GatewayCalls:
         return self._engine.policy.last_good().is_staged(tool)
 
     def _staged_calls(self) -> "StagedCalls":
-        from stopgo.hosts.mcp.staged import StagedCalls  # Late, since most gateways never load the sandbox.
+        from stopgo.hosts.mcp.staged import StagedCalls  # Imported late: most gateways never load the sandbox.
 
         return StagedCalls(self._engine, self._run_context)
 
@@ -160,13 +164,14 @@ class GatewayCalls:
             result = self._staged_calls().call(permitted.permit, permitted.upstream, params, pending)
         return self.screen.result(permitted.decision, result)
 
-    def _ask(self, tool: str, upstream: Upstream, params: Json, seconds: float) -> Json:
+    def _look_up(self, tool: str, upstream: Upstream, params: Json, seconds: float) -> Json:
         if self._is_staged(tool):
             return self._staged_calls().look_up(upstream, params, seconds)
         return upstream.look_up(params, seconds)
 
     def _permit_tool(self, body: Json, pending: PendingRequest) -> _Permitted:
-        name, arguments = body.get("name"), body.get("arguments")
+        name = body.get("name")
+        arguments = body.get("arguments")
         if not isinstance(name, str):
             raise RpcError(wire.INVALID_PARAMS, "`name` must be a string.")
         odd = [key for key in body if key not in ("name", "arguments") and fold(key) in ("name", "arguments")]
@@ -224,7 +229,8 @@ class GatewayCalls:
             except (Refused, ServerError) as error:
                 self.finish(permitted.decision, Result(str(error), is_error=True), Outcome.UNKNOWN)
                 raise
-            now, token = time.monotonic(), secrets.token_urlsafe(24)
+            now = time.monotonic()
+            token = secrets.token_urlsafe(24)
             for old in [key for key, waiting in list(self._rounds.items()) if waiting.expires < now]:
                 self._rounds.pop(old, None)
             self._rounds[token] = _Round(
@@ -232,7 +238,7 @@ class GatewayCalls:
             )
             return {**self.screen.task(None, result), "requestState": token}
         if isinstance(task_id, str):
-            # Of two calls with one task id, the first stays in flight and keeps its reservation.
+            # Of two calls with one task id, the first stays running and keeps its reservation.
             self._tasks[task_id] = permitted
             self._unsettled.add(task_id)
             for old in list(self._tasks)[:-MAX_TASKS]:
@@ -240,17 +246,20 @@ class GatewayCalls:
                 self._unsettled.discard(old)
             return self.screen.task(permitted.decision, result)
         if self._can_answer_first(permitted):
-            pending.last_step = partial(self._settle, permitted, result)
+            pending.last_step = partial(self._record_result, permitted, result)
         else:
-            self._settle(permitted, result)
+            self._record_result(permitted, result)
         return self.screen.result(permitted.decision, result)
 
     def _can_answer_first(self, permitted: _Permitted) -> bool:
-        """Not if a verdict can depend on the outcome, or if a hook has judged the call and will record one too."""
+        """Whether the answer may be sent before the outcome is recorded.
+
+        It may not if a verdict can depend on the outcome, or if a hook judged the call and will record one too.
+        """
         policy = self._engine.policy.last_good()
         return not permitted.permit.is_taken_over and not policy.needs_outcome_of(permitted.decision.call.tool)
 
-    def _settle(self, permitted: _Permitted, result: Json) -> None:
+    def _record_result(self, permitted: _Permitted, result: Json) -> None:
         if permitted.method != "tools/call":
             self.finish(permitted.decision, Result(result), Outcome.SUCCESS)
         else:

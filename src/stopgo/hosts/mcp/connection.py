@@ -34,13 +34,13 @@ class PendingRequest:
     def __init__(self, request_id: Id | None = None, listener: Callable[[str, Json], None] | None = None) -> None:
         self.id = request_id
         self.key: object = request_id
-        """What no other open request of the session may have."""
+        """Unique among the session's open requests."""
         self.headers: Mapping[str, str] | None = None
         """The HTTP headers, where they must mirror the body."""
         self.listener = listener
         """Takes the request's notifications in place of the agent."""
         self.last_step: Callable[[], None] | None = None
-        """What is left to record, which the answer need not wait for."""
+        """Records the outcome, if the answer need not wait for that."""
         self.cancelled = threading.Event()
         self.wakers: list[Callable[[], None]] = []
 
@@ -73,7 +73,7 @@ class _Waiter:
 
 
 Handler = Callable[["Connection", Json, PendingRequest | None], None]
-"""Takes what the server says unasked, and the agent's request that it belongs to, if that is known."""
+"""Takes a server's request or notification, and the agent's request that it belongs to, if that is known."""
 
 
 class Connection:
@@ -83,9 +83,11 @@ class Connection:
         self.name = name
         self.gone: str | None = None
         self.questions: set[object] = set()
-        """What the server is waiting for from the agent's side. Meanwhile its silence is no hang."""
-        self._secrets, self._handler = secrets, handler
-        self._ids, self._warnings = itertools.count(1), itertools.count(1)
+        """What the server is waiting for from the agent's side. Until then, silence is not a timeout."""
+        self._secrets = secrets
+        self._handler = handler
+        self._ids = itertools.count(1)
+        self._warnings = itertools.count(1)
         self._waiters: dict[Id, _Waiter] = {}
         try:
             self.transport = connect(self)
@@ -154,13 +156,14 @@ class Connection:
             waiter.wake()
 
     def lost(self, why: str, *, unsent: Id | None = None) -> None:
-        self.gone = self.gone or why  # First, so that whoever is woken connects anew.
+        self.gone = self.gone or why  # Set first, so that a thread that is woken reconnects.
         self._fail_all(why, unsent)
 
     def _refuse(self, bad: wire.BadMessage, *, oversize: bool) -> None:
         why = self._secrets.scrub(f"sent a message that stopgo refuses: {bad.why}")
         if (count := next(self._warnings)) <= MAX_WARNINGS:
-            log.warning("Server `%s` %s.%s", self.name, why, " No more are reported." * (count == MAX_WARNINGS))
+            ending = " No more are reported." if count == MAX_WARNINGS else ""
+            log.warning("Server `%s` %s.%s", self.name, why, ending)
         if bad.id is not None and (bad.is_response or len(bad.hint) == 1):
             self.failed(bad.id, why, sent=True)
         elif oversize and "method" not in bad.hint:

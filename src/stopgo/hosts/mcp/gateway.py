@@ -21,15 +21,16 @@ from stopgo.hosts.mcp.servers import Servers
 from stopgo.hosts.mcp.session import Session
 
 QUIET_SECONDS = 2.0
-"""With no agent by then, someone is trying the command by hand, and should hear of a bad policy."""
+"""If no message has come by then, someone is trying the command by hand, so check the policy and report errors."""
 _EXIT_SECONDS = 2.0
-"""How long the outcomes of calls in flight may take to be recorded, once the gateway is told to stop."""
+"""How long the outcomes of running calls may take to be recorded, once the gateway is told to stop."""
 log = logging.getLogger("stopgo")
 
 
 def private_stdio() -> tuple[IO[bytes], IO[bytes]]:
-    """The agent's pipes, out of reach of a `print` or `input` in a policy's Python."""
-    source, sink = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    """Move the agent's pipes to new descriptors, where a `print` or `input` in a policy cannot reach them."""
+    source = os.fdopen(os.dup(0), "rb")
+    sink = os.fdopen(os.dup(1), "wb")
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
@@ -65,7 +66,8 @@ def serve(
         finally:
             ended.put(None)
 
-    upstreams, spare = servers(), servers()
+    upstreams = servers()
+    spare = servers()
     session = Session(engine, run_context, upstreams, send, ended.put, answers_first=True)
     engine.policy.on_change = session.tools_changed
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):

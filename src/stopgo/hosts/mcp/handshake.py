@@ -1,4 +1,4 @@
-"""How the gateway introduces its servers to the agent, in either era."""
+"""How the gateway introduces its servers to the agent, in the legacy and the modern protocol."""
 
 from functools import cache
 from typing import Any

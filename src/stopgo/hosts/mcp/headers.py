@@ -1,4 +1,4 @@
-"""The HTTP headers that mirror a modern request's body. A server's are made from what was judged."""
+"""The HTTP headers that mirror a modern request's body. Those sent to a server are made from the judged call."""
 
 import base64
 import re
@@ -24,7 +24,7 @@ def mirrored(method: str, params: Json, input_schema: Any) -> dict[str, str]:
 
 
 def check_routing(headers: Mapping[str, str], method: str, params: Json) -> None:
-    """Raises RpcError, so that a proxy which goes by the headers never sees another request than the one judged."""
+    """Raise RpcError if a header differs from the body, so that a proxy sees the same request as the gate."""
     if headers.get("mcp-protocol-version") != object_at(params, "_meta").get(VERSION_KEY):
         raise _mismatch("MCP-Protocol-Version")
     if headers.get("mcp-method") != method:

@@ -1,6 +1,6 @@
 """A server over Streamable HTTP. No redirect is followed and no request is sent twice.
 
-`http.client` is used bare, since cancelling a call means shutting its socket from another thread.
+`http.client` is used directly, since cancelling a call means shutting its socket from another thread.
 """
 
 import http.client
@@ -23,10 +23,12 @@ _MAX_IDLE = 8
 _IDLE_SECONDS = 2
 """Shorter than servers keep a connection, so that one is not closed as we write to it."""
 _NO_SESSION = (400, 404, 410)
-_TROUBLE = (OSError, ValueError, http.client.HTTPException)
+_HTTP_ERRORS = (OSError, ValueError, http.client.HTTPException)
 
 
 class HttpTransport:
+    """Sends messages to one server over HTTP, and passes its answers to the receiver."""
+
     def __init__(self, url: str, headers: Mapping[str, str], receiver: Receiver) -> None:
         self._url = _parsed(url)
         self._target = (self._url.path or "/") + (f"?{self._url.query}" if self._url.query else "")
@@ -45,21 +47,21 @@ class HttpTransport:
         if is_request:
             threading.Thread(target=self._await_answer, args=(connection, key), daemon=True).start()
             return
-        with suppress(*_TROUBLE):
+        with suppress(*_HTTP_ERRORS):
             self._drain(connection, key)
 
     def listen(self, headers: Mapping[str, str]) -> None:
         self._version = headers
 
-        def hear() -> None:
+        def read_stream() -> None:
             while not self._closed.is_set():
-                with suppress(ServerError, *_TROUBLE):
+                with suppress(ServerError, *_HTTP_ERRORS):
                     connection = self._start("GET", None, headers, None, "listen")
                     if self._drain(connection, "listen") != 200:
                         return
                 self._closed.wait(1)
 
-        threading.Thread(target=hear, daemon=True).start()
+        threading.Thread(target=read_stream, daemon=True).start()
 
     def abort(self, request_id: object) -> None:
         if open_socket := self._open.pop(request_id, None):
@@ -71,7 +73,7 @@ class HttpTransport:
         for key in list(self._open):
             self.abort(key)
         if "Mcp-Session-Id" in self._headers:
-            with suppress(ServerError, *_TROUBLE):
+            with suppress(ServerError, *_HTTP_ERRORS):
                 self._drain(self._start("DELETE", None, {}, 1, "end"), "end")
         while self._idle:
             self._idle.pop()[0].close()
@@ -81,14 +83,14 @@ class HttpTransport:
     ) -> http.client.HTTPConnection:
         try:
             connection = self._connection(min(seconds or _CONNECT_SECONDS, _CONNECT_SECONDS))
-        except _TROUBLE as error:
+        except _HTTP_ERRORS as error:
             raise ServerError(f"cannot be reached ({error})", sent=False) from None
         try:
             connection.sock.settimeout(seconds)
             self._open[key] = connection.sock
             kind = {"Content-Type": "application/json"} if body else {}
             connection.request(method, self._target, body, {**self._headers, **kind, **headers})
-        except _TROUBLE as error:
+        except _HTTP_ERRORS as error:
             self._open.pop(key, None)
             connection.close()
             raise ServerError(f"broke off the request ({type(error).__name__})") from None
@@ -101,7 +103,8 @@ class HttpTransport:
                 if time.monotonic() - since < _IDLE_SECONDS and not _has_input(connection.sock):
                     return connection
                 connection.close()
-        host, port = self._url.hostname or "", self._url.port
+        host = self._url.hostname or ""
+        port = self._url.port
         connection = (
             http.client.HTTPSConnection(host, port, timeout=seconds, context=self._tls)
             if self._tls
@@ -112,9 +115,9 @@ class HttpTransport:
 
     def _await_answer(self, connection: http.client.HTTPConnection, request_id: Id) -> None:
         try:
-            connection.sock.settimeout(None)  # The caller keeps the time, and aborts.
+            connection.sock.settimeout(None)  # The caller enforces the timeout, by aborting.
             status = self._drain(connection, request_id, is_request=True)
-        except _TROUBLE as error:
+        except _HTTP_ERRORS as error:
             self._receiver.failed(request_id, f"broke off its answer ({type(error).__name__})", sent=True)
             return
         # Nothing happens if the request has had its answer.
@@ -155,10 +158,11 @@ class HttpTransport:
             return False
         if status == 404:
             return True
-        key, ping = object(), jsonio.dumps(request("stopgo-ping", "ping"))
+        key = object()
+        ping = jsonio.dumps(request("stopgo-ping", "ping"))
         try:
             return self._drain(self._start("POST", ping, self._version, _CONNECT_SECONDS, key), key) in _NO_SESSION
-        except (ServerError, *_TROUBLE):
+        except (ServerError, *_HTTP_ERRORS):
             return True
 
 
@@ -177,7 +181,8 @@ def read_events(stream: IO[bytes]) -> Iterator[bytes | Oversize]:
         elif not line:
             if any(parts):
                 yield b"\n".join(parts)
-            parts, size = [], 0
+            parts = []
+            size = 0
 
 
 def _parsed(url: str) -> SplitResult:

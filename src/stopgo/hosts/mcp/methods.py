@@ -25,11 +25,16 @@ Method = Callable[[str, Json, PendingRequest], Json]
 
 
 class Methods:
+    """Maps each MCP method that the gateway supports to its handler."""
+
     def __init__(
         self, engine: Engine, run_context: RunContext, servers: Servers, calls: GatewayCalls, listen: Method
     ) -> None:
-        self._engine, self._principal, self._servers = engine, run_context.principal, servers
-        self._run_context, self._calls = run_context, calls
+        self._engine = engine
+        self._principal = run_context.principal
+        self._servers = servers
+        self._run_context = run_context
+        self._calls = calls
         self.by_name: dict[str, Method] = {
             **dict.fromkeys(JUDGED_METHODS, calls.call),
             **dict.fromkeys(_TASKS, calls.task),
@@ -43,12 +48,11 @@ class Methods:
 
     def _list_tools(self, method: str, params: Json, pending: PendingRequest) -> Json:
         self._servers.refresh_all()
-        tools, definitions = self._servers.tools(), self._servers.definitions()
+        tools = self._servers.tools()
+        definitions = self._servers.definitions()
         offered = (name for name, tool in tools.items() if self._engine.is_offered(self._principal, name, tool.server))
-        shown, policy = (
-            {name: definitions[name] for name in offered if name in definitions},
-            self._engine.policy.current(),
-        )
+        shown = {name: definitions[name] for name in offered if name in definitions}
+        policy = self._engine.policy.current()
         if report_tool.is_offered(policy):
             shown[report_tool.NAME] = report_tool.definition(policy, shown.keys() - {report_tool.NAME})
         return {"tools": list(shown.values())}

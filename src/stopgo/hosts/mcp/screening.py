@@ -17,6 +17,8 @@ _OF_PROGRESS = ("progressToken", "progress", "total")
 
 
 class Screen:
+    """Applies the rules on results to everything that a server sends toward the agent."""
+
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 

@@ -15,6 +15,8 @@ _SECRET_NAME = re.compile(r"(^|[_-])(TOKEN|SECRET|PASSWORD|PASSWD|(API)?KEY|CRED
 
 
 class Secrets:
+    """Collects the servers' secrets, and replaces each with `[secret]` in their output."""
+
     def __init__(self) -> None:
         self._values: list[str] = []
 

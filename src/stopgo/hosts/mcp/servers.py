@@ -35,6 +35,8 @@ log = logging.getLogger("stopgo")
 
 
 class Servers:
+    """Starts the servers, tracks which are down, and maps public names to their tools and resources."""
+
     def __init__(self, config: Config, upstreams: Sequence[Upstream], *, prefixed: bool) -> None:
         self.all = tuple(upstreams)
         self.on_tools: Callable[[dict[str, Tool], list[str]], None] = lambda tools, down: None
@@ -44,8 +46,8 @@ class Servers:
         """Makes a lookup's call."""
         self._prefixed = prefixed
         self._owners: dict[str, Upstream] = {}
-        self._told: list[dict[str, Json]] = []
-        self._telling = threading.Lock()
+        self._published: list[dict[str, Json]] = []
+        self._publishing = threading.Lock()
         self._faults: dict[str, tuple[ServerError, float]] = {}
         """For each server that is down: why, and when it was last tried."""
         self._too_long: set[str] = set()
@@ -70,7 +72,7 @@ class Servers:
         return cls(config, upstreams, prefixed=True)
 
     def initialize(self, client_info: ClientInfo, *, any_version: bool = True) -> None:
-        """A server that fails is left out. Without `any_era` the caller is probing, and hears of any failure."""
+        """A server that fails is left out. Without `any_version` the caller is probing, so any failure is raised."""
         self._faults.clear()
         if any_version:
             self._each(partial(self._attempt, job=lambda upstream: upstream.initialize(client_info)))
@@ -98,7 +100,7 @@ class Servers:
                 self._attempt(upstream, lambda each: each.refresh(force=True))
 
         self._each(refresh)
-        self._tell()
+        self._publish_tools()
 
     def require(self, *, every: bool) -> None:
         """Raise unless one server is up, or `every` one."""
@@ -116,7 +118,7 @@ class Servers:
     def refresh(self, upstream: Upstream) -> None:
         upstream.refresh()
         self._faults.pop(upstream.name, None)
-        self._tell()
+        self._publish_tools()
 
     def find_tool(self, name: str) -> tuple[Upstream, str] | None:
         """The server of a tool and its name there, with its definition checked afresh if it may be stale."""
@@ -175,16 +177,16 @@ class Servers:
     def close(self) -> None:
         self._each(Upstream.close)
 
-    def _tell(self) -> None:
+    def _publish_tools(self) -> None:
         """Pass on each new list of tools, before any call is judged against the old one."""
-        with self._telling:
+        with self._publishing:
             lists = [upstream.tools for upstream in self.all]
-            if list(map(id, lists)) != list(map(id, self._told)):
+            if list(map(id, lists)) != list(map(id, self._published)):
                 tools = self.tools()
                 # A server that lists nothing may still be starting. The rules on its tools must not stop the others.
                 empty = [each.name for each in self.all if not each.tools and len(self.all) > 1]
                 self.on_tools(tools, sorted({*self.unlisted(), *empty}))
-                self._told = lists
+                self._published = lists
                 for name in sorted(tools.keys() - self._too_long):
                     if self._prefixed and (warning := name_warning(name)):
                         self._too_long.add(name)
@@ -235,10 +237,9 @@ def _connector(name: str, server: Server, folder: Path, secrets: Secrets) -> Lau
         headers = {key: expand(value) for key, value in server.headers.items()}
         secrets.notice(headers)
         return partial(HttpTransport, expand(server.url), headers)
-    # One server's secrets are no business of another's, so little is inherited.
-    basic, own = (
-        {key: os.environ[key] for key in keys if key in os.environ} for keys in (BASIC_ENVIRONMENT, server.pass_env)
-    )
+    # Few variables are inherited, so that one server does not get another's secrets.
+    basic = {key: os.environ[key] for key in BASIC_ENVIRONMENT if key in os.environ}
+    own = {key: os.environ[key] for key in server.pass_env if key in os.environ}
     if "STOPGO_STATE" in own:
         own |= without_password({"STOPGO_STATE": own["STOPGO_STATE"]})
     own |= {key: expand(value) for key, value in server.env.items()}

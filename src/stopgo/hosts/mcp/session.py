@@ -1,4 +1,4 @@
-"""One agent's connection to the gateway: messages in, messages out, whatever carries them."""
+"""Handles the messages of one agent's connection to the gateway, over any transport."""
 
 import logging
 import threading
@@ -28,14 +28,14 @@ from stopgo.hosts.mcp.wire import Json, RpcError
 from stopgo.ledger.records import ServerDown
 
 MAX_IN_FLIGHT = 512
-_OPENINGS = ("initialize", "server/discover")
+_HANDSHAKES = ("initialize", "server/discover")
 log = logging.getLogger("stopgo")
 
 
 class Session:
     """One agent's requests, each answered in a thread of its own.
 
-    `fatal` is told if the servers or the policy cannot be started. Nothing runs after that. With `answers_first`, an
+    `fatal` is called if the servers or the policy cannot be started. Nothing runs after that. With `answers_first`, an
     outcome that no verdict depends on is recorded just after its answer is sent, and before the next request starts.
     """
 
@@ -50,14 +50,17 @@ class Session:
         answers_first: bool = False,
     ) -> None:
         self._answers_first = answers_first
-        self._engine, self._servers, self._send, self._fatal = engine, servers, send, fatal
+        self._engine = engine
+        self._servers = servers
+        self._send = send
+        self._fatal = fatal
         self._principal = run_context.principal
         run_context = replace(run_context, lookups=servers.look_up)
         self._calls = GatewayCalls(engine, run_context, servers)
         self._subscriptions = Subscriptions(servers, self._calls, self._send_unasked)
         self._methods = Methods(engine, run_context, servers, self._calls, self._subscriptions.listen).by_name
         self._callbacks = Callbacks(self._calls, self._send_unasked, self._before_asking)
-        self._in_flight: dict[object, tuple[PendingRequest, str]] = {}
+        self._open_requests: dict[object, tuple[PendingRequest, str]] = {}
         self._idle = threading.Condition()
         self._client_info: ClientInfo | None = None
         self.failure: StopgoError | None = None
@@ -90,7 +93,7 @@ class Session:
             self.start(PendingRequest(message["id"]), message["method"], params)
 
     def cancel(self, request_id: object) -> None:
-        if wire.is_id(request_id) and (found := self._in_flight.get(request_id)):
+        if wire.is_id(request_id) and (found := self._open_requests.get(request_id)):
             found[0].cancel()
 
     def tools_changed(self) -> None:
@@ -99,28 +102,28 @@ class Session:
             self._send_unasked(wire.request(None, "notifications/tools/list_changed"), None)
 
     def drain(self) -> None:
-        """Let calls in flight finish and be recorded. The agent has gone, so it can answer no question."""
+        """Let running calls finish and be recorded. The agent has gone, so it can answer no question."""
         self._agent_ready.set()
         with self._idle:
-            while self._in_flight:
+            while self._open_requests:
                 self._callbacks.abandon()
-                for pending, method in self._in_flight.values():
+                for pending, method in self._open_requests.values():
                     if method == "subscriptions/listen":
                         pending.cancel()
                 self._idle.wait(0.2)
 
     def abort(self, seconds: float) -> None:
-        """Cancel the calls in flight, and wait for their outcomes to be recorded."""
+        """Cancel the running calls, and wait for their outcomes to be recorded."""
         self._agent_ready.set()
         with self._idle:
-            for pending, _ in self._in_flight.values():
+            for pending, _ in self._open_requests.values():
                 pending.cancel()
-            self._idle.wait_for(lambda: not self._in_flight, seconds)
+            self._idle.wait_for(lambda: not self._open_requests, seconds)
 
     @property
     def is_open(self) -> bool:
         """Whether a handshake has succeeded or a request is under way."""
-        return self._client_info is not None or bool(self._in_flight)
+        return self._client_info is not None or bool(self._open_requests)
 
     def _notified(self, method: str, params: Json) -> None:
         if method == "notifications/initialized":
@@ -135,11 +138,12 @@ class Session:
         """Take a request. Its answer is sent along with `pending`."""
         assert pending.id is not None
         with self._idle:
-            reused, full = pending.key in self._in_flight, len(self._in_flight) >= MAX_IN_FLIGHT
+            reused = pending.key in self._open_requests
+            full = len(self._open_requests) >= MAX_IN_FLIGHT
             if not reused and not full:
-                self._in_flight[pending.key] = (pending, method)
+                self._open_requests[pending.key] = (pending, method)
         if reused:
-            # With no id, or the agent would take this for the answer to its first request.
+            # Sent with no id, or the agent would take this for the answer to its first request.
             self._send(
                 wire.response(None, RpcError(wire.INVALID_REQUEST, f"The id {pending.id!r} is in use.")), pending
             )
@@ -155,7 +159,7 @@ class Session:
         # Noted here, in order of arrival: a request waits for the handshake that came before it.
         with self._idle:
             earlier = self._opened
-            own = self._opened = threading.Event() if method in _OPENINGS else earlier
+            own = self._opened = threading.Event() if method in _HANDSHAKES else earlier
         if own is earlier and method != "ping":
             self._agent_ready.set()
         spawn(partial(self._work, pending, method, params, earlier, own))
@@ -179,14 +183,14 @@ class Session:
             # A cached read would go round the gate.
             uncached = {"ttlMs": 0, "cacheScope": "private"} if method in CACHEABLE else {}
             answer = {"resultType": "complete", **answer, **uncached}
-        # With others in flight, their outcomes share a commit, which holding the lock would prevent.
-        if not self._answers_first or len(self._in_flight) > 1:
-            _finish(pending)
+        # With other requests open, record now: their outcomes can share a commit only outside the lock.
+        if not self._answers_first or len(self._open_requests) > 1:
+            _run_last_step(pending)
         with self._idle:
-            del self._in_flight[pending.key]
+            del self._open_requests[pending.key]
             if answer is not None and not pending.cancelled.is_set():
                 self._send(wire.response(pending.id, answer), pending)
-            _finish(pending)
+            _run_last_step(pending)
             self._idle.notify_all()
         own.set()
         if self.failure:
@@ -194,7 +198,7 @@ class Session:
 
     def _answer(self, pending: PendingRequest, method: str, params: Json) -> Json | None:
         client_info = client_info_in(method, params)
-        if method in _OPENINGS:
+        if method in _HANDSHAKES:
             return self._introduce(pending, client_info)
         if method == "ping" and not client_info.modern:
             return {}
@@ -288,7 +292,7 @@ class Session:
             self._callbacks.from_agent(wire.response(bad.id, bad))
             return None
         answer: Json | RpcError = bad
-        request_id = None if bad.id in self._in_flight else bad.id
+        request_id = None if bad.id in self._open_requests else bad.id
         name = wire.object_at(bad.hint, "params").get("name")
         if (
             bad.hint.get("method") == "tools/call"
@@ -296,7 +300,7 @@ class Session:
             and request_id is not None
             and self._client_info
         ):
-            # Recorded, since it is an attempt at a call, and counts toward the brake.
+            # Recorded, since it is an attempt at a call, and counts toward the run's budgets.
             answer = wire.error_result(
                 self._calls.authorize(Call(name), None, PendingRequest(request_id), bad.why).decision.message
             )
@@ -304,7 +308,7 @@ class Session:
         return wire.response(request_id, answer)
 
 
-def _finish(pending: PendingRequest) -> None:
+def _run_last_step(pending: PendingRequest) -> None:
     step, pending.last_step = pending.last_step, None
     if step is None:
         return

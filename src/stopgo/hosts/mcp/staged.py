@@ -23,14 +23,17 @@ WORKSPACE_VARIABLE = "STOPGO_WORKSPACE"
 
 
 class StagedCalls:
+    """Runs each call of a staged tool in its own sandbox, and has its changes judged."""
+
     def __init__(self, engine: Engine, run_context: RunContext) -> None:
-        self._engine, self._run_context = engine, run_context
+        self._engine = engine
+        self._run_context = run_context
         self._staging = Staging(engine, run_context)
 
     def repeat_of(self, call: Call, pending: PendingRequest) -> Json | None:
         """The answer to a call whose changes are already held for review. It is not run again."""
-        fate = self._staging.repeat_of(_by(call), pending.cancelled)
-        return None if fate is None else _told(fate)
+        commit_result = self._staging.repeat_of(_by(call), pending.cancelled)
+        return None if commit_result is None else _as_tool_result(commit_result)
 
     def call(self, permit: Permit, upstream: Upstream, params: Json, pending: PendingRequest) -> Json:
         decision = permit.decision
@@ -40,20 +43,22 @@ class StagedCalls:
                 result = self._run(
                     upstream, confinement, lambda own: own.forward(permit, "tools/call", params, pending)
                 )
-                fate = self._staging.conclude(stage, confinement, _by(decision.call), decision.id, pending.cancelled)
+                commit_result = self._staging.conclude(
+                    stage, confinement, _by(decision.call), decision.id, pending.cancelled
+                )
         except (RpcError, StopgoError, OSError) as error:
-            # It had no network and its writes are dropped, so whatever it did has come to nothing.
+            # It had no network and its writes are dropped, so it had no effect.
             self._engine.finish(decision, Result(str(error), is_error=True), Outcome.FAILURE)
             raise error if isinstance(error, RpcError) else ServerError(str(error), sent=False) from None
         own = wire.tool_result(result)
-        if fate.verdict is Verdict.PERMIT:
-            self._engine.finish(decision, own, Outcome.UNKNOWN if own.is_error and fate.committed else None)
+        if commit_result.verdict is Verdict.PERMIT:
+            self._engine.finish(decision, own, Outcome.UNKNOWN if own.is_error and commit_result.committed else None)
             return result
-        if fate.verdict is Verdict.DEFER:
+        if commit_result.verdict is Verdict.DEFER:
             self._engine.finish(decision, own, Outcome.UNKNOWN)
         else:
-            self._engine.finish(decision, Result(fate.message, is_error=True), Outcome.FAILURE)
-        return _told(fate)
+            self._engine.finish(decision, Result(commit_result.message, is_error=True), Outcome.FAILURE)
+        return _as_tool_result(commit_result)
 
     def look_up(self, upstream: Upstream, params: Json, seconds: float) -> Json:
         """Whatever a lookup writes is dropped."""
@@ -62,7 +67,8 @@ class StagedCalls:
             return self._run(upstream, confinement, lambda own: own.look_up(params, seconds))
 
     def _run(self, upstream: Upstream, confinement: Confinement, ask: Callable[[Upstream], Json]) -> Json:
-        launch, started = upstream.launch, list[Confined]()
+        launch = upstream.launch
+        started = list[Confined]()
         if launch is None:
             raise StopgoError(f"Server `{upstream.name}` is not a command, so its tools cannot be staged.")
         inside = confinement.mount_at or str(confinement.workspace)
@@ -95,5 +101,8 @@ def _by(call: Call) -> dict[str, Any]:
     return {"tool": call.tool, "arguments": call.arguments}
 
 
-def _told(fate: CommitResult) -> Json:
-    return {"content": [{"type": "text", "text": fate.message}], "isError": fate.verdict is not Verdict.PERMIT}
+def _as_tool_result(commit_result: CommitResult) -> Json:
+    return {
+        "content": [{"type": "text", "text": commit_result.message}],
+        "isError": commit_result.verdict is not Verdict.PERMIT,
+    }

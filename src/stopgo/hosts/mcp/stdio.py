@@ -23,6 +23,8 @@ Spawn = Callable[[], "subprocess.Popen[bytes]"]
 
 @dataclass(frozen=True)
 class Launch:
+    """How to start a server's process."""
+
     command: Sequence[str]
     env: Mapping[str, str]
     cwd: Path | None
@@ -38,6 +40,8 @@ class Launch:
 
 
 class StdioTransport:
+    """Exchanges lines of JSON with a server's process, and stops the process when it is closed."""
+
     def __init__(self, spawn: Spawn, secrets: Secrets, receiver: Receiver) -> None:
         try:
             self._process = spawn()
@@ -46,7 +50,8 @@ class StdioTransport:
             raise ServerError(secrets.scrub(why), sent=False) from None
         self._input = cast(IO[bytes], self._process.stdin)
         os.set_blocking(self._input.fileno(), False)
-        self._receiver, self._secrets = receiver, secrets
+        self._receiver = receiver
+        self._secrets = secrets
         self._writing = threading.Lock()
         self._readers = [threading.Thread(target=job, daemon=True) for job in (self._read, self._pass_on_log)]
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -54,7 +59,8 @@ class StdioTransport:
             thread.start()
 
     def send(self, message: Json, headers: Mapping[str, str], seconds: float) -> None:
-        data, deadline = memoryview(jsonio.dumps(message) + b"\n"), time.monotonic() + seconds
+        data = memoryview(jsonio.dumps(message) + b"\n")
+        deadline = time.monotonic() + seconds
         if not self._writing.acquire(timeout=seconds):
             raise ServerError("is not reading its input", sent=False)
         try:

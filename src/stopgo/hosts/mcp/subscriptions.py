@@ -16,13 +16,18 @@ from stopgo.hosts.mcp.wire import Json, RpcError
 
 MAX_HELD = 1000
 _ACKNOWLEDGED = "notifications/subscriptions/acknowledged"
-_TOOLS, _URIS = "toolsListChanged", "resourceSubscriptions"
+_TOOLS = "toolsListChanged"
+_URIS = "resourceSubscriptions"
 _LISTS = (_TOOLS, "promptsListChanged", "resourcesListChanged")
 
 
 class Subscriptions:
+    """Judges the agent's subscriptions, and merges the servers' streams for each."""
+
     def __init__(self, servers: Servers, calls: GatewayCalls, send: Send) -> None:
-        self._servers, self._calls, self._send = servers, calls, send
+        self._servers = servers
+        self._calls = calls
+        self._send = send
         self._streams: set[_Stream] = set()
 
     def listen(self, method: str, params: Json, pending: PendingRequest) -> Json:
@@ -73,13 +78,15 @@ class Subscriptions:
 
 
 class _Stream:
-    """The agent gets one acknowledgement, for all the servers, and nothing before it."""
+    """One subscription. The agent gets one acknowledgement, for all the servers, and nothing before it."""
 
     def __init__(self, pending: PendingRequest, send: Send, awaited: set[Upstream], agreed: Json) -> None:
         self.agreed = agreed
         self.ended = threading.Event()
         self.error: Exception | None = None
-        self._pending, self._send, self._awaited = pending, send, awaited
+        self._pending = pending
+        self._send = send
+        self._awaited = awaited
         self._held: list[tuple[str, Json]] = []
         self._lock = threading.Lock()
         pending.wakers.append(self.ended.set)

@@ -16,6 +16,8 @@ class ServerError(StopgoError):
 
 
 class Receiver(Protocol):
+    """Takes the messages and failures that a transport reports."""
+
     def received(self, data: bytes | Oversize, stream: object = None) -> None:
         """`stream` is the id of the request on whose answer it came, if the transport can tell."""
 
@@ -25,11 +27,13 @@ class Receiver(Protocol):
 
 
 class Transport(Protocol):
+    """Carries messages to one server, over stdio or HTTP."""
+
     def send(self, message: Json, headers: Mapping[str, str], seconds: float) -> None:
         """Raises ServerError. Answers go to the receiver."""
 
     def listen(self, headers: Mapping[str, str]) -> None:
-        """Start hearing what the server says unasked."""
+        """Start receiving the server's own requests and notifications."""
 
     def abort(self, request_id: Id) -> None: ...
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""One MCP server: its handshake in either era, its tools, and a new start after it dies."""
+"""One MCP server: its handshake in any protocol version, its tools, and its restart after it dies."""
 
 import logging
 import math
@@ -56,10 +56,13 @@ Listener = Callable[["Upstream", Connection, Json, PendingRequest | None], None]
 
 
 class Upstream:
+    """The gateway's client for one server. It forwards a judged request only with a permit."""
+
     def __init__(
         self, name: str, way: Launch | Callable[[Receiver], Transport], secrets: Secrets, timeout: float
     ) -> None:
-        self.name, self.timeout = name, timeout
+        self.name = name
+        self.timeout = timeout
         self.launch = way if isinstance(way, Launch) else None
         connect = partial(StdioTransport, way.spawn, secrets) if isinstance(way, Launch) else way
         self.listener: Listener = _decline
@@ -68,7 +71,8 @@ class Upstream:
         """Its answer to `initialize` or `server/discover`."""
         self.tools: dict[str, Json] = {}
         self.has_listed = False
-        self._connect, self._secrets = connect, secrets
+        self._connect = connect
+        self._secrets = secrets
         self._connection: Connection | None = None
         self._client_info = ClientInfo()
         self._listed_at = -math.inf
@@ -85,23 +89,25 @@ class Upstream:
         return wire.object_at(self.introduction, "capabilities")
 
     def started_by(self, spawn: Spawn) -> "Upstream":
-        """Another copy of this server. The agent hears its progress, and is asked nothing by it."""
+        """Another copy of this server. Its progress reaches the agent, and its requests do not."""
         copy = Upstream(self.name, partial(StdioTransport, spawn, self._secrets), self._secrets, self.timeout)
 
-        def hear(upstream: Upstream, connection: Connection, message: Json, pending: PendingRequest | None) -> None:
-            (self.listener if message["method"] == "notifications/progress" else _decline)(
-                upstream, connection, message, pending
-            )
+        def on_message(
+            upstream: Upstream, connection: Connection, message: Json, pending: PendingRequest | None
+        ) -> None:
+            listener = self.listener if message["method"] == "notifications/progress" else _decline
+            listener(upstream, connection, message, pending)
 
-        copy.listener = hear
+        copy.listener = on_message
         return copy
 
     def initialize(self, client_info: ClientInfo, *, any_version: bool = True) -> None:
-        """Shake hands in the agent's era if the server has it, and else in the other."""
+        """Try the agent's kind of handshake, legacy or modern, and then the other kind."""
         with self._lock:
             if self.version:
                 self._disconnect()
-            self._client_info, self._listed_at = client_info, -math.inf
+            self._client_info = client_info
+            self._listed_at = -math.inf
             first, second = (
                 (self._discover, self._initialize) if client_info.modern else (self._initialize, self._discover)
             )
@@ -112,7 +118,7 @@ class Upstream:
                 if not any_version or (died and not client_info.modern):
                     raise self._failure(error) from None
                 try:
-                    # Across eras a server's questions cannot be relayed, so none is invited.
+                    # Requests cannot be relayed between legacy and modern versions, so offer no capabilities.
                     second(ClientInfo(client=client_info.client))
                 except (RpcError, ServerError):
                     raise self._failure(error) from None
@@ -179,7 +185,7 @@ class Upstream:
         return self._send(method, params, pending, None)
 
     def look_up(self, params: Json, seconds: float) -> Json:
-        """Call a tool for the guard itself. The policy has declared it as a lookup."""
+        """Call a tool for the gate itself. The policy has declared it as a lookup."""
         return self._send("tools/call", params, None, seconds)
 
     def request(
@@ -210,7 +216,7 @@ class Upstream:
         return headers
 
     def close(self) -> None:
-        """For good: a request that is still under way must not start the server again."""
+        """Close permanently: a request that is still under way must not start the server again."""
         with self._starting:
             self._closed = True
             self._disconnect()
@@ -226,7 +232,7 @@ class Upstream:
                 raise ServerError(f"Server `{self.name}` was shut down.", sent=False)
             if self._connection is None or self._connection.gone:
                 self._disconnect()
-                self._connection = Connection(self.name, self._connect, self._secrets, self._heard)
+                self._connection = Connection(self.name, self._connect, self._secrets, self._on_message)
             return self._connection
 
     def _initialize(self, client_info: ClientInfo) -> None:
@@ -241,7 +247,8 @@ class Upstream:
             raise RpcError(
                 wire.UNSUPPORTED_VERSION, f"it speaks MCP {result.get('protocolVersion')}, and stopgo does not"
             )
-        self.version, self.introduction = result["protocolVersion"], result
+        self.version = result["protocolVersion"]
+        self.introduction = result
         self.notify("notifications/initialized")
         connection.transport.listen(self.headers())
 
@@ -252,7 +259,8 @@ class Upstream:
         versions = result.get("supportedVersions")
         if not isinstance(versions, list) or wire.MODERN_VERSION not in versions:
             raise RpcError(wire.UNSUPPORTED_VERSION, f"it does not speak MCP {wire.MODERN_VERSION}")
-        self.version, self.introduction = wire.MODERN_VERSION, result
+        self.version = wire.MODERN_VERSION
+        self.introduction = result
         if wire.object_at(self.capabilities, "tools").get("listChanged"):
             threading.Thread(target=self._watch_tools, daemon=True).start()
 
@@ -274,7 +282,7 @@ class Upstream:
             return {**params, "_meta": {key: value for key, value in meta.items() if key not in envelope}}
         return params
 
-    def _heard(self, connection: Connection, message: Json, pending: PendingRequest | None) -> None:
+    def _on_message(self, connection: Connection, message: Json, pending: PendingRequest | None) -> None:
         if message["method"] == "notifications/tools/list_changed":
             self._listed_at = -math.inf
         try:
@@ -284,7 +292,8 @@ class Upstream:
 
     def _failure(self, error: Exception) -> ServerError:
         text = f"Server `{self.name}` answered with an error: {error}" if isinstance(error, RpcError) else str(error)
-        return (Silent if isinstance(error, Silent) else ServerError)(text, sent=False)
+        kind = Silent if isinstance(error, Silent) else ServerError
+        return kind(text, sent=False)
 
 
 def _envelope(client_info: ClientInfo) -> Json:

@@ -15,8 +15,14 @@ from stopgo.policy.success import result_from_text
 Json = dict[str, Any]
 Id = str | int
 
-PARSE_ERROR, INVALID_REQUEST, NO_METHOD, INVALID_PARAMS, INTERNAL_ERROR = (-32700, -32600, -32601, -32602, -32603)
-HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION = -32020, -32021, -32022
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+NO_METHOD = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNSUPPORTED_VERSION = -32022
 REFUSED = 403
 
 LEGACY_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
@@ -25,7 +31,8 @@ META = "io.modelcontextprotocol/"
 VERSION_KEY, CAPABILITIES_KEY, CLIENT_KEY = (
     META + key for key in ("protocolVersion", "clientCapabilities", "clientInfo")
 )
-SERVER_KEY, SUBSCRIPTION_KEY = META + "serverInfo", META + "subscriptionId"
+SERVER_KEY = META + "serverInfo"
+SUBSCRIPTION_KEY = META + "subscriptionId"
 
 _EDGE = 4096
 _ID = rb'"id"\s*:\s*(-?\d{1,30}|"[^"\\]{0,200}")'
@@ -52,11 +59,12 @@ class Oversize(Struct, frozen=True):
 
 
 class BadMessage(RpcError):
-    """`hint` is what a lenient parser makes of it: enough to address an answer, and never forwarded."""
+    """A malformed message. `hint` is a lenient reading, used to address the answer and never forwarded."""
 
     def __init__(self, code: int, why: str, hint: Json) -> None:
         super().__init__(code, f"stopgo refused the message: {why}.")
-        self.why, self.hint = why, hint
+        self.why = why
+        self.hint = hint
         self.id: Id | None = hint["id"] if is_id(hint.get("id")) else None
         self.is_response = "method" not in hint and ("result" in hint or "error" in hint)
 
@@ -68,7 +76,8 @@ def read_lines(stream: IO[bytes]) -> Iterator[bytes | Oversize]:
             if not line.isspace():
                 yield line
             continue
-        start, end = line[:_EDGE], line[-_EDGE:]
+        start = line[:_EDGE]
+        end = line[-_EDGE:]
         while not end.endswith(b"\n") and (line := stream.readline(1 << 20)):
             end = (end + line)[-_EDGE:]
         yield Oversize(start, end)
@@ -85,13 +94,13 @@ def parse(line: bytes | Oversize) -> Json:
         raise BadMessage(PARSE_ERROR, str(error), _leniently(line)) from None
     if not isinstance(message, dict):
         raise BadMessage(INVALID_REQUEST, "a message is one JSON object, and batches are not taken", {})
-    if flaw := _flaw(message):
-        raise BadMessage(INVALID_REQUEST, flaw, message)
+    if problem := _problem_in(message):
+        raise BadMessage(INVALID_REQUEST, problem, message)
     return message
 
 
 def is_id(value: Any) -> bool:
-    """An id is sent back, so it is no number that strict JSON refuses."""
+    """An id is sent back, so it must not be a number that strict JSON refuses."""
     return isinstance(value, str) or (type(value) is int and value.bit_length() < 1024)
 
 
@@ -134,7 +143,8 @@ def tool_result(result: Json) -> Result:
     is_error = result.get("isError") not in (None, False)
     blocks = list_at(result, "content")
     text = "\n".join(str(block.get("text", f"[{block.get('type')}]")) for block in blocks)
-    from_text, structured = result_from_text(text, is_error), result.get("structuredContent")
+    from_text = result_from_text(text, is_error)
+    structured = result.get("structuredContent")
     if structured is None or structured == from_text.value:
         return from_text
     if isinstance(structured, dict) and len(structured) == 1:
@@ -151,7 +161,7 @@ def _ending(line: bytes) -> int:
     return 2 if line.endswith(b"\r\n") else int(line.endswith((b"\n", b"\r")))
 
 
-def _flaw(message: Json) -> str | None:
+def _problem_in(message: Json) -> str | None:
     if message.get("jsonrpc") != "2.0":
         return '`jsonrpc` must be "2.0"'
     allowed = {"jsonrpc", "id", "method", "params"} if "method" in message else {"jsonrpc", "id", "result", "error"}
@@ -178,7 +188,8 @@ def _leniently(line: bytes) -> Json:
 
 def _hint_at_ends(start: bytes, end: bytes) -> Json:
     """The id, and a key that tells a request from a response, since each side numbers its own."""
-    kind, found = _LEADING_KIND.match(start), _LEADING_ID.match(start) or _TRAILING_ID.search(end)
+    kind = _LEADING_KIND.match(start)
+    found = _LEADING_ID.match(start) or _TRAILING_ID.search(end)
     hint: Json = {kind[1].decode().replace("params", "method"): None} if kind else {}
     with suppress(ValueError):
         hint |= {"id": json.loads(found[1])} if found else {}

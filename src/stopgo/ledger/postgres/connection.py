@@ -42,10 +42,10 @@ _BEGIN = Statement.of("BEGIN ISOLATION LEVEL READ COMMITTED")
 
 
 class Connection(psycopg.Connection[Any]):
-    """It drives libpq's pipeline mode itself, since psycopg's own `pipeline()` takes no deadline."""
+    """A connection that drives libpq's pipeline mode itself, since psycopg's own `pipeline()` takes no deadline."""
 
     is_behind_pooler = False
-    """A pooler such as PgBouncer may give each transaction another session, so nothing may outlast one."""
+    """A pooler such as PgBouncer may give each transaction another session, so no session state can be kept."""
     _names: dict[Template, bytes]
     """The statements that are prepared."""
 
@@ -100,7 +100,7 @@ class Connection(psycopg.Connection[Any]):
         return [self._load(result) if result.ntuples else [] for result in results]
 
     def was_dropped(self) -> bool:
-        """A server says nothing on an idle connection, except goodbye."""
+        """Whether the server has closed this idle connection. That is the only reason for it to have input."""
         return self.closed or bool(self._input.poll(0))
 
     def end_transaction(self) -> None:
@@ -135,7 +135,7 @@ class Connection(psycopg.Connection[Any]):
         results: list[PGresult] = []
         error = None
         try:
-            while pgconn.flush():  # The server reads no further while its answers are not taken.
+            while pgconn.flush():  # The server stops reading until its answers are read.
                 both = select.poll()
                 both.register(pgconn.socket, select.POLLIN | select.POLLOUT)
                 self._read(both, deadline)
@@ -154,7 +154,7 @@ class Connection(psycopg.Connection[Any]):
                         raise error
                 results.append(result)
         except psycopg.Error as lost:
-            raise error or lost from None  # What a server says as it hangs up names the cause.
+            raise error or lost from None  # The server's last error names the cause.
 
     def _read(self, waiting: "select.poll", deadline: float) -> None:
         # The server's own timeouts are no help when it is the server that hangs.

@@ -1,4 +1,4 @@
-"""Transactions that run side by side, each on a connection of its own, under advisory locks."""
+"""The ledger in PostgreSQL. Transactions run in parallel, each on its own connection, under advisory locks."""
 
 import os
 import struct
@@ -33,7 +33,8 @@ class Postgres(Database):
 
     def __init__(self, state: State, *, create: bool = True, contents: Contents | None = None) -> None:
         assert state.url is not None
-        self.folder, self._url = state.folder, state.url
+        self.folder = state.folder
+        self._url = state.url
         with self._translating():
             self._start()
         prepare(self, create=create, contents=contents)
@@ -54,7 +55,7 @@ class Postgres(Database):
 
     @property
     def writer(self) -> int:
-        return self._own().connection.pgconn.backend_pid
+        return self._open_transaction().connection.pgconn.backend_pid
 
     def rows(self, query: str, *parameters: Any) -> list[Any]:
         try:
@@ -80,7 +81,7 @@ class Postgres(Database):
                 self.run(statement, *row)
 
     def prefetch(self, query: str, *parameters: Any) -> None:
-        self._own().prefetch(query, parameters)
+        self._open_transaction().prefetch(query, parameters)
 
     def transaction(self, *locks: Lock) -> AbstractContextManager[None]:
         if not self.in_transaction:
@@ -89,17 +90,17 @@ class Postgres(Database):
         return _NESTED
 
     def lock(self, *locks: Lock) -> None:
-        self._own().lock(locks)
+        self._open_transaction().lock(locks)
 
     def holds(self, lock: Lock) -> bool:
-        return self._own().holds(lock)
+        return self._open_transaction().holds(lock)
 
     def try_lock(self, lock: Lock) -> bool:
         with self._translating():
-            return self._own().try_lock(lock)
+            return self._open_transaction().try_lock(lock)
 
     def holding(self, lock: Lock) -> AbstractContextManager[Any]:
-        return self._aside("READ COMMITTED", lock)
+        return self._side_transaction("READ COMMITTED", lock)
 
     @contextmanager
     def snapshot(self) -> Iterator[Reader]:
@@ -108,11 +109,11 @@ class Postgres(Database):
         def read(query: str) -> Iterator[Any]:
             name = f"rows_{next(names)}"
             with self._translating():
-                aside.rows(f"DECLARE {name} NO SCROLL CURSOR FOR {query}")
-                while rows := aside.rows(f"FETCH 200 FROM {name}"):
+                side.rows(f"DECLARE {name} NO SCROLL CURSOR FOR {query}")
+                while rows := side.rows(f"FETCH 200 FROM {name}"):
                     yield from rows
 
-        with self._aside("REPEATABLE READ READ ONLY") as aside:
+        with self._side_transaction("REPEATABLE READ READ ONLY") as side:
             yield read
 
     def check(self) -> None:
@@ -120,7 +121,7 @@ class Postgres(Database):
         self.run("SELECT 1 FROM records, calls, tokens LIMIT 0")
 
     def purge(self) -> None:
-        """Old rows go when the server vacuums, and its write-ahead log is not a client's to cut."""
+        """Old rows go when the server vacuums, and a client cannot truncate its write-ahead log."""
 
     def close(self) -> None:
         self._current()
@@ -139,12 +140,12 @@ class Postgres(Database):
         if obstacle := self._obstacle():
             raise LedgerError(obstacle)
         with self.transaction():
-            self._own().seconds = MIGRATION_SECONDS
+            self._open_transaction().seconds = MIGRATION_SECONDS
             for limit in ("lock_timeout", "statement_timeout", "idle_in_transaction_session_timeout"):
                 self.run(f"SET LOCAL {limit} = '{MIGRATION_SECONDS}s'")
             self.lock(Lock(Rank.LEDGER, "tables"))
             if "runs" in self.tables():
-                # Every append reads `runs` first, together with the format. So none is under way, and none follows.
+                # Every append reads `runs` first, together with the format. So this lock stops all appends.
                 self.run("LOCK TABLE runs IN ACCESS EXCLUSIVE MODE")
             # Not IF NOT EXISTS, which needs the right to create a schema even where one was made for us.
             elif not self.row("SELECT 1 FROM pg_namespace WHERE nspname = ?", SCHEMA):
@@ -178,14 +179,18 @@ class Postgres(Database):
             self._start()
         return getattr(self._local, "transaction", None)
 
-    def _own(self) -> Transaction:
+    def _open_transaction(self) -> Transaction:
         own = self._current()
         assert own is not None, "only in a transaction"
         return own
 
     @contextmanager
     def _transaction(self, locks: Sequence[Lock]) -> Iterator[None]:
-        with self._translating(), self._turn(min(locks)) if locks else _NESTED, self._pool.connection() as connection:
+        with (
+            self._translating(),
+            self._queue_for(min(locks)) if locks else _NESTED,
+            self._pool.connection() as connection,
+        ):
             own = self._local.transaction = Transaction(connection)
             try:
                 own.lock(locks)
@@ -197,7 +202,7 @@ class Postgres(Database):
                 self._local.transaction = None
 
     @contextmanager
-    def _turn(self, lock: Lock) -> Iterator[None]:
+    def _queue_for(self, lock: Lock) -> Iterator[None]:
         """Threads that want one run queue here, so that they cannot use up the connections of the others."""
         with self._queueing:
             queue = self._queues.setdefault(lock, threading.Lock())
@@ -209,15 +214,15 @@ class Postgres(Database):
             queue.release()
 
     @contextmanager
-    def _aside(self, isolation: str, *locks: Lock) -> Iterator[Transaction]:
-        """A transaction that writes nothing, beside the thread's own. It may rest for long."""
+    def _side_transaction(self, isolation: str, *locks: Lock) -> Iterator[Transaction]:
+        """A transaction that writes nothing, on a second connection. It may stay idle for up to an hour."""
         self._current()
         with self._translating(psycopg.Error), self._pool.connection() as connection:
-            aside = Transaction(connection, isolation)
-            aside.lock(locks)
-            # The first SELECT also fixes the moment that a snapshot shows.
-            aside.rows("SELECT set_config('idle_in_transaction_session_timeout', '1h', true)")
-            yield aside
+            side = Transaction(connection, isolation)
+            side.lock(locks)
+            # A snapshot starts at the first SELECT, which is this one.
+            side.rows("SELECT set_config('idle_in_transaction_session_timeout', '1h', true)")
+            yield side
 
     def _obstacle(self) -> str | None:
         if self.row("SHOW server_encoding")[0] != "UTF8":
@@ -241,7 +246,7 @@ class Postgres(Database):
             raise self._failure(error) from None
 
     def _failure(self, error: Exception) -> LedgerError:
-        """Raise it from None: the driver's own error may quote the URL."""
+        """Raise the result `from None`, because the driver's own error may quote the URL."""
         said = (error.diag.message_primary if isinstance(error, psycopg.Error) else None) or str(error)
         cause = " ".join(self._url.scrub(said).split()).rstrip(".")
         return LedgerError(f"The ledger at {self._url} cannot be used: {cause}. Check the server, and STOPGO_STATE.")

@@ -44,7 +44,7 @@ class _PooledConnection(Connection):
 
 
 class Pool:
-    """Connections are made when they are needed. If none can be made, the caller hears why at once."""
+    """A pool that connects on demand. If it cannot connect, the caller gets the cause at once."""
 
     def __init__(self, url: Url) -> None:
         self.process = os.getpid()
@@ -71,7 +71,7 @@ class Pool:
             if self.process == os.getpid():
                 connection.end_transaction()
                 if connection.closed:
-                    self._pool.drain()  # Whatever broke this one may have broken the others without a word.
+                    self._pool.drain()  # Whatever broke this one may have silently broken the others.
                 self._pool.putconn(connection)
 
     def _take(self) -> _PooledConnection:
@@ -91,7 +91,7 @@ class Pool:
 
 
 def _close(pool: ConnectionPool[_PooledConnection], process: int) -> None:
-    """Not in a forked child, where saying goodbye would end the parent's sessions."""
+    """Close the connections, except in a forked child, where closing them would end the parent's sessions."""
     if process == os.getpid():
         pool.close(timeout=_POLL_SECONDS)
     else:

@@ -1,4 +1,4 @@
-"""One open transaction. Its locks and writes wait in a queue, and travel with the next read or with the commit."""
+"""Batches a transaction's statements. Locks and writes are queued, and sent with the next read or the commit."""
 
 import hashlib
 import logging
@@ -25,7 +25,7 @@ _Read = tuple[str, tuple[Any, ...]]
 
 
 class Transaction:
-    """A prefetched read stays good until a new lock is taken, or a table that it names is written."""
+    """One open transaction. A prefetched read is valid until a new lock is taken or one of its tables is written."""
 
     def __init__(self, connection: Connection, isolation: str | None = None) -> None:
         self.connection = connection
@@ -68,7 +68,7 @@ class Transaction:
         return lock in self._held
 
     def lock(self, locks: Sequence[Lock]) -> None:
-        """Of two with one name, the exclusive sorts first."""
+        """Queue the locks in order. An exclusive lock sorts before the shared lock of the same name."""
         if self._held.issuperset(locks):
             return
         for lock in sorted(locks):
@@ -90,7 +90,7 @@ class Transaction:
         return self.connection.exchange(queue, self.seconds)
 
     def commit(self) -> None:
-        """If the answer is lost this raises, though the work may be stored."""
+        """Commit. If the server's answer is lost this raises, although the work may be stored."""
         # After an error that the caller swallowed, COMMIT would roll back and report no fault.
         if self.connection.status not in (TransactionStatus.IDLE, TransactionStatus.INTRANS):
             raise psycopg.OperationalError("the transaction was rolled back")
@@ -109,7 +109,7 @@ class Transaction:
         self._queue.append(Statement.of(statement, parameters))
 
     def _enqueue_locks(self) -> None:
-        """As one statement, which takes them in order."""
+        """Queue the unsent locks as one statement, which takes them in order."""
         if self._unsent:
             self._queue.append(_locking(*self._unsent))
             self._unsent = []
