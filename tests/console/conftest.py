@@ -21,6 +21,7 @@ RULES = (
     forbid("large-credit", "Credit", "context.amount > 250", '@cite("2.4") @defer("finance") @stakes("context.amount")')
     + forbid("wire", "wire", "true", '@defer("treasury")')
     + forbid("export", "export", "true", '@defer("privacy")')
+    + forbid("disputed", "Credit", "context.amount == 13", '@defer("finance") @per("standing")')
     + forbid("no-purge", "purge", "true")
 )
 ACTIONS = """

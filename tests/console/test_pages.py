@@ -124,3 +124,9 @@ def test_a_missing_page_is_404_and_a_bad_page_number_is_ignored(company):
         assert client.get(path).status == 404
     for page in ("0", "-1", "x", "9" * 40):
         assert client.get(f"/?page={page}").status == 200
+
+
+def test_a_shared_ticket_says_what_it_covers(company):
+    page = company.client("finance-lead").get(f"/tickets/{company.credit(13).ticket}").text
+    assert "covers every call by" in page and "Approve all such calls" in page
+    assert "Approve and grant" not in page and "<i>payer" not in page

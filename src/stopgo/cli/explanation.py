@@ -15,7 +15,7 @@ from stopgo.ledger.records import TicketMoved
 from stopgo.ledger.store import Ledger
 from stopgo.ledger.tickets import Ticket
 from stopgo.review.queue import ReviewQueue
-from stopgo.review.summary import iso
+from stopgo.review.summary import covers_text, iso
 
 
 def print_call(ledger: Ledger, call: CallRecord) -> None:
@@ -62,6 +62,8 @@ def _print_screening(line: dict[str, Any], payload: dict[str, Any]) -> None:
 def print_ticket(reviews: ReviewQueue, ticket: Ticket) -> None:
     until = f", until {iso(ticket.expires)}" if ticket.state in ("pending", "approved") and ticket.expires else ""
     say(f"Ticket {ticket.id} is {ticket.state}{until}. Groups: {', '.join(ticket.terms.roster.groups)}.")
+    if covers := covers_text(reviews, ticket):
+        say(f"  {covers}")
     if ticket.state == "pending":
         for group, count in reviews.lacking(ticket).items():
             say(f"  It needs {count} more from `{group}`.")

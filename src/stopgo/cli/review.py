@@ -158,6 +158,8 @@ def _row(line: dict[str, Any]) -> tuple[str, ...]:
     call = f"{line['tool']} {brief(line['input'], 80)}"
     if "finding" in line:
         call = f"(a judge: its run broke {line['finding']['cite']}) {call}"
+    if "covers" in line:
+        call = f"(shared with calls like it) {call}"
     return (line["id"], state, stakes_text(line["stakes"]), *listed, line["principal"], call)
 
 
@@ -169,6 +171,8 @@ def _decided(args: Namespace, reviews: ReviewQueue, ticket: Ticket) -> int:
         text = f"The finding of {ticket.id} is {'rejected' if ticket.state == 'approved' else 'upheld'}."
     elif ticket.kind == "audit":
         text = f"The call of {ticket.id} is recorded as {'right' if ticket.state == 'approved' else 'wrong'}."
+    elif "covers" in line and ticket.state in ("approved", "denied"):
+        text = f"{ticket.id} is {ticket.state}. {line['covers']}"
     elif ticket.state == "approved":
         text = f"{ticket.id} is approved. This call may run once: {ticket.tool} {brief(line['input'])}"
     else:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from stopgo.core.shapes import Path
+from stopgo.core.values import Action
 
 Expr = dict[str, Any]
 """An expression in Cedar's JSON form."""
@@ -42,6 +43,23 @@ class Rule(Struct, frozen=True):
     advice: str | None = None
     stakes: Decimal | Path | None = None
     """The value that ranks its tickets for review: a number, or the path of one in `context`."""
+    per: Path | None = None
+    """The path of a text in `context`. The calls that this rule defers with the same text share one ticket."""
+
+    @property
+    def needs(self) -> tuple[Use, ...]:
+        """Everything in `context` that must be gathered for the rule: what its conditions and annotations read."""
+        noted = (Use(path, "value") for path in (self.stakes, self.per) if isinstance(path, tuple))
+        return (*self.uses, *noted)
+
+    def shared_value(self, action: Action) -> str | None:
+        """The action's text at `per`. None if it is unknown, absent or blank, and then it shares nothing."""
+        if self.per is None or self.per[0] in action.unknown:
+            return None
+        value: Any = action.facts
+        for name in self.per:
+            value = value.get(name) if isinstance(value, dict) else None
+        return value if isinstance(value, str) and value.strip() else None
 
     def covers(self, action: str) -> bool:
         return self.actions is None or action in self.actions

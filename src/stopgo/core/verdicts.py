@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stopgo.core.evaluator import RuleEvaluator
-from stopgo.core.values import Action, Principal, Reason, Verdict, strictest
+from stopgo.core.values import Action, Decision, Principal, Reason, Verdict, strictest
 
 
 class RuleResults(Struct, frozen=True):
@@ -35,6 +35,12 @@ def apply_rules(
         reasons += [replace(reason, position=position) for reason in stops]
         observed += [replace(reason, position=position) for reason in would_stop]
     return RuleResults(len(clear), tuple(reasons), tuple(observed))
+
+
+def is_denied_by_a_rule(decision: Decision) -> bool:
+    """False for a denial by an outage or a halt, which says nothing about the call and leaves an approval unused."""
+    certain = (not reason.unknown and not reason.rule.startswith("stopgo:") for reason in decision.deciding)
+    return decision.verdict is Verdict.DENY and any(certain)
 
 
 def combine(tool: str, problems: Sequence[Reason], results: RuleResults) -> tuple[Verdict, tuple[Reason, ...]]:

@@ -173,7 +173,7 @@ class Evaluation:
         decision = self._apply_rules(gatherer, routing)
         actions = routing.actions or unrouted(self._policy, self._call, ran=bool(self._request.ran))
         approvals = ApprovalCheck(self._ledger, self._policy, self._run_context.reviewed_as())
-        ticket = approvals.find(decision, actions[0], has_tickets=standing.has_tickets)
+        ticket = approvals.find(decision, actions, has_tickets=standing.has_tickets)
         if ticket and decision.verdict is Verdict.DEFER:
             approvals.same_facts = gatherer.are_as_reviewed(self._call, routing, self._ledger.calls.get(ticket.call))
         may_store = (

@@ -21,6 +21,7 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError, Unclear, Unknown
 from stopgo.core.permit import Permit
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
+from stopgo.core.verdicts import is_denied_by_a_rule
 from stopgo.facts.routes import COMMIT
 from stopgo.gate.effects.authorship import Authorship
 from stopgo.gate.effects.changes import describe
@@ -183,11 +184,16 @@ class Staging:
             return self._commit(stage, journal, answer, begun=False)
         decision = answer.decision
         ticket = decision.ticket or journal.ticket
-        if ticket and self._ledger.tickets.get(ticket).state in OPEN:
+        if ticket and self._still_waits(ticket, decision):
             stage.save(msgspec.structs.replace(journal, ticket=ticket))
             return CommitResult(Verdict.DEFER, _refusal_text(decision, kept=True))
         stage.discard()
         return CommitResult(Verdict.DENY, _refusal_text(decision, kept=False))
+
+    def _still_waits(self, ticket_id: str, decision: Decision) -> bool:
+        ticket = self._ledger.tickets.get(ticket_id)
+        # A rule's denial closes a call's own ticket. A shared one stays open for the other calls.
+        return ticket.state in OPEN and not (ticket.terms.per and is_denied_by_a_rule(decision))
 
     def _commit(self, stage: Stage, journal: Journal, permit: Permit, *, begun: bool) -> CommitResult:
         decision = permit.decision
@@ -255,7 +261,8 @@ class Staging:
         if not ticket_id:
             return
         with self._ledger.transaction(on_run(tickets.get(ticket_id).run)):
-            if (ticket := tickets.get(ticket_id)).state in OPEN:
+            ticket = tickets.get(ticket_id)
+            if ticket.state in OPEN and not ticket.terms.per:  # Other calls rely on a shared ticket.
                 tickets.move(ticket, "superseded", why=why)
 
     def _run_context_of(self, journal: Journal) -> RunContext:

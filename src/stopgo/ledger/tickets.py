@@ -3,6 +3,8 @@
 pending -> approved -> used
    |          |
    +----------+-> denied, expired or superseded
+
+A shared ticket is never used up. It stays approved until it expires.
 """
 
 import secrets
@@ -37,11 +39,22 @@ class RuleCopy(Struct, frozen=True):
     groups: tuple[str, ...]
 
 
-class Terms(Struct, frozen=True):
+class Terms(Struct, frozen=True, omit_defaults=True):
     """What a ticket asks: which rules to lift, and whose approval that takes."""
 
     rules: dict[str, RuleCopy]
     roster: Roster
+    per: str | None = None
+    """For a shared ticket, the fact that its calls agree on. The value is in a payload, where it can be erased."""
+
+
+class Subject(Struct, frozen=True):
+    """What a shared ticket is about: every call of the principal that the rule defers with this value of a fact."""
+
+    principal: str
+    rule: str
+    fact: str
+    value: str
 
 
 class Ticket(Struct, frozen=True):
@@ -87,11 +100,12 @@ class Tickets:
     def new_id(self, kind: Kind = "review") -> str:
         return f"{'t' if kind == 'review' else 'a'}_{secrets.token_hex(6)}"
 
-    def open(self, ticket: Ticket, key: str | None) -> None:
+    def open(self, ticket: Ticket, key: str | None, subject: Subject | None = None) -> None:
         """`key` names the request, so that an identical one finds this ticket."""
         expires = ticket.expires and int(ticket.expires)
         rules = {name: rule.fingerprint for name, rule in ticket.terms.rules.items()}
-        record = self._chain.append(ticket.run, TicketOpened(ticket.id, ticket.call, ticket.kind, expires, rules))
+        body = TicketOpened(ticket.id, ticket.call, ticket.kind, expires, rules)
+        record = self._chain.append(ticket.run, body, msgspec.structs.asdict(subject) if subject else None)
         row = msgspec.structs.astuple(ticket)[:-2]
         self._db.run(
             f"INSERT INTO tickets ({_COLUMNS}, request) VALUES ({', '.join('?' * 14)})",
@@ -111,6 +125,11 @@ class Tickets:
         if (found := self.find(ticket_id)) is None:
             raise StopgoError(f"There is no ticket `{ticket_id}`. `stopgo review list` shows the ids.")
         return found
+
+    def subject(self, ticket: Ticket) -> Subject | None:
+        """What a shared ticket is about. None for any other ticket, and once its run is erased."""
+        payload = self._chain.get(ticket.record).payload if ticket.terms.per else None
+        return msgspec.convert(payload, Subject) if payload else None
 
     def pending(self, kind: Kind, limit: int, offset: int) -> list[Ticket]:
         """Highest stakes first, then oldest first."""

@@ -28,8 +28,7 @@ def _read_by_rules(catalog: Catalog, tool: str) -> Iterator[Use]:
     for rule in catalog.rules_for(tool):
         if rule.observed:  # Nothing in an observed rule may change a verdict.
             continue
-        stakes = [Use(rule.stakes, "value")] if isinstance(rule.stakes, tuple) else []
-        for use in (*rule.uses, *stakes):
+        for use in rule.needs:
             if use.path[:1] in ((), ("input",), ("length",)):
                 yield Use(use.path[1:], use.how)
 

@@ -59,7 +59,7 @@ class Catalog:
         in_routes = {trigger.tool for route in source.declared.routes for trigger in route.triggers}
         own_tools = self.tools.keys() | ((in_rules | in_routes) - HOST_TOOLS.keys())
         self._own_tools = own_tools - self.actions.keys() - METHODS.keys()
-        reads_input = any(use.path[:1] == ("input",) for rule in source.rules for use in rule.uses)
+        reads_input = any(use.path[:1] == ("input",) for rule in source.rules for use in rule.needs)
         self.needs_types = not self.typed and (bool(self._own_tools) or reads_input)
         """The policy refers to tools, and there is no list to check them against."""
 
@@ -128,7 +128,7 @@ class Catalog:
         """The facts of `ToolInput` or `ToolResult` that some rule reads."""
         if action not in self.content:
             return set()
-        paths = [use.path for rule in self.rules_for(action) for use in rule.uses]
+        paths = [use.path for rule in self.rules_for(action) for use in rule.needs]
         facts = self.actions[action].hints
         return {fact for fact in facts if any(path in ((), ("length",)) or fact in path[:2] for path in paths)}
 

@@ -20,7 +20,7 @@ MAX_NESTING = 48
 MAX_OPERATORS = 200
 MAX_PATH = 64
 
-ANNOTATIONS = ("id", "cite", "advice", "defer", "observe", "stakes", "redact", "derived")
+ANNOTATIONS = ("id", "cite", "advice", "defer", "observe", "stakes", "per", "redact", "derived")
 _TOKEN = re.compile(r'//[^\n]*|"(?:[^"\\]|\\.)*+"|\d+(?:\.\d+)?|\w+|&&|\|\||[=!<>]=|::|\S', re.DOTALL)
 _OPERATORS = {"&&", "||", "+", "-", "*", "!", "if", "when", "unless"}
 
@@ -111,6 +111,7 @@ class _Statement:
             cite=notes.get("cite"),
             advice=notes.get("advice"),
             stakes=self._stakes(notes["stakes"] or "") if "stakes" in notes else None,
+            per=self._per(notes["per"] or "") if "per" in notes else None,
         )
 
     def _stakes(self, text: str) -> Decimal | Path:
@@ -120,6 +121,13 @@ class _Statement:
             return tuple(text.split(".")[1:])
         fix = 'Write a number, `@stakes("5000")`, or where to find one, `@stakes("context.input.amount")`.'
         raise self._error(self._find("stakes"), f"The stakes cannot be read. {fix}")
+
+    def _per(self, text: str) -> Path:
+        path = tuple(text.removeprefix("context.").split("."))
+        if not re.fullmatch(r"\w+(\.\w+)*", text) or path[0] in ("task", "now", "length"):
+            fix = 'Write the path of a text fact or argument, as in `@per("invoice.id")`.'
+            raise self._error(self._find("per"), f"`@per` names no fact of the call. {fix}")
+        return path
 
     def _check_limits(self) -> None:
         depth = operators = steps = 0
@@ -197,6 +205,8 @@ class _Statement:
                 raise self._error(self._find(name), f"`@{name}` would be ignored.{suggestion}")
             if name in ("defer", "observe") and not forbids:
                 raise self._error(self._find(name), f"`@{name}` is for forbid rules. Write the case as a forbid.")
+            if name == "per" and "defer" not in notes:
+                raise self._error(self._find(name), "`@per` shares a ticket, so it needs `@defer`. Add that.")
             if name == "observe" and value:
                 raise self._error(self._find(name), "`@observe` takes no value. Remove it to enforce the rule.")
             if name == "id" and (not value or value.startswith("stopgo:")):

@@ -56,8 +56,9 @@ def refine(context: Shape, rules: Iterable[Rule]) -> Shape:
             inference.learn(("input", *use.path[1:]), ANY if use.how == "has" else Shape("set", item=ANY))
         inference.learn(use.path, ANY)
     for rule in ordered:
-        if isinstance(rule.stakes, tuple):
-            inference.learn(rule.stakes, ANY)
+        for path in (rule.stakes, rule.per):
+            if isinstance(path, tuple):
+                inference.learn(path, ANY)
     return inference.context
 
 

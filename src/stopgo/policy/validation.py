@@ -90,11 +90,24 @@ def _check_paths(rule: Rule, scope: list[Shape]) -> Iterator[Problem]:
             yield _missing(rule, rule.stakes, scope)
         elif any(shape.kind not in ("long", "decimal", "any") for shape in found):
             yield problem_in(rule, f"`@stakes` needs a number, and `{spell(rule.stakes)}` is not one.")
+    if rule.per:
+        yield from _check_per(rule, rule.per, scope)
     for path in dict.fromkeys(use.path for use in rule.uses):
         if _INTERPRETED.intersection(path):
             yield problem_in(rule, f"Cedar reserves a name in `{spell(path)}`. Read it in a route.", path[-1])
         elif scope and not any(shape_at(context, path) for context in scope):
             yield _missing(rule, path, scope)
+
+
+def _check_per(rule: Rule, path: Path, scope: list[Shape]) -> Iterator[Problem]:
+    found = [shape_at(context, path) for context in scope]
+    if scope and not any(found):
+        yield _missing(rule, path, scope)
+    elif not all(found):
+        fix = "Name only actions that have it."
+        yield problem_in(rule, f"`@per` needs `{spell(path)}` in every action of the rule. {fix}")
+    elif any(shape and shape.kind not in ("string", "any") for shape in found):
+        yield problem_in(rule, f"`@per` needs text, and `{spell(path)}` is not text.")
 
 
 def _missing(rule: Rule, path: Path, scope: list[Shape]) -> Problem:

@@ -98,7 +98,10 @@ class _Derivation:
         if verdict is Verdict.DEFER and recorded is Verdict.PERMIT:
             approved, grants = self._approved(call), list(call.get("grants", ()))
             for reason in reasons:
-                if reason.rule not in approved and not self._take_grant(grants, call, reason, actions[reason.position]):
+                action = actions[reason.position]
+                if reason.rule in approved or self._is_shared(policy, call, reason, action):
+                    continue
+                if not self._take_grant(grants, call, reason, action):
                     raise _Differs(f"recorded as permit, but `{reason.rule}` defers it and nothing lifts that")
         elif (verdict, rules) != (recorded, call["rules"]):
             raise _Differs(
@@ -134,6 +137,35 @@ class _Derivation:
         voted = any(record.body["verdict"] == "approve" for record in self._about["review", ticket])
         opened = self._about["ticket", ticket] if used and approved and voted else []
         return {rule for record in opened for rule in record.body["rules"]}
+
+    def _is_shared(self, policy: Policy, call: Body, reason: Reason, action: Action) -> bool:
+        """Whether the call names a ticket for its rule and `@per` value, whose approval stood at the time."""
+        rule = policy.rule_by_id.get(reason.rule)
+        if rule is None or rule.per is None or reason.unknown:
+            return False
+        subject = {
+            "principal": call["principal"],
+            "rule": rule.id,
+            "fact": ".".join(rule.per),
+            "value": rule.shared_value(action),
+        }
+        named = (call.get("ticket", ""), *call.get("grants", ()))
+        opened = [record for name in named for record in self._about["ticket", name]]
+        if any(record.payload == subject and self._stood(record.body, call) for record in opened):
+            return True
+        if any(record.payload is None and rule.id in record.body["rules"] for record in opened):
+            raise _Differs("the value of its shared ticket is withheld or erased")
+        return False
+
+    def _stood(self, ticket: Body, call: Body) -> bool:
+        moves = [record.body for record in self._about["ticket-state", ticket["id"]]]
+        return (
+            any(move["state"] == "approved" for move in moves)
+            and any(record.body["verdict"] == "approve" for record in self._about["review", ticket["id"]])
+            and not any(move["state"] != "approved" and move["at"] < call["at"] for move in moves)
+            # `expires` is cut to the second, and the record is written a moment after the decision.
+            and datetime.fromisoformat(call["at"]).timestamp() < ticket["expires"] + 2
+        )
 
     def _take_grant(self, grants: list[str], call: Body, reason: Reason, action: Action) -> bool:
         for name in grants:

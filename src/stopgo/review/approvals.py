@@ -1,27 +1,30 @@
 """Applies reviewers' approvals and standing grants to a call that the rules have judged.
 
 They can turn only a defer into a permit, and only for the rules that a reviewer was shown.
+The tickets that several calls share, under `@per`, are found by `review.shared`.
 """
 
 import secrets
 from collections import Counter
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from stopgo.core import jsonio
 from stopgo.core.reviewers import DEFAULT_GROUP, Requester, Roster
 from stopgo.core.values import Action, Call, Decision, Reason, Verdict
+from stopgo.core.verdicts import is_denied_by_a_rule
 from stopgo.ledger import tickets
 from stopgo.ledger.grants import Grant
 from stopgo.ledger.locks import Lock, Rank, on_run
 from stopgo.ledger.store import Ledger
-from stopgo.ledger.tickets import OPEN, Kind, RuleCopy, Terms, Ticket, ticket_for
+from stopgo.ledger.tickets import OPEN, Kind, Subject, Terms, Ticket, ticket_for
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import matches
 from stopgo.review.budget import Budget
-from stopgo.review.roster import groups_for, roster_for
+from stopgo.review.roster import roster_for, terms_for
+from stopgo.review.shared import SharedTickets, Sharing, key_of, request_ticket
 
 _chance = secrets.SystemRandom()
 
@@ -37,23 +40,13 @@ def _first_release_key(policy: Policy, principal: str, task: object, action: Act
     return jsonio.digest([folder, principal, task, action.server, action.name, action.facts])
 
 
-def terms_for(policy: Policy, principal: str, reasons: Sequence[Reason]) -> Terms:
-    """What a ticket records about its rules and its reviewers, so that a later change to either can be seen."""
-    group_of_rule = {rule.id: rule.group for rule in policy.source.rules if rule.defers}
-    rules: dict[str, RuleCopy] = {}
-    for reason in reasons:
-        rule = policy.rule_by_id.get(reason.rule)
-        earlier = rules[reason.rule].groups if reason.rule in rules else ()
-        groups = tuple(sorted({*earlier, *groups_for(reason, group_of_rule)}))
-        # Rewording a rule's advice keeps its approvals. Changing what it says, or who decides, does not.
-        meaning: object
-        if rule:
-            meaning = {**rule.tree, "annotations": None}
-        else:
-            meaning = sorted({name for each in reasons for name in each.unchecked})
-        rules[reason.rule] = RuleCopy(jsonio.digest([meaning, groups]), rule.text if rule else "", groups)
-    groups_needed = [group for rule in rules.values() for group in rule.groups]
-    return Terms(rules, roster_for(policy.config, groups_needed or [DEFAULT_GROUP], principal))
+class _NewTicket(Struct, frozen=True):
+    """A ticket to open once its call is recorded."""
+
+    id: str
+    kind: Kind
+    terms: Terms
+    subject: Subject | None = None
 
 
 class ApprovalCheck:
@@ -78,9 +71,10 @@ class ApprovalCheck:
         self._ticket: Ticket | None = None
         self._deferred: Decision | None = None
         self._has_grants = False
-        self._after: Callable[[Decision], None] | None = None
+        self._shared = SharedTickets(self._tickets, policy, self._principal, (), ())
+        self._to_open: list[_NewTicket] = []
 
-    def find(self, decision: Decision, own: Action, *, has_tickets: bool) -> Ticket | None:
+    def find(self, decision: Decision, actions: Sequence[Action], *, has_tickets: bool) -> Ticket | None:
         """The ticket of an identical request. `has_tickets` is whether the principal has any for this tool."""
         defers = decision.verdict is Verdict.DEFER
         if self._requester is None or not (defers or has_tickets):
@@ -88,33 +82,24 @@ class ApprovalCheck:
         if defers:
             self._deferred = decision
             self._has_grants = self._grants.any_open(self._principal)
+            self._shared = SharedTickets(self._tickets, self._policy, self._principal, decision.reasons, actions)
+        own = actions[0]
         circumstances = self._requester.circumstances
         self._key = request_key(self._principal, circumstances, own.server, decision.call)
         self._old_key = _first_release_key(self._policy, self._principal, circumstances, own)
         self._ticket = self._current_ticket()
+        self._shared.refresh()
         return self._ticket
 
     def _current_ticket(self) -> Ticket | None:
-        """This policy's ticket for the request.
-
-        Several policies may share a ledger. A ticket is ours if its policy has the same files or the same folder.
-        """
         self._tickets.expire()
-        folder = self._policy.source.folder
-        for key, ticket in self._tickets.for_request(self._key or "", self._old_key):
-            if key in (self._stored_key, self._old_key) or Path(ticket.policy).resolve() == folder.path.resolve():
-                return ticket
-        return None
-
-    @property
-    def _stored_key(self) -> str:
-        return f"{self._key}:{self._policy.digest}"
+        return request_ticket(self._tickets, self._policy, self._key or "", self._old_key)
 
     def locks(self) -> list[Lock]:
         """The locks on everything that `settle` may change, given what `find` found."""
         if self._key is None:
             return []
-        locks = [Lock(Rank.REQUEST, self._key)]
+        locks = [Lock(Rank.REQUEST, self._key), *self._shared.locks()]
         if self._ticket:
             locks.append(on_run(self._ticket.run))
         if self._deferred is not None and self._ledger.db.concurrent:
@@ -125,14 +110,14 @@ class ApprovalCheck:
         return locks
 
     def ticket_moved(self) -> bool:
-        """Whether the request's ticket was replaced since `find`, or the principal has got a first grant."""
+        """Whether one of the call's tickets was replaced since `find`, or the principal has got a first grant."""
         if self._key is None:
             return False
         if self._deferred is not None and not self._has_grants and self._grants.any_open(self._principal):
             return True
         found = self._ticket
         self._ticket = self._current_ticket()
-        return (found and found.id) != (self._ticket and self._ticket.id)
+        return self._shared.refresh() or (found and found.id) != (self._ticket and self._ticket.id)
 
     def settle(self, decision: Decision, actions: Sequence[Action]) -> Decision:
         """Returns the final decision, after approvals, grants, denials and budgets.
@@ -143,32 +128,47 @@ class ApprovalCheck:
         if self._requester is None:
             return decision
         if decision.verdict is Verdict.DEFER:
-            self.is_for_host = ticket is None and self._requester.host_can_ask and self._needs_no_reviewer(decision)
-            return decision if self.is_for_host else self._settle_defer(decision, actions, self.same_facts)
-        # A denial by an outage or a halt says nothing about the call, so it leaves an approval unused.
-        certain = any(not reason.unknown and not reason.rule.startswith("stopgo:") for reason in decision.deciding)
-        if ticket and ticket.state in OPEN and (decision.permitted or certain):
+            is_new = ticket is None and not self._shared.any_stands()
+            self.is_for_host = is_new and self._requester.host_can_ask and self._needs_no_reviewer(decision)
+            return decision if self.is_for_host else self._settle_defer(decision, actions)
+        if ticket and ticket.state in OPEN and (decision.permitted or is_denied_by_a_rule(decision)):
             why = "the rules now permit the call" if decision.permitted else "a rule now denies the call"
             self._tickets.move(ticket, "superseded", call=decision.id, why=why)
         if decision.permitted and self._is_sampled(decision.call.tool):
             roster = roster_for(self._policy.config, [self._policy.config.review.audit_group], self._principal)
-            self._after = lambda final: self._open(self._tickets.new_id("audit"), "audit", final, Terms({}, roster))
+            self._to_open.append(_NewTicket(self._tickets.new_id("audit"), "audit", Terms({}, roster)))
         return decision
 
     def follow_up(self, decision: Decision) -> None:
         """Opens any new ticket. A ticket refers to its call, so this runs after the call is recorded."""
-        if self._after:
-            self._after(decision)
+        folder = str(self._policy.source.folder.path)  # Not resolved: a deploy may point the link elsewhere.
+        for new in self._to_open:
+            is_review = new.kind == "review"
+            seconds = self._policy.config.review.expires if is_review else None
+            ticket = ticket_for(new.id, new.kind, decision, self._principal, folder, new.terms, seconds)
+            key = key_of(new.subject) if new.subject else self._key
+            self._tickets.open(ticket, f"{key}:{self._policy.digest}" if is_review else None, new.subject)
 
     def _needs_no_reviewer(self, decision: Decision) -> bool:
         groups = terms_for(self._policy, self._principal, decision.reasons).roster.groups
         return list(groups) == [DEFAULT_GROUP] and DEFAULT_GROUP not in self._policy.config.reviewers
 
-    def _settle_defer(self, decision: Decision, actions: Sequence[Action], same_facts: bool | None) -> Decision:
-        ticket = self._ticket
-        if ticket and (refusal := self._closed_refusal(ticket, same_facts)):
-            return _denied(decision, ticket.id, *refusal)
-        ticket = ticket if ticket and ticket.state in OPEN else None
+    def _settle_defer(self, decision: Decision, actions: Sequence[Action]) -> Decision:
+        if self._ticket and (refusal := self._closed_refusal(self._ticket, self.same_facts)):
+            return _denied(decision, self._ticket.id, *refusal)
+        if denied := self._shared.denial():
+            what = f"every call with this `{denied.terms.per}`"
+            return _denied(decision, denied.id, *self._reviewers_refusal(denied, what))
+        sharing = self._shared.apply(decision.id)
+        decision = self._settle_unshared(decision, actions, sharing)
+        if decision.verdict is not Verdict.DEFER:
+            return decision
+        return self._within_budgets(self._wait_on_shared(decision, sharing))
+
+    def _settle_unshared(self, decision: Decision, actions: Sequence[Action], sharing: Sharing) -> Decision:
+        """Applies the call's own ticket and any grants. Neither is spent while a shared ticket stops the call."""
+        same_facts = self.same_facts
+        ticket = self._ticket if self._ticket and self._ticket.state in OPEN else None
         if ticket and same_facts is None:
             return replace(decision, ticket=ticket.id, note="The facts on the ticket could not be confirmed just now.")
         if ticket and not same_facts:
@@ -183,9 +183,11 @@ class ApprovalCheck:
                 if name in terms.rules and terms.rules[name].fingerprint == rule.fingerprint
             }
         approved = shown if ticket and self._is_approved(ticket) else set()
-        grants, remaining = self._match_grants([r for r in decision.reasons if r.rule not in approved], actions, terms)
+        grants, remaining = self._match_grants([r for r in sharing.unshared if r.rule not in approved], actions, terms)
+        if not remaining and (sharing.pending or sharing.unasked):
+            return decision
         if not remaining:
-            return self._permit(decision, ticket, bool(approved), grants)
+            return self._permit(decision, ticket, bool(approved), grants, sharing.approved)
         if ticket and ticket.state == "pending" and {reason.rule for reason in remaining} <= shown:
             return replace(decision, ticket=ticket.id)
         note = None
@@ -193,8 +195,16 @@ class ApprovalCheck:
             why = "its rules or reviewers have changed" if same_facts else "a fact has changed"
             self._tickets.move(ticket, "superseded", call=decision.id, why=why)
             note = f"Ticket {ticket.id} no longer applies: {why}."
-            remaining += [reason for reason in decision.reasons if reason.rule in approved]
-        return self._new_ticket(replace(decision, note=note), terms_for(self._policy, self._principal, remaining))
+            remaining += [reason for reason in sharing.unshared if reason.rule in approved]
+        return replace(decision, note=note, ticket=self._ask(terms_for(self._policy, self._principal, remaining)))
+
+    def _wait_on_shared(self, decision: Decision, sharing: Sharing) -> Decision:
+        """Asks about each value that has no ticket yet, and tells the agent what the shared tickets cover."""
+        waits_on = sharing.pending | {subject: self._ask(terms, subject) for subject, terms in sharing.unasked.items()}
+        for subject, ticket_id in waits_on.items():
+            note = f"Ticket {ticket_id} is for every call that `{subject.rule}` defers with this `{subject.fact}`."
+            decision = _noted(replace(decision, ticket=decision.ticket or ticket_id), note)
+        return decision
 
     def _closed_refusal(self, ticket: Ticket, same_facts: bool | None) -> tuple[str, str, str] | None:
         """The rule id, detail and advice with which a denied or expired ticket denies the call.
@@ -204,13 +214,16 @@ class ApprovalCheck:
         if ticket.state in OPEN:
             return None
         if ticket.state == "denied" and same_facts is not False and tickets.now() < (ticket.expires or 0):
-            why = next((vote.why for vote in self._tickets.votes(ticket) if not vote.approves), None)
-            detail = f"A reviewer denied this call: {why}" if why else "A reviewer denied this call."
-            return "stopgo:review-denied", detail, "Tell the user. Do not reach the same result another way."
+            return self._reviewers_refusal(ticket, "this call")
         self._tickets.forget(ticket)
         if ticket.state == "expired":
             return "stopgo:review-expired", "Its ticket expired.", "Tell the user. Calling again opens a new ticket."
         return None
+
+    def _reviewers_refusal(self, ticket: Ticket, what: str) -> tuple[str, str, str]:
+        why = next((vote.why for vote in self._tickets.votes(ticket) if not vote.approves), None)
+        detail = f"A reviewer denied {what}: {why}" if why else f"A reviewer denied {what}."
+        return "stopgo:review-denied", detail, "Tell the user. Do not reach the same result another way."
 
     def _is_approved(self, ticket: Ticket) -> bool:
         """Whether the approvals satisfy today's reviewers and quorums, which may have changed since the vote."""
@@ -252,32 +265,40 @@ class ApprovalCheck:
         calls = (self._ledger.calls.get(each.call) for each in denials)
         return any(grant.covers(action) for call in calls if call for action in call.actions)
 
-    def _permit(self, decision: Decision, ticket: Ticket | None, approved: bool, grants: list[Grant]) -> Decision:
+    def _permit(
+        self, decision: Decision, ticket: Ticket | None, approved: bool, grants: list[Grant], shared: list[str]
+    ) -> Decision:
         for grant in grants:
             self._grants.use(grant)
-        if ticket:
-            why = None if approved else "a grant covers the call"
-            self._tickets.move(ticket, "used" if approved else "superseded", call=decision.id, why=why)
-        used = ticket.id if ticket and approved else None
-        return replace(decision, verdict=Verdict.PERMIT, ticket=used, grants=tuple(grant.id for grant in grants))
+        if ticket and approved:
+            self._tickets.move(ticket, "used", call=decision.id)
+        elif ticket:
+            why = f"{'a grant' if grants else 'another ticket'} covers the call"
+            self._tickets.move(ticket, "superseded", call=decision.id, why=why)
+        # A verdict's record has room for one ticket. Any more are shared ones, and are listed with the grants.
+        used = list(dict.fromkeys([ticket.id, *shared] if ticket and approved else shared))
+        standing = (*(grant.id for grant in grants), *used[1:])
+        return replace(decision, verdict=Verdict.PERMIT, ticket=used[0] if used else None, grants=standing)
 
-    def _new_ticket(self, decision: Decision, terms: Terms) -> Decision:
-        for name, group in terms.roster.groups.items():
+    def _ask(self, terms: Terms, subject: Subject | None = None) -> str:
+        """Returns the id of a new ticket, which `follow_up` will open."""
+        new = _NewTicket(self._tickets.new_id(), "review", terms, subject)
+        self._to_open.append(new)
+        return new.id
+
+    def _within_budgets(self, decision: Decision) -> Decision:
+        """Denies the call, and opens nothing, if a new ticket would go to a group that takes no more."""
+        groups = {name: group for new in self._to_open for name, group in new.terms.roster.groups.items()}
+        for name, group in groups.items():
             budget = Budget(self._tickets, name, group, self._policy.config.zone)
             if not budget.is_full():
                 continue
             if group.over_budget == "deny":
+                self._to_open.clear()
+                decision = replace(decision, note=None)  # It may name a ticket that now will not be opened.
                 return _denied(decision, None, "stopgo:review-budget", str(budget), "Tell the user. Try again later.")
-            decision = replace(decision, note=f"{budget} The ticket may wait long.")
-        ticket_id = self._tickets.new_id()
-        self._after = lambda final: self._open(ticket_id, "review", final, terms)
-        return replace(decision, ticket=ticket_id)
-
-    def _open(self, ticket_id: str, kind: Kind, decision: Decision, terms: Terms) -> None:
-        seconds = self._policy.config.review.expires if kind == "review" else None
-        folder = str(self._policy.source.folder.path)  # Not resolved: a deploy may point the link elsewhere.
-        ticket = ticket_for(ticket_id, kind, decision, self._principal, folder, terms, seconds)
-        self._tickets.open(ticket, self._stored_key if kind == "review" else None)
+            decision = _noted(decision, f"{budget} The ticket may wait long.")
+        return decision
 
     def _is_sampled(self, tool: str) -> bool:
         review = self._policy.config.review
@@ -285,6 +306,10 @@ class ApprovalCheck:
 
     def _roster(self, groups: Sequence[str]) -> Roster:
         return roster_for(self._policy.config, groups, self._principal)
+
+
+def _noted(decision: Decision, note: str) -> Decision:
+    return replace(decision, note=f"{decision.note} {note}" if decision.note else note)
 
 
 def _denied(decision: Decision, ticket: str | None, rule: str, detail: str, advice: str) -> Decision:

@@ -10,7 +10,7 @@ from stopgo.core.reviewers import Group
 from stopgo.core.values import Decision, Verdict
 from stopgo.facts.windows import period_start
 from stopgo.policy.compiled import Policy
-from stopgo.review.approvals import terms_for
+from stopgo.review.roster import terms_for
 
 
 class Load(Struct, frozen=True):

@@ -133,7 +133,7 @@ class ReviewQueue:
     def grantable(self, ticket: Ticket) -> dict[str, Action]:
         """The ticket's rules that a grant can lift, each with the action that it fired on."""
         call = self.call_of(ticket)
-        actions = call.actions
+        actions = () if ticket.terms.per else call.actions
         return {
             reason.rule: actions[reason.position]
             for reason in reversed(call.decision.reasons)
@@ -160,6 +160,8 @@ class ReviewQueue:
             raise StopgoError(f"A grant has 1 to {MAX_USES} uses, and lasts at most 30 days.")
         with self._transaction(ticket_id):
             ticket = self._ticket_in_state(ticket_id, "pending")
+            if ticket.terms.per:
+                raise StopgoError(f"{ticket.id} already covers every call with its `{ticket.terms.per}`. Approve it.")
             actions = self.grantable(ticket)
             if not actions:
                 raise StopgoError(

@@ -1,13 +1,16 @@
-"""The reviewers of a ticket, from the policy's settings."""
+"""The reviewers and the terms of a ticket, from the policy."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.reviewers import DEFAULT_GROUP, Group, Roster
 from stopgo.core.values import Reason
+from stopgo.ledger.tickets import RuleCopy, Terms
+from stopgo.policy.compiled import Policy
 from stopgo.policy.config import Config
 from stopgo.policy.folder import CONFIG, read_limited, text_of
 from stopgo.policy.toml import TomlFile
@@ -28,6 +31,25 @@ def groups_for(reason: Reason, group_of_rule: Mapping[str, str | None]) -> set[s
     """The groups that review a reason. An unclear call goes to the groups of the rules that could not be checked."""
     named = [group_of_rule[rule] for rule in reason.unchecked if rule in group_of_rule] or [reason.group]
     return {group or DEFAULT_GROUP for group in named}
+
+
+def terms_for(policy: Policy, principal: str, reasons: Sequence[Reason]) -> Terms:
+    """What a ticket records about its rules and its reviewers, so that a later change to either can be seen."""
+    group_of_rule = {rule.id: rule.group for rule in policy.source.rules if rule.defers}
+    rules: dict[str, RuleCopy] = {}
+    for reason in reasons:
+        rule = policy.rule_by_id.get(reason.rule)
+        earlier = rules[reason.rule].groups if reason.rule in rules else ()
+        groups = tuple(sorted({*earlier, *groups_for(reason, group_of_rule)}))
+        # Rewording a rule's advice keeps its approvals. Changing what it says, or who decides, does not.
+        meaning: object
+        if rule:
+            meaning = {**rule.tree, "annotations": {"per": rule.per} if rule.per else None}
+        else:
+            meaning = sorted({name for each in reasons for name in each.unchecked})
+        rules[reason.rule] = RuleCopy(jsonio.digest([meaning, groups]), rule.text if rule else "", groups)
+    groups_needed = [group for rule in rules.values() for group in rule.groups]
+    return Terms(rules, roster_for(policy.config, groups_needed or [DEFAULT_GROUP], principal))
 
 
 def config_at(folder: str) -> Config | None:

@@ -1,5 +1,6 @@
 """Tickets and grants as plain values, for the command line and the console."""
 
+import json
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,6 +17,18 @@ def iso(seconds: float | None) -> str | None:
 
 def stakes_text(stakes: float | None) -> str:
     return "unknown" if stakes is None else f"{stakes:,.2f}".removesuffix(".00")
+
+
+def covers_text(queue: ReviewQueue, ticket: Ticket) -> str | None:
+    """What a decision on a shared ticket covers. None for a ticket that is about one call."""
+    if ticket.terms.per is None:
+        return None
+    subject = queue.tickets.subject(ticket)
+    value = json.dumps(subject.value, ensure_ascii=False) if subject else "(erased)"
+    return (
+        f"A decision covers every call by `{ticket.principal}` that `{next(iter(ticket.terms.rules))}` defers "
+        f"with `{ticket.terms.per}` = {value}, whatever its other arguments, until {iso(ticket.expires)}."
+    )
 
 
 def ticket_summary(queue: ReviewQueue, ticket: Ticket) -> dict[str, Any]:
@@ -36,6 +49,7 @@ def ticket_summary(queue: ReviewQueue, ticket: Ticket) -> dict[str, Any]:
         "opened": iso(ticket.opened),
         "expires": iso(ticket.expires),
         **({"finding": finding} if (finding := queue.finding(ticket)) else {}),
+        **({"covers": covers} if (covers := covers_text(queue, ticket)) else {}),
         "votes": [
             {
                 "by": vote.reviewer,

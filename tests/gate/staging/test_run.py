@@ -270,3 +270,19 @@ def test_a_rule_on_paths_needs_no_python_and_sees_what_a_script_did(office):
     assert "Rule: keep" in office.run("python -c 'import os; os.remove(\"claims.csv\")'").stderr
     assert office.run("mkdir many; cd many; seq 1500 | xargs touch").returncode == 0
     assert len(list(office.workspace.rglob("*"))) == 1502
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "edited", "forbidden"])
+def test_a_stage_that_waits_on_a_shared_ticket_leaves_it_open(office, state, meanwhile):
+    rules = forbid("large", "Clear", "true", '@defer @per("claim")')
+    office.edit(rules=rules)
+    ticket = ticket_in(office.run(office.clearing("X-2")).stderr)
+    if meanwhile == "edited":
+        with open(office.workspace / "claims.csv", "a") as file:
+            file.write("X-4,1,open\n")
+    elif meanwhile == "forbidden":
+        office.edit(rules=rules + forbid("closed", "Clear", "true"))
+    stopgo("review", "approve", ticket)
+    assert office.cleared == (["X-2"] if meanwhile == "nothing" else [])
+    assert not list(state.glob("stages/s_*"))
+    assert review_queue().tickets.get(ticket).state == "approved"

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from review_support import review_queue
+from review_support import Bank, review_queue
 from stopgo import Gate
 from stopgo.ledger.receipts.issue import issue
 from stopgo.ledger.store import Ledger
@@ -119,3 +119,23 @@ def test_duties_follow_from_a_real_report(policy, tmp_path, monkeypatch):
     assert "the policy gives ['post-holds']" in next(rederive(receipt, policies))
     early.payload["actions"] = []
     assert "no facts" in next(rederive(receipt, policies))
+
+
+@pytest.mark.parametrize("forgery", [None, "value", "principal", "expired", "denied", "unapproved"])
+def test_a_shared_ticket_lifts_only_what_it_was_approved_for(policy, forgery):
+    bank = Bank(policy, rules=forbid("large", "Pay", "context.amount > 100", '@defer("finance") @per("account")'))
+    ticket = bank.approved()
+    assert bank.gate.run("r").decide("pay", {"account": "A", "amount": 300}).ticket == ticket
+    receipt = issue(Ledger.open(), "r")[1].loaded()
+    opened, _, approved = receipt.related
+    if forgery in ("value", "principal"):
+        opened.payload[forgery] = "B"
+    elif forgery == "expired":
+        opened.body["expires"] = 0
+    elif forgery == "denied":
+        receipt.related.append(copy.deepcopy(approved))
+        approved.body.update(state="denied", at=opened.body["at"])
+    elif forgery == "unapproved":
+        receipt.related.remove(approved)
+    problems = list(rederive(receipt, [policy_of(read_source(bank.folder))]))
+    assert len(problems) == (1 if forgery else 0)

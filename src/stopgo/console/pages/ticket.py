@@ -15,7 +15,7 @@ from stopgo.ledger.grants import MAX_USES
 from stopgo.ledger.records import TicketMoved
 from stopgo.ledger.tickets import OPEN, Ticket
 from stopgo.review.queue import MAX_REASON
-from stopgo.review.summary import grant_summary
+from stopgo.review.summary import covers_text, grant_summary
 
 GRANT_SECONDS = {900: "15 minutes", 3600: "1 hour", 28_800: "8 hours", 86_400: "1 day", 604_800: "7 days"}
 
@@ -82,6 +82,7 @@ def _show(visit: PageRequest, ticket: Ticket, error: str | None = None) -> Respo
         ticket=ticket,
         call=call,
         finding=review_queue.finding(ticket),
+        covers=covers_text(review_queue, ticket),
         evidence=evidence,
         result=visit.ledger.calls.result_of(call),
         texts={name: rule.text for name, rule in ticket.terms.rules.items()},

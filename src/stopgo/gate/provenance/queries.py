@@ -69,12 +69,17 @@ class ProvenanceQueries:
                 found.append(keys.key_of(value))
         return found
 
+    def _was_reviewed(self, decision: Decision) -> bool:
+        """A shared ticket does not count: its reviewer saw one value, and not this call's others."""
+        found = map(self._ledger.tickets.find, filter(None, (decision.ticket, *decision.grants)))
+        return any(ticket is None or ticket.terms.per is None for ticket in found)
+
     def propagate_labels(self, decision: Decision, actions: Sequence[Action], untrusted_values: Sequence[str]) -> None:
         """Record what the call stores, and link the run to the writers of the files that it reads.
 
         Call it in the transaction that lets the call run. Values that a person approved do not count as planted.
         """
-        if decision.permitted and not decision.ticket and not decision.grants:
+        if decision.permitted and untrusted_values and not self._was_reviewed(decision):
             self._lineage.plant(untrusted_values, decision.id)
         files = [
             (action.name, action.facts.get("path")) for action in actions if action.name in ("ReadFile", "WriteFile")

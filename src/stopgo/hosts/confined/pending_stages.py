@@ -21,7 +21,8 @@ def settle_ticket(ledger: Ledger, ticket_id: str) -> list[CommitResult]:
     call = ledger.calls.get(ticket.call)
     if (
         ticket.state == "pending"
-        or (ticket.kind, ticket.tool) != ("review", COMMIT)
+        or ticket.kind != "review"
+        or (ticket.tool != COMMIT and not ticket.terms.per)
         or call is None
         or ledger.db.folder is None
     ):

@@ -153,11 +153,12 @@ def _related(ledger: Ledger, run: str, length: int) -> Iterator[_Place]:
     for body in _bodies(ledger, run, length):
         if body["kind"] != CallJudged.kind:
             continue
-        for grant in body.get("grants", ()):
-            wanted[OPERATIONS].add(grant)
-        row = ledger.db.row("SELECT run FROM tickets WHERE id = ?", body["ticket"]) if "ticket" in body else None
-        if row and row[0] != run:
-            wanted[row[0]].add(body["ticket"])
+        # `grants` also lists any shared ticket beyond the first.
+        for name in filter(None, (body.get("ticket"), *body.get("grants", ()))):
+            row = ledger.db.row("SELECT run FROM tickets WHERE id = ?", name)
+            chain = row[0] if row else OPERATIONS
+            if chain != run:
+                wanted[chain].add(name)
     for other, ids in wanted.items():
         for seq, text in ledger.db.rows(f"SELECT seq, body FROM records WHERE run = ? AND {REVIEW_KINDS}", other):
             if jsonio.load_own(text)["id"] in ids:
