@@ -190,6 +190,8 @@ class Config(Struct, frozen=True):
     servers: dict[str, Server] = {}
     tools: dict[str, ToolSettings] = {}
     lookups: dict[str, Lookup] = {}
+    mappings: dict[str, str] = {}
+    """For a server, the name of its ready mapping."""
     principals: dict[str, PrincipalSettings] = {}
     task: dict[str, TaskType] = {}
     patterns: dict[str, str] = {}

@@ -7,7 +7,7 @@ from collections import abc
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -26,6 +26,9 @@ from stopgo.policy.folder import Folder
 from stopgo.policy.problems import PolicyError
 from stopgo.policy.python import problem_at, run_python
 from stopgo.policy.schema import RESERVED
+
+if TYPE_CHECKING:
+    from stopgo.facts.messages.service import Service
 
 INJECTED = ("world", "call")
 _CONTAINERS = (Union, types.UnionType, list, tuple, set, abc.Iterator, abc.Iterable, abc.Sequence)
@@ -95,6 +98,10 @@ class Declarations:
     content: frozenset[str] = frozenset()
     """Which of `ToolInput` and `ToolResult` the rules name."""
     measures: tuple[Measure, ...] = ()
+    services: tuple["Service", ...] = ()
+    """The mail, chat, ticket and calendar services of `[mappings]` and of the policy's Python."""
+    mapped_tools: Mapping[str, frozenset[str]] = dataclasses.field(default_factory=dict)
+    """For each server under `[mappings]`, the tools that its mapping names. The server need not list them all."""
 
 
 def read_declarations(folder: Folder) -> Declarations:
@@ -104,6 +111,7 @@ def read_declarations(folder: Folder) -> Declarations:
     postconditions: list[Postcondition] = []
     classifiers: list[Classifier] = []
     measures: dict[str, Measure] = {}
+    services: list[Any] = []
     for thing in run_python(folder):
         try:
             if isinstance(thing, SuccessTest):
@@ -114,6 +122,8 @@ def read_declarations(folder: Folder) -> Declarations:
                 classifiers.append(thing)
             elif isinstance(thing, Measure):
                 _add_measure(measures, thing, folder)
+            elif not callable(thing):  # A service. Its class is not imported, to keep the start fast.
+                services.append(thing)
             elif not isinstance(thing, type):
                 routes.append(_route(thing))
             elif thing.__name__ in actions:
@@ -123,7 +133,7 @@ def read_declarations(folder: Folder) -> Declarations:
         except (TypeError, NameError, ValueError) as error:
             raise PolicyError(problem_at(thing, folder, str(error))) from None
     declared = Declarations(actions, tuple(routes), tuple(tests), tuple(postconditions), tuple(classifiers))
-    return dataclasses.replace(declared, measures=tuple(measures.values()))
+    return dataclasses.replace(declared, measures=tuple(measures.values()), services=tuple(services))
 
 
 def _add_measure(measures: dict[str, Measure], measure: Measure, folder: Folder) -> None:

@@ -71,7 +71,12 @@ def read_source(path: Path, *, settle: bool = False) -> Source:
     pinned = parse_lock(folder.text(LOCK)) if LOCK in folder.files else Lock()
     lock = pinned.tools
     rules = [replace(rule, quote=quote_for(rule, pinned.clauses)) if rule.cite else rule for rule in rules]
-    declared = read_declarations(folder)
+    if config.mappings:
+        from stopgo.policy.mappings.loading import read_with_mappings
+
+        config, declared = read_with_mappings(folder, toml, config)
+    else:
+        declared = read_declarations(folder)
     # Each group of built-in actions is imported only if the policy needs it, to keep the start fast.
     names_actions = bool(actions_named(rules))
     if names_actions or declared.actions or declared.routes or config.broker.grants_any:

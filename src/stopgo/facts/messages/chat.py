@@ -1,14 +1,16 @@
 """Where a chat message goes, and who can read it."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import get_args
 
 from stopgo.core.errors import Unclear, Unknown
 from stopgo.facts.actions import maybe
 from stopgo.facts.choice import one
 from stopgo.facts.messages.draft import Draft, joined, words_in
-from stopgo.facts.messages.service import Directory, Own, Read, Search, SentId, Service
-from stopgo.facts.messages.values import Channel, Lookup, Message, Sends, Visibility
+from stopgo.facts.messages.service import Directory, Own, People, Read, Search, SentId, Service
+from stopgo.facts.messages.values import Channel, Lookup, Message, Post, Sends, Visibility
+from stopgo.facts.world import World
 from stopgo.parsers.addresses import domains
 
 Channels = Callable[[Lookup], Iterable[Channel]]
@@ -18,6 +20,7 @@ _PLACE_WORDS = {"channel", "channels", "conversation", "room", "to", "recipient"
 class Chat(Service):
     """Connects a chat server's tools to `Message`."""
 
+    medium = "chat"
     _UNSUPPORTED = ("cc", "bcc", "reply_all")
 
     def __init__(
@@ -30,9 +33,22 @@ class Chat(Service):
         person: Directory | None = None,
         sent_id: SentId | None = None,
         account: str | None = None,
+        people: People | None = None,
     ) -> None:
-        super().__init__(tools, own, read, search, person, sent_id, account)
+        super().__init__(tools, own, read, search, person, sent_id, account, people)
         self._channels = channels
+
+    def channels(self, world: World) -> list[Channel]:
+        return list(self._channels(self._lookup(world)))
+
+    def _placed(self, lookup: Lookup, post: Post) -> Post:
+        if not post.channel:
+            return super()._placed(lookup, post)
+        place = next((channel for channel in self._channels(lookup) if channel.id == post.channel), None)
+        if place is not None and place.visibility == "direct":
+            return replace(post, channel="", to=sorted(self._addresses(lookup, set(place.members) - {post.author})))
+        name = place.name if place else post.channel.removeprefix("#")
+        return replace(post, channel=name, to=[f"#{name}"])
 
     def _resolve(self, draft: Draft, lookup: Lookup) -> Message:
         place = maybe(lambda: self._only_place(draft, lookup))
@@ -51,7 +67,7 @@ class Chat(Service):
             visibility=maybe(lambda: place.visibility),
             subject=subject,
             body=draft.body,
-            text=maybe(lambda: joined(subject, draft.body, *draft.unmapped_texts, *(post.text for post in carried))),
+            text=maybe(lambda: joined(subject, draft.body, *draft.details(lookup), *(post.text for post in carried))),
             files=maybe(lambda: {*draft.files, *(name for post in carried for name in post.files)}),
         )
 
@@ -95,7 +111,10 @@ class Chat(Service):
         if not place.members:
             raise Unknown(f"the members of `{place.id}` are not listed")
         others = set(place.members) - self._accounts(lookup) or set(place.members)
-        return {self._someone(lookup, user).address.lower() or f"@{user}" for user in sorted(others)}
+        return self._addresses(lookup, others)
+
+    def _addresses(self, lookup: Lookup, users: set[str]) -> set[str]:
+        return {self._someone(lookup, user).address.lower() or f"@{user}" for user in sorted(users)}
 
 
 def _domains(place: Channel, recipients: set[str]) -> set[str]:

@@ -3,14 +3,14 @@
 import html
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from stopgo.core.errors import Unclear
-from stopgo.facts.messages.values import Sends
+from stopgo.facts.messages.values import Adapted, Lookup, Sends
 
 _BREAK = re.compile(r"(?i)</?(?:br|p|div|li|tr|t[dh]|h\d)\b[^<>]*+>")
 _TAG = re.compile(r"<[^<>]*+>")
@@ -24,7 +24,8 @@ class Draft:
 
     sends: Sends
     arguments: Mapping[str, Any]
-    account: str | None = None
+    account: Collection[str] = ()
+    """The arguments that pick a mailbox, a workspace or a calendar."""
 
     def values(self, part: str) -> list[str]:
         """Every text in the arguments that hold a part, however deep: rich text comes as nested blocks."""
@@ -45,6 +46,13 @@ class Draft:
     @property
     def unmapped_texts(self) -> list[str]:
         return [text for texts in self.unmapped.values() for text in texts]
+
+    def details(self, lookup: Lookup) -> list[str]:
+        """What readers see beside the subject and the body."""
+        if not isinstance(self.sends, Adapted):
+            return self.unmapped_texts
+        context = self.sends.context(lookup, self.arguments) if self.sends.context else ()
+        return [*self.unmapped_texts, *self.values("details"), *context]
 
     @property
     def to_all(self) -> bool:
@@ -71,7 +79,7 @@ class Draft:
 
     @property
     def _others(self) -> dict[str, Any]:
-        mapped = {*self.sends.arguments, self.account}
+        mapped = {*self.sends.arguments, *self.account}
         return {name: value for name, value in self.arguments.items() if name not in mapped}
 
     @property

@@ -6,8 +6,9 @@ from stopgo.core.errors import Unclear, Unknown
 from stopgo.facts.actions import maybe
 from stopgo.facts.choice import one
 from stopgo.facts.messages.draft import Draft, joined, words_in
-from stopgo.facts.messages.service import Directory, Own, Read, Search, SentId, Service
-from stopgo.facts.messages.values import Lookup, Message, Post, Sends
+from stopgo.facts.messages.service import Directory, Own, People, Read, Search, SentId, Service
+from stopgo.facts.messages.values import Lookup, Message, Person, Post, Sends
+from stopgo.facts.world import World
 from stopgo.parsers.addresses import addresses, domains
 
 Groups = Callable[[Lookup], Mapping[str, Iterable[str]]]
@@ -18,6 +19,7 @@ _NOT_RECIPIENTS = {"from", "sender", "reply", "references", "thread"}
 class Mail(Service):
     """Connects a mail server's tools to `Message`."""
 
+    medium = "mail"
     _UNSUPPORTED = ("channel",)
 
     def __init__(
@@ -30,9 +32,16 @@ class Mail(Service):
         person: Directory | None = None,
         sent_id: SentId | None = None,
         account: str | None = None,
+        people: People | None = None,
     ) -> None:
-        super().__init__(tools, own, read, search, person, sent_id, account)
+        super().__init__(tools, own, read, search, person, sent_id, account, people)
         self._groups = groups
+
+    def author(self, world: World, post: Post) -> Person:
+        """The sender. For one who is in no directory, only the address, since anyone can choose a display name."""
+        address = self._identity(post.author)
+        listed = self._person(self._lookup(world), address) if self._person else None
+        return listed or Person(address=address)
 
     def _identity(self, author: str) -> str:
         return one(addresses(author), "sender")
@@ -53,7 +62,7 @@ class Mail(Service):
         adds = any(draft.values(field) for field in ("to", "cc", "bcc")) or _unmapped_addresses(draft)
         quotes = ["replies_to"] if adds else []
         carried = maybe(lambda: posts("forwards", "edits", *quotes))
-        written = joined(draft.body, *draft.unmapped_texts)
+        written = maybe(lambda: joined(draft.body, *draft.details(lookup)))
         return Message(
             medium="mail",
             to=to,

@@ -60,6 +60,22 @@ def pages(
     raise Unknown(f"`{tool}` has over {MAX_PAGES} pages")
 
 
+def offset_pages(
+    lookup: Lookup, tool: str, arguments: Mapping[str, Any], *, items: str, offset: str, total: str
+) -> list[Any]:
+    """Every item of a list whose argument `offset` says how many items to skip."""
+    received = 0
+
+    def from_offset(tool: str, /, **asked: Any) -> Any:
+        nonlocal received
+        result = lookup(tool, **{**asked, offset: received})
+        batch = _at(result, items)
+        received += len(batch) if isinstance(batch, list) else 0
+        return result
+
+    return pages(from_offset, tool, arguments, items=items, page=offset, total=total)
+
+
 def _at(value: Any, path: str) -> Any:
     for name in filter(None, path.split(".")):
         value = value.get(name, _ABSENT) if isinstance(value, Mapping) else _ABSENT

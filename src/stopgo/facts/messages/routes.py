@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Protocol, TypeVar
 
 from stopgo.core.values import Call
@@ -15,16 +15,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Sender(Protocol):
-    """What the routes need from a `Mail` or a `Chat`."""
+    """What the routes need from a service."""
 
-    _tools: dict[str, Sends]
+    @property
+    def tools(self) -> Collection[str]: ...
 
-    def _message(self, call: Call, world: World) -> Message: ...
+    def message(self, call: Call, world: World) -> Message: ...
 
 
 def declare_sending(sender: Sender, sends: Sends, also: Iterable[str]) -> None:
     def message(call: Call, world: World, **_: Any) -> Message:
-        return sender._message(call, world)
+        return sender.message(call, world)
 
     # Make the mapped names parameters, so that they are checked at load. A misspelt `bcc` would read as empty.
     renames: Mapping[str, Any] = {f"mapped_{index}": name for index, name in enumerate([*sends.arguments, *also])}
@@ -35,9 +36,9 @@ def declare_sending(sender: Sender, sends: Sends, also: Iterable[str]) -> None:
 
 def on_message(*services: Sender) -> Callable[[F], F]:
     """Run a route for each message that these services send. It may take `message`, `world` and `call`."""
-    if not services or not all(hasattr(service, "_tools") for service in services):
+    if not services or not all(hasattr(service, "tools") for service in services):
         raise TypeError("@on_message needs a Mail or a Chat: @on_message(mail, chat)")
-    senders = {tool: service for service in services for tool in service._tools}
+    senders = {tool: service for service in services for tool in service.tools}
 
     def attach(function: F) -> F:
         wanted = inspect.signature(function).parameters
@@ -46,7 +47,7 @@ def on_message(*services: Sender) -> Callable[[F], F]:
 
         @functools.wraps(function, updated=())
         def routed(call: Call, world: World) -> Any:
-            given = {"message": senders[call.tool]._message(call, world), "world": world, "call": call}
+            given = {"message": senders[call.tool].message(call, world), "world": world, "call": call}
             return function(**{name: given[name] for name in wanted})
 
         _set_parameters(routed, "call", "world")

@@ -1,29 +1,35 @@
-"""What mail and chat share: a server's sending tools, its search, and which posts are the agent's own."""
+"""What all services share: a server's sending tools, its search, and which posts are the agent's own."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from stopgo.core.errors import Unknown
+from stopgo.core.errors import Unclear, Unknown
 from stopgo.core.values import Call, Outcome
+from stopgo.facts.declared import declare
 from stopgo.facts.messages.draft import Draft, joined
 from stopgo.facts.messages.routes import declare_sending
-from stopgo.facts.messages.values import Lookup, Message, Person, Post, Sends
+from stopgo.facts.messages.values import Adapted, Channel, Lookup, Medium, Message, Names, Person, Post, Sends
 from stopgo.facts.world import PastCall, World
+from stopgo.parsers.addresses import addresses
 from stopgo.parsers.tokens import mentions
 
 Own = str | Collection[str] | Callable[[Lookup], Iterable[str]]
 Read = Callable[[Lookup, str], Post | None]
 Search = Callable[[Lookup, str], Iterable[Post]]
 Directory = Callable[[Lookup, str], Person | None]
+People = Callable[[Lookup], Iterable[Person]]
 SentId = Callable[[Any], object]
 
 
 class Service(ABC):
-    """The base of `Mail` and `Chat`. Creating one declares a route for each of its sending tools."""
+    """The base of `Mail`, `Chat`, `Tracker` and `Calendar`. Creating one declares a route for each sending tool."""
 
+    medium: ClassVar[Medium]
     _UNSUPPORTED: ClassVar[tuple[str, ...]]
 
     def __init__(
@@ -34,7 +40,8 @@ class Service(ABC):
         search: Search | None,
         person: Directory | None,
         sent_id: SentId | None,
-        account: str | None,
+        account: Names | None,
+        people: People | None,
     ) -> None:
         self._tools = {sends.tool: sends for sends in tools}
         self._own = own
@@ -42,7 +49,9 @@ class Service(ABC):
         self._search = search
         self._person = person
         self._sent_id = sent_id
-        self._account = account
+        self._account = tuple(_many(account or ()))
+        self._people = people
+        self._prefix = ""
         kind = type(self).__name__
         if not tools or len(self._tools) < len(tools):
             raise TypeError(f"{kind} needs one `Sends` for each tool that sends.")
@@ -51,7 +60,59 @@ class Service(ABC):
                 raise TypeError(f"{kind} has no `{part}`, which is given for `{sends.tool}`.")
             if read is None and (sends.replies_to or sends.forwards or sends.edits):
                 raise TypeError(f"`{sends.tool}` refers to another message, so {kind} needs `read`.")
-            declare_sending(self, sends, [account] if account else [])
+            declare_sending(self, sends, self._account)
+        declare(self)
+
+    def on_server(self, prefix: str) -> Self:
+        """A copy for a server whose tools have this prefix. Its functions go on asking for tools without it."""
+        moved = copy.copy(self)
+        moved._prefix = prefix
+        moved._tools = {prefix + tool: replace(sends, tool=prefix + tool) for tool, sends in self._tools.items()}
+        return moved
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        """The tools that send."""
+        return tuple(self._tools)
+
+    @property
+    def drafts(self) -> frozenset[str]:
+        """Those of `tools` that only save a draft."""
+        return frozenset(tool for tool, sends in self._tools.items() if isinstance(sends, Adapted) and sends.is_draft)
+
+    def message(self, call: Call, world: World) -> Message:
+        # An id means something else in another mailbox, so make the lookups in the call's own account.
+        scope = {name: call.arguments[name] for name in self._account if call.arguments.get(name) is not None}
+        return self._resolve(self._draft(call), partial(self._lookup(world), **scope))
+
+    def posts(
+        self, world: World, phrase: str, *, by_agent: bool | None, authors: Callable[[Person], bool] | None = None
+    ) -> list[Post]:
+        """The full posts whose text, subject or addresses mention the phrase: the agent's, other people's, or all."""
+        if self._search is None:
+            raise Unknown(f"the {self.medium} server has no search")
+        mentions("", phrase)  # Raises for an empty phrase, which would match everything.
+        lookup = self._lookup(world)
+        found = []
+        for hit in self._search(lookup, phrase):
+            # Filter by author first, since reading a mail may mark it as read.
+            if by_agent is True and not self._stands_for_agent(lookup, hit):
+                continue
+            if by_agent is False and self._is_own(lookup, hit):
+                continue
+            if authors is not None and not authors(self.author(world, hit)):
+                continue
+            post = self._placed(lookup, hit if hit.text is not None else self._post(lookup, hit.id))
+            if mentions(self._searchable(post), phrase) and not (by_agent is False and self.by_agent(world, post)):
+                found.append(post)
+        return found
+
+    def people(self, world: World) -> list[Person]:
+        """Everyone in the server's directory, if it has one."""
+        return list(self._people(self._lookup(world))) if self._people else []
+
+    def channels(self, world: World) -> list[Channel]:
+        return []
 
     def search(
         self, world: World, word: str, *more: str | int | Decimal, authors: Collection[str] | None = None
@@ -61,31 +122,47 @@ class Service(ABC):
             raise TypeError(f"{type(self).__name__} was given no `search`.")
         mentions("", word)  # Raises for an empty word, which would match everything.
         wanted = None if authors is None else {self._identity(author) for author in _many(authors)}
+        lookup = self._lookup(world)
         found = []
-        for hit in self._search(world.lookup, word):
+        for hit in self._search(lookup, word):
             # Filter by author first, since reading a mail may mark it as read.
-            if (wanted is None or self._identity(hit.author) in wanted) and not self._is_own(world.lookup, hit):
-                post = hit if hit.text is not None else self._post(world.lookup, hit.id)
+            if (wanted is None or self._identity(hit.author) in wanted) and not self._is_own(lookup, hit):
+                post = hit if hit.text is not None else self._post(lookup, hit.id)
                 text = joined(post.subject, post.text)
                 if all(mentions(text, token) for token in (word, *more)) and not self.by_agent(world, post):
                     found.append(post)
         return found
 
     def author(self, world: World, post: Post) -> Person:
-        return self._someone(world.lookup, self._identity(post.author))
+        return self._someone(self._lookup(world), self._identity(post.author))
 
     def by_agent(self, world: World, post: Post) -> bool:
         """Whether the post is from the agent's account, or this run may have sent or edited it."""
         past = (call for tool in self._tools for call in world.history.calls(tool))
-        return self._is_own(world.lookup, post) or any(self._wrote(call, post) for call in past)
+        return self._is_own(self._lookup(world), post) or any(self._wrote(call, post) for call in past)
 
-    def _message(self, call: Call, world: World) -> Message:
-        # An id means something else in another mailbox, so make the lookups in the call's own account.
-        scope = {name: value for name, value in call.arguments.items() if name == self._account and value is not None}
-        return self._resolve(self._draft(call), partial(world.lookup, **scope))
+    def _lookup(self, world: World) -> Lookup:
+        def lookup(tool: str, /, **arguments: Any) -> Any:
+            return world.lookup(self._prefix + tool, **arguments)
+
+        return lookup
 
     def _draft(self, call: Call | PastCall) -> Draft:
-        return Draft(self._tools[call.tool], call.arguments, self._account)
+        sends = self._tools[call.tool]
+        reshape = sends.reshape if isinstance(sends, Adapted) else None
+        return Draft(sends, reshape(call.arguments) if reshape else call.arguments, self._account)
+
+    def _placed(self, lookup: Lookup, post: Post) -> Post:
+        """The post with `channel`, `to`, `cc` and `bcc` in the form that a `Message` gives them."""
+        return replace(post, to=_listed(post.to), cc=_listed(post.cc), bcc=_listed(post.bcc))
+
+    def _searchable(self, post: Post) -> str:
+        addressed = [name for names in (post.to, post.cc, post.bcc) for name in _many(names or ())]
+        return joined(post.subject, post.text, post.author, *addressed)
+
+    def _stands_for_agent(self, lookup: Lookup, post: Post) -> bool:
+        """Whether the post counts as something that the agent has already sent."""
+        return self._is_own(lookup, post)
 
     @abstractmethod
     def _resolve(self, draft: Draft, lookup: Lookup) -> Message: ...
@@ -103,7 +180,10 @@ class Service(ABC):
         """Whether this earlier call may have sent or edited the post."""
         if call.outcome is Outcome.FAILURE:
             return False
-        draft = self._draft(call)
+        try:
+            draft = self._draft(call)
+        except Unclear:
+            raise Unknown(f"an earlier call of `{call.tool}` cannot be read") from None
         if post.id in draft.values("edits"):
             return True
         if self._sent_id and call.outcome is Outcome.SUCCESS:
@@ -139,6 +219,13 @@ class Service(ABC):
 
 def _many(names: str | Collection[str]) -> Collection[str]:
     return [names] if isinstance(names, str) else names
+
+
+def _listed(names: Names | None) -> list[str]:
+    try:
+        return sorted(addresses(names))
+    except Unclear:
+        return list(_many(names or ()))  # One odd header must not stop a whole search.
 
 
 def _words(text: str) -> str:

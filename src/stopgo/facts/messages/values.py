@@ -1,11 +1,13 @@
 """The action for an outgoing message, and what a mapping says about a server."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from datetime import datetime
 from typing import Any, Literal
 
 from stopgo.facts.actions import action
 
+Medium = Literal["mail", "chat", "ticket", "event"]
 Visibility = Literal["public", "private", "shared", "direct"]
 Lookup = Callable[..., Any]
 """`world.lookup`, bound to the account of the call that is being judged."""
@@ -14,9 +16,9 @@ Names = str | Sequence[str]
 
 @action
 class Message:
-    """A mail or a chat message goes out, or is edited."""
+    """A mail, a chat message, a ticket or a calendar event goes out, or is edited."""
 
-    medium: Literal["mail", "chat"]
+    medium: Medium
     to: set[str]
     cc: set[str]
     bcc: set[str]
@@ -55,7 +57,7 @@ class Channel:
 
 @dataclass(frozen=True)
 class Post:
-    """A mail or a chat message that is on the server."""
+    """A mail, a chat message, a ticket, a comment or an event that is on the server."""
 
     id: str
     author: str
@@ -70,6 +72,8 @@ class Post:
     bcc: Names | None = None
     reply_to: Names | None = None
     files: Sequence[str] = ()
+    at: datetime | None = None
+    """When it was written, or when an event starts. It has a time zone."""
 
 
 @dataclass(frozen=True)
@@ -108,4 +112,21 @@ class Sends:
 
     @property
     def arguments(self) -> list[str]:
-        return [name for part in fields(self)[1:] for name in self.names(part.name)]
+        return [name for part in fields(Sends)[1:] for name in self.names(part.name)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapted(Sends):
+    """A tool of a ready mapping that needs more than the names of its arguments."""
+
+    reshape: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
+    """Turns the call's arguments, which may be nested or encoded, into those that the other settings name."""
+    details: Names = ()
+    """Arguments that readers see, but that are not prose, such as labels. They are in `text` and not in `body`."""
+    context: Callable[[Lookup, Mapping[str, Any]], Sequence[str]] | None = None
+    """Gives more for `text`, such as the status that a transition leads to."""
+    is_draft: bool = False
+
+    @property
+    def arguments(self) -> list[str]:
+        return [*super().arguments, *self.names("details")]

@@ -16,6 +16,7 @@ def check_tool_names(catalog: Catalog) -> Iterator[Problem]:
         yield from _check_sensitive_arguments(catalog)
         yield from _check_settings(catalog)
         yield from _check_python(catalog)
+        yield from _check_mappings(catalog)
 
 
 def _check_sensitive_arguments(catalog: Catalog) -> Iterator[Problem]:
@@ -36,8 +37,9 @@ def _check_sensitive_arguments(catalog: Catalog) -> Iterator[Problem]:
 def _check_settings(catalog: Catalog) -> Iterator[Problem]:
     config = catalog.config
     toml = catalog.source.toml
+    mapped = _mapped_tools(catalog)
     for pattern in config.tools:
-        if not names_matching(pattern, catalog.inputs):
+        if not names_matching(pattern, catalog.inputs) and pattern not in mapped:
             yield toml.problem(("tools", pattern), _no_tool(catalog, pattern))
     if config.review.audit:
         for pattern in config.review.audit_tools:
@@ -45,7 +47,8 @@ def _check_settings(catalog: Catalog) -> Iterator[Problem]:
                 yield toml.problem(("review", "audit_tools"), _no_tool(catalog, pattern))
     for name, lookup in config.lookups.items():
         if name not in catalog.tools:
-            yield toml.problem(("lookups", name), _no_tool(catalog, name))
+            if name not in mapped:
+                yield toml.problem(("lookups", name), _no_tool(catalog, name))
         elif catalog.tools[name].read_only is False and not (
             lookup.side_effect or catalog.settings_for(name).read_only
         ):
@@ -72,7 +75,8 @@ def _check_python(catalog: Catalog) -> Iterator[Problem]:
 def _check_trigger(catalog: Catalog, route: Route, trigger: Trigger) -> Iterator[str]:
     inputs = [catalog.input_of(name) for name in names_matching(trigger.tool, catalog.inputs)]
     if not inputs:
-        yield _no_tool(catalog, trigger.tool)
+        if trigger.tool not in _mapped_tools(catalog):
+            yield _no_tool(catalog, trigger.tool)
     elif not trigger.watches and not any(shape.free for shape in inputs):
         known = {name for shape in inputs for name in shape.fields}
         if any(other.watches for other in route.triggers):
@@ -80,6 +84,19 @@ def _check_trigger(catalog: Catalog, route: Route, trigger: Trigger) -> Iterator
         for name in route.arguments_read(trigger):
             if name not in known:
                 yield f"`{trigger.tool}` has no argument `{name}`.{did_you_mean(name, known)}"
+
+
+def _check_mappings(catalog: Catalog) -> Iterator[Problem]:
+    """A server may switch some of its tools off. If it lists none of them, it is another server."""
+    for server, tools in catalog.source.declared.mapped_tools.items():
+        if tools.isdisjoint(catalog.tools):
+            name = catalog.config.mappings[server]
+            text = f"No tool of the mapping `{name}` is listed, such as `{min(tools)}`. Check both names on this line."
+            yield catalog.source.toml.problem(("mappings", server), text)
+
+
+def _mapped_tools(catalog: Catalog) -> set[str]:
+    return {tool for tools in catalog.source.declared.mapped_tools.values() for tool in tools}
 
 
 def _no_tool(catalog: Catalog, name: str) -> str:
