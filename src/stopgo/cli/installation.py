@@ -79,7 +79,7 @@ def _policy(source: Source) -> Iterator[Part]:
         if (
             program
             and "${" not in program
-            and not shutil.which(source.folder.path / program if "/" in program else program)
+            and not shutil.which(source.folder.path / server.cwd / program if "/" in program else program)
         ):
             yield Part(f"server {name}", False, f"`{program}` is not found. Install it, or give its whole path.")
     for name in source.config.handbook.files:

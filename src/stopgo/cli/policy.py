@@ -18,7 +18,8 @@ from stopgo.policy import lint
 from stopgo.policy.compiled import Policy
 from stopgo.policy.config import Config
 from stopgo.policy.folder import LOCK, policy_path
-from stopgo.policy.lock import write_lock
+from stopgo.policy.layers.bases import PACK_MARK, PACKS
+from stopgo.policy.layers.locks import write_own_lock
 from stopgo.policy.problems import PolicyError, Problem, raise_any
 from stopgo.policy.schema import cedar_schema
 from stopgo.policy.source import Source, read_source
@@ -152,7 +153,7 @@ def accept(args: Namespace) -> int:
         return _failed(args, path, error)
     clauses = cited.pinned if cited else source.clauses
     if not args.dry_run:
-        write_lock(path, tools, clauses)
+        write_own_lock(source.folder, tools, clauses)
     if not args.json:
         pins = plural(len(tools or ()), "tool")
         if clauses:
@@ -187,5 +188,9 @@ def _print(args: Namespace, path: Path, level: str, problem: Problem) -> None:
 
 
 def _shown(path: Path, problem: Problem) -> Path:
+    if problem.file.startswith(PACK_MARK):
+        return PACKS / problem.file.removeprefix(PACK_MARK)
     file = path / problem.file
+    if problem.file.startswith("../"):
+        file = file.resolve()
     return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file

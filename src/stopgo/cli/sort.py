@@ -10,9 +10,8 @@ from stopgo.core.errors import StopgoError
 from stopgo.handbook.clauses import Handbook, Sorted
 from stopgo.handbook.reading import read_handbook
 from stopgo.handbook.sorting import CORRECTIONS, correct, ranked, sort_and_place, unsorted
-from stopgo.policy.config import Config
-from stopgo.policy.folder import CONFIG, policy_path, read_folder
-from stopgo.policy.toml import TomlFile
+from stopgo.policy.folder import CONFIG, policy_path
+from stopgo.policy.settings import settings_at
 
 SHOWN = 20
 
@@ -76,7 +75,7 @@ def _others(corrections: Path, handbook: Path) -> list[Handbook]:
     folder = corrections.parent
     if not corrections.exists() or not (folder / CONFIG).exists():
         return []
-    files = [folder / name for name in TomlFile(CONFIG, read_folder(folder).text(CONFIG)).read(Config).handbook.files]
+    files = [folder / name for name in settings_at(folder).handbook.files]
     others = [path for path in files if path.resolve() != handbook.resolve()]
     if others == files:  # No path is the same, so go by the file's name.
         others = [path for path in files if path.name != handbook.name]

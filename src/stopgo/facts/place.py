@@ -18,3 +18,5 @@ class Place:
     """Where the run began, if that is known. The agent can change `cwd`, but not this."""
     host: str | None = None
     """The hook, framework or API that brought the call. Hosts read the same argument differently."""
+    bases: tuple[str, ...] = ()
+    """The folders of the policies that `policy` extends."""

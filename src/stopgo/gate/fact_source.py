@@ -80,6 +80,7 @@ class FactSource:
             run_context.local,
             run_context.workspace,
             run_context.host,
+            tuple(str(base.path) for base in self._policy.source.folder.bases),
         )
 
     def as_of(self, call: CallRecord) -> "FactSource":

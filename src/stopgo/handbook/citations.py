@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
-from pathlib import Path
 
 from stopgo.core.rules import Rule
 from stopgo.facts.measures import Measure
@@ -86,8 +85,8 @@ def _other_citers(source: Source) -> Iterator[_Citer]:
 
 def _at_measure(source: Source, check: Measure, message: str) -> Problem:
     code = getattr(inspect.unwrap(check.function), "__code__", None)
-    if code and Path(code.co_filename).is_relative_to(source.folder.path):
-        return Problem(Path(code.co_filename).relative_to(source.folder.path).as_posix(), code.co_firstlineno, message)
+    if code and (name := source.folder.name_of(code.co_filename)):
+        return Problem(name, code.co_firstlineno, message)
     return Problem("actions.py", 1, message)
 
 

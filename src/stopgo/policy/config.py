@@ -35,6 +35,8 @@ class Server(Struct, frozen=True):
     command: list[str] | None = None
     url: str | None = None
     builtin: Literal["shell"] | None = None
+    cwd: str = ""
+    """The folder in which `command` starts, relative to the policy."""
     env: dict[str, str] = {}
     pass_env: list[str] = []
     headers: dict[str, str] = {}
@@ -184,6 +186,9 @@ class LlmJudgeConfig(Struct, frozen=True):
 class Config(Struct, frozen=True):
     """The whole of stopgo.toml."""
 
+    extends: list[str] = []
+    overridable: list[str] = []
+    drop: list[str] = []
     timezone: str = "UTC"
     facts_timeout: Seconds = 20.0
     require_postgres: bool = False

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from stopgo.ledger.state import without_password
 from stopgo.policy.config import Config
 from stopgo.policy.folder import CONFIG, LOCK, Folder, read_folder
-from stopgo.policy.toml import TomlFile
+from stopgo.policy.layers.bases import SNAPSHOTS
+from stopgo.policy.settings import read_settings
 from stopgo.sandbox import paths
 from stopgo.sandbox.selftest import PATH
 from stopgo.sandbox.spec import Confinement, Limits, SandboxError
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from stopgo.policy.source import Source
 
 _LOADED = (CONFIG, LOCK, "actions.py", "actions", "rules")
-_KEPT_BESIDE = ("invariants", "drafts", "tests")
+_KEPT_BESIDE = ("invariants", "drafts", "tests", SNAPSHOTS)
 
 
 class Outline(NamedTuple):
@@ -32,21 +33,23 @@ class Outline(NamedTuple):
 
 def read_outline(path: Path) -> Outline:
     folder = read_folder(path)
-    return Outline(folder, TomlFile(CONFIG, folder.text(CONFIG)).read(Config))
+    return Outline(folder, read_settings(folder)[1])
 
 
 def confinement_for(source: "Source | Outline", workspace: Path, state: Path) -> Confinement:
     settings = source.config.sandbox
     workspace = _real(workspace)
     state = state.absolute()
-    _check_workspace(workspace, _real(source.folder.path), _real(state))
+    folders = [layer.path for layer in source.folder.layers]
+    for folder in folders:
+        _check_workspace(workspace, _real(folder), _real(state))
     own = _own_files()
     passed = without_password({name: os.environ[name] for name in settings.pass_env if name in os.environ})
     return Confinement(
         workspace,
         backend=settings.backend,
         mount_at=settings.mount_at,
-        read=(*(_path(name, workspace) for name in settings.read), source.folder.path, Path(sys.executable), *own),
+        read=(*(_path(name, workspace) for name in settings.read), *folders, Path(sys.executable), *own),
         write=tuple(_path(name, workspace) for name in settings.write),
         # stopgo's own code also runs outside, where the next start would load whatever was written to it.
         # The state is protected as well as hidden, so that no symlink on the way to it can be swapped.
@@ -70,14 +73,14 @@ def _check_workspace(workspace: Path, policy: Path, state: Path) -> None:
 
 
 def _policy_files(source: "Source | Outline", workspace: Path) -> Iterator[Path]:
-    folder = source.folder.path
-    if _real(folder) != workspace:
-        yield folder
-    else:
-        yield from (folder / name for name in _LOADED)
-        yield from (folder / name for name in _KEPT_BESIDE if (folder / name).exists())
+    for folder in (layer.path for layer in source.folder.layers):
+        if _real(folder) != workspace:
+            yield folder
+        else:
+            yield from (folder / name for name in _LOADED)
+            yield from (folder / name for name in _KEPT_BESIDE if (folder / name).exists())
     # A file may be a symlink to somewhere writable.
-    yield from (folder / name for name in source.folder.files)
+    yield from map(source.folder.path_of, source.folder.files)
 
 
 def _own_files() -> list[Path]:

@@ -1,4 +1,4 @@
-"""A policy folder, read at one moment, so that its digest names exactly what was loaded."""
+"""A policy folder and its bases, read at one moment, so that its digest names exactly what was loaded."""
 
 import hashlib
 import os
@@ -9,12 +9,13 @@ from pathlib import Path
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
-from stopgo.core.text import decode
+from stopgo.policy.files import CONFIG as CONFIG
+from stopgo.policy.files import LOCK as LOCK
+from stopgo.policy.files import read_limited as read_limited
+from stopgo.policy.files import text_of as text_of
+from stopgo.policy.layers.bases import Layer, find_layers
 from stopgo.policy.problems import PolicyError, Problem, raise_any
 
-CONFIG = "stopgo.toml"
-LOCK = "stopgo.lock"
-MAX_FILE_BYTES = 8 * 1024 * 1024
 MAX_FOLDER_DEPTH = 8
 _CEDAR_FOLDERS = ("rules/", "invariants/", "drafts/", "tests/", ".")
 _SETTLE_SECONDS = 0.1
@@ -26,11 +27,17 @@ Stamp = tuple[tuple[str, int, int, int], ...]
 
 @dataclass(frozen=True)
 class Folder:
-    """The bytes of a policy's files, by their names within the folder."""
+    """The bytes of a policy's files, by their names within the folder. A base's names start with its prefix."""
 
     path: Path
     files: dict[str, bytes]
     stamp: Stamp
+    layers: tuple[Layer, ...]
+    """Each base before the layers that extend it, and the policy's own folder last."""
+
+    @property
+    def bases(self) -> tuple[Layer, ...]:
+        return self.layers[:-1]
 
     @property
     def digest(self) -> str:
@@ -38,6 +45,25 @@ class Folder:
 
     def text(self, name: str) -> str:
         return text_of(name, self.files[name])
+
+    def layer_of(self, name: str) -> Layer:
+        """The layer that a file belongs to. One layer's folder may lie inside that of another."""
+        return max((each for each in self.layers if name.startswith(each.prefix)), key=lambda each: len(each.prefix))
+
+    def names_in(self, layer: Layer) -> list[str]:
+        """The layer's own files, without its prefix."""
+        return [name.removeprefix(layer.prefix) for name in self.files if self.layer_of(name) == layer]
+
+    def path_of(self, name: str) -> Path:
+        layer = self.layer_of(name)
+        return layer.path / name.removeprefix(layer.prefix)
+
+    def name_of(self, path: str) -> str | None:
+        """The name of the file at this path. None if it lies outside the policy's folders."""
+        for layer in sorted(self.layers, key=lambda each: -len(str(each.path))):
+            if path.startswith(f"{layer.path}/"):
+                return layer.prefix + path.removeprefix(f"{layer.path}/")
+        return None
 
 
 def policy_path(given: str | os.PathLike[str] | None) -> Path:
@@ -51,15 +77,20 @@ def policy_path(given: str | os.PathLike[str] | None) -> Path:
     return path
 
 
-def read_folder(path: Path, *, settle: bool = False) -> Folder:
+def read_folder(path: Path, *, settle: bool = False, accepted_packs: bool = False) -> Folder:
     """With `settle`, wait until the files stop changing: a half-saved file can be a valid, looser policy."""
     try:
         for _ in range(50):
-            stamp = stamp_of(path)
-            files = {name: read_limited(path, name) for name, *_ in stamp}
+            layers = find_layers(path, accepted_packs=accepted_packs)
+            stamp = _stamp_of(layers)
+            files = {
+                layer.prefix + name: read_limited(layer.path, name, layer.prefix)
+                for layer in layers
+                for name in sorted(name for name, _ in _entries(str(layer.path), ""))
+            }
             if settle:
                 time.sleep(_SETTLE_SECONDS)
-            if stamp_of(path) == stamp:
+            if find_layers(path, accepted_packs=accepted_packs) == layers and _stamp_of(layers) == stamp:
                 break
         else:
             raise PolicyError(Problem(CONFIG, 1, "The policy's files keep changing. Try again."))
@@ -67,11 +98,9 @@ def read_folder(path: Path, *, settle: bool = False) -> Folder:
         raise PolicyError(Problem(str(error.filename), 1, f"Cannot be read: {error.strerror}.")) from None
     if CONFIG not in files:
         raise PolicyError(Problem(CONFIG, 1, "The file is missing. It may be empty, but it must be there."))
-    raise_any(
-        Problem(name, 1, "This file is not read. Rules go in rules/, in files that end in .cedar. Move or rename it.")
-        for name in _strays(path)
-    )
-    return Folder(path, files, stamp)
+    stray = "This file is not read. Rules go in rules/, in files that end in .cedar. Move or rename it."
+    raise_any(Problem(layer.prefix + name, 1, stray) for layer in layers for name in _strays(layer.path))
+    return Folder(path, files, stamp, layers)
 
 
 def _strays(path: Path) -> list[str]:
@@ -81,25 +110,9 @@ def _strays(path: Path) -> list[str]:
     return [name for name in names if name.endswith(".txt") or not name.startswith(_CEDAR_FOLDERS)]
 
 
-def read_limited(folder: Path, name: str) -> bytes:
-    with open(folder / name, "rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    if len(data) > MAX_FILE_BYTES:
-        raise PolicyError(Problem(name, 1, "The file is over the limit of 8 MiB. Split it."))
-    return data
-
-
-def text_of(name: str, data: bytes) -> str:
-    try:
-        return decode(data)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise PolicyError(Problem(name, line, "The file is not UTF-8. Save it as UTF-8.")) from None
-
-
-def stamp_of(path: Path) -> Stamp:
+def _stamp_of(layers: tuple[Layer, ...]) -> Stamp:
     """Differs whenever a file of the policy has changed."""
-    stats = ((name, entry.stat()) for name, entry in _entries(str(path), ""))
+    stats = ((layer.prefix + name, entry.stat()) for layer in layers for name, entry in _entries(str(layer.path), ""))
     return tuple(sorted((name, stat.st_ctime_ns, stat.st_size, stat.st_ino) for name, stat in stats))
 
 
@@ -117,9 +130,9 @@ class Watch:
             return self._stamp
         self._seen = None
         started = time.time_ns()
-        self._stamp = stamp_of(self._path)
-        folders = [self._path, *(each for top in ("rules", "actions") for each in _folders(self._path / top))]
-        self._paths = [*map(str, folders), *(str(self._path / name) for name, *_ in self._stamp)]
+        layers = find_layers(self._path)
+        self._stamp = _stamp_of(layers)
+        self._paths = [path for layer in layers for path in _watched(layer.path)]
         seen = self._look()
         # Trust only times older than a tick of the file system's clock. A second change in one tick would not show.
         if seen and all(changed < started - _TICK_NS for changed, *_ in seen):
@@ -133,8 +146,11 @@ class Watch:
             return None
 
 
-def _folders(top: Path) -> Iterator[str]:
-    return (folder for folder, _, _ in os.walk(top, followlinks=True) if "__pycache__" not in folder)
+def _watched(path: Path) -> Iterator[str]:
+    yield str(path)
+    for top in ("rules", "actions"):
+        yield from (folder for folder, _, _ in os.walk(path / top, followlinks=True) if "__pycache__" not in folder)
+    yield from (entry.path for _, entry in _entries(str(path), ""))
 
 
 def _entries(folder: str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:

@@ -35,18 +35,18 @@ class Lock(Struct, frozen=True):
     clauses: dict[str, Pinned] = {}
 
 
-def parse_lock(text: str) -> Lock:
+def parse_lock(text: str, name: str = LOCK) -> Lock:
     try:
         data = jsonio.loads(text, max_depth=2 * jsonio.MAX_DEPTH)
         if isinstance(data, dict) and data.get("version", FORMAT) != FORMAT:
             message = f"The file has format {data['version']}, and this stopgo reads {FORMAT}. Upgrade it."
-            raise PolicyError(Problem(LOCK, 1, message))
+            raise PolicyError(Problem(name, 1, message))
         if isinstance(data, dict) and not {"version", "tools"} <= data.keys():
             raise jsonio.BadJson("it has no `version` or no `tools`")
         return msgspec.convert(data, Lock)
     except (jsonio.BadJson, msgspec.ValidationError) as error:
         raise PolicyError(
-            Problem(LOCK, 1, f"The file is damaged ({error}). Restore it, or delete it and run `stopgo accept`.")
+            Problem(name, 1, f"The file is damaged ({error}). Restore it, or delete it and run `stopgo accept`.")
         ) from None
 
 

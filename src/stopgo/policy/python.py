@@ -5,6 +5,7 @@ import importlib.abc
 import importlib.machinery
 import inspect
 import itertools
+import re
 import sys
 import threading
 import traceback
@@ -16,6 +17,7 @@ from stopgo.facts.actions import is_action
 from stopgo.facts.declared import collecting
 from stopgo.facts.routes import triggers_of
 from stopgo.policy.folder import Folder
+from stopgo.policy.layers.bases import Layer
 from stopgo.policy.problems import PolicyError, Problem
 
 _loads = itertools.count()
@@ -24,12 +26,9 @@ _lock = threading.RLock()
 
 def run_python(folder: Folder) -> list[object]:
     """Everything that the policy's Python declares or imports: actions, routes and success tests."""
-    files = sorted(name for name in folder.files if name.endswith(".py"))
-    if not files:
+    if not any(name.endswith(".py") for name in folder.files):
         return []
-    if "actions.py" in files and len(files) > 1:
-        raise PolicyError(Problem("actions.py", 1, "There is also an actions/ folder. Keep one of the two."))
-    importer = _Importer(folder, files)
+    importer = _Importer(folder)
     with _lock, collecting() as declared:
         sys.meta_path.insert(0, importer)
         try:
@@ -52,10 +51,10 @@ def problem_from(error: BaseException, folder: Folder) -> Problem:
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
         places.append((error.filename or "", error.lineno))
-    prefix = f"{folder.path}/"
-    file, line = next((place for place in reversed(places) if place[0].startswith(prefix)), ("actions.py", 1))
+    named = [(name, line) for path, line in places if (name := folder.name_of(path))]
+    file, line = named[-1] if named else ("actions.py", 1)
     text = error.msg if isinstance(error, SyntaxError) else str(error)
-    return Problem(file.removeprefix(prefix), line or 1, f"{type(error).__name__}: {text}")
+    return Problem(file, line or 1, f"{type(error).__name__}: {text}")
 
 
 def problem_at(thing: Any, folder: Folder, message: str) -> Problem:
@@ -64,20 +63,35 @@ def problem_at(thing: Any, folder: Folder, message: str) -> Problem:
         file, line = inspect.getfile(inspect.unwrap(thing)), inspect.getsourcelines(thing)[1]
     except (OSError, TypeError):
         file, line = "actions.py", 1
-    return Problem(file.removeprefix(f"{folder.path}/"), line, message)
+    return Problem(folder.name_of(file) or file, line, message)
+
+
+def _package_name(layer: Layer) -> str:
+    """The last part of a base's name, as Python can spell it."""
+    last = layer.pack or layer.name.rpartition("/")[2]
+    return {".": "actions", "..": "base"}.get(last) or re.sub(r"\W", "_", last)
 
 
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Gives each load its own module names, so that a reload or a second policy shares nothing."""
 
-    def __init__(self, folder: Folder, files: list[str]) -> None:
+    def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._root = f"_stopgo_policy_{next(_loads)}"
         self.files: dict[str, str] = {}
         """The file of each module."""
-        for file in files:
-            inner = file.removeprefix("actions").removesuffix(".py").removesuffix("/__init__")
-            self.files[self._root + inner.replace("/", ".")] = file
+        root = f"_stopgo_policy_{next(_loads)}"
+        for layer in folder.layers:
+            # The layers are sibling packages, so that one can write `from ..base import Refund`.
+            package = f"{root}.{_package_name(layer)}" if folder.bases else root
+            while any(f"{name}.".startswith(f"{package}.") for name in self.files):
+                package += "_"
+            files = sorted(name for name in folder.names_in(layer) if name.endswith(".py"))
+            if "actions.py" in files and len(files) > 1:
+                message = "There is also an actions/ folder. Keep one of the two."
+                raise PolicyError(Problem(f"{layer.prefix}actions.py", 1, message))
+            for file in files:
+                inner = file.removeprefix("actions").removesuffix(".py").removesuffix("/__init__")
+                self.files[package + inner.replace("/", ".")] = layer.prefix + file
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -85,9 +99,11 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         is_package = any(name.startswith(f"{fullname}.") for name in self.files)
         if fullname not in self.files and not is_package:
             return None
-        return importlib.machinery.ModuleSpec(fullname, self, is_package=is_package)
+        # A layer's actions.py counts as a package, so that `..` means the same there as in actions/__init__.py.
+        is_layer = bool(self._folder.bases) and fullname.count(".") == 1
+        return importlib.machinery.ModuleSpec(fullname, self, is_package=is_package or is_layer)
 
     def exec_module(self, module: ModuleType) -> None:
         if file := self.files.get(module.__name__):
-            module.__file__ = str(self._folder.path / file)
+            module.__file__ = str(self._folder.path_of(file))
             exec(compile(self._folder.text(file), module.__file__, "exec", dont_inherit=True), vars(module))

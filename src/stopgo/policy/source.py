@@ -18,10 +18,13 @@ from stopgo.policy.cedar_text import parse_rules
 from stopgo.policy.config import Config
 from stopgo.policy.declarations import Declarations, read_declarations
 from stopgo.policy.finish import with_finish
-from stopgo.policy.folder import CONFIG, LOCK, Folder, read_folder
-from stopgo.policy.lock import Lock, Pinned, parse_lock, quote_for
+from stopgo.policy.folder import Folder, read_folder
+from stopgo.policy.layers.bases import Layer
+from stopgo.policy.layers.locks import read_locks
+from stopgo.policy.lock import Pinned, quote_for
 from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.schema import task_shape
+from stopgo.policy.settings import read_settings
 from stopgo.policy.toml import TomlFile
 from stopgo.policy.tools import Tool
 from stopgo.policy.validation import actions_named
@@ -54,21 +57,22 @@ class Source:
         return Principal(name, frozenset(declared[name].roles if declared else ()))
 
 
-def read_source(path: Path, *, settle: bool = False) -> Source:
-    folder = read_folder(path, settle=settle)
-    toml = TomlFile(CONFIG, folder.text(CONFIG))
-    config = toml.read(Config)
-    rules: list[Rule] = []
+def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = False) -> Source:
+    """With `accepted_packs`, a shipped pack is read as it was last accepted, and not as it is installed."""
+    folder = read_folder(path, settle=settle, accepted_packs=accepted_packs)
+    toml, config = read_settings(folder)
     problems = list(_check_config(config, toml))
-    for name in folder.files:
-        if name.lower().endswith(".cedar"):
-            parsed, failed = parse_rules(name, folder.text(name))
-            rules += parsed
-            problems += failed
-    raise_any([*problems, *_check_ids(rules), *_check_groups(config, toml, rules)])
+    own_rules = {layer.prefix: _parse_layer(folder, layer, problems) for layer in folder.layers}
+    rules = own_rules[""]
+    if folder.bases:
+        from stopgo.policy.layers.rules import merge_rules
+
+        raise_any(problems)
+        rules = merge_rules(folder, own_rules)
+    raise_any([*problems, *_check_groups(config, toml, rules)])
     if not rules:
         raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])
-    pinned = parse_lock(folder.text(LOCK)) if LOCK in folder.files else Lock()
+    pinned = read_locks(folder, folder.layers)
     lock = pinned.tools
     rules = [replace(rule, quote=quote_for(rule, pinned.clauses)) if rule.cite else rule for rule in rules]
     if config.mappings:
@@ -77,6 +81,10 @@ def read_source(path: Path, *, settle: bool = False) -> Source:
         config, declared = read_with_mappings(folder, toml, config)
     else:
         declared = read_declarations(folder)
+    if folder.bases:
+        from stopgo.policy.layers.rules import check_actions
+
+        raise_any(check_actions(folder, own_rules, declared))
     # Each group of built-in actions is imported only if the policy needs it, to keep the start fast.
     names_actions = bool(actions_named(rules))
     if names_actions or declared.actions or declared.routes or config.broker.grants_any:
@@ -92,6 +100,18 @@ def read_source(path: Path, *, settle: bool = False) -> Source:
 
         declared = with_content(declared, rules, config, lock or ())
     return Source(folder, toml, config, tuple(rules), with_finish(declared, rules, lock or ()), lock, pinned.clauses)
+
+
+def _parse_layer(folder: Folder, layer: Layer, problems: list[Problem]) -> list[Rule]:
+    """The rules of one layer. What is wrong with them is added to `problems`."""
+    rules: list[Rule] = []
+    for name in folder.names_in(layer):
+        if name.lower().endswith(".cedar"):
+            parsed, failed = parse_rules(layer.prefix + name, folder.text(layer.prefix + name))
+            rules += parsed
+            problems += failed
+    problems += _check_ids(rules)
+    return rules
 
 
 def _check_config(config: Config, toml: TomlFile) -> Iterator[Problem]:

@@ -8,11 +8,12 @@ from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.jsonschema import shape_of
 from stopgo.core.shapes import is_plain_name
 from stopgo.core.text import is_hidden
-from stopgo.policy.folder import CONFIG, LOCK
+from stopgo.policy.folder import LOCK
+from stopgo.policy.layers.bases import PACKS as PACKS
+from stopgo.policy.layers.bases import pack_names
 from stopgo.policy.lock import Lock, parse_lock, write_lock
 from stopgo.policy.tools import Tool
 
-PACKS = Path(__file__).parent / "packs"
 BLANK = "blank"
 SKETCHES = "rules/tools.cedar"
 _CONDITIONS = {"decimal": '{}.greaterThan(decimal("500.00"))', "long": "{} > 500", "string": '{} == "value"'}
@@ -20,7 +21,7 @@ _CONDITIONS = {"decimal": '{}.greaterThan(decimal("500.00"))', "long": "{} > 500
 
 def pack_files(folder: Path, pack: str | None) -> dict[Path, Path]:
     """Where each file of the pack goes. Raises if that would overwrite anything."""
-    packs = [path.name for path in PACKS.iterdir() if (path / CONFIG).is_file()]
+    packs = pack_names()
     if pack is not None and pack not in packs:
         raise StopgoError(f"There is no pack `{pack}`.{did_you_mean(pack, packs)}")
     origin = PACKS / (pack or BLANK)

@@ -5,6 +5,7 @@ import tomllib
 import types
 import unicodedata
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, TypeVar, Union, get_args, get_origin
 
 import msgspec
@@ -22,22 +23,28 @@ class TomlFile:
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
-        self._text = text
+        self.text = text
         self._top: tuple[str, ...] = ()
 
-    def read(self, kind: type[T]) -> T:
-        self._top = getattr(kind, "__struct_fields__", ())
+    @cached_property
+    def data(self) -> dict[str, Any]:
         try:
-            data = tomllib.loads(self._text, parse_float=Decimal)
+            return tomllib.loads(self.text, parse_float=Decimal)
         except RecursionError:
             raise PolicyError(Problem(self.name, 1, "The file is nested too deep. Flatten it.")) from None
         except ArithmeticError:
             raise PolicyError(Problem(self.name, 1, "A number's exponent is out of range. Shorten it.")) from None
         except ValueError as error:
             line = re.search(r"at line (\d+)", str(error))
-            number = int(line[1]) if line else self._text.rstrip().count("\n") + 1
-            fix = _paste_fix(self._text.split("\n")[number - 1])
+            number = int(line[1]) if line else self.text.rstrip().count("\n") + 1
+            fix = _paste_fix(self.text.split("\n")[number - 1])
             raise PolicyError(Problem(self.name, number, f"This is not valid TOML: {error}.{fix}")) from None
+
+    def read(self, kind: type[T]) -> T:
+        return self.typed(self.data, kind)
+
+    def typed(self, data: dict[str, Any], kind: type[T]) -> T:
+        self._top = getattr(kind, "__struct_fields__", ())
         result: T = self._convert(data, kind, ())
         return result
 
@@ -47,16 +54,16 @@ class TomlFile:
         previous = ""
         for key in keys:
             if isinstance(key, int):
-                headers = list(re.compile(rf"\[\[[\w.]*\b{previous}\]\]").finditer(self._text, start))
+                headers = list(re.compile(rf"\[\[[\w.]*\b{previous}\]\]").finditer(self.text, start))
                 position = headers[key].start() if key < len(headers) else position
                 continue
             previous = re.escape(key)
             start = position
             pattern = re.compile(rf"""(?m)^[^#\n]*?(?<![\w-])({previous})["']?\s*[=.\]]""")
-            line_start = self._text.rfind("\n", 0, position) + 1
-            if found := pattern.search(self._text, line_start):
+            line_start = self.text.rfind("\n", 0, position) + 1
+            if found := pattern.search(self.text, line_start):
                 position, start = found.start(1), found.start()
-        return Problem(self.name, self._text.count("\n", 0, position) + 1, message)
+        return Problem(self.name, self.text.count("\n", 0, position) + 1, message)
 
     def _convert(self, value: Any, kind: Any, keys: Keys) -> Any:
         origin = get_origin(kind)

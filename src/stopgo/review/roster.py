@@ -12,8 +12,7 @@ from stopgo.core.values import Reason
 from stopgo.ledger.tickets import RuleCopy, Terms
 from stopgo.policy.compiled import Policy
 from stopgo.policy.config import Config
-from stopgo.policy.folder import CONFIG, read_limited, text_of
-from stopgo.policy.toml import TomlFile
+from stopgo.policy.settings import settings_at
 
 
 def roster_for(config: Config, groups: Iterable[str], principal: str) -> Roster:
@@ -55,6 +54,6 @@ def terms_for(policy: Policy, principal: str, reasons: Sequence[Reason]) -> Term
 def config_at(folder: str) -> Config | None:
     """A policy's settings as they are now, without running its Python. None if they cannot be read."""
     try:
-        return TomlFile(CONFIG, text_of(CONFIG, read_limited(Path(folder), CONFIG))).read(Config)
+        return settings_at(Path(folder))
     except (OSError, StopgoError):
         return None

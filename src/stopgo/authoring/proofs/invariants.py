@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 from msgspec.structs import replace as amend
@@ -44,12 +45,17 @@ class Proof:
     """For a property of sequences, the most calls that it is proved for."""
 
 
+def invariant_files(source: Source) -> Iterator[tuple[str, Path]]:
+    """The name and the path of everything in the invariants/ of each layer."""
+    for layer in source.folder.layers:
+        for path in sorted((layer.path / FOLDER).rglob("[!.]*")):
+            yield layer.prefix + path.relative_to(layer.path).as_posix(), path
+
+
 def files_in(source: Source, suffix: str) -> Iterator[tuple[str, str]]:
-    folder = source.folder.path
-    for path in sorted((folder / FOLDER).rglob("[!.]*")):
-        name = path.relative_to(folder).as_posix()
+    for name, path in invariant_files(source):
         if path.suffix.lower() == suffix:
-            yield name, text_of(name, read_limited(folder, name))
+            yield name, text_of(name, read_limited(path.parent, path.name, name.removesuffix(path.name)))
         elif ".cedar" in name.lower() and path.suffix.lower() != ".cedar":
             raise_any([Problem(name, 1, "This file is not read. Its name must end in .cedar.")])
 

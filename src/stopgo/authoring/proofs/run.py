@@ -5,9 +5,9 @@ from functools import partial
 
 from stopgo.authoring.proofs.counterexample import Counterexample
 from stopgo.authoring.proofs.invariants import (
-    FOLDER,
     UNLISTED,
     Proof,
+    invariant_files,
     prove_invariant,
     read_invariants,
     with_invariants,
@@ -50,9 +50,8 @@ def proofs_of(source: Source, terms: Terms, only: Container[str] | None = None) 
 
 def _unread(source: Source) -> Iterator[Problem]:
     """Files in invariants/ that would be skipped. An invariant in one of them would look as if it held."""
-    for path in sorted((source.folder.path / FOLDER).rglob("[!.]*")):
+    for name, path in invariant_files(source):
         if path.is_file() and path.suffix.lower() not in (".cedar", ".toml", ".md"):
-            name = path.relative_to(source.folder.path).as_posix()
             yield Problem(name, 1, "This file is not read. Its name must end in .cedar or .toml, or for notes in .md.")
 
 

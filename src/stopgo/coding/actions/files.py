@@ -1,5 +1,6 @@
 """Turns paths into ReadFile and WriteFile: where each path leads, and which areas hold it."""
 
+import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -40,17 +41,19 @@ class Files:
         self.disk = Disk() if place.local else None
         self.host = place.host
         self._links: dict[str, str] = {}
+        policies = [policy for policy in (place.policy, *place.bases) if policy and _folder(policy)]
         named: list[tuple[Area, str | None]] = [
             ("workspace", _folder(place.workspace) or self.cwd),
             ("home", self.home),
-            ("policy", _folder(place.policy)),
+            *(("policy", _folder(policy)) for policy in policies),
             ("state", _folder(place.state)),
         ]
         self._policy_links: set[str] = set()
-        if self.disk and (policy := _folder(place.policy)):
+        for policy in policies if self.disk else ():
             linked = list(links.in_policy(policy))
-            named += [("policy", link) for link in linked]
-            self._policy_links = {each for path in (policy, *linked) for each in links.on_the_way(path)}
+            # A base's path holds `..`, which after a link is not the parent that the text suggests.
+            named += [("policy", os.path.realpath(policy)), *(("policy", _folder(link)) for link in linked)]
+            self._policy_links |= {each for path in (policy, *linked) for each in links.on_the_way(path)}
         self._roots: list[tuple[Area, str]] = []
         for area, root in named:
             if root:

@@ -248,4 +248,5 @@ def _connector(name: str, server: Server, folder: Path, secrets: Secrets) -> Lau
         return Launch(
             [sys.executable, "-I", "-S", str(Path(__file__).with_name("shell_server.py"))], basic | own, None, own
         )
-    return Launch([expand(part, secret=False) for part in server.command or ()], basic | own, folder, own)
+    command = [expand(part, secret=False) for part in server.command or ()]
+    return Launch(command, basic | own, folder / server.cwd, own)
