@@ -48,7 +48,16 @@ def test_strict_makes_findings(cli, policy, rules, level):
     folder = policy(rules, tools=TOOLS)
     done = cli("check", "--policy", folder, "--json")
     assert (done.returncode, [line["level"] for line in json_lines(done)]) == (0, [level, "summary"])
-    assert cli("check", "--policy", folder, "--strict").returncode == 1
+    assert cli("check", "--policy", folder).stdout.splitlines()[-1].startswith("The policy loads")
+    strict = cli("check", "--policy", folder, "--strict")
+    assert strict.returncode == 1 and strict.stdout.splitlines()[-1].startswith("The check failed, with 1 problem.")
+
+
+def test_a_writing_tool_is_listed_only_if_a_rule_may_permit_it(cli, policy):
+    refunds = '@id("refunds") permit (principal, action == Action::"refund", resource);'
+    folder = policy(refunds, tools={**TOOLS, "close": schema()}, baseline=False)
+    lines = json_lines(cli("check", "--policy", folder, "--json"))
+    assert [line["tool"] for line in lines if line["level"] == "unguarded"] == ["refund"]
 
 
 def test_check_prints_the_cedar_schema(cli, policy):

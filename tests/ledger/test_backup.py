@@ -73,6 +73,13 @@ def test_a_backup_in_use_is_consistent_and_leaves_the_key_out(store, policy, tmp
         checkpoint(new)
 
 
+def test_a_backup_says_whether_it_holds_the_key_that_was_asked_for(policy, tmp_path):
+    Bank(policy).pay(1)
+    assert "It holds no signing key" in stopgo("backup", tmp_path / "before", "--with-key").stdout
+    public_keys(Ledger.open())
+    assert "It holds the signing key" in stopgo("backup", tmp_path / "after", "--with-key").stdout
+
+
 def test_damage_is_refused_on_both_sides(policy, tmp_path):
     Bank(policy).pay(1)
     ledger, file, bad = Ledger.open(), tmp_path / "backup", tmp_path / "bad"

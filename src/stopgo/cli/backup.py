@@ -18,6 +18,8 @@ def backup(args: Namespace) -> int:
         text += " It holds the signing key, so guard it as you would the key."
     elif copied.signer:
         text += f" The signing key is not in it: keep a copy of {FILE_NAME}, or use --with-key."
+    elif args.with_key:
+        text += " It holds no signing key, since this ledger has none yet. `stopgo key` makes one."
     return _done(args, copied, text)
 
 

@@ -1,6 +1,7 @@
 """`stopgo draft` and `stopgo accept --draft`: propose rules for clauses, and move a draft into the policy."""
 
 import os
+import shlex
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -53,7 +54,8 @@ def draft(args: Namespace) -> int:
         if drafted < len(clauses) and not model:
             text += " For the rest, try --model or --skill."
         if drafted:
-            text += " Nothing is enforced until: stopgo accept --draft NAME"
+            flag = f" --policy {shlex.quote(args.policy)}" if args.policy else ""
+            text += f" Nothing is enforced until: stopgo accept{flag} --draft NAME"
         say(text)
     return int(drafted < len(clauses))
 

@@ -65,7 +65,7 @@ def install(args: Namespace) -> int:
     state = EACH_USERS_STATE if shared else str(State.named().folder)
     if not 2 <= args.timeout <= 600 or args.idle < 1:
         raise StopgoError("--timeout is 2 to 600 seconds, and --idle at least 1.")
-    new = Hook(args.host, policy_path(args.policy), state, args.principal or "", args.timeout, args.idle)
+    new = Hook(args.host, _normalized(policy_path(args.policy)), state, args.principal or "", args.timeout, args.idle)
     edit = plan(_path(args), new)
     if not args.dry_run:
         if not shared:
@@ -92,6 +92,12 @@ def install(args: Namespace) -> int:
 def uninstall(args: Namespace) -> int:
     _apply(args, plan(_path(args), None), "The hook is removed from", "There is no stopgo hook in")
     return 0
+
+
+def _normalized(folder: Path) -> Path:
+    """The path without `..`. Symlinks stay, so that a deploy can move one, unless a `..` steps back out of one."""
+    short = Path(os.path.normpath(folder))
+    return short if short.resolve() == folder.resolve() else folder.resolve()
 
 
 def _path(args: Namespace) -> Path:

@@ -1,5 +1,6 @@
 """`stopgo init`, `check`, `test` and `accept`: start a policy, validate it, run its examples, and pin its tools."""
 
+import shlex
 from argparse import Namespace
 from collections.abc import Mapping
 from dataclasses import replace
@@ -35,9 +36,8 @@ def init(args: Namespace) -> int:
     write_starter(folder, args.pack, tools)
     pinned = "" if tools is None else f", with {plural(len(tools), 'tool')} pinned in {LOCK}"
     fields = {"policy": str(folder), "tools": sorted(tools or ())}
-    report(
-        args.json, fields, f"Started a policy in {folder}{pinned}. Edit its rules, then: stopgo check --policy {folder}"
-    )
+    next_step = f"stopgo check --policy {shlex.quote(str(folder))}"
+    report(args.json, fields, f"Started a policy in {folder}{pinned}. Edit its rules, then: {next_step}")
     return 0
 
 
@@ -53,7 +53,8 @@ def check(args: Namespace) -> int:
         schema = jsonio.dumps_ascii(cedar_schema(policy.contexts, required=False))
         print(schema if args.json else msgspec.json.format(schema))
         return 0
-    warnings, unguarded = lint.warnings(policy), lint.unguarded(policy)
+    warnings = lint.warnings(policy)
+    unguarded = [tool for tool in lint.unguarded(policy) if _may_be_permitted(policy, tool)]
     drift = changes(source.lock, offered.lock or {}) if source.lock is not None else {}
     for name, change in drift.items():
         _print(args, path, "error", Problem(LOCK, 1, f"`{name}` is {change} since it was pinned. Run `stopgo accept`."))
@@ -74,8 +75,20 @@ def check(args: Namespace) -> int:
         report(args.json, {"level": "unguarded", "tool": name}, f"  {name}")
     counts = {"rules": len(source.rules), "tools": len(policy.tools) - len(METHODS), "actions": len(policy.actions)}
     summary = ", ".join(plural(count, noun[:-1]) for noun, count in counts.items())
-    report(args.json, {"level": "summary", "digest": policy.digest, **counts}, f"The policy loads: {summary}.")
-    return int(bool(drift or miscited or (args.strict and (warnings or unguarded))))
+    problems = len(drift) + len(miscited)
+    if args.strict:
+        problems += len(warnings) + len(unguarded)
+    if problems:
+        text = f"The check failed, with {plural(problems, 'problem')}. The policy has {summary}."
+    else:
+        text = f"The policy loads: {summary}."
+    report(args.json, {"level": "summary", "digest": policy.digest, **counts}, text)
+    return 1 if problems else 0
+
+
+def _may_be_permitted(policy: Policy, tool: str) -> bool:
+    """A tool that no permit covers is always denied, so it needs no forbid."""
+    return any(not rule.forbids and rule.covers(tool) for rule in policy.source.rules)
 
 
 def _offered(args: Namespace, source: Source) -> Source:
