@@ -75,7 +75,7 @@ def test_only_a_known_failure_releases_a_reservation(gate, toml, result, outcome
     assert pays(run, 600) == (outcome == "failure")
 
 
-def test_a_success_test_in_python(policy):
+def test_a_policy_can_define_success_in_python(policy):
     test = """
         @success_test("pay")
         def settled(result):
@@ -97,7 +97,7 @@ def test_a_call_is_settled_once_and_a_stopped_one_never(gate):
 
 
 @pytest.mark.usefixtures("store")
-def test_neither_a_negative_amount_nor_dust_nor_a_batch_gets_round(gate):
+def test_a_ceiling_holds_against_negative_tiny_and_batched_amounts(gate):
     run = gate().run()
     assert not run.decide("batch", {"amounts": [600, 600, -600]}).permitted
     assert pays(run, 1000) and pays(run, -500)

@@ -1,3 +1,5 @@
+"""A halted run or principal has no call permitted, and a run is halted when its budget is used."""
+
 import pytest
 
 from stopgo import Gate
@@ -12,7 +14,7 @@ def rules(run, *tools):
     return [run.decide(tool, {}).rules for tool in tools]
 
 
-def test_a_budget_of_calls(policy):
+def test_a_run_is_halted_when_it_has_used_its_budget_of_calls(policy):
     gate = Gate(policy(NEVER, toml="[brake]\nmax_calls = 2", tools=TOOLS))
     assert rules(gate.run("r1"), "read", "erase", "read") == [[], ["never"], HALTED]
     assert rules(gate.run("r1"), "read") == [HALTED]

@@ -46,7 +46,7 @@ def resources_read(request):
 """
 
 
-def test_the_gateway(policy, tmp_path):
+def test_the_gateway_applies_the_rules_on_results(policy, tmp_path):
     shop = Mock(tmp_path / "shop", dict.fromkeys(["customer", "salary", "broken", "job", "echo"], schema()), SCRIPT)
     with gateway(policy(RULES, toml=TOML + "[tools.salary]\nconfidential = true\n"), shop) as agent:
         result = agent.result("tools/call", name="customer", arguments={}, _meta={"progressToken": "p"})
@@ -80,7 +80,7 @@ def after(folder, host, tool="Bash", **fields):
 
 @pytest.mark.parametrize("host", HOSTS)
 @pytest.mark.parametrize(("text", "shown"), [(CARD, BLANK), ("EMP-7", "withheld"), ("fine", None)])
-def test_hooks(policy, host, text, shown):
+def test_hooks_apply_the_rules_on_results(policy, host, text, shown):
     forms = {"claude-code": {"stdout": text, "interrupted": False}, "gemini": {"llmContent": text}, "codex": text}
     answer = after(policy(RULES, toml=TOML), host, tool_response=forms[host])
     assert text not in str(answer)
@@ -100,7 +100,7 @@ def test_an_error_that_a_host_cannot_withhold_is_recorded_as_shown(policy):
 
 
 @pytest.mark.parametrize("kind", [OpenAI, LangChain, LangChainAsync, PydanticAI])
-def test_frameworks(policy, kind):
+def test_frameworks_apply_the_rules_on_results(policy, kind):
     rules = forbid("word", "ToolResult", 'context.detected.contains("word")', '@redact("word")')
     rules += forbid("all", "ToolResult", 'context.tool == "close" || context.detected.contains("error")')
     gate = Gate(policy(rules, toml="[patterns]\nword = 'aid'\nerror = 'line dropped|error occurred'\n"))
@@ -110,7 +110,7 @@ def test_frameworks(policy, kind):
     assert all("DID run" in text and "closed" not in text and "dropped" not in text for text in (closed, broken))
 
 
-def test_the_claude_agent_sdk(policy):
+def test_the_claude_agent_sdk_applies_the_rules_on_results(policy):
     driver = build(Claude, Gate(policy(RULES, toml=TOML)), [])
     call = {"tool_name": "mcp__bank__close", "tool_input": {"account": "A"}}
     assert asyncio.run(driver.fire("PreToolUse", "k", **call)) == {}

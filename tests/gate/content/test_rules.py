@@ -91,7 +91,7 @@ class Customer:
 
 
 @pytest.mark.parametrize("is_async", [False, True])
-def test_a_guarded_function(policy, is_async):
+def test_a_guarded_function_applies_the_rules_on_results(policy, is_async):
     gate, given = Gate(policy(REDACT + STAFF, toml=PATTERNS)), []
 
     def plain():

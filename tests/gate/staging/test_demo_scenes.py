@@ -12,7 +12,7 @@ EDIT, WIRE = "What a script really did", "A way out that is not there"
 
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
-def test_an_edit_is_discarded_and_a_connection_finds_no_wire(demo):
+def test_an_edit_is_discarded_and_a_connection_is_blocked(demo):
     done = demo
     assert done.returncode == 0 and "left out" not in done.stderr
     denied, permitted = [line for line in json_lines(done) if line["scene"] == EDIT]

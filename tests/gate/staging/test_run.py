@@ -86,7 +86,7 @@ def test_a_kept_stage_is_dropped_when_it_is_denied_or_overtaken(office, state, m
         "mv claims.csv book.csv; sed -i /^X-3/s/open/cleared/ book.csv",
     ],
 )
-def test_a_change_of_layout_hides_an_effect(office, script):
+def test_a_change_of_layout_does_not_hide_an_effect(office, script):
     done = office.run(script)
     assert done.stderr.startswith("stopgo: defer") and "stopgo:unclear" in done.stderr and not office.cleared
 
@@ -166,7 +166,7 @@ def test_a_killed_commit_is_finished_by_the_next_run(office, writes):
     assert [line["outcome"] for line in logged()] == ["success"]
 
 
-def test_the_guard_knows_what_the_agent_wrote_and_what_it_only_copied(office):
+def test_the_gate_knows_what_the_agent_wrote_and_what_it_only_copied(office):
     actions = """
         @action
         class Ask:

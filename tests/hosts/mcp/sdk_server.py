@@ -1,4 +1,4 @@
-"""A server on the official SDK, which speaks both eras: `sdk_server.py stdio|http`.
+"""A server on the official SDK, which speaks the legacy and the modern protocol: `sdk_server.py stdio|http`.
 
 Over HTTP it prints its port, and serves streams at /events/mcp and plain JSON at /json/mcp.
 """

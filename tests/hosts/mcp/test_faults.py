@@ -144,7 +144,7 @@ def test_no_process_outlives_a_gateway_that_is_stopped_as_it_starts(policy, tmp_
     until(lambda: not any(is_running(each.pids()[0]) for each in servers))
 
 
-def test_calls_in_flight_finish_after_the_host_hangs_up(policy, server):
+def test_running_calls_finish_after_the_host_hangs_up(policy, server):
     with gateway(policy(), server) as agent:
         waiting = agent.start("tools/call", name="slow", arguments={})
         agent.process.stdin.close()

@@ -1,4 +1,4 @@
-"""Both eras of MCP, over stdio and HTTP, with servers on the official SDK."""
+"""Legacy and modern versions of MCP, over stdio and HTTP, with servers on the official SDK."""
 
 import asyncio
 import json
