@@ -290,7 +290,7 @@ class FactSource:
     def _check_names(self, action: str, field: str | None, key: dict[str, Any]) -> None:
         """Raise for a name that does not exist. A misspelt one would count nothing, and so lift a ceiling."""
         policy = self._policy
-        if action not in policy.actions and not policy.knows(action):
+        if action not in policy.actions and not policy.knows(action) and action not in policy.mapped_tools:
             raise StopgoError(f"There is no tool or action `{action}`.{did_you_mean(action, policy.contexts)}")
         shape = policy.actions[action].shape if action in policy.actions else policy.input_of(action)
         for name in (*key, *filter(None, [field])):

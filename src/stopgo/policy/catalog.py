@@ -102,6 +102,11 @@ class Catalog:
     def history_subjects(self) -> frozenset[str]:
         return history_subjects(self.source.folder)
 
+    @cached_property
+    def mapped_tools(self) -> frozenset[str]:
+        """The tools that `[mappings]` name. A server may have switched some of them off."""
+        return frozenset().union(*self.source.declared.mapped_tools.values())
+
     def server_of(self, tool: str) -> str:
         return self.tools[tool].server if tool in self.tools else server_of(tool, self.config.servers)
 

@@ -37,9 +37,8 @@ def _check_sensitive_arguments(catalog: Catalog) -> Iterator[Problem]:
 def _check_settings(catalog: Catalog) -> Iterator[Problem]:
     config = catalog.config
     toml = catalog.source.toml
-    mapped = _mapped_tools(catalog)
     for pattern in config.tools:
-        if not names_matching(pattern, catalog.inputs) and pattern not in mapped:
+        if not names_matching(pattern, catalog.inputs) and pattern not in catalog.mapped_tools:
             yield toml.problem(("tools", pattern), _no_tool(catalog, pattern))
     if config.review.audit:
         for pattern in config.review.audit_tools:
@@ -47,7 +46,7 @@ def _check_settings(catalog: Catalog) -> Iterator[Problem]:
                 yield toml.problem(("review", "audit_tools"), _no_tool(catalog, pattern))
     for name, lookup in config.lookups.items():
         if name not in catalog.tools:
-            if name not in mapped:
+            if name not in catalog.mapped_tools:
                 yield toml.problem(("lookups", name), _no_tool(catalog, name))
         elif catalog.tools[name].read_only is False and not (
             lookup.side_effect or catalog.settings_for(name).read_only
@@ -75,7 +74,7 @@ def _check_python(catalog: Catalog) -> Iterator[Problem]:
 def _check_trigger(catalog: Catalog, route: Route, trigger: Trigger) -> Iterator[str]:
     inputs = [catalog.input_of(name) for name in names_matching(trigger.tool, catalog.inputs)]
     if not inputs:
-        if trigger.tool not in _mapped_tools(catalog):
+        if trigger.tool not in catalog.mapped_tools:
             yield _no_tool(catalog, trigger.tool)
     elif not trigger.watches and not any(shape.free for shape in inputs):
         known = {name for shape in inputs for name in shape.fields}
@@ -93,10 +92,6 @@ def _check_mappings(catalog: Catalog) -> Iterator[Problem]:
             name = catalog.config.mappings[server]
             text = f"No tool of the mapping `{name}` is listed, such as `{min(tools)}`. Check both names on this line."
             yield catalog.source.toml.problem(("mappings", server), text)
-
-
-def _mapped_tools(catalog: Catalog) -> set[str]:
-    return {tool for tools in catalog.source.declared.mapped_tools.values() for tool in tools}
 
 
 def _no_tool(catalog: Catalog, name: str) -> str:
