@@ -45,3 +45,11 @@ def patched(data, old, new):
 def with_results(data, result):
     """Each formula of the first sheet gets this saved result."""
     return patched(data, rb"</f><v ?(/>|></v>)", b"</f><v>%d</v>" % result)
+
+
+def edited(data, edit):
+    """The workbook after `edit` was called on it."""
+    book = openpyxl.load_workbook(io.BytesIO(data))
+    edit(book)
+    book.save(out := io.BytesIO())
+    return out.getvalue()

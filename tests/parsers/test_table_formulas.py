@@ -83,6 +83,17 @@ def test_a_saved_result_that_changes_by_itself_is_a_change():
         assert recalculated(with_results(book(formula), 160), with_results(book(formula), 999)) == expected
 
 
+def test_a_saved_result_that_appears_is_a_change_only_if_it_is_wrong():
+    bare = book("=B2*20")
+    assert recalculated(bare, with_results(bare, 160)) == []
+    assert recalculated(bare, with_results(bare, 999)) == ["A"]
+
+
+@pytest.mark.parametrize(("formula", "edit"), [('=IF(C2="a",1,2)', {"note": "a "}), ("=SUM(B2:B3)*2", {"hours": "8"})])
+def test_an_edit_that_only_a_formula_can_see_changes_the_formula(formula, edit):
+    assert recalculated(book(formula), book(formula, **edit)) == ["A"]
+
+
 def test_a_saved_result_that_outlives_its_inputs_is_not_believed():
     before = with_results(book("=B2*20"), 160)
     [stale] = diff_tables(before, with_results(book("=B2*20", hours=9), 160), "t.xlsx", key="ID")

@@ -42,8 +42,7 @@ def test_formulas_are_kept_apart_from_their_results():
     saved = patched(bare, rb"</f><v ?(/>|></v>)", b"</f><v>5</v>")
     [[row]] = read_tables(saved, "t.xlsx")
     assert (row["Amount"], row.formulas) == (5, {"Amount": "=2+3"})
-    with pytest.raises(Unclear, match="without its result"):
-        read_tables(bare, "t.xlsx")[0].rows[0]["Amount"]
+    assert read_tables(bare, "t.xlsx")[0].rows[0]["Amount"] == 5
     assert changes(saved, bare, "t.xlsx") == []
     assert changes(saved, xlsx(HEAD, ["A-1", 5]), "t.xlsx") == [("A-1", "changed", {"Amount"})]
 

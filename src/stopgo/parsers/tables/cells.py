@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache, cached_property
@@ -16,6 +16,7 @@ Value = str | Decimal | bool | date | datetime | None
 
 MOST_CELLS = 500_000
 LAST_COLUMN = 16_384
+LAST_ROW = 1_048_576
 
 # Text that is certainly a number. It excludes 00610, which is a code, and 1.500, which is 1500 in many countries.
 _NUMBER = re.compile(r"(?!-?[1-9][0-9]{0,2}\.[0-9]{2}0\Z)-?(?:0|[1-9][0-9]{0,40})(?:\.[0-9]{1,40})?")
@@ -24,15 +25,33 @@ _JOINERS = re.compile(r"[-_.:*\u2010-\u2015]")
 _REFERENCE = re.compile(r""""[^"]*+"?|'[^']*+'?|![\w$:]++|(?<![\w$.])(\$?[A-Z]{1,3})([0-9]{1,7})(?![\w(!])""")
 
 
+class Address(NamedTuple):
+    """Where a cell is in its workbook."""
+
+    sheet: str
+    row: int
+    column: int
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """How to compute a formula's cell. All are equal, so that cells of two versions compare by their content."""
+
+    compute: Callable[[Address], object] = field(compare=False)
+    address: Address = field(compare=False)
+    as_formatted: Callable[[object], Value] = field(compare=False)  # The cell's format can make a number a date.
+
+
 class Cell(NamedTuple):
     """One cell's value, and its formula if it has one."""
 
-    value: Value
+    value: Value  # For a formula, the result that was saved with it, which may be stale or forged
     formula: str | None = None
-    computed: bool = True  # False for a formula that was saved without its result, or with a stale one
+    computed: bool = True  # False for a formula that was saved without its result
     logical: bool = False  # Python treats True as equal to 1, so this keeps such cells apart.
     merged: bool = False  # The value is that of a merged range which starts in another cell.
     covered: Value = None  # What the cell itself still holds under that range
+    source: Source | None = None
 
 
 class Area(NamedTuple):
@@ -55,6 +74,22 @@ class Sheet:
     title: str
     grid: Grid
     merges: tuple[Area, ...] = ()
+    exact: Grid = field(default_factory=dict)  # The cells that `grid` simplifies: untrimmed text, times and errors
+    has_hidden_rows: bool = False
+
+    @cached_property
+    def inputs(self) -> Grid:
+        """The cells as a formula reads them."""
+        if not self.exact:
+            return self.grid
+        lines = {row: self.grid.get(row, {}) | self.exact.get(row, {}) for row in sorted(self.grid | self.exact)}
+        return {row: dict(sorted(line.items())) for row, line in lines.items()}
+
+    @cached_property
+    def subtotals(self) -> list[tuple[int, int]]:
+        """The row and column of each formula that calls SUBTOTAL."""
+        cells = ((row, column, cell) for row, line in self.grid.items() for column, cell in line.items())
+        return [(row, column) for row, column, cell in cells if "SUBTOTAL(" in (cell.formula or "").upper()]
 
     @cached_property
     def places(self) -> Mapping[str, list[tuple[int, int]]]:

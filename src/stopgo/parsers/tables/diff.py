@@ -17,6 +17,7 @@ from stopgo.parsers.tables.columns import Columns, Layout, ambiguous_column, are
 from stopgo.parsers.tables.formulas import Inputs, is_total
 from stopgo.parsers.tables.keys import by_key, key_of
 from stopgo.parsers.tables.reading import Key, Version, key_columns, no_key, no_sheet, read_version
+from stopgo.parsers.tables.results import has_wrong_result
 from stopgo.parsers.tables.rows import Row, Table
 from stopgo.parsers.tables.table import table_of
 from stopgo.parsers.untrusted import quoted
@@ -152,7 +153,9 @@ def _with_recalculated(
         old = inputs[0].of(before.sheet, before.number, was.formula or "")
         new = inputs[1].of(after.sheet, after.number, cell.formula)
         is_edited = was.computed and cell.computed and comparable(was.value) != comparable(cell.value)
-        if old != new or (is_edited and not new.volatile):
+        # A spreadsheet program adds the results that openpyxl left out, which is no change if they are right.
+        is_added = cell.computed and not was.computed
+        if old != new or (is_edited and not new.volatile) or (is_added and has_wrong_result(cell)):
             names |= {name}
     return names
 
@@ -243,16 +246,6 @@ def _change(layouts: Sequence[Layout], pair: Pair, names: frozenset[str]) -> Row
         change = "removed"
     else:
         change = "changed"
-        after = _without_stale_results(before, after, names)
     columns = Columns(names)
     columns.row, columns.layout = (before, layouts[0]) if after is None else (after, layouts[1])
     return RowChange(row.sheet, key_of(row, layout.table.key), change, before, after, columns)
-
-
-def _without_stale_results(before: Row, after: Row, changed: frozenset[str]) -> Row:
-    """Marks a formula as not computed if it or its inputs changed and its saved result did not."""
-    cells = dict(after.cells)
-    for name in changed & before.formulas.keys() & after.formulas.keys():
-        if cells[name].value == before.cells[name].value:
-            cells[name] = cells[name]._replace(computed=False)
-    return Row(after.sheet, after.number, after.header, cells)

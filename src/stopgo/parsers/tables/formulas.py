@@ -1,4 +1,4 @@
-"""Tells whether a formula's inputs have changed. No formula is computed: its inputs are followed and hashed."""
+"""Tells whether a formula's inputs have changed. They are followed and hashed, and nothing is computed."""
 
 import hashlib
 import re
@@ -8,11 +8,12 @@ from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
-from stopgo.parsers.tables.cells import LAST_COLUMN, Area, Cell, Grid, column_number, comparable
+from stopgo.parsers.tables.cells import Area, Cell, Grid, column_number
+from stopgo.parsers.tables.functions import VOLATILE
+from stopgo.parsers.tables.references import area_in_table, area_of
 from stopgo.parsers.tables.workbook import Workbook
 
 MOST_READS = 5_000_000
-_LAST_ROW = 1_048_576
 _TOKEN = re.compile(
     r"""
     "[^"]*+"? | \#[A-Z/0]++[!?]? | (?<![\w$])\d++(?:\.\d*+)?(?:E[-+]?\d++)?(?![\d:])
@@ -26,14 +27,11 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_CORNER = re.compile(r"\$?([A-Za-z]*)\$?(\d*)")
-_PART = re.compile(r"\[((?:[^][']|'.)*+)\]")
 _TOTAL = re.compile(
     r"=\+?(?:SUM|AVERAGE|COUNTA?|MIN|MAX|SUBTOTAL)\((?:\d+, ?)?\$?([A-Z]+)\$?\d+:\$?\1\$?\d+\)", re.IGNORECASE
 )
 # These work out which cells to read, so the formula's text does not show them.
 _INDIRECT = frozenset({"INDIRECT", "OFFSET", "TABLE", "ANCHORARRAY", "EVALUATE"})
-_VOLATILE = frozenset({"TODAY", "NOW", "RAND", "RANDBETWEEN", "RANDARRAY"})
 
 
 class Digest(NamedTuple):
@@ -113,7 +111,7 @@ class Inputs:
             elif title is None or token["other"]:
                 yield self._everything
             elif token["area"]:
-                yield from self._referred(title, _area(token["area"]))
+                yield from self._referred(title, area_of(token["area"]))
             elif token["name"]:
                 yield from self._named(formula, token["name"].casefold())
 
@@ -128,7 +126,7 @@ class Inputs:
         name = function.rpartition(".")[2].upper()
         if name in _INDIRECT or function.casefold() in self._book.defined_names:
             yield self._everything
-        elif name in _VOLATILE:
+        elif name in VOLATILE:
             yield Digest(b"", volatile=True)
 
     def _named(self, formula: _Formula, name: str) -> Iterator[_Node | Digest]:
@@ -142,16 +140,8 @@ class Inputs:
 
     def _in_table(self, formula: _Formula, name: str, parts: str) -> _Range | Digest:
         table = self._book.named_tables.get(name.casefold())
-        named = [re.sub("'(.)", r"\1", part) for part in _PART.findall(parts) or [parts.removeprefix("@")]]
-        columns = [part.casefold() for part in named if part and not part.startswith("#")]
-        if table is None or not set(columns) <= set(table.columns):
-            return self._everything
-        area = table.area
-        if places := [area.left + table.columns.index(column) for column in columns]:
-            area = area._replace(left=min(places), right=max(places))
-        if parts.startswith("@") or "#this row" in parts.casefold():
-            area = area._replace(top=formula.row, bottom=formula.row)
-        return _Range(table.sheet, area)
+        area = table and area_in_table(table, parts, formula.row)
+        return _Range(table.sheet, area) if table and area else self._everything
 
     def _held_in(self, cells: _Range) -> Iterator[_Node | Digest]:
         grid, numbers = self._grid(cells.sheet)
@@ -168,7 +158,7 @@ class Inputs:
 
     def _grid(self, title: str) -> tuple[Grid, list[int]]:
         if title not in self._grids:
-            grid = self._book.sheets([*self._grids, title])[title].grid
+            grid = self._book.sheets([*self._grids, title])[title].inputs
             self._grids[title] = grid, list(grid)
         return self._grids[title]
 
@@ -192,16 +182,10 @@ def _parts_of(sheet: str, row: int, cell: Cell) -> list[_Node | Digest]:
 
 
 def _text(cell: Cell) -> str:
-    value = comparable(cell.value)
+    # The number 5 and the text `5` differ here, since SUM skips text.
+    value = cell.value
     return str(value.normalize()) if isinstance(value, Decimal) else repr(value)
 
 
 def _areas_in(formula: str) -> list[str]:
     return [token["area"] for token in _TOKEN.finditer(formula) if token["area"]]
-
-
-def _area(reference: str) -> Area:
-    corners = [_CORNER.findall(corner)[0] for corner in reference.split(":")]
-    columns = [column_number(name) for name, _ in corners if name] or [1, LAST_COLUMN]
-    rows = [int(number) for _, number in corners if number] or [1, _LAST_ROW]
-    return Area(min(columns), min(rows), max(columns), max(rows))

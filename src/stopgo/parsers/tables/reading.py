@@ -7,11 +7,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from stopgo.core.errors import Unclear, did_you_mean
+from stopgo.parsers.memo import remembered
+from stopgo.parsers.tables.calculation import Calculator
 from stopgo.parsers.tables.cells import Sheet, label
 from stopgo.parsers.tables.delimited import read_delimited
 from stopgo.parsers.tables.rows import Table
 from stopgo.parsers.tables.table import table_of
-from stopgo.parsers.tables.workbook import Workbook, read_workbook
+from stopgo.parsers.tables.workbook import Workbook
 from stopgo.parsers.untrusted import quoted
 
 _WORKBOOKS = (".xlsx", ".xlsm")
@@ -56,9 +58,14 @@ def read_version(data: bytes, name: str, sheet: str | None, key: Sequence[str]) 
     if not is_table(name):
         raise Unclear(f"{quoted(name)} is not a table. Tables end in {', '.join(_WORKBOOKS + _DELIMITED)}.")
     pattern = _sheet_name("*" if sheet is None else sheet).replace("[", "[[]").replace("?", "[?]")
-    book = read_workbook(data, name)
+    book = _read_workbook(data, name)
     wanted = [title for title in book.titles if fnmatchcase(_sheet_name(title), pattern)]
     return Version(book.titles, book.sheets(wanted), book)
+
+
+@remembered
+def _read_workbook(data: bytes, name: str) -> Workbook:
+    return Workbook(data, name, Calculator)
 
 
 def _sheet_name(text: str) -> str:

@@ -6,6 +6,7 @@ from types import MappingProxyType
 
 from stopgo.core.errors import Unclear, did_you_mean
 from stopgo.parsers.tables.cells import Cell, Value, column_number
+from stopgo.parsers.tables.results import checked_result
 from stopgo.parsers.untrusted import quoted
 
 
@@ -31,7 +32,7 @@ class Row(Mapping[str, Value]):
 
     @property
     def cells(self) -> Mapping[str, Cell]:
-        """The cells that are not empty. Reading these never raises, so they suit display."""
+        """The cells that are not empty. These suit display: nothing is computed, checked or raised."""
         return MappingProxyType(self._cells)
 
     @property
@@ -61,12 +62,15 @@ class Row(Mapping[str, Value]):
                 f"{quoted(column)} in row {self.number} of sheet {quoted(self.sheet)} shows one value, and holds "
                 "another under a merged cell. Unmerge it."
             )
-        if not cell.computed:
+        if cell.formula is None:
+            return cell.value
+        try:
+            return checked_result(cell)
+        except Unclear as cause:
             raise Unclear(
                 f"{quoted(column)} in row {self.number} of sheet {quoted(self.sheet)} is the formula "
-                f"{quoted(cell.formula)}, saved without its result or with an outdated one."
-            )
-        return cell.value
+                f"{quoted(cell.formula)}. {cause}"
+            ) from None
 
     def __contains__(self, column: object) -> bool:
         return column in self._header or column in self._cells

@@ -3,16 +3,28 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from datetime import date, datetime, time
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from stopgo.core.errors import Unclear
 from stopgo.parsers.archives import office_package
 from stopgo.parsers.memo import count_cells, remembered
-from stopgo.parsers.tables.cells import LAST_COLUMN, MOST_CELLS, Area, Cell, Grid, Sheet, Value, letters, tidy
+from stopgo.parsers.tables.cells import (
+    LAST_COLUMN,
+    MOST_CELLS,
+    Address,
+    Area,
+    Cell,
+    Grid,
+    Sheet,
+    Source,
+    Value,
+    letters,
+    tidy,
+)
 from stopgo.parsers.untrusted import MOST_CHARACTERS, at_most, extra, parsing, quoted
 
 MOST_SHEETS = 250
@@ -26,12 +38,24 @@ class NamedTable(NamedTuple):
     sheet: str
     area: Area
     columns: tuple[str, ...]
+    header_rows: int
+    totals_rows: int
+
+
+class _Layout:
+    """What is noted about a sheet while its cells are read."""
+
+    def __init__(self) -> None:
+        self.merges: list[Area] = []
+        self.exact: Grid = {}
+        self.has_hidden_rows = False
 
 
 class Workbook:
     """One version of a workbook. Each sheet is parsed once, when it is first asked for."""
 
-    def __init__(self, data: bytes, name: str) -> None:
+    def __init__(self, data: bytes, name: str, calculator: Callable[["Workbook"], Callable[[Address], object]]) -> None:
+        """`calculator` makes the function that computes this workbook's formulas."""
         extra("defusedxml")  # openpyxl parses with it when it is there.
         extra("openpyxl")
         with parsing(name, "a workbook"):
@@ -42,6 +66,20 @@ class Workbook:
         self._name = name
         self._parsed: dict[str, tuple[Sheet, int, int]] = {}
         self.titles = list(self._parts)  # Hidden sheets too.
+        self._new_calculator = calculator
+
+    @cached_property
+    def _calculator(self) -> Callable[[Address], object]:
+        return self._new_calculator(self)
+
+    def _compute(self, address: Address) -> object:
+        return self._calculator(address)
+
+    @property
+    def has_usual_arithmetic(self) -> bool:
+        """False if it counts days from 1904, or rounds each result to the digits that its cell shows."""
+        book = self._book.wb
+        return book.epoch.year != 1904 and getattr(book.calculation, "fullPrecision", None) is not False
 
     def sheets(self, titles: Iterable[str]) -> dict[str, Sheet]:
         sheets = {}
@@ -77,7 +115,9 @@ class Workbook:
                         table = extra("defusedxml.ElementTree").fromstring(self._book.archive.read(link.target))
                         columns = tuple(each.get("name").casefold() for each in table.iterfind(".//{*}tableColumn"))
                         name = table.get("displayName").casefold()
-                        tables[name] = NamedTable(title, _area(table.get("ref")), columns)
+                        header_rows = int(table.get("headerRowCount", 1))
+                        totals_rows = int(table.get("totalsRowCount", 0))
+                        tables[name] = NamedTable(title, _area(table.get("ref")), columns, header_rows, totals_rows)
         return tables
 
     @cached_property
@@ -95,10 +135,10 @@ class Workbook:
 
     def _read(self, title: str) -> tuple[Sheet, int, int]:
         grid: Grid = {}
-        merges: list[Area] = []
+        layout = _Layout()
         arrays: list[tuple[Area, str]] = []
         cells = characters = 0
-        for row, column, cell in _cells(self._book, self._parts[title], merges):
+        for row, column, cell in _cells(self._book, self._parts[title], title, self._compute, layout):
             cells += 1
             # Shared strings and formulas let a small file repeat a long text.
             characters += len(cell.formula or "") + (len(cell.value) if isinstance(cell.value, str) else 0)
@@ -113,16 +153,15 @@ class Workbook:
             self._check_size(cells, characters)
             _spill(grid, area, formula)
         grid = {row: dict(sorted(line.items())) for row, line in sorted(grid.items())}
-        return Sheet(title, grid, tuple(sorted(merges))), cells, characters
+        for line in layout.exact.values():
+            cells += sum(not tidy(str(cell.value)) for cell in line.values())
+            characters += sum(len(str(cell.value)) for cell in line.values())
+        sheet = Sheet(title, grid, tuple(sorted(layout.merges)), layout.exact, layout.has_hidden_rows)
+        return sheet, cells, characters
 
     def _check_size(self, cells: int, characters: int) -> None:
         at_most(cells, MOST_CELLS, "cells", self._name)
         at_most(characters, MOST_CHARACTERS, "characters", self._name)
-
-
-@remembered
-def read_workbook(data: bytes, name: str) -> Workbook:
-    return Workbook(data, name)
 
 
 def _spill(grid: Grid, area: Area, formula: str) -> None:
@@ -167,8 +206,13 @@ def _parts(book: Any, name: str) -> dict[str, str]:
     return parts
 
 
-def _cells(book: Any, part: str, merges: list[Area]) -> Iterator[tuple[int, int, Cell]]:
-    """Each cell with its row and column. Merged ranges are added to `merges` as they are met."""
+def _cells(
+    book: Any, part: str, title: str, compute: Callable[[Address], object], layout: _Layout
+) -> Iterator[tuple[int, int, Cell]]:
+    """Each cell with its row and column. `layout` is filled in along the way."""
+    formats = {
+        style: partial(_as_date, book.wb.epoch, style in book.wb._timedelta_formats) for style in book.wb._date_formats
+    }
     reader = extra("openpyxl.worksheet._reader")
     parser = reader.WorkSheetParser(
         None,
@@ -182,17 +226,24 @@ def _cells(book: Any, part: str, merges: list[Area]) -> Iterator[tuple[int, int,
         for _, row in extra("defusedxml.ElementTree").iterparse(source):
             if row.tag != reader.ROW_TAG:
                 if row.tag == reader.MERGE_TAG:
-                    merges += [_area(merge.get("ref")) for merge in row]
+                    layout.merges += [_area(merge.get("ref")) for merge in row]
                 continue
             if len(row) > LAST_COLUMN:
                 raise ValueError("a row has more cells than a sheet has columns")
+            layout.has_hidden_rows |= row.get("hidden") in ("1", "true")
             for element, read in zip(row, parser.parse_row(row)[1], strict=True):
                 value = _value(read["value"])
                 if element.find(reader.FORMULA_TAG) is not None:
                     # An empty result of type `str` is the empty text. Any other was never computed.
                     computed = read["value"] is not None or element.get("t") == "str"
-                    yield read["row"], read["column"], Cell(value, _formula(parser.parse_formula(element)), computed)
-                elif value is not None:
+                    address = Address(title, read["row"], read["column"])
+                    origin = Source(compute, address, formats.get(read["style_id"], _value))
+                    formula = _formula(parser.parse_formula(element))
+                    yield read["row"], read["column"], Cell(value, formula, computed, source=origin)
+                    continue
+                if (value is None or isinstance(value, str)) and (exact := _exact(read, value)):
+                    layout.exact.setdefault(read["row"], {})[read["column"]] = exact
+                if value is not None:
                     yield read["row"], read["column"], Cell(value, None, True, isinstance(value, bool))
             row.clear()
 
@@ -202,7 +253,27 @@ def _formula(formula: Any) -> str:
         return formula
     # An array formula or a data table, which also fills other cells.
     text = getattr(formula, "text", None) or f"=TABLE({formula.r1},{formula.r2})"
-    return f"{{{text}}} in {formula.ref}" if ":" in (formula.ref or "") else f"{{{text}}}"
+    corners = set((formula.ref or "").split(":"))  # LibreOffice writes one cell as `B5:B5`.
+    return f"{{{text}}} in {formula.ref}" if len(corners) > 1 else f"{{{text}}}"
+
+
+def _exact(read: dict[str, Any], value: str | None) -> Cell | None:
+    """The cell as a formula reads it, if that is not its `value`."""
+    stored = read["value"]
+    if not isinstance(stored, str | time | timedelta) or stored == "":
+        return None
+    if not isinstance(stored, str):
+        return Cell(_value(extra("openpyxl.utils.datetime").to_excel(stored)))
+    if read["data_type"] == "e":
+        return Cell(stored, f"={stored}" if stored in extra("openpyxl.cell.cell").ERROR_CODES else "=#VALUE!")
+    text = _unescaped(stored)
+    return None if text == value else Cell(text)
+
+
+def _as_date(epoch: datetime, is_duration: bool, result: object) -> Value:
+    if isinstance(result, float):
+        result = extra("openpyxl.utils.datetime").from_excel(result, epoch, timedelta=is_duration)
+    return _value(result)
 
 
 def _value(value: object) -> Value:
@@ -217,7 +288,11 @@ def _value(value: object) -> Value:
         return Decimal(f"{value:.15g}")
     if isinstance(value, datetime) and value.time() == time():
         return value.date()
-    if isinstance(value, str) and "_x" in value:
-        # A spreadsheet shows `_x0041_` as `A`. An emoji is two such escapes, which form a surrogate pair.
-        value = extra("openpyxl.utils.escape").unescape(value).encode("utf-16", "surrogatepass").decode("utf-16")
-    return value if isinstance(value, date) else tidy(str(value)) or None
+    return value if isinstance(value, date) else tidy(_unescaped(str(value))) or None
+
+
+def _unescaped(text: str) -> str:
+    """A spreadsheet shows `_x0041_` as `A`. An emoji is two such escapes, which form a surrogate pair."""
+    if "_x" not in text:
+        return text
+    return str(extra("openpyxl.utils.escape").unescape(text).encode("utf-16", "surrogatepass").decode("utf-16"))
