@@ -19,7 +19,7 @@ ROUNDS = 15
 EDITS = "echo $0 >> d0/f0; echo $0 > d0/new$0; rm d0/f$(($0 + 1)); sed -i s/^/x/ d0/f99"
 WORKBOOK_ROUNDS = 3
 READ = """
-from stopgo.facts.tables import read_tables
+from stopgo.parsers.tables import read_tables
 read_tables(open("claims.xlsx", "rb").read(), "claims.xlsx", key="Claim")
 """
 POLICY = {
