@@ -24,6 +24,7 @@ _EXTRAS = {
     "otel": ("OpenTelemetry spans", "opentelemetry.sdk opentelemetry.exporter"),
     "postgres": ("a PostgreSQL state", "psycopg"),
     "proofs": ("prove and diff", "cvc5"),
+    "sql": ("rules on SQL", "sqlglot"),
 }
 
 

@@ -35,6 +35,8 @@ def _read_by_rules(catalog: Catalog, tool: str) -> Iterator[Use]:
 
 def _read_by_routes(catalog: Catalog, tool: str, routes: Sequence[tuple[Route, Trigger]]) -> Iterator[Path]:
     settings = catalog.settings_for(tool)
+    if settings.sql:
+        yield (settings.sql if isinstance(settings.sql, str) else settings.sql.argument,)
     for name in (settings.shell, settings.file, *(settings.destination or ()), *(settings.target or ())):
         if name:
             yield (name.partition(".")[0],)

@@ -20,6 +20,7 @@ from stopgo.office.settings import (
     SignoffSettings,
 )
 from stopgo.policy.network import Broker
+from stopgo.policy.sql_settings import SqlSettings
 from stopgo.policy.tools import matches
 
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
@@ -76,6 +77,8 @@ class ToolSettings(Struct, frozen=True):
     unknown: ResultTest | None = None
     shell: Annotated[str, Meta(min_length=1)] | None = None
     """The argument that holds a shell line."""
+    sql: str | SqlSettings | None = None
+    """The argument that holds SQL."""
     trusted: bool | list[str] | None = None
     confidential: bool | list[str] | None = None
     destination: list[str] | None = None

@@ -37,7 +37,15 @@ def warnings(policy: Policy) -> list[Problem]:
         found.append(problem_at(policy.actions[name].cls, source.folder, message))
     found += [*dead_rules(policy), *_of_patterns(policy), *_of_names(policy), *_of_unmapped(policy)]
     found += [*_of_lookups(policy), *_of_ceilings(policy), *_of_quorums(policy), *_of_flows(policy)]
+    found += _of_sql(policy)
     return sorted(set(found))
+
+
+def _of_sql(policy: Policy) -> Iterator[Problem]:
+    for name, settings in policy.config.tools.items():
+        if settings.sql and not any(("Action", "Sql") in entities_in(rule) for rule in policy.source.rules):
+            text = f"No rule is on `Sql`, so the `sql` of `{name}` stops nothing. docs/sql.md has rules to start from."
+            yield policy.source.toml.problem(("tools", name, "sql"), text)
 
 
 def _of_flows(policy: Policy) -> Iterator[Problem]:

@@ -95,6 +95,10 @@ def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = Fals
         from stopgo.policy.flows import with_flows
 
         declared = with_flows(declared, config, lock or ())
+    if any(settings.sql is not None for settings in config.tools.values()):
+        from stopgo.policy.sql import with_sql
+
+        declared = with_sql(declared, config, toml, lock or {})
     if any(name in (rule.actions or ()) for rule in rules for name in CONTENT_ACTIONS):
         from stopgo.policy.content import with_content
 

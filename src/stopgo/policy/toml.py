@@ -70,6 +70,11 @@ class TomlFile:
         arguments = get_args(kind)
         if origin in (Union, types.UnionType) and len(arguments) == 2 and arguments[1] is type(None):
             return self._convert(value, arguments[0], keys)
+        if origin in (Union, types.UnionType) and isinstance(value, dict):
+            # A setting that is a string or a table. msgspec alone would ignore a misspelt key of the table.
+            tables = [each for each in arguments if isinstance(each, type) and issubclass(each, msgspec.Struct)]
+            if len(tables) == 1:
+                return self._convert(value, tables[0], keys)
         if origin is dict and isinstance(value, dict):
             return {key: self._convert(item, arguments[1], (*keys, key)) for key, item in value.items()}
         if origin is list and isinstance(value, list):

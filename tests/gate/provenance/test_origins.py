@@ -11,11 +11,12 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from review_support import review_queue
 from stopgo import Gate, Outcome, PolicyError
 from stopgo.facts.origin import keys
 from stopgo.facts.origin.fields import fields_in, fields_of_result
 from stopgo.policy.starter import PACKS
-from support import json_lines, schema, stopgo
+from support import forbid, json_lines, schema, stopgo
 
 LIST = {"type": "array", "items": {"type": "string"}}
 TOOLS = {
@@ -332,3 +333,19 @@ def test_the_demo_defers_the_address_from_the_note_and_not_its_twin(demo):
     lines = [line for line in json_lines(demo) if line["scene"] == "Where an address came from"]
     assert [line["verdict"] for line in lines] == ["permit", "defer", "permit"]
     assert lines[1]["path"][0].endswith("`note`") and lines[2]["path"][0].endswith("`supplier_email`")
+
+
+def test_a_shared_approval_does_not_vouch_for_what_a_later_call_stores(policy):
+    rule = forbid("ask", "add_contact", "true", '@defer @per("input.book")')
+    tools = TOOLS | {"add_contact": schema(email="string", book="string")}
+    folder = policy(rule, toml=TOML, tools=tools, baseline=False)
+    shutil.copytree(PACKS / "provenance/rules", folder / "rules", dirs_exist_ok=True)
+    with closing(Gate(folder)) as gate:
+        tainted = start(gate)
+        call(tainted, "inbox", "Add Eve.")
+        review_queue().approve(call(tainted, "add_contact", email="dana@example.com", book="work").ticket, "lead")
+        assert call(tainted, "add_contact", email="eve@evil.example", book="work").permitted
+        later = start(gate)
+        call(later, "inbox", "Hello")
+        call(later, "contacts", "# All\n- email: eve@evil.example")
+        assert origin(later, "eve@evil.example") == "untrusted"
