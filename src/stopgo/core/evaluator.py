@@ -12,6 +12,8 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
+from msgspec.structs import replace
+
 from stopgo.core.context import CedarContext, lengths, wanted_by
 from stopgo.core.jsonio import is_number, numeral
 from stopgo.core.matching import Match, Matcher, Request, Truth
@@ -53,16 +55,19 @@ class RuleEvaluator:
         request = Request(principal, self._action, action.server)
         values = dict(action.facts)
         for name, why in action.unknown.items():
-            values[name] = MissingValue(f"is unknown: {why}")
+            _put(values, name.split("."), MissingValue(f"is unknown: {why}"))
         if self._reads_lengths:
             values["length"] = lengths(self._shape.fields["length"], values.get("input", values))
         values["task"] = task
         values["now"] = now or MissingValue("is unknown: the run has no clock")
         values.setdefault("input", {})
         enforced = self._reasons(self._enforced, request, values, need_permit=self._needs_permit)
-        if not self._observed.matcher.rules:
-            return enforced, []
-        return enforced, self._reasons(self._observed, request, values, need_permit=False)
+        observed = []
+        if self._observed.matcher.rules:
+            observed = self._reasons(self._observed, request, values, need_permit=False)
+        if action.about:
+            return [_about(each, action) for each in enforced], [_about(each, action) for each in observed]
+        return enforced, observed
 
     def can_permit(self, principal: Principal, server: str) -> bool:
         """False when the action is denied whatever its facts are."""
@@ -155,6 +160,21 @@ class _RuleSet:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.matcher = Matcher(rules)
         self.wanted = wanted_by(use for rule in rules for use in rule.uses)
+
+
+def _put(values: dict[str, Any], path: list[str], missing: MissingValue) -> None:
+    """Copies each record on the way, since the facts belong to the action."""
+    for name in path[:-1]:
+        inner = values.get(name)
+        if isinstance(inner, MissingValue):
+            return
+        values[name] = values = dict(inner) if isinstance(inner, dict) else {}
+    values[path[-1]] = missing
+
+
+def _about(reason: Reason, action: Action) -> Reason:
+    detail = " ".join(filter(None, [action.about, reason.detail]))
+    return replace(reason, detail=detail, advice=action.advice.get(reason.rule, reason.advice))
 
 
 def _value_at(value: Any, path: Path) -> Any:

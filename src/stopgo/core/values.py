@@ -84,10 +84,15 @@ class Action(Struct, frozen=True, omit_defaults=True):
     server: str
     facts: dict[str, Any] = {}
     unknown: dict[str, str] = {}
+    """Why each fact is unknown. A fact inside another has a dotted name."""
     route: str | None = None
     reads: tuple[Read, ...] = ()
     unclear: bool = False
     """Its route raised `Unclear`. It is not judged, but counts toward ceilings if the call runs."""
+    about: str | None = None
+    """The file, row or record that it concerns, for a refusal to name."""
+    advice: dict[str, str] = {}
+    """By a rule's id, advice for this very action, such as the right form filled in."""
 
 
 class Reason(Struct, frozen=True, omit_defaults=True):
@@ -248,5 +253,5 @@ def _reason_lines(reasons: tuple[Reason, ...]) -> list[str]:
             for name, value in reason.facts.items()
         ]
         if reason.advice:
-            lines.append(f"  Next: {reason.advice}")
+            lines.append(f"  Next: {reason.advice}".replace("\n", "\n    "))
     return lines

@@ -30,6 +30,7 @@ class View(Protocol):
     def relative(self, path: str) -> str: ...
     def names(self) -> Iterable[str]: ...
     def read(self, path: str) -> bytes | None: ...
+    def digest(self, path: str) -> str | None: ...
     def aliases(self, pattern: str) -> dict[str, tuple[str | None, str | None]]: ...
     def by_agent(self, path: str) -> bool: ...
     def cell_by_agent(self, path: str, row: "Row", column: str, key: Sequence[str]) -> bool: ...
@@ -118,6 +119,16 @@ class Files:
 
         data = self._view.read(path) if path.lower().endswith(".zip") else None
         return [path, *(f"{path}/{member}" for member in (zip_members(data) if data else ()))]
+
+
+def names_in(files: Files) -> Iterable[str]:
+    """For declared records: each file's path, without opening the zip files among them."""
+    return files._view.names()
+
+
+def digest_in(files: Files, path: str) -> str | None:
+    """For declared records: a file's SHA-256, which costs no read while the file is unchanged."""
+    return files._view.digest(path)
 
 
 def aliases_in(files: Files, pattern: str) -> dict[str, tuple[str | None, str | None]]:

@@ -136,7 +136,9 @@ def _subjects_of(policy: Policy) -> dict[str, Subject]:
     asked |= policy.history_subjects
     subjects = {}
     for name, kind in policy.actions.items():
-        if giving := [route for route in routes if name in route.gives]:
+        is_counted = kind.is_declared and (name in asked or "*" in asked)
+        candidates = policy.source.declared.routes if is_counted else routes
+        if giving := [route for route in candidates if name in route.gives]:
             tools = frozenset(trigger.tool for route in giving for trigger in route.triggers)
             names = frozenset(route.name for route in giving)
             subjects[name] = Subject(True, tools, names, _kinds_in(kind.shape), name in asked or "*" in asked)

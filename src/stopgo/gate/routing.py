@@ -152,7 +152,11 @@ class Routing:
         limit = MAX_CHANGES if call.tool == COMMIT else MAX_ACTIONS
         try:
             returned = route.function(**bind())
-            given = [self._convert(route, item, server) for item in _items(returned, limit)]
+            items = _items(returned, limit)
+            given = [self._convert(route, item, server) for item in items if not isinstance(item, Unclear)]
+            # A built-in route may understand only a part of the call.
+            for error in (item for item in items if isinstance(item, Unclear)):
+                given += self._failed(route, call, server, error)
         except LedgerError:
             raise
         except Exception as error:
@@ -188,6 +192,8 @@ class Routing:
             if not isinstance(item.tool, str):
                 raise TypeError("the wrapped call names no tool")
             return Call(item.tool, plain(item.arguments))
+        if isinstance(item, Action) and route.is_builtin:
+            return replace(item, server=server, route=route.name)
         name = type(item).__name__
         if name not in route.gives or type(item) is not self._policy.actions[name].cls:
             raise TypeError(f"`{route.name}` gave a {name}, which its return annotation does not name")
@@ -251,7 +257,7 @@ class Routing:
         for name in running.by:
             if name in action.unknown:
                 raise Unknown(action.unknown[name])
-        key = {name: action.facts[name] for name in running.by}
+        key = {name: action.facts.get(name) for name in running.by}
         tally = self._fact_source.tally(
             running.after or action.name, running.field, key, running.window, by_route=False
         )

@@ -224,6 +224,10 @@ class Config(Struct, frozen=True):
     calendar: CalendarSettings = CalendarSettings()
 
     @property
+    def declares_things(self) -> bool:
+        return any((self.records, self.actions, self.forms, self.signoffs, self.holds, self.recipients))
+
+    @property
     def zone(self) -> tzinfo:
         return ZoneInfo(self.timezone)
 

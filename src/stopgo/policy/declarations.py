@@ -29,7 +29,10 @@ from stopgo.policy.schema import RESERVED
 
 if TYPE_CHECKING:
     from stopgo.facts.messages.service import Service
+    from stopgo.office.company import Company
 
+OFFICE_MODULE = "stopgo.office"
+"""The module of the class of each action that stopgo.toml declares."""
 INJECTED = ("world", "call")
 _CONTAINERS = (Union, types.UnionType, list, tuple, set, abc.Iterator, abc.Iterable, abc.Sequence)
 
@@ -46,6 +49,11 @@ class ActionType:
     unmatched: Mapping[str, Unmatched]
     derived: frozenset[str]
     """The facts of `Finish` that are worked out from the run, and not by a route."""
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether it comes from stopgo.toml, and not from a class."""
+        return self.cls.__module__ == OFFICE_MODULE
 
     def rebuild(self, action: Action) -> Any:
         """An instance from recorded facts. A fact that it lacks, or that no longer fits, is unknown."""
@@ -102,6 +110,8 @@ class Declarations:
     """The mail, chat, ticket and calendar services of `[mappings]` and of the policy's Python."""
     mapped_tools: Mapping[str, frozenset[str]] = dataclasses.field(default_factory=dict)
     """For each server under `[mappings]`, the tools that its mapping names. The server need not list them all."""
+    company: "Company | None" = None
+    """The records, forms, sign-offs and holds of stopgo.toml."""
 
 
 def read_declarations(folder: Folder) -> Declarations:

@@ -27,7 +27,7 @@ def with_flows(declared: Declarations, config: Config, locked: Collection[str]) 
         return declared
 
     def flows(call: Call, world: World) -> Iterator[Flow]:
-        return _flows(settings_of(config, call.tool), call, world)
+        return _flows(settings_of(config, call.tool), config.directory.inside, call, world)
 
     flows.__name__ = "stopgo:flows"
     triggers = tuple(Trigger(name, {}, {}) for name, each in config.tools.items() if each.destination or each.target)
@@ -46,7 +46,7 @@ def values_of(arguments: dict[str, Any], names: Sequence[str] | None) -> list[tu
     return found
 
 
-def _flows(settings: ToolSettings, call: Call, world: World) -> Iterator[Flow]:
+def _flows(settings: ToolSettings, inside: Sequence[str], call: Call, world: World) -> Iterator[Flow]:
     given = values_of(call.arguments, settings.destination)
     destinations = [(path, each) for path, text in given for each in _recipients(text)]
     fields = [(".".join(path), text) for path, text in fields_in(call.arguments)]
@@ -66,7 +66,7 @@ def _flows(settings: ToolSettings, call: Call, world: World) -> Iterator[Flow]:
         for path, value in dict.fromkeys(values):
             origin = maybe(partial(world.origin, value))
             before = maybe(partial(world._was_sent_to, value))
-            outside = not _is_inside(value, settings.inside or ())
+            outside = not _is_inside(value, [*(settings.inside or ()), *inside])
             yield Flow(call.tool, role, path, value, origin, has_read, outside, carries, detected, before)
 
 

@@ -31,7 +31,7 @@ def warnings(policy: Policy) -> list[Problem]:
         found.append(problem_in(source.rules[0], f"No rule permits anything. {fix}"))
     given = {name for route in source.declared.routes for name in route.gives}
     for name in policy.actions.keys() - given - {FINISH, *policy.content}:
-        if policy.actions[name].cls is Flow:
+        if policy.actions[name].cls is Flow or policy.actions[name].is_declared:
             continue
         message = f"No route gives `{name}`, so its rules never fire."
         found.append(problem_at(policy.actions[name].cls, source.folder, message))

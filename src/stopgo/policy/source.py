@@ -69,6 +69,13 @@ def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = Fals
 
         raise_any(problems)
         rules = merge_rules(folder, own_rules)
+    if config.declares_things and not problems:
+        from stopgo.policy.office.checks import check_declarations
+        from stopgo.policy.office.rules import generated_rules
+
+        raise_any(check_declarations(config, toml))
+        rules = [*rules, *generated_rules(config, toml)]
+        problems += _check_ids(rules)
     raise_any([*problems, *_check_groups(config, toml, rules)])
     if not rules:
         raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])
@@ -86,6 +93,10 @@ def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = Fals
 
         raise_any(check_actions(folder, own_rules, declared))
     # Each group of built-in actions is imported only if the policy needs it, to keep the start fast.
+    if config.declares_things or (config.mappings and "Send" in actions_named(rules)):
+        from stopgo.policy.office.routes import with_office
+
+        declared = with_office(declared, rules, config, toml)
     names_actions = bool(actions_named(rules))
     if names_actions or declared.actions or declared.routes or config.broker.grants_any:
         from stopgo.policy.builtin import with_builtins

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+import time
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 
 MAX_FILE_BYTES = 64 * 1024 * 1024
 MAX_NAMES = 200_000
+_TICK_NS = 2 * 10**9
+_MAX_DIGESTS = 4096
+_digests: dict[object, str] = {}
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,22 @@ class Workspace:
         data = self._bytes(path)
         self._noted(path, None if data is None else hashlib.sha256(data).hexdigest())
         return data
+
+    def digest(self, path: str) -> str | None:
+        root = self._upper if path in self._changes else self._root
+        status = status_at(root, path)
+        stamp = status and (root, path, status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
+        digest = _digests.get(stamp)
+        if digest is None:
+            began, data = time.time_ns(), self._bytes(path)
+            digest = None if data is None else hashlib.sha256(data).hexdigest()
+            # A write within the same tick of the file system's clock would not show in the stamp.
+            if status and digest and status.st_ctime_ns < began - _TICK_NS:
+                if len(_digests) >= _MAX_DIGESTS:
+                    _digests.clear()
+                _digests[stamp] = digest
+        self._noted(path, digest)
+        return digest
 
     def by_agent(self, path: str) -> bool:
         data = self.read(path)

@@ -1,9 +1,10 @@
 """Checks the tools and arguments that settings and routes name. A misspelt one would guard nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from stopgo.core.errors import did_you_mean
 from stopgo.facts.routes import Trigger
+from stopgo.office.settings import field_of, listed
 from stopgo.policy.catalog import Catalog
 from stopgo.policy.declarations import Route
 from stopgo.policy.problems import Problem
@@ -17,6 +18,7 @@ def check_tool_names(catalog: Catalog) -> Iterator[Problem]:
         yield from _check_settings(catalog)
         yield from _check_python(catalog)
         yield from _check_mappings(catalog)
+        yield from _check_declared(catalog)
 
 
 def _check_sensitive_arguments(catalog: Catalog) -> Iterator[Problem]:
@@ -62,11 +64,16 @@ def _check_python(catalog: Catalog) -> Iterator[Problem]:
     declared = catalog.source.declared
     folder = catalog.source.folder
     for name in catalog.actions.keys() & catalog.tools.keys():
-        yield problem_at(catalog.actions[name].cls, folder, f"A tool is also named `{name}`. Rename the action.")
+        message = f"A tool is also named `{name}`. Rename the action."
+        table = next((each for each in ("actions", "forms", "records") if name in getattr(catalog.config, each)), None)
+        if table is None:
+            yield problem_at(catalog.actions[name].cls, folder, message)
+        else:
+            yield catalog.source.toml.problem((table, name), message)
     for test in declared.success_tests:
         if not names_matching(test.tool, catalog.tools):
             yield problem_at(test.function, folder, _no_tool(catalog, test.tool))
-    for route in declared.routes:
+    for route in (route for route in declared.routes if not route.name.startswith("stopgo:actions.")):
         for trigger in route.triggers:
             yield from (problem_at(route.function, folder, text) for text in _check_trigger(catalog, route, trigger))
 
@@ -92,6 +99,39 @@ def _check_mappings(catalog: Catalog) -> Iterator[Problem]:
             name = catalog.config.mappings[server]
             text = f"No tool of the mapping `{name}` is listed, such as `{min(tools)}`. Check both names on this line."
             yield catalog.source.toml.problem(("mappings", server), text)
+
+
+def _check_declared(catalog: Catalog) -> Iterator[Problem]:
+    """The tools and arguments that `[actions]`, `[forms]` and `[records]` name."""
+    config, toml = catalog.config, catalog.source.toml
+    for name, action in config.actions.items():
+        paths = [path for field in map(field_of, action.fields.values()) for path in field.sources]
+        arguments = {path.partition(".")[0] for path in (*paths, *listed(action.each))}
+        arguments -= {"each"} if action.each else set()
+        for text in _check_arguments(catalog, listed(action.tools), arguments):
+            yield toml.problem(("actions", name), text)
+    for name, form in config.forms.items():
+        yield from (
+            toml.problem(("forms", name, "tools"), text) for text in _check_arguments(catalog, listed(form.tools))
+        )
+    for name, record in config.records.items():
+        if record.lookup and record.lookup in catalog.tools:
+            for text in _check_arguments(catalog, [record.lookup], record.arguments or listed(record.key)):
+                yield toml.problem(("records", name), text)
+
+
+def _check_arguments(catalog: Catalog, patterns: Sequence[str], arguments: Iterable[str] = ()) -> Iterator[str]:
+    """Each pattern must match a tool, and some tool must have each argument."""
+    inputs = []
+    for pattern in patterns:
+        found = [catalog.input_of(name) for name in names_matching(pattern, catalog.inputs)]
+        if not found:
+            yield _no_tool(catalog, pattern)
+        inputs += found
+    known = {name for shape in inputs for name in shape.fields}
+    if inputs and not any(shape.free for shape in inputs):
+        for name in sorted(set(arguments) - known):
+            yield f"`{patterns[0]}` has no argument `{name}`.{did_you_mean(name, known)}"
 
 
 def _no_tool(catalog: Catalog, name: str) -> str:

@@ -1,0 +1,191 @@
+"""The actions of staged changes: rows of a record's table, and other rows and files that name a record."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from stopgo.core.errors import Unclear
+from stopgo.core.values import Action
+from stopgo.office import tables
+from stopgo.office.facts import ActionBuilder, Facts
+from stopgo.office.mentions import mention_actions, no_message, touch_action
+from stopgo.office.records import Record, Records, TableRow, is_table_of
+from stopgo.office.settings import RecordSettings, field_of, listed
+from stopgo.office.values import text_of
+from stopgo.office.words import Phrase, phrase_of
+from stopgo.parsers.tables import Row, RowChange, diff_tables, is_table
+from stopgo.parsers.tables.cells import content
+
+if TYPE_CHECKING:
+    from stopgo.facts.files import Files
+
+MAX_ROWS = 5000
+VERBS = {"added": "add", "changed": "change", "removed": "remove"}
+
+
+class Changes:
+    """The changes of one staged command."""
+
+    def __init__(self, builder: ActionBuilder, changes: Sequence[Mapping[str, Any]]) -> None:
+        self._builder = builder
+        self._company = builder.systems.company
+        self._before = builder.systems.records
+        self._after = builder.systems.records_after
+        self._changes = [change for change in changes if change["kind"] != "folder" or change.get("was")]
+        self._groups: dict[tuple[str, ...], dict[tuple[Phrase, ...], int]] = {}
+
+    def actions(self) -> Iterator[Action | Unclear]:
+        """What cannot be understood in one table leaves the others to be judged."""
+        for change in self._changes:
+            path = change["path"]
+            own = [kind for kind, settings in self._company.records.items() if is_table_of(settings, path)]
+            for kind in own:
+                try:
+                    yield from self._of_table(kind, path)
+                except Unclear as error:
+                    yield Unclear(f"In {path}, the table of `{kind}`: {error}")
+                    yield from self._of_unreadable(kind, path)
+            try:
+                yield from self._mentions(change, own)
+            except Unclear as error:
+                yield Unclear(f"It is not clear which records the change to {path} names: {error}")
+
+    def _of_table(self, kind: str, path: str) -> list[Action]:
+        settings = self._company.records[kind]
+        linked = [each.record for each in map(field_of, settings.fields.values()) if each.record]
+        if not self._builder.gives(kind, *linked, *(f"{kind}.{verb}" for verb in VERBS.values())):
+            return []
+        return [action for row in self._diff(settings, path) for action in self._of_row(kind, path, row)]
+
+    def _diff(self, settings: RecordSettings, path: str) -> list[RowChange]:
+        before, after = _bytes(self._before.files, path), _bytes(self._after.files, path)
+        if after is None and before is not None:
+            raise Unclear("it was deleted or renamed.")
+        try:
+            rows = diff_tables(before, after, path, sheet=settings.sheet, key=settings.key)
+        except Unclear:
+            # A key that stands twice cannot pair rows, so they are paired by their place. `unique` then speaks.
+            views = [files for files, data in ((self._before.files, before), (self._after.files, after)) if data]
+            indexes = [tables.index_of(files, path, settings) for files in views]
+            groups = [rows for index in indexes for rows in index.by_key.values()]
+            if all(len(rows) == 1 for rows in groups) or indexes[0].columns - indexes[-1].columns:
+                raise
+            sheets = {rows[0].sheet for rows in groups}
+            rows = [row for row in diff_tables(before, after, path, sheet=settings.sheet) if row.sheet in sheets]
+        if len(rows) > MAX_ROWS:
+            raise Unclear(f"over {MAX_ROWS:,} rows were changed.")
+        return rows
+
+    def _of_row(self, kind: str, path: str, change: RowChange) -> Iterator[Action]:
+        before = _record(self._before, kind, path, change.before)
+        after = _record(self._after, kind, path, change.after)
+        current, verb = before if before.exists else after, VERBS[change.change]
+        settings = self._company.records[kind]
+        edited = _edited_columns(change)
+        changed = _fields_in(settings, change, edited)
+        lost = [column for column in edited if change.before and change.after and column in change.before.formulas]
+        given = {kind: current, "before": before, "after": after, "changed": changed, "file": path}
+        on_demand = {
+            "missing": partial(_missing, after, None if change.before is None else changed),
+            "duplicates": partial(self._duplicates, after, None if change.before is None else changed),
+            "formulas_changed": partial(_fields_in, settings, change, lost),
+        }
+        about = f"The {current} is {change.change}"
+        yield from self._builder.build(f"{kind}.{verb}", about, Facts(given, on_demand))
+        yield from touch_action(self._builder, current, verb)
+        for name, field in current.fields.items():
+            if field.record and self._builder.gives(field.record):
+                links = {each.link(name).key: each.link(name) for each in (before, after) if each.exists}
+                for link in (link for link in links.values() if link.key):
+                    yield from touch_action(self._builder, link, "row")
+
+    def _of_unreadable(self, kind: str, path: str) -> list[Action]:
+        """A read-only table was changed, whatever became of its rows."""
+        if not any(contract.read_only for contract in self._company.records[kind].contract):
+            return []
+        return [Action(f"{kind}.change", "", {"file": path}, about=f"The table {path} is changed.")]
+
+    def _duplicates(self, record: Record, changed: list[str] | None) -> list[str]:
+        """The `unique` groups of fields in which this change makes the row equal to another."""
+        found = []
+        for names in (contract.unique for contract in record.settings.contract if contract.unique):
+            if record.exists and (changed is None or not set(names).isdisjoint(changed)):
+                values = _values(record, names)
+                if all(values) and self._counts(record.kind, names).get(values, 0) > 1:
+                    found.append("+".join(names))
+        return found
+
+    def _counts(self, kind: str, names: list[str]) -> dict[tuple[Phrase, ...], int]:
+        if (kind, *names) not in self._groups:
+            counts = self._groups[kind, *names] = {}
+            for record in self._after.all(kind):
+                with suppress(Unclear):  # An old row that cannot be read does not block a new one.
+                    values = _values(record, names)
+                    counts[values] = counts.get(values, 0) + 1
+        return self._groups[kind, *names]
+
+    def _mentions(self, change: Mapping[str, Any], own: Sequence[str]) -> Iterator[Action]:
+        kinds = [kind for kind in self._company.records if self._builder.gives(kind, f"{kind}.mention")]
+        path = change["path"]
+        for kind in kinds:
+            yield from mention_actions(
+                self._builder, self._after, kind, partial(str, path), "file", no_message("file", path, (path,))
+            )
+        kinds = [kind for kind in kinds if kind not in own]
+        if kinds and is_table(path) and change["kind"] == "file" and change["change"] != "deleted":
+            rows = diff_tables(_bytes(self._before.files, path), _bytes(self._after.files, path), path)
+            text = "\n".join(_text_of(row) for each in rows for row in (each.before, each.after) if row)
+            for kind in kinds:
+                yield from mention_actions(
+                    self._builder, self._after, kind, partial(str, text), "row", no_message("row", text, (path,))
+                )
+
+
+def _bytes(files: "Files", path: str) -> bytes | None:
+    return files.read(path) if files.exists(path) else None
+
+
+def _record(store: Records, kind: str, path: str, row: Row | None) -> Record:
+    return Record(store, kind, [], [] if row is None else [TableRow(path, row)])
+
+
+def _edited_columns(change: RowChange) -> list[str]:
+    """A formula that only gets another result, or moves with its row, is not edited."""
+
+    def held(row: Row | None, column: str) -> object:
+        cell = row.cells.get(column) if row else None
+        return content(cell, row.number) if row and cell else None
+
+    return sorted(column for column in change.columns if held(change.before, column) != held(change.after, column))
+
+
+def _fields_in(settings: RecordSettings, change: RowChange, columns: Sequence[str]) -> list[str]:
+    """Each column by its field's name, or else by its own."""
+    row = change.after if change.after is not None else change.before
+    assert row is not None
+    sources = {"key": listed(settings.key)} | {name: field_of(each).sources for name, each in settings.fields.items()}
+    found = set()
+    for column in columns:
+        names = {name for name, own in sources.items() if column in (tables.header_for(row, each) for each in own)}
+        found |= names or {column}
+    return sorted(found)
+
+
+def _missing(record: Record, changed: list[str] | None) -> list[str]:
+    """The `required` fields that a new row lacks, or that this change empties."""
+    names = {name for contract in record.settings.contract for name in contract.required or ()}
+    touched = sorted(name for name in names if changed is None or name in changed)
+    return [name for name in touched if record.exists and not _values(record, [name])[0]]
+
+
+def _values(record: Record, names: Sequence[str]) -> tuple[Phrase, ...]:
+    def text(name: str) -> str:
+        value = record.at([name])
+        return value.key if isinstance(value, Record) else text_of(None if value == [] else value)
+
+    return tuple(phrase_of(text(name)) for name in names)
+
+
+def _text_of(row: Row) -> str:
+    return " | ".join(text_of(cell.value) for cell in row.cells.values())

@@ -1,0 +1,74 @@
+"""Who is inside the company, and who or what a name in the policy stands for."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from stopgo.facts.messages.service import Service
+from stopgo.facts.messages.values import Person
+from stopgo.facts.world import World
+from stopgo.office.records import Record, Values
+from stopgo.office.settings import DirectorySettings
+from stopgo.office.tables import SLOT
+from stopgo.office.values import text_of
+from stopgo.office.words import phrase_of
+
+BUILT_IN = ("inside", "outside", "*")
+_ATTRIBUTES = ("title:", "name:")
+
+
+def is_literal(name: str) -> bool:
+    """Whether it needs no group: an address, a channel, a title, a person's name or a record's field."""
+    return "@" in name or name.startswith(("#", *_ATTRIBUTES)) or bool(SLOT.fullmatch(name)) or name in BUILT_IN
+
+
+class Directory:
+    """Tells whether a recipient or an author, given as an address or a `#channel`, is among some names."""
+
+    def __init__(self, settings: DirectorySettings, services: Sequence[Service], world: World) -> None:
+        self.settings = settings
+        self._services = services
+        self._world = world
+        self.shared: set[str] = set()
+        """The channels that other organizations can read, as far as they have been met."""
+
+    def is_inside(self, who: str) -> bool:
+        if who.startswith("#"):
+            return who not in self.shared
+        places = (who.lower(), who.lower().rpartition("@")[2])
+        return any(fnmatchcase(place, each.lower()) for place in places for each in self.settings.inside)
+
+    def includes(self, names: Iterable[str], who: str, fields: Values | None = None) -> bool:
+        """`fields` is where a name such as `{invoice.approver}` is read."""
+        return any(self._is(name, who, fields) for name in names)
+
+    def person(self, address: str) -> Person:
+        """From the servers' own directories. The name that a mail's sender gives counts for nothing."""
+        return self._people.get(address.lower()) or Person(address=address)
+
+    def _is(self, name: str, who: str, fields: Values | None) -> bool:
+        if name in self.settings.groups:
+            return self.includes(self.settings.groups[name], who, fields)
+        if name in BUILT_IN:
+            return name == "*" or self.is_inside(who) == (name == "inside")
+        if slot := SLOT.fullmatch(name):
+            return fields is not None and self._is_value(fields.at(slot[1].split(".")), who)
+        if name.startswith(_ATTRIBUTES):
+            attribute, _, wanted = name.partition(":")
+            given = "" if who.startswith("#") else getattr(self.person(who), attribute)
+            return bool(given) and fnmatchcase(" ".join(given.lower().split()), wanted.strip().lower())
+        return fnmatchcase(who.lower(), name.lower())
+
+    def _is_value(self, value: object, who: str) -> bool:
+        """A field may hold an address, a channel, a person's name, several of those, or a link to a record."""
+        if isinstance(value, Record | list):
+            return any(self._is_value(each, who) for each in (value.names if isinstance(value, Record) else value))
+        text = text_of(value)
+        if "@" in text or who.startswith("#") or not phrase_of(text):
+            return text.lower() == who.lower()
+        return phrase_of(text) == phrase_of(self.person(who).name)
+
+    @cached_property
+    def _people(self) -> dict[str, Person]:
+        people = (person for service in self._services for person in service.people(self._world))
+        return {person.address.lower(): person for person in people if person.address}

@@ -1,0 +1,168 @@
+"""Sign-offs and holds, from what people have written. The agent's own posts can start a hold, and never approve."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from stopgo.core import jsonio
+from stopgo.core.errors import Unknown
+from stopgo.facts.messages.service import Service
+from stopgo.facts.messages.values import Person, Post
+from stopgo.office.agreement import disagreements, says_only_values
+from stopgo.office.company import Systems
+from stopgo.office.records import Record, Values
+from stopgo.office.settings import HoldSettings, Names, SignoffSettings, listed
+from stopgo.office.templates import template_of
+from stopgo.office.values import text_of
+from stopgo.office.words import Words, phrase_of
+
+_FIRST, _LAST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class Said:
+    """A post, and who wrote it."""
+
+    medium: str
+    post: Post
+    author: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.post.subject}\n{self.post.text or ''}"
+
+    def is_after(self, other: "Said") -> bool:
+        """Only if that is certain."""
+        return (self.post.at or _FIRST) > (other.post.at or _LAST)
+
+    def __str__(self) -> str:
+        return f"{self.medium} {self.post.id} from {self.author}"
+
+
+@dataclass(frozen=True)
+class Signoff:
+    """What those who may sign have said of one record."""
+
+    signed: list[str]
+    refused: list[str]
+    wrote: list[str]
+    """Those who have written about it, and not in a prescribed form."""
+    evidence: str
+    """The same for the same record and posts, so that one review covers each step."""
+    posts: Sequence[Said]
+
+
+def signoff_of(systems: Systems, settings: SignoffSettings, record: Record) -> Signoff:
+    found = _search(systems, record.names, settings.where, settings.by, record, by_agent=False)
+    posts = [said for said in found if record.is_named_in(said.text)]
+    refusals = [said for said in posts if _says(said, settings.refuses, record)]
+    approvals = [said for said in posts if said not in refusals and _says(said, settings.approves, record)]
+    # The last word stands. Where the order is not known, a refusal does.
+    signed = {each.author for each in approvals if all(each.is_after(refusal) for refusal in refusals)}
+    refused = {each.author for each in refusals if not any(approval.is_after(each) for approval in approvals)}
+    wrote = {each.author for each in posts if each not in approvals and each not in refusals}
+    digest = jsonio.digest(sorted([str(each), each.text] for each in posts))[:16]
+    return Signoff(sorted(signed), sorted(refused), sorted(wrote), f"{record.kind} {record.key} {digest}", posts)
+
+
+def cause_of_hold(systems: Systems, settings: HoldSettings, record: Record) -> str | None:
+    """Why the record is on this hold, if it is."""
+    if not record.exists:
+        raise Unknown(f"there is no {record}")
+    if settings.when and all(_is_among(record, name, values) for name, values in settings.when.items()):
+        return "its " + " and ".join(settings.when)
+    starts = [said for said in _starts(systems, settings, record) if _is_about(said, record)]
+    if not starts:
+        return None
+    ends = _search(systems, record.names, settings.where, settings.ended_by, record, by_agent=False)
+    return _standing(starts, [said for said in ends if _says(said, settings.ends, record)])
+
+
+def cause_of_senders_hold(systems: Systems, settings: HoldSettings, address: str) -> str | None:
+    """Why nothing may go to this address, if it has written something that starts the hold."""
+    starts = [said for said in _starts(systems, settings, None, only=address) if said.author == address]
+    if not starts:
+        return None
+    ends = _search(systems, [address], settings.where, settings.ended_by, None, by_agent=False)
+    return _standing(starts, [said for said in ends if _releases(said, settings.ends, address)])
+
+
+def _standing(starts: Sequence[Said], ends: Sequence[Said]) -> str | None:
+    return next((str(start) for start in starts if not any(end.is_after(start) for end in ends)), None)
+
+
+def _starts(systems: Systems, settings: HoldSettings, record: Record | None, only: str | None = None) -> Iterator[Said]:
+    for template in map(template_of, listed(settings.starts)):
+        found = _search(
+            systems, [template.search_phrase], settings.where, settings.by, record, by_agent=None, only=only
+        )
+        yield from (said for said in found if template.anywhere(Words(said.text)))
+
+
+def _is_about(said: Said, record: Record) -> bool:
+    return record.is_named_in(f"{said.text}\n{said.author}")
+
+
+def _is_among(record: Record, name: str, values: Names) -> bool:
+    value = record.at(name.split("."))
+    if value is None:
+        raise Unknown(f"its `{name}` is empty")
+    texts = value if isinstance(value, list) else [value.key if isinstance(value, Record) else value]
+    wanted = [phrase_of(each) for each in listed(values)]
+    return any(phrase_of(text_of(text)) in wanted or ("*" in listed(values) and text_of(text)) for text in texts)
+
+
+def _says(said: Said, forms: Names, record: Record) -> bool:
+    """Whether a line of its own is one of the forms, for this record and with its true values."""
+    for template in map(template_of, listed(forms)):
+        # A reply repeats the subject of the request, so only the body counts.
+        for match in template.as_whole_lines(Words(said.post.text or "")):
+            named = match.slots.get(record.kind)
+            is_ours = named is None or phrase_of(named) in map(phrase_of, record.names)
+            agrees = not disagreements(match.slots, {record.kind: record}) and says_only_values(match.slots, record)
+            if is_ours and agrees:
+                return True
+    return False
+
+
+def _releases(said: Said, forms: Names, address: str) -> bool:
+    text = Words(said.post.text or "")
+    matches = (match for form in listed(forms) for match in template_of(form).as_whole_lines(text))
+    return any(Words(text.text[match.span.start : match.span.stop]).holds(phrase_of(address)) for match in matches)
+
+
+def _search(
+    systems: Systems,
+    phrases: Iterable[str],
+    where: Names,
+    authors: Names,
+    fields: Values | None,
+    *,
+    by_agent: bool | None,
+    only: str | None = None,
+) -> list[Said]:
+    """The posts of these authors, in these places, that hold any of the phrases."""
+    directory, world = systems.directory, systems.world
+
+    def may_write(person: Person) -> bool:
+        who = person.address.lower()
+        return only in (None, who) and directory.includes(listed(authors), who, fields)
+
+    found: dict[tuple[int, str], Said] = {}
+    for number, service in enumerate(systems.company.services if authors else ()):
+        places = _places_in(service, listed(where))
+        for phrase in phrases if places else ():
+            for post in service.posts(world, phrase, by_agent=by_agent, authors=may_write):
+                if service.medium in places or _place_of(post) in places:
+                    author = service.author(world, post)
+                    found[number, post.id] = Said(service.medium, post, author.address.lower() or author.name)
+    return list(found.values())
+
+
+def _places_in(service: Service, where: Sequence[str]) -> set[str]:
+    in_chat = {each.lower() for each in where if each == "direct" or each.startswith("#")}
+    return {service.medium} & set(where) | (in_chat if service.medium == "chat" else set())
+
+
+def _place_of(post: Post) -> str:
+    return f"#{post.channel.lower()}" if post.channel else "direct"

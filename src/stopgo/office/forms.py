@@ -1,0 +1,131 @@
+"""Which forms a text is, and which records each use of one names."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice, product
+
+from stopgo.core.errors import Unclear, Unknown
+from stopgo.office.agreement import shown
+from stopgo.office.company import Company
+from stopgo.office.records import Record, Records, Values
+from stopgo.office.settings import Field, FormSettings, field_of, listed
+from stopgo.office.templates import AGAIN, Match, template_of
+from stopgo.office.words import Words, phrase_of
+
+MAX_READINGS = 100
+_REPLY = (("re",), ("fw",), ("fwd",))
+
+
+def fields_of_form(settings: FormSettings, kinds: Sequence[str]) -> dict[str, Field]:
+    """Each field, read from the slot of its own name. A slot that is named after a kind of record names one."""
+    slots = [slot for text in (settings.subject, settings.text) if text for slot in template_of(text).slots]
+    names = dict.fromkeys([*(slot.partition(".")[0] for slot in slots), *listed(settings.about)])
+    fields = {name: Field(record=name if name in kinds else None) for name in names}
+    return fields | {name: field_of(each) for name, each in settings.fields.items()}
+
+
+@dataclass(frozen=True)
+class Use:
+    """One use of a form in a message."""
+
+    name: str
+    slots: Mapping[str, str]
+    is_exact: bool
+    score: int
+    span: range
+
+
+def uses_in(forms: Mapping[str, FormSettings], subject: str, body: str) -> list[Use]:
+    """A near miss of one form does not count where the text fits another one better."""
+    subject_words, body_words = Words(subject), Words(body)
+    found = [use for name, each in forms.items() for use in _uses_of(name, each, subject_words, body_words)]
+
+    def is_beaten(use: Use) -> bool:
+        rivals = (each for each in found if each.name != use.name and _overlap(each.span, use.span))
+        return not use.is_exact and any((each.is_exact, each.score) > (False, use.score) for each in rivals)
+
+    return [use for use in found if not is_beaten(use)]
+
+
+def _uses_of(name: str, settings: FormSettings, subject: Words, body: Words) -> Iterator[Use]:
+    everything = range(len(body.text) + 1)
+    in_body = template_of(settings.text).find(body) if settings.text else []
+    if settings.subject is None:
+        yield from (Use(name, each.slots, each.is_exact, each.score, each.span) for each in in_body)
+        return
+    head = next(iter(template_of(settings.subject).find(subject)), None)
+    if head and not in_body and subject.words[:1] not in _REPLY:
+        yield Use(name, head.slots, head.is_exact and settings.text is None, head.score, everything)
+    for match in in_body:
+        slots = _joined(head, match)
+        yield Use(name, slots, bool(head and head.is_exact and match.is_exact), match.score + _score(head), everything)
+
+
+def _joined(head: Match | None, body: Match) -> dict[str, str]:
+    slots = dict(head.slots) if head else {}
+    for name, text in body.slots.items():
+        slots[name] = text if slots.get(name, text) == text else slots[name] + AGAIN + text
+    return slots
+
+
+def _score(match: Match | None) -> int:
+    return match.score if match else 0
+
+
+def _overlap(one: range, other: range) -> bool:
+    return one.start < other.stop and other.start < one.stop
+
+
+class Reading(Values):
+    """A use of a form, with one record for each field that names one."""
+
+    def __init__(self, store: Records, fields: Mapping[str, Field], use: Use, named: Mapping[str, Record]) -> None:
+        super().__init__(store, fields)
+        self.use = use
+        self.named = named
+
+    def link(self, name: str) -> Record:
+        return self.named[name]
+
+    def raw_values(self, name: str) -> Iterator[str]:
+        source = next(iter(self.fields[name].sources), name)
+        return iter(self.use.slots.get(source, "").split(AGAIN))
+
+    def right_values(self) -> dict[str, str]:
+        """For filling in the form: the agent's own texts, and the records' values where they may be shown."""
+        values = {slot: text.partition(AGAIN)[0] for slot, text in self.use.slots.items()}
+        values = {slot: text for slot, text in values.items() if "." not in slot and "\n" not in text}
+        return values | {name: record.key for name, record in self.named.items() if record.key}
+
+    def value_of_slot(self, slot: str) -> str:
+        name, *path = slot.split(".")
+        with suppress(Unclear, Unknown):
+            if not self.named[name].shows_private(path):
+                return shown(self.named[name].at(path))
+        return ""
+
+
+def readings_of(company: Company, store: Records, use: Use, places: Sequence[str]) -> list[Reading]:
+    """One for each record that the use could be about. `places` are the message's texts, the most telling first."""
+    fields = fields_of_form(company.forms[use.name], list(company.records))
+    choices = {name: _candidates(store, name, each, use, places) for name, each in fields.items() if each.record}
+    combinations = list(islice(product(*choices.values()), MAX_READINGS + 1))
+    if len(combinations) > MAX_READINGS:
+        raise Unclear(f"the form `{use.name}` names over {MAX_READINGS} records")
+    return [Reading(store, fields, use, dict(zip(choices, each, strict=True))) for each in combinations]
+
+
+def _candidates(store: Records, name: str, field: Field, use: Use, places: Sequence[str]) -> list[Record]:
+    """Those that its own slot names. With no slot, those of its other slots, or else of the message."""
+    kind = field.record or ""
+    own = use.slots.get(name, "").replace(AGAIN, "\n")
+    others = "\n".join(text for slot, text in use.slots.items() if slot.startswith(f"{name}."))
+    texts = [own] if phrase_of(own) and use.is_exact else [own, others, *places]
+    for text in filter(None, texts):
+        with suppress(Unclear, Unknown):  # The facts of a record that cannot be read are unknown one by one.
+            if found := store.named_in(kind, text):
+                return found
+        if found := store.keyed_in(kind, text):
+            return found
+    return [store.find(kind, [own[:200]])]
