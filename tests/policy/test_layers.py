@@ -6,8 +6,8 @@ from textwrap import dedent
 import pytest
 
 from stopgo import Gate
+from stopgo.policy.bases import MAX_DEPTH
 from stopgo.policy.folder import Watch, read_folder
-from stopgo.policy.layers.bases import MAX_DEPTH
 from stopgo.policy.layers.limits import check_settings
 from stopgo.policy.layers.settings import MergedToml, read_layers
 from stopgo.policy.problems import PolicyError
@@ -221,6 +221,11 @@ LIFTS = [
     ('directory.groups.cfo = ["a"]', 'directory.domains = ["b.example"]', "directory"),
     (RECORD, 'records.invoice.fields.amount.type = "text"', "records.invoice.fields"),
     (RECORD, 'records.invoice.fields.status = { column = "Status", type = "date" }', "records.*.fields.*.type"),
+    (RECORD, "records.invoice.optional = true", "records.*.optional"),
+    (RECORD, 'records.invoice.pattern = "none"', "records.invoice"),
+    ('records.bill.fields.paid.total = "amount"', 'records.bill.fields.paid = "Zero"', "records.bill.fields.paid"),
+    ('tools.mail.destination = ["to"]', "[lookups.pay]", "lookups"),
+    ('directory.groups.cite = ["a"]', 'directory.groups.cite = ["b"]', "directory.groups"),
     (RECORD, 'drop = ["records.invoice.contract"]', "records.invoice.contract"),
     (RECORD, 'records.invoice.contract = "none"', "records.invoice.contract"),
     ("", "tools.pay.read_only = true", "tools.*.read_only"),

@@ -35,7 +35,7 @@ def diff(args: Namespace) -> int:
         raise StopgoError("Give --json or --markdown, and not both.")
     # What a policy's Python prints is not part of the answer.
     with TemporaryDirectory(prefix="stopgo-diff-") as scratch, redirect_stdout(sys.stderr):
-        old = load(args.old, args.policy, args.tools, Path(scratch, "old"))
+        old = load(args.old, args.policy, args.tools, Path(scratch, "old"), is_old=True)
         new = load(args.new, args.policy, args.tools, Path(scratch, "new"))
         comparison = compare(old, new, Terms(args.timeout))
         if args.runs:

@@ -104,7 +104,11 @@ def build(wanted: Sequence[str] = ()) -> argparse.ArgumentParser:
 def _add_policy_commands(commands: _Commands) -> None:
     init = commands.add("init", "policy:init", "start a policy", "--tools --json", _SERVER)
     init.add_argument("folder", metavar="DIR")
-    init.add_argument("--pack", metavar="NAME", help="start from a shipped policy, such as `example`")
+    origin = init.add_mutually_exclusive_group()
+    origin.add_argument("--pack", metavar="NAME", help="start from a copy of a shipped policy, such as `example`")
+    origin.add_argument(
+        "--extends", action="append", metavar="BASE", help="build on a policy folder, or a pack such as stopgo:coding"
+    )
     check = commands.add("check", "policy:check", "validate a policy", "--policy --tools --handbook --json", _SERVER)
     check.add_argument("--strict", action="store_true", help="count warnings and unguarded tools as findings")
     check.add_argument("--schema", action="store_true", help="print the generated Cedar schema")

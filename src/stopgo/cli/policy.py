@@ -2,7 +2,7 @@
 
 import shlex
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,15 +16,16 @@ from stopgo.gate.reloading import LivePolicy
 from stopgo.handbook.citations import review_citations, unchecked
 from stopgo.handbook.index import HandbookIndex
 from stopgo.policy import lint
+from stopgo.policy.bases import PACK_MARK, PACKS
 from stopgo.policy.compiled import Policy
 from stopgo.policy.config import Config
 from stopgo.policy.folder import LOCK, policy_path
-from stopgo.policy.layers.bases import PACK_MARK, PACKS
-from stopgo.policy.layers.locks import write_own_lock
+from stopgo.policy.layers.locks import read_locks, write_own_lock
+from stopgo.policy.layers.snapshots import unaccepted_packs, write_snapshots
 from stopgo.policy.problems import PolicyError, Problem, raise_any
 from stopgo.policy.schema import cedar_schema
 from stopgo.policy.source import Source, read_source
-from stopgo.policy.starter import pack_files, write_starter
+from stopgo.policy.starter import extends_entries, pack_files, write_layer, write_starter
 from stopgo.policy.tools import METHODS, Tool, changes
 from stopgo.replay.examples import run_examples
 
@@ -32,8 +33,12 @@ from stopgo.replay.examples import run_examples
 def init(args: Namespace) -> int:
     folder = Path(args.folder)
     pack_files(folder, args.pack)
+    bases = extends_entries(folder, args.extends) if args.extends else []
     tools = survey(Config(), folder, args.tools, args.command).tools if args.tools or args.command else None
-    write_starter(folder, args.pack, tools)
+    if bases:
+        write_layer(folder, bases, tools)
+    else:
+        write_starter(folder, args.pack, tools)
     pinned = "" if tools is None else f", with {plural(len(tools), 'tool')} pinned in {LOCK}"
     fields = {"policy": str(folder), "tools": sorted(tools or ())}
     next_step = f"stopgo check --policy {shlex.quote(str(folder))}"
@@ -65,6 +70,7 @@ def check(args: Namespace) -> int:
         warnings += [source.toml.problem(("handbook",), text) for text in handbook_index.warnings]
     else:
         warnings += unchecked(source)
+    warnings += _pack_warnings(source)
     for problem in miscited:
         _print(args, path, "error", problem)
     for warning in warnings:
@@ -89,6 +95,17 @@ def check(args: Namespace) -> int:
 def _may_be_permitted(policy: Policy, tool: str) -> bool:
     """A tool that no permit covers is always denied, so it needs no forbid."""
     return any(not rule.forbids and rule.covers(tool) for rule in policy.source.rules)
+
+
+def _pack_warnings(source: Source) -> Iterator[Problem]:
+    folder = source.folder.path
+    for pack, change in unaccepted_packs(source.folder).items():
+        if change == "new":
+            text = f"No copy of `{pack}` is kept, so `diff` cannot show what an upgrade changes. Run `stopgo accept`."
+        else:
+            step = f"See how with `stopgo diff {folder} {folder}`, then run `stopgo accept`."
+            text = f"The installed `{pack}` is in force, and differs from the one that was accepted. {step}"
+        yield source.toml.problem(("extends",), text)
 
 
 def _offered(args: Namespace, source: Source) -> Source:
@@ -148,12 +165,18 @@ def accept(args: Namespace) -> int:
         return _failed(args, path, error)
     handbook_index = HandbookIndex.of(source, args.handbook)
     asks = not args.clauses and bool(args.tools or args.command or source.config.servers)
-    if not asks and not handbook_index.handbooks:
+    packs = unaccepted_packs(source.folder)
+    if not asks and not handbook_index.handbooks and not any(base.pack for base in source.folder.bases):
         fix = "Give a server's command after `--` or --tools FILE, or a handbook with --handbook FILE."
         raise StopgoError(f"There are no tools to accept, and no clauses. {fix}")
     tools, changed = _accept_tools(args, source) if asks else (source.lock, {})
     cited = review_citations(source, handbook_index) if handbook_index.handbooks else None
+    for pack, change in packs.items():
+        report(args.json, {"pack": pack, "change": change}, f"{change:8} {pack}")
     if cited:
+        # What only a base cites stays in the base's lock.
+        for cite in read_locks(source.folder, source.folder.bases).clauses.keys() - cited.pinned.keys():
+            del cited.changes[cite]
         for cite, change in cited.changes.items():
             report(args.json, {"clause": cite, "change": change}, f"Clause `{cite}` {change}")
     try:
@@ -167,12 +190,13 @@ def accept(args: Namespace) -> int:
     clauses = cited.pinned if cited else source.clauses
     if not args.dry_run:
         write_own_lock(source.folder, tools, clauses)
+        write_snapshots(source.folder)
     if not args.json:
         pins = plural(len(tools or ()), "tool")
         if clauses:
             pins += f" and {plural(len(clauses), 'clause')}"
         say(f"{LOCK} {'would pin' if args.dry_run else 'pins'} {pins}.")
-    return int(args.dry_run and bool(changed or (cited and cited.changes)))
+    return int(args.dry_run and bool(changed or packs or (cited and cited.changes)))
 
 
 def _accept_tools(args: Namespace, source: Source) -> tuple[Mapping[str, Tool], dict[str, str]]:

@@ -120,12 +120,16 @@ def _rederive(found: Receipt, args: Namespace) -> list[str]:
         return []
     from stopgo.authoring.tool_discovery import with_tools
     from stopgo.policy.folder import policy_path
+    from stopgo.policy.layers.snapshots import unaccepted_packs
     from stopgo.policy.source import read_source
     from stopgo.report.rederive import policy_of, rederive
 
     if not all(args.policy):  # Such as an unset shell variable.
         raise StopgoError("--policy is empty. Give the policy's folder.")
-    sources = (read_source(policy_path(folder)) for folder in args.policy)
+    sources = [read_source(policy_path(folder)) for folder in args.policy]
+    # The run may be from before an upgrade of a pack that the policy extends.
+    upgraded = [each.folder.path for each in sources if "changed" in unaccepted_packs(each.folder).values()]
+    sources += [read_source(path, accepted_packs=True) for path in upgraded]
     return list(rederive(found, [policy_of(with_tools(each, args.tools, [], ask_servers=False)) for each in sources]))
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from stopgo.ledger.state import without_password
+from stopgo.policy.bases import SNAPSHOTS
 from stopgo.policy.config import Config
 from stopgo.policy.folder import CONFIG, LOCK, Folder, read_folder
-from stopgo.policy.layers.bases import SNAPSHOTS
 from stopgo.policy.settings import read_settings
 from stopgo.sandbox import paths
 from stopgo.sandbox.selftest import PATH

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
+from stopgo.policy.bases import Layer, find_layers
 from stopgo.policy.files import CONFIG as CONFIG
 from stopgo.policy.files import LOCK as LOCK
 from stopgo.policy.files import read_limited as read_limited
 from stopgo.policy.files import text_of as text_of
-from stopgo.policy.layers.bases import Layer, find_layers
 from stopgo.policy.problems import PolicyError, Problem, raise_any
 
 MAX_FOLDER_DEPTH = 8

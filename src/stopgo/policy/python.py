@@ -16,8 +16,8 @@ from typing import Any
 from stopgo.facts.actions import is_action
 from stopgo.facts.declared import collecting
 from stopgo.facts.routes import triggers_of
+from stopgo.policy.bases import Layer
 from stopgo.policy.folder import Folder
-from stopgo.policy.layers.bases import Layer
 from stopgo.policy.problems import PolicyError, Problem
 
 _loads = itertools.count()
@@ -66,7 +66,7 @@ def problem_at(thing: Any, folder: Folder, message: str) -> Problem:
     return Problem(folder.name_of(file) or file, line, message)
 
 
-def _package_name(layer: Layer) -> str:
+def package_name(layer: Layer) -> str:
     """The last part of a base's name, as Python can spell it."""
     last = layer.pack or layer.name.rpartition("/")[2]
     return {".": "actions", "..": "base"}.get(last) or re.sub(r"\W", "_", last)
@@ -82,7 +82,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         root = f"_stopgo_policy_{next(_loads)}"
         for layer in folder.layers:
             # The layers are sibling packages, so that one can write `from ..base import Refund`.
-            package = f"{root}.{_package_name(layer)}" if folder.bases else root
+            package = f"{root}.{package_name(layer)}" if folder.bases else root
             while any(f"{name}.".startswith(f"{package}.") for name in self.files):
                 package += "_"
             files = sorted(name for name in folder.names_in(layer) if name.endswith(".py"))

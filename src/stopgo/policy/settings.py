@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from stopgo.policy.bases import find_layers
 from stopgo.policy.config import Config
 from stopgo.policy.folder import CONFIG, Folder, read_limited
-from stopgo.policy.layers.bases import find_layers
 from stopgo.policy.problems import PolicyError, raise_any
 from stopgo.policy.toml import TomlFile
 

@@ -14,19 +14,19 @@ from stopgo.core.rules import Rule
 from stopgo.core.shapes import Shape
 from stopgo.core.values import Principal
 from stopgo.facts.content import CONTENT_ACTIONS
+from stopgo.policy.bases import Layer
 from stopgo.policy.cedar_text import parse_rules
 from stopgo.policy.config import Config
 from stopgo.policy.declarations import Declarations, read_declarations
 from stopgo.policy.finish import with_finish
 from stopgo.policy.folder import Folder, read_folder
-from stopgo.policy.layers.bases import Layer
 from stopgo.policy.layers.locks import read_locks
 from stopgo.policy.lock import Pinned, quote_for
 from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.schema import task_shape
 from stopgo.policy.settings import read_settings
 from stopgo.policy.toml import TomlFile
-from stopgo.policy.tools import Tool
+from stopgo.policy.tools import DEFAULT_SERVER, Tool
 from stopgo.policy.validation import actions_named
 
 
@@ -81,6 +81,8 @@ def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = Fals
         raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])
     pinned = read_locks(folder, folder.layers)
     lock = pinned.tools
+    if lock and folder.bases:  # A base's lock still lists the tools of a server that a layer has dropped.
+        lock = {name: tool for name, tool in lock.items() if tool.server in (DEFAULT_SERVER, *config.servers)}
     rules = [replace(rule, quote=quote_for(rule, pinned.clauses)) if rule.cite else rule for rule in rules]
     if config.mappings:
         from stopgo.policy.mappings.loading import read_with_mappings

@@ -1,21 +1,30 @@
 """Writes a new policy folder from a pack, for `stopgo init`."""
 
+import json
+import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.jsonschema import shape_of
 from stopgo.core.shapes import is_plain_name
 from stopgo.core.text import is_hidden
-from stopgo.policy.folder import LOCK
-from stopgo.policy.layers.bases import PACKS as PACKS
-from stopgo.policy.layers.bases import pack_names
+from stopgo.policy.bases import PACK_MARK, SNAPSHOTS, pack_names
+from stopgo.policy.bases import PACKS as PACKS
+from stopgo.policy.folder import CONFIG, LOCK, policy_path, read_folder
+from stopgo.policy.layers.snapshots import write_snapshots
 from stopgo.policy.lock import Lock, parse_lock, write_lock
 from stopgo.policy.tools import Tool
 
 BLANK = "blank"
 SKETCHES = "rules/tools.cedar"
+_LAYER = """\
+extends = {}
+
+# Add your own rules in rules/. A rule that a base lists in `overridable` is replaced by one with its id, or dropped:
+# drop = ["RULE_ID"]
+"""
 _CONDITIONS = {"decimal": '{}.greaterThan(decimal("500.00"))', "long": "{} > 500", "string": '{} == "value"'}
 
 
@@ -41,10 +50,39 @@ def write_starter(folder: Path, pack: str | None, tools: Mapping[str, Tool] | No
         # The pack's rules name its own tools, so those stay pinned.
         packed = parse_lock((folder / LOCK).read_text(encoding="utf-8")) if (folder / LOCK).exists() else Lock()
         write_lock(folder, {**(packed.tools or {}), **tools}, packed.clauses)
-        sketches = [_sketch(name, tool) for name, tool in sorted(tools.items()) if not tool.read_only]
-        if sketches:
-            heading = "// A rule to start from for each tool that writes. Uncomment those that you need.\n\n"
-            (folder / SKETCHES).write_text(heading + "\n".join(sketches), encoding="utf-8")
+        _write_sketches(folder, tools)
+
+
+def extends_entries(folder: Path, bases: Sequence[str]) -> list[str]:
+    """The bases as `extends` in a new policy names them. Raises if one is missing."""
+    if os.path.lexists(folder / SNAPSHOTS):
+        raise StopgoError(f"{folder / SNAPSHOTS} exists, and init overwrites nothing. Name a new folder.")
+    packs = [PACK_MARK + name for name in pack_names()]
+    entries = []
+    for base in bases:
+        if base in packs:
+            entries.append(base)
+        elif base.startswith(PACK_MARK):
+            raise StopgoError(f"There is no pack `{base}`.{did_you_mean(base, packs)}")
+        else:
+            entries.append(os.path.relpath(policy_path(base).resolve(), folder.resolve()))
+    return entries
+
+
+def write_layer(folder: Path, entries: Sequence[str], tools: Mapping[str, Tool] | None) -> None:
+    (folder / "rules").mkdir(parents=True, exist_ok=True)
+    (folder / CONFIG).write_text(_LAYER.format(json.dumps(entries, ensure_ascii=False)), encoding="utf-8")
+    write_snapshots(read_folder(folder))
+    if tools is not None:
+        write_lock(folder, tools)
+        _write_sketches(folder, tools)
+
+
+def _write_sketches(folder: Path, tools: Mapping[str, Tool]) -> None:
+    sketches = [_sketch(name, tool) for name, tool in sorted(tools.items()) if not tool.read_only]
+    if sketches:
+        heading = "// A rule to start from for each tool that writes. Uncomment those that you need.\n\n"
+        (folder / SKETCHES).write_text(heading + "\n".join(sketches), encoding="utf-8")
 
 
 def _sketch(name: str, tool: Tool) -> str:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from stopgo.authoring.diff.replays import RecordedChange, confirm, in_recordings
 from stopgo.authoring.diff.revisions import folder_of
 from stopgo.authoring.diff.settings import Note
-from stopgo.authoring.diff.unproved_changes import changes_outside, tool_changes
+from stopgo.authoring.diff.unproved_changes import changes_outside, pack_changes, tool_changes
 from stopgo.authoring.proofs.changes import ChangedCall, differences_between
 from stopgo.authoring.proofs.pairing import ASKS
 from stopgo.authoring.proofs.terms import Terms
@@ -56,10 +56,11 @@ class Comparison:
         return "tighter" if is_tighter else "equivalent"
 
 
-def load(name: str, policy: str | None, tools: Sequence[str], scratch: Path) -> Version:
+def load(name: str, policy: str | None, tools: Sequence[str], scratch: Path, *, is_old: bool = False) -> Version:
+    """The old policy has its packs as they were accepted, and the new one as they are installed and would run."""
     folder = folder_of(name, policy, scratch)
     try:
-        source = read_source(folder)
+        source = read_source(folder, accepted_packs=is_old)
         live = LivePolicy(with_tools(source, tools, (), ask_servers=False))
         live.current()
     except StopgoError as error:
@@ -75,6 +76,7 @@ def compare(old: Version, new: Version, terms: Terms) -> Comparison:
     notes += [Note("not proved", _regrouped(each, "no longer needs")) for each in loosened.regrouped]
     notes += [Note("tighter", _regrouped(each, "now needs")) for each in tightened.regrouped]
     notes += [*changes_outside(before, after), *tool_changes(old.as_saved.lock, new.as_saved.lock)]
+    notes += pack_changes(old.as_saved.folder)
     if before.needs_types or after.needs_types:
         notes.append(Note("neutral", "With no stopgo.lock or --tools, types are taken from the rules."))
     if not tightened.examples and all(note.effect != "tighter" for note in notes):

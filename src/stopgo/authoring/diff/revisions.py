@@ -1,12 +1,15 @@
 """Reads a policy from a folder or from a git revision. No git filter or hook runs, and no link is written to disk."""
 
 import os
+import posixpath
 import subprocess
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from stopgo.core.errors import StopgoError
-from stopgo.policy.folder import CONFIG, LOCK, policy_path
+from stopgo.policy.bases import MAX_LAYERS, PACK_MARK, SNAPSHOTS, extends_in
+from stopgo.policy.folder import CONFIG, LOCK, policy_path, read_limited, text_of
+from stopgo.policy.toml import TomlFile
 
 MAX_FILES = 20_000
 MAX_BYTES = 256 * 1024 * 1024
@@ -14,7 +17,7 @@ _MAX_LINKS = 40
 _MAX_DEPTH = 32
 _GIT_SECONDS = 60
 _LINK, _FOLDER, _SUBMODULE = "120000", "040000", "160000"
-_LOADED = (CONFIG, LOCK, "rules", "actions", "actions.py", "invariants")
+_LOADED = (CONFIG, LOCK, "rules", "actions", "actions.py", "invariants", SNAPSHOTS)
 Parts = tuple[str, ...]
 
 
@@ -36,8 +39,8 @@ def folder_of(name: str, policy: str | None, scratch: Path) -> Path:
     if not colon and not policy:
         raise StopgoError(f"Say where the policy is in `{name}`: write {name}:PATH, or pass --policy DIR.")
     start = place if not colon or inner.split("/")[0] in (".", "..") else top
-    _Tree(top, tree.decode().strip(), name).write((*start.relative_to(top).parts, *inner.split("/")), scratch)
-    return scratch
+    path = (*start.relative_to(top).parts, *inner.split("/"))
+    return _Tree(top, tree.decode().strip(), name).write(path, scratch)
 
 
 def _top(place: Path) -> Path | None:
@@ -61,6 +64,9 @@ class _Tree:
         self._top = top
         self._name = name
         self._visited = 0
+        self._size = 0
+        self._layers: set[Parts] = set()
+        self._written: set[Path] = set()
         self._entries: dict[Parts, tuple[str, str, int]] = {(): (_FOLDER, tree, 0)}
         self._children: dict[Parts, list[str]] = {}
         for line in self._read("ls-tree", "-r", "-t", "-l", "-z", "--full-tree", tree).split(b"\0")[:-1]:
@@ -70,13 +76,45 @@ class _Tree:
             self._entries[parts] = mode, digest, int(size) if size.isdigit() else 0
             self._children.setdefault(parts[:-1], []).append(parts[-1])
 
-    def write(self, path: Parts, target: Path) -> None:
+    def write(self, path: Parts, scratch: Path) -> Path:
+        """Writes a policy and its bases, each at its place in the repository. Returns the policy's folder."""
         root = self._resolve(path)
         if root is None or (*root, CONFIG) not in self._entries:
             shown = "/".join(filter(None, path)) or "the top folder"
             raise StopgoError(f"`{self._name}` has no policy in {shown}: there is no {CONFIG}. Name it as REV:PATH.")
-        files = dict(self._files(root, ()))
-        if sum(size for _, size in files.values()) > MAX_BYTES:
+        self._write_layer(root, root, scratch)
+        return scratch.joinpath(*root)
+
+    def _write_layer(self, root: Parts, place: Parts, scratch: Path) -> None:
+        """`root` is where the files are, and `place` is where `extends` looks for them. With a link, they differ."""
+        if place in self._layers:
+            return
+        self._layers.add(place)
+        if len(self._layers) > MAX_LAYERS:
+            raise self._too_large()
+        target = scratch.joinpath(*place)
+        self._write_folder(root, target)
+        name = f"{self._name}: {'/'.join((*place, CONFIG))}"
+        if not (target / CONFIG).is_file():
+            raise StopgoError(f"{name} is not a file.")
+        for entry in extends_in(TomlFile(name, text_of(name, read_limited(target, CONFIG)))):
+            if entry.startswith(PACK_MARK):
+                continue
+            base = self._resolve((*root, *entry.split("/")))
+            base_place = PurePosixPath(posixpath.normpath(posixpath.join(*place, entry))).parts
+            if base is None or (*base, CONFIG) not in self._entries or entry.startswith("/") or ".." in base_place:
+                raise StopgoError(
+                    f"In `{self._name}`, the base `{entry}` is not a policy in the repository. "
+                    "Check the revision out beside its base, and give its folder."
+                )
+            self._write_layer(base, base_place, scratch)
+
+    def _write_folder(self, root: Parts, target: Path) -> None:
+        # One layer's folder may lie inside that of another.
+        files = {parts: blob for parts, blob in self._files(root, ()) if target.joinpath(*parts) not in self._written}
+        self._written.update(target.joinpath(*parts) for parts in files)
+        self._size += sum(size for _, size in files.values())
+        if self._size > MAX_BYTES:
             raise self._too_large()
         asked = "".join(f"{digest}\n" for digest, _ in files.values()).encode()
         data = self._read("cat-file", "--batch", given=asked)

@@ -39,6 +39,7 @@ _GRANTS = "sandbox.read sandbox.write sandbox.pass_env broker.tunnels broker.rou
 _TIGHTER: dict[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(_LIMITS.split(), _lower),
     **dict.fromkeys(_GRANTS.split(), _fewer),
+    "overridable": _fewer,
     "sandbox.hide": lambda old, new: _fewer(new, old),
     "broker.routes.*": lambda old, new: new is None,
     "reviewers.*.quorum": _higher,
@@ -49,13 +50,14 @@ _TIGHTER: dict[str, Callable[[Any, Any], bool]] = {
     "report.claims": lambda old, new: new == "enforce",
     "principals.*.on_behalf_of": lambda old, new: old is None,
 }
-_NEUTRAL = ("handbook", "measures")
-_UNORDERED = ("roles", "members", "methods", "paths", "pass_env", "hide", "groups", "audit_tools")
+_NEUTRAL = ("handbook", "measures", "extends", "drop")
+"""What `extends` and `drop` do shows in the merged rules and settings, which are compared."""
+_UNORDERED = ("roles", "members", "methods", "paths", "pass_env", "hide", "groups", "audit_tools", "overridable")
 _SECRET = {"env", "headers", "secret", "url", "command"}
 
 
 def setting_changes(old: Policy, new: Policy) -> Iterator[Note]:
-    before, after = (msgspec.to_builtins(policy.config) for policy in (old, new))
+    before, after = _settings_of(old), _settings_of(new)
     for key, was, now in _differences((), before, after):
         if key[0] == "principals" and (len(key) == 2 or key[2] == "roles"):
             continue  # The proof covers these.
@@ -76,6 +78,17 @@ def setting_changes(old: Policy, new: Policy) -> Iterator[Note]:
     ]
     if orders[0] != orders[1]:
         yield Note("not proved", "In stopgo.toml, the patterns under `tools` are in another order.")
+
+
+def _settings_of(policy: Policy) -> Any:
+    """A pack's folder is given by its name, since a snapshot of it lies elsewhere than the installed one."""
+    settings = msgspec.to_builtins(policy.config)
+    for pack in (layer for layer in policy.source.folder.bases if layer.pack):
+        inside = f"{pack.path}/"
+        settings["handbook"]["files"] = [name.replace(inside, pack.prefix) for name in settings["handbook"]["files"]]
+        for server in settings["servers"].values():
+            server["cwd"] = server["cwd"].replace(inside, pack.prefix)
+    return settings
 
 
 def _differences(key: Key, old: Any, new: Any) -> Iterator[tuple[Key, Any, Any]]:

@@ -12,11 +12,14 @@ from stopgo.authoring.proofs.invariants import read_invariants
 from stopgo.authoring.proofs.pairing import logic_of
 from stopgo.authoring.proofs.properties import read_properties
 from stopgo.core.errors import StopgoError
+from stopgo.policy.bases import PACKS, SNAPSHOTS, Layer
 from stopgo.policy.compiled import Policy
+from stopgo.policy.folder import Folder
+from stopgo.policy.layers.snapshots import differs_from_installed
 from stopgo.policy.source import Source
 from stopgo.policy.tools import Tool
 
-_NOT_RUN = ("tests", "drafts", "invariants", "__pycache__")
+_NOT_RUN = ("tests", "drafts", "invariants", "__pycache__", SNAPSHOTS)
 
 
 def changes_outside(old: Policy, new: Policy) -> Iterator[Note]:
@@ -31,6 +34,14 @@ def changes_outside(old: Policy, new: Policy) -> Iterator[Note]:
     yield from setting_changes(old, new)
     yield from tool_changes(old.source.lock, new.source.lock)
     yield from _invariants(old, new)
+
+
+def pack_changes(old: Folder) -> Iterator[Note]:
+    for layer in old.bases:
+        if layer.pack and layer.path == PACKS / layer.pack:
+            yield Note("neutral", f"The old policy keeps no copy of `{layer.name}`, so the installed one is used.")
+        elif layer.pack and differs_from_installed(layer.path):
+            yield Note("neutral", f"`{layer.name}` has changed since it was accepted. Its changes are included.")
 
 
 def tool_changes(old: Mapping[str, Tool] | None, new: Mapping[str, Tool] | None) -> Iterator[Note]:
@@ -89,18 +100,28 @@ def _routed(policy: Policy) -> set[tuple[str, str]]:
 
 
 def _other_files(source: Source) -> dict[str, str]:
-    """Digests of what lies in the folder besides the policy, its tests, its handbook and its README."""
-    root = source.folder.path
+    """Digests of what lies in the folders besides the policy, its tests, its handbook and its README."""
+    handbooks = [source.folder.path / name for name in source.config.handbook.files]
+    known = {os.path.normpath(path) for path in (*handbooks, *map(source.folder.path_of, source.folder.files))}
+    roots = {os.path.normpath(layer.path) for layer in source.folder.layers}
+    found: dict[str, str] = {}
+    for layer in source.folder.layers:
+        found |= _files_beside(layer, known, roots)
+    return found
+
+
+def _files_beside(layer: Layer, known: set[str], roots: set[str]) -> dict[str, str]:
+    root = layer.path
     found = {}
     size = seen = 0
-    known = {*source.folder.files, *map(os.path.normpath, source.config.handbook.files)}
     for folder, inner, names in os.walk(root, followlinks=True):
         skipped = _NOT_RUN if folder == str(root) else ("__pycache__",)
         inner[:] = [name for name in inner if not name.startswith(".") and name not in skipped]
+        inner[:] = [name for name in inner if os.path.normpath(Path(folder, name)) not in roots]
         seen += len(inner) + len(names)
         for path in (Path(folder, name) for name in names if not name.startswith((".", "README"))):
-            name = path.relative_to(root).as_posix()
-            if name in known or not path.is_file():
+            name = layer.prefix + path.relative_to(root).as_posix()
+            if os.path.normpath(path) in known or not path.is_file():
                 continue
             size += path.stat().st_size
             if size <= MAX_BYTES:

@@ -12,11 +12,16 @@ import tomlkit
 from stopgo.authoring.draft.draft import PYTHON, Draft
 from stopgo.core.errors import StopgoError
 from stopgo.policy.folder import CONFIG, LOCK, read_folder
-from stopgo.policy.lock import Pinned, parse_lock, write_lock
+from stopgo.policy.layers.locks import read_locks, write_own_lock
+from stopgo.policy.layers.marks import Key, split
+from stopgo.policy.lock import Pinned, write_lock
 from stopgo.policy.problems import Problem
+from stopgo.policy.python import package_name
 from stopgo.policy.source import Source
 
 PACKAGE = "actions/__init__.py"
+BASES = "stopgo.bases"
+_NOT_COPIED = ("notify", "broker", "sandbox")
 
 
 def moves_python(source: Source, draft: Draft) -> bool:
@@ -41,30 +46,56 @@ def _additions(source: Source, draft: Draft) -> dict[str, bytes]:
 
 
 def copy_with(source: Source, draft: Draft, copy: Path) -> None:
-    policy = source.folder.path
-    copy.mkdir()
-    for name in ("actions", "tests"):
-        if (policy / name).is_dir():
-            shutil.copytree(policy / name, copy / name, ignore=shutil.ignore_patterns(".*", "__pycache__"))
-    files = source.folder.files | _additions(source, draft) | {CONFIG: _without_secrets(source)}
-    for name, data in files.items():
-        if name != PYTHON or not moves_python(source, draft):
-            (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            (copy / name).write_bytes(data)
+    """The bases are copied into the policy's copy, so that a sandbox that is given that folder has everything."""
+    folder = source.folder
+    # A base keeps the name under which another layer's Python imports it.
+    targets = {base.prefix: copy / BASES / str(number) / package_name(base) for number, base in enumerate(folder.bases)}
+    targets[""] = copy
+    for layer in (each for each in folder.layers if not each.pack):
+        target = targets[layer.prefix]
+        files = {name: folder.files[layer.prefix + name] for name in folder.names_in(layer)}
+        bases = [base for base in folder.bases if base.prefix in layer.bases]
+        extends = [base.name if base.pack else os.path.relpath(targets[base.prefix], target) for base in bases]
+        files[CONFIG] = _without_secrets(folder.text(layer.prefix + CONFIG), extends)
+        if not layer.prefix:
+            files |= _additions(source, draft)
+            if moves_python(source, draft):
+                del files[PYTHON]
+        _write_copy(layer.path, files, target)
     write_lock(copy, source.lock, source.clauses)
     if PYTHON not in draft.files:  # The policy's own Python may read what lies beside it.
-        for path in policy.iterdir():
-            if not (copy / path.name).exists() and path.name != "drafts":
-                (copy / path.name).symlink_to(path)
+        for layer in (each for each in folder.layers if not each.pack):
+            for path in layer.path.iterdir():
+                link = targets[layer.prefix] / path.name
+                if not link.exists() and path.name != "drafts":
+                    link.symlink_to(path)
 
 
-def _without_secrets(source: Source) -> bytes:
+def _write_copy(origin: Path, files: Mapping[str, bytes], target: Path) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for name in ("actions", "tests"):
+        if (origin / name).is_dir():
+            shutil.copytree(origin / name, target / name, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    for name, data in files.items():
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).write_bytes(data)
+
+
+def _without_secrets(text: str, extends: list[str]) -> bytes:
     """stopgo.toml without the servers' addresses, commands and keys, which a replay does not need."""
-    settings = tomllib.loads(source.folder.text(CONFIG))
-    for name, server in source.config.servers.items():
-        settings["servers"][name] = {"builtin": server.builtin} if server.builtin else {"command": ["false"]}
-    kept = {name: value for name, value in settings.items() if name not in ("notify", "broker", "sandbox")}
+    settings = tomllib.loads(text)
+    for name, server in settings.get("servers", {}).items():
+        kept_server = {"builtin": server["builtin"]} if "builtin" in server else {"command": ["false"]}
+        settings["servers"][name] = kept_server if server.keys() & {"builtin", "command", "url"} else {}
+    kept = {name: value for name, value in settings.items() if name not in _NOT_COPIED}
+    if extends:
+        drop = [name for name in settings.get("drop", []) if not _is_stripped(split(name))]
+        kept |= {"extends": extends, "drop": drop}
     return tomlkit.dumps(kept).encode()
+
+
+def _is_stripped(key: Key) -> bool:
+    return key[0] in _NOT_COPIED or (key[0] == "servers" and len(key) > 2)
 
 
 def move_in(source: Source, draft: Draft, folder: Path, pins: Mapping[str, Pinned]) -> None:
@@ -77,8 +108,8 @@ def move_in(source: Source, draft: Draft, folder: Path, pins: Mapping[str, Pinne
             undo.callback(_write_atomically, policy / LOCK, files[LOCK])
         else:
             undo.callback((policy / LOCK).unlink, missing_ok=True)
-        tools = parse_lock(source.folder.text(LOCK)).tools if LOCK in files else None
-        write_lock(policy, tools, {**source.clauses, **pins})
+        tools = read_locks(source.folder, source.folder.layers).tools
+        write_own_lock(source.folder, tools, {**source.clauses, **pins})
         for name, data in _additions(source, draft).items():
             _add(policy / name, data, undo)
         # While both actions.py and actions/ exist, the policy does not load, and a live gate keeps its last good one.

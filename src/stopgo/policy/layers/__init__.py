@@ -1,1 +1,1 @@
-"""A policy that extends others: finding its bases, and merging their settings, rules and locks."""
+"""A policy that extends others: merging their settings, rules and locks."""

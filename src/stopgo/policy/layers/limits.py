@@ -9,7 +9,7 @@ from typing import Any
 from stopgo.core.reviewers import DEFAULT_GROUP
 from stopgo.policy.host_tools import HOST_TOOLS
 from stopgo.policy.layers.marks import Key, covers, fits, spell, split
-from stopgo.policy.layers.settings import LayerSettings, is_contract, leaves, merge, value_at
+from stopgo.policy.layers.settings import LayerSettings, is_contract, is_field, leaves, merge, value_at
 from stopgo.policy.problems import Problem
 
 _NAMES = (
@@ -41,6 +41,11 @@ _CLOSED = (
     "calendar",
 )
 """Tables that take no new key once a base has them, since the base relies on the defaults of the keys it left out."""
+
+_RECORD_KEYS = ("optional", "repeats", "pattern", "items")
+"""Keys that can hide a base's record from its rules: an absent table, a repeated key, a key that text does not name."""
+_COMPUTED_FIELD_KEYS = ("collect", "total", "count", "after")
+_PROVENANCE_KEYS = ("trusted", "confidential", "destination", "target", "file")
 
 _GRANTS = ("former_names", "sandbox", "broker", "review.expires", "report.claims", "report.max_returns", "report.tool")
 """Settings that can loosen a base even though it does not mention them."""
@@ -82,7 +87,10 @@ class _Base:
         name = spell(key)
         if key[0] == "servers" and key[2:] in (("command",), ("url",)) and (*key[:2], "builtin") in self._own:
             return f"`{name}` replaces a built-in server, whose changes are judged before they are real."
-        if covers(_NAMES, key) or key[-1] == "cite" or (is_contract(key) and isinstance(value, list)):
+        is_computed = is_field(key[:4]) and any((*key[:4], each) in self._own for each in _COMPUTED_FIELD_KEYS)
+        if is_computed and key not in self._values:
+            return f"`{name}` is a new key in a field that the base computes."
+        if covers(_NAMES, key) or _is_cite(key) or (is_contract(key) and isinstance(value, list)):
             return None
         if value == {} and isinstance(value_at(self._whole, key), dict):
             return None
@@ -121,6 +129,12 @@ class _Base:
             return self._has(("principals",)) and value_at(self._whole, key[:2]) is None
         if key[0] == "reviewers" and len(key) > 1 and value_at(self._whole, key[:2]) is None:
             return self._has(("reviewers",)) and self._adds_reviewer(key, value)
+        if key[0] == "records" and len(key) == 3:
+            return key[2] in _RECORD_KEYS and self._has(key[:2])
+        if key[0] == "lookups" and len(key) > 1 and value_at(self._whole, key[:2]) is None:
+            # A lookup counts as a read. That matters to provenance, and to the audit of calls that write.
+            labels = any(each[0] == "tools" and each[2:3] and each[2] in _PROVENANCE_KEYS for each in self._own)
+            return labels or ("review", "audit") in self._own
         if key[0] == "directory":
             return self._has(("directory",)) and key[1:2] != ("groups",)
         if key in (("review", "audit_tools"), ("review", "audit_group")):
@@ -137,6 +151,11 @@ class _Base:
         if key[1] == DEFAULT_GROUP:
             return True
         return key[2:] == ("members",) and not all(members) and any(member not in everyone for member in value)
+
+
+def _is_cite(key: Key) -> bool:
+    """Only the `cite` of a declaration counts. Elsewhere it may be the name of a tool, a variable or a field."""
+    return len(key) == 3 and key[2] == "cite" and key[0] in ("forms", "signoffs", "holds", "recipients", "measures")
 
 
 def _can_win(pattern: str, other: str) -> bool:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from stopgo.policy.bases import Layer
 from stopgo.policy.folder import LOCK, Folder
-from stopgo.policy.layers.bases import Layer
 from stopgo.policy.lock import Lock, Pinned, parse_lock, write_lock
 from stopgo.policy.tools import Tool
 

@@ -27,6 +27,7 @@ def merge_rules(folder: Folder, rules: RulesOf) -> list[Rule]:
         alone = _in_force([layer for layer in layers if layer is base or base.extends(layer)], rules)
         for layer in others:
             problems += _check_replaced(base, layer, rules)
+            problems += _check_declared(base, layer, rules)
             problems += _check_permits(base, layer, alone, rules)
     raise_any(problems)
     return list(_in_force(layers, rules).values())
@@ -93,13 +94,29 @@ def _check_permits(
             yield Problem(rule.file, rule.line, base.refusal(what, PERMITS))
 
 
+def _check_declared(base: LayerSettings, layer: LayerSettings, rules: RulesOf) -> Iterator[Problem]:
+    for name in _BUILT_IN_ACTIONS:
+        for key in (("actions", name), ("forms", name)):
+            if value_at(layer.table, key) is not None and (message := _shadowing(base, name, rules)):
+                yield layer.toml.problem(key, message)
+
+
+def _shadowing(base: LayerSettings, name: str, rules: RulesOf) -> str | None:
+    """An action with the name of a built-in one turns off the built-in routes, on which a base's rules may rely."""
+    relies = any(name in (rule.actions or ()) for rule in rules[base.layer.prefix])
+    if not relies or covers(base.overridable, ("actions", name)):
+        return None
+    what = f"`{name}` takes the place of a built-in action that the base's rules judge."
+    return base.refusal(what, f"actions.{name}")
+
+
 def _permits_all(rule: Rule) -> bool:
     scopes = (rule.tree[part]["op"] for part in ("principal", "action", "resource"))
     return not rule.tree["conditions"] and all(scope == "All" for scope in scopes)
 
 
 def check_actions(folder: Folder, rules: RulesOf, declared: Declarations) -> Iterator[Problem]:
-    """A class with the name of a built-in action turns off the built-in routes, on which a base's rules rely."""
+    """Refuse a layer's class that has the name of a built-in action."""
     for name in _BUILT_IN_ACTIONS:
         cls = declared.actions[name].cls if name in declared.actions else None
         if cls is None or cls.__module__.startswith("stopgo."):
@@ -107,7 +124,5 @@ def check_actions(folder: Folder, rules: RulesOf, declared: Declarations) -> Ite
         owner = folder.layer_of(problem_at(cls, folder, "").file)
         for base in read_layers(folder)[:-1]:
             is_its_own = owner.prefix in (base.layer.prefix, *base.layer.bases)
-            relies = any(name in (rule.actions or ()) for rule in rules[base.layer.prefix])
-            if relies and not is_its_own and not covers(base.overridable, ("actions", name)):
-                what = f"`{name}` takes the place of a built-in action that the base's rules judge."
-                yield problem_at(cls, folder, base.refusal(what, f"actions.{name}"))
+            if not is_its_own and (message := _shadowing(base, name, rules)):
+                yield problem_at(cls, folder, message)

@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from stopgo.policy.bases import Layer
 from stopgo.policy.folder import CONFIG, Folder
-from stopgo.policy.layers.bases import Layer
 from stopgo.policy.layers.marks import Key, split
 from stopgo.policy.problems import Problem
 from stopgo.policy.toml import Keys, TomlFile
@@ -126,8 +126,8 @@ def leaves(table: Table, above: Key = ()) -> Iterator[tuple[Key, Any]]:
     """Each value that is not a table, and each empty table. A field that is a bare name is given as its `column`."""
     for name, value in table.items():
         key = (*above, name)
-        if is_field(key):
-            value = _as_table(value)
+        if is_field(key) and isinstance(value, str):
+            value = {"column": value}
         if isinstance(value, dict) and value:
             yield from leaves(value, key)
         else:
@@ -157,7 +157,9 @@ def _merged(key: Key, old: Any, new: Any) -> Any:
     if is_contract(key) and isinstance(old, list) and isinstance(new, list):
         return [*old, *(item for item in new if item not in old)]
     if is_field(key) and (isinstance(old, dict) or isinstance(new, dict)):
-        old, new = _as_table(old), _as_table(new)
+        old = {"path": old} if isinstance(old, str) else old
+        if isinstance(new, str):
+            new = {"path" if value_at(old, ("path",)) else "column": new}
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
     if is_field(key) and any(place in new for place in _FIELD_PLACES):
@@ -165,7 +167,3 @@ def _merged(key: Key, old: Any, new: Any) -> Any:
     if len(key) == 2 and key[0] == "servers" and any(place in new for place in _SERVER_PLACES):
         return new  # Another server must not be handed the credentials of the one that it replaces.
     return old | {name: _merged((*key, name), old.get(name), value) for name, value in new.items()}
-
-
-def _as_table(field: Any) -> Any:
-    return {"column": field} if isinstance(field, str) else field

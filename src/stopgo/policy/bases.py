@@ -12,7 +12,7 @@ from stopgo.policy.files import CONFIG, read_limited, text_of
 from stopgo.policy.problems import PolicyError
 from stopgo.policy.toml import TomlFile
 
-PACKS = Path(__file__).parents[1] / "packs"
+PACKS = Path(__file__).parent / "packs"
 PACK_MARK = "stopgo:"
 SNAPSHOTS = "stopgo.packs"
 """The folder beside the lock in which `stopgo accept` keeps a copy of each pack."""
