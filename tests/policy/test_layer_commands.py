@@ -76,6 +76,12 @@ def test_a_bases_invariants_bind_a_layer_that_replaces_its_rule(cli, team):
     cli("prove", "--policy", team)
     (team / "rules/own.cedar").write_text(cap(2000))
     assert "broken" in cli("prove", "--policy", team, status=1)
+    (team / "stopgo.toml").write_text('extends = ["../base"]\ndrop = ["invariants.cap"]')
+    assert "add `invariants.cap` to `overridable`" in cli("prove", "--policy", team, status=2)
+    (base / "stopgo.toml").write_text('overridable = ["cap", "invariants.*"]')
+    assert "nothing in invariants" in cli("prove", "--policy", team)
+    (team / "stopgo.toml").write_text('extends = ["../base"]\ndrop = ["invariants.caps"]')
+    assert "Did you mean `cap`" in cli("prove", "--policy", team, status=2)
 
 
 def test_a_layer_over_the_example_pack_has_its_handbook_lock_and_python(cli, tmp_path):
@@ -156,8 +162,7 @@ def test_a_receipt_from_before_an_upgrade_is_verified_with_the_kept_pack(cli, tm
     cli("init", "team", "--extends", "stopgo:blank")
     with Gate("team").run("first") as run:
         run.finish(run.decide("Bash", {"command": "true"}), "")
-    cli("key", "new")
-    key = json.loads(cli("key", "show", "--json"))["key"]
+    key = cli("key").split()[0]
     cli("receipt", "first", "-o", "receipt.json")
     verify = ("verify", "receipt.json", "--key", key, "--policy", "team")
     cli(*verify)
@@ -187,6 +192,11 @@ def test_a_confined_command_reads_a_base_and_cannot_write_it(team, tmp_path):
     script = "cat base/rules/main.cedar; touch free base/rules/new.cedar; mv base moved"
     assert "baseline" in stopgo("run", "--policy", team, "--", "sh", "-c", script, cwd=tmp_path).stdout
     assert [(tmp_path / name).exists() for name in ("free", "base/rules/new.cedar", "moved")] == [True, False, False]
+
+
+def test_a_command_is_not_run_in_a_bases_own_folder(team):
+    done = stopgo("run", "--policy", team, "--", "true", cwd=team / "../base")
+    assert "could add rules to its own policy" in done.stderr
 
 
 def test_the_reviewers_and_the_sandbox_of_a_base_are_known_without_loading_its_rules(team):

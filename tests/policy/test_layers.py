@@ -236,6 +236,8 @@ LIFTS = [
     ('tools.pay.success.text = "ok"', "tools.pay.success.json.paid = 1", "tools.pay.success"),
     ('tools."*".confidential = true', "tools.pay.confidential = false", "tools.*.confidential"),
     ('tools."hr__*".destination = ["to"]', 'tools."*_send_mail".destination = []', "tools"),
+    ('mappings.mail = "handbook/mail"', "tools.mail__send.destination = []", "tools.mail__*"),
+    ('mappings.mail = "handbook/mail"', 'lookups.mail__search.not_found.text = "."', "lookups"),
     ("[lookups.get]", 'lookups.get.not_found.text = "."', "lookups.get"),
     ("", "former_names.Refund = []", "former_names"),
     ("", 'sandbox.write = ["/"]', "sandbox.write"),
@@ -281,6 +283,7 @@ def test_a_second_base_cannot_do_what_the_layer_may_not(tmp_path, theirs, ours, 
         ('directory.groups.cfo = ["a"]', 'directory.groups.hr = ["b"]'),
         ("", 'tools.mail.destination = ["to"]\ntools.run.shell = "line"\ntools.get.read_only = false'),
         ('tools."hr__*".confidential = true', 'tools."crm__*".confidential = ["name"]'),
+        ('mappings.mail = "handbook/mail"', 'tools.crm__send.destination = ["to"]\n[lookups.mail__search]'),
         ("", 'sandbox.hide = [".env"]\n[lookups.get]'),
     ],
 )
@@ -367,6 +370,8 @@ def test_python_cannot_take_the_name_of_a_bases_action(tmp_path):
     base(tmp_path, actions=REFUND)
     (problem,) = problems(layer(tmp_path / "team", actions=REFUND))
     assert "Two actions are named `Refund`" in problem.message
+    declared = layer(tmp_path / "declared", 'actions.Exec.tools = "run"', extends=["stopgo:coding"])
+    assert "built-in action" in problems(declared)[0].message
     (problem,) = problems(layer(tmp_path / "own", actions=REFUND.replace("Refund", "Exec"), extends=["stopgo:coding"]))
     assert (problem.file, "built-in action" in problem.message) == ("actions.py", True)
 

@@ -66,6 +66,10 @@ class Staging:
         # Symlinks are not resolved, so that a deploy which moves a link still finds the earlier stages.
         self._policy = engine.policy.source.folder.path
 
+    def _is_in_policy(self) -> bool:
+        """Whether the workspace is the folder of the policy, or of one of its bases."""
+        return any(layer.path.resolve() == self._workspace for layer in self._engine.policy.source.folder.layers)
+
     def begin(self) -> tuple[Stage, Confinement]:
         """A new stage, and a confinement with no network whose writes land in it."""
         confinement = confinement_for(self._engine.policy.current().source, self._workspace, self._state)
@@ -113,7 +117,7 @@ class Staging:
                     for path in (*confinement.protect, *confinement.hide)
                 ):
                     raise Unfit(f"`{change.path}` is protected.")
-                if self._workspace == self._policy.resolve() and ".cedar" in change.path.lower():
+                if ".cedar" in change.path.lower() and self._is_in_policy():
                     raise Unfit(f"`{change.path}` would become part of the policy.")
         except Unfit as error:
             return self._refuse(stage, by, error)

@@ -18,6 +18,7 @@ from stopgo.core.shapes import shape_at, spell
 from stopgo.policy.cedar_text import parse_rules, problem_in
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import read_limited, text_of
+from stopgo.policy.layers.invariants import without_dropped
 from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.schema import context_shape
 from stopgo.policy.source import Source
@@ -72,7 +73,7 @@ def read_invariants(source: Source) -> list[Rule]:
             elif rules.setdefault(rule.id, rule) is not rule:
                 problems.append(problem_in(rule, f"Two invariants have the id `{rule.id}`. Give each its own."))
     raise_any(problems)
-    return list(rules.values())
+    return without_dropped(source.folder, rules)
 
 
 def with_invariants(source: Source, invariants: list[Rule]) -> Policy:

@@ -75,7 +75,7 @@ def _staged(gate: "Loader", command: Sequence[str]) -> "tuple[int, CommitResult]
 def _unstaged(outline: Outline, ledger: Ledger, gate: "Loader", command: Sequence[str]) -> int:
     assert ledger.db.folder is not None
     workspace = Path.cwd().resolve()
-    if outline.folder.path.resolve() == workspace:
+    if any(layer.path.resolve() == workspace for layer in outline.folder.layers):
         raise StopgoError("The command could add rules to its own policy. Give the policy a folder of its own.")
     confinement = confinement_for(outline, workspace, ledger.db.folder)
     with ExitStack() as stack:

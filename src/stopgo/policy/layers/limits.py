@@ -11,6 +11,7 @@ from stopgo.policy.host_tools import HOST_TOOLS
 from stopgo.policy.layers.marks import Key, covers, fits, spell, split
 from stopgo.policy.layers.settings import LayerSettings, is_contract, is_field, leaves, merge, value_at
 from stopgo.policy.problems import Problem
+from stopgo.policy.tools import DEFAULT_SERVER
 
 _NAMES = (
     "timezone",
@@ -109,6 +110,11 @@ class _Base:
     def _has(self, table: Key) -> bool:
         return any(key[: len(table)] == table for key in self._own)
 
+    def _is_mapped(self, pattern: str) -> bool:
+        """Whether it can name a tool of a server for which the base has a ready mapping, which brings settings."""
+        servers = [key[1] for key in self._own if key[0] == "mappings" and len(key) == 2]
+        return any(server == DEFAULT_SERVER or _overlap(pattern, f"{server}__*") for server in servers)
+
     def _tool_objection(self, key: Key, value: Any) -> str | None:
         if len(key) < 3:
             return None
@@ -117,6 +123,8 @@ class _Base:
             is_rival = other[0] == "tools" and other[2:3] == (setting,) and _can_win(pattern, other[1])
             if is_rival and not covers(self._settings.overridable, other):
                 return f"`{spell(key)}` would win over the base's `{spell(other[:3])}`."
+        if self._is_mapped(pattern):
+            return f"`{spell(key)}` would win over the base's ready mapping."
         if covers(_ONLY_TIGHTEN, key) or (setting, value) in _STRICT_TOOL_VALUES:
             return None
         if setting == "shell" and not any(fits(pattern, tool) for tool in HOST_TOOLS):
@@ -131,6 +139,8 @@ class _Base:
             return self._has(("reviewers",)) and self._adds_reviewer(key, value)
         if key[0] == "records" and len(key) == 3:
             return key[2] in _RECORD_KEYS and self._has(key[:2])
+        if key[0] == "lookups" and key[2:3] in (("not_found",), ("side_effect",)) and self._is_mapped(key[1]):
+            return True
         if key[0] == "lookups" and len(key) > 1 and value_at(self._whole, key[:2]) is None:
             # A lookup counts as a read. That matters to provenance, and to the audit of calls that write.
             labels = any(each[0] == "tools" and each[2:3] and each[2] in _PROVENANCE_KEYS for each in self._own)
@@ -160,10 +170,14 @@ def _is_cite(key: Key) -> bool:
 
 def _can_win(pattern: str, other: str) -> bool:
     """Whether some tool could match both patterns, and take its setting from the first."""
+    is_as_specific = "*" not in pattern or ("*" in other and len(pattern) >= len(other))
+    return is_as_specific and _overlap(pattern, other)
+
+
+def _overlap(pattern: str, other: str) -> bool:
+    """Whether some tool could match both. `other` holds a `*` if `pattern` does."""
     if "*" not in pattern:
         return fits(other, pattern)
-    if "*" not in other or len(pattern) < len(other):
-        return False
     start, *_, end = pattern.split("*")
     other_start, *_, other_end = other.split("*")
     same_start = start.startswith(other_start) or other_start.startswith(start)

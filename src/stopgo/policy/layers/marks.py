@@ -8,6 +8,8 @@ Key = tuple[str, ...]
 
 PERMITS = "permits"
 """The mark that lets a layer add permits to a base that lists its own."""
+INVARIANTS = "invariants"
+"""An invariant is named as `invariants.ID`, since it may have the id of a rule."""
 
 
 def split(dotted: str) -> Key:

@@ -7,7 +7,7 @@ from stopgo.core.errors import did_you_mean
 from stopgo.core.rules import Rule
 from stopgo.policy.declarations import Declarations
 from stopgo.policy.folder import Folder
-from stopgo.policy.layers.marks import PERMITS, covers, marks_rule, spell, split
+from stopgo.policy.layers.marks import INVARIANTS, PERMITS, covers, marks_rule, spell, split
 from stopgo.policy.layers.settings import LayerSettings, leaves, read_layers, value_at
 from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.python import problem_at
@@ -54,7 +54,9 @@ def _unknown_drops(layer: LayerSettings, layers: Sequence[LayerSettings], rules:
     bases = [each for each in layers if layer.extends(each)]
     ids = {rule.id for base in bases for rule in rules[base.layer.prefix]}
     for name in layer.drop:
-        if name not in ids and not (split(name) and any(value_at(b.table, split(name)) is not None for b in bases)):
+        key = split(name)
+        is_setting = bool(key) and any(value_at(base.table, key) is not None for base in bases)
+        if name not in ids and not is_setting and key[:1] != (INVARIANTS,):
             tables = {spell(key[:2]) for base in bases for key, _ in leaves(base.table)}
             message = f"No base has a rule or a setting `{name}` to drop.{did_you_mean(name, ids | tables)}"
             yield layer.toml.problem(("drop",), message)
