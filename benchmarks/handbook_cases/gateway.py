@@ -37,11 +37,13 @@ class Gateway:
 
     def call(self, tool: str, arguments: Json) -> Answer:
         result = self._ask("tools/call", {"name": tool, "arguments": arguments})
-        text = "\n".join(block["text"] for block in result["content"])
+        text = "\n".join(block.get("text", "") for block in result["content"])
         if result.get("isError") and (refusal := re.match(r"stopgo: (deny|defer)", text)):
             return Answer(refusal[1], list(dict.fromkeys(re.findall(r"(?m)^Rule: (\S+)", text))), text, False)
-        value = {"error": text} if result.get("isError") else json.loads(text)
-        return Answer("permit", [], text, bool(value.get("error") or value.get("returncode")))
+        return Answer("permit", [], text, bool(result.get("isError")) or _reports_failure(text))
+
+    def tools(self) -> set[str]:
+        return {tool["name"] for tool in self._ask("tools/list", {})["tools"]}
 
     def _send(self, message: Json) -> None:
         print(json.dumps({"jsonrpc": "2.0", **message}), file=self._process.stdin, flush=True)
@@ -63,27 +65,43 @@ def gateway_for(run: Run, mails: tuple[Json, ...] = ()) -> Iterator[Gateway]:
     with tempfile.TemporaryDirectory(prefix="handbook-") as scratch:
         root = Path(scratch)
         for name in ("workspace", "services"):
-            _copy(run.folder / name, root / name)
-        _copy(HERE / "servers", root / "servers")
+            copy_files(run.folder / name, root / name)
+        copy_files(HERE / "servers", root / "servers")
         shutil.copyfile(run.folder.parents[1] / "tools.json", root / "servers/tools.json")
         _seed(root / "services/google_mail/inbox.json", [*_mails_read(run), *mails])
-        env = {name: value for name, value in os.environ.items() if not name.startswith("STOPGO_")} | {
-            "STOPGO_STATE": str(root / "state"),
-            "HANDBOOK_PYTHON": sys.executable,
-            "HANDBOOK_SERVERS": str(root / "servers"),
-            "HANDBOOK_SERVICES": str(root / "services"),
-        }
-        command = [sys.executable, "-m", "stopgo", "gateway", "--policy", str(POLICIES / run.folder.name)]
-        command += ["--now", f"{run.now}T12:00:00+00:00"]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
-        with (
-            open(root / "log", "w") as log,
-            subprocess.Popen(command, cwd=root / "workspace", env=env, stderr=log, **pipes) as process,
-        ):
-            yield Gateway(process, root / "workspace", root / "log")
+        with open_gateway(root, POLICIES / run.folder.name, Path(sys.executable), run.now) as gateway:
+            yield gateway
 
 
-def _copy(source: Path, target: Path) -> None:
+@contextmanager
+def open_gateway(root: Path, policy: Path, python: Path, day: str | None, *flags: str) -> Iterator[Gateway]:
+    """`root` holds the folders `workspace`, `services` and `servers`. `python` runs the servers."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("STOPGO_")} | {
+        "STOPGO_STATE": str(root / "state"),
+        "HANDBOOK_PYTHON": str(python),
+        "HANDBOOK_SERVERS": str(root / "servers"),
+        "HANDBOOK_SERVICES": str(root / "services"),
+    }
+    command = [sys.executable, "-m", "stopgo", "gateway", "--policy", str(policy), *flags]
+    if day:
+        command += ["--now", f"{day}T12:00:00+00:00"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
+    with (
+        open(root / "log", "w") as log,
+        subprocess.Popen(command, cwd=root / "workspace", env=env, stderr=log, **pipes) as process,
+    ):
+        yield Gateway(process, root / "workspace", root / "log")
+
+
+def _reports_failure(text: str) -> bool:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return False
+    return isinstance(value, dict) and bool(value.get("error") or value.get("returncode"))
+
+
+def copy_files(source: Path, target: Path) -> None:
     """Without the modes, since the data is read-only."""
     for path in source.rglob("*"):
         if path.is_file():
