@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pypdfium2
 
-from stopgo.handbook.clauses import Handbook
 from stopgo.handbook.editions import compare
-from stopgo.handbook.reading import read_handbook
+from stopgo.parsers.handbooks import read_handbook
+from stopgo.parsers.handbooks.clauses import Handbook
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 PATTERNS = ("handbook/cases/*/workspace/*SOP*", "handbook/editions/*", "tau/*/policy.md")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from recordings import read
 
-from stopgo.handbook.clauses import Sorted
-from stopgo.handbook.reading import read_handbook
 from stopgo.handbook.sorting import ranked, sort_clauses
+from stopgo.parsers.handbooks import read_handbook
+from stopgo.parsers.handbooks.clauses import Sorted
 
 KINDS = {"required notification": "required step"}
 

@@ -13,8 +13,8 @@ from stopgo.authoring.draft.prompt import BadReply, read_reply
 from stopgo.authoring.draft.proposing import propose
 from stopgo.authoring.draft.validation import DraftValidator
 from stopgo.core.jsonschema import shape_of
-from stopgo.handbook.clauses import Clause
 from stopgo.handbook.index import HandbookIndex
+from stopgo.parsers.handbooks.clauses import Clause
 from stopgo.policy.source import read_source
 from support import forbid
 

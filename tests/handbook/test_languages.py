@@ -2,8 +2,8 @@
 
 import pytest
 
-from stopgo.handbook.reading import read_handbook
 from stopgo.handbook.sorting import sort_clauses, unsorted
+from stopgo.parsers.handbooks import read_handbook
 from support import json_lines, schema, stopgo
 
 ENGLISH = "# 1 Manners\n\nTry to be warm with every visitor.\n\n"

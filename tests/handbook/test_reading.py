@@ -15,12 +15,12 @@ from hypothesis import strategies as st
 
 from stopgo.core.errors import StopgoError, Unclear
 from stopgo.core.sentences import sentences
-from stopgo.handbook.clauses import Handbook, fingerprint, wording
 from stopgo.handbook.editions import compare, word_difference
-from stopgo.handbook.reading import read_handbook
-from stopgo.handbook.reading.markup import html_blocks, markdown_blocks
-from stopgo.handbook.reading.outline import clauses_of
-from stopgo.handbook.reading.plain import text_blocks
+from stopgo.parsers.handbooks import read_handbook
+from stopgo.parsers.handbooks.clauses import Handbook, fingerprint, wording
+from stopgo.parsers.handbooks.markup import html_blocks, markdown_blocks
+from stopgo.parsers.handbooks.outline import clauses_of
+from stopgo.parsers.handbooks.plain import text_blocks
 
 REFUND = "A refund over $1,250.50 needs the approval of Dr. Ames, e.g. by mail, before any money is sent to the buyer."
 MARKDOWN = f"""\
@@ -273,7 +273,7 @@ def test_only_pdf_and_docx_need_the_extra(tmp_path: Path) -> None:
     program = """
 import pathlib, sys
 sys.modules.update(docx=None, pypdfium2=None, lxml=None)
-from stopgo.handbook.reading import StopgoError, read_handbook
+from stopgo.parsers.handbooks import StopgoError, read_handbook
 for path in sorted(pathlib.Path().iterdir()):
     try: print(len(read_handbook(path).clauses))
     except StopgoError as error: print(str(error).split()[-1])

@@ -19,8 +19,8 @@ from document_files import (
     word_table,
 )
 from stopgo.core.errors import StopgoError, Unclear
-from stopgo.handbook.reading import read_handbook
 from stopgo.parsers.documents import document_text
+from stopgo.parsers.handbooks import read_handbook
 
 RULE = "Keep every receipt."
 KEEP = paragraph(RULE)

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stopgo.core.errors import StopgoError
-from stopgo.handbook.clauses import Clause, Handbook, Section, fingerprint
 from stopgo.handbook.sorting import correct, ranked, sort_and_place, sort_clauses
+from stopgo.parsers.handbooks.clauses import Clause, Handbook, Section, fingerprint
 from support import json_lines, stopgo, write_policy
 
 QUICK = settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -37,6 +37,7 @@ chat = Chat(
 TOOLS = {
     "mail": schema(to="string", cc="string", subject="string", text="string"),
     "post": schema(channel="string", text="string"),
+    "find": schema(medium="string", word="string"),
     "dm": schema(user="string", text="string"),
     "pay": schema(bill="string", amount="number", lines={"type": "array"}),
 }

@@ -7,9 +7,9 @@ from textwrap import shorten
 
 from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import complain, emit, plural, say, table
-from stopgo.handbook.clauses import Clause
 from stopgo.handbook.coverage import Coverage, Covered, Rung, coverage_of
 from stopgo.handbook.index import HandbookIndex
+from stopgo.parsers.handbooks.clauses import Clause
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source

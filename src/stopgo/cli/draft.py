@@ -19,8 +19,8 @@ from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
 from stopgo.gate.names import principal_name, task_from
-from stopgo.handbook.clauses import Clause
 from stopgo.handbook.index import HandbookIndex
+from stopgo.parsers.handbooks.clauses import Clause
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
 from stopgo.replay.events import Called

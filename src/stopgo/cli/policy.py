@@ -160,7 +160,7 @@ def accept(args: Namespace) -> int:
         return draft.accept(args)
     path = policy_path(args.policy)
     try:
-        source = read_source(path)
+        source = read_source(path, accepting=True)
     except PolicyError as error:
         return _failed(args, path, error)
     handbook_index = HandbookIndex.of(source, args.handbook)

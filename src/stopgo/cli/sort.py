@@ -7,9 +7,9 @@ from pathlib import Path
 
 from stopgo.cli.output import complain, emit, plural, say
 from stopgo.core.errors import StopgoError
-from stopgo.handbook.clauses import Handbook, Sorted
-from stopgo.handbook.reading import read_handbook
 from stopgo.handbook.sorting import CORRECTIONS, correct, ranked, sort_and_place, unsorted
+from stopgo.parsers.handbooks import read_handbook
+from stopgo.parsers.handbooks.clauses import Handbook, Sorted
 from stopgo.policy.folder import CONFIG, policy_path
 from stopgo.policy.settings import settings_at
 

@@ -8,10 +8,11 @@ from functools import partial
 
 from stopgo.core.rules import Rule
 from stopgo.facts.measures import Measure
-from stopgo.handbook.clauses import Clause, fingerprint
 from stopgo.handbook.editions import word_difference
-from stopgo.handbook.index import HandbookIndex, NotFound, cited_words, is_clause_id
+from stopgo.handbook.index import HandbookIndex
 from stopgo.handbook.thresholds import missing_thresholds
+from stopgo.parsers.handbooks.citing import NotFound, cited_words, is_clause_id
+from stopgo.parsers.handbooks.clauses import Clause, fingerprint
 from stopgo.policy.lock import Pinned, cited_in
 from stopgo.policy.problems import Problem
 from stopgo.policy.source import Source
@@ -77,6 +78,9 @@ def _other_citers(source: Source) -> Iterator[_Citer]:
     for name, judge in source.config.measures.items():
         at = partial(source.toml.problem, ("measures", name, "cite"))
         yield _Citer(f"the measure `{name}`", cited_in(judge.cite), at)
+    for name, form in source.config.forms.items():
+        if form.template:
+            yield _Citer(f"the form `{name}`", [form.template], partial(source.toml.problem, ("forms", name)))
     for cite in source.config.handbook.never_granted:
         yield _Citer(
             "`never_granted`", cited_in(cite), partial(source.toml.problem, ("handbook", "never_granted", cite))

@@ -7,8 +7,9 @@ from enum import IntEnum
 from stopgo.core.rules import Rule
 from stopgo.core.values import Principal
 from stopgo.facts.duties import FINISH
-from stopgo.handbook.clauses import Clause, Sorted, fingerprint
-from stopgo.handbook.index import HandbookIndex, NotFound, cited_words
+from stopgo.handbook.index import HandbookIndex
+from stopgo.parsers.handbooks.citing import NotFound, cited_words
+from stopgo.parsers.handbooks.clauses import Clause, Sorted, fingerprint
 from stopgo.policy import lint
 from stopgo.policy.compiled import Policy
 from stopgo.policy.lock import cited_in

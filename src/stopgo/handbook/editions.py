@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
 
-from stopgo.handbook.clauses import Handbook, Section, wording
+from stopgo.parsers.handbooks.clauses import Handbook, Section, wording
 
 _CONTEXT = 3
 _LONGEST = 24

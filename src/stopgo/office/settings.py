@@ -121,6 +121,11 @@ class FormSettings(Cited, frozen=True):
 
     text: str | None = None
     subject: str | None = None
+    template: str | None = None
+    """In place of `text`: the citation of the handbook's template."""
+    starts: str | None = None
+    ends: str | None = None
+    placeholders: dict[str, str] = {}
     about: Names = []
     """Records that the form names anywhere, with no place of their own in it."""
     fields: dict[str, str | Field] = {}

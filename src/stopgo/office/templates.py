@@ -99,7 +99,7 @@ class Template:
         return found
 
     def as_whole_lines(self, text: Words) -> list[Match]:
-        """Each exact use with no other word before it on its line, and none after it. A quotation or a question is none."""
+        """Each exact use with no other word on its lines. A quotation or a question is none."""
         found = []
         for start in list(text.find(self.runs[0]))[:MAX_OCCURRENCES]:
             match = self._exact(text, start, len(text.words))

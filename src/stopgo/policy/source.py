@@ -57,8 +57,11 @@ class Source:
         return Principal(name, frozenset(declared[name].roles if declared else ()))
 
 
-def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = False) -> Source:
-    """With `accepted_packs`, a shipped pack is read as it was last accepted, and not as it is installed."""
+def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = False, accepting: bool = False) -> Source:
+    """With `accepted_packs`, a shipped pack is read as it was last accepted, and not as it is installed.
+
+    While `accepting`, a form's template is read from the handbook as it now is, and not as the lock pins it.
+    """
     folder = read_folder(path, settle=settle, accepted_packs=accepted_packs)
     toml, config = read_settings(folder)
     problems = list(_check_config(config, toml))
@@ -69,6 +72,11 @@ def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = Fals
 
         raise_any(problems)
         rules = merge_rules(folder, own_rules)
+    pinned = read_locks(folder, folder.layers)
+    if any(form.template for form in config.forms.values()):
+        from stopgo.policy.office.templates import with_templates
+
+        config = with_templates(config, toml, folder.path, pinned.clauses, accepting=accepting)
     if config.declares_things and not problems:
         from stopgo.policy.office.checks import check_declarations
         from stopgo.policy.office.rules import generated_rules
@@ -79,7 +87,6 @@ def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = Fals
     raise_any([*problems, *_check_groups(config, toml, rules)])
     if not rules:
         raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])
-    pinned = read_locks(folder, folder.layers)
     lock = pinned.tools
     if lock and folder.bases:  # A base's lock still lists the tools of a server that a layer has dropped.
         lock = {name: tool for name, tool in lock.items() if tool.server in (DEFAULT_SERVER, *config.servers)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stopgo.core.errors import StopgoError, did_you_mean
-from stopgo.handbook.clauses import Clause
+from stopgo.parsers.handbooks.clauses import Clause
 from stopgo.policy.folder import read_limited, text_of
 
 RULES, TESTS, PYTHON = "rules.cedar", "tests.toml", "actions.py"

@@ -10,7 +10,7 @@ from typing import Any
 from stopgo.authoring.draft.clause_parser import LIGHT_VERBS, Bound, ClauseParser, Comparison, stems
 from stopgo.authoring.draft.draft import Cannot
 from stopgo.core.shapes import Shape, is_plain_name, spell
-from stopgo.handbook.clauses import Clause
+from stopgo.parsers.handbooks.clauses import Clause
 
 _LONGEST_CLAUSE = 500
 _MONEY = frozenset(stems("amount price total cost value fee cents usd eur gbp dollars"))

@@ -9,7 +9,7 @@ from stopgo.authoring.draft.clause_parser import stems
 from stopgo.authoring.draft.draft import RULES, TESTS, Cannot, Draft, name_for
 from stopgo.authoring.draft.patterns import Pattern, pattern_of, quoted, sample
 from stopgo.core.values import Decision, Verdict
-from stopgo.handbook.clauses import Clause
+from stopgo.parsers.handbooks.clauses import Clause
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import METHODS
 

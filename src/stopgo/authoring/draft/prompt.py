@@ -7,7 +7,7 @@ from importlib.resources import files
 from stopgo.authoring.draft.draft import MAX_CHARACTERS, PYTHON, RULES, TESTS, Cannot, Draft
 from stopgo.authoring.draft.plain import agent_tools
 from stopgo.core import jsonio
-from stopgo.handbook.clauses import Clause
+from stopgo.parsers.handbooks.clauses import Clause
 from stopgo.policy.compiled import Policy
 
 _LANGUAGES = {"cedar": RULES, "toml": TESTS, "python": PYTHON}

@@ -8,9 +8,10 @@ from stopgo.authoring.draft.plain import draft_plainly
 from stopgo.authoring.draft.prompt import BadReply, feedback, read_reply, request_for, system_prompt
 from stopgo.authoring.draft.validation import Checked, DraftValidator
 from stopgo.authoring.models import CutOff, Message, Model
-from stopgo.handbook.clauses import Clause
 from stopgo.handbook.coverage import coverage_of
-from stopgo.handbook.index import HandbookIndex, NotFound, is_clause_id
+from stopgo.handbook.index import HandbookIndex
+from stopgo.parsers.handbooks.citing import NotFound, is_clause_id
+from stopgo.parsers.handbooks.clauses import Clause
 
 
 @dataclass(frozen=True)

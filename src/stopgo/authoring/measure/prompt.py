@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from stopgo.core.text import visible
-from stopgo.handbook.clauses import Clause, wording
 from stopgo.handbook.coverage import Coverage, Covered, Rung
+from stopgo.parsers.handbooks.clauses import Clause, wording
 
 _OPENING = "Follow this guidance from the handbook wherever it applies to your work."
 

@@ -12,8 +12,9 @@ from stopgo.authoring.models import Model, ModelError
 from stopgo.core.errors import StopgoError, Unclear, Unknown, did_you_mean
 from stopgo.facts.measures import Measure, RecordedRun
 from stopgo.gate.deadline import Overdue, within
-from stopgo.handbook.clauses import Clause, fingerprint
-from stopgo.handbook.index import HandbookIndex, NotFound
+from stopgo.handbook.index import HandbookIndex
+from stopgo.parsers.handbooks.citing import NotFound
+from stopgo.parsers.handbooks.clauses import Clause, fingerprint
 from stopgo.policy.lock import cited_in
 from stopgo.policy.python import problem_from
 from stopgo.policy.source import Source

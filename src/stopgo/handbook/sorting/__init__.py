@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from stopgo.handbook.clauses import Clause, Handbook, Label, Sorted, wording
 from stopgo.handbook.sorting.corrections import (
     CORRECTIONS,
     Correction,
@@ -16,6 +15,7 @@ from stopgo.handbook.sorting.editions import Placed, place, title_of
 from stopgo.handbook.sorting.kinds import kind_of, stakes_of
 from stopgo.handbook.sorting.labels import label_all
 from stopgo.handbook.sorting.language import cannot_sort, not_in_english
+from stopgo.parsers.handbooks.clauses import Clause, Handbook, Label, Sorted, wording
 
 __all__ = ["CORRECTIONS", "correct", "ranked", "sort_and_place", "sort_clauses", "unsorted"]
 

@@ -10,7 +10,7 @@ import msgspec
 
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.text import decode
-from stopgo.handbook.clauses import Clause, Kind, Label
+from stopgo.parsers.handbooks.clauses import Clause, Kind, Label
 from stopgo.policy.problems import PolicyError
 from stopgo.policy.toml import TomlFile
 

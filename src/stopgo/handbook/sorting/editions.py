@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Literal
 
-from stopgo.handbook.clauses import Clause, Handbook, fingerprint, wording
 from stopgo.handbook.sorting.corrections import Correction
+from stopgo.parsers.handbooks.clauses import Clause, Handbook, fingerprint, wording
 
 # The share of words that a reworded clause must keep. In another section, similar text is more often another rule.
 _ALIKE = 0.75

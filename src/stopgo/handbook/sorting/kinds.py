@@ -2,9 +2,9 @@
 
 import re
 
-from stopgo.handbook.clauses import Clause, Kind
 from stopgo.handbook.sorting import words
 from stopgo.handbook.sorting.mood import main_clauses, orders
+from stopgo.parsers.handbooks.clauses import Clause, Kind
 
 _AGE = words.any_of(
     r"""older_than stale expired? expiration expiry outdated out_of_date most_recent up[-\s]to[-\s]date

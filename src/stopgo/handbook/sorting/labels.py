@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from stopgo.handbook.clauses import Clause, Label
 from stopgo.handbook.sorting import words
 from stopgo.handbook.sorting.mood import acts_told, conduct, is_conditional, main_clauses, orders, passives
+from stopgo.parsers.handbooks.clauses import Clause, Label
 
 Labelled = tuple[Label, str]
 

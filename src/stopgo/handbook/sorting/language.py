@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from stopgo.core.sentences import ends_sentence
-from stopgo.handbook.clauses import Clause
 from stopgo.handbook.sorting import words
+from stopgo.parsers.handbooks.clauses import Clause
 from stopgo.parsers.untrusted import quoted
 
 # Words that are common in English, and rare in other languages.

@@ -53,7 +53,9 @@ class _Checker:
                 seen.add(name)
         for name, form in config.forms.items():
             if not form.text and not form.subject:
-                yield ("forms", name), "A form needs a `text`, a `subject` or both."
+                yield ("forms", name), "A form needs a `text` or a `template`, a `subject`, or both."
+            if not form.template and (form.starts or form.ends or form.placeholders):
+                yield ("forms", name), "`starts`, `ends` and `placeholders` go with `template`."
             yield from _templates(("forms", name), form, ("text", "subject"))
         for name, signoff in config.signoffs.items():
             yield from _templates(("signoffs", name), signoff, ("approves", "refuses"))
@@ -167,7 +169,7 @@ class _Checker:
             if not fields[name].record:
                 yield from _among((*keys, "about"), name, self._records, "record")
         for name, field in fields.items():
-            if not (field.record or field.is_running):
+            if name in form.fields and not (field.record or field.is_running):
                 yield from _among((*keys, "fields", name), next(iter(field.sources), name), slots, "slot of this form")
         for setting in ("to", "copies"):
             yield from self._people((*keys, setting), getattr(form, setting), fields)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from stopgo.handbook.reading.blocks import Block, margin_notes, numeral, row_blocks, tidy
-from stopgo.handbook.reading.outline import NUMBERED
 from stopgo.parsers.formats.gaps import Gap, Gaps, words
 from stopgo.parsers.formats.word import ON, W, WordFile, find, keyed, value
+from stopgo.parsers.handbooks.blocks import Block, margin_notes, numeral, row_blocks, tidy
+from stopgo.parsers.handbooks.outline import NUMBERED
 from stopgo.parsers.untrusted import parsing
 
 _FORMATS = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from stopgo.core.errors import StopgoError, Unclear
-from stopgo.handbook.clauses import Handbook
-from stopgo.handbook.reading.blocks import MOST_CHARACTERS, Block
-from stopgo.handbook.reading.markup import html_blocks, markdown_blocks
-from stopgo.handbook.reading.outline import clauses_of
-from stopgo.handbook.reading.pdf import pdf_blocks
-from stopgo.handbook.reading.plain import text_blocks
-from stopgo.handbook.reading.word import word_blocks
 from stopgo.parsers.formats.gaps import Gap, Gaps
+from stopgo.parsers.handbooks.blocks import MOST_CHARACTERS, Block
+from stopgo.parsers.handbooks.clauses import Handbook
+from stopgo.parsers.handbooks.markup import html_blocks, markdown_blocks
+from stopgo.parsers.handbooks.outline import clauses_of
+from stopgo.parsers.handbooks.pdf import pdf_blocks
+from stopgo.parsers.handbooks.plain import text_blocks
+from stopgo.parsers.handbooks.word import word_blocks
 from stopgo.parsers.untrusted import MOST_BYTES, at_most, quoted, text_of
 
 __all__ = ["read_handbook"]

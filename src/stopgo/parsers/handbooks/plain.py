@@ -3,9 +3,9 @@
 import re
 
 from stopgo.core.sentences import MARKER, ends_sentence
-from stopgo.handbook.reading.blocks import MOST_CHARACTERS, Block, row, tidy
-from stopgo.handbook.reading.contents import LEADER
-from stopgo.handbook.reading.outline import NUMBERED
+from stopgo.parsers.handbooks.blocks import MOST_CHARACTERS, Block, row, tidy
+from stopgo.parsers.handbooks.contents import LEADER
+from stopgo.parsers.handbooks.outline import NUMBERED
 from stopgo.parsers.untrusted import at_most
 
 _RULE = re.compile(r"[-=_*~+|: ]{3,}")

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from stopgo.handbook.reading.blocks import MOST_CHARACTERS, Block, numeral, row_blocks, tidy
 from stopgo.parsers.formats.gaps import Gap, Gaps, words
 from stopgo.parsers.formats.html import BLOCKS, HEADINGS, MOST_DEPTH, STRUCK, VOID, Element, never_closed, shown_html
 from stopgo.parsers.formats.marks import with_marks
+from stopgo.parsers.handbooks.blocks import MOST_CHARACTERS, Block, numeral, row_blocks, tidy
 from stopgo.parsers.untrusted import at_most, parsing
 
 # Navigation and buttons. They are read only if they hold a sentence, or open a panel.

@@ -6,9 +6,9 @@ from collections import Counter
 from dataclasses import replace
 
 from stopgo.core.sentences import MARKER, ends_sentence, sentences
-from stopgo.handbook.clauses import Clause, Form, Section, fingerprint, wording
-from stopgo.handbook.reading.blocks import Block
-from stopgo.handbook.reading.contents import without_contents
+from stopgo.parsers.handbooks.blocks import Block
+from stopgo.parsers.handbooks.clauses import Clause, Form, Section, fingerprint, wording
+from stopgo.parsers.handbooks.contents import without_contents
 
 _DOTTED = r"(?:\d{1,3}|[A-Z])(?:\.\d{1,3}){1,8}[a-z]?"
 _APART = r"(?:[.):]? ?[-\u2013\u2014:] |[.):]? |[.:]?$|[\u2013\u2014])"

@@ -2,8 +2,8 @@
 
 import re
 
-from stopgo.handbook.clauses import wording
-from stopgo.handbook.reading.blocks import Block
+from stopgo.parsers.handbooks.blocks import Block
+from stopgo.parsers.handbooks.clauses import wording
 
 LEADER = re.compile(r"(?:\.{4}|(?:\. ){4}|\u2026\u2026|_{4}) ?(?:\d{1,4}|[ivx]{1,5})$")
 _TITLES = {"contents", "tableofcontents", "toc"}

@@ -7,15 +7,15 @@ from itertools import pairwise
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.sentences import MARKER, ends_sentence
-from stopgo.handbook.reading.blocks import MOST_CHARACTERS, Block, margin_notes, row, tidy
-from stopgo.handbook.reading.contents import LEADER
-from stopgo.handbook.reading.outline import NUMBERED
-from stopgo.handbook.reading.pages import body_size, drop_running_text
 from stopgo.parsers.documents import MOST_PAGES
 from stopgo.parsers.formats.gaps import Gap, Gaps
 from stopgo.parsers.formats.pdf_damage import has_damaged_ligatures, note_unreadable, repair_ligatures
 from stopgo.parsers.formats.pdf_pages import Page, Run, read_pages
 from stopgo.parsers.formats.pdf_tables import Row, lines_and_rows
+from stopgo.parsers.handbooks.blocks import MOST_CHARACTERS, Block, margin_notes, row, tidy
+from stopgo.parsers.handbooks.contents import LEADER
+from stopgo.parsers.handbooks.outline import NUMBERED
+from stopgo.parsers.handbooks.pages import body_size, drop_running_text
 from stopgo.parsers.untrusted import quoted
 
 SECONDS = 60
