@@ -14,11 +14,7 @@ from fault_parts.fork_server import TIMEOUT
 
 
 class Gateway:
-    """A gateway process, and an MCP client for it that several threads can use at once.
-
-    A gateway may answer a call just before it records the outcome. So the oracle asks for an outcome only once the
-    gateway has run a call that was sent after that answer, or has exited cleanly.
-    """
+    """A gateway process, and an MCP client for it that several threads can use at once."""
 
     name = "the gateway"
 
@@ -27,8 +23,6 @@ class Gateway:
         self._scenario = scenario
         self._ids = itertools.count(1)
         self._waiting = {}
-        self._unconfirmed = set()
-        """The ids of the answered payments whose outcomes the oracle does not ask for yet."""
         self._lock, self._writing = threading.Lock(), threading.Lock()
         server = (sys.executable, "-IS", bank.__file__, scenario.folder)
         self.process = scenario.start(
@@ -42,10 +36,8 @@ class Gateway:
 
     def begin(self, payment):
         """Send a call, and return a function that waits for its answer."""
-        with self._lock:
-            earlier = set(self._unconfirmed)
         pending = self._ask("tools/call", name="pay", arguments=payment._asdict())
-        return lambda: self._answer(payment, pending.result(TIMEOUT), earlier)
+        return lambda: self._answer(payment, pending.result(TIMEOUT))
 
     def pay(self, payment):
         return self.begin(payment)()
@@ -58,26 +50,17 @@ class Gateway:
 
     def __exit__(self, *_):
         self.process.stdin.close()
-        if self.process.wait() == 0:
-            self._require_outcomes(set(self._unconfirmed))
+        self.process.wait()
         self._reader.join(TIMEOUT)
 
-    def _answer(self, payment, response, earlier):
+    def _answer(self, payment, response):
         if response is None:
             return self._scenario.unanswered(payment)
         text = response["error"]["message"] if "error" in response else response["result"]["content"][0]["text"]
         if text == "paid":
-            self._require_outcomes(earlier)
-            if not self._scenario.outcomes_may_fail:
-                with self._lock:
-                    self._unconfirmed.add(payment.id)
-            return self._scenario.paid(payment, outcome=False)
+            # A ceiling counts each payment, so its outcome must be on disk before the answer.
+            return self._scenario.paid(payment, outcome=not self._scenario.outcomes_may_fail)
         return self._scenario.refused(text)
-
-    def _require_outcomes(self, payment_ids):
-        with self._lock:
-            self._unconfirmed -= payment_ids
-        self._scenario.told(*(("outcome", name) for name in payment_ids))
 
     def _ask(self, method, **params):
         pending = Future()
