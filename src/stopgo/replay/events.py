@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from stopgo.core.values import Action, Call, Outcome, Result
+from stopgo.gate.effects.workspace import Staged
 from stopgo.ledger.halts import Scope
 
 
@@ -62,6 +63,9 @@ class Called(Struct, frozen=True):
     """An action with its facts, in place of a call."""
     namespace: str | None = None
     """The namespace or the MCP server that the recording gives beside the tool's name."""
+    has_files: bool = False
+    """Rules may read the files under `cwd`. Only an example has any."""
+    staged: Staged | None = None
 
 
 class Returned(Struct, frozen=True):

@@ -47,6 +47,10 @@ class Replayer:
         self._runs: dict[str, _Run] = {}
 
     @property
+    def ledger(self) -> Ledger:
+        return self._engine.ledger
+
+    @property
     def runs(self) -> int:
         return len(self._runs)
 
@@ -134,6 +138,8 @@ class Replayer:
             cwd=event.cwd,
             workspace=event.workspace,
             home=event.home or _home_above(event.cwd),
+            local=event.has_files,
+            staged=event.staged,
         )
 
     def _decide(self, run: _Run, event: Called) -> Decision:
