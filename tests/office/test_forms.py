@@ -118,3 +118,16 @@ def test_the_directory_says_who_is_inside_and_in_which_group(company):
     assert company.call("mail", to="tom@corp.test", text="B-1") == company.post("B-1", "c2") == []
     assert company.call("dm", user="u2", text="S-1") == company.post("S-1", "c2") == ["group"]
     assert company.call("mail", to="ida@corp.test", text="S-1") == company.post("S-1") == []
+
+
+def test_a_form_can_have_several_wordings_and_an_exception_among_its_recipients(company):
+    company.open('[forms.f]\ntext = ["PAY NOW: {}", "URGENT PAYMENT: {}"]\nto = ["inside", "not:#general"]')
+    assert company.post("PAY NOW: it", "c2") == company.post("URGENT PAYMENT: it", "c2") == ["f.to"]
+    assert company.post("URGENT PAYMENT: it") == []
+
+
+def test_a_mail_is_about_its_recipient_before_a_name_elsewhere_in_its_body(company):
+    toml = '[forms.f]\nsubject = "Account closed"\nabout = "supplier"'
+    company.open(toml, forbid("r", "f", 'context.supplier.state == "Blocked"'))
+    assert letter(company, subject="Account closed", text="Ask Quarry Freight.") == []
+    assert letter(company, "pay@quarry.test", "Account closed", "Ask Larch Paper.") == ["r"]

@@ -127,3 +127,28 @@ def test_a_record_can_lie_behind_a_search(company):
     company.wrote("ticket", "ida", "C-1 State: Open")
     company.wrote("ticket", "ida", "C-12 State: Closed")
     assert [company.post(text) for text in ("C-1", "C-12", "C-9")] == [[], ["shut"], []]
+
+
+@pytest.mark.parametrize(
+    ("field", "condition"),
+    [
+        ('{ minus = ["paid", "bill.amount"] }', 'context.it == decimal("120.05")'),
+        ('{ percent = ["paid", "bill.amount"] }', 'context.it == decimal("110.0")'),
+        ('{ times = ["paid", "100"], type = "integer" }', "context.it == 132055"),
+        ('{ path = "lines.0", type = "weekday" }', 'context.it == "Sunday"'),
+        ('{ path = "lines.0", type = "clock" }', "context.it == 130"),
+        ('{ path = "lines.0", type = "is business day" }', "!context.it"),
+    ],
+)
+def test_a_field_can_be_calculated_or_read_by_the_calendar(company, field, condition):
+    toml = f"""
+        [actions.payment]
+        tools = "pay"
+        fields.bill = {{ path = "bill", record = "bill" }}
+        fields.paid = {{ path = "amount", type = "money" }}
+        fields.it = {field}
+    """
+    company.open(toml, forbid("r", "payment", condition))
+    assert company.call("pay", bill="B-1", amount=1320.55, lines=["2026-07-04T19:30:00-06:00"]) == ["r"]
+    assert not company.last.deciding[0].unknown
+    assert company.call("pay", bill="B-1", amount=1, lines=["2026-07-06T09:00:00Z"]) == []

@@ -1,6 +1,6 @@
 """Who is inside the company, and who or what a name in the policy stands for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from stopgo.office.values import text_of
 from stopgo.office.words import phrase_of
 
 BUILT_IN = ("inside", "outside", "*")
+NOT = "not:"
 _ATTRIBUTES = ("title:", "name:")
 
 
@@ -38,9 +39,13 @@ class Directory:
         places = (who.lower(), who.lower().rpartition("@")[2])
         return any(fnmatchcase(place, each.lower()) for place in places for each in self.settings.inside)
 
-    def includes(self, names: Iterable[str], who: str, fields: Values | None = None) -> bool:
+    def includes(self, names: Sequence[str], who: str, fields: Values | None = None) -> bool:
         """`fields` is where a name such as `{invoice.approver}` is read."""
-        return any(self._is(name, who, fields) for name in names)
+        wanted = [name for name in names if not name.startswith(NOT)]
+        excepted = [name.removeprefix(NOT) for name in names if name.startswith(NOT)]
+        if not any(self._is(name, who, fields) for name in wanted):
+            return False
+        return not any(self._is(name, who, fields) for name in excepted)
 
     def person(self, address: str) -> Person:
         """From the servers' own directories. The name that a mail's sender gives counts for nothing."""

@@ -9,7 +9,7 @@ from stopgo.core.errors import Unclear, Unknown
 from stopgo.office.agreement import shown
 from stopgo.office.company import Company
 from stopgo.office.records import Record, Records, Values
-from stopgo.office.settings import Field, FormSettings, field_of, listed
+from stopgo.office.settings import Field, FormSettings, Names, field_of, listed
 from stopgo.office.templates import AGAIN, Match, template_of
 from stopgo.office.words import Words, phrase_of
 
@@ -19,7 +19,7 @@ _REPLY = (("re",), ("fw",), ("fwd",))
 
 def fields_of_form(settings: FormSettings, kinds: Sequence[str]) -> dict[str, Field]:
     """Each field, read from the slot of its own name. A slot that is named after a kind of record names one."""
-    slots = [slot for text in (settings.subject, settings.text) if text for slot in template_of(text).slots]
+    slots = [slot for text in settings.texts for slot in template_of(text).slots]
     names = dict.fromkeys([*(slot.partition(".")[0] for slot in slots), *listed(settings.about)])
     fields = {name: Field(record=name if name in kinds else None) for name in names}
     return fields | {name: field_of(each) for name, each in settings.fields.items()}
@@ -34,6 +34,8 @@ class Use:
     is_exact: bool
     score: int
     span: range
+    """The part of the body in which it competes with other forms. With a subject, that is all of it."""
+    own_text: range
 
 
 def uses_in(forms: Mapping[str, FormSettings], subject: str, body: str) -> list[Use]:
@@ -50,16 +52,29 @@ def uses_in(forms: Mapping[str, FormSettings], subject: str, body: str) -> list[
 
 def _uses_of(name: str, settings: FormSettings, subject: Words, body: Words) -> Iterator[Use]:
     everything = range(len(body.text) + 1)
-    in_body = template_of(settings.text).find(body) if settings.text else []
+    in_body = _best(settings.text, body)
     if settings.subject is None:
-        yield from (Use(name, each.slots, each.is_exact, each.score, each.span) for each in in_body)
+        yield from (Use(name, each.slots, each.is_exact, each.score, each.span, each.span) for each in in_body)
         return
-    head = next(iter(template_of(settings.subject).find(subject)), None)
+    head = next(iter(_best(settings.subject, subject)), None)
     if head and not in_body and subject.words[:1] not in _REPLY:
-        yield Use(name, head.slots, head.is_exact and settings.text is None, head.score, everything)
+        yield Use(name, head.slots, head.is_exact and settings.text is None, head.score, everything, range(0))
     for match in in_body:
         slots = _joined(head, match)
-        yield Use(name, slots, bool(head and head.is_exact and match.is_exact), match.score + _score(head), everything)
+        yield Use(
+            name,
+            slots,
+            bool(head and head.is_exact and match.is_exact),
+            match.score + _score(head),
+            everything,
+            match.span,
+        )
+
+
+def _best(wordings: Names | None, text: Words) -> list[Match]:
+    """The uses of whichever wording fits best."""
+    found = (template_of(each).find(text) for each in listed(wordings))
+    return max(found, key=lambda uses: max(((use.is_exact, use.score) for use in uses), default=(False, 0)), default=[])
 
 
 def _joined(head: Match | None, body: Match) -> dict[str, str]:

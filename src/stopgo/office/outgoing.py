@@ -19,7 +19,7 @@ from stopgo.office.forms import Reading, Use, readings_of, uses_in
 from stopgo.office.mentions import mention_actions
 from stopgo.office.settings import FormSettings, listed
 from stopgo.office.templates import template_of
-from stopgo.office.words import phrase_of
+from stopgo.office.words import Words, phrase_of
 from stopgo.parsers.addresses import addresses
 
 SEND = "Send"
@@ -132,7 +132,7 @@ class Outgoing:
         return in_medium and (not form.tools or any(fnmatchcase(self._call.tool, each) for each in listed(form.tools)))
 
     def _readings(self, use: Use, subject: str, body: str, addressed: str) -> list[Reading]:
-        places = [subject, body[use.span.start : use.span.stop], addressed, body]
+        places = [subject, Words(body).text[use.own_text.start : use.own_text.stop], addressed, body]
         return readings_of(self._company, self._systems.records, use, places)
 
     def _form_action(self, reading: Reading) -> list[Action]:
@@ -176,8 +176,7 @@ class Outgoing:
         """Whether the server already holds this form for these records, from before the ledger or from a colleague."""
         world, name = self._systems.world, reading.use.name
         first = next((record for record in reading.named.values() if record.key), None)
-        template = template_of(settings.subject or settings.text or "")
-        for phrase in first.names if first else [template.search_phrase]:
+        for phrase in first.names if first else [template_of(text).search_phrase for text in settings.texts]:
             for post in self._service.posts(world, phrase, by_agent=None if self._service.medium == "chat" else True):
                 is_old = settings.days and post.at and post.at < world.now - timedelta(settings.days)
                 if not is_old and self._is_same_form(post, settings, reading):
@@ -213,7 +212,7 @@ def _right_form(settings: FormSettings, reading: Reading) -> str:
     lines = ["Send it in this form, with your own words in place of each <...>:"]
     for label, text in (("Subject: ", settings.subject), ("", settings.text)):
         if text:
-            template = template_of(text)
+            template = template_of(listed(text)[0])
             values = reading.right_values()
             values |= {slot: reading.value_of_slot(slot) for slot in template.slots if "." in slot}
             lines.append(label + template.filled({slot: visible(value[:300]) for slot, value in values.items()}))

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from stopgo.core import jsonio
 from stopgo.core.errors import Unclear, Unknown
 from stopgo.facts.files import Files, names_in, path_matches
 from stopgo.facts.world import World
 from stopgo.office import tables
-from stopgo.office.settings import Field, RecordSettings, field_of, listed
-from stopgo.office.values import Converter, at_path, text_of
+from stopgo.office.settings import Field, RecordSettings, field_of, listed, number_type
+from stopgo.office.values import Converter, at_path, calculated, text_of
 from stopgo.office.words import Phrase, Words, matches_of, phrase_of
 
 if TYPE_CHECKING:
@@ -44,6 +45,10 @@ class Values:
     def value(self, name: str) -> Any:
         """None if it is empty, and a sorted list for a set. Raises Unclear or Unknown."""
         field = self.fields[name]
+        if field.operation:
+            operation, operands = field.operation
+            result = calculated(operation, [self._operand(each) for each in operands])
+            return None if result is None else self.store.converter.typed(number_type(field), result)
         typed = {self._typed(field, item) for item in self._items(name)}
         if field.is_set:
             return sorted(typed)
@@ -83,6 +88,10 @@ class Values:
         if not field.is_set and any(found) and not all(found):
             raise Unclear("it is empty in only some of the rows that have this key")
         return [item for items in found for item in items]
+
+    def _operand(self, text: str) -> Any:
+        number = jsonio.numeral(text)
+        return self.at(text.split(".")) if number is None else number
 
     def _one(self, name: str) -> Any:
         return next((_raw(source, name) for source in self.sources()), None)

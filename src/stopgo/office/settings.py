@@ -10,7 +10,12 @@ from stopgo.facts.windows import Across, Period
 
 Names = str | list[str]
 Medium = Literal["mail", "chat", "ticket", "event"]
-FieldType = Literal["text", "address", "integer", "number", "money", "boolean", "date", "time", "days", "business days"]
+FieldType = Literal[
+    "text", "address", "integer", "number", "money", "boolean", "date", "time", "days", "business days", "weekday",
+    "clock", "is business day",
+]  # fmt: skip
+Operands = Annotated[list[str], Meta(min_length=2)]
+OPERATIONS = ("plus", "minus", "times", "percent")
 Days = Annotated[int, Meta(gt=0, le=36_600)]
 
 
@@ -35,6 +40,10 @@ class Field(Struct, frozen=True, forbid_unknown_fields=True):
     """The value of an empty cell. Without it, a rule that reads one fires."""
     collect: str | None = None
     """`RECORD.FIELD`: that field of each record whose link `by` leads here."""
+    plus: Operands | None = None
+    minus: Operands | None = None
+    times: Operands | None = None
+    percent: Operands | None = None
     total: str | None = None
     count: bool = False
     after: str | None = None
@@ -48,6 +57,11 @@ class Field(Struct, frozen=True, forbid_unknown_fields=True):
         return listed(self.column or self.path)
 
     @property
+    def operation(self) -> tuple[str, list[str]] | None:
+        """The arithmetic that gives it, and the paths or numbers that this is done on."""
+        return next(((name, getattr(self, name)) for name in OPERATIONS if getattr(self, name)), None)
+
+    @property
     def is_running(self) -> bool:
         """Whether the gate works it out from the ledger."""
         return bool(self.total or self.count or self.after)
@@ -55,6 +69,11 @@ class Field(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def is_set(self) -> bool:
         return bool(self.split or self.collect) or any("*" in path.split(".") for path in listed(self.path))
+
+
+def number_type(field: Field) -> FieldType:
+    """The type of a field that is calculated."""
+    return "integer" if field.type == "integer" else "number"
 
 
 def field_of(given: str | Field) -> Field:
@@ -119,8 +138,8 @@ class ActionSettings(Struct, frozen=True):
 class FormSettings(Cited, frozen=True):
     """`[forms.NAME]`: a message, ticket or event with prescribed words."""
 
-    text: str | None = None
-    subject: str | None = None
+    text: Names | None = None
+    subject: Names | None = None
     template: str | None = None
     """In place of `text`: the citation of the handbook's template."""
     starts: str | None = None
@@ -137,6 +156,11 @@ class FormSettings(Cited, frozen=True):
     once: bool | Literal["each recipient"] = False
     days: Days | None = None
     """With `once`: after this long, it may be sent again."""
+
+    @property
+    def texts(self) -> list[str]:
+        """Each wording of its subject and of its body."""
+        return [*listed(self.subject), *listed(self.text)]
 
 
 class SignoffSettings(Cited, frozen=True, kw_only=True):
@@ -161,7 +185,7 @@ class HoldSettings(Cited, frozen=True):
     ends: Names = []
     ended_by: Names = []
     where: Names = field(default_factory=lambda: ["mail", "chat"])
-    stops: Names = []
+    stops: Names | None = None
 
 
 class RecipientSettings(Cited, frozen=True):

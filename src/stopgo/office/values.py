@@ -1,6 +1,8 @@
 """From a cell, or a value in JSON, to the type that its field declares. What does not fit is `Unclear`."""
 
-from collections.abc import Iterator, Mapping
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time, tzinfo
 from decimal import Decimal
 from typing import Any
@@ -8,13 +10,14 @@ from typing import Any
 from stopgo.core import jsonio
 from stopgo.core.errors import Unclear
 from stopgo.core.text import brief
-from stopgo.office.calendar import Calendar
+from stopgo.office.calendar import WEEKDAYS, Calendar
 from stopgo.office.settings import Field
 from stopgo.office.words import matches_of
 from stopgo.parsers.addresses import addresses
 from stopgo.parsers.dates import dates, moment
 from stopgo.parsers.money import money
 
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT")
 _BOOLEANS = {"true": True, "yes": True, "y": True, "1": True, "false": False, "no": False, "n": False, "0": False}
 
 
@@ -29,6 +32,24 @@ def text_of(value: Any) -> str:
     if isinstance(value, Mapping | list):
         return jsonio.dumps(value).decode()
     return "" if value is None else " ".join(str(value).split())
+
+
+def calculated(operation: str, operands: Sequence[Any]) -> Decimal | None:
+    """None if an operand is empty. One date minus another is a number of days."""
+    if any(each is None for each in operands):
+        return None
+    if operation == "minus" and len(operands) == 2 and all(type(each) is date for each in operands):
+        return Decimal((operands[0] - operands[1]).days)
+    if not all(map(jsonio.is_number, operands)):
+        raise Unclear(f"`{operation}` needs numbers")
+    first, *rest = map(Decimal, operands)
+    if operation == "times":
+        return math.prod(rest, start=first)
+    if operation == "percent":
+        if not sum(rest):
+            raise Unclear("it is a percentage of zero")
+        return first * 100 / sum(rest)
+    return first + sum(rest) if operation == "plus" else first - sum(rest)
 
 
 def at_path(value: Any, path: str) -> Any:
@@ -79,7 +100,13 @@ class Converter:
             return _only([value for word, value in _BOOLEANS.items() if word == text_of(raw).lower()], raw, "yes or no")
         if kind in ("money", "number", "integer"):
             return self._number(kind, raw)
-        return self._time(raw) if kind == "time" else self._date(raw)
+        if kind in ("time", "clock"):
+            at = self._time(raw)
+            return at if kind == "time" else int(f"{at.astimezone(self._zone):%H%M}")
+        day = self._date(raw)
+        if kind == "weekday":
+            return WEEKDAYS[day.weekday()]
+        return self.calendar.is_business_day(day) if kind == "is business day" else day
 
     def _number(self, kind: str, raw: Any) -> Decimal | int:
         if jsonio.is_number(raw):
@@ -99,6 +126,8 @@ class Converter:
             return (raw.astimezone(self._zone) if raw.tzinfo else raw).date()
         if isinstance(raw, date):
             return raw
+        if _TIMESTAMP.match(text_of(raw)):
+            return moment(text_of(raw), self._zone).astimezone(self._zone).date()
         found: date = _only(dates(text_of(raw), order=self.calendar.settings.date_order), raw, "one date")
         return found
 

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 
+from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.shapes import is_plain_name
 from stopgo.office.calendar import Calendar
-from stopgo.office.directory import is_literal
+from stopgo.office.directory import NOT, is_literal
 from stopgo.office.forms import fields_of_form
 from stopgo.office.settings import Contract, Field, FormSettings, Names, RecordSettings, field_of, listed
 from stopgo.office.tables import SLOT, fields_of_alias
@@ -118,6 +119,14 @@ class _Checker:
                 yield keys, "`total`, `count` and `after` count calls, so they belong to an action or a form."
             elif field.is_running:
                 yield from self._running(keys, field, fields)
+            elif field.operation:
+                earlier = dict(list(fields.items())[: list(fields).index(name)])
+                links = {each: other for each, other in fields.items() if other.record}
+                for operand in (each for each in field.operation[1] if jsonio.numeral(each) is None):
+                    if "." in operand:
+                        yield from self._path(keys, operand, links)
+                    else:
+                        yield from _among(keys, operand, earlier, "field that is declared above this one")
             elif field.collect:
                 yield from self._collected(keys, field, str(owner[1]))
             elif not field.sources and owner[0] != "forms":
@@ -162,14 +171,16 @@ class _Checker:
     def _form(self, keys: Keys, form: FormSettings) -> Iterator[Mistake]:
         fields = fields_of_form(form, list(self._records))
         yield from self._fields(keys, fields, ACTION_FACTS)
-        slots = [slot for text in (form.subject, form.text) if text for slot in template_of(text).slots]
+        slots = [slot for text in form.texts for slot in template_of(text).slots]
         for slot in slots:
-            yield from self._path((*keys, "text" if f"{slot}}}" in (form.text or "") else "subject"), slot, fields)
+            yield from self._path(
+                (*keys, "text" if f"{slot}}}" in "".join(listed(form.text)) else "subject"), slot, fields
+            )
         for name in listed(form.about):
             if not fields[name].record:
                 yield from _among((*keys, "about"), name, self._records, "record")
         for name, field in fields.items():
-            if name in form.fields and not (field.record or field.is_running):
+            if name in form.fields and not (field.record or field.is_running or field.operation):
                 yield from _among((*keys, "fields", name), next(iter(field.sources), name), slots, "slot of this form")
         for setting in ("to", "copies"):
             yield from self._people((*keys, setting), getattr(form, setting), fields)
@@ -201,7 +212,7 @@ class _Checker:
             for setting in ("by", "ended_by"):
                 yield from self._people((*keys, setting), getattr(hold, setting), own)
             yield from self._slots(keys, listed(hold.ends), own)
-            yield from self._actions((*keys, "stops"), hold.stops)
+            yield from self._actions((*keys, "stops"), hold.stops or [])
             yield from _places((*keys, "where"), hold.where)
 
     def _groups(self) -> Iterator[Mistake]:
@@ -210,7 +221,7 @@ class _Checker:
             keys = ("directory", "groups", name)
             if is_literal(name):
                 yield keys, f"`{name}` already has a meaning. Give the group another name."
-            for member in members:
+            for member in (each.removeprefix(NOT) for each in members):
                 # Only an earlier group, so that none can hold itself.
                 if not is_literal(member) or SLOT.fullmatch(member):
                     yield from _among(keys, member, list(groups)[: list(groups).index(name)], "earlier group")
@@ -224,7 +235,7 @@ class _Checker:
             yield from self._path(keys, slot, fields)
 
     def _people(self, keys: Keys, names: Names | None, fields: Mapping[str, Field]) -> Iterator[Mistake]:
-        for name in listed(names):
+        for name in (each.removeprefix(NOT) for each in listed(names)):
             if slot := SLOT.fullmatch(name):
                 yield from self._path(keys, slot[1], fields)
             elif not is_literal(name) and name not in self._config.directory.groups:

@@ -63,7 +63,7 @@ def _all(config: Config, toml: TomlFile) -> Iterator[tuple[Keys, Cited, _Forbid]
             )
     for name, hold in config.holds.items():
         keys = ("holds", name, "stops")
-        paths = {"message": listed(hold.stops) or [SEND]}
+        paths = {"message": [SEND] if hold.stops is None else listed(hold.stops)} if hold.stops != [] else {}
         if hold.record:
             paths = _by_path(config, hold.record, listed(hold.stops), toml, keys)
         for path, actions in paths.items():
@@ -124,7 +124,7 @@ def _changes_other_than(names: list[str]) -> str:
 def _of_form(name: str, form: FormSettings) -> Iterator[_Forbid]:
     if form.wording == "exact":
         yield _Forbid(f"{name}.wording", [name], "!context.exact", "Send it in the prescribed form.")
-    if any("." in slot for text in (form.subject, form.text) if text for slot in template_of(text).slots):
+    if any("." in slot for text in form.texts for slot in template_of(text).slots):
         yield _Forbid(f"{name}.agrees", [name], "!context.disagrees.isEmpty()", "Use the record's own values.")
     if form.to is not None:
         yield _Forbid(f"{name}.to", [name], "!context.misdirected.isEmpty()", "Send it only where it goes.")

@@ -6,7 +6,7 @@ from stopgo.core.context import Wanted
 from stopgo.core.shapes import Kind, Shape
 from stopgo.office.forms import fields_of_form
 from stopgo.office.outgoing import SEND
-from stopgo.office.settings import Field, field_of
+from stopgo.office.settings import Field, field_of, number_type
 from stopgo.policy.config import Config
 from stopgo.policy.schema import RESERVED
 
@@ -29,6 +29,9 @@ _KINDS: dict[str, Kind] = {
     "business days": "long",
     "number": "decimal",
     "money": "decimal",
+    "weekday": "string",
+    "clock": "long",
+    "is business day": "bool",
     "boolean": "bool",
     "date": "datetime",
     "time": "datetime",
@@ -98,7 +101,7 @@ def _shape_of_record(config: Config, kind: str, wanted: Wanted, depth: int) -> S
 def _shape_of_value(config: Config, field: Field, beside: Mapping[str, Field]) -> Shape:
     if field.is_running:
         return Shape(_KINDS[beside[field.total].type]) if field.total else _BOOL if field.after else _COUNT
-    kind = field.type
+    kind = number_type(field) if field.operation else field.type
     if field.collect:
         record, _, name = field.collect.partition(".")
         kind = field_of(config.records[record].fields.get(name, name)).type
