@@ -129,6 +129,9 @@ class Company:
             self.run.finish(self.last, "done")
         return self.last.rules
 
+    def actions(self):
+        return engine_of(self.gate).ledger.calls.get(self.last.id).actions
+
     def post(self, text, channel="c1"):
         return self.call("post", channel=channel, text=text)
 

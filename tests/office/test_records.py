@@ -152,3 +152,35 @@ def test_a_field_can_be_calculated_or_read_by_the_calendar(company, field, condi
     assert company.call("pay", bill="B-1", amount=1320.55, lines=["2026-07-04T19:30:00-06:00"]) == ["r"]
     assert not company.last.deciding[0].unknown
     assert company.call("pay", bill="B-1", amount=1, lines=["2026-07-06T09:00:00Z"]) == []
+
+
+def test_json_gives_lengths_sets_through_links_and_lists_side_by_side(company):
+    toml = """
+        [records.note]
+        lookup = "find"
+        key = ["word", "id"]
+        arguments = { medium = "ticket", word = "{word}" }
+        items = "*"
+        fields.author = "author"
+        [actions.payment]
+        tools = "pay"
+        fields.bill = { path = "bill", record = "bill" }
+        fields.payee = "{bill.supplier.name}"
+        fields.note = { path = ["{bill.supplier}", "amount"], record = "note" }
+        fields.size = { path = "lines", type = "length" }
+        fields.last = "lines.-1"
+        fields.states = { collect = "bill.status", each = "lines" }
+        [actions.pair]
+        tools = "pay"
+        each = ["lines", "lines"]
+        fields = { left = "each.0", right = "each.1" }
+    """
+    company.open(toml, forbid("r", "payment", 'context.note.author == "tom" || context.states.contains("Paid")'))
+    company.wrote("ticket", "ida", "S-1")
+    company.wrote("ticket", "tom", "S-1")
+    assert company.call("pay", bill="B-1", amount=0, lines=["B-1", "B-1", "B-12"]) == []
+    payment, *pairs = (each.facts for each in company.actions() if each.name in ("payment", "pair"))
+    assert (payment["payee"], payment["size"], payment["last"]) == ("Larch Paper", 3, "B-12")
+    assert payment["states"] == ["Open", "on hold"] and pairs[2] == {"tool": "pay", "left": "B-12", "right": "B-12"}
+    for amount, lines in ((1, []), (0, ["B-3"]), (0, ["B-99"])):
+        assert company.call("pay", bill="B-1", amount=amount, lines=lines) == ["r"]

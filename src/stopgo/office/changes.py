@@ -164,7 +164,9 @@ def _fields_in(settings: RecordSettings, change: RowChange, columns: Sequence[st
     """Each column by its field's name, or else by its own."""
     row = change.after if change.after is not None else change.before
     assert row is not None
-    sources = {"key": listed(settings.key)} | {name: field_of(each).sources for name, each in settings.fields.items()}
+    sources = {"key": listed(settings.key)} | {
+        name: field_of(each).own_sources for name, each in settings.fields.items()
+    }
     found = set()
     for column in columns:
         names = {name for name, own in sources.items() if column in (tables.header_for(row, each) for each in own)}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, product
+from typing import Any
 
 from stopgo.core.errors import Unclear, Unknown
 from stopgo.office.agreement import shown
@@ -103,8 +104,10 @@ class Reading(Values):
     def link(self, name: str) -> Record:
         return self.named[name]
 
-    def raw_values(self, name: str) -> Iterator[str]:
+    def raw_values(self, name: str) -> Iterator[Any]:
         source = next(iter(self.fields[name].sources), name)
+        if self.fields[name].own_sources != self.fields[name].sources:
+            return super().raw_values(name)
         return iter(self.use.slots.get(source, "").split(AGAIN))
 
     def right_values(self) -> dict[str, str]:

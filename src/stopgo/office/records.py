@@ -45,6 +45,11 @@ class Values:
     def value(self, name: str) -> Any:
         """None if it is empty, and a sorted list for a set. Raises Unclear or Unknown."""
         field = self.fields[name]
+        if field.collect:
+            kind, _, wanted = field.collect.partition(".")
+            return sorted({_known(each, wanted) for each in self.collected(kind, field)} - {None})
+        if field.type == "length":
+            return len(self._items(name)) if self.sources() else None
         if field.operation:
             operation, operands = field.operation
             result = calculated(operation, [self._operand(each) for each in operands])
@@ -76,10 +81,19 @@ class Values:
     def sources(self) -> list[Any]:
         return [self._source]
 
+    def collected(self, kind: str, field: Field) -> Iterator["Record"]:
+        """The record that each item of a list names."""
+        for source in self.sources():
+            items = _raw(source, field.each or "")
+            if not isinstance(items, list | None):
+                raise Unclear(f"`{field.each}` is not a list")
+            for item in items or ():
+                yield self.store.find(kind, [self._read(item, path) for path in field.sources] or [item])
+
     def raw_values(self, name: str) -> Iterator[Any]:
         """What each source holds for a field. Several columns are joined by a space."""
         for source in self.sources():
-            raws = [_raw(source, each) for each in self.fields[name].sources]
+            raws = [self._read(source, each) for each in self.fields[name].sources]
             yield raws[0] if len(raws) == 1 else " ".join(filter(None, map(text_of, raws)))
 
     def _items(self, name: str) -> list[Any]:
@@ -94,7 +108,13 @@ class Values:
         return self.at(text.split(".")) if number is None else number
 
     def _one(self, name: str) -> Any:
-        return next((_raw(source, name) for source in self.sources()), None)
+        return next((self._read(source, name) for source in self.sources()), None)
+
+    def _read(self, source: Any, name: str) -> Any:
+        if slot := tables.SLOT.fullmatch(name):
+            value = self.at(slot[1].split("."))
+            return value.key if isinstance(value, Record) else value
+        return _raw(source, name)
 
     def _typed(self, field: Field, item: Any) -> Any:
         value = self.store.converter.typed(field.type, item)
@@ -153,10 +173,7 @@ class Record(Values):
         return list(self._found[-1:] if self.settings.repeats == "last" else self._found)
 
     def value(self, name: str) -> Any:
-        if name == "key":
-            return self.key or None
-        field = self.fields[name]
-        return self._collected(field) if field.collect else super().value(name)
+        return (self.key or None) if name == "key" else super().value(name)
 
     def at(self, path: Sequence[str]) -> Any:
         return self.value("key") if list(path) == ["key"] else super().at(path)
@@ -173,16 +190,18 @@ class Record(Values):
         for each in (each for each in self.sources() if isinstance(each, TableRow)):
             key = [tables.header_for(each.row, column) for column in listed(self.settings.key)]
             for name, field in self.fields.items():
-                columns = (tables.header_for(each.row, column) for column in field.sources)
+                columns = (tables.header_for(each.row, column) for column in field.own_sources)
                 if any(self.store.files.cell_by_agent(each.path, each.row, column, key=key) for column in columns):
                     written.add(name)
         return sorted(written)
 
-    def _collected(self, field: Field) -> list[Any]:
-        kind, _, name = (field.collect or "").partition(".")
+    def collected(self, kind: str, field: Field) -> Iterator["Record"]:
+        if not self.exists:
+            raise Unknown(f"there is no {self}")
+        if field.each:
+            return super().collected(kind, field)
         own = phrase_of(self.key)
-        linked = (each for each in self.store.all(kind) if phrase_of(each.link(listed(field.by)[0]).key) == own)
-        return sorted({value for each in linked if (value := each.value(name)) is not None})
+        return (each for each in self.store.all(kind) if phrase_of(each.link(listed(field.by)[0]).key) == own)
 
 
 class Records:
@@ -283,6 +302,11 @@ class Records:
         hits = at_path(result, settings.items)
         if not isinstance(hits, list):
             raise Unknown(f"`{settings.lookup}` gave no list at `{settings.items}`")
+        asked = {slot for value in (settings.arguments or {}).values() for slot in tables.SLOT.findall(str(value))}
+        if settings.arguments is not None and (rest := set(listed(settings.key)) - asked):
+            # These parts of the key pick one item of the result, by the members of the same names.
+            given = dict(zip(listed(settings.key), key, strict=True))
+            return [hit for hit in hits if all(text_of(at_path(hit, name)) == text_of(given[name]) for name in rest)]
         # A search may match a part of a key, as `OPS-1` finds `OPS-12`.
         return [hit for hit in hits if all(_holds(hit, phrase_of(text_of(part))) for part in key)]
 
@@ -293,6 +317,13 @@ def is_table_of(settings: RecordSettings, path: str) -> bool:
     is_lock_file = name.startswith(("~$", ".~lock."))
     pattern = settings.table or ""
     return bool(pattern) and not is_lock_file and ("/" in pattern or name == path) and path_matches(pattern, path)
+
+
+def _known(record: Record, name: str) -> Any:
+    """A set that lacked the value of a record which does not exist would look complete."""
+    if not record.exists:
+        raise Unknown(f"there is no {record}")
+    return record.value(name)
 
 
 def _holds(value: Any, phrase: Phrase) -> bool:

@@ -12,7 +12,7 @@ Names = str | list[str]
 Medium = Literal["mail", "chat", "ticket", "event"]
 FieldType = Literal[
     "text", "address", "integer", "number", "money", "boolean", "date", "time", "days", "business days", "weekday",
-    "clock", "is business day",
+    "clock", "is business day", "length",
 ]  # fmt: skip
 Operands = Annotated[list[str], Meta(min_length=2)]
 OPERATIONS = ("plus", "minus", "times", "percent")
@@ -39,7 +39,8 @@ class Field(Struct, frozen=True, forbid_unknown_fields=True):
     empty: Any = None
     """The value of an empty cell. Without it, a rule that reads one fires."""
     collect: str | None = None
-    """`RECORD.FIELD`: that field of each record whose link `by` leads here."""
+    """`RECORD.FIELD`: that field of each record whose link `by` leads here, or that an item of `each` names."""
+    each: str | None = None
     plus: Operands | None = None
     minus: Operands | None = None
     times: Operands | None = None
@@ -57,6 +58,11 @@ class Field(Struct, frozen=True, forbid_unknown_fields=True):
         return listed(self.column or self.path)
 
     @property
+    def own_sources(self) -> list[str]:
+        """The columns or paths that it reads itself. One in braces is another field, or a path through links."""
+        return [self.each] if self.each else [each for each in self.sources if not each.startswith("{")]
+
+    @property
     def operation(self) -> tuple[str, list[str]] | None:
         """The arithmetic that gives it, and the paths or numbers that this is done on."""
         return next(((name, getattr(self, name)) for name in OPERATIONS if getattr(self, name)), None)
@@ -68,7 +74,8 @@ class Field(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def is_set(self) -> bool:
-        return bool(self.split or self.collect) or any("*" in path.split(".") for path in listed(self.path))
+        has_many = self.split or self.collect or any("*" in path.split(".") for path in listed(self.path))
+        return bool(has_many) and self.type != "length"
 
 
 def number_type(field: Field) -> FieldType:
@@ -131,7 +138,7 @@ class ActionSettings(Struct, frozen=True):
     """`[actions.NAME]`: what a call of some tools does, with facts from its arguments."""
 
     tools: Names
-    each: str | None = None
+    each: Names | None = None
     fields: dict[str, str | Field] = {}
 
 

@@ -18,6 +18,7 @@ from stopgo.parsers.dates import dates, moment
 from stopgo.parsers.money import money
 
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT")
+_INDEX = re.compile(r"-?[0-9]{1,9}")
 _BOOLEANS = {"true": True, "yes": True, "y": True, "1": True, "false": False, "no": False, "n": False, "0": False}
 
 
@@ -67,7 +68,7 @@ def _below(value: Any, steps: list[str]) -> Iterator[Any]:
             yield from _below(item, steps[1:])
     elif isinstance(value, Mapping) and steps[0] in value:
         yield from _below(value[steps[0]], steps[1:])
-    elif isinstance(value, list) and steps[0].isdecimal() and int(steps[0]) < len(value):
+    elif isinstance(value, list) and _INDEX.fullmatch(steps[0]) and -len(value) <= int(steps[0]) < len(value):
         yield from _below(value[int(steps[0])], steps[1:])
 
 
@@ -80,6 +81,10 @@ class Converter:
 
     def items(self, field: Field, raw: Any) -> list[Any]:
         """The values that are there, before they are typed."""
+        if field.type == "length" and not (field.pattern or field.split):
+            if not isinstance(raw, list | Mapping | None):
+                raise Unclear(f"{brief(text_of(raw), 60)} is not a list")
+            return list(raw or ())
         items = raw if isinstance(raw, list) and field.is_set else [raw]
         if field.pattern:
             items = [part for item in items if item is not None for part in matches_of(field.pattern, _source(item))]

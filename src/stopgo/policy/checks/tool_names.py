@@ -105,7 +105,7 @@ def _check_declared(catalog: Catalog) -> Iterator[Problem]:
     """The tools and arguments that `[actions]`, `[forms]` and `[records]` name."""
     config, toml = catalog.config, catalog.source.toml
     for name, action in config.actions.items():
-        paths = [path for field in map(field_of, action.fields.values()) for path in field.sources]
+        paths = [path for field in map(field_of, action.fields.values()) for path in field.own_sources]
         arguments = {path.partition(".")[0] for path in (*paths, *listed(action.each))}
         arguments -= {"each"} if action.each else set()
         for text in _check_arguments(catalog, listed(action.tools), arguments):

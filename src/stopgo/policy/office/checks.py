@@ -115,12 +115,15 @@ class _Checker:
             if field.record and field.is_set:
                 yield keys, "A link leads to one record. For a list of keys, use `each` under [actions]."
             yield from _pattern(keys, field.pattern)
+            earlier = dict(list(fields.items())[: list(fields).index(name)])
+            for path in (slot[1] for slot in map(SLOT.fullmatch, field.sources) if slot):
+                yield from _among(keys, path.partition(".")[0], earlier, "field that is declared above this one")
+                yield from self._path(keys, path, earlier) if path.partition(".")[0] in earlier else ()
             if field.is_running and owner[0] == "records":
                 yield keys, "`total`, `count` and `after` count calls, so they belong to an action or a form."
             elif field.is_running:
                 yield from self._running(keys, field, fields)
             elif field.operation:
-                earlier = dict(list(fields.items())[: list(fields).index(name)])
                 links = {each: other for each, other in fields.items() if other.record}
                 for operand in (each for each in field.operation[1] if jsonio.numeral(each) is None):
                     if "." in operand:
@@ -144,14 +147,15 @@ class _Checker:
 
     def _collected(self, keys: Keys, field: Field, owner: str) -> Iterator[Mistake]:
         kind, _, name = (field.collect or "").partition(".")
-        tables = {each: record for each, record in self._records.items() if record.table}
-        yield from _among(keys, kind, tables, "record with a table")
+        tables = {each: record for each, record in self._records.items() if record.table or field.each}
+        yield from _among(keys, kind, tables, "record" if field.each else "record with a table")
         if kind in tables:
             others = {each: field_of(value) for each, value in tables[kind].fields.items()}
             values = ["key", *(each for each, other in others.items() if not other.record and not other.is_set)]
             yield from _among(keys, name, values, f"field of `{kind}` with a single value")
             links = [each for each, other in others.items() if other.record == owner]
-            yield from _among(keys, "".join(listed(field.by)), links, f"link from `{kind}` to `{owner}` for `by`")
+            if not field.each:
+                yield from _among(keys, "".join(listed(field.by)), links, f"link from `{kind}` to `{owner}` for `by`")
 
     def _contract(self, keys: Keys, record: RecordSettings, contract: Contract) -> Iterator[Mistake]:
         if not any(getattr(contract, kind) not in (None, False) for kind in CONTRACT_KINDS):
@@ -180,7 +184,9 @@ class _Checker:
             if not fields[name].record:
                 yield from _among((*keys, "about"), name, self._records, "record")
         for name, field in fields.items():
-            if name in form.fields and not (field.record or field.is_running or field.operation):
+            if name in form.fields and not (
+                field.record or field.is_running or field.operation or field.sources != field.own_sources
+            ):
                 yield from _among((*keys, "fields", name), next(iter(field.sources), name), slots, "slot of this form")
         for setting in ("to", "copies"):
             yield from self._people((*keys, setting), getattr(form, setting), fields)

@@ -31,6 +31,7 @@ _KINDS: dict[str, Kind] = {
     "money": "decimal",
     "weekday": "string",
     "clock": "long",
+    "length": "long",
     "is business day": "bool",
     "boolean": "bool",
     "date": "datetime",
