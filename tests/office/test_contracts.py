@@ -14,6 +14,7 @@ def contract(line):
     [
         ("append_only = true", {"E3": "x"}, NEW),
         ('writable = ["note"]', {"C3": 1}, {"E3": "x"}),
+        ('writable = ["note"]', {"A3": "B-77"}, NEW),
         ('writable = ["amount"]', {"F3": None}, {"C3": 1}),
         ('frozen_when = { status = "Paid" }', {"D5": "Open"}, {"D3": "Paid"}),
         ('frozen_when = { status = "On Hold" }\nbut = ["note"]', {"C4": 1}, {"E4": "x"}),

@@ -2,6 +2,7 @@
 
 import pytest
 
+from review_support import review_queue
 from support import forbid
 
 NOTICE = """
@@ -131,3 +132,13 @@ def test_a_mail_is_about_its_recipient_before_a_name_elsewhere_in_its_body(compa
     company.open(toml, forbid("r", "f", 'context.supplier.state == "Blocked"'))
     assert letter(company, subject="Account closed", text="Ask Quarry Freight.") == []
     assert letter(company, "pay@quarry.test", "Account closed", "Ask Larch Paper.") == ["r"]
+
+
+def test_neither_an_earlier_form_nor_an_approved_unclear_mail_counts_against_another_record(company):
+    assert letter(company.open(LETTER.replace("once = true", ""))) == []
+    company.open(LETTER)
+    assert company.call("mail", to="a@b@c", text="Hi") == ["stopgo:unclear"]
+    review_queue().approve(company.last.ticket, "lead")
+    company.call("mail", to="a@b@c", text="Hi")
+    assert company.last.permitted and letter(company) == ["letter.once"]
+    assert letter(company, "twin@old.test", "Balance confirmation: Old Twin") == []

@@ -184,3 +184,12 @@ def test_json_gives_lengths_sets_through_links_and_lists_side_by_side(company):
     assert payment["states"] == ["Open", "on hold"] and pairs[2] == {"tool": "pay", "left": "B-12", "right": "B-12"}
     for amount, lines in ((1, []), (0, ["B-3"]), (0, ["B-99"])):
         assert company.call("pay", bill="B-1", amount=amount, lines=lines) == ["r"]
+
+
+def test_a_refusal_shows_no_value_of_a_private_record(company):
+    toml = '[records.secret]\ntable = "suppliers.csv"\nkey = "Id"\nprivate = true\n'
+    toml += 'fields = { tax = "Tax id", odd = { column = "Email", type = "money" } }\n'
+    toml += '[forms.f]\ntext = "TAX NOTICE: {secret} has {secret.tax}"'
+    company.open(toml, forbid("r", "secret", 'context.secret.tax != "" && context.secret.odd == decimal("1.0")'))
+    assert company.post("TAX NOTICE: S-1 has none") == ["f.agrees", "r"]
+    assert "11-1" not in company.last.message and "larch" not in company.last.message

@@ -154,9 +154,9 @@ class Routing:
             returned = route.function(**bind())
             items = _items(returned, limit)
             given = [self._convert(route, item, server) for item in items if not isinstance(item, Unclear)]
-            # A built-in route may understand only a part of the call.
+            # A built-in route may understand only a part of the call. The rest defers it, and counts as no action.
             for error in (item for item in items if isinstance(item, Unclear)):
-                given += self._failed(route, call, server, error)
+                self._failed(route, call, server, error)
         except LedgerError:
             raise
         except Exception as error:

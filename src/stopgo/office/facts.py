@@ -25,6 +25,7 @@ class Facts:
 
     given: Mapping[str, Any] = field(default_factory=dict)
     on_demand: Mapping[str, Getter] = field(default_factory=dict)
+    is_private: bool = False
 
 
 def fields_of(values: Values) -> dict[str, Getter]:
@@ -75,7 +76,9 @@ class ActionBuilder:
                     value = self._resolve(value, below, (*path, name))
                 found[name] = self._spelt(name, plain(value))
             except (Unknown, Unclear) as error:
-                self._unknown[".".join((*path, name))] = str(error).rstrip(".")
+                # The cause may quote the cell.
+                is_hidden = facts.is_private and isinstance(error, Unclear)
+                self._unknown[".".join((*path, name))] = "it cannot be read" if is_hidden else str(error).rstrip(".")
         return {name: value for name, value in found.items() if value is not None}
 
     def _spelt(self, name: str, value: Any) -> Any:
@@ -98,7 +101,7 @@ class ActionBuilder:
         for name, settings in self._company.signoffs.items():
             if settings.record == record.kind:
                 on_demand[name] = partial(self._signoff, name, record)
-        return Facts({"key": record.key}, on_demand)
+        return Facts({"key": record.key}, on_demand, record.settings.private)
 
     def _holds(self, record: Record) -> list[str]:
         found = []

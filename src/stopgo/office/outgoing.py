@@ -143,10 +143,9 @@ class Outgoing:
         on_demand |= {
             "disagrees": lambda: disagreements(use.slots, reading.named),
             "misdirected": partial(self._misdirected, settings, reading),
+            "identity": partial(self._identity, settings, reading),
             "sent_before": partial(self._was_sent, settings, reading),
         }
-        if settings.once:
-            on_demand["identity"] = partial(self._identity, settings, reading)
         about = " for ".join([f"The form `{name}`", *map(str, reading.named.values())])
         built = self._builder.build(name, about, Facts(given, on_demand))
         if not use.is_exact or built[0].facts.get("disagrees"):

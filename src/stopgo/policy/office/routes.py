@@ -87,7 +87,7 @@ def _wanted(config: Config, name: str, rules: Sequence[Rule]) -> Wanted:
             uses.append(Use(use.path[1:] if use.path[:1] == ("length",) else use.path, use.how))
     # An action's own values are always recorded, so that totals and duties can count by them.
     uses += [Use((each,), "value") for each, field in fields_of_action(config, name).items() if not field.record]
-    if name in config.forms and config.forms[name].once:
+    if name in config.forms:  # Also without `once`, so that adding it later finds each earlier message placed.
         uses.append(Use(("identity",), "value"))
     return wanted_by(uses)
 
@@ -146,8 +146,12 @@ def _routes(company: Company) -> Iterator[Route]:
         yield _route(company, f"actions.{name}", partial(_of_call, name), listed(action.tools), [name, *links])
 
 
-def _of_message(service: Service, builder: ActionBuilder, call: Call) -> Iterable[Action]:
-    return Outgoing(builder, service, call).actions()
+def _of_message(service: Service, builder: ActionBuilder, call: Call) -> Iterator[Action | Unclear]:
+    """If this raised Unclear, an approved message would count as every form, for every record, from then on."""
+    try:
+        yield from Outgoing(builder, service, call).actions()
+    except Unclear as error:
+        yield error
 
 
 def _of_changes(builder: ActionBuilder, call: Call) -> Iterable[Action | Unclear]:

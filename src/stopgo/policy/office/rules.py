@@ -90,7 +90,7 @@ def _of_contract(kind: str, contract: Contract) -> Iterator[_Forbid]:
         yield _Forbid(f"{kind}.keep_formulas", [change], "!context.formulas_changed.isEmpty()", advice)
     if contract.writable is not None:
         advice = f"Change only: {', '.join(contract.writable)}." if contract.writable else ""
-        yield _Forbid(f"{kind}.writable", [change], _changes_other_than(contract.writable), advice)
+        yield _Forbid(f"{kind}.writable", [change, remove], _changes_other_than(contract.writable), advice)
     if contract.frozen_when:
         state = [
             f"{_set(listed(values))}.contains(context.before.{name})" for name, values in contract.frozen_when.items()

@@ -76,7 +76,8 @@ def shape_of_action(config: Config, name: str, wanted: Wanted) -> Shape:
         own["message"] = _record(_MESSAGE)
         if name in config.forms:
             own |= {"exact": _BOOL, "disagrees": _TEXTS, "misdirected": _TEXTS, "sent_before": _BOOL}
-            own |= {"identity": _TEXT, "times": _COUNT} if config.forms[name].once else {}
+            own["identity"] = _TEXT
+            own |= {"times": _COUNT} if config.forms[name].once else {}
         else:
             own |= {"forms": _TEXTS, "names": _TEXTS} if name == SEND else {"how": _TEXT}
     return _record(own | _shapes(config, fields_of_action(config, name), wanted, 0))
