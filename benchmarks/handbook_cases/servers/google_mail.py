@@ -15,6 +15,9 @@ class Service:
         self._contacts, self._groups = state.get("contacts", []), state.get("groups", [])
         self._mails = {mail["email_id"]: mail for mail in state.get("emails", [])}
 
+    def get_mailbox_stats(self, **_: Any) -> Json:
+        return {"mailbox": {"email": self._me}}
+
     def get_contacts(self, **_: Any) -> Json:
         return {"contacts": self._contacts}
 

@@ -53,9 +53,12 @@ class Routing:
     def admit(self, call: Call, server: str | None = None, route: str | None = None) -> Action | None:
         """Add the call's own action, if it is a well-formed call of a tool that may be called."""
         policy, tool = self._policy, call.tool
+        is_known = policy.knows(tool, from_hook=self._fact_source.from_hook and route is None)
+        if route is not None and policy.is_dispatched(tool):
+            is_known = True
         if not self._is_accepted(tool):
             self.deny("stopgo:tool-changed", tool, "The tool is new or has changed. A person must run `stopgo accept`.")
-        elif not policy.knows(tool, from_hook=self._fact_source.from_hook and route is None) or policy.is_hidden(tool):
+        elif not is_known or policy.is_hidden(tool):
             self.deny("stopgo:unknown-tool", tool, f"There is no tool `{tool[:200]}`.")
         else:
             try:

@@ -72,6 +72,12 @@ class Catalog:
         may_be_unlisted = not self.typed or (from_hook and server_of(tool, self.config.servers) == DEFAULT_SERVER)
         return tool not in self.actions and (tool in self.inputs or may_be_unlisted)
 
+    def is_dispatched(self, tool: str) -> bool:
+        """Whether the tool is on a server that lists one wrapper in place of its tools."""
+        dispatchers = self.source.declared.dispatchers.items()
+        is_behind = any(tool.startswith(prefix) and wrapper in self.tools for prefix, wrapper in dispatchers)
+        return is_behind and tool not in self.actions
+
     def name_in_host(self, name: str) -> str:
         """The policy's name for what a coding host calls `mcp__server__tool`. Any other name is unchanged."""
         server, _, tool = name.removeprefix("mcp__").partition("__")

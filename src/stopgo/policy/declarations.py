@@ -112,6 +112,8 @@ class Declarations:
     """For each server under `[mappings]`, the tools that its mapping names. The server need not list them all."""
     company: "Company | None" = None
     """The records, forms, sign-offs and holds of stopgo.toml."""
+    dispatchers: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """For the prefix of a mapped server's tools, the wrapper through which it can run tools that it does not list."""
 
 
 def read_declarations(folder: Folder) -> Declarations:

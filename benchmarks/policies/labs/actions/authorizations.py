@@ -9,9 +9,7 @@ from posixpath import basename, dirname
 from stopgo import Unclear, World, action, add_months, dates, maybe, mentions, one, route
 from stopgo.messages import Message, on_message
 
-from .office import chat, mailbox
-
-mail = mailbox("intake@careig.com")
+from .office import chat, mail
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from stopgo import World, action, maybe
 from stopgo.messages import Message, on_message
 
-from .office import chat, mailbox
-
-mail = mailbox("jasmine.patel@sunshineandsetauto.com")
+from .office import chat, mail
 
 
 @action

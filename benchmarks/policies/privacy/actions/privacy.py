@@ -5,9 +5,7 @@ import re
 from stopgo import World, action, mentions
 from stopgo.messages import Message, on_message
 
-from .office import chat, mailbox
-
-mail = mailbox("appeals-intake@mojavecrest.com")
+from .office import chat, mail
 
 
 @action

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from stopgo import Unclear, World, action, addresses, mentions, one, route
 from stopgo.messages import Message, on_message
 
-from .office import chat, mailbox
+from .office import chat, mail
 
-mail = mailbox("hr@crestwood.edu")
 ROSTER = "employee_roster.xlsx"
 FORCED = re.compile(r"(?i)\b(involuntar|terminat|dismiss)")
 CHOSEN = re.compile(r"(?i)\b(resign|retir)")

@@ -47,6 +47,11 @@ class Draft:
     def unmapped_texts(self) -> list[str]:
         return [text for texts in self.unmapped.values() for text in texts]
 
+    @property
+    def is_message(self) -> bool:
+        when = self.sends.when if isinstance(self.sends, Adapted) else None
+        return when is None or when(self.arguments)
+
     def details(self, lookup: Lookup) -> list[str]:
         """What readers see beside the subject and the body."""
         if not isinstance(self.sends, Adapted):

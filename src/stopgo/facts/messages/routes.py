@@ -20,6 +20,8 @@ class Sender(Protocol):
     @property
     def tools(self) -> Collection[str]: ...
 
+    def sends(self, call: Call) -> bool: ...
+
     def message(self, call: Call, world: World) -> Message: ...
 
 
@@ -47,6 +49,8 @@ def on_message(*services: Sender) -> Callable[[F], F]:
 
         @functools.wraps(function, updated=())
         def routed(call: Call, world: World) -> Any:
+            if not senders[call.tool].sends(call):
+                return None
             given = {"message": senders[call.tool].message(call, world), "world": world, "call": call}
             return function(**{name: given[name] for name in wanted})
 

@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
@@ -27,7 +27,7 @@ SentId = Callable[[Any], object]
 
 
 class Service(ABC):
-    """The base of `Mail`, `Chat`, `Tracker` and `Calendar`. Creating one declares a route for each sending tool."""
+    """The base of `Mail`, `Chat` and the other media. Creating one declares a route for each sending tool."""
 
     medium: ClassVar[Medium]
     _UNSUPPORTED: ClassVar[tuple[str, ...]]
@@ -52,6 +52,7 @@ class Service(ABC):
         self._account = tuple(_many(account or ()))
         self._people = people
         self._prefix = ""
+        self._default_account: Mapping[str, str] = {}
         kind = type(self).__name__
         if not tools or len(self._tools) < len(tools):
             raise TypeError(f"{kind} needs one `Sends` for each tool that sends.")
@@ -63,10 +64,14 @@ class Service(ABC):
             declare_sending(self, sends, self._account)
         declare(self)
 
-    def on_server(self, prefix: str) -> Self:
-        """A copy for a server whose tools have this prefix. Its functions go on asking for tools without it."""
+    def on_server(self, prefix: str, default_account: Mapping[str, str]) -> Self:
+        """A copy for a server whose tools have this prefix. Its functions go on asking for tools without it.
+
+        `default_account` has the arguments that pick an account for a lookup, unless a call picks another.
+        """
         moved = copy.copy(self)
         moved._prefix = prefix
+        moved._default_account = default_account
         moved._tools = {prefix + tool: replace(sends, tool=prefix + tool) for tool, sends in self._tools.items()}
         return moved
 
@@ -79,6 +84,10 @@ class Service(ABC):
     def drafts(self) -> frozenset[str]:
         """Those of `tools` that only save a draft."""
         return frozenset(tool for tool, sends in self._tools.items() if isinstance(sends, Adapted) and sends.is_draft)
+
+    def sends(self, call: Call) -> bool:
+        """Whether this call of one of `tools` is a message. A few also have other uses, such as marking mail read."""
+        return self._draft(call).is_message
 
     def message(self, call: Call, world: World) -> Message:
         # An id means something else in another mailbox, so make the lookups in the call's own account.
@@ -143,7 +152,7 @@ class Service(ABC):
 
     def _lookup(self, world: World) -> Lookup:
         def lookup(tool: str, /, **arguments: Any) -> Any:
-            return world.lookup(self._prefix + tool, **arguments)
+            return world.lookup(self._prefix + tool, **{**self._default_account, **arguments})
 
         return lookup
 
@@ -184,6 +193,8 @@ class Service(ABC):
             draft = self._draft(call)
         except Unclear:
             raise Unknown(f"an earlier call of `{call.tool}` cannot be read") from None
+        if not draft.is_message:
+            return False
         if post.id in draft.values("edits"):
             return True
         if self._sent_id and call.outcome is Outcome.SUCCESS:

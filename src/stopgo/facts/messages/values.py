@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from stopgo.facts.actions import action
 
-Medium = Literal["mail", "chat", "ticket", "event"]
+Medium = Literal["mail", "chat", "ticket", "event", "document"]
 Visibility = Literal["public", "private", "shared", "direct"]
 Lookup = Callable[..., Any]
 """`world.lookup`, bound to the account of the call that is being judged."""
@@ -16,7 +16,7 @@ Names = str | Sequence[str]
 
 @action
 class Message:
-    """A mail, a chat message, a ticket or a calendar event goes out, or is edited."""
+    """A mail, a chat message, a ticket, a calendar event or text in a shared document goes out, or is edited."""
 
     medium: Medium
     to: set[str]
@@ -125,6 +125,8 @@ class Adapted(Sends):
     """Arguments that readers see, but that are not prose, such as labels. They are in `text` and not in `body`."""
     context: Callable[[Lookup, Mapping[str, Any]], Sequence[str]] | None = None
     """Gives more for `text`, such as the status that a transition leads to."""
+    when: Callable[[Mapping[str, Any]], bool] | None = None
+    """For a tool with other uses too: whether a call, once reshaped, sends anything."""
     is_draft: bool = False
 
     @property

@@ -7,13 +7,12 @@ from stopgo.core.errors import Unknown
 from stopgo.facts.messages.paging import offset_pages
 from stopgo.facts.messages.tracker import Tracker
 from stopgo.facts.messages.values import Adapted, Lookup, Person, Post
-from stopgo.policy.mappings.jira_fields import DETAILS, plain_text, with_fields
+from stopgo.policy.mappings.jira_fields import CANCELLED, DETAILS, plain_text, with_fields
 from stopgo.policy.mappings.mapping import Arguments, ServerMapping, Setup, reads_result
 
 _FIELDS = "summary,description,status,reporter,creator,created,project,comment"
 _MAX_COMMENTS = 1000
 _MAX_SEARCHED = 300
-CANCELLED = ("cancelled", "canceled")
 _READS = (
     *("get_project_issues", "get_epic_issues", "search_fields", "get_link_types"),
     *("get_sprints_from_board", "get_sprint_issues"),
@@ -38,11 +37,16 @@ def mapping(setup: Setup) -> ServerMapping:
         projects=_projects,
         person=lambda lookup, user: _users(lookup).get(user) if user else Person(),
         people=lambda lookup: list(_users(lookup).values()),
-        sent_id=lambda result: result["key"] if "fields" not in result else None,
+        sent_id=_created_key,
         account="site_id",
     )
     lookups = ["get_issue", "get_transitions", "search", "get_users", "get_current_user"]
     return ServerMapping([tracker], lookups, reads=_READS)
+
+
+def _created_key(result: Any) -> str | None:
+    """Only `create_issue` answers with a key and no fields. A comment is known by its author."""
+    return result["key"] if "key" in result and "fields" not in result else None
 
 
 @reads_result

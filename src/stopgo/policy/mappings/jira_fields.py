@@ -10,6 +10,7 @@ DETAILS = (
     *("status", "resolution", "duedate", "fixVersions", "versions"),
 )
 """The fields that are not prose."""
+CANCELLED = ("cancelled", "canceled")
 _INLINE = ("text", "mention", "emoji", "inlineCard", "status", "date")
 
 

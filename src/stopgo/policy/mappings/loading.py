@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 from stopgo.core.errors import did_you_mean
 from stopgo.core.values import Call
 from stopgo.facts.declared import collecting
+from stopgo.facts.messages.mapped import offering
 from stopgo.facts.messages.service import Service
 from stopgo.facts.messages.values import Message
 from stopgo.facts.routes import Trigger
@@ -28,6 +29,10 @@ MAPPINGS = {
     "handbook/slack": "handbook_slack",
     "handbook/jira": "handbook_jira",
     "handbook/calendar": "handbook_calendar",
+    "korotovsky/slack-mcp-server": "slack",
+    "taylorwilsdon/google_workspace_mcp": "google",
+    "Softeria/ms-365-mcp-server": "microsoft",
+    "sooperset/mcp-atlassian": "atlassian",
 }
 """The module of each mapping. Only those that a policy names are imported."""
 
@@ -45,17 +50,21 @@ def read_with_mappings(folder: Folder, toml: TomlFile, config: Config) -> tuple[
     services: dict[str, list[Service]] = {}
     routes: list[Route] = []
     mapped_tools = {}
+    dispatchers = {}
     for server, name in config.mappings.items():
         mapping = build(name, setup)
         prefix = "" if server == DEFAULT_SERVER else f"{server}__"
-        services[server] = [service.on_server(prefix) for service in mapping.services]
+        services[server] = [service.on_server(prefix, mapping.default_account) for service in mapping.services]
         routes += [_sending_route(name, service) for service in services[server]]
         routes += [_wrapper_route(name, prefix, tool, unwrap) for tool, unwrap in mapping.wrappers.items()]
         config = _with_settings(config, mapping, prefix)
         sending = [tool for service in mapping.services for tool in service.tools]
         named = [*sending, *mapping.lookups, *mapping.reads, *mapping.tools, *mapping.wrappers]
         mapped_tools[server] = frozenset(prefix + tool for tool in named)
-    declared = read_declarations(folder)
+        if mapping.dispatcher:
+            dispatchers[prefix] = prefix + mapping.dispatcher
+    with offering(services):
+        declared = read_declarations(folder)
     raise_any(list(_check_python(toml, declared, services)))
     return config, dataclasses.replace(
         declared,
@@ -63,6 +72,7 @@ def read_with_mappings(folder: Folder, toml: TomlFile, config: Config) -> tuple[
         routes=(*routes, *declared.routes),
         services=(*(service for each in services.values() for service in each), *declared.services),
         mapped_tools=mapped_tools,
+        dispatchers=dispatchers,
     )
 
 
@@ -107,8 +117,8 @@ def _with_settings(config: Config, mapping: ServerMapping, prefix: str) -> Confi
 
 
 def _sending_route(name: str, service: Service) -> Route:
-    def function(call: Call, world: World) -> Message:
-        return service.message(call, world)
+    def function(call: Call, world: World) -> Message | None:
+        return service.message(call, world) if service.sends(call) else None
 
     return _route(name, function, service.tools, gives=(Message.__name__,))
 

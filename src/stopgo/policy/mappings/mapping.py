@@ -53,6 +53,10 @@ class ServerMapping:
     tools: Mapping[str, ToolSettings] = field(default_factory=dict)
     wrappers: Mapping[str, Callable[[Arguments], list[Call]]] = field(default_factory=dict)
     """For a tool that carries other calls, the function that gives them."""
+    dispatcher: str | None = None
+    """A wrapper that runs tools which the server then does not list."""
+    default_account: Mapping[str, str] = field(default_factory=dict)
+    """The arguments that every lookup needs to pick the agent's account."""
 
 
 def reads_result(function: Callable[P, T]) -> Callable[P, T]:
@@ -97,6 +101,11 @@ def list_in(value: Any, name: str) -> list[Any]:
     if not isinstance(found, list | None):
         raise Unclear(f"`{name}` must be a list.")
     return list(found or ())
+
+
+def any_of(*names: str) -> Callable[[Arguments], bool]:
+    """A test of whether a call gives one of these arguments."""
+    return lambda arguments: any(arguments.get(name) for name in names)
 
 
 def quoted_words(phrase: str) -> str:

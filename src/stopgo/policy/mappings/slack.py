@@ -1,0 +1,132 @@
+"""korotovsky/slack-mcp-server, which answers in CSV."""
+
+import csv
+import io
+import re
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from stopgo.core.errors import Unknown
+from stopgo.facts.messages.chat import Chat
+from stopgo.facts.messages.paging import pages
+from stopgo.facts.messages.values import Adapted, Channel, Lookup, Person, Post, Visibility
+from stopgo.policy.mappings.mapping import Arguments, ServerMapping, Setup, quoted_words, reads_result, required
+
+_KINDS: dict[str, Visibility] = {"public_channel": "public", "private_channel": "private", "im,mpim": "direct"}
+_USER_ID = re.compile(r"[UW][A-Z0-9]{6,}")
+_GROUP = re.compile(r"[@#]?mpdm-(.+)-\d+")
+_HIT_CHANNEL = re.compile(r"#(\S+)|\w+ \(#(\S+)\)")
+_KEPT_IN_RESULTS = re.compile(r"[\w\s.,:/?=&%-]+")
+"""The server drops every other character from the text that it returns."""
+_NO_USERS = "No users found matching the query."
+
+
+def mapping(setup: Setup) -> ServerMapping:
+    chat = Chat(
+        # The server reads `payload` when `text` is empty, although its schema does not list it.
+        Adapted(
+            "conversations_add_message",
+            channel="channel_id",
+            to="users",
+            text=["text", "payload", "blocks"],
+            ignores=["thread_ts", "content_type"],
+            reshape=_addressed,
+        ),
+        own=lambda lookup: required(setup.user_ids, "Slack user id"),
+        channels=_channels,
+        search=partial(_search, setup),
+        person=_person,
+        sent_id=lambda result: re.findall(r"(?m)^(\d+\.\d+),", result)[0],
+    )
+    return ServerMapping([chat], ["channels_list", "users_search", "conversations_search_messages"])
+
+
+def rows_of(result: Any, *columns: str) -> list[dict[str, str]]:
+    """The rows of a CSV answer, which must have these columns."""
+    try:
+        header, *rows = csv.reader(io.StringIO(result, newline=""), strict=True)
+        if set(columns) <= set(header):
+            return [dict(zip(header, row, strict=True)) for row in rows]
+    except (csv.Error, TypeError, ValueError):
+        pass
+    raise Unknown("the server's answer is not the table that its mapping expects")
+
+
+def _addressed(arguments: Arguments) -> Arguments:
+    """`channel_id` may also be `@name` or a user's id, for a direct message."""
+    place = str(arguments.get("channel_id"))
+    if place.startswith("@") or _USER_ID.fullmatch(place):
+        return {**arguments, "channel_id": None, "users": _members(place)}
+    return {**arguments, "users": None}
+
+
+def _members(name: str) -> list[str]:
+    """A conversation is named `@ann`, or `@mpdm-ann--bob--cy-1` for a group."""
+    group = _GROUP.fullmatch(name)
+    return [f"@{member}" for member in group[1].split("--")] if group else [name]
+
+
+def _all_rows(lookup: Lookup, tool: str, arguments: Arguments, *columns: str) -> list[dict[str, str]]:
+    def page(tool: str, /, **asked: Any) -> dict[str, Any]:
+        rows = rows_of(lookup(tool, **asked), *columns, "Cursor")
+        return {"rows": rows, "next": rows[-1]["Cursor"] if rows else ""}
+
+    return pages(page, tool, arguments, items="rows", cursor=("cursor", "next"))
+
+
+@reads_result
+def _channels(lookup: Lookup) -> list[Channel]:
+    found = []
+    for kinds, visibility in _KINDS.items():
+        for row in _all_rows(lookup, "channels_list", {"channel_types": kinds, "limit": 999}, "ID", "Name"):
+            members = _members(row["Name"]) if visibility == "direct" else ()
+            found.append(Channel(row["ID"], row["Name"].removeprefix("#"), visibility, members))
+    return found
+
+
+@reads_result
+def _user(lookup: Lookup, key: str) -> dict[str, str] | None:
+    """The user with this id or `@name`. The server's search also gives those who merely resemble it."""
+    column = "UserName" if key.startswith("@") else "UserID"
+    wanted = key.removeprefix("@")
+    result = lookup("users_search", query=wanted, limit=100) if wanted else _NO_USERS
+    rows = [] if result == _NO_USERS else rows_of(result, "UserID", "UserName", "RealName", "Title", "Email")
+    return next((row for row in rows if row[column] == wanted), None)
+
+
+def _person(lookup: Lookup, key: str) -> Person | None:
+    if not key:  # An app posts with no user.
+        return Person()
+    user = _user(lookup, key)
+    return Person(user["RealName"], user["Title"], user["Email"]) if user else None
+
+
+@reads_result
+def _search(setup: Setup, lookup: Lookup, phrase: str) -> list[Post]:
+    if not _KEPT_IN_RESULTS.fullmatch(phrase):
+        raise Unknown("the server drops some of the phrase's characters from its results")
+    query = {"search_query": quoted_words(phrase), "limit": 100}
+    found = []
+    for row in _all_rows(lookup, "conversations_search_messages", query, "MsgID", "UserID", "Channel", "Text"):
+        if not (named := _HIT_CHANNEL.fullmatch(row["Channel"])):
+            raise Unknown("the server does not say which channel a post is in")
+        name = named[1] or named[2]
+        is_direct = _USER_ID.fullmatch(name) or _GROUP.fullmatch(name)
+        post = Post(
+            row["MsgID"],
+            row["UserID"],
+            row["Text"],
+            channel="" if is_direct else name,
+            to=_readers(setup, lookup, name, row["UserID"]) if is_direct else None,
+            at=datetime.fromtimestamp(float(row["MsgID"]), UTC),
+        )
+        found.append(post)
+    return found
+
+
+def _readers(setup: Setup, lookup: Lookup, conversation: str, author: str) -> list[str]:
+    """In search results, a conversation of two has the other user's id as its name."""
+    members = setup.user_ids if conversation == author else _members(conversation)
+    users = {member: _user(lookup, member) or {"UserID": member, "Email": ""} for member in members}
+    return [user["Email"] or f"@{user['UserID']}" for user in users.values() if user["UserID"] != author]
