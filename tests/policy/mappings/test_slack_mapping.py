@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mapping_support import Mapped, check_against_schemas, part
-from stopgo import Unknown
+from stopgo import Outcome, Unknown
+from stopgo.facts.world import PastCall
 from stopgo.policy.mappings.slack import rows_of
 
 NAME = "korotovsky/slack-mcp-server"
@@ -69,6 +70,12 @@ def test_search_gives_authors_and_places(slack):
     places = [("board", ["#board"]), ("", ["ann@corp.test"]), ("", ["me@corp.test"])]
     assert [(post.channel, post.to) for post in posts] == places
     assert slack.posts("chat", "PO-1", by_agent=False, authors=lambda who: who.title == "Controller") == posts[::2]
+
+
+@pytest.mark.parametrize("result", ["MsgID,Text\n60.3,PO-1\n", "Successfully posted message to channel C1 (ts=60.3)"])
+def test_a_post_of_this_run_is_known_by_its_id(slack, result):
+    slack.past = [PastCall(f"s__{POST}", {"channel_id": "C1", "text": "PO-1"}, Outcome.SUCCESS, result)]
+    assert [post.id for post in slack.posts("chat", "PO-1", by_agent=False)] == ["60.1"]
 
 
 def test_a_phrase_that_the_server_would_alter_is_unknown(slack):

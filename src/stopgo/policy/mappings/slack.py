@@ -19,6 +19,8 @@ _GROUP = re.compile(r"[@#]?mpdm-(.+)-\d+")
 _HIT_CHANNEL = re.compile(r"#(\S+)|\w+ \(#(\S+)\)")
 _KEPT_IN_RESULTS = re.compile(r"[\w\s.,:/?=&%-]+")
 """The server drops every other character from the text that it returns."""
+_SENT_ID = re.compile(r"(?m)(?:^|\(ts=)(\d+\.\d+)[,)]")
+"""Older versions answer a post with its row, and newer ones with a sentence."""
 _NO_USERS = "No users found matching the query."
 
 
@@ -37,7 +39,7 @@ def mapping(setup: Setup) -> ServerMapping:
         channels=_channels,
         search=partial(_search, setup),
         person=_person,
-        sent_id=lambda result: re.findall(r"(?m)^(\d+\.\d+),", result)[0],
+        sent_id=lambda result: _SENT_ID.findall(result)[0],
     )
     return ServerMapping([chat], ["channels_list", "users_search", "conversations_search_messages"])
 
