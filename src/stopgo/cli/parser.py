@@ -112,6 +112,10 @@ def _add_policy_commands(commands: _Commands) -> None:
     check = commands.add("check", "policy:check", "validate a policy", "--policy --tools --handbook --json", _SERVER)
     check.add_argument("--strict", action="store_true", help="count warnings and unguarded tools as findings")
     check.add_argument("--schema", action="store_true", help="print the generated Cedar schema")
+    check.add_argument("--declared", action="store_true", help="print the Cedar rules that stopgo.toml declares")
+    check.add_argument(
+        "--workspace", metavar="DIR", action=_Once, help="check files and columns here, and channels and people"
+    )
     commands.add("test", "policy:test", "run a policy's examples", "--policy --tools --json", _SERVER)
     accept = commands.add(
         "accept", "policy:accept", "pin tools and cited clauses", "--policy --tools --handbook --json", _SERVER

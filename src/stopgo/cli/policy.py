@@ -58,8 +58,17 @@ def check(args: Namespace) -> int:
         schema = jsonio.dumps_ascii(cedar_schema(policy.contexts, required=False))
         print(schema if args.json else msgspec.json.format(schema))
         return 0
+    if args.declared:
+        return _print_declared(args, path, source)
     warnings = lint.warnings(policy)
-    unguarded = [tool for tool in lint.unguarded(policy) if _may_be_permitted(policy, tool)]
+    unguarded = lint.unguarded(policy)
+    unbound = []
+    # A policy with declarations is also compared with the servers that were just asked for their tools.
+    has_servers = bool(args.command or (offered is not source and not args.tools))
+    if args.workspace is not None or (has_servers and source.config.declares_things):
+        from stopgo.cli import binding
+
+        unbound = binding.unbound(args, policy)
     drift = changes(source.lock, offered.lock or {}) if source.lock is not None else {}
     for name, change in drift.items():
         _print(args, path, "error", Problem(LOCK, 1, f"`{name}` is {change} since it was pinned. Run `stopgo accept`."))
@@ -75,13 +84,17 @@ def check(args: Namespace) -> int:
         _print(args, path, "error", problem)
     for warning in warnings:
         _print(args, path, "warning", warning)
+    for each in unbound:
+        _print(args, path, each.level, each.problem)
+    if args.workspace is None and source.config.declares_things and not args.json:
+        say("To check the declared files, columns, channels and people too, add --workspace DIR.")
     if unguarded and not args.json:
         say("Writing tools that no forbid or route touches:")
     for name in unguarded:
         report(args.json, {"level": "unguarded", "tool": name}, f"  {name}")
     counts = {"rules": len(source.rules), "tools": len(policy.tools) - len(METHODS), "actions": len(policy.actions)}
     summary = ", ".join(plural(count, noun[:-1]) for noun, count in counts.items())
-    problems = len(drift) + len(miscited)
+    problems = len(drift) + len(miscited) + sum(each.level == "error" or args.strict for each in unbound)
     if args.strict:
         problems += len(warnings) + len(unguarded)
     if problems:
@@ -92,9 +105,18 @@ def check(args: Namespace) -> int:
     return 1 if problems else 0
 
 
-def _may_be_permitted(policy: Policy, tool: str) -> bool:
-    """A tool that no permit covers is always denied, so it needs no forbid."""
-    return any(not rule.forbids and rule.covers(tool) for rule in policy.source.rules)
+def _print_declared(args: Namespace, path: Path, source: Source) -> int:
+    rules = [rule for rule in source.rules if not rule.file.lower().endswith(".cedar")]
+    for rule in rules:
+        if args.json:
+            emit({"id": rule.id, "file": rule.file, "line": rule.line, "text": rule.text})
+            continue
+        say(f"// {_shown(path, Problem(rule.file, rule.line, ''))}:{rule.line}")
+        for line in (*rule.text.split("\n"), ""):
+            say(line)
+    if not rules and not args.json:
+        say("// No declaration in stopgo.toml gives a rule.")
+    return 0
 
 
 def _pack_warnings(source: Source) -> Iterator[Problem]:

@@ -337,3 +337,9 @@ class ServerDown(Body, frozen=True):
     """A server behind a gateway did not start, or did not list its tools."""
 
     kind = "server-down"
+
+
+class NamesUnbound(Body, frozen=True):
+    """As a gateway started, the policy named files, columns, channels or people that it could not find."""
+
+    kind = "unbound"

@@ -135,12 +135,14 @@ def _of_ceilings(policy: Policy) -> Iterator[Problem]:
 
 
 def unguarded(policy: Policy) -> list[str]:
-    """The writing tools that no enforced forbid and no route touches."""
+    """The writing tools that no enforced forbid and no route touches. One that no permit covers needs neither."""
+    permits = [rule for rule in policy.source.rules if not rule.forbids]
     forbids = [rule for rule in policy.source.rules if rule.forbids and not rule.observed]
     return [
         name
         for name in sorted(policy.tools)
         if policy.writes(name)
+        and any(rule.covers(name) for rule in permits)
         and not policy.is_hidden(name)
         and not _is_routed(policy, name)
         and not (policy.is_staged(name) and policy.routes_for(COMMIT))

@@ -46,6 +46,14 @@ class Source:
     def task(self) -> Shape:
         return task_shape(self.config)
 
+    @property
+    def may_be_unbound(self) -> bool:
+        """Whether it may name files, channels or people, which only a workspace or a server can confirm."""
+        own_routes = (route for route in self.declared.routes if not route.is_builtin)
+        watches = any(trigger.watches for route in own_routes for trigger in route.triggers)
+        reads_tables = any(b".table(" in data for data in self.folder.files.values())
+        return bool(self.config.records or self.declared.services) or watches or reads_tables
+
     def principal(self, name: str) -> Principal:
         declared = self.config.principals
         if declared and name not in declared:

@@ -50,7 +50,8 @@ class TomlFile:
 
     def problem(self, keys: Keys, message: str) -> Problem:
         """A problem at the line that sets these keys, as near as it can be found."""
-        position = start = 0
+        position, keys = self._after_header(keys)
+        start = position
         previous = ""
         for key in keys:
             if isinstance(key, int):
@@ -64,6 +65,14 @@ class TomlFile:
             if found := pattern.search(self.text, line_start):
                 position, start = found.start(1), found.start()
         return Problem(self.name, self.text.count("\n", 0, position) + 1, message)
+
+    def _after_header(self, keys: Keys) -> tuple[int, Keys]:
+        """Where the table of these keys starts, and the keys below it. Its name may also be a key of an earlier one."""
+        for length in range(len(keys), 1, -1):
+            dotted = r"\.".join(rf"""["']?{re.escape(str(key))}["']?""" for key in keys[:length])
+            if found := re.search(rf"(?m)^[ \t]*\[{dotted}\]", self.text):
+                return found.end(), keys[length:]
+        return 0, keys
 
     def _convert(self, value: Any, kind: Any, keys: Keys) -> Any:
         origin = get_origin(kind)

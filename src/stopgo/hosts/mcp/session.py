@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from weakref import WeakSet
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Refused
@@ -29,6 +30,8 @@ from stopgo.ledger.records import ServerDown
 
 MAX_IN_FLIGHT = 512
 _HANDSHAKES = ("initialize", "server/discover")
+_announced: WeakSet[Engine] = WeakSet()
+"""The engines whose names have been checked. One may serve many sessions."""
 log = logging.getLogger("stopgo")
 
 
@@ -56,6 +59,7 @@ class Session:
         self._fatal = fatal
         self._principal = run_context.principal
         run_context = replace(run_context, lookups=servers.look_up)
+        self._run_context = run_context
         self._calls = GatewayCalls(engine, run_context, servers)
         self._subscriptions = Subscriptions(servers, self._calls, self._send_unasked)
         self._methods = Methods(engine, run_context, servers, self._calls, self._subscriptions.listen).by_name
@@ -258,6 +262,15 @@ class Session:
                 self.failure = error
                 raise
             self._client_info = client_info
+            if self._engine.policy.source.may_be_unbound and self._engine not in _announced:
+                _announced.add(self._engine)
+                spawn(self._announce_unbound)
+
+    def _announce_unbound(self) -> None:
+        self._agent_ready.wait()  # So that reading large tables does not slow the handshake.
+        from stopgo.gate.binding.checks import announce_unbound
+
+        announce_unbound(self._engine, self._run_context)
 
     def _note_fault(self, text: str) -> None:
         with suppress(StopgoError):
