@@ -61,3 +61,9 @@ def test_a_contract_can_defer_and_a_table_that_loses_its_key_defers(company):
     company.open(contract('writable = ["note"]\ndefer = true'))
     assert company.edit(C3=1) == ["bill.writable"] and company.last.ticket
     assert company.edit(A2="Ref") == ["stopgo:unclear"] and "bills.xlsx" in company.last.message
+
+
+def test_a_table_in_any_folder_includes_the_top_one(company):
+    company.open('[records.log]\ntable = "**/log*.csv"\nkey = "Id"\noptional = true\ncontract = [{ read_only = true }]')
+    assert company.write("log1.csv", "Id,A\n1,2\n") == company.write("old/log2.csv", "Id,A\n1,2\n") == ["log.read_only"]
+    assert company.write("blog.csv", "Id,A\n1,2\n") == []

@@ -173,7 +173,8 @@ def _put(values: dict[str, Any], path: list[str], missing: MissingValue) -> None
 
 
 def _about(reason: Reason, action: Action) -> Reason:
-    detail = " ".join(filter(None, [action.about, reason.detail]))
+    notes = (text for fact, text in action.notes.items() if any(f"{read}.".startswith(f"{fact}.") for read in reason.facts))
+    detail = " ".join(filter(None, [action.about, *notes, reason.detail]))
     return replace(reason, detail=detail, advice=action.advice.get(reason.rule, reason.advice))
 
 

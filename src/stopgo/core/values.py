@@ -91,6 +91,8 @@ class Action(Struct, frozen=True, omit_defaults=True):
     """Its route raised `Unclear`. It is not judged, but counts toward ceilings if the call runs."""
     about: str | None = None
     """The file, row or record that it concerns, for a refusal to name."""
+    notes: dict[str, str] = {}
+    """By a fact's dotted name, what a rule that reads it should also say, such as the cause of a hold."""
     advice: dict[str, str] = {}
     """By a rule's id, advice for this very action, such as the right form filled in."""
 

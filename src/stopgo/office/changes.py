@@ -83,7 +83,7 @@ class Changes:
         current, verb = before if before.exists else after, VERBS[change.change]
         settings = self._company.records[kind]
         edited = _edited_columns(change)
-        changed = _fields_in(settings, change, edited)
+        changed = sorted({name for column in edited for name in _changed_in(column, change, before, after)})
         lost = [column for column in edited if change.before and change.after and column in change.before.formulas]
         given = {kind: current, "before": before, "after": after, "changed": changed, "file": path}
         on_demand = {
@@ -172,6 +172,21 @@ def _fields_in(settings: RecordSettings, change: RowChange, columns: Sequence[st
         names = {name for name, own in sources.items() if column in (tables.header_for(row, each) for each in own)}
         found |= names or {column}
     return sorted(found)
+
+
+def _changed_in(column: str, change: RowChange, before: Record, after: Record) -> list[str]:
+    """If no field shows the edit of a column, its own name does."""
+    names = _fields_in(before.settings, change, [column])
+    return [name for name in names if not _is_kept(name, before, after)] or [column]
+
+
+def _is_kept(name: str, before: Record, after: Record) -> bool:
+    """Whether the field is only a part of its cell, and that part is as it was."""
+    if name not in before.fields or not before.fields[name].pattern:
+        return False
+    with suppress(Unclear):
+        return bool(before.value(name) == after.value(name))
+    return False
 
 
 def _missing(record: Record, changed: list[str] | None) -> list[str]:

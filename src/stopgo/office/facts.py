@@ -43,7 +43,9 @@ class ActionBuilder:
         self.systems = systems
         self._company = systems.company
         self._unknown: dict[str, str] = {}
-        self._notes: dict[str, None] = {}
+        self._notes: dict[str, str] = {}
+        self._fact = ""
+        """The one that is being worked out."""
         self._signoffs: dict[tuple[str, str], Signoff] = {}
 
     def gives(self, *names: str) -> bool:
@@ -56,16 +58,17 @@ class ActionBuilder:
         self._unknown, self._notes = {}, {}
         everything = Facts(facts.given, {"today": self._today, **facts.on_demand})
         found = self._resolve(everything, self._company.wanted[name], ())
-        about = visible(" ".join([f"{about}.", *self._notes]))[:1000]
-        return [Action(name, "", found, self._unknown, about=about, advice=dict(advice or {}))]
+        about = visible(f"{about}.")[:1000]
+        return [Action(name, "", found, self._unknown, about=about, notes=self._notes, advice=dict(advice or {}))]
 
     def note(self, text: str) -> None:
-        """Something that a refusal of the action should say, such as the cause of a hold."""
-        self._notes[text] = None
+        """Something that a rule which reads the present fact should also say, such as the cause of a hold."""
+        self._notes[self._fact] = visible(f"{self._notes.get(self._fact, '')} {text}".strip())[:1000]
 
     def _resolve(self, facts: Facts, wanted: Wanted, path: tuple[str, ...]) -> dict[str, Any]:
         found = {}
         for name in (*facts.given, *(each for each in facts.on_demand if wanted is None or each in wanted)):
+            self._fact = ".".join((*path, name))
             try:
                 value = facts.given[name] if name in facts.given else facts.on_demand[name]()
                 if isinstance(value, Record):
