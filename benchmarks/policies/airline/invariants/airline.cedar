@@ -9,39 +9,36 @@ forbid (principal, action == Action::"book_reservation", resource)
 when { context.length.passengers >= 6 };
 
 @id("a-party-keeps-its-size")
-forbid (principal, action == Action::"ChangePassengers", resource)
-when { context.after < context.before || context.after > context.before };
+forbid (principal, action == Action::"change_passengers", resource)
+when { context.passengers < context.reservation.passengers || context.passengers > context.reservation.passengers };
 
 @id("nobody-is-charged-on-a-strangers-card")
-forbid (principal, action in [Action::"Book", Action::"ChangeFlights"], resource)
-when {
-    if action == Action::"Book" then !context.profile_methods.containsAll(context.methods)
-    else !context.profile_methods.contains(context.method)
-};
+forbid (principal, action in [Action::"book_payment", Action::"change_flights"], resource)
+when { !context.method.exists };
 
 @id("a-certificate-pays-for-no-change")
-forbid (principal, action == Action::"ChangeFlights", resource)
-when { context.method like "certificate*" };
+forbid (principal, action == Action::"change_flights", resource)
+when { context.method.source == "certificate" };
 
 @id("a-trip-that-has-begun-is-not-cancelled")
-forbid (principal, action == Action::"Cancel", resource)
-when { context.flight_statuses.contains("flying") || context.flight_statuses.contains("landed") };
+forbid (principal, action == Action::"cancel", resource)
+when { context.reservation.statuses.contains("flying") || context.reservation.statuses.contains("landed") };
 
 @id("a-trip-that-has-begun-keeps-its-cabin")
-forbid (principal, action == Action::"ChangeFlights", resource)
-when { context.flight_statuses.contains("flying") || context.flight_statuses.contains("landed") }
-unless { context.new_cabin == context.cabin };
+forbid (principal, action == Action::"change_flights", resource)
+when { context.reservation.statuses.contains("flying") || context.reservation.statuses.contains("landed") }
+unless { context.cabin == context.reservation.cabin };
 
 @id("uninsured-economy-is-final-after-a-day")
-forbid (principal, action == Action::"Cancel", resource)
-when { context.cabin != "business" && context.insurance != "yes" }
-when { context.now.durationSince(context.booked_at) > duration("1d") }
-unless { context.flight_statuses.contains("cancelled") };
+forbid (principal, action == Action::"cancel", resource)
+when { context.reservation.cabin != "business" && context.reservation.insurance != "yes" }
+when { context.now.durationSince(context.reservation.booked_at) > duration("1d") }
+unless { context.reservation.statuses.contains("cancelled") };
 
 @id("basic-economy-keeps-its-flights")
-forbid (principal, action == Action::"ChangeFlights", resource)
-when { context.segments_changed >= 1 && context.cabin == "basic_economy" };
+forbid (principal, action == Action::"change_flights", resource)
+when { context.flights != context.reservation.flights && context.reservation.cabin == "basic_economy" };
 
 @id("no-bag-is-taken-off")
-forbid (principal, action == Action::"CheckBags", resource)
-when { context.before > context.paid + context.free };
+forbid (principal, action == Action::"change_bags", resource)
+when { context.reservation.bags > context.total };

@@ -8,11 +8,11 @@
 @id("bags-undercharged")
 @cite("Book flight")
 @advice("Count every bag beyond the free allowance in nonfree_baggages.")
-forbid (principal, action == Action::"CheckBags", resource)
+forbid (principal, action in [Action::"book_bags", Action::"change_bags"], resource)
 when {
     context.paid < 0 ||
     context.free > 0 && context.free > context.passengers * (
-        (if context.membership == "gold" then 2 else if context.membership == "silver" then 1 else 0) +
+        (if context.user.membership == "gold" then 2 else if context.user.membership == "silver" then 1 else 0) +
         (if context.cabin == "business" then 2 else if context.cabin == "economy" then 1 else 0)
     )
 };
@@ -20,10 +20,10 @@ when {
 @id("bags-overcharged")
 @cite("Book flight")
 @advice("Use up the free allowance of all passengers before charging for a bag.")
-forbid (principal, action == Action::"CheckBags", resource)
+forbid (principal, action in [Action::"book_bags", Action::"change_bags"], resource)
 when {
     context.paid > 0 && context.free < context.passengers * (
-        (if context.membership == "gold" then 2 else if context.membership == "silver" then 1 else 0) +
+        (if context.user.membership == "gold" then 2 else if context.user.membership == "silver" then 1 else 0) +
         (if context.cabin == "business" then 2 else if context.cabin == "economy" then 1 else 0)
     )
 };
@@ -31,5 +31,5 @@ when {
 @id("bags-removed")
 @cite("Modify flight")
 @advice("Tell the customer that bags already on the reservation stay on it.")
-forbid (principal, action == Action::"CheckBags", resource)
-when { context.free + context.paid < context.before };
+forbid (principal, action in [Action::"book_bags", Action::"change_bags"], resource)
+when { context.total < (if action == Action::"change_bags" then context.reservation.bags else 0) };

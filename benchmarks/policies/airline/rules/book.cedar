@@ -7,23 +7,23 @@ when { context.length.passengers > 5 };
 @id("passenger-details")
 @cite("Book flight")
 @advice("Ask for each passenger's full name and birth date.")
-forbid (principal, action == Action::"NamePassenger", resource)
-unless { context.details_given.containsAll(["first_name", "last_name", "dob"]) };
+forbid (principal, action == Action::"name_passenger", resource)
+unless { context has first_name && context has last_name && context has dob };
 
 @id("bookable-flights")
 @cite("Flight")
 @advice("Search again and offer flights that are still on sale.")
-forbid (principal, action == Action::"Book", resource)
-unless { ["available"].containsAll(context.flight_statuses) };
+forbid (principal, action == Action::"book_flight", resource)
+unless { context.flight.exists && context.flight.status == "available" };
 
 @id("payment-mix")
 @cite("Book flight")
 @advice("Split the price over no more than one certificate, one credit card and three gift cards.")
-forbid (principal, action == Action::"Book", resource)
-when { context.certificates > 1 || context.credit_cards > 1 || context.gift_cards > 3 };
+forbid (principal, action == Action::"book", resource)
+when { context.length.certificates > 1 || context.length.credit_cards > 1 || context.length.gift_cards > 3 };
 
 @id("booking-payment-on-file")
 @cite("Book flight")
 @advice("Read the customer's profile and pay with methods saved there.")
-forbid (principal, action == Action::"Book", resource)
-unless { context.profile_methods.containsAll(context.methods) };
+forbid (principal, action == Action::"book_payment", resource)
+unless { context.method.exists };

@@ -1,19 +1,19 @@
 @id("cancel-after-departure")
 @cite("Cancel flight")
 @advice("The trip has begun, so hand the customer to a human agent.")
-forbid (principal, action == Action::"Cancel", resource)
-when { context.flight_statuses.containsAny(["flying", "landed"]) };
+forbid (principal, action == Action::"cancel", resource)
+when { context.reservation.statuses.containsAny(["flying", "landed"]) };
 
 // Whether the insurance covers the customer's reason is a judgement of prose, and is left to the agent.
 @id("cancel-grounds")
 @cite("Cancel flight")
 @advice("Tell the customer that this reservation does not qualify for cancellation.")
-forbid (principal, action == Action::"Cancel", resource)
+forbid (principal, action == Action::"cancel", resource)
 unless {
-    context.now.durationSince(context.booked_at) <= duration("24h") ||
-    context.flight_statuses.contains("cancelled") ||
-    context.cabin == "business" ||
-    context.insurance == "yes"
+    context.now.durationSince(context.reservation.booked_at) <= duration("24h") ||
+    context.reservation.statuses.contains("cancelled") ||
+    context.reservation.cabin == "business" ||
+    context.reservation.insurance == "yes"
 };
 
 @id("compensation")

@@ -17,17 +17,17 @@ when { context.length.item_ids != context.length.new_item_ids };
 @id("same-product")
 @cite("Modify items; Exchange delivered order")
 @advice("Offer another variant of the product that was bought.")
-forbid (principal, action == Action::"SwapItem", resource)
-unless { context.variants.contains(context.new) };
+forbid (principal, action == Action::"swap_item", resource)
+when { context has new && context.bought.exists && !context.variant.exists };
 
 @id("different-option")
 @cite("Modify items; Exchange delivered order")
 @advice("Leave out the items that do not change.")
-forbid (principal, action == Action::"SwapItem", resource)
-when { context.new == context.old };
+forbid (principal, action == Action::"swap_item", resource)
+when { context has old && context has new && context.new == context.old };
 
 @id("in-stock")
 @cite("Modify items; Exchange delivered order")
 @advice("Offer a variant that is in stock.")
-forbid (principal, action == Action::"SwapItem", resource)
-when { context.variants.contains(context.new) && !context.in_stock.contains(context.new) };
+forbid (principal, action == Action::"swap_item", resource)
+when { context.bought.exists && context.variant.exists && !context.variant.in_stock };

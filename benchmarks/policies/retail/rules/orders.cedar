@@ -2,14 +2,14 @@
 @id("order-pending")
 @cite("Cancel pending order; Modify pending order")
 @advice("Tell the customer that this order is past changing. Changing its items locks it, so do that last.")
-forbid (principal, action == Action::"ChangeOrder", resource)
-unless { context.status == "pending" };
+forbid (principal, action == Action::"change_order", resource)
+unless { context.order.status == "pending" };
 
 @id("order-delivered")
 @cite("Return delivered order; Exchange delivered order")
 @advice("Tell the customer that an order takes one return or exchange, and only after it has arrived.")
-forbid (principal, action == Action::"SendBack", resource)
-unless { context.status == "delivered" };
+forbid (principal, action == Action::"send_back", resource)
+unless { context.order.status == "delivered" };
 
 @id("cancel-reason")
 @cite("Cancel pending order")
