@@ -193,3 +193,9 @@ def test_a_refusal_shows_no_value_of_a_private_record(company):
     company.open(toml, forbid("r", "secret", 'context.secret.tax != "" && context.secret.odd == decimal("1.0")'))
     assert company.post("TAX NOTICE: S-1 has none") == ["f.agrees", "r"]
     assert "11-1" not in company.last.message and "larch" not in company.last.message
+
+
+def test_an_alias_can_be_a_part_of_a_cell_and_needs_no_accent(company):
+    toml = '[records.firm]\ntable = "suppliers.csv"\nkey = "Id"\naliases = ["CLOSE-{word}"]\n'
+    company.open(toml + "fields.word = { column = 'Name', pattern = '^\\S+' }", forbid("r", "firm", "true"))
+    assert company.post("CLOSE-Qu\u00e4rry-0706") == ["r"] and company.post("Quarry") == []

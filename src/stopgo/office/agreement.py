@@ -43,13 +43,15 @@ def says_only_values(slots: Mapping[str, str], record: Record) -> bool:
     return True
 
 
-def shown(value: Any) -> str:
+def shown(value: Any, *, is_money: bool = False, date_order: str | None = None) -> str:
     """A record's value as a form would have it."""
     if isinstance(value, Record):
         return value.key
     if isinstance(value, list):
         return ", ".join(map(shown, value))
-    return f"{value:,.2f}" if isinstance(value, Decimal) and value == round(value, 2) else text_of(value)
+    if isinstance(value, date) and date_order:
+        return f"{value:%m/%d/%Y}" if date_order == "mdy" else f"{value:%d/%m/%Y}"
+    return f"{value:,.2f}" if is_money and isinstance(value, Decimal) and value == round(value, 2) else text_of(value)
 
 
 def _agrees(text: str, value: Any, record: Record) -> bool:

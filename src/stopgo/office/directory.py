@@ -30,12 +30,12 @@ class Directory:
         self.settings = settings
         self._services = services
         self._world = world
-        self.shared: set[str] = set()
-        """The channels that other organizations can read, as far as they have been met."""
+        self.visibility: dict[str, str] = {}
+        """That of the channel which is written to. One that is not known raises Unknown when it is compared."""
 
     def is_inside(self, who: str) -> bool:
         if who.startswith("#"):
-            return who not in self.shared
+            return self.visibility.get(who) != "shared"
         places = (who.lower(), who.lower().rpartition("@")[2])
         return any(fnmatchcase(place, each.lower()) for place in places for each in self.settings.inside)
 
@@ -75,5 +75,7 @@ class Directory:
 
     @cached_property
     def _people(self) -> dict[str, Person]:
-        people = (person for service in self._services for person in service.people(self._world))
+        # A mailbox's contacts are no directory: the agent can edit them.
+        services = [service for service in self._services if service.medium != "mail"]
+        people = (person for service in services for person in service.people(self._world))
         return {person.address.lower(): person for person in people if person.address}

@@ -120,7 +120,10 @@ class Reading(Values):
         name, *path = slot.split(".")
         with suppress(Unclear, Unknown):
             if not self.named[name].shows_private(path):
-                return shown(self.named[name].at(path))
+                owner = self.named[name].at(path[:-1]) if path[1:] else self.named[name]
+                is_money = path[-1] in owner.fields and owner.fields[path[-1]].type == "money"
+                order = self.store.converter.calendar.settings.date_order
+                return shown(owner.at(path[-1:]), is_money=is_money, date_order=order)
         return ""
 
 

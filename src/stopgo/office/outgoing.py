@@ -50,8 +50,8 @@ class Outgoing:
         self._call = call
         self._message = service.message(call, builder.systems.world)
         with suppress(Unknown):
-            if self._message.visibility == "shared":
-                self._directory.shared.update(self._message.recipients)
+            for who in self._message.recipients:
+                self._directory.visibility[who] = self._message.visibility
 
     def actions(self) -> Iterator[Action]:
         medium, message = self._message.medium, self._facts()
@@ -176,7 +176,7 @@ class Outgoing:
         world, name = self._systems.world, reading.use.name
         first = next((record for record in reading.named.values() if record.key), None)
         for phrase in first.names if first else [template_of(text).search_phrase for text in settings.texts]:
-            for post in self._service.posts(world, phrase, by_agent=None if self._service.medium == "chat" else True):
+            for post in self._service.posts(world, phrase, by_agent=True if self._service.medium == "mail" else None):
                 is_old = settings.days and post.at and post.at < world.now - timedelta(settings.days)
                 if not is_old and self._is_same_form(post, settings, reading):
                     self._builder.note(f"`{name}` is already there, as {self._service.medium} {post.id}.")

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field
 from stopgo.facts.windows import Across, Period
 
 Names = str | list[str]
-Medium = Literal["mail", "chat", "ticket", "event"]
+Medium = Literal["mail", "chat", "ticket", "event", "document"]
 FieldType = Literal[
     "text", "address", "integer", "number", "money", "boolean", "date", "time", "days", "business days", "weekday",
     "clock", "is business day", "length",

@@ -4,15 +4,15 @@ import hashlib
 import re
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from stopgo.core.errors import Unclear
 from stopgo.facts.files import Files, digest_in
-from stopgo.office.settings import RecordSettings, field_of, listed
+from stopgo.office.settings import Field, RecordSettings, field_of, listed
 from stopgo.office.values import text_of
-from stopgo.office.words import Phrase, Words, phrase_of
+from stopgo.office.words import Phrase, Words, matches_of, phrase_of
 
 if TYPE_CHECKING:
     from stopgo.parsers.tables import Row
@@ -86,7 +86,7 @@ def key_in(row: "Row", settings: RecordSettings) -> str:
 def aliases_in(row: "Row", settings: RecordSettings) -> Iterator[str]:
     """A missing column raises Unclear, since the row could then be named unseen. An empty cell gives no name."""
     for alias in settings.aliases:
-        parts = {name: _joined(row, field_of(settings.fields[name]).sources) for name in fields_of_alias(alias)}
+        parts = {name: _text_in(row, field_of(settings.fields[name])) for name in fields_of_alias(alias)}
         with suppress(KeyError):
             yield filled(alias, {name: text for name, text in parts.items() if text})
 
@@ -100,8 +100,9 @@ def filled(alias: str, parts: dict[str, str]) -> str:
     return SLOT.sub(lambda slot: parts[slot[1]], alias) if SLOT.search(alias) else parts[alias]
 
 
-def _joined(row: "Row", columns: Sequence[str]) -> str:
-    return " ".join(filter(None, (text_of(cell(row, column)) for column in columns)))
+def _text_in(row: "Row", field: Field) -> str:
+    text = " ".join(filter(None, (text_of(cell(row, column)) for column in field.sources)))
+    return next(iter(matches_of(field.pattern, text)), "") if field.pattern else text
 
 
 def _is_part_of_a_number(text: Words, start: int, name: Phrase) -> bool:
@@ -119,7 +120,7 @@ _keeping = threading.Lock()
 
 def index_of(files: Files, path: str, settings: RecordSettings) -> TableIndex:
     """Raises Unclear if the file cannot be read as this record's table."""
-    names = [field_of(settings.fields[name]).sources for alias in settings.aliases for name in fields_of_alias(alias)]
+    names = [settings.fields[name] for alias in settings.aliases for name in fields_of_alias(alias)]
     reading = (path, repr((settings.sheet, settings.key, settings.aliases, names)))
     with _keeping:
         found = _kept.get((*reading, digest := digest_in(files, path)))

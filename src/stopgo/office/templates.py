@@ -215,6 +215,10 @@ def _split(text: str, gap: list[str]) -> Iterator[tuple[str, str]]:
     """The text of each slot between two words. If its punctuation does not tell them apart, each gets all of it."""
     names, separators = gap[1::2], gap[2:-1:2]
     trimmed = _ALWAYS_TRIMMED + ":#" + "".join(set("".join(gap[::2])) & set("()[]\"'"))
+    if gap[0].endswith("-"):
+        text = text.removeprefix(gap[0])
+    if gap[-1].startswith("-"):
+        text = text.removesuffix(gap[-1])
     text = re.sub(rf"^[{re.escape(trimmed)}]*[{_DASHES}]\s|\s[{_DASHES}][{re.escape(trimmed)}]*$", "", text)
     text = text.strip(trimmed)
     parts = [text]

@@ -1,4 +1,4 @@
-"""Text as a list of words, so that case, spacing, punctuation and emphasis make no difference."""
+"""Text as a list of words, so that case, accents, spacing, punctuation and emphasis make no difference."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ class Words:
             raise Unclear(f"the text has over {MAX_CHARACTERS:,} characters")
         self.text = _as_shown(text)
         found = list(_WORD.finditer(self.text))
-        self.words: Phrase = tuple(each[0].casefold() for each in found)
+        self.words: Phrase = tuple(_folded(each[0]) for each in found)
         self.starts = [each.start() for each in found]
         self.ends = [each.end() for each in found]
 
@@ -43,7 +43,7 @@ class Words:
 
 
 def phrase_of(text: str) -> Phrase:
-    return tuple(_WORD.findall(_as_shown(text).casefold()))
+    return tuple(map(_folded, _WORD.findall(_as_shown(text))))
 
 
 @lru_cache(maxsize=256)
@@ -65,6 +65,15 @@ def matches_of(pattern: str, text: str) -> list[str]:
     compiled = expression(pattern)
     found = (match.group(min(compiled.groups, 1)) for match in compiled.finditer(_as_shown(text)))
     return [each for each in found if each]
+
+
+def _folded(word: str) -> str:
+    """In lower case, and without the accents that people often leave out of a Latin letter."""
+    word = word.casefold()
+    if word.isascii():
+        return word
+    bases = (unicodedata.normalize("NFD", letter)[0] for letter in word)
+    return "".join(base if base.isascii() else letter for base, letter in zip(bases, word, strict=True))
 
 
 def _as_shown(text: str) -> str:

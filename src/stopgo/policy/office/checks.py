@@ -80,8 +80,12 @@ class _Checker:
             yield from _pattern((*keys, "pattern"), record.pattern)
             taken = {*RECORD_FACTS, *self._config.signoffs}
             yield from self._fields(keys, {each: field_of(value) for each, value in record.fields.items()}, taken)
+            typed = {each: field_of(value) for each, value in record.fields.items()}
+            plain = [
+                each for each, own in typed.items() if own.sources and own.sources == own.own_sources and not own.is_set
+            ]
             for field in (field for alias in record.aliases for field in fields_of_alias(alias)):
-                yield from _among((*keys, "aliases"), field, record.fields, f"field of `{name}`")
+                yield from _among((*keys, "aliases"), field, plain, f"field of `{name}` with one value of its own")
 
     def the_rest(self) -> Iterator[Mistake]:
         config = self._config

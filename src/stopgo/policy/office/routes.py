@@ -149,7 +149,8 @@ def _routes(company: Company) -> Iterator[Route]:
 def _of_message(service: Service, builder: ActionBuilder, call: Call) -> Iterator[Action | Unclear]:
     """If this raised Unclear, an approved message would count as every form, for every record, from then on."""
     try:
-        yield from Outgoing(builder, service, call).actions()
+        if service.sends(call):
+            yield from Outgoing(builder, service, call).actions()
     except Unclear as error:
         yield error
 
