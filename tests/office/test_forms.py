@@ -142,3 +142,8 @@ def test_neither_an_earlier_form_nor_an_approved_unclear_mail_counts_against_ano
     company.call("mail", to="a@b@c", text="Hi")
     assert company.last.permitted and letter(company) == ["letter.once"]
     assert letter(company, "twin@old.test", "Balance confirmation: Old Twin") == []
+
+
+def test_a_rule_can_read_the_patterns_that_a_message_matches(company):
+    company.open("[patterns]\nfraud = '(?i)fraud'", forbid("r", "bill", 'context.message.detected.contains("fraud")'))
+    assert company.post("B-1 is FRAUD") == ["r"] and company.post("B-1 is fine") == company.edit(E3="x") == []

@@ -173,7 +173,8 @@ def _put(values: dict[str, Any], path: list[str], missing: MissingValue) -> None
 
 
 def _about(reason: Reason, action: Action) -> Reason:
-    notes = (text for fact, text in action.notes.items() if any(f"{read}.".startswith(f"{fact}.") for read in reason.facts))
+    read = [f"{name}." for name in reason.facts]
+    notes = [text for fact, text in action.notes.items() if any(name.startswith(f"{fact}.") for name in read)]
     detail = " ".join(filter(None, [action.about, *notes, reason.detail]))
     return replace(reason, detail=detail, advice=action.advice.get(reason.rule, reason.advice))
 

@@ -130,7 +130,12 @@ class Changes:
         path = change["path"]
         for kind in kinds:
             yield from mention_actions(
-                self._builder, self._after, kind, partial(str, path), "file", no_message("file", path, (path,))
+                self._builder,
+                self._after,
+                kind,
+                partial(str, path),
+                "file",
+                no_message(self._builder, "file", path, (path,)),
             )
         kinds = [kind for kind in kinds if kind not in own]
         if kinds and is_table(path) and change["kind"] == "file" and change["change"] != "deleted":
@@ -138,7 +143,12 @@ class Changes:
             text = "\n".join(_text_of(row) for each in rows for row in (each.before, each.after) if row)
             for kind in kinds:
                 yield from mention_actions(
-                    self._builder, self._after, kind, partial(str, text), "row", no_message("row", text, (path,))
+                    self._builder,
+                    self._after,
+                    kind,
+                    partial(str, text),
+                    "row",
+                    no_message(self._builder, "row", text, (path,)),
                 )
 
 

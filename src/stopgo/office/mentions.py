@@ -31,16 +31,17 @@ def mention_actions(
 
 def touch_action(builder: ActionBuilder, record: Record, how: str) -> list[Action]:
     """`KIND` alone, for a row or a call, which has no message."""
-    facts = Facts({record.kind: record, "how": how, "message": no_message(how)})
+    facts = Facts({record.kind: record, "how": how, "message": no_message(builder, how)})
     return builder.build(record.kind, f"This touches {record}", facts)
 
 
-def no_message(medium: str, text: str = "", files: tuple[str, ...] = ()) -> Facts:
+def no_message(builder: ActionBuilder, medium: str, text: str = "", files: tuple[str, ...] = ()) -> Facts:
     """What rules on messages see of a row, a file or a call: it goes to nobody."""
     texts = {"tool": "", "channel": "", "visibility": "", "subject": "", "body": text, "text": text}
     nobody = dict.fromkeys(("to", "cc", "bcc", "recipients", "domains", "outside", "reaches", "holds"), ())
-    values = {**texts, **nobody, "audience": ("inside",), "files": files}
-    return Facts({"medium": medium}, {name: _giving(value) for name, value in values.items()})
+    values = {**texts, **nobody, "audience": ("inside",), "files": files, "is_draft": False}
+    on_demand = {name: _giving(value) for name, value in values.items()}
+    return Facts({"medium": medium}, {**on_demand, "detected": lambda: builder.systems.world.detect(text)})
 
 
 def _giving(value: object) -> Callable[[], object]:

@@ -74,6 +74,8 @@ class Outgoing:
             "audience": partial(self._groups, all),
             "reaches": partial(self._groups, any),
             "holds": self._holds,
+            "detected": lambda: self._systems.world.detect(self._fact("text")),
+            "is_draft": lambda: self._call.tool in self._service.drafts,
         }
         return Facts({"medium": self._message.medium, "tool": self._call.tool}, on_demand)
 

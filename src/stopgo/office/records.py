@@ -323,7 +323,7 @@ def is_table_of(settings: RecordSettings, path: str) -> bool:
 
 def _known(record: Record, name: str) -> Any:
     """A set that lacked the value of a record which does not exist would look complete."""
-    if not record.exists:
+    if name != "key" and not record.exists:
         raise Unknown(f"there is no {record}")
     return record.value(name)
 
