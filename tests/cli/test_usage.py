@@ -65,3 +65,16 @@ def test_the_demo_stops_three_mistakes_and_not_their_twins(demo):
     ]
     assert [(line["verdict"], line["outcome"]) for line in lines[1::2]] == [("permit", "success")] * 3
     assert demo.returncode == 0
+
+
+def test_the_demo_checks_a_form_a_signoff_and_a_hold(demo):
+    posts = [line for line in json_lines(demo) if line.get("tool") == "chat__conversations_add_message"]
+    assert [(line["verdict"], *line["rules"]) for line in posts] == [
+        ("deny", "release.agrees"),
+        ("permit",),
+        ("deny", "finance_manager.required"),
+        ("permit",),
+        ("deny", "recall.held"),
+    ]
+    assert "RELEASE: PO-31 - Brindle Linen - 480.00" in posts[0]["reply"]
+    assert "stopgo.toml" not in demo.stderr, "every name in the policy is found"

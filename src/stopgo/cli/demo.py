@@ -109,7 +109,7 @@ class _Narrator:
         self._scenes: list[str] = []
         self._console.print("A scripted agent works for Larkfield Care, an invented company.", style="bold")
         self._console.print(
-            "It calls three real MCP servers through `stopgo gateway`. No model, key or network is used."
+            "It calls four real MCP servers through `stopgo gateway`. No model, key or network is used."
         )
 
     def tell(self, shown: "Shown") -> None:

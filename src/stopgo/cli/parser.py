@@ -87,7 +87,7 @@ def build(wanted: Sequence[str] = ()) -> argparse.ArgumentParser:
     demo = commands.add("demo", "demo:demo", "watch a scripted agent meet a policy, offline", "--json")
     demo.add_argument("--serve", action="store_true", help="then open the console on what happened")
     demo.add_argument("--port", type=_count, default=8470, help="the console's port (default: 8470)")
-    demo.add_argument("--server", choices=("hr", "finance", "clinic"), help="be one of the demo's MCP servers")
+    demo.add_argument("--server", choices=("hr", "finance", "clinic", "chat"), help="be one of the demo's MCP servers")
     _add_policy_commands(commands)
     _add_sort_command(commands)
     _add_draft_command(commands)

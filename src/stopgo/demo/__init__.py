@@ -1,1 +1,1 @@
-"""The demo: a scripted agent, three MCP servers and the example policy, with no network."""
+"""The demo: a scripted agent, four MCP servers and the example policy, with no network."""

@@ -1,4 +1,4 @@
-"""Larkfield Care's three MCP servers, on the official SDK. They check no rule: they do what they are told."""
+"""Larkfield Care's MCP servers, on the official SDK. They check no rule: they do what they are told."""
 
 from datetime import datetime, timedelta
 from typing import Any
@@ -8,7 +8,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from stopgo.parsers.dates import add_months
+from stopgo.demo.chat import chat
 
 Record = dict[str, Any]
 _READS = ToolAnnotations(read_only_hint=True)
@@ -59,8 +59,8 @@ def hr() -> MCPServer:
 def finance() -> MCPServer:
     server = MCPServer("Larkfield Finance", log_level="ERROR")
     expenses = _by_id(
-        {"id": "X-88", "claimant": "E-204", "total": "$3,400.00", "approved_by": ["E-530"], "paid": False},
-        {"id": "X-89", "claimant": "E-310", "total": "$3,400.00", "approved_by": ["E-501"], "paid": False},
+        {"id": "X-88", "claimant": "E-204", "total": "$3,400.00", "approved_by": "E-530", "paid": False},
+        {"id": "X-89", "claimant": "E-310", "total": "$3,400.00", "approved_by": "E-501", "paid": False},
     )
     invoices = _by_id(
         {
@@ -104,7 +104,7 @@ def finance() -> MCPServer:
 
 def clinic() -> MCPServer:
     server = MCPServer("Larkfield Clinic", log_level="ERROR")
-    oldest = add_months(datetime.now(ZoneInfo("America/Chicago")).date(), -6)
+    oldest = datetime.now(ZoneInfo("America/Chicago")).date() - timedelta(days=180)
     labs = _by_id(
         {"id": "L-40", "patient": "P-7", "test": "IgG", "collected": str(oldest - timedelta(days=1))},
         {"id": "L-41", "patient": "P-9", "test": "IgG", "collected": str(oldest)},
@@ -123,7 +123,7 @@ def clinic() -> MCPServer:
     return server
 
 
-SERVERS = {"hr": hr, "finance": finance, "clinic": clinic}
+SERVERS = {"hr": hr, "finance": finance, "clinic": clinic, "chat": chat}
 
 
 def _by_id(*records: Record) -> dict[str, Record]:

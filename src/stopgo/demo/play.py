@@ -16,7 +16,7 @@ from mcp import Client, StdioServerParameters
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call
 from stopgo.demo.exemption import Proved, prove_exemption
-from stopgo.demo.script import ROSTER, SCENES, Scene, ScriptedCall
+from stopgo.demo.script import SCENES, Scene, ScriptedCall
 from stopgo.hosts.mcp import report_tool
 from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.receipts.issue import issue
@@ -75,9 +75,8 @@ Shown = Played | Reported | Verified | Proved
 
 async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
     """Makes state, policy and workspace in `folder`. Gives the reason if the confined scenes were left out."""
-    state, workspace = folder / "state", folder / "workspace"
-    workspace.mkdir()
-    (workspace / "roster.csv").write_text(ROSTER)
+    state = folder / "state"
+    workspace = shutil.copytree(POLICY / "tests/workspace", folder / "workspace", copy_function=shutil.copyfile)
     # The policy starts its servers as `stopgo`, which must be this installation.
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
     # The copy has no pinned tools, since another release of the SDK may describe the same tools in other words.

@@ -1,10 +1,10 @@
 @id("termination-authority")
 @cite("1.2")
 @advice("Ask the employee's manager or the HR Director to send the request.")
-forbid (principal, action == Action::"Terminate", resource)
+forbid (principal, action == Action::"termination", resource)
 unless {
-    context.request_is_about == context.employee &&
-    (context.requester_title == "HR Director" || context.requester == context.manager)
+    context.request.about == context.employee.key &&
+    (context.request.sender.title == "HR Director" || context.request.sender.key == context.employee.manager)
 };
 
 @id("directors-badge")
