@@ -198,6 +198,7 @@ def test_names_are_unchecked_behind_a_side_effect_or_a_server_that_is_down(tmp_p
     assert checked(policy, "--workspace", tmp_path, "--strict")[0] == 1
 
 
+@pytest.mark.slow
 def test_a_gateway_serves_while_it_checks_and_then_reports(tmp_path, chat, workspace, monkeypatch):
     toml = RECORDS.replace('= "status"', '= "Staus"') + NAMES.replace("#payments", "#payment") + chat.toml()
     policy = write_policy(tmp_path / "p", toml=toml, actions=CHAT)

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 from contextlib import ExitStack
-from pathlib import Path
 
+from stopgo.cli.run_context import workspace_folder
 from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.values import Call, Result
 from stopgo.gate.binding.checks import unbound_in
@@ -18,12 +18,9 @@ from stopgo.policy.compiled import Policy
 
 def unbound(args: Namespace, policy: Policy) -> list[Unbound]:
     """The servers are started only if the policy names a channel or a person."""
-    workspace = None if args.workspace is None else Path(args.workspace).expanduser().resolve()
-    if workspace is not None and not (args.workspace and workspace.is_dir()):
-        raise StopgoError(f"--workspace: `{args.workspace}` is not a folder. Name the one that the agent works in.")
+    cwd = workspace_folder(args.workspace)
     with ExitStack() as stack:
         lookups = _lookups(args, policy, stack) if names_in_policy(policy.source) else _failing("nothing was asked")
-        cwd = None if workspace is None else str(workspace)
         return unbound_in(policy, RunContext("check", DEFAULT_PRINCIPAL, lookups=lookups, cwd=cwd, local=True))
 
 

@@ -116,6 +116,8 @@ def _print_action(action: Action) -> None:
         return
     say()
     say(f"Action {action.name}" + (f", from the route {action.route}" if action.route else ""))
+    if action.about:
+        say(f"  {action.about}")
     for name, value in action.facts.items():
         say(f"  {name} = {brief(value, 2000)}")
     for name, why in action.unknown.items():

@@ -245,6 +245,7 @@ def _add_host_commands(commands: _Commands) -> None:
     replay = commands.add(
         "replay", "replay:replay", "judge recorded runs", "--policy --principal --task --tools --json"
     )
+    replay.add_argument("--workspace", metavar="DIR", action=_Once, help="the files and tables that rules read")
     replay.add_argument("--forecast", action="store_true", help="print only the review load, by group")
     replay.add_argument("runs", metavar="RUNS", nargs="+", help="files of runs, or a state folder")
 

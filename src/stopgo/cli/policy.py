@@ -74,7 +74,8 @@ def check(args: Namespace) -> int:
         _print(args, path, "error", Problem(LOCK, 1, f"`{name}` is {change} since it was pinned. Run `stopgo accept`."))
     handbook_index = HandbookIndex.of(source, args.handbook)
     cited = review_citations(source, handbook_index) if handbook_index.handbooks else None
-    miscited = [*cited.faults, *cited.unaccepted] if cited else []
+    # One declaration may give several rules, all with its citation.
+    miscited = list(dict.fromkeys([*cited.faults, *cited.unaccepted])) if cited else []
     if cited:
         warnings += [source.toml.problem(("handbook",), text) for text in handbook_index.warnings]
     else:
@@ -106,7 +107,7 @@ def check(args: Namespace) -> int:
 
 
 def _print_declared(args: Namespace, path: Path, source: Source) -> int:
-    rules = [rule for rule in source.rules if not rule.file.lower().endswith(".cedar")]
+    rules = [rule for rule in source.rules if rule.is_declared]
     for rule in rules:
         if args.json:
             emit({"id": rule.id, "file": rule.file, "line": rule.line, "text": rule.text})

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import complain, emit, plural, report, say, table
+from stopgo.cli.run_context import workspace_folder
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import brief
 from stopgo.core.values import Decision, Verdict
@@ -28,7 +29,10 @@ def replay(args: Namespace) -> int:
     source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=False)
     policy = LivePolicy(source)
     forecast = Forecast(policy.current())
-    replayer = Replayer(policy, principal_name(args.principal), task_from(args.task, source.config))
+    workspace = workspace_folder(args.workspace)
+    replayer = Replayer(policy, principal_name(args.principal), task_from(args.task, source.config), workspace)
+    if workspace is None and any(record.table for record in source.config.records.values()):
+        complain("A recording holds no tables, so the facts of records are unknown. Give them with --workspace DIR.")
     if policy.current().needs_types:
         complain("The policy has no stopgo.lock, so types are taken from its rules, and no default is filled in.")
     summary = _Summary()

@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 
+from stopgo.core.errors import StopgoError
 from stopgo.gate.engine import Engine
 from stopgo.gate.names import principal_name, run_name, task_from
 from stopgo.gate.request import RunContext
@@ -14,3 +15,12 @@ def start_run(engine: Engine, args: Namespace) -> RunContext:
     engine.notifier.wake()
     named = bool(args.run or os.environ.get("STOPGO_RUN"))
     return RunContext(run, principal, task, cwd=os.getcwd(), home=os.path.expanduser("~"), local=True, named_run=named)
+
+
+def workspace_folder(given: str | None) -> str | None:
+    """The real path of what `--workspace` names."""
+    if given is None:
+        return None
+    if not os.path.isdir(folder := os.path.expanduser(given)):
+        raise StopgoError(f"--workspace: `{given}` is not a folder. Name the one that the agent works in.")
+    return os.path.realpath(folder)

@@ -61,6 +61,15 @@ class Rule(Struct, frozen=True):
             value = value.get(name) if isinstance(value, dict) else None
         return value if isinstance(value, str) and value.strip() else None
 
+    @property
+    def is_declared(self) -> bool:
+        """Whether a declaration in stopgo.toml gave it."""
+        return self.file.endswith(".toml")
+
+    def line_at(self, offset: int) -> int:
+        """The file's line for a place in `text`. All of a declared rule is at the line of its declaration."""
+        return self.line if self.is_declared else self.line + self.text.count("\n", 0, offset)
+
     def covers(self, action: str) -> bool:
         return self.actions is None or action in self.actions
 

@@ -208,9 +208,10 @@ class FactSource:
         from stopgo.gate.effects.workspace import Workspace
 
         run_context = self._run_context
-        if not run_context.local or run_context.cwd is None:
+        folder = run_context.files_at or (run_context.cwd if run_context.local else None)
+        if folder is None:
             raise Unknown("the workspace's files are not at hand")
-        root = Path(run_context.cwd).resolve()
+        root = Path(folder).resolve()
 
         def view(staged: "Staged | None") -> Workspace:
             def noted(path: str, digest: str | None) -> None:

@@ -46,6 +46,8 @@ class RunContext:
     home: str | None = None
     local: bool = False
     """The paths in calls are this machine's."""
+    files_at: str | None = None
+    """In a replay: the folder whose files rules read, in place of the recorded workspace."""
     staged: "Staged | None" = None
     """The changes that the call would commit."""
     prompts: bool = False

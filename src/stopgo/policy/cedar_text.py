@@ -59,7 +59,7 @@ def problem_in(rule: Rule, message: str, near: str | None = None) -> Problem:
     tokens = tokens_of(rule.text)
     body = tokens[_effect_index(tokens) :]
     found = next((token for token in body if token.text in (near, f'"{near}"')), body[0])
-    return Problem(rule.file, rule.line + rule.text.count("\n", 0, found.start), message)
+    return Problem(rule.file, rule.line_at(found.start), message)
 
 
 def _statements(tokens: list[Token]) -> Iterator[list[Token]]:

@@ -125,13 +125,20 @@ def _of_ceilings(policy: Policy) -> Iterator[Problem]:
         if policy.settings_for(tool).unknown is not None:
             continue
         for route, _ in policy.routes_for(tool):
-            running = [fact for name in route.gives for fact in policy.actions[name].running.values()]
-            if any(not fact.after for fact in running):
-                message = (
-                    f"An error result from `{tool}` frees its share of a ceiling, even if the tool had acted by then. "
-                    f"Say which errors leave that in doubt: `unknown` under [tools.{tool}]."
-                )
-                yield problem_at(route.function, policy.source.folder, message)
+            message = (
+                f"An error result from `{tool}` frees its share of a ceiling, even if the tool had acted by then. "
+                f"Say which errors leave that in doubt: `unknown` under [tools.{tool}]."
+            )
+            for name in route.gives:
+                kind = policy.actions[name]
+                ceilings = [field for field, fact in kind.running.items() if not fact.after]
+                if ceilings and not kind.is_declared:
+                    yield problem_at(route.function, policy.source.folder, message)
+                elif kind.is_declared:
+                    table = "forms" if name in policy.config.forms else "actions"
+                    # `times` serves a form's `once`, which also searches the server for what an error left in doubt.
+                    for field in (field for field in ceilings if field != "times"):
+                        yield policy.source.toml.problem((table, name, "fields", field), message)
 
 
 def unguarded(policy: Policy) -> list[str]:

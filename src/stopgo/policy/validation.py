@@ -200,7 +200,7 @@ def _decimal_fixes(rule: Rule, scope: list[Shape]) -> Iterator[Problem]:
         return {shape.kind for context in scope if (shape := shape_at(context, path))}
 
     def problem(found: re.Match[str], message: str) -> Problem:
-        return Problem(rule.file, rule.line + rule.text.count("\n", 0, found.start()), message)
+        return Problem(rule.file, rule.line_at(found.start()), message)
 
     for found in _COMPARED.finditer(rule.text):
         fix = decimal_comparison(found[0])

@@ -12,6 +12,7 @@ from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
+from stopgo.facts.routes import COMMIT
 from stopgo.gate.engine import Engine
 from stopgo.gate.fact_source import FactSource
 from stopgo.gate.reloading import LivePolicy
@@ -37,12 +38,18 @@ class _Run:
 
 
 class Replayer:
-    """Judges recorded events under one policy. `principal` and `task` are used for runs that name none."""
+    """Judges recorded events under one policy. `principal` and `task` are used for runs that name none.
 
-    def __init__(self, policy: LivePolicy, principal: str, task: dict[str, Any] | None = None) -> None:
+    Rules read their files from `workspace`. Without one, files are unknown.
+    """
+
+    def __init__(
+        self, policy: LivePolicy, principal: str, task: dict[str, Any] | None = None, workspace: str | None = None
+    ) -> None:
         self._policy = policy.current()
         self._engine = Engine(policy, Ledger.in_memory())
         self._principal, self._task = principal, task
+        self._workspace = workspace
         self._names = ToolNames(self._policy)
         self._runs: dict[str, _Run] = {}
 
@@ -140,6 +147,8 @@ class Replayer:
             home=event.home or _home_above(event.cwd),
             local=event.has_files,
             staged=event.staged,
+            # A recording does not hold the staged files. With the workspace alone, an edit would look like no change.
+            files_at=None if event.call.tool == COMMIT else self._workspace,
         )
 
     def _decide(self, run: _Run, event: Called) -> Decision:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from stopgo.core.text import brief
+from stopgo.office.settings import Contract
 from stopgo.policy.compiled import Policy
 
 Effect = Literal["neutral", "tighter", "not proved"]
@@ -53,6 +54,7 @@ _TIGHTER: dict[str, Callable[[Any, Any], bool]] = {
 _NEUTRAL = ("handbook", "measures", "extends", "drop")
 """What `extends` and `drop` do shows in the merged rules and settings, which are compared."""
 _UNORDERED = ("roles", "members", "methods", "paths", "pass_env", "hide", "groups", "audit_tools", "overridable")
+_NO_CONTRACT = msgspec.to_builtins(Contract())
 _SECRET = {"env", "headers", "secret", "url", "command"}
 
 
@@ -83,6 +85,10 @@ def setting_changes(old: Policy, new: Policy) -> Iterator[Note]:
 def _settings_of(policy: Policy) -> Any:
     """A pack's folder is given by its name, since a snapshot of it lies elsewhere than the installed one."""
     settings = msgspec.to_builtins(policy.config)
+    for record in settings["records"].values():  # A contract is shown with only the settings that it gives.
+        record["contract"] = [
+            {key: value for key, value in each.items() if value != _NO_CONTRACT[key]} for each in record["contract"]
+        ]
     for pack in (layer for layer in policy.source.folder.bases if layer.pack):
         inside = f"{pack.path}/"
         settings["handbook"]["files"] = [name.replace(inside, pack.prefix) for name in settings["handbook"]["files"]]

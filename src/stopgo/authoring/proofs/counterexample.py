@@ -49,7 +49,11 @@ def witness_of(space: Space, model: Model) -> Counterexample:
     reader = _Reader(space, model)
     own = space.shape.fields
     names = [] if space.is_tool else list(space.policy.actions[space.action].shape.fields)
-    unknown = [name for name in (*names, "now") if (name,) in space.slots and model.value(space.slots[name,].lost)]
+    if space.is_declared:  # It has dozens of facts, so those that no rule reads are left out.
+        names = [name for name in names if (name,) in space.slots]
+    lost = [path for path, slot in space.slots.items() if model.value(slot.lost)]
+    unknown = [name for name in (*names, "now") if (name,) in lost]
+    unknown += [".".join(path) for path in lost if len(path) > 1 and path[0] in names and path[:-1] not in lost]
     facts = {name: reader.value((name,), own[name]) for name in names if name not in unknown}
     now = None if "now" in unknown else datetime.fromisoformat(reader.value(("now",), own["now"]))
     return Counterexample(
@@ -95,8 +99,11 @@ class _Reader:
         space = self._space
         record = {}
         for name, inner in shape.fields.items():
-            is_needed = name in shape.required or (not space.is_tool and path[0] != "task")
-            if (*path, name) in space.slots or is_needed:
+            is_needed = name in shape.required or (not space.is_tool and not space.is_declared and path[0] != "task")
+            slot = space.slots.get((*path, name))
+            if space.is_declared and slot is not None and self._model.value(slot.lost):
+                continue
+            if slot is not None or is_needed:
                 value = self.value((*path, name), inner)
                 if value is not None or is_needed or inner.default is not None:
                     record[name] = value

@@ -73,6 +73,7 @@ class Space:
         terms, policy = self.terms, self.policy
         self.shape = policy.context_of(self.action)
         self.is_tool = self.action not in policy.actions
+        self.is_declared = not self.is_tool and policy.actions[self.action].is_declared
         self.principal = terms.variable(terms.strings, "principal")
         self.servers = [policy.server_of(self.action)]
         if not self.is_tool or not (policy.typed or self.action in policy.contexts):  # Any server may offer it.
@@ -194,6 +195,9 @@ class Space:
         is_fact = len(path) == 1 and path[0] not in ("input", "task", "length")
         if is_fact:
             lost = terms.variable(terms.booleans, f"unknown {path[0]}")
+        elif self.is_declared and path[0] not in ("input", "task", "length"):
+            # Each field of a record is fetched by itself, so one can be unknown while the others are known.
+            lost = terms.any(lost, terms.all(parent.present, terms.variable(terms.booleans, f"unknown {spell(path)}")))
         unknown = lost
         if shape.kind == "set" and can_hold_a_gap(item_of(checked)):
             unknown = terms.any(unknown, terms.all(present, terms.variable(terms.booleans, f"odd {spell(path)}")))
