@@ -29,7 +29,7 @@ table = "lists/suppliers.csv"
 key = "Id"
 aliases = ["name"]
 fields.name = "Name"
-
+fields.again = "{name}"
 [records.later]
 table = "later.csv"
 key = "Id"
@@ -62,7 +62,7 @@ chat = Chat(
 NAMES = """\
 [directory]
 inside = ["corp.test", "lists@corp.test"]
-groups.finance = ["title:controller", "name:Ida Marsh", "lists@corp.test", "any@else.test", "#team-*"]
+groups.finance = ["title:controller", "not:name:Ida Marsh", "lists@corp.test", "any@else.test", "#team-*"]
 [forms.notice]
 text = "READY TO PAY: {}"
 to = ["#payments", "ida@corp.test"]

@@ -79,6 +79,17 @@ def test_prove_holds_an_invariant_to_the_declared_rules(policy):
     assert "expected stop, got permit" in stopgo("test", "--policy", folder).stdout
 
 
+def test_prove_follows_a_declared_total_over_several_calls(policy):
+    folder = policy(
+        forbid("cap", "payment", "context.today_so_far > 100 || context.amount < 0"), toml=ALONE, tools=TOOLS
+    )
+    sequence = '[[sequence]]\nname = "{0}"\naction = "payment"\ntotal = "amount"\nper = "day"\nat_most = {0}\n'
+    (folder / "invariants").mkdir()
+    (folder / "invariants/a.toml").write_text(sequence.format(100) + sequence.format(150).replace('per = "day"', ""))
+    lines = json_lines(stopgo("prove", "--policy", folder, "--json"))
+    assert [each["status"] for each in lines if "invariant" in each] == ["proved", "broken"]
+
+
 def test_diff_knows_that_one_field_of_a_record_can_be_unknown(policy):
     """Both rules fire if the whole bill is unknown. Only the first does if its note alone is."""
     known = 'context.bill.status == "Held"'

@@ -3,6 +3,7 @@
 import pytest
 
 from stopgo.gate.reloading import LivePolicy
+from stopgo.policy.mappings.loading import MAPPINGS
 from stopgo.policy.problems import PolicyError
 from stopgo.policy.source import read_source
 from stopgo.replay.examples import run_examples
@@ -164,3 +165,9 @@ def test_mail_and_posts_stand_in_for_a_mapping_in_python_and_only_where_they_are
     *given, without = outcomes(tmp_path, text)
     assert given == list(cases.values())
     assert "notice.to" in without
+
+
+@pytest.mark.parametrize("mapping", MAPPINGS)
+def test_every_ready_mapping_can_be_stood_in_for(tmp_path, mapping):
+    write_policy(tmp_path, toml=f'[mappings]\noffice = "{mapping}"\n[directory]\nagent = ["agent@corp.test"]')
+    assert outcomes(tmp_path, SERVERS + example('tool = "other"')) == [[]]

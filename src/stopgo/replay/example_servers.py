@@ -89,7 +89,7 @@ class ExampleServers:
     def _functions_of(self, service: Service) -> dict[str, Callable[..., Any]]:
         declared = [] if callable(service._own) else listed(service._own)  # type: ignore[arg-type]
         own = [*declared, *self._policy.config.directory.agent, _AGENTS_ADDRESS]
-        given = self._posts[service.medium]
+        given = self._posts.get(service.medium, ())
         posts = [self._post(service.medium, each, number, len(given), own[0]) for number, each in enumerate(given, 1)]
         direct = [
             Channel(post.channel, "", "direct", [post.author, *map(self._user, listed(each.to) or [AGENT])])

@@ -103,12 +103,11 @@ def _delimited(name: str, rows: Rows) -> bytes:
 
 
 def _set_cells(sheet: Any, writes: Writes) -> None:
-    from openpyxl.utils.exceptions import IllegalCharacterError
-
+    illegal = extra("openpyxl.utils.exceptions").IllegalCharacterError
     for (row, column), value in writes.items():
         try:
             sheet.cell(row, column).value = _checked(value)
-        except (IllegalCharacterError, AttributeError):  # A part of a merged range has no value to set.
+        except (illegal, AttributeError):  # A part of a merged range has no value to set.
             raise StopgoError(f"The cell in row {row} and column {column} cannot take {value!r}.") from None
 
 

@@ -14,7 +14,7 @@ from stopgo.gate.binding.findings import Unbound
 from stopgo.gate.fact_source import FactSource
 from stopgo.gate.request import RunContext
 from stopgo.ledger.store import Ledger
-from stopgo.office.directory import Directory
+from stopgo.office.directory import NOT, Directory
 from stopgo.office.settings import Names, listed
 from stopgo.policy.cedar_text import problem_in
 from stopgo.policy.compiled import Policy
@@ -61,7 +61,7 @@ def names_in_policy(source: Source) -> list[Named]:
     directory = Directory(settings, (), None)  # type: ignore[arg-type]
     for keys, names in _settings_with_names(source.config):
         at = partial(source.toml.problem, keys)
-        for name in listed(names):
+        for name in (each.removeprefix(NOT) for each in listed(names)):
             attribute, _, value = name.partition(":")
             if not set(name).isdisjoint("*?[{") or name in settings.groups:
                 continue
@@ -90,7 +90,8 @@ def on_servers(policy: Policy, names: Sequence[Named], run_context: RunContext) 
             _add(lists, ["channel"], service, new_source(), _channels)
         if kinds - {"channel"}:
             _add(lists, ["address", "title", "name"], service, new_source(), _people)
-    return list(dict.fromkeys(each for name in names for each in _compare(name, lists[name.kind])))
+    has_documents = any(service.medium == "document" for service in policy.source.declared.services)
+    return list(dict.fromkeys(each for name in names for each in _compare(name, lists[name.kind], has_documents)))
 
 
 def _only_reads(policy: Policy, tool: str) -> bool:
@@ -127,10 +128,13 @@ def _channels(service: Service, world: World) -> list[tuple[str, ...]]:
 
 
 def _people(service: Service, world: World) -> list[tuple[str, ...]]:
-    return [(person.address, person.title, person.name) for person in service.people(world)]
+    people = service.people(world)
+    if service.medium == "mail":  # The directory takes no title or name from a mailbox's contacts.
+        return [(person.address, "", "") for person in people]
+    return [(person.address, person.title, person.name) for person in people]
 
 
-def _compare(name: Named, known: _Lists) -> Iterator[Unbound]:
+def _compare(name: Named, known: _Lists, has_documents: bool) -> Iterator[Unbound]:
     if name.value in known.values or (not name.is_exact and name.value.lower() in map(str.lower, known.values)):
         return
     written = name.prefix + name.value
@@ -142,6 +146,11 @@ def _compare(name: Named, known: _Lists) -> Iterator[Unbound]:
         yield Unbound("unchecked", name.at(f"`{written}` was not checked, since {why}."))
         return
     hint = did_you_mean(written, {name.prefix + value for value in known.values})
+    if name.kind == "channel" and has_documents and not hint.endswith("?"):
+        yield Unbound(
+            "unchecked", name.at(f"`{written}` is no channel. It may be a document, and those are not listed.")
+        )
+        return
     if name.kind == "channel":
         yield Unbound("error", name.at(f"There is no channel `{written}`.{hint}"))
         return
@@ -177,7 +186,7 @@ def _message_fact(rule: Rule, expression: Expr) -> str | None:
     match path_of(expression):
         case ("message", fact):
             return fact
-        case (fact,) if rule.actions == {"Message"}:
+        case (fact,) if rule.actions == frozenset({"Message"}):
             return fact
     return None
 

@@ -120,7 +120,7 @@ class _WorkspaceCheck:
             missing = [
                 (name, column)
                 for name, field in settings.fields.items()
-                for column in field_of(field).sources
+                for column in field_of(field).own_sources
                 if spelling(column) not in spellings and not any(column in row for table in tables for row in table)
             ]
             for name, column in missing:
@@ -135,7 +135,8 @@ class _WorkspaceCheck:
         """A column that exists can still be the wrong one. Then none of its cells fits."""
         for name, given in records.settings[kind].fields.items():
             field = field_of(given)
-            if not field.sources or (field.record and not _has_table(records, field.record)):
+            is_from_cells = field.sources and field.sources == field.own_sources
+            if not is_from_cells or (field.record and not _has_table(records, field.record)):
                 continue
             filled = (record for record in records.all(kind) if _is_filled(record, name))
             tried = list(islice(filled, MAX_TRIED_CELLS))
