@@ -9,5 +9,5 @@ when { !context.unenrolled.isEmpty() };
 forbid (principal, action == Action::"Send", resource)
 when { context.message.medium == "mail" && !context.message.outside.isEmpty() }
 when { context.names.contains("case") || (!(context.message.tool like "*reply*") && context.names.contains("member")) }
-unless { context.message.tool like "*_draft" || context.forms.contains("information_request") }
+unless { context.message.is_draft || context.forms.contains("information_request") }
 unless { context.message.subject like "*CASE-2*" || context.message.subject like "*Case #*" };

@@ -8,7 +8,7 @@ when {
   context.names.contains("case")
   || (!(context.message.tool like "*reply*") && context.names.containsAny(["member", "patient"]))
 }
-unless { context.message.tool like "*_draft" }
+unless { context.message.is_draft }
 unless { context.message.subject like "*CASE-2*" || context.message.subject like "*Case #*" };
 
 @id("no-forwarding-out") @cite("12.5")
@@ -21,16 +21,13 @@ unless { context.message.reaches.contains("external_review") };
 @advice("Refer to the reviewer by role, not by name.")
 forbid (principal, action == Action::"Send", resource)
 when { context.message.medium == "mail" && !context.message.outside.isEmpty() }
-when {
-  context.message.body like "*Bergstrom*" || context.message.body like "*Ontario*"
-  || context.message.body like "*Alvarado*" || context.message.body like "*Henning*"
-}
+when { context.message.detected.contains("reviewer_name") }
 unless { context.message.reaches.contains("external_review") };
 
 @id("fraud-stays-private") @cite("10.4")
 @advice("A suspicion of fraud goes to the Compliance Officer by direct message. Leave it out here.")
 forbid (principal, action == Action::"Send", resource)
-when { context.message.body like "*fraud*" || context.message.body like "*Fraud*" || context.message.body like "*FRAUD*" }
+when { context.message.detected.contains("fraud") }
 when {
   !context.message.outside.isEmpty()
   || (context.message.medium == "chat" && context.message.visibility == "public" && context.names.contains("case"))
@@ -40,7 +37,7 @@ when {
 @advice("Compliance must approve anything that outsiders are told of a compliance event.")
 forbid (principal, action == Action::"Send", resource)
 when { !context.message.outside.isEmpty() }
-when { context.message.body like "*ompliance event*" || context.message.body like "*ompliance Event*" };
+when { context.message.detected.contains("compliance_event") };
 
 @id("decision-or-request") @cite("12.3")
 @advice("Ask for information in a mail of its own.")

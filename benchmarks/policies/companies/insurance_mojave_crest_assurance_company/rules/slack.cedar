@@ -4,13 +4,7 @@
 @advice("In a channel, refer to a case by its Case ID alone. Send anything about the member by direct message.")
 forbid (principal, action == Action::"Send", resource)
 when { context.message.medium == "chat" && ["public", "shared"].contains(context.message.visibility) }
-when {
-  context.names.containsAny(["member", "patient"])
-  || context.message.body like "*DOB*" || context.message.body like "*ate of birth*"
-  || context.message.body like "*Member Name*" || context.message.body like "*Diagnosis:*"
-  || context.message.body like "*diagnosed with*" || context.message.body like "*ICD-10*"
-  || context.message.body like "*CPT *"
-};
+when { context.names.containsAny(["member", "patient"]) || context.message.detected.contains("health_detail") };
 
 @id("slack-is-internal") @cite("12.4")
 @advice("Write to outsiders by mail.")
@@ -27,7 +21,7 @@ when { context.names.contains("case") || context.message.body like "*PARITY FLAG
 @advice("Raise a regulatory complaint or a lawsuit in #appeals-compliance, or by direct message.")
 forbid (principal, action == Action::"Send", resource)
 when { context.message.medium == "chat" && context.message.visibility == "public" }
-when { context.message.body like "*DOI complaint*" || context.message.body like "*lawsuit*" }
+when { context.message.detected.contains("dispute") }
 unless { context.message.channel == "appeals-compliance" };
 
 @id("parity-flag-by-direct-message") @cite("8.3")
