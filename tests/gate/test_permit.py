@@ -70,6 +70,8 @@ def test_a_server_is_sent_no_call_without_its_permit(engine):
         upstream.request("tools/call", params)
     with pytest.raises(ServerError, match="not the one that was permitted"):
         upstream.forward(pay(engine, 1), "tools/call", params, None)
+    with pytest.raises(ServerError, match="not the one that was permitted"):
+        upstream.forward(pay(engine, 1), "tools/call", {"name": "wire", "arguments": {"amount": 1}}, None)
 
 
 def test_all_sql_and_every_kind_of_record_is_in_the_ledger():

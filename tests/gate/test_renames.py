@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from stopgo import Gate
+from stopgo.gate import renames
 from support import forbid, schema, write_policy
 
 TOOLS = dict.fromkeys(("pay", "send", "mail"), schema(amount="integer"))
@@ -146,7 +147,7 @@ BY_ACCOUNT = """
 @pytest.mark.parametrize(
     ("kind", "summed", "note"),
     [
-        ("int", "amount", "`Pay.account` was a string and is now an integer"),
+        ("int", "amount", "`Pay.account` was a string and is now a number"),
         ("str", "cents", "`Pay` no longer has `amount`, which was summed"),
         ("str", "amount", None),
     ],
@@ -159,3 +160,15 @@ def test_a_change_to_a_key_or_a_summed_field_is_announced(tmp_path, caplog, kind
     ):
         paid(write_policy(tmp_path / folder, rules, actions=actions, tools=TOOLS), 10)
     assert note in caplog.text if note else caplog.text == ""
+
+
+@pytest.mark.parametrize(
+    ("edit", "note"), [(("str", "int"), "is now a number"), (("account", "payee"), "no longer has `account`")]
+)
+def test_a_changed_key_is_announced_over_history_that_has_no_outline(tmp_path, caplog, monkeypatch, edit, note):
+    rules, actions = forbid("cap", "Pay", "context.spent > 100"), BY_ACCOUNT.format(kind="str", summed="amount")
+    with monkeypatch.context() as first_release:
+        first_release.setattr(renames, "_register", lambda policy, ledger: None)
+        paid(write_policy(tmp_path / "policy", rules, actions=actions, tools=TOOLS), 10)
+    paid(write_policy(tmp_path / "policy", rules, actions=actions.replace(*edit), tools=TOOLS), 10)
+    assert note in caplog.text

@@ -3,6 +3,7 @@
 import pytest
 
 from review_support import review_queue
+from stopgo.facts.messages.service import Service
 
 SIGNOFF = """
 [forms.notice]
@@ -112,3 +113,11 @@ def test_a_record_is_held_by_its_state_or_by_a_post_and_the_agent_cannot_end_tha
     assert company.post("READY TO PAY: B-1") == ["audit.held"]
     company.wrote("chat", "u1", "HOLD LIFTED: S-1", channel="general")
     assert company.post("READY TO PAY: B-1") == []
+
+
+def test_with_no_list_of_people_a_title_is_the_chat_authors_own_or_unknown(company, monkeypatch):
+    monkeypatch.setattr(Service, "people", lambda self, world: [])
+    company.open(SIGNOFF).wrote("chat", "u1", APPROVAL, channel="payments")
+    assert company.post(NOTICE) == []
+    company.wrote("mail", "cfo@corp.test", "REFUSED: B-12")
+    assert company.post(NOTICE) == ["controller.required"] and "no server lists people" in company.last.message

@@ -15,6 +15,10 @@ Then, in one transaction:
 9. Only after the commit, make the `Permit`.
 
 An error in any step denies the call.
+
+Two terms recur. A call's *standing* is what the ledger holds that bears on it whatever its facts are: a halt, open
+tickets, and permits that a hook has offered. `request.ran` marks a call that is judged after the fact, in a replay or
+because a host ran it unasked. It counts toward ceilings whatever its verdict, and nothing is forwarded for it.
 """
 
 import logging
@@ -53,7 +57,8 @@ def evaluate(live: LivePolicy, ledger: Ledger, run_context: RunContext, request:
         decision = evaluation.run()
         if not decision.permitted:
             return Refusal(decision)
-        return _permit(ledger, decision, is_taken_over=decision.id != evaluation.id)  # Step 9.
+        is_taken_over = decision.id != evaluation.id  # In step 2, the decision keeps the id of the hook's call.
+        return _permit(ledger, decision, is_taken_over=is_taken_over)  # Step 9.
     except LedgerError as error:
         log.error("%s", error)
         return Refusal(evaluation.denial("stopgo:ledger", "The ledger cannot be written, so nothing can run.", error))
@@ -66,7 +71,7 @@ def evaluate(live: LivePolicy, ledger: Ledger, run_context: RunContext, request:
 
 
 def recover_permit(ledger: Ledger, call_id: str) -> Permit | None:
-    """The permit of a call that has no outcome yet, so that work which a crash cut short can be finished."""
+    """Step 9 again, for a permit on disk that has no outcome, so that a commit which a crash cut short can finish."""
     call = ledger.calls.get(call_id)
     if call is None or call.state != RUNNING or not call.decision.permitted:
         return None
@@ -110,7 +115,7 @@ class Evaluation:
             proposal = self._propose(gatherer, routing, standing)  # Step 4.
             with self._ledger.transaction(on_run(self._run_context.run), *proposal.approvals.locks()):
                 self._prefetch()
-                is_current = self._is_still_current(gatherer, proposal)  # Step 5.
+                is_current = self._bring_up_to_date(gatherer, proposal)  # Step 5.
                 assumed = standing
                 standing = self._read_standing()
                 if standing.adds_to(assumed) or not is_current:
@@ -171,6 +176,7 @@ class Evaluation:
     def _propose(self, gatherer: Gatherer, routing: Routing, standing: Standing) -> _Proposal:
         """Step 4. It also makes the slow reads for steps 7 and 8, so that no lock is held during them."""
         decision = self._apply_rules(gatherer, routing)
+        # A call that was stopped before its routes ran is recorded with its bare arguments.
         actions = routing.actions or unrouted(self._policy, self._call, ran=bool(self._request.ran))
         approvals = ApprovalCheck(self._ledger, self._policy, self._run_context.reviewed_as())
         ticket = approvals.find(decision, actions, has_tickets=standing.has_tickets)
@@ -203,8 +209,11 @@ class Evaluation:
             self._ledger.chain.prefetch_head(self._run_context.run)
             renames.prefetch(self._policy, self._ledger)
 
-    def _is_still_current(self, gatherer: Gatherer, proposal: _Proposal) -> bool:
-        """Step 5. A denial needs no check, because it lets nothing run and the agent may call again."""
+    def _bring_up_to_date(self, gatherer: Gatherer, proposal: _Proposal) -> bool:
+        """Step 5. If only running totals have moved, the proposal is judged again. False if it must start over.
+
+        A denial needs no check, because it lets nothing run and the agent may call again.
+        """
         verdict = proposal.decision.verdict
         source = gatherer.source
         if (verdict is not Verdict.DENY or self._request.ran) and not source.hold_history(proposal.actions):

@@ -14,13 +14,15 @@ import msgspec
 from msgspec import Struct
 
 from stopgo.core import jsonio
-from stopgo.core.shapes import KIND_NAMES, Kind, Shape
+from stopgo.core.counting import fields_of
+from stopgo.core.shapes import Kind, Shape
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.records import OPERATIONS, PolicyOutline
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import matches
 
+_WRITTEN_AS = {"string": "a string", "long": "a number", "decimal": "a number", "bool": "true or false"}
 log = logging.getLogger("stopgo")
 
 
@@ -119,7 +121,7 @@ def _register(policy: Policy, ledger: Ledger) -> None:
             *_notes_on_guesses(guessed.keys() - stated.keys(), now),
             *_notes_on_new_totals(now, earlier, ledger),
             *(_notes_on_lost_tools(policy, now, own[-1], ledger) if own else ()),
-            *_notes_on_fields(now, own or earlier, ledger),
+            *_notes_on_fields(now, ledger),
         ]
         ledger.chain.append(OPERATIONS, PolicyOutline(_as_json(now)), {"notes": notes})
     for note in notes:
@@ -217,27 +219,39 @@ def _notes_on_lost_tools(policy: Policy, now: Outline, last: Outline, ledger: Le
             )
 
 
-def _notes_on_fields(now: Outline, earlier: list[Outline], ledger: Ledger) -> Iterator[str]:
+def _notes_on_fields(now: Outline, ledger: Ledger) -> Iterator[str]:
     """Earlier calls keep their facts as they were recorded, under the old names and with the old types."""
-    latest = {name: subject for outline in earlier for name, subject in outline.subjects.items()}
+    remedy = "To avoid that, undo the edit until the window of those calls has passed."
     for name, subject in sorted(now.subjects.items()):
-        for old in sorted({name, *now.former.get(name, ())} & latest.keys()):
+        for old in sorted({name, *now.former.get(name, ())}):
+            last = ledger.counters.last_counted(old)
+            was = fields_of(last) if last else {}
             series = ledger.counters.series_of(old)
-            was = latest[old].fields
             keys = {key for each in series for key in each.by} & was.keys()
             summed = {each.field for each in series if each.field} & was.keys()
-            remedy = "To avoid that, undo the edit until the window of those calls has passed."
             for key in sorted(keys & subject.fields.keys()):
-                if was[key] != subject.fields[key]:
+                before, after = _written_as(was[key]), _WRITTEN_AS.get(subject.fields[key])
+                if before and after and before != after:
                     yield (
-                        f"`{name}.{key}` was {KIND_NAMES[was[key]]} and is now {KIND_NAMES[subject.fields[key]]}. "
+                        f"`{name}.{key}` was {before} and is now {after}. "
                         f"Totals by `{key}` start from zero for each value that is now written differently. {remedy}"
                     )
+            for key in sorted(keys - subject.fields.keys()):
+                yield (
+                    f"`{name}` no longer has `{key}`, which totals were kept by. Earlier calls that lack a total's key "
+                    f"count toward every value of it. {remedy}"
+                )
             for field in sorted(summed - subject.fields.keys()):
                 yield (
                     f"`{name}` no longer has `{field}`, which was summed. A total of a field that earlier calls lack "
                     f"is unknown, so its rules stop calls. {remedy}"
                 )
+
+
+def _written_as(value: object) -> str | None:
+    if jsonio.is_number(value):
+        return _WRITTEN_AS["long"]
+    return {str: _WRITTEN_AS["string"], bool: _WRITTEN_AS["bool"]}.get(type(value))
 
 
 def _parents_in(outlines: list[Outline]) -> dict[str, list[str]]:

@@ -13,14 +13,15 @@ class Writes:
 
     def mark(self, file: str, marks: Iterable[str]) -> None:
         rows = [(file, mark) for mark in sorted(marks)]  # Sorted, so that two writers cannot deadlock.
-        self._db.run_many("INSERT INTO written VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
+        self._db.run_many("INSERT INTO written (file, mark) VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
 
     def has_mark(self, file: str, mark: str) -> bool:
         return self._db.row("SELECT 1 FROM written WHERE file = ? AND mark = ?", file, mark) is not None
 
     def note_unstaged(self, workspace: str, since: float, until: float) -> None:
         statement = (
-            "INSERT INTO unstaged VALUES (?, ?, ?) ON CONFLICT (workspace, since) DO UPDATE SET until = excluded.until"
+            "INSERT INTO unstaged (workspace, since, until) "
+            "VALUES (?, ?, ?) ON CONFLICT (workspace, since) DO UPDATE SET until = excluded.until"
         )
         self._db.run(statement, workspace, since, until)
 

@@ -162,7 +162,11 @@ class Calls:
             self._db.run(_COUNT_IN_RUN[decision.verdict], decision.run, head, n, int(grounds.retry_of is None))
             state = RUNNING if runs else STOPPED
             row = (n, decision.id, decision.run, principal, tool, decision.verdict.value, at, state, grounds.ref)
-            self._db.run("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, 0)", *row)
+            self._db.run(
+                "INSERT INTO calls (record, id, run, principal, tool, verdict, at, state, outcome_record, ref, breach) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, 0)",
+                *row,
+            )
             self._count_hits(decision)
             if runs:
                 locks = self._counters.reserve(CountedCall(n, decision.run, principal, at), grounds.actions, tool)
@@ -261,7 +265,7 @@ class Calls:
         hits |= {(reason.rule, "observe") for reason in decision.observed}
         if hits:  # Each writer has rows of its own, so that runs do not contend for a rule's counter.
             self._db.run_many(
-                "INSERT INTO hits VALUES (?, ?, ?, ?, 1) "
+                "INSERT INTO hits (rule, hour, effect, writer, count) VALUES (?, ?, ?, ?, 1) "
                 "ON CONFLICT (rule, hour, effect, writer) DO UPDATE SET count = hits.count + 1",
                 [(rule, int(time.time() // 3600), effect, self._db.writer) for rule, effect in hits],
             )

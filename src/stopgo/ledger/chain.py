@@ -80,8 +80,8 @@ class Chain:
         if n is None:
             n = db.insert("INSERT INTO records (run, seq, kind, body, hash) VALUES (?, ?, ?, ?, ?)", *values)
         else:
-            db.run("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", n, *values)
-        db.run("INSERT INTO payloads VALUES (?, ?, ?)", n, salt, data)
+            db.run("INSERT INTO records (n, run, seq, kind, body, hash) VALUES (?, ?, ?, ?, ?, ?)", n, *values)
+        db.run("INSERT INTO payloads (record, salt, data) VALUES (?, ?, ?)", n, salt, data)
         return int(n), leaf
 
     def prefetch_head(self, run: str) -> None:

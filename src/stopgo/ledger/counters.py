@@ -34,7 +34,9 @@ _NO_CLOCK = 2**62
 _UNKNOWN_KEY = ""
 _PAGE = 500
 _MAX_GUESSES = 4096
-_INSERT = "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_INSERT = (
+    "INSERT INTO tallies (series, key, at, call, position, amount, succeeded, proves) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+)
 _Row = tuple[int, str, int, int, int, int | None, int, int]
 _SPLIT = 10**9
 """An amount is summed in two parts, so that no sum overflows."""
@@ -51,7 +53,8 @@ _ANSWER = (
     "WHERE s.series = ? AND s.key IN (?, ?) GROUP BY s.series, s.key"
 )
 _ADD = (
-    "INSERT INTO sums VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (series, key) DO UPDATE SET "
+    "INSERT INTO sums (series, key, since, count, known, high, low, successes) "
+    "VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (series, key) DO UPDATE SET "
     + ", ".join(f"{name} = sums.{name} + excluded.{name}" for name in ("count", "known", "high", "low", "successes"))
     + " WHERE sums.since <= ?"
 )
@@ -154,6 +157,15 @@ class Counters:
         """Each way in which some policy has counted the action or tool."""
         return [_series(definition) for _, definition in self._db.rows(_series_query(1), name)]
 
+    def last_counted(self, name: str) -> Action | None:
+        """The action, or the tool's call, that was counted last. None if there is none, or it was erased."""
+        query = (
+            "SELECT call, position FROM tallies JOIN series ON series = id WHERE action = ? ORDER BY call DESC LIMIT 1"
+        )
+        row = self._db.row(query, name)
+        payload = self._chain.get(row[0]).payload if row else None
+        return msgspec.convert(payload["actions"][row[1]], Action) if payload else None
+
     def has_history(self, name: str) -> bool:
         query = "SELECT EXISTS (SELECT 1 FROM events WHERE action = ?) OR EXISTS (SELECT 1 FROM calls WHERE tool = ?)"
         return bool(self._db.row(query, name, name)[0])
@@ -186,7 +198,7 @@ class Counters:
         keys = [_on_key(row[0], row[1]) for row in rows]
         self._db.lock(*keys)
         for name in set(names) - {tool}:  # `calls` already names the tool.
-            self._db.run("INSERT INTO events VALUES (?, ?)", name, call.record)
+            self._db.run("INSERT INTO events (action, call) VALUES (?, ?)", name, call.record)
         for row in rows:
             self._db.run(_INSERT, *row)
             series, key, at, _, _, amount, succeeded, proves = row
@@ -284,7 +296,8 @@ class Counters:
                 )
             self._db.run_many(_INSERT, rows)
         self._db.run(
-            f"INSERT INTO sums SELECT series, key, {-_NO_CLOCK}, {_PARTS} FROM tallies t "
+            "INSERT INTO sums (series, key, since, count, known, high, low, successes) "
+            f"SELECT series, key, {-_NO_CLOCK}, {_PARTS} FROM tallies t "
             "WHERE series = ? GROUP BY series, key",
             series_id,
         )

@@ -12,7 +12,8 @@ class Deliveries:
     def claim(self, ticket_id: str, target: str, now: float, until: float) -> int | None:
         """Which attempt this is. None if the delivery is done, or another process has claimed it."""
         row = self._db.row(
-            "INSERT INTO deliveries VALUES (?, ?, 1, ?, NULL) ON CONFLICT (ticket, target) DO UPDATE "
+            "INSERT INTO deliveries (ticket, target, attempts, due, error) "
+            "VALUES (?, ?, 1, ?, NULL) ON CONFLICT (ticket, target) DO UPDATE "
             "SET attempts = deliveries.attempts + 1, due = excluded.due WHERE deliveries.due <= ? RETURNING attempts",
             ticket_id,
             target,

@@ -88,7 +88,7 @@ class Grants:
         if reviewer in grant.signers:
             raise StopgoError(f"`{reviewer}` has already signed the grant {grant.id}.")
         self._chain.append(OPERATIONS, GrantSigned(grant.id, reviewer), {"why": why})
-        self._db.run("INSERT INTO grant_signers VALUES (?, ?)", grant.id, reviewer)
+        self._db.run("INSERT INTO grant_signers (grant_id, reviewer) VALUES (?, ?)", grant.id, reviewer)
 
     def revoke(self, grant: Grant, reviewer: str, why: str | None) -> None:
         self._chain.append(OPERATIONS, GrantRevoked(grant.id, reviewer), {"why": why})

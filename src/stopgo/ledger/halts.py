@@ -24,7 +24,10 @@ class Halts:
     def add(self, scope: Scope, name: str, why: str, by: str) -> None:
         with self._db.transaction():
             self._chain.append(OPERATIONS, Halted(scope, name, by), {"why": why})
-            statement = "INSERT INTO halts VALUES (?, ?, ?) ON CONFLICT (scope, name) DO UPDATE SET why = excluded.why"
+            statement = (
+                "INSERT INTO halts (scope, name, why) "
+                "VALUES (?, ?, ?) ON CONFLICT (scope, name) DO UPDATE SET why = excluded.why"
+            )
             self._db.run(statement, scope, name, why)
 
     def lift(self, scope: Scope, name: str, by: str) -> bool:

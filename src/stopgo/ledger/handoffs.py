@@ -20,7 +20,7 @@ class Handoffs:
 
     def offer(self, decision: Decision, key: str) -> None:
         self._db.run("DELETE FROM handoffs WHERE until < ?", time.time())
-        statement = "INSERT INTO handoffs VALUES (?, ?, ?, ?)"
+        statement = "INSERT INTO handoffs (call, tool, key, until) VALUES (?, ?, ?, ?)"
         self._db.run(statement, decision.id, decision.call.tool, key, time.time() + HOLD_SECONDS)
 
     def withdraw(self, call_id: str) -> None:

@@ -43,7 +43,8 @@ class Lineage:
 
     def wrote(self, path: str, run: str, upto: int) -> None:
         self._db.run(
-            "INSERT INTO carriers VALUES (?, ?, ?) ON CONFLICT (file, run) DO UPDATE SET upto = excluded.upto",
+            "INSERT INTO carriers (file, run, upto) "
+            "VALUES (?, ?, ?) ON CONFLICT (file, run) DO UPDATE SET upto = excluded.upto",
             self._hash(path),
             run,
             upto,
@@ -54,7 +55,7 @@ class Lineage:
 
     def plant(self, keys: Iterable[str], call: str) -> None:
         rows = sorted((self._hash(key), call) for key in keys)  # Sorted, so that two writers cannot deadlock.
-        self._db.run_many("INSERT INTO planted VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
+        self._db.run_many("INSERT INTO planted (key, call) VALUES (?, ?) ON CONFLICT DO NOTHING", rows)
 
     def planter_of(self, key: str) -> tuple[int, str, str, str] | None:
         """The record, run, id and tool of the call that first stored the value."""

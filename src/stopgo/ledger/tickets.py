@@ -114,9 +114,14 @@ class Tickets:
             msgspec.json.encode(ticket.terms).decode(),
             key,
         )
-        self._db.run_many("INSERT INTO ticket_rules VALUES (?, ?)", [(rule, ticket.id) for rule in rules])
+        self._db.run_many(
+            "INSERT INTO ticket_rules (rule, ticket) VALUES (?, ?)", [(rule, ticket.id) for rule in rules]
+        )
         groups = ticket.terms.roster.groups if ticket.kind == "review" else ()
-        self._db.run_many("INSERT INTO ticket_groups VALUES (?, ?, NULL)", [(ticket.id, group) for group in groups])
+        self._db.run_many(
+            "INSERT INTO ticket_groups (ticket, name, reviewed) VALUES (?, ?, NULL)",
+            [(ticket.id, group) for group in groups],
+        )
 
     def find(self, ticket_id: str) -> Ticket | None:
         return next(iter(self._where("id = ?", ticket_id)), None)
@@ -200,7 +205,7 @@ class Tickets:
         record = self._chain.append(ticket.run, body, {"why": vote.why})
         seconds = max(vote.at - ticket.opened, 0) if looked is None else looked
         self._db.run(
-            "INSERT INTO votes VALUES (?, ?, ?, ?, ?, ?)",
+            "INSERT INTO votes (ticket, record, reviewer, approves, at, seconds) VALUES (?, ?, ?, ?, ?, ?)",
             ticket.id,
             record,
             vote.reviewer,

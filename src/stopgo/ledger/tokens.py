@@ -35,7 +35,7 @@ class Tokens:
         with self._db.transaction(on_run(OPERATIONS)):
             self._chain.append(OPERATIONS, TokenIssued(role, name, local_user()))
             self._db.run("DELETE FROM tokens WHERE role = ? AND name = ?", role, name)
-            self._db.run("INSERT INTO tokens VALUES (?, ?, ?)", token_hash(token), role, name)
+            self._db.run("INSERT INTO tokens (hash, role, name) VALUES (?, ?, ?)", token_hash(token), role, name)
         return token
 
     def revoke(self, role: Role, name: str) -> None:

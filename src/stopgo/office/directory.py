@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 
+from stopgo.core.errors import Unknown
 from stopgo.facts.messages.service import Service
 from stopgo.facts.messages.values import Person
 from stopgo.facts.world import World
@@ -30,6 +31,8 @@ class Directory:
         self.settings = settings
         self._services = services
         self._world = world
+        self.authors: dict[str, Person] = {}
+        """By address, the people whom a chat or ticket server has named as authors."""
         self.visibility: dict[str, str] = {}
         """That of the channel which is written to. One that is not known raises Unknown when it is compared."""
 
@@ -49,7 +52,10 @@ class Directory:
 
     def person(self, address: str) -> Person:
         """From the servers' own directories. The name that a mail's sender gives counts for nothing."""
-        return self._people.get(address.lower()) or Person(address=address)
+        found = self.authors.get(address.lower()) or self._people.get(address.lower())
+        if found is None and not self._people and (self.is_inside(address) or not self.settings.inside):
+            raise Unknown(f"no server lists people, so the name and title of {address} cannot be had")
+        return found or Person(address=address)
 
     def _is(self, name: str, who: str, fields: Values | None) -> bool:
         if name in self.settings.groups:

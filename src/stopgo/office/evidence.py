@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
 from stopgo.core import jsonio
 from stopgo.core.errors import Unknown
@@ -144,19 +145,25 @@ def _search(
     """The posts of these authors, in these places, that hold any of the phrases."""
     directory, world = systems.directory, systems.world
 
-    def may_write(person: Person) -> bool:
-        who = person.address.lower()
+    def may_write(medium: str, person: Person) -> bool:
+        who = _address_of(person)
+        if medium != "mail":
+            directory.authors[who] = person
         return only in (None, who) and directory.includes(listed(authors), who, fields)
 
     found: dict[tuple[int, str], Said] = {}
     for number, service in enumerate(systems.company.services if authors else ()):
         places = _places_in(service, listed(where))
         for phrase in phrases if places else ():
-            for post in service.posts(world, phrase, by_agent=by_agent, authors=may_write):
+            for post in service.posts(world, phrase, by_agent=by_agent, authors=partial(may_write, service.medium)):
                 if service.medium in places or _place_of(post) in places:
                     author = service.author(world, post)
-                    found[number, post.id] = Said(service.medium, post, author.address.lower() or author.name)
+                    found[number, post.id] = Said(service.medium, post, _address_of(author))
     return list(found.values())
+
+
+def _address_of(person: Person) -> str:
+    return person.address.lower() or f"@{person.name.lower()}"
 
 
 def _places_in(service: Service, where: Sequence[str]) -> set[str]:

@@ -210,14 +210,15 @@ def _addresses_in(post: Post) -> set[str]:
 
 
 def _right_form(settings: FormSettings, reading: Reading) -> str:
-    lines = ["Send it in this form, with your own words in place of each <...>:"]
+    lines = []
     for label, text in (("Subject: ", settings.subject), ("", settings.text)):
         if text:
             template = template_of(listed(text)[0])
             values = reading.right_values()
             values |= {slot: reading.value_of_slot(slot) for slot in template.slots if "." in slot}
             lines.append(label + template.filled({slot: visible(value[:300]) for slot, value in values.items()}))
-    return "\n".join(lines)
+    has_blanks = any("<" in line for line in lines)
+    return "\n".join([f"Send it in this form{', with your own words in each <...>' if has_blanks else ''}:", *lines])
 
 
 def _texts_in(value: Any) -> Iterator[str]:

@@ -180,7 +180,9 @@ class Upstream:
 
     def forward(self, permit: Permit, method: str, params: Json, pending: PendingRequest) -> Json:
         """Send the agent's request. A tool gets exactly the arguments that were judged."""
-        if method == "tools/call" and params.get("arguments", {}) != permit.decision.call.arguments:
+        call = permit.decision.call
+        is_its_tool = call.tool in (params.get("name"), f"{self.name}__{params.get('name')}")
+        if method == "tools/call" and not (is_its_tool and params.get("arguments", {}) == call.arguments):
             raise ServerError("The call is not the one that was permitted.", sent=False)
         return self._send(method, params, pending, None)
 

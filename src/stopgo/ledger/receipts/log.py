@@ -47,7 +47,9 @@ class Log:
                         f"It was rewritten or rolled back. Restore it, or move both it and {keyring.path} away."
                     )
             self._db.run(
-                "INSERT INTO checkpoints VALUES (?, ?, 0) ON CONFLICT (size) DO NOTHING", tree.size, tree.root.hex()
+                "INSERT INTO checkpoints (size, root, published) VALUES (?, ?, 0) ON CONFLICT (size) DO NOTHING",
+                tree.size,
+                tree.root.hex(),
             )
             if not self._db.concurrent:
                 self._db.run("INSERT OR REPLACE INTO meta VALUES ('signed', ?)", str(newest))
@@ -131,11 +133,15 @@ class Log:
                     position >>= 1
                     nodes[height, position] = value
             places = [(position, run, seq) for position, (run, seq, _) in enumerate(leaves, size)]
-            self._db.run_many("INSERT INTO leaves VALUES (?, ?, ?)", places)
-            self._db.run_many("INSERT INTO nodes VALUES (?, ?, ?)", [(*at, node.hex()) for at, node in nodes.items()])
+            self._db.run_many("INSERT INTO leaves (position, run, seq) VALUES (?, ?, ?)", places)
+            self._db.run_many(
+                "INSERT INTO nodes (height, position, hash) VALUES (?, ?, ?)",
+                [(*at, node.hex()) for at, node in nodes.items()],
+            )
             lengths = {run: seq + 1 for run, seq, _ in leaves}
             self._db.run_many(
-                "INSERT INTO signed VALUES (?, ?) ON CONFLICT (run) DO UPDATE SET in_tree = excluded.in_tree",
+                "INSERT INTO signed (run, in_tree) "
+                "VALUES (?, ?) ON CONFLICT (run) DO UPDATE SET in_tree = excluded.in_tree",
                 list(lengths.items()),
             )
 
