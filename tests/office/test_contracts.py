@@ -67,3 +67,11 @@ def test_a_table_in_any_folder_includes_the_top_one(company):
     company.open('[records.log]\ntable = "**/log*.csv"\nkey = "Id"\noptional = true\ncontract = [{ read_only = true }]')
     assert company.write("log1.csv", "Id,A\n1,2\n") == company.write("old/log2.csv", "Id,A\n1,2\n") == ["log.read_only"]
     assert company.write("blog.csv", "Id,A\n1,2\n") == []
+
+
+def test_a_total_or_a_note_is_no_record_and_a_new_row_without_its_key_is_one(company):
+    toml = '[records.r]\ntable = "r.csv"\nkey = "Id"\nskip = "total*"\n'
+    company.open(toml + 'contract = [{ keep_rows = true }, { required = ["key"] }]')
+    (company.workspace / "r.csv").write_text("Id,Sum\nA,1\nTotal of 1,1\n,checked\n")
+    assert company.write("r.csv", "Id,Sum\nA,1\nB,2\nTotal of 2,3\n") == []
+    assert company.write("r.csv", "Id,Sum\nA,1\nB,2\n,5\nTotal of 2,3\n") == ["r.required"]

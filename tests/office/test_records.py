@@ -199,3 +199,8 @@ def test_an_alias_can_be_a_part_of_a_cell_and_needs_no_accent(company):
     toml = '[records.firm]\ntable = "suppliers.csv"\nkey = "Id"\naliases = ["CLOSE-{word}"]\n'
     company.open(toml + "fields.word = { column = 'Name', pattern = '^\\S+' }", forbid("r", "firm", "true"))
     assert company.post("CLOSE-Qu\u00e4rry-0706") == ["r"] and company.post("Quarry") == []
+
+
+def test_a_key_that_no_record_has_is_unlisted(company):
+    company.open(rules=forbid("r", "bill.unlisted", 'context.how == "file"'))
+    assert company.write("B-99.txt", "x") == ["r"] and company.write("B-1.txt", "x") == company.post("B-99") == []

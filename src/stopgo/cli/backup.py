@@ -33,7 +33,7 @@ def restore(args: Namespace) -> int:
     if copied.signer and not (state.folder / FILE_NAME).exists():
         text += f" To sign receipts, copy {FILE_NAME} into {state.folder}."
     text += (
-        "\nIf the old ledger was used after that, this one has forgotten it. Before agents start,"
+        " If the old ledger was used after that, this one has forgotten it. Before agents start,"
         " deny approved tickets, revoke grants, and repeat any halt, erasure or revoked token."
     )
     return _done(args, copied, text)

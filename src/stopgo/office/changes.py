@@ -9,7 +9,7 @@ from stopgo.core.errors import Unclear
 from stopgo.core.values import Action
 from stopgo.office import tables
 from stopgo.office.facts import ActionBuilder, Facts
-from stopgo.office.mentions import mention_actions, no_message, touch_action
+from stopgo.office.mentions import mention_actions, naming_actions, no_message, touch_action
 from stopgo.office.records import Record, Records, TableRow, is_table_of
 from stopgo.office.settings import RecordSettings, field_of, listed
 from stopgo.office.values import text_of
@@ -45,7 +45,7 @@ class Changes:
                     yield from self._of_table(kind, path)
                 except Unclear as error:
                     yield Unclear(f"In {path}, the table of `{kind}`: {error}")
-                    yield from self._of_unreadable(kind, path)
+                    yield from self._of_read_only(kind, path)
             try:
                 yield from self._mentions(change, own)
             except Unclear as error:
@@ -56,7 +56,10 @@ class Changes:
         linked = [each.record for each in map(field_of, settings.fields.values()) if each.record]
         if not self._builder.gives(kind, *linked, *(f"{kind}.{verb}" for verb in VERBS.values())):
             return []
-        return [action for row in self._diff(settings, path) for action in self._of_row(kind, path, row)]
+        changes = self._diff(settings, path)
+        rows = [change for change in changes if _is_of_a_record(change, settings)]
+        actions = [action for row in rows for action in self._of_row(kind, path, row)]
+        return actions if len(rows) == len(changes) else [*actions, *self._of_read_only(kind, path)]
 
     def _diff(self, settings: RecordSettings, path: str) -> list[RowChange]:
         before, after = _bytes(self._before.files, path), _bytes(self._after.files, path)
@@ -100,7 +103,7 @@ class Changes:
                 for link in (link for link in links.values() if link.key):
                     yield from touch_action(self._builder, link, "row")
 
-    def _of_unreadable(self, kind: str, path: str) -> list[Action]:
+    def _of_read_only(self, kind: str, path: str) -> list[Action]:
         """A read-only table was changed, whatever became of its rows."""
         if not any(contract.read_only for contract in self._company.records[kind].contract):
             return []
@@ -126,7 +129,7 @@ class Changes:
         return self._groups[kind, *names]
 
     def _mentions(self, change: Mapping[str, Any], own: Sequence[str]) -> Iterator[Action]:
-        kinds = [kind for kind in self._company.records if self._builder.gives(kind, f"{kind}.mention")]
+        kinds = [kind for kind in self._company.records if self._builder.gives(*naming_actions(kind))]
         path = change["path"]
         for kind in kinds:
             yield from mention_actions(
@@ -150,6 +153,14 @@ class Changes:
                     "row",
                     no_message(self._builder, "row", text, (path,)),
                 )
+
+
+def _is_of_a_record(change: RowChange, settings: RecordSettings) -> bool:
+    """A note or a total has no key, or is skipped. A new row that merely lacks its key is still judged."""
+    rows = [row for row in (change.before, change.after) if row is not None]
+    if all(tables.is_skipped(row, settings) for row in rows):
+        return False
+    return change.change == "added" or any(tables.key_in(row, settings) for row in rows)
 
 
 def _bytes(files: "Files", path: str) -> bytes | None:

@@ -68,8 +68,8 @@ def signoff_of(systems: Systems, settings: SignoffSettings, record: Record) -> S
 
 def cause_of_hold(systems: Systems, settings: HoldSettings, record: Record) -> str | None:
     """Why the record is on this hold, if it is."""
-    if not record.exists:
-        raise Unknown(f"there is no {record}")
+    if not record.key:
+        raise Unknown(f"no {record.kind} is named")
     if settings.when and all(_is_among(record, name, values) for name, values in settings.when.items()):
         return "its " + " and ".join(settings.when)
     starts = [said for said in _starts(systems, settings, record) if _is_about(said, record)]
@@ -149,6 +149,9 @@ def _search(
         who = _address_of(person)
         if medium != "mail":
             directory.authors[who] = person
+        # The agent's bot has no address. Where its posts count, it is one of the company's own.
+        if by_agent is None and only is None and who.startswith("@") and "inside" in listed(authors):
+            return True
         return only in (None, who) and directory.includes(listed(authors), who, fields)
 
     found: dict[tuple[int, str], Said] = {}

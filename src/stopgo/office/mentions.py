@@ -8,10 +8,19 @@ from stopgo.office.facts import ActionBuilder, Facts
 from stopgo.office.records import NoTable, Record, Records
 
 
+def naming_actions(kind: str) -> tuple[str, ...]:
+    return kind, f"{kind}.mention", f"{kind}.unlisted"
+
+
 def mention_actions(
     builder: ActionBuilder, records: Records, kind: str, text: Callable[[], str], how: str, message: Facts
 ) -> Iterator[Action]:
     """`KIND.mention`, and `KIND` itself, which stands for every way of touching the record."""
+    if builder.gives(f"{kind}.unlisted"):
+        for each in records.keyed_in(kind, text()):
+            if _may_be_absent(each):
+                facts = Facts({"how": how, "message": message, kind: each})
+                yield from builder.build(f"{kind}.unlisted", f"The {how} names {each}, which does not exist", facts)
     if not builder.gives(kind, f"{kind}.mention"):
         return
     on_demand = {}
@@ -27,6 +36,13 @@ def mention_actions(
         about = f"The {how} names {record}" if record else f"The {how} may name a record of `{kind}`"
         yield from builder.build(f"{kind}.mention", about, Facts(given, on_demand))
         yield from builder.build(kind, about, Facts(given, on_demand))
+
+
+def _may_be_absent(record: Record) -> bool:
+    try:
+        return not record.exists
+    except (Unclear, Unknown):
+        return True
 
 
 def touch_action(builder: ActionBuilder, record: Record, how: str) -> list[Action]:

@@ -127,6 +127,8 @@ class RecordSettings(Struct, frozen=True):
     """Where the lookup is a search: the path of its list of hits."""
     pattern: str | None = None
     aliases: list[str] = []
+    skip: Names = []
+    """Patterns for the key, or else the first cell, of rows that are no records, such as totals."""
     repeats: Literal["unclear", "last"] = "unclear"
     optional: bool = False
     private: bool = False

@@ -6,6 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
 from stopgo.core.errors import Unclear
@@ -55,7 +56,7 @@ class TableIndex:
 
     def _add(self, row: "Row", settings: RecordSettings) -> None:
         key = phrase_of(key_in(row, settings))
-        if not key:
+        if not key or is_skipped(row, settings):
             return
         self.size += 1
         self.by_key.setdefault(key, []).append(row)
@@ -77,6 +78,14 @@ def header_for(row: "Row", column: str) -> str:
         return column
     alike = [name for name in row.header if spelling(name) == spelling(column)]
     return alike[0] if len(alike) == 1 else column
+
+
+def is_skipped(row: "Row", settings: RecordSettings) -> bool:
+    if not settings.skip:
+        return False
+    first = next((text for each in row.cells.values() if not each.formula and (text := text_of(each.value))), "")
+    label = (key_in(row, settings) or first).casefold()
+    return any(fnmatchcase(label, pattern.casefold()) for pattern in listed(settings.skip))
 
 
 def key_in(row: "Row", settings: RecordSettings) -> str:
@@ -121,7 +130,7 @@ _keeping = threading.Lock()
 def index_of(files: Files, path: str, settings: RecordSettings) -> TableIndex:
     """Raises Unclear if the file cannot be read as this record's table."""
     names = [settings.fields[name] for alias in settings.aliases for name in fields_of_alias(alias)]
-    reading = (path, repr((settings.sheet, settings.key, settings.aliases, names)))
+    reading = (path, repr((settings.sheet, settings.key, settings.skip, settings.aliases, names)))
     with _keeping:
         found = _kept.get((*reading, digest := digest_in(files, path)))
         if found is not None:

@@ -1,6 +1,7 @@
 """What all services share: a server's sending tools, its search, and which posts are the agent's own."""
 
 import copy
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -112,7 +113,7 @@ class Service(ABC):
             if authors is not None and not authors(self.author(world, hit)):
                 continue
             post = self._placed(lookup, hit if hit.text is not None else self._post(lookup, hit.id))
-            if mentions(self._searchable(post), phrase) and not (by_agent is False and self.by_agent(world, post)):
+            if _holds_words(self._searchable(post), phrase) and not (by_agent is False and self.by_agent(world, post)):
                 found.append(post)
         return found
 
@@ -237,6 +238,12 @@ def _listed(names: Names | None) -> list[str]:
         return sorted(addresses(names))
     except Unclear:
         return list(_many(names or ()))  # One odd header must not stop a whole search.
+
+
+def _holds_words(text: str, phrase: str) -> bool:
+    """Looser than `mentions`, for which `Ellis` is not in `ONBOARD-Ellis-0420`."""
+    spaced, wanted = (" ".join(re.findall(r"[^\W_]+", each.casefold())) for each in (text, phrase))
+    return f" {wanted} " in f" {spaced} " or mentions(text, phrase)
 
 
 def _words(text: str) -> str:

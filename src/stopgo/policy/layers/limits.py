@@ -43,7 +43,7 @@ _CLOSED = (
 )
 """Tables that take no new key once a base has them, since the base relies on the defaults of the keys it left out."""
 
-_RECORD_KEYS = ("optional", "repeats", "pattern", "items")
+_RECORD_KEYS = ("optional", "repeats", "pattern", "items", "skip")
 """Keys that can hide a base's record from its rules: an absent table, a repeated key, a key that text does not name."""
 _COMPUTED_FIELD_KEYS = ("collect", "total", "count", "after")
 _PROVENANCE_KEYS = ("trusted", "confidential", "destination", "target", "file")

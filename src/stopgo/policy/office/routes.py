@@ -20,6 +20,7 @@ from stopgo.office.calendar import Calendar
 from stopgo.office.calls import call_actions
 from stopgo.office.company import Company, Systems
 from stopgo.office.facts import ActionBuilder
+from stopgo.office.mentions import naming_actions
 from stopgo.office.outgoing import SEND, Outgoing
 from stopgo.office.settings import Field, field_of, listed
 from stopgo.policy.config import Config
@@ -135,7 +136,7 @@ def _leads_to_private(config: Config, kind: str, seen: set[str]) -> bool:
 
 
 def _routes(company: Company) -> Iterator[Route]:
-    touches = [name for kind in company.records for name in (kind, f"{kind}.mention")]
+    touches = [name for kind in company.records for name in naming_actions(kind)]
     for service in company.services:
         reader = partial(_of_message, service)
         yield _route(company, "messages", reader, service.tools, [*company.forms, *touches, SEND])

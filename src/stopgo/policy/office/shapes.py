@@ -51,6 +51,7 @@ def action_names(config: Config) -> list[str]:
     names = [SEND, *config.forms, *config.actions]
     for kind, record in config.records.items():
         names += [kind, f"{kind}.mention", *(f"{kind}.{verb}" for verb in VERBS if record.table)]
+        names += [f"{kind}.unlisted"] if record.pattern else []
     return names
 
 
