@@ -130,3 +130,8 @@ def test_a_shared_ticket_says_what_it_covers(company):
     page = company.client("finance-lead").get(f"/tickets/{company.credit(13).ticket}").text
     assert "covers every call by" in page and "Approve all such calls" in page
     assert "Approve and grant" not in page and "<i>payer" not in page
+
+
+def test_a_runs_page_shows_its_scope(company):
+    run = company.gate.run(scope={"tools": "cred*"})
+    assert re.search(r"(?s)>Scope<.*cred\*", company.client("finance-lead").get(f"/run?name={run.name}").text)

@@ -8,6 +8,7 @@ from functools import partial
 from stopgo.cli.run_context import start_run
 from stopgo.core.errors import StopgoError, Unclear
 from stopgo.gate.engine import Engine
+from stopgo.gate.names import scopes_from
 from stopgo.gate.reloading import LivePolicy
 from stopgo.hosts.confined.gate_socket import pass_through
 from stopgo.hosts.mcp.gateway import private_stdio, serve
@@ -24,12 +25,15 @@ def gateway(args: Namespace) -> int:
     if outside := os.environ.get(GATE_VARIABLE):
         if args.command:
             raise StopgoError("Inside `stopgo run`, servers start outside the sandbox. Put this one under [servers].")
+        if scopes_from(args.run_scope):
+            raise StopgoError("Inside `stopgo run`, the scope is that of the run. Give --scope to `stopgo run`.")
         pass_through(outside, *pipes)
         return 0
     source = read_source(policy_path(args.policy))
     ledger = Ledger.open()
     engine = Engine(LivePolicy(source, ledger), ledger)
-    run_context = replace(start_run(engine, args), host_timeout=args.host_timeout)
+    named_tools = tuple(name for scope in scopes_from(args.run_scope) for name in scope.tools or ())
+    run_context = replace(start_run(engine, args), host_timeout=args.host_timeout, named_tools=named_tools)
     if args.now:
         try:
             fixed = moment(args.now, source.config.zone)

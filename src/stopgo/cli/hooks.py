@@ -26,7 +26,7 @@ _ASSUMED_HOST_TIMEOUT = 2.0
 def hook(args: Namespace) -> int:
     """Judge one event in this process. Whatever happens, the host gets an answer in its own format."""
     if os.environ.get(GATE_VARIABLE):
-        client.main(args.host, "", "", "", "", str(args.host_timeout or 30), "")
+        client.main(args.host, "", "", "", "", str(args.host_timeout or 30), "", "", *_one_line_each(args))
         return 0
     payload = bytearray()
     sink = os.fdopen(os.dup(1), "wb")
@@ -40,7 +40,14 @@ def hook(args: Namespace) -> int:
         run = args.run or os.environ.get("STOPGO_RUN")
         timeout = args.host_timeout or _ASSUMED_HOST_TIMEOUT
         operator = Operator(
-            principal_name(args.principal), run, tuple(args.task or ()), os.path.expanduser("~"), timeout
+            principal_name(args.principal),
+            run,
+            tuple(args.task or ()),
+            os.path.expanduser("~"),
+            timeout,
+            scope=tuple(args.run_scope or ()),
+            scope_variable=os.environ.get("STOPGO_SCOPE", ""),
+            parent=os.environ.get("STOPGO_PARENT_RUN"),
         )
         hooks = Hooks(args.policy)
         try:
@@ -65,7 +72,10 @@ def install(args: Namespace) -> int:
     state = EACH_USERS_STATE if shared else str(State.named().folder)
     if not 2 <= args.timeout <= 600 or args.idle < 1:
         raise StopgoError("--timeout is 2 to 600 seconds, and --idle at least 1.")
-    new = Hook(args.host, _normalized(policy_path(args.policy)), state, args.principal or "", args.timeout, args.idle)
+    policy = _normalized(policy_path(args.policy))
+    if args.run_scope:
+        _check_scope(policy, args.run_scope)
+    new = Hook(args.host, policy, state, args.principal or "", args.timeout, args.idle, _one_line_each(args))
     edit = plan(_path(args), new)
     if not args.dry_run:
         if not shared:
@@ -92,6 +102,21 @@ def install(args: Namespace) -> int:
 def uninstall(args: Namespace) -> int:
     _apply(args, plan(_path(args), None), "The hook is removed from", "There is no stopgo hook in")
     return 0
+
+
+def _one_line_each(args: Namespace) -> tuple[str, ...]:
+    """The items of `--scope`. The hook's client sends them as lines, so a JSON object must be on one."""
+    return tuple(" ".join(item.splitlines()) or " " for item in args.run_scope or ())
+
+
+def _check_scope(policy: Path, items: list[str]) -> None:
+    from stopgo.gate.scope.start import checked_scopes
+    from stopgo.hosts.hooks.handler import Operator
+    from stopgo.ledger.store import Ledger
+    from stopgo.policy.source import read_source
+
+    request = Operator("", scope=tuple(items)).scope_request(None)
+    checked_scopes(read_source(policy), Ledger.in_memory(), request, ())
 
 
 def _normalized(folder: Path) -> Path:

@@ -2,11 +2,15 @@
 
 import sys
 from argparse import Namespace
+from functools import cache
 from typing import Any
+
+from msgspec import to_builtins
 
 from stopgo.cli.explanation import print_call, print_ticket
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
+from stopgo.core.scope import describe
 from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.database import local_user
 from stopgo.ledger.halts import Scope
@@ -28,9 +32,11 @@ def log(args: Namespace) -> int:
     calls = ledger.calls.find(
         last=args.last, run=args.run, principal=args.principal, tool=args.tool, verdict=args.verdict
     )
+    scopes_of = cache(ledger.runs.scopes_of)
     if args.json:
         for call in calls:
-            emit(_summary(call))
+            scopes = scopes_of(call.record.body["run"])
+            emit(_summary(call) | ({"scope": to_builtins(scopes)} if scopes else {}))
         return 0
     rows = [
         (line["at"][:19], line["run"], line["id"], line["tool"], line["verdict"], line["outcome"], _rules(line))
@@ -40,6 +46,9 @@ def log(args: Namespace) -> int:
         table(("Time (UTC)", "Run", "Id", "Tool", "Verdict", "Outcome", "Rules"), rows)
     else:
         say("No call matches.")
+    for run in dict.fromkeys([args.run] if args.run else [row[1] for row in rows]):
+        if scopes := scopes_of(run):
+            say(f"The scope of {run}: {describe(scopes)}.")
     return 0
 
 

@@ -22,6 +22,12 @@ _SHARED: dict[str, dict[str, object]] = {
         "help": "who the agent is (default: $STOPGO_PRINCIPAL, else `agent`)",
     },
     "--task": {"metavar": "NAME=VALUE", "action": "append", "help": "a value of the run's task, or a JSON object"},
+    "--scope": {
+        "metavar": "PART=NAME",
+        "action": "append",
+        "dest": "run_scope",
+        "help": "narrow the run to these tools, files, recipients or records.KIND, or a JSON object of them",
+    },
     "--handbook": {
         "metavar": "FILE",
         "action": "append",
@@ -221,7 +227,7 @@ def _add_diff_command(commands: _Commands) -> None:
 def _add_host_commands(commands: _Commands) -> None:
     after = "After `--`, one stdio MCP server to guard. Without it, the servers of stopgo.toml."
     gateway = commands.add(
-        "gateway", "gateway:gateway", "guard MCP servers, over stdio", "--policy --principal --task", after
+        "gateway", "gateway:gateway", "guard MCP servers, over stdio", "--policy --principal --task --scope", after
     )
     gateway.add_argument(
         "--run", action=_Once, metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)"
@@ -238,12 +244,12 @@ def _add_host_commands(commands: _Commands) -> None:
     )
     gateway.add_argument("--now", metavar="TIME", help="fix the clock, to try a policy on a past day's data")
     after = "After `--`, the command. The current folder is its workspace."
-    run = commands.add("run", "run:run", "run a command in the sandbox", "--policy --principal --task", after)
+    run = commands.add("run", "run:run", "run a command in the sandbox", "--policy --principal --task --scope", after)
     run.add_argument("--run", action=_Once, metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)")
     run.add_argument("--stage", action="store_true", help="hold its writes, and commit them only if the rules permit")
     commands.add("doctor", "doctor:doctor", "try each sandbox from inside, and say what is missing", "--policy --json")
     replay = commands.add(
-        "replay", "replay:replay", "judge recorded runs", "--policy --principal --task --tools --json"
+        "replay", "replay:replay", "judge recorded runs", "--policy --principal --task --scope --tools --json"
     )
     replay.add_argument("--workspace", metavar="DIR", action=_Once, help="the files and tables that rules read")
     replay.add_argument("--forecast", action="store_true", help="print only the review load, by group")
@@ -259,13 +265,15 @@ def _add_host_commands(commands: _Commands) -> None:
 
 
 def _add_hook_commands(commands: _Commands) -> None:
-    hook = commands.add("hook", "hooks:hook", "answer one hook event of a coding host", "--policy --principal --task")
+    hook = commands.add(
+        "hook", "hooks:hook", "answer one hook event of a coding host", "--policy --principal --task --scope"
+    )
     hook.add_argument(
         "--run", action=_Once, metavar="ID", help="the run's name (default: $STOPGO_RUN, else the host's session)"
     )
     hook.add_argument("--host-timeout", type=_seconds, metavar="SECONDS", help="when the host kills the hook")
     install = commands.add(
-        "install", "hooks:install", "put the hooks in a host's settings", "--policy --principal --json"
+        "install", "hooks:install", "put the hooks in a host's settings", "--policy --principal --scope --json"
     )
     install.add_argument("--timeout", type=_count, default=30, metavar="SECONDS", help="the host's limit (default: 30)")
     install.add_argument(
@@ -345,7 +353,7 @@ def _add_receipt_commands(commands: _Commands) -> None:
 def _add_review_commands(commands: _Commands) -> None:
     after = "After `--`, one stdio MCP server to guard at /mcp. Without it, the servers of stopgo.toml."
     serve = commands.add(
-        "serve", "serve:serve", "run the reviewers' console and the HTTP API", "--policy --task", after
+        "serve", "serve:serve", "run the reviewers' console and the HTTP API", "--policy --task --scope", after
     )
     serve.add_argument(
         "--run",

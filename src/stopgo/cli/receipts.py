@@ -8,6 +8,7 @@ from typing import Any
 
 from stopgo.cli.output import emit, plural, report, say
 from stopgo.core.errors import StopgoError
+from stopgo.core.scope import describe
 from stopgo.core.text import decode
 from stopgo.ledger.database import local_user
 from stopgo.ledger.git_tree import TREE_HASH, tree_at
@@ -20,6 +21,7 @@ from stopgo.ledger.receipts.notes import Checkpoint, Invalid, parse_keys
 from stopgo.ledger.receipts.verify import Receipt
 from stopgo.ledger.records import CallEnded, CallJudged, RunFinished
 from stopgo.ledger.retention import erase_older
+from stopgo.ledger.runs import terms_in
 from stopgo.ledger.store import Ledger
 
 _MAX_TEXT_BYTES = 1024 * 1024
@@ -161,7 +163,14 @@ def _fields(found: Receipt) -> dict[str, Any]:
         "failed_postconditions": failed_postconditions,
         "issued": found.issued,
         "key": str(found.key),
-    }
+    } | ({"scope": scope} if (scope := _scope_in(found)) else {})
+
+
+def _scope_in(found: Receipt) -> str:
+    start = found.records[0]
+    if start.payload is None and start.body.get("scoped"):
+        return "withheld or erased"
+    return describe(terms_in(start).scopes)
 
 
 def _describe(found: Receipt, derived: bool, since: Checkpoint | None) -> None:
@@ -174,6 +183,7 @@ def _describe(found: Receipt, derived: bool, since: Checkpoint | None) -> None:
     lines = {
         "Key": fields["key"],
         "Policy": ", ".join(map(str, fields["policies"])),
+        "Scope": fields.get("scope"),
         "Verdicts": "derived again from the facts" if derived else "as recorded; --policy derives them again",
         "Layers": ", ".join(fields["layers"]) or "none is recorded as held",
         "Claims": ", ".join(f"{count} {verdict}" for verdict, count in claims.items() if count),

@@ -12,7 +12,7 @@ from stopgo.cli.run_context import workspace_folder
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import brief
 from stopgo.core.values import Decision, Verdict
-from stopgo.gate.names import principal_name, task_from
+from stopgo.gate.names import principal_name, scopes_from, task_from
 from stopgo.gate.reloading import LivePolicy
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import read_source
@@ -30,7 +30,8 @@ def replay(args: Namespace) -> int:
     policy = LivePolicy(source)
     forecast = Forecast(policy.current())
     workspace = workspace_folder(args.workspace)
-    replayer = Replayer(policy, principal_name(args.principal), task_from(args.task, source.config), workspace)
+    task = task_from(args.task, source.config)
+    replayer = Replayer(policy, principal_name(args.principal), task, workspace, scopes_from(args.run_scope))
     if workspace is None and any(record.table for record in source.config.records.values()):
         complain("A recording holds no tables, so the facts of records are unknown. Give them with --workspace DIR.")
     if policy.current().needs_types:

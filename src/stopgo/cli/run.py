@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from stopgo.gate.engine import Engine
     from stopgo.gate.request import RunContext
     from stopgo.ledger.store import Ledger
+    from stopgo.policy.source import Source
 
 
 def run(args: Namespace) -> int:
@@ -59,4 +60,21 @@ def _load(path: Path, ledger: "Ledger", args: Namespace) -> "tuple[Engine, RunCo
     engine = Engine(LivePolicy(source, ledger), ledger)
     gc.freeze()
     gc.enable()
-    return engine, start_run(engine, args)
+    run_context = start_run(engine, args, runs_a_command=True)
+    if run_context.scopes and not args.stage:
+        _check_unstaged(source, run_context)
+    return engine, run_context
+
+
+def _check_unstaged(source: "Source", run_context: "RunContext") -> None:
+    """Without --stage nothing sees the command's own writes. Only an agent's hooks inside can show some of them."""
+    from stopgo.gate.scope.start import judges_write_file
+
+    records = source.config.records
+    tables = [kind for scope in run_context.scopes for kind in scope.records if kind in records and records[kind].table]
+    narrows_files = any(scope.files is not None for scope in run_context.scopes)
+    unseen = "The scope narrows what is written, and without --stage the command's own writes are not seen."
+    if narrows_files and not judges_write_file(source):
+        raise StopgoError(f"{unseen} Add --stage.")
+    if narrows_files or tables:
+        print(f"stopgo: {unseen} It holds only for calls through a hook or the gateway.", file=sys.stderr)

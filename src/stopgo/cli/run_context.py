@@ -5,16 +5,20 @@ from argparse import Namespace
 
 from stopgo.core.errors import StopgoError
 from stopgo.gate.engine import Engine
-from stopgo.gate.names import principal_name, run_name, task_from
-from stopgo.gate.request import RunContext
+from stopgo.gate.names import principal_name, run_name, scopes_from, task_from
+from stopgo.gate.request import RunContext, ScopeRequest
 
 
-def start_run(engine: Engine, args: Namespace) -> RunContext:
+def start_run(engine: Engine, args: Namespace, *, runs_a_command: bool = False) -> RunContext:
     run, principal = run_name(args.run), principal_name(args.principal)
-    task = engine.start(run, principal, task_from(args.task, engine.policy.source.config))
+    scope = ScopeRequest(scopes_from(args.run_scope), os.getcwd(), any_tool=runs_a_command, sees_writes=runs_a_command)
+    terms = engine.start(run, principal, task_from(args.task, engine.policy.source.config), scope=scope)
     engine.notifier.wake()
     named = bool(args.run or os.environ.get("STOPGO_RUN"))
-    return RunContext(run, principal, task, cwd=os.getcwd(), home=os.path.expanduser("~"), local=True, named_run=named)
+    home = os.path.expanduser("~")
+    return RunContext(
+        run, principal, terms.task, cwd=os.getcwd(), home=home, local=True, named_run=named, scopes=terms.scopes
+    )
 
 
 def workspace_folder(given: str | None) -> str | None:

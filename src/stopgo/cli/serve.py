@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from stopgo.core.errors import StopgoError
 from stopgo.gate.engine import Engine
-from stopgo.gate.names import task_from
+from stopgo.gate.names import scopes_from, task_from
 from stopgo.gate.reloading import LivePolicy
 from stopgo.ledger.store import Ledger
 from stopgo.policy.folder import policy_path
@@ -22,7 +22,8 @@ def serve(args: Namespace) -> int:
     def api(live: LivePolicy, ledger: Ledger, origins: OriginCheck) -> Api:
         run = args.run or os.environ.get("STOPGO_RUN")
         task = task_from(args.task, live.source.config)
-        return Api(Engine(live, ledger), origins, Options(args.command, run, task, args.timeout, args.host_timeout))
+        options = Options(args.command, run, task, args.timeout, args.host_timeout, scopes_from(args.run_scope))
+        return Api(Engine(live, ledger), origins, options)
 
     run_console(policy_path(args.policy), host=args.host, port=args.port, guest=api, decided=settle_ticket)
     return 0

@@ -17,16 +17,18 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.permit import Permit, Refusal
 from stopgo.core.plain import plain
 from stopgo.core.reviewers import DEFAULT_GROUP
+from stopgo.core.scope import ERASED, Scopes
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.text import visible
 from stopgo.core.values import Decision, Outcome, Result, Screened, Verdict
 from stopgo.facts.content import TOOL_RESULT
 from stopgo.gate.names import MAX_NAME
 from stopgo.gate.reloading import LivePolicy
-from stopgo.gate.request import CallRequest, RunContext
+from stopgo.gate.request import CallRequest, RunContext, ScopeRequest
 from stopgo.gate.telemetry import TELEMETRY
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.locks import on_run
+from stopgo.ledger.runs import RunTerms
 from stopgo.ledger.store import Ledger
 from stopgo.policy.config import refuse_private_ledger
 from stopgo.policy.success import outcome_of
@@ -49,8 +51,15 @@ class Engine:
         self._awaiting: dict[str, RunContext] = {}
         """The context of each running call that has postconditions. It is needed to check them afterwards."""
 
-    def start(self, run: str, principal: str, task: dict[str, Any] | None, parent: str | None = None) -> dict[str, Any]:
-        """Open or rejoin a run, and return its task. It shares its labels with its `parent`."""
+    def start(
+        self,
+        run: str,
+        principal: str,
+        task: dict[str, Any] | None,
+        parent: str | None = None,
+        scope: ScopeRequest | None = None,
+    ) -> RunTerms:
+        """Open or rejoin a run. It shares its labels with its `parent`, and stays within that one's scopes."""
         for what, name in (("run", run), ("principal", principal)):
             if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME or name != visible(name):
                 raise StopgoError(f"A {what}'s name is 1 to {MAX_NAME} printable characters, not {name!r:.80}.")
@@ -64,13 +73,25 @@ class Engine:
             raise StopgoError(f"The task does not fit [task] in stopgo.toml: {error}.") from None
         parent = parent or os.environ.get("STOPGO_PARENT_RUN")
         if not parent or parent == run or self.ledger.db.folder is None:
-            return self.ledger.runs.start(run, principal, checked)
-        if not self.ledger.runs.exists(parent):
+            return self.ledger.runs.start(run, principal, checked, self._scopes_for(run, scope, ()))
+        if (inherited := self.ledger.runs.terms_of(parent)) is None:
             raise StopgoError(f"There is no run `{parent}` to be the parent of `{run}`. Start that one first.")
+        if ERASED in inherited.scopes:
+            raise StopgoError(f"The scope of `{parent}` was erased, so `{run}` cannot be kept within it.")
+        scopes = self._scopes_for(run, scope, inherited.scopes)
         with self.ledger.transaction(on_run(run), on_run(parent)):
-            started = self.ledger.runs.start(run, principal, checked)
+            started = self.ledger.runs.start(run, principal, checked, scopes)
             self.ledger.lineage.adopt(run, parent)
         return started
+
+    def _scopes_for(self, run: str, request: ScopeRequest | None, inherited: Scopes) -> Scopes:
+        """The scopes that the run must have. Those of a new run are checked first."""
+        request = request or ScopeRequest()
+        if not (request.scopes or inherited) or self.ledger.runs.exists(run):
+            return inherited + request.scopes
+        from stopgo.gate.scope.start import checked_scopes
+
+        return checked_scopes(self.policy.source, self.ledger, request, inherited)
 
     def authorize(
         self, run_context: RunContext, request: CallRequest, cancelled: threading.Event | None = None
@@ -157,12 +178,17 @@ class Engine:
 
         return screen(self.policy.last_good(), self.ledger, decision, value, enforced=enforced)
 
-    def is_offered(self, principal: str, tool: str, server: str) -> bool:
+    def is_offered(self, run_context: RunContext, tool: str, server: str) -> bool:
         """Whether the agent should be shown a tool."""
+        if run_context.scopes:
+            from stopgo.gate.scope.calls import tool_breaches
+
+            if tool_breaches(run_context.scopes, tool):
+                return False
         policy = self.policy.current()
         if not policy.knows(tool) or policy.is_hidden(tool) or not self.policy.is_accepted(policy, tool):
             return False
-        return policy.evaluator_for(tool).can_permit(policy.source.principal(principal), server)
+        return policy.evaluator_for(tool).can_permit(policy.source.principal(run_context.principal), server)
 
     def close(self) -> None:
         self.notifier.stop()

@@ -6,6 +6,7 @@ from typing import Any
 
 from stopgo.core import jsonio
 from stopgo.core.values import Action, Call, Reason
+from stopgo.facts.world import World
 from stopgo.gate.deadline import Overdue, within
 from stopgo.gate.fact_source import FactSource, Moved
 from stopgo.gate.reloading import LivePolicy
@@ -60,17 +61,34 @@ class Gatherer:
         assumed = self._request.assumed_action
         if assumed and self._run_context.recorded:
             routing.assume(assumed)
-        elif (own := routing.admit(call, self._request.server)) and self._policy.routes_for(own.name):
+        elif (own := routing.admit(call, self._request.server)) and self._needs_facts(own):
             try:
                 # Past the deadline lookups fail at once, so a route that only waited on them still returns.
                 seconds = source.deadline - time.monotonic() + 1
-                within(seconds, lambda: routing.follow(own), ("routes", self._policy.digest, own.name))
+                within(seconds, lambda: self._follow(routing, own, source), ("routes", self._policy.digest, own.name))
             except Overdue:
                 late = self._routing(source)  # The abandoned thread may still write to `routing`.
                 late.deny("stopgo:timeout", call.tool, "The facts took too long to get. Retry later.")
                 return late
         routing.add_content()
         return routing
+
+    def _needs_facts(self, own: Action) -> bool:
+        return bool(self._run_context.scopes or self._policy.routes_for(own.name))
+
+    def _follow(self, routing: Routing, own: Action, source: FactSource) -> None:
+        """Run the routes, and deny what they show to be outside the run's scope."""
+        if not self._run_context.scopes:
+            routing.follow(own)
+            return
+        from stopgo.gate.scope.calls import ScopeCheck, tool_breaches
+
+        reasons = tool_breaches(self._run_context.scopes, own.name)
+        # A tool outside the scope causes no lookup, unless it has run all the same and must be counted.
+        if not reasons or self._request.ran:
+            routing.follow(own)
+            reasons = ScopeCheck(self._policy, self._run_context, World(source), routing.actions).breaches()
+        routing.add_reasons(reasons)
 
     def _routing(self, source: FactSource) -> Routing:
         return Routing(self._policy, source, lambda tool: self._live.is_accepted(self._policy, tool))

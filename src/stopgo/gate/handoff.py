@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from stopgo.core import jsonio
+from stopgo.core.scope import Scopes
 from stopgo.core.values import Call, Decision
 from stopgo.gate.request import RunContext
 from stopgo.ledger.calls import RUNNING
@@ -23,6 +24,8 @@ def take(ledger: Ledger, policy_digest: str, run_context: RunContext, call: Call
     for call_id, hook_run in ledger.handoffs.find(_key(policy_digest, run_context, call)):
         if run_context.named_run and hook_run != run_context.run:
             continue
+        if run_context.scopes and not _is_within(ledger.runs.scopes_of(hook_run), run_context.scopes):
+            continue
         runs = {hook_run, run_context.run}
         with ledger.transaction(*map(on_run, runs)):
             judged = ledger.calls.get(call_id) if ledger.handoffs.take(call_id) else None
@@ -33,6 +36,11 @@ def take(ledger: Ledger, policy_digest: str, run_context: RunContext, call: Call
             ledger.handoffs.record(judged.decision, run_context.run)
         return replace(judged.decision, call=call)
     return None
+
+
+def _is_within(hooks: Scopes, gateways: Scopes) -> bool:
+    """Whether the hook has held the call to every scope of the gateway."""
+    return all(scope in hooks for scope in gateways)
 
 
 def _key(policy_digest: str, run_context: RunContext, call: Call) -> str:

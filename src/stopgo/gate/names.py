@@ -1,4 +1,4 @@
-"""Reads the run, the principal and the task. They come from the operator, never from the agent."""
+"""Reads the run, the principal, the task and the scope. They come from the operator, never from the agent."""
 
 import os
 import secrets
@@ -7,6 +7,7 @@ from typing import Any
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
+from stopgo.core.scope import Scopes, scopes_from_text
 from stopgo.policy.config import Config
 
 DEFAULT_PRINCIPAL = "agent"
@@ -23,6 +24,12 @@ def run_name(given: str | None, from_host: str | None = None) -> str:
 
 def principal_name(given: str | None) -> str:
     return given or os.environ.get("STOPGO_PRINCIPAL") or DEFAULT_PRINCIPAL
+
+
+def scopes_from(given: Sequence[str] | None) -> Scopes:
+    """The scopes of STOPGO_SCOPE and of `--scope`. Both hold, so that neither can widen the other."""
+    variable = os.environ.get("STOPGO_SCOPE")
+    return scopes_from_text([variable] if variable else []) + scopes_from_text(given or ())
 
 
 def task_from(given: Sequence[str] | None, config: Config) -> dict[str, Any] | None:

@@ -1,7 +1,7 @@
 """What a host hands to the gate: a call, and the run that it belongs to."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from stopgo.core.errors import Unknown
 from stopgo.core.reviewers import Requester
+from stopgo.core.scope import Scopes
 from stopgo.core.values import Action, Call, Result
 
 if TYPE_CHECKING:
@@ -56,6 +57,11 @@ class RunContext:
     """The seconds after which the host gives up on a call. A deferred call is answered well before that."""
     named_run: bool = True
     """The operator named the run. Otherwise its name was generated, and it may stand in for a hook's run."""
+    scopes: Scopes = ()
+    named_tools: tuple[str, ...] = ()
+    """The tools that `--scope` names, for a gateway to check once its servers have listed theirs."""
+    stages: bool = False
+    """The host stages the tools that the policy marks as staged."""
 
     @property
     def from_hook(self) -> bool:
@@ -66,6 +72,19 @@ class RunContext:
         if self.recorded:
             return None
         return Requester(self.principal, [self.task, self.from_hook and self.cwd], self.prompts)
+
+
+class ScopeRequest(Struct, frozen=True):
+    """The scopes that an operator gives a run, and what its host knows that helps to check them."""
+
+    scopes: Scopes = ()
+    workspace: str | None = None
+    tools: Collection[str] = ()
+    """The host's tools, beside those in the lock."""
+    any_tool: bool = False
+    """The host also has tools that nothing lists."""
+    sees_writes: bool = False
+    """The host shows what is written, whatever the policy declares."""
 
 
 class CallRequest(Struct, frozen=True):

@@ -79,6 +79,13 @@ class Routing:
         self._routed = self.actions[:]
         self.count()
 
+    def add_reasons(self, reasons: list[Reason]) -> None:
+        """Add what a check outside the routes has found. What it read is recorded with the call's own action."""
+        self.reasons += reasons
+        reads = self._fact_source.take_reads()
+        for actions in (self.actions, self._routed):
+            actions[:1] = [replace(own, reads=own.reads + reads) for own in actions[:1]]
+
     def count(self) -> None:
         """Give the routed actions their running facts, from history as the source now has it. No route runs."""
         self.actions[: len(self._routed)] = [self._with_running_facts(action) for action in self._routed]

@@ -52,7 +52,7 @@ def _judge(policy: Policy, ledger: Ledger, decision: Decision, value: Any) -> tu
     body = call.record.body
     deadline = time.monotonic() + policy.config.facts_timeout
     principal = policy.source.principal(body["principal"])
-    task = ledger.runs.start(body["run"], body["principal"], None)
+    task = ledger.runs.start(body["run"], body["principal"], None).task
     # A wrapper tool's result is also the result of each tool that it called.
     tools = dict.fromkeys((each.name, each.server) for each in call.actions if each.name not in policy.actions)
     actions = [

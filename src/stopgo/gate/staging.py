@@ -270,9 +270,18 @@ class Staging:
                 tickets.move(ticket, "superseded", why=why)
 
     def _run_context_of(self, journal: Journal) -> RunContext:
-        task = self._engine.start(journal.run, journal.principal, None)
+        terms = self._ledger.runs.start(journal.run, journal.principal, None)
+        scopes = terms.scopes
+        origin = self._ledger.calls.get(journal.origin) if journal.origin else None
+        if origin and origin.decision.run != journal.run:  # The permit came from a hook, whose scope may be narrower.
+            scopes += self._ledger.runs.scopes_of(origin.decision.run)
         return replace(
-            self._run_context, run=journal.run, principal=journal.principal, task=task, cwd=journal.workspace
+            self._run_context,
+            run=journal.run,
+            principal=journal.principal,
+            task=terms.task,
+            scopes=scopes,
+            cwd=journal.workspace,
         )
 
     def _is_ours(self, journal: Journal) -> bool:
@@ -282,7 +291,9 @@ class Staging:
         return self._is_ours(journal) and journal.request == self._request_digest(journal.policy, by)
 
     def _request_digest(self, policy: str, by: dict[str, Any]) -> str:
-        return jsonio.digest([policy, str(self._workspace), self._run_context.principal, self._run_context.task, by])
+        run_context = self._run_context
+        request = [policy, str(self._workspace), run_context.principal, run_context.task, by]
+        return jsonio.digest([*request, *map(str, run_context.scopes)])
 
 
 def _cell_marks(authorship: Authorship, stage: Stage, root: Path, path: str) -> set[str]:

@@ -16,12 +16,13 @@ from typing import Any, Self, TypeVar, overload
 from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.permit import Permit, Refusal
 from stopgo.core.plain import plain
+from stopgo.core.scope import scopes_from_mapping
 from stopgo.core.values import Call, Decision, Outcome, Result, Withheld
 from stopgo.gate.deadline import start
 from stopgo.gate.engine import Engine
-from stopgo.gate.names import new_run_name, principal_name, run_name
+from stopgo.gate.names import new_run_name, principal_name, run_name, scopes_from
 from stopgo.gate.reloading import LivePolicy
-from stopgo.gate.request import CallRequest, RunContext, system_clock
+from stopgo.gate.request import CallRequest, RunContext, ScopeRequest, system_clock
 from stopgo.hosts.functions import Function, result_from
 from stopgo.ledger.store import Ledger
 from stopgo.policy.folder import policy_path
@@ -43,6 +44,7 @@ class Gate:
     """A policy and a ledger. Safe to share between threads and tasks.
 
     `run`, `principal` and `task` describe the run that guarded functions use outside any `with gate.run()`.
+    `scope` narrows every run of this gate.
     """
 
     def __init__(
@@ -53,8 +55,10 @@ class Gate:
         run: str | None = None,
         principal: str | None = None,
         task: Mapping[str, Any] | None = None,
+        scope: Mapping[str, Any] | None = None,
         clock: Callable[[], datetime] = system_clock,
     ) -> None:
+        self._scopes = scopes_from(None) + scopes_from_mapping(scope)
         source = read_source(policy_path(policy))
         ledger = Ledger.open(state)
         self._engine = Engine(LivePolicy(source, ledger), ledger)
@@ -73,12 +77,17 @@ class Gate:
         *,
         principal: str | None = None,
         task: Mapping[str, Any] | None = None,
+        scope: Mapping[str, Any] | None = None,
         parent: str | None = None,
     ) -> "Run":
         """Start a run, or rejoin the one of that name. A subagent or a hand-off names its `parent` run."""
         name, principal = name or new_run_name(), principal_name(principal or self._principal)
-        started = self._engine.start(name, principal, None if task is None else dict(task), parent)
-        return Run(self._engine, RunContext(name, principal, started, self._look_up, self._clock))
+        # A framework may declare its tools only as they are called, so they are no list to check names against.
+        tools = self._engine.policy.functions if self._guarded else ()
+        request = ScopeRequest(self._scopes + scopes_from_mapping(scope), os.getcwd(), tools)
+        terms = self._engine.start(name, principal, None if task is None else dict(task), parent, request)
+        run_context = RunContext(name, principal, terms.task, self._look_up, self._clock, scopes=terms.scopes)
+        return Run(self._engine, run_context)
 
     @property
     def current_run(self) -> "Run":

@@ -32,10 +32,12 @@ class Body(Struct, frozen=True):
 
 
 class RunStarted(Body, frozen=True):
-    """The first record of a run. The payload holds its task."""
+    """The first record of a run. The payload holds its task, and its scopes if it has any."""
 
     kind = "start"
     principal: str
+    scoped: bool | UnsetType = UNSET
+    """That the run has a scope must outlast the payload, or erasing that would widen the run."""
 
 
 class CallJudged(Body, frozen=True):

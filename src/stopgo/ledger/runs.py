@@ -3,16 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, convert, to_builtins
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
-from stopgo.ledger.chain import Chain
+from stopgo.core.scope import ERASED, Scopes, describe
+from stopgo.ledger.chain import Chain, Record
 from stopgo.ledger.database import Database
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.records import OPERATIONS, RunStarted, SandboxStarted, UserMessage
 
 _SUMMARY = "SELECT run, length, permitted, deferred, denied FROM runs WHERE run <> ?"
+_START = "SELECT n FROM records WHERE run = ? AND seq = 0"
 _LENGTH = "SELECT length FROM runs WHERE run = ?"
 
 
@@ -27,6 +29,21 @@ class RunSummary(Struct, frozen=True):
     verdicts: dict[str, int]
 
 
+class RunTerms(Struct, frozen=True):
+    """What the operator set when a run started."""
+
+    task: dict[str, Any]
+    scopes: Scopes = ()
+
+
+def terms_in(start: Record) -> RunTerms:
+    """From the first record of a run."""
+    if start.payload is None:
+        return RunTerms({}, (ERASED,) if start.body.get("scoped") else ())
+    stored = start.payload.get("scope")
+    return RunTerms(start.payload.get("task", {}), convert(stored, Scopes) if stored else ())
+
+
 class Runs:
     """The store of runs."""
 
@@ -34,18 +51,28 @@ class Runs:
         self._db = database
         self._chain = chain
 
-    def start(self, run: str, principal: str, task: dict[str, Any] | None) -> dict[str, Any]:
-        """Open a run or rejoin it. Returns its task, which is set once."""
-        query = "SELECT n FROM records WHERE run = ? AND seq = 0"
-        if (row := self._db.row(query, run)) is None:  # A hook rejoins at every event, so that takes no lock.
+    def start(self, run: str, principal: str, task: dict[str, Any] | None, scopes: Scopes = ()) -> RunTerms:
+        """Open a run or rejoin it. Its task and its scopes are set once."""
+        if (first := self.terms_of(run)) is None:  # A hook rejoins at every event, so that takes no lock.
             with self._db.transaction(on_run(run)):
-                if (row := self._db.row(query, run)) is None:
-                    self._chain.append(run, RunStarted(principal), {"task": task or {}})
-                    return task or {}
-        first: dict[str, Any] = (self._chain.get(row[0]).payload or {}).get("task", {})
-        if task is not None and jsonio.canonical(task) != jsonio.canonical(first):
+                if (first := self.terms_of(run)) is None:
+                    payload = {"task": task or {}} | ({"scope": to_builtins(scopes)} if scopes else {})
+                    self._chain.append(run, RunStarted(principal, True if scopes else UNSET), payload)
+                    return RunTerms(task or {}, scopes)
+        if task is not None and jsonio.canonical(task) != jsonio.canonical(first.task):
             raise StopgoError(f"Run `{run}` was started with another task. Give the new task a new run.")
+        if not all(scope.is_among(first.scopes) for scope in scopes):
+            had = f"another scope ({describe(first.scopes)})" if first.scopes else "no scope"
+            raise StopgoError(f"Run `{run}` was started with {had}. Give the new scope a new run.")
         return first
+
+    def terms_of(self, run: str) -> RunTerms | None:
+        row = self._db.row(_START, run)
+        return None if row is None else terms_in(self._chain.get(row[0]))
+
+    def scopes_of(self, run: str) -> Scopes:
+        terms = self.terms_of(run)
+        return terms.scopes if terms else ()
 
     def workspace_of(self, run: str, first: str | None = None) -> str | None:
         """The folder in which a run began. `first` sets it, once."""

@@ -48,7 +48,7 @@ def values_of(arguments: dict[str, Any], names: Sequence[str] | None) -> list[tu
 
 def _flows(settings: ToolSettings, inside: Sequence[str], call: Call, world: World) -> Iterator[Flow]:
     given = values_of(call.arguments, settings.destination)
-    destinations = [(path, each) for path, text in given for each in _recipients(text)]
+    destinations = [(path, each) for path, text in given for each in recipients_in(text)]
     fields = [(".".join(path), text) for path, text in fields_in(call.arguments)]
     addressed = set(given)
     texts = [field for field in fields if field not in addressed]
@@ -66,7 +66,7 @@ def _flows(settings: ToolSettings, inside: Sequence[str], call: Call, world: Wor
         for path, value in dict.fromkeys(values):
             origin = maybe(partial(world.origin, value))
             before = maybe(partial(world._was_sent_to, value))
-            outside = not _is_inside(value, [*(settings.inside or ()), *inside])
+            outside = not is_inside(value, [*(settings.inside or ()), *inside])
             yield Flow(call.tool, role, path, value, origin, has_read, outside, carries, detected, before)
 
 
@@ -77,12 +77,12 @@ def _carried_by(destination: str) -> str:
     return " ".join(joined_identifiers(destination)) if "@" in destination or "." in destination else ""
 
 
-def _recipients(text: str) -> list[str]:
+def recipients_in(text: str) -> list[str]:
     is_mail = "@" in text.lstrip("@") and ("/" not in text or text.rstrip().endswith(">"))
     return sorted(addresses(text)) if is_mail else [text]
 
 
-def _is_inside(value: str, patterns: Sequence[str]) -> bool:
+def is_inside(value: str, patterns: Sequence[str]) -> bool:
     """Whether a pattern matches the domain of an address, the host of a link, or else the whole value."""
     if "*" in patterns:
         return True

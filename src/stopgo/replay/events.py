@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from stopgo.core.scope import Scopes
 from stopgo.core.values import Action, Call, Outcome, Result
 from stopgo.gate.effects.workspace import Staged
 from stopgo.ledger.halts import Scope
@@ -17,6 +18,7 @@ class Started(Struct, frozen=True):
     principal: str | None = None
     task: dict[str, Any] | None = None
     hears_user: bool = True
+    scopes: Scopes = ()
 
 
 class UserSaid(Struct, frozen=True):

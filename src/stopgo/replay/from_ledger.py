@@ -14,6 +14,7 @@ from stopgo.gate.halts import BY_POLICY
 from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.chain import Record
 from stopgo.ledger.records import CallEnded, Halted, UserMessage
+from stopgo.ledger.runs import terms_in
 from stopgo.ledger.sqlite import Sqlite
 from stopgo.ledger.state import State
 from stopgo.ledger.store import Ledger, open_database
@@ -58,7 +59,8 @@ def _event(record: Record, name: Callable[[str], str]) -> Event | None:
     body, payload = record.body, record.payload or {}
     match body["kind"]:
         case "start":
-            return Started(name(body["run"]), body["principal"], payload.get("task"), hears_user=False)
+            scopes = terms_in(record).scopes
+            return Started(name(body["run"]), body["principal"], payload.get("task"), hears_user=False, scopes=scopes)
         case "user":
             return UserSaid(name(body["run"]), payload["text"])
         case "finish" if payload:

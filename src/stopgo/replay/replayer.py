@@ -10,13 +10,14 @@ from typing import Any
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.plain import plain
+from stopgo.core.scope import Scopes
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
 from stopgo.facts.routes import COMMIT
 from stopgo.gate.engine import Engine
 from stopgo.gate.fact_source import FactSource
 from stopgo.gate.reloading import LivePolicy
-from stopgo.gate.request import CallRequest, RunContext
+from stopgo.gate.request import CallRequest, RunContext, ScopeRequest
 from stopgo.ledger.store import Ledger
 from stopgo.replay.events import AgentSaid, Called, Event, HaltChanged, Returned, Started, UserSaid
 from stopgo.replay.tool_names import ToolNames
@@ -40,16 +41,23 @@ class _Run:
 class Replayer:
     """Judges recorded events under one policy. `principal` and `task` are used for runs that name none.
 
+    `scopes` narrow every run, beside any scope that it was recorded with.
     Rules read their files from `workspace`. Without one, files are unknown.
     """
 
     def __init__(
-        self, policy: LivePolicy, principal: str, task: dict[str, Any] | None = None, workspace: str | None = None
+        self,
+        policy: LivePolicy,
+        principal: str,
+        task: dict[str, Any] | None = None,
+        workspace: str | None = None,
+        scopes: Scopes = (),
     ) -> None:
         self._policy = policy.current()
         self._engine = Engine(policy, Ledger.in_memory())
         self._principal, self._task = principal, task
         self._workspace = workspace
+        self._scope = ScopeRequest(scopes, any_tool=True, sees_writes=True)
         self._names = ToolNames(self._policy)
         self._runs: dict[str, _Run] = {}
 
@@ -120,12 +128,13 @@ class Replayer:
         # A recording may hold a task that this policy does not read.
         task = event.task and {name: value for name, value in event.task.items() if name in self._policy.config.task}
         try:
-            task = self._engine.start(event.run, principal, task or self._task)
+            terms = self._engine.start(event.run, principal, task or self._task, scope=self._scope)
         except StopgoError as error:
             raise StopgoError(f"Run `{event.run}`: {error}") from None
         if event.hears_user:
             self._engine.ledger.runs.record_user(event.run, None)
-        self._runs[event.run] = _Run(RunContext(event.run, principal, task, recorded=True))
+        scopes = event.scopes + terms.scopes
+        self._runs[event.run] = _Run(RunContext(event.run, principal, terms.task, recorded=True, scopes=scopes))
 
     def _run_context(self, run: _Run, event: Called) -> RunContext:
         recorded = {self._key(answer.call): answer.result for answer in event.lookups}

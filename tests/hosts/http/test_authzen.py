@@ -72,6 +72,15 @@ def test_an_agent_names_no_subject_run_or_task_but_its_own(agent):
     assert agent.post("/v1/messages", {"subject": {"id": agent.name}, "text": "wipe it"}).status_code == 403
 
 
+def test_only_a_host_gives_a_scope_and_it_is_set_once(agent, host):
+    assert agent.post(ONE, agent.asking("shop__pid", scope={"tools": "*"})).status_code == 403
+    run = f"{host.name}-scoped"
+    assert host.evaluate("shop__pid", run=run, scope={"tools": "shop__pid"})["verdict"] == "permit"
+    assert pay(host, 1, run=run)["rules"] == ["stopgo:scope"]
+    for scope in ({"tools": "*"}, {"tool": "shop__pid"}):
+        assert host.post(ONE, host.asking("shop__pid", run=run, scope=scope)).status_code == 400
+
+
 def test_a_host_names_them_and_a_task_is_set_once(host):
     assert pay(host, 1, "anyone", run=host.name, task={"customer": "C-1"})["run"] == host.name
     for naming in ({"run": host.name, "task": {"customer": "C-2"}}, {"task": {"x": 1}}, {"run": "stopgo:operations"}):

@@ -1,6 +1,6 @@
 """The one socket from inside the sandbox to the gate. It takes hook events and MCP, and nothing that approves.
 
-The run, the principal and the task are those of `stopgo run`, whatever comes through.
+The run, the principal, the task and the scope are those of `stopgo run`, whatever comes through.
 """
 
 import logging
@@ -93,11 +93,18 @@ def _hook(engine: "Engine", run_context: "RunContext", request: bytes) -> bytes:
     from stopgo.hosts.hooks.handler import Hooks, Operator
     from stopgo.hosts.hooks.settings import HOSTS
 
-    host, _, timeout, *_, payload = request.split(b"\0", 3 + len(PASSED_ON))
+    host, _, timeout, installed_scope, _, _, _, scope, *_, payload = request.split(b"\0", 4 + len(PASSED_ON))
     if host.decode() not in HOSTS or not 0 < float(timeout) < 3600:
         return b""
     operator = Operator(
-        run_context.principal, run_context.run, home=run_context.home, host_timeout=float(timeout), confined=True
+        run_context.principal,
+        run_context.run,
+        home=run_context.home,
+        host_timeout=float(timeout),
+        confined=True,
+        # The run has started, so a scope that it lacks is an error, and is never dropped in silence.
+        scope=tuple(os.fsdecode(installed_scope).splitlines()),
+        scope_variable=os.fsdecode(scope),
     )
     return Hooks.over(engine, run_context.lookups).handle(host.decode(), payload, operator)
 

@@ -1,4 +1,6 @@
-"""What a host runs for each hook: python -I -S client.py HOST POLICY STATE NAME PRINCIPAL TIMEOUT IDLE [any-event]
+"""What a host runs for each hook.
+
+    python -I -S client.py HOST POLICY STATE NAME PRINCIPAL TIMEOUT IDLE [any-event [SCOPE...]]
 
 It hands the event to a background process, starting one if need be. Python compiles it before every tool call, so it
 imports only what is built in, and what is seldom needed lies in the files beside it.
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_BYTES = 16 * 1024 * 1024
-PASSED_ON = (b"STOPGO_RUN", b"STOPGO_PRINCIPAL", b"STOPGO_TASK", b"HOME")
+PASSED_ON = (b"STOPGO_RUN", b"STOPGO_PRINCIPAL", b"STOPGO_TASK", b"STOPGO_SCOPE", b"STOPGO_PARENT_RUN", b"HOME")
 RESTART = b"restart\n"
 """The answer of a background process whose code was replaced. It has judged nothing, and is about to exit."""
 BLOCKS = 3
@@ -31,7 +33,8 @@ def main(host: str, policy: str, state: str, name: str, principal: str, timeout:
         payload = sys.stdin.buffer.read(MAX_BYTES + 1)
         if state.startswith("~/"):
             state = posix.environ[b"HOME"].decode(errors="surrogateescape") + state[1:]
-        fields = [host.encode(), principal.encode(), timeout.encode(), *map(_variable, PASSED_ON), payload]
+        scope = "\n".join(more[1:]).encode()
+        fields = [host.encode(), principal.encode(), timeout.encode(), scope, *map(_variable, PASSED_ON), payload]
         answer = RESTART
         while answer == RESTART:
             if confined := _variable(b"STOPGO_SOCKET"):

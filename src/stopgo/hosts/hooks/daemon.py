@@ -18,7 +18,7 @@ from stopgo.gate.names import DEFAULT_PRINCIPAL
 from stopgo.hosts.hooks.client import MAX_BYTES, PASSED_ON, RESTART
 from stopgo.hosts.hooks.handler import Hooks, Operator
 
-_FIELDS = 3 + len(PASSED_ON)
+_FIELDS = 4 + len(PASSED_ON)
 _TICK_SECONDS = 0.25
 _PACKAGE = Path(__file__).parents[2]
 
@@ -27,7 +27,7 @@ def serve(policy: str, state: str, name: str, idle: str) -> None:
     """Runs in STATE/hooks. The socket takes only hook events, so nothing can be approved through it."""
     os.umask(0o077)
     os.chmod(".", 0o700)
-    for variable in PASSED_ON[:3]:  # These belong to the session that started this process. Each event brings its own.
+    for variable in PASSED_ON[:-1]:  # These belong to the session that started this process. Each event brings its own.
         os.environb.pop(variable, None)
     code = _Code()
     address = Path(f"{name}.sock").absolute()
@@ -134,13 +134,18 @@ def _answer(hooks: Hooks | None, connection: socket.socket) -> None:
         connection.settimeout(30)
         with connection.makefile("rb") as stream:
             *fields, payload = stream.read(MAX_BYTES + 1_000_000).split(b"\0", _FIELDS)
-        host, installed_as, timeout, run, principal, task, home = map(os.fsdecode, fields)
+        host, installed_as, timeout, installed_scope, run, principal, task, scope, parent, home = map(
+            os.fsdecode, fields
+        )
         operator = Operator(
             installed_as or principal or DEFAULT_PRINCIPAL,
             run or None,
             (task,) if task else (),
             home or None,
             float(timeout),
+            scope=tuple(installed_scope.splitlines()),
+            scope_variable=scope,
+            parent=parent or None,
         )
         connection.sendall(hooks.handle(host, payload, operator) if hooks else RESTART)
 

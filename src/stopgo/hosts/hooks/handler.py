@@ -10,13 +10,14 @@ from typing import Any
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
+from stopgo.core.scope import scopes_from_text
 from stopgo.core.text import visible
 from stopgo.core.values import Call, Decision, Outcome, Result, Verdict
 from stopgo.gate.engine import Engine
 from stopgo.gate.host_events import HostEvents
 from stopgo.gate.names import MAX_NAME, task_from
 from stopgo.gate.reloading import LivePolicy
-from stopgo.gate.request import CallRequest, Lookups, RunContext
+from stopgo.gate.request import CallRequest, Lookups, RunContext, ScopeRequest
 from stopgo.hosts.hooks.answers import BEFORE_EVENTS, denial, on_failure
 from stopgo.hosts.hooks.events import AFTER_EVENTS, PROMPT_EVENTS, REPORT_EVENTS, Event, users_own
 from stopgo.hosts.hooks.lookups import ServerLookups
@@ -47,6 +48,15 @@ class Operator:
     host_timeout: float = 30.0
     confined: bool = False
     """The event comes from inside a sandbox, where the agent could have written it."""
+    scope: tuple[str, ...] = ()
+    """The items of `--scope`."""
+    scope_variable: str = ""
+    parent: str | None = None
+
+    def scope_request(self, workspace: str | None) -> ScopeRequest:
+        variable = [self.scope_variable] if self.scope_variable else []
+        scopes = scopes_from_text(variable) + scopes_from_text(self.scope)
+        return ScopeRequest(scopes, workspace, any_tool=True, sees_writes=True)
 
 
 def answer(
@@ -182,20 +192,21 @@ class Hooks:
         if event.tool == SELF_TEST:
             policy.source.principal(operator.principal)
             return denial(event.host, SELF_TEST_PASSED)
-        task = engine.start(
-            run, operator.principal, None if operator.confined else task_from(operator.task, policy.config)
-        )
         cwd = event.text("cwd")
+        cwd = cwd if cwd and cwd.startswith("/") else None
+        task = None if operator.confined else task_from(operator.task, policy.config)
+        terms = engine.start(run, operator.principal, task, operator.parent, operator.scope_request(cwd))
         run_context = RunContext(
             run,
             operator.principal,
-            task,
+            terms.task,
             lookups,
             host=event.host,
-            cwd=cwd if cwd and cwd.startswith("/") else None,
+            cwd=cwd,
             home=operator.home,
             local=True,
             host_timeout=operator.host_timeout,
+            scopes=terms.scopes,
         )
         return answer(engine, run_context, event, trusted=not operator.confined)
 
@@ -205,8 +216,10 @@ class Hooks:
             return
         ledger = Ledger.open(self._state)
         with closing(ledger.db), ledger.transaction(on_run(run)):
-            # A run's task is set once, and only the policy can read it.
-            if ledger.runs.exists(run) or not (operator.task or os.environ.get("STOPGO_TASK")):
+            # A run's task and scope are set once, and only the policy can check them.
+            has_task = operator.task or os.environ.get("STOPGO_TASK")
+            may_have_scope = operator.scope or operator.scope_variable or operator.parent
+            if ledger.runs.exists(run) or not (has_task or may_have_scope):
                 ledger.runs.start(run, operator.principal, None)
                 ledger.chain.append(run, UncheckedReport(None), {"text": event.report or ""})
 

@@ -30,6 +30,7 @@ class Hook:
     principal: str
     timeout: int
     idle: int
+    scope: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -39,7 +40,9 @@ class Hook:
     @property
     def handlers(self) -> dict[str, dict[str, object]]:
         arguments = (self.host, self.policy, self.state, self.name, self.principal, self.timeout, self.idle)
-        command = shlex.join([sys.executable, "-I", "-S", client.__file__, *map(str, arguments), client.ANY_EVENT])
+        command = shlex.join(
+            [sys.executable, "-I", "-S", client.__file__, *map(str, arguments), client.ANY_EVENT, *self.scope]
+        )
         return handlers(self.host, command, self.timeout)
 
     def test(self) -> None:

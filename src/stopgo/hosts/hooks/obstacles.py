@@ -26,7 +26,7 @@ def notes(host: str, scope: Scope) -> Iterator[str]:
     elif host == "gemini":
         yield "Gemini runs no hook in a folder that you have not trusted."
         yield (
-            "On GitHub Actions, Gemini keeps STOPGO_RUN, STOPGO_PRINCIPAL and STOPGO_TASK from hooks. "
+            "On GitHub Actions, Gemini keeps STOPGO_RUN, STOPGO_PRINCIPAL, STOPGO_TASK and STOPGO_SCOPE from hooks. "
             "Set GEMINI_CLI_STOPGO_RUN and so on there."
         )
     elif scope == "managed":

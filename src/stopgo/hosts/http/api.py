@@ -15,6 +15,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from stopgo.core.errors import StopgoError
+from stopgo.core.scope import Scopes
 from stopgo.gate.engine import Engine
 from stopgo.gate.telemetry import TELEMETRY, traced_from
 from stopgo.hosts.http import metrics
@@ -54,6 +55,7 @@ class Options:
     task: Json | None = None
     timeout: float | None = None
     host_timeout: float = 60
+    scopes: Scopes = ()
 
 
 class Api:
@@ -66,7 +68,7 @@ class Api:
         if options.command:
             backends.prepare()
         self._tokens = engine.ledger.tokens
-        self._runs = RunResolver(engine, options.run, options.task)
+        self._runs = RunResolver(engine, options.run, options.task, options.scopes)
         self._callers = Callers(self._tokens)
         self._gateway = Gateway(backends, self._runs, options.host_timeout)
         self._evaluations = Evaluations(engine, self._runs, backends, options.host_timeout)

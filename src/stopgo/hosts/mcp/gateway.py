@@ -18,7 +18,7 @@ from stopgo.gate.request import RunContext
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.connection import PendingRequest
 from stopgo.hosts.mcp.servers import Servers
-from stopgo.hosts.mcp.session import Session
+from stopgo.hosts.mcp.session import Session, check_named_tools
 
 QUIET_SECONDS = 2.0
 """If no message has come by then, someone is trying the command by hand, so check the policy and report errors."""
@@ -54,7 +54,7 @@ def serve(
     def read() -> None:
         try:
             if not select.select([source], [], [], QUIET_SECONDS)[0] or not source.peek(1):  # type: ignore[attr-defined]
-                _check_alone(engine, spare)
+                _check_alone(engine, run_context, spare)
             for line in wire.read_lines(source):
                 session.receive(line)
             session.drain()
@@ -81,7 +81,7 @@ def serve(
         raise error
 
 
-def _check_alone(engine: Engine, servers: Servers) -> None:
+def _check_alone(engine: Engine, run_context: RunContext, servers: Servers) -> None:
     servers.on_tools = engine.policy.offer
     servers.survey(need_all=False)
-    engine.policy.current()
+    check_named_tools(engine.policy.current(), run_context, servers)

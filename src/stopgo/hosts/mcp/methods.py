@@ -31,7 +31,6 @@ class Methods:
         self, engine: Engine, run_context: RunContext, servers: Servers, calls: GatewayCalls, listen: Method
     ) -> None:
         self._engine = engine
-        self._principal = run_context.principal
         self._servers = servers
         self._run_context = run_context
         self._calls = calls
@@ -50,7 +49,9 @@ class Methods:
         self._servers.refresh_all()
         tools = self._servers.tools()
         definitions = self._servers.definitions()
-        offered = (name for name, tool in tools.items() if self._engine.is_offered(self._principal, name, tool.server))
+        offered = (
+            name for name, tool in tools.items() if self._engine.is_offered(self._run_context, name, tool.server)
+        )
         shown = {name: definitions[name] for name in offered if name in definitions}
         policy = self._engine.policy.current()
         if report_tool.is_offered(policy):
@@ -66,7 +67,7 @@ class Methods:
         capability, key, action = _LISTS[method]
         items = []
         for upstream in self._servers.having(capability):
-            if not self._engine.is_offered(self._principal, action, upstream.name):
+            if not self._engine.is_offered(self._run_context, action, upstream.name):
                 continue
             try:
                 self._servers.refresh(upstream)

@@ -27,12 +27,23 @@ from stopgo.hosts.mcp.transport import ServerError
 from stopgo.hosts.mcp.upstream import ClientInfo
 from stopgo.hosts.mcp.wire import Json, RpcError
 from stopgo.ledger.records import ServerDown
+from stopgo.policy.compiled import Policy
 
 MAX_IN_FLIGHT = 512
 _HANDSHAKES = ("initialize", "server/discover")
 _announced: WeakSet[Engine] = WeakSet()
 """The engines whose names have been checked. One may serve many sessions."""
 log = logging.getLogger("stopgo")
+
+
+def check_named_tools(policy: Policy, run_context: RunContext, servers: Servers) -> None:
+    """Check the tools of `--scope`. Without a lock they are known only once every server has listed its own."""
+    if run_context.named_tools and policy.source.lock is None:
+        from stopgo.gate.scope.start import check_tools
+
+        listed = {tool.server for tool in servers.tools().values()}
+        if all(upstream.name in listed for upstream in servers.all):
+            check_tools(run_context.named_tools, policy.inputs)
 
 
 class Session:
@@ -57,8 +68,7 @@ class Session:
         self._servers = servers
         self._send = send
         self._fatal = fatal
-        self._principal = run_context.principal
-        run_context = replace(run_context, lookups=servers.look_up)
+        run_context = replace(run_context, lookups=servers.look_up, stages=True)
         self._run_context = run_context
         self._calls = GatewayCalls(engine, run_context, servers)
         self._subscriptions = Subscriptions(servers, self._calls, self._send_unasked)
@@ -220,7 +230,7 @@ class Session:
         """None for a tool that the agent is not shown, so that an error tells nothing of it."""
         if not isinstance(name, str) or not (found := self._servers.find_tool(name)):
             return None
-        shown = self._engine.is_offered(self._principal, name, found[0].name)
+        shown = self._engine.is_offered(self._run_context, name, found[0].name)
         return found[0].tools.get(found[1], {}).get("inputSchema") if shown else None
 
     def _introduce(self, pending: PendingRequest, client_info: ClientInfo) -> Json | None:
@@ -253,7 +263,7 @@ class Session:
                     self._held.append((asking, introduction(self._servers, client_info)))
                 self._servers.refresh_all(retry=False)
                 self._servers.require(every=probing)
-                self._engine.policy.current()
+                check_named_tools(self._engine.policy.current(), self._run_context, self._servers)
             except StopgoError as error:
                 if probing and isinstance(error, ServerError):
                     # The agent then falls back to `initialize`, as it would with such a server alone.

@@ -1,0 +1,1 @@
+"""Keeps a run within its scope. Only a run that has one imports this package."""
