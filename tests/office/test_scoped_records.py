@@ -48,6 +48,12 @@ def test_a_form_and_a_declared_action_touch_their_records(company):
     assert (company.call("pay", bill="B-1"), company.call("pay", bill="B-3")) == ([], OUT)
 
 
+def test_an_actions_link_through_another_link_touches_its_record(company):
+    payee = 'fields.payee = { path = "{bill.supplier}", record = "supplier" }\n'
+    scoped(company, PAYING + payee, records={"supplier": ["S-1"]})
+    assert (company.call("pay", bill="B-1"), company.call("pay", bill="B-3")) == ([], OUT)
+
+
 def test_records_that_cannot_be_worked_out_deny(company):
     scoped(company, records={"bill": ["B-1"]})
     assert company.post("Good morning") == []

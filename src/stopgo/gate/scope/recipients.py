@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from stopgo.core.errors import Unknown
 from stopgo.core.values import Action, Call
 from stopgo.facts.world import World
 from stopgo.office.directory import Directory
+from stopgo.office.records import Values
 from stopgo.policy.compiled import Policy
 from stopgo.policy.flows import is_inside, recipients_in, values_of
 from stopgo.policy.source import Source
@@ -61,20 +64,17 @@ class Recipients:
         given = values_of(call.arguments, settings.destination)
         if settings.destination and not given:
             raise Unknown(f"`{'` or `'.join(settings.destination)}` names nobody, so the server would choose")
+        inside = [*self._directory.settings.inside, *(settings.inside or ())]
+        directory = _Destinations(replace(self._directory.settings, inside=inside), self._services, self._world)
         for _, text in given:
-            yield from (who for who in recipients_in(text) if not self._allows(who.strip(), settings.inside or ()))
+            yield from (who for who in recipients_in(text) if not directory.includes(self._names, who.strip()))
 
-    def _allows(self, destination: str, inside: Sequence[str]) -> bool:
-        if _ADDRESS_OR_CHANNEL.fullmatch(destination) and self._directory.includes(self._names, destination):
-            return True
-        # A link or an account is never matched as an address: `https://x.test/?a@example.com` ends like one.
-        names = set(self._expanded(self._names))
-        side = "inside" if is_inside(destination, [*inside, *self._directory.settings.inside]) else "outside"
-        if destination.startswith("#") and side == "outside":  # The directory has answered for a channel.
-            return False
-        return not names.isdisjoint(("*", side, destination))
 
-    def _expanded(self, names: Iterable[str]) -> Iterator[str]:
-        groups = self._directory.settings.groups
-        for name in names:
-            yield from self._expanded(groups[name]) if name in groups else [name]
+class _Destinations(Directory):
+    """A directory that also takes links and account numbers, which a `destination` may hold."""
+
+    def _is(self, name: str, who: str, fields: Values | None) -> bool:
+        if name in self.settings.groups or _ADDRESS_OR_CHANNEL.fullmatch(who):
+            return super()._is(name, who, fields)
+        # Never matched as an address, since `https://x.test/?a@example.com` ends like one.
+        return name in ("*", who, "inside" if is_inside(who, self.settings.inside) else "outside")

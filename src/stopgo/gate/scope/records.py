@@ -32,7 +32,13 @@ class _TouchedRecords(ActionBuilder):
     def build(self, name: str, about: str, facts: Facts, advice: Mapping[str, str] | None = None) -> list[Action]:
         if name in self._kinds and name in facts.on_demand:
             facts.on_demand[name]()  # This raises the reason why a text's records are not known.
-        for value in facts.given.values():
+        declared = self.systems.company.actions.get(name)
+        links = (
+            [each for each, field in declared.fields.items() if field_of(field).record in self._kinds]
+            if declared
+            else []
+        )
+        for value in (*facts.given.values(), *(facts.on_demand[link]() for link in links)):
             # A form or a link may name no record, while a row with no key is still a row.
             if isinstance(value, Record) and value.kind in self._kinds and (value.key or name == value.kind):
                 self.found.append(value)

@@ -64,8 +64,10 @@ def _check_is_seen(scope: RunScope, source: Source, request: ScopeRequest) -> No
             raise StopgoError(f"The scope narrows `records.{kind}`, and no call shows such a record. {fix}")
 
 
-def check_tools(patterns: Sequence[str] | None, known: Collection[str]) -> None:
-    for pattern in patterns or ():
+def check_tools(patterns: Sequence[str], known: Collection[str], source: Source) -> None:
+    # Some servers list only one wrapper, and not the tools behind it.
+    unlisted = tuple(prefix for prefix, wrapper in source.declared.dispatchers.items() if wrapper in known)
+    for pattern in (each for each in patterns if not each.startswith(unlisted)):
         if pattern != "stopgo_report" and not any(matches(pattern, name) for name in (*known, *METHODS)):
             fix = did_you_mean(pattern, set(known) - METHODS.keys())
             raise StopgoError(f"The scope's tool `{pattern}` matches no tool.{fix}")
@@ -80,14 +82,15 @@ def _check_tools_at_start(scope: RunScope, source: Source, request: ScopeRequest
         for pattern in scope.tools or ():
             is_listed = source.lock is not None and server_of(pattern, source.config.servers) != DEFAULT_SERVER
             if is_listed or pattern.lower() in spellings:
-                check_tools([pattern], known)
+                check_tools([pattern], known, source)
     elif known:
-        check_tools([each for each in scope.tools or () if each not in HOST_TOOLS], known)
+        check_tools([each for each in scope.tools or () if each not in HOST_TOOLS], known, source)
 
 
 def _check_recipient(name: str, groups: Collection[str]) -> None:
-    from stopgo.office.directory import BUILT_IN, is_literal
+    from stopgo.office.directory import BUILT_IN, NOT, is_literal
 
+    name = name.removeprefix(NOT)
     if name.startswith("{"):
         raise StopgoError(f"The scope's recipient `{name}` is a field, and a scope has no record to read it from.")
     is_link_or_account = "://" in name or (any(map(str.isdigit, name)) and name == name.upper())

@@ -43,7 +43,7 @@ def check_named_tools(policy: Policy, run_context: RunContext, servers: Servers)
 
         listed = {tool.server for tool in servers.tools().values()}
         if all(upstream.name in listed for upstream in servers.all):
-            check_tools(run_context.named_tools, policy.inputs)
+            check_tools(run_context.named_tools, policy.inputs, policy.source)
 
 
 class Session:
