@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -53,10 +52,9 @@ class Recipients:
                     raise Unknown(action.unknown.get("recipients", "the message has none"))
                 yield from self._of_message(action.facts["recipients"], action.facts.get("visibility", "shared"))
 
-    def _of_message(self, recipients: Iterable[str], visibility: Any) -> list[str]:
+    def _of_message(self, recipients: Iterable[str], visibility: str) -> list[str]:
         everyone = sorted(recipients)
-        if visibility == "shared":
-            self._directory.shared.update(everyone)
+        self._directory.visibility.update(dict.fromkeys(everyone, visibility))
         return [who for who in everyone if not self._directory.includes(self._names, who)]
 
     def _of_destinations(self, call: Call) -> Iterator[str]:
