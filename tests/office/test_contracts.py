@@ -75,3 +75,13 @@ def test_a_total_or_a_note_is_no_record_and_a_new_row_without_its_key_is_one(com
     (company.workspace / "r.csv").write_text("Id,Sum\nA,1\nTotal of 1,1\n,checked\n")
     assert company.write("r.csv", "Id,Sum\nA,1\nB,2\nTotal of 2,3\n") == []
     assert company.write("r.csv", "Id,Sum\nA,1\nB,2\n,5\nTotal of 2,3\n") == ["r.required"]
+
+
+def test_values_may_move_between_rows_with_different_formulas_and_may_not_replace_a_spare_one(company):
+    def spare(sheet):
+        sheet["G7"] = '=IF(A7="","",C7*2)'
+
+    (company.workspace / "bills.xlsx").write_bytes(company.workbook(company.bills, spare))
+    company.open(contract("keep_formulas = true"))
+    assert company.edit(**NEW, G7=10) == company.edit(G3="=C3*3") == ["bill.keep_formulas"]
+    assert company.edit(A7="B-4", B7="S-1", A6="B-7", C6=5) == []

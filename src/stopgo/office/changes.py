@@ -87,12 +87,13 @@ class Changes:
         settings = self._company.records[kind]
         edited = _edited_columns(change)
         changed = sorted({name for column in edited for name in _changed_in(column, change, before, after)})
-        lost = [column for column in edited if change.before and change.after and column in change.before.formulas]
         given = {kind: current, "before": before, "after": after, "changed": changed, "file": path}
         on_demand = {
             "missing": partial(_missing, after, None if change.before is None else changed),
             "duplicates": partial(self._duplicates, after, None if change.before is None else changed),
-            "formulas_changed": partial(_fields_in, settings, change, lost),
+            "formulas_changed": lambda: _fields_in(
+                settings, change, self._formulas_lost(settings, path, change, edited)
+            ),
         }
         about = f"The {current} is {change.change}"
         yield from self._builder.build(f"{kind}.{verb}", about, Facts(given, on_demand))
@@ -108,6 +109,25 @@ class Changes:
         if not any(contract.read_only for contract in self._company.records[kind].contract):
             return []
         return [Action(f"{kind}.change", "", {"file": path}, about=f"The table {path} is changed.")]
+
+    def _formulas_lost(self, settings: RecordSettings, path: str, change: RowChange, edited: list[str]) -> list[str]:
+        """The columns in which a value, or a formula that the column did not have, has replaced a formula."""
+        after = change.after
+        if after is None or not self._before.files.exists(path):
+            return []
+        index = tables.index_of(self._before.files, path, settings)
+        rows = [row for table in index.tables if table.sheet == after.sheet for row in table]
+        # A new record may fill a spare row, which holds only the table's formulas.
+        spare = (row for row in rows if row.number == after.number and all(cell.formula for cell in row.cells.values()))
+        before = change.before or next(spare, None)
+        lost = []
+        for column in (column for column in edited if before and column in before.formulas):
+            held = [row for row in rows if column in row.formulas]
+            # Values that are sorted into another row meet that row's formula.
+            is_known = column in after.formulas and any(_held(row, column) == _held(after, column) for row in held)
+            if not is_known and (change.before or len(held) > 1):
+                lost.append(column)
+        return lost
 
     def _duplicates(self, record: Record, changed: list[str] | None) -> list[str]:
         """The `unique` groups of fields in which this change makes the row equal to another."""
@@ -173,12 +193,12 @@ def _record(store: Records, kind: str, path: str, row: Row | None) -> Record:
 
 def _edited_columns(change: RowChange) -> list[str]:
     """A formula that only gets another result, or moves with its row, is not edited."""
+    return sorted(each for each in change.columns if _held(change.before, each) != _held(change.after, each))
 
-    def held(row: Row | None, column: str) -> object:
-        cell = row.cells.get(column) if row else None
-        return content(cell, row.number) if row and cell else None
 
-    return sorted(column for column in change.columns if held(change.before, column) != held(change.after, column))
+def _held(row: Row | None, column: str) -> object:
+    cell = row.cells.get(column) if row else None
+    return content(cell, row.number) if row and cell else None
 
 
 def _fields_in(settings: RecordSettings, change: RowChange, columns: Sequence[str]) -> list[str]:

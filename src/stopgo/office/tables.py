@@ -35,7 +35,8 @@ class TableIndex:
         self.size = 0
         self._by_name: dict[Phrase, set[Phrase]] = {}
         self._lengths: dict[str, set[int]] = {}
-        for table in read_tables(data, path, sheet=settings.sheet, key=settings.key):
+        self.tables = read_tables(data, path, sheet=settings.sheet, key=settings.key)
+        for table in self.tables:
             self.columns.update(table.columns)
             headers = {row.number for row in table.headers}
             for row in table:

@@ -87,7 +87,7 @@ def _of_contract(kind: str, contract: Contract) -> Iterator[_Forbid]:
         yield _Forbid(f"{kind}.keep_rows", [remove], None, "Leave the row in place.")
     if contract.keep_formulas:
         advice = "Leave the formulas as they are, and change the cells that they read."
-        yield _Forbid(f"{kind}.keep_formulas", [change], "!context.formulas_changed.isEmpty()", advice)
+        yield _Forbid(f"{kind}.keep_formulas", [add, change], "!context.formulas_changed.isEmpty()", advice)
     if contract.writable is not None:
         advice = f"Change only: {', '.join(contract.writable)}." if contract.writable else ""
         yield _Forbid(f"{kind}.writable", [change, remove], _changes_other_than(contract.writable), advice)
