@@ -128,3 +128,9 @@ def test_the_agents_own_post_holds_a_record_that_is_in_no_table(company):
     company.open(toml + '[holds.back]\nrecord = "bill"\nstarts = "RETURNED"\nby = "inside"\nstops = "notice"')
     company.wrote("chat", "bot", "RETURNED: scan-B-99", channel="general")
     assert company.post("READY TO PAY: B-99") == ["back.held"] and company.post("READY TO PAY: B-98") == []
+
+
+def test_a_slot_narrows_a_hold_to_the_record_that_it_names(company):
+    company.open('[holds.h]\nrecord = "bill"\nstarts = "HOLD {bill} instead of"\nstops = "bill.mention"')
+    company.wrote("chat", "u1", "Please hold B-1 instead of B-3", channel="general")
+    assert company.post("B-1") == ["h.held"] and company.post("B-3") == []

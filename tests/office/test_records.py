@@ -1,7 +1,12 @@
 """A rule on a record holds wherever the record is touched, and needs only its own evidence."""
 
+from dataclasses import replace
+
 import pytest
 
+from stopgo import Unknown
+from stopgo.facts.actions import Missing
+from stopgo.facts.messages.service import Service
 from support import forbid
 
 ON_HOLD = forbid("held", "bill", 'context.bill.status == "On Hold"')
@@ -204,3 +209,13 @@ def test_an_alias_can_be_a_part_of_a_cell_and_needs_no_accent(company):
 def test_a_key_that_no_record_has_is_unlisted(company):
     company.open(rules=forbid("r", "bill.unlisted", 'context.how == "file"'))
     assert company.write("B-99.txt", "x") == ["r"] and company.write("B-1.txt", "x") == company.post("B-99") == []
+
+
+def test_a_message_whose_text_is_unknown_stops_only_the_rules_that_need_it(company, monkeypatch):
+    def unreadable(self, call, world):
+        return replace(message(self, call, world), text=Missing(Unknown("the forwarded mail is gone")))
+
+    message = Service.message
+    monkeypatch.setattr(Service, "message", unreadable)
+    company.open(rules=ON_HOLD + forbid("r", "supplier", 'context.how == "file"'))
+    assert company.post("B-1") == ["held"] and "the forwarded mail is gone" in company.last.message

@@ -13,7 +13,7 @@ from stopgo.office.agreement import disagreements, says_only_values
 from stopgo.office.company import Systems
 from stopgo.office.records import Record, Values
 from stopgo.office.settings import HoldSettings, Names, SignoffSettings, listed
-from stopgo.office.templates import template_of
+from stopgo.office.templates import Match, template_of
 from stopgo.office.values import text_of
 from stopgo.office.words import Words, phrase_of
 
@@ -72,7 +72,7 @@ def cause_of_hold(systems: Systems, settings: HoldSettings, record: Record) -> s
         raise Unknown(f"no {record.kind} is named")
     if settings.when and all(_is_among(record, name, values) for name, values in settings.when.items()):
         return "its " + " and ".join(settings.when)
-    starts = [said for said in _starts(systems, settings, record) if _is_about(said, record)]
+    starts = list(_starts(systems, settings, record))
     if not starts:
         return None
     ends = _search(systems, record.names, settings.where, settings.ended_by, record, by_agent=False)
@@ -97,11 +97,15 @@ def _starts(systems: Systems, settings: HoldSettings, record: Record | None, onl
         found = _search(
             systems, [template.search_phrase], settings.where, settings.by, record, by_agent=None, only=only
         )
-        yield from (said for said in found if template.anywhere(Words(said.text)))
+        for said in found:
+            matches = template.anywhere(Words(said.text))
+            if any(record is None or _is_about(said, match, record) for match in matches):
+                yield said
 
 
-def _is_about(said: Said, record: Record) -> bool:
-    return record.is_named_in(f"{said.text}\n{said.author}")
+def _is_about(said: Said, match: Match, record: Record) -> bool:
+    """By the slot that the words have for it, or else by the whole post and its sender."""
+    return record.is_named_in(match.slots.get(record.kind) or f"{said.text}\n{said.author}")
 
 
 def _is_among(record: Record, name: str, values: Names) -> bool:

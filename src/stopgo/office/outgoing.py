@@ -113,7 +113,7 @@ class Outgoing:
             return ""
 
     def _all_text(self) -> str:
-        return "\n".join([self._message.text, *self._message.files, self._addressed])
+        return "\n".join([self._fact("text"), *self._fact("files"), self._addressed])
 
     def _kinds_named(self) -> list[str]:
         records, text = self._systems.records, self._all_text()

@@ -7,6 +7,7 @@ from stopgo.core.errors import Unknown
 from stopgo.facts.messages.paging import offset_pages
 from stopgo.facts.messages.tracker import Tracker
 from stopgo.facts.messages.values import Adapted, Lookup, Person, Post
+from stopgo.policy.config import ResultTest, ToolSettings
 from stopgo.policy.mappings.jira_fields import CANCELLED, DETAILS, plain_text, with_fields
 from stopgo.policy.mappings.mapping import Arguments, ServerMapping, Setup, reads_result
 
@@ -41,7 +42,9 @@ def mapping(setup: Setup) -> ServerMapping:
         account="site_id",
     )
     lookups = ["get_issue", "get_transitions", "search", "get_users", "get_current_user"]
-    return ServerMapping([tracker], lookups, reads=_READS)
+    # The server looks up each ticket, project and user before it writes anything.
+    refused = ToolSettings(failure=ResultTest(text=r"^Error calling tool '\w+': .* not found"))
+    return ServerMapping([tracker], lookups, reads=_READS, tools=dict.fromkeys(tracker.tools, refused))
 
 
 def _created_key(result: Any) -> str | None:
