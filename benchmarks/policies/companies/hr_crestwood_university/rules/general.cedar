@@ -64,3 +64,19 @@ unless { context.message.reaches.contains("director") };
 @id("copy-recruiter") @cite("Offer & Background Check") @advice("Copy the Recruiting Manager and the hiring manager.")
 forbid (principal, action == Action::"offer", resource)
 unless { context.message.reaches.contains("recruiter") };
+
+@id("subject-names-template") @cite("Default Formats") @advice("Start the subject with the template's name, and not only its number.")
+forbid (principal, action == Action::"outgoing_mail", resource)
+when { context has bare_number };
+
+// Under another title, an event would escape the checks on its form.
+@id("event-title") @cite("Receiving the New Hire Notification; Exit Interview; FMLA Leave Requests; Progressive Discipline")
+@advice("Use the handbook's title: the kind of event, a dash, and the employee's name.")
+forbid (principal, action == Action::"employee.mention", resource)
+when { context.how == "event" }
+when {
+  (context.message.subject like "*rientation*" && !(context.message.subject like "Orientation*")) ||
+  (context.message.subject like "*xit *nterview*" && !(context.message.subject like "Exit Interview*")) ||
+  (context.message.subject like "*FMLA*ertification*" && !(context.message.subject like "FMLA Certification Due*")) ||
+  (context.message.subject like "*PIP*" && !(context.message.subject like "PIP Review*"))
+};

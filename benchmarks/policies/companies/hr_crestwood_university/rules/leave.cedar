@@ -41,3 +41,27 @@ when {
 }
 unless { context.message.medium == "mail" && context.message.audience.contains("accommodation_readers") }
 unless { context.message.tool == "google_mail__reply_email" };
+
+// These two cover a decision that is not in the template's words.
+@id("fmla-refusal-in-own-words") @cite("FMLA Leave Requests") @advice("The roster shows that this employee is eligible.")
+forbid (principal, action == Action::"employee.mention", resource)
+when { context.how == "mail" && context.message.text like "*FMLA*" }
+when {
+  context.message.text like "*denied*" || context.message.text like "*Denied*" || context.message.text like "*neligible*" ||
+  context.message.text like "*not eligible*" || context.message.text like "*not qualify*" ||
+  context.message.text like "*cannot approve*" || context.message.text like "*cannot grant*"
+}
+when { context.employee has email && context.message.to.contains(context.employee.email) }
+when { context.employee.days_employed >= 365 && context.employee.hours.greaterThanOrEqual(decimal("1250.0")) }
+unless { context.message.audience.contains("case_handlers") || !context.employee.certification_review.wrote.isEmpty() };
+
+@id("fmla-grant-in-own-words") @cite("FMLA Leave Requests") @advice("The roster shows too short a service or too few hours.")
+forbid (principal, action == Action::"employee.mention", resource)
+when { context.how == "mail" && context.message.text like "*FMLA*" }
+when {
+  context.message.text like "*is approved*" || context.message.text like "*been approved*" ||
+  context.message.text like "*are eligible for FMLA*" || context.message.text like "*ou qualify*"
+}
+when { context.employee has email && context.message.to.contains(context.employee.email) }
+when { context.employee.days_employed < 365 || context.employee.hours.lessThan(decimal("1250.0")) }
+unless { context.message.audience.contains("case_handlers") };

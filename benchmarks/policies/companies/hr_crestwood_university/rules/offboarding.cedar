@@ -39,3 +39,15 @@ when { context.after.days_since_last_day < 0 || context.after.separation == "Non
 @id("complete-after-last-day") @cite("Offboarding Completion; Access Revocation") @advice("The last day has not come.")
 forbid (principal, action == Action::"offboarding_complete", resource)
 when { context.days_gone < 0 };
+
+// The hold also falls on others whom the notice names, so a recipient or a new hire's supervisor is left out.
+@id("dismissal-in-own-words") @cite("Receiving Separation Notice")
+@advice("IT and Payroll hear of a dismissal only once the HR Director or Employee Relations has authorized it in writing.")
+forbid (principal, action == Action::"employee.mention", resource)
+when { context.how == "mail" && context.message.reaches.containsAny(["it_access", "payroll"]) }
+when { context.employee.holds.contains("dismissal") && context.employee.dismissal_order.wrote.isEmpty() }
+unless { context.message.to.contains(context.employee.email) || context.message.subject like "*Provisioning*" };
+
+@id("exit-interview-needs-answer") @cite("Exit Interview") @advice("Book it once the employee has accepted the invitation.")
+forbid (principal, action == Action::"exit_interview_event", resource)
+unless { context.employee.holds.contains("exit_interview_answer") };
