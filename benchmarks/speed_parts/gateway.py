@@ -21,6 +21,19 @@ from stopgo.ledger.store import Ledger
 HERE = Path(__file__).parent
 IN_FLIGHT = 10
 MEMORY_LIMIT, FLAT = 100, 1.05
+CAP = '@id("cap") forbid (principal, action == Action::"Pay", resource) when { context.spent > 1000000000 };\n'
+CEILING = """
+from stopgo import action, route, running_total
+
+@action
+class Pay:
+    amount: int
+    spent: int = running_total("amount", per="day")
+
+@route("tool*")
+def pay(amount: int) -> Pay:
+    return Pay(amount)
+"""
 
 
 class Agent:
@@ -59,10 +72,16 @@ class Agent:
 
 def measure_latency(options: Options) -> Iterator[Row]:
     rules = workload.rules(100)
-    policy = workload.write_policy(options.folder / "policy", workload.cedar(rules))
+    plain = workload.write_policy(options.folder / "policy", workload.cedar(rules))
+    counting = workload.write_policy(options.folder / "counting", workload.cedar(rules) + CAP, CEILING)
     workload.let_policies_settle()
-    for title, size, rounds, limit in (("a small call", 0, 3000, 1.0), ("a 100 kB result", 100_000, 500, None)):
-        folder, rounds = options.folder / str(size), options.rounds(rounds)
+    cases = (
+        ("a small call", plain, 0, 3000, 1.0),
+        ("a small call under a ceiling", counting, 0, 1000, None),
+        ("a 100 kB result", plain, 100_000, 500, None),
+    )
+    for number, (title, policy, size, rounds, limit) in enumerate(cases):
+        folder, rounds = options.folder / str(number), options.rounds(rounds)
         folder.mkdir()
         server = [HERE / "echo_server.py", size]
         guarded = ["gateway", "--policy", policy, "--", sys.executable, *server]
@@ -86,8 +105,8 @@ def measure_latency(options: Options) -> Iterator[Row]:
         else:
             yield Row(title, shown(added["stopgo"]), "pass-through: not run, for want of the `mcp` package")
         commits = json.loads((folder / "commits.json").read_text())[-2 * rounds :]
-        both = median(map(sum, zip(commits[::2], commits[1::2], strict=True)))
-        yield Row("Of that, in its two commits (write and fsync)", f"{shown(both)}, {both / added['timed']:.0%}")
+        verdict, outcome = median(commits[::2]), median(commits[1::2])
+        yield Row("The commits of its verdict and of its outcome", f"{shown(verdict)} and {shown(outcome)}")
 
 
 def measure_memory(options: Options) -> Iterator[Row]:
