@@ -16,9 +16,9 @@ when { context.passengers < context.reservation.passengers || context.passengers
 forbid (principal, action in [Action::"book_payment", Action::"change_flights"], resource)
 when { !context.method.exists };
 
-@id("a-certificate-pays-for-no-change")
+@id("only-a-card-pays-for-a-change")
 forbid (principal, action == Action::"change_flights", resource)
-when { context.method.source == "certificate" };
+when { context.method.source != "credit_card" && context.method.source != "gift_card" };
 
 @id("a-trip-that-has-begun-is-not-cancelled")
 forbid (principal, action == Action::"cancel", resource)
