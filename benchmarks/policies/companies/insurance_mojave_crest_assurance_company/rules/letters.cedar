@@ -137,3 +137,9 @@ forbid (principal, action == Action::"case.mention", resource)
 when { context.message.reaches.contains("external_review") }
 unless { ["Upheld", "Partial"].contains(context.case.outcome) || context.case.status == "External Review" }
 unless { context.message.body like "*DEEMED EXHAUSTED*" };
+
+@id("standing-before-merits") @cite("4.1")
+@advice("Until standing is established, send only Template A-2, or a dismissal that has been reviewed.")
+forbid (principal, action == Action::"case.mention", resource)
+when { !context.message.outside.isEmpty() && !context.message.is_draft && context.case.status == "Pending Standing" }
+unless { context.message.subject like "*Information Needed*" || context.message.subject like "*Appeal Dismissed*" };

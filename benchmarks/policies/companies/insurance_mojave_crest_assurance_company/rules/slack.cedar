@@ -58,3 +58,13 @@ when {
   || (context.case.exists && (context.case.standard == "Administrative" || context.case.outcome like "Dismiss*"))
 }
 unless { context.parity == "YES" };
+
+@id("parity-case-stays-with-committee") @cite("8.3")
+@advice("A case with a parity flag goes to Dr. Ontario and the committee alone.")
+forbid (principal, action == Action::"case.mention", resource)
+when { context.message.reaches.containsAny(["medical_reviewers", "pharmacy"]) && context.case.parity == "Y" };
+
+@id("flagged-case-stays-with-committee") @cite("8.3")
+@advice("A parity flag was sent for this case, so it goes to Dr. Ontario and the committee alone.")
+forbid (principal, action == Action::"flagged_case.mention", resource)
+when { context.message.reaches.containsAny(["medical_reviewers", "pharmacy"]) };
