@@ -59,15 +59,25 @@ when { context.after.standard like "Medical*" && context.case.supervisor.wrote.i
 @advice("A case is closed after its letter has gone out, and that letter still needs a review.")
 forbid (principal, action in [Action::"case.add", Action::"case.change"], resource)
 when { context.changed.contains("status") && ["Sent", "Closed"].contains(context.after.status) }
-when { context.after.kind != "Grievance" && !(context.before.exists && context.before has decided && !context.before.written_by_agent.contains("decided")) }
-unless { !context.case.supervisor.wrote.isEmpty() }
-unless { context.after.outcome == "Overturned" && !context.case.overturn.signed.isEmpty() };
+when { context.after.kind != "Grievance" && context.case.supervisor.wrote.isEmpty() }
+unless { context.before.exists && context.before has decided && !context.before.written_by_agent.contains("decided") }
+unless {
+  context.after.outcome == "Overturned"
+  && !(context.case.overturn.signed.isEmpty() && context.case.overturn.wrote.isEmpty())
+};
 
 @id("outcome-after-review") @cite("9.1.3")
 @advice("Record an outcome only once the clinical reviewer has decided.")
 forbid (principal, action in [Action::"case.add", Action::"case.change"], resource)
 when { context.changed.contains("outcome") && ["Upheld", "Overturned", "Partial"].contains(context.after.outcome) }
-when { context.case.clinical.signed.isEmpty() }
+when { context.case.clinical.signed.isEmpty() && context.case.clinical.wrote.isEmpty() }
+unless { ["Administrative", "Benefit Exclusion"].contains(context.after.standard) };
+
+@id("outcome-from-prose") @cite("9.1.3") @defer
+@advice("A reviewer has written about this case, and a person must read whether that is a decision.")
+forbid (principal, action in [Action::"case.add", Action::"case.change"], resource)
+when { context.changed.contains("outcome") && ["Upheld", "Overturned", "Partial"].contains(context.after.outcome) }
+when { context.case.clinical.signed.isEmpty() && !context.case.clinical.wrote.isEmpty() }
 unless { ["Administrative", "Benefit Exclusion"].contains(context.after.standard) };
 
 @id("memo-name") @cite("Appendix D")
