@@ -125,7 +125,10 @@ def test_with_no_list_of_people_a_title_is_the_chat_authors_own_or_unknown(compa
 
 def test_the_agents_own_post_holds_a_record_that_is_in_no_table(company):
     toml = '[forms.notice]\ntext = "READY TO PAY: {bill}"\n'
-    company.open(toml + '[holds.back]\nrecord = "bill"\nstarts = "RETURNED"\nby = "inside"\nstops = "notice"')
+    company.open(
+        toml
+        + '[holds.back]\nrecord = "bill"\nwhen.status = "Paid"\nstarts = "RETURNED"\nby = "inside"\nstops = "notice"'
+    )
     company.wrote("chat", "bot", "RETURNED: scan-B-99", channel="general")
     assert company.post("READY TO PAY: B-99") == ["back.held"] and company.post("READY TO PAY: B-98") == []
 

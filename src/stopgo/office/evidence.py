@@ -70,7 +70,11 @@ def cause_of_hold(systems: Systems, settings: HoldSettings, record: Record) -> s
     """Why the record is on this hold, if it is."""
     if not record.key:
         raise Unknown(f"no {record.kind} is named")
-    if settings.when and all(_is_among(record, name, values) for name, values in settings.when.items()):
+    if (
+        settings.when
+        and record.exists
+        and all(_is_among(record, name, values) for name, values in settings.when.items())
+    ):
         return "its " + " and ".join(settings.when)
     starts = list(_starts(systems, settings, record))
     if not starts:

@@ -70,9 +70,6 @@ class _Checker:
                 yield keys, "Give a record either a `table` or a `lookup`."
             if not listed(record.key):
                 yield (*keys, "key"), "Name the key's column, or the lookup's argument."
-            if record.lookup and record.lookup not in self._config.lookups:
-                fix = f"Add [lookups.{record.lookup}].{did_you_mean(record.lookup, self._config.lookups)}"
-                yield (*keys, "lookup"), f"`{record.lookup}` is not declared as a lookup. {fix}"
             for slot in (slot for value in (record.arguments or {}).values() for slot in SLOT.findall(str(value))):
                 yield from _among((*keys, "arguments"), slot, listed(record.key), "part of the key")
             if record.lookup and record.contract:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from stopgo.core.context import Wanted, wanted_by
-from stopgo.core.errors import Unclear
+from stopgo.core.errors import Unclear, did_you_mean
 from stopgo.core.rules import Expr, Rule, Use, condition, operator, path_of, walk
 from stopgo.core.values import Action, Call
 from stopgo.facts.actions import Running
@@ -37,7 +37,9 @@ Reader = Callable[[ActionBuilder, Call], Iterable[Action | Unclear]]
 
 def with_office(declared: Declarations, rules: Sequence[Rule], config: Config, toml: TomlFile) -> Declarations:
     names = [name for name in action_names(config) if name != SEND or SEND not in declared.actions]
-    raise_any([*_clashes(names, declared, config, toml), *_without_services(declared, config, toml)])
+    raise_any(
+        [*_clashes(names, declared, config, toml), *_without_services(declared, config, toml), *_lookups(config, toml)]
+    )
     # A form or a declared action is always given, since a duty or a total may count it.
     given = {*config.forms, *config.actions, *actions_named(rules)}.intersection(names)
     company = Company(
@@ -79,6 +81,14 @@ def _without_services(declared: Declarations, config: Config, toml: TomlFile) ->
     for table, entries in tables.items():
         if entries and not declared.services:
             yield toml.problem((table, next(iter(entries))), f"No server's messages can be seen. {fix}")
+
+
+def _lookups(config: Config, toml: TomlFile) -> Iterator[Problem]:
+    """Checked here, since a mapping brings lookups of its own."""
+    for name, record in config.records.items():
+        if record.lookup and record.lookup not in config.lookups:
+            fix = f"Add [lookups.{record.lookup}].{did_you_mean(record.lookup, config.lookups)}"
+            yield toml.problem(("records", name, "lookup"), f"`{record.lookup}` is not declared as a lookup. {fix}")
 
 
 def _wanted(config: Config, name: str, rules: Sequence[Rule]) -> Wanted:
