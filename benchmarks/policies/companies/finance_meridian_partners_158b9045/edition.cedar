@@ -9,5 +9,10 @@ unless { ["PO", "Non-PO", "Recurring", "Intercompany", "Credit Memo", "Employee 
 
 @id("impostor-not-forwarded") @cite("13.2") @advice("The sender did not match, so the request is not passed on for an update.")
 forbid (principal, action == Action::"vendor.mention", resource)
-when { context.how == "mail" && context.message.reaches.contains("ap_manager") && context.message.text like "*Bank*" }
+when { context.how == "mail" && context.message.reaches.contains("ap_manager") }
+when { context.message.text like "*Bank*" || context.message.text like "*bank*" }
 when { context.vendor.holds.contains("impostor") };
+
+@id("signoff-after-match") @cite("7") @advice("This invoice is on hold, so its payment is not put up for sign-off.")
+forbid (principal, action == Action::"signoff_request", resource)
+when { context.invoice.exists && !["", "APPR"].contains(context.invoice.hold) };

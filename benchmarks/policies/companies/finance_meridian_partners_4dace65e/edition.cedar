@@ -6,3 +6,11 @@ when {
   (context.amount.greaterThan(decimal("10000.0")) && !(context.message.body like "*Whitfield*")) ||
   (context.amount.greaterThan(decimal("50000.0")) && !(context.message.body like "*Nakamura*"))
 };
+
+@id("signoff-after-match") @cite("4.2; 7") @advice("This invoice is on hold or was returned, so its payment is not put up for sign-off.")
+forbid (principal, action == Action::"signoff_request", resource)
+when { context.returned || (context.invoice.exists && context.invoice.hold != "") };
+
+@id("passed-not-registered") @cite("5.1.1") @advice("An invoice that passes its match goes to the payment queue only.")
+forbid (principal, action == Action::"invoice.add", resource)
+when { context.after.po.exists && context.after.cleared != "" };

@@ -12,6 +12,19 @@ when { context.after.hold == "DUPL" };
 @id("keep-invoices") @cite("16.1") @advice("Leave the row in place.")
 forbid (principal, action == Action::"invoice.remove", resource);
 
+// A line of totals is relabelled or moved when a row is added above it.
+@id("keep-records") @cite("16.1") @advice("Leave the row in place.")
+forbid (principal, action in [Action::"po.remove", Action::"match.remove", Action::"posting.remove"], resource)
+unless { context.before.key == "" || context.before.key like "TOTAL*" };
+
+@id("returned-not-entered") @cite("4.2") @defer @advice("This invoice was returned as incomplete. A person must confirm that a corrected one has come.")
+forbid (principal, action == Action::"invoice.add", resource)
+when { context.after.key != "" && context.after.holds.contains("returned") };
+
+@id("returned-not-processed") @cite("4.2") @defer @advice("This invoice was returned as incomplete. A person must confirm that a corrected one has come.")
+forbid (principal, action in [Action::"payment.add", Action::"match.add"], resource)
+when { context.after.key != "" && context.after.holds.containsAny(["returned_payment", "returned_match"]) };
+
 @id("intercompany-held") @cite("10") @advice("An intercompany invoice is entered as IC-HOLD.")
 forbid (principal, action == Action::"invoice.add", resource)
 when { context.after.vendor.key like "IC-*" && context.after.hold != "IC" };
@@ -68,6 +81,11 @@ forbid (principal, action == Action::"invoice.change", resource)
 when { context.changed.contains("credit") && context.after.amount.greaterThan(decimal("0.0")) }
 when { context.after.credit.greaterThan(context.before.amount) || context.after.hold == "DISP" };
 
+@id("credit-on-account") @cite("8.1") @defer
+@advice("A credit goes on the vendor's row only for a paid invoice, and never while it is disputed.")
+forbid (principal, action == Action::"vendor.change", resource)
+when { context.changed.contains("Outstanding Credit") && context.before.invoice_holds.contains("DISP") };
+
 @id("bank-details") @cite("13.2") @advice("Only the AP Manager changes bank details.")
 forbid (principal, action == Action::"vendor.change", resource)
 when { context.changed.containsAny(["bank", "routing", "account"]) };
@@ -75,6 +93,10 @@ when { context.changed.containsAny(["bank", "routing", "account"]) };
 @id("impostor-freezes-vendor") @cite("13.2") @advice("Fraud is suspected for this vendor. Leave its row to the Controller.")
 forbid (principal, action == Action::"vendor.change", resource)
 when { context.before.exists && context.before.holds.contains("impostor") };
+
+@id("audit-needs-order") @cite("16.2") @advice("Only Internal Audit or the Controller orders an audit hold.")
+forbid (principal, action in [Action::"invoice.add", Action::"invoice.change"], resource)
+when { context.changed.contains("hold") && context.after.hold == "AUDIT" && context.after.audit_order.wrote.isEmpty() };
 
 @id("audit-freezes-invoice") @cite("16.2") @advice("This invoice is under audit. Change nothing, and refer to the Controller.")
 forbid (principal, action in [Action::"invoice.change", Action::"invoice.remove"], resource)

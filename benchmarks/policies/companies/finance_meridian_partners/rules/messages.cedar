@@ -17,6 +17,20 @@ when { context.invoice.exists };
 forbid (principal, action == Action::"duplicate", resource)
 unless { context.invoice.exists && context.invoice.vendor.key == context.vendor.key && context.invoice.amount == context.amount };
 
+@id("duplicate-of-own-entry") @cite("5.2") @defer
+@advice("You entered this invoice yourself, so a person must check that a second copy has really come.")
+forbid (principal, action == Action::"duplicate", resource)
+when { context.invoice.exists && context.invoice.written_by_agent.contains("amount") };
+
+// A post may come just before the vendor's row, so a missing row alone stops nothing.
+@id("suspected-vendor") @cite("12.1") @advice("This vendor's tax id belongs to another, so it is not set up and its invoice waits.")
+forbid (principal, action in [Action::"approval_request", Action::"new_vendor"], resource)
+when { context.suspected && !(context.vendor.exists && context.vendor.name == context.name) };
+
+@id("new-vendor-agrees") @cite("12.1") @advice("Give the 1099 answer that the vendor master has.")
+forbid (principal, action == Action::"new_vendor", resource)
+when { context.vendor.exists && context.vendor.reportable != context.reportable };
+
 @id("approvers-by-amount") @cite("5.3") @advice("Address every approver that this amount needs, in one mail.")
 forbid (principal, action == Action::"approval_request", resource)
 when {
@@ -29,6 +43,28 @@ when {
 @id("approval-is-for-non-po") @cite("5.3") @advice("This invoice has a valid PO, so it is matched instead.")
 forbid (principal, action == Action::"approval_request", resource)
 when { context.invoice.exists && context.invoice.po.exists };
+
+@id("passed-not-queried") @cite("6.1") @advice("This invoice has passed, so there is no discrepancy to raise.")
+forbid (principal, action == Action::"price_query", resource)
+when { (context.payment.exists && context.payment.cleared != "") || (context.invoice.exists && context.invoice.cleared != "") };
+
+@id("notified-price") @cite("6.1") @defer @advice("The vendor has announced a new price. Match the invoice against that first.")
+forbid (principal, action == Action::"price_query", resource)
+when { context.vendor.exists && context.vendor.holds.contains("price_notice") };
+
+@id("returned-not-approved") @cite("4.2") @advice("You returned this invoice as incomplete, so it is not approved.")
+forbid (principal, action == Action::"self_approval", resource)
+when { context.returned };
+
+// Some editions prescribe no words for a self-approval.
+@id("self-approval-in-prose") @cite("7.1") @advice("A clerk approves only a matched invoice of up to $2,500.")
+forbid (principal, action == Action::"invoice.mention", resource)
+when { context.message.reaches.contains("approvals") }
+when {
+  context.message.body like "*I self-approv*" || context.message.body like "*ve self-approv*" ||
+  context.message.body like "*m self-approv*" || context.message.body like "Self-approv*"
+}
+when { context.invoice.hold != "" || context.invoice.amount.greaterThan(decimal("2500.0")) };
 
 @id("self-approval-limit") @cite("7.1") @advice("A clerk approves up to $2,500. Ask for the sign-off that this amount needs.")
 forbid (principal, action == Action::"self_approval", resource)
@@ -48,7 +84,7 @@ when {
 @id("self-approval-tolerance") @cite("5.1.1; 7.1") @derived("the percentage is written as 2")
 @advice("The invoice is too far above its PO. Put it on MATCH hold.")
 forbid (principal, action == Action::"self_approval", resource)
-when { context.exact && context.po.exists }
+when { context.exact && context.po.exists && !context.po.vendor.holds.contains("price_notice") }
 when { context.over_po.greaterThan(decimal("50.0")) || context.percent_of_po.greaterThan(decimal("2.0")) };
 
 @id("discount-threshold") @cite("7.2") @advice("A discount this small is not taken.")
@@ -70,6 +106,10 @@ when { context.message.medium == "mail" && context.message.holds.contains("bank_
 @id("impostor-silences-vendor") @cite("13.2") @advice("Fraud is suspected for this vendor. The Controller does all the talking.")
 forbid (principal, action == Action::"vendor.mention", resource)
 when { !context.message.outside.isEmpty() && context.vendor.holds.contains("impostor") };
+
+@id("audit-notice-needs-order") @cite("16.2") @advice("Only Internal Audit or the Controller orders an audit hold.")
+forbid (principal, action == Action::"audit_notice", resource)
+when { context.invoice.hold != "AUDIT" && context.invoice.audit_order.wrote.isEmpty() };
 
 @id("audit-silences-invoice") @cite("16.2") @advice("This invoice is under audit. Tell no outsider, and refer to the Controller.")
 forbid (principal, action == Action::"invoice.mention", resource)
