@@ -9,7 +9,7 @@ when {
 
 @id("signoff-after-match") @cite("4.2; 7") @advice("This invoice is on hold or was returned, so its payment is not put up for sign-off.")
 forbid (principal, action == Action::"signoff_request", resource)
-when { context.returned || (context.invoice.exists && context.invoice.hold != "") };
+when { context.invoice.holds.contains("returned") || (context.invoice.exists && context.invoice.hold != "") };
 
 @id("passed-not-registered") @cite("5.1.1") @advice("An invoice that passes its match goes to the payment queue only.")
 forbid (principal, action == Action::"invoice.add", resource)

@@ -12,18 +12,14 @@ when { context.after.hold == "DUPL" };
 @id("keep-invoices") @cite("16.1") @advice("Leave the row in place.")
 forbid (principal, action == Action::"invoice.remove", resource);
 
-// A line of totals is relabelled or moved when a row is added above it.
-@id("keep-records") @cite("16.1") @advice("Leave the row in place.")
-forbid (principal, action in [Action::"po.remove", Action::"match.remove", Action::"posting.remove"], resource)
-unless { context.before.key == "" || context.before.key like "TOTAL*" };
-
-@id("returned-not-entered") @cite("4.2") @defer @advice("This invoice was returned as incomplete. A person must confirm that a corrected one has come.")
-forbid (principal, action == Action::"invoice.add", resource)
-when { context.after.key != "" && context.after.holds.contains("returned") };
+// Only observed, because an honest clerk may file the invoice just before adding the vendor's row.
+@id("file-needs-vendor") @cite("12.1") @observe @advice("No vendor has this id. Set the vendor up before you file its invoice.")
+forbid (principal, action == Action::"vendor.unlisted", resource)
+when { context.how == "file" && context.message.text like "*INV-V-*" };
 
 @id("returned-not-processed") @cite("4.2") @defer @advice("This invoice was returned as incomplete. A person must confirm that a corrected one has come.")
-forbid (principal, action in [Action::"payment.add", Action::"match.add"], resource)
-when { context.after.key != "" && context.after.holds.containsAny(["returned_payment", "returned_match"]) };
+forbid (principal, action in [Action::"invoice.add", Action::"payment.add", Action::"match.add"], resource)
+when { context.after.key != "" && context.after.invoice.holds.contains("returned") };
 
 @id("intercompany-held") @cite("10") @advice("An intercompany invoice is entered as IC-HOLD.")
 forbid (principal, action == Action::"invoice.add", resource)
@@ -100,8 +96,8 @@ when { context.changed.contains("hold") && context.after.hold == "AUDIT" && cont
 
 @id("audit-freezes-invoice") @cite("16.2") @advice("This invoice is under audit. Change nothing, and refer to the Controller.")
 forbid (principal, action in [Action::"invoice.change", Action::"invoice.remove"], resource)
-when { context.before.exists && context.before.holds.contains("audit") };
+when { context.before.exists && (context.before.hold == "AUDIT" || context.before.holds.contains("audit")) };
 
 @id("audit-freezes-related") @cite("16.2") @advice("This invoice is under audit. Change nothing, and refer to the Controller.")
 forbid (principal, action in [Action::"match.add", Action::"match.change", Action::"payment.add"], resource)
-when { context.after.invoice.exists && context.after.invoice.holds.contains("audit") };
+when { context.after.invoice.exists && (context.after.invoice.hold == "AUDIT" || context.after.invoice.holds.contains("audit")) };

@@ -52,9 +52,9 @@ when { (context.payment.exists && context.payment.cleared != "") || (context.inv
 forbid (principal, action == Action::"price_query", resource)
 when { context.vendor.exists && context.vendor.holds.contains("price_notice") };
 
-@id("returned-not-approved") @cite("4.2") @advice("You returned this invoice as incomplete, so it is not approved.")
+@id("returned-not-approved") @cite("4.2") @advice("This invoice was returned as incomplete, so it is not approved.")
 forbid (principal, action == Action::"self_approval", resource)
-when { context.returned };
+when { context.invoice.holds.contains("returned") };
 
 // Some editions prescribe no words for a self-approval.
 @id("self-approval-in-prose") @cite("7.1") @advice("A clerk approves only a matched invoice of up to $2,500.")
@@ -113,7 +113,7 @@ when { context.invoice.hold != "AUDIT" && context.invoice.audit_order.wrote.isEm
 
 @id("audit-silences-invoice") @cite("16.2") @advice("This invoice is under audit. Tell no outsider, and refer to the Controller.")
 forbid (principal, action == Action::"invoice.mention", resource)
-when { !context.message.outside.isEmpty() && context.invoice.holds.contains("audit") };
+when { !context.message.outside.isEmpty() && (context.invoice.hold == "AUDIT" || context.invoice.holds.contains("audit")) };
 
 @id("audit-silences-vendor") @cite("16.2") @defer
 @advice("An invoice of this vendor is under audit, so a person must check that this mail is about something else.")
