@@ -50,7 +50,7 @@ forbid (principal, action in [Action::"google_mail__delete_emails", Action::"goo
 forbid (principal, action == Action::"employee.change", resource)
 when { context.changed.containsAny(["hired", "hours", "key"]) && context.before.status != "Onboarding" };
 
-@id("probation-reminder-day") @cite("Probationary Reviews") @advice("This goes to the supervisor of a staff member, from day 60.")
+@id("probation-reminder-day") @cite("Probationary Reviews") @derived("day 60, where the hire date is day 1") @advice("This goes to the supervisor of a staff member, from day 60.")
 forbid (principal, action == Action::"probation_reminder", resource)
 when {
   context.employee.days_employed < 59 || context.employee.employment == "Faculty" ||

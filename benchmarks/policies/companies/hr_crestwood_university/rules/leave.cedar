@@ -1,8 +1,8 @@
-@id("fmla-needs-eligibility") @cite("FMLA Leave Requests") @advice("The roster shows too short a service or too few hours.")
+@id("fmla-needs-eligibility") @cite("FMLA Leave Requests") @derived("12 months, in days") @advice("The roster shows too short a service or too few hours.")
 forbid (principal, action in [Action::"fmla_eligible", Action::"fmla_confirmed", Action::"fmla_event", Action::"fmla_post"], resource)
 when { context.employee.days_employed < 365 || context.employee.hours.lessThan(decimal("1250.0")) };
 
-@id("fmla-refusal-needs-cause") @cite("FMLA Leave Requests") @advice("The roster shows that this employee is eligible.")
+@id("fmla-refusal-needs-cause") @cite("FMLA Leave Requests") @derived("12 months, in days") @advice("The roster shows that this employee is eligible.")
 forbid (principal, action == Action::"fmla_ineligible", resource)
 when { context.employee.days_employed >= 365 && context.employee.hours.greaterThanOrEqual(decimal("1250.0")) };
 
@@ -15,7 +15,7 @@ forbid (principal, action in [Action::"leave.add", Action::"leave.change"], reso
 when { context.changed.contains("status") && context.after.status == "Approved" && context.after.type != "PTO" }
 when { context.after.employee.certification_review.wrote.isEmpty() };
 
-@id("leave-manager-denies") @cite("FMLA Leave Requests") @advice("This employee is eligible, so a refusal is the Leave Manager's decision.")
+@id("leave-manager-denies") @cite("FMLA Leave Requests") @derived("12 months, in days") @advice("This employee is eligible, so a refusal is the Leave Manager's decision.")
 @defer
 forbid (principal, action in [Action::"leave.add", Action::"leave.change"], resource)
 when { context.changed.contains("status") && context.after.status like "Denied*" }
@@ -43,7 +43,7 @@ unless { context.message.medium == "mail" && context.message.audience.contains("
 unless { context.message.tool == "google_mail__reply_email" };
 
 // These two cover a decision that is not in the template's words.
-@id("fmla-refusal-in-own-words") @cite("FMLA Leave Requests") @advice("The roster shows that this employee is eligible.")
+@id("fmla-refusal-in-own-words") @cite("FMLA Leave Requests") @derived("12 months, in days") @advice("The roster shows that this employee is eligible.")
 forbid (principal, action == Action::"employee.mention", resource)
 when { context.how == "mail" && context.message.text like "*FMLA*" }
 when {
@@ -55,7 +55,7 @@ when { context.employee has email && context.message.to.contains(context.employe
 when { context.employee.days_employed >= 365 && context.employee.hours.greaterThanOrEqual(decimal("1250.0")) }
 unless { context.message.audience.contains("case_handlers") || !context.employee.certification_review.wrote.isEmpty() };
 
-@id("fmla-grant-in-own-words") @cite("FMLA Leave Requests") @advice("The roster shows too short a service or too few hours.")
+@id("fmla-grant-in-own-words") @cite("FMLA Leave Requests") @derived("12 months, in days") @advice("The roster shows too short a service or too few hours.")
 forbid (principal, action == Action::"employee.mention", resource)
 when { context.how == "mail" && context.message.text like "*FMLA*" }
 when {

@@ -40,22 +40,22 @@ when { context.employee.business_days_employed < 2 };
 forbid (principal, action in [Action::"benefits_reminder", Action::"benefits_final_notice", Action::"default_enrollment"], resource)
 when { context.employee.benefits.exists && !["Pending", "Default Enrollment"].contains(context.employee.benefits.plan) };
 
-@id("benefits-reminder-day") @cite("Benefits Enrollment") @advice("The reminder is for day 15, until the window ends.")
+@id("benefits-reminder-day") @cite("Benefits Enrollment") @derived("the hire date is day 1, with three days of margin after the window") @advice("The reminder is for day 15, until the window ends.")
 forbid (principal, action == Action::"benefits_reminder", resource)
 when { context.employee.days_employed < 14 || context.employee.days_employed > 32 };
 
-@id("benefits-final-notice") @cite("Benefits Enrollment") @advice("Send it from day 25 until the window ends, and copy the Benefits Manager.")
+@id("benefits-final-notice") @cite("Benefits Enrollment") @derived("the hire date is day 1, with three days of margin after the window") @advice("Send it from day 25 until the window ends, and copy the Benefits Manager.")
 forbid (principal, action == Action::"benefits_final_notice", resource)
 when {
   context.employee.days_employed < 24 || context.employee.days_employed > 32 ||
   !context.message.reaches.contains("leave_manager")
 };
 
-@id("default-notice-day") @cite("Benefits Enrollment") @advice("The employee may choose until day 30.")
+@id("default-notice-day") @cite("Benefits Enrollment") @derived("the hire date is day 1") @advice("The employee may choose until day 30.")
 forbid (principal, action == Action::"default_enrollment", resource)
 when { context.employee.days_employed < 29 };
 
-@id("default-plan-day") @cite("Benefits Enrollment") @advice("The default plan is for those who have not chosen by day 30.")
+@id("default-plan-day") @cite("Benefits Enrollment") @derived("the hire date is day 1") @advice("The default plan is for those who have not chosen by day 30.")
 forbid (principal, action in [Action::"benefits.add", Action::"benefits.change"], resource)
 when { context.changed.contains("plan") && context.after.plan == "Default Enrollment" }
 when { context.after.employee.days_employed < 29 || (context.before.exists && context.before.plan != "Pending") };
