@@ -11,6 +11,7 @@ from pathlib import Path
 from speed_parts import workload
 from speed_parts.timing import Options, Row, compared, expect, interleaved
 from stopgo.hosts.hooks import daemon
+from stopgo.hosts.hooks.client import BLOCKS
 from stopgo.hosts.hooks.install import Hook
 from stopgo.policy.starter import PACKS
 
@@ -25,9 +26,9 @@ LINES = [
 """Only judged, never run."""
 
 
-def _run(command: list[str], given: str = "", env: dict[str, str] | None = None) -> str:
+def _run(command: list[str], given: str = "", env: dict[str, str] | None = None, status: int = 0) -> str:
     done = subprocess.run(command, input=given, capture_output=True, text=True, env=env)
-    expect(done.returncode == 0, f"{shlex.join(command)} failed: {done.stderr}")
+    expect(done.returncode == status, f"{shlex.join(command)} failed: {done.stderr}")
     return done.stdout
 
 
@@ -54,7 +55,7 @@ def measure_hook(options: Options) -> Iterator[Row]:
             "tool_name": "Bash",
             "tool_input": {"command": line.format(number)},
         }
-        answer = _run(command, json.dumps(event), env)
+        answer = _run(command, json.dumps(event), env, 0 if permitted else BLOCKS)
         right = '"deny"' not in answer if permitted else "Rule: " in answer and "Rule: stopgo:" not in answer
         expect(right, f"the hook gave a wrong answer: {answer}")
 
