@@ -98,6 +98,8 @@ class Company:
 
     bills = BILLS
     suppliers = SUPPLIERS
+    records = RECORDS
+    services = SERVICES
     workbook = staticmethod(workbook)
 
     def __init__(self, folder):
@@ -108,7 +110,7 @@ class Company:
 
     def open(self, toml="", rules=""):
         self.close()
-        write_policy(self.folder, rules, toml=RECORDS + toml, actions=SERVICES, tools=TOOLS)
+        write_policy(self.folder, rules, toml=self.records + toml, actions=self.services, tools=TOOLS)
         self.gate = Gate(self.folder, clock=lambda: NOW)
 
         @self.gate.lookup

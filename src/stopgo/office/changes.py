@@ -1,6 +1,7 @@
 """The actions of staged changes: rows of a record's table, and other rows and files that name a record."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -59,7 +60,12 @@ class Changes:
         changes = self._diff(settings, path)
         rows = [change for change in changes if _is_of_a_record(change, settings)]
         actions = [action for row in rows for action in self._of_row(kind, path, row)]
-        return actions if len(rows) == len(changes) else [*actions, *self._of_read_only(kind, path)]
+        if len(rows) == len(changes):
+            return actions
+        keeps_formulas = any(contract.keep_formulas and not contract.observe for contract in settings.contract)
+        if keeps_formulas and (lost := _totals_lost(settings, changes)):
+            raise Unclear(f"a row that is no record, such as a total, lost its formula under `{lost[0]}`. Leave it.")
+        return [*actions, *self._of_read_only(kind, path)]
 
     def _diff(self, settings: RecordSettings, path: str) -> list[RowChange]:
         before, after = _bytes(self._before.files, path), _bytes(self._after.files, path)
@@ -181,6 +187,15 @@ def _is_of_a_record(change: RowChange, settings: RecordSettings) -> bool:
     if all(tables.is_skipped(row, settings) for row in rows):
         return False
     return change.change == "added" or any(tables.key_in(row, settings) for row in rows)
+
+
+def _totals_lost(settings: RecordSettings, changes: Sequence[RowChange]) -> list[str]:
+    """The columns with fewer formulas in skipped rows. They are counted, since such a row may move."""
+
+    def formulas(rows: Iterable[Row | None]) -> Counter[str]:
+        return Counter(column for row in rows if row and tables.is_skipped(row, settings) for column in row.formulas)
+
+    return sorted(formulas(change.before for change in changes) - formulas(change.after for change in changes))
 
 
 def _bytes(files: "Files", path: str) -> bytes | None:

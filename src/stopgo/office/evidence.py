@@ -59,7 +59,8 @@ def signoff_of(systems: Systems, settings: SignoffSettings, record: Record) -> S
     refusals = [said for said in posts if _says(said, settings.refuses, record)]
     approvals = [said for said in posts if said not in refusals and _says(said, settings.approves, record)]
     # The last word stands. Where the order is not known, a refusal does.
-    signed = {each.author for each in approvals if all(each.is_after(refusal) for refusal in refusals)}
+    doubts = [said for said in posts if said not in approvals and _rewords(said, settings.approves)]
+    signed = {each.author for each in approvals if all(each.is_after(other) for other in (*refusals, *doubts))}
     refused = {each.author for each in refusals if not any(approval.is_after(each) for approval in approvals)}
     wrote = {each.author for each in posts if each not in approvals and each not in refusals}
     digest = jsonio.digest(sorted([str(each), each.text] for each in posts))[:16]
@@ -134,6 +135,13 @@ def _says(said: Said, forms: Names, record: Record) -> bool:
     return False
 
 
+def _rewords(said: Said, forms: Names) -> bool:
+    """Whether the first words of a form stand among other words, as in `NOT APPROVED`, which may take it back."""
+    lines = (said.post.text or "").splitlines()
+    own = Words("\n".join(line for line in lines if not line.lstrip().startswith((">", "&gt;"))))
+    return any(own.holds(template_of(form).runs[0]) for form in listed(forms))
+
+
 def _releases(said: Said, forms: Names, address: str) -> bool:
     text = Words(said.post.text or "")
     matches = (match for form in listed(forms) for match in template_of(form).as_whole_lines(text))
@@ -163,8 +171,8 @@ def _search(
         return only in (None, who) and directory.includes(listed(authors), who, fields)
 
     found: dict[tuple[int, str], Said] = {}
-    for number, service in enumerate(systems.company.services if authors else ()):
-        places = _places_in(service, listed(where))
+    for number, service in enumerate(searched(systems.company.services) if authors else ()):
+        places = places_in(service, listed(where))
         for phrase in phrases if places else ():
             for post in service.posts(world, phrase, by_agent=by_agent, authors=partial(may_write, service.medium)):
                 if service.medium in places or _place_of(post) in places:
@@ -177,7 +185,13 @@ def _address_of(person: Person) -> str:
     return person.address.lower() or f"@{person.name.lower()}"
 
 
-def _places_in(service: Service, where: Sequence[str]) -> set[str]:
+def searched(services: Sequence[Service]) -> list[Service]:
+    """One with no search is left out if another of its medium has one. `stopgo check` warns of that."""
+    covered = {service.medium for service in services if service.has_search}
+    return [service for service in services if service.has_search or service.medium not in covered]
+
+
+def places_in(service: Service, where: Sequence[str]) -> set[str]:
     in_chat = {each.lower() for each in where if each == "direct" or each.startswith("#")}
     return {service.medium} & set(where) | (in_chat if service.medium == "chat" else set())
 

@@ -54,7 +54,7 @@ def touch_action(builder: ActionBuilder, record: Record, how: str) -> list[Actio
 def no_message(builder: ActionBuilder, medium: str, text: str = "", files: tuple[str, ...] = ()) -> Facts:
     """What rules on messages see of a row, a file or a call: it goes to nobody."""
     texts = {"tool": "", "channel": "", "visibility": "", "subject": "", "body": text, "text": text}
-    nobody = dict.fromkeys(("to", "cc", "bcc", "recipients", "domains", "outside", "reaches", "holds"), ())
+    nobody = dict.fromkeys(("to", "cc", "bcc", "recipients", "domains", "outside", "reaches", "limited", "holds"), ())
     values = {**texts, **nobody, "audience": ("inside",), "files": files, "is_draft": False}
     on_demand = {name: _giving(value) for name, value in values.items()}
     return Facts({"medium": medium}, {**on_demand, "detected": lambda: builder.systems.world.detect(text)})

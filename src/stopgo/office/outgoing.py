@@ -10,6 +10,7 @@ from typing import Any
 from stopgo.core.errors import Unclear, Unknown
 from stopgo.core.text import visible
 from stopgo.core.values import Action, Call
+from stopgo.facts.messages.draft import text_of_html
 from stopgo.facts.messages.service import Service
 from stopgo.facts.messages.values import Post
 from stopgo.office.agreement import disagreements
@@ -56,15 +57,15 @@ class Outgoing:
     def actions(self) -> Iterator[Action]:
         medium, message = self._message.medium, self._facts()
         readings = {}
-        for use in self._uses:
-            for reading in self._readings(use, self._message.subject, self._message.body, self._addressed):
+        for use, body in self._uses:
+            for reading in self._readings(use, self._message.subject, body, self._addressed):
                 # A mail that has its text both plain and in HTML uses the form once.
                 readings[use.name, use.is_exact, *_keys_of(reading), *map(phrase_of, use.slots.values())] = reading
         for reading in readings.values():
             yield from self._form_action(reading)
         for kind in self._company.records:
             yield from mention_actions(self._builder, self._systems.records, kind, self._all_text, medium, message)
-        on_demand = {"forms": lambda: sorted({use.name for use in self._uses}), "names": self._kinds_named}
+        on_demand = {"forms": lambda: sorted({use.name for use, _ in self._uses}), "names": self._kinds_named}
         yield from self._builder.build(SEND, f"The {medium}", Facts({"message": message}, on_demand))
 
     def _facts(self) -> Facts:
@@ -73,6 +74,7 @@ class Outgoing:
             "outside": lambda: [each for each in self._recipients() if not self._directory.is_inside(each)],
             "audience": partial(self._groups, all),
             "reaches": partial(self._groups, any),
+            "limited": self._limited,
             "holds": self._holds,
             "detected": lambda: self._systems.world.detect(self._fact("text")),
             "is_draft": lambda: self._call.tool in self._service.drafts,
@@ -92,6 +94,11 @@ class Outgoing:
         names = ["inside", "outside", *self._company.directory.groups, *self._company.recipients]
         recipients = self._recipients()
         return [name for name in names if quantifier(self._directory.includes([name], who) for who in recipients)]
+
+    def _limited(self) -> list[str]:
+        """Apart from `reaches`, which is unknown if any group is."""
+        includes, recipients = self._directory.includes, self._recipients()
+        return [name for name in self._company.recipients if any(includes([name], who) for who in recipients)]
 
     def _holds(self) -> list[str]:
         found = set()
@@ -120,14 +127,23 @@ class Outgoing:
         return [kind for kind in self._company.records if records.keyed_in(kind, text) or records.named_in(kind, text)]
 
     @cached_property
-    def _uses(self) -> list[Use]:
+    def _uses(self) -> list[tuple[Use, str]]:
+        """Each use of a form, with the text that it was found in."""
         forms = {name: each for name, each in self._company.forms.items() if self._may_be(each)}
         if not forms:
             return []
         # A reply takes over its subject, and is not the form that it answers.
-        subject = self._message.subject
-        is_own = any(subject == text for text in _texts_in(self._call.arguments))
-        return uses_in(forms, subject if is_own else "", self._message.body)
+        written = list(_texts_in(self._call.arguments))
+        subject = self._message.subject if self._message.subject in written else ""
+        body = shown = self._message.body
+        for source in written:
+            if "<" in source and (text := text_of_html(source)).strip() and text in shown.replace(source, ""):
+                shown = shown.replace(source, "")
+        found = [(use, shown) for use in uses_in(forms, subject, shown)]
+        # The source of HTML counts only for a form that the reader is not shown.
+        seen = {use.name for use, _ in found}
+        hidden = uses_in(forms, subject, body) if shown != body else []
+        return found + [(use, body) for use in hidden if use.name not in seen]
 
     def _may_be(self, form: FormSettings) -> bool:
         in_medium = not form.medium or self._message.medium in listed(form.medium)

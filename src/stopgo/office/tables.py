@@ -13,7 +13,7 @@ from stopgo.core.errors import Unclear
 from stopgo.facts.files import Files, digest_in
 from stopgo.office.settings import Field, RecordSettings, field_of, listed
 from stopgo.office.values import text_of
-from stopgo.office.words import Phrase, Words, matches_of, phrase_of
+from stopgo.office.words import Phrase, Words, matches_of, phrase_of, respellings
 
 if TYPE_CHECKING:
     from stopgo.parsers.tables import Row
@@ -42,6 +42,10 @@ class TableIndex:
             for row in table:
                 if row.number not in headers:
                     self._add(row, settings)
+        # A name that a row really has is never taken for another's.
+        respelt = [(name, key) for key in self.by_key for name in respellings(key) if name not in self._by_name]
+        for name, key in respelt:
+            self._name(name, key)
 
     def keys_called(self, name: Phrase) -> set[Phrase]:
         return {name} if name in self.by_key else self._by_name.get(name, set())
@@ -63,8 +67,11 @@ class TableIndex:
         self.by_key.setdefault(key, []).append(row)
         for name in (key, *map(phrase_of, aliases_in(row, settings))):
             if name:
-                self._by_name.setdefault(name, set()).add(key)
-                self._lengths.setdefault(name[0], set()).add(len(name))
+                self._name(name, key)
+
+    def _name(self, name: Phrase, key: Phrase) -> None:
+        self._by_name.setdefault(name, set()).add(key)
+        self._lengths.setdefault(name[0], set()).add(len(name))
 
 
 def cell(row: "Row", column: str) -> Any:

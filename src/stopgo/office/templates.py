@@ -99,7 +99,7 @@ class Template:
         return found
 
     def as_whole_lines(self, text: Words) -> list[Match]:
-        """Each exact use with no other word on its lines. A quotation or a question is none."""
+        """Each exact use with no other word on its lines. A quotation, a question or a struck-out line is none."""
         found = []
         for start in list(text.find(self.runs[0]))[:MAX_OCCURRENCES]:
             match = self._exact(text, start, len(text.words))
@@ -107,7 +107,8 @@ class Template:
                 continue
             before = text.text[: match.span.start].rpartition("\n")[2]
             after = text.text[match.span.stop :].partition("\n")[0]
-            is_quoted = text.text[: text.starts[start]].rpartition("\n")[2].lstrip().startswith((">", "&gt;"))
+            lead = text.text[: text.starts[start]].rpartition("\n")[2]
+            is_quoted = lead.lstrip().startswith((">", "&gt;")) or "~" in lead
             is_question = "?" in text.text[match.span.start : match.span.stop] + after and "?" not in self.text
             if not (is_quoted or is_question or phrase_of(_LEAD_IN.sub("", before)) or phrase_of(after)):
                 found.append(match)

@@ -10,6 +10,7 @@ from stopgo.core.errors import Unclear
 
 MAX_CHARACTERS = 1_000_000
 _WORD = re.compile(r"[^\W_]+")
+_LETTER_AND_DIGIT = re.compile(r"(?<=[^\W\d]) ?(?=\d)|(?<=\d) ?(?=[^\W\d])")
 
 Phrase = tuple[str, ...]
 
@@ -44,6 +45,12 @@ class Words:
 
 def phrase_of(text: str) -> Phrase:
     return tuple(map(_folded, _WORD.findall(_as_shown(text))))
+
+
+def respellings(name: Phrase) -> set[Phrase]:
+    """The name with its letters and digits run together, and set apart: `M10` for `M-10`, and the other way."""
+    text = " ".join(name)
+    return {tuple(_LETTER_AND_DIGIT.sub(between, text).split()) for between in ("", " ")} - {name}
 
 
 @lru_cache(maxsize=256)

@@ -79,8 +79,7 @@ class Draft:
         texts += [text for source in texts for text in _texts_in_json(source)]
         # Keep HTML both as shown and as written: a tag can split a word, and a link is only in the source.
         marked_up = [*sources, *(texts if self._may_be_html else ())]
-        shown = [html.unescape(_TAG.sub("", _BREAK.sub("\n", source))) for source in marked_up]
-        return joined(*texts, *shown, *sources)
+        return joined(*texts, *map(text_of_html, marked_up), *sources)
 
     @property
     def _others(self) -> dict[str, Any]:
@@ -96,6 +95,10 @@ class Draft:
 
     def _has_flag(self, word: str) -> bool:
         return any(value in (True, "true") and word in words_in(name) for name, value in self._others.items())
+
+
+def text_of_html(source: str) -> str:
+    return html.unescape(_TAG.sub("", _BREAK.sub("\n", source)))
 
 
 def joined(*texts: str | None) -> str:

@@ -86,6 +86,10 @@ class Service(ABC):
         """Those of `tools` that only save a draft."""
         return frozenset(tool for tool, sends in self._tools.items() if isinstance(sends, Adapted) and sends.is_draft)
 
+    @property
+    def has_search(self) -> bool:
+        return self._search is not None
+
     def sends(self, call: Call) -> bool:
         """Whether this call of one of `tools` is a message. A few also have other uses, such as marking mail read."""
         return self._draft(call).is_message

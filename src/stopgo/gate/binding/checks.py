@@ -7,7 +7,7 @@ from pathlib import Path
 from stopgo.core.errors import StopgoError
 from stopgo.facts.world import World
 from stopgo.gate.binding.findings import Unbound
-from stopgo.gate.binding.servers import names_in_policy, on_servers
+from stopgo.gate.binding.servers import names_in_policy, on_servers, unsearchable
 from stopgo.gate.binding.workspace import in_workspace
 from stopgo.gate.engine import Engine
 from stopgo.gate.fact_source import FactSource
@@ -21,7 +21,7 @@ log = logging.getLogger("stopgo")
 
 def unbound_in(policy: Policy, run_context: RunContext) -> list[Unbound]:
     """Files are checked if the run has a workspace. Nothing is written, and no run's record is touched."""
-    found = []
+    found = list(unsearchable(policy.source))
     if run_context.local and run_context.cwd:
         world = World(FactSource(policy, Ledger.in_memory(), run_context))
         found += in_workspace(policy.source, world, Path(run_context.cwd).resolve())

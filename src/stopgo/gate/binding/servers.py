@@ -15,6 +15,7 @@ from stopgo.gate.fact_source import FactSource
 from stopgo.gate.request import RunContext
 from stopgo.ledger.store import Ledger
 from stopgo.office.directory import NOT, Directory
+from stopgo.office.evidence import places_in, searched
 from stopgo.office.settings import Names, listed
 from stopgo.policy.cedar_text import problem_in
 from stopgo.policy.compiled import Policy
@@ -72,6 +73,22 @@ def names_in_policy(source: Source) -> list[Named]:
             elif "@" in name and directory.is_inside(name) and name.lower() not in vouched:
                 found.append(Named("address", "", name, at))
     return found
+
+
+def unsearchable(source: Source) -> Iterator[Unbound]:
+    """The sign-offs and holds that look where a server has no search."""
+    services, config = source.declared.services, source.config
+    places = {("signoffs", name): each.where for name, each in config.signoffs.items()}
+    places |= {("holds", name): each.where for name, each in config.holds.items() if each.starts}
+    for keys, where in places.items():
+        for service in (each for each in services if not each.has_search and places_in(each, listed(where))):
+            text = f"The {service.medium} server of `{service.tools[0]}` has no search"
+            if service in searched(services):
+                text += f", so `{keys[1]}` would stop every call that it covers. Name other places in `where`."
+                yield Unbound("error", source.toml.problem(keys, text))
+            else:
+                text += f", so `{keys[1]}` does not see what is written there."
+                yield Unbound("warning", source.toml.problem(keys, text))
 
 
 def on_servers(policy: Policy, names: Sequence[Named], run_context: RunContext) -> list[Unbound]:

@@ -2,7 +2,7 @@
 
 import ast
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from functools import partial
 from itertools import islice, takewhile
@@ -16,7 +16,7 @@ from stopgo.facts.world import World
 from stopgo.gate.binding.findings import Unbound
 from stopgo.office.company import Systems
 from stopgo.office.records import Record, Records, is_table_of
-from stopgo.office.settings import RecordSettings, field_of
+from stopgo.office.settings import Names, RecordSettings, field_of, listed
 from stopgo.office.tables import index_of
 from stopgo.office.values import text_of
 from stopgo.parsers.memo import remembering
@@ -24,6 +24,7 @@ from stopgo.policy.declarations import Route
 from stopgo.policy.problems import Problem
 from stopgo.policy.python import problem_at
 from stopgo.policy.source import Source
+from stopgo.policy.toml import Keys
 
 MAX_TRIED_CELLS = 1000
 _UNREADABLE = (Unclear, Unknown, StopgoError)
@@ -71,7 +72,8 @@ class _WorkspaceCheck:
                 found += [Unbound("error", each) for each in self._of_table(kind, settings, path)]
         if found or self._records is None:
             return found
-        return [Unbound("warning", each) for each in self._of_cells(self._records, kind)]
+        doubts = [*self._of_cells(self._records, kind), *self._of_states(self._records, kind)]
+        return [Unbound("warning", each) for each in doubts]
 
     def route(self, route: Route) -> Iterator[Unbound]:
         at_route = partial(problem_at, route.function, self._source.folder)
@@ -150,6 +152,21 @@ class _WorkspaceCheck:
             text = f"No cell of `{' '.join(field.sources)}` {what}, out of {count}. Check `{kind}.{name}`."
             yield self._source.toml.problem(("records", kind, "fields", name), text)
 
+    def _of_states(self, records: Records, kind: str) -> Iterator[Problem]:
+        """A value that no row has yet is usual. One that is nearly a row's is more likely misspelt."""
+        settings = records.settings[kind]
+        holds = {name: hold for name, hold in self._source.config.holds.items() if hold.record == kind}
+        states: dict[Keys, Mapping[str, Names] | None] = {("holds", name, "when"): holds[name].when for name in holds}
+        states |= {("records", kind, "contract", at): each.frozen_when for at, each in enumerate(settings.contract)}
+        for keys, state in states.items():
+            for name in (name for name in state or () if name in settings.fields):
+                present = {_state_of(record, name) for record in records.all(kind)}
+                for value in listed(state[name] if state else ()):
+                    near = get_close_matches(value.casefold(), present, n=1, cutoff=0.8)
+                    if near and value.casefold() not in present:
+                        text = f"No row has `{value}` as its `{name}`. Did you mean `{near[0]}`?"
+                        yield self._source.toml.problem(keys, text)
+
     def _watched_by(self, trigger: Trigger) -> list[str]:
         paths = [path for path in self._paths if path_matches(trigger.rows or trigger.files or "", path)]
         if trigger.files:
@@ -211,6 +228,13 @@ def _is_filled(record: Record, name: str) -> bool:
         return any(map(text_of, record.raw_values(name)))
     except _UNREADABLE:
         return True
+
+
+def _state_of(record: Record, name: str) -> str:
+    try:
+        return text_of(record.value(name)).casefold()
+    except _UNREADABLE:
+        return ""
 
 
 def _fits(record: Record, name: str) -> bool:

@@ -68,9 +68,10 @@ def _all(config: Config, toml: TomlFile) -> Iterator[tuple[Keys, Cited, _Forbid]
             paths = _by_path(config, hold.record, listed(hold.stops), toml, keys)
         for path, actions in paths.items():
             condition = f"context.{path}.holds.contains({_quoted(name)})"
-            yield keys, hold, _Forbid(f"{name}.held", actions, condition, "It is on hold. Leave it, and tell the user.")
+            advice = "Leave it while it may be on hold, and tell the user."
+            yield keys, hold, _Forbid(f"{name}.held", actions, condition, advice)
     for name, recipient in config.recipients.items():
-        condition = f"context.message.reaches.contains({_quoted(name)})"
+        condition = f"context.message.limited.contains({_quoted(name)})"
         condition += f" && !context.forms.containsAny({_set(recipient.forms)})" if recipient.forms else ""
         advice = f"{name} gets only these forms: {', '.join(recipient.forms)}." if recipient.forms else ""
         yield ("recipients", name), recipient, _Forbid(f"{name}.only", [SEND], condition, advice)

@@ -42,7 +42,7 @@ _SIGNOFF = {"signed": _TEXTS, "refused": _TEXTS, "wrote": _TEXTS, "evidence": _T
 _MESSAGE = {
     **dict.fromkeys(("medium", "tool", "channel", "visibility", "subject", "body", "text"), _TEXT),
     **dict.fromkeys(("to", "cc", "bcc", "recipients", "domains", "files"), _TEXTS),
-    **dict.fromkeys(("outside", "audience", "reaches", "holds", "detected"), _TEXTS),
+    **dict.fromkeys(("outside", "audience", "reaches", "limited", "holds", "detected"), _TEXTS),
     "is_draft": _BOOL,
 }
 
