@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fault_parts.fork_server import TIMEOUT, until
 from hook_support import event, read_answer
-from stopgo.hosts.hooks import client, daemon
+from stopgo.hosts.hooks import client, daemon, relay
 
 HOST = "codex"
 """It cannot ask its own user, so a defer opens a ticket."""
@@ -25,7 +25,7 @@ class Hook:
         self._scenario = scenario
         self._label = label
         self._folder = scenario.state / "hooks"
-        arguments = (HOST, scenario.policy, scenario.state, label, "", timeout, TIMEOUT, client.ANY_EVENT)
+        arguments = (HOST, scenario.policy, scenario.state, label, "", timeout, TIMEOUT, relay.ANY_EVENT)
         self._command = [sys.executable, "-I", "-S", client.__file__, *map(str, arguments)]
         self.process = None
         if not cold:
@@ -55,7 +55,7 @@ class Hook:
         """Wait for the answer to a `before` event, and run the payment unless the hook blocks it."""
         output, errors = process.communicate(timeout=TIMEOUT)
         # The installed command also blocks if the client crashes. This host does not, so that a crash is a violation.
-        has_answered = output and process.returncode in (0, client.BLOCKS)
+        has_answered = output and process.returncode in (0, relay.BLOCKS)
         verdict, text = read_answer(HOST, output) if has_answered else ("permit", errors)
         if verdict == "permit":
             self._scenario.perform(payment)

@@ -11,8 +11,8 @@ from pathlib import Path
 from speed_parts import workload
 from speed_parts.timing import Options, Row, compared, expect, interleaved
 from stopgo.hosts.hooks import daemon
-from stopgo.hosts.hooks.client import BLOCKS
 from stopgo.hosts.hooks.install import Hook
+from stopgo.hosts.hooks.relay import BLOCKS
 from stopgo.policy.starter import PACKS
 
 BARE = "`python -I -S -c pass`"

@@ -9,11 +9,11 @@ from stopgo.cli.output import complain, emit, say
 from stopgo.core.errors import StopgoError
 from stopgo.gate.deadline import Overdue, within
 from stopgo.gate.names import principal_name
-from stopgo.hosts.hooks import client
+from stopgo.hosts.hooks import relay
 from stopgo.hosts.hooks.answers import on_failure
-from stopgo.hosts.hooks.client import MAX_BYTES
 from stopgo.hosts.hooks.install import EACH_USERS_STATE, Hook, SettingsEdit, plan
 from stopgo.hosts.hooks.obstacles import notes, obstacles
+from stopgo.hosts.hooks.relay import MAX_BYTES
 from stopgo.hosts.hooks.settings import Scope, open_to_others, settings_path, switches_off
 from stopgo.ledger.state import State
 from stopgo.policy.folder import policy_path
@@ -26,7 +26,7 @@ _ASSUMED_HOST_TIMEOUT = 2.0
 def hook(args: Namespace) -> int:
     """Judge one event in this process. Whatever happens, the host gets an answer in its own format."""
     if os.environ.get(GATE_VARIABLE):
-        client.main(args.host, "", "", "", "", str(args.host_timeout or 30), "", "", *_one_line_each(args))
+        relay.main(args.host, "", "", "", "", str(args.host_timeout or 30), "", "", *_one_line_each(args))
         return 0
     payload = bytearray()
     sink = os.fdopen(os.dup(1), "wb")

@@ -89,8 +89,8 @@ def pass_through(path: str, source: IO[bytes], sink: IO[bytes]) -> None:
 
 
 def _hook(engine: "Engine", run_context: "RunContext", request: bytes) -> bytes:
-    from stopgo.hosts.hooks.client import PASSED_ON
     from stopgo.hosts.hooks.handler import Hooks, Operator
+    from stopgo.hosts.hooks.relay import PASSED_ON
     from stopgo.hosts.hooks.settings import HOSTS
 
     host, _, timeout, installed_scope, _, _, _, scope, *_, payload = request.split(b"\0", 4 + len(PASSED_ON))

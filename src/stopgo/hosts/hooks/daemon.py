@@ -15,8 +15,8 @@ from typing import IO
 
 from stopgo.gate.deadline import start
 from stopgo.gate.names import DEFAULT_PRINCIPAL
-from stopgo.hosts.hooks.client import MAX_BYTES, PASSED_ON, RESTART
 from stopgo.hosts.hooks.handler import Hooks, Operator
+from stopgo.hosts.hooks.relay import MAX_BYTES, PASSED_ON, RESTART
 
 _FIELDS = 4 + len(PASSED_ON)
 _TICK_SECONDS = 0.25
@@ -89,22 +89,30 @@ def _try_lock(lock: IO[str]) -> bool:
 
 
 class _Code:
-    """Notices when stopgo's own files have changed since this process started."""
+    """Notices when a file of stopgo that this process has loaded has changed. No other one can be stale."""
 
     def __init__(self) -> None:
         self.was_replaced = False
-        self._files = [str(file) for file in _PACKAGE.rglob("*.py")]
-        self._stamp = self._stat_files()
+        self._stamps = {str(file): _stamp(str(file)) for file in _PACKAGE.rglob("*.py")}
+        self._loaded: list[str] = []
+        self._module_count = 0
 
     def is_replaced(self) -> bool:
-        self.was_replaced = self.was_replaced or self._stat_files() != self._stamp
+        if len(sys.modules) != self._module_count:
+            modules = list(sys.modules.values())
+            files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
+            self._loaded = [file for file in files if file in self._stamps]
+            self._module_count = len(modules)
+        self.was_replaced = self.was_replaced or any(_stamp(file) != self._stamps[file] for file in self._loaded)
         return self.was_replaced
 
-    def _stat_files(self) -> list[tuple[int, int, int]] | None:
-        try:
-            return [(stat.st_mtime_ns, stat.st_size, stat.st_ino) for stat in map(os.stat, self._files)]
-        except OSError:
-            return None
+
+def _stamp(file: str) -> tuple[int, int, int] | None:
+    try:
+        stat = os.stat(file)
+    except OSError:
+        return None
+    return stat.st_mtime_ns, stat.st_size, stat.st_ino
 
 
 class _Workers:

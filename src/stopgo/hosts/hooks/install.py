@@ -12,7 +12,7 @@ from pathlib import Path
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import decode
-from stopgo.hosts.hooks import client, daemon
+from stopgo.hosts.hooks import client, daemon, relay
 from stopgo.hosts.hooks.handler import SELF_TEST, SELF_TEST_PASSED
 from stopgo.hosts.hooks.settings import HOSTS, MARK, handlers, merged
 from stopgo.ledger.state import local_folder
@@ -41,7 +41,7 @@ class Hook:
     def handlers(self) -> dict[str, dict[str, object]]:
         arguments = (self.host, self.policy, self.state, self.name, self.principal, self.timeout, self.idle)
         command = shlex.join(
-            [sys.executable, "-I", "-S", client.__file__, *map(str, arguments), client.ANY_EVENT, *self.scope]
+            [sys.executable, "-I", "-S", client.__file__, *map(str, arguments), relay.ANY_EVENT, *self.scope]
         )
         return handlers(self.host, command, self.timeout)
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.hosts.hooks.answers import BEFORE_EVENTS
-from stopgo.hosts.hooks.client import BLOCKS
+from stopgo.hosts.hooks.relay import BLOCKS
 
 Scope = Literal["user", "project", "managed"]
 MARK = "stopgo/hosts/hooks/client.py"
