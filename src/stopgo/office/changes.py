@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from stopgo.core.errors import Unclear
 from stopgo.core.values import Action
 from stopgo.office import tables
-from stopgo.office.facts import ActionBuilder, Facts
+from stopgo.office.facts import ActionBuilder, Facts, Getter
 from stopgo.office.mentions import mention_actions, naming_actions, no_message, touch_action
 from stopgo.office.records import Record, Records, TableRow, is_table_of
 from stopgo.office.settings import RecordSettings, field_of, listed
@@ -94,7 +94,7 @@ class Changes:
         edited = _edited_columns(change)
         changed = sorted({name for column in edited for name in _changed_in(column, change, before, after)})
         given = {kind: current, "before": before, "after": after, "changed": changed, "file": path}
-        on_demand = {
+        on_demand: dict[str, Getter] = {
             "missing": partial(_missing, after, None if change.before is None else changed),
             "duplicates": partial(self._duplicates, after, None if change.before is None else changed),
             "formulas_changed": lambda: _fields_in(
