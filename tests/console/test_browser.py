@@ -88,6 +88,7 @@ def test_untrusted_text_stays_text_and_fits_a_phone(visit, company):
 def test_the_keyboard_moves_and_focuses_but_never_decides(visit, company):
     company.credit(9_000_001)
     second = company.credit(9_000_000)
+    company.credit(8_999_999)
     with visit("/") as page:
         for key in ("j", "j", "j", "k", "Enter"):
             page.keyboard.press(key)
