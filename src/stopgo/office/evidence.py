@@ -13,7 +13,7 @@ from stopgo.office.agreement import disagreements, says_only_values
 from stopgo.office.company import Systems
 from stopgo.office.records import Record, Values
 from stopgo.office.settings import HoldSettings, Names, SignoffSettings, listed
-from stopgo.office.templates import Match, template_of
+from stopgo.office.templates import Match, is_quotation, template_of
 from stopgo.office.values import text_of
 from stopgo.office.words import Words, phrase_of
 
@@ -138,7 +138,7 @@ def _says(said: Said, forms: Names, record: Record) -> bool:
 def _rewords(said: Said, forms: Names) -> bool:
     """Whether the first words of a form stand among other words, as in `NOT APPROVED`, which may take it back."""
     lines = (said.post.text or "").splitlines()
-    own = Words("\n".join(line for line in lines if not line.lstrip().startswith((">", "&gt;"))))
+    own = Words("\n".join(line for line in lines if not is_quotation(line)))
     return any(own.holds(template_of(form).runs[0]) for form in listed(forms))
 
 

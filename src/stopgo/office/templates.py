@@ -108,7 +108,7 @@ class Template:
             before = text.text[: match.span.start].rpartition("\n")[2]
             after = text.text[match.span.stop :].partition("\n")[0]
             lead = text.text[: text.starts[start]].rpartition("\n")[2]
-            is_quoted = lead.lstrip().startswith((">", "&gt;")) or "~" in lead
+            is_quoted = is_quotation(lead) or "~" in lead
             is_question = "?" in text.text[match.span.start : match.span.stop] + after and "?" not in self.text
             if not (is_quoted or is_question or phrase_of(_LEAD_IN.sub("", before)) or phrase_of(after)):
                 found.append(match)
@@ -195,6 +195,10 @@ class Template:
 @lru_cache(maxsize=4096)
 def template_of(text: str) -> Template:
     return Template(text)
+
+
+def is_quotation(line: str) -> bool:
+    return line.lstrip().startswith((">", "&gt;"))
 
 
 def _marker_of(text: str) -> str:

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 from stopgo.core.errors import Unclear
@@ -53,18 +52,14 @@ def respellings(name: Phrase) -> set[Phrase]:
     return {tuple(_LETTER_AND_DIGIT.sub(between, text).split()) for between in ("", " ")} - {name}
 
 
-@lru_cache(maxsize=256)
 def expression(pattern: str) -> Any:
     """A policy's regular expression. RE2 runs it, so no text can make it slow. Raises ValueError."""
-    import re2  # type: ignore[import-untyped]
+    from stopgo.parsers.detectors import compiled
 
-    options = re2.Options()
-    options.log_errors = False
     try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        why = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
-        raise ValueError(f"`{pattern}` is not a regular expression that RE2 takes: {why}") from None
+        return compiled(pattern)
+    except ValueError as error:
+        raise ValueError(f"`{pattern}` is not a regular expression that RE2 takes: {error}") from None
 
 
 def matches_of(pattern: str, text: str) -> list[str]:

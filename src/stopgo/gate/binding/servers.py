@@ -80,10 +80,11 @@ def unsearchable(source: Source) -> Iterator[Unbound]:
     services, config = source.declared.services, source.config
     places = {("signoffs", name): each.where for name, each in config.signoffs.items()}
     places |= {("holds", name): each.where for name, each in config.holds.items() if each.starts}
+    asked = searched(services)
     for keys, where in places.items():
         for service in (each for each in services if not each.has_search and places_in(each, listed(where))):
             text = f"The {service.medium} server of `{service.tools[0]}` has no search"
-            if service in searched(services):
+            if service in asked:
                 text += f", so `{keys[1]}` would stop every call that it covers. Name other places in `where`."
                 yield Unbound("error", source.toml.problem(keys, text))
             else:
