@@ -26,6 +26,7 @@ def add_policy_commands(commands: Commands) -> None:
     accept.add_argument("--clauses", action="store_true", help="leave the tools as they are")
     accept.add_argument("--draft", metavar="NAME", help="show this draft, and move it into the policy if you agree")
     accept.add_argument("--yes", metavar="DIGEST", help="agree to the draft that was shown with this digest")
+    accept.add_argument("--workspace", metavar="DIR", action=Once, help="with --draft, try the draft on the files here")
     add_runs_flags(accept)
 
     prove = commands.add("prove", "prove:prove", "prove a policy's invariants", "--policy --tools --json", SERVER)
