@@ -2,7 +2,7 @@
 
 import pytest
 
-from stopgo.authoring.tool_discovery import Survey
+from stopgo.authoring.tool_discovery import FoundTools
 from stopgo.policy.config import Config
 from stopgo.policy.tools import tool_from
 from support import forbid, json_lines, schema, stopgo
@@ -88,7 +88,7 @@ def test_tools_that_break_the_rules_are_not_accepted(cli, policy, tools_file):
 
 
 def test_a_server_that_lists_nothing_keeps_no_tools():
-    assert Survey(asked={"default"}).over({"pay": tool_from({})}, Config()) == {}
+    assert FoundTools(asked={"default"}).over({"pay": tool_from({})}, Config()) == {}
 
 
 def test_two_files_must_agree(cli, policy, tools_file):

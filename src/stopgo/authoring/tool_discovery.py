@@ -16,7 +16,7 @@ from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, read_definitions,
 
 
 @dataclass
-class Survey:
+class FoundTools:
     """The tools that were found, with their descriptions."""
 
     tools: dict[str, Tool] = field(default_factory=dict)
@@ -39,9 +39,9 @@ class Survey:
         } | self.tools
 
 
-def survey(config: Config, folder: Path, files: Sequence[str], command: Sequence[str]) -> Survey:
+def discover_tools(config: Config, folder: Path, files: Sequence[str], command: Sequence[str]) -> FoundTools:
     """With neither files nor a command, the configured servers are asked."""
-    found = Survey()
+    found = FoundTools()
     for file in files:
         script, _, name = file.rpartition(":")
         if script.endswith(".py"):
@@ -68,7 +68,7 @@ def with_tools(source: Source, files: Sequence[str], command: Sequence[str], *, 
     """The policy with the given tools in place of its lock. With none and no lock, it may ask its servers."""
     if not (files or command or (ask_servers and source.lock is None and source.config.servers)):
         return source
-    found = survey(source.config, source.folder.path, files, command)
+    found = discover_tools(source.config, source.folder.path, files, command)
     return replace(source, lock=found.over(source.lock, source.config))
 
 

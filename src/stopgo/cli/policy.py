@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from stopgo.authoring.tool_discovery import survey, with_tools
+from stopgo.authoring.tool_discovery import discover_tools, with_tools
 from stopgo.cli.output import emit, plural, report, say
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
@@ -34,7 +34,7 @@ def init(args: Namespace) -> int:
     folder = Path(args.folder)
     pack_files(folder, args.pack)
     bases = extends_entries(folder, args.extends) if args.extends else []
-    tools = survey(Config(), folder, args.tools, args.command).tools if args.tools or args.command else None
+    tools = discover_tools(Config(), folder, args.tools, args.command).tools if args.tools or args.command else None
     if bases:
         write_layer(folder, bases, tools)
     else:
@@ -223,7 +223,7 @@ def accept(args: Namespace) -> int:
 
 
 def _accept_tools(args: Namespace, source: Source) -> tuple[Mapping[str, Tool], dict[str, str]]:
-    found = survey(source.config, source.folder.path, args.tools, args.command)
+    found = discover_tools(source.config, source.folder.path, args.tools, args.command)
     tools = found.over(source.lock, source.config)
     changed = changes(source.lock or {}, tools)
     for name, change in changed.items():
