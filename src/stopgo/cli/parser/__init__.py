@@ -10,6 +10,7 @@ from stopgo.cli.parser.ledger import add_ledger_commands, add_receipt_commands
 from stopgo.cli.parser.policy import add_diff_command, add_policy_commands
 from stopgo.cli.parser.review import add_review_commands
 from stopgo.cli.parser.shared import Commands, count
+from stopgo.cli.parser.survey import add_survey_command
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -41,6 +42,7 @@ def build(wanted: Sequence[str] = ()) -> argparse.ArgumentParser:
     demo.add_argument("--port", type=count, default=8470, help="the console's port (default: 8470)")
     demo.add_argument("--server", choices=("hr", "finance", "clinic", "chat"), help="be one of the demo's MCP servers")
     add_policy_commands(commands)
+    add_survey_command(commands)
     add_sort_command(commands)
     add_draft_command(commands)
     add_diff_command(commands)
