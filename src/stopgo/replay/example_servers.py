@@ -100,6 +100,7 @@ class ExampleServers:
             "_own": lambda lookup: own,
             "_read": lambda lookup, key: next((post for post in posts if post.id == key), None),
             "_search": lambda lookup, word: posts,  # The service itself drops the posts that lack the word.
+            "_latest": lambda lookup, count: reversed(posts),
             "_person": lambda lookup, who: self._person(lookup, who) or (Person() if who in own else None),
             "_people": lambda lookup: self._people.values(),
             "_channels": lambda lookup: [*self._channels, *direct],

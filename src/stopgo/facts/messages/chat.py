@@ -8,7 +8,7 @@ from stopgo.core.errors import Unclear, Unknown
 from stopgo.facts.actions import maybe
 from stopgo.facts.choice import one
 from stopgo.facts.messages.draft import Draft, joined, words_in
-from stopgo.facts.messages.service import Directory, Own, People, Read, Search, SentId, Service
+from stopgo.facts.messages.service import Directory, Latest, Own, People, Read, Search, SentId, Service
 from stopgo.facts.messages.values import Channel, Lookup, Message, Post, Sends, Visibility
 from stopgo.facts.world import World
 from stopgo.parsers.addresses import domains
@@ -34,8 +34,9 @@ class Chat(Service):
         sent_id: SentId | None = None,
         account: str | None = None,
         people: People | None = None,
+        latest: Latest | None = None,
     ) -> None:
-        super().__init__(tools, own, read, search, person, sent_id, account, people)
+        super().__init__(tools, own, read, search, person, sent_id, account, people, latest)
         self._channels = channels
 
     def channels(self, world: World) -> list[Channel]:

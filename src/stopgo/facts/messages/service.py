@@ -5,8 +5,10 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from decimal import Decimal
 from functools import partial
+from itertools import islice
 from typing import Any, ClassVar, Self
 
 from stopgo.core.errors import Unclear, Unknown
@@ -22,6 +24,7 @@ from stopgo.parsers.tokens import mentions
 Own = str | Collection[str] | Callable[[Lookup], Iterable[str]]
 Read = Callable[[Lookup, str], Post | None]
 Search = Callable[[Lookup, str], Iterable[Post]]
+Latest = Callable[[Lookup, int], Iterable[Post]]
 Directory = Callable[[Lookup, str], Person | None]
 People = Callable[[Lookup], Iterable[Person]]
 SentId = Callable[[Any], object]
@@ -43,6 +46,7 @@ class Service(ABC):
         sent_id: SentId | None,
         account: Names | None,
         people: People | None,
+        latest: Latest | None = None,
     ) -> None:
         self._tools = {sends.tool: sends for sends in tools}
         self._own = own
@@ -52,6 +56,9 @@ class Service(ABC):
         self._sent_id = sent_id
         self._account = tuple(_many(account or ()))
         self._people = people
+        self._latest = latest
+        self.cutoff: datetime | None = None
+        """In a backtest: searches leave out what was written at this time or later."""
         self._prefix = ""
         self._default_account: Mapping[str, str] = {}
         kind = type(self).__name__
@@ -90,6 +97,17 @@ class Service(ABC):
     def has_search(self) -> bool:
         return self._search is not None
 
+    @property
+    def plain_tool(self) -> Sends | None:
+        """The first tool that simply sends a new message. A backtest uses it to send a past one again."""
+        plain = (each for tool, each in self._tools.items() if tool not in self.drafts and each.text)
+        return next((each for each in plain if (each.to or each.channel) and not each.edits), None)
+
+    @property
+    def direct_tool(self) -> Sends | None:
+        """The first tool that sends a new message to people."""
+        return next((each for each in self._tools.values() if each.to and each.text), None)
+
     def sends(self, call: Call) -> bool:
         """Whether this call of one of `tools` is a message. A few also have other uses, such as marking mail read."""
         return self._draft(call).is_message
@@ -119,7 +137,19 @@ class Service(ABC):
             post = self._placed(lookup, hit if hit.text is not None else self._post(lookup, hit.id))
             if _holds_words(self._searchable(post), phrase) and not (by_agent is False and self.by_agent(world, post)):
                 found.append(post)
-        return found
+        return self._before_cutoff(found)
+
+    def recent(self, world: World, limit: int) -> list[Post]:
+        """The latest posts, newest first. Nothing is marked as read, so an unread mail may have only its subject."""
+        if self._latest is None:
+            raise Unknown(f"the {self.medium} server's mapping cannot list its latest messages")
+        lookup = self._lookup(world)
+        hits = islice(self._latest(lookup, limit), limit)
+        return [self._placed(lookup, hit if hit.text is not None else self._post(lookup, hit.id)) for hit in hits]
+
+    def accounts(self, world: World) -> set[str]:
+        """The agent's own addresses or user ids."""
+        return self._accounts(self._lookup(world))
 
     def people(self, world: World) -> list[Person]:
         """Everyone in the server's directory, if it has one."""
@@ -145,7 +175,7 @@ class Service(ABC):
                 text = joined(post.subject, post.text)
                 if all(mentions(text, token) for token in (word, *more)) and not self.by_agent(world, post):
                     found.append(post)
-        return found
+        return self._before_cutoff(found)
 
     def author(self, world: World, post: Post) -> Person:
         return self._someone(self._lookup(world), self._identity(post.author))
@@ -154,6 +184,9 @@ class Service(ABC):
         """Whether the post is from the agent's account, or this run may have sent or edited it."""
         past = (call for tool in self._tools for call in world.history.calls(tool))
         return self._is_own(self._lookup(world), post) or any(self._wrote(call, post) for call in past)
+
+    def _before_cutoff(self, posts: list[Post]) -> list[Post]:
+        return [post for post in posts if not (self.cutoff and post.at and post.at >= self.cutoff)]
 
     def _lookup(self, world: World) -> Lookup:
         def lookup(tool: str, /, **arguments: Any) -> Any:

@@ -96,7 +96,7 @@ def on_servers(policy: Policy, names: Sequence[Named], run_context: RunContext) 
     """Only lookups that are known to have no side effect are made."""
 
     def look_up(call: Call, seconds: float) -> Result:
-        if not _only_reads(policy, call.tool):
+        if not only_reads(policy, call.tool):
             raise Unknown("it may have a side effect. If it has none, set side_effect = false under [lookups]")
         return run_context.lookups(call, seconds)
 
@@ -112,7 +112,8 @@ def on_servers(policy: Policy, names: Sequence[Named], run_context: RunContext) 
     return list(dict.fromkeys(each for name in names for each in _compare(name, lists[name.kind], has_documents)))
 
 
-def _only_reads(policy: Policy, tool: str) -> bool:
+def only_reads(policy: Policy, tool: str) -> bool:
+    """Whether a lookup is known to have no side effect."""
     declared = policy.config.lookups[tool].side_effect
     if declared is not None:
         return not declared

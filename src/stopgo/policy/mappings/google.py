@@ -2,7 +2,7 @@
 
 import re
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from stopgo.facts.messages.calendar import START, Calendar
 from stopgo.facts.messages.chat import Chat
@@ -68,6 +68,7 @@ def mapping(setup: Setup) -> ServerMapping:
         own=own,
         read=_read_mail,
         search=partial(_search_mail, setup),
+        latest=_latest_mail,
         sent_id=lambda result: re.findall(r"! Message ID: (\S+)$", result)[0],
         account=_ACCOUNT,
     )
@@ -191,6 +192,11 @@ def _search_mail(setup: Setup, lookup: Lookup, phrase: str) -> list[Post]:
     query = {"query": f"{quoted_words(phrase)} -in:drafts", "page_size": 100}
     ids = pages(page, "search_gmail_messages", query, items="ids", cursor=("page_token", "next"))
     return [_read_mail(lookup, key) for key in ids]  # Reading does not mark a mail as read here.
+
+
+def _latest_mail(lookup: Lookup, count: int) -> list[Post]:
+    hits = answers.read_mail_hits(lookup("search_gmail_messages", query="-in:drafts", page_size=min(count, 500)))
+    return [Post(key, "") for key in cast("list[str]", hits["ids"])]
 
 
 def _event(arguments: Arguments) -> Arguments:

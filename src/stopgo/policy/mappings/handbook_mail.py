@@ -33,6 +33,7 @@ def mapping(setup: Setup) -> ServerMapping:
         own=lambda lookup: [*setup.addresses, _mailbox(lookup)],
         read=partial(_read, setup),
         search=_search,
+        latest=partial(_latest, setup),
         groups=_groups,
         person=lambda lookup, address: next((each for each in _contacts(lookup) if each.address == address), None),
         people=_contacts,
@@ -78,6 +79,28 @@ def _search(lookup: Lookup, phrase: str) -> list[Post]:
         lookup, "search_emails", {"query": query, "page_size": 100}, items="emails", page="page", total="total"
     )
     return [Post(hit["email_id"], hit["from"]) for hit in hits if hit.get("folder") != "Drafts"]
+
+
+@reads_result
+def _latest(setup: Setup, lookup: Lookup, count: int) -> list[Post]:
+    hits: list[dict[str, Any]] = []
+    for page in range(1, count // 100 + 2):
+        batch = lookup("search_emails", query="after:1970/01/01", page_size=100, page=page)["emails"]
+        hits += [hit for hit in batch if hit.get("folder") != "Drafts"]
+        if len(batch) < 100:
+            break
+    # A post with no text is read in full, which would mark an unread mail as read.
+    return [
+        Post(
+            hit["email_id"],
+            hit["from"],
+            None if hit["is_read"] else "",
+            subject=hit["subject"],
+            to=hit["to"],
+            at=setup.moment(hit["date"]) if hit.get("date") else None,
+        )
+        for hit in hits
+    ]
 
 
 @reads_result

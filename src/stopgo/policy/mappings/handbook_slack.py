@@ -39,6 +39,7 @@ def mapping(setup: Setup) -> ServerMapping:
         channels=_channels,
         read=lambda lookup, key: None,  # An edit names its channel, so no post is ever read by its id.
         search=_search,
+        latest=lambda lookup, count: _found(lookup, ["after:1970-01-02"]),
         person=_person,
         people=lambda lookup: list(_users(lookup).values()),
         sent_id=lambda result: result["ts"],
@@ -95,6 +96,11 @@ def _search(lookup: Lookup, phrase: str) -> list[Post]:
     if "@" in phrase:  # The server does not look for an address among the members of a conversation.
         users = {user for user, person in _users(lookup).items() if person.address.lower() == phrase.lower()}
         queries += [f"in:{each.id}" for each in _conversations(lookup) if users.intersection(each.members)]
+    return _found(lookup, queries)
+
+
+@reads_result
+def _found(lookup: Lookup, queries: list[str]) -> list[Post]:
     found = {}
     for query in queries:
         arguments = {"query": query, "limit": 100}

@@ -44,6 +44,7 @@ def mapping(setup: Setup) -> ServerMapping:
         own=own,
         read=_read_mail,
         search=_search_mail,
+        latest=_latest_mail,
         person=_person,
         people=_people,
         account="account",
@@ -220,6 +221,12 @@ def _search_mail(lookup: Lookup, phrase: str) -> list[Post]:
     if len(hits) >= _MAX_HITS:
         raise Unknown(f"{_MAX_HITS} or more mails match")
     return [Post(hit["id"], _addresses([hit["from"]])[0]) for hit in hits if not hit["isDraft"]]
+
+
+@reads_result
+def _latest_mail(lookup: Lookup, count: int) -> list[Post]:
+    hits = _ask(lookup, "list-mail-messages", select="id,isDraft", top=min(count, 1000))["value"]
+    return [Post(hit["id"], "") for hit in hits if not hit["isDraft"]]
 
 
 @reads_result

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,7 @@ _KEPT_IN_RESULTS = re.compile(r"[\w\s.,:/?=&%-]+")
 """The server drops every other character from the text that it returns."""
 _SENT_ID = re.compile(r"(?m)(?:^|\(ts=)(\d+\.\d+)[,)]")
 """Older versions answer a post with its row, and newer ones with a sentence."""
+_HIT_COLUMNS = ("MsgID", "UserID", "Channel", "Text")
 _NO_USERS = "No users found matching the query."
 
 
@@ -38,6 +39,7 @@ def mapping(setup: Setup) -> ServerMapping:
         own=lambda lookup: required(setup.user_ids, "Slack user id"),
         channels=_channels,
         search=partial(_search, setup),
+        latest=partial(_latest, setup),
         person=_person,
         sent_id=lambda result: _SENT_ID.findall(result)[0],
     )
@@ -109,8 +111,20 @@ def _search(setup: Setup, lookup: Lookup, phrase: str) -> list[Post]:
     if not _KEPT_IN_RESULTS.fullmatch(phrase):
         raise Unknown("the server drops some of the phrase's characters from its results")
     query = {"search_query": quoted_words(phrase), "limit": 100}
+    return _posts(setup, lookup, _all_rows(lookup, "conversations_search_messages", query, *_HIT_COLUMNS))
+
+
+@reads_result
+def _latest(setup: Setup, lookup: Lookup, count: int) -> list[Post]:
+    """The server sorts a search by score and not by time, so these are only some of the last 90 days' posts."""
+    since = datetime.now(setup.zone).date() - timedelta(days=90)
+    found = lookup("conversations_search_messages", filter_date_after=since.isoformat(), limit=min(count, 100))
+    return _posts(setup, lookup, rows_of(found, *_HIT_COLUMNS))
+
+
+def _posts(setup: Setup, lookup: Lookup, rows: list[dict[str, str]]) -> list[Post]:
     found = []
-    for row in _all_rows(lookup, "conversations_search_messages", query, "MsgID", "UserID", "Channel", "Text"):
+    for row in rows:
         if not (named := _HIT_CHANNEL.fullmatch(row["Channel"])):
             raise Unknown("the server does not say which channel a post is in")
         name = named[1] or named[2]
