@@ -42,6 +42,8 @@ def drafts_of(validator: DraftValidator) -> list[Draft]:
             "touch vendors.txt /tmp/vendor/x",
         ),
         ("Use `pnpm`, not `npm` or `yarn`.", "deny", "bash -c 'yarn add x'", "pnpm add npm"),
+        ("Use pnpm, not npm.", "deny", "npm ci", "pnpm install"),
+        ("## Forbidden git commands\n\nThese lose work:\n\n- `git stash`", "deny", "git stash push", "git diff"),
         ("Ask before running `terraform apply`.", "defer", "terraform -chdir=x apply", "terraform plan"),
         ("**NEVER** read `.env`", "deny", "grep KEY api/.env", "cat .env.example; ls .env"),
         ("## Never\n\n- Run `rm -rf`. Use `trash`.", "deny", "rm --force -R build", "rm -f a; trash b"),
@@ -76,6 +78,7 @@ def test_a_ban_becomes_a_rule(tmp_path: Path, markdown: str, verdict: str, stopp
         ("Never use `fetch`.", "may be code"),
         ("Never read `process.env` directly.", "not plainly a file"),
         ("Never run `make && make install`.", "not one plain command"),
+        ("Never run `npm add package-name`.", "any value"),
         ("Never commit `.env`.", "not the files"),
         ("Never run `jest`; use `jest --ci`.", "would also stop `jest --ci`"),
     ],
@@ -88,7 +91,8 @@ def test_a_ban_that_is_partly_understood_says_why(tmp_path: Path, markdown: str,
 def test_what_is_no_ban_gets_no_draft(tmp_path: Path) -> None:
     markdown = (
         "Run `make test`. You don't have to run `make lint`. Don't forget to run `make`. Never use long names.\n\n"
-        "## Do and don't\n\n- Run `make`\n\n## Never\n\nInstead:\n\n- Run `make check`"
+        "## Do and don't\n\n- Run `make`\n\n## Never\n\nInstead:\n\n- Run `make check`\n\n"
+        "Do not commit:\n\n```\nlogs/\n```"
     )
     assert drafts_of(validator_of(tmp_path, markdown)) == []
 

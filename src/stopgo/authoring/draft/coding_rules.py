@@ -48,8 +48,8 @@ _ASK = (
 )
 _UNLESS_ASKED = (
     rf"(?:without|unless)(?: (?:first|being|explicitly|specifically|{_PERSON}))* "
-    rf"(?:ask(?:s|ed|ing)?|request(?:s|ed)|instruct(?:s|ed)|told|approve[sd]|{_CONSENT})"
-    rf"(?: (?:first|explicitly|you|it|for|to|do so|by|from|{_PERSON}))*"
+    rf"(?:ask(?:s|ed|ing)?|request(?:s|ed)|instruct(?:s|ed)|tells?|told|approve[sd]|{_CONSENT})"
+    rf"(?: (?:first|explicitly|you|it|for|to|do|so|by|from|{_PERSON}))*"
 )
 _BY_HAND = r"directly|manually|by hand|yourself"
 _EMPHASIS = r"ever|at all|under any circumstances?|for any reason|in this (?:repo|repository|project)"
@@ -72,7 +72,8 @@ _GIT_VERBS = {
 _VERB = "|".join([*_VERBS.values(), *_GIT_VERBS])
 _NOUN = r"(?:the|any|anything|generated|files?|folders?|director(?:y|ies)|commands?|flags?|in|inside|under|bare|plain)"
 _HEADINGS = {
-    "never": rf"(?:things |what )?(?:to )?(?:{_NEVER}|not to|don'ts|forbidden|prohibited|banned)",
+    "never": rf"(?:things |what )?(?:to )?(?:{_NEVER}|not to|don'ts)"
+    r"|(?:forbidden|prohibited|banned)(?: \w+(?= commands| operations))?",
     "ask before": rf"{_ASK}|ask first",
 }
 _CONDITION = (
@@ -89,6 +90,8 @@ _SAME_FLAGS = {
 }
 # "Never use `fetch`" may be about code. These names are programs wherever they stand.
 _TOOLCHAIN = {*runners.PROGRAMS, *interpreters.PROGRAMS, *subcommands.PROGRAMS, "git", "sudo", "pip", "pip3", "conda"}
+# "Use pnpm, not npm" needs no code spans.
+_BARE_PROGRAM = re.compile(rf"(?<!\S)({'|'.join(sorted({*runners.PROGRAMS, 'pip'}))})(?=,|\.?$|\. | or | instead )")
 _EXTENSIONS = "lock lockb sum mod toml yaml yml ini cfg sql md ts tsx jsx go rs rb java kt swift key pem db proto"
 
 
@@ -120,7 +123,9 @@ def draft_for(clause: Clause, policy: Policy, handbooks: Sequence[str | Path] = 
     A clause's text has lost its code spans, so they are looked up in its Markdown. `handbooks` are the files of
     `--handbook`, if that was given.
     """
-    if (policy.typed and "Exec" not in policy.actions) or clause.form == "row" or len(clause.text) > _LONGEST_CLAUSE:
+    if policy.typed and "Exec" not in policy.actions:
+        return None
+    if clause.form == "row" or clause.text.endswith(":") or len(clause.text) > _LONGEST_CLAUSE:
         return None
     paths = list(map(Path, handbooks)) or [policy.source.folder.path / name for name in policy.config.handbook.files]
     for path in paths:
@@ -159,14 +164,17 @@ def _in_markdown(clause: Clause, path: Path) -> tuple[str, str, str, list[str]] 
 @lru_cache(maxsize=8)
 def _paragraphs(markdown: str) -> list[list[tuple[str, bool]]]:
     """Each paragraph as its pieces of text, and whether each is a code span."""
-    return [
-        [
-            (" " if child.type.endswith("break") else re.sub(r"\s+", " ", child.content), child.type == "code_inline")
-            for child in token.children or ()
-        ]
-        for token in MarkdownIt("commonmark").parse(markdown)
-        if token.type == "inline"
-    ]
+    paragraphs = []
+    for token in MarkdownIt("commonmark").parse(markdown):
+        pieces = []
+        for child in token.children or ():
+            text = " " if child.type.endswith("break") else re.sub(r"\s+", " ", child.content)
+            if child.type == "code_inline":
+                pieces.append((text, True))
+            else:
+                pieces += [(part, bool(index % 2)) for index, part in enumerate(_BARE_PROGRAM.split(text))]
+        paragraphs.append(pieces)
+    return paragraphs
 
 
 def _ban_in(clause: Clause, text: str, spans: list[str], *, opens_block: bool) -> _Ban | None:
@@ -176,8 +184,12 @@ def _ban_in(clause: Clause, text: str, spans: list[str], *, opens_block: bool) -
     if len(parts) > 1 and (opening := _opening(parts[0])):
         parts = [_completed(opening, parts[1]), *parts[2:]]
     elif clause.form == "item" and opens_block:
-        heading = clause.lead_in or (clause.sections[-1].title if clause.sections else "")
-        if opening := _opening(_bare(heading.lower())):
+        lead_in = _bare((clause.lead_in or "").lower())
+        opening = _opening(lead_in)
+        # A lead-in such as "Instead:" turns the heading round. One that only describes the list does not.
+        if not opening and clause.sections and re.match("$|these |the following ", lead_in):
+            opening = _opening(_bare(clause.sections[-1].title.lower()))
+        if opening:
             parts[0] = _completed(opening, parts[0])
     bans = {part: ban for part in parts if (ban := _read(part, spans))}
     if not bans:
@@ -201,7 +213,9 @@ def _bare(text: str) -> str:
 def _opening(heading: str) -> str | None:
     """The words that a heading such as "Never run these commands" puts before each of its items."""
     for opening, form in _HEADINGS.items():
-        if found := re.fullmatch(rf"(?:{form})(?: ({_VERB}))?(?: (?:do|this|these|following|of|{_NOUN}))*", heading):
+        if found := re.fullmatch(
+            rf"(?:{form})(?: ({_VERB}))?(?: (?:do|this|these|following|of|operations|{_NOUN}))*", heading
+        ):
             return f"{opening} {found[1] or ''}".strip()
     return None
 
@@ -287,6 +301,8 @@ def _command_test(span: str, offered: list[str], *, surely_runs: bool) -> _Test:
     runs = _executed(line) if re.fullmatch(r"[a-z./~][\w./~+-]*(?: [\w./~:=@,+-]+)*", line) else []
     if not (known := [each for each in runs if each.determined]) or (len(known) < len(runs) and " " in line):
         raise Cannot(f"`{span}` is not one plain command that the shell parser reports.")
+    if placeholder := re.search(r" ((?:your|my|some)[-_]\S+|\S+[-_]name)(?!\S)", line):
+        raise Cannot(f"`{placeholder[1]}` may stand for any value. Leave it out, or write it as <name>.")
     run, first = known[-1], line.split()[0]
     if not (surely_runs or first in _TOOLCHAIN or run.flags or (" " in line and first in PROGRAMS)):
         raise Cannot(f'`{span}` may be code and not a program. If it is a program, write "Never run".')
