@@ -9,6 +9,7 @@ from stopgo.authoring.survey.records import propose_records
 from stopgo.authoring.survey.sheets import SheetTable, tables_in
 from stopgo.authoring.survey.values import FoundRecord, Survey, Unread
 from stopgo.core.errors import StopgoError, Unclear, Unknown
+from stopgo.core.text import visible
 from stopgo.gate.effects.workspace import MAX_NAMES, read_file
 from stopgo.parsers.memo import remembering
 from stopgo.parsers.tables import is_table
@@ -62,4 +63,7 @@ def _listed(root: Path) -> tuple[list[str], list[Unread]]:
         files += [str(here / name) for name in names if not name.startswith((".", "~$"))]
         if len(files) > MAX_NAMES:
             raise StopgoError(f"{root} has over {MAX_NAMES:,} files. Name the folder that the agent works in.")
-    return sorted(files), unread
+    # A name that is not UTF-8 cannot be written in TOML.
+    odd = [path for path in files if path != path.encode(errors="replace").decode()]
+    unread += [Unread(visible(path), "Its name is not UTF-8. Rename it.") for path in odd]
+    return sorted(set(files) - set(odd)), unread
