@@ -36,6 +36,7 @@ _PERSONAL_WORDS = _SECRET_WORDS | {
 _PLACEHOLDER = re.compile(r"\W*|n/?a|none|tbd", re.IGNORECASE)
 _ID = re.compile(r"(?=\S*\d)[\w#][\w#./-]{0,39}")
 _FIGURE = re.compile(r"\W*(?:[A-Z]{3} ?)?\W*\d[\d\s.,']*(?:[A-Z]{3})?[^\w%]*")
+_TOO_TELLING = re.compile(r"@|\d{3}|.{61}")
 _CURRENCY = re.compile(r"[$£€¥₹]|\b(?:USD|EUR|GBP)\b")
 _DATE = re.compile(rf"(?:\w+day,? )?(?:\d|(?:{MONTH})\b).{{5,32}}", re.IGNORECASE)
 _CLOCK = re.compile(r"\d:\d\d")
@@ -94,7 +95,7 @@ class Column:
         if kind != "text" and not self.cells:
             notes.append("typed by its name alone")
         if misfits:
-            notes.append(f"{misfits:,} of {min(self.filled, MAX_TYPED):,} cells are no {kind}")
+            notes.append(f"{misfits:,} of {self.filled - len(self.cells[MAX_TYPED:]):,} cells do not fit")
         if self.unreadable:
             notes.append(f"{self.unreadable:,} of {len(self.texts):,} cells cannot be computed or read")
         return "; ".join(notes)
@@ -118,12 +119,12 @@ class Column:
     def values(self) -> tuple[str, ...]:
         """Its values, with the most frequent first, if it has only a few and they describe no one person."""
         counts = Counter(filter(None, self.texts))
-        is_short = all(len(text) <= 60 and not re.search(r"@|\d{3}", text) for text in counts)
-        is_kind = self.is_state or bool(self.words & _KIND_WORDS)
-        repeats = len(counts) > 1 and counts.total() >= 2 * len(counts) and not self.words & _PERSONAL_WORDS
-        if self.type != "text" or len(counts) > MAX_VALUES or not is_short or not (is_kind or repeats):
+        shown = tuple(text for text, _ in counts.most_common(MAX_VALUES) if not _TOO_TELLING.search(text))
+        if self.type != "text" or self.words & _PERSONAL_WORDS:
             return ()
-        return tuple(text for text, _ in counts.most_common())
+        if self.is_state or self.words & _KIND_WORDS:  # A few misspellings must not hide the usual values.
+            return shown if sum(counts[text] for text in shown) >= MOST * counts.total() else ()
+        return shown if 1 < len(shown) == len(counts) <= counts.total() / 2 else ()
 
     @cached_property
     def _typed(self) -> tuple[FieldType, int]:
@@ -132,9 +133,8 @@ class Column:
         for kind in self._likely_types():
             fitting = sum(_fits(kind, cell) for cell in tried)
             if fitting >= MOST * len(tried):
-                return kind, min(self.filled, MAX_TYPED) - fitting if len(self.cells) <= MAX_TYPED else len(
-                    tried
-                ) - fitting
+                placeholders = self.filled - len(self.cells)
+                return kind, len(tried) - fitting + placeholders
         return "text", 0
 
     def _likely_types(self) -> list[FieldType]:
@@ -159,10 +159,11 @@ class Column:
 
     @property
     def _has_codes(self) -> bool:
-        """Digits with a leading zero, or always the same large number of them, are no quantity."""
+        """A leading zero shows a code. So does one fixed width, if that is large or some values have letters."""
         texts = list(map(text_of, self.cells))
-        is_one_width = len(set(map(len, texts))) == 1 and len(texts[0]) > 6 and all(map(str.isdecimal, texts))
-        return is_one_width or any(re.fullmatch(r"0\d+", text) for text in texts)
+        is_one_width = len(set(map(len, texts))) == 1 and all(map(str.isalnum, texts))
+        is_fixed = is_one_width and (len(texts[0]) > 6 or not all(map(str.isdecimal, texts)))
+        return is_fixed or any(re.fullmatch(r"0\d+", text) for text in texts)
 
     def _share(self, holds: Callable[[str], bool]) -> float:
         tried = self.cells[:MAX_TYPED]

@@ -33,10 +33,14 @@ def survey_servers(systems: LiveSystems) -> Survey:
     unread: list[Unread] = []
 
     def ask(service: Service, what: str, read: Callable[[], Iterable[T]]) -> list[T]:
+        systems.refused.clear()
         try:
             return list(read())
         except (Unclear, Unknown) as error:
-            unread.append(Unread(f"the {service.medium} server's {what}", f"{str(error).rstrip('.')}."))
+            cause = f"{str(error).rstrip('.')}."
+            for tool in systems.refused:
+                cause = f"`{tool}` may have a side effect. If it has none, set `side_effect = false` for that lookup."
+            unread.append(Unread(f"the {service.medium} server's {what}", cause))
             return []
 
     channels: list[Channel] = []
