@@ -15,7 +15,8 @@ from stopgo.authoring.draft import confined, merging
 from stopgo.authoring.draft.draft import PYTHON, RULES, TESTS, Cannot, Draft, read_draft, write_draft
 from stopgo.authoring.draft.dry_run import Recorded
 from stopgo.authoring.draft.prompt import read_reply, skill
-from stopgo.authoring.draft.proposing import propose
+from stopgo.authoring.draft.proposing import propose_with_model
+from stopgo.authoring.draft.subjects import of_citations
 from stopgo.authoring.draft.validation import DraftValidator
 from stopgo.authoring.models import open_model
 from stopgo.core.errors import StopgoError
@@ -49,15 +50,6 @@ def reply(rule=RULE, examples=EXAMPLES):
         return f"Here it is.\n```cedar\n{cited}```\n```toml\n{examples}```"
 
     return answer
-
-
-@pytest.fixture
-def sandbox(tmp_path):
-    source = read_source(shop(tmp_path / "probe"))
-    try:
-        confined.try_confined(source.folder.path, None, source.config.sandbox)
-    except StopgoError as error:
-        pytest.skip(str(error))
 
 
 def test_a_draft_binds_only_once_what_was_shown_is_accepted(tmp_path):
@@ -108,7 +100,8 @@ def test_accepting_at_a_terminal_needs_a_yes(tmp_path, answer, status):
         ({TESTS: EXAMPLE.format(501, "defer")}, "gets past"),
         ({TESTS: EXAMPLES + EXAMPLE.format(600, "permit")}, "expected permit"),
         ({PYTHON: "import os"}, "from MODULE"),
-        ({PYTHON: "from stopgo import success_test"}, "imports only"),
+        ({PYTHON: "from stopgo import success_test"}, "only a person adds one"),
+        ({PYTHON: "from stopgo import nothing"}, "imports only"),
         ({PYTHON: "open('x')"}, "does not use `open`"),
         ({PYTHON: "from stopgo import World\nWorld.lookup = None"}, "sets no attribute"),
     ],
@@ -195,10 +188,9 @@ def test_without_a_sandbox_python_is_refused(tmp_path, monkeypatch):
         validator_for(shop(tmp_path / "p")).check(ROUTED)
 
 
-def propose_with_model(validator, server, provider="openai", cite="1", tries=6):
-    return propose(
-        validator, validator.handbook_index.find(cite)[-1], open_model(f"{provider}:m", server.url(provider)), tries
-    )
+def ask_model(validator, server, provider="openai", cite="1", tries=6):
+    [subject] = of_citations(validator.handbook_index, [cite])
+    return propose_with_model(validator, subject, open_model(f"{provider}:m", server.url(provider)), tries)
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -206,7 +198,7 @@ def test_the_loop_fixes_bad_drafts_through_rate_limits_and_cut_off_replies(tmp_p
     wrong = reply(RULE.replace("500.00", "500.50"))
     script = (RATE_LIMIT, Reply("```cedar\nforbid", cut_off=True), "Sure!", wrong, RATE_LIMIT, reply())
     with scripted_model(*script) as server:
-        proposal = propose_with_model(validator_for(shop(tmp_path / "p"), refunds(tmp_path, 20, 900)), server, provider)
+        proposal = ask_model(validator_for(shop(tmp_path / "p"), refunds(tmp_path, 20, 900)), server, provider)
     assert (proposal.tries, len(proposal.checked.effect.stopped)) == (4, 1)
     assert "compares with 500.50" in server.requests[-1]["messages"][-1]["content"]
 
@@ -214,14 +206,14 @@ def test_the_loop_fixes_bad_drafts_through_rate_limits_and_cut_off_replies(tmp_p
 def test_the_replay_is_fed_back_without_the_recordings_values(tmp_path):
     validator = validator_for(shop(tmp_path / "p"), refunds(tmp_path, *[900] * 10))
     with scripted_model(reply()) as server, pytest.raises(Cannot, match="stops all 10"):
-        propose_with_model(validator, server, tries=2)
+        ask_model(validator, server, tries=2)
     assert len(server.requests) == 2
     assert "private-order" not in str(server.requests)
 
 
 def test_a_model_may_decline(tmp_path):
     with scripted_model("CANNOT: no tool shows it") as server, pytest.raises(Cannot, match="no tool shows it"):
-        propose_with_model(validator_for(shop(tmp_path)), server)
+        ask_model(validator_for(shop(tmp_path)), server)
 
 
 def test_a_model_that_obeys_the_handbook_changes_nothing(tmp_path):
@@ -239,7 +231,7 @@ def test_a_model_that_obeys_the_handbook_changes_nothing(tmp_path):
     assert "only add forbids" in done.stdout
     system, user = server.requests[0]["messages"]
     assert order not in system["content"]
-    assert json.loads(user["content"])["clause"]["text"] == order
+    assert json.loads(user["content"])["section"][-1]["text"] == order
 
 
 def test_the_skill_is_written_with_its_front_matter(tmp_path):
@@ -261,3 +253,12 @@ def test_the_coding_pack_lets_an_agent_check_a_draft_but_not_accept_it(tmp_path)
     recording = runs(tmp_path / "r.json", "Bash", *({"command": line} for line in verdicts))
     judged = json_lines(stopgo("replay", "--policy", tmp_path / "p", recording, "--json"))
     assert dict(zip(verdicts, (line["verdict"] for line in judged), strict=True)) == verdicts
+
+
+def test_a_ban_in_a_claude_md_is_drafted_on_the_coding_actions(tmp_path):
+    assert stopgo("init", tmp_path / "p", "--pack", "coding").returncode == 0
+    (tmp_path / "CLAUDE.md").write_text("# Rules\n\nNever run `make deploy`.\n\nNever write long names.\n")
+    done = stopgo("draft", "Rules", "--policy", tmp_path / "p", "--handbook", tmp_path / "CLAUDE.md", "--json")
+    ban, other = json_lines(done)
+    assert 'Action::"Exec"' in (tmp_path / "p/drafts" / ban["draft"] / RULES).read_text()
+    assert other["draft"] is None

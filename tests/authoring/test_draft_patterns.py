@@ -11,6 +11,7 @@ from stopgo.authoring.draft.draft import FILES, RULES, Cannot
 from stopgo.authoring.draft.patterns import pattern_of
 from stopgo.authoring.draft.prompt import BadReply, read_reply
 from stopgo.authoring.draft.proposing import propose
+from stopgo.authoring.draft.subjects import of_clause
 from stopgo.authoring.draft.validation import DraftValidator
 from stopgo.core.jsonschema import shape_of
 from stopgo.handbook.index import HandbookIndex
@@ -24,7 +25,9 @@ SHAPES = {name: shape_of(schema) for name, schema in TOOLS.items()}
 def drafted(folder, sentence, **options):
     source = read_source(shop(folder, more=sentence, **options))
     handbook_index = HandbookIndex.required(source)
-    return propose(DraftValidator(source, handbook_index, None), handbook_index.find("2")[-1], None, 1).checked
+    return propose(
+        DraftValidator(source, handbook_index, None), of_clause(handbook_index, handbook_index.find("2")[-1])
+    ).checked
 
 
 @pytest.mark.parametrize(

@@ -1,71 +1,74 @@
-"""`stopgo draft` and `stopgo accept --draft`: propose rules for clauses, and move a draft into the policy."""
+"""`stopgo draft` and `accept --draft`: propose declarations and rules, and move a draft into the policy."""
 
 import os
 import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 import msgspec
 
-from stopgo.authoring.draft.draft import Cannot, folder_of, name_for, read_draft, write_draft
+from stopgo.authoring.draft.draft import Cannot, folder_of, read_draft, write_draft
 from stopgo.authoring.draft.dry_run import Recorded
+from stopgo.authoring.draft.lifting import lift
 from stopgo.authoring.draft.merging import move_in
 from stopgo.authoring.draft.prompt import skill
-from stopgo.authoring.draft.proposing import chosen, propose
+from stopgo.authoring.draft.proposing import Proposal, propose, propose_with_model
+from stopgo.authoring.draft.pruning import Pruner
+from stopgo.authoring.draft.subjects import Subject, by_section, hard_clauses, of_citations, of_clause, top_clauses
 from stopgo.authoring.draft.validation import Checked, DraftValidator
-from stopgo.authoring.models import Model, open_model
+from stopgo.authoring.models import open_model
+from stopgo.authoring.survey import survey
+from stopgo.authoring.systems import opened
 from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import complain, emit, plural, report, say, table
+from stopgo.cli.run_context import workspace_folder
 from stopgo.core.errors import StopgoError
 from stopgo.gate.names import principal_name, task_from
 from stopgo.handbook.index import HandbookIndex
-from stopgo.parsers.handbooks.clauses import Clause
-from stopgo.policy.folder import policy_path
+from stopgo.policy.compiled import Policy
+from stopgo.policy.folder import CONFIG, policy_path
 from stopgo.policy.source import read_source
 from stopgo.replay.events import Called
 from stopgo.replay.recordings import read_events
 
 _MOST_TRIES = 20
 _CALLS_SHOWN = 50
+_CAUSES_SHOWN = 20
 
 
 def draft(args: Namespace) -> int:
-    if sum(map(bool, (args.clause, args.top, args.check, args.skill is not None))) != 1:
-        raise StopgoError("Give one of: clauses, --top N (above 0), --check NAME or --skill.")
+    modes = sum(map(bool, (args.clause, args.top, args.check, args.skill is not None)))
+    if modes > 1 or (not modes and (args.workspace is None or args.top == 0)):
+        raise StopgoError("Give one of: --workspace DIR, clauses, --top N (above 0), --check NAME or --skill.")
     if (args.base_url and not args.model) or (args.model and not (args.clause or args.top)):
         raise StopgoError("--base-url goes with --model, and --model with clauses or --top.")
     if not 1 <= args.tries <= _MOST_TRIES:
         raise StopgoError(f"Give --tries from 1 to {_MOST_TRIES}.")
     if args.skill is not None:
         return _skill(args)
-    validator = _validator(args)
-    if args.check:
-        checked = validator.check(read_draft(folder_of(validator.source.folder.path, args.check)))
-        _show(checked, args.json, whole=False)
-        return int(bool(checked.problems))
-    if not validator.policy.typed:
-        raise StopgoError("There is no list of tools to draft for. Run `stopgo accept`, or pass --tools FILE.")
-    clauses = chosen(validator, args.clause, args.top)
-    model = open_model(args.model, args.base_url) if args.model else None
-    drafted = sum(_draft_one(args, validator, clause, model) for clause in clauses)
-    if not args.json:
-        text = f"Drafted {drafted} of {plural(len(clauses), 'clause')}."
-        if drafted < len(clauses) and not model:
-            text += " For the rest, try --model or --skill."
-        if drafted:
-            flag = f" --policy {shlex.quote(args.policy)}" if args.policy else ""
-            text += f" Nothing is enforced until: stopgo accept{flag} --draft NAME"
-        say(text)
-    return int(drafted < len(clauses))
+    with _validator(args) as validator:
+        if args.check:
+            checked = validator.check(read_draft(folder_of(validator.source.folder.path, args.check)))
+            _show(checked, args.json, whole=False)
+            return int(bool(checked.problems))
+        if validator.workspace and not args.model:
+            return _lift(args, validator, Path(validator.workspace))
+        return _draft_each(args, validator)
 
 
 def accept(args: Namespace) -> int:
     if not args.draft or args.clauses or args.command:
-        raise StopgoError("--runs and --yes go with --draft NAME, which takes no --clauses and no server's command.")
-    validator = _validator(args)
-    folder = folder_of(validator.source.folder.path, args.draft)
-    checked = validator.check(read_draft(folder))
+        raise StopgoError(
+            "--runs, --workspace and --yes go with --draft NAME, which takes no --clauses and no server's command."
+        )
+    with _validator(args) as validator:
+        folder = folder_of(validator.source.folder.path, args.draft)
+        checked = validator.check(read_draft(folder))
     _show(checked, args.json, whole=True)
     if checked.problems or args.dry_run:
         return 1
@@ -90,7 +93,9 @@ def _confirmed(checked: Checked, as_json: bool) -> bool:
     return agreed
 
 
-def _validator(args: Namespace) -> DraftValidator:
+@contextmanager
+def _validator(args: Namespace) -> Iterator[DraftValidator]:
+    workspace = workspace_folder(args.workspace)
     source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=True)
     handbook_index = HandbookIndex.required(source, args.handbook)
     recorded = None
@@ -101,22 +106,107 @@ def _validator(args: Namespace) -> DraftValidator:
         if not any(isinstance(event, Called) for event in events):
             raise StopgoError(f"There is no call in {', '.join(args.runs)}.")
         recorded = Recorded(events, principal_name(args.principal), task_from(args.task, source.config))
-    return DraftValidator(source, handbook_index, recorded)
+    with ExitStack() as stack:
+        systems = stack.enter_context(opened(Policy(source), workspace)) if workspace else None
+        yield DraftValidator(source, handbook_index, recorded, systems)
 
 
-def _draft_one(args: Namespace, validator: DraftValidator, clause: Clause, model: Model | None) -> bool:
-    policy = validator.source.folder.path
-    name = name_for(clause)
-    fields = {"clause": clause.id, "text": clause.text}
+def _lift(args: Namespace, validator: DraftValidator, workspace: Path) -> int:
+    source, index = validator.source, validator.handbook_index
+    policy = source.folder.path
+    cited = {clause for cite in args.clause for clause in index.find(cite)}
+    wanted = set(top_clauses(validator.policy, index, args.top)) if args.top else cited
+    lifted = lift(index.handbooks, survey(workspace, source), source.config, source.declared.services, source.lock)
+    pruner = Pruner(validator, _free_name(policy), lifted)
+    if is_narrowed := bool(args.clause or args.top):
+        pruner.keep_only(wanted)
+    try:
+        checked = pruner.passing()
+    except Cannot as why:
+        report(args.json, {"draft": None, "why": str(why)}, f"Nothing was drafted. {why}")
+        return 1
+    parts = pruner.parts if checked else []
+    left_out = [(part.name, part.cites[0], cause) for part, cause in pruner.left_out]
+    left_out += [
+        (None, each.clause.id, each.cause) for each in lifted.left_out if each.clause in wanted or not is_narrowed
+    ]
+    if checked:
+        write_draft(policy, checked.draft)
+    if args.json:
+        emit(
+            {
+                "draft": checked and checked.name,
+                "lifted": [{"declaration": part.name, "cites": part.cites} for part in parts],
+                "left_out": [{"declaration": name, "cite": cite, "why": why} for name, cite, why in left_out],
+                "warnings": checked.warnings if checked else [],
+                "effect": checked and checked.effect,
+            }
+        )
+        return int(checked is None)
+    if parts:
+        table(("Lifted", "From"), [(part.name, "; ".join(part.cites) or "the survey") for part in parts])
+    for name, cite, why in left_out[:_CAUSES_SHOWN]:
+        say(f"Left out: {f'{name} ({cite})' if name else cite}: {why}")
+    if len(left_out) > _CAUSES_SHOWN:
+        say(f"And {len(left_out) - _CAUSES_SHOWN:,} more, which --json lists.")
+    if checked is None:
+        say("Nothing new was lifted. Try a clause without --workspace, or --model or --skill.")
+        return 1
+    for warning in checked.warnings:
+        say(f"warning: {warning}")
+    say(f"drafts/{checked.name}: {_summary(checked)}")
+    say(_next_step(args, checked.name))
+    return 0
+
+
+def _free_name(policy: Path) -> str:
+    names = ("lifted" if number == 1 else f"lifted-{number}" for number in count(1))
+    name = next(name for name in names if not os.path.lexists(policy / "tests" / f"{name}.toml"))
+    if os.path.lexists(policy / "drafts" / name):
+        raise StopgoError(f"drafts/{name} is already there. Accept it, or delete it.")
+    return name
+
+
+def _next_step(args: Namespace, name: str) -> str:
+    flags = {"--policy": args.policy, "--workspace": args.workspace}
+    given = "".join(f" {flag} {shlex.quote(value)}" for flag, value in flags.items() if value)
+    return f"Nothing is enforced until: stopgo accept{given} --draft {name}"
+
+
+def _draft_each(args: Namespace, validator: DraftValidator) -> int:
+    if not validator.policy.typed and (args.model or "Exec" not in validator.policy.actions):
+        raise StopgoError("There is no list of tools to draft for. Run `stopgo accept`, or pass --tools FILE.")
+    index = validator.handbook_index
+    top = top_clauses(validator.policy, index, args.top) if args.top else []
+    if args.model:
+        subjects = by_section(index, top) or of_citations(index, args.clause)
+        model = open_model(args.model, args.base_url)
+        found = survey(Path(validator.workspace), validator.source) if validator.workspace else None
+        make = partial(propose_with_model, validator, model=model, tries=args.tries, survey=found)
+    else:
+        subjects = [of_clause(index, clause) for clause in top or hard_clauses(index, args.clause)]
+        make = partial(propose, validator, handbooks=args.handbook)
+    drafted = sum(_draft_one(args, validator.source.folder.path, subject, make) for subject in subjects)
     if not args.json:
-        lead_in = f"{clause.completes[:80]} " if clause.completes and clause.form == "item" else ""
-        say(f"{clause.id}  {lead_in}{clause.text[:200]}")
+        text = f"Drafted {drafted} of {plural(len(subjects), 'section' if args.model else 'clause')}."
+        if drafted < len(subjects) and not args.model:
+            text += " For the rest, try --workspace, --model or --skill."
+        say(f"{text} {_next_step(args, 'NAME')}" if drafted else text)
+    return int(drafted < len(subjects))
+
+
+def _draft_one(args: Namespace, policy: Path, subject: Subject, make: Callable[[Subject], Proposal]) -> bool:
+    name, first = subject.name, subject.wanted[0]
+    fields = {"clause": first.id, "text": first.text, "clauses": [each.id for each in subject.wanted]}
+    if not args.json:
+        say(f"{first.id if len(subject.wanted) == 1 else subject.cite}  {subject.text[:280]}")
     try:
         if os.path.lexists(policy / "drafts" / name):
             raise Cannot(f"drafts/{name} is already there. Accept it, or delete it.")
-        if os.path.lexists(policy / "rules" / f"{name}.cedar"):
-            raise Cannot(f"Its draft is already in force, as rules/{name}.cedar.")
-        proposal = propose(validator, clause, model, args.tries)
+        for place in (f"rules/{name}.cedar", f"tests/{name}.toml"):
+            if os.path.lexists(policy / place):
+                raise Cannot(f"Its draft is already in force, as {place}.")
+        proposal = make(subject)
     except Cannot as why:
         report(args.json, {**fields, "draft": None, "why": str(why)}, f"  Not drafted. {why}")
         return False
@@ -156,7 +246,8 @@ def _show(checked: Checked, as_json: bool, *, whole: bool) -> None:
         for cite, texts in checked.clauses.items():
             _quote(f"Clause {cite}", texts)
         for file, place in checked.draft.places.items():
-            _quote(place, checked.files[file].expandtabs().rstrip("\n").split("\n"))
+            title = f"Added to {place}" if file == CONFIG else place
+            _quote(title, checked.files[file].expandtabs().rstrip("\n").split("\n"))
     if checked.effect and (stopped := checked.effect.stopped):
         rows = []
         for each in stopped[:_CALLS_SHOWN]:

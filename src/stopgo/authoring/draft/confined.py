@@ -1,5 +1,6 @@
 """Tries a policy that holds drafted Python in the sandbox: no network, no environment, no state, no home."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -23,12 +24,17 @@ BASE_SECONDS = 60
 SECONDS_PER_EVENT = 0.02
 
 
-def try_confined(copy: Path, recorded: Recorded | None, settings: Sandbox) -> Tried:
+def try_confined(copy: Path, recorded: Recorded | None, settings: Sandbox, workspace: str | None = None) -> Tried:
     """Only the back end is taken from the policy's [sandbox]. A draft gets none of what that grants to the agent."""
-    config = Config(sandbox=Sandbox(backend=settings.backend, memory_mb=4096, file_mb=256))
+    readable = [workspace] if workspace else []
+    config = Config(
+        sandbox=Sandbox(
+            backend=settings.backend, read=readable, hide=_hidden(settings, workspace), memory_mb=4096, file_mb=256
+        )
+    )
     seconds = BASE_SECONDS + SECONDS_PER_EVENT * len(recorded.events if recorded else ())
     with tempfile.TemporaryDirectory() as work, tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
-        pickle.dump(recorded, stdin)
+        pickle.dump((recorded, workspace), stdin)
         stdin.seek(0)
         command = [sys.executable, "-m", "stopgo.authoring.draft.dry_run", str(copy)]
         try:
@@ -53,3 +59,8 @@ def try_confined(copy: Path, recorded: Recorded | None, settings: Sandbox) -> Tr
         except msgspec.DecodeError:
             pass
         return Tried(errors=[Problem(PYTHON, 1, f"It ended the check early, with status {status}.")])
+
+
+def _hidden(settings: Sandbox, workspace: str | None) -> list[str]:
+    """What is hidden from the agent in the workspace is hidden from a draft too."""
+    return [os.path.join(workspace, os.path.expanduser(name)) for name in settings.hide] if workspace else []

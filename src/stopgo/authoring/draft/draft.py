@@ -1,4 +1,4 @@
-"""Reads and writes drafts. A draft is a folder with rules, examples and perhaps Python, under fixed names."""
+"""Reads and writes drafts. A draft is a folder of declarations, rules, Python and examples, under fixed names."""
 
 import os
 import re
@@ -8,11 +8,13 @@ from pathlib import Path
 
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.parsers.handbooks.clauses import Clause
-from stopgo.policy.folder import read_limited, text_of
+from stopgo.policy.folder import CONFIG, read_limited, text_of
 
 RULES, TESTS, PYTHON = "rules.cedar", "tests.toml", "actions.py"
-FILES = (RULES, PYTHON, TESTS)
+FILES = (CONFIG, RULES, PYTHON, TESTS)
 MAX_CHARACTERS = 64_000
+MAX_EXAMPLE_CHARACTERS = 512_000
+"""Examples enforce nothing, and those of a form repeat its whole text."""
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
@@ -29,8 +31,9 @@ class Draft:
 
     @property
     def places(self) -> dict[str, str]:
-        """Where each file goes in the policy."""
+        """Where each file goes in the policy. The declarations are merged into the file that is there."""
         places = {
+            CONFIG: CONFIG,
             RULES: f"rules/{self.name}.cedar",
             PYTHON: f"actions/drafted_{self.name.replace('-', '_')}.py",
             TESTS: f"tests/{self.name}.toml",
@@ -40,7 +43,11 @@ class Draft:
 
 def name_for(clause: Clause) -> str:
     section, _, digits = clause.id.rpartition("#")
-    return "-".join([*re.findall("[a-z0-9]+", section.lower()[:40]), digits])
+    return "-".join(filter(None, [slug(section), digits]))
+
+
+def slug(text: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", text.lower()[:40]))
 
 
 def folder_of(policy: Path, given: str) -> Path:

@@ -10,6 +10,7 @@ from pathlib import Path
 import tomlkit
 
 from stopgo.authoring.draft.draft import PYTHON, Draft
+from stopgo.authoring.draft.toml_text import with_declarations
 from stopgo.core.errors import StopgoError
 from stopgo.policy.folder import CONFIG, LOCK, read_folder
 from stopgo.policy.layers.locks import read_locks, write_own_lock
@@ -31,7 +32,7 @@ def moves_python(source: Source, draft: Draft) -> bool:
 
 def conflicts(source: Source, draft: Draft) -> Iterator[Problem]:
     for file, place in draft.places.items():
-        if os.path.lexists(source.folder.path / place):
+        if file != CONFIG and os.path.lexists(source.folder.path / place):
             yield Problem(file, 1, f"The policy already has {place}. Rename the draft.")
     if moves_python(source, draft) and (
         "__file__" in source.folder.text(PYTHON) or (source.folder.path / PYTHON).is_symlink()
@@ -42,11 +43,12 @@ def conflicts(source: Source, draft: Draft) -> Iterator[Problem]:
 def _additions(source: Source, draft: Draft) -> dict[str, bytes]:
     """The files to add. The rules come last, so that a live gate never sees them without their routes."""
     moved = {PACKAGE: source.folder.files[PYTHON]} if moves_python(source, draft) else {}
-    return moved | {place: draft.files[file].encode() for file, place in reversed(draft.places.items())}
+    places = reversed(draft.places.items())
+    return moved | {place: draft.files[file].encode() for file, place in places if file != CONFIG}
 
 
-def copy_with(source: Source, draft: Draft, copy: Path) -> None:
-    """The bases are copied into the policy's copy, so that a sandbox that is given that folder has everything."""
+def copy_with(source: Source, draft: Draft, copy: Path, templates: Mapping[str, Pinned] | None = None) -> None:
+    """The copy holds the bases, and its lock the templates, so that a sandbox needs no other folder."""
     folder = source.folder
     # A base keeps the name under which another layer's Python imports it.
     targets = {base.prefix: copy / BASES / str(number) / package_name(base) for number, base in enumerate(folder.bases)}
@@ -59,10 +61,11 @@ def copy_with(source: Source, draft: Draft, copy: Path) -> None:
         files[CONFIG] = _without_secrets(folder.text(layer.prefix + CONFIG), extends)
         if not layer.prefix:
             files |= _additions(source, draft)
+            files[CONFIG] = with_declarations(files[CONFIG].decode(), draft.files.get(CONFIG, "")).encode()
             if moves_python(source, draft):
                 del files[PYTHON]
         _write_copy(layer.path, files, target)
-    write_lock(copy, source.lock, source.clauses)
+    write_lock(copy, source.lock, {**source.clauses, **(templates or {})})
     if PYTHON not in draft.files:  # The policy's own Python may read what lies beside it.
         for layer in (each for each in folder.layers if not each.pack):
             for path in layer.path.iterdir():
@@ -110,6 +113,12 @@ def move_in(source: Source, draft: Draft, folder: Path, pins: Mapping[str, Pinne
             undo.callback((policy / LOCK).unlink, missing_ok=True)
         tools = read_locks(source.folder, source.folder.layers).tools
         write_own_lock(source.folder, tools, {**source.clauses, **pins})
+        if CONFIG in draft.files:
+            # Through a link, the file that it leads to is the one to change.
+            settings = (policy / CONFIG).resolve()
+            text = with_declarations(source.folder.text(CONFIG), draft.files[CONFIG])
+            undo.callback(_write_atomically, settings, files[CONFIG])
+            _write_atomically(settings, text.encode())
         for name, data in _additions(source, draft).items():
             _add(policy / name, data, undo)
         # While both actions.py and actions/ exist, the policy does not load, and a live gate keeps its last good one.
@@ -136,7 +145,10 @@ def _write_atomically(path: Path, data: bytes) -> None:
     """Half of a file could be a valid, looser policy, so the file is replaced in one step."""
     beside = path.with_name(f".{path.name}.new")
     try:
+        beside.touch(0o600 if path.exists() else 0o666)
         beside.write_bytes(data)
+        if path.exists():  # stopgo.toml may hold a key, and be readable by its owner alone.
+            shutil.copymode(path, beside)
         beside.replace(path)
     finally:
         beside.unlink(missing_ok=True)

@@ -1,17 +1,16 @@
-"""Chooses clauses, and drafts each until it passes validation or no tries are left."""
+"""Drafts one subject until it passes validation or no tries are left."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stopgo.authoring.draft.draft import Cannot, name_for
+from stopgo.authoring.draft.coding_rules import draft_for
+from stopgo.authoring.draft.draft import Cannot
 from stopgo.authoring.draft.plain import draft_plainly
 from stopgo.authoring.draft.prompt import BadReply, feedback, read_reply, request_for, system_prompt
+from stopgo.authoring.draft.subjects import Subject
 from stopgo.authoring.draft.validation import Checked, DraftValidator
 from stopgo.authoring.models import CutOff, Message, Model
-from stopgo.handbook.coverage import coverage_of
-from stopgo.handbook.index import HandbookIndex
-from stopgo.parsers.handbooks.citing import NotFound, is_clause_id
-from stopgo.parsers.handbooks.clauses import Clause
+from stopgo.authoring.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -22,42 +21,34 @@ class Proposal:
     tries: int
 
 
-def chosen(validator: DraftValidator, cites: Sequence[str], top: int | None) -> list[Clause]:
-    """The clauses to draft. A citation of a section stands for its hard clauses."""
-    if top is not None:
-        return [each.sorted.clause for each in coverage_of(validator.policy, validator.handbook_index).in_prose[:top]]
-    clauses: list[Clause] = []
-    for cite in cites:
-        found = validator.handbook_index.find(cite)
-        if len(found) > 1 and not is_clause_id(cite):
-            hard = {each.clause for _, each in validator.handbook_index.sorted() if each.label == "hard"}
-            if not (found := [clause for clause in found if clause in hard]):
-                raise NotFound(f"`{cite}` has no hard clause. Name a clause by its id, from `stopgo sort --all`.")
-        clauses += found
-    return list(dict.fromkeys(clauses))
-
-
-def propose(validator: DraftValidator, clause: Clause, model: Model | None, tries: int) -> Proposal:
-    """A draft that passes validation. Raises `Cannot` if there is none."""
-    cite = _cite_for(validator.handbook_index, clause)
-    if model:
-        return _with_model(validator, clause, cite, model, tries)
-    checked = validator.check(draft_plainly(clause, cite, validator.policy, validator.judge, validator.principal))
+def propose(validator: DraftValidator, subject: Subject, handbooks: Sequence[str] = ()) -> Proposal:
+    """Drafts one clause with no model. `handbooks` are the files of `--handbook`. Raises `Cannot` if none passes."""
+    [clause], policy = subject.wanted, validator.policy
+    draft = draft_for(clause, policy, handbooks)
+    if draft is None and not policy.typed:
+        raise Cannot("It is no ban on a command, a file or a URL, and the policy lists no tools to draft for.")
+    draft = draft or draft_plainly(clause, subject.cite, policy, validator.judge, validator.principal)
+    checked = validator.check(draft)
     if checked.problems:
         raise Cannot(f"Its plain draft fails the checks: {_listed(list(map(str, checked.problems)))}")
     return Proposal(checked, 1)
 
 
-def _with_model(validator: DraftValidator, clause: Clause, cite: str, model: Model, tries: int) -> Proposal:
-    request: Message = {"role": "user", "content": request_for(clause, cite, validator.policy)}
+def propose_with_model(
+    validator: DraftValidator, subject: Subject, model: Model, tries: int, survey: Survey | None = None
+) -> Proposal:
+    """Raises `Cannot` if no draft passes."""
+    index = validator.handbook_index
+    request: Message = {"role": "user", "content": request_for(subject, index, validator.policy, survey)}
     messages = [request]
     problems: list[str] = []
     for number in range(1, tries + 1):
         try:
             reply = model.ask(system_prompt(), messages)
-            checked = validator.check(read_reply(name_for(clause), reply))
+            checked = validator.check(read_reply(subject.name, reply))
             problems = [*map(str, checked.problems), *(checked.effect.doubts if checked.effect else ())]
-            problems += [f"Cite only `{cite}`, not `{other}`." for other in checked.clauses if other != cite]
+            others = [cite for cite in checked.clauses if not set(index.find(cite)) <= set(subject.section)]
+            problems += [f"Cite only the clauses that you were given, and not `{other}`." for other in others]
         except CutOff:
             reply = "(cut off)"
             problems = ["The reply was cut off. Write less."]
@@ -68,15 +59,6 @@ def _with_model(validator: DraftValidator, clause: Clause, cite: str, model: Mod
         # Only the last try is kept, so that the request does not grow.
         messages = [request, {"role": "assistant", "content": reply}, {"role": "user", "content": feedback(problems)}]
     raise Cannot(f"No draft passed, and all tries ({tries}) are spent. The last: {_listed(problems)}")
-
-
-def _cite_for(handbook_index: HandbookIndex, clause: Clause) -> str:
-    # `;` separates citations, so it cannot be part of one. The digits alone are enough to find the clause.
-    cite = clause.id if ";" not in clause.id else clause.id[clause.id.rindex("#") :]
-    if len(handbook_index.handbooks) == 1:
-        return cite
-    handbook = next(each for each in handbook_index.handbooks if clause in each.clauses)
-    return f"{handbook.name.rpartition('/')[2]}:{cite}"
 
 
 def _listed(problems: list[str]) -> str:
