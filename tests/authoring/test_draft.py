@@ -257,8 +257,8 @@ def test_the_coding_pack_lets_an_agent_check_a_draft_but_not_accept_it(tmp_path)
 
 def test_a_ban_in_a_claude_md_is_drafted_on_the_coding_actions(tmp_path):
     assert stopgo("init", tmp_path / "p", "--pack", "coding").returncode == 0
-    (tmp_path / "CLAUDE.md").write_text("# Rules\n\nNever run `make deploy`.\n\nNever write long names.\n")
+    (tmp_path / "CLAUDE.md").write_text("# Rules\n\nNever run `make deploy`.\n\nNever run `make` on Fridays.\n")
     done = stopgo("draft", "Rules", "--policy", tmp_path / "p", "--handbook", tmp_path / "CLAUDE.md", "--json")
     ban, other = json_lines(done)
     assert 'Action::"Exec"' in (tmp_path / "p/drafts" / ban["draft"] / RULES).read_text()
-    assert other["draft"] is None
+    assert "on fridays" in other["why"]

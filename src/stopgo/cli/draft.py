@@ -122,11 +122,11 @@ def _lift(args: Namespace, validator: DraftValidator, workspace: Path) -> int:
         pruner.keep_only(wanted)
     try:
         checked = pruner.passing()
-    except Cannot as why:
-        report(args.json, {"draft": None, "why": str(why)}, f"Nothing was drafted. {why}")
+    except Cannot as error:
+        report(args.json, {"draft": None, "why": str(error)}, f"Nothing was drafted. {error}")
         return 1
     parts = pruner.parts if checked else []
-    left_out = [(part.name, part.cites[0], cause) for part, cause in pruner.left_out]
+    left_out: list[tuple[str | None, str, str]] = [(part.name, part.cites[0], cause) for part, cause in pruner.left_out]
     left_out += [
         (None, each.clause.id, each.cause) for each in lifted.left_out if each.clause in wanted or not is_narrowed
     ]

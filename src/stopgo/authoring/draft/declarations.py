@@ -82,7 +82,7 @@ def read_declarations(text: str, policy: Policy, handbook_index: HandbookIndex) 
     templates = _templates(config, source, toml, handbook_index)
     config = with_templates(config, toml, source.folder.path, templates, accepting=False)
     raise_any(check_declarations(config, toml))
-    added = [
+    added: list[Key] = [
         (table, name)
         for table in NAMED_TABLES
         for name in getattr(config, table)
