@@ -80,7 +80,7 @@ class LiveSystems:
     def _lookups(self) -> Lookups:
         policy = self.policy
         try:
-            servers = Servers.of(policy.config, policy.source.folder.path, self._command)
+            servers = Servers.of(policy.config, policy.source.folder.path, self._command, quiet=True)
             self._stack.callback(servers.close)
             servers.initialize(ClientInfo())
             servers.refresh_all(retry=False)

@@ -56,7 +56,7 @@ def discover_tools(config: Config, folder: Path, files: Sequence[str], command: 
             raise StopgoError(f"{file} has no tools. Add them, or leave it out.")
         found.add(tools, file)
     if command or not files:
-        servers = Servers.of(config, folder, command)
+        servers = Servers.of(config, folder, command, quiet=True)
         found.descriptions |= {name: str(tool.get("description") or "") for name, tool in servers.survey().items()}
         found.add(servers.tools(), "the server's list")
         found.asked |= {DEFAULT_SERVER} if command else set(config.servers)

@@ -37,13 +37,13 @@ def print_call(ledger: Ledger, call: CallRecord) -> None:
     for change in changes:
         _print_change(change)
     for reason in decision.reasons:
-        _print_reason(reason, f"{reason.verdict}, lifted by review" if decision.permitted else str(reason.verdict))
+        print_reason(reason, f"{reason.verdict}, lifted by review" if decision.permitted else str(reason.verdict))
     for reason in decision.observed:
-        _print_reason(reason, f"observed, would {reason.verdict}")
+        print_reason(reason, f"observed, would {reason.verdict}")
     for trail in trails_of(call.actions):
         _print_trail(trail)
     for action in call.actions:
-        _print_action(action)
+        print_action(action)
     for record in ledger.calls.screenings_of(call):
         _print_screening(record.body, record.payload or {})
 
@@ -54,9 +54,9 @@ def _print_screening(line: dict[str, Any], payload: dict[str, Any]) -> None:
     say(f"Its result was NOT {line['effect']}: this host cannot." if is_shown else f"Its result was {line['effect']}.")
     for key, effect in (("reasons", "fired"), ("observed", "observed, would fire")):
         for reason in msgspec.convert(payload.get(key, []), list[Reason]):
-            _print_reason(reason, effect)
+            print_reason(reason, effect)
     for action in msgspec.convert(payload.get("actions", []), list[Action]):
-        _print_action(action)
+        print_action(action)
 
 
 def print_ticket(reviews: ReviewQueue, ticket: Ticket) -> None:
@@ -88,7 +88,7 @@ def _print_change(change: dict[str, Any]) -> None:
         say(f"    {change['not_shown']:,} more are not shown.")
 
 
-def _print_reason(reason: Reason, effect: str) -> None:
+def print_reason(reason: Reason, effect: str) -> None:
     say()
     say(f"Rule {reason.rule} ({effect}) on {reason.action}" + (f", clause {reason.cite}" if reason.cite else ""))
     if reason.quote:
@@ -111,7 +111,7 @@ def _print_trail(trail: ProvenanceTrail) -> None:
         say(f"  {len(trail.steps) + 1}. This call")
 
 
-def _print_action(action: Action) -> None:
+def print_action(action: Action, *, reads: bool = True) -> None:
     if action.route is None and not action.reads:
         return
     say()
@@ -122,7 +122,7 @@ def _print_action(action: Action) -> None:
         say(f"  {name} = {brief(value, 2000)}")
     for name, why in action.unknown.items():
         say(f"  {name} is unknown: {why}")
-    for read in (read for read in action.reads if read.kind != "origin"):
+    for read in (read for read in action.reads if reads and read.kind != "origin"):
         asked = f" {brief(read.arguments)}" if read.arguments else ""
         answer = brief(read.value) if read.error is None else f"{read.error}, {brief(read.value)}"
         say(f"  read {read.source}{asked} ({read.kind}, at {read.at or 'an unknown time'}): {answer}")

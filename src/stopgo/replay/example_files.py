@@ -58,22 +58,34 @@ class ExampleWorkspace:
 
     def stage(self, policy: Policy, edits: Sequence[Edit]) -> tuple[Call, Staged]:
         """The call that would commit the edits, and the changes that it holds."""
-        shutil.rmtree(self._upper, ignore_errors=True)
-        self._upper.mkdir()
         edited: dict[str, bytes | None] = {}
         for edit in edits:
             path = _inside(edit.file)
             edited[path] = self._apply(edit, edited[path] if path in edited else read_file(self.root, path))
-        changes = []
-        for path, data in sorted(edited.items()):
+        for path, data in edited.items():
             if data == read_file(self.root, path):
                 raise StopgoError(f"The edit leaves `{path}` as it is, so no rule would see it.")
+        return self.stage_files(policy, edited)
+
+    def stage_files(self, policy: Policy, edited: Mapping[str, bytes | None]) -> tuple[Call, Staged]:
+        """As `stage`, given each file's new bytes, or None to delete it."""
+        shutil.rmtree(self._upper, ignore_errors=True)
+        self._upper.mkdir()
+        changes = []
+        for path, data in sorted(edited.items()):
             if data is not None:
-                _write(self._upper / path, data)
+                _write(self._upper / _inside(path), data)
             changes.append(Change(path, entry_at(self.root, path), entry_at(self._upper, path)))
         described = describe(policy, changes, self._upper, self.root)
         call = Call(COMMIT, {"workspace": str(self.root), "changes": described})
         return call, Staged(self._upper, {change.path: change for change in changes})
+
+    def put(self, path: str, data: bytes | None) -> None:
+        """Set what a file holds, as if someone other than the agent had. None deletes it."""
+        if data is None:
+            (self.root / _inside(path)).unlink(missing_ok=True)
+        else:
+            _write(self.root / _inside(path), data)
 
     def commit(self, staged: Staged, ledger: Ledger) -> None:
         """Make the changes, and note that the agent wrote them."""

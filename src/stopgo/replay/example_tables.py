@@ -59,10 +59,16 @@ def edited_table(
         writes = {(number, row.position(column)): "" for column in row.cells}
     if where and cells and all(_holds(row, column, value) for column, value in cells.items()):
         raise StopgoError("The row already has these values, so no rule would see the edit.")
+    return with_cells(data, name, key, {row.sheet: writes})
+
+
+def with_cells(data: bytes, name: str, key: list[str], writes: Mapping[str, Writes]) -> bytes:
+    """The file with these cells of each sheet set. An empty text clears a cell."""
     if _is_delimited(name):
-        return _edited_delimited(data, name, key, writes)
+        return _edited_delimited(data, name, key, {at: value for each in writes.values() for at, value in each.items()})
     book = extra("openpyxl").load_workbook(io.BytesIO(data))
-    _set_cells(book[row.sheet], writes)
+    for title, cells in writes.items():
+        _set_cells(book[title] if title in book else book.create_sheet(title), cells)
     return _saved(book)
 
 

@@ -17,7 +17,7 @@ from stopgo.facts.routes import COMMIT
 from stopgo.gate.engine import Engine
 from stopgo.gate.fact_source import FactSource
 from stopgo.gate.reloading import LivePolicy
-from stopgo.gate.request import CallRequest, RunContext, ScopeRequest
+from stopgo.gate.request import CallRequest, Lookups, RunContext, ScopeRequest
 from stopgo.ledger.store import Ledger
 from stopgo.replay.events import AgentSaid, Called, Event, HaltChanged, Returned, Started, UserSaid
 from stopgo.replay.tool_names import ToolNames
@@ -43,6 +43,7 @@ class Replayer:
 
     `scopes` narrow every run, beside any scope that it was recorded with.
     Rules read their files from `workspace`. Without one, files are unknown.
+    `lookups` answers what a recording does not.
     """
 
     def __init__(
@@ -52,11 +53,13 @@ class Replayer:
         task: dict[str, Any] | None = None,
         workspace: str | None = None,
         scopes: Scopes = (),
+        lookups: Lookups | None = None,
     ) -> None:
         self._policy = policy.current()
         self._engine = Engine(policy, Ledger.in_memory())
         self._principal, self._task = principal, task
         self._workspace = workspace
+        self._lookups = lookups
         self._scope = ScopeRequest(scopes, any_tool=True, sees_writes=True)
         self._names = ToolNames(self._policy)
         self._runs: dict[str, _Run] = {}
@@ -142,9 +145,11 @@ class Replayer:
         def look_up(call: Call, seconds: float) -> Result:
             key = self._key(call)
             result = recorded[key] if key in recorded else run.answers.get(key)
-            if result is None:
+            if result is not None:
+                return result
+            if self._lookups is None:
                 raise Unknown("the recording holds no answer")
-            return result
+            return self._lookups(call, seconds)
 
         principal = event.principal or run.run_context.principal
         run_context = replace(run.run_context, principal=principal, lookups=look_up, clock=lambda: event.now)

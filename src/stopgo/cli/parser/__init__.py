@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
+from stopgo.cli.parser.backtest import add_backtest_commands
 from stopgo.cli.parser.draft import add_draft_command
 from stopgo.cli.parser.handbook import add_measure_command, add_sort_command
 from stopgo.cli.parser.hosts import add_hook_commands, add_host_commands
@@ -45,6 +46,7 @@ def build(wanted: Sequence[str] = ()) -> argparse.ArgumentParser:
     add_survey_command(commands)
     add_sort_command(commands)
     add_draft_command(commands)
+    add_backtest_commands(commands)
     add_diff_command(commands)
     add_measure_command(commands)
     add_host_commands(commands)

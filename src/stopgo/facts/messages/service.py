@@ -103,11 +103,6 @@ class Service(ABC):
         plain = (each for tool, each in self._tools.items() if tool not in self.drafts and each.text)
         return next((each for each in plain if (each.to or each.channel) and not each.edits), None)
 
-    @property
-    def direct_tool(self) -> Sends | None:
-        """The first tool that sends a new message to people."""
-        return next((each for each in self._tools.values() if each.to and each.text), None)
-
     def sends(self, call: Call) -> bool:
         """Whether this call of one of `tools` is a message. A few also have other uses, such as marking mail read."""
         return self._draft(call).is_message

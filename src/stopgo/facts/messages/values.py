@@ -128,6 +128,8 @@ class Adapted(Sends):
     when: Callable[[Mapping[str, Any]], bool] | None = None
     """For a tool with other uses too: whether a call, once reshaped, sends anything."""
     is_draft: bool = False
+    compose: Callable[[Mapping[str, Any]], Mapping[str, Any]] | None = None
+    """The reverse of `reshape`, where the server would not take its result. A backtest makes calls with it."""
 
     @property
     def arguments(self) -> list[str]:

@@ -53,19 +53,30 @@ class Servers:
         self._too_long: set[str] = set()
 
     @classmethod
-    def of(cls, config: Config, folder: Path, command: Sequence[str] = (), timeout: float | None = None) -> Self:
-        """One stdio command with its names unchanged, or else the configured servers."""
+    def of(
+        cls,
+        config: Config,
+        folder: Path,
+        command: Sequence[str] = (),
+        timeout: float | None = None,
+        *,
+        quiet: bool = False,
+    ) -> Self:
+        """One stdio command with its names unchanged, or else the configured servers. See `Launch.is_quiet`."""
         secrets = Secrets()
         if command:
             secrets.notice(os.environ)
             env = {name: value for name, value in without_password(os.environ).items() if name != REVIEWER_VARIABLE}
-            connect = Launch(command, env, None, {})
+            connect = Launch(command, env, None, {}, quiet)
             return cls(config, [Upstream(DEFAULT_SERVER, connect, secrets, timeout or DEFAULT_TIMEOUT)], prefixed=False)
         if not config.servers:
             raise StopgoError("There is no server. Add [servers.NAME] to stopgo.toml, or give a command after `--`.")
         upstreams = [
             Upstream(
-                name, _connector(name, server, folder, secrets), secrets, server.timeout or timeout or DEFAULT_TIMEOUT
+                name,
+                _connector(name, server, folder, secrets, quiet),
+                secrets,
+                server.timeout or timeout or DEFAULT_TIMEOUT,
             )
             for name, server in config.servers.items()
         ]
@@ -229,7 +240,9 @@ def _addresses(upstreams: Iterable[Upstream]) -> Iterable[tuple[str, Upstream]]:
             continue
 
 
-def _connector(name: str, server: Server, folder: Path, secrets: Secrets) -> Launch | Callable[[Receiver], Transport]:
+def _connector(
+    name: str, server: Server, folder: Path, secrets: Secrets, quiet: bool
+) -> Launch | Callable[[Receiver], Transport]:
     expand = partial(secrets.expand, where=f"Server `{name}`")
     if server.url:
         from stopgo.hosts.mcp.http import HttpTransport
@@ -249,4 +262,4 @@ def _connector(name: str, server: Server, folder: Path, secrets: Secrets) -> Lau
             [sys.executable, "-I", "-S", str(Path(__file__).with_name("shell_server.py"))], basic | own, None, own
         )
     command = [expand(part, secret=False) for part in server.command or ()]
-    return Launch(command, basic | own, folder / server.cwd, own)
+    return Launch(command, basic | own, folder / server.cwd, own, quiet)

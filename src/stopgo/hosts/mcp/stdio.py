@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from stopgo.hosts.mcp.secrets import Secrets
 from stopgo.hosts.mcp.transport import Receiver, ServerError
 from stopgo.hosts.mcp.wire import Id, Json, read_lines
 
+_HELD_LINES = 40
 Spawn = Callable[[], "subprocess.Popen[bytes]"]
 
 
@@ -30,6 +32,8 @@ class Launch:
     cwd: Path | None
     own_env: Mapping[str, str]
     """What its settings give it, without what it inherits."""
+    is_quiet: bool = False
+    """Its log is shown only if it exits by itself, so that it does not bury a command's own report."""
 
     def spawn(self) -> "subprocess.Popen[bytes]":
         pipe = subprocess.PIPE
@@ -42,7 +46,7 @@ class Launch:
 class StdioTransport:
     """Exchanges lines of JSON with a server's process, and stops the process when it is closed."""
 
-    def __init__(self, spawn: Spawn, secrets: Secrets, receiver: Receiver) -> None:
+    def __init__(self, spawn: Spawn, secrets: Secrets, receiver: Receiver, *, is_quiet: bool = False) -> None:
         try:
             self._process = spawn()
         except (OSError, ValueError) as error:
@@ -52,6 +56,8 @@ class StdioTransport:
         os.set_blocking(self._input.fileno(), False)
         self._receiver = receiver
         self._secrets = secrets
+        self._held_log = deque[str](maxlen=_HELD_LINES) if is_quiet else None
+        self._is_closing = False
         self._writing = threading.Lock()
         self._readers = [threading.Thread(target=job, daemon=True) for job in (self._read, self._pass_on_log)]
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -84,6 +90,7 @@ class StdioTransport:
         """A request has no stream of its own to close."""
 
     def close(self) -> None:
+        self._is_closing = True
         if self._writing.acquire(timeout=0.5):
             with suppress(OSError):
                 self._input.close()
@@ -113,13 +120,23 @@ class StdioTransport:
         self._signal(signal.SIGKILL)  # What it started would live on, and hold the pipes open.
         for reader in self._readers:
             reader.join(0.5)
+        if self._held_log and not self._is_closing:
+            _write_log("".join(self._held_log))
         self._receiver.lost(f"exited with status {status}")
 
     def _pass_on_log(self) -> None:
         with cast(IO[bytes], self._process.stderr) as log:
             while line := log.readline(1 << 20):
-                with suppress(OSError, ValueError):
-                    sys.stderr.write(self._secrets.scrub(line.decode(errors="replace")))
+                text = self._secrets.scrub(line.decode(errors="replace"))
+                if self._held_log is None:
+                    _write_log(text)
+                else:
+                    self._held_log.append(text)
+
+
+def _write_log(text: str) -> None:
+    with suppress(OSError, ValueError):
+        sys.stderr.write(text)
 
 
 def _writable(descriptor: int, seconds: float) -> bool:

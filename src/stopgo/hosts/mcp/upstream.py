@@ -64,7 +64,7 @@ class Upstream:
         self.name = name
         self.timeout = timeout
         self.launch = way if isinstance(way, Launch) else None
-        connect = partial(StdioTransport, way.spawn, secrets) if isinstance(way, Launch) else way
+        connect = partial(StdioTransport, way.spawn, secrets, is_quiet=way.is_quiet) if isinstance(way, Launch) else way
         self.listener: Listener = _decline
         self.version = ""
         self.introduction: Json = {}

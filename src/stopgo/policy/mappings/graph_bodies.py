@@ -45,6 +45,14 @@ def flattened(arguments: Arguments) -> Arguments:
     }
 
 
+def nested(fields: Arguments) -> Arguments:
+    """Arguments that `flattened` turns into these fields."""
+    message = {name: value for name, value in fields.items() if name not in ("text", "files", *_PEOPLE)}
+    for name in fields.keys() & _PEOPLE:
+        message[name] = [{"emailAddress": {"address": address}} for address in fields[name].split(", ")]
+    return {**message, "body": {"contentType": "text", "content": fields.get("text", "")}}
+
+
 def _gather(given: Arguments, fields: dict[str, Any]) -> None:
     for name, value in _folded(given).items():
         if name in _ENVELOPES and (isinstance(value, dict) or (name == "body" and value)):

@@ -12,7 +12,7 @@ from stopgo.facts.messages.documents import Documents
 from stopgo.facts.messages.mail import Mail
 from stopgo.facts.messages.values import Adapted, Channel, Lookup, Person, Post, Sends, Visibility
 from stopgo.policy.mappings.graph_batch import batched_calls, executed_call
-from stopgo.policy.mappings.graph_bodies import flattened
+from stopgo.policy.mappings.graph_bodies import flattened, nested
 from stopgo.policy.mappings.mapping import ServerMapping, Setup, any_of, reads_result
 
 _DISPATCHER = "execute-tool"
@@ -32,6 +32,7 @@ _CONTENT: dict[str, Any] = {
     "html": "html",
     "files": "files",
     "reshape": flattened,
+    "compose": nested,
 }
 
 

@@ -1,0 +1,249 @@
+"""The rows that are there, each judged as if the agent had just added it; and edits that bend them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from functools import partial
+from random import Random
+from typing import Any
+
+from stopgo.authoring.backtest.findings import Findings
+from stopgo.authoring.backtest.hints import Hints, hints_of
+from stopgo.authoring.backtest.judge import Judge
+from stopgo.core.errors import StopgoError, Unclear, Unknown
+from stopgo.core.text import brief
+from stopgo.core.values import Action
+from stopgo.facts.files import key_columns, names_in, path_matches
+from stopgo.facts.routes import COMMIT
+from stopgo.office import tables
+from stopgo.office.records import is_table_of
+from stopgo.office.settings import RecordSettings, field_of, listed
+from stopgo.office.values import text_of
+from stopgo.parsers.tables import Row, is_table, read_tables
+from stopgo.policy.office.shapes import VERBS
+from stopgo.replay.example_tables import Writes, with_cells
+
+MAX_ROUNDS = 16
+MAX_FRUITLESS = 4
+"""Bending a table ends after so many rounds in a row in which no rule fires for the first time."""
+BENT_ROWS = 30
+_ROW = re.compile(r"\b[Rr]ow (\d+)")
+
+
+@dataclass(frozen=True)
+class WatchedTable:
+    """One sheet that a record or a route watches."""
+
+    path: str
+    sheet: str
+    key: list[str]
+    rows: list[Row]
+    end: int
+    """The number of the sheet's last row."""
+    actions: tuple[str, ...]
+    record: RecordSettings | None
+
+    def __str__(self) -> str:
+        return f"{self.path}, sheet {self.sheet}" if self.path.lower().endswith((".xlsx", ".xlsm")) else self.path
+
+
+def watched_tables(judge: Judge, findings: Findings) -> dict[str, list[WatchedTable]]:
+    """By the record's name, or the route's."""
+    files = judge.systems.world().files
+    paths = sorted(filter(is_table, names_in(files)))
+    found: dict[str, list[WatchedTable]] = {}
+
+    def add(name: str, pattern: str, matching: list[str], where: Any, actions: tuple[str, ...]) -> None:
+        record = where if isinstance(where, RecordSettings) else None
+        key = list(key_columns(where.key))
+        if not matching and not (record and record.optional):
+            findings.gaps.append(f"`{name}`: the workspace has no file `{pattern}`.")
+        for path in matching:
+            try:
+                for table in read_tables(files.read(path), path, sheet=where.sheet, key=key):
+                    headers = {row.number for row in table.headers}
+                    rows = [row for row in table if row.number not in headers and _is_record(row, record)]
+                    end = max((row.number for row in (*table.above, *table.headers, *table)), default=0)
+                    found.setdefault(name, []).append(WatchedTable(path, table.sheet, key, rows, end, actions, record))
+            except (Unclear, Unknown) as error:
+                findings.gaps.append(f"`{name}`: {error}")
+
+    for kind, record in judge.policy.config.records.items():
+        if record.table:
+            matching = [path for path in paths if is_table_of(record, path)]
+            add(kind, record.table, matching, record, (kind, *(f"{kind}.{verb}" for verb in VERBS)))
+    for route, trigger in judge.policy.routes_for(COMMIT):
+        if trigger.rows:
+            add(
+                route.name,
+                trigger.rows,
+                [each for each in paths if path_matches(trigger.rows, each)],
+                trigger,
+                route.gives,
+            )
+    return found
+
+
+def try_past_rows(judge: Judge, findings: Findings, table: WatchedTable, last: int) -> None:
+    """The rows of a read-only table are other people's work, so they are left out."""
+    rows = table.rows[-last:] if last else []
+    if not rows or (table.record and any(contract.read_only for contract in table.record.contract)):
+        return
+    original = (judge.scratch.root / table.path).read_bytes()
+    try:
+        # Both versions are saved in the same way, so that they differ in these rows alone.
+        whole = _edited(table, original, {})
+        judge.scratch.put(table.path, _edited(table, original, {at: "" for row in rows for at in _places(row)}))
+        names = {row.number: _name(table, row) for row in rows}
+        findings.add_past(partial(_item, table, names), judge.files({table.path: whole}))
+        findings.tried["row"] += len(rows)
+    except (StopgoError, Unclear) as error:
+        findings.gaps.append(f"The rows of {table} were not tried. {error}")
+    finally:
+        judge.scratch.put(table.path, original)
+
+
+class RowBender:
+    """Edits many rows of one table at once, each in another way, until its rules have all fired."""
+
+    def __init__(
+        self, judge: Judge, findings: Findings, table: WatchedTable, others: Mapping[str, list[WatchedTable]]
+    ) -> None:
+        self._judge = judge
+        self._findings = findings
+        self._table = table
+        self._others = others
+        self._random = Random(str(table))
+        self._data = (judge.scratch.root / table.path).read_bytes()
+        self._fields = {name: field_of(each) for name, each in table.record.fields.items()} if table.record else {}
+
+    def run(self) -> None:
+        if not self._table.rows:
+            return
+        rounds = [self._removed, self._repeated, *[self._changed, self._added] * (MAX_ROUNDS // 2)]
+        fruitless = -2  # The first two rounds are each made only once, and few rules are about them.
+        for bend in rounds:
+            rules = self._findings.unfired(self._table.actions)
+            if not rules or fruitless >= MAX_FRUITLESS:
+                return
+            writes: Writes = {}
+            names = dict(bend(hints_of(rules), writes))
+            fruitless += 1
+            with suppress(StopgoError, Unclear):  # Such as a merged cell, which takes no value.
+                judged = self._judge.files({self._table.path: _edited(self._table, self._data, writes)})
+                if self._findings.add_bent(partial(_item, self._table, names), judged, len(names)):
+                    fruitless = min(fruitless, 0)
+
+    def _removed(self, hints: Hints, writes: Writes) -> Iterator[tuple[int, str]]:
+        for row in self._sample():
+            writes |= dict.fromkeys(_places(row), "")
+            yield row.number, f"{_name(self._table, row)}, removed"
+
+    def _repeated(self, hints: Hints, writes: Writes) -> Iterator[tuple[int, str]]:
+        for number, row in enumerate(self._sample()[:3], self._table.end + 1):
+            writes |= _copy(row, number)
+            yield number, f"{_name(self._table, row)}, added a second time"
+
+    def _changed(self, hints: Hints, writes: Writes) -> Iterator[tuple[int, str]]:
+        for row in self._sample():
+            cells = self._bends(row, hints)
+            writes |= {(row.number, row.position(column)): value for column, value in cells.items()}
+            yield row.number, f"{_name(self._table, row)}, changed to {_shown(cells)}"
+
+    def _added(self, hints: Hints, writes: Writes) -> Iterator[tuple[int, str]]:
+        taken = {tuple(map(text_of, self._key(row).values())) for row in self._table.rows}
+        for number in range(self._table.end + 1, self._table.end + 1 + BENT_ROWS):
+            row = self._random.choice(self._table.rows)
+            key = self._key(row)
+            for column in list(key)[-1:]:
+                key[column] = self._random.choice(self._linked_keys(row, column) or [f"{text_of(key[column])}{number}"])
+            if not key or tuple(map(text_of, key.values())) not in taken:
+                taken.add(tuple(map(text_of, key.values())))
+                cells = self._bends(row, hints) | key
+                writes |= _copy(row, number) | {(number, row.position(name)): value for name, value in cells.items()}
+                yield number, f"a copy of {_name(self._table, row)}, added with {_shown(cells)}"
+
+    def _sample(self) -> list[Row]:
+        return self._random.sample(self._table.rows, min(BENT_ROWS, len(self._table.rows)))
+
+    def _key(self, row: Row) -> dict[str, Any]:
+        columns = (tables.header_for(row, column) for column in self._table.key)
+        return {column: _value(row, column) for column in columns}
+
+    def _bends(self, row: Row, hints: Hints) -> dict[str, Any]:
+        """New values for a few columns, most often those that the rules read."""
+        columns = [column for column in row.header if column not in self._key(row)]
+        named = {*hints.fields, *hints.texts}
+        weights = [8 if named & self._names_of(row, column) else 1 for column in columns]
+        chosen = self._random.choices(columns, weights, k=self._random.randint(1, 3)) if columns else []
+        return {column: self._another_value(row, column, hints) for column in chosen}
+
+    def _names_of(self, row: Row, column: str) -> set[str]:
+        own = self._fields.items()
+        return {
+            column,
+            *(name for name, each in own if column in (tables.header_for(row, c) for c in each.own_sources)),
+        }
+
+    def _another_value(self, row: Row, column: str, hints: Hints) -> Any:
+        value = _value(row, column)
+        seen = list(dict.fromkeys(_value(each, column) for each in self._table.rows))
+        choices: list[list[Any]] = [seen, seen, [""], self._linked_keys(row, column)]
+        if isinstance(value, date):
+            today = self._judge.now.replace(tzinfo=None)
+            choices.append([today + timedelta(days) for days in (-400, -40, -4, 0, 4, 40, 400)])
+        elif isinstance(value, int | Decimal) or column in row.formulas:
+            choices += [[(value or 1) * factor for factor in (-1, 2, 100) if not isinstance(value, str)], hints.numbers]
+        else:
+            choices += [[text for text in hints.texts if text not in self._fields]] * 2 + [["Something else"]]
+        others = [[each for each in group if each != value] for group in choices]
+        return self._random.choice(self._random.choice([group for group in others if group] or [[""]]))
+
+    def _linked_keys(self, row: Row, column: str) -> list[Any]:
+        kinds = [self._fields[name].record for name in self._names_of(row, column) if name in self._fields]
+        linked = (table for kind in kinds if kind for table in self._others.get(kind, ()) if table is not self._table)
+        return [tables.key_in(each, table.record) for table in linked if table.record for each in table.rows]
+
+
+def _is_record(row: Row, record: RecordSettings | None) -> bool:
+    return record is None or (bool(tables.key_in(row, record)) and not tables.is_skipped(row, record))
+
+
+def _edited(table: WatchedTable, data: bytes, writes: Writes) -> bytes:
+    return with_cells(data, table.path, table.key, {table.sheet: writes})
+
+
+def _places(row: Row) -> list[tuple[int, int]]:
+    return [(row.number, row.position(column)) for column in row.cells]
+
+
+def _value(row: Row, column: str) -> Any:
+    value = row.cells[column].value if column in row.cells else None
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=None)
+    return "" if value is None else value
+
+
+def _copy(row: Row, number: int) -> Writes:
+    return {(number, row.position(column)): _value(row, column) for column in row.cells}
+
+
+def _name(table: WatchedTable, row: Row) -> str:
+    key = " / ".join(text_of(_value(row, tables.header_for(row, column))) for column in listed(table.key))
+    return f"row {row.number} of {table}" + (f" ({key})" if key else "")
+
+
+def _shown(cells: Mapping[str, Any]) -> str:
+    return ", ".join(f"{column} = {brief(text_of(value), 40)}" for column, value in cells.items())
+
+
+def _item(table: WatchedTable, names: Mapping[int, str], action: Action | None) -> str:
+    """The row that an action is about. One on a linked record does not say which row led to it."""
+    about = (action and action.about) or ""
+    found = _ROW.search(about)
+    if found and action and action.name in table.actions and int(found[1]) in names:
+        return names[int(found[1])]
+    return f"a row of {table}" + (f": {about.rstrip('.')}" if about else "")

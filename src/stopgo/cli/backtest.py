@@ -1,0 +1,122 @@
+"""`stopgo backtest`: prints what each rule would have stopped of the past, and the rules that never fired."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from textwrap import wrap
+
+from stopgo.authoring.backtest import run
+from stopgo.authoring.backtest.findings import Findings, RuleRecord, Stop
+from stopgo.cli.output import emit, plural, say
+from stopgo.cli.trying import judge_for
+from stopgo.core.errors import StopgoError
+from stopgo.core.text import brief
+from stopgo.replay.recordings import read_events
+
+_SHOWN_STOPS = 2
+_SHOWN_GAPS = 10
+
+
+def backtest(args: Namespace) -> int:
+    with judge_for(args) as judge:
+        events = list(read_events(args.runs, judge.policy.config.zone)) if args.runs else []
+        findings = run.backtest(judge, events, run.Options(args.rule, args.by, args.last, not args.no_bend))
+    if not findings.tried.total() and not findings.gaps:
+        raise StopgoError("There is nothing to try. Give --workspace DIR or --runs RUNS, or map a mail or chat server.")
+    records = list(findings.records.values())
+    stopping = sorted((each for each in records if each.stops), key=lambda each: (-len(each.stops), each.id))
+    silent = [each for each in records if each.rule and each.fired_on is None]
+    if args.json:
+        _emit(findings)
+    else:
+        _print(findings, stopping, silent, in_full=args.all or bool(args.rule))
+    return int(bool(stopping or findings.blocked_forms or (args.strict and (silent or findings.gaps))))
+
+
+def _print(findings: Findings, stopping: list[RuleRecord], silent: list[RuleRecord], *, in_full: bool) -> None:
+    if stopping:
+        say("These rules would have stopped past work. If that work was right, the rule is wrong.")
+    for record in stopping:
+        of = f" of {max(record.judged, len(record.stops)):,}" if record.rule else ""
+        unknown = sum(stop.reason.unknown for stop in record.stops)
+        doubt = f", {unknown:,} for want of a fact" if unknown else ""
+        say(f"{_title(record)} stops {len(record.stops):,}{of}{doubt}")
+        _print_stops(record.stops if in_full else record.stops[-_SHOWN_STOPS:])
+    _heading(
+        "These forms were stopped for each record that they were filled in for. Can an honest one pass?",
+        findings.blocked_forms,
+    )
+    for name, stops in findings.blocked_forms.items():
+        say(f"{name} is stopped by {', '.join(dict.fromkeys(stop.reason.rule for stop in stops))}")
+        _print_stops(stops[:1])
+    unmet = [each for each in silent if not each.judged + each.bent]
+    _heading("Nothing exercised these rules. Try each with `stopgo call`, or give it an example:", unmet)
+    _print_names(unmet)
+    quiet = [each for each in silent if each not in unmet and not each.doubt]
+    _heading("These rules judged something and never fired. Bending cannot reach every case, so try those too:", quiet)
+    _print_names(quiet)
+    doubtful = [each for each in silent if each.doubt]
+    _heading("These rules fired only for want of a fact:", doubtful)
+    for record in doubtful:
+        say(f"  {record.id}: {record.doubt}")
+    fired = [each for each in findings.records.values() if each.rule and each.fired_on and not each.stops]
+    if in_full:
+        _heading("These rules stopped no past work, and fired once it was bent:", fired)
+        for record in fired:
+            say(f"{_title(record)}: {record.fired_on}")
+    _heading("Not tried:", findings.gaps)
+    for gap in findings.gaps if in_full else findings.gaps[-_SHOWN_GAPS:]:
+        say(f"  {gap}")
+    if not in_full and len(findings.gaps) > _SHOWN_GAPS:
+        say(f"  And {len(findings.gaps) - _SHOWN_GAPS:,} more.")
+    past = [plural(count, kind) for kind, count in findings.tried.items() if kind != "bent"]
+    say()
+    say(f"Tried {', '.join(past) or 'no past work'}, and {plural(findings.tried['bent'], 'bent item')}.")
+    counts = f"{sum(bool(each.rule) for each in stopping)} stopped past work, {len(fired)} fired only on a bent item"
+    rules = plural(sum(bool(each.rule) for each in findings.records.values()), "rule")
+    say(
+        f"Of {rules}, {counts}, and {len(silent)} never fired."
+        + ("" if in_full else " For more, give --all or --rule ID.")
+    )
+
+
+def _heading(text: str, items: object) -> None:
+    if items:
+        say()
+        say(text)
+
+
+def _print_names(records: Sequence[RuleRecord]) -> None:
+    for line in wrap(", ".join(each.id for each in records), 116, break_on_hyphens=False, break_long_words=False):
+        say(f"  {line}")
+
+
+def _title(record: RuleRecord) -> str:
+    return record.id + (f" (clause {record.rule.cite})" if record.rule and record.rule.cite else "")
+
+
+def _print_stops(stops: Sequence[Stop]) -> None:
+    for stop in stops:
+        reason = stop.reason
+        facts = ", ".join(f"{name} = {brief(value, 40)}" for name, value in reason.facts.items())
+        cause = (reason.internal or reason.detail) if reason.unknown or not facts else facts
+        say(f"  {stop.item}")
+        if cause:
+            say(f"    {cause[:400]}")
+
+
+def _emit(findings: Findings) -> None:
+    for record in findings.records.values():
+        stops = [{"item": stop.item, "reason": stop.reason} for stop in record.stops]
+        counts = {"judged": record.judged, "bent": record.bent}
+        emit(
+            {
+                "rule": record.id,
+                "cite": record.rule and record.rule.cite,
+                **counts,
+                "stops": stops,
+                "fired_on": record.fired_on,
+            }
+        )
+    for name, stops_of_form in findings.blocked_forms.items():
+        emit({"form": name, "stopped_by": sorted({stop.reason.rule for stop in stops_of_form})})
+    emit({"tried": dict(findings.tried), "not_tried": findings.gaps})
