@@ -103,7 +103,9 @@ def _sections(comparison: Comparison) -> Iterator[Section]:
     if comparison.tighter:
         yield "Newly stopped", [_example(each, "tighter") for each in comparison.tighter]
     if comparison.notes:
-        notes = sorted(comparison.notes, key=lambda note: ("not proved", "tighter", "neutral").index(note.effect))
+        notes = sorted(
+            comparison.notes, key=lambda note: ("looser", "not proved", "tighter", "neutral").index(note.effect)
+        )
         yield "Other changes", [[f"{note.effect:11} {note.text}"] for note in notes]
     if comparison.calls is not None:
         changed = sum(each.calls for each in comparison.recorded)

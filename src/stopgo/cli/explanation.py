@@ -28,6 +28,8 @@ def print_call(ledger: Ledger, call: CallRecord) -> None:
     say(f"  call {line['id']} of run {line['run']}, by {line['principal']}, at {line['at']}")
     say(f"  policy {line['policy'][:12]}")
     say(f"  outcome: {call.state}" + (f", {brief(result.value)}" if result else ""))
+    if "observing" in line or call.would != line["verdict"]:
+        say(f"  observed: with everything enforced, the verdict would be {call.would}")
     if call.breach:
         say("  BREACH: the host ran this call without a permit.")
     if decision.grants:

@@ -27,11 +27,13 @@ def gateway(args: Namespace) -> int:
             raise StopgoError("Inside `stopgo run`, servers start outside the sandbox. Put this one under [servers].")
         if scopes_from(args.run_scope):
             raise StopgoError("Inside `stopgo run`, the scope is that of the run. Give --scope to `stopgo run`.")
+        if args.observe:
+            raise StopgoError("Inside `stopgo run`, that command decides what is observed. Give --observe to it.")
         pass_through(outside, *pipes)
         return 0
     source = read_source(policy_path(args.policy))
     ledger = Ledger.open()
-    engine = Engine(LivePolicy(source, ledger), ledger)
+    engine = Engine(LivePolicy(source, ledger), ledger, observes=args.observe)
     named_tools = tuple(name for scope in scopes_from(args.run_scope) for name in scope.tools or ())
     run_context = replace(start_run(engine, args), host_timeout=args.host_timeout, named_tools=named_tools)
     if args.now:

@@ -26,6 +26,8 @@ _ASSUMED_HOST_TIMEOUT = 2.0
 def hook(args: Namespace) -> int:
     """Judge one event in this process. Whatever happens, the host gets an answer in its own format."""
     if os.environ.get(GATE_VARIABLE):
+        if args.observe:
+            complain("--observe has no effect here. Inside `stopgo run`, that command decides what is observed.")
         relay.main(args.host, "", "", "", "", str(args.host_timeout or 30), "", "", *_one_line_each(args))
         return 0
     payload = bytearray()
@@ -49,7 +51,7 @@ def hook(args: Namespace) -> int:
             scope_variable=os.environ.get("STOPGO_SCOPE", ""),
             parent=os.environ.get("STOPGO_PARENT_RUN"),
         )
-        hooks = Hooks(args.policy)
+        hooks = Hooks(args.policy, observes=args.observe)
         try:
             return hooks.handle(args.host, bytes(payload), operator)
         finally:
@@ -75,13 +77,19 @@ def install(args: Namespace) -> int:
     policy = _normalized(policy_path(args.policy))
     if args.run_scope:
         _check_scope(policy, args.run_scope)
-    new = Hook(args.host, policy, state, args.principal or "", args.timeout, args.idle, _one_line_each(args))
+    new = Hook(
+        args.host, policy, state, args.principal or "", args.timeout, args.idle, _one_line_each(args), args.observe
+    )
     edit = plan(_path(args), new)
     if not args.dry_run:
         if not shared:
             State.named().leave_url()
         new.test()
     _apply(args, edit, "The hook passed its test, and is installed in", "The hook passed its test, and is already in")
+    if args.observe:
+        complain(
+            "OBSERVING. With this hook the rules are NOT enforced. Install it again without --observe to end that."
+        )
     if switch := switches_off(edit.path, edit.after):
         complain(f"`{switch}` in {edit.path} keeps the hook from running. Remove it.")
         return 1

@@ -2,6 +2,8 @@
 
 import sys
 from argparse import Namespace
+from collections import deque
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -29,9 +31,15 @@ def log(args: Namespace) -> int:
         return 0
     if args.verify:
         return _verify(ledger, args.json)
-    calls = ledger.calls.find(
-        last=args.last, run=args.run, principal=args.principal, tool=args.tool, verdict=args.verdict
+    calls: Iterable[CallRecord] = ledger.calls.find(
+        last=None if args.would else args.last,
+        run=args.run,
+        principal=args.principal,
+        tool=args.tool,
+        verdict=args.verdict,
     )
+    if args.would:
+        calls = deque((call for call in calls if call.would == args.would), maxlen=args.last)
     scopes_of = cache(ledger.runs.scopes_of)
     if args.json:
         for call in calls:
@@ -39,7 +47,7 @@ def log(args: Namespace) -> int:
             emit(_summary(call) | ({"scope": to_builtins(scopes)} if scopes else {}))
         return 0
     rows = [
-        (line["at"][:19], line["run"], line["id"], line["tool"], line["verdict"], line["outcome"], _rules(line))
+        (line["at"][:19], line["run"], line["id"], line["tool"], _verdict(line), line["outcome"], _rules(line))
         for line in map(_summary, calls)
     ]
     if rows:
@@ -142,7 +150,12 @@ def _verify(ledger: Ledger, as_json: bool) -> int:
 def _summary(call: CallRecord) -> dict[str, Any]:
     body = call.record.body
     links = {"ticket": body.get("ticket"), "grants": body.get("grants", [])}
-    return {**{field: body[field] for field in _FIELDS}, **links, "outcome": call.state, "breach": bool(call.breach)}
+    fields = {field: body[field] for field in _FIELDS} | {"would": call.would.value}
+    return {**fields, **links, "outcome": call.state, "breach": bool(call.breach)}
+
+
+def _verdict(line: dict[str, Any]) -> str:
+    return str(line["verdict"]) if line["would"] == line["verdict"] else f"{line['verdict']} (would {line['would']})"
 
 
 def _rules(line: dict[str, Any]) -> str:

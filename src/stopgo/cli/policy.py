@@ -153,7 +153,9 @@ def test(args: Namespace) -> int:
     path = policy_path(args.policy)
     try:
         tested = list(
-            run_examples(LivePolicy(with_tools(read_source(path), args.tools, args.command, ask_servers=True)))
+            run_examples(
+                LivePolicy(with_tools(read_source(path).as_enforced(), args.tools, args.command, ask_servers=True))
+            )
         )
     except PolicyError as error:
         return _failed(args, path, error)

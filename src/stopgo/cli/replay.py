@@ -26,7 +26,7 @@ _MAX_NAMED = 20
 
 
 def replay(args: Namespace) -> int:
-    source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=False)
+    source = with_tools(read_source(policy_path(args.policy)).as_enforced(), args.tools, (), ask_servers=False)
     policy = LivePolicy(source)
     forecast = Forecast(policy.current())
     workspace = workspace_folder(args.workspace)

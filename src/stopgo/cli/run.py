@@ -57,7 +57,7 @@ def _load(path: Path, ledger: "Ledger", args: Namespace) -> "tuple[Engine, RunCo
     source = read_source(path)
     # This only refuses a policy that does not load. A gateway inside checks it again, against its tools.
     Policy(source)
-    engine = Engine(LivePolicy(source, ledger), ledger)
+    engine = Engine(LivePolicy(source, ledger), ledger, observes=args.observe)
     gc.freeze()
     gc.enable()
     run_context = start_run(engine, args, runs_a_command=True)

@@ -17,7 +17,15 @@ def start_run(engine: Engine, args: Namespace, *, runs_a_command: bool = False) 
     named = bool(args.run or os.environ.get("STOPGO_RUN"))
     home = os.path.expanduser("~")
     return RunContext(
-        run, principal, terms.task, cwd=os.getcwd(), home=home, local=True, named_run=named, scopes=terms.scopes
+        run,
+        principal,
+        terms.task,
+        cwd=os.getcwd(),
+        home=home,
+        local=True,
+        named_run=named,
+        scopes=terms.scopes,
+        observed=engine.observes,
     )
 
 

@@ -23,7 +23,7 @@ def serve(args: Namespace) -> int:
         run = args.run or os.environ.get("STOPGO_RUN")
         task = task_from(args.task, live.source.config)
         options = Options(args.command, run, task, args.timeout, args.host_timeout, scopes_from(args.run_scope))
-        return Api(Engine(live, ledger), origins, options)
+        return Api(Engine(live, ledger, observes=args.observe), origins, options)
 
     run_console(policy_path(args.policy), host=args.host, port=args.port, guest=api, decided=settle_ticket)
     return 0

@@ -17,7 +17,7 @@ from stopgo.report.values import Report, Support
 
 MAX_ATTEMPTS = 10
 MAX_CITED = 20
-STATES = {"clean": "Accepted", "sent-back": "Sent back", "failed": "Failed"}
+STATES = {"clean": "Accepted", "sent-back": "Sent back", "failed": "Failed", "observed": "Observed"}
 _WORST_FIRST = (Support.CONTRADICTED, Support.UNSUPPORTED, Support.UNVERIFIABLE, Support.SUPPORTED)
 
 

@@ -29,6 +29,12 @@ def strictest(verdicts: Iterable[Verdict]) -> Verdict:
     return max(verdicts, key=_STRICTNESS.__getitem__, default=Verdict.PERMIT)
 
 
+Observing = Literal["flag", "settings"]
+"""What made a run an observed one."""
+NOT_WORKED_OUT = "the route could not work it out"
+"""Why every fact is unknown in an action that stands in for a failed route's."""
+
+
 class Outcome(StrEnum):
     """How a call that ran has ended."""
 
@@ -134,7 +140,7 @@ class Decision(Struct, frozen=True):
     verdict: Verdict
     reasons: tuple[Reason, ...] = ()
     observed: tuple[Reason, ...] = ()
-    """What `@observe` rules would have done."""
+    """What would have stopped the call, if its rule or its run were not only observed."""
     ticket: str | None = None
     """The ticket that the call waits on, or that decided it."""
     grants: tuple[str, ...] = ()

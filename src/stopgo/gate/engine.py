@@ -23,7 +23,7 @@ from stopgo.core.text import visible
 from stopgo.core.values import Decision, Outcome, Result, Screened, Verdict
 from stopgo.facts.content import TOOL_RESULT
 from stopgo.gate.names import MAX_NAME
-from stopgo.gate.reloading import LivePolicy
+from stopgo.gate.reloading import LivePolicy, observing_warning
 from stopgo.gate.request import CallRequest, RunContext, ScopeRequest
 from stopgo.gate.telemetry import TELEMETRY
 from stopgo.ledger.database import LedgerError
@@ -40,11 +40,14 @@ log = logging.getLogger("stopgo")
 
 
 class Engine:
-    """A live policy and a ledger. Every host brings its calls and their outcomes here."""
+    """A live policy and a ledger. Every host brings its calls and their outcomes here. `observes` is `--observe`."""
 
-    def __init__(self, policy: LivePolicy, ledger: Ledger) -> None:
+    def __init__(self, policy: LivePolicy, ledger: Ledger, *, observes: bool = False) -> None:
         if ledger.db.folder and not ledger.db.concurrent:
             refuse_private_ledger(policy.source.config)
+        if ledger.db.folder and (warning := observing_warning(policy.source, by_flag=observes)):
+            log.warning("%s", warning)
+        self.observes = observes
         self.policy = policy
         self.ledger = ledger
         self.notifier = Notifier(ledger, lambda: policy.source)
@@ -73,14 +76,18 @@ class Engine:
             raise StopgoError(f"The task does not fit [task] in stopgo.toml: {error}.") from None
         parent = parent or os.environ.get("STOPGO_PARENT_RUN")
         if not parent or parent == run or self.ledger.db.folder is None:
-            return self.ledger.runs.start(run, principal, checked, self._scopes_for(run, scope, ()))
+            return self.ledger.runs.start(
+                run, principal, checked, self._scopes_for(run, scope, ()), observed=self.observes
+            )
         if (inherited := self.ledger.runs.terms_of(parent)) is None:
             raise StopgoError(f"There is no run `{parent}` to be the parent of `{run}`. Start that one first.")
+        if self.observes and not inherited.observed:
+            raise StopgoError(f"The run `{parent}` is enforced, so its child `{run}` cannot be observed.")
         if ERASED in inherited.scopes:
             raise StopgoError(f"The scope of `{parent}` was erased, so `{run}` cannot be kept within it.")
         scopes = self._scopes_for(run, scope, inherited.scopes)
         with self.ledger.transaction(on_run(run), on_run(parent)):
-            started = self.ledger.runs.start(run, principal, checked, scopes)
+            started = self.ledger.runs.start(run, principal, checked, scopes, observed=self.observes)
             self.ledger.lineage.adopt(run, parent)
         return started
 
@@ -176,7 +183,7 @@ class Engine:
             return Screened(decision, "passed", value)
         from stopgo.gate.screening import screen
 
-        return screen(self.policy.last_good(), self.ledger, decision, value, enforced=enforced)
+        return screen(self.policy.last_good(), self.ledger, decision, value, enforced=enforced, observed=self.observes)
 
     def is_offered(self, run_context: RunContext, tool: str, server: str) -> bool:
         """Whether the agent should be shown a tool."""
@@ -186,6 +193,8 @@ class Engine:
             if tool_breaches(run_context.scopes, tool):
                 return False
         policy = self.policy.current()
+        if run_context.observed or policy.source.observes_all:
+            return True
         if not policy.knows(tool) or policy.is_hidden(tool) or not self.policy.is_accepted(policy, tool):
             return False
         return policy.evaluator_for(tool).can_permit(policy.source.principal(run_context.principal), server)

@@ -3,7 +3,7 @@
 1. Take a private copy of the call, so that nobody can change it once it is judged.
 2. If a hook has just been given a permit for this same call, take that permit over, and go to 9.
 3. Gather the facts. No lock is held, since lookups are slow.
-4. Apply the rules. This does no I/O.
+4. Apply the rules. This does no I/O. In an observed run, the reasons that do not bind are set aside here.
 
 Then, in one transaction:
 
@@ -45,6 +45,7 @@ from stopgo.ledger.calls import RUNNING, Grounds, Standing
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.store import Ledger
+from stopgo.policy.observation import Observation
 from stopgo.review.approvals import ApprovalCheck
 
 log = logging.getLogger("stopgo")
@@ -99,6 +100,7 @@ class Evaluation:
         self._run_context = run_context
         self._request = request
         self._policy = live.current()
+        self._observation = Observation(self._policy, run_context.observed, bool(run_context.scopes))
         self.id = f"c_{os.urandom(8).hex()}"
         self._call = Call(visible(str(request.call.tool)[:MAX_NAME]))
 
@@ -177,8 +179,10 @@ class Evaluation:
         """Step 4. It also makes the slow reads for steps 7 and 8, so that no lock is held during them."""
         decision = self._apply_rules(gatherer, routing)
         # A call that was stopped before its routes ran is recorded with its bare arguments.
-        actions = routing.actions or unrouted(self._policy, self._call, ran=bool(self._request.ran))
-        approvals = ApprovalCheck(self._ledger, self._policy, self._run_context.reviewed_as())
+        actions = routing.actions or unrouted(self._policy, self._call, ran=self._request.ran or decision.permitted)
+        # An observed permit opens no audit ticket, and must not close the ticket of an enforced run.
+        requester = None if self._observation.is_total and decision.permitted else self._run_context.reviewed_as()
+        approvals = ApprovalCheck(self._ledger, self._policy, requester)
         ticket = approvals.find(decision, actions, has_tickets=standing.has_tickets)
         if ticket and decision.verdict is Verdict.DEFER:
             approvals.same_facts = gatherer.are_as_reviewed(self._call, routing, self._ledger.calls.get(ticket.call))
@@ -200,6 +204,7 @@ class Evaluation:
         verdict, reasons = combine(self._call.tool, routing.reasons, results)
         observed = (*routing.observed, *results.observed)
         decision = Decision(self.id, run_context.run, self._call, verdict, reasons, observed)
+        decision = self._observation.applied_to(decision)
         return _with_defaults(decision, routing.actions) if policy.is_function(self._call.tool) else decision
 
     def _prefetch(self) -> None:
@@ -268,6 +273,7 @@ class Evaluation:
             cwd=run_context.cwd,
             workspace=run_context.workspace,
             home=run_context.home,
+            observing=self._observation.mark,
         )
         self._ledger.calls.record(decision, grounds, runs=runs if request.ran is None else request.ran)
 

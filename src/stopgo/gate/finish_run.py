@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from stopgo.core.errors import StopgoError, Unknown
@@ -25,6 +26,7 @@ from stopgo.ledger.git_tree import tree_of
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.records import RunFinished
 from stopgo.policy.compiled import Policy
+from stopgo.policy.observation import Observation
 from stopgo.policy.tools import DEFAULT_SERVER
 from stopgo.report.duties import derived_fact
 from stopgo.report.exact import claims_from, judge_claim
@@ -77,18 +79,21 @@ def finish_run(
     if len(text) > MAX_REPORT:
         duties = [*duties, _gate_duty(f"The report is over {MAX_REPORT:,} characters. Give a shorter one.")]
     is_false = policy.config.report.claims == "enforce" and any(finding.is_false for finding in report.findings)
+    observation = Observation(policy, run_context.observed)
+    is_false = is_false and not observation.is_total
     with ledger.transaction(on_run(run_context.run)):
+        if ledger.calls.count(run_context.run) != trail.length:
+            duties = [*duties, _gate_duty("A call was made meanwhile. Report again.")]
+        duties, lifted = observation.split(duties)
+        observed += lifted
         returns = reader.times_sent_back()
         can_return = can_return and not ledger.halts.reason(run_context.run, run_context.principal)
         state: State = "sent-back" if can_return and returns < policy.config.report.max_returns else "failed"
         report = replace(report, state=state if duties or is_false else "clean", duties=tuple(duties))
-        if ledger.calls.count(run_context.run) != trail.length:
-            report = replace(
-                report, state=state, duties=(*duties, _gate_duty("A call was made meanwhile. Report again."))
-            )
         body = RunFinished(
             id=f"f_{secrets.token_hex(8)}",
-            state=report.state,
+            # An earlier release does not know `observing`, and must not sign such a run as clean.
+            state="observed" if report.clean and observation.mark else report.state,
             principal=run_context.principal,
             roles=sorted(policy.source.principal(run_context.principal).roles),
             policy=policy.digest,
@@ -97,10 +102,10 @@ def finish_run(
             observed=sorted({duty.rule for duty in observed}),
             claims=Counter(str(finding.verdict) for finding in report.findings),
             tree=tree,
+            observing=observation.mark or UNSET,
         )
-        ledger.chain.append(
-            run_context.run, body, {"report": report, "actions": actions, "reads": fact_source.take_reads()}
-        )
+        payload = {"report": report, "actions": actions, "reads": fact_source.take_reads()}
+        ledger.chain.append(run_context.run, body, payload | ({"observed": observed} if observed else {}))
     return report
 
 

@@ -13,15 +13,17 @@ from stopgo.ledger.store import Ledger
 
 def offer(ledger: Ledger, policy_digest: str, run_context: RunContext, call: Call, decision: Decision) -> None:
     """Offer a hook's permit to the gateway. Call this in the transaction that records the permit."""
-    ledger.handoffs.offer(decision, _key(policy_digest, run_context, call))
+    ledger.handoffs.offer(decision, _key(policy_digest, run_context, call, run_context.observed))
 
 
 def take(ledger: Ledger, policy_digest: str, run_context: RunContext, call: Call) -> Decision | None:
     """Take the hook's decision on exactly this call, under the same policy, principal, task and run. It works once.
 
     A gateway whose run has a generated name stands in for the hook's run. One that the operator named does not.
+    Only a gateway that observes takes the permit of a hook that observes.
     """
-    for call_id, hook_run in ledger.handoffs.find(_key(policy_digest, run_context, call)):
+    keys = [_key(policy_digest, run_context, call, observed) for observed in {False, run_context.observed}]
+    for call_id, hook_run in (offered for key in keys for offered in ledger.handoffs.find(key)):
         if run_context.named_run and hook_run != run_context.run:
             continue
         if run_context.scopes and not _is_within(ledger.runs.scopes_of(hook_run), run_context.scopes):
@@ -43,5 +45,6 @@ def _is_within(hooks: Scopes, gateways: Scopes) -> bool:
     return all(scope in hooks for scope in gateways)
 
 
-def _key(policy_digest: str, run_context: RunContext, call: Call) -> str:
-    return jsonio.digest([policy_digest, run_context.principal, run_context.task, call])
+def _key(policy_digest: str, run_context: RunContext, call: Call, observed: bool) -> str:
+    terms = [policy_digest, run_context.principal, run_context.task, call]
+    return jsonio.digest([*terms, "observed"] if observed else terms)

@@ -16,6 +16,14 @@ from stopgo.policy.tools import Tool
 log = logging.getLogger("stopgo")
 
 
+def observing_warning(source: Source, *, by_flag: bool) -> str | None:
+    """The line that tells an operator that rules do not bind."""
+    if not (by_flag or source.is_observing):
+        return None
+    which = "The rules" if by_flag else "The rules under `observe = true` in stopgo.toml"
+    return f"OBSERVING. {which} are NOT enforced. `stopgo log --would deny` lists what they would have denied."
+
+
 class LivePolicy:
     """Holds the compiled policy, and reloads it when its files change. With no ledger, it never reloads."""
 
@@ -107,6 +115,8 @@ class LivePolicy:
             return False
         servers_changed = source.config.servers != self.source.config.servers
         restart = " A gateway needs a restart for [servers]." if servers_changed else ""
+        if not self.source.is_observing and (warning := observing_warning(source, by_flag=False)):
+            log.warning("%s", warning)
         self.source = source
         self._policy = policy
         self._announce(PolicyReloaded(), f"The policy was reloaded ({policy.digest[:12]}).{restart}")

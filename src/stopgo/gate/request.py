@@ -62,6 +62,8 @@ class RunContext:
     """The tools that `--scope` names, for a gateway to check once its servers have listed theirs."""
     stages: bool = False
     """The host stages the tools that the policy marks as staged."""
+    observed: bool = False
+    """The operator started the host with `--observe`. Nothing that an agent sends may set this."""
 
     @property
     def from_hook(self) -> bool:

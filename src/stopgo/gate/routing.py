@@ -14,7 +14,7 @@ from stopgo.core.counting import EXACT, contribution
 from stopgo.core.errors import Unclear, Unknown
 from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, conform
-from stopgo.core.values import Action, Call, Reason, Verdict
+from stopgo.core.values import NOT_WORKED_OUT, Action, Call, Reason, Verdict
 from stopgo.facts.actions import Missing, Running
 from stopgo.facts.content import TOOL_INPUT
 from stopgo.facts.routes import COMMIT, Trigger
@@ -58,7 +58,7 @@ class Routing:
             is_known = True
         if not self._is_accepted(tool):
             self.deny("stopgo:tool-changed", tool, "The tool is new or has changed. A person must run `stopgo accept`.")
-        elif not is_known or policy.is_hidden(tool):
+        elif not is_known or policy.is_lookup_only(tool):
             self.deny("stopgo:unknown-tool", tool, f"There is no tool `{tool[:200]}`.")
         else:
             try:
@@ -227,7 +227,8 @@ class Routing:
             rule for rule in self._policy.source.rules if rule.forbids and set(route.gives) & (rule.actions or set())
         ]
         reason = self._reason_for(route, call, error, tuple(rule.id for rule in forbids if not rule.observed))
-        if forbids and not route.unwraps and all(rule.observed for rule in forbids):
+        only_observed = forbids and not route.unwraps and all(rule.observed for rule in forbids)
+        if only_observed and not self._policy.source.observes_all:  # There, `Observation` sets the reason aside.
             self.observed.append(reason)
             return [*blank_actions(self._policy, route, server)]
         self.reasons.append(reason)
@@ -236,7 +237,7 @@ class Routing:
     def _reason_for(self, route: Route, call: Call, error: Exception, unchecked: tuple[str, ...]) -> Reason:
         if isinstance(error, Unknown):
             detail = f"What the call would do is unknown: {error}."
-            return Reason("stopgo:unknown", Verdict.DENY, call.tool, detail, advice="Retry later.")
+            return Reason("stopgo:unknown", Verdict.DENY, call.tool, detail, advice="Retry later.", unchecked=unchecked)
         if isinstance(error, Unclear):
             # The message quotes the evidence, which may be private.
             private = any(self._policy.actions[name].private for name in route.gives)
@@ -248,7 +249,7 @@ class Routing:
         log.warning("The route `%s` failed: %s", route.name, place)
         cause = "gave a fact of the wrong type" if is_ours else f"failed with {type(error).__name__}"
         detail = f"The route `{route.name}` {cause}."
-        return Reason("stopgo:route-error", Verdict.DENY, call.tool, detail, internal=place)
+        return Reason("stopgo:route-error", Verdict.DENY, call.tool, detail, unchecked=unchecked, internal=place)
 
     def _with_running_facts(self, action: Action) -> Action:
         kind = self._policy.actions.get(action.name)
@@ -288,7 +289,7 @@ class Routing:
 
 
 def blank_actions(
-    policy: Policy, route: Route, server: str, why: str = "the route could not work it out", *, unclear: bool = False
+    policy: Policy, route: Route, server: str, why: str = NOT_WORKED_OUT, *, unclear: bool = False
 ) -> list[Action]:
     """Each action that a route could give, with every fact unknown."""
     return [

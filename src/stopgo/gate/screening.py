@@ -8,6 +8,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec import UNSET
+
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Decision, Reason, Screened, Verdict
 from stopgo.facts.content import TOOL_RESULT
@@ -17,21 +19,33 @@ from stopgo.ledger.store import Ledger
 from stopgo.parsers.detectors.values import Scan
 from stopgo.policy.compiled import Policy
 from stopgo.policy.content import redacted_by
+from stopgo.policy.observation import Observation
 
 log = logging.getLogger("stopgo")
 
 
-def screen(policy: Policy, ledger: Ledger, decision: Decision, value: Any, *, enforced: bool) -> Screened:
+def screen(
+    policy: Policy, ledger: Ledger, decision: Decision, value: Any, *, enforced: bool, observed: bool = False
+) -> Screened:
+    observation = Observation(policy, observed)
     try:
-        screened, payload = _judge(policy, ledger, decision, value)
+        screened, payload = _judge(observation, ledger, decision, value)
     except Exception as error:
         log.exception("A result could not be judged.")
         screened = unjudged(decision, "The result could not be judged.", error)
-        payload = {"actions": [], "reasons": screened.reasons, "observed": []}
+        binding, lifted = observation.split(screened.reasons)
+        screened = screened if binding else Screened(decision, "passed", value)
+        payload = {"actions": [], "reasons": binding, "observed": lifted}
     try:
         names = {key: sorted({reason.rule for reason in payload[key]}) for key in ("reasons", "observed")}
         body = ResultScreened(
-            decision.id, policy.digest, enforced, screened.effect, names["reasons"], names["observed"]
+            decision.id,
+            policy.digest,
+            enforced,
+            screened.effect,
+            names["reasons"],
+            names["observed"],
+            observation.mark or UNSET,
         )
         ledger.chain.append(decision.run, body, payload)
     except Exception as error:
@@ -45,7 +59,8 @@ def unjudged(decision: Decision, detail: str, error: Exception) -> Screened:
     return Screened(decision, "withheld", None, (reason,))
 
 
-def _judge(policy: Policy, ledger: Ledger, decision: Decision, value: Any) -> tuple[Screened, dict[str, Any]]:
+def _judge(observation: Observation, ledger: Ledger, decision: Decision, value: Any) -> tuple[Screened, dict[str, Any]]:
+    policy = observation.policy
     call = ledger.calls.get(decision.id)
     if call is None:
         raise StopgoError(f"There is no call `{decision.id}`.")
@@ -65,8 +80,9 @@ def _judge(policy: Policy, ledger: Ledger, decision: Decision, value: Any) -> tu
         enforced_reasons, observed_reasons = policy.evaluator_for(TOOL_RESULT).decide(
             principal, action, task, body["now"]
         )
-        reasons += enforced_reasons
-        observed += observed_reasons
+        binding, lifted = observation.split(enforced_reasons)
+        reasons += binding
+        observed += observed_reasons + lifted
     payload = {"actions": actions, "reasons": reasons, "observed": observed}
     kinds = _kinds_to_redact(policy, reasons)
     if kinds is None:

@@ -281,6 +281,7 @@ class Staging:
             principal=journal.principal,
             task=terms.task,
             scopes=scopes,
+            observed=self._run_context.observed and terms.observed,
             cwd=journal.workspace,
         )
 
@@ -293,6 +294,8 @@ class Staging:
     def _request_digest(self, policy: str, by: dict[str, Any]) -> str:
         run_context = self._run_context
         request = [policy, str(self._workspace), run_context.principal, run_context.task, by]
+        if run_context.observed:  # The changes that an enforced run has waiting are not this run's to commit.
+            request.append("observed")
         return jsonio.digest([*request, *map(str, run_context.scopes)])
 
 

@@ -146,6 +146,7 @@ def _why_granted(policy: Policy, capability: str) -> str | None:
     for tool in names_matching(capability, policy.tools):
         evaluator = policy.evaluator_for(tool)
         server = policy.server_of(tool)
-        if not policy.is_hidden(tool) and any(evaluator.can_permit(principal, server) for principal in principals):
+        may_run = policy.source.observes_all or any(evaluator.can_permit(each, server) for each in principals)
+        if may_run and not policy.is_hidden(tool):
             return f"the agent has `{tool}`"
     return None

@@ -44,7 +44,7 @@ class Gate:
     """A policy and a ledger. Safe to share between threads and tasks.
 
     `run`, `principal` and `task` describe the run that guarded functions use outside any `with gate.run()`.
-    `scope` narrows every run of this gate.
+    `scope` narrows every run of this gate. With `observe`, its runs only record what the rules would have stopped.
     """
 
     def __init__(
@@ -57,11 +57,14 @@ class Gate:
         task: Mapping[str, Any] | None = None,
         scope: Mapping[str, Any] | None = None,
         clock: Callable[[], datetime] = system_clock,
+        observe: bool = False,
     ) -> None:
+        if not isinstance(observe, bool):  # The text "false", as from a variable, would switch the rules off.
+            raise StopgoError(f"`observe` is True or False, not {observe!r:.80}.")
         self._scopes = scopes_from(None) + scopes_from_mapping(scope)
         source = read_source(policy_path(policy))
         ledger = Ledger.open(state)
-        self._engine = Engine(LivePolicy(source, ledger), ledger)
+        self._engine = Engine(LivePolicy(source, ledger), ledger, observes=observe)
         self._clock = clock
         self._principal = principal
         self._task = task
@@ -86,7 +89,9 @@ class Gate:
         tools = self._engine.policy.functions if self._guarded else ()
         request = ScopeRequest(self._scopes + scopes_from_mapping(scope), os.getcwd(), tools)
         terms = self._engine.start(name, principal, None if task is None else dict(task), parent, request)
-        run_context = RunContext(name, principal, terms.task, self._look_up, self._clock, scopes=terms.scopes)
+        run_context = RunContext(
+            name, principal, terms.task, self._look_up, self._clock, scopes=terms.scopes, observed=self._engine.observes
+        )
         return Run(self._engine, run_context)
 
     @property

@@ -9,7 +9,20 @@ import msgspec
 from msgspec import UNSET, Struct
 
 from stopgo.core.errors import StopgoError
-from stopgo.core.values import Action, Call, Decision, Outcome, Principal, Read, Reason, Result, Verdict
+from stopgo.core.values import (
+    NOT_WORKED_OUT,
+    Action,
+    Call,
+    Decision,
+    Observing,
+    Outcome,
+    Principal,
+    Read,
+    Reason,
+    Result,
+    Verdict,
+    strictest,
+)
 from stopgo.ledger.chain import Chain, Record
 from stopgo.ledger.counters import CountedCall, Counters, Share, micros
 from stopgo.ledger.database import Database
@@ -70,6 +83,7 @@ class Grounds(Struct, frozen=True):
     home: str | None = None
     retry_of: str | None = None
     """The id of the deferred call, if this is that call being judged again. It is not counted twice."""
+    observing: Observing | None = None
 
 
 class CallRecord(Struct, frozen=True):
@@ -95,6 +109,15 @@ class CallRecord(Struct, frozen=True):
         call = Call(body["tool"], (payload or {}).get("sent", self.arguments))
         grants = tuple(body.get("grants", ()))
         return Decision(body["id"], body["run"], call, verdict, reasons, observed, body.get("ticket"), grants)
+
+    @property
+    def would(self) -> Verdict:
+        """The verdict if nothing were only observed."""
+        body = self.record.body
+        if "would" in body or not body["observed"]:
+            return Verdict(body.get("would", body["verdict"]))
+        # An earlier release kept that only in the payload. Once it is erased, assume the worst.
+        return _would(self.decision, self.actions) if self.record.payload else Verdict.DENY
 
     @property
     def actions(self) -> list[Action]:
@@ -156,6 +179,8 @@ class Calls:
             grants=decision.grants or UNSET,
             follows=grounds.retry_of or UNSET,
             host=grounds.host or UNSET,
+            would=_would(decision, grounds.actions) if decision.observed else UNSET,
+            observing=grounds.observing or UNSET,
         )
         with self._db.transaction(on_run(decision.run)):
             n, head = self._chain.link(decision.run, body, _payload(decision, grounds))
@@ -269,6 +294,14 @@ class Calls:
                 "ON CONFLICT (rule, hour, effect, writer) DO UPDATE SET count = hits.count + 1",
                 [(rule, int(time.time() // 3600), effect, self._db.writer) for rule, effect in hits],
             )
+
+
+def _would(decision: Decision, actions: Sequence[Action]) -> Verdict:
+    """Observed rules also fire on the stand-in for a failed route's action. Enforced, only that failure would count."""
+    stand_ins = {position for position, action in enumerate(actions) if NOT_WORKED_OUT in action.unknown.values()}
+    return strictest(
+        [decision.verdict, *(each.verdict for each in decision.observed if each.position not in stand_ins)]
+    )
 
 
 def _payload(decision: Decision, grounds: Grounds) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import astuple
 
-from stopgo.core.values import Outcome, Verdict
+from stopgo.core.values import Observing, Outcome, Verdict
 
 VERSION = 1
 """The version of a record's body. It is independent of the format of the tables."""
@@ -38,6 +38,7 @@ class RunStarted(Body, frozen=True):
     principal: str
     scoped: bool | UnsetType = UNSET
     """That the run has a scope must outlast the payload, or erasing that would widen the run."""
+    observing: Observing | UnsetType = UNSET
 
 
 class CallJudged(Body, frozen=True):
@@ -58,6 +59,9 @@ class CallJudged(Body, frozen=True):
     grants: Sequence[str] | UnsetType = UNSET
     follows: str | UnsetType = UNSET
     host: str | UnsetType = UNSET
+    would: Verdict | UnsetType = UNSET
+    """The verdict if nothing were only observed. It is given if anything observed fired."""
+    observing: Observing | UnsetType = UNSET
 
 
 class CallEnded(Body, frozen=True):
@@ -79,6 +83,7 @@ class ResultScreened(Body, frozen=True):
     effect: str
     rules: Sequence[str]
     observed: Sequence[str]
+    observing: Observing | UnsetType = UNSET
 
 
 class Breach(Body, frozen=True):
@@ -136,7 +141,7 @@ class UncheckedReport(Body, frozen=True):
 
 
 class RunFinished(Body, frozen=True):
-    """A checked report, with the duties that were open."""
+    """A checked report, with the duties that were open. An observed run has the state `observed` for `clean`."""
 
     kind = "finish"
     id: str
@@ -149,6 +154,7 @@ class RunFinished(Body, frozen=True):
     observed: Sequence[str]
     claims: Mapping[str, int]
     tree: str | None
+    observing: Observing | UnsetType = UNSET
 
 
 class SandboxStarted(Body, frozen=True):

@@ -34,14 +34,17 @@ class RunTerms(Struct, frozen=True):
 
     task: dict[str, Any]
     scopes: Scopes = ()
+    observed: bool = False
+    """Hosts may observe the run. One without `--observe` still enforces in it."""
 
 
 def terms_in(start: Record) -> RunTerms:
     """From the first record of a run."""
+    observed = "observing" in start.body
     if start.payload is None:
-        return RunTerms({}, (ERASED,) if start.body.get("scoped") else ())
+        return RunTerms({}, (ERASED,) if start.body.get("scoped") else (), observed)
     stored = start.payload.get("scope")
-    return RunTerms(start.payload.get("task", {}), convert(stored, Scopes) if stored else ())
+    return RunTerms(start.payload.get("task", {}), convert(stored, Scopes) if stored else (), observed)
 
 
 class Runs:
@@ -51,14 +54,21 @@ class Runs:
         self._db = database
         self._chain = chain
 
-    def start(self, run: str, principal: str, task: dict[str, Any] | None, scopes: Scopes = ()) -> RunTerms:
-        """Open a run or rejoin it. Its task and its scopes are set once."""
+    def start(
+        self, run: str, principal: str, task: dict[str, Any] | None, scopes: Scopes = (), *, observed: bool = False
+    ) -> RunTerms:
+        """Open a run or rejoin it. Its task, its scopes and whether it may be observed are set once."""
         if (first := self.terms_of(run)) is None:  # A hook rejoins at every event, so that takes no lock.
             with self._db.transaction(on_run(run)):
                 if (first := self.terms_of(run)) is None:
                     payload = {"task": task or {}} | ({"scope": to_builtins(scopes)} if scopes else {})
-                    self._chain.append(run, RunStarted(principal, True if scopes else UNSET), payload)
-                    return RunTerms(task or {}, scopes)
+                    body = RunStarted(principal, True if scopes else UNSET, "flag" if observed else UNSET)
+                    self._chain.append(run, body, payload)
+                    return RunTerms(task or {}, scopes, observed)
+        if observed and not first.observed:
+            raise StopgoError(
+                f"Run `{run}` was started enforced, so it cannot be observed. Start a new run or session."
+            )
         if task is not None and jsonio.canonical(task) != jsonio.canonical(first.task):
             raise StopgoError(f"Run `{run}` was started with another task. Give the new task a new run.")
         if not all(scope.is_among(first.scopes) for scope in scopes):

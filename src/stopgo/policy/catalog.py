@@ -95,6 +95,9 @@ class Catalog:
         return tool if is_ours else full
 
     def is_hidden(self, tool: str) -> bool:
+        return self.is_lookup_only(tool) and not self.source.observes_all
+
+    def is_lookup_only(self, tool: str) -> bool:
         return tool in self.config.lookups and self.config.lookups[tool].hidden
 
     def input_of(self, tool: str) -> Shape:

@@ -8,6 +8,7 @@ from stopgo.core.context import relaxed
 from stopgo.core.evaluator import RuleEvaluator
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.values import Call
+from stopgo.facts.content import TOOL_INPUT
 from stopgo.facts.duties import FINISH
 from stopgo.facts.routes import Trigger
 from stopgo.policy.arguments import arguments_read
@@ -51,6 +52,11 @@ class Policy(Catalog):
             wanted = arguments_read(self, call.tool, self.routes_for(call.tool))
             judged = conform(relaxed(shape, wanted), call.arguments)
         return judged
+
+    def actions_of(self, tool: str) -> list[str]:
+        """The actions that a call of the tool can carry, apart from those of calls that it wraps."""
+        routed = [name for route, _ in self.routes_for(tool) for name in route.gives]
+        return [tool, *routed, *([TOOL_INPUT] if TOOL_INPUT in self.content else [])]
 
     def _evaluator_for(self, action: str) -> RuleEvaluator:
         private = self.actions[action].private if action in self.actions else frozenset()

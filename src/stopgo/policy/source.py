@@ -1,5 +1,6 @@
 """Parses a policy folder: its settings, rules, Python and lock. Nothing is checked against the tools yet."""
 
+import dataclasses
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from stopgo.policy.finish import with_finish
 from stopgo.policy.folder import Folder, read_folder
 from stopgo.policy.layers.locks import read_locks
 from stopgo.policy.lock import Pinned, quote_for
+from stopgo.policy.observing import enforce_listed, observed_by_settings
 from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.schema import task_shape
 from stopgo.policy.settings import read_settings
@@ -41,6 +43,23 @@ class Source:
     declared: Declarations
     lock: Mapping[str, Tool] | None
     clauses: Mapping[str, Pinned]
+    observed_by_settings: frozenset[str] = frozenset()
+    """The ids of the rules that are observed only because their layer has `observe = true`."""
+
+    @property
+    def observes_all(self) -> bool:
+        """With no base, `observe = true` also lifts stopgo's own reasons, as `--observe` does."""
+        return self.config.observe and not self.folder.bases
+
+    @property
+    def is_observing(self) -> bool:
+        return self.config.observe or bool(self.observed_by_settings)
+
+    def as_enforced(self) -> "Source":
+        """The policy without `observe = true`, to try it offline as it will one day bind."""
+        rules = [replace(rule, observed=False) if rule.id in self.observed_by_settings else rule for rule in self.rules]
+        config = replace(self.config, observe=False)
+        return dataclasses.replace(self, config=config, rules=tuple(rules), observed_by_settings=frozenset())
 
     @property
     def task(self) -> Shape:
@@ -95,6 +114,8 @@ def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = Fals
     raise_any([*problems, *_check_groups(config, toml, rules)])
     if not rules:
         raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])
+    config, rules = enforce_listed(config, toml, rules)
+    observed = observed_by_settings(folder, config, toml, own_rules, rules)
     lock = pinned.tools
     if lock and folder.bases:  # A base's lock still lists the tools of a server that a layer has dropped.
         lock = {name: tool for name, tool in lock.items() if tool.server in (DEFAULT_SERVER, *config.servers)}
@@ -131,7 +152,10 @@ def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = Fals
         from stopgo.policy.content import with_content
 
         declared = with_content(declared, rules, config, lock or ())
-    return Source(folder, toml, config, tuple(rules), with_finish(declared, rules, lock or ()), lock, pinned.clauses)
+    declared = with_finish(declared, rules, lock or ())
+    # Marked last, so that the facts are gathered just as they will be once the rules bind.
+    rules = [replace(rule, observed=True) if rule.id in observed else rule for rule in rules]
+    return Source(folder, toml, config, tuple(rules), declared, lock, pinned.clauses, observed)
 
 
 def _parse_layer(folder: Folder, layer: Layer, problems: list[Problem]) -> list[Rule]:

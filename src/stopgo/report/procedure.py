@@ -27,6 +27,8 @@ def judge_procedure(policy: Policy, trail: Trail, duties: Sequence[Reason] | Non
     if watched := [step for step in ran if step.recorded["observed"]]:
         names = sorted({rule for step in watched for rule in step.recorded["observed"]})
         return _finding(Support.UNVERIFIABLE, f"Rules that are only observed fired: {', '.join(names)}.", watched)
+    if unbound := [step for step in ran if "observing" in step.recorded]:
+        return _finding(Support.UNVERIFIABLE, "The run was only observed.", unbound)
     if others := [step for step in ran if step.recorded["policy"] != policy.digest]:
         return _finding(Support.UNVERIFIABLE, "The policy was changed during the run.", others)
     enforced = sorted(rule.id for rule in policy.source.rules if rule.forbids and not rule.observed)

@@ -18,6 +18,7 @@ from stopgo.ledger.chain import Record
 from stopgo.ledger.receipts.verify import Receipt
 from stopgo.ledger.records import CallJudged, RunFinished
 from stopgo.policy.compiled import Policy
+from stopgo.policy.observation import NOT_ROUTED, Observation
 from stopgo.policy.source import Source
 from stopgo.policy.tools import tool_from
 
@@ -72,6 +73,7 @@ class _Derivation:
 
     def __init__(self, receipt: Receipt, start: dict[str, Any]) -> None:
         self._start = start
+        self._may_be_observed = "observing" in receipt.records[0].body
         self._spent: Counter[str] = Counter()
         self._about: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
         for record in (*receipt.records, *receipt.related):
@@ -90,9 +92,16 @@ class _Derivation:
             return
         if not actions or actions[0].name != call["tool"] or actions[0].unclear:
             raise _Differs("its facts are not those of its tool")
-        if any(action.unclear for action in actions) and not any(each.verdict is Verdict.DEFER for each in reasons):
+        observation = self._observation(policy, call)
+        lifted = call["observed"] if observation.is_total else []
+        is_excused = any(rule.startswith("stopgo:") and rule not in _FROM_RULES for rule in lifted)
+        is_deferred = any(each.verdict is Verdict.DEFER for each in reasons)
+        if any(action.unclear for action in actions) and not (is_deferred or is_excused):
             raise _Differs("an action was neither judged nor deferred")
-        reasons += self._judge(policy, call, actions)
+        binding, observed = self._judge(observation, call, actions)
+        if observation.is_total and not set(NOT_ROUTED) & set(lifted):
+            _check_observed(call, observed)
+        reasons += binding
         verdict = strictest(reason.verdict for reason in reasons)
         rules = sorted({reason.rule for reason in reasons if reason.verdict is verdict})
         if verdict is Verdict.DEFER and recorded is Verdict.PERMIT:
@@ -110,23 +119,37 @@ class _Derivation:
 
     def check_finish(self, policy: Policy, finish: Body, payload: dict[str, Any]) -> None:
         actions = msgspec.convert(payload["actions"], list[Action])
-        if FINISH in policy.actions and not finish["duties"] and not any(each.name == FINISH for each in actions):
+        is_open = finish["duties"] or "stopgo:report" in finish["observed"]
+        if FINISH in policy.actions and not is_open and not any(each.name == FINISH for each in actions):
             raise _Differs("recorded with no open duty, and with no facts for its duties")
         # Unlike a call's action, an unclear `Finish` is judged, on unknown facts.
-        reasons = self._judge(policy, finish, [replace(action, unclear=False) for action in actions])
+        observation = self._observation(policy, finish)
+        reasons, _ = self._judge(observation, finish, [replace(action, unclear=False) for action in actions])
         duties = {reason.rule for reason in reasons} - {_NO_PERMIT}
         duties |= {rule for rule in finish["duties"] if rule.startswith("stopgo:") and rule not in _FROM_RULES}
         if duties != set(finish["duties"]):
             raise _Differs(f"its open duties are recorded as {finish['duties']}, but the policy gives {sorted(duties)}")
-        if duties and finish["state"] == "clean":
+        if duties and finish["state"] in ("clean", "observed"):
             raise _Differs(f"recorded as clean, with the open duties {sorted(duties)}")
 
-    def _judge(self, policy: Policy, body: Body, actions: Sequence[Action]) -> list[Reason]:
+    def _observation(self, policy: Policy, body: Body) -> Observation:
+        observation = Observation(policy, self._may_be_observed and body.get("observing") == "flag")
+        if observation.mark != body.get("observing"):
+            raise _Differs("whether it was observed does not follow from its run and its policy")
+        return observation
+
+    def _judge(
+        self, observation: Observation, body: Body, actions: Sequence[Action]
+    ) -> tuple[list[Reason], list[Reason]]:
+        """The reasons that bind, and those that are only observed."""
+        policy = observation.policy
         principal = policy.source.principal(body["principal"])
         if sorted(principal.roles) != body["roles"]:
             raise _Differs(f"the policy gives `{principal.name}` other roles")
         task = self._start.get("task", {})
-        return list(apply_rules(policy.evaluator_for, actions, principal, task, body["now"]).reasons)
+        results = apply_rules(policy.evaluator_for, actions, principal, task, body["now"])
+        binding, lifted = observation.split(results.reasons)
+        return binding, [*results.observed, *lifted]
 
     def _approved(self, call: Body) -> set[str]:
         """The rules of the ticket that was approved, and then used up by this very call."""
@@ -194,6 +217,13 @@ class _Derivation:
             # `until` is cut to the second, and the record is written a moment after the decision.
             and datetime.fromisoformat(call["at"]).timestamp() < grant["until"] + 2
         )
+
+
+def _check_observed(call: Body, reasons: Sequence[Reason]) -> None:
+    derived = sorted({reason.rule for reason in reasons if not reason.rule.startswith("stopgo:")})
+    recorded = [rule for rule in call["observed"] if not rule.startswith("stopgo:")]
+    if derived != recorded:
+        raise _Differs(f"its observed rules are recorded as {recorded}, but the policy gives {derived}")
 
 
 def _told(verdict: Verdict, rules: Sequence[str]) -> str:

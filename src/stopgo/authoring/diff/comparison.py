@@ -48,7 +48,7 @@ class Comparison:
     @property
     def status(self) -> Status:
         effects = {note.effect for note in self.notes}
-        if self.looser or any(each.is_looser for each in self.recorded):
+        if self.looser or "looser" in effects or any(each.is_looser for each in self.recorded):
             return "looser"
         if "not proved" in effects:
             return "not proved"

@@ -10,7 +10,7 @@ from stopgo.core.text import brief
 from stopgo.office.settings import Contract
 from stopgo.policy.compiled import Policy
 
-Effect = Literal["neutral", "tighter", "not proved"]
+Effect = Literal["neutral", "tighter", "looser", "not proved"]
 Key = tuple[str, ...]
 
 
@@ -51,8 +51,8 @@ _TIGHTER: dict[str, Callable[[Any, Any], bool]] = {
     "report.claims": lambda old, new: new == "enforce",
     "principals.*.on_behalf_of": lambda old, new: old is None,
 }
-_NEUTRAL = ("handbook", "measures", "extends", "drop")
-"""What `extends` and `drop` do shows in the merged rules and settings, which are compared."""
+_NEUTRAL = ("handbook", "measures", "extends", "drop", "enforce")
+"""What `extends`, `drop` and `enforce` do shows in the merged rules and settings, which are compared."""
 _UNORDERED = ("roles", "members", "methods", "paths", "pass_env", "hide", "groups", "audit_tools", "overridable")
 _NO_CONTRACT = msgspec.to_builtins(Contract())
 _SECRET = {"env", "headers", "secret", "url", "command"}
@@ -70,6 +70,8 @@ def setting_changes(old: Policy, new: Policy) -> Iterator[Note]:
         effect: Effect = "not proved"
         if is_neutral:
             effect = "neutral"
+        elif key == ("observe",):
+            effect = "looser" if now else "tighter"
         elif is_tighter:
             effect = "tighter"
         yield Note(effect, f"In stopgo.toml, `{'.'.join(key)}` {_describe(key, was, now)}.")

@@ -67,7 +67,7 @@ class Rules:
 
     @cached_property
     def has_a_permit(self) -> Term:
-        if not self.policy.needs_permit(self.space.action):
+        if self.policy.source.observes_all or not self.policy.needs_permit(self.space.action):
             return self._terms.true
         return self._terms.any(*(self.truth(rule).true for rule in self.enforced if not rule.forbids))
 

@@ -6,7 +6,11 @@ from stopgo.cli.parser.shared import Commands, Once, count, seconds
 def add_host_commands(commands: Commands) -> None:
     after = "After `--`, one stdio MCP server to guard. Without it, the servers of stopgo.toml."
     gateway = commands.add(
-        "gateway", "gateway:gateway", "guard MCP servers, over stdio", "--policy --principal --task --scope", after
+        "gateway",
+        "gateway:gateway",
+        "guard MCP servers, over stdio",
+        "--policy --principal --task --scope --observe",
+        after,
     )
     gateway.add_argument(
         "--run", action=Once, metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)"
@@ -23,7 +27,9 @@ def add_host_commands(commands: Commands) -> None:
     )
     gateway.add_argument("--now", metavar="TIME", help="fix the clock, to try a policy on a past day's data")
     after = "After `--`, the command. The current folder is its workspace."
-    run = commands.add("run", "run:run", "run a command in the sandbox", "--policy --principal --task --scope", after)
+    run = commands.add(
+        "run", "run:run", "run a command in the sandbox", "--policy --principal --task --scope --observe", after
+    )
     run.add_argument("--run", action=Once, metavar="ID", help="the run's name (default: $STOPGO_RUN, else a new one)")
     run.add_argument("--stage", action="store_true", help="hold its writes, and commit them only if the rules permit")
     commands.add("doctor", "doctor:doctor", "try each sandbox from inside, and say what is missing", "--policy --json")
@@ -45,14 +51,17 @@ def add_host_commands(commands: Commands) -> None:
 
 def add_hook_commands(commands: Commands) -> None:
     hook = commands.add(
-        "hook", "hooks:hook", "answer one hook event of a coding host", "--policy --principal --task --scope"
+        "hook", "hooks:hook", "answer one hook event of a coding host", "--policy --principal --task --scope --observe"
     )
     hook.add_argument(
         "--run", action=Once, metavar="ID", help="the run's name (default: $STOPGO_RUN, else the host's session)"
     )
     hook.add_argument("--host-timeout", type=seconds, metavar="SECONDS", help="when the host kills the hook")
     install = commands.add(
-        "install", "hooks:install", "put the hooks in a host's settings", "--policy --principal --scope --json"
+        "install",
+        "hooks:install",
+        "put the hooks in a host's settings",
+        "--policy --principal --scope --observe --json",
     )
     install.add_argument("--timeout", type=count, default=30, metavar="SECONDS", help="the host's limit (default: 30)")
     install.add_argument(

@@ -9,6 +9,7 @@ def add_ledger_commands(commands: Commands) -> None:
     log.add_argument("--principal", action=Once, metavar="NAME")
     log.add_argument("--tool", metavar="NAME")
     log.add_argument("--verdict", choices=("permit", "deny", "defer"))
+    log.add_argument("--would", choices=("permit", "deny", "defer"), help="the verdict if nothing were only observed")
     log.add_argument("--last", type=count, metavar="N", help="only the last N calls")
     log.add_argument("--verify", action="store_true", help="check every hash and link instead")
     explain = commands.add(
@@ -16,6 +17,17 @@ def add_ledger_commands(commands: Commands) -> None:
     )
     explain.add_argument("id", metavar="ID", help="a call's id, from `log` or from a refusal; or a run's name")
     explain.add_argument("--html", action="store_true", help="print a run's report as one HTML file")
+    enforce = commands.add(
+        "enforce",
+        "enforce:enforce",
+        "show what observed rules would have stopped, and make them bind",
+        "--policy --tools --json",
+    )
+    enforce.add_argument(
+        "rules", metavar="RULE", nargs="*", help="a rule's id or a declaration's name; none lists them"
+    )
+    enforce.add_argument("--all", action="store_true", help="enforce every observed rule, and end `observe = true`")
+    enforce.add_argument("--dry-run", action="store_true", help="only show the records and the edit")
     stop = commands.add("stop", "ledger:stop", "halt a run or a principal at its next call", "--json")
     target = stop.add_mutually_exclusive_group(required=True)
     target.add_argument("run", metavar="RUN", nargs="?")

@@ -6,7 +6,11 @@ from stopgo.cli.parser.shared import Commands, Once, count, duration, seconds
 def add_review_commands(commands: Commands) -> None:
     after = "After `--`, one stdio MCP server to guard at /mcp. Without it, the servers of stopgo.toml."
     serve = commands.add(
-        "serve", "serve:serve", "run the reviewers' console and the HTTP API", "--policy --task --scope", after
+        "serve",
+        "serve:serve",
+        "run the reviewers' console and the HTTP API",
+        "--policy --task --scope --observe",
+        after,
     )
     serve.add_argument(
         "--run",

@@ -18,6 +18,8 @@ from stopgo.gate.names import DEFAULT_PRINCIPAL
 from stopgo.hosts.hooks.handler import Hooks, Operator
 from stopgo.hosts.hooks.relay import MAX_BYTES, PASSED_ON, RESTART
 
+OBSERVES = "-observes"
+"""Ends the name of a process that observes. It has its own socket, so no event can choose between the two."""
 _FIELDS = 4 + len(PASSED_ON)
 _TICK_SECONDS = 0.25
 _PACKAGE = Path(__file__).parents[2]
@@ -37,7 +39,7 @@ def serve(policy: str, state: str, name: str, idle: str) -> None:
         address.unlink(missing_ok=True)
         listener.bind(address.name)
         listener.listen(128)
-        hooks = Hooks(policy, state)
+        hooks = Hooks(policy, state, observes=name.endswith(OBSERVES))
         workers = _Workers()
         signal.signal(signal.SIGTERM, lambda *_: address.unlink(missing_ok=True))
         listener.settimeout(_TICK_SECONDS)

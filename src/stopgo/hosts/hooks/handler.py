@@ -149,7 +149,8 @@ def _verdict(event: Event, decision: Decision) -> dict[str, Any]:
 class Hooks:
     """The hooks of one policy. The policy is loaded at the first event, and again at each until it loads."""
 
-    def __init__(self, policy: str | None, state: str | Path | None = None) -> None:
+    def __init__(self, policy: str | None, state: str | Path | None = None, *, observes: bool = False) -> None:
+        self._observes = observes
         self._policy, self._state = policy, state
         self._engine: Engine | None = None
         self._lookups: Lookups | None = None
@@ -207,6 +208,7 @@ class Hooks:
             local=True,
             host_timeout=operator.host_timeout,
             scopes=terms.scopes,
+            observed=engine.observes,
         )
         return answer(engine, run_context, event, trusted=not operator.confined)
 
@@ -220,7 +222,7 @@ class Hooks:
             has_task = operator.task or os.environ.get("STOPGO_TASK")
             may_have_scope = operator.scope or operator.scope_variable or operator.parent
             if ledger.runs.exists(run) or not (has_task or may_have_scope):
-                ledger.runs.start(run, operator.principal, None)
+                ledger.runs.start(run, operator.principal, None, observed=self._observes)
                 ledger.chain.append(run, UncheckedReport(None), {"text": event.report or ""})
 
     def _open(self) -> tuple[Engine, Lookups]:
@@ -232,7 +234,7 @@ class Hooks:
             if self._engine is None or self._lookups is None:
                 source = read_source(policy_path(self._policy))
                 ledger = Ledger.open(self._state)
-                self._engine = Engine(LivePolicy(source, ledger), ledger)
+                self._engine = Engine(LivePolicy(source, ledger), ledger, observes=self._observes)
                 self._lookups = ServerLookups(self._engine.policy)
             return self._engine, self._lookups
 

@@ -31,11 +31,14 @@ class Hook:
     timeout: int
     idle: int
     scope: tuple[str, ...] = ()
+    observes: bool = False
 
     @property
     def name(self) -> str:
         """The name of the hook's background process, which all hosts with this policy share."""
-        return jsonio.digest([str(self.policy), sys.executable, self.idle])[:12]
+        return jsonio.digest([str(self.policy), sys.executable, self.idle])[:12] + (
+            daemon.OBSERVES if self.observes else ""
+        )
 
     @property
     def handlers(self) -> dict[str, dict[str, object]]:

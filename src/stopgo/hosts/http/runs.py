@@ -62,13 +62,21 @@ class RunResolver:
 
     def _default_run(self, token: str, principal: str, task: Json | None, scopes: Scopes) -> str:
         """The name is the same after a restart, so that a halt and a spent budget last."""
-        return self._run or f"r_{jsonio.digest([token, principal, task or {}, *map(str, scopes)])[:12]}"
+        observed = ["observed"] if self._engine.observes else []
+        return self._run or f"r_{jsonio.digest([token, principal, task or {}, *map(str, scopes), *observed])[:12]}"
 
     def _start(self, run: str, principal: str, task: Json | None, scopes: Scopes, status: int) -> RunContext:
         self._engine.policy.current()  # An edit may have added the principal.
         try:
             terms = self._engine.start(run, principal, task, scope=ScopeRequest(scopes))
-            return RunContext(run, principal, terms.task, named_run=bool(self._run), scopes=terms.scopes)
+            return RunContext(
+                run,
+                principal,
+                terms.task,
+                named_run=bool(self._run),
+                scopes=terms.scopes,
+                observed=self._engine.observes,
+            )
         except LedgerError:
             raise
         except StopgoError as error:

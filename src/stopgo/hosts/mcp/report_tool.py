@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.text import brief
 from stopgo.gate.engine import Engine
@@ -50,6 +52,8 @@ def call(engine: Engine, run_context: RunContext, arguments: object) -> Json:
     for stray in given.keys() - _ARGUMENTS:
         raise StopgoError(f"`{NAME}` has no argument {brief(stray, 80)}.{did_you_mean(stray, _ARGUMENTS)}")
     report = finish_run(engine, run_context, given.get("text", ""), given.get("claims", ()))
+    if run_context.observed or engine.policy.source.observes_all:  # An observed agent is told nothing.
+        report = replace(report, findings=(), omitted=())
     untold = [finding for finding in report.findings if report.clean or not finding.is_false]
     lines = [f"Claim, {finding.verdict}: {report.quote(finding)}\n  Why: {finding.why}" for finding in untold]
     content = [{"type": "text", "text": "\n".join([report.message, *lines])}]

@@ -45,11 +45,13 @@ class _RunScan:
         self.finish: Fields | None = None
         self.called_since_finish = False
         self._stopped_since_finish = False
+        self._observing: str | None = None
         self._ended: set[str] = set()
         self._suspects: list[tuple[str, str]] = []
         """The kind and id of each breach, and of each call that needs an outcome."""
 
     def add(self, body: Fields) -> None:
+        self._observing = self._observing or body.get("observing")
         match body["kind"]:
             case CallJudged.kind:
                 self.policies.add(body["policy"])
@@ -71,9 +73,12 @@ class _RunScan:
                 self.layers = held if self.layers is None else self.layers & held
 
     def unclean(self) -> Iterator[str]:
+        if self._observing:
+            by = "--observe" if self._observing == "flag" else "`observe = true` in stopgo.toml"
+            yield f"the run was observed ({by}), so not all of its rules were enforced"
         if self.finish is None:
             yield "the run was never closed with a report"
-        elif self.finish["state"] != "clean":
+        elif self.finish["state"] != "clean" and not (self._observing and self.finish["state"] == "observed"):
             yield f"its last report ended as `{self.finish['state']}`"
         elif self.called_since_finish:
             yield "a call came after its last report"

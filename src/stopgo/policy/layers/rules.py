@@ -8,9 +8,10 @@ from stopgo.core.rules import Rule
 from stopgo.policy.declarations import Declarations
 from stopgo.policy.folder import Folder
 from stopgo.policy.layers.marks import INVARIANTS, PERMITS, covers, marks_rule, spell, split
-from stopgo.policy.layers.settings import LayerSettings, leaves, read_layers, value_at
+from stopgo.policy.layers.settings import LayerSettings, MergedToml, leaves, read_layers, value_at
 from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.python import problem_at
+from stopgo.policy.toml import Keys, TomlFile
 
 _WORDING = ("cite", "advice", "derived")
 """The annotations that change no verdict."""
@@ -31,6 +32,20 @@ def merge_rules(folder: Folder, rules: RulesOf) -> list[Rule]:
             problems += _check_permits(base, layer, alone, rules)
     raise_any(problems)
     return list(_in_force(layers, rules).values())
+
+
+def layers_stating(
+    merged: Sequence[Rule], rules: RulesOf, toml: TomlFile, declarations: Mapping[str, Keys]
+) -> dict[str, set[str]]:
+    """For each rule, the prefixes of the layers that state it. A layer may repeat a base's, or give it a `cite`."""
+    assert isinstance(toml, MergedToml)
+    by_id = {prefix: {rule.id: rule for rule in own} for prefix, own in rules.items()}
+    return {
+        rule.id: toml.layers_with(declarations[rule.id])
+        if rule.is_declared
+        else {prefix for prefix, own in by_id.items() if _is_same(rule, own.get(rule.id))}
+        for rule in merged
+    }
 
 
 def _in_force(layers: Sequence[LayerSettings], rules: RulesOf) -> dict[str, Rule]:

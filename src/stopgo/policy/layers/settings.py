@@ -26,6 +26,8 @@ class _Header(Struct):
     extends: list[str] = []
     overridable: list[str] = []
     drop: list[str] = []
+    observe: bool = False
+    enforce: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,14 @@ class MergedToml(TomlFile):
                 if own_keys := self._keys_in(each.table, keys[:length]):
                     return each.toml.problem((*own_keys, *keys[length:]), message)
         return super().problem(keys, message)
+
+    def layers_with(self, keys: Keys) -> set[str]:
+        """The prefixes of the layers that set anything at this place."""
+        return {each.layer.prefix for each in self.layers if self._keys_in(each.table, keys)}
+
+    def only_own(self, keys: Keys) -> Keys | None:
+        """The same place in the policy's own file. None unless it is set there, and in no base."""
+        return self._keys_in(self.layers[-1].table, keys) if self.layers_with(keys) == {""} else None
 
     def _keys_in(self, table: Any, keys: Keys) -> Keys | None:
         """The same place in one layer. An item of a merged list has another index there."""

@@ -31,10 +31,7 @@ class _Forbid:
 def generated_rules(config: Config, toml: TomlFile) -> list[Rule]:
     """Each has the file and the line of its declaration. Raises PolicyError."""
     rules = []
-    seen: Counter[str] = Counter()
-    for keys, declared, forbid in _all(config, toml):
-        seen[forbid.id] += 1
-        rule_id = forbid.id if seen[forbid.id] == 1 else f"{forbid.id}-{seen[forbid.id]}"
+    for rule_id, keys, declared, forbid in _numbered(config, toml):
         place = toml.problem(keys, "")
         parsed, failed = parse_rules(place.file, _text(rule_id, forbid, declared))
         if failed or len(parsed) != 1:
@@ -42,6 +39,18 @@ def generated_rules(config: Config, toml: TomlFile) -> list[Rule]:
             raise PolicyError(Problem(place.file, place.line, why))
         rules.append(replace(parsed[0], line=place.line))
     return rules
+
+
+def declared_at(config: Config, toml: TomlFile) -> dict[str, Keys]:
+    """For each generated rule's id, the keys of its declaration's table."""
+    return {rule_id: keys if keys[0] == "records" else keys[:2] for rule_id, keys, _, _ in _numbered(config, toml)}
+
+
+def _numbered(config: Config, toml: TomlFile) -> Iterator[tuple[str, Keys, Cited, _Forbid]]:
+    seen: Counter[str] = Counter()
+    for keys, declared, forbid in _all(config, toml):
+        seen[forbid.id] += 1
+        yield forbid.id if seen[forbid.id] == 1 else f"{forbid.id}-{seen[forbid.id]}", keys, declared, forbid
 
 
 def _all(config: Config, toml: TomlFile) -> Iterator[tuple[Keys, Cited, _Forbid]]:

@@ -47,6 +47,7 @@ unless { context.within.contains("workspace") || context.within.contains("temp")
 forbid (principal, action == Action::"Exec", resource)
 when { context.program == "stopgo" && (context.flags.contains("--") || !context.flags.contains("--help")) }
 when {
-  ["install", "uninstall", "accept"].contains(context.subcommand) ||
+  ["install", "uninstall", "accept", "enforce"].contains(context.subcommand) ||
+  context.flags.contains("--observe") ||
   (context.subcommand == "stop" && (context.flags.contains("--resume") || !context.complete))
 };

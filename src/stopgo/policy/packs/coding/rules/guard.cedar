@@ -43,7 +43,8 @@ unless { context.operation == "mkdir" };
 forbid (principal, action == Action::"Exec", resource)
 when { context.determined && context.program == "stopgo" }
 when {
-  ["token", "serve", "hook", "install", "uninstall", "accept"].contains(context.subcommand) ||
+  ["token", "serve", "hook", "install", "uninstall", "accept", "enforce"].contains(context.subcommand) ||
+  context.flags.contains("--observe") ||
   (context.subcommand == "review" && ["approve", "deny", "reopen", "grant", "sign"].contains(context.subsubcommand)) ||
   (context.subcommand == "stop" && (context.flags.contains("--resume") || !context.complete))
 }
