@@ -48,9 +48,9 @@ def test_strict_makes_findings(cli, policy, rules, level):
     folder = policy(rules, tools=TOOLS)
     done = cli("check", "--policy", folder, "--json")
     assert (done.returncode, [line["level"] for line in json_lines(done)]) == (0, [level, "summary"])
-    assert cli("check", "--policy", folder).stdout.splitlines()[-1].startswith("The policy loads")
+    assert cli("check", "--policy", folder).stdout.startswith("The policy loads")
     strict = cli("check", "--policy", folder, "--strict")
-    assert strict.returncode == 1 and strict.stdout.splitlines()[-1].startswith("The check failed, with 1 problem.")
+    assert strict.returncode == 1 and strict.stdout.startswith("The check failed, with 1 problem.")
 
 
 def test_a_writing_tool_is_listed_only_if_a_rule_may_permit_it(cli, policy):

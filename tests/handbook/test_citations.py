@@ -136,7 +136,9 @@ def test_each_clause_is_on_its_rung(shop, tmp_path):
     assert 'class="rung enforced hard"' in (tmp_path / "page.html").read_text()
     status, said = run("coverage", folder, "--max-prose", "0")
     assert status == 1 and "Never delete an order" in said
-    assert run("coverage", folder, "--max-prose", "1")[0] == 0
+    status, said = run("coverage", folder, "--max-prose", "1")
+    assert status == 1 and "1 hard clause in prose and 2 covered only through a section" in said
+    assert run("coverage", folder, "--max-prose", "1", "--count-sections")[0] == 0
     assert run("coverage", folder, "--max-unguarded", "1")[0] == 1
 
 

@@ -3,6 +3,9 @@
 import pytest
 
 from stopgo import PolicyError
+from stopgo.handbook.coverage import coverage_of
+from stopgo.handbook.index import HandbookIndex
+from stopgo.policy.compiled import Policy
 from stopgo.policy.source import read_source
 from support import stopgo
 
@@ -82,3 +85,14 @@ def test_an_edited_handbook_changes_no_rule_until_it_is_accepted(company, handbo
 def test_a_name_that_the_handbook_lacks_is_an_error_at_its_line(company, handbook, old, new, message):
     with pytest.raises(PolicyError, match=rf"stopgo.toml:\d+: .*{message}"):
         company.open(FORMS.replace(old, new))
+
+
+def test_a_template_covers_its_own_lines_and_not_the_rest_of_its_section(company, handbook):
+    source = read_source(company.open(FORMS).folder)
+    found = coverage_of(Policy(source), HandbookIndex.of(source))
+    assert [each.sorted.clause.text for each in found.clauses if each.by and not each.shared] == [
+        "READY TO PAY: [Bill number], Amount $[Amount], on [Day]",
+        "Subject: Statement for [Supplier]",
+        "Dear [Name],",
+        "Please send us your statement for the last quarter.",
+    ]

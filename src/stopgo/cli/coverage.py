@@ -1,13 +1,12 @@
 """`stopgo coverage`: shows which control, if any, enforces each clause of the handbook."""
 
 from argparse import Namespace
-from collections import Counter
 from pathlib import Path
 from textwrap import shorten
 
 from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import complain, emit, plural, say, table
-from stopgo.handbook.coverage import Coverage, Covered, Rung, coverage_of
+from stopgo.handbook.coverage import Coverage, Covered, coverage_of
 from stopgo.handbook.index import HandbookIndex
 from stopgo.parsers.handbooks.clauses import Clause
 from stopgo.policy.compiled import Policy
@@ -32,10 +31,13 @@ def coverage(args: Namespace) -> int:
             emit({"unguarded": tool})
     else:
         _print(found, args.top)
-    left = [each for each in found.in_prose if each.sorted.stakes >= args.min_stakes]
     failures = []
-    if args.max_prose is not None and len(left) > args.max_prose:
-        failures.append(f"{plural(len(left), 'hard clause')} in prose, and --max-prose is {args.max_prose}.")
+    prose = sum(each.sorted.stakes >= args.min_stakes for each in found.in_prose)
+    apart = 0 if args.count_sections else sum(each.sorted.stakes >= args.min_stakes for each in found.through_sections)
+    if args.max_prose is not None and prose + apart > args.max_prose:
+        also = f" and {apart:,} covered only through a section" if apart else ""
+        fix = " Cite each clause by its id, or add --count-sections." if apart else ""
+        failures.append(f"{plural(prose, 'hard clause')} in prose{also}, and --max-prose is {args.max_prose}.{fix}")
     if args.max_unguarded is not None and len(found.unguarded) > args.max_unguarded:
         failures.append(
             f"{plural(len(found.unguarded), 'unguarded tool')}, and --max-unguarded is {args.max_unguarded}."
@@ -49,7 +51,7 @@ def _line(each: Covered) -> dict[str, object]:
     clause, sorted_as = each.sorted.clause, each.sorted
     place = {"handbook": each.handbook, "clause": clause.id, "page": clause.page, "text": clause.text}
     sorting = {"label": sorted_as.label, "kind": sorted_as.kind, "stakes": sorted_as.stakes}
-    return {**place, **sorting, "rung": each.rung.word, "by": each.by, "shared": each.shared}
+    return {**place, **sorting, "rung": each.rung.word, "by": each.by, "shared": each.shared, "counted": each.counted}
 
 
 def _short(clause: Clause) -> str:
@@ -62,18 +64,31 @@ def _short(clause: Clause) -> str:
     return text if len(text) <= 110 else f"{text[:107]}..."
 
 
+def _citers(each: Covered) -> str:
+    return each.by[0] if len(each.by) == 1 else f"{each.by[0]} and {len(each.by) - 1} more"
+
+
+def _part(clauses: list[Covered], top: int) -> str:
+    return f"{min(top, len(clauses)):,} of {len(clauses):,} shown"
+
+
 def _print(found: Coverage, top: int) -> None:
-    counts = Counter((each.rung, each.sorted.label) for each in found.clauses)
-    table(
-        ("Rung", "Hard", "Soft"), [(rung.word, counts[rung, "hard"], counts[rung, "soft"]) for rung in reversed(Rung)]
-    )
-    if shared := sum(each.shared and each.sorted.label == "hard" for each in found.clauses):
-        say(f"Of the hard clauses, {shared:,} count only because their whole section is cited.")
-    if found.in_prose:
+    say(found.headline)
+    say()
+    table(("Rung", "Hard", "Soft", "Other"), found.rows)
+    if apart := found.through_sections:
         say()
-        say(f"Hard clauses that are only prose, highest stakes first ({min(top, len(found.in_prose))} shown):")
-        rows = [(each.sorted.stakes, each.sorted.clause.id, _short(each.sorted.clause)) for each in found.in_prose]
-        table(("Stakes", "Clause", "Text"), rows[:top])
+        say(f"Hard clauses covered only through a section, highest stakes first ({_part(apart, top)}).")
+        say("Where a rule does hold one, cite the clause's id in place of its section:")
+        rows = [
+            (each.sorted.stakes, each.sorted.clause.id, _citers(each), _short(each.sorted.clause)) for each in apart
+        ]
+        table(("Stakes", "Clause", "Section cited by", "Text"), rows[:top])
+    if prose := found.in_prose:
+        say()
+        say(f"Hard clauses that are only prose, highest stakes first ({_part(prose, top)}):")
+        left = [(each.sorted.stakes, each.sorted.clause.id, _short(each.sorted.clause)) for each in prose]
+        table(("Stakes", "Clause", "Text"), left[:top])
     if found.unguarded:
         more = f", and {len(found.unguarded) - top:,} more (--json lists all)" if len(found.unguarded) > top else ""
         say(f"Writing tools that no forbid or route touches: {', '.join(found.unguarded[:top])}{more}")

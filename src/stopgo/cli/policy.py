@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from stopgo.authoring.tool_discovery import discover_tools, with_tools
+from stopgo.cli.findings import Findings, shown_path
 from stopgo.cli.output import emit, plural, report, say
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
@@ -16,7 +17,6 @@ from stopgo.gate.reloading import LivePolicy
 from stopgo.handbook.citations import review_citations, unchecked
 from stopgo.handbook.index import HandbookIndex
 from stopgo.policy import lint
-from stopgo.policy.bases import PACK_MARK, PACKS
 from stopgo.policy.compiled import Policy
 from stopgo.policy.config import Config
 from stopgo.policy.folder import LOCK, policy_path
@@ -70,8 +70,9 @@ def check(args: Namespace) -> int:
 
         unbound = binding.unbound(args, policy)
     drift = changes(source.lock, offered.lock or {}) if source.lock is not None else {}
-    for name, change in drift.items():
-        _print(args, path, "error", Problem(LOCK, 1, f"`{name}` is {change} since it was pinned. Run `stopgo accept`."))
+    findings = _findings(args, path)
+    drifted = [f"`{name}` is {change} since it was pinned. Run `stopgo accept`." for name, change in drift.items()]
+    findings.problems("error", [Problem(LOCK, 1, text) for text in drifted])
     handbook_index = HandbookIndex.of(source, args.handbook)
     cited = review_citations(source, handbook_index) if handbook_index.handbooks else None
     # One declaration may give several rules, all with its citation.
@@ -81,18 +82,13 @@ def check(args: Namespace) -> int:
     else:
         warnings += unchecked(source)
     warnings += _pack_warnings(source)
-    for problem in miscited:
-        _print(args, path, "error", problem)
-    for warning in warnings:
-        _print(args, path, "warning", warning)
+    findings.problems("error", miscited)
+    findings.problems("warning", warnings)
     for each in unbound:
-        _print(args, path, each.level, each.problem)
-    if args.workspace is None and source.config.declares_things and not args.json:
-        say("To check the declared files, columns, channels and people too, add --workspace DIR.")
-    if unguarded and not args.json:
-        say("Writing tools that no forbid or route touches:")
+        findings.problems(each.level, [each.problem])
     for name in unguarded:
-        report(args.json, {"level": "unguarded", "tool": name}, f"  {name}")
+        heading = ["Writing tools that no forbid or route touches:"] if name == unguarded[0] else []
+        findings.add({"level": "unguarded", "tool": name}, *heading, f"  {name}", kind="unguarded")
     counts = {"rules": len(source.rules), "tools": len(policy.tools) - len(METHODS), "actions": len(policy.actions)}
     summary = ", ".join(plural(count, noun[:-1]) for noun, count in counts.items())
     problems = len(drift) + len(miscited) + sum(each.level == "error" or args.strict for each in unbound)
@@ -102,7 +98,11 @@ def check(args: Namespace) -> int:
         text = f"The check failed, with {plural(problems, 'problem')}. The policy has {summary}."
     else:
         text = f"The policy loads: {summary}."
-    report(args.json, {"level": "summary", "digest": policy.digest, **counts}, text)
+    findings.show(text)
+    if args.json:
+        emit({"level": "summary", "digest": policy.digest, **counts})
+    elif args.workspace is None and source.config.declares_things:
+        say("To check the declared files, columns, channels and people too, add --workspace DIR.")
     return 1 if problems else 0
 
 
@@ -112,7 +112,7 @@ def _print_declared(args: Namespace, path: Path, source: Source) -> int:
         if args.json:
             emit({"id": rule.id, "file": rule.file, "line": rule.line, "text": rule.text})
             continue
-        say(f"// {_shown(path, Problem(rule.file, rule.line, ''))}:{rule.line}")
+        say(f"// {shown_path(path, Problem(rule.file, rule.line, ''))}:{rule.line}")
         for line in (*rule.text.split("\n"), ""):
             say(line)
     if not rules and not args.json:
@@ -142,8 +142,9 @@ def _offered(args: Namespace, source: Source) -> Source:
         if args.schema or not handbook_index.handbooks:
             raise
         cited = review_citations(source, handbook_index)
-        for problem in (*cited.faults, *cited.unaccepted):
-            _print(args, source.folder.path, "error", problem)
+        findings = _findings(args, source.folder.path)
+        findings.problems("error", [*cited.faults, *cited.unaccepted])
+        findings.show()
         fix = "Give the tools with --tools FILE, or check citations alone: stopgo accept --clauses --dry-run"
         outcome = plural(len(cited.faults) + len(cited.unaccepted), "problem")
         raise StopgoError(f"{error} Only the citations were checked, with {outcome}. {fix}") from None
@@ -166,7 +167,7 @@ def test(args: Namespace) -> int:
             outcome = {"passed": not place.message, "verdict": decision.verdict, "rules": decision.rules}
             emit({"name": example.name, **outcome, **msgspec.structs.asdict(place)})
         elif place.message:
-            say(f"{_shown(path, place)}:{place.line}: {example.name}: {place.message}")
+            say(f"{shown_path(path, place)}:{place.line}: {example.name}: {place.message}")
             for line in filter(None, (reason.internal or reason.detail for reason in decision.reasons)):
                 say(f"    {line}")
     if not args.json:
@@ -183,6 +184,8 @@ def accept(args: Namespace) -> int:
         from stopgo.cli import draft
 
         return draft.accept(args)
+    if args.workspace is not None:
+        raise StopgoError("--workspace goes with --draft NAME. To check a policy's files, use `stopgo check`.")
     path = policy_path(args.policy)
     try:
         source = read_source(path, accepting=True)
@@ -194,65 +197,63 @@ def accept(args: Namespace) -> int:
     if not asks and not handbook_index.handbooks and not any(base.pack for base in source.folder.bases):
         fix = "Give a server's command after `--` or --tools FILE, or a handbook with --handbook FILE."
         raise StopgoError(f"There are no tools to accept, and no clauses. {fix}")
-    tools, changed = _accept_tools(args, source) if asks else (source.lock, {})
+    findings = _findings(args, path)
+    tools, changed = _accept_tools(args, source, findings) if asks else (source.lock, {})
     cited = review_citations(source, handbook_index) if handbook_index.handbooks else None
     for pack, change in packs.items():
-        report(args.json, {"pack": pack, "change": change}, f"{change:8} {pack}")
+        findings.add({"pack": pack, "change": change}, f"{change:8} {pack}")
     if cited:
         # What only a base cites stays in the base's lock.
         for cite in read_locks(source.folder, source.folder.bases).clauses.keys() - cited.pinned.keys():
             del cited.changes[cite]
         for cite, change in cited.changes.items():
-            report(args.json, {"clause": cite, "change": change}, f"Clause `{cite}` {change}")
+            # A clause that was reworded may no longer say what its rule does, so each is shown.
+            kind = None if cite in source.clauses else "newly cited"
+            if cite not in cited.pinned:
+                kind = "no longer cited"
+            said = change.replace("is not accepted yet", "is newly cited", 1) if kind else change
+            findings.add({"clause": cite, "change": change}, f"Clause `{cite}` {said}", kind=kind)
     try:
         Policy(replace(source, lock=tools))
         raise_any(cited.faults if cited else ())
     except PolicyError as error:
-        if not args.json:
-            what = "tools and clauses" if cited else "tools"
-            say(f"{LOCK} is unchanged, since the rules do not fit these {what}:")
-        return _failed(args, path, error)
+        findings.problems("error", error.problems)
+        findings.show(f"{LOCK} is unchanged, since the rules do not fit these tools{' and clauses' if cited else ''}.")
+        return 1
     clauses = cited.pinned if cited else source.clauses
     if not args.dry_run:
         write_own_lock(source.folder, tools, clauses)
         write_snapshots(source.folder)
-    if not args.json:
-        pins = plural(len(tools or ()), "tool")
-        if clauses:
-            pins += f" and {plural(len(clauses), 'clause')}"
-        say(f"{LOCK} {'would pin' if args.dry_run else 'pins'} {pins}.")
+    pins = plural(len(tools or ()), "tool")
+    if clauses:
+        pins += f" and {plural(len(clauses), 'clause')}"
+    findings.show(f"{LOCK} {'would pin' if args.dry_run else 'pins'} {pins}.")
     return int(args.dry_run and bool(changed or packs or (cited and cited.changes)))
 
 
-def _accept_tools(args: Namespace, source: Source) -> tuple[Mapping[str, Tool], dict[str, str]]:
+def _accept_tools(args: Namespace, source: Source, findings: Findings) -> tuple[Mapping[str, Tool], dict[str, str]]:
     found = discover_tools(source.config, source.folder.path, args.tools, args.command)
     tools = found.over(source.lock, source.config)
     changed = changes(source.lock or {}, tools)
     for name, change in changed.items():
         description = found.descriptions.get(name, "")
-        report(args.json, {"tool": name, "change": change, "description": description}, f"{change:8} {name}")
-        if not args.json and source.lock is not None and change != "removed":
-            say(f"         description: {description}")
+        lines = [f"{change:8} {name}"]
+        # Once tools are pinned, what a server adds or rewrites is shown in full, since it can steer the agent.
+        if source.lock is not None and change != "removed":
+            lines.append(f"         description: {description}")
             if change == "new" or tools[name].schema != source.lock[name].schema:
-                say(f"         arguments: {jsonio.dumps_ascii(tools[name].schema)}")
+                lines.append(f"         arguments: {jsonio.dumps_ascii(tools[name].schema)}")
+        fields = {"tool": name, "change": change, "description": description}
+        findings.add(fields, *lines, kind=None if lines[1:] else f"{change} tool")
     return tools, changed
 
 
+def _findings(args: Namespace, path: Path) -> Findings:
+    return Findings(path, as_json=args.json, whole=args.all)
+
+
 def _failed(args: Namespace, path: Path, error: PolicyError) -> int:
-    for problem in error.problems:
-        _print(args, path, "error", problem)
+    findings = _findings(args, path)
+    findings.problems("error", error.problems)
+    findings.show()
     return 1
-
-
-def _print(args: Namespace, path: Path, level: str, problem: Problem) -> None:
-    text = f"{_shown(path, problem)}:{problem.line}: {level}: {problem.message}"
-    report(args.json, {"level": level, **msgspec.structs.asdict(problem)}, text)
-
-
-def _shown(path: Path, problem: Problem) -> Path:
-    if problem.file.startswith(PACK_MARK):
-        return PACKS / problem.file.removeprefix(PACK_MARK)
-    file = path / problem.file
-    if problem.file.startswith("../"):
-        file = file.resolve()
-    return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file

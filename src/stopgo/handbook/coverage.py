@@ -1,6 +1,8 @@
 """Works out how each clause is enforced, if at all."""
 
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -9,13 +11,16 @@ from stopgo.core.values import Principal
 from stopgo.facts.duties import FINISH
 from stopgo.handbook.index import HandbookIndex
 from stopgo.parsers.handbooks.citing import NotFound, cited_words
-from stopgo.parsers.handbooks.clauses import Clause, Sorted, fingerprint
+from stopgo.parsers.handbooks.clauses import Clause, Label, Sorted, fingerprint, wording
 from stopgo.policy import lint
 from stopgo.policy.compiled import Policy
 from stopgo.policy.lock import cited_in
 from stopgo.policy.tools import names_matching
 
 NETWORK = "network"
+SECTION = "section"
+_PLACEHOLDER = re.compile(r"\[[^\[\]]*\]|<[^<>]*>|\{[^{}]*\}")
+_SHORTEST_PART = 12
 
 
 class Rung(IntEnum):
@@ -42,10 +47,14 @@ class Covered:
     by: tuple[str, ...]
     """The rules, measures or missing capabilities that put it there."""
     shared: bool
-    """True if only its whole section is cited, and that has several rules.
+    """True if only a section that contains it is cited. Then nothing shows that this clause is enforced."""
 
-    Then this clause may not really be enforced.
-    """
+    @property
+    def counted(self) -> str | None:
+        """The row that counts it: its rung, or `section`. None for a sentence that is no rule and is not cited."""
+        if self.sorted.label == "none" and (self.shared or not self.by):
+            return None
+        return SECTION if self.shared else self.rung.word
 
 
 @dataclass(frozen=True)
@@ -61,8 +70,32 @@ class Coverage:
     @property
     def in_prose(self) -> list[Covered]:
         """The hard clauses that nothing enforces, highest stakes first."""
-        left = (each for each in self.clauses if each.sorted.label == "hard" and each.rung is Rung.PROSE)
-        return sorted(left, key=lambda each: -each.sorted.stakes)
+        return self._hard(Rung.PROSE.word)
+
+    @property
+    def through_sections(self) -> list[Covered]:
+        """The hard clauses that are covered only through a cited section, highest stakes first."""
+        return self._hard(SECTION)
+
+    @property
+    def rows(self) -> list[tuple[str, int, int, int]]:
+        """Each row's name, with its counts of hard, soft and other clauses. Every view shows these."""
+        counts = Counter((each.counted, each.sorted.label) for each in self.clauses)
+        names = [*(rung.word for rung in reversed(Rung) if rung is not Rung.PROSE), SECTION, Rung.PROSE.word]
+        return [(name, counts[name, "hard"], counts[name, "soft"], counts[name, "none"]) for name in names]
+
+    @property
+    def headline(self) -> str:
+        hard = sum(each.sorted.label == "hard" for each in self.clauses)
+        apart, prose = len(self.through_sections), len(self.in_prose)
+        return (
+            f"Hard clauses that are cited themselves: {hard - apart - prose:,} of {hard:,}. "
+            f"Only through a section: {apart:,}. Only prose: {prose:,}."
+        )
+
+    def _hard(self, row: str) -> list[Covered]:
+        found = (each for each in self.clauses if each.sorted.label == "hard" and each.counted == row)
+        return sorted(found, key=lambda each: -each.sorted.stakes)
 
 
 _Claim = tuple[str, Rung, str]
@@ -71,8 +104,8 @@ _Claim = tuple[str, Rung, str]
 def coverage_of(policy: Policy, handbook_index: HandbookIndex) -> Coverage:
     problems = handbook_index.unsorted
     everything = handbook_index.sorted()
-    is_rule = {id(each.clause) for _, each in everything if each.label != "none"}
-    enforcers_of: dict[int, list[tuple[Rung, bool, str]]] = {}
+    labels = {id(each.clause): each.label for _, each in everything}
+    enforcers_of: dict[int, list[tuple[bool, Rung, str]]] = {}
     claims = [*_of_rules(policy, problems), *_never_granted(policy, problems)]
     for cite, rung, name in [*claims, *_of_measures(policy)]:
         try:
@@ -83,18 +116,46 @@ def coverage_of(policy: Policy, handbook_index: HandbookIndex) -> Coverage:
         if _has_changed(policy, cite, clauses):
             problems.append(f"`{name}` does not count: `{cite}` has changed since it was accepted. Run `stopgo check`.")
             continue
-        alone = sum(id(clause) in is_rule for clause in clauses) <= 1
+        meant = _meant(clauses, labels)
+        lines = _template_lines(policy, name, cite)
         for clause in clauses:
-            enforcers_of.setdefault(id(clause), []).append((rung, alone, name))
+            is_own = clause is meant or _is_among(clause, lines)
+            enforcers_of.setdefault(id(clause), []).append((is_own, rung, name))
     covered = []
     for handbook, each in everything:
         enforcers = enforcers_of.get(id(each.clause), [])
-        rung = max((enforcer[0] for enforcer in enforcers), default=Rung.PROSE)
-        top = [enforcer for enforcer in enforcers if enforcer[0] is rung]
-        shared = bool(top) and not any(alone for _, alone, _ in top)
-        names = tuple(dict.fromkeys(name for *_, name in top))
-        covered.append(Covered(handbook.name, each, rung, names, shared))
+        # A control on the clause itself outranks a stronger one on its section.
+        is_own, rung = max((enforcer[:2] for enforcer in enforcers), default=(True, Rung.PROSE))
+        names = tuple(dict.fromkeys(enforcer[2] for enforcer in enforcers if enforcer[:2] == (is_own, rung)))
+        covered.append(Covered(handbook.name, each, rung, names, shared=not is_own))
     return Coverage(covered, lint.unguarded(policy), problems, [*handbook_index.warnings, *handbook_index.notices])
+
+
+def _meant(clauses: list[Clause], labels: Mapping[int, Label]) -> Clause | None:
+    """The one clause that a citation can mean: its only hard clause, or else its only rule or sentence."""
+    hard = [clause for clause in clauses if labels[id(clause)] == "hard"]
+    soft = [clause for clause in clauses if labels[id(clause)] == "soft"]
+    candidates = hard or soft or clauses
+    return candidates[0] if len(candidates) == 1 else None
+
+
+def _template_lines(policy: Policy, rule_id: str, cite: str) -> list[str]:
+    """The fixed words of each line of a form, if the rule is that form's and the citation is its template."""
+    rule = policy.rule_by_id.get(rule_id)
+    form = policy.config.forms.get(rule_id.partition(".")[0]) if rule and rule.is_declared else None
+    if form is None or form.template != cite:
+        return []
+    return [words for text in form.texts for line in text.split("\n") if (words := _fixed_words(line))]
+
+
+def _is_among(clause: Clause, lines: list[str]) -> bool:
+    """A line may be only part of its clause, as after "Subject:", but a short one such as "Hi" must be all of it."""
+    words = _fixed_words(clause.text) if lines else ""
+    return any(line == words or (len(line) >= _SHORTEST_PART and line in words) for line in lines)
+
+
+def _fixed_words(text: str) -> str:
+    return wording(_PLACEHOLDER.sub(" ", text))
 
 
 def _has_changed(policy: Policy, cite: str, clauses: list[Clause]) -> bool:

@@ -18,7 +18,8 @@ def add_policy_commands(commands: Commands) -> None:
     check.add_argument(
         "--workspace", metavar="DIR", action=Once, help="check files and columns here, and channels and people"
     )
-    commands.add("test", "policy:test", "run a policy's examples", "--policy --tools --json", SERVER)
+    test = commands.add("test", "policy:test", "run a policy's examples", "--policy --tools --json", SERVER)
+    test.set_defaults(all=True)
     accept = commands.add(
         "accept", "policy:accept", "pin tools and cited clauses", "--policy --tools --handbook --json", SERVER
     )
@@ -28,6 +29,8 @@ def add_policy_commands(commands: Commands) -> None:
     accept.add_argument("--yes", metavar="DIGEST", help="agree to the draft that was shown with this digest")
     accept.add_argument("--workspace", metavar="DIR", action=Once, help="with --draft, try the draft on the files here")
     add_runs_flags(accept)
+    for command in (check, accept):
+        command.add_argument("--all", action="store_true", help="list every finding, not the first few of each kind")
 
     prove = commands.add("prove", "prove:prove", "prove a policy's invariants", "--policy --tools --json", SERVER)
     prove.add_argument(
@@ -44,7 +47,10 @@ def add_policy_commands(commands: Commands) -> None:
         "coverage", "coverage:coverage", "show what enforces each clause", "--policy --tools --handbook --json"
     )
     coverage.add_argument("--top", type=count, default=20, metavar="N", help="how many to list (default: 20)")
-    coverage.add_argument("--max-prose", type=count, metavar="N", help="exit 1 if more hard clauses are only prose")
+    coverage.add_argument("--max-prose", type=count, metavar="N", help="exit 1 if more hard clauses are not cited")
+    coverage.add_argument(
+        "--count-sections", action="store_true", help="for --max-prose, take a cited section to cover all its clauses"
+    )
     coverage.add_argument(
         "--min-stakes",
         type=count,

@@ -1,6 +1,5 @@
 """The handbook's page, with each clause coloured by how it is enforced."""
 
-from collections import Counter
 from contextlib import suppress
 from functools import lru_cache
 from importlib.resources import files
@@ -13,16 +12,18 @@ from starlette.responses import HTMLResponse, Response
 from stopgo.console.endpoint import PageRequest
 from stopgo.console.render import html
 from stopgo.core.errors import StopgoError
-from stopgo.handbook.coverage import Coverage, Rung, coverage_of
+from stopgo.handbook.coverage import SECTION, Coverage, Rung, coverage_of
 from stopgo.handbook.index import CORRECTIONS, HandbookIndex
 from stopgo.policy.compiled import Policy
 
+_LISTED = 10
 _MEANINGS = {
-    Rung.IMPOSSIBLE: "The agent was never given the means.",
-    Rung.ENFORCED: "A rule denies it.",
-    Rung.REVIEWED: "A person decides.",
-    Rung.MEASURED: "It is counted, and not stopped.",
-    Rung.PROSE: "Nothing enforces it.",
+    Rung.IMPOSSIBLE.word: "The agent was never given the means.",
+    Rung.ENFORCED.word: "A rule denies it.",
+    Rung.REVIEWED.word: "A person decides.",
+    Rung.MEASURED.word: "It is counted, and not stopped.",
+    SECTION: "Only its section is cited, so nothing shows that it is enforced.",
+    Rung.PROSE.word: "Nothing enforces it.",
 }
 
 
@@ -62,7 +63,6 @@ def export(found: Coverage) -> str:
 
 
 def _values(found: Coverage) -> dict[str, Any]:
-    counts = Counter((each.rung, each.sorted.label) for each in found.clauses)
     numbered = list(enumerate(found.clauses))
     sections = [
         (name, place, [list(block) for _, block in groupby(clauses, lambda pair: pair[1].sorted.clause.block)])
@@ -70,7 +70,8 @@ def _values(found: Coverage) -> dict[str, Any]:
     ]
     return {
         "found": found,
-        "rungs": [(rung, meaning, counts[rung, "hard"], counts[rung, "soft"]) for rung, meaning in _MEANINGS.items()],
+        "meanings": _MEANINGS,
+        "listed": _LISTED,
         "anchors": {id(each): number for number, each in numbered},
         "sections": sections,
         "id": id,
