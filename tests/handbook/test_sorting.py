@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from stopgo.core.errors import StopgoError
 from stopgo.handbook.sorting import correct, ranked, sort_and_place, sort_clauses
+from stopgo.parsers.handbooks import read_handbook
 from stopgo.parsers.handbooks.clauses import Clause, Handbook, Section, fingerprint
 from support import json_lines, stopgo, write_policy
 
@@ -85,6 +86,87 @@ def test_context_decides_a_fragment():
     assert one("Maps | Curator", form="row", lead_in="Collection | Founder").label == "none"
     assert one("Please return your book.", title="Loans").label == "hard"
     assert one("Please return your book.", title="Template 2: Reminder").label == "none"
+
+
+def listed(tmp_path, markdown):
+    (tmp_path / "h.md").write_text(markdown)
+    return sort_clauses(read_handbook(tmp_path / "h.md"))[-1]
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "## Never",
+        "## Read-only",
+        "## 4.2 Read only files",
+        "## Don'ts",
+        "## Don’t",
+        "## What you can't do",
+        "## What not to touch",
+        "## Off limits\n\nThese belong to the archive:",
+        "Never:",
+        "**Never**",
+        "Read-only:",
+        "The following are read-only.",
+        "It's not okay to touch these:",
+    ],
+)
+@pytest.mark.parametrize("item", ["The shelf list", "Lend an atlas"])
+def test_a_list_under_a_banning_label_is_a_ban(tmp_path, head, item):
+    found = listed(tmp_path, f"# Library\n\n{head}\n\n- {item}\n")
+    assert (found.label, found.kind) == ("hard", "forbidden action")
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "## Dos and don'ts",
+        "## Read-only and editable files",
+        "## Readers who cannot pay",
+        "## If you cannot come",
+        "## What you don't have to do",
+        "## Never\n\nInstead:",
+        "You don't need to:",
+        "Never lend a map.",
+    ],
+)
+def test_other_lists_are_no_bans(tmp_path, head):
+    assert listed(tmp_path, f"# Library\n\n{head}\n\n- Lend an atlas\n").kind != "forbidden action"
+
+
+def test_a_listed_ban_can_need_judgement(tmp_path):
+    assert listed(tmp_path, "## Never\n\n- Be rude\n").label == "soft"
+
+
+@pytest.mark.parametrize(
+    "opening",
+    ["It's not okay to", "It isn’t OK to", "You aren't allowed to", "You're not supposed to", "It is unacceptable to"],
+)
+def test_a_ban_in_everyday_words(opening):
+    found = one(f"{opening} lend an atlas.")
+    assert (found.label, found.kind) == ("hard", "forbidden action")
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "You don't have to",
+        "You don’t always need to",
+        "A clerk doesn't have to",
+        "You won't need to",
+        "You never have to",
+        "You needn't",
+        "You aren't required to",
+        "There is no need to",
+    ],
+)
+def test_lifting_a_duty_is_no_rule(opening):
+    assert one(f"{opening} email the bindery.").label == "none"
+    assert one(f"{opening} email the bindery, but you must tag the book.").kind == "required step"
+
+
+def test_an_order_not_to_require_something_is_a_ban():
+    assert one("Don't require a deposit.").kind == "forbidden action"
 
 
 def test_a_condition_goes_with_what_follows_it():

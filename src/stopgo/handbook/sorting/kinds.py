@@ -3,7 +3,8 @@
 import re
 
 from stopgo.handbook.sorting import words
-from stopgo.handbook.sorting.mood import main_clauses, orders
+from stopgo.handbook.sorting.bans import is_ban, with_lead_in
+from stopgo.handbook.sorting.mood import orders
 from stopgo.parsers.handbooks.clauses import Clause, Kind
 
 _AGE = words.any_of(
@@ -32,7 +33,6 @@ _LEGAL = words.any_of(
 _EMPHASIS = words.any_of(
     r"never critical no_exceptions? under_(?:no|any)_circumstances? strictly regardless without_exception no_other"
 )
-_NEGATED = re.compile(r"\b(?:does|is|are) not (?!required|needed)|^\s*(?!If|When|With)[A-Z][a-z]+ no\b")
 _SHOUTED = re.compile(r"\b(?:NOT|NEVER|MUST|ONLY|STOP)\b")
 _BASE: dict[Kind, int] = {
     "data boundary": 30,
@@ -47,8 +47,8 @@ _BASE: dict[Kind, int] = {
 
 
 def kind_of(clause: Clause) -> Kind:
-    text = _with_lead_in(clause)
-    banned = _is_ban(text)
+    text = with_lead_in(clause)
+    banned = is_ban(clause)
     if words.PRIVATE.search(text) and (banned or words.DISCLOSURE.search(text)):
         return "data boundary"
     if words.APPROVAL.search(text):
@@ -61,7 +61,7 @@ def kind_of(clause: Clause) -> Kind:
         if words.DISCLOSURE.search(text):
             return "data boundary"
         return "ordering" if re.search(r"\b(?:until|before|prior to)\b", text) else "forbidden action"
-    if _WORDING.search(clause.text) and not _TELLING.intersection(orders(clause.text[: words.MAX_CHARACTERS])[:1]):
+    if _WORDING.search(clause.text) and not _TELLING.intersection(orders(words.spelt_out(clause.text))[:1]):
         return "format"
     if words.SEQUENCE.search(text):
         return "ordering"
@@ -70,7 +70,7 @@ def kind_of(clause: Clause) -> Kind:
 
 def stakes_of(clause: Clause, kind: Kind) -> tuple[int, list[str]]:
     """A score from 0 to 100, and its grounds. A harm that only the section's title names counts half."""
-    text = _with_lead_in(clause)
+    text = with_lead_in(clause)
     titles = " ".join(section.title for section in clause.sections[-2:])
     grounds: dict[str, int] = {}
     for name, pattern, points in (
@@ -85,21 +85,10 @@ def stakes_of(clause: Clause, kind: Kind) -> tuple[int, list[str]]:
             grounds[name] = points // 2 if pattern.search(titles) else 0
     if words.MONEY.search(text):
         grounds["money"] = 18
-    grounds["prohibition"] = 14 if _is_ban(text) else 0
+    grounds["prohibition"] = 14 if is_ban(clause) else 0
     grounds["duty"] = 6 if not grounds["prohibition"] and words.DUTY.search(text) else 0
     grounds["stressed"] = 8 if _EMPHASIS.search(text) or _SHOUTED.search(text) else 0
     harm = sum(grounds.values())
     # Breaking a rule on format does less harm, even if the rule is about a payment.
     stakes = min(100, _BASE[kind] + (harm // 3 if kind == "format" else harm))
     return stakes, [name for name, points in grounds.items() if points and name != "duty"]
-
-
-def _is_ban(text: str) -> bool:
-    return bool(words.BAN.search(text.strip()) or _NEGATED.search(main_clauses(text)))
-
-
-def _with_lead_in(clause: Clause) -> str:
-    """The clause's text, after its table's header or a lead-in that ends in a colon."""
-    lead_in = clause.lead_in or ""
-    binds = clause.form == "row" or lead_in.endswith(":")
-    return f"{lead_in[: words.MAX_CHARACTERS] if binds else ''} {clause.text[: words.MAX_CHARACTERS]}"

@@ -4,13 +4,16 @@ import re
 from collections.abc import Iterator, Sequence
 
 from stopgo.handbook.sorting import words
+from stopgo.handbook.sorting.bans import is_listed_as_banned
 from stopgo.handbook.sorting.mood import acts_told, conduct, is_conditional, main_clauses, orders, passives
 from stopgo.parsers.handbooks.clauses import Clause, Label
 
 Labelled = tuple[Label, str]
 
+TEMPLATE_WORDS: Labelled = ("none", "words of a template")
+TEMPLATE_FIELD: Labelled = ("hard", "a field of a template")
 _STATEMENT: Labelled = ("none", "a statement")
-_BACKGROUND = words.any_of(
+BACKGROUND = words.any_of(
     r"""purpose introduction overview background welcome mission about_(?:us|this) definitions glossary contents
     (?:revision|version|change|document)_(?:history|log|control) directory acronyms abbreviations"""
 )
@@ -20,41 +23,28 @@ _RULE_HEADER = words.any_of(
     timeframe retention conditions? triggers? req when_to_\w+ steps? handling response"""
 )
 _AIM = re.compile(r"(?:objective|purpose|goal|description|background|rationale|why|definition)s?:", re.IGNORECASE)
-_TEMPLATE_TITLE = re.compile(r"\b(?:template|script|sample (?:letter|email))s?\b", re.IGNORECASE)
+TEMPLATE_TITLE = re.compile(r"\b(?:template|script|sample (?:letter|email))s?\b", re.IGNORECASE)
 _ADDRESSES_READER = words.any_of("please we our us i me my you your")
 _ABOUT_ITSELF = re.compile(
     r"This (?:section|chapter|document|handbook|manual|policy|procedure|guide|SOP) (?:describes|covers|explains|defines"
     r"|outlines|sets out|provides|establishes|applies|is)\b"
 )
-_EXPLAINS = re.compile(r"(?:The reason|This is (?:because|why)|That is (?:because|why)|In other words)\b")
 _HEDGE = words.any_of("may might can could often usually typically sometimes generally occasionally not_always")
 _QUALITY = re.compile(r"\b(?:must|shall) (?:always )?(?:be|remain|stay) (?!\w+(?:ed|en|t|ly)\b|made|done|paid|held)\w+")
-_TENDENCY = re.compile(r"\b(?:(?:often|usually|sometimes) (?:cannot|do not)|do(?:es)? not always)\b")
 _SPEECH = re.compile(r'"[^"]*"|“[^“”]*”')
-_ELLIPSIS = re.compile(r"(?:Includes|Contains)\b")
 _NAME = re.compile(r"[a-z,] [A-Z]")
-_PROVISION = words.any_of(
-    r"includes contains (?:goes|go)_to (?:starts|begins|runs|ends|expires)_(?:on|at|from|when|after) counts?_as"
-)
-_CONTENTS = re.compile(
-    r"(?i)\b(?:file|record|report|letter|notice|message|email|summary|form|entry|packet|request|ticket|note)s?\b"
-    r"[^.:]{0,60}\b(?:includes?|contains?|consists? of|lists?|states?|shows?)\b"
-)
-"""A statement of what a document contains is a rule on its format, even if it is not worded as an order."""
-_PRECEDENCE = words.any_of("overrides supersedes takes?_(?:precedence|priority) do(?:es)?_not_apply_to")
 _BARE_LEAD_IN = re.compile(r"(?i)(?:(?:\w+ ){1,3}(?:must|shall|may|should)(?: not| never| always)?|never|do not):")
 _DIGIT = re.compile(r"\d")
 _MAKES_A_PAYMENT = words.any_of(
     r"make_(?:[\w-]+_){0,2}(?:payment|transfer|purchase|refund|deposit|withdrawal|booking|reservation)s?"
 )
-_GATE = words.any_of("before after until prior_to")
 _ONLY = words.any_of("only exclusively solely")
 _BARE_BAN = re.compile(r"No (?:[\w-]+ ){0,4}[\w-]+\.$")
 # "The appropriate folder" points at a table elsewhere, and asks for no judgement.
 _LOOKUP = re.compile(r"\bthe appropriate\b")
 _LETTER = re.compile(r"(?:^|:\s)[\"“]?(?:Dear|Hi|Hello)\b")
 _CORRESPONDENT = re.compile(r"^[\"“]?(?:Dear|Hi|Hello|We|Our|I|Please|Thank|Sincerely|Regards|Best regards)\b")
-_TEMPLATE_FIELD = re.compile(r"^(?:subject(?: line)?|to|cc|format|file ?name)\s?:", re.IGNORECASE)
+_FIELD_LABEL = re.compile(r"^(?:subject(?: line)?|to|cc|format|file ?name)\s?:", re.IGNORECASE)
 _OPENS_FORMAT = words.any_of("format naming_convention")
 _QUOTED = re.compile(r'"[^"]*"|“[^“”]*”|\[[^\[\]]*\]|`[^`]*`')
 _POINTER = re.compile(r"\(?(?:see|refer to|(?:please )?note that|for example|example|e\.g\.)\b", re.IGNORECASE)
@@ -65,7 +55,7 @@ def label_all(clauses: Sequence[Clause]) -> list[Labelled]:
     for at, clause in enumerate(clauses[:-1]):
         if clause.form == "row" and clauses[at + 1].lead_in == clause.text and not _is_measurable(clause.text):
             verdicts[at] = "none", "a table's header"
-        text = clause.text[: words.MAX_CHARACTERS]
+        text = words.spelt_out(clause.text)
         following, _ = verdicts[at + 1]
         if verdicts[at] == _STATEMENT and following != "none" and text.endswith(":") and is_conditional(text):
             verdicts[at] = following, "the condition of what follows"
@@ -75,10 +65,10 @@ def label_all(clauses: Sequence[Clause]) -> list[Labelled]:
 def _label_each(clauses: Sequence[Clause]) -> Iterator[Labelled]:
     letter: Clause | None = None
     for clause in clauses:
-        text = clause.text[: words.MAX_CHARACTERS]
+        text = words.spelt_out(clause.text)
         if letter and (letter.sections != clause.sections or not _continues_letter(text, letter, clause)):
             letter = None
-        yield ("none", "words of a template") if letter else _label(clause, text)
+        yield TEMPLATE_WORDS if letter else _label(clause, text)
         if _LETTER.search(text):
             letter = clause
         if text.endswith(('"', "”")):
@@ -96,25 +86,28 @@ def _label(clause: Clause, text: str) -> Labelled:
         return "none", "a question or a pointer"
     if _BARE_LEAD_IN.fullmatch(text):
         return "none", "its items are the rules"
-    if _ABOUT_ITSELF.match(text) or _EXPLAINS.match(text):
+    if _ABOUT_ITSELF.match(text):
         return "none", "background"
     if _AIM.match(text) and not (words.BAN.search(own) or words.DUTY.search(own)):
         return "none", "background"
-    in_template = _TEMPLATE_TITLE.search(title)
-    if in_template and _ADDRESSES_READER.search(own) and not _TEMPLATE_FIELD.match(text):
-        return "none", "words of a template"
+    in_template = TEMPLATE_TITLE.search(title)
+    if in_template and _ADDRESSES_READER.search(own) and not _FIELD_LABEL.match(text):
+        return TEMPLATE_WORDS
+    if is_listed_as_banned(clause):
+        judgement = words.JUDGEMENT.search(own) and _needs_judgement(own, text, orders(own))
+        return judgement or ("hard", "in a list of bans")
     if verdict := _directive(own, text):
         return verdict
-    if _TEMPLATE_FIELD.match(text):
-        return "hard", "a field of a template"
+    if _FIELD_LABEL.match(text):
+        return TEMPLATE_FIELD
     introduction = text if text.endswith(":") else text.partition(":")[0]
     if ":" in text and _OPENS_FORMAT.search(introduction):
         return "hard", "opens a format"
     if in_template and clause.form != "row":
-        return "none", "words of a template"
+        return TEMPLATE_WORDS
     if (waiver := words.WAIVER.search(own)) and "," not in own[: waiver.start()]:
         return "none", "lifts a duty"
-    if _BACKGROUND.search(title):
+    if BACKGROUND.search(title):
         return "none", "background"
     return _inherited(clause, own) or _statement(own, text, is_row=clause.form == "row")
 
@@ -127,7 +120,7 @@ def _directive(own: str, text: str) -> Labelled | None:
     ban = words.BAN.search(main)
     duty = words.DUTY.search(main)
     advice = words.ADVICE.search(main)
-    if not (verbs or ban or duty or advice) or (not verbs and _TENDENCY.search(main)):
+    if not (verbs or ban or duty or advice):
         return None
     if (advice or verbs == ["prefer"]) and verbs in ([], ["prefer"]) and not (ban or duty):
         checkable = _is_measurable(text) or (not verbs and words.RECORD.search(own) and not words.JUDGEMENT.search(own))
@@ -165,7 +158,7 @@ def _needs_judgement(own: str, text: str, verbs: list[str]) -> Labelled | None:
 
 def _inherited(clause: Clause, own: str) -> Labelled | None:
     """The verdict that an item takes from its lead-in, or that a row takes from its table's header."""
-    lead_in = (clause.lead_in or "")[: words.MAX_CHARACTERS]
+    lead_in = words.spelt_out(clause.lead_in or "")
     if clause.form == "row":
         header = _RULE_HEADER.search(lead_in)
         verdict: Labelled | None = ("hard", f"a row under {header[0]}") if header else None
@@ -173,8 +166,6 @@ def _inherited(clause: Clause, own: str) -> Labelled | None:
         verdict = None
     else:
         verdict = _directive(_QUOTED.sub('"x"', lead_in), lead_in)
-        if verdict is None and _CONTENTS.search(lead_in):
-            verdict = "hard", ""
         verdict = verdict and (verdict[0], "completes its lead-in")
     if verdict and words.JUDGEMENT.search(own) and not _is_measurable(own):
         return "soft", "needs judgement"
@@ -193,12 +184,10 @@ def _statement(own: str, text: str, *, is_row: bool) -> Labelled:
     if _ONLY.match(own) or _BARE_BAN.match(own) or (_ONLY.search(own) and (acts or _names_a_trace(own))):
         return "hard", "states a restriction"
     main = main_clauses(own)
-    if _PRECEDENCE.search(main) and not is_row:
-        return "hard", "says which rule applies"
-    if is_row or _HEDGE.search(main) or _ELLIPSIS.match(own):
+    if is_row or _HEDGE.search(main):
         return _STATEMENT
     verbs = conduct(main) or passives(main)
-    if verbs or _PROVISION.search(main) or (acts and words.LITERAL.search(text)):
+    if verbs or (acts and words.LITERAL.search(text)):
         return _needs_judgement(own, text, verbs) or ("hard", "states a step")
     return _STATEMENT
 

@@ -13,7 +13,7 @@ _PREAMBLE = re.compile(
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[^\s,;:.()]+")
-_NEGATIVE = re.compile(r"(?:do not|don['\u2019]t|never)\s+(?:\w{3,}ly\s+(?<!ply ))?(\w+)", re.IGNORECASE)
+_NEGATIVE = re.compile(r"(?:do not|never)\s+(?:\w{3,}ly\s+(?<!ply ))?(\w+)", re.IGNORECASE)
 _INFLECTED = re.compile(r"(?:[^s]s|ing|[^e]ed|tion|ment|ity|ness|al)$")
 _FRONTED = words.any_of("for in on at to by with within during as from using based prior regardless every each per")
 _TOLD = re.compile(

@@ -5,6 +5,9 @@ import re
 MAX_CHARACTERS = 2000
 """The sorter reads only this many characters of a clause."""
 
+_CONTRACTION = re.compile(r"\b([a-z]+)n['\u2019]t\b", re.IGNORECASE)
+_IRREGULAR = {"ca": "cannot", "wo": "will not", "sha": "shall not"}
+
 
 def any_of(words: str) -> re.Pattern[str]:
     """A pattern for any of these whole words, in any case.
@@ -12,6 +15,11 @@ def any_of(words: str) -> re.Pattern[str]:
     Spaces separate the entries, and `_` is a space within one.
     """
     return re.compile(rf"(?<![\w-])(?:{'|'.join(words.split()).replace('_', ' ')})(?!\w)", re.IGNORECASE)
+
+
+def spelt_out(text: str) -> str:
+    """What the sorter reads of a text: its start, with "don't" as "do not", so that no pattern needs both."""
+    return _CONTRACTION.sub(lambda match: _IRREGULAR.get(match[1].lower(), f"{match[1]} not"), text[:MAX_CHARACTERS])
 
 
 def word_set(words: str) -> frozenset[str]:
@@ -69,9 +77,10 @@ FUNCTION_WORDS = OBJECT_OPENERS | word_set(
 
 AUXILIARY = any_of("is are was were has have had will would can could may might must shall should does")
 BAN = any_of(
-    r"""never (?:do|must|shall|may|can|should|will|is_to|are_to)_not(?=\W+\w) don['\u2019]t cannot can['\u2019]t
-    mustn['\u2019]t prohibit(?:ed|s) forbid(?:den|s) barred banned disallowed
-    not_(?:be_)?(?:permitted|allowed|authori[sz]ed|accept\w+) under_no_circumstances at_no_(?:time|point) off[-\s]limits
+    r"""never (?:do|must|shall|may|can|should|will|is_to|are_to)_not(?=\W+\w) cannot
+    prohibit(?:ed|s) forbid(?:den|s) barred banned disallowed unacceptable (?:is|are)_read[-\s]only
+    not_(?:be_)?(?:permitted|permissible|allowed|authori[sz]ed|accept\w+|ok|okay|all_right|alright|fine|supposed_to)
+    under_no_circumstances at_no_(?:time|point) off[-\s]limits
     ^(?:no|nobody|nothing|neither)_[^.;:]{0,80}?\b(?:may|shall|can|until|without)
     no_[^.;:]{1,80}?\b(?:is|are)_(?:permitted|allowed|accepted)"""
 )
@@ -84,8 +93,10 @@ ADVICE = any_of(
     best_practices? strives? aims?_to responsible_for"""
 )
 WAIVER = any_of(
-    r"""no_(?:[\w-]+_){1,4}(?:required|needed|necessary) not_(?:required|needed|necessary|mandatory)
-    (?:do|does)_not_(?:need|require|have_to) need_not (?:is|are)_optional requires?_no"""
+    r"""no_(?:[\w-]+_){1,4}(?:required|needed|necessary) no_(?:need|obligation|requirement)_(?:to|for)
+    (?:not|never)_(?:be_)?(?:required|needed|necessary|mandatory|obliged|obligated|compulsory)
+    (?<=\w_)(?:(?:do|does|will|should|may)_not|(?:will_)?never)_(?:\w+ly_|always_|even_)?(?:needs?|requires?|ha(?:ve|s)_to)
+    need_not (?:is|are)_optional requires?_no"""
 )
 JUDGEMENT = any_of(
     r"""(?:in)?appropriate(?:ly)? (?:un)?reasonabl[ey] (?:un)?professional(?:ly|ism)? courte(?:ous|ously|sy)
