@@ -1,4 +1,4 @@
-"""`stopgo sort`: labels a handbook's clauses as hard, soft or none, and saves corrections."""
+"""`stopgo sort`: labels a handbook's clauses as hard, soft or none, outlines them, and saves corrections."""
 
 import os
 from argparse import Namespace
@@ -26,6 +26,21 @@ def sort(args: Namespace) -> int:
     clauses, placed = sort_and_place(handbook, corrections, others)
     for notice in filter(None, (each.notice for each in placed)):
         complain(notice)
+    if args.outline or args.workspace is not None or args.tools:
+        # Imported here, so that a plain sort does not load what a survey needs.
+        from stopgo.cli.outline import show_outline
+
+        show_outline(args, clauses, changed)
+    else:
+        _show_clauses(args, clauses, changed)
+    if changed and not args.json:
+        say(f"Saved {plural(len(changed), 'correction')} in {corrections}.")
+    if problem := unsorted(handbook, clauses):
+        complain(problem)
+    return int(bool(problem) or any(each.how in ("lost", "ambiguous") for each in placed))
+
+
+def _show_clauses(args: Namespace, clauses: list[Sorted], changed: set[str]) -> None:
     hard = ranked(clauses)
     ranks = {each.clause.id: rank for rank, each in enumerate(hard, 1)}
     if args.top is not None:
@@ -48,11 +63,6 @@ def sort(args: Namespace) -> int:
         more = f" {len(shown):,} shown; `--all` lists every one." if len(shown) < len(clauses) else ""
         tally = ", ".join(f"{counts[label]:,} {label}" for label in ("hard", "soft", "none"))
         say(f"{plural(len(clauses), 'clause')}: {tally}.{more}")
-        if changed:
-            say(f"Saved {plural(len(changed), 'correction')} in {corrections}.")
-    if problem := unsorted(handbook, clauses):
-        complain(problem)
-    return int(bool(problem) or any(each.how in ("lost", "ambiguous") for each in placed))
 
 
 def _corrections(args: Namespace) -> Path | None:

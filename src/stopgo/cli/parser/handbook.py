@@ -4,11 +4,16 @@ from stopgo.cli.parser.shared import Commands, Once, count, share
 
 
 def add_sort_command(commands: Commands) -> None:
-    sort = commands.add("sort", "sort:sort", "sort a handbook's clauses into hard, soft and none", "--policy --json")
+    summary = "sort a handbook's clauses into hard, soft and none, or outline it as controls"
+    sort = commands.add("sort", "sort:sort", summary, "--policy --tools --json")
     sort.add_argument("handbook", metavar="HANDBOOK", help="a PDF, DOCX, HTML, Markdown or text file")
+    sort.add_argument("--outline", action="store_true", help="group the clauses into controls, and rank those")
+    sort.add_argument(
+        "--workspace", action=Once, metavar="DIR", help="outline, and rank by what the agent can reach in this folder"
+    )
     shown = sort.add_mutually_exclusive_group()
-    shown.add_argument("--top", type=count, metavar="N", help="only the N hard clauses with the highest stakes")
-    shown.add_argument("--all", action="store_true", help="every clause, not only the first 20 hard ones")
+    shown.add_argument("--top", type=count, metavar="N", help="only the first N hard clauses, or controls")
+    shown.add_argument("--all", action="store_true", help="not only the first 20 hard clauses, or 60 controls")
     sort.add_argument(
         "--corrections", action=Once, metavar="FILE", help="the corrections, if they are not in a policy folder"
     )

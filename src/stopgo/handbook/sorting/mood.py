@@ -25,6 +25,10 @@ _ACTOR = re.compile(
     rf"(?:(?:[Tt]he|An?|Each|Every|All) (?:[\w-]+ ){{0,3}}?(?:(?i:{_ROLE})|[A-Z]{{2,5}})|(?i:{_ROLE})|You)"
     r" (?:(?:will|does|do|not|then|also|first|[a-z]{3,}ly) )*+([a-z]+)\b(?<!ed)(?! (?:is|are|of)\b)"
 )
+_SUBJECT = re.compile(
+    rf"(?:(?:The|An?|Each|Every|All) )?(?:[\w&/-]+ ){{0,3}}?((?i:{_ROLE}))"
+    r" (?:must|shall|will|should|may|(?:is|are) responsible|[a-z]+s (?:the|a|an|all|each|every|and))\b"
+)
 _SUBORDINATE = re.compile(
     r"\b(?:if|when|whenever|where|because|since|so that|what|why|how|whether|who|which)\b[^,;:.\u2014]{0,200}+"
     r"(?=[,;:\u2014])|(?<=\w )(?:if|when|whenever|because|so that|what|why|how|whether)\b[^,;:]*",
@@ -69,6 +73,12 @@ def conduct(text: str) -> list[str]:
     subjects = (_ACTOR.match(_body(part)) for part in _BREAK.split(text))
     found = [_known(match[1]) for match in subjects if match]
     return [verb for verb in found if verb]
+
+
+def actor(text: str) -> str | None:
+    """The role that a sentence opens with as its subject: `nurse`, in "The duty nurse must sign"."""
+    match = _SUBJECT.match(_body(text[: words.MAX_CHARACTERS]))
+    return match[1].lower().removesuffix("s") if match else None
 
 
 def passives(text: str) -> list[str]:
