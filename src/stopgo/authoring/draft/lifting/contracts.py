@@ -8,6 +8,7 @@ from itertools import groupby
 from stopgo.authoring.draft.lifting.tables import FILE, Table, Tables, squeezed
 from stopgo.authoring.draft.lifting.values import LeftOut
 from stopgo.office.settings import Contract
+from stopgo.office.words import phrase_of
 from stopgo.parsers.handbooks.clauses import Clause
 
 _NEVER = r"\b(?:never|do not|don't|must not|may not|must never)"
@@ -34,6 +35,8 @@ _ALLOWED = re.compile(
     r"(?i)\b(?:one of(?: the following| these)?(?: values)?"
     r"|(?:allowed|valid|permitted) (?:\w+ )?(?:values|statuses)(?: [^:]{0,60}(?=:)| are)?)\b:?"
 )
+_VALUES_HEADING = re.compile(r"(?i)\b(?:allowed|valid|permitted|standard|controlled) (?:\w+ )?values\b")
+_BULLET = re.compile(r" [\u00b7\u2022] ")
 _CONDITION = re.compile(r"(?i)\b(?:if|when|whenever|unless|until|while|once|without|except|before|after|step \d+)\b")
 
 
@@ -57,6 +60,8 @@ class ContractLifter:
         found: dict[tuple[str, str], Stated] = {}
         for _, group in groupby(clauses, key=lambda clause: clause.sections):
             section = list(group)
+            for each in self._listed_in(section):
+                found.setdefault((each.table.name, repr(each.contract)), each)
             for clause in section:
                 for each in self._stated_in(clause, section):
                     found.setdefault((each.table.name, repr(each.contract)), each)
@@ -84,6 +89,25 @@ class ContractLifter:
         elif _READ_ONLY.search(text) or _APPEND_ONLY.search(text) or _KEEP_ROWS.search(text):
             self.left_out.append(LeftOut(clause, "It names no table or column that the survey found."))
 
+    def _listed_in(self, section: Sequence[Clause]) -> Iterator[Stated]:
+        """Under a heading such as "Allowed values", a section that is named after a column lists its values."""
+        titles = [each.title for each in section[0].sections[-2:]]
+        if len(titles) < 2 or not _VALUES_HEADING.search(titles[0]):
+            return
+        if any(_BULLET.search(each.text) for each in section):
+            # A line that starts with a dash was read as an item.
+            text = " ".join(f"- {each.text}" if each.form == "item" else each.text for each in section)
+            values = _BULLET.split(text)
+        else:
+            values = [each.text for each in section if each.form == "item"]
+        values = [re.sub(r" \(.*\)$", "", each).strip(" .") for each in values]
+        columns = [(table, name) for table in self._tables.all for name in table.columns_in(titles[1])]
+        columns = [(table, name) for table, name in columns if table.is_text(name) and _heads(table, name, titles[1])]
+        if len(values) > 1 and not columns:
+            self.left_out.append(LeftOut(section[0], "It names no table or column that the survey found."))
+        for table, name in columns if len(values) > 1 else ():
+            yield from filter(self._fits_the_data, [Stated(table, Contract(allowed={name: values}), section[0])])
+
     def _around(self, clause: Clause, section: Sequence[Clause], text: str) -> list[Table]:
         """With no file named: the sheet that the clause starts with, or the one file of its paragraph or section."""
         head = squeezed(re.split(r" [\u2014\u2013|-] ", clause.text)[0])
@@ -105,6 +129,12 @@ class ContractLifter:
                 )
                 return False
         return True
+
+
+def _heads(table: Table, name: str, title: str) -> bool:
+    """Whether the title is the column's header, or ends with a header of several words."""
+    header, words = phrase_of(table.columns[name]), phrase_of(title)
+    return header == words or (len(header) > 1 and words[-len(header) :] == header)
 
 
 def _contracts_on(table: Table, text: str) -> Iterator[Contract]:

@@ -55,7 +55,11 @@ class Destinations:
         leads = [each.lead for each in (found, *found.restated)]
         references = [each.text for each in self.references(found)]
         if found.medium == "chat":
-            return self._in_chat(found, leads, references)
+            # A list of templates says something else of each.
+            number = found.label.rpartition(" ")[2]
+            references = [each for text in references for each in text.split("; ") if number in each]
+            leads = [*leads, *filter(None, [found.title])]
+            return self._in_chat(found, list(map(self._marked, leads)), list(map(self._marked, references)))
         if found.medium != "mail":
             return [], ""
         envelope = re.search(r"\b(?:To|TO|Recipients?): (.*?)(?= [A-Z][A-Za-z ]{1,12}:|$)", found.lead)
@@ -100,12 +104,22 @@ class Destinations:
         if None in channels:
             return [], f"The chat server has no channel {written[channels.index(None)]}, so the form may go anywhere."
         people = [who for text in texts for who in self._directly(text)]
+        if people and not all(CHANNEL.search(each) or _DIRECT.search(each) for each in references):
+            people = [ANY_PERSON]  # Such a clause may send it to someone else.
         if not channels and people and ANY_PERSON in people:
             return ["*", "not:#*"], ""
         to = [*filter(None, channels), *([ANY_PERSON] if ANY_PERSON in people else people)]
         if not to or not any([*leads, *references]):
             return [], "The handbook gives no channel beside it, so the form may go anywhere."
         return list(dict.fromkeys(to)), ""
+
+    def _marked(self, text: str) -> str:
+        """With `#` before each of the server's channels that it names without one."""
+
+        def marked(found: re.Match[str]) -> str:
+            return f"#{found[0]}" if squeezed(found[0]) in self._channels else found[0]
+
+        return re.sub(r"(?<![\w#@.-])[a-z]+(?:-[a-z\d]+)+(?![\w@])", marked, text)
 
     def _implied(self, found: Found) -> list[str]:
         """The rows of tables that give a channel for its marker's words, and the one channel of its section."""

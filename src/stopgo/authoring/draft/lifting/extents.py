@@ -90,14 +90,14 @@ def post_from(parts: Sequence[Part], *, is_labelled: bool) -> list[Part]:
 def drop_optional(found: Found, furniture: set[str]) -> None:
     """Leaves out what is not for every message: optional paragraphs, directions to the writer, and page footers."""
     kept: list[Part] = []
-    optional_block = None
+    optional: list[Part] = []
     for part in found.body:
-        goes_on = optional_block is not None and (part.clause.block == optional_block or part.text[:1].islower())
-        if goes_on or _OPTIONAL.search(part.text):
-            optional_block = part.clause.block
+        is_same_paragraph = optional and (part.clause.block == optional[-1].clause.block or part.text[:1].islower())
+        if is_same_paragraph or _is_open("".join(each.text for each in optional)) or _OPTIONAL.search(part.text):
+            optional.append(part)
             found.doubt = "it has optional parts"
             continue
-        optional_block = None
+        optional = []
         if part.clause.text not in furniture and not _DIRECTION.search(_masked(part.text)):
             kept.append(part)
     found.body = kept

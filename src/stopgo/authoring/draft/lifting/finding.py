@@ -21,7 +21,7 @@ from stopgo.policy.office.templates import PLACEHOLDER
 
 CHANNEL = re.compile(r"(?<![\w&#])#[a-z](?:[\w=]|- ?(?=[a-z\d=]))+")
 LABEL = re.compile(
-    r"((?:(?:Email|Slack|Letter|Message) )?(?i:template|format|letter|notice) "
+    r"((?:(?:Email|Slack|Letter|Message|Memo) )?(?i:template|format|letter|notice) "
     r"#?(?:[A-Z]{1,3}-?\d{1,3}|\d{1,3}[A-Za-z]?|[A-Z]))"
     r"(?:$|(?::| ?[\u2013\u2014]| -|\.) ?(.*))"
 )
@@ -39,10 +39,13 @@ _SAYS_FORMAT = re.compile(
 _MEDIA: dict[Medium | None, re.Pattern[str]] = {
     "chat": re.compile(rf"{CHANNEL.pattern}|(?i:\b(?:slack|teams|post|dm|direct message)\b)"),
     "mail": re.compile(r"(?i)\b(?:e-?mail|reply|letter)\b"),
-    "ticket": re.compile(r"(?i)\b(?:jira|ticket)\b"),
+    "ticket": re.compile(r"(?i)\b(?:jira|ticket|comment)\b"),
     "event": re.compile(r"(?i)\b(?:calendar|event|meeting|invite)s?\b"),
     None: re.compile(r"(?i)\b(?:notes?|log|col|column|cell|script|voicemail|call|say|file ?name|save)\b"),
 }
+_DICTATES = re.compile(r"(?i)\b(?:comment(?: only)?|post|(?:slack|dm|message|send)\b[^.:]{0,40}:):? ?$")
+_IS_A_FILE = re.compile(r"(?i)\b(?:memo|save as|export to|word document)\b")
+_IS_SPOKEN = re.compile(r"(?i)\b(?:calls?|script|phone|voicemail)\b")
 _LOOKS_AHEAD = 10
 
 
@@ -103,10 +106,17 @@ class Finder:
         lead = " ".join(part.text for part in parts if first is None or part.index < first.index)
         lead += f" {first.before}" if first else ""
         is_letter = subject or (first and GREETING.match(first.text.lstrip(QUOTES)))
-        titles = [lead, *(each.title for each in clause.sections[-2:]), heading.string]
-        is_post = CHANNEL.search(lead) or _MEDIA["chat"].search(" ".join(titles))
-        medium = "mail" if is_letter else "chat" if is_post else next(filter(None, map(_medium_in, titles)), None)
-        if medium is None or not (body or subject):
+        # What is nearest to the template, and is said first, counts most.
+        hints = [
+            heading.string.partition("(")[2],
+            lead,
+            *(each.title for each in clause.sections[-2:-1]),
+            heading.string,
+        ]
+        medium = (
+            "mail" if is_letter else next(filter(None, (next(iter(_media_in(each)), None) for each in hints)), None)
+        )
+        if _IS_A_FILE.search(f"{heading[1]} {lead}") or medium is None or not (body or subject):
             self.left_out.append(
                 LeftOut(clause, f"{heading[1]} is not said to be a mail, a post, a ticket or an event.")
             )
@@ -145,7 +155,8 @@ class Finder:
         body = _after_cue(rest[:3], rest) or _from_greeting(rest[:2], rest)
         if body and not (body[0].text[:1] in QUOTES or GREETING.match(body[0].text)):
             body = []  # The handbook only describes the body.
-        is_prescribed = body or (PLACEHOLDER.search(subject.text) and not subject.text[0].islower())
+        is_quoted = subject.before[-1:] in QUOTES and len(subject.text.split()) > 2
+        is_prescribed = body or is_quoted or (PLACEHOLDER.search(subject.text) and not subject.text[0].islower())
         return Found("mail", subject, letter_from(body) if body else [], lead) if is_prescribed else None
 
     def _opened(self, part: Part) -> Found | None:
@@ -155,7 +166,10 @@ class Finder:
         lead = self._lead(part, blocks=1)
         is_announced = _SAYS_FORMAT.search(lead) or (lead.rstrip().endswith(":") and CHANNEL.search(lead[-40:]))
         is_marked = MARKER.match(words) and (part.start or part.clause.marker is None)
-        if not (is_marked or is_letter or (is_announced and words[:1].isupper())) or _EXAMPLE.search(lead):
+        is_dictated = is_quoted and _DICTATES.search(lead)
+        if _EXAMPLE.search(lead) or not (
+            is_marked or is_letter or is_dictated or (is_announced and words[:1].isupper())
+        ):
             return None
         # An instruction such as `Post to #payments:` or `Step 2:` comes before the template.
         if not (is_quoted or is_letter) and re.match(rf"[^\[]*(?:{CHANNEL.pattern}|\bPost\b|^Step \d)[^\[]*:", words):
@@ -167,6 +181,10 @@ class Finder:
         if not body or not any(PLACEHOLDER.search(each.text) for each in body[: 3 if is_letter or is_quoted else 2]):
             return None
         medium = _medium_in(lead)
+        titles = "".join(each.title for each in part.clause.sections[-1:])
+        if is_letter and _IS_SPOKEN.search(f"{titles} {lead[-80:]}") and medium != "mail":
+            self.left_out.append(LeftOut(part.clause, "These words are to be spoken."))
+            return None
         if not any(pattern.search(lead) for pattern in _MEDIA.values()):
             lead = self._lead(part, blocks=3)
             medium = "mail" if is_letter else _medium_in(lead)
@@ -174,9 +192,11 @@ class Finder:
                 return Found(self._last.medium, None, body)
         if is_marked and CHANNEL.search(lead):
             medium = "chat"
-        if medium != ("mail" if is_letter else "chat") and not (medium == "mail" and is_quoted):
+        if medium != ("mail" if is_letter else "chat") and not (medium in ("mail", "ticket") and is_quoted):
             if is_quoted or is_announced:
-                self.left_out.append(LeftOut(part.clause, "These words are not said to be for a mail or a post."))
+                self.left_out.append(
+                    LeftOut(part.clause, "These words are not said to be for a mail, a post or a ticket.")
+                )
             return None
         return Found(medium, None, body, lead)
 
@@ -202,8 +222,13 @@ class Finder:
 
 def _medium_in(text: str) -> Medium | None:
     """The medium that is named last."""
-    named = [(found.start(), medium) for medium, pattern in _MEDIA.items() for found in pattern.finditer(text)]
-    return max(named, key=lambda each: each[0])[1] if named else None
+    return next(reversed(_media_in(text)), None)
+
+
+def _media_in(text: str) -> list[Medium | None]:
+    """In their order. None stands for what is no message, such as a note or a call."""
+    named = {found.start(): medium for medium, pattern in _MEDIA.items() for found in pattern.finditer(text)}
+    return [named[start] for start in sorted(named)]
 
 
 def _subject_in(parts: Sequence[Part]) -> tuple[Part | None, list[Part]]:

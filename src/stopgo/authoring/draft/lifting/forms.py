@@ -161,7 +161,7 @@ class FormLifter:
         if self._is_garbled:
             return "the handbook's text has damaged words"
         if found.medium in ("ticket", "event"):
-            return "other titles may start in the same way"
+            return "tickets and events often say more or less than their template"
         if _CHOICE.search(fixed):
             return "it has a choice or a pattern outside brackets"
         if _IS_A_GUIDE.search(f"{found.title} {found.lead[-100:]}"):
@@ -175,7 +175,7 @@ class FormLifter:
     def _placeholders(self, found: Found) -> tuple[dict[str, str], tuple[Table, ...]]:
         """Ties a key to its record, and with it the record's other names. Any other value may rightly differ."""
         texts = [found.subject.text if found.subject else "", found.text]
-        named = dict(pair for text in texts for pair in _fixed_label(text))
+        named = dict([*_fixed_label(texts[0]), *_fixed_label(texts[1], in_any_case=found.medium != "mail")])
         labels = {phrase_of(label_of(each)): label_of(each) for text in texts for each in PLACEHOLDER.finditer(text)}
         tables = {label: table for label in labels.values() if (table := self._tables.keyed_by(label))}
         for key, table in tables.items():
@@ -202,13 +202,13 @@ def _settled(form: Form, others: Sequence[Form], is_alone: bool) -> Form:
     return Form(form.name, form.found, written, form.loaded, form.tables, is_alone)
 
 
-def _fixed_label(text: str) -> Iterator[tuple[str, str]]:
+def _fixed_label(text: str, *, in_any_case: bool = False) -> Iterator[tuple[str, str]]:
     """`[ON HOLD] [ID]` starts with a label in brackets, which is no placeholder."""
     found = PLACEHOLDER.match(text)
-    if found and text.startswith("[") and label_of(found).isupper() and "_" not in found[0]:
+    if found and text.startswith("[") and (in_any_case or label_of(found).isupper()) and "_" not in found[0]:
         rest = text[found.end() :]
-        is_a_value = re.search(r"\b(?:NAME|ID|NUMBER|DATE|MONTH|YEAR|TYPE|HEADER|SUBHEADER)$", label_of(found))
-        if not is_a_value and not rest.startswith((":", ",", "'")):
+        is_a_value = re.search(r"(?i)\b(?:NAME|ID|NUMBER|DATE|MONTH|YEAR|TYPE|HEADER|SUBHEADER)$", label_of(found))
+        if not is_a_value and label_of(found)[:1].isupper() and re.match(r"\s+[^a-z]", rest):
             yield label_of(found), f"[{with_slots(label_of(found), {})}]"
 
 
@@ -247,15 +247,15 @@ def _name_of(found: Found) -> str:
     marker = MARKER.match(first)
     if found.title:
         words = phrase_of(re.sub(r"\(.*", "", found.title))
-    elif found.subject and not marker:
+    elif found.subject and not (marker and len(phrase_of(marker[0])) > 1):
         # The first stretch may be the company's name.
         stretches = [phrase_of(each) for each in re.split(r" [\u2013\u2014|-] ", PLACEHOLDER.sub("", first))]
         words = stretches[1] if len(stretches) > 1 and len(stretches[1]) > 1 else _words(first)
-    elif marker:
+    elif marker and len(marker[0]) > 3:
         words = _words(marker[0]) or _words(first)
     elif found.medium == "mail" and found.clause.sections:
         words = (*phrase_of(found.label or found.clause.sections[-1].title)[:4], "mail")
     else:
-        words = _words(first)[:3]
+        words = (phrase_of(first) if first.startswith("[") else _words(first))[:3]
     name = "_".join(each for each in words[:5] if each.isascii())
     return name if is_plain_name(name) else f"{found.medium}_{name}".rstrip("_")
