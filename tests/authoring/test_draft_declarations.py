@@ -331,3 +331,40 @@ def test_any_layout_takes_any_addition_and_keeps_its_comments(seed):
         result = with_declarations(text, as_text(added))
         assert tomllib.loads(result) == merged(tomllib.loads(text), added)
         assert "# one" in result and "# two" in result
+
+
+TEMPLATE = """
+# 4 Reminders
+
+Post this in #payments:
+
+BILL REMINDER: [Bill number] is overdue.
+
+Please settle it by [Date] at the latest.
+"""
+
+
+@pytest.mark.slow
+def test_a_workspace_is_lifted_into_one_draft_that_binds_once_accepted(tmp_path):
+    policy = office(tmp_path)
+    (tmp_path / "handbook.md").write_text(HANDBOOK + TEMPLATE)
+    assert stopgo("accept", "--policy", policy, "--clauses").returncode == 0
+    flags = ("--policy", policy, "--workspace", tmp_path / "work", "--json")
+    [first] = json_lines(stopgo("draft", "1", *flags))
+    assert [each["declaration"] for each in first["lifted"]] == ["records.bill.contract"]
+    assert "already there" in stopgo("draft", *flags).stderr
+    for name in ("lifted", "lifted-2"):
+        [shown] = json_lines(stopgo("accept", "--draft", name, *flags))
+        assert stopgo("accept", "--draft", name, *flags, "--yes", shown["digest"]).returncode == 0
+        [again] = json_lines(stopgo("draft", *flags))
+    assert again["draft"] is None
+    assert {"bill.read_only", "bill_reminder.to"} <= {rule.id for rule in read_source(policy).rules}
+    assert [stopgo(command, "--policy", policy).returncode for command in ("check", "test")] == [0, 0]
+
+
+def test_a_template_of_several_clauses_is_pinned(tmp_path):
+    validator = validator_for(office(tmp_path))
+    first, last = (each.id for each in validator.handbook_index.find("2"))
+    form = NOTICE.replace('"2"', f'"{first}; ...; {last}"')
+    checked = validator.check(Draft("new", {CONFIG: form, TESTS: NOTICES}))
+    assert (checked.problems, set(checked.pins)) == ([], {first, last})

@@ -6,6 +6,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -14,7 +15,7 @@ import msgspec
 
 from stopgo.authoring.draft.draft import Cannot, folder_of, read_draft, write_draft
 from stopgo.authoring.draft.dry_run import Recorded
-from stopgo.authoring.draft.lifting import lift
+from stopgo.authoring.draft.lifting import Lifted, lift
 from stopgo.authoring.draft.merging import move_in
 from stopgo.authoring.draft.prompt import skill
 from stopgo.authoring.draft.proposing import Proposal, propose, propose_with_model
@@ -22,7 +23,7 @@ from stopgo.authoring.draft.pruning import Pruner
 from stopgo.authoring.draft.subjects import Subject, by_section, hard_clauses, of_citations, of_clause, top_clauses
 from stopgo.authoring.draft.validation import Checked, DraftValidator
 from stopgo.authoring.models import open_model
-from stopgo.authoring.survey import survey
+from stopgo.authoring.survey import Survey, survey
 from stopgo.authoring.systems import opened
 from stopgo.authoring.tool_discovery import with_tools
 from stopgo.cli.output import complain, emit, plural, report, say, table
@@ -38,7 +39,7 @@ from stopgo.replay.recordings import read_events
 
 _MOST_TRIES = 20
 _CALLS_SHOWN = 50
-_CAUSES_SHOWN = 20
+_CITES_SHOWN = 3
 
 
 def draft(args: Namespace) -> int:
@@ -114,49 +115,69 @@ def _validator(args: Namespace) -> Iterator[DraftValidator]:
 def _lift(args: Namespace, validator: DraftValidator, workspace: Path) -> int:
     source, index = validator.source, validator.handbook_index
     policy = source.folder.path
-    cited = {clause for cite in args.clause for clause in index.find(cite)}
-    wanted = set(top_clauses(validator.policy, index, args.top)) if args.top else cited
-    lifted = lift(index.handbooks, survey(workspace, source), source.config, source.declared.services, source.lock)
-    pruner = Pruner(validator, _free_name(policy), lifted)
-    if is_narrowed := bool(args.clause or args.top):
+    name = _free_name(policy)
+    wanted = {clause for cite in args.clause for clause in index.find(cite)}
+    found = _survey(validator, workspace)
+    if args.top:
+        wanted = set(top_clauses(validator.policy, index, args.top))
+    lifted = lift(index.handbooks, found, source.config, source.declared.services, source.lock)
+    pruner = Pruner(validator, name, lifted)
+    if args.clause or args.top:
         pruner.keep_only(wanted)
+        lifted = replace(lifted, left_out=tuple(each for each in lifted.left_out if each.clause in wanted))
     try:
         checked = pruner.passing()
     except Cannot as error:
         report(args.json, {"draft": None, "why": str(error)}, f"Nothing was drafted. {error}")
         return 1
-    parts = pruner.parts if checked else []
-    left_out: list[tuple[str | None, str, str]] = [(part.name, part.cites[0], cause) for part, cause in pruner.left_out]
-    left_out += [
-        (None, each.clause.id, each.cause) for each in lifted.left_out if each.clause in wanted or not is_narrowed
-    ]
     if checked:
         write_draft(policy, checked.draft)
-    if args.json:
-        emit(
-            {
-                "draft": checked and checked.name,
-                "lifted": [{"declaration": part.name, "cites": part.cites} for part in parts],
-                "left_out": [{"declaration": name, "cite": cite, "why": why} for name, cite, why in left_out],
-                "warnings": checked.warnings if checked else [],
-                "effect": checked and checked.effect,
-            }
-        )
-        return int(checked is None)
-    if parts:
-        table(("Lifted", "From"), [(part.name, "; ".join(part.cites) or "the survey") for part in parts])
-    for name, cite, why in left_out[:_CAUSES_SHOWN]:
-        say(f"Left out: {f'{name} ({cite})' if name else cite}: {why}")
-    if len(left_out) > _CAUSES_SHOWN:
-        say(f"And {len(left_out) - _CAUSES_SHOWN:,} more, which --json lists.")
+    (_emit_lifted if args.json else _say_lifted)(pruner, lifted, checked)
+    if checked and not args.json:
+        say(_next_step(args, name))
+    return int(checked is None)
+
+
+def _survey(validator: DraftValidator, workspace: Path) -> Survey:
+    found = survey(workspace, validator.source)
+    for each in found.unread:
+        complain(f"The survey did not read all of {each.what}. {each.cause}")
+    return found
+
+
+def _emit_lifted(pruner: Pruner, lifted: Lifted, checked: Checked | None) -> None:
+    failed = [{"declaration": part.name, "cite": part.cites[0], "why": why} for part, why in pruner.left_out]
+    skipped = [{"declaration": None, "cite": each.clause.id, "why": each.cause} for each in lifted.left_out]
+    emit(
+        {
+            "draft": checked.name if checked else None,
+            "lifted": [{"declaration": part.name, "cites": part.cites} for part in pruner.parts if checked],
+            "left_out": [*failed, *skipped],
+            "warnings": checked.warnings if checked else [],
+            "effect": checked.effect if checked else None,
+        }
+    )
+
+
+def _say_lifted(pruner: Pruner, lifted: Lifted, checked: Checked | None) -> None:
+    if checked:
+        table(("Lifted", "From"), [(part.name, part.cites[0] if part.cites else "the survey") for part in pruner.parts])
+    for part, why in pruner.left_out:
+        say(f"Left out {part.name} ({part.cites[0]}). {why}")
+    by_cause: dict[str, dict[str, None]] = {}
+    for each in lifted.left_out:
+        by_cause.setdefault(each.cause, {})[each.clause.id] = None
+    if by_cause:
+        say("Not lifted, or only in part:")
+    for cause, cites in by_cause.items():
+        more = f" and {len(cites) - _CITES_SHOWN:,} more" if len(cites) > _CITES_SHOWN else ""
+        say(f"  {', '.join(list(cites)[:_CITES_SHOWN])}{more}: {cause}")
     if checked is None:
         say("Nothing new was lifted. Try a clause without --workspace, or --model or --skill.")
-        return 1
+        return
     for warning in checked.warnings:
         say(f"warning: {warning}")
     say(f"drafts/{checked.name}: {_summary(checked)}")
-    say(_next_step(args, checked.name))
-    return 0
 
 
 def _free_name(policy: Path) -> str:
@@ -181,7 +202,7 @@ def _draft_each(args: Namespace, validator: DraftValidator) -> int:
     if args.model:
         subjects = by_section(index, top) or of_citations(index, args.clause)
         model = open_model(args.model, args.base_url)
-        found = survey(Path(validator.workspace), validator.source) if validator.workspace else None
+        found = _survey(validator, Path(validator.workspace)) if validator.workspace else None
         make = partial(propose_with_model, validator, model=model, tries=args.tries, survey=found)
     else:
         subjects = [of_clause(index, clause) for clause in top or hard_clauses(index, args.clause)]

@@ -20,11 +20,11 @@ from stopgo.policy.config import Config
 from stopgo.policy.folder import CONFIG
 from stopgo.policy.layers.marks import Key, covers, spell
 from stopgo.policy.layers.settings import is_contract
-from stopgo.policy.lock import Pinned
+from stopgo.policy.lock import Pinned, cited_in
 from stopgo.policy.office.checks import check_declarations
 from stopgo.policy.office.rules import generated_rules
 from stopgo.policy.office.shapes import action_names
-from stopgo.policy.office.templates import with_templates
+from stopgo.policy.office.templates import GAP, with_templates
 from stopgo.policy.problems import PolicyError, Problem, raise_any
 from stopgo.policy.source import Source
 from stopgo.policy.toml import Keys, TomlFile
@@ -166,19 +166,22 @@ def _reads_dates(source: Source) -> bool:
     return reads_today or any(field_of(field).type in _DATE_TYPES for field in fields)
 
 
+def template_cites(template: str | None) -> list[str]:
+    return [cite for cite in cited_in(template) if cite != GAP]
+
+
 def _templates(config: Config, source: Source, toml: TomlFile, handbook_index: HandbookIndex) -> dict[str, Pinned]:
     found = {}
     for name, form in config.forms.items():
-        if form.template is None:
-            continue
-        if (old := source.clauses.get(form.template)) and old.sentences:
-            found[form.template] = old
-            continue
-        try:
-            words = cited_words(form.template, handbook_index.find(form.template))
-        except StopgoError as error:
-            raise PolicyError(toml.problem(("forms", name, "template"), str(error))) from None
-        found[form.template] = Pinned(fingerprint(words), words)
+        for cite in template_cites(form.template):
+            if (old := source.clauses.get(cite)) and old.sentences:
+                found[cite] = old
+                continue
+            try:
+                words = cited_words(cite, handbook_index.find(cite))
+            except StopgoError as error:
+                raise PolicyError(toml.problem(("forms", name, "template"), str(error))) from None
+            found[cite] = Pinned(fingerprint(words), words)
     return found
 
 

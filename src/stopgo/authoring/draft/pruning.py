@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from stopgo.authoring.draft.declarations import NAMED_TABLES, Declared, Table, read_declarations
+from stopgo.authoring.draft.declarations import NAMED_TABLES, Declared, Table, read_declarations, template_cites
 from stopgo.authoring.draft.draft import TESTS, Cannot, Draft
 from stopgo.authoring.draft.dry_run import Example
 from stopgo.authoring.draft.lifting import Lifted
@@ -32,7 +32,7 @@ class Part:
 
     @property
     def cites(self) -> list[str]:
-        return list(dict.fromkeys([*cited_in(self.table.get("cite")), *filter(None, [self.table.get("template")])]))
+        return list(dict.fromkeys([*cited_in(self.table.get("cite")), *template_cites(self.table.get("template"))]))
 
 
 class Pruner:

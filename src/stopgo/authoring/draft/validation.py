@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from stopgo.authoring.draft.binding import unbound_on_servers
-from stopgo.authoring.draft.declarations import Declared, read_declarations
+from stopgo.authoring.draft.declarations import Declared, read_declarations, template_cites
 from stopgo.authoring.draft.draft import PYTHON, RULES, TESTS, Draft
 from stopgo.authoring.draft.dry_run import Example, Recorded, Tried, try_folder, try_source
 from stopgo.authoring.draft.exercise import idle_declarations, idle_routes, untested
@@ -149,16 +149,20 @@ class DraftValidator:
     def _cite(self, checked: Checked, rules: list[Rule], declared: Declared) -> None:
         cited = review_citations(self.source, self.handbook_index, rules)
         checked.problems += cited.faults
+        changed = cited.changes.keys() & cited.pinned.keys()
         # A form may give no rule, and its template must be pinned all the same.
-        for cite, pin in declared.templates.items():
-            if any(table == "forms" and declared.config.forms[name].template == cite for table, name in declared.added):
-                checked.pins[cite] = pin if self.source.config.handbook.quote else Pinned(pin.fingerprint)
+        forms = [declared.config.forms[name] for table, name in declared.added if table == "forms"]
+        for cite in (cite for form in forms for cite in template_cites(form.template)):
+            pin = declared.templates[cite]
+            checked.pins[cite] = pin if self.source.config.handbook.quote else Pinned(pin.fingerprint)
+            if cite in self.source.clauses and self.source.clauses[cite].fingerprint != pin.fingerprint:
+                changed.add(cite)
         checked.pins |= cited.pinned
         for cite in checked.pins:
             checked.clauses[cite] = [
                 f"{each.lead_in or ''} {each.text}".strip() for each in self.handbook_index.find(cite)
             ]
-            if cite in self.source.clauses and cite in cited.changes.keys() & cited.pinned.keys():
+            if cite in self.source.clauses and cite in changed:
                 # Pinning it would vouch for other rules too.
                 message = f"`{cite}` has changed since other rules were accepted. Run `stopgo check` first."
                 checked.problems.append(Problem(RULES if RULES in checked.files else CONFIG, 1, message))
