@@ -8,7 +8,7 @@ from stopgo import Gate
 from stopgo.authoring import promotion
 from stopgo.policy.compiled import Policy
 from stopgo.policy.source import read_source
-from support import forbid, json_lines
+from support import forbid, json_lines, schema
 
 RULES = (
     forbid("large", "pay", "context.input.amount > 500")
@@ -110,6 +110,26 @@ def test_a_line_with_a_comment_stays(cli, policy):
     folder = policy(RULES, toml="observe = true  # Until May.\n")
     cli("enforce", "--all", "--policy", folder)
     assert (folder / "stopgo.toml").read_text() == "observe = false  # Until May.\n"
+
+
+def test_a_line_without_a_comment_goes(cli, policy):
+    folder = policy(RULES, toml=SETTINGS)
+    cli("enforce", "--all", "--policy", folder)
+    assert (folder / "stopgo.toml").read_text() == SETTINGS.replace("observe = true\n", "")
+
+
+def test_coverage_counts_a_rule_only_once_it_binds_and_a_trial_call_shows_the_real_verdict(cli, policy):
+    toml = 'observe = true\n[handbook]\nfiles = ["handbook.md"]\n'
+    folder = policy(forbid("no-wipe", "wipe", "true", '@cite("1")'), toml=toml, tools={"wipe": schema()})
+    (folder / "handbook.md").write_text("# 1. Disks\n\nNever wipe a disk.\n")
+
+    def rungs():
+        return {line["rung"] for line in json_lines(cli("coverage", "--policy", folder, "--json")) if "rung" in line}
+
+    assert rungs() == {"measured"}
+    assert json_lines(cli("call", "wipe", "{}", "--policy", folder, "--json"))[0]["verdict"] == "deny"
+    cli("enforce", "no-wipe", "--policy", folder)
+    assert rungs() == {"enforced"}
 
 
 def test_a_bases_rule_is_listed_and_its_files_stay(cli, policy):

@@ -108,7 +108,7 @@ def _unmark_declarations(source: Source, settings: Any, marked: Sequence[Rule]) 
 
 def _switch_off(table: Any) -> None:
     """A line that has a comment stays, with the value false."""
-    has_comment = re.search(r"""(?m)^[^#\n]*\bobserve["']?\s*=\s*true\s*,?\s*#""", tomlkit.dumps(table))
+    has_comment = re.search(r"""(?m)^[^#\n]*\bobserve["']?\s*=\s*true[ \t,]*#""", tomlkit.dumps(table))
     if has_comment:
         table["observe"] = False
     else:

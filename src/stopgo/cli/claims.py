@@ -16,7 +16,7 @@ from stopgo.report.values import Omission, Support
 
 
 def claims(args: Namespace) -> int:
-    source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=False)
+    source = with_tools(read_source(policy_path(args.policy)).as_enforced(), args.tools, (), ask_servers=False)
     replayer = Replayer(LivePolicy(source), principal_name(args.principal), task_from(args.task, source.config))
     events = read_events(args.runs, source.config.zone)
     counts: Counter[str] = Counter()

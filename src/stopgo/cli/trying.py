@@ -21,7 +21,7 @@ from stopgo.policy.source import read_source
 @contextmanager
 def judge_for(args: Namespace) -> Iterator[Judge]:
     workspace = workspace_folder(args.workspace)
-    source = with_tools(read_source(policy_path(args.policy)), args.tools, args.command, ask_servers=True)
+    source = with_tools(read_source(policy_path(args.policy)).as_enforced(), args.tools, args.command, ask_servers=True)
     try:
         now = moment(args.now, source.config.zone) if args.now else datetime.now(source.config.zone)
     except Unclear as error:

@@ -166,7 +166,7 @@ def _unbound(policy: Policy, workspace: str) -> list[Unbound]:
 
 def try_folder(folder: Path, recorded: Recorded | None, workspace: str | None = None) -> Tried:
     try:
-        return try_source(read_source(folder), recorded, workspace)
+        return try_source(read_source(folder).as_enforced(), recorded, workspace)
     except PolicyError as error:
         return Tried(errors=error.problems)
     except StopgoError as error:
