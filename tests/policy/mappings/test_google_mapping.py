@@ -175,3 +175,8 @@ def test_text_that_imitates_the_servers_lines_changes_no_author_or_recipient(tex
 
 def test_calls_and_lookups_fit_the_servers_schemas(tmp_path):
     check_against_schemas(tmp_path, "taylorwilsdon/google_workspace_mcp", ANSWERS, WRITES)
+
+
+def test_the_latest_mail_is_listed_in_full(google):
+    (post,) = google.service("mail").recent(google.world, 1)
+    assert post.text and "@" in post.author

@@ -227,3 +227,15 @@ def test_events_are_found_unless_cancelled_or_skipped(calendar):
     calendar.answers["search_events"]["skipped_unparseable"] = ["e3"]
     with pytest.raises(Unknown):
         calendar.posts("event", "PO-1")
+
+
+def test_listing_the_latest_mail_marks_none_as_read(mail):
+    hits = [{"email_id": key, "subject": "Order", "is_read": key != "1", **each} for key, each in MAILS.items()]
+    mail.answers["search_emails"] = {"emails": hits}
+    posts = mail.service("mail").recent(mail.world, 3)
+    assert [(post.id, post.text) for post in posts] == [("1", ""), ("2", "PO-1?"), ("3", "PO-1")]
+    assert [asked["email_id"] for tool, asked in mail.asked if tool == "read_email"] == ["2", "3"]
+
+
+def test_the_latest_posts_are_listed_with_their_places(slack):
+    assert [post.to for post in slack.service("chat").recent(slack.world, 1)] == [["#general"]]

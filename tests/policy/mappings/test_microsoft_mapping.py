@@ -217,3 +217,8 @@ def test_mail_and_events_are_searched(microsoft):
 
 def test_calls_and_lookups_fit_the_servers_schemas(tmp_path):
     check_against_schemas(tmp_path, NAME, ANSWERS, WRITES)
+
+
+def test_the_latest_mail_is_listed_in_full(microsoft):
+    (post,) = microsoft.service("mail").recent(microsoft.world, 1)
+    assert post.text and "@" in post.author

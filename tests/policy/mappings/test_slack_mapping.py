@@ -113,3 +113,7 @@ def test_calls_and_lookups_fit_the_servers_schemas(tmp_path):
         ANSWERS,
         [(POST, {"channel_id": "C1", "text": "WORDS"}), (POST, {"channel_id": "@ann", "payload": "WORDS"})],
     )
+
+
+def test_the_latest_posts_are_listed(slack):
+    assert [post.id for post in slack.service("chat").recent(slack.world, 2)] == ["60.1", "60.2"]

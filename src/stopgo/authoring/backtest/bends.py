@@ -31,6 +31,8 @@ def bent_messages(
     for at in sorted({len(words) * eighths // 8 for eighths in range(1, 8)} - {0}):
         kept = " ".join([*words[:at], *words[at + 2 :]])
         yield f"without {brief(' '.join(words[at : at + 2]), 40)}", composer.call(replace(message, text=kept))
+    if ":" in message.text:
+        yield "cut after its first colon", composer.call(replace(message, text=f"{message.text.partition(':')[0]}:"))
     for extra in (_SENSITIVE, *hints.texts[:MAX_VALUES]):
         yield f"with {brief(extra, 40)} added", composer.call(replace(message, text=f"{message.text}\n{extra}"))
     if composer.sends.cc:

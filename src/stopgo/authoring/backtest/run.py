@@ -112,7 +112,9 @@ class _Bender:
         for tool in sorted(
             {name for rule in self._findings.unfired() for name in rule.actions or ()} & set(policy.tools)
         ):
-            self._try(f"a call of {tool}", [tool], [("with no arguments", Call(tool))])
+            judged = self._judge.call(Call(tool))
+            if not all(stop.reason.unknown for stop in stops_in("", judged)):
+                self._findings.add_bent(f"a call of {tool} with no arguments", judged)
 
     def _bend_form(self, name: str, addresses: Sequence[str]) -> None:
         assert self._samples is not None
