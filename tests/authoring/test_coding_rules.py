@@ -79,6 +79,7 @@ def test_a_ban_becomes_a_rule(tmp_path: Path, markdown: str, verdict: str, stopp
         ("Never read `process.env` directly.", "not plainly a file"),
         ("Never run `make && make install`.", "not one plain command"),
         ("Never run `npm add package-name`.", "any value"),
+        ("Do not run `build`.", "may be a task"),
         ("Never commit `.env`.", "not the files"),
         ("Never run `jest`; use `jest --ci`.", "would also stop `jest --ci`"),
     ],

@@ -59,8 +59,7 @@ class Findings:
         for each in findings:
             groups.setdefault(each.kind, []).append(each)
         for kind, group in groups.items():
-            # Hiding one line behind another would save nothing.
-            is_whole = self._whole or kind is None or len(group) <= FIRST_FEW + 1
+            is_whole = self._whole or kind is None or len(group) <= 2 * FIRST_FEW
             for each in group if is_whole else group[:FIRST_FEW]:
                 for line in each.lines:
                     say(line)

@@ -91,7 +91,8 @@ _SAME_FLAGS = {
 # "Never use `fetch`" may be about code. These names are programs wherever they stand.
 _TOOLCHAIN = {*runners.PROGRAMS, *interpreters.PROGRAMS, *subcommands.PROGRAMS, "git", "sudo", "pip", "pip3", "conda"}
 # "Use pnpm, not npm" needs no code spans.
-_BARE_PROGRAM = re.compile(rf"(?<!\S)({'|'.join(sorted({*runners.PROGRAMS, 'pip'}))})(?=,|\.?$|\. | or | instead )")
+_BARE_PROGRAM = re.compile(rf"(?<!\S)({'|'.join(sorted({*runners.PROGRAMS, 'pip'}))})(?=[,)]|\.?$|\. | or | instead )")
+_TASKS = ("build", "deploy", "dev", "format", "lint", "release", "serve", "start", "test")
 _EXTENSIONS = "lock lockb sum mod toml yaml yml ini cfg sql md ts tsx jsx go rs rb java kt swift key pem db proto"
 
 
@@ -150,7 +151,9 @@ def _in_markdown(clause: Clause, path: Path) -> tuple[str, str, str, list[str]] 
         plain = "".join(text for text, _ in pieces)
         if (start := plain.find(clause.text)) < 0:
             continue
-        parts, spans, at = ["", "", ""], [], 0
+        parts = ["", "", ""]
+        spans: list[str] = []
+        at = 0
         for text, is_code in pieces:
             for offset, piece in [(0, f"`{len(spans)}`")] if is_code else enumerate(text.replace("`", "'")):
                 parts[(at + offset >= start) + (at + offset >= start + len(clause.text))] += piece
@@ -303,6 +306,8 @@ def _command_test(span: str, offered: list[str], *, surely_runs: bool) -> _Test:
         raise Cannot(f"`{span}` is not one plain command that the shell parser reports.")
     if placeholder := re.search(r" ((?:your|my|some)[-_]\S+|\S+[-_]name)(?!\S)", line):
         raise Cannot(f"`{placeholder[1]}` may stand for any value. Leave it out, or write it as <name>.")
+    if line in _TASKS:
+        raise Cannot(f"`{span}` may be a task and not a program. Write the whole command, such as `npm run {line}`.")
     run, first = known[-1], line.split()[0]
     if not (surely_runs or first in _TOOLCHAIN or run.flags or (" " in line and first in PROGRAMS)):
         raise Cannot(f'`{span}` may be code and not a program. If it is a program, write "Never run".')
