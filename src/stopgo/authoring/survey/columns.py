@@ -30,7 +30,7 @@ _SECRET_WORDS = frozenset(
     {"tax", "ssn", "tin", "bank", "routing", "iban", "card", "phone", "fax", "zip", "postcode", "password", "passport"}
 )
 _PERSONAL_WORDS = _SECRET_WORDS | {
-    "name", "by", "to", "contact", "manager", "supervisor", "approver", "reviewer", "owner", "assignee", "address",
+    "name", "by", "to", "contact", "manager", "mgr", "supervisor", "approver", "reviewer", "owner", "assignee", "address",
     "birth", "dob", "diagnosis", "note", "notes", "comment", "comments", "description",
 }  # fmt: skip
 _PLACEHOLDER = re.compile(r"\W*|n/?a|none|tbd", re.IGNORECASE)
@@ -94,6 +94,8 @@ class Column:
         notes = []
         if kind != "text" and not self.cells:
             notes.append("typed by its name alone")
+        if kind in ("text", "number") and self._named_type != "text":
+            notes.append(f"too few of its cells can be read as `{self._named_type}`")
         if misfits:
             notes.append(f"{misfits:,} of {self.filled - len(self.cells[MAX_TYPED:]):,} cells do not fit")
         if self.unreadable:
@@ -109,16 +111,25 @@ class Column:
     def is_id(self) -> bool:
         is_named = bool(self.words & ID_WORDS)
         has_ids = self._share(lambda text: bool(_ID.fullmatch(text))) >= MOST
-        return self.type == "text" and not self.is_secret and (is_named or has_ids)
+        return self.type == self._named_type == "text" and not self.is_secret and (is_named or has_ids)
 
     @property
     def is_state(self) -> bool:
         return bool(self.words & _STATE_WORDS)
 
     @cached_property
+    def spellings(self) -> Counter[str]:
+        """How often each value stands in it. A value counts under its most usual spelling."""
+        usual: dict[Phrase, str] = {}
+        counts: Counter[str] = Counter()
+        for text, count in Counter(filter(None, self.texts)).most_common():
+            counts[usual.setdefault(phrase_of(text) or (text,), text)] += count
+        return counts
+
+    @cached_property
     def values(self) -> tuple[str, ...]:
         """Its values, with the most frequent first, if it has only a few and they describe no one person."""
-        counts = Counter(filter(None, self.texts))
+        counts = self.spellings
         shown = tuple(text for text, _ in counts.most_common(MAX_VALUES) if not _TOO_TELLING.search(text))
         if self.type != "text" or self.words & _PERSONAL_WORDS:
             return ()
@@ -137,20 +148,24 @@ class Column:
                 return kind, len(tried) - fitting + placeholders
         return "text", 0
 
+    @property
+    def _named_type(self) -> FieldType:
+        """The type that its header suggests."""
+        if "date" in self.words:
+            return "date"
+        if "email" in self.words:
+            return "address"
+        is_money = self.words & _MONEY_WORDS or _CURRENCY.search(self.header)
+        return "money" if is_money and not self.words & {"percent", *ID_WORDS} else "text"
+
     def _likely_types(self) -> list[FieldType]:
-        is_code = bool(self.words & (ID_WORDS | _SECRET_WORDS)) and not self.words & (_MONEY_WORDS | {"of"})
-        is_money = bool(self.words & _MONEY_WORDS or _CURRENCY.search(self.header)) and "percent" not in self.words
+        is_code = bool(self.words & (ID_WORDS | _SECRET_WORDS)) and "of" not in self.words  # As in `Number of days`.
         if not self.cells:
-            named: dict[FieldType, bool] = {
-                "date": "date" in self.words,
-                "address": "email" in self.words,
-                "money": is_money and not self.words & ID_WORDS,
-            }
-            return [kind for kind, is_named in named.items() if is_named]
+            return [self._named_type]
         kinds: list[FieldType] = ["boolean", "address"]
         if not self.words & ID_WORDS or "date" in self.words:
             kinds += ["time", "date"]
-        if is_money or self._share(lambda text: bool(_CURRENCY.search(text))):
+        if self._named_type == "money" or self._share(lambda text: bool(_CURRENCY.search(text))):
             kinds.append("money")
         elif not is_code and not self._has_codes:
             # Never `integer`: whole numbers today do not rule out half a day tomorrow.

@@ -61,5 +61,5 @@ def _of_values(name: str, column: Column, is_alone: bool) -> Iterator[FoundContr
         evidence = f"the sheet's own list, kept in {kept:,} of {column.filled:,} cells"
         yield FoundContract(Contract(allowed={name: [*offered, *(blank if is_live else ())]}), evidence, is_live)
     elif column.is_state and column.values:
-        evidence = f"seen in {sum(text in column.values for text in column.texts):,} of {len(column.texts):,} rows"
+        evidence = f"seen in {sum(column.spellings[text] for text in column.values):,} of {len(column.texts):,} rows"
         yield FoundContract(Contract(allowed={name: list(column.values)}), evidence, is_live=False)

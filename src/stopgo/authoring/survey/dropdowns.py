@@ -22,7 +22,7 @@ class Dropdown:
 
 def dropdowns_of(book: Workbook, path: str, title: str) -> list[Dropdown]:
     """A list that a formula computes, or that lies in another workbook, is left out."""
-    found = []
+    found: list[Dropdown] = []
     with parsing(path, "a workbook"), book._book.archive.open(book._parts[title]) as part:
         for _, element in extra("defusedxml.ElementTree").iterparse(part):
             if element.tag.endswith("}row"):

@@ -54,14 +54,18 @@ class Family:
         return [sheet, file] if self.has_siblings else [file, sheet]
 
     @property
+    def _own_titles(self) -> list[str]:
+        """The name of a file with several tables says little about any one of them."""
+        return self.titles[:1] if self.has_siblings else self.titles
+
+    @property
     def is_log(self) -> bool:
-        return bool(_LOG_WORDS.intersection(words_of(" ".join(self.titles))))
+        return bool(_LOG_WORDS.intersection(words_of(" ".join(self._own_titles))))
 
     def is_named_for(self, column: Column) -> bool:
         """Whether the header says what the table is about, as `Invoice number` does in an invoice register."""
-        titles = self.titles[:1] if self.has_siblings else self.titles
         noun = nouns_of(column.header)[-1:]
-        return bool(noun) and any(nouns_of(title)[-1:] == noun for title in titles)
+        return bool(noun) and any(nouns_of(title)[-1:] == noun for title in self._own_titles)
 
     def apart(self) -> list["Family"]:
         """Each table by its own exact names."""

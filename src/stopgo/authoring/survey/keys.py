@@ -61,7 +61,7 @@ def key_of(family: Family, grains: Mapping[str, float]) -> Key:
         is_fine = grains.get(spelling(column.header), 1) >= MOST
         # A code more often stands for a kind of thing than for one thing.
         is_named_id = bool(column.words & ID_WORDS - {"code"})
-        return not _is_counter(column), family.is_named_for(column), is_named_id, is_fine
+        return family.is_named_for(column), not _is_counter(column), is_named_id, is_fine
 
     if unique:
         return Key((max(unique, key=rank),))
@@ -109,4 +109,5 @@ def _is_counter(column: Column) -> bool:
     """A row's number identifies it, but a message that holds that number rarely means the row."""
     if not column.cells:
         return bool(column.words & {"line", "row"})
-    return all(text.isdecimal() and len(text) < 5 for text in filter(None, column.texts))
+    texts = list(filter(None, column.texts))
+    return all(text.isdecimal() and len(text) < 5 for text in texts) and (texts[0] == "1" or has_no_gap(texts))

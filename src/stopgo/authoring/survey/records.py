@@ -197,7 +197,7 @@ def _proposed(record: _Keyed, homes: Sequence[_Keyed]) -> FoundRecord:
             settings = replace(settings, fields=settings.fields | {name: Field(plain[name].header, empty="")})
     evidence |= {
         "table": _table_evidence(family),
-        "key": f"{key.distinct:,} different in {family.rows:,} rows" if family.rows else "by its name alone",
+        "key": _key_evidence(family, key),
         "repeats": "a log, so a key's last row counts" if repeats else "",
         "pattern": f"{pattern[1]:,} of {len(key.texts):,} keys" if pattern else "",
     }
@@ -229,6 +229,14 @@ def _field_evidence(column: Column, link: _Keyed | None) -> str:
         return column.evidence
     found = sum(count for name, count in column.names.items() if name in link.known_as)
     return f"{found:,} of {len(column.cells):,} are there" if column.cells else "linked by its name alone"
+
+
+def _key_evidence(family: Family, key: Key) -> str:
+    if not family.rows:
+        return "by its name alone"
+    evidence = f"{key.distinct:,} different in {family.rows:,} rows"
+    others = [each.header for each in family.columns if each.is_id and each.distinct == 1 and each not in key.columns]
+    return f"{evidence}; also unique: {', '.join(others)}" if others else evidence
 
 
 def _table_evidence(family: Family) -> str:

@@ -83,8 +83,9 @@ def _directory(survey: Survey) -> Iterator[str]:
     settings = given(survey.directory)
     if settings:
         yield "[directory]"
-    for name in (name for name in ("inside", "agent") if name in settings):
-        yield _line(f"{name} = {_toml(settings[name])}", survey.evidence.get(name))
+    for setting in ("inside", "agent"):
+        if setting in settings:
+            yield _line(f"{setting} = {_toml(settings[setting])}", survey.evidence.get(setting))
     holders = defaultdict(list)
     for person in survey.people:
         holders[title_of(person).lower()].append(f"{person.name} <{person.address}>" if person.address else person.name)

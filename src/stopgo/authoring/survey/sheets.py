@@ -118,7 +118,7 @@ def _is_header(names: Sequence[str], rows: Sequence[Row]) -> bool:
     if is_label_and_value or 2 * sum(not _NO_NAME.fullmatch(name) for name in names) <= len(names):
         return False
     if len(names) == 1:
-        return bool(rows) and all(len(_label(row).split()) < 5 for row in rows)
+        return len(rows) > 2 and all(len(_label(row).split()) < 5 for row in rows)
     # A year may head a column of amounts, but an id or an address does not head more of its own shape.
     below = ((name, text_of(row.cells[name].value)) for row in rows[:1] for name in names if name in row.cells)
     return not any(_DATA.fullmatch(name) and _shape(name) == _shape(text) for name, text in below)
