@@ -243,6 +243,13 @@ def test_the_order_of_dates_is_never_guessed(office, other, order):
     assert order or "Set `date_order`" in office.text
 
 
+def test_a_column_that_belies_its_header_says_so_and_spellings_are_one_value(office):
+    rows = [["Item ID", "Due date", "Status"], ["I-1", "soon", "Open"], ["I-2", "later", "OPEN"], ["I-3", "", "Open"]]
+    office.survey({"items.csv": csv(*rows)})
+    assert 'fields.due_date = "Due date"  # too few of its cells can be read as `date`' in office.text
+    assert office.found.records[0].values == {"status": ("Open",)}
+
+
 def test_what_cannot_be_read_or_keyed_is_named_with_its_cause(office):
     (office.work / "link.csv").symlink_to("same.csv")
     files = {

@@ -30,8 +30,8 @@ _SECRET_WORDS = frozenset(
     {"tax", "ssn", "tin", "bank", "routing", "iban", "card", "phone", "fax", "zip", "postcode", "password", "passport"}
 )
 _PERSONAL_WORDS = _SECRET_WORDS | {
-    "name", "by", "to", "contact", "manager", "mgr", "supervisor", "approver", "reviewer", "owner", "assignee", "address",
-    "birth", "dob", "diagnosis", "note", "notes", "comment", "comments", "description",
+    "name", "by", "to", "contact", "manager", "mgr", "supervisor", "approver", "reviewer", "owner", "assignee",
+    "address", "birth", "dob", "diagnosis", "note", "notes", "comment", "comments", "description",
 }  # fmt: skip
 _PLACEHOLDER = re.compile(r"\W*|n/?a|none|tbd", re.IGNORECASE)
 _ID = re.compile(r"(?=\S*\d)[\w#][\w#./-]{0,39}")

@@ -1,6 +1,6 @@
 """Proposes a record for each family of tables, with its fields, its aliases and its links to the others."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -93,7 +93,7 @@ def _lends_keys(home: _Keyed, record: _Keyed) -> bool:
     if len(record.key.columns) > 1 or len(home.key.columns) > 1:
         return False
     column, key = record.key.columns[0], home.key.columns[0]
-    if not (_is_namesake(column, key) or _refers_to(column, key, set(key.names))):
+    if not (_is_namesake(column, key) or _refers_to(column, key, key.names.keys())):
         return False
 
     def claim(each: _Keyed) -> tuple[object, ...]:
@@ -104,7 +104,7 @@ def _lends_keys(home: _Keyed, record: _Keyed) -> bool:
     return claim(home) > claim(record)
 
 
-def _refers_to(column: Column, key: Column, names: set[Phrase]) -> bool:
+def _refers_to(column: Column, key: Column, names: Set[Phrase]) -> bool:
     """Whether the column's values are among the names of a record with this key."""
     shared = column.names.keys() & names
     if _is_namesake(column, key):
