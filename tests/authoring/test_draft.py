@@ -211,6 +211,14 @@ def test_the_replay_is_fed_back_without_the_recordings_values(tmp_path):
     assert "private-order" not in str(server.requests)
 
 
+def test_the_top_controls_are_those_that_nothing_cites_yet(tmp_path):
+    policy = shop(tmp_path, RULE, more="Never show a customer's record to another.")
+    with scripted_model("CANNOT: no") as server:
+        done = stopgo("draft", "--top", 9, "--policy", policy, "--json", *server.flags())
+    asked = sorted([each.partition("#")[0] for each in line["clauses"]] for line in json_lines(done))
+    assert (asked, len(server.requests)) == ([["2", "2"], ["7.1"]], 2)
+
+
 def test_a_model_may_decline(tmp_path):
     with scripted_model("CANNOT: no tool shows it") as server, pytest.raises(Cannot, match="no tool shows it"):
         ask_model(validator_for(shop(tmp_path)), server)
@@ -257,7 +265,7 @@ def test_the_coding_pack_lets_an_agent_check_a_draft_but_not_accept_it(tmp_path)
 
 def test_a_ban_in_a_claude_md_is_drafted_on_the_coding_actions(tmp_path):
     assert stopgo("init", tmp_path / "p", "--pack", "coding").returncode == 0
-    (tmp_path / "CLAUDE.md").write_text("# Rules\n\nNever run `make deploy`.\n\nNever run `make` on Fridays.\n")
+    (tmp_path / "CLAUDE.md").write_text("# Rules\n\nUse `pnpm`, not `npm`.\n\nNever run `make` on Fridays.\n")
     done = stopgo("draft", "Rules", "--policy", tmp_path / "p", "--handbook", tmp_path / "CLAUDE.md", "--json")
     ban, other = json_lines(done)
     assert 'Action::"Exec"' in (tmp_path / "p/drafts" / ban["draft"] / RULES).read_text()

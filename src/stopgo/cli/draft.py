@@ -17,20 +17,31 @@ from stopgo.authoring.draft.draft import Cannot, folder_of, read_draft, write_dr
 from stopgo.authoring.draft.dry_run import Recorded
 from stopgo.authoring.draft.lifting import Lifted, lift
 from stopgo.authoring.draft.merging import move_in
+from stopgo.authoring.draft.plain import agent_tools
 from stopgo.authoring.draft.prompt import skill
-from stopgo.authoring.draft.proposing import Proposal, propose, propose_with_model
+from stopgo.authoring.draft.proposing import Proposal, is_ban, propose, propose_with_model
 from stopgo.authoring.draft.pruning import Pruner
-from stopgo.authoring.draft.subjects import Subject, by_section, hard_clauses, of_citations, of_clause, top_clauses
+from stopgo.authoring.draft.subjects import (
+    Subject,
+    by_section,
+    cited_clauses,
+    of_citations,
+    of_clause,
+    plain_clauses,
+    top_clauses,
+)
 from stopgo.authoring.draft.validation import Checked, DraftValidator
 from stopgo.authoring.models import open_model
 from stopgo.authoring.survey import Survey, survey
 from stopgo.authoring.systems import opened
 from stopgo.authoring.tool_discovery import with_tools
+from stopgo.cli.outline import names_of
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.cli.run_context import workspace_folder
 from stopgo.core.errors import StopgoError
 from stopgo.gate.names import principal_name, task_from
 from stopgo.handbook.index import HandbookIndex
+from stopgo.handbook.outline import Names
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import CONFIG, policy_path
 from stopgo.policy.source import read_source
@@ -119,7 +130,7 @@ def _lift(args: Namespace, validator: DraftValidator, workspace: Path) -> int:
     wanted = {clause for cite in args.clause for clause in index.find(cite)}
     found = _survey(validator, workspace)
     if args.top:
-        wanted = set(top_clauses(validator.policy, index, args.top))
+        wanted = set(top_clauses(validator.policy, index, names_of(found), args.top))
     lifted = lift(index.handbooks, found, source.config, source.declared.services, source.lock)
     pruner = Pruner(validator, name, lifted)
     if args.clause or args.top:
@@ -198,14 +209,17 @@ def _draft_each(args: Namespace, validator: DraftValidator) -> int:
     if not validator.policy.typed and (args.model or "Exec" not in validator.policy.actions):
         raise StopgoError("There is no list of tools to draft for. Run `stopgo accept`, or pass --tools FILE.")
     index = validator.handbook_index
-    top = top_clauses(validator.policy, index, args.top) if args.top else []
-    if args.model:
-        subjects = by_section(index, top) or of_citations(index, args.clause)
-        model = open_model(args.model, args.base_url)
-        found = _survey(validator, Path(validator.workspace)) if validator.workspace else None
+    model = open_model(args.model, args.base_url) if args.model else None
+    found = _survey(validator, Path(validator.workspace)) if validator.workspace else None
+    names = names_of(found) if found else Names(tools=agent_tools(validator.policy))
+    top = top_clauses(validator.policy, index, names, args.top) if args.top else []
+    if model:
+        subjects = [*by_section(index, top), *of_citations(index, args.clause)]
         make = partial(propose_with_model, validator, model=model, tries=args.tries, survey=found)
     else:
-        subjects = [of_clause(index, clause) for clause in top or hard_clauses(index, args.clause)]
+        bans = partial(is_ban, validator.policy, args.handbook)
+        clauses = [*plain_clauses(index, top, bans), *cited_clauses(index, args.clause, bans)]
+        subjects = [of_clause(index, clause) for clause in clauses]
         make = partial(propose, validator, handbooks=args.handbook)
     drafted = sum(_draft_one(args, validator.source.folder.path, subject, make) for subject in subjects)
     if not args.json:

@@ -11,6 +11,8 @@ from stopgo.authoring.draft.subjects import Subject
 from stopgo.authoring.draft.validation import Checked, DraftValidator
 from stopgo.authoring.models import CutOff, Message, Model
 from stopgo.authoring.survey import Survey
+from stopgo.parsers.handbooks.clauses import Clause
+from stopgo.policy.compiled import Policy
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,13 @@ class Proposal:
 
     checked: Checked
     tries: int
+
+
+def is_ban(policy: Policy, handbooks: Sequence[str], clause: Clause) -> bool:
+    try:
+        return draft_for(clause, policy, handbooks) is not None
+    except Cannot:
+        return True
 
 
 def propose(validator: DraftValidator, subject: Subject, handbooks: Sequence[str] = ()) -> Proposal:

@@ -1,14 +1,19 @@
 """Chooses what to draft: clauses, and for a model the sections that hold them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 
 from stopgo.authoring.draft.draft import name_for, slug
-from stopgo.handbook.coverage import coverage_of
+from stopgo.handbook.coverage import Rung, coverage_of
 from stopgo.handbook.index import HandbookIndex
+from stopgo.handbook.outline import Names, outline
 from stopgo.parsers.handbooks.citing import NotFound, is_clause_id
 from stopgo.parsers.handbooks.clauses import Clause
 from stopgo.policy.compiled import Policy
+
+IsBan = Callable[[Clause], bool]
+"""Whether a clause bans a command, a file or a URL, which it may do without sounding hard."""
 
 
 @dataclass(frozen=True)
@@ -30,19 +35,36 @@ class Subject:
         return f"{first.completes[:80]} {first.text}" if first.completes and first.form == "item" else first.text
 
 
-def top_clauses(policy: Policy, handbook_index: HandbookIndex, count: int) -> list[Clause]:
-    return [each.sorted.clause for each in coverage_of(policy, handbook_index).in_prose[:count]]
+def top_clauses(policy: Policy, handbook_index: HandbookIndex, names: Names, count: int) -> list[Clause]:
+    """The uncited clauses of the outline's first controls. One that is cited, and has no hard clause left, is done."""
+    in_prose = {each.sorted.clause for each in coverage_of(policy, handbook_index).clauses if each.rung is Rung.PROSE}
+    outlines = [
+        outline([each for book, each in handbook_index.sorted() if book is handbook], names)
+        for handbook in handbook_index.handbooks
+    ]
+    chosen = []
+    # Ranks do not compare across handbooks, so they take turns.
+    for control in filter(None, chain.from_iterable(zip_longest(*outlines))):
+        own = [entry.sorted for entry in control.entries if entry.role in ("clause", "template")]
+        left = [each for each in own if each.clause in in_prose]
+        if left == own or any(each.label == "hard" for each in left):
+            chosen.append([each.clause for each in left])
+    return list(chain.from_iterable(chosen[:count]))
 
 
-def hard_clauses(handbook_index: HandbookIndex, cites: Sequence[str]) -> list[Clause]:
-    """A citation of a section stands for its hard clauses."""
+def plain_clauses(handbook_index: HandbookIndex, clauses: Iterable[Clause], is_ban: IsBan) -> list[Clause]:
+    """Those that are worth a try with no model."""
+    hard = {each.clause for _, each in handbook_index.sorted() if each.label == "hard"}
+    return [clause for clause in clauses if clause in hard or is_ban(clause)]
+
+
+def cited_clauses(handbook_index: HandbookIndex, cites: Sequence[str], is_ban: IsBan) -> list[Clause]:
+    """A citation of a section stands for its plain clauses."""
     clauses: list[Clause] = []
     for cite in cites:
         found = handbook_index.find(cite)
-        if len(found) > 1 and not is_clause_id(cite):
-            hard = {each.clause for _, each in handbook_index.sorted() if each.label == "hard"}
-            if not (found := [clause for clause in found if clause in hard]):
-                raise NotFound(f"`{cite}` has no hard clause. Name a clause by its id, from `stopgo sort --all`.")
+        if len(found) > 1 and not is_clause_id(cite) and not (found := plain_clauses(handbook_index, found, is_ban)):
+            raise NotFound(f"`{cite}` has no hard clause. Name a clause by its id, from `stopgo sort --all`.")
         clauses += found
     return list(dict.fromkeys(clauses))
 

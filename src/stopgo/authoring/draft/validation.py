@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ from stopgo.gate.names import DEFAULT_PRINCIPAL
 from stopgo.gate.reloading import LivePolicy
 from stopgo.handbook.citations import review_citations
 from stopgo.handbook.index import HandbookIndex
+from stopgo.policy.config import Config, HandbookSettings
 from stopgo.policy.folder import CONFIG
 from stopgo.policy.lock import Pinned
 from stopgo.policy.problems import PolicyError, Problem, raise_any
@@ -147,12 +149,20 @@ class DraftValidator:
         return try_confined(copy, recorded, self.source.config.sandbox, self.workspace)
 
     def _cite(self, checked: Checked, rules: list[Rule], declared: Declared) -> None:
-        cited = review_citations(self.source, self.handbook_index, rules)
+        forms = {name: declared.config.forms[name] for table, name in declared.added if table == "forms"}
+        # The draft alone, so that it pins what `stopgo check` will ask for, and nothing of the policy's own.
+        own = replace(
+            self.source,
+            toml=declared.toml,
+            config=Config(forms=forms, handbook=HandbookSettings(quote=self.source.config.handbook.quote)),
+            rules=tuple(rules),
+            declared=replace(self.source.declared, measures=()),
+        )
+        cited = review_citations(own, self.handbook_index)
         checked.problems += cited.faults
         changed = cited.changes.keys() & cited.pinned.keys()
         # A form may give no rule, and its template must be pinned all the same.
-        forms = [declared.config.forms[name] for table, name in declared.added if table == "forms"]
-        for cite in (cite for form in forms for cite in template_cites(form.template)):
+        for cite in (cite for form in forms.values() for cite in template_cites(form.template)):
             pin = declared.templates[cite]
             checked.pins[cite] = pin if self.source.config.handbook.quote else Pinned(pin.fingerprint)
             if cite in self.source.clauses and self.source.clauses[cite].fingerprint != pin.fingerprint:

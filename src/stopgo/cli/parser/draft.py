@@ -13,7 +13,7 @@ def add_draft_command(commands: Commands) -> None:
         action=Once,
         help="check names against the files here and the servers; with no --model, lift templates and contracts",
     )
-    draft.add_argument("--top", type=count, metavar="N", help="the N hard clauses in prose with the highest stakes")
+    draft.add_argument("--top", type=count, metavar="N", help="the first N controls of the outline that are only prose")
     draft.add_argument(
         "--tries", type=count, default=4, metavar="N", help="how often a model may try each section (default: 4)"
     )
