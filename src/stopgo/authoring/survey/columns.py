@@ -161,7 +161,7 @@ class Column:
     def _likely_types(self) -> list[FieldType]:
         is_code = bool(self.words & (ID_WORDS | _SECRET_WORDS)) and "of" not in self.words  # As in `Number of days`.
         if not self.cells:
-            return [self._named_type]
+            return [] if self._named_type == "text" else [self._named_type]
         kinds: list[FieldType] = ["boolean", "address"]
         if not self.words & ID_WORDS or "date" in self.words:
             kinds += ["time", "date"]
