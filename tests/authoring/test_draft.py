@@ -117,6 +117,14 @@ def test_the_policys_own_examples_must_still_pass(tmp_path):
     assert [problem.file for problem in validator_for(tmp_path).check(GOOD).problems] == ["tests/old.toml"]
 
 
+def test_an_example_that_is_still_stopped_only_warns(tmp_path):
+    (shop(tmp_path, forbid("old", "issue_refund", 'context.input.order == "x"', "@defer")) / "tests").mkdir()
+    (tmp_path / "tests/old.toml").write_text(EXAMPLE.format(800, "defer").replace('"o"', '"x"') + 'rules = ["old"]')
+    checked = validator_for(tmp_path).check(GOOD)
+    assert checked.problems == []
+    assert "Update this example" in checked.warnings[0]
+
+
 def test_a_changed_clause_is_not_pinned_for_other_rules(tmp_path):
     policy = shop(tmp_path, forbid("old", "pay", "true", '@cite("1")'))
     assert stopgo("accept", "--policy", policy).returncode == 0

@@ -17,7 +17,6 @@ from stopgo.authoring.draft.toml_text import as_text, with_declarations
 from stopgo.authoring.draft.validation import DraftValidator
 from stopgo.authoring.systems import opened
 from stopgo.core.errors import StopgoError
-from stopgo.handbook.citations import review_citations
 from stopgo.handbook.index import HandbookIndex
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import CONFIG
@@ -369,7 +368,4 @@ def test_a_template_of_several_clauses_is_pinned(tmp_path):
     form = NOTICE.replace('"2"', f'"{first}; ...; {last}"')
     checked = validator.check(Draft("new", {CONFIG: form, TESTS: NOTICES}))
     assert checked.problems == []
-    assert {first, last} <= checked.pins.keys()
-    merging.move_in(validator.source, checked.draft, tmp_path / "none", checked.pins)
-    unaccepted = review_citations(read_source(tmp_path / "p"), validator.handbook_index).unaccepted
-    assert [each.message[:10] for each in unaccepted] == ["Clause `1`"]
+    assert checked.pins.keys() == {first, last}

@@ -3,7 +3,6 @@
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from msgspec import Struct
 from stopgo.authoring.draft.binding import unbound_on_servers
 from stopgo.authoring.draft.declarations import Declared, read_declarations, template_cites
 from stopgo.authoring.draft.draft import PYTHON, RULES, TESTS, Draft
-from stopgo.authoring.draft.dry_run import Example, Recorded, Tried, try_folder, try_source
+from stopgo.authoring.draft.dry_run import Example, Judged, Recorded, Tried, try_folder, try_source
 from stopgo.authoring.draft.exercise import idle_declarations, idle_routes, untested
 from stopgo.authoring.draft.impact import Impact, impact_of
 from stopgo.authoring.draft.merging import PACKAGE, conflicts, copy_with, moves_python
@@ -24,13 +23,12 @@ from stopgo.authoring.systems import LiveSystems
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.rules import Rule
-from stopgo.core.values import Call, Decision
+from stopgo.core.values import Call, Decision, Verdict
 from stopgo.gate.binding.findings import Unbound
 from stopgo.gate.names import DEFAULT_PRINCIPAL
 from stopgo.gate.reloading import LivePolicy
 from stopgo.handbook.citations import review_citations
 from stopgo.handbook.index import HandbookIndex
-from stopgo.policy.config import Config, HandbookSettings
 from stopgo.policy.folder import CONFIG
 from stopgo.policy.lock import Pinned
 from stopgo.policy.problems import PolicyError, Problem, raise_any
@@ -149,20 +147,12 @@ class DraftValidator:
         return try_confined(copy, recorded, self.source.config.sandbox, self.workspace)
 
     def _cite(self, checked: Checked, rules: list[Rule], declared: Declared) -> None:
-        forms = {name: declared.config.forms[name] for table, name in declared.added if table == "forms"}
-        # The draft alone, so that it pins what `stopgo check` will ask for, and nothing of the policy's own.
-        own = replace(
-            self.source,
-            toml=declared.toml,
-            config=Config(forms=forms, handbook=HandbookSettings(quote=self.source.config.handbook.quote)),
-            rules=tuple(rules),
-            declared=replace(self.source.declared, measures=()),
-        )
-        cited = review_citations(own, self.handbook_index)
+        forms = [declared.config.forms[name] for table, name in declared.added if table == "forms"]
+        cited = review_citations(self.source, self.handbook_index, rules)
         checked.problems += cited.faults
         changed = cited.changes.keys() & cited.pinned.keys()
         # A form may give no rule, and its template must be pinned all the same.
-        for cite in (cite for form in forms.values() for cite in template_cites(form.template)):
+        for cite in (cite for form in forms for cite in template_cites(form.template)):
             pin = declared.templates[cite]
             checked.pins[cite] = pin if self.source.config.handbook.quote else Pinned(pin.fingerprint)
             if cite in self.source.clauses and self.source.clauses[cite].fingerprint != pin.fingerprint:
@@ -192,17 +182,21 @@ class DraftValidator:
         places = checked.draft.places
         before = self._examples_before
         own = [each for each in tried.examples if each.place.file == places[TESTS]]
-        failed_before = {(each.place.file, each.place.line) for each in before.examples if each.place.message}
+        examples_before = {(each.place.file, each.place.line, each.name): each for each in before.examples}
         said_before = {each.message for each in before.warnings if each.file == CONFIG}
         checked.examples = len(own)
         checked.warnings += [
             each.message for each in tried.warnings if each.file in places.values() and each.message not in said_before
         ]
-        checked.problems += [
-            Problem(each.place.file, each.place.line, f"{each.name}: {each.place.message}")
-            for each in tried.examples
-            if each.place.message and (each.place.file, each.place.line) not in failed_before
-        ]
+        for each in (each for each in tried.examples if each.place.message):
+            problem = Problem(each.place.file, each.place.line, f"{each.name}: {each.place.message}")
+            old = examples_before.get((problem.file, problem.line, each.name))
+            if old and old.place.message:
+                continue
+            if old and _is_still_stopped(old.judged, each.judged):
+                checked.warnings.append(f"{problem}. Update this example once the draft is accepted.")
+            else:
+                checked.problems.append(problem)
         checked.problems += untested(rules, declared.config, own)
         checked.problems += idle_declarations(declared, own)
         if PYTHON in places:
@@ -245,6 +239,13 @@ class DraftValidator:
         checked.effect = impact_of(calls, before.calls, tried.calls, rules)
         checked.problems += [Problem(RULES, 1, fault) for fault in checked.effect.faults]
         checked.warnings += checked.effect.doubts
+
+
+def _is_still_stopped(old: Judged, new: Judged) -> bool:
+    """Whether a call that was stopped now only has more rules against it, and no new error."""
+    added = set(new.fired) - set(old.fired)
+    is_sound = not any(rule.startswith("stopgo:") for rule in added)
+    return old.verdict is not Verdict.PERMIT and set(old.fired) < set(new.fired) and is_sound
 
 
 def _at_own_line(draft: Draft, merged: str, problem: Problem) -> Problem:
