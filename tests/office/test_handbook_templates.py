@@ -6,6 +6,8 @@ from stopgo import PolicyError
 from stopgo.handbook.coverage import coverage_of
 from stopgo.handbook.index import HandbookIndex
 from stopgo.policy.compiled import Policy
+from stopgo.parsers.handbooks import read_handbook
+from stopgo.policy.office.templates import with_slots
 from stopgo.policy.source import read_source
 from support import stopgo
 
@@ -96,3 +98,32 @@ def test_a_template_covers_its_own_lines_and_not_the_rest_of_its_section(company
         "Dear [Name],",
         "Please send us your statement for the last quarter.",
     ]
+
+
+def ids_of(handbook, *openings):
+    clauses = read_handbook(handbook).clauses
+    return [next(each.id for each in clauses if each.text.startswith(opening)) for opening in openings]
+
+
+def test_a_template_may_be_a_list_of_clauses_with_a_subject_by_its_ends(company, handbook):
+    subject, greeting, request = ids_of(handbook, "Subject", "Dear", "Please")
+    settings = f'template = "{subject}; {greeting}; ...; {request}"\nsubject = "Statement ... [Supplier]"\nstarts = "Dear"'
+    forms = FORMS.replace('template = "Template 2"\nends = "Kind regards"', settings)
+    form = read_source(company.open(forms).folder).config.forms["reminder"]
+    assert form.subject == "Statement for {supplier}"
+    assert form.text == "Dear {},\n{}\nPlease send us your statement for the last quarter."
+    assert form.cite == f"{subject}; {greeting}; {request}"
+    with pytest.raises(PolicyError, match="Copy the subject's words exactly"):
+        company.open(forms.replace("Statement ...", "Invoice ..."))
+
+
+@pytest.mark.parametrize(
+    ("text", "slots"),
+    [
+        ("[ON HOLD] ORDER_ID, ORDER_ID: [id]", "[ON HOLD] {}, ORDER_ID: {}"),
+        ("Load [weight]kg in Q[n], ask @ida.marsh or ida@corp.test", "Load {} in {}, ask {} or ida@corp.test"),
+        ("Paid [by cheque [number] / in cash] today", "Paid {} today"),
+    ],
+)
+def test_the_shapes_of_a_placeholder(text, slots):
+    assert with_slots(text, {"ON HOLD": "[ON HOLD]"}) == slots

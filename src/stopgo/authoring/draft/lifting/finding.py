@@ -31,7 +31,7 @@ _BODY = re.compile(r"(?:\bBody|^Message|^Text|\bFormat)(?: \([^()]*\))?:\s*")
 _ENVELOPE = re.compile(
     r"(?i)(?:to|from|b?cc|date|re|recipients?|channel|when|trigger)\b[^:]{0,12}:|(?:post|send|use|do not) "
 )
-_OPENING = re.compile(rf"^|: +| (?=[{QUOTES}])| \| ")
+_OPENING = re.compile(rf"^|: +| (?=[{QUOTES}])| \| | (?=\[[A-Z][A-Z ]+\](?: [\u2013\u2014-] \[|$))")
 _EXAMPLE = re.compile(r"(?i)\b(?:examples?|e\.g\.|for instance)\W*$")
 _SAYS_FORMAT = re.compile(
     r"(?i)\b(?:template|format|verbatim|exact(?:ly)?|following|as follows|message|post)\b[^.]*:\W*$"
@@ -110,7 +110,7 @@ class Finder:
         hints = [
             heading.string.partition("(")[2],
             lead,
-            *(each.title for each in clause.sections[-2:-1]),
+            *(each.title for each in reversed(clause.sections) if each.title != heading.string),
             heading.string,
         ]
         medium = (
@@ -165,7 +165,7 @@ class Finder:
         is_quoted, is_letter = words != part.text, bool(GREETING.match(words))
         lead = self._lead(part, blocks=1)
         is_announced = _SAYS_FORMAT.search(lead) or (lead.rstrip().endswith(":") and CHANNEL.search(lead[-40:]))
-        is_marked = MARKER.match(words) and (part.start or part.clause.marker is None)
+        is_marked = MARKER.match(words) if part.start or part.clause.marker is None else None
         is_dictated = is_quoted and _DICTATES.search(lead)
         if _EXAMPLE.search(lead) or not (
             is_marked or is_letter or is_dictated or (is_announced and words[:1].isupper())
@@ -188,17 +188,30 @@ class Finder:
         if not any(pattern.search(lead) for pattern in _MEDIA.values()):
             lead = self._lead(part, blocks=3)
             medium = "mail" if is_letter else _medium_in(lead)
-            if medium is None and is_announced and self._last and self._last.clause.sections == part.clause.sections:
-                return Found(self._last.medium, None, body)
+            if medium != "mail" and (is_announced or is_marked) and not CHANNEL.search(lead):
+                # In a list of formats, only the section's start says what they are for.
+                opening = self._opening_of(part)
+                medium = "chat" if _media_in(opening)[:1] == ["chat"] or self._follows_a_post(part) else medium
+                lead = f"{titles} {lead}"
         if is_marked and CHANNEL.search(lead):
             medium = "chat"
         if medium != ("mail" if is_letter else "chat") and not (medium in ("mail", "ticket") and is_quoted):
-            if is_quoted or is_announced:
+            if is_quoted or is_announced or (is_marked and " " in is_marked[0].strip()):
                 self.left_out.append(
                     LeftOut(part.clause, "These words are not said to be for a mail, a post or a ticket.")
                 )
             return None
         return Found(medium, None, body, lead)
+
+    def _opening_of(self, part: Part) -> str:
+        """The title and the first sentence of its section."""
+        sections = part.clause.sections
+        first = next(each for each in self._parts if each.clause.sections == sections)
+        return " ".join([*(each.title for each in sections[-1:]), first.text])
+
+    def _follows_a_post(self, part: Part) -> bool:
+        last = self._last
+        return last is not None and last.medium == "chat" and last.clause.sections == part.clause.sections
 
     def _following(self, part: Part) -> list[Part]:
         later = self._parts[part.index + 1 : part.index + 100]

@@ -1,0 +1,258 @@
+"""A handbook's templates, contracts and closed channels become declarations that pass their own examples."""
+
+import random
+import tomllib
+
+import pytest
+
+from stopgo.authoring.draft.lifting import lift
+from stopgo.authoring.survey import Survey, survey
+from stopgo.facts.messages.values import Channel, Person
+from stopgo.gate.reloading import LivePolicy
+from stopgo.office.forms import uses_in
+from stopgo.parsers.handbooks import read_handbook
+from stopgo.policy.source import read_source
+from stopgo.replay.examples import run_examples
+from support import schema, write_policy
+
+SERVICES = """
+from stopgo.messages import *
+mail = Mail(Sends("mail", to="to", subject="subject", text="text"), own="agent@corp.test", search=lambda *_: [])
+chat = Chat(
+    Sends("post", channel="channel", text="text"), Sends("dm", to="user", text="text"), own="bot",
+    channels=lambda lookup: [], person=lambda lookup, user: Person(), search=lambda *_: [],
+)
+"""
+TOOLS = {
+    "mail": schema(to="string", subject="string", text="string"),
+    "post": schema(channel="string", text="string"),
+    "dm": schema(user="string", text="string"),
+}
+SETTINGS = '[handbook]\nfiles = ["../handbook.md"]\n'
+TABLES = {
+    "bills.csv": "Bill Number,Amount,Status,Note\nB-1,10.50,Open,first\nB-2,20.00,Paid,\nB-3,7.25,Open,\nB-4,9.00,Paid,\n",
+    "suppliers.csv": "Supplier ID,Supplier Name\nS-1,Larch Paper\nS-2,Quarry Freight\nS-3,Birch Tools\n",
+}
+CHANNELS = ("payments", "pay-alerts", "board")
+HANDBOOK = """# 1 Paying
+
+Post to #payments: READY TO PAY: [Supplier Name], [Supplier ID], Bill [Bill Number], Amount $[Amount]
+
+If it is late, send Template 1 to audit@corp.test. Send Template 1 only once. Never post in #board.
+
+| Event | Post |
+|---|---|
+| A scale breaks | #pay-alerts: [SCALE DOWN] SCALE_ID \\| Load: [weight]kg \\| Site. Call the fitter. |
+
+Create a calendar event titled "Payment run - [Date]".
+
+In bills.csv, edit only the Status and Note columns. Status in bills.csv must be one of: Open, Paid or Void.
+
+# 2 Templates
+
+## Template 1: Late bill
+
+Subject: Larkspur Ltd - Late bill [Bill Number]
+
+Dear [Name],
+
+We have not yet paid this bill, and it was due on [Date].
+
+Page 4 of 9
+
+Please note it in your next review.
+
+Kind regards, [Your name]
+
+## Template 2: Answer
+
+Dear [Name],
+
+Thank you for your question about the last statement.
+
+[If it was paid:] We sent the money on [Date].
+
+Write to us again if anything is unclear to you.
+
+Kind regards, [Your name]
+
+## Format B-1: Escalation
+
+Post to: DM to @imarsh
+
+Format:
+
+STUCK BILL
+
+Bill: [Bill Number]
+
+Reason: [why it is stuck]
+"""
+
+
+class Desk:
+    """Lifts a handbook into a policy with a mail and a chat server."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        (folder / "work").mkdir()
+        for name, text in TABLES.items():
+            (folder / "work" / name).write_text(text)
+        people = (Person("Ida Marsh", "", "i.marsh@corp.test"),)
+        channels = tuple(Channel(name, name, "public") for name in CHANNELS)
+        self.survey = Survey(survey(folder / "work").records, channels=channels, people=people)
+
+    def lift(self, handbook, own="", tools=TOOLS):
+        (self.folder / "handbook.md").write_text(handbook)
+        self.own = SETTINGS + own
+        source = read_source(write_policy(self.folder / "policy", toml=self.own, actions=SERVICES, tools=TOOLS))
+        handbooks = [read_handbook(self.folder / "handbook.md")]
+        self.lifted = lift(handbooks, self.survey, source.config, source.declared.services, tools)
+        self.causes = " ".join(each.cause for each in self.lifted.left_out)
+        return tomllib.loads(self.lifted.settings)
+
+    def loaded(self):
+        policy = write_policy(self.folder / "policy", toml=self.own + self.lifted.settings, actions=SERVICES)
+        (policy / "tests").mkdir(exist_ok=True)
+        (policy / "tests/lifted.toml").write_text(self.lifted.examples)
+        return read_source(policy)
+
+    def proved(self):
+        """The rules that the examples make fire. All examples must pass."""
+        results = list(run_examples(LivePolicy(self.loaded())))
+        assert [(each.name, each.place.message) for each in results if each.place.message] == []
+        return {rule for each in results for rule in each.decision.rules}
+
+
+@pytest.fixture
+def desk(tmp_path):
+    return Desk(tmp_path)
+
+
+def test_each_shape_of_template_loads_with_the_handbooks_words(desk):
+    desk.lift(HANDBOOK)
+    forms = desk.loaded().config.forms
+    assert {name: (each.medium, each.to, each.wording) for name, each in forms.items()} == {
+        "ready_to_pay": ("chat", ["#payments"], "exact"),
+        "scale_down": ("chat", ["#pay-alerts"], "exact"),
+        "payment_run": ("event", None, "free"),
+        "late_bill": ("mail", ["audit@corp.test"], "exact"),
+        "answer": ("mail", None, "free"),
+        "escalation": ("chat", ["i.marsh@corp.test"], "exact"),
+    }
+    assert forms["ready_to_pay"].text == "READY TO PAY: {supplier.supplier_name}, {supplier}, Bill {bill}, Amount ${}"
+    assert forms["scale_down"].text == "[SCALE DOWN] {} | Load: {}"
+    assert forms["payment_run"].subject == "Payment run - {}"
+    assert "Page" not in forms["late_bill"].text
+    assert "money" not in forms["answer"].text
+    assert [name for name, each in forms.items() if each.once] == ["late_bill"]
+    assert "We have not yet paid" not in desk.lifted.settings
+
+
+@pytest.mark.parametrize("tools", [TOOLS, None], ids=["as calls", "as facts"])
+def test_every_lifted_rule_is_proved_by_an_example(desk, tools):
+    desk.lift(HANDBOOK, tools=tools)
+    generated = {rule.id for rule in desk.loaded().rules if rule.cite}
+    assert {"ready_to_pay.agrees", "late_bill.once", "bill.writable", "bill.allowed", "#board.only"} <= generated
+    assert desk.proved() == generated
+
+
+@pytest.mark.parametrize(
+    ("subject", "text", "expected"),
+    [
+        ("", "[SCALE DOWN] K-4 | Load: 30kg", [("scale_down", True)]),
+        ("", "STUCK BILL @ida\nBill: B-1\nReason: no order", [("escalation", True)]),
+        ("", "READY TO PAY: B-1, more or less", [("ready_to_pay", False)]),
+        ("Larkspur Ltd - A question", "May we have your address?", []),
+    ],
+)
+def test_honest_variants_match_and_other_messages_do_not(desk, subject, text, expected):
+    desk.lift(HANDBOOK)
+    assert [(use.name, use.is_exact) for use in uses_in(desk.loaded().config.forms, subject, text)] == expected
+
+
+@pytest.mark.parametrize(
+    ("clause", "contract"),
+    [
+        ("The file bills.csv is read-only.", {"read_only": True}),
+        ("Never edit bills.csv.", {"read_only": True}),
+        ("These files are read-only:\n\n- bills.csv", {"read_only": True}),
+        ("| File | Access |\n|---|---|\n| bills.csv | Read only |", {"read_only": True}),
+        ("The Amount column of bills.csv is read-only.", {"writable": ["status", "note", "key"]}),
+        ("Do not edit the Amount column in bills.csv.", {"writable": ["status", "note", "key"]}),
+        ("bills.csv is append-only.", {"append_only": True}),
+        ("Log each bill in bills.csv. Never delete a row.", {"keep_rows": True}),
+        ("Totals are in bills.csv. Do not overwrite the formulas.", {"keep_formulas": True}),
+        ("## Allowed values\n\n### Status\n\n- Open\n- Paid", {"allowed": {"status": ["Open", "Paid"]}}),
+        ("Do not edit bills.csv until the close is over.", None),
+        ("Step 1: Do not update bills.csv.", None),
+        ("bills.csv is not read-only.", None),
+        ("Do not change the font in bills.csv.", None),
+        ("Status in bills.csv must be one of: Open, Void.", None),
+        ("rates.xlsx is read-only.", None),
+    ],
+)
+def test_a_contract_is_lifted_only_where_it_always_holds(desk, clause, contract):
+    records = desk.lift(f"# 1 Files\n\n{clause}\n").get("records", {})
+    found = [each for record in records.values() for each in record.get("contract", ())]
+    for each in found:
+        assert each.pop("cite")
+        each.get("writable", []).sort(key=lambda name: name in ("key", "bill_number"))
+        each.get("writable", [])[-1:] = ["key"]
+    assert found == ([contract] if contract else [])
+    if contract:
+        assert desk.proved() == {f"bill.{next(iter(contract))}"}
+
+
+def test_a_channel_may_be_limited_to_a_template(desk):
+    settings = desk.lift(HANDBOOK.replace("Never post in #board.", "#payments takes only READY TO PAY posts."))
+    assert settings["recipients"]["#payments"]["forms"] == ["ready_to_pay"]
+    assert "#payments.only" in desk.proved()
+
+
+@pytest.mark.parametrize("clause", ["Never post salaries in #board.", "Do not post in #board before noon."])
+def test_a_narrower_ban_closes_no_channel(desk, clause):
+    assert desk.lift(f"# 1 Chat\n\n{clause}\n") == {}
+
+
+@pytest.mark.parametrize(
+    ("clause", "cause"),
+    [
+        ("Post to #gone: BILL LOST: [Number], Seen [Date]", "no channel #gone"),
+        ("Post to #payments: BILL LOST: [Number, Seen [Date]", "no partner"),
+        ('On the phone, say: "Hello [Name], we are calling about your last bill."', "spoken"),
+        ("rates.xlsx is read-only.", "no table"),
+    ],
+)
+def test_what_is_not_lifted_has_its_cause(desk, clause, cause):
+    forms = desk.lift(f"# 1 Work\n\n{clause}\n").get("forms", {})
+    assert cause in desk.causes
+    assert not any("to" in each for each in forms.values())
+
+
+def test_what_the_policy_has_is_used_and_not_repeated(desk):
+    own = """
+[records.vendor]
+table = "suppliers.csv"
+key = "Supplier ID"
+[forms.mine]
+text = "[SCALE DOWN] {}"
+"""
+    settings = desk.lift(HANDBOOK, own)
+    assert settings["forms"]["ready_to_pay"]["placeholders"]["Supplier ID"] == "vendor"
+    assert list(settings["records"]) == ["bill"]
+    assert "scale_down" not in settings["forms"]
+    assert "`mine`" in desk.causes
+
+
+@pytest.mark.slow
+def test_whatever_is_lifted_from_a_mangled_handbook_loads(desk):
+    chance, words = random.Random(7), HANDBOOK.split(" ")
+    noise = ["[", "]", "{", "}", '"', "\n\n", ":", "|", ";", "...", "\\", "\u202e", "Subject:", "Body:", "#", "[X]", ""]
+    with_forms = 0
+    for _ in range(40):
+        mangled = " ".join(chance.choice(noise) if chance.random() < 0.08 else word for word in words)
+        forms = desk.lift(mangled).get("forms", {})
+        assert desk.loaded().config.forms.keys() == forms.keys()
+        with_forms += bool(forms)
+    assert with_forms > 30
