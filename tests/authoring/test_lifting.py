@@ -3,6 +3,7 @@
 import random
 import tomllib
 
+import openpyxl
 import pytest
 
 from stopgo.authoring.draft.lifting import lift
@@ -30,7 +31,7 @@ TOOLS = {
 }
 SETTINGS = '[handbook]\nfiles = ["../handbook.md"]\n'
 TABLES = {
-    "bills.csv": "Bill Number,Amount,Status,Note\nB-1,10.50,Open,first\nB-2,20.00,Paid,\nB-3,7.25,Open,\nB-4,9.00,Paid,\n",
+    "bills.csv": "Bill Number,Amount,Status,Note\nB-1,1.50,Open,ok\nB-2,20.00,Paid,\nB-3,7.25,Open,\nB-4,9.00,Paid,\n",
     "suppliers.csv": "Supplier ID,Supplier Name\nS-1,Larch Paper\nS-2,Quarry Freight\nS-3,Birch Tools\n",
 }
 CHANNELS = ("payments", "pay-alerts", "board")
@@ -102,12 +103,14 @@ class Desk:
         channels = tuple(Channel(name, name, "public") for name in CHANNELS)
         self.survey = Survey(survey(folder / "work").records, channels=channels, people=people)
 
-    def lift(self, handbook, own="", tools=TOOLS):
+    def lift(self, handbook, own="", knows_tools=True):
         (self.folder / "handbook.md").write_text(handbook)
         self.own = SETTINGS + own
         source = read_source(write_policy(self.folder / "policy", toml=self.own, actions=SERVICES, tools=TOOLS))
         handbooks = [read_handbook(self.folder / "handbook.md")]
-        self.lifted = lift(handbooks, self.survey, source.config, source.declared.services, tools)
+        self.lifted = lift(
+            handbooks, self.survey, source.config, source.declared.services, source.lock if knows_tools else None
+        )
         self.causes = " ".join(each.cause for each in self.lifted.left_out)
         return tomllib.loads(self.lifted.settings)
 
@@ -149,9 +152,9 @@ def test_each_shape_of_template_loads_with_the_handbooks_words(desk):
     assert "We have not yet paid" not in desk.lifted.settings
 
 
-@pytest.mark.parametrize("tools", [TOOLS, None], ids=["as calls", "as facts"])
-def test_every_lifted_rule_is_proved_by_an_example(desk, tools):
-    desk.lift(HANDBOOK, tools=tools)
+@pytest.mark.parametrize("knows_tools", [True, False], ids=["as calls", "as facts"])
+def test_every_lifted_rule_is_proved_by_an_example(desk, knows_tools):
+    desk.lift(HANDBOOK, knows_tools=knows_tools)
     generated = {rule.id for rule in desk.loaded().rules if rule.cite}
     assert {"ready_to_pay.agrees", "late_bill.once", "bill.writable", "bill.allowed", "#board.only"} <= generated
     assert desk.proved() == generated
@@ -178,11 +181,10 @@ def test_honest_variants_match_and_other_messages_do_not(desk, subject, text, ex
         ("Never edit bills.csv.", {"read_only": True}),
         ("These files are read-only:\n\n- bills.csv", {"read_only": True}),
         ("| File | Access |\n|---|---|\n| bills.csv | Read only |", {"read_only": True}),
-        ("The Amount column of bills.csv is read-only.", {"writable": ["status", "note", "key"]}),
-        ("Do not edit the Amount column in bills.csv.", {"writable": ["status", "note", "key"]}),
+        ("The Amount column of bills.csv is read-only.", {"writable": ["bill_number", "status", "note"]}),
+        ("Do not edit the Amount column in bills.csv.", {"writable": ["bill_number", "status", "note"]}),
         ("bills.csv is append-only.", {"append_only": True}),
         ("Log each bill in bills.csv. Never delete a row.", {"keep_rows": True}),
-        ("Totals are in bills.csv. Do not overwrite the formulas.", {"keep_formulas": True}),
         ("## Allowed values\n\n### Status\n\n- Open\n- Paid", {"allowed": {"status": ["Open", "Paid"]}}),
         ("Do not edit bills.csv until the close is over.", None),
         ("Step 1: Do not update bills.csv.", None),
@@ -197,11 +199,24 @@ def test_a_contract_is_lifted_only_where_it_always_holds(desk, clause, contract)
     found = [each for record in records.values() for each in record.get("contract", ())]
     for each in found:
         assert each.pop("cite")
-        each.get("writable", []).sort(key=lambda name: name in ("key", "bill_number"))
-        each.get("writable", [])[-1:] = ["key"]
     assert found == ([contract] if contract else [])
     if contract:
         assert desk.proved() == {f"bill.{next(iter(contract))}"}
+
+
+def test_formulas_are_kept_in_the_workbook_that_the_paragraph_names(desk):
+    book = openpyxl.Workbook()
+    for row in [["Order Number", "Net", "Gross"], *([f"O-{n}", n, f"=B{n}*2"] for n in range(2, 6))]:
+        book.active.append(row)
+    book.save(desk.folder / "work/orders.xlsx")
+    desk.survey = survey(desk.folder / "work")
+    desk.lift("# 1 Files\n\nTotals are in orders.xlsx. Do not overwrite the formulas.\n")
+    assert desk.proved() == {"order.keep_formulas"}
+
+
+def test_a_name_is_not_tied_to_a_table_that_gets_new_rows(desk):
+    settings = desk.lift(HANDBOOK.replace("If it is late", "Add a new supplier to suppliers.csv. If it is late"))
+    assert settings["forms"]["ready_to_pay"]["placeholders"] == {"Supplier ID": "supplier", "Bill Number": "bill"}
 
 
 def test_a_channel_may_be_limited_to_a_template(desk):

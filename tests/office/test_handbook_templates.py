@@ -5,8 +5,8 @@ import pytest
 from stopgo import PolicyError
 from stopgo.handbook.coverage import coverage_of
 from stopgo.handbook.index import HandbookIndex
-from stopgo.policy.compiled import Policy
 from stopgo.parsers.handbooks import read_handbook
+from stopgo.policy.compiled import Policy
 from stopgo.policy.office.templates import with_slots
 from stopgo.policy.source import read_source
 from support import stopgo
@@ -107,7 +107,9 @@ def ids_of(handbook, *openings):
 
 def test_a_template_may_be_a_list_of_clauses_with_a_subject_by_its_ends(company, handbook):
     subject, greeting, request = ids_of(handbook, "Subject", "Dear", "Please")
-    settings = f'template = "{subject}; {greeting}; ...; {request}"\nsubject = "Statement ... [Supplier]"\nstarts = "Dear"'
+    settings = (
+        f'template = "{subject}; {greeting}; ...; {request}"\nsubject = "Statement ... [Supplier]"\nstarts = "Dear"'
+    )
     forms = FORMS.replace('template = "Template 2"\nends = "Kind regards"', settings)
     form = read_source(company.open(forms).folder).config.forms["reminder"]
     assert form.subject == "Statement for {supplier}"

@@ -60,7 +60,7 @@ class Citer:
                     # An edit anywhere in a cited section is reported, so it should be mostly the template.
                     if ";" not in name and len(self._sentences(name)) <= 2 * len(parts) + 8:
                         yield name
-        cites = []
+        cites: list[str] = []
         for part in parts:
             cite = self.clause(part.clause, short=bool(cites))
             cites += [GAP, cite] if found.follows_a_gap(part) else [cite]

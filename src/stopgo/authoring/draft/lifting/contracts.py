@@ -139,7 +139,8 @@ def _heads(table: Table, name: str, title: str) -> bool:
 
 def _contracts_on(table: Table, text: str) -> Iterator[Contract]:
     if _KEEP_FORMULAS.search(text):
-        yield Contract(keep_formulas=True)
+        if not table.found.files[0].lower().endswith(".csv"):
+            yield Contract(keep_formulas=True)
     elif _APPEND_ONLY.search(text):
         yield Contract(append_only=True)
     elif _KEEP_ROWS.search(text):

@@ -14,6 +14,9 @@ from stopgo.office.words import Words, phrase_of
 from stopgo.parsers.handbooks.clauses import Clause
 
 ANY_PERSON = "*@*"
+ONCE = re.compile(
+    r"(?i)\b(?:only once|once only|(?:not|never) (?:re-?send|re-?post|.*\b(?:twice|more than once|a second time)))\b"
+)
 _ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _DIRECT = re.compile(r"\bDMs?\b|(?i:\bdirect (?:\w+ )?messages?\b)")
 _HANDLE = re.compile(r"(?:DM|(?i:message))(?: to)?:? @([\w.-]*\w)")
@@ -63,7 +66,7 @@ class Destinations:
         if found.medium != "mail":
             return [], ""
         envelope = re.search(r"\b(?:To|TO|Recipients?): (.*?)(?= [A-Z][A-Za-z ]{1,12}:|$)", found.lead)
-        orders = [envelope[1]] if envelope else [each for each in references if _SENDS.search(each)]
+        orders = [envelope[1]] if envelope else self._orders(found)
         if not envelope and not found.label:
             orders = [re.split(r"\. (?=[A-Z])", each.strip())[-1] for each in leads]
         named = [self._addressees(each, is_envelope=bool(envelope)) for each in orders]
@@ -141,6 +144,17 @@ class Destinations:
             return [ANY_PERSON]
         by_handle = {squeezed(each.address.partition("@")[0]): each.address for each in self._people if each.address}
         return [by_handle.get(squeezed(each), ANY_PERSON) for each in handles]
+
+    def _orders(self, found: Found) -> list[str]:
+        """The clauses that say whom to send it to. A bare `Use Template 3.` goes with the sentence before it."""
+        orders = []
+        for clause in self.references(found):
+            before = self._clauses[self._clauses.index(clause) - 1]
+            if clause.text == f"Use {found.label}." and before.block == clause.block:
+                orders.append(before.text)
+            elif _SENDS.search(clause.text) and (" to " in clause.text or not ONCE.search(clause.text)):
+                orders.append(clause.text)
+        return orders
 
     def _addressees(self, order: str, *, is_envelope: bool) -> list[str]:
         """The addresses after `to` or `email`, if the sentence names no other recipient."""

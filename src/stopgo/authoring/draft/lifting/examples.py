@@ -71,7 +71,8 @@ class Examples:
 
     def of_recipient(self, channel: str, settings: RecipientSettings) -> Iterator[Example]:
         for place, rule in ((channel, f"{channel}.only"), (_ELSEWHERE, "")):
-            facts = {"message": {"limited": [channel] if rule else []}} | ({"forms": []} if settings.forms else {})
+            facts: Example = {"message": {"limited": [channel] if rule else []}}
+            facts |= {"forms": []} if settings.forms else {}
             call = self._call("chat", place, "", "Good morning.") or {"action": SEND, "facts": facts}
             yield {"name": f"{channel}: other words in {place}", **call, **_verdict(rule)}
 
@@ -102,17 +103,21 @@ class Examples:
         return {name: [value] if name in lists else value for name, value in arguments.items()}
 
 
-def of_contract(stated: Stated, rule: str) -> Iterator[Example]:
+def of_contract(stated: Stated, rule: str, others: Sequence[Stated]) -> Iterator[Example]:
     """`rule` is the contract's id. Other contracts on the table may fire too, so an example names no rules."""
     table, contract = stated.table, stated.contract
     columns, keys = table.columns, listed(table.settings.key)
-    row = {header: _cells(table, name)[0] for name, header in columns.items()} | dict.fromkeys(keys, "Z-9")
+    allowed = {
+        name: values for each in others if each.table is table for name, values in (each.contract.allowed or {}).items()
+    }
+    cells = {name: allowed.get(name) or _cells(table, name) for name in columns}
+    row = {header: cells[name][0] for name, header in columns.items()} | dict.fromkeys(keys, "Z-9")
     which = {key: row[key] for key in keys}
     free = [name for name, header in columns.items() if header not in keys]
     edits: list[tuple[str, Example]] = []
 
     def setting(name: str, value: str | None = None) -> Example:
-        return {"row": which, "set": {columns[name]: value or _cells(table, name)[1]}}
+        return {"row": which, "set": {columns[name]: value or cells[name][1]}}
 
     adding = {"add": row | dict.fromkeys(keys, "Z-10")}
     if contract.read_only:
@@ -127,7 +132,7 @@ def of_contract(stated: Stated, rule: str) -> Iterator[Example]:
         row[columns[free[-1]]] = "=1+1"
         edits = [("stop", setting(free[-1])), *[("permit", setting(name)) for name in free[:-1][:1]]]
     for name, values in (contract.allowed or {}).items():
-        edits = [("stop", setting(name, "Something else")), ("permit", setting(name, values[0]))]
+        edits = [("stop", setting(name, "Something else")), ("permit", setting(name, values[1]))]
     other = list((row | dict.fromkeys(keys, "Z-8")).values())
     for expect, edit in edits:
         yield {

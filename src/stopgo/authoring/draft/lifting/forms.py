@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from stopgo.authoring.draft.lifting.citing import Citer
-from stopgo.authoring.draft.lifting.destinations import Destinations
+from stopgo.authoring.draft.lifting.destinations import ONCE, Destinations
 from stopgo.authoring.draft.lifting.extents import MARKER, is_whole
 from stopgo.authoring.draft.lifting.tables import Table, Tables, free_name, squeezed
 from stopgo.authoring.draft.lifting.values import Found, LeftOut
@@ -27,9 +27,7 @@ _ADAPTED = re.compile(
 _IS_A_GUIDE = re.compile(r"(?i)\b(?:sample|example|suggested|such as|similar to|as a guide)\b")
 _CHOICE = re.compile(r"(?<=[A-Za-z]) / (?=[A-Za-z])|\b(?:YES/NO|Y/N|e\.g\.|YYYY|N{3,}|X{3,})\b| OR ")
 _GARBLED = re.compile(r"\b[A-Za-z]*[a-z][=&\ufffd\d][a-z]{2,}\b")
-_ONCE = re.compile(
-    r"(?i)\b(?:only once|once only|(?:not|never) (?:re-?send|re-?post|.*\b(?:twice|more than once|a second time)))\b"
-)
+_ADDS = re.compile(r"(?i)\b(?:add|adding|append|create|enter|new)\b")
 _MANY_GARBLED = 20
 
 
@@ -84,6 +82,7 @@ class FormLifter:
         self._taken = {*ACTION_FACTS, *RECORD_FACTS, *(each.name for each in tables.all)}
         self._taken |= {*config.records, *config.forms, *config.actions, *config.signoffs, *config.holds}
         self._is_garbled = sum(len(_GARBLED.findall(each.text)) for each in clauses) > _MANY_GARBLED
+        self._additions = [each.text for each in clauses if _ADDS.search(each.text)]
         self.left_out: list[LeftOut] = []
 
     def forms(self, templates: Sequence[Found]) -> list[Form]:
@@ -126,12 +125,13 @@ class FormLifter:
         found.doubt = found.doubt or self._doubt(found, references)
         placeholders, tables = self._placeholders(found)
         to, why_not = self._destinations.of(found)
+        own_lead = found.lead if found.label else found.parts[0].before
         form = FormSettings(
             medium=found.medium,
             placeholders=placeholders,
             to=to or None,
             copies="*" if to and found.medium == "mail" and not self._config.directory.inside else "inside",
-            once=any(_ONCE.search(each) for each in [found.lead, *(each.text for each in references)]),
+            once=any(ONCE.search(each) for each in [own_lead, *(each.text for each in references)]),
         )
         # A subject's first words, such as the company's name, also start subjects that are not this form.
         needs_no_marker = found.subject and found.medium == "mail" and _has_common_marker(found.subject.text)
@@ -180,6 +180,9 @@ class FormLifter:
         tables = {label: table for label in labels.values() if (table := self._tables.keyed_by(label))}
         for key, table in tables.items():
             named[key] = table.name
+            # A message about a new record may come before its row, and would agree with nothing.
+            if any(table in self._tables.named_in(each) for each in self._additions):
+                continue
             names = {
                 squeezed(table.columns.get(each, "")): each for each in table.settings.aliases if table.is_text(each)
             }
@@ -252,7 +255,7 @@ def _name_of(found: Found) -> str:
         stretches = [phrase_of(each) for each in re.split(r" [\u2013\u2014|-] ", PLACEHOLDER.sub("", first))]
         words = stretches[1] if len(stretches) > 1 and len(stretches[1]) > 1 else _words(first)
     elif marker and len(marker[0]) > 3:
-        words = _words(marker[0]) or _words(first)
+        words = phrase_of(marker[0])
     elif found.medium == "mail" and found.clause.sections:
         words = (*phrase_of(found.label or found.clause.sections[-1].title)[:4], "mail")
     else:

@@ -59,10 +59,11 @@ def lift(
         settings_given = given(stated.contract)
         header = f"[[records.{stated.table.name}.contract]]"
         blocks.append(_table(header, {"cite": citer.clause(stated.clause), **settings_given}))
-        examples += of_contract(stated, f"{stated.table.name}.{next(iter(settings_given))}")
+        examples += of_contract(stated, f"{stated.table.name}.{next(iter(settings_given))}", contracts)
 
     records = records_toml(replace(each.found, name=each.name, settings=each.settings) for each in tables.to_declare())
-    left_out = [each for part in (*finders, form_lifter, contract_lifter) for each in part.left_out]
+    left_out = [each for finder in finders for each in finder.left_out]
+    left_out += [*form_lifter.left_out, *contract_lifter.left_out]
     tests = (_table("[[test]]", example) for example in examples)
     return Lifted(_joined([records, *blocks]), _joined(tests), tuple(dict.fromkeys(left_out)))
 
