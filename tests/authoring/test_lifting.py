@@ -219,6 +219,20 @@ def test_a_name_is_not_tied_to_a_table_that_gets_new_rows(desk):
     assert settings["forms"]["ready_to_pay"]["placeholders"] == {"Supplier ID": "supplier", "Bill Number": "bill"}
 
 
+def test_a_subject_that_is_nearly_another_templates_marks_no_form(desk):
+    subject = "Your bill with the Larkspur payables desk is closed"
+    letters = {f"{subject} early": "We had this bill twice, so we closed it.", subject: "We paid it in full last week."}
+    desk.lift(
+        "".join(
+            f"# Template {number}: Letter\n\nSubject: {head}\n\nDear [Name],\n\n{body}\n\nSincerely,\n\n"
+            for number, (head, body) in enumerate(letters.items(), 1)
+        )
+    )
+    forms = desk.loaded().config.forms
+    assert len(forms) == 2
+    assert uses_in(forms, subject, "Dear Tom, it was withdrawn.") == []
+
+
 def test_a_channel_may_be_limited_to_a_template(desk):
     settings = desk.lift(HANDBOOK.replace("Never post in #board.", "#payments takes only READY TO PAY posts."))
     assert settings["recipients"]["#payments"]["forms"] == ["ready_to_pay"]

@@ -188,7 +188,7 @@ class Finder:
         if not any(pattern.search(lead) for pattern in _MEDIA.values()):
             lead = self._lead(part, blocks=3)
             medium = "mail" if is_letter else _medium_in(lead)
-            if medium != "mail" and (is_announced or is_marked) and not CHANNEL.search(lead):
+            if not is_letter and (is_marked or (is_announced and medium != "mail")) and not CHANNEL.search(lead):
                 # In a list of formats, only the section's start says what they are for.
                 opening = self._opening_of(part)
                 medium = "chat" if _media_in(opening)[:1] == ["chat"] or self._follows_a_post(part) else medium

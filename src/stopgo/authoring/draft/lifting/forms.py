@@ -27,6 +27,7 @@ _ADAPTED = re.compile(
 _IS_A_GUIDE = re.compile(r"(?i)\b(?:sample|example|suggested|such as|similar to|as a guide)\b")
 _CHOICE = re.compile(r"(?<=[A-Za-z]) / (?=[A-Za-z])|\b(?:YES/NO|Y/N|e\.g\.|YYYY|N{3,}|X{3,})\b| OR ")
 _GARBLED = re.compile(r"\b[A-Za-z]*[a-z][=&\ufffd\d][a-z]{2,}\b")
+_REPLIES = re.compile(r"(?i)\breply (?:to|using|with)\b|\breplying\b")
 _ADDS = re.compile(r"(?i)\b(?:add|adding|append|create|enter|new)\b")
 _MANY_GARBLED = 20
 
@@ -87,7 +88,7 @@ class FormLifter:
 
     def forms(self, templates: Sequence[Found]) -> list[Form]:
         distinct = _merged([each for each in templates if self._is_usable(each)])
-        subjects = [_words(each.subject.text) for each in distinct if each.subject]
+        subjects = [each.subject.text for each in distinct if each.subject]
         forms = [form for each in distinct if (form := self._form(each, subjects))]
         seen_as = {}
         for form in forms:
@@ -111,16 +112,12 @@ class FormLifter:
             self.left_out.append(LeftOut(found.clause, cause))
         return not cause
 
-    def _form(self, found: Found, subjects: list[Phrase]) -> Form | None:
+    def _form(self, found: Found, subjects: list[str]) -> Form | None:
         references = self._destinations.references(found)
         if found.subject and found.body:
-            words = _words(found.subject.text)
-            is_cut_short = subjects.count(words) > 2 or any(each != words == each[: len(words)] for each in subjects)
             # A reply keeps the subject of the mail that it answers.
-            if is_cut_short or re.search(
-                r"(?i)\breply (?:to|using|with)\b|\breplying\b",
-                " ".join([found.lead, *(each.text for each in references)]),
-            ):
+            is_a_reply = any(_REPLIES.search(each) for each in [found.lead, *(each.text for each in references)])
+            if is_a_reply or not _is_distinctive(found.subject.text, subjects):
                 found.subject = None
         found.doubt = found.doubt or self._doubt(found, references)
         placeholders, tables = self._placeholders(found)
@@ -218,6 +215,14 @@ def _fixed_label(text: str, *, in_any_case: bool = False) -> Iterator[tuple[str,
 def _words(text: str) -> Phrase:
     """The template's own words."""
     return phrase_of(SLOT.sub(" ", with_slots(text, dict(_fixed_label(text)))))
+
+
+def _is_distinctive(subject: str, subjects: Sequence[str]) -> bool:
+    """Whether no other template's mail would be taken for this one by its subject."""
+    words = _words(subject)
+    form = FormSettings(subject="{} " + with_slots(subject, dict(_fixed_label(subject))))
+    others = [each for each in map(_words, subjects) if each != words]
+    return len(subjects) - len(others) == 1 and not any(uses_in({"": form}, " ".join(each), "") for each in others)
 
 
 def _has_common_marker(subject: str) -> bool:
