@@ -28,12 +28,13 @@ def survey(args: Namespace) -> int:
         for line in _as_json(found):
             emit(line)
         return 0
-    print(surveys.survey_toml(found))
+    twice = _declared_already(found, source.config) if source else []
+    print(surveys.survey_toml(found, twice))
     counts = [plural(len(found.records), "record"), plural(len(found.channels), "channel")]
     left = f" {len(found.unread):,} not surveyed: the last lines say why." if found.unread else ""
     complain(f"Found {', '.join(counts)} and {plural(len(found.directory.groups), 'title')}.{left}")
-    if source and (twice := _declared_already(found, source.config)):
-        complain(f"The policy already has {', '.join(twice)}. Merge those by hand, since no name may stand twice.")
+    if twice:
+        complain(f"The policy already has {', '.join(twice)}. Those are commented out, so merge them by hand.")
     return 0
 
 

@@ -44,8 +44,8 @@ def chat() -> MCPServer:
         return _csv(("UserID", "UserName", "RealName", "Title", "Email"), found)
 
     @server.tool(annotations=_READS, structured_output=False)
-    def conversations_search_messages(search_query: str, limit: int = 20) -> str:
-        """Find the posts that have all of these words."""
+    def conversations_search_messages(search_query: str = "", filter_date_after: str = "", limit: int = 20) -> str:
+        """Find the posts that have all of these words. The posts have no real dates, so a date leaves none out."""
         words = shlex.split(search_query.lower())
         found = (
             (f"{seconds}.000000", author, channel, text, "")

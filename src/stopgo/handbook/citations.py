@@ -14,6 +14,7 @@ from stopgo.handbook.thresholds import missing_thresholds
 from stopgo.parsers.handbooks.citing import NotFound, cited_words, is_clause_id
 from stopgo.parsers.handbooks.clauses import Clause, fingerprint
 from stopgo.policy.lock import Pinned, cited_in
+from stopgo.policy.office.templates import GAP
 from stopgo.policy.problems import Problem
 from stopgo.policy.source import Source
 
@@ -80,7 +81,8 @@ def _other_citers(source: Source) -> Iterator[_Citer]:
         yield _Citer(f"the measure `{name}`", cited_in(judge.cite), at)
     for name, form in source.config.forms.items():
         if form.template:
-            yield _Citer(f"the form `{name}`", [form.template], partial(source.toml.problem, ("forms", name)))
+            cites = [cite for cite in cited_in(form.template) if cite != GAP]
+            yield _Citer(f"the form `{name}`", cites, partial(source.toml.problem, ("forms", name)))
     for cite in source.config.handbook.never_granted:
         yield _Citer(
             "`never_granted`", cited_in(cite), partial(source.toml.problem, ("handbook", "never_granted", cite))

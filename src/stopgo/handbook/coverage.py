@@ -143,7 +143,7 @@ def _template_lines(policy: Policy, rule_id: str, cite: str) -> list[str]:
     """The fixed words of each line of a form, if the rule is that form's and the citation is its template."""
     rule = policy.rule_by_id.get(rule_id)
     form = policy.config.forms.get(rule_id.partition(".")[0]) if rule and rule.is_declared else None
-    if form is None or form.template != cite:
+    if form is None or cite not in cited_in(form.template):
         return []
     return [words for text in form.texts for line in text.split("\n") if (words := _fixed_words(line))]
 

@@ -89,7 +89,8 @@ def test_it_proposes_a_directory_that_loads_and_changes_nothing(tmp_path, work):
     assert stopgo("accept", "--policy", policy).returncode == 0
     checked = stopgo("check", "--policy", policy, "--workspace", work)
     assert checked.returncode == 0, checked.stdout + checked.stderr
-    assert "already has [records.bill], [directory]" in stopgo("survey", "--policy", policy, "--workspace", work).stderr
+    again = stopgo("survey", "--policy", policy, "--workspace", work)
+    assert "already has [records.bill], [directory]" in again.stderr and "# [records.bill]" in again.stdout
 
 
 def test_with_no_workspace_a_lookup_with_a_side_effect_is_named_and_not_made(tmp_path):

@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -20,15 +20,16 @@ _MAX_IN_A_GROUP = 4
 _WIDTH = 120
 
 
-def survey_toml(survey: Survey) -> str:
-    """What can be declared is TOML, and the rest is comments."""
+def survey_toml(survey: Survey, declared: Collection[str] = ()) -> str:
+    """What can be declared is TOML, and the rest is comments. So is a table whose header is among `declared`."""
     parts = [
-        records_toml(survey.records),
+        *("\n".join(_record(record)) for record in survey.records),
         "\n".join(_calendar(survey)),
         "\n".join(_directory(survey)),
         "\n".join(_comments(survey)),
         "\n".join(_unread(survey)),
     ]
+    parts = [textwrap.indent(part, "# ") if part.partition("\n")[0] in declared else part for part in parts]
     return "\n\n".join(filter(None, parts))
 
 
