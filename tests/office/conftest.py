@@ -96,6 +96,7 @@ def workbook(rows, edit=lambda sheet: None):
 class Company:
     """`open` writes the policy. The other methods act as the agent, and give the ids of the rules that stopped it."""
 
+    now = NOW
     bills = BILLS
     suppliers = SUPPLIERS
     records = RECORDS
@@ -111,7 +112,7 @@ class Company:
     def open(self, toml="", rules=""):
         self.close()
         write_policy(self.folder, rules, toml=self.records + toml, actions=self.services, tools=TOOLS)
-        self.gate = Gate(self.folder, clock=lambda: NOW)
+        self.gate = Gate(self.folder, clock=lambda: self.now)
 
         @self.gate.lookup
         def find(medium: str, word: str):

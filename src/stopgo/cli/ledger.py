@@ -63,6 +63,14 @@ def log(args: Namespace) -> int:
 def explain(args: Namespace) -> int:
     ledger = Ledger.open(create=False)
     call = ledger.calls.get(args.id)
+    if call is None and (duty := next((each for each in ledger.duties.open() if each.id == args.id), None)):
+        from stopgo.cli import duties
+
+        if args.json:
+            emit(duties.fields_of(duty))
+        else:
+            duties.print_duty(duty)
+        return 0
     if call is None:
         return _explain_run(ledger, args)
     if args.html:

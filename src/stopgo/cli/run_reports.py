@@ -35,10 +35,13 @@ def _print_attempt(reports: Reports, attempt: Attempt) -> None:
         say(f"  {attempt.coverage}")
     for duty in report.duties:
         say(f"  Open duty: {duty.rule}" + (f" (clause {duty.cite})" if duty.cite else ""))
-        for text in filter(None, (duty.detail, duty.internal, duty.advice)):
+        for text in "\n".join(filter(None, (duty.detail, duty.internal, duty.advice))).splitlines():
             say(f"    {text}")
         for name, value in duty.facts.items():
             say(f"    {name} = {brief(value, 2000)}")
+    for duty in report.later:
+        say(f"  Left for later: {duty.rule}, due on {duty.due}")
+        say(f"    {duty.detail}")
     for rule in attempt.body["observed"]:
         say(f"  Open, but only observed: {rule}")
     for finding in report.findings:

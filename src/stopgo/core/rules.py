@@ -46,6 +46,9 @@ class Rule(Struct, frozen=True):
     per: Path | None = None
     """The path of a text in `context`. The calls that this rule defers with the same text share one ticket."""
 
+    has_exit: bool = True
+    """For a duty: whether the agent may hand it over to the reviewers of `group`."""
+
     @property
     def needs(self) -> tuple[Use, ...]:
         """Everything in `context` that must be gathered for the rule: what its conditions and annotations read."""

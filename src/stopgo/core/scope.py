@@ -10,7 +10,7 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.text import visible
 
-PARTS = ("tools", "files", "recipients", "records")
+PARTS = ("tools", "files", "recipients", "records", "queues")
 Names = tuple[str, ...]
 
 
@@ -24,6 +24,8 @@ class RunScope(Struct, frozen=True, omit_defaults=True):
     workspace: str | None = None
     """The folder that `files` starts from. It is fixed at the run's start, so that a `cd` cannot move it."""
     erased: bool = False
+    queues: Names | None = None
+    """The waiting work that is this run's job. This part narrows nothing."""
 
     def is_among(self, scopes: Iterable["RunScope"]) -> bool:
         """One that has no workspace yet equals the same scope in any workspace."""
@@ -32,7 +34,7 @@ class RunScope(Struct, frozen=True, omit_defaults=True):
     def __str__(self) -> str:
         if self.erased:
             return "erased"
-        parts = {"tools": self.tools, "files": self.files, "recipients": self.recipients}
+        parts = {"tools": self.tools, "files": self.files, "recipients": self.recipients, "queues": self.queues}
         parts |= {f"records.{kind}": keys for kind, keys in self.records.items()}
         return "; ".join(f"{part} {listing(names)}" for part, names in parts.items() if names is not None)
 
@@ -49,6 +51,11 @@ def listing(names: Sequence[str]) -> str:
 
 def describe(scopes: Scopes) -> str:
     return ", and within that ".join(map(str, scopes))
+
+
+def queues_of(scopes: Scopes, default: Sequence[str]) -> Sequence[str]:
+    """The innermost scope that names queues decides, so that a child can be given fewer than its parent."""
+    return next((scope.queues for scope in reversed(scopes) if scope.queues is not None), default)
 
 
 def scopes_from_text(items: Sequence[str]) -> Scopes:
@@ -84,7 +91,10 @@ def _scopes_of(pairs: Iterable[tuple[str, Any]]) -> Scopes:
     # Sorted, so that the same scope in another order is not another scope.
     parts = {part: tuple(sorted(names)) for part, names in sorted(found.items())}
     records = {part.partition(".")[2]: keys for part, keys in parts.items() if "." in part}
-    return (RunScope(parts.get("tools"), parts.get("files"), parts.get("recipients"), records),) if parts else ()
+    scope = RunScope(
+        parts.get("tools"), parts.get("files"), parts.get("recipients"), records, queues=parts.get("queues")
+    )
+    return (scope,) if parts else ()
 
 
 def _flattened(part: Any, value: Any) -> list[tuple[str, Any]]:

@@ -128,6 +128,10 @@ class Reason(Struct, frozen=True, omit_defaults=True):
     """Detail for the operator only, since it may quote private values."""
     quote: str | None = None
     """The words of the cited clause."""
+    subject: str | None = None
+    """For a step of a procedure: what it is owed for, such as `invoice INV-7`."""
+    due: str | None = None
+    """For a step of a procedure: its last day, as an ISO date."""
 
 
 class Decision(Struct, frozen=True):

@@ -16,6 +16,15 @@ FINISH_CALL = "run/finish"
 _MARK = "__stopgo_unmatched__"
 
 
+def finish_of(procedure: str) -> str:
+    """The action that the steps of a procedure are duties on."""
+    return f"{FINISH}.{procedure}"
+
+
+def is_finish(action: str) -> bool:
+    return action.partition(".")[0] == FINISH
+
+
 @dataclass(frozen=True)
 class Unmatched:
     """What `unmatched()` declared: every `each` needs a successful `needs` that agrees with it on `by`."""

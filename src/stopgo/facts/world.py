@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeVar
 from stopgo.core.counting import Tally
 from stopgo.core.errors import Unknown
 from stopgo.core.plain import plain
-from stopgo.core.values import Outcome
+from stopgo.core.values import Action, Outcome
 from stopgo.facts.files import Files
 from stopgo.facts.place import Place
 from stopgo.facts.windows import Across, Period, Window
@@ -43,6 +43,7 @@ class Sources(Protocol):
     def tally(self, action: str, field: str | None, key: dict[str, Any], window: Window) -> Tally: ...
     def calls(self, tool: str | None) -> list[PastCall]: ...
     def actions(self, name: str) -> list[Any]: ...
+    def recorded(self) -> list[tuple[str, Action]]: ...
     def user_messages(self) -> list[str]: ...
     def files(self) -> Files: ...
     def origin(self, value: str | int | Decimal) -> "Origin": ...
@@ -97,6 +98,9 @@ class World:
         if not isinstance(text, str):
             raise TypeError(f"detect() takes a str, not a {type(text).__name__}.")
         return self._sources.detect(text)
+
+    def _recorded(self) -> list[tuple[str, Action]]:
+        return self._sources.recorded()
 
     def _was_sent_to(self, value: str) -> bool:
         return self._sources.was_sent_to(value)

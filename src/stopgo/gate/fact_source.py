@@ -65,7 +65,16 @@ class FactSource:
         self._tallies: dict[Question, Tally] = {}
         self._asked_by_routes: set[Question] = set()
         self._run_length: int | None = None
+        self._recorded: list[tuple[str, Action]] | None = None
         self._pinned: dict[str, Tally] = {}
+
+    @property
+    def run_context(self) -> RunContext:
+        return self._run_context
+
+    @property
+    def ledger(self) -> Ledger:
+        return self._ledger
 
     @property
     def place(self) -> Place:
@@ -124,6 +133,7 @@ class FactSource:
         self._tallies = {}
         self._asked_by_routes = set()
         self._run_length = None
+        self._recorded = None
 
     def now(self) -> datetime:
         if self.moment is None:
@@ -194,15 +204,20 @@ class FactSource:
     def actions(self, name: str) -> list[Any]:
         if name not in self._policy.actions:
             raise StopgoError(f"`{name}` is not an @action class. For a tool, use history.calls().")
-        self._watch_run()
         names = {name, *former_names(self._policy, self._ledger, name)}
-        found = []
-        for call in self._ledger.calls.find(run=self._run_context.run, state=Outcome.SUCCESS.value):
-            if call.record.payload is None:
-                raise Unknown("an earlier call of the run was erased")
-            found += [self._policy.actions[name].rebuild(action) for action in call.actions if action.name in names]
+        found = [self._policy.actions[name].rebuild(action) for _, action in self.recorded() if action.name in names]
         self._note("history", name, value={"count": len(found)})
         return found
+
+    def recorded(self) -> list[tuple[str, Action]]:
+        """Each action of this run that succeeded, with its call's tool."""
+        self._watch_run()
+        if self._recorded is None:
+            calls = list(self._ledger.calls.find(run=self._run_context.run, state=Outcome.SUCCESS.value))
+            if any(call.record.payload is None for call in calls):
+                raise Unknown("an earlier call of the run was erased")
+            self._recorded = [(call.record.body["tool"], action) for call in calls for action in call.actions]
+        return self._recorded
 
     def files(self) -> Files:
         from stopgo.gate.effects.workspace import Workspace

@@ -5,7 +5,6 @@ Whatever goes wrong on the way leaves a duty open, so that the run does not clos
 
 import logging
 import secrets
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -14,21 +13,17 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from stopgo.core.errors import StopgoError, Unknown
-from stopgo.core.values import Action, Call, Outcome, Reason, Result, Verdict
-from stopgo.facts.duties import FINISH, FINISH_CALL
-from stopgo.gate.deadline import within
+from stopgo.core.errors import StopgoError
+from stopgo.core.values import Outcome, Result, Verdict
+from stopgo.gate.duties import gate_duty, judge_duties
 from stopgo.gate.engine import Engine
 from stopgo.gate.fact_source import FactSource
 from stopgo.gate.request import RunContext
-from stopgo.gate.routing import Routing, blank_actions
 from stopgo.ledger.git_tree import tree_of
 from stopgo.ledger.locks import on_run
-from stopgo.ledger.records import RunFinished
+from stopgo.ledger.records import OPERATIONS, RunFinished
 from stopgo.policy.compiled import Policy
 from stopgo.policy.observation import Observation
-from stopgo.policy.tools import DEFAULT_SERVER
-from stopgo.report.duties import derived_fact
 from stopgo.report.exact import claims_from, judge_claim
 from stopgo.report.procedure import judge_procedure
 from stopgo.report.prose.findings import read_prose
@@ -61,7 +56,8 @@ def finish_run(
         for step in asked:
             engine.finish(step.decision, Result("The host reported no outcome."), Outcome.UNKNOWN)
         trail = reader.read(policy)
-    actions, duties, observed = judge_duties(policy, fact_source, trail, text)
+    owed = judge_duties(policy, fact_source, trail, text)
+    duties, observed = owed.reasons, owed.observed
     try:
         # It reads every call of the run, so it is judged only if the report claims it.
         procedure = cache(lambda: judge_procedure(policy, trail, duties))
@@ -75,21 +71,24 @@ def finish_run(
     except Exception:
         log.exception("A report could not be checked.")
         report = Report(run_context.run, "failed", text)
-        duties = [*duties, _gate_duty("The report could not be checked.")]
+        duties = [*duties, gate_duty("The report could not be checked.")]
     if len(text) > MAX_REPORT:
-        duties = [*duties, _gate_duty(f"The report is over {MAX_REPORT:,} characters. Give a shorter one.")]
+        duties = [*duties, gate_duty(f"The report is over {MAX_REPORT:,} characters. Give a shorter one.")]
     is_false = policy.config.report.claims == "enforce" and any(finding.is_false for finding in report.findings)
     observation = Observation(policy, run_context.observed)
     is_false = is_false and not observation.is_total
-    with ledger.transaction(on_run(run_context.run)):
+    # An observed run binds nobody, so it leaves nothing for a later one.
+    left = [duty for duty in owed.left if duty.reason and observation.split([duty.reason])[0]]
+    with ledger.transaction(on_run(run_context.run), *([on_run(OPERATIONS)] if left or owed.met else [])):
         if ledger.calls.count(run_context.run) != trail.length:
-            duties = [*duties, _gate_duty("A call was made meanwhile. Report again.")]
+            duties = [*duties, gate_duty("A call was made meanwhile. Report again.")]
         duties, lifted = observation.split(duties)
         observed += lifted
         returns = reader.times_sent_back()
         can_return = can_return and not ledger.halts.reason(run_context.run, run_context.principal)
         state: State = "sent-back" if can_return and returns < policy.config.report.max_returns else "failed"
         report = replace(report, state=state if duties or is_false else "clean", duties=tuple(duties))
+        report = replace(report, later=tuple(observation.split(owed.later)[0]))
         body = RunFinished(
             id=f"f_{secrets.token_hex(8)}",
             # An earlier release does not know `observing`, and must not sign such a run as clean.
@@ -104,7 +103,9 @@ def finish_run(
             tree=tree,
             observing=observation.mark or UNSET,
         )
-        payload = {"report": report, "actions": actions, "reads": fact_source.take_reads()}
+        payload = {"report": report, "actions": owed.actions, "reads": fact_source.take_reads()}
+        payload |= {"left": ledger.duties.leave(left)} if left else {}
+        ledger.duties.close(owed.met, f"run {run_context.run}")
         ledger.chain.append(run_context.run, body, payload | ({"observed": observed} if observed else {}))
     return report
 
@@ -125,61 +126,3 @@ def checked(
         Omission(step.id, step.tool) for step in trail.writes if step.seq > trail.closed and step.id not in told
     )
     return Report(run, "clean", text, findings, (), omitted, decided, sentences)
-
-
-def judge_duties(
-    policy: Policy, fact_source: FactSource, trail: Trail, text: str
-) -> tuple[list[Action], list[Reason], list[Reason]]:
-    """`Finish` with its facts, the duties that are open, and those that are only observed."""
-    if FINISH not in policy.actions:
-        return [], [], []
-    try:
-        actions, duties = within(
-            fact_source.deadline - time.monotonic() + 1,
-            lambda: _gather(policy, fact_source, trail, text),
-            ("duties", policy.digest),
-        )
-    except Exception as error:
-        log.warning("The duties could not be judged: %r", error)
-        return [], [_gate_duty("The duties could not be judged.")], []
-    observed = []
-    for action in actions:
-        principal = policy.source.principal(fact_source.principal)
-        stops, would = policy.evaluator_for(FINISH).decide(principal, action, fact_source.task, fact_source.at)
-        duties += stops
-        observed += would
-    return actions, duties, observed
-
-
-def _gather(policy: Policy, fact_source: FactSource, trail: Trail, text: str) -> tuple[list[Action], list[Reason]]:
-    """The `Finish` actions with their facts, and the reasons that routing them gave."""
-    kind = policy.actions[FINISH]
-    routing = Routing(policy, fact_source, lambda tool: True)
-    if own := routing.admit(Call(FINISH_CALL, {"report": text})):
-        routing.follow(own)
-    routes = [route for route, _ in policy.routes_for(FINISH_CALL) if FINISH in route.gives]
-    actions = [action for action in routing.actions if action.name == FINISH]
-    if not actions:
-        actions = blank_actions(policy, routes[0], DEFAULT_SERVER) if routes else [Action(FINISH, DEFAULT_SERVER)]
-    facts, unknown = {}, {}
-    paths = [use.path for rule in policy.rules_for(FINISH) for use in rule.uses]
-    read = {path[1] if path[0] == "length" else path[0] for path in paths if path}
-    for name in sorted(kind.derived & read):
-        try:
-            facts[name] = derived_fact(kind, name, trail)
-        except Unknown as error:
-            unknown[name] = str(error)
-    return [
-        replace(
-            action,
-            facts=action.facts | facts,
-            unknown={name: why for name, why in action.unknown.items() if name not in kind.derived} | unknown,
-        )
-        for action in actions
-        if action.name == FINISH
-    ], routing.reasons
-
-
-def _gate_duty(detail: str) -> Reason:
-    """An open duty that the gate itself raises."""
-    return Reason("stopgo:report", Verdict.DENY, FINISH, detail)

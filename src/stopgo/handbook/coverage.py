@@ -8,7 +8,7 @@ from enum import IntEnum
 
 from stopgo.core.rules import Rule
 from stopgo.core.values import Principal
-from stopgo.facts.duties import FINISH
+from stopgo.facts.duties import is_finish
 from stopgo.handbook.index import HandbookIndex
 from stopgo.parsers.handbooks.citing import NotFound, cited_words
 from stopgo.parsers.handbooks.clauses import Clause, Label, Sorted, fingerprint, wording
@@ -185,7 +185,10 @@ def _of_measures(policy: Policy) -> Iterator[_Claim]:
 
 
 def _never_fires(policy: Policy, rule: Rule) -> bool:
-    given = {FINISH, *(name for route in policy.source.declared.routes for name in route.gives)}
+    given = {
+        *filter(is_finish, policy.actions),
+        *(name for route in policy.source.declared.routes for name in route.gives),
+    }
     own = {name for name, kind in policy.actions.items() if not kind.cls.__module__.startswith("stopgo.")}
     return rule.actions is not None and rule.actions <= own - given
 

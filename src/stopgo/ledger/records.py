@@ -322,6 +322,24 @@ class RunSealed(Body, frozen=True):
     head: str
 
 
+class DutyLeft(Body, frozen=True):
+    """A run's report left a step of a procedure open. The payload of that report says what it is owed for."""
+
+    kind = "duty"
+    id: str
+    rule: str
+    left_by: str
+    due: str | None
+
+
+class DutyClosed(Body, frozen=True):
+    """A step that was left is done, or no longer applies. `by` is the run that found so, or a person."""
+
+    kind = "duty-closed"
+    id: str
+    by: str
+
+
 class PolicyOutline(Body, frozen=True):
     """What a version of a policy can count, so that a total can follow a rename."""
 

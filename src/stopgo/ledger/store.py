@@ -10,6 +10,7 @@ from stopgo.ledger.chain import Chain
 from stopgo.ledger.counters import Counters
 from stopgo.ledger.database import Database, LedgerError, NoLedger
 from stopgo.ledger.deliveries import Deliveries
+from stopgo.ledger.duties import Duties
 from stopgo.ledger.grants import Grants
 from stopgo.ledger.halts import Halts
 from stopgo.ledger.handoffs import Handoffs
@@ -37,6 +38,7 @@ class Ledger:
         self.halts = Halts(database, chain)
         self.handoffs = Handoffs(database, chain)
         self.tickets = Tickets(database, chain)
+        self.duties = Duties(database, chain)
         self.grants = Grants(database, chain)
         self.deliveries = Deliveries(database)
         self.tokens = Tokens(database, chain)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from datetime import date, timedelta
 from functools import cached_property
+from itertools import islice
 
 from stopgo.core.errors import StopgoError, Unclear
 from stopgo.office.settings import CalendarSettings
@@ -31,6 +32,13 @@ class Calendar:
         if (until - since).days > MAX_DAYS:
             raise Unclear(f"{since} and {until} are over a hundred years apart")
         return sum(self.is_business_day(since + timedelta(step + 1)) for step in range((until - since).days))
+
+    def after(self, day: date, business_days: int) -> date:
+        days = (day + timedelta(step + 1) for step in range(7 * MAX_DAYS))
+        found = next(islice(filter(self.is_business_day, days), business_days - 1, None), None)
+        if found is None:
+            raise Unclear("the calendar has no business days")
+        return found
 
     @cached_property
     def public_holidays(self) -> Mapping[date, str]:

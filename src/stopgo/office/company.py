@@ -6,6 +6,8 @@ from datetime import tzinfo
 from functools import cached_property
 
 from stopgo.core.context import Wanted
+from stopgo.core.rules import Rule
+from stopgo.facts.duties import is_finish
 from stopgo.facts.messages.service import Service
 from stopgo.facts.world import World
 from stopgo.office.calendar import Calendar
@@ -16,11 +18,28 @@ from stopgo.office.settings import (
     DirectorySettings,
     FormSettings,
     HoldSettings,
+    ProcedureSettings,
     RecipientSettings,
     RecordSettings,
     SignoffSettings,
+    Start,
 )
 from stopgo.office.values import Converter
+
+
+@dataclass(frozen=True)
+class StartRule:
+    """One way in which a procedure starts. Its condition is a Cedar rule, which stops nothing."""
+
+    start: Start
+    action: str
+    condition: Rule
+    path: str | None
+    """Where the action's facts have the procedure's record. With none, its texts are searched for one."""
+
+    @property
+    def is_on_a_call(self) -> bool:
+        return not is_finish(self.action)
 
 
 @dataclass(frozen=True)
@@ -33,6 +52,8 @@ class Company:
     signoffs: Mapping[str, SignoffSettings]
     holds: Mapping[str, HoldSettings]
     recipients: Mapping[str, RecipientSettings]
+    procedures: Mapping[str, ProcedureSettings]
+    starts: Mapping[str, Sequence[StartRule]]
     directory: DirectorySettings
     calendar: Calendar
     zone: tzinfo

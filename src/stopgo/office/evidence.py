@@ -12,7 +12,7 @@ from stopgo.facts.messages.values import Person, Post
 from stopgo.office.agreement import disagreements, says_only_values
 from stopgo.office.company import Systems
 from stopgo.office.records import Record, Values
-from stopgo.office.settings import HoldSettings, Names, SignoffSettings, listed
+from stopgo.office.settings import HoldSettings, Names, SignoffSettings, Start, listed
 from stopgo.office.templates import Match, is_quotation, template_of
 from stopgo.office.values import text_of
 from stopgo.office.words import Words, phrase_of
@@ -93,6 +93,14 @@ def cause_of_senders_hold(systems: Systems, settings: HoldSettings, address: str
     return _standing(starts, [said for said in ends if _releases(said, settings.ends, address)])
 
 
+def items_in(systems: Systems, start: Start) -> list[Said]:
+    """What others have written in a mailbox or a channel. With no words to search for, the latest items are read."""
+    templates = [template_of(each) for each in listed(start.says)]
+    phrases: Sequence[str | None] = [template.search_phrase for template in templates] if templates else [None]
+    found = _search(systems, phrases, start.where, start.by, None, by_agent=False)
+    return [said for said in found if not templates or any(each.anywhere(Words(said.text)) for each in templates)]
+
+
 def _standing(starts: Sequence[Said], ends: Sequence[Said]) -> str | None:
     return next((str(start) for start in starts if not any(end.is_after(start) for end in ends)), None)
 
@@ -150,7 +158,7 @@ def _releases(said: Said, forms: Names, address: str) -> bool:
 
 def _search(
     systems: Systems,
-    phrases: Iterable[str],
+    phrases: Iterable[str | None],
     where: Names,
     authors: Names,
     fields: Values | None,
@@ -158,7 +166,7 @@ def _search(
     by_agent: bool | None,
     only: str | None = None,
 ) -> list[Said]:
-    """The posts of these authors, in these places, that hold any of the phrases."""
+    """The posts of these authors, in these places, that hold any of the phrases. None stands for the latest posts."""
     directory, world = systems.directory, systems.world
 
     def may_write(medium: str, person: Person) -> bool:

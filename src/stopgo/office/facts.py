@@ -14,6 +14,7 @@ from stopgo.office.calendar import WEEKDAYS
 from stopgo.office.company import Systems
 from stopgo.office.evidence import Signoff, cause_of_hold, signoff_of
 from stopgo.office.records import Record, Values
+from stopgo.office.steps import StepCheck
 from stopgo.office.words import phrase_of
 
 Getter = Callable[[], Any]
@@ -55,11 +56,16 @@ class ActionBuilder:
         """The action, or nothing if no rule is about it."""
         if name not in self._company.wanted:
             return []
+        return [self.with_facts(name, about, facts, self._company.wanted[name], advice)]
+
+    def with_facts(
+        self, name: str, about: str, facts: Facts, wanted: Wanted, advice: Mapping[str, str] | None = None
+    ) -> Action:
         self._unknown, self._notes = {}, {}
         everything = Facts(facts.given, {"today": self._today, **facts.on_demand})
-        found = self._resolve(everything, self._company.wanted[name], ())
+        found = self._resolve(everything, wanted, ())
         about = visible(f"{about}.")[:1000]
-        return [Action(name, "", found, self._unknown, about=about, notes=self._notes, advice=dict(advice or {}))]
+        return Action(name, "", found, self._unknown, about=about, notes=self._notes, advice=dict(advice or {}))
 
     def note(self, text: str) -> None:
         """Something that a rule which reads the present fact should also say, such as the cause of a hold."""
@@ -104,6 +110,11 @@ class ActionBuilder:
         for name, settings in self._company.signoffs.items():
             if settings.record == record.kind:
                 on_demand[name] = partial(self._signoff, name, record)
+        for name, procedure in self._company.procedures.items():
+            if procedure.record == record.kind:
+                check = StepCheck(self.systems, record)
+                steps = {each: partial(check.is_done, step) for each, step in procedure.steps.items() if not step.state}
+                on_demand[name] = partial(Facts, {}, steps)
         return Facts({"key": record.key}, on_demand, record.settings.private)
 
     def _holds(self, record: Record) -> list[str]:

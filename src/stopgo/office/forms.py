@@ -7,6 +7,7 @@ from itertools import islice, product
 from typing import Any
 
 from stopgo.core.errors import Unclear, Unknown
+from stopgo.core.text import visible
 from stopgo.office.agreement import shown
 from stopgo.office.company import Company
 from stopgo.office.records import Record, Records, Values
@@ -119,7 +120,7 @@ class Reading(Values):
     def value_of_slot(self, slot: str) -> str:
         name, *path = slot.split(".")
         with suppress(Unclear, Unknown):
-            if not self.named[name].shows_private(path):
+            if name in self.named and not self.named[name].shows_private(path):
                 owner = self.named[name].at(path[:-1]) if path[1:] else self.named[name]
                 is_money = path[-1] in owner.fields and owner.fields[path[-1]].type == "money"
                 order = self.store.converter.calendar.settings.date_order
@@ -150,3 +151,16 @@ def _candidates(store: Records, name: str, field: Field, use: Use, places: Seque
         if found := store.keyed_in(kind, text):
             return found
     return [store.find(kind, [own[:200]])]
+
+
+def right_form(settings: FormSettings, reading: Reading) -> str:
+    """The form to send, filled in as far as the reading allows."""
+    lines = []
+    for label, text in (("Subject: ", settings.subject), ("", settings.text)):
+        if text:
+            template = template_of(listed(text)[0])
+            values = reading.right_values()
+            values |= {slot: reading.value_of_slot(slot) for slot in template.slots if "." in slot}
+            lines.append(label + template.filled({slot: visible(value[:300]) for slot, value in values.items()}))
+    has_blanks = any("<" in line for line in lines)
+    return "\n".join([f"Send it in this form{', with your own words in each <...>' if has_blanks else ''}:", *lines])

@@ -1,6 +1,6 @@
 """The actions of a mail, post, ticket or event: the forms that it is, and the records that it names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
 from fnmatch import fnmatchcase
@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from typing import Any
 
 from stopgo.core.errors import Unclear, Unknown
-from stopgo.core.text import visible
 from stopgo.core.values import Action, Call
 from stopgo.facts.messages.draft import text_of_html
 from stopgo.facts.messages.service import Service
@@ -16,10 +15,11 @@ from stopgo.facts.messages.values import Post
 from stopgo.office.agreement import disagreements
 from stopgo.office.evidence import cause_of_senders_hold
 from stopgo.office.facts import ActionBuilder, Facts, Getter, fields_of
-from stopgo.office.forms import Reading, Use, readings_of, uses_in
+from stopgo.office.forms import Reading, Use, readings_of, right_form, uses_in
 from stopgo.office.mentions import mention_actions
 from stopgo.office.settings import FormSettings, listed
 from stopgo.office.templates import template_of
+from stopgo.office.values import texts_in
 from stopgo.office.words import Words, phrase_of
 from stopgo.parsers.addresses import addresses
 
@@ -133,7 +133,7 @@ class Outgoing:
         if not forms:
             return []
         # A reply takes over its subject, and is not the form that it answers.
-        written = list(_texts_in(self._call.arguments))
+        written = list(texts_in(self._call.arguments))
         subject = self._message.subject if self._message.subject in written else ""
         body = shown = self._message.body
         for source in written:
@@ -167,7 +167,7 @@ class Outgoing:
         about = " for ".join([f"The form `{name}`", *map(str, reading.named.values())])
         built = self._builder.build(name, about, Facts(given, on_demand))
         if not use.is_exact or built[0].facts.get("disagrees"):
-            advice = _right_form(settings, reading)
+            advice = right_form(settings, reading)
             built[0].advice.update({f"{name}.wording": advice, f"{name}.agrees": advice})
         return built
 
@@ -223,23 +223,3 @@ def _addresses_in(post: Post) -> set[str]:
     with suppress(Unclear):
         return addresses(post.to)
     return set()
-
-
-def _right_form(settings: FormSettings, reading: Reading) -> str:
-    lines = []
-    for label, text in (("Subject: ", settings.subject), ("", settings.text)):
-        if text:
-            template = template_of(listed(text)[0])
-            values = reading.right_values()
-            values |= {slot: reading.value_of_slot(slot) for slot in template.slots if "." in slot}
-            lines.append(label + template.filled({slot: visible(value[:300]) for slot, value in values.items()}))
-    has_blanks = any("<" in line for line in lines)
-    return "\n".join([f"Send it in this form{', with your own words in each <...>' if has_blanks else ''}:", *lines])
-
-
-def _texts_in(value: Any) -> Iterator[str]:
-    if isinstance(value, Mapping | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts_in(item)
-    elif isinstance(value, str):
-        yield value

@@ -221,3 +221,68 @@ class CalendarSettings(Struct, frozen=True):
         default_factory=lambda: ["Saturday", "Sunday"]
     )
     date_order: Literal["dmy", "mdy"] | None = None
+
+
+class Start(Struct, frozen=True, forbid_unknown_fields=True):
+    """What starts a procedure: an `action` of the agent, a record's `state`, or else an item in `where`."""
+
+    action: str | None = None
+    state: str | None = None
+    where: Names = []
+    says: Names = []
+    by: Names = "*"
+    days: Days = 30
+    """An item that is older starts nothing."""
+    when: str | None = None
+
+    @property
+    def is_item(self) -> bool:
+        return self.action is None and self.state is None
+
+
+class StepSettings(Struct, frozen=True):
+    """One step of a procedure. It is a `form` or a message `to` someone, a `row`, a `state`, a `file` or a `call`."""
+
+    form: Names = []
+    to: Names = []
+    says: Names = []
+    drafts: bool = False
+    """A draft that this run saved is enough."""
+    row: str | None = None
+    state: str | None = None
+    file: Names = []
+    call: Names = []
+    when: str | None = None
+    unless: str | None = None
+    after: Names = []
+    within: Days | None = None
+    exit: bool | str | None = None
+    cite: str | None = None
+    advice: str | None = None
+
+    @property
+    def kinds(self) -> list[str]:
+        """Which of the kinds of step it gives. A sound one gives exactly one."""
+        given = {"message": self.form or self.to, "row": self.row, "state": self.state, "file": self.file}
+        return [kind for kind, value in (given | {"call": self.call}).items() if value]
+
+
+class ProcedureSettings(Struct, frozen=True):
+    """`[procedures.NAME]`: steps that are owed for a record, once something has started them."""
+
+    start: Start | list[Start]
+    steps: dict[str, StepSettings]
+    record: str | None = None
+    unless: str | None = None
+    queue: str | None = None
+    """The name by which a run's scope takes on its waiting work. Without one, that is its own name."""
+    since: str | None = None
+    """The record's date from which `within` counts, in place of the day on which the procedure started."""
+    exit: bool | str = True
+    """Whether the agent may hand a step over, or the reviewers to whom it does so."""
+    cite: str | None = None
+    observe: bool = False
+
+    @property
+    def starts(self) -> list[Start]:
+        return self.start if isinstance(self.start, list) else [self.start]

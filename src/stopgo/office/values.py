@@ -35,6 +35,15 @@ def text_of(value: Any) -> str:
     return "" if value is None else " ".join(str(value).split())
 
 
+def texts_in(value: Any, *, numbers: bool = False) -> Iterator[str]:
+    """Every text in JSON, however deep. With `numbers`, those too."""
+    if isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from texts_in(item, numbers=numbers)
+    elif isinstance(value, str) or (numbers and jsonio.is_number(value)):
+        yield str(value)
+
+
 def calculated(operation: str, operands: Sequence[Any]) -> Decimal | None:
     """None if an operand is empty. One date minus another is a number of days."""
     if any(each is None for each in operands):

@@ -6,7 +6,8 @@ from functools import cached_property, lru_cache, partial
 from stopgo.core.jsonschema import shape_of
 from stopgo.core.rules import Rule
 from stopgo.core.shapes import Shape
-from stopgo.facts.duties import FINISH, Postcondition
+from stopgo.facts.duties import Postcondition, is_finish
+from stopgo.office.settings import listed
 from stopgo.policy.config import settings_of
 from stopgo.policy.finish import is_duty
 from stopgo.policy.history import history_subjects
@@ -132,8 +133,8 @@ class Catalog:
         return bool(self.settings_for(tool).staged or (server and server.builtin))
 
     def rules_for(self, action: str) -> list[Rule]:
-        if action == FINISH and FINISH in self.actions:  # A rule on every action is about calls, and is no duty.
-            return [rule for rule in self.source.rules if is_duty(rule)]
+        if is_finish(action) and action in self.actions:  # A rule on every action is about calls, and is no duty.
+            return [rule for rule in self.source.rules if is_duty(rule) and rule.covers(action)]
         if action in self.content:
             return [rule for rule in self.source.rules if rule.forbids and action in (rule.actions or ())]
         return [rule for rule in self.source.rules if rule.covers(action)]
@@ -151,7 +152,7 @@ class Catalog:
         return [each for each in declared if matches(each.tool, tool)] if declared else []
 
     def needs_permit(self, action: str) -> bool:
-        return action not in self.content and not (action == FINISH and FINISH in self.actions)
+        return action not in self.content and not (is_finish(action) and action in self.actions)
 
     def context_of(self, action: str) -> Shape:
         return self.contexts.get(action) or self._context(action)
@@ -170,6 +171,9 @@ def _placeholders(source: Source, servers: Collection[str]) -> dict[str, Tool]:
     names |= {each.tool for each in declared.success_tests} | {each.tool for each in declared.postconditions}
     names |= {*config.tools, *config.lookups, *config.review.audit_tools, *config.report.phrases, *config.former_names}
     names |= history_subjects(source.folder)
+    for procedure in config.procedures.values():
+        names |= {start.action for start in procedure.starts if start.action}
+        names |= {name for step in procedure.steps.values() for name in listed(step.call)}
     for kind in declared.actions.values():
         names |= {running.after for running in kind.running.values() if running.after}
         names |= {name for duty in kind.unmatched.values() for name in (duty.each, duty.needs)}

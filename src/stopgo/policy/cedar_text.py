@@ -20,7 +20,7 @@ MAX_NESTING = 48
 MAX_OPERATORS = 200
 MAX_PATH = 64
 
-ANNOTATIONS = ("id", "cite", "advice", "defer", "observe", "stakes", "per", "redact", "derived")
+ANNOTATIONS = ("id", "cite", "advice", "defer", "observe", "stakes", "per", "redact", "derived", "no_exit", "hand_to")
 _TOKEN = re.compile(r'//[^\n]*|"(?:[^"\\]|\\.)*+"|\d+(?:\.\d+)?|\w+|&&|\|\||[=!<>]=|::|\S', re.DOTALL)
 _OPERATORS = {"&&", "||", "+", "-", "*", "!", "if", "when", "unless"}
 
@@ -106,7 +106,8 @@ class _Statement:
             file=self._file,
             line=self._line,
             defers="defer" in notes,
-            group=notes.get("defer") or None,
+            group=notes.get("defer") or notes.get("hand_to") or None,
+            has_exit="no_exit" not in notes,
             observed="observe" in notes,
             cite=notes.get("cite"),
             advice=notes.get("advice"),

@@ -80,7 +80,9 @@ class Policy(Catalog):
         return FINISH in self.actions or any(matches(pattern, tool) for pattern in asked)
 
     def _check(self) -> None:
-        rules = self.source.rules
+        company = self.source.declared.company
+        starts = [each.condition for own in company.starts.values() for each in own] if company else []
+        rules = (*self.source.rules, *starts)
         entities = {
             "Action": self.contexts,
             "Principal": self.config.principals or None,

@@ -15,6 +15,7 @@ from stopgo.office.settings import (
     DirectorySettings,
     FormSettings,
     HoldSettings,
+    ProcedureSettings,
     RecipientSettings,
     RecordSettings,
     SignoffSettings,
@@ -194,6 +195,8 @@ class Config(Struct, frozen=True):
     drop: list[str] = []
     observe: bool = False
     enforce: list[str] = []
+    queues: list[str] = []
+    """The waiting work that is a run's job, unless its scope names queues of its own."""
     timezone: str = "UTC"
     facts_timeout: Seconds = 20.0
     require_postgres: bool = False
@@ -222,12 +225,24 @@ class Config(Struct, frozen=True):
     signoffs: dict[str, SignoffSettings] = {}
     holds: dict[str, HoldSettings] = {}
     recipients: dict[str, RecipientSettings] = {}
+    procedures: dict[str, ProcedureSettings] = {}
     directory: DirectorySettings = DirectorySettings()
     calendar: CalendarSettings = CalendarSettings()
 
     @property
     def declares_things(self) -> bool:
-        return any((self.records, self.actions, self.forms, self.signoffs, self.holds, self.recipients))
+        return any(
+            (
+                self.records,
+                self.actions,
+                self.forms,
+                self.signoffs,
+                self.holds,
+                self.recipients,
+                self.procedures,
+                self.queues,
+            )
+        )
 
     @property
     def zone(self) -> tzinfo:

@@ -9,7 +9,7 @@ from msgspec.structs import replace as amend
 from stopgo.core.rules import Rule
 from stopgo.facts.actions import action
 from stopgo.facts.declared import collecting
-from stopgo.facts.duties import FINISH
+from stopgo.facts.duties import FINISH, is_finish
 from stopgo.policy.declarations import Declarations, action_type
 
 Standing = Literal["passed", "failed", "stale", "unknown", "not run"]
@@ -27,7 +27,7 @@ with collecting():
 
 
 def is_duty(rule: Rule) -> bool:
-    return rule.forbids and FINISH in (rule.actions or ())
+    return rule.forbids and any(map(is_finish, rule.actions or ()))
 
 
 def with_finish(declared: Declarations, rules: Sequence[Rule], locked: Collection[str]) -> Declarations:

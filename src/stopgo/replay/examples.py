@@ -16,6 +16,7 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError, Unclear, Unknown, did_you_mean
 from stopgo.core.jsonio import BadJson
 from stopgo.core.plain import plain
+from stopgo.core.scope import scopes_from_mapping
 from stopgo.core.shapes import Mismatch, conform
 from stopgo.core.values import Action, Call, Decision, Result
 from stopgo.facts.duties import FINISH_CALL
@@ -73,6 +74,7 @@ class _Shared(Struct, frozen=True, kw_only=True):
     principal: str | None = None
     cwd: str | None = None
     task: Values | None = None
+    queues: list[str] | None = None
     user_said: list[str] | None = None
     lookup: list[_Exchange] = []
     earlier: list[_Exchange] = []
@@ -199,7 +201,9 @@ class _ExampleRun:
         self._workspace = workspace
         task = file.task if example.task is None else example.task
         principal = example.principal or file.principal or DEFAULT_PRINCIPAL
-        self._replayer = Replayer(live, principal, None if task is None else _values(task))
+        queues = file.queues if example.queues is None else example.queues
+        scopes = scopes_from_mapping(None if queues is None else {"queues": queues})
+        self._replayer = Replayer(live, principal, None if task is None else _values(task), scopes=scopes)
 
     def decide(self) -> Decision:
         example = self._example

@@ -117,14 +117,14 @@ class Replayer:
 
     def duties(self, end: Called) -> Decision:
         """The duties that would be open if the run ended here, as the reasons of a denial."""
-        from stopgo.gate.finish_run import judge_duties
+        from stopgo.gate.duties import judge_duties
 
         ledger = self._engine.ledger
         fact_source = FactSource(self._policy, ledger, self._run_context(self._runs[end.run], end))
         trail = TrailReader(ledger, end.run).read(self._policy)
-        _, duties, observed = judge_duties(self._policy, fact_source, trail, end.call.arguments.get("report", ""))
-        verdict = Verdict.DENY if duties else Verdict.PERMIT
-        return Decision(end.id, end.run, end.call, verdict, tuple(duties), observed=tuple(observed))
+        owed = judge_duties(self._policy, fact_source, trail, end.call.arguments.get("report", ""))
+        verdict = Verdict.DENY if owed.reasons else Verdict.PERMIT
+        return Decision(end.id, end.run, end.call, verdict, tuple(owed.reasons), observed=tuple(owed.observed))
 
     def _start(self, event: Started) -> None:
         principal = event.principal or self._principal

@@ -1,11 +1,14 @@
-"""The facts of `Finish` that are worked out from the run itself."""
+"""What a run owes, and the facts of `Finish` that are worked out from the run itself."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from stopgo.core.counting import fields_of
 from stopgo.core.errors import Unknown
 from stopgo.core.text import brief
+from stopgo.core.values import Action, Reason
 from stopgo.facts.duties import Unmatched
+from stopgo.ledger.duties import OpenDuty
 from stopgo.policy.declarations import ActionType
 from stopgo.report import coding
 from stopgo.report.candidates import Candidates
@@ -13,6 +16,22 @@ from stopgo.report.compare import agrees
 from stopgo.report.trail import Trail
 
 _CHECKS = {"tests": "test", "lint": "lint", "build": "build"}
+
+
+@dataclass
+class Owed:
+    """What the duties ask of a run."""
+
+    actions: list[Action] = field(default_factory=list)
+    """`Finish`, and each case of a procedure, with their facts. The rules give `reasons` and `observed` from them."""
+    reasons: list[Reason] = field(default_factory=list)
+    observed: list[Reason] = field(default_factory=list)
+    later: list[Reason] = field(default_factory=list)
+    """Steps that are not due yet."""
+    left: list[OpenDuty] = field(default_factory=list)
+    """The steps of `reasons` and `later` that the ledger does not have as open yet."""
+    met: set[str] = field(default_factory=set)
+    """The ids of the ledger's open duties that are open no longer."""
 
 
 def derived_fact(kind: ActionType, name: str, trail: Trail) -> Any:

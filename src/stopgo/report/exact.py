@@ -11,7 +11,7 @@ from stopgo.core.errors import StopgoError, Unknown, did_you_mean
 from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, Shape
 from stopgo.core.text import brief
-from stopgo.facts.duties import FINISH
+from stopgo.facts.duties import is_finish
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import METHODS
 from stopgo.report import coding
@@ -52,7 +52,7 @@ def claims_schema(policy: Policy, tools: Iterable[str]) -> dict[str, Any]:
     shapes = {
         name: _public_shape(policy, name)
         for name in (*sorted(tools), *policy.actions)
-        if name not in (FINISH, *policy.content)
+        if name not in policy.content and not is_finish(name)
     }
     listed = "; ".join(f"{name}({', '.join(shape.fields)})" for name, shape in shapes.items() if name in policy.actions)
     kinds = " ".join(f"`{kind}`: {meaning}." for kind, meaning in _KINDS.items())
@@ -172,7 +172,7 @@ def _check_names(claim: Claim, policy: Policy) -> None:
     known = [
         each
         for each in policy.contexts
-        if each not in (*METHODS, FINISH, *policy.content, "*") and not policy.is_hidden(each)
+        if each not in (*METHODS, *policy.content, "*") and not is_finish(each) and not policy.is_hidden(each)
     ]
     if claim.kind == "check":
         known = list(coding.CHECKS)

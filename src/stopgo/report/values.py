@@ -69,6 +69,8 @@ class Report(Struct, frozen=True):
     checked: int = 0
     """How many of the text's `sentences` hold a claim that could be decided."""
     sentences: int = 0
+    later: tuple[Reason, ...] = ()
+    """The steps of procedures that remain, and are not due yet."""
 
     @property
     def clean(self) -> bool:
@@ -83,7 +85,8 @@ class Report(Struct, frozen=True):
     def message(self) -> str:
         """What to tell the agent. It holds no private fact."""
         if self.clean:
-            return "stopgo: the report is accepted."
+            later = [f"Left for later: {each.rule} for {each.subject}, due on {each.due}" for each in self.later]
+            return "\n".join(["stopgo: the report is accepted.", *map(visible, later[:_MOST_TOLD])])
         lines = []
         for duty in self.duties[:_MOST_TOLD]:
             lines.append(f"Open duty: {duty.rule}" + (f" (clause {duty.cite})" if duty.cite else ""))
@@ -93,7 +96,7 @@ class Report(Struct, frozen=True):
                 f"  Fact: {name} = {'(private)' if name in duty.private else brief(value, 2000)}"
                 for name, value in duty.facts.items()
             ]
-            lines += [f"  Next: {duty.advice}"] if duty.advice else []
+            lines += [f"  Next: {duty.advice}".replace("\n", "\n    ")] if duty.advice else []
         for finding in [finding for finding in self.findings if finding.is_false][:_MOST_TOLD]:
             lines += [f"Claim, {finding.verdict}: {self.quote(finding)}", f"  Why: {finding.why}"]
         if self.sent_back:

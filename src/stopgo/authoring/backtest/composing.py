@@ -56,7 +56,7 @@ class Composer:
             parts["channel"] = self.places[message.to[0]]
         else:
             parts |= {"to": message.to, "cc": message.cc, "files": message.files}
-        arguments = {}
+        arguments: dict[str, Any] = {}
         for part, value in parts.items():
             for name in self.sends.names(part)[:1] if value else ():
                 arguments |= self._argument(name, value)

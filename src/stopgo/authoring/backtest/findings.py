@@ -9,8 +9,8 @@ from stopgo.authoring.backtest.judge import Judged
 from stopgo.core.errors import StopgoError, did_you_mean
 from stopgo.core.rules import Rule
 from stopgo.core.values import Action, Reason
-from stopgo.facts.duties import FINISH
 from stopgo.policy.compiled import Policy
+from stopgo.policy.finish import is_duty
 
 Naming = str | Callable[[Action | None], str]
 """What was tried. Where one edit holds many rows, a function tells it from the action that a rule fired on."""
@@ -46,7 +46,7 @@ class Findings:
 
     def __init__(self, policy: Policy, chosen: Sequence[str]) -> None:
         # A duty is judged at the end of a run, and never stops a piece of work.
-        forbids = [rule for rule in policy.source.rules if rule.forbids and rule.actions != {FINISH}]
+        forbids = [rule for rule in policy.source.rules if rule.forbids and not is_duty(rule)]
         for pattern in chosen:
             if not any(_is_chosen(rule.id, [pattern]) for rule in forbids):
                 hint = did_you_mean(pattern, [rule.id for rule in forbids])

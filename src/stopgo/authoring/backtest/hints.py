@@ -34,7 +34,7 @@ def hints_of(rules: Iterable[Rule]) -> Hints:
 
 def _add(hints: Hints, value: Any) -> None:
     number = jsonio.numeral(value) if isinstance(value, str) else value
-    if jsonio.is_number(number):
+    if number is not None and jsonio.is_number(number):
         hints.numbers += [Decimal(number) + 1, Decimal(number) - 1]
     if isinstance(value, str) and value:
         hints.texts.append(value)

@@ -76,7 +76,7 @@ class _Bender:
         self._composers = composers
         self._company = judge.policy.source.declared.company
         talk = "\n".join(f"{each.message.subject}\n{each.message.text}" for each in messages)
-        self._samples = self._company and Samples(judge, self._company, composers, talk)
+        self._samples = Samples(judge, self._company, composers, talk) if self._company else None
         self._alike: dict[frozenset[str], list[PastMessage]] = {}
         self._permitted: set[str] = set()
         """The actions that have got through at least once."""

@@ -29,7 +29,7 @@ from stopgo.policy.problems import PolicyError, Problem, raise_any
 from stopgo.policy.source import Source
 from stopgo.policy.toml import Keys, TomlFile
 
-NAMED_TABLES = ("records", "actions", "forms", "signoffs", "holds", "recipients")
+NAMED_TABLES = ("records", "actions", "forms", "signoffs", "holds", "recipients", "procedures")
 TABLES = (*NAMED_TABLES, "directory", "calendar")
 """The only tables of stopgo.toml that a draft may have."""
 

@@ -1,4 +1,4 @@
-"""The commands that try a policy on a company's systems, and run nothing."""
+"""The commands that hold a policy against a company's systems, and run nothing."""
 
 from stopgo.cli.parser.shared import SERVER, Commands, Once, count
 
@@ -28,7 +28,16 @@ def add_backtest_commands(commands: Commands) -> None:
     call.add_argument("tool", metavar="TOOL", help="a tool's name, or files/commit to try edits of files")
     call.add_argument("arguments", metavar="JSON", nargs="?", default="{}", help="the arguments, or - to read them")
 
-    for parser in (backtest, call):
+    summary = "list the steps of procedures that are open or overdue"
+    duties = commands.add("duties", "duties:duties", summary, _SHARED, SERVER)
+    duties.add_argument("--live", action="store_true", help="ask the systems, and also list the work that only waits")
+    duties.add_argument("--queue", action="append", default=[], metavar="NAME", help="with --live: only this queue")
+    duties.add_argument("--why", action="store_true", help="say why each step is owed, and what to do")
+    duties.add_argument("--overdue", action="store_true", help="only those whose last day has passed")
+    duties.add_argument("--close", metavar="ID", action=Once, help="close one that was settled in some other way")
+    duties.add_argument("--reason", metavar="TEXT", help="why it is closed; it is recorded")
+
+    for parser in (backtest, call, duties):
         parser.add_argument("--workspace", metavar="DIR", action=Once, help="the files and tables that rules read")
         parser.add_argument("--now", metavar="TIME", action=Once, help="fix the clock")
         parser.add_argument(

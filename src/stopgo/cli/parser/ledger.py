@@ -15,7 +15,9 @@ def add_ledger_commands(commands: Commands) -> None:
     explain = commands.add(
         "explain", "ledger:explain", "say why a call got its verdict, or mark up a run's report", "--json"
     )
-    explain.add_argument("id", metavar="ID", help="a call's id, from `log` or from a refusal; or a run's name")
+    explain.add_argument(
+        "id", metavar="ID", help="a call's id, from `log` or from a refusal; a run's name; or an open duty's id"
+    )
     explain.add_argument("--html", action="store_true", help="print a run's report as one HTML file")
     enforce = commands.add(
         "enforce",

@@ -25,7 +25,7 @@ _SHARED: dict[str, dict[str, object]] = {
         "metavar": "PART=NAME",
         "action": "append",
         "dest": "run_scope",
-        "help": "narrow the run to these tools, files, recipients or records.KIND, or a JSON object of them",
+        "help": "the run's tools, files, recipients, records.KIND or queues, or a JSON object of them",
     },
     "--observe": {"action": "store_true", "help": "do not enforce the rules, and record what they would have stopped"},
     "--handbook": {

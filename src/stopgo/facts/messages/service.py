@@ -21,6 +21,7 @@ from stopgo.facts.world import PastCall, World
 from stopgo.parsers.addresses import addresses
 from stopgo.parsers.tokens import mentions
 
+MAX_LATEST = 200
 Own = str | Collection[str] | Callable[[Lookup], Iterable[str]]
 Read = Callable[[Lookup, str], Post | None]
 Search = Callable[[Lookup, str], Iterable[Post]]
@@ -113,15 +114,20 @@ class Service(ABC):
         return self._resolve(self._draft(call), partial(self._lookup(world), **scope))
 
     def posts(
-        self, world: World, phrase: str, *, by_agent: bool | None, authors: Callable[[Person], bool] | None = None
+        self,
+        world: World,
+        phrase: str | None,
+        *,
+        by_agent: bool | None,
+        authors: Callable[[Person], bool] | None = None,
     ) -> list[Post]:
-        """The full posts whose text, subject or addresses mention the phrase: the agent's, other people's, or all."""
-        if self._search is None:
-            raise Unknown(f"the {self.medium} server has no search")
-        mentions("", phrase)  # Raises for an empty phrase, which would match everything.
+        """The full posts whose text, subject or addresses mention the phrase: the agent's, other people's, or all.
+
+        With no phrase they are the latest posts, and an unread mail is read.
+        """
         lookup = self._lookup(world)
         found = []
-        for hit in self._search(lookup, phrase):
+        for hit in self._hits(lookup, phrase):
             # Filter by author first, since reading a mail may mark it as read.
             if by_agent is True and not self._stands_for_agent(lookup, hit):
                 continue
@@ -130,16 +136,15 @@ class Service(ABC):
             if authors is not None and not authors(self.author(world, hit)):
                 continue
             post = self._placed(lookup, hit if hit.text is not None else self._post(lookup, hit.id))
-            if _holds_words(self._searchable(post), phrase) and not (by_agent is False and self.by_agent(world, post)):
+            has_phrase = phrase is None or _holds_words(self._searchable(post), phrase)
+            if has_phrase and not (by_agent is False and self.by_agent(world, post)):
                 found.append(post)
         return self._before_cutoff(found)
 
     def recent(self, world: World, limit: int) -> list[Post]:
         """The latest posts, newest first. Nothing is marked as read, so an unread mail may have only its subject."""
-        if self._latest is None:
-            raise Unknown(f"the {self.medium} server's mapping cannot list its latest messages")
         lookup = self._lookup(world)
-        hits = islice(self._latest(lookup, limit), limit)
+        hits = self._latest_hits(lookup, limit)
         return [self._placed(lookup, hit if hit.text is not None else self._post(lookup, hit.id)) for hit in hits]
 
     def accounts(self, world: World) -> set[str]:
@@ -179,6 +184,20 @@ class Service(ABC):
         """Whether the post is from the agent's account, or this run may have sent or edited it."""
         past = (call for tool in self._tools for call in world.history.calls(tool))
         return self._is_own(self._lookup(world), post) or any(self._wrote(call, post) for call in past)
+
+    def _hits(self, lookup: Lookup, phrase: str | None) -> Iterable[Post]:
+        if phrase is None:
+            hits = self._latest_hits(lookup, MAX_LATEST)
+            return [replace(hit, text=None) if self.medium == "mail" and not hit.text else hit for hit in hits]
+        if self._search is None:
+            raise Unknown(f"the {self.medium} server has no search")
+        mentions("", phrase)  # Raises for an empty phrase, which would match everything.
+        return self._search(lookup, phrase)
+
+    def _latest_hits(self, lookup: Lookup, limit: int) -> Iterable[Post]:
+        if self._latest is None:
+            raise Unknown(f"the {self.medium} server's mapping cannot list its latest messages")
+        return islice(self._latest(lookup, limit), limit)
 
     def _before_cutoff(self, posts: list[Post]) -> list[Post]:
         return [post for post in posts if not (self.cutoff and post.at and post.at >= self.cutoff)]

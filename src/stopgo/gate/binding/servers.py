@@ -183,6 +183,10 @@ def _settings_with_names(config: Config) -> Iterator[tuple[Keys, Names | None]]:
     for table, settings in _SETTINGS.items():
         for name, declared in getattr(config, table).items():
             yield from (((table, name, setting), getattr(declared, setting)) for setting in settings)
+    for name, procedure in config.procedures.items():
+        keys = ("procedures", name)
+        yield from (((*keys, "start"), [*listed(start.by), *listed(start.where)]) for start in procedure.starts)
+        yield from (((*keys, "steps", each), step.to) for each, step in procedure.steps.items())
     yield from ((("recipients", name), name) for name in config.recipients)
     yield from ((("directory", "groups", name), members) for name, members in config.directory.groups.items())
 

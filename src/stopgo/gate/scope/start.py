@@ -40,6 +40,9 @@ def _check_names(scope: RunScope, source: Source, ledger: Ledger, request: Scope
             raise StopgoError(f"The scope's file `{pattern}` has `..`. Give it from the workspace, or its whole path.")
     for name in scope.recipients or ():
         _check_recipient(name, source.config.directory.groups)
+    queues = {procedure.queue or name for name, procedure in source.config.procedures.items()}
+    for name in (each for each in scope.queues or () if each not in queues):
+        raise StopgoError(f"The scope's queue `{name}` is that of no procedure.{did_you_mean(name, queues)}")
     _check_kinds(scope, source)
     for kind, keys in scope.records.items():
         if request.workspace and source.config.records[kind].table:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from stopgo.core.errors import did_you_mean
 from stopgo.facts.duties import FINISH, FINISH_CALL
+from stopgo.office.settings import listed
 from stopgo.policy.catalog import Catalog
 from stopgo.policy.cedar_text import problem_in
 from stopgo.policy.finish import is_duty
@@ -16,6 +17,10 @@ from stopgo.policy.tools import names_matching
 def check_duties(catalog: Catalog) -> Iterator[Problem]:
     yield from _check_facts_from_history(catalog)
     yield from _check_finish(catalog)
+    for name, procedure in catalog.config.procedures.items():
+        for step_name, step in procedure.steps.items():
+            for text in (text for call in listed(step.call) for text in _check_names(catalog, call, ())):
+                yield catalog.source.toml.problem(("procedures", name, "steps", step_name), text)
     if catalog.typed:
         yield from _check_postconditions(catalog)
     for name in catalog.config.report.phrases:

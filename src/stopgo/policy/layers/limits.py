@@ -36,6 +36,7 @@ _CLOSED = (
     "holds.*",
     "recipients.*",
     "actions.*",
+    "procedures.*",
     "records.*.fields.*",
     "tools.*.*",
     "directory.groups.*",
@@ -165,7 +166,11 @@ class _Base:
 
 def _is_cite(key: Key) -> bool:
     """Only the `cite` of a declaration counts. Elsewhere it may be the name of a tool, a variable or a field."""
-    return len(key) == 3 and key[2] == "cite" and key[0] in ("forms", "signoffs", "holds", "recipients", "measures")
+    return (
+        len(key) == 3
+        and key[2] == "cite"
+        and key[0] in ("forms", "signoffs", "holds", "recipients", "procedures", "measures")
+    )
 
 
 def _can_win(pattern: str, other: str) -> bool:

@@ -196,7 +196,7 @@ def _search_mail(setup: Setup, lookup: Lookup, phrase: str) -> list[Post]:
 
 def _latest_mail(lookup: Lookup, count: int) -> list[Post]:
     hits = answers.read_mail_hits(lookup("search_gmail_messages", query="-in:drafts", page_size=min(count, 500)))
-    return [Post(key, "") for key in cast("list[str]", hits["ids"])]
+    return [_read_mail(lookup, key) for key in cast("list[str]", hits["ids"])]
 
 
 def _event(arguments: Arguments) -> Arguments:

@@ -226,8 +226,8 @@ def _search_mail(lookup: Lookup, phrase: str) -> list[Post]:
 
 @reads_result
 def _latest_mail(lookup: Lookup, count: int) -> list[Post]:
-    hits = _ask(lookup, "list-mail-messages", select="id,isDraft", top=min(count, 1000))["value"]
-    return [Post(hit["id"], "") for hit in hits if not hit["isDraft"]]
+    hits = _ask(lookup, "list-mail-messages", select="id,from,isDraft", top=min(count, 1000))["value"]
+    return [Post(hit["id"], _addresses([hit["from"]])[0]) for hit in hits if not hit["isDraft"]]
 
 
 @reads_result

@@ -9,16 +9,26 @@ from stopgo.core.shapes import is_plain_name
 from stopgo.office.calendar import Calendar
 from stopgo.office.directory import NOT, is_literal
 from stopgo.office.forms import fields_of_form
-from stopgo.office.settings import Contract, Field, FormSettings, Names, RecordSettings, field_of, listed
+from stopgo.office.settings import (
+    Contract,
+    Field,
+    FormSettings,
+    Names,
+    ProcedureSettings,
+    RecordSettings,
+    field_of,
+    listed,
+)
+from stopgo.office.steps import SENDER
 from stopgo.office.tables import SLOT, fields_of_alias
 from stopgo.office.templates import template_of
 from stopgo.office.words import expression
 from stopgo.policy.config import Config
+from stopgo.policy.office.procedure_checks import Mistake, procedure_mistakes
 from stopgo.policy.office.shapes import ACTION_FACTS, RECORD_FACTS, action_names
 from stopgo.policy.problems import Problem
 from stopgo.policy.toml import Keys, TomlFile
 
-Mistake = tuple[Keys, str]
 CONTRACT_KINDS = (
     "read_only", "append_only", "keep_rows", "keep_formulas", "writable", "frozen_when", "unique", "required",
     "allowed", "transitions",
@@ -45,7 +55,7 @@ class _Checker:
     def names(self) -> Iterator[Mistake]:
         config = self._config
         seen: set[str] = set()
-        for table in ("records", "actions", "forms", "signoffs", "holds"):
+        for table in ("records", "actions", "forms", "signoffs", "holds", "procedures"):
             for name in getattr(config, table):
                 if not is_plain_name(name) or name in (*ACTION_FACTS, *RECORD_FACTS):
                     yield (table, name), f"A rule could not write `context.{name}` for this. Choose another name."
@@ -62,6 +72,7 @@ class _Checker:
             yield from _templates(("signoffs", name), signoff, ("approves", "refuses"))
         for name, hold in config.holds.items():
             yield from _templates(("holds", name), hold, ("starts", "ends"))
+        yield from procedure_mistakes(config)
 
     def records(self) -> Iterator[Mistake]:
         for name, record in self._records.items():
@@ -75,7 +86,7 @@ class _Checker:
             if record.lookup and record.contract:
                 yield (*keys, "contract"), "A contract is about rows, so it needs a `table`. Write a rule instead."
             yield from _pattern((*keys, "pattern"), record.pattern)
-            taken = {*RECORD_FACTS, *self._config.signoffs}
+            taken = {*RECORD_FACTS, *self._config.signoffs, *self._config.procedures}
             yield from self._fields(keys, {each: field_of(value) for each, value in record.fields.items()}, taken)
             typed = {each: field_of(value) for each, value in record.fields.items()}
             plain = [
@@ -96,6 +107,8 @@ class _Checker:
             yield from self._form(("forms", name), form)
         yield from self._signoffs()
         yield from self._holds()
+        for name, procedure in config.procedures.items():
+            yield from self._procedure(("procedures", name), procedure)
         for name, recipient in config.recipients.items():
             yield from self._people(("recipients", name), name, {})
             for each in recipient.forms:
@@ -221,6 +234,29 @@ class _Checker:
             yield from self._slots(keys, listed(hold.ends), own)
             yield from self._actions((*keys, "stops"), hold.stops or [])
             yield from _places((*keys, "where"), hold.where)
+
+    def _procedure(self, keys: Keys, procedure: ProcedureSettings) -> Iterator[Mistake]:
+        if procedure.record and procedure.record not in self._records:
+            yield from _among((*keys, "record"), procedure.record, self._records, "record")
+            return
+        own = {procedure.record: Field(record=procedure.record)} if procedure.record else {}
+        if procedure.record and procedure.since:
+            fields = {name: field_of(each) for name, each in self._records[procedure.record].fields.items()}
+            dated = [name for name, each in fields.items() if each.type in ("date", "time")]
+            yield from _among((*keys, "since"), procedure.since, dated, "field whose type is `date`")
+        for start in procedure.starts:
+            yield from _places((*keys, "start"), start.where)
+            yield from self._people((*keys, "start"), start.by, {})
+            yield from _templates((*keys, "start"), start, ("says",))
+        for name, step in procedure.steps.items():
+            at = (*keys, "steps", name)
+            for form in listed(step.form):
+                yield from _among(at, form, self._config.forms, "form")
+            yield from _among(at, step.row, self._records, "record") if step.row else ()
+            yield from self._people(at, [each for each in listed(step.to) if each != SENDER], own)
+            yield from _templates(at, step, ("says",))
+            for slot in (slot for pattern in listed(step.file) for slot in SLOT.findall(pattern)):
+                yield from self._path(at, slot, own)
 
     def _groups(self) -> Iterator[Mistake]:
         groups = self._config.directory.groups

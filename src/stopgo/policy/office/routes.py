@@ -18,13 +18,14 @@ from stopgo.facts.windows import Window
 from stopgo.facts.world import World
 from stopgo.office.calendar import Calendar
 from stopgo.office.calls import call_actions
-from stopgo.office.company import Company, Systems
+from stopgo.office.company import Company, StartRule, Systems
 from stopgo.office.facts import ActionBuilder
 from stopgo.office.mentions import naming_actions
 from stopgo.office.outgoing import SEND, Outgoing
-from stopgo.office.settings import Field, field_of, listed
+from stopgo.office.settings import Field, ProcedureSettings, field_of, listed
 from stopgo.policy.config import Config
 from stopgo.policy.declarations import OFFICE_MODULE, ActionType, Declarations, Route
+from stopgo.policy.office.rules import start_rules
 from stopgo.policy.office.shapes import VERBS, action_names, fields_of_action, shape_of_action
 from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.toml import TomlFile
@@ -41,7 +42,11 @@ def with_office(declared: Declarations, rules: Sequence[Rule], config: Config, t
         [*_clashes(names, declared, config, toml), *_without_services(declared, config, toml), *_lookups(config, toml)]
     )
     # A form or a declared action is always given, since a duty or a total may count it.
-    given = {*config.forms, *config.actions, *actions_named(rules)}.intersection(names)
+    starts = {name: start_rules(config, toml, name) for name in config.procedures}
+    every_start = [start for own in starts.values() for start in own]
+    rules = [*rules, *(start.condition for start in every_start)]
+    calls = [name for each in config.procedures.values() for step in each.steps.values() for name in listed(step.call)]
+    given = {*config.forms, *config.actions, *actions_named(rules), *calls}.intersection(names)
     company = Company(
         config.records,
         config.actions,
@@ -49,11 +54,13 @@ def with_office(declared: Declarations, rules: Sequence[Rule], config: Config, t
         config.signoffs,
         config.holds,
         config.recipients,
+        config.procedures,
+        starts,
         config.directory,
         Calendar(config.calendar),
         config.zone,
         declared.services,
-        {name: _wanted(config, name, rules) for name in given},
+        {name: _wanted(config, name, rules, every_start) for name in given},
         _spellings(rule for rule in rules if not rule.observed and given & (rule.actions or set())),
     )
     actions = {name: _action_type(config, name, company.wanted.get(name, {})) for name in names}
@@ -76,11 +83,16 @@ def _without_services(declared: Declarations, config: Config, toml: TomlFile) ->
         "signoffs": config.signoffs,
         "holds": holds,
         "recipients": config.recipients,
+        "procedures": {name: each for name, each in config.procedures.items() if _needs_messages(each)},
     }
     fix = 'Name the mail or chat server under [mappings], such as slack = "korotovsky/slack-mcp-server".'
     for table, entries in tables.items():
         if entries and not declared.services:
             yield toml.problem((table, next(iter(entries))), f"No server's messages can be seen. {fix}")
+
+
+def _needs_messages(procedure: ProcedureSettings) -> bool:
+    return any(start.is_item for start in procedure.starts) or any(step.to for step in procedure.steps.values())
 
 
 def _lookups(config: Config, toml: TomlFile) -> Iterator[Problem]:
@@ -91,8 +103,9 @@ def _lookups(config: Config, toml: TomlFile) -> Iterator[Problem]:
             yield toml.problem(("records", name, "lookup"), f"`{record.lookup}` is not declared as a lookup. {fix}")
 
 
-def _wanted(config: Config, name: str, rules: Sequence[Rule]) -> Wanted:
-    uses = []
+def _wanted(config: Config, name: str, rules: Sequence[Rule], starts: Sequence[StartRule]) -> Wanted:
+    # The end of the run must be able to tell which record an action that starts a procedure was about.
+    uses = [Use((*start.path.split("."), "key"), "value") for start in starts if start.path and start.action == name]
     for rule in (rule for rule in rules if rule.covers(name)):
         for use in rule.needs:
             uses.append(Use(use.path[1:] if use.path[:1] == ("length",) else use.path, use.how))

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from stopgo.core.rules import Rule
+from stopgo.facts.duties import finish_of
+from stopgo.office.company import StartRule
 from stopgo.office.outgoing import SEND
 from stopgo.office.settings import Cited, Contract, FormSettings, SignoffSettings, field_of, listed
 from stopgo.office.templates import template_of
 from stopgo.policy.cedar_text import parse_rules
 from stopgo.policy.config import Config
+from stopgo.policy.office.procedures import owed_when, start_conditions, too_early
 from stopgo.policy.office.shapes import VERBS, fields_of_action
 from stopgo.policy.problems import PolicyError, Problem
 from stopgo.policy.toml import Keys, TomlFile
@@ -26,19 +29,36 @@ class _Forbid:
     condition: str | None
     advice: str
     defers_per: str | None = None
+    exit: bool | str = True
+    """For a duty: whether it may be handed over, or to whom."""
 
 
 def generated_rules(config: Config, toml: TomlFile) -> list[Rule]:
     """Each has the file and the line of its declaration. Raises PolicyError."""
-    rules = []
-    for rule_id, keys, declared, forbid in _numbered(config, toml):
-        place = toml.problem(keys, "")
-        parsed, failed = parse_rules(place.file, _text(rule_id, forbid, declared))
-        if failed or len(parsed) != 1:
-            why = failed[0].message if failed else "`when` must be one condition."
-            raise PolicyError(Problem(place.file, place.line, why))
-        rules.append(replace(parsed[0], line=place.line))
-    return rules
+    numbered = _numbered(config, toml)
+    return [_parsed(_text(rule_id, forbid, declared), toml, keys) for rule_id, keys, declared, forbid in numbered]
+
+
+def start_rules(config: Config, toml: TomlFile, name: str) -> list[StartRule]:
+    procedure = config.procedures[name]
+    keys = ("procedures", name, "start")
+    found = []
+    for number, action, condition in start_conditions(name, procedure):
+        rule = _parsed(_text(f"{name}.start", _Forbid("", [action], condition, ""), Cited()), toml, keys)
+        path = None
+        if procedure.record and fields_of_action(config, action):
+            (path,) = _by_path(config, procedure.record, [action], toml, keys)
+        found.append(StartRule(procedure.starts[number], action, rule, path))
+    return found
+
+
+def _parsed(text: str, toml: TomlFile, keys: Keys) -> Rule:
+    place = toml.problem(keys, "")
+    parsed, failed = parse_rules(place.file, text)
+    if failed or len(parsed) != 1:
+        why = failed[0].message if failed else "`when` must be one condition."
+        raise PolicyError(Problem(place.file, place.line, why))
+    return replace(parsed[0], line=place.line)
 
 
 def declared_at(config: Config, toml: TomlFile) -> dict[str, Keys]:
@@ -84,6 +104,25 @@ def _all(config: Config, toml: TomlFile) -> Iterator[tuple[Keys, Cited, _Forbid]
         condition += f" && !context.forms.containsAny({_set(recipient.forms)})" if recipient.forms else ""
         advice = f"{name} gets only these forms: {', '.join(recipient.forms)}." if recipient.forms else ""
         yield ("recipients", name), recipient, _Forbid(f"{name}.only", [SEND], condition, advice)
+    for name in config.procedures:
+        yield from _of_procedure(config, name)
+
+
+def _of_procedure(config: Config, name: str) -> Iterator[tuple[Keys, Cited, _Forbid]]:
+    procedure = config.procedures[name]
+    for step_name, step in procedure.steps.items():
+        keys = ("procedures", name, "steps", step_name)
+        cited = Cited(cite=step.cite or procedure.cite, observe=procedure.observe)
+        has_exit = procedure.exit if step.exit is None else step.exit
+        condition = owed_when(procedure, step_name)
+        yield (
+            keys,
+            cited,
+            _Forbid(f"{name}.{step_name}", [finish_of(name)], condition, step.advice or "", exit=has_exit),
+        )
+        for action, early in too_early(config, name, step_name):
+            advice = f"First take these steps of the procedure `{name}`: {', '.join(listed(step.after))}."
+            yield keys, cited, _Forbid(f"{name}.{step_name}.order", [action], early, advice)
 
 
 def _of_contract(kind: str, contract: Contract) -> Iterator[_Forbid]:
@@ -176,6 +215,8 @@ def _text(rule_id: str, forbid: _Forbid, declared: Cited) -> str:
     # For a sign-off, `defer` names who reads the prose. Silence still denies.
     if forbid.defers_per or (declared.defer and not isinstance(declared, SignoffSettings)):
         head.append(f"@defer({_quoted(declared.defer)})" if isinstance(declared.defer, str) else "@defer")
+    if forbid.exit is not True:
+        head.append(f"@hand_to({_quoted(forbid.exit)})" if forbid.exit else "@no_exit")
     if declared.observe:
         head.append("@observe")
     actions = ", ".join(f"Action::{_quoted(name)}" for name in forbid.actions)

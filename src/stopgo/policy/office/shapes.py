@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 from stopgo.core.context import Wanted
 from stopgo.core.shapes import Kind, Shape
+from stopgo.facts.duties import finish_of, is_finish
 from stopgo.office.forms import fields_of_form
 from stopgo.office.outgoing import SEND
-from stopgo.office.settings import Field, field_of, number_type
+from stopgo.office.settings import Field, ProcedureSettings, field_of, number_type
 from stopgo.policy.config import Config
 from stopgo.policy.schema import RESERVED
 
@@ -16,6 +17,7 @@ ACTION_FACTS = (
     *RESERVED, SEND, "today", "message", "how", "tool", "before", "after", "changed", "file", "missing", "duplicates",
     "formulas_changed", "exact", "disagrees", "misdirected", "sent_before", "identity", "times", "forms", "names",
 )  # fmt: skip
+PROCEDURE_FACTS = ("done", "due", "post")
 LINK_DEPTH = 2
 """How far links are typed where no rule follows them, which is as far as an invariant can."""
 
@@ -39,6 +41,7 @@ _KINDS: dict[str, Kind] = {
 }
 _TODAY = {"date": Shape("datetime"), "weekday": _TEXT, "is_business_day": _BOOL, "holiday": _TEXT}
 _SIGNOFF = {"signed": _TEXTS, "refused": _TEXTS, "wrote": _TEXTS, "evidence": _TEXT}
+_POST = {**dict.fromkeys(("author", "medium", "channel", "subject", "text"), _TEXT), "age": _COUNT}
 _MESSAGE = {
     **dict.fromkeys(("medium", "tool", "channel", "visibility", "subject", "body", "text"), _TEXT),
     **dict.fromkeys(("to", "cc", "bcc", "recipients", "domains", "files"), _TEXTS),
@@ -48,7 +51,7 @@ _MESSAGE = {
 
 
 def action_names(config: Config) -> list[str]:
-    names = [SEND, *config.forms, *config.actions]
+    names = [SEND, *config.forms, *config.actions, *map(finish_of, config.procedures)]
     for kind, record in config.records.items():
         names += [kind, f"{kind}.mention", *(f"{kind}.{verb}" for verb in VERBS if record.table)]
         names += [f"{kind}.unlisted"] if record.pattern else []
@@ -62,6 +65,9 @@ def fields_of_action(config: Config, name: str) -> dict[str, Field]:
         return fields_of_form(config.forms[name], list(config.records))
     if name in config.actions:
         return {each: field_of(field) for each, field in config.actions[name].fields.items()}
+    if is_finish(name) and verb in config.procedures:
+        record = config.procedures[verb].record
+        return {record: Field(record=record)} if record else {}
     if kind not in config.records:
         return {}
     return dict.fromkeys((kind, "before", "after") if verb in VERBS else (kind,), Field(record=kind))
@@ -72,6 +78,10 @@ def shape_of_action(config: Config, name: str, wanted: Wanted) -> Shape:
     verb = name.partition(".")[2]
     if name in config.actions:
         own["tool"] = _TEXT
+    elif is_finish(name):
+        procedure = config.procedures[verb]
+        own |= {"done": _done(procedure), "due": _record(dict.fromkeys(procedure.steps, _BOOL))}
+        own |= {"post": _record(_POST)} if any(start.is_item for start in procedure.starts) else {}
     elif verb in VERBS:
         own |= {"file": _TEXT, **dict.fromkeys(("changed", "missing", "duplicates", "formulas_changed"), _TEXTS)}
     else:
@@ -99,6 +109,7 @@ def _shape_of_record(config: Config, kind: str, wanted: Wanted, depth: int) -> S
     fields = {name: field_of(each) for name, each in config.records[kind].fields.items()}
     own = {"key": _TEXT, "exists": _BOOL, "written_by_agent": _TEXTS, "held": _BOOL, "holds": _TEXTS}
     own |= {name: _record(_SIGNOFF) for name, each in config.signoffs.items() if each.record == kind}
+    own |= {name: _done(each) for name, each in config.procedures.items() if each.record == kind}
     return _record(own | _shapes(config, fields, wanted, depth))
 
 
@@ -112,6 +123,11 @@ def _shape_of_value(config: Config, field: Field, beside: Mapping[str, Field]) -
     if field.is_set:
         return Shape("set", item=Shape(_KINDS[kind]))
     return Shape(_KINDS[kind], nullable=True)
+
+
+def _done(procedure: ProcedureSettings) -> Shape:
+    """A `state` step has no such fact, since its own condition says whether it is done."""
+    return _record({name: _BOOL for name, step in procedure.steps.items() if not step.state})
 
 
 def _record(fields: Mapping[str, Shape]) -> Shape:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from stopgo.facts.duties import FINISH
+from stopgo.facts.duties import is_finish
 from stopgo.policy.compiled import Policy
 from stopgo.policy.host_tools import HOST_TOOLS
 from stopgo.policy.tools import METHODS
@@ -69,7 +69,8 @@ class Vocabulary:
         for name in names:
             is_hosts = name in HOST_TOOLS and name not in policy.tools
             if (
-                name not in (*METHODS, *SYSTEM_ACTIONS, FINISH, *policy.content)
+                name not in (*METHODS, *SYSTEM_ACTIONS, *policy.content)
+                and not is_finish(name)
                 and not is_hosts
                 and not policy.is_hidden(name)
             ):

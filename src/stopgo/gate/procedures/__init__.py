@@ -1,0 +1,1 @@
+"""Finds the procedures that a run owes, and judges their steps."""
