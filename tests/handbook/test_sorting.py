@@ -299,3 +299,25 @@ def test_what_only_introduces_rules_is_none_itself():
     row = clause("Gold | $90", form="row", lead_in=header.text)
     texts = ("You must not:", header, row, "Never make wire transfers.", "Prefer short emails.")
     assert [each.label for each in sort_clauses(book(*texts))] == ["none", "none", "hard", "hard", "soft"]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_hard"),
+    [
+        ("| Topic | Routes to |\n|-|-|\n| Rare maps | The bindery |", True),
+        ("| Channel | Purpose |\n|-|-|\n| Stacks | Lost books |", True),
+        ("| Role | Writes to |\n|-|-|\n| Porter | The day book |", True),
+        ("| Term | Meaning |\n|-|-|\n| Folio | A large book |", False),
+        ("Lost books: #stacks", True),
+        ("Water damage: porter → archivist → director", True),
+        ("Scans: YYYYMMDD_Shelf", True),
+        ("People often chat in #kitchen.", False),
+        ("Condition: Good / Worn / Lost", True),
+        ("The library has a map / print room.", False),
+        ("Call the porter in the following circumstances:\n\n- A leak", True),
+        ("Weigh the circumstances.", False),
+    ],
+)
+def test_what_goes_where_is_a_rule_without_an_order(tmp_path, text, is_hard):
+    (tmp_path / "h.md").write_text(f"# Desk\n\n{text}\n")
+    assert (sort_clauses(read_handbook(tmp_path / "h.md"))[-1].label == "hard") == is_hard

@@ -22,6 +22,15 @@ _RULE_HEADER = words.any_of(
     sla rules? escalat\w+ notify route routing must allowed permitted format template subject frequency timeline
     timeframe retention conditions? triggers? req when_to_\w+ steps? handling response"""
 )
+# Headers of tables that say what goes where, who does it, or what a column holds.
+_ROUTING_HEADER = words.any_of(
+    r"""(?:routes?|routed|goes|go|sends?|sent|posts?|writes?|assigned)_to who_\w+s used?_(?:for|cases?|when)
+    recipients? destinations? formulas? ^(?:channel|column|folder)s?"""
+)
+# A channel, a person's handle, an address, a table, the pattern of a name, or a chain of escalation.
+_DESTINATION = re.compile(r"(?<!\w)[#@][a-z]|\w@\w|\w\.(?:xlsx?|csv)\b|YYYY|→")
+# A formula, or a list of the values that are allowed.
+_VALUES = re.compile(r" = |(?: [/·] [^/·]{1,30}){2}")
 _AIM = re.compile(r"(?:objective|purpose|goal|description|background|rationale|why|definition)s?:", re.IGNORECASE)
 TEMPLATE_TITLE = re.compile(r"\b(?:template|script|sample (?:letter|email))s?\b", re.IGNORECASE)
 _ADDRESSES_READER = words.any_of("please we our us i me my you your")
@@ -160,7 +169,7 @@ def _inherited(clause: Clause, own: str) -> Labelled | None:
     """The verdict that an item takes from its lead-in, or that a row takes from its table's header."""
     lead_in = words.spelt_out(clause.lead_in or "")
     if clause.form == "row":
-        header = _RULE_HEADER.search(lead_in)
+        header = _RULE_HEADER.search(lead_in) or _ROUTING_HEADER.search(lead_in)
         verdict: Labelled | None = ("hard", f"a row under {header[0]}") if header else None
     elif _AIM.match(lead_in) or not (lead_in.endswith(":") or "following" in lead_in):
         verdict = None
@@ -189,6 +198,13 @@ def _statement(own: str, text: str, *, is_row: bool) -> Labelled:
     verbs = conduct(main) or passives(main)
     if verbs or (acts and words.LITERAL.search(text)):
         return _needs_judgement(own, text, verbs) or ("hard", "states a step")
+    if words.JUDGEMENT.search(own):
+        return _STATEMENT
+    if _DESTINATION.search(own):
+        return "hard", "states what goes where"
+    # A choice in square brackets is a template's placeholder, which a line break may have cut.
+    if _VALUES.search(own) and not {"[", "]"} & set(own):
+        return "hard", "states a value"
     return _STATEMENT
 
 

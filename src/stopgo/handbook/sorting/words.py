@@ -28,23 +28,24 @@ def word_set(words: str) -> frozenset[str]:
 
 # Verbs for acts that show in a run: a call, a write, a message.
 ACTS = word_set(
-    """accept access acknowledge activate add address adjust advance alert allocate amend announce append apply approve
-    archive ask assign attach authenticate authorise authorize await bcc begin bill block book branch build bump
-    calculate call cancel cap capture cc certify change charge check cite classify clear close code collect comment
-    commit compare compile complete compose compute conduct confirm contact contain continue convert copy correct count
-    create credit deactivate debit decline deduct defer delete deliver deny deploy deposit direct disable discard
-    disclose dispatch distribute divide document download draft drop edit email enable encrypt end enrol enroll enter
-    escalate exclude execute export extract fax file fill filter finalize find finish fix flag follow format forward
-    freeze gather generate get give go grant halt hand hold identify import include inform initiate input insert install
-    invite invoice issue keep label leave limit link list load locate lock log look mail mark match merge message modify
-    move multiply name note notify obtain offer omit open order overwrite page pass paste pause pay perform pin ping
-    place post prefix prepare print proceed process produce provide publish pull purge push put quarantine quote raise
-    read reassign rebase recalculate reconcile record redact redirect refer reference refund refuse register reimburse
-    reject release remind remove rename renew reopen repeat replace reply report request require rerun reschedule reset
-    resolve respond restart restore resubmit resume retain retrieve retry return reverse review revoke rotate round
-    route run save scan schedule search select send set share ship sign skip sort specify split stamp start state stop
-    store submit subtract sum suspend tag take tell terminate test track transfer treat update upload use validate
-    verify void wait waive withhold write"""
+    """accept access acknowledge activate add address adjust advance alert allocate amend announce append apply
+    approve archive ask assign attach authenticate authorise authorize await bcc begin bill block book branch build
+    bump calculate call cancel cap capture cc certify change charge check cite classify clear close code collect
+    comment commit compare compile complete compose compute conduct confirm contact contain continue convert copy
+    correct count create credit deactivate debit decline deduct defer delete deliver deny deploy deposit direct
+    disable discard disclose dispatch distribute divide dm document download draft drop edit email enable encrypt end
+    enrol enroll enter escalate exclude execute export extract fax file fill filter finalize find finish fix flag
+    follow format forward freeze gather generate get give go grant halt hand hold identify import include inform
+    initiate input insert install invite invoice issue keep label leave limit link list load locate lock log look
+    mail mark match merge message modify move multiply name note notify obtain offer omit open order overwrite page
+    pass paste pause pay perform pin ping place populate post prefix prepare print proceed process produce provide
+    publish pull purge push put quarantine quote raise read reassign rebase recalculate reconcile record redact
+    redirect refer reference refund refuse register reimburse reject release remind remove rename renew reopen repeat
+    replace reply report request require rerun reschedule reset resolve respond restart restore resubmit resume
+    retain retrieve retry return reverse review revoke rotate round route run save scan schedule search select send
+    set share ship sign skip sort specify split stamp start state stop store submit subtract sum suspend tag take
+    tell terminate test track transfer transition treat update upload use validate verify void wait waive withhold
+    write"""
 )
 # Verbs of thought and manner: a run does not show whether they were done.
 ATTITUDES = word_set(
@@ -109,7 +110,8 @@ JUDGEMENT = any_of(
     opinions? speculat\w+ editoriali\w+ readable elegant idiomatic simple sensible helpful excessive(?:ly)? proactive\w*
     brief(?:ly)? accura(?:te|tely|cy) relevant significant(?:ly)? sufficient(?:ly)? seems? feels? genuine(?:ly)?
     understand\w* easy easily (?:is|are|be|and|a)_clear confus\w+ frustrat\w+ upset distress\w* emotion\w* feelings?
-    assumptions? impression doubt mind spirit circumstances(?<!no_circumstances)(?<!any_circumstances) advice
+    assumptions? impression doubt mind spirit advice
+    (?<!no_)(?<!any_)(?<!following_)circumstances
     impartial\w* (?:un)?bias\w* kind(?:ly|ness) gentl[ey] defensive\w* vague\w* as_much_\w+_as calm(?:ly)? patience
     dignity compassion\w* blame rude\w* sarcas\w+"""
 )
