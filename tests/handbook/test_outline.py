@@ -75,13 +75,14 @@ def test_steps_stay_with_their_procedure(library):
     loans = library["3"]
     assert (loans.title, len(loans.clauses)) == ("Loans", 3)
     assert loans.names == {"files": ("loans.csv",), "templates": ("Template 1",)}
+    assert [entry.concern for entry in loans.entries] == [None, "write", "destination"]
 
 
 def test_a_template_lists_the_step_that_sends_it(library):
     template = library["Template 1: Welcome back"]
     assert len(texts(template, "template")) == 4
     assert texts(template, "use") == ["If the book is late, send Template 1 to the borrower."]
-    assert template.standing == "rule"
+    assert template.standing == "routine"
 
 
 def test_a_restatement_merges_unless_its_number_differs(library):
@@ -104,14 +105,14 @@ def test_a_section_that_only_repeats_another_merges(tmp_path):
 
 def test_other_jobs_and_definitions_go_last(library):
     assert [(cite, each.standing) for cite, each in library.items()][-2:] == [("5", "other job"), ("1", "background")]
-    assert library["6"].standing == "rule"
+    assert library["6"].standing == "routine"
 
 
 @pytest.mark.parametrize(
     "section", ["# 1 Overview\n\nNever lend an atlas.", "# 1 Background checks\n\nEmail the form to the registrar."]
 )
 def test_a_rule_is_not_taken_for_background(tmp_path, section):
-    assert controls_of(tmp_path, section)[0].standing == "rule"
+    assert controls_of(tmp_path, section)[0].standing != "background"
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ def test_a_rule_is_not_taken_for_background(tmp_path, section):
     ],
 )
 def test_a_clause_that_names_something_here_comes_first(tmp_path, step, names, found):
-    first, _ = controls_of(tmp_path, f"# 1 Garden\n\nNever prune the roses.\n\n# 2 Duties\n\n{step}", names)
+    first, _ = controls_of(tmp_path, f"# 1 Garden\n\nCount the roses.\n\n# 2 Duties\n\n{step}", names)
     assert (first.cite, first.names) == ("2", found)
 
 
@@ -140,6 +141,73 @@ def test_a_clause_that_names_something_here_comes_first(tmp_path, step, names, f
 def test_a_plain_word_or_a_thing_that_is_not_here_is_no_name(tmp_path, step):
     names = Names(files=["loans.csv"], columns=["Date"], channels=["stacks"])
     assert controls_of(tmp_path, f"# 1 Desk\n\n{step}", names)[0].names == {}
+
+
+@pytest.mark.parametrize(
+    ("clause", "concern"),
+    [
+        ("Never lend an atlas.", "ban"),
+        ("A waiver requires the treasurer's approval.", "approval"),
+        ("Place the card on hold.", "hold"),
+        ("Scan the card before you lend.", "precondition"),
+        ("Charge at most $40.", "limit"),
+        ("Check the tray for an existing slip.", "precondition"),
+        ("Post to #approvals.", "destination"),
+        ("Add a row to loans.csv.", "write"),
+        ("Post to #stacks in these cases:\n\n- A leak", "destination"),
+        ("Open loans.csv.", None),
+        ("Add the fines.", None),
+    ],
+)
+def test_what_could_stop_a_call_comes_before_routine_steps(tmp_path, clause, concern):
+    found = controls_of(tmp_path, f"# 1 Stock\n\nOpen stock.csv, count the payments.\n\n# 2 Desk\n\n{clause}")
+    (desk,) = (each for each in found if each.cite == "2")
+    assert (desk.entries[-1].concern, desk.standing) == (concern, "rule" if concern else "routine")
+    assert (found[0] is desk) == bool(concern)
+
+
+def test_a_write_to_a_table_here_comes_before_a_ban_that_names_nothing(library):
+    assert list(library).index("3") < list(library).index("2")
+
+
+def test_a_soft_ban_is_held_unless_it_asks_for_judgement(tmp_path):
+    (control,) = controls_of(tmp_path, "# 1 Desk\n\nNever show an atlas to a visitor. Never be rude.")
+    assert texts(control, "clause") == ["Never show an atlas to a visitor."]
+    assert texts(control, "context") == ["Never be rude."]
+
+
+RETURNS = """# 1 Returns
+
+The desk is by the door. Be polite.
+
+1. Scan the card.
+2. Open the book.
+3. Stamp the slip. Never backdate it.
+4. If a page is torn, call the bindery. Do not lend the book.
+5. Count the maps.
+"""
+
+
+def test_routine_steps_are_set_apart_and_a_rule_keeps_what_it_depends_on(tmp_path):
+    rules, steps = controls_of(tmp_path, RETURNS)
+    assert texts(rules, "clause") == [
+        *("Stamp the slip.", "Never backdate it."),
+        *("If a page is torn, call the bindery.", "Do not lend the book."),
+    ]
+    assert (steps.title, steps.standing, len(steps.held)) == ("Returns: other steps", "routine", 3)
+    assert texts(steps, "context") == ["The desk is by the door.", "Be polite."]
+
+
+@pytest.mark.slow
+def test_the_command_counts_context_and_prints_it_on_request(tmp_path):
+    (tmp_path / "h.md").write_text(RETURNS)
+    flags = ("sort", tmp_path / "h.md", "--outline")
+    plain = stopgo(*flags).stdout
+    assert "Be polite." not in plain and "... and 2 soft or descriptive clauses" in plain
+    assert plain.index("== Rules that") < plain.index("ban          Never backdate") < plain.index("== Routine")
+    assert "soft         Be polite." in stopgo(*flags, "--all").stdout
+    _, steps = json_lines(stopgo(*flags, "--json"))
+    assert (len(steps["clauses"]), [each["label"] for each in steps["context"]]) == (3, ["none", "soft"])
 
 
 def test_a_long_procedure_is_cut_evenly_between_its_steps(tmp_path):
@@ -151,7 +219,7 @@ def test_a_long_procedure_is_cut_evenly_between_its_steps(tmp_path):
 PARTS = [
     *("# Desk", "## 1 Loans", "## 1 Maps", "## Summary", "### Fees; fines", "### Loans", "## Template 1: Late"),
     *("Never:", "- Lend an atlas", "1. Send Template 1.", "Dear [Name],", "| Fee | Approver |\n|-|-|\n| $5 | Clerk |"),
-    *("Never lend a rare map to a visitor.", "Stamp the slip. " * 13, "2.1 The library opened in 1911."),
+    *("Never lend a rare map to a visitor.", "Stamp the slip. " * 13, "Be kind.", "2.1 The library opened in 1911."),
 ]
 
 

@@ -1,7 +1,11 @@
 """Prints the outline for `stopgo sort`, with the names that a survey finds."""
 
 import os
+import shutil
+import sys
+import textwrap
 from argparse import Namespace
+from collections import Counter
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -20,7 +24,14 @@ SHOWN = 60
 _NAMES_SHOWN = 6
 _TEMPLATE_LINES_SHOWN = 2
 _UNREAD_SHOWN = 3
-_NOTES = {"clause": "", "template": ", template", "restatement": ", restates this", "use": ", calls for this"}
+_NARROWEST = 30
+_NOTES = {"restatement": ", restates this", "use": ", calls for this"}
+_HEADINGS = {
+    "rule": "Rules that can stop a call",
+    "routine": "Routine steps and templates",
+    "other job": "Other people's jobs",
+    "background": "Background",
+}
 
 
 def show_outline(args: Namespace, clauses: list[Sorted], changed: set[str]) -> None:
@@ -31,17 +42,21 @@ def show_outline(args: Namespace, clauses: list[Sorted], changed: set[str]) -> N
     elif changed and not args.all:
         shown = [(rank, each) for rank, each in shown if any(one.clause.id in changed for one in each.clauses)]
     elif not (args.json or args.all):
-        shown = shown[:SHOWN]
-    for rank, control in shown:
-        if args.json:
+        shown = [(rank, each) for rank, each in shown[:SHOWN] if each.held]
+    if args.json:
+        for rank, control in shown:
             _emit(control, rank)
-        else:
+        return
+    totals = Counter(control.standing for control in controls)
+    for standing, members in groupby(shown, lambda pair: pair[1].standing):
+        say(f"== {_HEADINGS[standing]} ({plural(totals[standing], 'control')}) ==")
+        say()
+        for rank, control in members:
             _say(control, rank, in_full=args.all)
-    if not args.json:
-        held = sum(len(control.clauses) for _, control in shown)
-        more = f" {len(shown):,} shown, with {plural(held, 'clause')}; `--all` lists every one."
-        total = f"{plural(len(controls), 'control')} from {plural(len(clauses), 'clause')}."
-        say(total + (more if len(shown) < len(controls) else ""))
+    held = len({entry.sorted.clause for _, each in shown for entry in (each.entries if args.all else each.held)})
+    more = f" {len(shown):,} shown, with {plural(held, 'clause')}; `--all` lists every one."
+    total = f"{plural(len(controls), 'control')} from {plural(len(clauses), 'clause')}."
+    say(total + (more if held < len(clauses) else ""))
 
 
 def names_of(found: Survey) -> Names:
@@ -73,41 +88,58 @@ def _names(args: Namespace) -> Names:
 
 
 def _emit(control: Control, rank: int) -> None:
-    clauses = [
-        {
-            "clause": entry.sorted.clause.id,
-            "text": entry.sorted.clause.text,
-            "completes": entry.sorted.clause.completes,
-            "label": entry.sorted.label,
-            "kind": entry.sorted.kind,
-            "role": entry.role,
-        }
-        for entry in control.entries
-    ]
     head = {"rank": rank, "title": control.title, "cite": control.cite, "standing": control.standing}
-    emit({**head, "names": dict(control.names), "clauses": clauses})
+    clauses = {"clauses": list(map(_fields, control.held)), "context": list(map(_fields, control.context))}
+    emit({**head, "names": dict(control.names), **clauses})
+
+
+def _fields(entry: Entry) -> dict[str, str | None]:
+    return {
+        "clause": entry.sorted.clause.id,
+        "text": entry.sorted.clause.text,
+        "completes": entry.sorted.clause.completes,
+        "label": entry.sorted.label,
+        "kind": entry.sorted.kind,
+        "role": entry.role,
+        "concern": entry.concern,
+    }
 
 
 def _say(control: Control, rank: int, *, in_full: bool) -> None:
-    standing = "" if control.standing == "rule" else f"  ({control.standing})"
-    say(f"{rank:>3}. {control.title}  [{control.cite}]{standing}")
+    say(f"{rank:>3}. {control.title}  [{control.cite}]")
     for kind, names in control.names.items():
         more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
         say(f"     {kind}: {', '.join(names[:_NAMES_SHOWN])}{more}")
     said: set[str | None] = {None}
-    for role, grouped in groupby(control.entries, lambda entry: entry.role):
+    for role, grouped in groupby(control.entries if in_full else control.held, lambda entry: entry.role):
         entries = list(grouped)
         is_folded = role == "template" and not in_full and len(entries) > _TEMPLATE_LINES_SHOWN + 1
         for entry in entries[:_TEMPLATE_LINES_SHOWN] if is_folded else entries:
             clause = entry.sorted.clause
-            if clause.completes not in said:  # Its lead-in or its table's header is in another control.
-                say(f"       {clause.completes}")
+            if clause.completes and clause.completes not in said:  # Its lead-in or its table's header.
+                _say_line("", clause.completes)
             said |= {clause.completes, clause.text}
-            say(f"     - {clause.text}  ({_note(entry)})")
+            _say_line(_tag(entry), f"{clause.text}  ({clause.id}{_NOTES.get(entry.role, '')})")
         if is_folded:
-            say(f"       ... and {len(entries) - _TEMPLATE_LINES_SHOWN:,} more lines of the template")
+            _say_line("", f"... and {len(entries) - _TEMPLATE_LINES_SHOWN:,} more lines of the template")
+    if not in_full and (unsaid := sum(entry.sorted.clause.text not in said for entry in control.context)):
+        _say_line("", f"... and {plural(unsaid, 'soft or descriptive clause')}")
     say()
 
 
-def _note(entry: Entry) -> str:
-    return f"{entry.sorted.clause.id}, {entry.sorted.kind or entry.sorted.label}{_NOTES[entry.role]}"
+def _tag(entry: Entry) -> str:
+    if entry.role == "context":
+        return entry.sorted.label
+    return entry.concern or ("template" if entry.role == "template" else "step")
+
+
+def _say_line(tag: str, text: str) -> None:
+    """Prints the tag in a column of its own. Only a terminal gets wrapped lines, so that a pipe can be searched."""
+    margin = f"     {tag:<13}"
+    lines = [text]
+    if sys.stdout.isatty():
+        width = max(shutil.get_terminal_size().columns - len(margin), _NARROWEST)
+        lines = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    for line in lines:
+        say(margin + line)
+        margin = " " * len(margin)

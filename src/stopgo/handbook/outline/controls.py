@@ -6,21 +6,26 @@ from typing import Literal
 
 from stopgo.parsers.handbooks.clauses import Section, Sorted
 
-Role = Literal["clause", "template", "restatement", "use"]
-Standing = Literal["rule", "other job", "background"]
+Role = Literal["clause", "template", "restatement", "use", "context"]
+Concern = Literal["ban", "approval", "privacy", "hold", "precondition", "limit", "write", "destination"]
+Standing = Literal["rule", "routine", "other job", "background"]
 
 MAX_CLAUSES = 12
-"""The most clauses that a control has of its own, apart from a template's lines."""
+"""The most clauses that a control has of its own, apart from a template's lines and its context."""
 MAX_BORROWED = 3
 """The most restatements and uses that a control takes from elsewhere in the handbook."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A clause, and why it is in its control. A `use` calls for a template, and belongs to another control."""
+    """A clause, and why it is in its control.
+
+    A `use` calls for a template, and belongs to another control. `context` is soft or no rule, and is only counted.
+    """
 
     sorted: Sorted
     role: Role = "clause"
+    concern: Concern | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,15 @@ class Control:
     def clauses(self) -> list[Sorted]:
         """The clauses that belong to it, which leaves out the uses."""
         return [entry.sorted for entry in self.entries if entry.role != "use"]
+
+    @property
+    def held(self) -> list[Entry]:
+        """What an author needs to read, which leaves out the context."""
+        return [entry for entry in self.entries if entry.role != "context"]
+
+    @property
+    def context(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.role == "context"]
 
     @property
     def room(self) -> int:

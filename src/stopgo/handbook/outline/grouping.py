@@ -4,33 +4,59 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 
-from stopgo.handbook.outline.controls import MAX_CLAUSES, Control, Entry
-from stopgo.handbook.outline.names import template_label
+from stopgo.handbook.outline.concerns import concern_of
+from stopgo.handbook.outline.controls import MAX_CLAUSES, Control, Entry, Role
+from stopgo.handbook.outline.names import NameFinder, template_label
+from stopgo.handbook.sorting import words
+from stopgo.handbook.sorting.bans import is_ban
 from stopgo.handbook.sorting.labels import TEMPLATE_FIELD, TEMPLATE_TITLE, TEMPLATE_WORDS
+from stopgo.handbook.sorting.mood import is_conditional
 from stopgo.parsers.handbooks.clauses import Section, Sorted, wording
 
 _PLACEHOLDER = re.compile(r"\[[^\[\]]+\]|\{[^{}]+\}|_{4}")
+_REFERS_BACK = re.compile(r"(?:\S+ ){0,3}(?:it|they|them|these|those|so|otherwise)\b|If not\b", re.IGNORECASE)
 _TITLE_WORDS = 8
+_FEWEST_STEPS = 3
 
 Path = tuple[Section, ...]
 
 
-def group(clauses: Sequence[Sorted]) -> list[Control]:
+def group(clauses: Sequence[Sorted], finder: NameFinder) -> list[Control]:
     """The controls in the handbook's order. None spans two headings."""
     cites = _cites({each.clause.sections[:depth] for each in clauses for depth in range(len(each.clause.sections) + 1)})
     controls = []
     for path, section in groupby(clauses, _headings):
         heading = path[-1].title if path else ""
-        parts = list(_pack(list(_passages(_entries(list(section), heading)))))
-        for number, part in enumerate(parts, 1):
-            first = part[0].sorted.clause
-            title = heading or " ".join(first.text.split()[:_TITLE_WORDS])
-            if heading and len(parts) > 1:
-                title = f"{title} ({number} of {len(parts)})"
-            controls.append(Control(title, cites.get(path, first.id), path, tuple(part)))
+        is_template = bool(template_label(heading) or TEMPLATE_TITLE.search(heading))
+        entries = [_entry(each, is_template, finder) for each in section]
+        main, steps = (entries, []) if is_template else _set_steps_apart(entries)
+        for name, side in ((heading, main), (f"{heading}: other steps", steps)):
+            parts = list(_pack(list(_passages(side)))) if side else []
+            for number, part in enumerate(parts, 1):
+                first = part[0].sorted.clause
+                title = name if heading else " ".join(first.text.split()[:_TITLE_WORDS])
+                if heading and len(parts) > 1:
+                    title = f"{title} ({number} of {len(parts)})"
+                controls.append(Control(title, cites.get(path, first.id), path, tuple(part)))
     return controls
+
+
+def _set_steps_apart(entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
+    """Splits a section into the clauses that could stop a call, and its routine steps if there are enough of them."""
+    is_main = [bool(entry.concern) or entry.sorted.corrected for entry in entries]
+    for at, (before, entry) in enumerate(pairwise(entries), 1):
+        if entry.role == "template":
+            # A template stays with the sentence that calls for it.
+            is_main[at] = is_main[at - 1]
+        elif entry.concern and before.sorted.clause.block == entry.sorted.clause.block:
+            # A rule makes no sense without the condition before it, or the sentence that it points back at.
+            is_condition = is_conditional(words.spelt_out(before.sorted.clause.text))
+            is_main[at - 1] |= is_condition or bool(_REFERS_BACK.match(entry.sorted.clause.text))
+    main = [entry for entry, stays in zip(entries, is_main, strict=True) if stays]
+    steps = [entry for entry, stays in zip(entries, is_main, strict=True) if not stays]
+    return (main, steps) if main and _size(steps) >= _FEWEST_STEPS else (entries, [])
 
 
 def _headings(each: Sorted) -> Path:
@@ -73,9 +99,19 @@ def _can_be_cited(name: str) -> bool:
     return bool(wording(name)) and ";" not in name and " > " not in name
 
 
-def _entries(section: list[Sorted], heading: str) -> list[Entry]:
-    is_template = bool(template_label(heading) or TEMPLATE_TITLE.search(heading))
-    return [Entry(each, "template" if _is_template_line(each, is_template) else "clause") for each in section]
+def _entry(each: Sorted, in_template: bool, finder: NameFinder) -> Entry:
+    role = _role(each, in_template)
+    return Entry(each, role, concern_of(each, finder) if role == "clause" else None)
+
+
+def _role(each: Sorted, in_template: bool) -> Role:
+    if each.corrected and each.label != "hard":
+        return "context"
+    if _is_template_line(each, in_template):
+        return "template"
+    # The sorter cannot tell whether "never show" is a call, so a ban is left out only if it asks for judgement.
+    is_plain_ban = each.label == "soft" and is_ban(each.clause) and not words.JUDGEMENT.search(each.clause.text)
+    return "clause" if each.label == "hard" or is_plain_ban else "context"
 
 
 def _is_template_line(each: Sorted, in_template: bool) -> bool:

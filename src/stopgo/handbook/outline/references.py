@@ -43,9 +43,8 @@ def merge_restatements(controls: list[Control]) -> list[Control]:
         for entry, home in homes.items():
             is_header = entry.sorted.clause.form == "row" and not entry.sorted.clause.lead_in
             if home is not None and not is_header and merged[home].entries and merged[home].room:
-                merged[home] = replace(
-                    merged[home], entries=(*merged[home].entries, replace(entry, role="restatement"))
-                )
+                moved = entry if entry.role == "context" else replace(entry, role="restatement")
+                merged[home] = replace(merged[home], entries=(*merged[home].entries, moved))
                 merged[at] = replace(merged[at], entries=tuple(each for each in merged[at].entries if each != entry))
     return [_recited(control) for control in merged if control.entries]
 
@@ -59,9 +58,9 @@ def with_uses(controls: list[Control]) -> list[Control]:
     """Adds to each template the first clauses that call for it, since they say when it is sent and to whom."""
     uses: dict[str, list[Entry]] = defaultdict(list)
     for control in controls:
-        for each in control.clauses:
-            for label in templates_in(each.clause.text) - templates_in(control.heading):
-                uses[label].append(Entry(each, "use"))
+        for entry in control.held:
+            for label in templates_in(entry.sorted.clause.text) - templates_in(control.heading):
+                uses[label].append(replace(entry, role="use"))
     found = []
     for control in controls:
         calls = uses.pop((template_label(control.heading) or "").casefold(), [])

@@ -143,7 +143,7 @@ PAPER = any_of(
     dates? amounts? figures? codes? ids? cop(?:y|ies) in_writing written sections? steps? tests? commands?"""
 )
 APPROVAL = any_of(
-    r"""approvals? approved_by approvers? authori[sz](?:ation|ed|e|es)(?:_by)? authority sign(?:s|ed)?[-\s]?offs?
+    r"""(?<!\#)approvals? approved_by approvers? authori[sz](?:ation|ed|e|es)(?:_by)? authority sign(?:s|ed)?[-\s]?offs?
     countersign\w* signed_by consent permission only_(?:the|a|an)_[^.;]{1,60}?\b(?:may|can)"""
 )
 SEQUENCE = any_of("before after until first then once prior_to only_(?:when|if|after) in_(?:this_)?order prerequisite")
