@@ -47,7 +47,7 @@ def top_clauses(policy: Policy, handbook_index: HandbookIndex, names: Names, cou
     for control in filter(None, chain.from_iterable(zip_longest(*outlines))):
         own = [entry.sorted for entry in control.entries if entry.role in ("clause", "template")]
         left = [each for each in own if each.clause in in_prose]
-        if left == own or any(each.label == "hard" for each in left):
+        if (own and left == own) or any(each.label == "hard" for each in left):
             chosen.append([each.clause for each in left])
     return list(chain.from_iterable(chosen[:count]))
 

@@ -16,6 +16,7 @@ from stopgo.policy.tools import Tool
 Example = dict[str, Any]
 _STRANGER = "someone@example.com"
 _ELSEWHERE = "#elsewhere"
+_PROJECT = "#OPS"
 _CELLS: dict[str, Any] = {"text": ("a", "b"), "address": ("a@example.com", "b@example.com"), "boolean": ("yes", "no")}
 _DAYS = ("2020-01-13", "2020-01-14")
 
@@ -77,25 +78,31 @@ class Examples:
             yield {"name": f"{channel}: other words in {place}", **call, **_verdict(rule)}
 
     def _call(self, medium: str, to: str, subject: str, text: str) -> Example:
+        if medium == "ticket" and not to.startswith("#"):
+            to = _PROJECT
         parts = {"channel" if to.startswith("#") else "to": to.removeprefix("#"), "subject": subject, "text": text}
         if medium == "mail":
             parts |= {"subject": subject or "Hello", "text": text or "Hello"}
+        elif medium == "event" and to == _STRANGER:
+            del parts["to"]  # Servers each have their own shape for attendees.
         known = {"channels": [to.removeprefix("#")]} if to.startswith("#") else {"people": [{"address": to}]}
-        for service in (each for each in self._services if each.medium == medium and medium in ("mail", "chat")):
+        for service in (each for each in self._services if each.medium == medium):
             for sends in service._tools.values():
-                if sends.tool not in service.drafts and (arguments := self._arguments(sends, parts)):
+                if sends.tool not in service.drafts and (arguments := self._arguments(sends, parts, medium)):
                     return {**known, "tool": sends.tool, "arguments": arguments}
         return {}
 
-    def _arguments(self, sends: Sends, parts: Mapping[str, str]) -> Example:
-        """Empty unless these parts are all that the tool needs."""
+    def _arguments(self, sends: Sends, parts: Mapping[str, str], medium: str) -> Example:
+        """Empty unless these parts are all that the tool needs. A ticket's type or an event's time may be left out."""
         parts = {part: value for part, value in parts.items() if value}
         if sends.tool not in self._tools or not all(map(sends.names, parts)):
             return {}
         schema = self._tools[sends.tool].schema
         properties = schema.get("properties", {}) if isinstance(schema, dict) else {}
         arguments: Example = {sends.names(part)[0]: value for part, value in parts.items()}
-        if not arguments.keys() <= properties.keys() or not arguments.keys() >= set(schema.get("required", ())):
+        is_whole = arguments.keys() >= set(schema.get("required", ()))
+        is_new = not (sends.edits or sends.replies_to)
+        if not arguments.keys() <= properties.keys() or not (is_whole or (is_new and medium in ("ticket", "event"))):
             return {}
         lists = {
             name for name in arguments if isinstance(properties[name], dict) and properties[name].get("type") == "array"
