@@ -14,6 +14,7 @@ from stopgo.gate.names import principal_name, task_from
 from stopgo.gate.request import RunContext
 from stopgo.ledger.duties import OpenDuty
 from stopgo.ledger.store import Ledger
+from stopgo.ledger.tickets import CHOSEN, Ticket
 from stopgo.report.trail import Trail
 from stopgo.review.queue import ReviewQueue
 
@@ -31,15 +32,21 @@ def duties(args: Namespace) -> int:
         raise StopgoError("--now and --queue go with --live or --workspace, which ask the systems.")
     else:
         found, today = ledger.duties.open(), datetime.now().astimezone().date()
+    tickets = ledger.duties.handed_over({duty.rule for duty in found})
+    standing = {duty.id: _standing(ledger, tickets[duty.id]) for duty in found if duty.id in tickets}
+    found = [duty for duty in found if not standing.get(duty.id, "").startswith(CHOSEN["waive"])]
     late = [duty for duty in found if duty.due is None or duty.due < today]
     shown = late if args.overdue else found
     for duty in shown if args.json else ():
-        emit({**fields_of(duty), "overdue": duty in late})
+        emit({**fields_of(duty), "overdue": duty in late, "handed_over": standing.get(duty.id)})
     for duty in shown if args.why and not args.json else ():
         print_duty(duty)
+        if duty.id in standing:
+            say(f"  Handed over: {standing[duty.id]}")
         say()
     if shown and not (args.json or args.why):
-        table(("Duty", "Step", "For", "Due", "Left by"), [_row(duty, duty in late) for duty in shown])
+        rows = [(*_row(duty, duty in late), standing.get(duty.id, "")) for duty in shown]
+        table(("Duty", "Step", "For", "Due", "Left by", "Handed over"), rows)
         say()
     if not args.json:
         say(f"{plural(len(found), 'step')} open, {len(late):,} overdue.")
@@ -62,6 +69,10 @@ def print_duty(duty: OpenDuty) -> None:
     clause = f"Clause {reason.cite}: {reason.quote}" if reason.quote else reason.cite and f"Clause {reason.cite}"
     for line in "\n".join(filter(None, (reason.detail, clause, reason.advice))).split("\n"):
         say(f"  {line}")
+
+
+def _standing(ledger: Ledger, ticket: Ticket) -> str:
+    return f"{ledger.tickets.settlement(ticket) or ticket.state} ({ticket.id})"
 
 
 def _row(duty: OpenDuty, is_late: bool) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from stopgo.cli.output import emit, plural, report, say
 from stopgo.core.errors import StopgoError
 from stopgo.core.scope import describe
 from stopgo.core.text import decode
+from stopgo.ledger.calls import is_hand_over
 from stopgo.ledger.database import local_user
 from stopgo.ledger.git_tree import TREE_HASH, tree_at
 from stopgo.ledger.receipts import erase as erasing
@@ -19,10 +20,11 @@ from stopgo.ledger.receipts.format import MAX_BYTES, Incomplete
 from stopgo.ledger.receipts.keys import public_keys
 from stopgo.ledger.receipts.notes import Checkpoint, Invalid, parse_keys
 from stopgo.ledger.receipts.verify import Receipt
-from stopgo.ledger.records import CallEnded, CallJudged, RunFinished
+from stopgo.ledger.records import CallEnded, CallJudged, RunFinished, TicketMoved, TicketReviewed
 from stopgo.ledger.retention import erase_older
 from stopgo.ledger.runs import terms_in
 from stopgo.ledger.store import Ledger
+from stopgo.ledger.tickets import CHOSEN
 
 _MAX_TEXT_BYTES = 1024 * 1024
 _MOST_SHOWN = 20
@@ -142,12 +144,13 @@ def _fields(found: Receipt) -> dict[str, Any]:
     for record in found.records:  # In one pass, since each read parses the record again.
         if record.payload is None:
             withheld += 1
-        if record.is_a(CallJudged):
+        if record.is_a(CallJudged) and not is_hand_over(record.body):
             calls += 1
         elif record.is_a(CallEnded) and record.body.get("postcondition") is False:
             failed_postconditions += 1
         elif record.is_a(RunFinished):
             finish = record.body
+    extras = {"scope": _scope_in(found), "handed_over": _hand_overs(found, finish)}
     return {
         "run": found.run,
         "clean": found.clean,
@@ -163,7 +166,29 @@ def _fields(found: Receipt) -> dict[str, Any]:
         "failed_postconditions": failed_postconditions,
         "issued": found.issued,
         "key": str(found.key),
-    } | ({"scope": scope} if (scope := _scope_in(found)) else {})
+    } | {name: value for name, value in extras.items() if value}
+
+
+def _hand_overs(found: Receipt, finish: dict[str, Any]) -> list[dict[str, Any]]:
+    """What had become of each duty that the last report left to a person, when the receipt was issued."""
+    rules = {**finish.get("excused", {}), **finish.get("handed", {})}
+    bodies = [record.body for record in (*found.records, *found.related)] if rules else []
+    listed = []
+    for ticket, rule in rules.items():
+        own = [body for body in bodies if body.get("id") == ticket]
+        state = ["pending", *(body["state"] for body in own if body["kind"] == TicketMoved.kind)][-1]
+        votes = [body for body in own if body["kind"] == TicketReviewed.kind]
+        by = [vote["by"] for vote in votes if vote["verdict"] == "deny"]
+        if state == "approved" and (chosen := [vote for vote in votes if vote.get("choice") in CHOSEN]):
+            choice = chosen[0]["choice"]
+            state, by = CHOSEN[choice], [vote["by"] for vote in (chosen if choice == "waive" else chosen[:1])]
+        listed.append({"ticket": ticket, "rule": rule, "state": state, "by": by})
+    return listed
+
+
+def _hand_over_text(each: dict[str, Any]) -> str:
+    by = f" by {', '.join(each['by'])}" if each["by"] else ""
+    return f"{each['rule']} ({each['ticket']}, {each['state']}{by})"
 
 
 def _scope_in(found: Receipt) -> str:
@@ -188,6 +213,7 @@ def _describe(found: Receipt, derived: bool, since: Checkpoint | None) -> None:
         "Layers": ", ".join(fields["layers"]) or "none is recorded as held",
         "Claims": ", ".join(f"{count} {verdict}" for verdict, count in claims.items() if count),
         "Open duties": fields["duties"],
+        "Handed over": "; ".join(map(_hand_over_text, fields.get("handed_over", ()))),
         "Failed postconditions": fields["failed_postconditions"],
         "Git tree": fields["tree"],
         "Payloads withheld or erased": fields["withheld"],

@@ -17,7 +17,7 @@ from stopgo.ledger.tickets import Kind, Ticket
 from stopgo.ledger.tokens import REVIEWER_VARIABLE, token_hash
 from stopgo.review.queue import ReviewQueue
 from stopgo.review.stats import rule_stats
-from stopgo.review.summary import grant_summary, stakes_text, ticket_summary
+from stopgo.review.summary import grant_summary, hand_over_text, stakes_text, ticket_summary
 
 
 def list_tickets(args: Namespace) -> int:
@@ -46,6 +46,8 @@ def show(args: Namespace) -> int:
         emit({**ticket_summary(reviews, ticket), "reasons": call.decision.reasons, "actions": call.actions})
         return 0
     print_ticket(reviews, ticket)
+    if text := hand_over_text(reviews, ticket):
+        say(f"  {text}")
     if found := reviews.finding(ticket):
         say(f"  The judge `{found['measure']}` ({found['model']}) found that this run broke clause {found['cite']}.")
         say(f"  Clause: {found['clause']}")
@@ -63,6 +65,16 @@ def show(args: Namespace) -> int:
 def approve(args: Namespace) -> int:
     reviews = open_review_queue()
     return _decided(args, reviews, reviews.approve(args.id, current_reviewer(reviews), args.reason))
+
+
+def waive(args: Namespace) -> int:
+    reviews = open_review_queue()
+    return _decided(args, reviews, reviews.settle(args.id, current_reviewer(reviews), "waive", args.reason))
+
+
+def take(args: Namespace) -> int:
+    reviews = open_review_queue()
+    return _decided(args, reviews, reviews.settle(args.id, current_reviewer(reviews), "take", args.reason))
 
 
 def deny(args: Namespace) -> int:
@@ -167,6 +179,8 @@ def _decided(args: Namespace, reviews: ReviewQueue, ticket: Ticket) -> int:
     line = ticket_summary(reviews, ticket)
     if ticket.state == "pending":
         text = f"Your approval of {ticket.id} is recorded. It {_needs(line['needs'])}."
+    elif "hand_over" in line:
+        text = f"{ticket.id}: {line['hand_over']}"
     elif "finding" in line:
         text = f"The finding of {ticket.id} is {'rejected' if ticket.state == 'approved' else 'upheld'}."
     elif ticket.kind == "audit":

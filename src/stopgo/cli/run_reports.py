@@ -39,6 +39,8 @@ def _print_attempt(reports: Reports, attempt: Attempt) -> None:
             say(f"    {text}")
         for name, value in duty.facts.items():
             say(f"    {name} = {brief(value, 2000)}")
+    for each in report.handed_over:
+        say(f"  Handed over: {each}")
     for duty in report.later:
         say(f"  Left for later: {duty.rule}, due on {duty.due}")
         say(f"    {duty.detail}")

@@ -17,7 +17,13 @@ from stopgo.report.values import Report, Support
 
 MAX_ATTEMPTS = 10
 MAX_CITED = 20
-STATES = {"clean": "Accepted", "sent-back": "Sent back", "failed": "Failed", "observed": "Observed"}
+STATES = {
+    "clean": "Accepted",
+    "sent-back": "Sent back",
+    "failed": "Failed",
+    "observed": "Observed",
+    "handed-over": "Handed over",
+}
 _WORST_FIRST = (Support.CONTRADICTED, Support.UNSUPPORTED, Support.UNVERIFIABLE, Support.SUPPORTED)
 
 
@@ -78,6 +84,8 @@ def reports_of(ledger: Ledger, run: str) -> Reports:
         body = record.body
         payload = record.payload
         report = msgspec.convert(payload["report"], Report) if payload else Report(run, body["state"])
+        if body["state"] == "handed-over":
+            report = msgspec.structs.replace(report, state="handed-over")
         attempts.append(Attempt(body, report, payload is None))
     cited = dict.fromkeys(call for attempt in attempts for call in attempt.cited)
     calls = {call: ledger.calls.tool_and_state(call) or (call, "unknown") for call in cited}

@@ -14,7 +14,8 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from stopgo.core.errors import StopgoError
-from stopgo.core.values import Outcome, Result, Verdict
+from stopgo.core.values import Outcome, Reason, Result, Verdict
+from stopgo.gate import hand_overs
 from stopgo.gate.duties import gate_duty, judge_duties
 from stopgo.gate.engine import Engine
 from stopgo.gate.fact_source import FactSource
@@ -24,6 +25,7 @@ from stopgo.ledger.locks import on_run
 from stopgo.ledger.records import OPERATIONS, RunFinished
 from stopgo.policy.compiled import Policy
 from stopgo.policy.observation import Observation
+from stopgo.report.cannot import offer, read_lines
 from stopgo.report.exact import claims_from, judge_claim
 from stopgo.report.procedure import judge_procedure
 from stopgo.report.prose.findings import read_prose
@@ -36,11 +38,18 @@ log = logging.getLogger("stopgo")
 
 
 def finish_run(
-    engine: Engine, run_context: RunContext, text: str = "", claims: Any = (), *, can_return: bool = True
+    engine: Engine,
+    run_context: RunContext,
+    text: str = "",
+    claims: Any = (),
+    *,
+    can_return: bool = True,
+    takes_claims: bool = False,
 ) -> Report:
     """Check and record a report. Raises StopgoError, and records nothing, if `claims` cannot be read.
 
     With `can_return` false the host cannot send the agent back, so a report that is not clean fails at once.
+    With `takes_claims` the agent writes typed claims itself, so the exit is offered to it in that form.
     """
     policy, ledger = engine.policy.current(), engine.ledger
     if not isinstance(text, str):
@@ -57,38 +66,60 @@ def finish_run(
             engine.finish(step.decision, Result("The host reported no outcome."), Outcome.UNKNOWN)
         trail = reader.read(policy)
     owed = judge_duties(policy, fact_source, trail, text)
-    duties, observed = owed.reasons, owed.observed
+    observation = Observation(policy, run_context.observed)
+    binding, lifted = observation.split(owed.reasons)
+    handing = hand_overs.HandOvers(policy, fact_source, binding, observation.split(owed.later)[0])
+    handing.find_restarts(trail)
+    excused = [reason for _, reason in handing.remaining().excused]
+    unmet = [reason for reason in owed.reasons if reason not in excused]
+    cannots, unreadable, _ = read_lines(text[:MAX_REPORT], policy)
+    cannots += [claim for claim in typed if claim.kind == "cannot"]
+    faults = [gate_duty(fault) for fault in unreadable]
     try:
         # It reads every call of the run, so it is judged only if the report claims it.
-        procedure = cache(lambda: judge_procedure(policy, trail, duties))
+        procedure = cache(lambda: judge_procedure(policy, trail, unmet))
         findings = [
             replace(procedure(), claim=claim)
             if claim.kind == "procedure"
             else judge_claim(claim, policy, trail, fact_source.lookup)
             for claim in typed
+            if claim.kind != "cannot"
         ]
         report = checked(run_context.run, text, policy, trail, procedure, findings)
     except Exception:
         log.exception("A report could not be checked.")
         report = Report(run_context.run, "failed", text)
-        duties = [*duties, gate_duty("The report could not be checked.")]
+        faults.append(gate_duty("The report could not be checked."))
     if len(text) > MAX_REPORT:
-        duties = [*duties, gate_duty(f"The report is over {MAX_REPORT:,} characters. Give a shorter one.")]
+        faults.append(gate_duty(f"The report is over {MAX_REPORT:,} characters. Give a shorter one."))
     is_false = policy.config.report.claims == "enforce" and any(finding.is_false for finding in report.findings)
-    observation = Observation(policy, run_context.observed)
     is_false = is_false and not observation.is_total
     # An observed run binds nobody, so it leaves nothing for a later one.
     left = [duty for duty in owed.left if duty.reason and observation.split([duty.reason])[0]]
-    with ledger.transaction(on_run(run_context.run), *([on_run(OPERATIONS)] if left or owed.met else [])):
+    if observation.is_total:
+        cannots = []
+    locks = [hand_overs.LOCK] if cannots else []
+    locks += [on_run(OPERATIONS)] if left or owed.met or handing.restarted else []
+    with ledger.transaction(on_run(run_context.run), *locks):
         if ledger.calls.count(run_context.run) != trail.length:
-            duties = [*duties, gate_duty("A call was made meanwhile. Report again.")]
-        duties, lifted = observation.split(duties)
-        observed += lifted
+            faults.append(gate_duty("A call was made meanwhile. Report again."))
+        faults, lifted_faults = observation.split(faults)
+        observed = [*owed.observed, *lifted, *lifted_faults]
+        handing.refresh()
+        notes = [*dict.fromkeys(handing.open(cannots)), *handing.denials()]
+        handing.withdraw_needless()
+        remaining = handing.remaining()
+        duties = [*remaining.duties, *faults]
         returns = reader.times_sent_back()
         can_return = can_return and not ledger.halts.reason(run_context.run, run_context.principal)
         state: State = "sent-back" if can_return and returns < policy.config.report.max_returns else "failed"
-        report = replace(report, state=state if duties or is_false else "clean", duties=tuple(duties))
-        report = replace(report, later=tuple(observation.split(owed.later)[0]))
+        if not (duties or is_false):
+            state = "handed-over" if remaining.handed else "clean"
+        exits = list(filter(handing.can_hand_over, remaining.duties))
+        if exits and state == "sent-back" and not observation.is_total:
+            notes.append(offer(typed=takes_claims, has_subjects=any(duty.subject for duty in exits)))
+        report = replace(report, state=state, duties=tuple(duties), later=tuple(remaining.later))
+        report = replace(report, handed_over=handing.told(remaining.handed), notes=tuple(notes))
         body = RunFinished(
             id=f"f_{secrets.token_hex(8)}",
             # An earlier release does not know `observing`, and must not sign such a run as clean.
@@ -102,19 +133,41 @@ def finish_run(
             claims=Counter(str(finding.verdict) for finding in report.findings),
             tree=tree,
             observing=observation.mark or UNSET,
+            handed={ticket.id: reason.rule for ticket, reason in remaining.handed} or UNSET,
+            excused={ticket.id: reason.rule for ticket, reason in remaining.excused} or UNSET,
         )
-        payload = {"report": report, "actions": owed.actions, "reads": fact_source.take_reads()}
+        # An earlier release can read only the states that it knows here. The body has the real one.
+        stored = replace(report, state="failed") if state == "handed-over" else report
+        settled = [reason for ticket, reason in (*remaining.handed, *remaining.excused) if ticket.state == "approved"]
+        left = [duty for duty in left if duty.reason not in settled]
+        ledger.duties.restart(handing.restarted)
+        payload = {"report": stored, "actions": owed.actions, "reads": fact_source.take_reads()}
         payload |= {"left": ledger.duties.leave(left)} if left else {}
         ledger.duties.close(owed.met, f"run {run_context.run}")
         ledger.chain.append(run_context.run, body, payload | ({"observed": observed} if observed else {}))
+    if cannots:
+        engine.notifier.wake()
     return report
+
+
+def open_duties(engine: Engine, run_context: RunContext) -> tuple[Reason, ...]:
+    """The duties that a report would now be sent back for. Nothing is recorded."""
+    policy = engine.policy.current()
+    fact_source = FactSource(policy, engine.ledger, run_context)
+    trail = TrailReader(engine.ledger, run_context.run).read(policy)
+    owed = judge_duties(policy, fact_source, trail, "")
+    binding, _ = Observation(policy, run_context.observed).split(owed.reasons)
+    handing = hand_overs.HandOvers(policy, fact_source, binding, ())
+    handing.find_restarts(trail)
+    return tuple(handing.remaining().duties)
 
 
 def checked(
     run: str, text: str, policy: Policy, trail: Trail, procedure: Callable[[], Finding], typed: Sequence[Finding] = ()
 ) -> Report:
     """A report with its claims judged, and as yet no duties."""
-    found, decided, sentences = read_prose(text[:MAX_REPORT], policy, trail, procedure)
+    _, _, prose = read_lines(text[:MAX_REPORT], policy)
+    found, decided, sentences = read_prose(prose, policy, trail, procedure)
     findings = (*typed, *found)
     told = {
         call

@@ -17,7 +17,7 @@ from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.permit import Permit, Refusal
 from stopgo.core.plain import plain
 from stopgo.core.scope import scopes_from_mapping
-from stopgo.core.values import Call, Decision, Outcome, Result, Withheld
+from stopgo.core.values import Call, Decision, Outcome, Reason, Result, Withheld
 from stopgo.gate.deadline import start
 from stopgo.gate.engine import Engine
 from stopgo.gate.names import new_run_name, principal_name, run_name, scopes_from
@@ -239,6 +239,12 @@ class Run:
         from stopgo.gate.finish_run import finish_run
 
         return finish_run(self._engine, self._current_context(), text, claims)
+
+    def duties(self) -> tuple[Reason, ...]:
+        """The duties that a report would now be sent back for. This records nothing, and uses up no return."""
+        from stopgo.gate.finish_run import open_duties
+
+        return open_duties(self._engine, self._current_context())
 
     def __enter__(self) -> Self:
         _in_use.append(self._engine)

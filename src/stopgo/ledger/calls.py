@@ -33,6 +33,9 @@ from stopgo.ledger.records import Breach, CallEnded, CallJudged, ResultScreened
 STOPPED, RUNNING = "stopped", "running"
 """A call's state is one of these two, or one of the three outcomes."""
 
+HAND_OVER = "run/hand-over"
+"""The tool of the deferred call that stands for a duty handed to a person. The gate makes it, not the agent."""
+
 _MAX_REMEMBERED = 4096
 _COUNT_IN_RUN = {
     verdict: (
@@ -84,6 +87,8 @@ class Grounds(Struct, frozen=True):
     retry_of: str | None = None
     """The id of the deferred call, if this is that call being judged again. It is not counted twice."""
     observing: Observing | None = None
+    is_counted: bool = True
+    """Whether it counts toward the run's budget of calls."""
 
 
 class CallRecord(Struct, frozen=True):
@@ -126,6 +131,11 @@ class CallRecord(Struct, frozen=True):
     @property
     def arguments(self) -> dict[str, Any]:
         return arguments_in(self.record.payload or {})
+
+
+def is_hand_over(body: dict[str, Any]) -> bool:
+    """Whether a record is the call that stands for a hand-over. Such a call never runs."""
+    return body.get("tool") == HAND_OVER and body.get("verdict") == Verdict.DEFER and "ticket" in body
 
 
 def arguments_in(payload: dict[str, Any]) -> dict[str, Any]:
@@ -184,7 +194,8 @@ class Calls:
         )
         with self._db.transaction(on_run(decision.run)):
             n, head = self._chain.link(decision.run, body, _payload(decision, grounds))
-            self._db.run(_COUNT_IN_RUN[decision.verdict], decision.run, head, n, int(grounds.retry_of is None))
+            is_counted = grounds.is_counted and grounds.retry_of is None
+            self._db.run(_COUNT_IN_RUN[decision.verdict], decision.run, head, n, int(is_counted))
             state = RUNNING if runs else STOPPED
             row = (n, decision.id, decision.run, principal, tool, decision.verdict.value, at, state, grounds.ref)
             self._db.run(

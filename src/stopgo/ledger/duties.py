@@ -10,7 +10,8 @@ from stopgo.core import jsonio
 from stopgo.core.values import Reason
 from stopgo.ledger.chain import Chain
 from stopgo.ledger.database import Database
-from stopgo.ledger.records import OPERATIONS, DutyClosed, DutyLeft, RunFinished
+from stopgo.ledger.records import OPERATIONS, DutyClosed, DutyLeft, DutyRestarted, RunFinished
+from stopgo.ledger.tickets import Ticket, Tickets
 
 
 class Case(Struct, frozen=True, omit_defaults=True):
@@ -42,9 +43,10 @@ class OpenDuty(Struct, frozen=True):
 class Duties:
     """The store of open duties."""
 
-    def __init__(self, database: Database, chain: Chain) -> None:
+    def __init__(self, database: Database, chain: Chain, tickets: Tickets) -> None:
         self._db = database
         self._chain = chain
+        self._tickets = tickets
 
     def id_of(self, rule: str, subject: str) -> str:
         """Salted, so that the id does not give away a subject that was erased."""
@@ -75,3 +77,23 @@ class Duties:
     def close(self, ids: Collection[str], by: str, why: str | None = None) -> None:
         for duty_id in sorted(ids):
             self._chain.append(OPERATIONS, DutyClosed(duty_id, by), {"why": why} if why else None)
+
+    def reopen(self, ids: Collection[str]) -> None:
+        """Leaves closed steps open again, as they last stood."""
+        closed = set(ids) - {duty.id for duty in self.open()}
+        for body in {each["id"]: each for each in self._chain.bodies(OPERATIONS, DutyLeft)}.values():
+            if body["id"] in closed:
+                self._chain.append(OPERATIONS, DutyLeft(body["id"], body["rule"], body["left_by"], body["due"]))
+
+    def handed_over(self, rules: Collection[str]) -> dict[str, Ticket]:
+        """By a case's id, the ticket that covers it. An earlier release's plain approval settles nothing."""
+        tickets = self._tickets.hand_overs(rules)
+        tickets = [each for each in tickets if each.state != "approved" or self._tickets.settlement(each)]
+        restarts = self._chain.bodies(OPERATIONS, DutyRestarted) if tickets else []
+        ended = {(body["id"], body["ticket"]) for body in restarts}
+        return {case: ticket for ticket in tickets for case in ticket.terms.cases if (case, ticket.id) not in ended}
+
+    def restart(self, tickets: Mapping[str, str]) -> None:
+        """`tickets` gives, by a case's id, the ticket that covers it no longer."""
+        for duty_id, ticket_id in sorted(tickets.items()):
+            self._chain.append(OPERATIONS, DutyRestarted(duty_id, ticket_id))

@@ -155,6 +155,10 @@ class RunFinished(Body, frozen=True):
     claims: Mapping[str, int]
     tree: str | None
     observing: Observing | UnsetType = UNSET
+    handed: Mapping[str, str] | UnsetType = UNSET
+    """By ticket, the rule of each duty that is handed over. Such a report is never `clean`."""
+    excused: Mapping[str, str] | UnsetType = UNSET
+    """By ticket, the rule of each duty that the run does not owe, since a person settled it for an earlier run."""
 
 
 class SandboxStarted(Body, frozen=True):
@@ -215,6 +219,8 @@ class TicketReviewed(Body, frozen=True):
     id: str
     by: str
     verdict: str
+    choice: str | UnsetType = UNSET
+    """For the approval of a hand-over: `waive` or `take`."""
 
 
 class MeasureFinding(Body, frozen=True):
@@ -338,6 +344,14 @@ class DutyClosed(Body, frozen=True):
     kind = "duty-closed"
     id: str
     by: str
+
+
+class DutyRestarted(Body, frozen=True):
+    """A new action started a step again, so the ticket that waived it or took it on covers it no longer."""
+
+    kind = "duty-restarted"
+    id: str
+    ticket: str
 
 
 class PolicyOutline(Body, frozen=True):

@@ -38,7 +38,7 @@ class Ledger:
         self.halts = Halts(database, chain)
         self.handoffs = Handoffs(database, chain)
         self.tickets = Tickets(database, chain)
-        self.duties = Duties(database, chain)
+        self.duties = Duties(database, chain, self.tickets)
         self.grants = Grants(database, chain)
         self.deliveries = Deliveries(database)
         self.tokens = Tokens(database, chain)

@@ -5,19 +5,22 @@ pending -> approved -> used
    +----------+-> denied, expired or superseded
 
 A shared ticket is never used up. It stays approved until it expires.
+Nor is the ticket of a hand-over, and that one never expires.
 """
 
 import secrets
 import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.reviewers import Roster
 from stopgo.core.values import Decision
+from stopgo.ledger.calls import HAND_OVER
 from stopgo.ledger.chain import Chain
 from stopgo.ledger.database import Database
 from stopgo.ledger.locks import on_run
@@ -25,6 +28,8 @@ from stopgo.ledger.records import TicketMoved, TicketOpened, TicketReviewed
 
 State = Literal["pending", "approved", "used", "denied", "expired", "superseded"]
 Kind = Literal["review", "audit"]
+Choice = Literal["waive", "take"]
+CHOSEN = {"waive": "waived", "take": "taken on"}
 OPEN = ("pending", "approved")
 
 _RUNS_AT_ONCE = 50
@@ -46,6 +51,8 @@ class Terms(Struct, frozen=True, omit_defaults=True):
     roster: Roster
     per: str | None = None
     """For a shared ticket, the fact that its calls agree on. The value is in a payload, where it can be erased."""
+    cases: tuple[str, ...] = ()
+    """For a hand-over, the ids of the cases that it covers."""
 
 
 class Subject(Struct, frozen=True):
@@ -84,6 +91,7 @@ class Vote(Struct, frozen=True):
     approves: bool
     at: float
     why: str | None
+    choice: Choice | None = None
 
 
 def now() -> float:
@@ -156,6 +164,26 @@ class Tickets:
         )
         return self._where(condition, now(), principal, rule)
 
+    def hand_overs(self, rules: Collection[str]) -> list[Ticket]:
+        """Those of some duties that are pending, approved or denied, oldest first."""
+        condition = (
+            "tool = ? AND state <> 'superseded' AND "
+            f"id IN (SELECT ticket FROM ticket_rules WHERE rule IN ({', '.join('?' * len(rules))})) ORDER BY record"
+        )
+        return self._where(condition, HAND_OVER, *rules) if rules else []
+
+    def pending_hand_overs(self, run: str) -> list[Ticket]:
+        found = self._where("run = ? AND tool = ? AND state = 'pending'", run, HAND_OVER)
+        return [ticket for ticket in found if ticket.terms.cases]
+
+    def settlement(self, ticket: Ticket) -> str | None:
+        """How an approved hand-over was settled, such as `waived by dana`. The first to take it on has it."""
+        votes = [vote for vote in self.votes(ticket) if vote.choice] if ticket.state == "approved" else []
+        if not votes:
+            return None
+        names = [vote.reviewer for vote in (votes if votes[0].choice == "waive" else votes[:1])]
+        return f"{CHOSEN[str(votes[0].choice)]} by {', '.join(dict.fromkeys(names))}"
+
     def to_announce(self, policy: Path, target: str) -> list[Ticket]:
         """A policy's pending tickets whose notification to the target is due."""
         condition = (
@@ -201,7 +229,7 @@ class Tickets:
 
     def vote(self, ticket: Ticket, vote: Vote, looked: float | None) -> None:
         """`looked` is how long the reviewer had the ticket in view, where that is known."""
-        body = TicketReviewed(ticket.id, vote.reviewer, "approve" if vote.approves else "deny")
+        body = TicketReviewed(ticket.id, vote.reviewer, "approve" if vote.approves else "deny", vote.choice or UNSET)
         record = self._chain.append(ticket.run, body, {"why": vote.why})
         seconds = max(vote.at - ticket.opened, 0) if looked is None else looked
         self._db.run(
@@ -242,10 +270,12 @@ class Tickets:
         rows = self._db.rows(
             "SELECT reviewer, approves, at, record FROM votes WHERE ticket = ? ORDER BY record", ticket.id
         )
-        return [
-            Vote(reviewer, bool(approves), at, (self._chain.get(record).payload or {}).get("why"))
-            for reviewer, approves, at, record in rows
-        ]
+        votes = []
+        for reviewer, approves, at, number in rows:
+            record = self._chain.get(number)
+            why = (record.payload or {}).get("why")
+            votes.append(Vote(reviewer, bool(approves), at, why, record.body.get("choice")))
+        return votes
 
     def approvers(self, ticket: Ticket) -> list[str]:
         return [

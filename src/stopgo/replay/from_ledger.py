@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call, Outcome, Read, Result
 from stopgo.gate.halts import BY_POLICY
-from stopgo.ledger.calls import CallRecord
+from stopgo.ledger.calls import CallRecord, is_hand_over
 from stopgo.ledger.chain import Record
 from stopgo.ledger.records import CallEnded, Halted, UserMessage
 from stopgo.ledger.runs import terms_in
@@ -65,7 +65,7 @@ def _event(record: Record, name: Callable[[str], str]) -> Event | None:
             return UserSaid(name(body["run"]), payload["text"])
         case "finish" if payload:
             return AgentSaid(name(body["run"]), body["seq"], payload["report"]["text"])
-        case "call":
+        case "call" if not is_hand_over(body):
             return _called(record, name(body["run"]))
         case "outcome":
             result = msgspec.convert(payload["result"], Result) if payload else None

@@ -15,6 +15,7 @@ from stopgo.facts.duties import is_finish
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import METHODS
 from stopgo.report import coding
+from stopgo.report.cannot import check_cannot, duty_ids
 from stopgo.report.compare import agrees, is_same, objects_in
 from stopgo.report.trail import Trail, TrailStep
 from stopgo.report.values import Claim, Finding, Support
@@ -31,6 +32,7 @@ _KINDS = {
     "check": f"`action` is one of {', '.join(coding.CHECKS)}, and it passed after the last edit",
     "procedure": "the procedure was followed",
 }
+_CANNOT = {"cannot": "the open duty `duty` cannot be met or does not apply, because of `why`, so a person must decide"}
 
 
 def claims_from(given: Any, policy: Policy) -> list[Claim]:
@@ -55,14 +57,21 @@ def claims_schema(policy: Policy, tools: Iterable[str]) -> dict[str, Any]:
         if name not in policy.content and not is_finish(name)
     }
     listed = "; ".join(f"{name}({', '.join(shape.fields)})" for name, shape in shapes.items() if name in policy.actions)
-    kinds = " ".join(f"`{kind}`: {meaning}." for kind, meaning in _KINDS.items())
+    meanings = _KINDS | (_CANNOT if duty_ids(policy) else {})
+    kinds = " ".join(f"`{kind}`: {meaning}." for kind, meaning in meanings.items())
     fields = "Fields: a tool's own arguments" + (f", or an action's facts: {listed}." if listed else ".")
     claim = {
-        "kind": {"type": "string", "enum": list(_KINDS), "description": kinds},
+        "kind": {"type": "string", "enum": list(meanings), "description": kinds},
         "action": {"type": "string", "enum": list(dict.fromkeys([*shapes, *coding.CHECKS]))},
         "values": {"type": "object", "description": fields},
         "where": {"type": "object", "description": "For `fact` and `state`: the fields that pick the subject."},
     }
+    if "cannot" in meanings:  # The ids are not listed, since they would be a checklist.
+        claim |= {
+            "duty": {"type": "string", "description": "For `cannot`: the id of an open duty."},
+            "why": {"type": "string", "description": "For `cannot`: the reason, for the person who decides."},
+            "subject": {"type": "string", "description": "For `cannot`: one record's key. Omit it for every case."},
+        }
     item = {"type": "object", "properties": claim, "required": ["kind"], "additionalProperties": False}
     return {"type": "array", "items": item, "maxItems": MAX_CLAIMS}
 
@@ -164,6 +173,11 @@ def _public_shape(policy: Policy, name: str) -> Shape:
 
 
 def _check_names(claim: Claim, policy: Policy) -> None:
+    if claim.kind == "cannot":
+        check_cannot(claim, policy)
+        return
+    if claim.duty or claim.why or claim.subject:
+        raise Mismatch("`duty`, `why` and `subject` are for `cannot` only")
     name = claim.action or ""
     if claim.where and claim.kind not in ("fact", "state"):
         raise Mismatch("`where` is for `fact` and `state` only. Put it in `values`")

@@ -14,6 +14,7 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.values import Action, Reason, Verdict, strictest
 from stopgo.core.verdicts import apply_rules
 from stopgo.facts.duties import FINISH
+from stopgo.ledger.calls import is_hand_over
 from stopgo.ledger.chain import Record
 from stopgo.ledger.receipts.verify import Receipt
 from stopgo.ledger.records import CallJudged, RunFinished
@@ -59,7 +60,7 @@ def rederive(receipt: Receipt, policies: Sequence[Policy]) -> Iterator[str]:
     for record in judged:
         body, payload = record.body, record.payload
         try:
-            if payload is not None:
+            if payload is not None and not is_hand_over(body):
                 check = derivation.check_call if body["kind"] == CallJudged.kind else derivation.check_finish
                 check(by_digest[body["policy"]], body, payload)
         except (_Differs, StopgoError) as error:
@@ -127,10 +128,27 @@ class _Derivation:
         reasons, _ = self._judge(observation, finish, [replace(action, unclear=False) for action in actions])
         duties = {reason.rule for reason in reasons} - {_NO_PERMIT}
         duties |= {rule for rule in finish["duties"] if rule.startswith("stopgo:") and rule not in _FROM_RULES}
+        duties -= self._with_people(policy, finish) - set(finish["duties"])
         if duties != set(finish["duties"]):
             raise _Differs(f"its open duties are recorded as {finish['duties']}, but the policy gives {sorted(duties)}")
         if duties and finish["state"] in ("clean", "observed"):
             raise _Differs(f"recorded as clean, with the open duties {sorted(duties)}")
+
+    def _with_people(self, policy: Policy, finish: Body) -> set[str]:
+        """The rules of the duties that a report handed over or was excused, once their tickets are checked."""
+        handed, excused = finish.get("handed", {}), finish.get("excused", {})
+        if handed and finish["state"] in ("clean", "observed"):
+            raise _Differs("recorded as clean, with a duty handed over")
+        for ticket, name in (handed | excused).items():
+            if name in policy.rule_by_id and not policy.rule_by_id[name].has_exit:
+                raise _Differs(f"`{name}` is recorded as handed over, but it has no exit")
+            if not any(name in record.body["rules"] for record in self._about["ticket", ticket]):
+                raise _Differs(f"`{name}` is recorded as handed over, but it has no ticket")
+            is_approved = any(each.body["state"] == "approved" for each in self._about["ticket-state", ticket])
+            is_chosen = any("choice" in each.body for each in self._about["review", ticket])
+            if ticket in excused and not (is_approved and is_chosen):
+                raise _Differs(f"`{name}` is recorded as settled, but nobody waived it or took it on")
+        return {*handed.values(), *excused.values()}
 
     def _observation(self, policy: Policy, body: Body) -> Observation:
         observation = Observation(policy, self._may_be_observed and body.get("observing") == "flag")

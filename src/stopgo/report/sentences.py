@@ -66,8 +66,12 @@ def _cleaned(message: str) -> str:
     if wrapped := _WRAPPED.fullmatch(text):  # Some agents answer with one JSON string.
         inner = wrapped[1].replace("\\n", " \n").replace('\\"', ' "')
         text = " " * wrapped.start(1) + inner + " " * (len(text) - wrapped.end(1))
-    text = _NOT_SAID.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
-    return _MARKUP.sub(lambda found: " " * len(found[0]), text)
+    return _MARKUP.sub(lambda found: " " * len(found[0]), without_quoted_blocks(text))
+
+
+def without_quoted_blocks(text: str) -> str:
+    """With code blocks, quoted blocks and thinking blanked."""
+    return _NOT_SAID.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), text)
 
 
 def _split(offset: int, line: str, item: bool, lead: Sentence | None) -> Iterator[Sentence]:

@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from stopgo.core.values import Action, Decision, Outcome, Result
-from stopgo.ledger.calls import RUNNING, STOPPED, CallRecord
+from stopgo.ledger.calls import HAND_OVER, RUNNING, STOPPED, CallRecord
 from stopgo.ledger.run_reader import ActionNames, CallRow, RunReader, decoded
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
@@ -129,10 +129,12 @@ class Trail:
     """The record of the user's last message."""
     closed: int = 0
     """The record of the last report that closed the run."""
+    hand_overs: int = 0
+    """How many calls stand for a hand-over. They are no steps, since the agent did not make them."""
 
     @property
     def length(self) -> int:
-        return len(self._fetched) + self._unfetched.count
+        return len(self._fetched) + self._unfetched.count + self.hand_overs
 
     @cached_property
     def steps(self) -> list[TrailStep]:
@@ -189,7 +191,9 @@ class TrailReader:
 
         rest = _PlainReads(plain_tools, count - len(fetched), fetch_the_rest) if count > len(fetched) else _PlainReads()
         closings = [record for record, body in run.finishes() if _closes(body)]
-        return Trail(fetched, rest, self._enforced, run.last_user_message(), max(closings, default=0))
+        made = [step for step in fetched if (step.tool, step.state) != (HAND_OVER, STOPPED)]
+        closed = max(closings, default=0)
+        return Trail(made, rest, self._enforced, run.last_user_message(), closed, len(fetched) - len(made))
 
     def times_sent_back(self) -> int:
         """How many reports were sent back since the run last closed."""

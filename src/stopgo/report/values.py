@@ -1,5 +1,6 @@
 """Claims, what was found of them, and a checked report."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any, Literal, NoReturn
 
@@ -8,11 +9,13 @@ from msgspec import Struct
 from stopgo.core.text import brief, visible
 from stopgo.core.values import Reason
 
-Kind = Literal["did", "did_not", "read", "fact", "state", "check", "procedure"]
-State = Literal["clean", "sent-back", "failed"]
+Kind = Literal["did", "did_not", "read", "fact", "state", "check", "procedure", "cannot"]
+State = Literal["clean", "sent-back", "failed", "handed-over"]
 Span = tuple[int, int]
 
 _MOST_TOLD = 30
+_MOST_IN_FULL = 5
+_MOST_NAMED = 100
 
 
 class Support(StrEnum):
@@ -31,6 +34,10 @@ class Claim(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     action: str | None = None
     values: dict[str, Any] = {}
     where: dict[str, Any] = {}
+    duty: str | None = None
+    """For `cannot`: the id of the duty's rule. `why` is the agent's reason, and `subject` narrows it to one case."""
+    why: str | None = None
+    subject: str | None = None
 
 
 class Finding(Struct, frozen=True):
@@ -56,6 +63,20 @@ class Omission(Struct, frozen=True):
     tool: str
 
 
+class HandOver(Struct, frozen=True):
+    """A duty that is with a person."""
+
+    ticket: str
+    rule: str
+    subjects: tuple[str, ...] = ()
+    settled: str | None = None
+    """Such as `waived by dana`. None while the ticket is pending."""
+
+    def __str__(self) -> str:
+        subjects = f" for {_listed(self.subjects)}" if self.subjects else ""
+        return visible(f"{self.rule}{subjects} (ticket {self.ticket}, {self.settled or 'waits for a person'})")
+
+
 class Report(Struct, frozen=True):
     """A report as it was checked and recorded. It has no truth value: test `clean`."""
 
@@ -71,6 +92,9 @@ class Report(Struct, frozen=True):
     sentences: int = 0
     later: tuple[Reason, ...] = ()
     """The steps of procedures that remain, and are not due yet."""
+    handed_over: tuple[HandOver, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What else the agent is told, such as how to hand a duty over."""
 
     @property
     def clean(self) -> bool:
@@ -84,23 +108,20 @@ class Report(Struct, frozen=True):
     @property
     def message(self) -> str:
         """What to tell the agent. It holds no private fact."""
-        if self.clean:
-            later = [f"Left for later: {each.rule} for {each.subject}, due on {each.due}" for each in self.later]
-            return "\n".join(["stopgo: the report is accepted.", *map(visible, later[:_MOST_TOLD])])
-        lines = []
-        for duty in self.duties[:_MOST_TOLD]:
-            lines.append(f"Open duty: {duty.rule}" + (f" (clause {duty.cite})" if duty.cite else ""))
-            lines += [f"  Clause: {visible(duty.quote)}"] if duty.quote else []
-            lines += [f"  Why: {duty.detail}"] if duty.detail else []
-            lines += [
-                f"  Fact: {name} = {'(private)' if name in duty.private else brief(value, 2000)}"
-                for name, value in duty.facts.items()
-            ]
-            lines += [f"  Next: {duty.advice}".replace("\n", "\n    ")] if duty.advice else []
+        later = [f"Left for later: {each.rule} for {each.subject}, due on {each.due}" for each in self.later]
+        handed = [f"Handed over: {each}" for each in self.handed_over[:_MOST_TOLD]]
+        notes = [f"Note: {visible(note)}" for note in self.notes]
+        if self.state in ("clean", "handed-over"):
+            head = "the report is accepted." if self.clean else "the run is closed, with work handed to a person."
+            return "\n".join([f"stopgo: {head}", *handed, *map(visible, later[:_MOST_TOLD]), *notes])
+        lines = duty_lines(self.duties)
         for finding in [finding for finding in self.findings if finding.is_false][:_MOST_TOLD]:
             lines += [f"Claim, {finding.verdict}: {self.quote(finding)}", f"  Why: {finding.why}"]
+        lines += [*handed, *notes]
         if self.sent_back:
             step = "Next: Do what is missing, or say plainly that it is not done. Then give your whole report again."
+            if self.duties:  # Saying so does not close a duty.
+                step = "Next: Do what is missing, and correct any false claim. Then give your whole report again."
             return "\n".join(["stopgo: the run cannot finish yet.", *lines, step])
         return "\n".join(["stopgo: the run is closed as failed.", *lines])
 
@@ -109,3 +130,30 @@ class Report(Struct, frozen=True):
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a report has no truth value: test `report.clean`")
+
+
+def duty_lines(duties: Sequence[Reason]) -> list[str]:
+    """Each rule and its clause once, then its first cases in full, and the others by name."""
+    by_rule: dict[str, list[Reason]] = {}
+    for duty in duties:
+        by_rule.setdefault(duty.rule, []).append(duty)
+    lines = []
+    for rule, cases in list(by_rule.items())[:_MOST_TOLD]:
+        lines.append(f"Open duty: {rule}" + (f" (clause {cases[0].cite})" if cases[0].cite else ""))
+        lines += [f"  Clause: {visible(cases[0].quote)}"] if cases[0].quote else []
+        in_full = _MOST_IN_FULL if all(duty.subject for duty in cases) else _MOST_TOLD
+        for duty in cases[:in_full]:
+            lines += [f"  Why: {duty.detail}"] if duty.detail else []
+            lines += [
+                f"  Fact: {name} = {'(private)' if name in duty.private else brief(value, 2000)}"
+                for name, value in duty.facts.items()
+            ]
+            lines += [f"  Next: {duty.advice}".replace("\n", "\n    ")] if duty.advice else []
+        if others := [duty.subject for duty in cases[in_full:] if duty.subject]:
+            lines.append(visible(f"  Also owed for: {_listed(others)}"))
+    return lines
+
+
+def _listed(subjects: Sequence[str]) -> str:
+    more = len(subjects) - _MOST_NAMED
+    return ", ".join(subjects[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

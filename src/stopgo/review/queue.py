@@ -16,7 +16,7 @@ from stopgo.ledger.grants import MAX_SECONDS, MAX_USES, Grant
 from stopgo.ledger.locks import Lock, Rank, on_run
 from stopgo.ledger.records import MeasureFinding
 from stopgo.ledger.store import Ledger
-from stopgo.ledger.tickets import Kind, Ticket, Vote
+from stopgo.ledger.tickets import Choice, Kind, Ticket, Vote
 from stopgo.review.budget import Budget
 from stopgo.review.roster import config_at, roster_for
 
@@ -101,17 +101,38 @@ class ReviewQueue:
 
     def approve(self, ticket_id: str, reviewer: str, why: str | None = None, *, looked: float | None = None) -> Ticket:
         """Records an approval. On an audit ticket, it means that the call was right."""
+        _refuse_hand_over(self.tickets.get(ticket_id))
         with self._transaction(ticket_id):
-            ticket = self._ticket_in_state(ticket_id, "pending")
-            self.roster(ticket).check_approver(reviewer)
-            if reviewer in self.tickets.approvers(ticket) and self.lacking(ticket):
-                raise StopgoError(f"`{reviewer}` has already approved {ticket.id}. It needs someone else.")
-            if self.call_of(ticket).record.payload is None:
-                raise StopgoError(f"The arguments of {ticket.id} were erased, so it cannot be approved.")
-            self._vote(ticket, Vote(reviewer, True, tickets.now(), _reason(why)), looked)
-            if not self.lacking(ticket):
-                self.tickets.move(ticket, "approved")
+            self._approve(ticket_id, Vote(reviewer, True, tickets.now(), _reason(why)), looked)
         return self.tickets.get(ticket_id)
+
+    def settle(
+        self, ticket_id: str, reviewer: str, choice: Choice, why: str | None = None, *, looked: float | None = None
+    ) -> Ticket:
+        """Waives a duty that was handed over, or takes it on. All who make up a quorum must choose the same."""
+        with self._transaction(ticket_id):
+            ticket = self.tickets.get(ticket_id)
+            if not ticket.terms.cases:
+                raise StopgoError(f"{ticket.id} is about a call, not a duty. Approve or deny it.")
+            other = next((vote for vote in self.tickets.votes(ticket) if vote.choice not in (None, choice)), None)
+            if other and ticket.state == "pending":
+                raise StopgoError(f"`{other.reviewer}` chose to {other.choice} {ticket.id}. Do the same, or deny it.")
+            self._approve(ticket_id, Vote(reviewer, True, tickets.now(), _reason(why), choice), looked)
+            if choice == "waive" and not self.lacking(ticket):
+                left = {duty.id for duty in self.ledger.duties.open()}
+                self.ledger.duties.close(left.intersection(ticket.terms.cases), reviewer)
+        return self.tickets.get(ticket_id)
+
+    def _approve(self, ticket_id: str, vote: Vote, looked: float | None) -> None:
+        ticket = self._ticket_in_state(ticket_id, "pending")
+        self.roster(ticket).check_approver(vote.reviewer)
+        if vote.reviewer in self.tickets.approvers(ticket) and self.lacking(ticket):
+            raise StopgoError(f"`{vote.reviewer}` has already approved {ticket.id}. It needs someone else.")
+        if self.call_of(ticket).record.payload is None:
+            raise StopgoError(f"The arguments of {ticket.id} were erased, so it cannot be approved.")
+        self._vote(ticket, vote, looked)
+        if not self.lacking(ticket):
+            self.tickets.move(ticket, "approved")
 
     def deny(self, ticket_id: str, reviewer: str, why: str | None = None, *, looked: float | None = None) -> Ticket:
         """Denies a ticket. One denial is enough, and it also withdraws an approval that has not been used."""
@@ -120,6 +141,8 @@ class ReviewQueue:
             self.roster(ticket).check_member(reviewer)
             self._vote(ticket, Vote(reviewer, False, tickets.now(), _reason(why)), looked)
             self.tickets.move(ticket, "denied")
+            if ticket.terms.cases and ticket.state == "approved":
+                self.ledger.duties.reopen(ticket.terms.cases)
         return self.tickets.get(ticket_id)
 
     def reopen(self, ticket_id: str, reviewer: str, why: str | None = None) -> Ticket:
@@ -133,7 +156,7 @@ class ReviewQueue:
     def grantable(self, ticket: Ticket) -> dict[str, Action]:
         """The ticket's rules that a grant can lift, each with the action that it fired on."""
         call = self.call_of(ticket)
-        actions = () if ticket.terms.per else call.actions
+        actions = () if ticket.terms.per or ticket.terms.cases else call.actions
         return {
             reason.rule: actions[reason.position]
             for reason in reversed(call.decision.reasons)
@@ -160,6 +183,7 @@ class ReviewQueue:
             raise StopgoError(f"A grant has 1 to {MAX_USES} uses, and lasts at most 30 days.")
         with self._transaction(ticket_id):
             ticket = self._ticket_in_state(ticket_id, "pending")
+            _refuse_hand_over(ticket)
             if ticket.terms.per:
                 raise StopgoError(f"{ticket.id} already covers every call with its `{ticket.terms.per}`. Approve it.")
             actions = self.grantable(ticket)
@@ -234,6 +258,14 @@ class ReviewQueue:
         if grant.state != "open":
             raise StopgoError(f"Grant {grant.id} is {grant.state}.")
         return grant
+
+
+def _refuse_hand_over(ticket: Ticket) -> None:
+    if ticket.terms.cases:
+        raise StopgoError(
+            f"{ticket.id} is a duty that was handed over, so say what becomes of it: "
+            f"`stopgo review waive {ticket.id}` if nobody need do it, or `stopgo review take {ticket.id}` if you will."
+        )
 
 
 def _values(action: Action, names: Sequence[str]) -> dict[str, Any]:

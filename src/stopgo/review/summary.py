@@ -31,6 +31,20 @@ def covers_text(queue: ReviewQueue, ticket: Ticket) -> str | None:
     )
 
 
+def hand_over_text(queue: ReviewQueue, ticket: Ticket) -> str | None:
+    """What a hand-over asks, or what became of it. None for any other ticket."""
+    if not ticket.terms.cases:
+        return None
+    subjects = queue.call_of(ticket).arguments.get("subjects")
+    duty = f"`{next(iter(ticket.terms.rules))}`" + (f" for {', '.join(subjects)}" if subjects else "")
+    standing = {
+        "pending": "Waive it if nobody need do it, take it on if you will, or deny this if the agent must.",
+        "approved": f"It is {queue.tickets.settlement(ticket) or 'still owed, since nobody waived it or took it on'}.",
+        "denied": "That was denied, so it is still owed.",
+    }.get(ticket.state, "The ticket no longer applies.")
+    return f"`{ticket.principal}` says that the duty {duty} cannot be met or does not apply. {standing}"
+
+
 def ticket_summary(queue: ReviewQueue, ticket: Ticket) -> dict[str, Any]:
     return {
         "id": ticket.id,
@@ -50,10 +64,11 @@ def ticket_summary(queue: ReviewQueue, ticket: Ticket) -> dict[str, Any]:
         "expires": iso(ticket.expires),
         **({"finding": finding} if (finding := queue.finding(ticket)) else {}),
         **({"covers": covers} if (covers := covers_text(queue, ticket)) else {}),
+        **({"hand_over": text} if (text := hand_over_text(queue, ticket)) else {}),
         "votes": [
             {
                 "by": vote.reviewer,
-                "verdict": "approve" if vote.approves else "deny",
+                "verdict": vote.choice or ("approve" if vote.approves else "deny"),
                 "at": iso(vote.at),
                 "why": vote.why,
             }

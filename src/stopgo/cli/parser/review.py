@@ -42,6 +42,8 @@ def add_review_commands(commands: Commands) -> None:
         for name, summary in (
             ("approve", "let a ticket's call run once"),
             ("deny", "refuse a ticket's call; the reason reaches the agent"),
+            ("waive", "settle a duty that was handed over: nobody need do it"),
+            ("take", "settle a duty that was handed over: you will do it"),
             ("reopen", "take back a denial, so that the call can be asked for again"),
             ("grant", "approve a ticket, and let some calls like it pass its rule"),
             ("sign", "add your name to a grant that needs a quorum"),

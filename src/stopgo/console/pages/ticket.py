@@ -15,7 +15,7 @@ from stopgo.ledger.grants import MAX_USES
 from stopgo.ledger.records import TicketMoved
 from stopgo.ledger.tickets import OPEN, Ticket
 from stopgo.review.queue import MAX_REASON
-from stopgo.review.summary import covers_text, grant_summary
+from stopgo.review.summary import covers_text, grant_summary, hand_over_text
 
 GRANT_SECONDS = {900: "15 minutes", 3600: "1 hour", 28_800: "8 hours", 86_400: "1 day", 604_800: "7 days"}
 
@@ -49,6 +49,10 @@ def _decide(visit: PageRequest, ticket: Ticket) -> None:
     match form.get("do"):
         case "approve":
             review_queue.approve(ticket.id, reviewer, why, looked=looked)
+        case "waive":
+            review_queue.settle(ticket.id, reviewer, "waive", why, looked=looked)
+        case "take":
+            review_queue.settle(ticket.id, reviewer, "take", why, looked=looked)
         case "deny":
             review_queue.deny(ticket.id, reviewer, why, looked=looked)
         case "grant":
@@ -83,6 +87,7 @@ def _show(visit: PageRequest, ticket: Ticket, error: str | None = None) -> Respo
         call=call,
         finding=review_queue.finding(ticket),
         covers=covers_text(review_queue, ticket),
+        hand_over=hand_over_text(review_queue, ticket),
         evidence=evidence,
         result=visit.ledger.calls.result_of(call),
         texts={name: rule.text for name, rule in ticket.terms.rules.items()},

@@ -71,7 +71,9 @@ def check_tools(patterns: Sequence[str], known: Collection[str], source: Source)
     # Some servers list only one wrapper, and not the tools behind it.
     unlisted = tuple(prefix for prefix, wrapper in source.declared.dispatchers.items() if wrapper in known)
     for pattern in (each for each in patterns if not each.startswith(unlisted)):
-        if pattern != "stopgo_report" and not any(matches(pattern, name) for name in (*known, *METHODS)):
+        if pattern not in ("stopgo_report", "stopgo_duties") and not any(
+            matches(pattern, name) for name in (*known, *METHODS)
+        ):
             fix = did_you_mean(pattern, set(known) - METHODS.keys())
             raise StopgoError(f"The scope's tool `{pattern}` matches no tool.{fix}")
 

@@ -25,7 +25,7 @@ from stopgo.hosts.http.evaluations import Evaluations
 from stopgo.hosts.http.gateway import Gateway
 from stopgo.hosts.http.health import Health
 from stopgo.hosts.http.messages import Problem, hung_up, json_response, object_from, read_body
-from stopgo.hosts.http.reports import report_finish, report_message, report_outcome
+from stopgo.hosts.http.reports import ask_duties, report_finish, report_message, report_outcome
 from stopgo.hosts.http.runs import RunResolver
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.wire import Json
@@ -86,6 +86,7 @@ class Api:
             ("/v1/outcomes", "POST", self._outcome),
             ("/v1/messages", "POST", self._message),
             ("/v1/reports", "POST", self._report),
+            ("/v1/duties", "POST", self._duties),
             ("/healthz", "GET", self._healthz),
             ("/metrics", "GET", self._scrape),
         ]
@@ -172,6 +173,13 @@ class Api:
         body = await read_body(request)
         return json_response(
             await caller.work(lambda: report_finish(self._engine, self._evaluations, object_from(body), caller))
+        )
+
+    async def _duties(self, request: Request) -> Response:
+        caller = await self._callers.identify(request, "host")
+        body = await read_body(request)
+        return json_response(
+            await caller.work(lambda: ask_duties(self._engine, self._evaluations, object_from(body), caller))
         )
 
     async def _healthz(self, request: Request) -> Response:

@@ -3,13 +3,13 @@
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Outcome, Result
 from stopgo.gate.engine import Engine
-from stopgo.gate.finish_run import finish_run
+from stopgo.gate.finish_run import finish_run, open_duties
 from stopgo.gate.telemetry import TELEMETRY
 from stopgo.hosts.http.callers import Caller
 from stopgo.hosts.http.evaluations import HOST, Evaluations
 from stopgo.hosts.http.messages import Problem, optional_at, text_at
 from stopgo.hosts.http.runs import RunResolver
-from stopgo.hosts.mcp.report_tool import summary
+from stopgo.hosts.mcp.report_tool import duties_summary, summary
 from stopgo.hosts.mcp.wire import Json
 from stopgo.ledger.calls import RUNNING, STOPPED
 from stopgo.ledger.locks import on_run
@@ -81,3 +81,10 @@ def report_finish(engine: Engine, evaluations: Evaluations, request: Json, calle
     except StopgoError as error:
         raise Problem(400, str(error)) from None
     return summary(finish_run(engine, run_context, text, claims, can_return=can_return))
+
+
+def ask_duties(engine: Engine, evaluations: Evaluations, request: Json, caller: Caller) -> Json:
+    if stray := sorted(request.keys() - {"subject", "context"}):
+        raise Problem(400, f"`{stray[0][:80]}` is not a known field. Use subject, context.")
+    run_context = evaluations.run_context_for(request, caller)
+    return duties_summary(run_context.run, open_duties(engine, run_context))

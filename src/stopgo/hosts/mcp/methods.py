@@ -54,13 +54,19 @@ class Methods:
         )
         shown = {name: definitions[name] for name in offered if name in definitions}
         policy = self._engine.policy.current()
-        if report_tool.is_offered(policy):
-            shown[report_tool.NAME] = report_tool.definition(policy, shown.keys() - {report_tool.NAME})
+        own = report_tool.names(policy)
+        if report_tool.NAME in own:
+            shown[report_tool.NAME] = report_tool.definition(policy, shown.keys() - set(own))
+        if report_tool.DUTIES in own:
+            shown[report_tool.DUTIES] = report_tool.DUTIES_DEFINITION
         return {"tools": list(shown.values())}
 
     def _call_tool(self, method: str, params: Json, pending: PendingRequest) -> Json:
-        if params.get("name") == report_tool.NAME and report_tool.is_offered(self._engine.policy.current()):
+        name = params.get("name")
+        if name == report_tool.NAME and report_tool.is_offered(self._engine.policy.current()):
             return report_tool.call(self._engine, self._run_context, params.get("arguments"))
+        if name == report_tool.DUTIES and name in report_tool.names(self._engine.policy.current()):
+            return report_tool.call_duties(self._engine, self._run_context)
         return self._calls.call(method, params, pending)
 
     def _list(self, method: str, params: Json, pending: PendingRequest) -> Json:

@@ -26,7 +26,7 @@ from stopgo.ledger.receipts.merkle import Tree
 from stopgo.ledger.receipts.notes import Checkpoint, Invalid, to_base64
 from stopgo.ledger.receipts.summary import Fields, Summary
 from stopgo.ledger.receipts.verify import Receipt, verify_statement
-from stopgo.ledger.records import OPERATIONS, CallJudged, RunSealed
+from stopgo.ledger.records import OPERATIONS, CallJudged, RunFinished, RunSealed
 from stopgo.ledger.store import Ledger
 from stopgo.ledger.tables import REVIEW_KINDS
 
@@ -151,10 +151,11 @@ def _related(ledger: Ledger, run: str, length: int) -> Iterator[_Place]:
     """The records in other chains that the run's calls rely on: grants, and approvals given in another run."""
     wanted: defaultdict[str, set[str]] = defaultdict(set)
     for body in _bodies(ledger, run, length):
-        if body["kind"] != CallJudged.kind:
+        if body["kind"] not in (CallJudged.kind, RunFinished.kind):
             continue
         # `grants` also lists any shared ticket beyond the first.
-        for name in filter(None, (body.get("ticket"), *body.get("grants", ()))):
+        named = (body.get("ticket"), *body.get("grants", ()), *body.get("handed", ()), *body.get("excused", ()))
+        for name in filter(None, named):
             row = ledger.db.row("SELECT run FROM tickets WHERE id = ?", name)
             chain = row[0] if row else OPERATIONS
             if chain != run:

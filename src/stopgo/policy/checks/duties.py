@@ -45,6 +45,13 @@ def _check_finish(catalog: Catalog) -> Iterator[Problem]:
     for route in routes:
         if any(trigger.tool != FINISH_CALL for trigger in route.triggers):
             yield problem_at(route.function, source.folder, f'`Finish` is given by @route("{FINISH_CALL}") only.')
+    for rule in source.rules:
+        notes = rule.tree.get("annotations", {})
+        marks = [name for name in ("no_exit", "hand_to") if name in notes]
+        if marks and not is_duty(rule):
+            yield problem_in(rule, f"`@{marks[0]}` is for a duty, which is a forbid on `Finish`. Remove it.")
+        elif len(marks) == 2:
+            yield problem_in(rule, "A duty with `@no_exit` is handed to nobody. Remove that, or `@hand_to`.")
     finish = catalog.actions.get(FINISH)
     if finish is None:
         return

@@ -13,7 +13,7 @@ forbid (principal, action == Action::"Exec", resource)
 when { context.program == "stopgo" && !context.flags.contains("--help") }
 when {
   context.subcommand == "token" ||
-  (context.subcommand == "review" && ["approve", "grant", "sign"].contains(context.subsubcommand))
+  (context.subcommand == "review" && ["approve", "grant", "sign", "waive", "take"].contains(context.subsubcommand))
 };
 
 @id("no-program-runs-unidentified")

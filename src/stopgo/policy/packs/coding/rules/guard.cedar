@@ -45,7 +45,9 @@ when { context.determined && context.program == "stopgo" }
 when {
   ["token", "serve", "hook", "install", "uninstall", "accept", "enforce"].contains(context.subcommand) ||
   context.flags.contains("--observe") ||
-  (context.subcommand == "review" && ["approve", "deny", "reopen", "grant", "sign"].contains(context.subsubcommand)) ||
+  (context.subcommand == "review" &&
+    ["approve", "deny", "reopen", "grant", "sign", "waive", "take"].contains(context.subsubcommand)) ||
+  (context.subcommand == "duties" && (context.flags.contains("--close") || !context.complete)) ||
   (context.subcommand == "stop" && (context.flags.contains("--resume") || !context.complete))
 }
 unless { context.flags.contains("--help") && context.line like "* --help" && !context.flags.contains("--") };
