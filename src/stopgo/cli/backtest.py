@@ -40,14 +40,14 @@ def _print(findings: Findings, stopping: list[RuleRecord], silent: list[RuleReco
         unknown = sum(stop.reason.unknown for stop in record.stops)
         doubt = f", {unknown:,} for want of a fact" if unknown else ""
         say(f"{_title(record)} stops {len(record.stops):,}{of}{doubt}")
-        _print_stops(record.stops if in_full else record.stops[-_SHOWN_STOPS:])
+        _print_stops(record.stops if in_full else record.stops[-_SHOWN_STOPS:], in_full=in_full)
     _heading(
         "These forms were stopped for each record that they were filled in for. Can an honest one pass?",
         findings.blocked_forms,
     )
     for name, stops in findings.blocked_forms.items():
         say(f"{name} is stopped by {', '.join(dict.fromkeys(stop.reason.rule for stop in stops))}")
-        _print_stops(stops[:1])
+        _print_stops(stops[:1], in_full=in_full)
     unmet = [each for each in silent if not each.judged + each.bent]
     _heading("Nothing exercised these rules. Try each with `stopgo call`, or give it an example:", unmet)
     _print_names(unmet)
@@ -70,6 +70,8 @@ def _print(findings: Findings, stopping: list[RuleRecord], silent: list[RuleReco
         say(f"  And {len(findings.gaps) - _SHOWN_GAPS:,} more.")
     past = [plural(count, kind) for kind, count in findings.tried.items() if kind != "bent"]
     say()
+    if own := sum(len(each.stops) for each in stopping if each.rule is None):
+        say(f"stopgo itself stopped past work {plural(own, 'time')}, since it could not judge it.")
     say(f"Tried {', '.join(past) or 'no past work'}, and {plural(findings.tried['bent'], 'bent item')}.")
     counts = f"{sum(bool(each.rule) for each in stopping)} stopped past work, {len(fired)} fired only on a bent item"
     rules = plural(sum(bool(each.rule) for each in findings.records.values()), "rule")
@@ -94,14 +96,14 @@ def _title(record: RuleRecord) -> str:
     return record.id + (f" (clause {record.rule.cite})" if record.rule and record.rule.cite else "")
 
 
-def _print_stops(stops: Sequence[Stop]) -> None:
+def _print_stops(stops: Sequence[Stop], *, in_full: bool) -> None:
     for stop in stops:
         reason = stop.reason
-        facts = ", ".join(f"{name} = {brief(value, 40)}" for name, value in reason.facts.items())
+        facts = ", ".join(f"{name} = {brief(value, 400 if in_full else 120)}" for name, value in reason.facts.items())
         cause = (reason.internal or reason.detail) if reason.unknown or not facts else facts
         say(f"  {stop.item}")
         if cause:
-            say(f"    {cause[:400]}")
+            say(f"    {cause if in_full else cause[:400]}")
 
 
 def _emit(findings: Findings) -> None:

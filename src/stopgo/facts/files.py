@@ -38,6 +38,8 @@ class View(Protocol):
 
 def path_matches(pattern: str, path: str) -> bool:
     """Whether the path matches, ignoring case and Unicode form. A pattern with no `/` applies in any folder."""
+    if pattern.startswith("**/") and path_matches(f"./{pattern[3:]}", path):  # Any folder includes the top one.
+        return True
     name = path if "/" in pattern else path.rpartition("/")[2]
     return fnmatchcase(_plain_name(name), _plain_name(pattern.removeprefix("./")))
 

@@ -317,7 +317,7 @@ def is_table_of(settings: RecordSettings, path: str) -> bool:
     is_lock_file = name.startswith(("~$", ".~lock."))
     pattern = settings.table or ""
     if pattern.startswith("**/"):
-        return not is_lock_file and (path_matches(f"./{pattern[3:]}", path) or path_matches(pattern, path))
+        return not is_lock_file and path_matches(pattern, path)
     return bool(pattern) and not is_lock_file and ("/" in pattern or name == path) and path_matches(pattern, path)
 
 

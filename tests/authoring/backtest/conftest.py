@@ -66,10 +66,10 @@ class Office:
         at = f"2026-07-{number:02}T09:00:00+00:00"
         self.posts[medium].append({"id": str(number), "author": author, "text": text, "at": at, **more})
 
-    def policy(self, toml="", rules="", side_effect="false"):
+    def policy(self, toml="", rules="", side_effect="false", actions=""):
         (self.server.folder / "posts.json").write_text(json.dumps(self.posts))
         head = f"{self.server.toml()}[lookups.office__find]\nside_effect = {side_effect}\n"
-        self.path = write_policy(self.folder / "policy", rules, toml=head + SETTINGS + toml, actions=SERVICES)
+        self.path = write_policy(self.folder / "policy", rules, toml=head + SETTINGS + toml, actions=SERVICES + actions)
         assert stopgo("accept", "--policy", self.path).returncode == 0
         return self
 

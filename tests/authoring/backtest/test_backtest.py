@@ -163,3 +163,18 @@ def test_call_names_the_mistake(office, words, says):
 def test_with_nothing_to_try_it_says_so(policy):
     done = stopgo("backtest", "--policy", policy(tools={}))
     assert done.returncode == 2 and "nothing to try" in done.stderr
+
+
+def test_a_table_that_a_route_watches_as_a_file_is_bent_too(office):
+    route = """
+@action
+class Rewrite:
+    rows: int
+
+@route(files="**/*.xlsx")
+def rewrite(file, world) -> Rewrite:
+    return Rewrite(len(world.files.after.table(file.path)))
+"""
+    office.policy(rules=forbid("few", "Rewrite", "context.rows < 3"), actions=route)
+    line = office.backtest()["few"]
+    assert not line["stops"] and "an edit of 3 rows of bills.xlsx" in line["fired_on"]

@@ -76,6 +76,12 @@ def watched_tables(judge: Judge, findings: Findings) -> dict[str, list[WatchedTa
             matching = [path for path in paths if is_table_of(record, path)]
             add(kind, record.table, matching, record, (kind, *(f"{kind}.{verb}" for verb in VERBS)))
     for route, trigger in judge.policy.routes_for(COMMIT):
+        if (
+            trigger.files
+            and not route.is_builtin
+            and (own := [each for each in paths if path_matches(trigger.files, each)])
+        ):
+            add(route.name, trigger.files, own, trigger, route.gives)
         if trigger.rows:
             add(
                 route.name,
@@ -246,4 +252,4 @@ def _item(table: WatchedTable, names: Mapping[int, str], action: Action | None) 
     found = _ROW.search(about)
     if found and action and action.name in table.actions and int(found[1]) in names:
         return names[int(found[1])]
-    return f"a row of {table}" + (f": {about.rstrip('.')}" if about else "")
+    return f"an edit of {len(names):,} rows of {table} at once" + (f": {about.rstrip('.')}" if about else "")

@@ -14,6 +14,7 @@ from stopgo.authoring.backtest.messages import PastMessage, composers_of, past_m
 from stopgo.authoring.backtest.rows import RowBender, try_past_rows, watched_tables
 from stopgo.authoring.backtest.runs import try_runs
 from stopgo.core.errors import Unknown
+from stopgo.core.text import brief
 from stopgo.core.values import Call
 from stopgo.office.directory import Directory
 from stopgo.office.mentions import naming_actions
@@ -124,7 +125,9 @@ class _Bender:
                 break
             judged = self._judge.call(each.composer.call(each.message))
             if not any(action.name == name for action in judged.actions):
-                self._findings.gaps.append(f"The form `{name}` was filled in, and was not recognised as itself.")
+                text = brief(f"{each.message.subject} {each.message.text}".strip(), 120)
+                why = "Its words may be too few to mark it, or fit another form better"
+                self._findings.gaps.append(f"The form `{name}` was not recognised in {text}. {why}.")
                 return
             self._findings.add_bent(each.name, judged)
             tried.append((stops_in(each.name, judged), each))

@@ -15,6 +15,8 @@ _offered: ContextVar[Services | None] = ContextVar("stopgo_mapped", default=None
 def mapped(server: str, medium: Medium) -> Service:
     """The service that `[mappings]` gives a server, for `on_message` and `search`. Call it while the policy loads."""
     offered = _offered.get() or {}
+    if not offered:
+        raise TypeError("No service is at hand. Name the server under [mappings], and call mapped() outside any route.")
     if server not in offered:
         raise TypeError(f"`{server}` is not under [mappings] in stopgo.toml.{did_you_mean(server, offered)}")
     services = {service.medium: service for service in offered[server]}
