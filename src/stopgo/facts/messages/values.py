@@ -74,6 +74,8 @@ class Post:
     files: Sequence[str] = ()
     at: datetime | None = None
     """When it was written, or when an event starts. It has a time zone."""
+    folder: str | None = None
+    """Where a mail is filed, if the server says so."""
 
 
 @dataclass(frozen=True)

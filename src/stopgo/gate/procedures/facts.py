@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import date, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -16,10 +16,13 @@ from stopgo.facts.duties import finish_of
 from stopgo.ledger.duties import Case
 from stopgo.office.company import Systems
 from stopgo.office.evidence import Said
-from stopgo.office.facts import ActionBuilder, Facts
+from stopgo.office.facts import ActionBuilder, Facts, Getter
 from stopgo.office.records import Record
 from stopgo.office.settings import listed
 from stopgo.policy.tools import DEFAULT_SERVER
+
+T = TypeVar("T")
+_UNDATED = "the item has no date"
 
 
 class CaseFacts:
@@ -62,13 +65,21 @@ class CaseFacts:
             raise Unknown("no item started this procedure")
         post = self.item.post
         given = {"author": self.item.author, "medium": self.item.medium, "channel": post.channel}
-        texts = {"subject": lambda: post.subject, "text": lambda: post.text or "", "age": self._age}
-        return Facts(given, texts)
+        calendar, world = self._systems.company.calendar, self._systems.world
+        on_demand: dict[str, Getter] = {
+            "subject": lambda: post.subject,
+            "text": lambda: post.text or "",
+            "folder": lambda: _known(post.folder, "the server does not say where it is filed"),
+            "age": lambda: calendar.business_days(_known(self.case.started, _UNDATED), world.today),
+            "days": lambda: (world.today - _known(self.case.started, _UNDATED)).days,
+        }
+        return Facts(given, on_demand)
 
-    def _age(self) -> int:
-        if self.case.started is None:
-            raise Unknown("the item has no date")
-        return self._systems.company.calendar.business_days(self.case.started, self._systems.world.today)
+
+def _known(value: T | None, why: str) -> T:
+    if value is None:
+        raise Unknown(why)
+    return value
 
 
 def stored(item: Said) -> dict[str, Any]:

@@ -67,6 +67,7 @@ def _read(setup: Setup, lookup: Lookup, key: str) -> Post:
         bcc=mail.get("bcc"),
         files=[file["filename"] for file in mail["attachments"]],
         at=setup.moment(mail["date"]) if mail.get("date") else None,
+        folder=mail.get("folder"),
     )
 
 

@@ -122,7 +122,12 @@ class _Checker:
     def _fields(self, owner: Keys, fields: Mapping[str, Field], taken: Collection[str]) -> Iterator[Mistake]:
         for name, field in fields.items():
             keys = (*owner, "fields", name)
-            if not is_plain_name(name) or name in taken:
+            if name in taken and name in (*self._config.signoffs, *self._config.procedures):
+                yield (
+                    keys,
+                    f"A sign-off or a procedure is also named `{name}`, and is a fact of the record. Rename one.",
+                )
+            elif not is_plain_name(name) or name in taken:
                 yield keys, f"`{name}` is stopgo's own, or is no name that a rule can write. Choose another."
             if field.record:
                 yield from _among(keys, field.record, self._records, "record")

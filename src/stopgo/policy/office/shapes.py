@@ -41,7 +41,11 @@ _KINDS: dict[str, Kind] = {
 }
 _TODAY = {"date": Shape("datetime"), "weekday": _TEXT, "is_business_day": _BOOL, "holiday": _TEXT}
 _SIGNOFF = {"signed": _TEXTS, "refused": _TEXTS, "wrote": _TEXTS, "evidence": _TEXT}
-_POST = {**dict.fromkeys(("author", "medium", "channel", "subject", "text"), _TEXT), "age": _COUNT}
+_POST = {
+    **dict.fromkeys(("author", "medium", "channel", "folder", "subject", "text"), _TEXT),
+    "age": _COUNT,
+    "days": _COUNT,
+}
 _MESSAGE = {
     **dict.fromkeys(("medium", "tool", "channel", "visibility", "subject", "body", "text"), _TEXT),
     **dict.fromkeys(("to", "cc", "bcc", "recipients", "domains", "files"), _TEXTS),
