@@ -40,12 +40,14 @@ def prove(args: Namespace) -> int:
             _print(proof, test)
     findings = [] if args.no_findings else list(Inspection(terms, policy).findings())
     for each in findings:
-        fields = {"finding": each.kind, "subject": each.subject, "text": each.text}
+        about: dict[str, object] = {"finding": each.kind, "subject": each.subject, "text": each.text}
+        about |= {"rules": each.rules, "file": each.file, "line": each.line}
+        place = f"{each.file}:{each.line}: " if each.file else ""
         example = f": {described(each.call)}" if each.call else ""
         report(
             args.json,
-            {**fields, "call": each.call and as_json(each.call)},
-            f"finding     `{each.subject}` {each.text}{example}",
+            {**about, "call": each.call and as_json(each.call)},
+            f"finding     {place}`{each.subject}` {each.text}{example}",
         )
     counts = Counter(proof.status for proof in proofs)
     if not args.json:

@@ -23,7 +23,11 @@ _ILL_TYPED = 'when { 1 + "one" == 2 };'
 def dead_rules(policy: Policy) -> Iterator[Problem]:
     """A rule is reported by the first check that finds fault with it, since that names the cause most exactly."""
     remaining = []
-    for rule in policy.source.rules:
+    company = policy.source.declared.company
+    # A `state` is also tested on each change of a row. That rule has the same condition.
+    starts = [each for own in company.starts.values() for each in own] if company else []
+    conditions = [each.condition for each in starts if each.start.action or not each.is_on_a_call]
+    for rule in (*policy.source.rules, *conditions):
         domains = domains_for(policy, rule)
         problems = _tags(rule) or list(_unmatched_texts(policy, rule, domains)) or _contradictions(rule, domains)
         yield from problems

@@ -14,6 +14,7 @@ from stopgo.authoring.proofs.properties import read_properties
 from stopgo.core.errors import StopgoError
 from stopgo.policy.bases import PACKS, SNAPSHOTS, Layer
 from stopgo.policy.compiled import Policy
+from stopgo.policy.finish import is_duty
 from stopgo.policy.folder import Folder
 from stopgo.policy.layers.snapshots import differs_from_installed
 from stopgo.policy.source import Source
@@ -32,6 +33,7 @@ def changes_outside(old: Policy, new: Policy) -> Iterator[Note]:
         for name, how in _changed(_other_files(old.source), _other_files(new.source)):
             yield Note("not proved", f"`{name}` {how}, and the policy's Python or a server may read it.")
     yield from setting_changes(old, new)
+    yield from _exits(old, new)
     yield from tool_changes(old.source.lock, new.source.lock)
     yield from _invariants(old, new)
 
@@ -89,6 +91,22 @@ def _routes(old: Policy, new: Policy) -> Iterator[Note]:
         yield Note("not proved", f"Fewer tools are read for `{'`, `'.join(lost)}`.")
     if gained := sorted({name for _, name in after - before}):
         yield Note("tighter", f"More tools are read for `{'`, `'.join(gained)}`.")
+
+
+def _exits(old: Policy, new: Policy) -> Iterator[Note]:
+    """The proof compares when a duty is open, and not who may then release the agent from it."""
+    duties = [[rule for rule in each.source.rules if is_duty(rule) and not rule.observed] for each in (old, new)]
+    for before in duties[0]:
+        same = [rule for rule in duties[1] if logic_of(rule) == logic_of(before)]
+        same = same or [rule for rule in duties[1] if rule.id == before.id]
+        if not same or any((rule.has_exit, rule.group) == (before.has_exit, before.group) for rule in same):
+            continue
+        if not before.has_exit:
+            yield Note("looser", f"The duty `{before.id}` can now be handed over.")
+        elif not all(rule.has_exit for rule in same):
+            yield Note("tighter", f"The duty `{before.id}` can no longer be handed over.")
+        else:
+            yield Note("not proved", f"The duty `{before.id}` is now handed over to other reviewers.")
 
 
 def _routed(policy: Policy) -> set[tuple[str, str]]:

@@ -5,14 +5,15 @@ only those are asked about, so the work grows with the number of rules and not w
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
-from typing import Literal
 
 from stopgo.authoring.proofs.counterexample import Counterexample, witness_of
+from stopgo.authoring.proofs.finding import PolicyFinding, unless_undecided
 from stopgo.authoring.proofs.invariants import actions_of
+from stopgo.authoring.proofs.procedures.cases import Cases
+from stopgo.authoring.proofs.procedures.flaws import ProcedureInspection
 from stopgo.authoring.proofs.space import Space
-from stopgo.authoring.proofs.terms import Term, Terms, Undecided
+from stopgo.authoring.proofs.terms import Term, Terms
 from stopgo.authoring.proofs.verdicts import Rules
 from stopgo.core.rules import Rule
 from stopgo.core.values import Reason, Verdict
@@ -21,21 +22,7 @@ from stopgo.policy.compiled import Policy
 from stopgo.policy.finish import is_duty
 from stopgo.policy.tools import METHODS
 
-Kind = Literal[
-    "never-fires", "redundant", "defer-beaten", "never-callable", "can-error", "impossible-duty", "undecided"
-]
 _ROUNDS = 4
-
-
-@dataclass(frozen=True)
-class PolicyFinding:
-    """One flaw in a rule or a tool, with an example call if there is one."""
-
-    kind: Kind
-    subject: str
-    """A rule or a tool."""
-    text: str
-    call: Counterexample | None = None
 
 
 class Inspection:
@@ -49,17 +36,17 @@ class Inspection:
 
     def findings(self) -> Iterator[PolicyFinding]:
         policy = self._policy
+        inspections = (ProcedureInspection(Cases(self._terms, policy, name)) for name in policy.config.procedures)
+        of_procedures = [finding for each in inspections for finding in each.findings()]
+        # What is wrong with such a step has been said more exactly.
+        broken = {each.subject for each in of_procedures if each.kind == "impossible-procedure"}
+        rules = [rule for rule in policy.source.rules if rule.id not in broken]
         # Start from the last rule, so that of two equal rules the later is the redundant one.
-        found = [self._unless_undecided(rule.id, self._of_rule(rule)) for rule in reversed(policy.source.rules)]
+        found = [unless_undecided(rule.id, self._of_rule(rule)) for rule in reversed(rules)]
         yield from (finding for each in reversed(found) for finding in each)
+        yield from of_procedures
         for tool in sorted(policy.tools.keys() - METHODS.keys()):
-            yield from self._unless_undecided(tool, self._of_tool(tool))
-
-    def _unless_undecided(self, subject: str, findings: Iterator[PolicyFinding]) -> list[PolicyFinding]:
-        try:
-            return list(findings)
-        except Undecided as error:
-            return [PolicyFinding("undecided", subject, f"was not inspected: {error}")]
+            yield from unless_undecided(tool, self._of_tool(tool))
 
     def _new_rules(self, action: str) -> Rules:
         return Rules(Space(self._terms, self._policy, action))
@@ -88,7 +75,8 @@ class Inspection:
             return
         if failing := next(filter(None, (self._find(rules, rules.truth(rule).error) for rules in alone)), None):
             yield PolicyFinding("can-error", rule.id, "can fail to evaluate, which denies the call", failing)
-        if not rule.observed:
+        is_step = rule.is_declared and is_duty(rule)  # Each step asks for its own work, even if another covers it.
+        if not rule.observed and not is_step:
             yield from self._shadowed(rule, example, alone)
         if is_duty(rule):
             yield from self._of_duty(rule, alone[0])

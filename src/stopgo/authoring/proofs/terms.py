@@ -29,6 +29,10 @@ class Model:
     def value(self, term: Term) -> Any:
         return _python(self._solver.getValue(term))
 
+    def fixed(self, term: Term) -> Term:
+        """The fact that the term has the value which it has here."""
+        return term.eqTerm(self._solver.getValue(term))
+
 
 class Terms:
     """Builds terms, and puts questions to the solver. Each question may take `seconds`."""

@@ -49,6 +49,13 @@ class Rules:
             self._truths[rule.id, errors] = self._choose(in_scope, body, self._no)
         return self._truths[rule.id, errors]
 
+    def truth_of(self, rule: Rule) -> Truth:
+        """The truth of only the condition, for a rule that is not the policy's and so has no id of its own."""
+        try:
+            return self._join(condition(rule.tree), errors=True)
+        except RuntimeError as error:
+            raise Undecided(str(error)) from None
+
     def fires(self, rule: Rule) -> Term:
         return self._terms.no(self.truth(rule).false)
 

@@ -166,6 +166,8 @@ class _Base:
 
 def _is_cite(key: Key) -> bool:
     """Only the `cite` of a declaration counts. Elsewhere it may be the name of a tool, a variable or a field."""
+    if len(key) == 5 and key[::2] == ("procedures", "steps", "cite"):
+        return True
     return (
         len(key) == 3
         and key[2] == "cite"

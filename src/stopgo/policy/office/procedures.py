@@ -41,12 +41,18 @@ def start_conditions(name: str, procedure: ProcedureSettings) -> Iterator[tuple[
             yield number, f"{procedure.record}.change", condition
 
 
-def _remains(procedure: ProcedureSettings, name: str, done: str) -> str:
-    step: StepSettings = procedure.steps[name]
+def applies_when(procedure: ProcedureSettings, name: str) -> str:
+    """The step's `when` and each `unless`, as one condition. It is empty if the step always applies."""
+    step = procedure.steps[name]
     applies = [f"({step.when}\n)"] if step.when else []
     applies += [f"!({each}\n)" for each in (procedure.unless, step.unless) if each]
-    return _all([*applies, f"!({step.state}\n)" if step.state else f"!{done}.{name}"])
+    return _all(applies)
+
+
+def _remains(procedure: ProcedureSettings, name: str, done: str) -> str:
+    step: StepSettings = procedure.steps[name]
+    return _all([applies_when(procedure, name), f"!({step.state}\n)" if step.state else f"!{done}.{name}"])
 
 
 def _all(conditions: list[str]) -> str:
-    return " && ".join(conditions)
+    return " && ".join(filter(None, conditions))
