@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
+from stopgo.authoring.placeholders import required_arguments
 from stopgo.authoring.systems import LiveSystems
 from stopgo.core.errors import Unclear, Unknown
 from stopgo.core.values import Call
@@ -26,11 +28,14 @@ class Outbound:
 class Composer:
     """Writes the calls of one server, and knows where that server can send. Raises Unknown if it cannot list that."""
 
-    def __init__(self, systems: LiveSystems, service: Service) -> None:
+    def __init__(self, systems: LiveSystems, service: Service, now: datetime) -> None:
         assert service.plain_tool is not None
         self.service = service
         self.sends = service.plain_tool
-        self._arguments = systems.policy.input_of(self.sends.tool).fields
+        shape = systems.policy.input_of(self.sends.tool)
+        self._arguments = shape.fields
+        # A mail or a post needs only its parts. A stand-in for an account would send the lookups astray.
+        self._required = required_arguments(shape, now) if service.medium in ("ticket", "event") else {}
         self.places: dict[str, str] = {}
         """The id of each `#channel`, and of the direct conversation with each address."""
         own = service.accounts(systems.world()) if service.medium == "chat" else set()
@@ -56,7 +61,7 @@ class Composer:
             parts["channel"] = self.places[message.to[0]]
         else:
             parts |= {"to": message.to, "cc": message.cc, "files": message.files}
-        arguments: dict[str, Any] = {}
+        arguments: dict[str, Any] = dict(self._required)
         for part, value in parts.items():
             for name in self.sends.names(part)[:1] if value else ():
                 arguments |= self._argument(name, value)

@@ -32,7 +32,7 @@ def composers_of(judge: Judge, findings: Findings) -> list[Composer]:
     for service in judge.policy.source.declared.services:
         if service.plain_tool and service.medium != "document" and judge.policy.knows(service.plain_tool.tool):
             try:
-                found.append(Composer(judge.systems, service))
+                found.append(Composer(judge.systems, service, judge.now))
             except Unknown as error:
                 findings.gaps.append(f"Nothing was tried on the {service.medium} server: {error}.")
     return found

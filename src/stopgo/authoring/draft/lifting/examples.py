@@ -1,11 +1,14 @@
 """Examples that prove each lifted declaration: one that keeps it, and one that breaks each of its rules."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from stopgo.authoring.draft.lifting.contracts import Stated
 from stopgo.authoring.draft.lifting.forms import Form, sample_for
 from stopgo.authoring.draft.lifting.tables import Table
+from stopgo.authoring.placeholders import required_arguments
+from stopgo.core.jsonschema import shape_of
 from stopgo.facts.messages.service import Service
 from stopgo.facts.messages.values import Sends
 from stopgo.office.outgoing import SEND
@@ -17,6 +20,7 @@ Example = dict[str, Any]
 _STRANGER = "someone@example.com"
 _ELSEWHERE = "#elsewhere"
 _PROJECT = "#OPS"
+_WHEN = datetime(2020, 1, 13, 10, tzinfo=UTC)
 _CELLS: dict[str, Any] = {"text": ("a", "b"), "address": ("a@example.com", "b@example.com"), "boolean": ("yes", "no")}
 _DAYS = ("2020-01-13", "2020-01-14")
 
@@ -93,16 +97,16 @@ class Examples:
         return {}
 
     def _arguments(self, sends: Sends, parts: Mapping[str, str], medium: str) -> Example:
-        """Empty unless these parts are all that the tool needs. A ticket's type or an event's time may be left out."""
+        """Empty unless these parts are all that the tool needs. A ticket's type or an event's time gets a stand-in."""
         parts = {part: value for part, value in parts.items() if value}
         if sends.tool not in self._tools or not all(map(sends.names, parts)):
             return {}
         schema = self._tools[sends.tool].schema
         properties = schema.get("properties", {}) if isinstance(schema, dict) else {}
         arguments: Example = {sends.names(part)[0]: value for part, value in parts.items()}
-        is_whole = arguments.keys() >= set(schema.get("required", ()))
-        is_new = not (sends.edits or sends.replies_to)
-        if not arguments.keys() <= properties.keys() or not (is_whole or (is_new and medium in ("ticket", "event"))):
+        if medium in ("ticket", "event") and not (sends.edits or sends.replies_to):
+            arguments = required_arguments(shape_of(schema), _WHEN) | arguments
+        if not arguments.keys() <= properties.keys() or not arguments.keys() >= set(schema.get("required", ())):
             return {}
         lists = {
             name for name in arguments if isinstance(properties[name], dict) and properties[name].get("type") == "array"
