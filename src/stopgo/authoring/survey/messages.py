@@ -86,12 +86,12 @@ def _domain(address: str) -> str:
 
 
 def _inside(accounts: Sequence[str], people: Sequence[Person]) -> tuple[list[str], str]:
-    """A guest's domain must not count, so it is the agent's own domain, or that of most of the people."""
+    """A guest's domain must not count, so it is the agent's own domain. Only with no mailbox is it most people's."""
     addresses = [each.lower() for each in accounts if "@" in each]
     staff = Counter(_domain(person.address) for person in people if "@" in person.address)
     own = [each if _PUBLIC_MAIL.fullmatch(_domain(each)) else _domain(each) for each in addresses]
     usual = [each for each, count in staff.items() if 2 * count > staff.total() and not _PUBLIC_MAIL.fullmatch(each)]
-    inside = list(dict.fromkeys([*own, *usual]))
+    inside = list(dict.fromkeys(own or usual))
     reasons = ["the agent's mailbox"] if own else []
     if staff:
         reasons.append(f"{sum(staff[each] for each in inside):,} of {staff.total():,} people's addresses")
