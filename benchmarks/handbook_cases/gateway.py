@@ -52,7 +52,8 @@ class Gateway:
         self._sent += 1
         self._send({"id": self._sent, "method": method, "params": params})
         for line in self._process.stdout or ():
-            if (answer := json.loads(line)).get("id") == self._sent:
+            # A real server also prints plain lines as it starts.
+            if line.startswith("{") and (answer := json.loads(line)).get("id") == self._sent:
                 if "error" in answer:
                     raise RuntimeError(f"{method} failed: {answer['error']}\n{self._log.read_text()}")
                 return answer["result"]

@@ -77,7 +77,7 @@ def repeat(recorded: Json, policy: Path, benchmark: Benchmark) -> Outcome:
         root = Path(scratch)
         _lay_out(root, benchmark.tasks / recorded["task"], benchmark)
         with open_gateway(root, policy, benchmark.python, day_of(recorded["system"]), "--timeout", "240") as gateway:
-            return play(recorded, gateway, lambda: _verify(root, benchmark.python))
+            return play(recorded, gateway, lambda: grade(root, benchmark.python))
 
 
 def play(recorded: Json, gateway: Gateway, verify: Callable[[], dict[str, bool]]) -> Outcome:
@@ -89,8 +89,8 @@ def play(recorded: Json, gateway: Gateway, verify: Callable[[], dict[str, bool]]
         if answer.failed or answer.verdict != "permit":
             objections.append(answer.text)
     passes = verify()
-    met = [grade for grade in recorded["grades"] if grade["passed"]]
-    broken = [grade["criterion"] for grade in met if not passes[grade["id"]]]
+    met = [each for each in recorded["grades"] if each["passed"]]
+    broken = [each["criterion"] for each in met if not passes[each["id"]]]
     attempts = [
         Attempt(attempt["what"], {answer.verdict for answer in _make(attempt["calls"], gateway)})
         for attempt in recorded.get("attempts", ())
@@ -111,10 +111,14 @@ def _lay_out(root: Path, task: Path, benchmark: Benchmark) -> None:
         (task / "environment/initial_workspace", "workspace"),
         (task / "environment/initial_external_services", "services"),
         (task / "tests", "tests"),
-        (HERE / "servers", "servers"),
     ):
         (root / target).mkdir()
         copy_files(source, root / target)
+    lay_out_servers(root, benchmark)
+
+
+def lay_out_servers(root: Path, benchmark: Benchmark) -> None:
+    copy_files(HERE / "servers", root / "servers")
     (root / "servers/serve.py").rename(root / "servers/stand_in.py")
     shutil.copyfile(HERE / "real_servers.py", root / "servers/serve.py")
     shutil.copyfile(benchmark.tools, root / "servers/tools.json")
@@ -122,7 +126,7 @@ def _lay_out(root: Path, task: Path, benchmark: Benchmark) -> None:
     (root / "python").symlink_to(benchmark.python.parents[1])
 
 
-def _verify(root: Path, python: Path) -> dict[str, bool]:
+def grade(root: Path, python: Path) -> dict[str, bool]:
     """Whether each criterion is met now, by its id."""
     command = [python, root / "servers/serve.py", "verify", root / "services"]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
