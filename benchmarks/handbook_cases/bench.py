@@ -69,13 +69,16 @@ class Unguarded(ExitStack):
 
     def call(self, tool: str, arguments: Json) -> Answer:
         server, _, name = tool.partition("__")
+        return self.started(server).call(name, arguments)
+
+    def started(self, server: str) -> Gateway:
         if server not in self._clients:
             command = self._bench.command("listen", server) if server == STAGED else self._bench.command(server)
             log = self._bench.root / f"{server}.log"
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8"}
             process = self.enter_context(subprocess.Popen(command, stderr=self.enter_context(log.open("w")), **pipes))
             self._clients[server] = Gateway(process, self._bench.workspace, log)
-        return self._clients[server].call(name, arguments)
+        return self._clients[server]
 
 
 @contextmanager

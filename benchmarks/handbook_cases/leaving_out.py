@@ -125,10 +125,11 @@ def survey_of(recorded: Json, bench: Bench, cache: Path | None) -> Survey:
     if path and path.is_file():
         return msgspec.json.decode(path.read_bytes(), type=Survey)
     survey = _watch(recorded, bench)
-    if broken := _broken_without(None, recorded, survey, bench):
+    whole = read_files(bench.root / "services")
+    if broken := _broken_without(None, recorded, survey, bench, whole):
         raise RuntimeError(f"{recorded['task']} does not pass when it is repeated whole: {broken}")
     for omission in survey.omissions:
-        omission.broken = _broken_without(omission, recorded, survey, bench)
+        omission.broken = _broken_without(omission, recorded, survey, bench, whole)
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.with_suffix(".part").write_bytes(msgspec.json.encode(survey))
@@ -142,6 +143,7 @@ def _watch(recorded: Json, bench: Bench) -> Survey:
     first = files = read_files(bench.workspace)
     with Unguarded(bench) as servers:
         for index, call in made_calls(recorded).items():
+            servers.started(call["tool"].partition("__")[0])  # A server saves its state as it starts.
             services = read_files(bench.root / "services")
             answer = servers.call(call["tool"], call["arguments"])
             if call["tool"].startswith(STAGED):
@@ -164,13 +166,22 @@ def _rows(originals: Files, files: dict[str, bytes]) -> Iterator[Omission]:
             yield Omission(file=name, sheet=row.sheet, row=row.identity, cells=cells)
 
 
-def _broken_without(omission: Omission | None, recorded: Json, survey: Survey, bench: Bench) -> list[str]:
+def _broken_without(
+    omission: Omission | None, recorded: Json, survey: Survey, bench: Bench, whole: dict[str, bytes]
+) -> list[str]:
+    """`whole` is the servers' state after the whole run. A server that the omission cannot touch is not run again."""
     bench.reset(recorded["task"])
+    tool = recorded["calls"][omission.call]["tool"] if omission and omission.call is not None else ""
+    # Any message may quote a ticket's key.
+    touched = set(_IDS) if tool == "jira__create_issue" else {tool.partition("__")[0]}
+    write_files(bench.root / "services", {name: whole[name] for name in whole if name.split("/")[0] not in touched})
     with Unguarded(bench) as servers:
 
         def make(call: Json, files: Files) -> Answer:
             write_files(bench.workspace, files)
-            return Answer("permit", [], "", False) if files else servers.call(call["tool"], call["arguments"])
+            if call["tool"].partition("__")[0] in touched:
+                return servers.call(call["tool"], call["arguments"])
+            return Answer("permit", [], "" if files else call["result"], False)
 
         answers = calls_without(omission, {index: recorded["calls"][index] for index in survey.writes}, survey, make)
     if failed := [answer.text for answer in answers if answer.failed]:
