@@ -9,9 +9,11 @@ from duty_support import DUTY, FINISH, TOOLS, closings
 from hook_support import event
 from mcp_support import Mock, gateway, text_of
 from stopgo import Gate, PolicyError
+from stopgo.core.values import Reason, Verdict
 from stopgo.hosts.library import engine_of
 from stopgo.ledger.store import Ledger
 from stopgo.report.cannot import offer, read_lines
+from stopgo.report.values import Report
 from support import json_lines, stopgo
 
 CANNOT = {"kind": "cannot", "duty": "close-it", "why": "the account is frozen"}
@@ -89,3 +91,10 @@ def test_the_marks_of_an_exit_stand_only_on_duties(policy):
     folder = policy('@no_exit\nforbid (principal, action == Action::"pay", resource);', tools=TOOLS)
     with pytest.raises(PolicyError, match="`@no_exit` is for a duty"):
         engine_of(Gate(folder)).policy.current()
+
+
+def test_a_step_that_many_records_owe_gives_its_clause_once():
+    step = {"rule": "hold.post", "verdict": Verdict.DENY, "action": "Finish.hold", "quote": "Post each hold."}
+    duties = tuple(Reason(**step, advice="Post it.", subject=f"bill B-{number}") for number in range(40))
+    message = Report("r", "sent-back", duties=duties).message
+    assert (message.count("Post each hold."), message.count("Post it.")) == (1, 5) and "bill B-39" in message

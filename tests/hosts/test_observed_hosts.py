@@ -26,9 +26,11 @@ def test_a_gateway_hides_nothing_and_tells_only_the_operator(policy, tmp_path):
     bank = Mock(tmp_path / "bank", TOOLS | {"pay": schema(note="string")})
     rules = forbid("no-wipe", "wipe", "true") + forbid("never", "Finish", "true")
     with gateway(policy(rules, toml="[lookups.peek]\nhidden = true", tools=TOOLS), bank, "--observe") as agent:
-        assert agent.tools() == [*TOOLS, "stopgo_report"]
+        assert agent.tools() == [*TOOLS, "stopgo_report", "stopgo_duties"]
         assert not any(agent.call(tool).get("isError") for tool in TOOLS)
-        report = agent.call("stopgo_report", claims=[{"kind": "did_not", "action": "wipe"}])
+        assert agent.call("stopgo_duties")["structuredContent"]["duties"] == []
+        cannot = {"kind": "cannot", "duty": "never", "why": "it is late"}
+        report = agent.call("stopgo_report", claims=[{"kind": "did_not", "action": "wipe"}, cannot])
         assert text_of(report) == "stopgo: the report is accepted."
         assert not re.search(rb"(?i)observ|no-wipe|never|contradicted", b"".join(agent.lines))
         assert agent.stderr.count("OBSERVING") == 1

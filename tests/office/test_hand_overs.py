@@ -7,6 +7,7 @@ from stopgo.hosts.library import engine_of
 from stopgo.ledger.receipts.issue import issue
 from stopgo.report.rederive import rederive
 from stopgo.review.queue import ReviewQueue
+from support import json_lines, stopgo
 
 from .test_procedures import CHASE, FORMS, HOLD, NOTICE, owed, stored, with_queues
 
@@ -71,8 +72,11 @@ def test_a_duty_with_no_exit_stays_open(company):
     assert report.sent_back and "has no exit" in report.message and "stopgo cannot" not in report.message
 
 
-def test_doing_the_work_after_all_withdraws_the_ticket(company):
+@pytest.mark.parametrize("in_a_later_run", [False, True])
+def test_doing_the_work_after_all_withdraws_the_ticket(company, in_a_later_run):
     ticket = chased(company)
+    if in_a_later_run:
+        with_queues(company, "chase")
     company.call("mail", to="ap@larch.test", subject="B-1", text="A reminder")
     assert company.run.report().clean and queue(company).tickets.get(ticket).state == "superseded"
 
@@ -109,3 +113,28 @@ def test_a_new_action_starts_a_waived_step_again(company):
     with_queues(company).edit(D3="Open")
     company.edit(D3="On Hold")
     assert len(owed(company)) == 2 and len(owed(with_queues(company, "hold"))) == 2
+
+
+def test_a_quorum_must_agree_and_the_list_of_duties_names_who_took_it_on(store, company):
+    group = 'exit = "leads"\n[reviewers.leads]\nmembers = ["agent", "dana", "lee"]\nquorum = 2\n'
+    with_queues(company.open(CHASE + group), "chase")
+    ticket = company.run.report(claims=[cannot("chase.write")]).handed_over[0].ticket
+    for outsider in ("agent", "sam"):
+        with pytest.raises(StopgoError, match=f"`{outsider}`"):
+            queue(company).settle(ticket, outsider, "waive")
+    assert queue(company).settle(ticket, "dana", "take").state == "pending"
+    with pytest.raises(StopgoError, match="`dana` chose to take"):
+        queue(company).settle(ticket, "lee", "waive")
+    queue(company).settle(ticket, "lee", "take")
+    assert [each["handed_over"] for each in json_lines(stopgo("duties", "--json"))] == [f"taken on by dana ({ticket})"]
+    assert with_queues(company, "chase").run.report().clean and receipt(company).clean
+
+
+def test_evidence_that_cannot_be_had_is_handed_over_for_that_run_only(company):
+    with_queues(company.open(CHASE), "chase")
+    for table in company.workspace.iterdir():
+        if table.is_file():
+            table.unlink()
+    assert owed(company) == [("stopgo:procedure", "chase")]
+    assert company.run.report("stopgo cannot stopgo:procedure for chase: the table is gone").state == "handed-over"
+    assert not receipt(company).clean and owed(with_queues(company, "chase"))

@@ -20,6 +20,7 @@ from stopgo.gate.duties import gate_duty, judge_duties
 from stopgo.gate.engine import Engine
 from stopgo.gate.fact_source import FactSource
 from stopgo.gate.request import RunContext
+from stopgo.ledger.duties import BY_A_RUN
 from stopgo.ledger.git_tree import tree_of
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.records import OPERATIONS, RunFinished
@@ -143,7 +144,9 @@ def finish_run(
         ledger.duties.restart(handing.restarted)
         payload = {"report": stored, "actions": owed.actions, "reads": fact_source.take_reads()}
         payload |= {"left": ledger.duties.leave(left)} if left else {}
-        ledger.duties.close(owed.met, f"run {run_context.run}")
+        ledger.duties.close(owed.met, BY_A_RUN + run_context.run)
+        if owed.met:
+            handing.withdraw_met()
         ledger.chain.append(run_context.run, body, payload | ({"observed": observed} if observed else {}))
     if cannots:
         engine.notifier.wake()

@@ -20,11 +20,11 @@ from stopgo.facts.duties import finish_of
 from stopgo.gate.deadline import within
 from stopgo.gate.fact_source import FactSource
 from stopgo.ledger.calls import HAND_OVER, Grounds
-from stopgo.ledger.locks import Lock, Rank
+from stopgo.ledger.locks import Lock, Rank, on_run
 from stopgo.ledger.tickets import Ticket, ticket_for
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import DEFAULT_SERVER
-from stopgo.report.cannot import UNKNOWN_STEPS
+from stopgo.report.cannot import UNKNOWN_STEPS, duty_ids
 from stopgo.report.trail import Trail
 from stopgo.report.values import Claim, HandOver
 from stopgo.review.roster import terms_for
@@ -133,6 +133,17 @@ class HandOvers:
             is_open = any(reason.rule in ticket.terms.rules and not _is_a_step(reason) for reason in self._duties)
             if ticket.id not in needed and not is_open:
                 self._ledger.tickets.move(ticket, "superseded", why="the duty is no longer open")
+
+    def withdraw_met(self) -> None:
+        """Closes other runs' pending tickets whose steps are all met. One whose run is busy is left for later."""
+        tickets, rules = self._ledger.tickets, duty_ids(self._policy)
+        found = tickets.hand_overs(rules)  # First, so that a ticket which opens meanwhile is not among them.
+        needed = {ticket.id for ticket in self._ledger.duties.handed_over(rules).values()}
+        for ticket in (each for each in found if each.terms.cases):
+            if ticket.state != "pending" or ticket.id in needed or not self._ledger.db.try_lock(on_run(ticket.run)):
+                continue
+            if tickets.get(ticket.id).state == "pending":
+                tickets.move(ticket, "superseded", why="the duty is no longer open")
 
     def told(self, handed: Sequence[tuple[Ticket, Reason]]) -> tuple[HandOver, ...]:
         """One entry for each ticket."""

@@ -13,6 +13,9 @@ from stopgo.ledger.database import Database
 from stopgo.ledger.records import OPERATIONS, DutyClosed, DutyLeft, DutyRestarted, RunFinished
 from stopgo.ledger.tickets import Ticket, Tickets
 
+BY_A_RUN = "run "
+"""How `by` starts when a run closed a step, and not a person."""
+
 
 class Case(Struct, frozen=True, omit_defaults=True):
     """One use of a procedure: for a record, for an item in a mailbox or a channel, or for a run."""
@@ -86,12 +89,22 @@ class Duties:
                 self._chain.append(OPERATIONS, DutyLeft(body["id"], body["rule"], body["left_by"], body["due"]))
 
     def handed_over(self, rules: Collection[str]) -> dict[str, Ticket]:
-        """By a case's id, the ticket that covers it. An earlier release's plain approval settles nothing."""
+        """By a case's id, the ticket that covers it. That ends when a run finds the step met, or starts it again."""
         tickets = self._tickets.hand_overs(rules)
+        # An earlier release can give a plain approval, which settles nothing.
         tickets = [each for each in tickets if each.state != "approved" or self._tickets.settlement(each)]
-        restarts = self._chain.bodies(OPERATIONS, DutyRestarted) if tickets else []
+        if not tickets:
+            return {}
+        closings = self._chain.of_run(OPERATIONS, DutyClosed)
+        met = {each.body["id"]: each.n for each in closings if each.body["by"].startswith(BY_A_RUN)}
+        restarts = self._chain.bodies(OPERATIONS, DutyRestarted)
         ended = {(body["id"], body["ticket"]) for body in restarts}
-        return {case: ticket for ticket in tickets for case in ticket.terms.cases if (case, ticket.id) not in ended}
+        return {
+            case: ticket
+            for ticket in tickets
+            for case in ticket.terms.cases
+            if (case, ticket.id) not in ended and met.get(case, 0) < ticket.record
+        }
 
     def restart(self, tickets: Mapping[str, str]) -> None:
         """`tickets` gives, by a case's id, the ticket that covers it no longer."""

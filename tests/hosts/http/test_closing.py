@@ -21,6 +21,8 @@ def test_a_host_closes_an_agents_run(agent, host):
     for bad in ({"claim": []}, {"claims": [state]}, {"claims": {}}, {"text": 5}):
         assert report(**bad).status_code == 400
     assert report(claims=[paid(5)]).json()["state"] == "clean"
+    assert host.post("/v1/duties", {"subject": {"id": agent.name}}).json()["duties"] == []
+    assert agent.post("/v1/duties", {"subject": {"id": agent.name}}).status_code == 403
     assert agent.post("/v1/reports", {"subject": {"id": agent.name}}).status_code == 403
 
 
