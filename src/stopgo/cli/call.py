@@ -20,12 +20,13 @@ _EDIT = '{"file": "orders.xlsx", "row": {"Id": "A-1"}, "set": {"Status": "Paid"}
 
 
 def call(args: Namespace) -> int:
-    try:
-        arguments = jsonio.loads(sys.stdin.read() if args.arguments == "-" else args.arguments)
-    except jsonio.BadJson as error:
-        raise StopgoError(f"The arguments are not JSON: {error}. Quote them, as in '{{\"amount\": 5}}'.") from None
+    earlier = [(tool, _parsed(text)) for tool, text in args.earlier]
+    arguments = _parsed(sys.stdin.read() if args.arguments == "-" else args.arguments)
     with judge_for(args) as judge:
-        judged = _edit(judge, arguments) if args.tool == COMMIT else _call(judge, args.tool, arguments)
+        for tool, given in earlier:
+            if rules := _judged(judge, tool, given).decision.rules:
+                complain(f"The earlier `{tool}` is taken to have run, though {', '.join(rules)} would stop it.")
+        judged = _judged(judge, args.tool, arguments)
         refused = sorted(judge.systems.refused)
         is_staged = judge.policy.is_staged(args.tool)
     decision = judged.decision
@@ -48,6 +49,18 @@ def call(args: Namespace) -> int:
     return int(not decision.permitted)
 
 
+def _parsed(text: str) -> Any:
+    try:
+        return jsonio.loads(text)
+    except jsonio.BadJson as error:
+        raise StopgoError(f"The arguments are not JSON: {error}. Quote them, as in '{{\"amount\": 5}}'.") from None
+
+
+def _judged(judge: Judge, tool: str, arguments: Any) -> Judged:
+    """It joins the judge's own history as a success, so that the next call comes after it."""
+    return _edit(judge, arguments) if tool == COMMIT else _call(judge, tool, arguments)
+
+
 def _call(judge: Judge, tool: str, arguments: Any) -> Judged:
     if not isinstance(arguments, dict):
         raise StopgoError("The arguments must be a JSON object.")
@@ -55,7 +68,7 @@ def _call(judge: Judge, tool: str, arguments: Any) -> Judged:
         raise StopgoError(f"There is no tool `{tool}`.{did_you_mean(tool, judge.policy.tools)}")
     if judge.policy.config.lookups and judge.policy.routes_for(tool):
         judge.systems.start()
-    return judge.call(Call(tool, arguments))
+    return judge.call(Call(tool, arguments), ran=True)
 
 
 def _edit(judge: Judge, given: Any) -> Judged:
@@ -63,7 +76,7 @@ def _edit(judge: Judge, given: Any) -> Judged:
         edits = msgspec.convert(given if isinstance(given, list) else [given], list[Edit])
         if judge.policy.config.lookups:
             judge.systems.start()
-        return judge.edits(edits)
+        return judge.edits(edits, ran=True)
     except msgspec.ValidationError as error:
         raise StopgoError(f"{COMMIT} takes an edit or a list of them, such as {_EDIT}. {error}.") from None
     except Unclear as error:

@@ -47,7 +47,7 @@ TOOLS = {
     "post": schema(channel="string", text="string"),
     "find": schema(medium="string", word="string"),
     "refund": schema(amount="integer"),
-    "wipe": schema(),
+    "wipe": schema(["folder"], folder="string"),
 }
 
 

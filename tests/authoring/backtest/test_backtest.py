@@ -178,3 +178,15 @@ def rewrite(file, world) -> Rewrite:
     office.policy(rules=forbid("few", "Rewrite", "context.rows < 3"), actions=route)
     line = office.backtest()["few"]
     assert not line["stops"] and "an edit of 3 rows of bills.xlsx" in line["fired_on"]
+
+
+def test_call_takes_the_calls_and_edits_that_came_before(office):
+    office.policy(NOTICE, HELD)
+    post = ("office__post", '{"channel": "c1", "text": "READY TO PAY: B-2 - 90"}')
+    release = (
+        "--earlier",
+        "files/commit",
+        '{"file": "bills.xlsx", "row": {"Number": "B-2"}, "set": {"Status": "Open"}}',
+    )
+    assert office.run("call", *post, *release).returncode == 0
+    assert json_lines(office.run("call", *post, *release, "--earlier", *post, "--json"))[0]["rules"] == ["notice.once"]

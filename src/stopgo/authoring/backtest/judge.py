@@ -49,6 +49,7 @@ class Judge:
         self._task = task
         self._stack = stack
         self._ids = count(1)
+        self._has_edits = False
         # A brake would halt the run after a few stops, and hide all later ones.
         source = dataclasses.replace(self.policy.source, config=replace(self.policy.config, brake=Brake()))
         self._live = LivePolicy(source)
@@ -71,21 +72,24 @@ class Judge:
 
     def call(self, call: Call, at: datetime | None = None, *, ran: bool = False) -> Judged:
         """With `at`, it is judged as of that time. If it `ran`, later calls find it in the history."""
-        called = self._called(call, at or self.now, self.systems.workspace, None, ran=ran)
+        cwd = str(self.scratch.root) if self._has_edits else self.systems.workspace
         with self.as_of(at):
-            judged = self.recorded(called)
-        if ran:
-            self.feed(Returned(called.run, called.id, Result({}), Outcome.SUCCESS))
-        return judged
+            return self._judged(self._called(call, at or self.now, cwd, None, ran=ran))
 
     @remembering()
     def files(self, edited: Mapping[str, bytes | None]) -> Judged:
         """Judge new contents for files of the scratch copy."""
-        return self._commit(*self.scratch.stage_files(self.policy, edited))
+        call, staged = self.scratch.stage_files(self.policy, edited)
+        return self._judged(self._called(call, self.now, str(self.scratch.root), staged, ran=False))
 
     @remembering()
-    def edits(self, edits: Sequence[Edit]) -> Judged:
-        return self._commit(*self.scratch.stage(self.policy, edits))
+    def edits(self, edits: Sequence[Edit], *, ran: bool = False) -> Judged:
+        call, staged = self.scratch.stage(self.policy, edits)
+        judged = self._judged(self._called(call, self.now, str(self.scratch.root), staged, ran=ran))
+        if ran:
+            self.keep(staged)
+            self._has_edits = True
+        return judged
 
     def recorded(self, called: Called) -> Judged:
         decision = next(self._replayer.judge([called]))[1]
@@ -112,8 +116,11 @@ class Judge:
             for service in services:
                 service.cutoff = None
 
-    def _commit(self, call: Call, staged: Staged) -> Judged:
-        return self.recorded(self._called(call, self.now, str(self.scratch.root), staged, ran=False))
+    def _judged(self, called: Called) -> Judged:
+        judged = self.recorded(called)
+        if called.ran:
+            self.feed(Returned(called.run, called.id, Result({}), Outcome.SUCCESS))
+        return judged
 
     def _called(self, call: Call, at: datetime, cwd: str | None, staged: Staged | None, *, ran: bool) -> Called:
         number = str(next(self._ids))

@@ -13,6 +13,7 @@ from stopgo.authoring.backtest.judge import Judge
 from stopgo.authoring.backtest.messages import PastMessage, composers_of, past_messages, try_past_message
 from stopgo.authoring.backtest.rows import RowBender, try_past_rows, watched_tables
 from stopgo.authoring.backtest.runs import try_runs
+from stopgo.authoring.placeholders import required_arguments
 from stopgo.core.errors import Unknown
 from stopgo.core.text import brief
 from stopgo.core.values import Call
@@ -113,9 +114,9 @@ class _Bender:
         for tool in sorted(
             {name for rule in self._findings.unfired() for name in rule.actions or ()} & set(policy.tools)
         ):
-            judged = self._judge.call(Call(tool))
+            judged = self._judge.call(Call(tool, required_arguments(policy.input_of(tool), self._judge.now)))
             if not all(stop.reason.unknown for stop in stops_in("", judged)):
-                self._findings.add_bent(f"a call of {tool} with no arguments", judged)
+                self._findings.add_bent(f"a made-up call of {tool}", judged)
 
     def _bend_form(self, name: str, addresses: Sequence[str]) -> None:
         assert self._samples is not None

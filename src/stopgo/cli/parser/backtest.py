@@ -28,6 +28,10 @@ def add_backtest_commands(commands: Commands) -> None:
     call.add_argument("tool", metavar="TOOL", help="a tool's name, or files/commit to try edits of files")
     call.add_argument("arguments", metavar="JSON", nargs="?", default="{}", help="the arguments, or - to read them")
 
+    call.add_argument(
+        "--earlier", action="append", nargs=2, default=[], metavar=("TOOL", "JSON"), help="a call that came before it"
+    )
+
     summary = "list the steps of procedures that are open or overdue"
     duties = commands.add("duties", "duties:duties", summary, _SHARED, SERVER)
     duties.add_argument("--live", action="store_true", help="ask the systems, and also list the work that only waits")
