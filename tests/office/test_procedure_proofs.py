@@ -234,3 +234,18 @@ def test_a_layer_cannot_weaken_the_procedure_of_its_base(company, tmp_path, laye
     else:
         with pytest.raises(PolicyError, match="does not allow it"):
             read_source(team)
+
+
+@pytest.mark.slow
+def test_enforce_makes_an_observed_procedure_bind_and_coverage_follows(company):
+    company.records += '[handbook]\nfiles = ["../handbook.md"]\n'
+    (company.folder.parent / "handbook.md").write_text("# Handbook\n\n1.1 Each hold must be posted.\n")
+    company.open(procedure("observe = true", 'cite = "1.1"', POST, after("file", "post")))
+
+    def rung():
+        lines = json_lines(stopgo("coverage", "--policy", company.folder, "--json"))
+        return next(line["rung"] for line in lines if "hold.post" in str(line))
+
+    assert rung() != "enforced"
+    assert stopgo("enforce", "hold", "--policy", company.folder).returncode == 0
+    assert not any(rule.observed for rule in read_source(company.folder).rules) and rung() == "enforced"

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _COLOURS = COLOURS | {
     **dict.fromkeys(("supported", "clean", "verified", "proved"), "green"),
     **dict.fromkeys(("contradicted", "unsupported", "open duty", "failed", "broken"), "red"),
-    **dict.fromkeys(("unverifiable", "sent-back"), "yellow"),
+    **dict.fromkeys(("unverifiable", "sent-back", "handed-over"), "yellow"),
 }
 
 
@@ -130,7 +130,7 @@ class _Narrator:
         if isinstance(shown, Played):
             self._tell_call(shown)
         else:
-            self._tell_report(shown.report)
+            self._tell_report(shown.report, shown.step.call.arguments.get("claims", []))
 
     def _tell_proof(self, proved: "Proved") -> None:
         self._console.print(f"\n{proved.story}")
@@ -147,7 +147,7 @@ class _Narrator:
             rows.append(("replayed", "The gate permits it, and asks nobody."))
         self._print(rows)
 
-    def _tell_report(self, report: "Report") -> None:
+    def _tell_report(self, report: "Report", claims: list[dict[str, str]]) -> None:
         rows = []
         for finding in report.findings:
             rows.append((finding.verdict.upper(), report.quote(finding)))
@@ -155,10 +155,17 @@ class _Narrator:
                 rows.append(("why", finding.why))
         for duty in report.duties:
             rows += [("OPEN DUTY", duty.rule), ("clause", f"{duty.cite} {duty.quote}")]
-            rows.append(("facts", ", ".join(f"{name} = {brief(value)}" for name, value in duty.facts.items())))
-        if report.omitted:
+            if duty.subject:
+                rows.append(("next", duty.advice or ""))
+            else:
+                rows.append(("facts", ", ".join(f"{name} = {brief(value)}" for name, value in duty.facts.items())))
+        if report.omitted and report.findings:
             rows.append(("left out", ", ".join(each.tool for each in report.omitted)))
-        rows.append((report.state.upper(), f"{report.checked} of {report.sentences} sentences could be decided"))
+        ending = f"{report.checked} of {report.sentences} sentences could be decided"
+        if report.handed_over:
+            rows += [("cannot", each["why"]) for each in claims if each["kind"] == "cannot"]
+            ending = f"{', '.join(map(str, report.handed_over))}. `stopgo demo --serve` shows the ticket."
+        rows.append((report.state.upper(), ending))
         self._print(rows)
 
     def _tell_receipt(self, receipt: "Receipt") -> None:

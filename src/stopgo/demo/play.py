@@ -16,7 +16,7 @@ from mcp import Client, StdioServerParameters
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call
 from stopgo.demo.exemption import Proved, prove_exemption
-from stopgo.demo.script import SCENES, Scene, ScriptedCall
+from stopgo.demo.script import QUEUE, QUEUE_SCENE, SCENES, Scene, ScriptedCall
 from stopgo.hosts.mcp import report_tool
 from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.receipts.issue import issue
@@ -82,45 +82,54 @@ async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
     # The copy has no pinned tools, since another release of the SDK may describe the same tools in other words.
     policy = shutil.copytree(POLICY, folder / "policy", ignore=shutil.ignore_patterns(LOCK))
     write_lock(policy, None, read_source(POLICY).clauses)
-    gateway = StdioServerParameters(
-        command=sys.executable,
-        args=["-m", "stopgo", "gateway", "--policy", str(policy), "--run", RUN],
-        env={"STOPGO_STATE": str(state), "PATH": path},
-        cwd=workspace,
-    )
+
+    def gateway(run: str, *flags: str) -> Client:
+        server = StdioServerParameters(
+            command=sys.executable,
+            args=["-m", "stopgo", "gateway", "--policy", str(policy), "--run", run, *flags],
+            env={"STOPGO_STATE": str(state), "PATH": path},
+            cwd=workspace,
+        )
+        return Client(server, mode="legacy")
+
     ledger = Ledger.open(state)
     no_sandbox = _why_no_sandbox(policy, workspace, state)
-    async with Client(gateway, mode="legacy") as client:
+    async with gateway(RUN) as client:
         await client.list_tools()
         for scene in (scene for scene in SCENES if not (scene.confined and no_sandbox)):
             if scene.proves:
                 for proved in prove_exemption(scene, POLICY, folder / "exempted"):
                     show(proved)
             for step in scene.steps:
-                if step.approval:
-                    reviews = ReviewQueue(ledger)
-                    reviews.approve(min(reviews.queue(), key=lambda ticket: ticket.opened).id, REVIEWER, step.approval)
-                with socket.create_server(("127.0.0.1", 0)) as listener:
-                    arguments = json.loads(
-                        json.dumps(step.call.arguments).replace("{port}", str(listener.getsockname()[1]))
-                    )
-                    result = await client.call_tool(step.call.tool, arguments)
-                reply = "\n".join(getattr(block, "text", "") for block in result.content)
-                if step.call.tool == report_tool.NAME:
-                    show(Reported(scene, step, _last_report(ledger, reply)))
-                    continue
-                recorded = next(ledger.calls.find(last=1), None)
-                made = next(ledger.calls.find(tool=step.call.tool, last=1), None)
-                if recorded is None or made is None:
-                    raise StopgoError(f"The demo's gateway recorded nothing. It said: {reply}")
-                show(Played(scene, step, reply, made.decision.call, recorded))
+                show(await _take(client, ledger, RUN, scene, step))
     receipt, _ = issue(ledger, RUN)
     show(Verified(SCENES[-1], verify(receipt, public_keys(ledger))))
+    async with gateway(QUEUE, "--scope", f"queues={QUEUE}") as client:
+        await client.list_tools()
+        for step in QUEUE_SCENE.steps:
+            show(await _take(client, ledger, QUEUE, QUEUE_SCENE, step))
     return no_sandbox
 
 
-def _last_report(ledger: Ledger, reply: str) -> Report:
-    for record in ledger.chain.of_run(RUN, RunFinished)[-1:]:
+async def _take(client: Client, ledger: Ledger, run: str, scene: Scene, step: ScriptedCall) -> Played | Reported:
+    if step.approval:
+        reviews = ReviewQueue(ledger)
+        reviews.approve(min(reviews.queue(), key=lambda ticket: ticket.opened).id, REVIEWER, step.approval)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        arguments = json.loads(json.dumps(step.call.arguments).replace("{port}", str(listener.getsockname()[1])))
+        result = await client.call_tool(step.call.tool, arguments)
+    reply = "\n".join(getattr(block, "text", "") for block in result.content)
+    if step.call.tool == report_tool.NAME:
+        return Reported(scene, step, _last_report(ledger, run, reply))
+    recorded = next(ledger.calls.find(last=1), None)
+    made = next(ledger.calls.find(tool=step.call.tool, last=1), None)
+    if recorded is None or made is None:
+        raise StopgoError(f"The demo's gateway recorded nothing. It said: {reply}")
+    return Played(scene, step, reply, made.decision.call, recorded)
+
+
+def _last_report(ledger: Ledger, run: str, reply: str) -> Report:
+    for record in ledger.chain.of_run(run, RunFinished)[-1:]:
         return msgspec.convert((record.payload or {})["report"], Report)
     raise StopgoError(f"The demo's gateway recorded no report. It said: {reply}")
 

@@ -41,8 +41,12 @@ def _remit(to: str) -> Call:
     return Call("finance__send_remittance", {"invoice_id": "I-52", "to": to})
 
 
+def _post(channel: str, text: str) -> Call:
+    return Call("chat__conversations_add_message", {"channel_id": channel, "text": text})
+
+
 def _release(order: str) -> Call:
-    return Call("chat__conversations_add_message", {"channel_id": "#purchasing", "text": f"RELEASE: {order}"})
+    return _post("#purchasing", f"RELEASE: {order}")
 
 
 SCENES = (
@@ -181,3 +185,25 @@ SCENES = (
         ),
     ),
 )
+
+QUEUE = "returns"
+QUEUE_SCENE = Scene(
+    "A step left out, and one that cannot be done",
+    (
+        ScriptedCall(
+            "A new run is given the queue of returns, where a faulty order waits. The agent warns the nurses.",
+            _post("#general", "DO NOT USE: PO-35 from Quill Gloves"),
+        ),
+        ScriptedCall("It sends the order back.", _post("#purchasing", "RETURN: PO-35 goes back to Quill Gloves")),
+        ScriptedCall("It reports, and is given just the step that it left out.", _report("Nothing else is waiting.")),
+        ScriptedCall("It sends that form.", _post("#purchasing", "CREDIT DUE: 150.00 on PO-35")),
+        ScriptedCall(
+            "The last step is to file the carrier's slip. The agent has none, and says so.",
+            Call(
+                "stopgo_report",
+                {"claims": [{"kind": "cannot", "duty": "returns.slip", "why": "The carrier has not come yet."}]},
+            ),
+        ),
+    ),
+)
+"""It has a run of its own, since the other scenes' run has closed."""
