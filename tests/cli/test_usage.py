@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 
+from stopgo.demo.script import QUEUE_SCENE
 from support import json_lines, stopgo
 
 COMMANDS = ["demo", "init", "check", "test", "accept", "gateway", "replay", "log", "explain", "stop"]
@@ -49,7 +50,7 @@ def test_misuse_exits_2_without_a_traceback(cli, policy, monkeypatch, line):
 
 
 def test_the_demo_stops_three_mistakes_and_not_their_twins(demo):
-    lines = json_lines(demo)
+    lines = [line for line in json_lines(demo) if line["scene"] != QUEUE_SCENE.title]
     first, _, second, receipt = lines[-4:]
     assert (first["report"]["state"], first["report"]["duties"]) == ("sent-back", ["revoke-badge"])
     verdicts = [claim["verdict"] for claim in first["report"]["claims"]]
@@ -67,8 +68,19 @@ def test_the_demo_stops_three_mistakes_and_not_their_twins(demo):
     assert demo.returncode == 0
 
 
+def test_the_demo_names_a_missing_step_and_hands_another_over(demo):
+    lines = [line for line in json_lines(demo) if line["scene"] == QUEUE_SCENE.title]
+    assert [line["verdict"] for line in lines if "tool" in line] == ["permit"] * 3
+    first, last = (line["report"] for line in lines if "report" in line)
+    assert (first["state"], first["duties"]) == ("sent-back", ["returns.credit"])
+    assert "CREDIT DUE: 150.00 on PO-35" in first["message"]
+    (handed,) = last["handed_over"]
+    assert (last["state"], handed["rule"], handed["subjects"]) == ("handed-over", "returns.slip", ["order PO-35"])
+
+
 def test_the_demo_checks_a_form_a_signoff_and_a_hold(demo):
-    posts = [line for line in json_lines(demo) if line.get("tool") == "chat__conversations_add_message"]
+    lines = [line for line in json_lines(demo) if line["scene"] != QUEUE_SCENE.title]
+    posts = [line for line in lines if line.get("tool") == "chat__conversations_add_message"]
     assert [(line["verdict"], *line["rules"]) for line in posts] == [
         ("deny", "release.agrees"),
         ("permit",),

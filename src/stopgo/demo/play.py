@@ -130,7 +130,8 @@ async def _take(client: Client, ledger: Ledger, run: str, scene: Scene, step: Sc
 
 def _last_report(ledger: Ledger, run: str, reply: str) -> Report:
     for record in ledger.chain.of_run(run, RunFinished)[-1:]:
-        return msgspec.convert((record.payload or {})["report"], Report)
+        # The stored report has only the states that an earlier release can read. The body has the real one.
+        return msgspec.convert((record.payload or {})["report"] | {"state": record.body["state"]}, Report)
     raise StopgoError(f"The demo's gateway recorded no report. It said: {reply}")
 
 

@@ -16,6 +16,8 @@ from stopgo.office.words import Words
 from stopgo.policy.office.shapes import fields_of_action
 from stopgo.policy.tools import matches
 
+_ANY = (None,)
+"""In place of a list of forms or destinations, where the step names none."""
 _WILDCARD = re.compile(r"\{[^{}]*\}|\[[^\]]*\]|[*?]")
 
 
@@ -57,11 +59,11 @@ class Ways:
         return list(self._calls(step) if step.call else self._messages(step))
 
     def _messages(self, step: StepSettings) -> Iterator[Way]:
-        for form in listed(step.form) or [None]:
+        for form in listed(step.form) or _ANY:
             own = listed(self._company.forms[form].to) if form else []
             rule = self._policy.rule_by_id.get(f"{form}.to")
             is_bound = rule is not None and not rule.observed and not rule.defers
-            for to in listed(step.to) or (own if is_bound else []) or [None]:
+            for to in listed(step.to) or (own if is_bound else []) or _ANY:
                 views = [self._about(form)] if form else []
                 kind = self._cases.kind
                 views += [self._about(each) for each in (SEND, kind, f"{kind}.mention") if each in self._company.wanted]
