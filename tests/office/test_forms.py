@@ -147,3 +147,15 @@ def test_neither_an_earlier_form_nor_an_approved_unclear_mail_counts_against_ano
 def test_a_rule_can_read_the_patterns_that_a_message_matches(company):
     company.open("[patterns]\nfraud = '(?i)fraud'", forbid("r", "bill", 'context.message.detected.contains("fraud")'))
     assert company.post("B-1 is FRAUD") == ["r"] and company.post("B-1 is fine") == company.edit(E3="x") == []
+
+
+def test_two_forms_in_one_reply_are_both_seen(company):
+    receipt = '[forms.receipt]\ntext = "We have received your statement, and will answer it within the week."\n'
+    company.open(LETTER.replace("once = true", 'wording = "free"') + receipt, forbid("never", "letter", "true"))
+    first = (
+        "Dear Ann,\nOur auditors ask you to confirm that we owe you $5 as of the end of the quarter.\n"
+        "Please answer within ten days."
+    )
+    second = "We have received your statement, and will answer it within the week."
+    assert company.call("mail", to="ap@larch.test", subject="Re: June", text=f"{first}\n\n{second}") == ["never"]
+    assert company.call("mail", to="ap@larch.test", subject="Re: June", text=second) == []

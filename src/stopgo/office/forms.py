@@ -46,7 +46,7 @@ def uses_in(forms: Mapping[str, FormSettings], subject: str, body: str) -> list[
     found = [use for name, each in forms.items() for use in _uses_of(name, each, subject_words, body_words)]
 
     def is_beaten(use: Use) -> bool:
-        rivals = (each for each in found if each.name != use.name and _overlap(each.span, use.span))
+        rivals = (each for each in found if each.name != use.name and _compete(each, use))
         return not use.is_exact and any((each.is_exact, each.score) > (False, use.score) for each in rivals)
 
     return [use for use in found if not is_beaten(use)]
@@ -88,6 +88,13 @@ def _joined(head: Match | None, body: Match) -> dict[str, str]:
 
 def _score(match: Match | None) -> int:
     return match.score if match else 0
+
+
+def _compete(one: Use, other: Use) -> bool:
+    """Two forms in different paragraphs are both used, though only one can have the subject."""
+    if one.own_text and other.own_text:
+        return _overlap(one.own_text, other.own_text)
+    return _overlap(one.span, other.span)
 
 
 def _overlap(one: range, other: range) -> bool:
