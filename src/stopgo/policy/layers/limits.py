@@ -100,6 +100,8 @@ class _Base:
             return f"This changes `{name}`."
         if key in self._values:
             return None  # The base only inherits it. The layer that set it decides.
+        if key[0] == "procedures" and key[2:3] == ("steps",) and len(key) > 4 and not self._has(key[:4]):
+            return None  # A new step only asks for more.
         for pattern in _CLOSED:
             table = key[: len(split(pattern))]
             if covers([pattern], key) and self._has(table):
