@@ -1,8 +1,10 @@
 """Looks at the real disk, when paths name this machine's files. A replay never uses it."""
 
 import os
+import stat
 import sys
 from collections import deque
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -68,18 +70,28 @@ class Disk:
 
     def find(self, top: str, name: str) -> list[str]:
         """The files with this name below `top`, searched breadth first up to a limit."""
-        found = []
-        folders = deque([top])
+        found = (path for path in self.files_below(top) if os.path.basename(path) == name)
+        return list(islice(found, MAX_MATCHES))
+
+    def files_below(self, top: str, skipped: Collection[str] = ()) -> Iterator[str]:
+        """Breadth first, up to a limit, and not in folders with a `skipped` name."""
+        folders = deque([] if os.path.basename(top) in skipped else [top])
         for _ in range(MAX_FOLDERS):
             if not folders:
                 break
             with suppress(OSError, ValueError), os.scandir(folders.popleft()) as entries:
                 for entry in islice(entries, MAX_ENTRIES):
-                    if entry.is_dir(follow_symlinks=False):
+                    if not entry.is_dir(follow_symlinks=False):
+                        yield entry.path.encode(errors="replace").decode()
+                    elif entry.name not in skipped:
                         folders.append(entry.path)
-                    elif entry.name == name:
-                        found.append(entry.path.encode(errors="replace").decode())
-        return found[:MAX_MATCHES]
+
+    def text(self, path: str, limit: int) -> str | None:
+        """None unless it is a regular file of at most `limit` bytes. A pipe in its place does not block."""
+        with suppress(OSError, ValueError), open(path, "rb", opener=_without_waiting) as file:
+            if stat.S_ISREG(os.fstat(file.fileno()).st_mode) and len(data := file.read(limit + 1)) <= limit:
+                return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        return None
 
     def _names(self, folder: str) -> list[str]:
         with suppress(OSError, ValueError), os.scandir(folder) as entries:
@@ -96,6 +108,10 @@ class Disk:
             same = (name for name in names if name.casefold() == part.casefold())
             stored += "/" + (part if part in names else next(same, part))
         return stored
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY)
 
 
 def _kind(path: str) -> str:

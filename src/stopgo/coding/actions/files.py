@@ -4,13 +4,16 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
 from stopgo.coding.actions import links
+from stopgo.coding.actions.contents import Write
 from stopgo.coding.actions.disk import Disk
+from stopgo.coding.actions.edits import UNTOLD, Edit
 from stopgo.coding.actions.partial import (
     ANY,
     HOME,
@@ -24,6 +27,7 @@ from stopgo.coding.actions.partial import (
     shown,
 )
 from stopgo.coding.actions.types import Area, Operation, ReadFile, WriteFile
+from stopgo.coding.settings import CodingSettings
 from stopgo.facts.place import Place
 
 TEMP = ("/tmp", "/var/tmp", "/dev/shm", "/var/folders", "/private/tmp", "/private/var/tmp", "/private/var/folders")
@@ -35,12 +39,16 @@ _OWN_PROCESS = re.compile(r"/proc/(?:self|thread-self)/(cwd|root)(?=/|$)")
 class Files:
     """Resolves the paths of one call, through symlinks and globs, and gives their actions."""
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, settings: CodingSettings | None = None) -> None:
+        self.settings = settings or CodingSettings()
         self.cwd = _folder(place.cwd) or WORKSPACE
         self.home = _folder(place.home) or HOME
         self.disk = Disk() if place.local else None
+        self._contents = self.disk
+        """Where files are read, even when `disk` is set aside because the paths are already resolved."""
         self.host = place.host
         self._links: dict[str, str] = {}
+        self._moved_to: set[str] = set()
         policies = [policy for policy in (place.policy, *place.bases) if policy and _folder(policy)]
         named: list[tuple[Area, str | None]] = [
             ("workspace", _folder(place.workspace) or self.cwd),
@@ -65,13 +73,26 @@ class Files:
             yield ReadFile(**self._facts(found, recursive), names_only=names_only)
 
     def writes(
-        self, path: str, cwd: str, operation: Operation = "write", *, recursive: bool = False
+        self, path: str, cwd: str, operation: Operation = "write", *, recursive: bool = False, edit: Edit = UNTOLD
     ) -> Iterator[WriteFile]:
+        if edit.moved_to:
+            target = normal(absolute(edit.moved_to, cwd))
+            edit = replace(edit, moved_to=target)
+            self._moved_to.add(target)
         for found in self._locate(path, cwd, follow=operation not in ("delete", "move")):
-            yield WriteFile(**self._facts(found, recursive), operation=operation)
+            # The disk cannot show yet what the call itself moves to a path.
+            is_stale = edit.hunks is None and any(_holds(target, found) for target in self._moved_to)
+            disk = None if is_stale else self._contents
+            write = Write(found, self.workspace_of(found), operation, recursive, edit, disk)
+            contents = write.facts(self.settings.allowed_packages)
+            yield WriteFile(**self._facts(found, recursive), operation=operation, **contents)
             for name, kept_at in self._linked_settings if self.disk else ():
                 if found == kept_at or (recursive and _holds(found, kept_at)):
                     yield WriteFile(**self._facts(name, False), operation=operation)
+
+    def workspace_of(self, path: str) -> str | None:
+        """The workspace's root as this path spells it. None for a path outside."""
+        return next((root for area, root in self._roots if area == "workspace" and _holds(root, path)), None)
 
     def exists(self, path: str) -> bool:
         return bool(self.disk and self.disk.exists(absolute(path, self.cwd)))

@@ -1,13 +1,17 @@
 """The built-in actions. Their fields are public API: docs/coding.md describes each."""
 
+from dataclasses import field
 from typing import Literal
 
+from stopgo.coding.actions.partial import unknown
 from stopgo.facts.actions import action
 from stopgo.facts.declared import collecting
 
 Area = Literal["workspace", "temp", "home", "policy", "state", "elsewhere"]
 Operation = Literal["write", "delete", "move", "mkdir", "attributes"]
 FoundBy = Literal["name", "path", "altered"]
+FileKind = Literal["test", "ci", "manifest", "other"]
+TestChange = Literal["added", "deleted", "skipped", "weakened", "unknown"]
 
 # Collected separately, so that the policy that first imports this module does not seem to declare them.
 with collecting():
@@ -63,6 +67,13 @@ with collecting():
         recursive: bool
         contains: set[Area]
         operation: Operation
+        # A route that was written before these facts existed does not give them.
+        creates: bool = field(default_factory=lambda: unknown("the route does not say"))
+        kind: FileKind = "other"
+        test_changes: set[TestChange] = field(default_factory=set)
+        packages: set[str] = field(default_factory=set)
+        """The packages that it adds to a manifest, with `*` if it may add others."""
+        unlisted_packages: set[str] = field(default_factory=set)
 
     @action
     class Fetch:

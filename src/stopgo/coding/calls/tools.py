@@ -3,14 +3,16 @@
 import re
 from collections.abc import Callable, Collection, Iterator
 
+from stopgo.coding.actions.edits import Edit
 from stopgo.coding.actions.files import Files, absolute, normal
 from stopgo.coding.actions.partial import ANY, SOME, as_glob, from_outside, is_glob
-from stopgo.coding.actions.patches import patched
+from stopgo.coding.actions.patches import Patched, patched
 from stopgo.coding.actions.programs import undetermined
 from stopgo.coding.actions.types import Operation, SystemAction
 from stopgo.coding.actions.urls import requests
 from stopgo.coding.calls import commands
 from stopgo.coding.calls.arguments import Arguments, kind_of
+from stopgo.coding.calls.edits import edit_in, edit_in_diff, staged_edit
 from stopgo.coding.calls.spellings import filters, gemini_spellings, globs, spellings, texts
 from stopgo.facts.routes import COMMIT
 
@@ -53,7 +55,7 @@ def read(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
 
 def write(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
     for path in _named_files(arguments, files) or [ANY]:
-        yield from files.writes(path, files.cwd)
+        yield from files.writes(path, files.cwd, edit=edit_in(arguments))
 
 
 def gemini_read(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
@@ -63,12 +65,12 @@ def gemini_read(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
 
 def gemini_write(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
     for path in _gemini_files(arguments, files):
-        yield from files.writes(path, files.cwd)
+        yield from files.writes(path, files.cwd, edit=edit_in(arguments))
 
 
 def gemini_replace(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
     for path in _gemini_files(arguments, files, searches=True):
-        yield from files.writes(path, files.cwd)
+        yield from files.writes(path, files.cwd, edit=edit_in(arguments))
 
 
 def read_many(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
@@ -102,21 +104,23 @@ def patch(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
     if given or not edits:
         edits += patched("\n".join(given))
     for folder in _workdirs(arguments, files):
-        for path, operation in edits:
+        for path, operation, edit in edits:
             for each in spellings(path if path.startswith("~") else absolute(path, folder), files):
-                yield from files.writes(each, folder, operation)
+                yield from files.writes(each, folder, operation, edit=edit)
             if path.startswith("~"):
-                yield from files.writes(path, folder, operation)
+                yield from files.writes(path, folder, operation, edit=edit)
 
 
-def _operation_of_patch(arguments: Arguments) -> list[tuple[str, Operation]]:
+def _operation_of_patch(arguments: Arguments) -> list[Patched]:
     """OpenAI's `ApplyPatchTool` takes one file at a time, and names it outside the diff."""
     targets = texts(arguments.get("move_to"))
     operation: Operation = "move" if targets else "write"
     if arguments.get("type") == "delete_file":
         operation = "delete"
-    edits = [(path, operation) for path in texts(arguments.get("path"))]
-    return [*edits, *((path, "write") for path in targets)]
+    edit = edit_in_diff(arguments)
+    own = Edit(moved_to=targets[0]) if targets else edit
+    edits = [(path, operation, own) for path in texts(arguments.get("path"))]
+    return [*edits, *((path, "write", edit) for path in targets)]
 
 
 def upload(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
@@ -157,13 +161,14 @@ def fetch_from_prompt(arguments: Arguments, files: Files) -> Iterator[SystemActi
 
 
 def staged(arguments: Arguments, files: Files) -> Iterator[SystemAction]:
-    """What a staged command really changed. These paths are already resolved, so the disk is not read."""
+    """What a staged command really changed. These paths are already resolved, so no link is followed."""
     files.disk = None
     for change in arguments.get("changes") or ():
         is_folder = change["kind"] == "folder"
         operation = _OPERATIONS[change["change"], is_folder]
         path = from_outside(change["path"])
-        yield from files.writes(path, files.cwd, operation, recursive=is_folder and operation == "delete")
+        recursive = is_folder and operation == "delete"
+        yield from files.writes(path, files.cwd, operation, recursive=recursive, edit=staged_edit(change))
 
 
 _OPERATIONS: dict[tuple[str, bool], Operation] = {

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
+from stopgo.coding.actions.edits import UNTOLD
 from stopgo.coding.actions.files import MAX_PATH, Files, absolute
 from stopgo.coding.actions.partial import ANY, SOME, as_glob, from_outside, is_glob
 from stopgo.coding.actions.patches import diffed, patched
@@ -21,7 +22,8 @@ from stopgo.coding.calls.arguments import (
     walk,
     words,
 )
-from stopgo.coding.calls.effects import Effect, effect_of, is_about_files, own_name, selected
+from stopgo.coding.calls.edits import edit_in
+from stopgo.coding.calls.effects import FILESYSTEM_SERVER, Effect, effect_of, is_about_files, own_name, selected
 from stopgo.coding.calls.spellings import filters, listed, spellings
 
 _ROOTED = re.compile(r"(?i)file:/.*|(~|\.\.?)?/\S+")
@@ -166,7 +168,8 @@ class _Paths:
         elif effect & Effect.LIST:
             yield from files.reads(path, cwd, names_only=True)
         if effect & Effect.WRITE:
-            yield from files.writes(path, cwd)
+            is_known = own_name(self.tool) in FILESYSTEM_SERVER
+            yield from files.writes(path, cwd, edit=edit_in(self.arguments) if is_known else UNTOLD)
         if effect & Effect.MKDIR:
             yield from files.writes(path, cwd, "mkdir")
         if effect & Effect.MOVE:
@@ -197,6 +200,6 @@ def _is_base(key: str) -> bool:
 
 def _patch(text: str, folders: list[str], files: Files) -> Iterator[SystemAction]:
     changes = [*patched(text), *diffed(text, 0), *diffed(text, 1)]
-    for path, operation in dict.fromkeys(changes):
+    for path, operation, edit in dict.fromkeys(changes):
         for folder in folders if path != ANY else ():
-            yield from files.writes(path, folder, operation)
+            yield from files.writes(path, folder, operation, edit=edit)

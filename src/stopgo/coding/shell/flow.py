@@ -12,13 +12,14 @@ from stopgo.coding.shell.cross_check import overlooked
 from stopgo.coding.shell.expansion import Expander
 from stopgo.coding.shell.limits import Unreadable
 from stopgo.coding.shell.parser import Parser
-from stopgo.coding.shell.redirects import redirected
+from stopgo.coding.shell.redirects import redirected, write_printed
 from stopgo.coding.shell.scope import UNKNOWN, Ends, Scope, Value, distinct, merged, sources_of
 from stopgo.coding.shell.state import ParseState, Streams
 from stopgo.coding.shell.syntax import Function, Node
 
 MAX_TURNS = 64
 _DECLARING = ("export", "declare", "typeset", "local", "readonly")
+_PRINTING = ("echo", "printf", "cat")
 
 
 class Flow(ParseState):
@@ -120,10 +121,7 @@ class Flow(ParseState):
             case syntax.Simple():
                 return self._simple(node, expander)
             case syntax.Redirected():
-                inner = redirected(node.redirects, expander)
-                if node.body == syntax.Simple([], []) and inner.input:  # `$(<file)`
-                    streams.output.append(inner.input)
-                ends = self._run(node.body, [scope], inner)
+                ends = self._redirected(node, expander)
                 return Ends(ends.succeeded, distinct([*ends.failed, scope]))  # A redirect that fails runs nothing.
             case syntax.Pipeline():
                 for stage in node.stages[:-1]:
@@ -139,6 +137,20 @@ class Flow(ParseState):
                 self._defined.setdefault(node, scope)
                 scope = replace(scope, functions={**scope.functions, node.name: (node,)})
         return Ends.either([scope])
+
+    def _redirected(self, node: syntax.Redirected, expander: Expander) -> Ends:
+        scope = expander.scope
+        output = expander.streams.output
+        held: list[tuple[str, str]] = []
+        start = None
+        try:
+            inner = redirected(node.redirects, expander, held if _only_prints(node.body) else None)
+            if node.body == syntax.Simple([], []) and inner.input:  # `$(<file)`
+                output.append(inner.input)
+            start = len(output)
+            return self._run(node.body, [scope], inner)
+        finally:  # The file is opened even if the rest cannot be read.
+            write_printed(held, [] if start is None else output[start:], expander)
 
     def _simple(self, node: syntax.Simple, expander: Expander) -> Ends:
         words = _command_words(node, expander)
@@ -218,6 +230,10 @@ def _command_words(node: syntax.Simple, expander: Expander) -> list[Value]:
         assigns = declares and isinstance(word[0], syntax.Text) and not word[0].quoted and "=" in word[0].text
         values += [expander.text(word)] if assigns else expander.words([word])
     return values
+
+
+def _only_prints(node: Node) -> bool:
+    return isinstance(node, syntax.Simple) and node.words[:1] in ([(syntax.Text(name, False),)] for name in _PRINTING)
 
 
 def _always_runs_once(node: Node) -> bool:

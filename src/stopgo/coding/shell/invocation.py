@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from stopgo.coding.actions.edits import UNTOLD, Edit
 from stopgo.coding.actions.files import absolute, normal
 from stopgo.coding.actions.partial import ANY
 from stopgo.coding.actions.programs import undetermined
@@ -42,10 +43,13 @@ class Invocation:
                 files = self.state.files
                 self.state.add(files.reads(path.text, self.scope.cwd, recursive=recursive, names_only=names_only))
 
-    def write(self, paths: Iterable[Value], operation: Operation = "write", *, recursive: bool = False) -> None:
+    def write(
+        self, paths: Iterable[Value], operation: Operation = "write", *, recursive: bool = False, edit: Edit = UNTOLD
+    ) -> None:
         for path in paths:
             if path.text != "-" or operation != "write":
-                self.state.add(self.state.files.writes(path.text, self.scope.cwd, operation, recursive=recursive))
+                files = self.state.files
+                self.state.add(files.writes(path.text, self.scope.cwd, operation, recursive=recursive, edit=edit))
 
     def fetch(self, url: str, method: str = "GET") -> None:
         self.state.add(requests(url, method, self.state.files))

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from stopgo.coding.actions.edits import Edit
 from stopgo.coding.actions.partial import ANY
 from stopgo.coding.actions.urls import requests
 from stopgo.coding.shell.expansion import PIPE, Expander
@@ -13,8 +14,11 @@ from stopgo.coding.shell.syntax import Redirect, Text
 STDIN_NAMES = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 
 
-def redirected(redirects: list[Redirect], expander: Expander) -> Streams:
-    """Report the files that the redirects open, and return the streams that the command then has."""
+def redirected(redirects: list[Redirect], expander: Expander, held: list[tuple[str, str]] | None = None) -> Streams:
+    """Report the files that the redirects open, and return the streams that the command then has.
+
+    With `held`, the operator and the path of each file that takes the output go there, for `write_printed`.
+    """
     streams = expander.streams
     state = expander.state
     cwd = expander.scope.cwd
@@ -36,10 +40,20 @@ def redirected(redirects: list[Redirect], expander: Expander) -> Streams:
                 if operator in ("<", "<>"):
                     state.add(state.files.reads(target.text, cwd))
                     fed = Value(ANY, target.sources, is_file=target.text != PIPE)
-                if ">" in operator:
+                if held is not None and operator in (">", ">>", ">|") and redirect.descriptor in ("", "1"):
+                    held.append((operator, target.text))
+                elif ">" in operator:
                     state.add(state.files.writes(target.text, cwd))
         if fed and operator.startswith("<") and redirect.descriptor in ("", "0"):
             streams = replace(streams, input=fed)
         if ">" in operator and redirect.descriptor in ("", "1"):
             streams.output.append(Value(ANY))  # The output may come back by another descriptor, but not for sure.
     return streams
+
+
+def write_printed(held: list[tuple[str, str]], printed: list[Value], expander: Expander) -> None:
+    """Report the writes that `redirected` held back, now that what the command prints is known."""
+    text = printed[0].text if len(printed) == len(held) == 1 else ANY
+    for operator, path in held:
+        edit = Edit(appended=text) if operator == ">>" else Edit(text=text)
+        expander.state.add(expander.state.files.writes(path, expander.scope.cwd, edit=edit))

@@ -6,7 +6,7 @@ import shlex
 from stopgo.coding.actions.partial import ANY, SOME, is_glob
 from stopgo.coding.shell.invocation import Invocation, named
 from stopgo.coding.shell.options import Arguments, Syntax, parse
-from stopgo.coding.shell.programs.writers import apply_diff, transfer
+from stopgo.coding.shell.programs.writers import apply_diff, move
 from stopgo.coding.shell.scope import UNKNOWN, Value, joined
 
 _GLOBAL = Syntax(
@@ -88,7 +88,7 @@ def _subcommand(run: Invocation, outer: Arguments, subcommand: Value, rest: list
         case "rm" if not own.has("--cached"):
             run.write(operands, "delete", recursive=own.has("-r"))
         case "mv":
-            run.write(transfer(run, operands, recursive=True)[0], "move", recursive=True)
+            move(run, operands)
         case "restore" if own.has("-W --worktree") or not own.has("-S --staged"):
             run.write(operands)
         case "checkout":

@@ -3,7 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 
+from stopgo.coding.actions.edits import Edit
 from stopgo.coding.actions.partial import ANY, is_known
 from stopgo.coding.actions.patches import diffed, patched
 from stopgo.coding.shell.invocation import Invocation, named
@@ -54,9 +56,18 @@ def _copy(run: Invocation) -> None:
 
 
 def _move(run: Invocation) -> None:
-    sources, _ = transfer(run, run.operands, recursive=True)
-    run.read(sources, recursive=True)  # It counts as a read, since no rule would recognise the file under its new name.
-    run.write(sources, "move", recursive=True)
+    # It counts as a read, since no rule would recognise the file under its new name.
+    run.read(move(run, run.operands), recursive=True)
+
+
+def move(run: Invocation, operands: list[Value]) -> list[Value]:
+    """Report the writes of `mv`, and return its sources."""
+    sources, targets = transfer(run, operands, recursive=True)
+    if len(targets) > len(sources):  # The target may be a folder, but is more likely the new name.
+        targets = targets[:1]
+    for source, target in zip_longest(sources, targets[: len(sources)]):
+        run.write([source], "move", recursive=True, edit=Edit(moved_to=target.text if target else None))
+    return sources
 
 
 def _link(run: Invocation) -> None:
@@ -75,8 +86,13 @@ def _write(run: Invocation) -> None:
 
 
 def _tee(run: Invocation) -> None:
-    run.write(run.operands)
+    text = (run.streams.input or UNKNOWN).text
+    run.write(run.operands, edit=Edit(appended=text) if run.arguments.has("-a --append") else Edit(text=text))
     run.output = run.streams.input
+
+
+def _touch(run: Invocation) -> None:
+    run.write(run.operands, edit=Edit(appended=""))
 
 
 def _edit(run: Invocation) -> None:
@@ -102,15 +118,15 @@ def _dd(run: Invocation) -> None:
 
 def _apply_patch(run: Invocation) -> None:
     patch = run.words[0] if run.words else run.streams.input or UNKNOWN
-    for path, operation in patched(patch.text):
-        run.write([Value(path)], operation)
+    for path, operation, edit in patched(patch.text):
+        run.write([Value(path)], operation, edit=edit)
 
 
 def apply_diff(run: Invocation, default_strip: int) -> None:
     strip = run.arguments.last("-p --strip")
     count = int(strip.text) if strip and re.fullmatch(r"[0-9]{1,3}", strip.text) else default_strip
-    for path, operation in diffed((run.streams.input or UNKNOWN).text, count):
-        run.write([Value(path if is_known(path) else ANY)], operation)
+    for path, operation, edit in diffed((run.streams.input or UNKNOWN).text, count):
+        run.write([Value(path if is_known(path) else ANY)], operation, edit=edit)
 
 
 def _patch(run: Invocation) -> None:
@@ -132,7 +148,7 @@ PROGRAMS = {
     **named("ln link", Syntax(_TARGET, "--symbolic --no-target-directory"), _link),
     **named("tee", Syntax(), _tee),
     **named("sponge mkfifo", Syntax(), _write),
-    **named("touch", Syntax("-d --date -r --reference -t"), _write),
+    **named("touch", Syntax("-d --date -r --reference -t"), _touch),
     **named("truncate shred", Syntax("-s --size -r --reference -n --iterations"), _write),
     **named("vi vim nvim ex ed nano emacs", Syntax("-c --cmd -u"), _edit),
     **named("mkdir", Syntax("-m --mode"), _mkdir),
