@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -34,6 +34,9 @@ from stopgo.policy.config import refuse_private_ledger
 from stopgo.policy.success import outcome_of
 from stopgo.review.notifier import Notifier
 
+if TYPE_CHECKING:
+    from stopgo.report.values import Report
+
 _POLL_SECONDS = 0.1
 _MAX_AWAITING = 10_000
 log = logging.getLogger("stopgo")
@@ -42,8 +45,11 @@ log = logging.getLogger("stopgo")
 class Engine:
     """A live policy and a ledger. Every host brings its calls and their outcomes here. `observes` is `--observe`."""
 
+    has_a_server = False
+    """The ledger is a laptop's journal."""
+
     def __init__(self, policy: LivePolicy, ledger: Ledger, *, observes: bool = False) -> None:
-        if ledger.db.folder and not ledger.db.concurrent:
+        if ledger.db.folder and not (ledger.db.concurrent or self.has_a_server):
             refuse_private_ledger(policy.source.config)
         if ledger.db.folder and (warning := observing_warning(policy.source, by_flag=observes)):
             log.warning("%s", warning)
@@ -53,6 +59,10 @@ class Engine:
         self.notifier = Notifier(ledger, lambda: policy.source)
         self._awaiting: dict[str, RunContext] = {}
         """The context of each running call that has postconditions. It is needed to check them afterwards."""
+
+    def names_for(self, run: str, principal: str) -> tuple[str, str]:
+        """The names in the ledger of the run and the principal that an operator gives."""
+        return run, principal
 
     def start(
         self,
@@ -172,6 +182,12 @@ class Engine:
 
             keep_up(policy, self.ledger, decision.run)
         return outcome
+
+    def finish_elsewhere(
+        self, run_context: RunContext, text: str, claims: Any, *, hands_over: bool, can_return: bool, takes_claims: bool
+    ) -> "Report | None":
+        """On a laptop: the server's check of a report that needs it. None if the report is checked here."""
+        return None
 
     @property
     def screens_results(self) -> bool:

@@ -16,6 +16,9 @@ Then, in one transaction:
 
 An error in any step denies the call.
 
+On a laptop, a call that needs anything shared goes to the server after step 4. The server takes it through all the
+steps, and answers once its verdict is on disk. The laptop then records a copy, and goes to 9.
+
 Two terms recur. A call's *standing* is what the ledger holds that bears on it whatever its facts are: a halt, open
 tickets, and permits that a hook has offered. `request.ran` marks a call that is judged after the fact, in a replay or
 because a host ran it unasked. It counts toward ceilings whatever its verdict, and nothing is forwarded for it.
@@ -101,7 +104,7 @@ class Evaluation:
         self._request = request
         self._policy = live.current()
         self._observation = Observation(self._policy, run_context.observed, bool(run_context.scopes))
-        self.id = f"c_{os.urandom(8).hex()}"
+        self.id = request.id or f"c_{os.urandom(8).hex()}"
         self._call = Call(visible(str(request.call.tool)[:MAX_NAME]))
 
     def run(self) -> Decision:
@@ -115,6 +118,8 @@ class Evaluation:
                 return taken
             routing = gatherer.gather(self._call, obstacle)  # Step 3.
             proposal = self._propose(gatherer, routing, standing)  # Step 4.
+            if (ruled := self._ask_server(gatherer, proposal)) is not None:
+                return ruled
             with self._ledger.transaction(on_run(self._run_context.run), *proposal.approvals.locks()):
                 self._prefetch()
                 is_current = self._bring_up_to_date(gatherer, proposal)  # Step 5.
@@ -206,6 +211,18 @@ class Evaluation:
         decision = Decision(self.id, run_context.run, self._call, verdict, reasons, observed)
         decision = self._observation.applied_to(decision)
         return _with_defaults(decision, routing.actions) if policy.is_function(self._call.tool) else decision
+
+    def _ask_server(self, gatherer: Gatherer, proposal: _Proposal) -> Decision | None:
+        """The server's decision, once its copy is on disk. None if the call is decided here."""
+        central = self._run_context.central
+        if central is None or not gatherer.needs_server(proposal.routing, proposal.decision):
+            return None
+        ruling = central(self._policy, proposal.decision, proposal.actions, gatherer.source.laptop_facts())
+        proposal.actions = ruling.actions
+        proposal.approvals.is_for_host = ruling.may_run
+        with self._ledger.transaction(on_run(self._run_context.run)):
+            self._record(gatherer, proposal, ruling.decision)
+        return ruling.decision
 
     def _prefetch(self) -> None:
         """Queue the transaction's reads, so that on PostgreSQL they take one round trip."""

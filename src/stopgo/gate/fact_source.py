@@ -21,6 +21,7 @@ from stopgo.facts.files import Files
 from stopgo.facts.place import Place
 from stopgo.facts.windows import Window
 from stopgo.facts.world import PastCall
+from stopgo.gate.central import LaptopFacts
 from stopgo.gate.effects.authorship import Authorship
 from stopgo.gate.renames import former_names
 from stopgo.gate.request import RunContext, system_clock
@@ -46,10 +47,24 @@ class Moved(Enum):
     WHAT_ROUTES_READ = auto()
 
 
+class Reach(Enum):
+    """What a route can read that a laptop and its server do not both have."""
+
+    THIS_MACHINE = auto()
+    OTHER_RUNS = auto()
+
+
 class FactSource:
     """All that routes can read from outside, with the set of what they did read."""
 
-    def __init__(self, policy: Policy, ledger: Ledger, run_context: RunContext) -> None:
+    def __init__(
+        self, policy: Policy, ledger: Ledger, run_context: RunContext, laptop: LaptopFacts | None = None
+    ) -> None:
+        self.laptop = laptop or LaptopFacts()
+        """On a laptop, what it keeps for the server. On the server, what a laptop has sent."""
+        self.is_for_laptop = laptop is not None
+        self.has_read_other_runs = False
+        self.route_has_read: set[Reach] = set()
         self.principal, self.task = run_context.principal, run_context.task
         self.from_hook = run_context.from_hook
         self.deadline = time.monotonic() + policy.config.facts_timeout
@@ -60,7 +75,7 @@ class FactSource:
             raise StopgoError("The clock gave a time with no time zone. Return datetime.now(UTC) or the like.")
         self.moment = moment and moment.astimezone(policy.config.zone)
         self.at = self.moment.isoformat() if self.moment else None
-        self._looked_up: dict[str, Read] = {}
+        self._looked_up = dict(self.laptop.lookups)
         self._reads: list[Read] = []
         self._tallies: dict[Question, Tally] = {}
         self._asked_by_routes: set[Question] = set()
@@ -78,6 +93,7 @@ class FactSource:
 
     @property
     def place(self) -> Place:
+        self.route_has_read.add(Reach.THIS_MACHINE)
         run_context = self._run_context
         policy = self._policy.source.folder.path
         state = self._ledger.db.folder or local_folder()
@@ -107,6 +123,10 @@ class FactSource:
             if read.kind == "tally"
         }
         return then
+
+    def laptop_facts(self) -> LaptopFacts:
+        self.laptop.lookups = {key: read for key, read in self._looked_up.items() if read.error is None}
+        return self.laptop
 
     def take_reads(self) -> tuple[Read, ...]:
         reads, self._reads = tuple(self._reads), []
@@ -162,6 +182,9 @@ class FactSource:
         self, action: str, field: str | None, key: dict[str, Any], window: Window, *, by_route: bool = True
     ) -> Tally:
         self._check_names(action, field, key)
+        if window.across != "run":
+            self.has_read_other_runs = True
+            self.route_has_read.add(Reach.OTHER_RUNS)
         scope = {"run": {RUN: self._run_context.run}, "principal": {PRINCIPAL: self.principal}, "all": {}}
         by = dict(sorted({**key, **scope[window.across]}.items()))
         since = window.start(self.now()) if window.timed else None
@@ -222,6 +245,7 @@ class FactSource:
     def files(self) -> Files:
         from stopgo.gate.effects.workspace import Workspace
 
+        self.route_has_read.add(Reach.THIS_MACHINE)
         run_context = self._run_context
         folder = run_context.files_at or (run_context.cwd if run_context.local else None)
         if folder is None:
@@ -250,6 +274,7 @@ class FactSource:
     def origins(self) -> "ProvenanceQueries":
         from stopgo.gate.provenance.queries import ProvenanceQueries
 
+        self.route_has_read.add(Reach.THIS_MACHINE)
         return ProvenanceQueries(self._policy, self._ledger, self._run_context.run)
 
     def origin(self, value: str | int | Decimal) -> "Origin":

@@ -56,6 +56,13 @@ def finish_run(
     if not isinstance(text, str):
         raise StopgoError(f"A report's text is a string, not a {type(text).__name__}.")
     typed = claims_from(claims, policy)
+    if engine.has_a_server:
+        hands_over = bool(read_lines(text[:MAX_REPORT], policy)[0]) or any(claim.kind == "cannot" for claim in typed)
+        ruled = engine.finish_elsewhere(
+            run_context, text, claims, hands_over=hands_over, can_return=can_return, takes_claims=takes_claims
+        )
+        if ruled is not None:
+            return ruled
     fact_source = FactSource(policy, ledger, run_context)
     # The tree is hashed before the calls are read, so that it holds no edit that the duties have not seen.
     tree = tree_of(run_context.workspace or run_context.cwd) if run_context.local and run_context.cwd else None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from stopgo.core import jsonio
-from stopgo.core.values import Action, Call, Reason
+from stopgo.core.values import Action, Call, Decision, Reason, Verdict
 from stopgo.facts.world import World
 from stopgo.gate.deadline import Overdue, within
 from stopgo.gate.fact_source import FactSource, Moved
@@ -25,7 +25,7 @@ class Gatherer:
     def __init__(
         self, live: LivePolicy, policy: Policy, ledger: Ledger, run_context: RunContext, request: CallRequest
     ) -> None:
-        self.source = FactSource(policy, ledger, run_context)
+        self.source = FactSource(policy, ledger, run_context, request.laptop_facts)
         self._live = live
         self._policy = policy
         self._run_context = run_context
@@ -39,6 +39,15 @@ class Gatherer:
         routing = self._routing(self.source)
         routing.reasons.append(obstacle)
         return routing
+
+    def needs_server(self, routing: Routing, proposed: Decision) -> bool:
+        """On a laptop: whether the call needs a person, reads a total that spans runs, or adds to one."""
+        is_denied = proposed.verdict is Verdict.DENY
+        if self._request.ran or (is_denied and any(each.verdict is Verdict.DENY for each in routing.reasons)):
+            return False
+        if proposed.verdict is Verdict.DEFER or self.source.has_read_other_runs:
+            return True
+        return not is_denied and self._policy.is_shared(routing.actions)
 
     def are_as_reviewed(self, call: Call, routing: Routing, reviewed: CallRecord | None) -> bool | None:
         """Whether the facts are those that the reviewer saw. None if a lookup for one of them now fails.
@@ -70,6 +79,8 @@ class Gatherer:
                 late = self._routing(source)  # The abandoned thread may still write to `routing`.
                 late.deny("stopgo:timeout", call.tool, "The facts took too long to get. Retry later.")
                 return late
+        if self._request.laptop_facts and self._request.laptop_facts.out_of_scope:
+            routing.add_reasons(self._request.laptop_facts.out_of_scope)
         routing.add_content()
         return routing
 
@@ -89,6 +100,7 @@ class Gatherer:
             routing.follow(own)
             reasons = ScopeCheck(self._policy, self._run_context, World(source), routing.actions).breaches()
         routing.add_reasons(reasons)
+        source.laptop.out_of_scope = reasons
 
     def _routing(self, source: FactSource) -> Routing:
         return Routing(self._policy, source, lambda tool: self._live.is_accepted(self._policy, tool))

@@ -89,17 +89,23 @@ class LivePolicy:
         offered = (self._offer or {}).get(tool)
         return offered is None or (tool in policy.tools and policy.tools[tool].digest == offered.digest)
 
+    def _stamp_now(self) -> Stamp:
+        return self._watch.stamp()
+
+    def _read(self) -> tuple[Source, Stamp]:
+        source = read_source(self.source.folder.path, settle=True)
+        return source, source.folder.stamp
+
     def _reload(self) -> bool:
         try:
-            stamp = self._watch.stamp()
+            stamp = self._stamp_now()
         except (OSError, StopgoError):
             stamp = None
         if stamp == self._stamp:
             return False
         self._stamp = stamp
         try:
-            source = read_source(self.source.folder.path, settle=True)
-            self._stamp = source.folder.stamp
+            source, self._stamp = self._read()
             self.broken = None
             if source.folder.digest == self.source.folder.digest:
                 return False

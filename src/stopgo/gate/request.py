@@ -12,6 +12,7 @@ from stopgo.core.errors import Unknown
 from stopgo.core.reviewers import Requester
 from stopgo.core.scope import Scopes
 from stopgo.core.values import Action, Call, Result
+from stopgo.gate.central import Central, LaptopFacts
 
 if TYPE_CHECKING:
     from stopgo.gate.effects.workspace import Staged
@@ -64,14 +65,16 @@ class RunContext:
     """The host stages the tools that the policy marks as staged."""
     observed: bool = False
     """The operator started the host with `--observe`. Nothing that an agent sends may set this."""
+    central: Central | None = None
+    """On a laptop: the server, which decides all that is shared."""
 
     @property
     def from_hook(self) -> bool:
         return self.host in HOOK_HOSTS
 
     def reviewed_as(self) -> Requester | None:
-        """The requester that a ticket would name. None for a recording, which opens and uses no tickets."""
-        if self.recorded:
+        """The requester that a ticket would name. None for a recording or on a laptop, which keep no tickets."""
+        if self.recorded or self.central:
             return None
         return Requester(self.principal, [self.task, self.from_hook and self.cwd], self.prompts)
 
@@ -107,3 +110,6 @@ class CallRequest(Struct, frozen=True):
     """In a replay only: an action with its facts, to be judged in place of the call."""
     handoff: Literal["offer", "take"] | None = None
     """A hook offers its permit to the gateway behind it, and the gateway takes it, so that the call counts once."""
+    id: str | None = None
+    """The id that a laptop has given the call, so that asking twice records it once."""
+    laptop_facts: LaptopFacts | None = None

@@ -14,14 +14,15 @@ from stopgo.core.counting import EXACT, contribution
 from stopgo.core.errors import Unclear, Unknown
 from stopgo.core.plain import plain
 from stopgo.core.shapes import Mismatch, conform
-from stopgo.core.values import NOT_WORKED_OUT, Action, Call, Reason, Verdict
+from stopgo.core.values import NOT_WORKED_OUT, Action, Call, Read, Reason, Verdict
 from stopgo.facts.actions import Missing, Running
 from stopgo.facts.content import TOOL_INPUT
 from stopgo.facts.routes import COMMIT, Trigger
 from stopgo.facts.world import World
+from stopgo.gate.central import RouteResult
 from stopgo.gate.effects.changes import bindings
 from stopgo.gate.effects.columns import RuleColumns
-from stopgo.gate.fact_source import FactSource
+from stopgo.gate.fact_source import FactSource, Reach
 from stopgo.ledger.database import LedgerError
 from stopgo.policy.compiled import Policy
 from stopgo.policy.declarations import Route
@@ -160,6 +161,8 @@ class Routing:
 
     def _run(self, route: Route, bind: Callable[[], dict[str, Any]], call: Call, server: str) -> list[Action | Call]:
         limit = MAX_CHANGES if call.tool == COMMIT else MAX_ACTIONS
+        before = len(self.reasons), len(self.observed)
+        self._fact_source.route_has_read.clear()
         try:
             returned = route.function(**bind())
             items = _items(returned, limit)
@@ -172,10 +175,35 @@ class Routing:
         except Exception as error:
             given = self._failed(route, call, server, error)
         reads = self._fact_source.take_reads()
+        if Reach.THIS_MACHINE in self._fact_source.route_has_read:
+            given, reads = self._as_on_laptop(route, call, given, reads, *before)
         if any(isinstance(item, Action) for item in given):
             return [replace(item, reads=reads) if isinstance(item, Action) else item for item in given]
         self.actions[0] = replace(self.actions[0], reads=self.actions[0].reads + reads)
         return given
+
+    def _as_on_laptop(
+        self, route: Route, call: Call, given: list[Action | Call], reads: tuple[Read, ...], reasons: int, observed: int
+    ) -> tuple[list[Action | Call], tuple[Read, ...]]:
+        """For a route that has read this machine: a laptop keeps its result, and the server takes that for its own.
+
+        `reasons` and `observed` are how many there were before the route ran.
+        """
+        source = self._fact_source
+        if not (source.is_for_laptop or source.run_context.central) or Reach.OTHER_RUNS in source.route_has_read:
+            return given, reads
+        key = jsonio.digest([route.name, sorted(route.gives), call])
+        if source.run_context.central:
+            actions = [item for item in given if isinstance(item, Action)]
+            calls = [item for item in given if isinstance(item, Call)]
+            source.laptop.routes[key] = RouteResult(
+                actions, calls, self.reasons[reasons:], self.observed[observed:], reads
+            )
+        elif (sent := source.laptop.routes.get(key)) and all(each.name in route.gives for each in sent.actions):
+            self.reasons[reasons:] = sent.reasons
+            self.observed[observed:] = sent.observed
+            return [*sent.actions, *sent.calls], sent.reads
+        return given, reads
 
     def _bind(
         self, route: Route, trigger: Trigger | None, call: Call, values: dict[str, Any] | None = None

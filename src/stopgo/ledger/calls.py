@@ -89,6 +89,7 @@ class Grounds(Struct, frozen=True):
     observing: Observing | None = None
     is_counted: bool = True
     """Whether it counts toward the run's budget of calls."""
+    by_laptop: bool = False
 
 
 class CallRecord(Struct, frozen=True):
@@ -191,6 +192,7 @@ class Calls:
             host=grounds.host or UNSET,
             would=_would(decision, grounds.actions) if decision.observed else UNSET,
             observing=grounds.observing or UNSET,
+            laptop=grounds.by_laptop or UNSET,
         )
         with self._db.transaction(on_run(decision.run)):
             n, head = self._chain.link(decision.run, body, _payload(decision, grounds))

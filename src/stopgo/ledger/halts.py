@@ -40,6 +40,14 @@ class Halts:
                 self._db.run("UPDATE runs SET calls = 0, denials = 0 WHERE run = ?", name)
         return True
 
+    def of_laptop(self, name: str) -> list[tuple[Scope, str, str]]:
+        """The scope, name and reason of each halt on the principal, or on a run that is named after it."""
+        query = (
+            "SELECT scope, name, why FROM halts "
+            f"WHERE (scope = 'principal' AND name = ?) OR (scope = 'run' AND substr(name, 1, {len(name) + 1}) = ?)"
+        )
+        return self._db.rows(query, name, f"{name}/")
+
     def reason(self, run: str, principal: str) -> str | None:
         """Why this run or principal is halted, if it is."""
         row = self._db.row(HALT_SQL, run, principal)

@@ -62,6 +62,8 @@ class CallJudged(Body, frozen=True):
     would: Verdict | UnsetType = UNSET
     """The verdict if nothing were only observed. It is given if anything observed fired."""
     observing: Observing | UnsetType = UNSET
+    laptop: bool | UnsetType = UNSET
+    """A laptop gave the verdict by itself, so the server has only its word."""
 
 
 class CallEnded(Body, frozen=True):
@@ -178,6 +180,12 @@ class RunLinked(Body, frozen=True):
     via: str
     upto: int | None
     call: str | None
+
+
+class RecordRefused(Body, frozen=True):
+    """A laptop sent a record that the server does not take. The payload holds it, and the reason."""
+
+    kind = "refused"
 
 
 class RunErased(Body, frozen=True):
@@ -359,6 +367,14 @@ class PolicyOutline(Body, frozen=True):
 
     kind = "outline"
     outline: object
+
+
+class PolicyPublished(Body, frozen=True):
+    """A policy was first sent to laptops. They never go back to a lower `serial`."""
+
+    kind = "published"
+    policy: str
+    serial: int
 
 
 class PolicyReloaded(Body, frozen=True):

@@ -1,4 +1,4 @@
-"""Tokens that name a reviewer, an agent or a host. Only their hashes are stored."""
+"""Tokens that name a reviewer, an agent, a host or a laptop. Only their hashes are stored."""
 
 import hashlib
 import secrets
@@ -12,7 +12,8 @@ from stopgo.ledger.locks import on_run
 from stopgo.ledger.records import OPERATIONS, TokenIssued, TokenRevoked
 
 REVIEWER_VARIABLE = "STOPGO_REVIEWER_TOKEN"
-Role = Literal["reviewer", "agent", "host"]
+LAPTOP_VARIABLE = "STOPGO_TOKEN"
+Role = Literal["reviewer", "agent", "host", "laptop"]
 
 
 def token_hash(token: str) -> str:
@@ -31,6 +32,8 @@ class Tokens:
         """A new token, which ends the one that the name had."""
         if not 0 < len(name) <= 256 or name != visible(name).strip():
             raise StopgoError("A name is 1 to 256 printable characters, with no space at either end.")
+        if role == "laptop" and ("/" in name or len(name) > 128):
+            raise StopgoError("A laptop's name starts the names of its runs. Give up to 128 characters, and no `/`.")
         token = f"stopgo_{role}_{secrets.token_urlsafe(32)}"
         with self._db.transaction(on_run(OPERATIONS)):
             self._chain.append(OPERATIONS, TokenIssued(role, name, local_user()))

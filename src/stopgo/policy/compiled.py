@@ -1,13 +1,13 @@
 """A policy, checked against the tools and ready to judge."""
 
-from collections.abc import Collection, Mapping
-from functools import lru_cache
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, lru_cache
 from typing import Any
 
 from stopgo.core.context import relaxed
 from stopgo.core.evaluator import RuleEvaluator
 from stopgo.core.shapes import Mismatch, conform
-from stopgo.core.values import Call
+from stopgo.core.values import Action, Call
 from stopgo.facts.content import TOOL_INPUT
 from stopgo.facts.duties import FINISH
 from stopgo.facts.routes import Trigger
@@ -16,6 +16,7 @@ from stopgo.policy.catalog import Catalog
 from stopgo.policy.checks.duties import check_duties
 from stopgo.policy.checks.tool_names import check_tool_names
 from stopgo.policy.declarations import Route
+from stopgo.policy.history import history_subjects
 from stopgo.policy.problems import raise_any
 from stopgo.policy.source import Source
 from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, matches
@@ -57,6 +58,20 @@ class Policy(Catalog):
         """The actions that a call of the tool can carry, apart from those of calls that it wraps."""
         routed = [name for route, _ in self.routes_for(tool) for name in route.gives]
         return [tool, *routed, *([TOOL_INPUT] if TOOL_INPUT in self.content else [])]
+
+    def is_shared(self, actions: Sequence[Action]) -> bool:
+        """Whether any of the actions counts toward a total or a prerequisite that spans runs."""
+        return any(matches(name, action.name) for name in self._shared_subjects for action in actions)
+
+    @cached_property
+    def _shared_subjects(self) -> frozenset[str]:
+        counted = {
+            running.after or name
+            for name, kind in self.actions.items()
+            for running in kind.running.values()
+            if running.window.across != "run"
+        }
+        return history_subjects(self.source.folder, across_runs=True) | counted
 
     def _evaluator_for(self, action: str) -> RuleEvaluator:
         private = self.actions[action].private if action in self.actions else frozenset()

@@ -160,6 +160,13 @@ class Brake(Struct, frozen=True):
     max_denials: Positive | None = None
 
 
+class Laptops(Struct, frozen=True):
+    """`[laptops]`: how often a laptop is in touch with the server, and how long it may go on without, in seconds."""
+
+    sync: Annotated[float, Meta(ge=0.1, le=3600)] = 2.0
+    offline: Annotated[float, Meta(ge=0, le=30 * 86_400)] = 3600.0
+
+
 class Reporting(Struct, frozen=True):
     """`[report]`: how the agent's final report is checked."""
 
@@ -211,6 +218,7 @@ class Config(Struct, frozen=True):
     former_names: dict[str, list[str]] = {}
     """For an action or tool, the earlier names whose history counts toward its totals."""
     brake: Brake = Brake()
+    laptops: Laptops = Laptops()
     review: Review = field(default_factory=Review)
     report: Reporting = Reporting()
     handbook: HandbookSettings = HandbookSettings()

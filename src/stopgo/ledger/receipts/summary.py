@@ -5,7 +5,15 @@ from typing import Any, Self
 
 from msgspec import Struct
 
-from stopgo.ledger.records import Breach, CallEnded, CallJudged, RunFinished, SandboxStarted, UncheckedReport
+from stopgo.ledger.records import (
+    Breach,
+    CallEnded,
+    CallJudged,
+    RecordRefused,
+    RunFinished,
+    SandboxStarted,
+    UncheckedReport,
+)
 
 Fields = dict[str, Any]
 """A record's body or payload, parsed."""
@@ -46,6 +54,7 @@ class _RunScan:
         self.called_since_finish = False
         self._stopped_since_finish = False
         self._observing: str | None = None
+        self._has_a_gap = False
         self._ended: set[str] = set()
         self._suspects: list[tuple[str, str]] = []
         """The kind and id of each breach, and of each call that needs an outcome."""
@@ -68,6 +77,8 @@ class _RunScan:
                 self.called_since_finish = self._stopped_since_finish = False
             case UncheckedReport.kind if body["subagent"] is None:
                 self._stopped_since_finish = True
+            case RecordRefused.kind:
+                self._has_a_gap = True
             case SandboxStarted.kind:
                 held = {name for name, holds in body["layers"].items() if holds is True}
                 self.layers = held if self.layers is None else self.layers & held
@@ -84,6 +95,8 @@ class _RunScan:
             yield "a call came after its last report"
         elif self._stopped_since_finish:
             yield "the agent stopped again after its last report, and that could not be checked"
+        if self._has_a_gap:
+            yield "the server refused a record from the run's laptop"
         for kind, call in self._suspects:
             if kind == Breach.kind:
                 yield f"call {call} is a breach"
