@@ -31,9 +31,8 @@ def gateway(args: Namespace) -> int:
             raise StopgoError("Inside `stopgo run`, that command decides what is observed. Give --observe to it.")
         pass_through(outside, *pipes)
         return 0
-    source = read_source(policy_path(args.policy))
-    ledger = Ledger.open()
-    engine = Engine(LivePolicy(source, ledger), ledger, observes=args.observe)
+    engine = _engine(args)
+    source = engine.policy.source
     named_tools = tuple(name for scope in scopes_from(args.run_scope) for name in scope.tools or ())
     run_context = replace(start_run(engine, args), host_timeout=args.host_timeout, named_tools=named_tools)
     if args.now:
@@ -42,7 +41,23 @@ def gateway(args: Namespace) -> int:
         except Unclear as error:
             raise StopgoError(f"--now: {error}") from None
         run_context = replace(run_context, clock=lambda: fixed)
-    serve(
-        engine, run_context, partial(Servers.of, source.config, source.folder.path, args.command, args.timeout), *pipes
-    )
+    servers = partial(Servers.of, source.config, source.folder.path, args.command, args.timeout)
+    try:
+        serve(engine, run_context, servers, *pipes)
+    finally:
+        if engine.has_a_server:
+            engine.close()
     return 0
+
+
+def _engine(args: Namespace) -> Engine:
+    if args.server or args.key:
+        from stopgo.cli.laptop import address_in, folder_for
+        from stopgo.hosts.laptop.engine import LaptopEngine
+        from stopgo.hosts.laptop.enrolment import Enrolment
+
+        address = address_in(args)
+        return LaptopEngine(Enrolment(address, folder_for(address)))
+    source = read_source(policy_path(args.policy))
+    ledger = Ledger.open()
+    return Engine(LivePolicy(source, ledger), ledger, observes=args.observe)

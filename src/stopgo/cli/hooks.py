@@ -11,12 +11,14 @@ from stopgo.gate.deadline import Overdue, within
 from stopgo.gate.names import principal_name
 from stopgo.hosts.hooks import relay
 from stopgo.hosts.hooks.answers import on_failure
+from stopgo.hosts.hooks.handler import Hooks, Operator
 from stopgo.hosts.hooks.install import EACH_USERS_STATE, Hook, SettingsEdit, plan
 from stopgo.hosts.hooks.obstacles import notes, obstacles
 from stopgo.hosts.hooks.relay import MAX_BYTES
 from stopgo.hosts.hooks.settings import Scope, open_to_others, settings_path, switches_off
 from stopgo.ledger.state import State
 from stopgo.policy.folder import policy_path
+from stopgo.policy.source import Source, read_source
 from stopgo.sandbox.spec import GATE_VARIABLE
 
 _ASSUMED_HOST_TIMEOUT = 2.0
@@ -35,8 +37,6 @@ def hook(args: Namespace) -> int:
     os.dup2(2, 1)  # Send any other output to stderr. One stray line before a denial would make the host ignore it.
 
     def work() -> bytes:
-        from stopgo.hosts.hooks.handler import Hooks, Operator
-
         while len(payload) <= MAX_BYTES and (chunk := os.read(0, 1 << 20)):
             payload.extend(chunk)
         run = args.run or os.environ.get("STOPGO_RUN")
@@ -51,7 +51,7 @@ def hook(args: Namespace) -> int:
             scope_variable=os.environ.get("STOPGO_SCOPE", ""),
             parent=os.environ.get("STOPGO_PARENT_RUN"),
         )
-        hooks = Hooks(args.policy, observes=args.observe)
+        hooks = _remote_hooks(args) if args.server or args.key else Hooks(args.policy, observes=args.observe)
         try:
             return hooks.handle(args.host, bytes(payload), operator)
         finally:
@@ -61,6 +61,8 @@ def hook(args: Namespace) -> int:
         answer = within((args.host_timeout or 30) * 0.75, work)
     except Overdue:
         answer = on_failure(args.host, bytes(payload), "stopgo did not answer in time.")
+    except StopgoError as error:
+        answer = on_failure(args.host, bytes(payload), str(error))
     except Exception as error:
         answer = on_failure(args.host, bytes(payload), f"stopgo failed: {error!r}")
     sink.write(answer)
@@ -74,15 +76,19 @@ def install(args: Namespace) -> int:
     state = EACH_USERS_STATE if shared else str(State.named().folder)
     if not 2 <= args.timeout <= 600 or args.idle < 1:
         raise StopgoError("--timeout is 2 to 600 seconds, and --idle at least 1.")
-    policy = _normalized(policy_path(args.policy))
-    if args.run_scope:
-        _check_scope(policy, args.run_scope)
+    policy: Path | str
+    if args.server or args.key:
+        policy, state = _enrolled(args, state)
+    else:
+        policy = _normalized(policy_path(args.policy))
+        if args.run_scope:
+            _check_scope(read_source(policy), args.run_scope)
     new = Hook(
         args.host, policy, state, args.principal or "", args.timeout, args.idle, _one_line_each(args), args.observe
     )
     edit = plan(_path(args), new)
     if not args.dry_run:
-        if not shared:
+        if not (shared or args.server):
             State.named().leave_url()
         new.test()
     _apply(args, edit, "The hook passed its test, and is installed in", "The hook passed its test, and is already in")
@@ -112,19 +118,45 @@ def uninstall(args: Namespace) -> int:
     return 0
 
 
+def _remote_hooks(args: Namespace) -> Hooks:
+    from stopgo.cli.laptop import address_in, folder_for
+    from stopgo.hosts.hooks.remote import RemoteHooks
+
+    address = address_in(args)
+    return RemoteHooks(address, folder_for(address))
+
+
+def _enrolled(args: Namespace, state: str) -> tuple[str, str]:
+    """Reach the server. Returns its URL with its key, and the hook's folder for it. A dry run does not reach it."""
+    from stopgo.cli.laptop import address_in, enrol
+    from stopgo.hosts.laptop.engine import source_of
+    from stopgo.hosts.laptop.enrolment import Address, Enrolment
+
+    address = address_in(args)
+    state = f"{state}/{address.folder_name}"
+    if args.dry_run:
+        return str(address), state
+    enrolment = Enrolment(address, Path(state).expanduser())
+    is_trusted_unseen = enrolment.key is None
+    enrol(enrolment)
+    if is_trusted_unseen:
+        complain(f"The server's key is now pinned: {enrolment.key}. Compare it with what `stopgo key` prints there.")
+    if args.run_scope:
+        _check_scope(source_of(enrolment), args.run_scope)
+    return str(Address(address.url, enrolment.key)), state
+
+
 def _one_line_each(args: Namespace) -> tuple[str, ...]:
     """The items of `--scope`. The hook's client sends them as lines, so a JSON object must be on one."""
     return tuple(" ".join(item.splitlines()) or " " for item in args.run_scope or ())
 
 
-def _check_scope(policy: Path, items: list[str]) -> None:
+def _check_scope(source: Source, items: list[str]) -> None:
     from stopgo.gate.scope.start import checked_scopes
-    from stopgo.hosts.hooks.handler import Operator
     from stopgo.ledger.store import Ledger
-    from stopgo.policy.source import read_source
 
     request = Operator("", scope=tuple(items)).scope_request(None)
-    checked_scopes(read_source(policy), Ledger.in_memory(), request, ())
+    checked_scopes(source, Ledger.in_memory(), request, ())
 
 
 def _normalized(folder: Path) -> Path:

@@ -10,7 +10,7 @@ from stopgo.gate.request import RunContext, ScopeRequest
 
 
 def start_run(engine: Engine, args: Namespace, *, runs_a_command: bool = False) -> RunContext:
-    run, principal = run_name(args.run), principal_name(args.principal)
+    run, principal = engine.names_for(run_name(args.run), principal_name(args.principal))
     scope = ScopeRequest(scopes_from(args.run_scope), os.getcwd(), any_tool=runs_a_command, sees_writes=runs_a_command)
     terms = engine.start(run, principal, task_from(args.task, engine.policy.source.config), scope=scope)
     engine.notifier.wake()

@@ -9,7 +9,7 @@ def add_host_commands(commands: Commands) -> None:
         "gateway",
         "gateway:gateway",
         "guard MCP servers, over stdio",
-        "--policy --principal --task --scope --observe",
+        "--policy --server --key --principal --task --scope --observe",
         after,
     )
     gateway.add_argument(
@@ -51,7 +51,10 @@ def add_host_commands(commands: Commands) -> None:
 
 def add_hook_commands(commands: Commands) -> None:
     hook = commands.add(
-        "hook", "hooks:hook", "answer one hook event of a coding host", "--policy --principal --task --scope --observe"
+        "hook",
+        "hooks:hook",
+        "answer one hook event of a coding host",
+        "--policy --server --key --principal --task --scope --observe",
     )
     hook.add_argument(
         "--run", action=Once, metavar="ID", help="the run's name (default: $STOPGO_RUN, else the host's session)"
@@ -61,13 +64,14 @@ def add_hook_commands(commands: Commands) -> None:
         "install",
         "hooks:install",
         "put the hooks in a host's settings",
-        "--policy --principal --scope --observe --json",
+        "--policy --server --key --principal --scope --observe --json",
     )
     install.add_argument("--timeout", type=count, default=30, metavar="SECONDS", help="the host's limit (default: 30)")
     install.add_argument(
         "--idle", type=count, default=600, metavar="SECONDS", help="when the background process exits (default: 600)"
     )
     uninstall = commands.add("uninstall", "hooks:uninstall", "take the hooks out again", "--json")
+    commands.add("sync", "laptop:sync", "send a laptop's waiting records to the server now", "--server --key --json")
     for parser in (hook, install, uninstall):
         parser.add_argument("host", choices=("claude-code", "codex", "gemini"))
     for parser in (install, uninstall):

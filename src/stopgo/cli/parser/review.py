@@ -25,7 +25,7 @@ def add_review_commands(commands: Commands) -> None:
     serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
     serve.add_argument("--port", type=count, default=8470, help="default: 8470; 0 takes a free one")
     token = commands.add("token", "review:token", "issue a token, in place of the one that the name had", "--json")
-    token.add_argument("role", choices=("reviewer", "agent", "host"))
+    token.add_argument("role", choices=("reviewer", "agent", "host", "laptop"))
     token.add_argument("name", metavar="NAME")
     token.add_argument("--revoke", action="store_true", help="end the token, and issue none")
 

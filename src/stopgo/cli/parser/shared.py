@@ -14,6 +14,16 @@ class Once(argparse.Action):
 
 _SHARED: dict[str, dict[str, object]] = {
     "--policy": {"metavar": "DIR", "action": Once, "help": "the policy folder (default: $STOPGO_POLICY)"},
+    "--server": {
+        "metavar": "URL",
+        "action": Once,
+        "help": "take the policy from this `stopgo serve`, and record there (token: $STOPGO_TOKEN)",
+    },
+    "--key": {
+        "metavar": "KEY",
+        "action": Once,
+        "help": "the server's public key, or its file (default: pin the first)",
+    },
     "--json": {"action": "store_true", "help": "print one JSON object a line"},
     "--principal": {
         "metavar": "NAME",

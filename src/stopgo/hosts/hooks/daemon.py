@@ -39,7 +39,7 @@ def serve(policy: str, state: str, name: str, idle: str) -> None:
         address.unlink(missing_ok=True)
         listener.bind(address.name)
         listener.listen(128)
-        hooks = Hooks(policy, state, observes=name.endswith(OBSERVES))
+        hooks = _hooks_of(policy, state, name)
         workers = _Workers()
         signal.signal(signal.SIGTERM, lambda *_: address.unlink(missing_ok=True))
         listener.settimeout(_TICK_SECONDS)
@@ -56,6 +56,16 @@ def serve(policy: str, state: str, name: str, idle: str) -> None:
                 workers.start(None if code.is_replaced() else hooks, listener.accept()[0])
     workers.join()
     hooks.close()
+
+
+def _hooks_of(policy: str, state: str, name: str) -> Hooks:
+    """On a laptop, `policy` is the server's URL."""
+    if not policy.startswith(("http://", "https://")):
+        return Hooks(policy, state, observes=name.endswith(OBSERVES))
+    from stopgo.hosts.hooks.remote import RemoteHooks
+    from stopgo.hosts.laptop.enrolment import Address
+
+    return RemoteHooks(Address.parse(policy), Path(state))
 
 
 def stop(state: Path, name: str) -> None:

@@ -190,16 +190,17 @@ class Hooks:
         # started.
         if engine.policy.broken and event.name in BEFORE_EVENTS:
             raise StopgoError(engine.policy.broken)
+        run, principal = engine.names_for(run, operator.principal)
         if event.tool == SELF_TEST:
-            policy.source.principal(operator.principal)
+            policy.source.principal(principal)
             return denial(event.host, SELF_TEST_PASSED)
         cwd = event.text("cwd")
         cwd = cwd if cwd and cwd.startswith("/") else None
         task = None if operator.confined else task_from(operator.task, policy.config)
-        terms = engine.start(run, operator.principal, task, operator.parent, operator.scope_request(cwd))
+        terms = engine.start(run, principal, task, operator.parent, operator.scope_request(cwd))
         run_context = RunContext(
             run,
-            operator.principal,
+            principal,
             terms.task,
             lookups,
             host=event.host,
@@ -232,11 +233,14 @@ class Hooks:
                 self.close()
                 self._engine = None
             if self._engine is None or self._lookups is None:
-                source = read_source(policy_path(self._policy))
-                ledger = Ledger.open(self._state)
-                self._engine = Engine(LivePolicy(source, ledger), ledger, observes=self._observes)
+                self._engine = self._new_engine()
                 self._lookups = ServerLookups(self._engine.policy)
             return self._engine, self._lookups
+
+    def _new_engine(self) -> Engine:
+        source = read_source(policy_path(self._policy))
+        ledger = Ledger.open(self._state)
+        return Engine(LivePolicy(source, ledger), ledger, observes=self._observes)
 
 
 def _parse(host: str, payload: bytes) -> Event:

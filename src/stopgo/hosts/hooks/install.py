@@ -25,7 +25,8 @@ class Hook:
     """A hook to install: its host, and the arguments of its command."""
 
     host: str
-    policy: Path
+    policy: Path | str
+    """The folder, or on a laptop the server's URL with its key."""
     state: str
     principal: str
     timeout: int

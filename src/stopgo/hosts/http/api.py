@@ -24,6 +24,7 @@ from stopgo.hosts.http.callers import Caller, Callers
 from stopgo.hosts.http.evaluations import Evaluations
 from stopgo.hosts.http.gateway import Gateway
 from stopgo.hosts.http.health import Health
+from stopgo.hosts.http.laptops import Laptops
 from stopgo.hosts.http.messages import Problem, hung_up, json_response, object_from, read_body
 from stopgo.hosts.http.reports import ask_duties, report_finish, report_message, report_outcome
 from stopgo.hosts.http.runs import RunResolver
@@ -89,6 +90,7 @@ class Api:
             ("/v1/duties", "POST", self._duties),
             ("/healthz", "GET", self._healthz),
             ("/metrics", "GET", self._scrape),
+            *Laptops(engine, self._callers, backends, self._evaluations.lookups).handlers,
         ]
         self.routes = [Route(path, partial(self._serve, to), methods=methods.split()) for path, methods, to in handlers]
         # Any other method would get the console's page, which tells a program nothing.

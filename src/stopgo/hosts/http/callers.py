@@ -53,5 +53,5 @@ class Callers:
         raise Problem(401, needs, {"WWW-Authenticate": challenge})
 
     def _holder(self, hashed: str) -> tuple[Role, str] | None:
-        roles: tuple[Role, ...] = ("agent", "host")
+        roles: tuple[Role, ...] = ("laptop", "agent", "host")
         return next(((role, name) for role in roles if (name := self._tokens.holder(role, hashed))), None)

@@ -27,17 +27,17 @@ def json_response(body: Any, status: int = 200, headers: Mapping[str, str] | Non
     return Response(jsonio.dumps(body), status, headers, "application/json")
 
 
-async def read_body(request: Request) -> bytes:
+async def read_body(request: Request, limit: int = jsonio.MAX_BYTES) -> bytes:
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         # MCP has a status for this, and AuthZEN has not.
         raise Problem(415 if request.url.path == "/mcp" else 400, "Send Content-Type: application/json.")
-    too_large = Problem(413, "The body is over the limit of 16 MiB.")
-    if int(request.headers.get("content-length", 0)) > jsonio.MAX_BYTES:
+    too_large = Problem(413, f"The body is over the limit of {limit >> 20} MiB.")
+    if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > jsonio.MAX_BYTES:
+        if len(body) > limit:
             raise too_large
     return bytes(body)
 

@@ -21,7 +21,7 @@ from stopgo.hosts.mcp.transport import Receiver, ServerError, Transport
 from stopgo.hosts.mcp.upstream import ClientInfo, Upstream
 from stopgo.hosts.mcp.wire import Json, RpcError
 from stopgo.ledger.state import without_password
-from stopgo.ledger.tokens import REVIEWER_VARIABLE
+from stopgo.ledger.tokens import LAPTOP_VARIABLE, REVIEWER_VARIABLE
 from stopgo.policy.config import Config, Server
 from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, matches, name_warning, tool_from
 
@@ -66,7 +66,8 @@ class Servers:
         secrets = Secrets()
         if command:
             secrets.notice(os.environ)
-            env = {name: value for name, value in without_password(os.environ).items() if name != REVIEWER_VARIABLE}
+            tokens = (REVIEWER_VARIABLE, LAPTOP_VARIABLE)
+            env = {name: value for name, value in without_password(os.environ).items() if name not in tokens}
             connect = Launch(command, env, None, {}, quiet)
             return cls(config, [Upstream(DEFAULT_SERVER, connect, secrets, timeout or DEFAULT_TIMEOUT)], prefixed=False)
         if not config.servers:
