@@ -71,13 +71,17 @@ def after(name, other, more=""):
         (procedure(f"steps.a = {{ state = '{PAID} && {OPEN}' }}"), ("hold.a",)),
         (procedure(PAY, f"steps.a = {{ state = '{OPEN}', after = 'pay' }}"), ("hold.a", "hold.a", "hold.pay")),
         (procedure(PAY, f"steps.a = {{ state = '{OPEN}', when = '{LARGE}' }}"), ("hold.pay", "hold.pay", "hold.a")),
-        (procedure(POST, start=f"{{ state = '{PAID} && {OPEN}' }}"), ("hold.start",)),
         (procedure(f"unless = '{LARGE}'", f"steps.a = {{ file = 'a', when = '{LARGE}' }}"), ("hold.a",)),
     ],
-    ids=["circle", "itself", "state", "two states", "two states at times", "start", "never applies"],
+    ids=["circle", "itself", "state", "two states", "two states at times", "never applies"],
 )
 def test_a_procedure_that_can_never_be_completed_is_found(company, toml, expected):
     assert findings(company, toml) == [("impossible-procedure", *expected)]
+
+
+def test_a_start_that_never_holds_is_found_and_leaves_its_steps_unchecked(company):
+    found = findings(company, procedure(POST, start=f"{{ state = '{PAID} && {OPEN}' }}"))
+    assert found == [("impossible-procedure", "hold.start"), ("unchecked-step", "hold.post")]
 
 
 ONLY_THANKS = '[recipients."#payments"]\nforms = ["thanks"]'
@@ -137,6 +141,24 @@ def test_a_step_that_is_always_denied_is_found_with_the_rule(company, toml, rule
 )
 def test_a_sound_procedure_has_no_finding(company, toml, rules):
     assert findings(company, toml, rules) == []
+
+
+UNCHECKED = "steps.a = { state = 'context.bill.exists' }"
+
+
+def test_a_step_that_cannot_be_judged_is_named(company):
+    assert findings(company, procedure(UNCHECKED, POST)) == [("unchecked-step", "hold.a")]
+    assert "cannot tell which actions take it" in company.found[0].text
+
+
+@pytest.mark.slow
+def test_prove_prints_an_unchecked_step_and_still_passes(company):
+    done = stopgo("prove", "--policy", company.open(procedure(UNCHECKED)).folder, "--strict")
+    assert done.returncode == 0 and "`hold.a` was not checked against the rules" in done.stdout
+
+
+def test_a_state_that_no_rule_touches_counts_as_checked(company):
+    assert findings(company, procedure(PAY, start=f"{{ state = '{HELD}' }}")) == []
 
 
 def test_a_step_that_always_needs_a_person_is_called_deferred(company):
@@ -209,31 +231,48 @@ def test_check_passes_a_sound_procedure_and_warns_of_a_start_that_never_holds(co
     assert "`hold.start` is never true" in message
 
 
-@pytest.mark.parametrize(
-    ("layer", "is_allowed"),
-    [
-        (f"procedures.hold.unless = '{LARGE}'", False),
-        ("procedures.hold.steps.post.within = 9", False),
-        ("procedures.hold.steps.log.exit = true", False),
-        ("procedures.hold.queue = 'other'", False),
-        ("procedures.hold.observe = true", False),
-        ("drop = ['procedures.hold.steps.post']", False),
-        ("queues = []", False),
-        ("procedures.hold.steps.post.cite = '1'", True),
-    ],
-)
-def test_a_layer_cannot_weaken_the_procedure_of_its_base(company, tmp_path, layer, is_allowed):
+def layer_over(company, tmp_path, layer):
     company.records = 'queues = ["hold"]\n' + company.records
     company.open(WHOLE)
     team = tmp_path / "team"
     team.mkdir()
     (team / "handbook.md").write_text("# Handbook\n\n## 1 Holds\n\nPost each hold.\n")
     (team / "stopgo.toml").write_text(f'extends = ["../policy"]\nhandbook.files = ["handbook.md"]\n{layer}\n')
-    if is_allowed:
-        assert Policy(read_source(team)).rule_by_id["hold.post"].cite == "1"
-    else:
-        with pytest.raises(PolicyError, match="does not allow it"):
-            read_source(team)
+    return Policy(read_source(team))
+
+
+NEW_STEP = "procedures.hold.steps.thank = { form = 'thanks', after = 'post', within = 3 }"
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        f"procedures.hold.unless = '{LARGE}'",
+        "procedures.hold.steps.post.within = 9",
+        "procedures.hold.steps.log.exit = true",
+        "procedures.hold.queue = 'other'",
+        "procedures.hold.observe = true",
+        "drop = ['procedures.hold.steps.post']",
+        "queues = []",
+        f"{NEW_STEP}\nprocedures.hold.steps.post.unless = '{LARGE}'",
+        "procedures.hold.steps.thank = { form = 'thanks' }\nprocedures.hold.steps.post.after = 'thank'",
+        "procedures.hold.steps.post = { form = ['notice', 'thanks'] }",
+    ],
+)
+def test_a_layer_cannot_weaken_the_procedure_of_its_base(company, tmp_path, layer):
+    with pytest.raises(PolicyError, match="does not allow it"):
+        layer_over(company, tmp_path, layer)
+
+
+def test_a_layer_may_give_a_step_another_cite(company, tmp_path):
+    assert layer_over(company, tmp_path, "procedures.hold.steps.post.cite = '1'").rule_by_id["hold.post"].cite == "1"
+
+
+def test_a_layer_may_add_a_step_and_leaves_the_others_as_they_were(company, tmp_path):
+    policy = layer_over(company, tmp_path, NEW_STEP)
+    steps = dict(policy.config.procedures["hold"].steps)
+    assert steps.pop("thank").within == 3 and "hold.thank" in policy.rule_by_id
+    assert steps == read_source(company.folder).config.procedures["hold"].steps
 
 
 @pytest.mark.slow

@@ -58,7 +58,9 @@ def prove(args: Namespace) -> int:
             assumed += SEQUENCES_ASSUME
         for line in assumed:
             say(line)
-    return int(counts["proved"] < len(proofs) or (args.strict and bool(findings)))
+    # An unchecked step is a limit of the check, which no edit of the policy could remove.
+    has_flaws = any(each.kind != "unchecked-step" for each in findings)
+    return int(counts["proved"] < len(proofs) or (args.strict and has_flaws))
 
 
 def described(call: Counterexample) -> str:

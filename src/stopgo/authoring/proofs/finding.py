@@ -18,6 +18,7 @@ Kind = Literal[
     "forbidden-step",
     "deferred-step",
     "sometimes-forbidden",
+    "unchecked-step",
     "undecided",
 ]
 

@@ -101,7 +101,8 @@ class ProcedureInspection:
 
     def _forbidden(self, name: str) -> Iterator[PolicyFinding]:
         step = OwedStep(self._cases, name)
-        if not step.can_be_judged():
+        if why := step.why_not_judged():
+            yield self._finding("unchecked-step", name, f"was not checked against the rules, since {why}")
             return
         if rules := step.stopped_by(approved=True):
             yield self._finding("forbidden-step", name, f"is denied whenever it is owed, by {_named(rules)}", rules)

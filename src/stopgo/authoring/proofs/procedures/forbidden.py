@@ -40,8 +40,12 @@ class OwedStep:
             case.space.valid,
         )
 
-    def can_be_judged(self) -> bool:
-        return bool(self._ways) and self._terms.model(self._owed, self._given) is not None
+    def why_not_judged(self) -> str | None:
+        if not self._ways:
+            return "stopgo cannot tell which actions take it"
+        if self._terms.model(self._owed, self._given) is None:
+            return "no record with known values was found to owe it"
+        return None
 
     def stopped_by(self, *facts: Term, approved: bool) -> list[str]:
         """The rules that together stop every way, with a person's approval or without. None do if a way is open."""

@@ -111,12 +111,10 @@ class Ways:
         plain = {name for name in cases.cells - cases.ageing if not cases.fields[name].record}
         if not (read and plain.issuperset(read) and self._company.records[kind].table):
             return
-        if f"{kind}.change" not in self._company.wanted:
-            return
         goal = cases.new_case()
         facts = [goal.truth(state).true]
         attempts = []
-        for name in read:
+        for name in read if f"{kind}.change" in self._company.wanted else ():
             differs = terms.no(self._same(self._case, (kind, name), goal, (kind, name)))
             # The state's other fields may be edited first.
             others = cases.changed_with({*read} - {name}) if len(read) > 1 else set()
