@@ -69,6 +69,30 @@ def test_an_action_starts_a_procedure_and_each_step_is_owed_until_it_is_done(com
     assert owed(company) == [] and company.report.clean and stored(company) == []
 
 
+@pytest.mark.parametrize(
+    ("pattern", "name", "is_done"),
+    [
+        ("W9_{bill.supplier.name}.txt", "W9_Larch Paper.txt", True),
+        ("W9_{bill.supplier.name}.txt", "w9_larch_-_paper.txt", True),
+        ("W9_{bill.supplier.name}.txt", "W9_Larch Wallpaper.txt", False),
+        ("{bill}_{bill.note}.txt", "B_1_Ash_Elm_Inc.txt", True),
+        ("{bill}_{bill.note}.txt", "B-1_Ash & Elm, Inc..txt", True),
+        ("*{bill}*", "scanB-1v2.txt", True),
+        ("*{bill}*", "scan B-12.txt", False),
+    ],
+)
+def test_a_file_may_spell_a_value_with_other_signs_but_not_another_number(company, pattern, name, is_done):
+    company.open(FORMS + HOLD + f'steps.file = {{ file = "{pattern}" }}').edit(D3="On Hold", E3="Ash & Elm, Inc.")
+    company.write(name, "scan")
+    assert (("hold.file", "bill B-1") not in owed(company)) == is_done
+
+
+def test_the_marker_of_a_free_form_is_not_given_as_the_whole_message(company):
+    company.open(FORMS + 'wording = "free"\n' + HOLD).edit(D3="On Hold")
+    assert ("hold.post", "bill B-1") in owed(company)
+    assert "Write the whole message" in company.report.message and "in this form" not in company.report.message
+
+
 def test_a_step_for_another_record_or_one_that_was_stopped_does_not_count(company):
     company.open(FORMS + HOLD).edit(D3="On Hold")
     company.write("log.csv", "Id,Bill\n1,B-12\n")

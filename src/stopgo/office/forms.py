@@ -169,5 +169,7 @@ def right_form(settings: FormSettings, reading: Reading) -> str:
             values = reading.right_values()
             values |= {slot: reading.value_of_slot(slot) for slot in template.slots if "." in slot}
             lines.append(label + template.filled({slot: visible(value[:300]) for slot, value in values.items()}))
+    if settings.wording == "free":  # Its words may be a mere marker, which would be no message by itself.
+        return "\n".join(["Write the whole message as the handbook asks. It is recognised by these parts:", *lines])
     has_blanks = any("<" in line for line in lines)
     return "\n".join([f"Send it in this form{', with your own words in each <...>' if has_blanks else ''}:", *lines])

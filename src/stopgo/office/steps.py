@@ -1,11 +1,14 @@
 """Whether a step of a procedure is done. The systems themselves say so, whoever did it and in whichever run."""
 
+import glob
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
+from itertools import product
 
 from stopgo.core.errors import Unclear, Unknown
 from stopgo.core.text import visible
@@ -52,8 +55,7 @@ class StepCheck:
         if step.row:
             return self._has_row(step.row)
         if step.file:
-            patterns = [self._file_pattern(each) for each in listed(step.file)]
-            return any(path_matches(each, name) for name in names_in(self._systems.records.files) for each in patterns)
+            return any(map(self._has_file, listed(step.file)))
         if step.call:
             return any(self._is_about(action) for _, action in self._recorded(listed(step.call)))
         # The ledger is asked first, since that needs no lookup.
@@ -91,9 +93,15 @@ class StepCheck:
                 return True
         return False
 
-    def _file_pattern(self, pattern: str) -> str:
-        """Any sign in a value stands for any one character, since a file's name cannot hold them all."""
-        return SLOT.sub(lambda slot: re.sub(r"[\W_]", "?", self._value(slot[1])), pattern)
+    def _has_file(self, pattern: str) -> bool:
+        pieces = SLOT.split(pattern)
+        values = [self._value(slot) for slot in pieces[1::2]]
+        for name in names_in(self._systems.records.files):
+            for spellings in product(*(_spellings(value, name) for value in values)):
+                pieces[1::2] = spellings
+                if path_matches("".join(pieces), name):
+                    return True
+        return False
 
     def _value(self, slot: str) -> str:
         assert self._record is not None
@@ -209,6 +217,18 @@ class StepCheck:
                     with suppress(Unclear, Unknown):
                         named[slot] = record.link(links[field.record])
         return Reading(self._systems.records, fields, Use(form or "", {}, True, 0, range(0), range(0)), named)
+
+
+def _spellings(value: str, path: str) -> set[str]:
+    """Patterns for the value as the path has it. A file's name cannot hold every sign, so any may join its words."""
+    words = re.split(r"[\W_]+", unicodedata.normalize("NFC", value))
+    joined = r"[\W_]+".join(re.escape(word) for word in words if word)
+    # A number is whole, so that a file for INV-71 is not one for INV-7.
+    whole = rf"(?!(?<=\d)\d){joined}(?!(?<=\d)\d)"
+    found = {glob.escape(each) for each in re.findall(whole, unicodedata.normalize("NFC", path), re.IGNORECASE) if each}
+    # A sign at either end of the value, as in `Inc.`, may be left out.
+    starts, ends = ({"", "" if word else "?"} for word in (words[0], words[-1]))
+    return set(map("".join, product(starts, found, ends)))
 
 
 def _cells_of(record: Record) -> str:
