@@ -93,6 +93,15 @@ def test_the_marker_of_a_free_form_is_not_given_as_the_whole_message(company):
     assert "Write the whole message" in company.report.message and "in this form" not in company.report.message
 
 
+def test_advice_names_the_sheet_and_spells_out_who_is_outside(company):
+    steps = 'steps.queue = { row = "queued" }\nsteps.ask = { to = "outside" }\n'
+    queue = '[records.queued]\ntable = "queue.xlsx"\nsheet = "Payments"\nkey = "Id"\noptional = true\n'
+    company.open(FORMS + queue + HOLD + steps).edit(D3="On Hold")
+    assert ("hold.queue", "bill B-1") in owed(company)
+    assert "Add a row for bill B-1 to the sheet Payments of queue.xlsx." in company.report.message
+    assert "Write to the right person outside the company about bill B-1." in company.report.message
+
+
 def test_a_step_for_another_record_or_one_that_was_stopped_does_not_count(company):
     company.open(FORMS + HOLD).edit(D3="On Hold")
     company.write("log.csv", "Id,Bill\n1,B-12\n")

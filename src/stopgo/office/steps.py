@@ -74,7 +74,9 @@ class StepCheck:
             words = f", with the words: {listed(step.says)[0]}" if step.says else "."
             return f"Write to {to}{about.replace(' for ', ' about ')}{words}"
         if step.row:
-            return f"Add a row{about} to {self._company.records[step.row].table}."
+            kind = self._company.records[step.row]
+            sheet = f"the sheet {kind.sheet} of " if kind.sheet else ""
+            return f"Add a row{about} to {sheet}{kind.table}."
         if step.file:
             return f"Save the file {SLOT.sub(lambda slot: self._value(slot[1]), listed(step.file)[0])}"
         return f"Call `{listed(step.call)[0]}`{about}." if step.call else f"Update the records{about}."
@@ -195,6 +197,8 @@ class StepCheck:
     def _addressee(self, name: str) -> str:
         if name == SENDER and self._item:
             return visible(self._item.author)
+        if name in ("inside", "outside"):
+            return f"the right person {name} the company"
         if name in self._company.directory.groups:
             return f"{name} ({', '.join(self._company.directory.groups[name])})"
         slot = SLOT.fullmatch(name)
