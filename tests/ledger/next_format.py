@@ -1,4 +1,4 @@
-"""A made-up format 2, to prove migrations before there is a real one.
+"""A made-up next format, whose migration converts rows and can be made to fail.
 
 As a program, it opens the ledger as a release with that format would. With `killed`, it dies halfway.
 """

@@ -1,4 +1,4 @@
-"""A ledger of format 1 moves to a made-up format 2: whole, once, and all or nothing."""
+"""A ledger of format 1 moves on to a made-up next format: whole, once, and all or nothing."""
 
 import runpy
 import subprocess
@@ -17,6 +17,7 @@ from support import stopgo
 
 NEXT_RELEASE = Path(__file__).with_name("next_format.py")
 BACKUP = Path(__file__).with_name("format1") / "backup.gz"
+LATEST = migrations.latest_format()
 next_format = runpy.run_path(str(NEXT_RELEASE))["next_format"]
 
 
@@ -46,7 +47,7 @@ def open_as_next_release(*arguments, processes=1):
 def test_processes_that_start_together_migrate_once_and_lose_nothing(records, monkeypatch):
     calls = sum(record.body["kind"] == "call" for record in records)
     assert open_as_next_release(processes=4) == [(f"[('pay', {calls})]", 0)] * 4
-    monkeypatch.setattr(migrations, "MIGRATIONS", [next_format()])
+    monkeypatch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, next_format()])
     assert stored() == records
 
 
@@ -54,14 +55,14 @@ def test_a_migration_that_is_killed_halfway_leaves_the_old_format_and_can_run_ag
     assert open_as_next_release("killed") == [("", -9)]
     assert stored() == records
     with closing(Ledger.open().db) as db:
-        assert db.stored_format() == 1 and "tools_seen" not in db.tables()
+        assert db.stored_format() == LATEST and "tools_seen" not in db.tables()
     assert open_as_next_release()[0][1] == 0
 
 
 def test_a_migration_that_fails_changes_nothing(records, monkeypatch):
     broken = migrations.Migration(["ALTER TABLE no_such_table ADD since REAL"])
     with monkeypatch.context() as patch, pytest.raises(LedgerError, match="no_such_table"):
-        patch.setattr(migrations, "MIGRATIONS", [next_format(), broken])
+        patch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, next_format(), broken])
         Ledger.open()
     assert stored() == records
 
@@ -74,12 +75,14 @@ def test_a_newer_format_is_refused_by_name_also_by_a_process_that_was_running(st
         assert run.decide("pay", {}).rules == ["stopgo:ledger"]
     done = stopgo("log")
     assert done.returncode == 2
-    assert all("has format 2, and this stopgo reads 1" in text for text in (caplog.text, done.stderr))
+    assert all(
+        f"has format {LATEST + 1}, and this stopgo reads {LATEST}" in text for text in (caplog.text, done.stderr)
+    )
 
 
 def test_an_old_backup_is_migrated_as_it_is_restored_and_a_newer_one_is_refused(store, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(migrations, "MIGRATIONS", [next_format()])
+        patch.setattr(migrations, "MIGRATIONS", [*migrations.MIGRATIONS, next_format()])
         backup.restore(BACKUP, State.named())
         ledger = Ledger.open()
         with closing(ledger.db):
@@ -88,4 +91,4 @@ def test_an_old_backup_is_migrated_as_it_is_restored_and_a_newer_one_is_refused(
         backup.restore(tmp_path / "newer", State.named(tmp_path / "copy"))
         with closing(Ledger.open(tmp_path / "copy").db) as copy:
             assert seen and copy.rows("SELECT * FROM tools_seen") == seen
-    assert "a ledger of format 2" in stopgo("restore", "--dry-run", tmp_path / "newer").stderr
+    assert f"a ledger of format {LATEST + 1}" in stopgo("restore", "--dry-run", tmp_path / "newer").stderr

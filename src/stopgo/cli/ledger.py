@@ -5,11 +5,13 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Iterable
 from functools import cache
+from itertools import islice
 from typing import Any
 
 from msgspec import to_builtins
 
 from stopgo.cli.explanation import print_call, print_ticket
+from stopgo.cli.follow import stream
 from stopgo.cli.output import complain, emit, plural, report, say, table
 from stopgo.core.errors import StopgoError
 from stopgo.core.scope import describe
@@ -17,29 +19,33 @@ from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.database import local_user
 from stopgo.ledger.halts import Scope
 from stopgo.ledger.records import SandboxStarted
+from stopgo.ledger.search.finder import Search
 from stopgo.ledger.state import State
 from stopgo.ledger.store import Ledger
 from stopgo.review.queue import ReviewQueue
 
 _FIELDS = ("run", "id", "tool", "verdict", "rules", "observed", "principal", "at", "policy", "ref")
+_LONG_BACKLOG = 20_000
 
 
 def log(args: Namespace) -> int:
+    if args.since and args.until and args.since >= args.until:
+        raise StopgoError("--since is not before --until, so no call can match. Swap them.")
+    filters = ("since", "until", "run", "principal", "tool", "verdict")
+    search = Search(text=args.search, **{name: getattr(args, name) for name in filters})
+    if args.follow or args.after is not None or args.cursor_file is not None:
+        return stream(args, search)
     ledger = Ledger.open(create=False) if args.verify else Ledger.find()
     if ledger is None:
         complain(f"Nothing is recorded in {State.named()} yet.")
         return 0
     if args.verify:
         return _verify(ledger, args.json)
-    calls: Iterable[CallRecord] = ledger.calls.find(
-        last=None if args.would else args.last,
-        run=args.run,
-        principal=args.principal,
-        tool=args.tool,
-        verdict=args.verdict,
-    )
-    if args.would:
-        calls = deque((call for call in calls if call.would == args.would), maxlen=args.last)
+    if args.index:
+        _update_index(ledger)
+        report(args.json, {"indexed": True}, "The search index is up to date.")
+        return 0
+    calls = _calls(ledger, search, args.would, args.last)
     scopes_of = cache(ledger.runs.scopes_of)
     if args.json:
         for call in calls:
@@ -116,6 +122,28 @@ def stop(args: Namespace) -> int:
     text = f"The {scope} `{name}` " + ("may go on." if args.resume else "is halted from its next call.")
     report(args.json, {scope: name, "halted": not args.resume}, text)
     return 0
+
+
+def _calls(ledger: Ledger, search: Search, would: str | None, last: int | None) -> Iterable[CallRecord]:
+    """Oldest first."""
+    if search.phrases() or search.since or search.until:
+        _update_index(ledger)
+        newest = (hit.call for hit in ledger.search.find(search) if would in (None, hit.call.would))
+        return reversed(list(islice(newest, last)))
+    calls = ledger.calls.find(
+        last=None if would else last,
+        run=search.run,
+        principal=search.principal,
+        tool=search.tool,
+        verdict=search.verdict,
+    )
+    return deque((call for call in calls if call.would == would), maxlen=last) if would else calls
+
+
+def _update_index(ledger: Ledger) -> None:
+    if (backlog := ledger.search.index.backlog()) > _LONG_BACKLOG:
+        complain(f"Adding {plural(backlog, 'record')} to the search index. If you stop this, it goes on from there.")
+    ledger.search.index.update()
 
 
 def _explain_run(ledger: Ledger, args: Namespace) -> int:

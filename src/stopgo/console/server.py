@@ -18,6 +18,7 @@ from stopgo.console.origins import AllowedOrigins
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
 from stopgo.ledger.database import local_user
+from stopgo.ledger.search.upkeep import kept_up_to_date
 from stopgo.ledger.store import Ledger
 from stopgo.ledger.tokens import Tokens
 from stopgo.policy.config import Config
@@ -85,7 +86,7 @@ def run_console(
         )
         server = _Server(config)
         server.guest = api
-        with closing(ledger.db):
+        with closing(ledger.db), kept_up_to_date(ledger.search.index):
             notifier.wake()
             try:
                 server.run([listener])

@@ -96,16 +96,16 @@ class Chain:
         row = self._db.row(f"{_SELECT} WHERE n = ?", n)
         if row is None:
             raise LedgerError(f"Record {n} is missing from the ledger. Run `stopgo log --verify`.")
-        return _record(*row)
+        return record_from(*row)
 
     def get_many(self, numbers: Sequence[int]) -> Iterator[Record]:
         query = f"{_SELECT} WHERE n IN ({', '.join('?' * len(numbers))})"
         rows = {row[0]: row for row in self._db.rows(query, *numbers)}
-        return (_record(*rows[n]) if n in rows else self.get(n) for n in numbers)
+        return (record_from(*rows[n]) if n in rows else self.get(n) for n in numbers)
 
     def of_run(self, run: str, kind: type[Body]) -> list[Record]:
         rows = self._db.rows(f"{_SELECT} WHERE run = ? AND kind = ? ORDER BY seq", run, kind.kind)
-        return [_record(*row) for row in rows]
+        return [record_from(*row) for row in rows]
 
     def numbers(self, run: str, kind: type[Body]) -> list[int]:
         rows = self._db.rows("SELECT n FROM records WHERE run = ? AND kind = ? ORDER BY seq", run, kind.kind)
@@ -118,24 +118,24 @@ class Chain:
     def page(self, run: str, start: int, size: int) -> list[Record]:
         """Read by position, so that the last page of a long run costs no more than the first."""
         rows = self._db.rows(f"{_SELECT} WHERE run = ? AND seq >= ? ORDER BY seq LIMIT ?", run, start, size)
-        return [_record(*row) for row in rows]
+        return [record_from(*row) for row in rows]
 
     def between(self, run: str, after: int, upto: int) -> Iterator[Record]:
         query = f"{_SELECT} WHERE run = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT {_PAGE}"
         while after < upto and (rows := self._db.rows(query, run, after, upto)):
             for row in rows:
-                record = _record(*row)
+                record = record_from(*row)
                 yield record
             after = record.body["seq"]
 
     def bodies(self, run: str, kind: type[Body]) -> list[dict[str, Any]]:
         rows = self._db.rows("SELECT n, body FROM records WHERE run = ? AND kind = ? ORDER BY seq", run, kind.kind)
-        return [_record(n, body, None).body for n, body in rows]
+        return [record_from(n, body, None).body for n, body in rows]
 
     def __iter__(self) -> Iterator[Record]:
         with self._db.snapshot() as read:
             for row in read(f"{_SELECT} ORDER BY n"):
-                yield _record(*row)
+                yield record_from(*row)
 
     def faults(self) -> Iterator[str]:
         """Each place where a record, a link or a payload is not as it was written."""
@@ -155,7 +155,7 @@ def faults_in(read: Reader) -> Iterator[str]:
         if not isinstance(body, bytes) or leaf_hash(body) != leaf:
             yield f"record {n} of run {run} was changed"
             continue
-        fields = _record(n, body, None).body
+        fields = record_from(n, body, None).body
         claimed = tuple(fields.get(key) for key in ("run", "seq", "kind", "prev"))
         if claimed != (run, seq, kind, previous) or seq != length:
             yield f"record {n} of run {run} does not follow the one before it"
@@ -166,7 +166,7 @@ def faults_in(read: Reader) -> Iterator[str]:
         yield f"run {run} does not end with the record that was written last"
 
 
-def _record(n: int, body: bytes, data: bytes | None) -> Record:
+def record_from(n: int, body: bytes, data: bytes | None) -> Record:
     try:
         payload = None if data is None else jsonio.load_own(data)
         return Record(n, jsonio.load_own(body), payload)

@@ -112,6 +112,10 @@ class Database(ABC):
     def snapshot(self) -> AbstractContextManager[Reader]:
         """Read any number of rows as they were at one moment, while others write."""
 
+    def last_settled(self) -> int:
+        """The number of the last record, once no record with a lower number can be committed any more."""
+        return int(self.row("SELECT coalesce(max(n), 0) FROM records")[0])
+
     @abstractmethod
     def check(self) -> None:
         """Raise unless a call could be recorded now."""

@@ -28,7 +28,7 @@ class Rank(IntEnum):
     OPERATIONS = 7
     """The chain of operations, with the halts and tokens."""
     LEDGER = 8
-    """Creating the tables, or signing. No call takes this lock."""
+    """Creating the tables, signing, or writing the search index. No call takes this lock."""
 
 
 class Lock(NamedTuple):

@@ -38,7 +38,14 @@ class Contents:
     insert: Callable[[Database], None]
 
 
-MIGRATIONS: list[Migration] = []
+_SEARCH_INDEX = (
+    "CREATE TABLE terms (term INTEGER NOT NULL, at INTEGER NOT NULL, call INTEGER NOT NULL, "
+    "PRIMARY KEY (term, at, call)) WITHOUT ROWID",
+    "CREATE INDEX terms_by_call ON terms (call) WHERE term >= 0",
+)
+"""It starts empty, so that no call waits for the upgrade. `search/index.py` fills it."""
+
+MIGRATIONS: list[Migration] = [Migration(_SEARCH_INDEX)]
 """The first leads to format 2."""
 
 

@@ -19,6 +19,7 @@ from stopgo.ledger.locks import Lock
 from stopgo.ledger.migrations import Contents
 from stopgo.ledger.records import OPERATIONS, Body
 from stopgo.ledger.runs import Runs
+from stopgo.ledger.search.finder import Finder
 from stopgo.ledger.sqlite import Sqlite
 from stopgo.ledger.state import FILE_NAME, State
 from stopgo.ledger.statistics import Statistics
@@ -44,6 +45,7 @@ class Ledger:
         self.tokens = Tokens(database, chain)
         self.lineage = Lineage(database, chain)
         self.writes = Writes(database)
+        self.search = Finder(database, chain)
         self.statistics = Statistics(database)
 
     @classmethod

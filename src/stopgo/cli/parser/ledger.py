@@ -1,6 +1,6 @@
 """The commands that read and keep the ledger."""
 
-from stopgo.cli.parser.shared import Commands, Once, age, count
+from stopgo.cli.parser.shared import Commands, Once, age, count, end_time, start_time
 
 
 def add_ledger_commands(commands: Commands) -> None:
@@ -11,6 +11,15 @@ def add_ledger_commands(commands: Commands) -> None:
     log.add_argument("--verdict", choices=("permit", "deny", "defer"))
     log.add_argument("--would", choices=("permit", "deny", "defer"), help="the verdict if nothing were only observed")
     log.add_argument("--last", type=count, metavar="N", help="only the last N calls")
+    log.add_argument("--search", action=Once, metavar="TEXT", help="only calls that named this value or record")
+    log.add_argument("--since", type=start_time, metavar="TIME", help="a date or time in UTC, or an age such as 7d")
+    log.add_argument("--until", type=end_time, metavar="TIME", help="the same; a date includes that whole day")
+    log.add_argument("--follow", action="store_true", help="print every record, and wait for more")
+    log.add_argument("--after", action=Once, metavar="CURSOR", help="print the records after this one")
+    log.add_argument(
+        "--cursor-file", action=Once, metavar="FILE", help="resume from this file, and keep the cursor there"
+    )
+    log.add_argument("--index", action="store_true", help="only bring the search index up to date")
     log.add_argument("--verify", action="store_true", help="check every hash and link instead")
     explain = commands.add(
         "explain", "ledger:explain", "say why a call got its verdict, or mark up a run's report", "--json"

@@ -1,6 +1,7 @@
 """The flags that several commands take, and the types of their values."""
 
 import argparse
+from datetime import UTC, date, datetime, timedelta
 
 
 class Once(argparse.Action):
@@ -97,6 +98,27 @@ def age(text: str) -> int:
     if not (length := duration(text)):
         raise argparse.ArgumentTypeError("an age of 0 would erase runs that are under way: give one such as 90d")
     return length
+
+
+def start_time(text: str) -> datetime:
+    return _moment(text, days_after_date=0)
+
+
+def end_time(text: str) -> datetime:
+    return _moment(text, days_after_date=1)
+
+
+def _moment(text: str, *, days_after_date: int) -> datetime:
+    try:
+        if text[-1:] in ("s", "m", "h", "d"):
+            return datetime.now(UTC) - timedelta(seconds=duration(text))
+        moment = datetime.fromisoformat(text)
+        if len(text) <= len(str(date.max)):
+            moment += timedelta(days=days_after_date)
+    except (ValueError, OverflowError, argparse.ArgumentTypeError):
+        examples = "2026-03-31, 2026-03-31T14:00, 2026-03-31T14:00+02:00 or 7d"
+        raise argparse.ArgumentTypeError(f"give a date, a time or an age, such as {examples}") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def seconds(text: str) -> float:

@@ -3,6 +3,7 @@
 import os
 import struct
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from itertools import count
@@ -24,6 +25,13 @@ from stopgo.ledger.state import State
 MIGRATION_SECONDS = 3600
 _FAILURES = (psycopg.Error, OSError, struct.error, UnicodeError)
 _NESTED = nullcontext()
+_SETTLE_SECONDS = 30
+_NUMBERING = (
+    "SELECT virtualtransaction FROM pg_locks WHERE relation = pg_get_serial_sequence('records', 'n')::regclass "
+    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) "
+    "AND mode = 'RowExclusiveLock' AND pid IS DISTINCT FROM pg_backend_pid()"
+)
+"""The open transactions that have taken a record's number. `nextval` holds this lock until its transaction ends."""
 
 
 class Postgres(Database):
@@ -115,6 +123,20 @@ class Postgres(Database):
 
         with self._side_transaction("REPEATABLE READ READ ONLY") as side:
             yield read
+
+    def last_settled(self) -> int:
+        """A number is taken before its commit, so wait for the transactions that may hold a lower one."""
+        last = super().last_settled()
+        if self.row("SELECT pg_is_in_recovery()")[0]:
+            raise LedgerError(f"{self._url} is a standby, which cannot tell what is still to come. Use the primary.")
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        writers = set(self.rows(_NUMBERING))
+        while writers:
+            if time.monotonic() > deadline:
+                raise LedgerError(f"A transaction at {self._url} stays open. Find it in pg_stat_activity, and end it.")
+            time.sleep(0.005)
+            writers &= set(self.rows(_NUMBERING))
+        return last
 
     def check(self) -> None:
         self.run("UPDATE meta SET value = value WHERE false")  # A standby refuses it.

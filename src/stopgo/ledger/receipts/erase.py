@@ -35,4 +35,5 @@ def delete_payloads(ledger: Ledger, run: str, by: str) -> int:
             ledger.chain.append(run, RunErased(by, len(gone)))
             # The run must not go on, because rules can no longer read its task or its history.
             ledger.halts.add("run", run, "its payloads were erased.", by)
+            ledger.search.index.forget(run)
     return len(gone)

@@ -1,0 +1,1 @@
+"""Finds calls by what they named, through an index that is filled after they are recorded."""

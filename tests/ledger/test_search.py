@@ -1,0 +1,170 @@
+"""A search finds every call that named a value, on both databases, and finds nothing of what was erased."""
+
+import json
+import random
+from contextlib import closing
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+from stopgo import Gate, StopgoError
+from stopgo.ledger import backup
+from stopgo.ledger.receipts.erase import erase
+from stopgo.ledger.search import contents
+from stopgo.ledger.search.finder import Search
+from stopgo.ledger.search.words import holds, pairs_in, phrase_of, phrases_in, readings_of
+from stopgo.ledger.state import State
+from stopgo.ledger.store import Ledger
+from support import stopgo
+
+RULES = """
+@id("no-wire") forbid (principal, action == Action::"wire", resource);
+"""
+
+
+@pytest.fixture
+def gate(store, policy):
+    with closing(Gate(policy(RULES))) as gate:
+        yield gate
+
+
+@pytest.fixture
+def ledger(gate):
+    ledger = Ledger.open()
+    with closing(ledger.db):
+        yield ledger
+
+
+def ids(ledger, **search):
+    return [hit.call.record.body["id"] for hit in ledger.search.find(Search(**search))]
+
+
+def words_kept(ledger):
+    return ledger.db.row("SELECT count(*) FROM terms WHERE term >= 0")[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "query", "is_found"),
+    [
+        ("see inv_12.pdf", "INV-12", True),
+        ("INV12", "inv-12", True),
+        ("INV-120", "INV-12", False),
+        ("12 INV", "INV-12", False),
+        ("Zoë MÜLLER", "zoe muller", True),
+        ("Doe, Jane", "Jane Doe", True),
+        ("Doe, Jane", '"Jane Doe"', False),
+        ("IN\u200bV-１２", "INV-12", True),
+        ("3400.0000", "$3,400.00", True),
+        ("pay 3,400.50 now", "3400.5", True),
+        ("100,200", "200", True),
+        ("host 10.0.0.1.", "10.0.0.1", True),
+        ("付款给东京银行", "东京", True),
+        ("Bob <bob@acme.example>", "acme.example", True),
+    ],
+)
+def test_a_value_is_found_as_whole_words_however_it_is_spelt(text, query, is_found):
+    assert all(holds(text, phrase) for phrase in phrases_in(query)) == is_found
+
+
+def test_the_index_has_every_term_that_a_search_for_the_same_text_needs():
+    rng = random.Random(1)
+    for _ in range(2000):
+        text = "".join(rng.choices('aB10,. -"é東\x00\ud800ß', k=rng.randrange(12)))
+        around = f"x {text} y"
+        indexed = {term for reading in readings_of(around) for term in (*reading, *pairs_in(reading))}
+        if phrase := phrase_of(text):
+            assert holds(around, phrase) and indexed.issuperset(pairs_in(phrase) or phrase), text
+
+
+def test_a_search_agrees_with_reading_every_call_and_pages_through_them(gate, ledger):
+    rng = random.Random(2)
+    made = []
+    for number in range(100):
+        run = gate.run(f"run-{number % 3}", principal=f"agent-{number % 3}")
+        invoice = f"INV-{rng.randrange(4)}"
+        decision = run.decide(rng.choice(["pay", "wire"]), {"lines": [{"for": invoice}], "memo": "rent"})
+        made.insert(0, (decision.id, invoice, f"agent-{number % 3}", decision.verdict.value))
+        if number == 50:
+            ledger.search.index.update()
+    for invoice, agent, verdict in {each[1:] for each in made}:
+        expected = [each[0] for each in made if each[1:] == (invoice, agent, verdict)]
+        assert ids(ledger, record=invoice, text="rent", principal=agent, verdict=verdict) == expected
+    assert ids(ledger, rule="no-wire") == [each[0] for each in made if each[3] == "deny"]
+    hits = []
+    while page := list(islice(ledger.search.find(Search(text="rent"), before=hits[-1].position if hits else None), 70)):
+        hits += page
+    assert [hit.call.record.body["id"] for hit in hits] == [each[0] for each in made]
+    assert hits[0].found == [("input.memo", "rent")]
+    times = {hit.call.record.body["id"]: datetime.fromisoformat(hit.call.record.body["at"]) for hit in hits}
+    since, until = times[made[60][0]], times[made[20][0]]
+    assert ids(ledger, since=since, until=until) == [call for call, at in times.items() if since <= at < until]
+
+
+def test_a_short_result_a_key_and_the_end_of_a_long_argument_are_found(gate, ledger):
+    run = gate.run()
+    decision = run.decide("pay", {"amounts": {"INV-7": 1}, "note": " ".join(f"w{n}" for n in range(15_000))})
+    assert ids(ledger, text="R-9") == []
+    run.finish(decision, {"refund": "R-9"})
+    assert ids(ledger, text="R-9 INV-7 w14999") == [decision.id]
+
+
+def test_erasure_clears_the_words_and_leaves_the_call_under_its_date_and_agent(gate, ledger):
+    gone = gate.run("gone").decide("pay", {"to": "Jane Doe"})
+    assert ids(ledger, text="jane") == [gone.id]
+    erase(ledger, "gone", "officer")
+    assert words_kept(ledger) == 0
+    kept = gate.run("kept").decide("pay", {"to": "Jane Roe"})
+    assert ids(ledger, text="jane") == [kept.id]
+    assert ids(ledger, principal="agent") == [kept.id, gone.id]
+
+
+def test_words_that_were_read_before_an_erasure_are_not_written_after_it(gate, ledger, monkeypatch):
+    gate.run("gone").decide("pay", {"to": "Jane Doe"})
+    values_of_call = contents.values_of_call
+
+    def erasing(payload):
+        erase(ledger, "gone", "officer")
+        return values_of_call(payload)
+
+    monkeypatch.setattr(contents, "values_of_call", erasing)
+    ledger.search.index.update()
+    assert words_kept(ledger) == 0
+
+
+def test_an_upgraded_ledger_is_searched_and_its_backup_keeps_the_index(store, tmp_path):
+    backup.restore(Path(__file__).with_name("format1") / "backup.gz", State.named())
+    ledger = Ledger.open()
+    with closing(ledger.db):
+        call = next(call for call in ledger.calls.find() if call.arguments)
+        value = str(next(iter(call.arguments.values())))
+        found = ids(ledger, record=value)
+        assert call.record.body["id"] in found
+        assert len(ids(ledger)) == len(list(ledger.calls.find()))
+        backup.back_up(ledger, tmp_path / "backup")
+    backup.restore(tmp_path / "backup", State.named(tmp_path / "copy"))
+    copy = Ledger.open(tmp_path / "copy")
+    with closing(copy.db):
+        assert copy.search.index.backlog() == 0 and ids(copy, record=value) == found
+
+
+def test_a_bad_search_or_position_is_refused():
+    finder = Ledger.in_memory().search
+    for search, before in [(Search(text="--"), None), (Search(record="x" * 1001), None), (Search(), "1 OR 1")]:
+        with pytest.raises(StopgoError):
+            finder.find(search, before=before)
+
+
+def test_log_searches_within_a_period(gate):
+    run = gate.run()
+    first, _, last = (run.decide("pay", {"invoice": invoice}).id for invoice in ("INV-1", "INV-10", "inv1"))
+
+    def log(*flags):
+        return [json.loads(line) for line in stopgo("log", "--json", *flags).stdout.splitlines()]
+
+    lines = log("--search", "INV-1", "--since", "1h")
+    assert [line["id"] for line in lines] == [first, last]
+    assert [line["id"] for line in log("--until", lines[1]["at"][:10], "--last", "1")] == [last]
+    assert log("--search", "INV-1", "--until", "2020-01-01") == []
+    assert "such as 2026-03-31" in stopgo("log", "--since", "yesterday").stderr

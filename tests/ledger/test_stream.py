@@ -1,0 +1,95 @@
+"""The stream has every record once, also across a restart and when transactions commit out of order."""
+
+import json
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+
+import pytest
+
+from stopgo import Gate
+from stopgo.ledger.records import Prompt
+from stopgo.ledger.search.finder import Search
+from stopgo.ledger.store import Ledger
+from stopgo.ledger.stream import events_after
+from support import stopgo
+
+
+def log(*flags):
+    done = stopgo("log", "--json", *flags)
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def test_a_stream_goes_on_from_its_cursor_and_holds_no_payload(store, policy, tmp_path):
+    with closing(Gate(policy())) as gate:
+        run = gate.run()
+        decision = run.decide("pay", {"to": "Jane"})
+        first = log("--cursor-file", tmp_path / "cursor")
+        run.finish(decision, "done")
+    rest = log("--cursor-file", tmp_path / "cursor")
+    assert first[-1]["id"] == decision.id and "Jane" not in str(first)
+    assert [line["kind"] for line in rest] == ["outcome"] and log("--after", first[-1]["cursor"]) == rest
+    assert log("--cursor-file", tmp_path / "other", "--search", "jane") == first[-1:]
+    foreign = stopgo("log", "--after", "1-0123456789abcdef")
+    assert foreign.returncode == 2 and "another ledger" in foreign.stderr
+    assert "not a cursor" in stopgo("log", "--after", "").stderr
+
+
+@pytest.mark.parametrize("commits", [True, False])
+def test_readers_wait_for_a_transaction_that_holds_a_lower_number(postgres, policy, commits):
+    ledger = Ledger.open()
+    has_number, may_end = threading.Event(), threading.Event()
+
+    def write_slowly():
+        with suppress(InterruptedError), ledger.transaction():
+            ledger.chain.append("slow", Prompt())  # This takes a number, and has written nothing yet.
+            has_number.set()
+            may_end.wait(20)
+            if not commits:
+                raise InterruptedError
+
+    def read():
+        return [event.record.body["run"] for page in events_after(ledger.db, None) for event in page]
+
+    with closing(ledger.db), closing(Gate(policy())) as gate, ThreadPoolExecutor() as threads:
+        threads.submit(write_slowly)
+        assert has_number.wait(20)
+        gate.run("quick").decide("pay", {})
+        readers = [threads.submit(read), threads.submit(lambda: list(ledger.search.find(Search())))]
+        finished = wait(readers, 0.3).done
+        may_end.set()
+        assert not finished
+        assert [run for run in readers[0].result() if ":" not in run] == ["slow"] * commits + ["quick"] * 2
+        assert len(readers[1].result()) == 1
+
+
+@pytest.mark.slow
+def test_a_follower_that_is_killed_among_many_writers_loses_and_repeats_nothing(store):
+    ledger = Ledger.open()
+    runs, length = [f"run-{number}" for number in range(6)], 150
+    seen = []
+    with closing(ledger.db), ThreadPoolExecutor(len(runs)) as threads:
+        may_write = threading.Semaphore(1)
+
+        def write(run):
+            for _ in range(length):
+                assert may_write.acquire(timeout=60)
+                ledger.chain.append(run, Prompt())
+
+        for run in runs:
+            threads.submit(write, run)
+        for _ in range(3):
+            resume = ["--after", seen[-1]["cursor"]] if seen else []
+            command = [sys.executable, "-m", "stopgo", "log", "--follow", "--json", *resume]
+            with subprocess.Popen(command, stdout=subprocess.PIPE) as follower:
+                try:
+                    seen.append(json.loads(follower.stdout.readline()))
+                    may_write.release(300)
+                    seen += [json.loads(follower.stdout.readline()) for _ in range(299)]
+                finally:
+                    follower.kill()
+    for run in runs:
+        assert [line["seq"] for line in seen if line["run"] == run] == list(range(length))
