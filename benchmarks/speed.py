@@ -19,6 +19,7 @@ PARTS = {
     "durable": durable.measure,
     "gateway": gateway.measure_latency,
     "hook": processes.measure_hook,
+    "remote-hook": processes.measure_remote_hook,
     "ceiling": ceilings.measure,
     "memory": gateway.measure_memory,
     "help": processes.measure_help,

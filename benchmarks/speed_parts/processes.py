@@ -5,7 +5,9 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from speed_parts import workload
@@ -13,6 +15,7 @@ from speed_parts.timing import Options, Row, compared, expect, interleaved
 from stopgo.hosts.hooks import daemon
 from stopgo.hosts.hooks.install import Hook
 from stopgo.hosts.hooks.relay import BLOCKS
+from stopgo.ledger.store import Ledger
 from stopgo.policy.starter import PACKS
 
 BARE = "`python -I -S -c pass`"
@@ -36,12 +39,14 @@ def _bare(_: int) -> None:
     _run([sys.executable, "-I", "-S", "-c", "pass"])
 
 
-def measure_hook(options: Options) -> Iterator[Row]:
-    state, work, home = (options.folder / name for name in ("state", "work", "home"))
+@contextmanager
+def _warm_hook(options: Options, policy: Path | str, state: Path) -> Iterator[Callable[[int], None]]:
+    """A function that sends the n-th event to an installed hook's command, and checks the answer."""
+    work, home = (options.folder / name for name in ("work", "home"))
     for folder in (work, home):
-        folder.mkdir()
-    # The command that `stopgo hooks install` would write, without the shell's fallback. No settings are touched.
-    hook = Hook("claude-code", PACKS / "coding", str(state), "", timeout=60, idle=60)
+        folder.mkdir(exist_ok=True)
+    # The command that `stopgo install` would write, without the shell's fallback. No settings are touched.
+    hook = Hook("claude-code", policy, str(state), "", timeout=60, idle=60)
     words = shlex.split(str(hook.handlers["PreToolUse"]["command"]))
     command, env = words[: words.index("||")], {**os.environ, "HOME": str(home)}
 
@@ -61,11 +66,42 @@ def measure_hook(options: Options) -> Iterator[Row]:
 
     try:
         judge(10**6)
-        workload.let_policies_settle()
-        times = interleaved({"hook": judge, "bare": _bare}, options.rounds(300))
+        yield judge
     finally:
         daemon.stop(state, hook.name)
+
+
+def measure_hook(options: Options) -> Iterator[Row]:
+    with _warm_hook(options, PACKS / "coding", options.folder / "state") as judge:
+        workload.let_policies_settle()
+        times = interleaved({"hook": judge, "bare": _bare}, options.rounds(300))
     yield compared("The hook, whole process, warm", times["hook"], BARE, times["bare"], 1.6)
+
+
+def measure_remote_hook(options: Options) -> Iterator[Row]:
+    """The server runs on this machine too, so its work on the records competes with both hooks."""
+    central, laptop = options.folder / "central", options.folder / "laptop"
+    ledger = Ledger.open(central)
+    laptop.mkdir()
+    (laptop / "token").write_text(ledger.tokens.issue("laptop", "speed"))
+    command = [sys.executable, "-m", "stopgo", "serve", "--policy", str(PACKS / "coding"), "--port", "0"]
+    env = {**os.environ, "STOPGO_STATE": str(central)}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as server:
+        try:
+            url = server.stdout.readline().split()[-1]
+            with (
+                _warm_hook(options, url, laptop) as remote,
+                _warm_hook(options, PACKS / "coding", options.folder / "state") as local,
+            ):
+                workload.let_policies_settle()
+                times = interleaved({"remote": remote, "local": local}, options.rounds(1000))
+                deadline = time.monotonic() + 60
+                while len(list(ledger.calls.find())) <= options.rounds(1000):
+                    expect(time.monotonic() < deadline, "the remote hook's records did not all arrive")
+                    time.sleep(0.2)
+        finally:
+            server.terminate()
+    yield compared("The hook with `--server`, warm", times["remote"], "the local hook", times["local"], 1.2)
 
 
 def measure_help(options: Options) -> Iterator[Row]:
