@@ -188,6 +188,8 @@ def violations_in(company, counts):
         yield from ledger.chain.faults()
         central = list(ledger.chain)
         permits = {call.record.body["ref"]: call for call in ledger.calls.find(verdict="permit")}
+    if company.front.crashes:
+        yield f"a server answered 500, {company.front.crashes} times"
     yield from lost_or_doubled(company, central, counts)
     notes = [
         json.loads(line)

@@ -53,6 +53,8 @@ class Front(ThreadingHTTPServer):
         self.is_down = False
         self.change = lambda path, answer: answer
         self.paths = []
+        self.crashes = 0
+        """Answers with the status 500, which a laptop's second try could hide."""
         self.turns = itertools.count()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -73,6 +75,7 @@ class _Relay(BaseHTTPRequestHandler):
             with closing(http.client.HTTPConnection("127.0.0.1", node.port, timeout=60)) as connection:
                 connection.request("POST", self.path, body, dict(self.headers))
                 response = connection.getresponse()
+                front.crashes += response.status == 500
                 answer = front.change(self.path, (response.status, response.getheaders(), response.read()))
             if answer:
                 self._send(*answer)

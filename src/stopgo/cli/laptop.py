@@ -44,9 +44,10 @@ def sync(args: Namespace) -> int:
     sent, digest = enrol(enrolment)
     fields = {"server": address.url, "name": enrolment.name, "key": str(enrolment.key), "policy": digest, "sent": sent}
     if args.json:
-        emit(fields)
+        emit(fields | {"folder": str(enrolment.folder)})
         return 0
     say(f"`{enrolment.name}` is in step with {address.url}, after sending {plural(sent, 'record')}.")
     say(f"Policy: {digest[:12]}")
     say(f"Key: {enrolment.key}")
+    say(f"Folder: {enrolment.folder}")
     return 0

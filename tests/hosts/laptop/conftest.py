@@ -92,6 +92,7 @@ class Laptop:
         self.folder, self.work = folder / self.name, folder / f"{self.name}-work"
         self.run = f"{self.name}/s1"
         self.token = site.ledger.tokens.issue("laptop", self.name)
+        self.operator = Operator("agent", home=str(folder))
         self.work.mkdir()
         self.folder.mkdir()
         (self.folder / "token").write_text(self.token)
@@ -103,7 +104,7 @@ class Laptop:
 
     def send(self, kind, tool=None, arguments=None, **fields):
         payload = event("claude-code", kind, tool, arguments, cwd=str(self.work), **fields)
-        return self.hooks.handle("claude-code", payload.encode(), Operator("agent", home=str(self.work.parent)))
+        return self.hooks.handle("claude-code", payload.encode(), self.operator)
 
     def before(self, tool, call=None, **arguments):
         return read_answer("claude-code", self.send("before", tool, arguments, call=call or f"k{next(_numbers)}"))
@@ -151,8 +152,15 @@ def own_site(tmp_path):
 
 @pytest.fixture
 def new_front():
+    made = []
     with ExitStack() as stack:
-        yield lambda *nodes, **options: stack.enter_context(Front(*nodes, **options))
+
+        def make(*nodes, **options):
+            made.append(stack.enter_context(Front(*nodes, **options)))
+            return made[-1]
+
+        yield make
+    assert not any(each.crashes for each in made)
 
 
 @pytest.fixture

@@ -103,9 +103,11 @@ def test_a_gateway_waits_for_a_reviewer_and_takes_over_a_hooks_permit(site, bank
     states = [call.state for call in site.ledger.calls.find(principal="ana")]
     assert states == ["stopped", "success", "success", "stopped", "success"]
     assert [name for name, _ in bank.calls()].count("account") == len(states)
+    (synced,) = json_lines(stopgo("sync", "--server", site.url, "--json", env=site.env))
+    assert stopgo("erase", "ana/s1", env={"STOPGO_STATE": synced["folder"]}).returncode == 0
+    assert stopgo("sync", "--server", site.url).returncode == 0
+    assert next(site.ledger.calls.find(run="ana/s1")).arguments == {"amount": 92.5}
     assert not site.ledger.db.rows("SELECT n FROM records WHERE kind = 'refused'")
-    receipt = stopgo("receipt", "ana/s1", env={"STOPGO_STATE": str(site.ledger.db.folder)})
-    assert receipt.returncode == 0, receipt.stderr
 
 
 def test_a_private_ca_is_needed_once_and_is_then_remembered(company, new_front, tmp_path):

@@ -6,6 +6,7 @@ import re
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -229,3 +230,45 @@ def test_a_folder_that_was_restored_from_a_copy_loses_no_new_record(laptop, tmp_
 def test_the_agent_cannot_reach_the_token_or_the_pinned_key(laptop):
     assert laptop.do("Read", file_path=str(laptop.folder / "token")) == "deny"
     assert laptop.do("Write", file_path=str(laptop.folder / "server.json"), content="{}") == "deny"
+
+
+@pytest.mark.slow
+def test_a_scope_and_a_parent_hold_for_calls_that_the_server_decides(laptop):
+    laptop.operator = replace(laptop.operator, scope=("tools=pay",))
+    assert laptop.do("pay", account=laptop.name, amount=1) == "permit"
+    laptop.operator = replace(laptop.operator, scope=(), run="child", parent="s1")
+    assert "stopgo:scope" in laptop.before("close")[1]
+    assert laptop.do("pay", account=laptop.name, amount=1) == "permit"
+    laptop.sync()
+    assert laptop.kinds() == ["start", "call", "outcome", "link"]
+    assert laptop.site.ledger.runs.scopes_of(f"{laptop.name}/child")
+
+
+@pytest.mark.slow
+def test_with_no_offline_time_each_call_sees_the_newest_halt_and_policy(own_site, new_front, laptop_of, tmp_path):
+    secrets = forbid("no-keys", "ToolResult", "!context.detected.isEmpty()")
+    site = own_site(write_policy(tmp_path / "policy", secrets, toml="[laptops]\noffline = 0\nsync = 3600"))
+    front = new_front(site.node)
+    laptop = laptop_of(site, front)
+    assert laptop.before("read", "k")[0] == "permit"
+    assert b"withheld" in laptop.send("after", "read", call="k", tool_response="Card 4111 1111 1111 1111")
+    (site.policy / "rules/more.cedar").write_text(forbid("no-wipe", "wipe", "true"))
+    assert "no-wipe" in laptop.before("wipe")[1]
+    site.ledger.halts.add("run", laptop.run, "Leak.", "dana")
+    assert "Leak." in laptop.before("read")[1]
+    assert laptop.kinds() == ["start", "call", "outcome", "result", "call"]
+    site.ledger.halts.lift("run", laptop.run, "dana")
+    assert laptop.before("read")[0] == "permit"
+    front.is_down = True
+    assert "stopgo:offline" in laptop.before("read")[1]
+
+
+@pytest.mark.slow
+def test_a_shared_call_is_judged_again_under_a_policy_that_has_just_changed(own_site, new_front, laptop_of, tmp_path):
+    site = own_site(
+        write_policy(tmp_path / "policy", forbid("ask", "wire", "true", "@defer"), toml="laptops.sync = 3600")
+    )
+    laptop = laptop_of(site, new_front(site.node))
+    assert laptop.before("wire")[0] == "ask"
+    (site.policy / "rules/more.cedar").write_text(forbid("no-wire", "wire", "true"))
+    assert "Rule: no-wire" in laptop.before("wire")[1]

@@ -155,7 +155,7 @@ class Laptops:
 def _ruling(policy: Policy, call: CallRecord, given: Decision | None) -> Ruling:
     """Without private facts, and without what was read for them, which may come from others' runs."""
     stored = call.decision
-    note = given.note if given and given.verdict is stored.verdict else None
+    note = given.note if given is not None and given.verdict is stored.verdict else None
     decision = replace(stored, reasons=_public(stored.reasons), observed=_public(stored.observed), note=note)
     return Ruling(decision, [_public_action(policy, action) for action in call.actions], call.state == RUNNING)
 
