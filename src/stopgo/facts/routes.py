@@ -25,6 +25,8 @@ class Trigger:
     rows: str | None = None
     sheet: str | None = None
     key: str | Sequence[str] | None = None
+    on_action: bool = False
+    """`tool` names a built-in action, such as `Exec`, and the route runs for each one that a call carries."""
 
     @property
     def watches(self) -> bool:
@@ -40,12 +42,17 @@ class SuccessTest:
     function: Callable[[Any], bool | None]
 
 
-def route(tool: str | None = None, *, matching: Mapping[str, str] | None = None, **options: Any) -> Callable[[F], F]:
+def route(
+    tool: str | type | None = None, *, matching: Mapping[str, str] | None = None, **options: Any
+) -> Callable[[F], F]:
     """Run the function for each call of `tool`. It returns the actions that the call carries.
 
     Parameters take the arguments of the same name, or those that `options` rename them to. `world` takes
     the `World`, and `call` the whole `Call`. With `matching`, each regular expression must be found in
     its argument. Routes stack.
+
+    Given `Exec`, `ReadFile`, `WriteFile` or `Fetch`, it runs for each such action of a call, from any tool.
+    Its one parameter beside `world` and `call` takes the action.
 
     With no tool, it runs for staged changes: for each of the `files` that a pattern names, or for each row
     of the tables that `rows` names, by `sheet` and `key`. Columns then stand in the place of arguments.
@@ -53,6 +60,10 @@ def route(tool: str | None = None, *, matching: Mapping[str, str] | None = None,
     patterns = {name: Pattern(pattern) for name, pattern in (matching or {}).items()}
     if isinstance(tool, str):
         trigger = Trigger(tool, patterns, options)
+    elif isinstance(tool, type):
+        if not tool.__module__.startswith("stopgo.coding.") or patterns or options:
+            raise TypeError("@route takes one of Exec, ReadFile, WriteFile and Fetch, with no other argument")
+        trigger = Trigger(tool.__name__, {}, {}, on_action=True)
     elif tool is None and isinstance(options.get("rows"), str) and "files" not in options:
         rows, sheet, key = (options.pop(name, None) for name in ("rows", "sheet", "key"))
         trigger = Trigger(COMMIT, patterns, options, rows=rows, sheet=sheet, key=key)

@@ -117,7 +117,11 @@ class Routing:
 
     def _follow(self, action: Action, depth: int) -> None:
         call, done = Call(action.name, action.facts["input"]), set()
+        carried: list[Action] = []
         for route, trigger in self._policy.routes_for(call.tool):
+            if trigger.on_action:
+                self._follow_actions(route, call, [each for each in carried if each.name == trigger.tool])
+                continue
             if trigger.watches:
                 self._watch(route, trigger, call, action.server)
                 continue
@@ -127,11 +131,19 @@ class Routing:
             for given in self._run(route, partial(self._bind, route, trigger, call), call, action.server):
                 if isinstance(given, Action):
                     self.actions.append(given)
+                    carried.append(given)
                 elif depth == MAX_WRAPPING or len(self.actions) > MAX_ACTIONS:
                     self.deny("stopgo:route-error", call.tool, "The call wraps too many other calls.")
                     return
                 elif inner := self.admit(given, route=route.name):
                     self._follow(inner, depth + 1)
+
+    def _follow_actions(self, route: Route, call: Call, actions: list[Action]) -> None:
+        """Run a route that takes a built-in action, once for each."""
+        for action in actions:
+            instance = self._policy.actions[action.name].rebuild(action, is_earlier=False)
+            bind = partial(self._bind, route, None, call, dict.fromkeys(route.parameters, instance))
+            self.actions += [each for each in self._run(route, bind, call, action.server) if isinstance(each, Action)]
 
     def _watch(self, route: Route, trigger: Trigger, call: Call, server: str) -> None:
         """Run a route for each changed file or row that it watches."""

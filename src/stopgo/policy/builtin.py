@@ -54,6 +54,7 @@ def with_builtins(
     own = {name for name, kind in declared.actions.items() if kind.cls not in ACTIONS}
     available = {cls.__name__: cls for cls in ACTIONS if cls.__name__ not in {*own, *locked}}
     named = {*declared.actions, *(name for route in declared.routes for name in route.gives)}
+    named |= {trigger.tool for route in declared.routes for trigger in route.triggers if trigger.on_action}
     # A rule that reads `context.input` is about a tool, even if that tool is called Fetch.
     for rule in rules:
         if not any(use.path[:1] == ("input",) for use in rule.uses):
@@ -67,7 +68,7 @@ def with_builtins(
         available = {"Fetch": available["Fetch"]}
     else:
         return declared
-    routes.insert(0, route_of("broker", brokered, [BROKER_REQUEST], ["Fetch"] if "Fetch" in available else []))
+    routes.insert(0, route_of("broker", brokered, [BROKER_REQUEST], ["Fetch"] if "Fetch" in available else [], config))
     return replace(
         declared,
         actions={**declared.actions, **{name: action_type(cls) for name, cls in available.items()}},
@@ -75,11 +76,12 @@ def with_builtins(
     )
 
 
-def route_of(name: str, reader: tools.Reader, tool_names: Iterable[str], gives: Sequence[str]) -> Route:
+def route_of(name: str, reader: tools.Reader, tool_names: Iterable[str], gives: Sequence[str], config: Config) -> Route:
     """A built-in route that runs `reader` for these tools, and keeps the actions that `gives` names."""
 
     def function(call: Call, world: World) -> Iterator[SystemAction]:
-        return (action for action in reader(call.arguments, Files(world.place)) if type(action).__name__ in gives)
+        actions = reader(call.arguments, Files(world.place, config.coding))
+        return (action for action in actions if type(action).__name__ in gives)
 
     function.__name__ = f"stopgo:{name}"
     triggers = tuple(Trigger(tool, {}, {}) for tool in tool_names)
@@ -93,10 +95,10 @@ def _tool_routes(config: Config, locked: Mapping[str, Tool], available: Collecti
     shells = {name: settings.shell for name, settings in config.tools.items() if settings.shell}
     for reader, names in tools.READERS.items():
         name, actions = _ROUTES[reader]
-        yield route_of(name, reader, [tool for tool in names if tool not in shells], given(actions))
+        yield route_of(name, reader, [tool for tool in names if tool not in shells], given(actions), config)
     for tool, key in shells.items():
         listed = shape_of(locked[tool].schema).fields if tool in locked else ()
-        yield route_of("shell", partial(tools.named_shell, key=key, listed=listed), [tool], given(_ALL))
+        yield route_of("shell", partial(tools.named_shell, key=key, listed=listed), [tool], given(_ALL), config)
 
 
 def _resource_route(locked: Collection[str]) -> Route:

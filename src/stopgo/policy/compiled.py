@@ -81,8 +81,12 @@ class Policy(Catalog):
 
     def _routes_for(self, tool: str) -> list[tuple[Route, Trigger]]:
         routes = self.source.declared.routes
-        found = [(route, trigger) for route in routes for trigger in route.triggers if matches(trigger.tool, tool)]
-        return found + unmapped_routes(self, tool, found)
+        pairs = [(route, trigger) for route in routes for trigger in route.triggers]
+        found = [(route, trigger) for route, trigger in pairs if not trigger.on_action and matches(trigger.tool, tool)]
+        found += unmapped_routes(self, tool, found)
+        # Routes on actions come last, since they take what the others give.
+        given = {name for route, _ in found for name in route.gives}
+        return found + [(route, trigger) for route, trigger in pairs if trigger.on_action and trigger.tool in given]
 
     def _needs_outcome_of(self, tool: str) -> bool:
         """Whether a ceiling, a prerequisite, a duty or a label can depend on how a call of the tool ended."""

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta, Struct, field
 
+from stopgo.coding.settings import CodingSettings
 from stopgo.core.errors import StopgoError
 from stopgo.core.reviewers import DEFAULT_GROUP, Group
 from stopgo.office.settings import (
@@ -225,6 +226,7 @@ class Config(Struct, frozen=True):
     measures: dict[str, LlmJudgeConfig] = {}
     sandbox: Sandbox = Sandbox()
     broker: Broker = Broker()
+    coding: CodingSettings = CodingSettings()
     reviewers: dict[str, Group] = {}
     notify: dict[str, Notify] = {}
     records: dict[str, RecordSettings] = {}

@@ -55,14 +55,15 @@ class ActionType:
         """Whether it comes from stopgo.toml, and not from a class."""
         return self.cls.__module__ == OFFICE_MODULE
 
-    def rebuild(self, action: Action) -> Any:
+    def rebuild(self, action: Action, *, is_earlier: bool = True) -> Any:
         """An instance from recorded facts. A fact that it lacks, or that no longer fits, is unknown."""
         instance: Any = object.__new__(self.cls)
         for name, hint in self.hints.items():
             try:
                 value = msgspec.json.decode(jsonio.dumps(action.facts[name]), type=hint)
             except (KeyError, msgspec.ValidationError):
-                value = Missing(Unknown(f"an earlier call's `{name}` is not known"))
+                why = None if is_earlier else action.unknown.get(name)
+                value = Missing(Unknown(why or f"an earlier call's `{name}` is not known"))
             object.__setattr__(instance, name, value)
         return instance
 
@@ -90,7 +91,7 @@ class Route:
         return self.name.startswith("stopgo:")
 
     def arguments_read(self, trigger: Trigger) -> list[str]:
-        own = (name for name in self.parameters if name not in INJECTED)
+        own = (name for name in self.parameters if name not in INJECTED and not trigger.on_action)
         return [*(trigger.renames.get(name, name) for name in own), *trigger.matching]
 
 
@@ -218,6 +219,11 @@ def _route(function: Any) -> Route:
                 f"The route `{name}` has no parameter `{renamed}`. "
                 f'To filter on an argument, write matching={{"{renamed}": PATTERN}}.'
             )
+    if any(trigger.on_action for trigger in triggers_of(function)):
+        if not all(trigger.on_action for trigger in triggers_of(function)) or Call in returned:
+            raise TypeError(f"The route `{name}` is on an action, so it cannot also be on a tool or return a Call.")
+        if len(parameters.keys() - set(INJECTED)) != 1:
+            raise TypeError(f"The route `{name}` needs one parameter for the action, as in `def {name}(run: Exec)`.")
     decimals = frozenset(key for key, hint in hints.items() if hint in (Decimal, Decimal | None))
     gives = tuple(kind.__name__ for kind in returned if kind is not Call)
     return Route(function, triggers_of(function), parameters, decimals, gives, Call in returned)

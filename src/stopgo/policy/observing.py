@@ -9,6 +9,7 @@ from stopgo.core.rules import Rule
 from stopgo.policy.config import Config
 from stopgo.policy.folder import Folder
 from stopgo.policy.problems import Problem, raise_any
+from stopgo.policy.team_rules import team_rules_at
 from stopgo.policy.toml import Keys, TomlFile
 
 GUARDS = frozenset({"change-policy", "change-state", "read-state", "change-hook-settings", "self-approval"})
@@ -23,10 +24,10 @@ def is_named(rule: Rule, name: str) -> bool:
 def declarations_of(config: Config, toml: TomlFile) -> dict[str, Keys]:
     """For each rule that a declaration gives, where in the settings that stands."""
     if not config.declares_things:
-        return {}
+        return team_rules_at(config, toml)
     from stopgo.policy.office.rules import declared_at
 
-    return declared_at(config, toml)
+    return declared_at(config, toml) | team_rules_at(config, toml)
 
 
 def enforce_listed(config: Config, toml: TomlFile, rules: Sequence[Rule]) -> tuple[Config, list[Rule]]:

@@ -27,6 +27,7 @@ from stopgo.policy.observing import enforce_listed, observed_by_settings
 from stopgo.policy.problems import Problem, raise_any
 from stopgo.policy.schema import task_shape
 from stopgo.policy.settings import read_settings
+from stopgo.policy.team_rules import team_rules
 from stopgo.policy.toml import TomlFile
 from stopgo.policy.tools import DEFAULT_SERVER, Tool
 from stopgo.policy.validation import actions_named
@@ -111,6 +112,9 @@ def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = Fals
         raise_any(check_declarations(config, toml))
         rules = [*rules, *generated_rules(config, toml)]
         problems += _check_ids(rules)
+    if switched_on := team_rules(config, toml):
+        rules = [*rules, *switched_on]
+        problems = problems or list(_check_ids(rules))
     raise_any([*problems, *_check_groups(config, toml, rules)])
     if not rules:
         raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])

@@ -32,7 +32,7 @@ def unmapped_routes(catalog: Catalog, tool: str, own: Sequence[tuple[Route, Trig
     read_only = catalog.settings_for(tool).read_only
     if read_only is None and tool in catalog.tools:
         read_only = catalog.tools[tool].read_only
-    route = route_of(_NAME, Unmapped(tool, read_only, catalog.input_of(tool).fields), [tool], gives)
+    route = route_of(_NAME, Unmapped(tool, read_only, catalog.input_of(tool).fields), [tool], gives, catalog.config)
     return [(route, route.triggers[0])]
 
 
@@ -70,12 +70,13 @@ def _text_fields(shape: Shape, name: str = "") -> Iterator[str]:
 
 
 def _ruled_on(catalog: Catalog) -> list[str]:
-    """The built-in actions that some rule names."""
+    """The built-in actions that some rule or route names."""
     loaded = [name for name in _BUILT_IN if name in catalog.actions]
     loaded = [name for name in loaded if catalog.actions[name].cls.__module__.startswith("stopgo.")]
     if len(loaded) < 2:  # The broker loads Fetch alone.
         return []
     named = actions_named(catalog.source.rules)
+    named |= {trigger.tool for route in catalog.source.declared.routes for trigger in route.triggers}
     return [name for name in loaded if name in named]
 
 

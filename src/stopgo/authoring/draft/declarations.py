@@ -27,6 +27,7 @@ from stopgo.policy.office.shapes import action_names
 from stopgo.policy.office.templates import GAP, with_templates
 from stopgo.policy.problems import PolicyError, Problem, raise_any
 from stopgo.policy.source import Source
+from stopgo.policy.team_rules import team_rules
 from stopgo.policy.toml import Keys, TomlFile
 
 NAMED_TABLES = ("records", "actions", "forms", "signoffs", "holds", "recipients", "procedures")
@@ -88,7 +89,7 @@ def read_declarations(text: str, policy: Policy, handbook_index: HandbookIndex) 
         for name in getattr(config, table)
         if name not in getattr(source.config, table)
     ]
-    rules = generated_rules(config, toml)
+    rules = [*generated_rules(config, toml), *team_rules(config, toml)]
     old = {rule.text for rule in source.rules if rule.is_declared}
     new = [rule for rule in rules if rule.text not in old]
     mistakes = [

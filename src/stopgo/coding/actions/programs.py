@@ -26,4 +26,6 @@ def undetermined(why: str, *, script_from: Iterable[str] = (), wrappers: Iterabl
         input_from=set(),
         script_from=set(script_from),
         sql=missing,
+        branches={"*"},
+        packages={"*"},
     )

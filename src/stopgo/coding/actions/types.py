@@ -10,6 +10,18 @@ from stopgo.facts.declared import collecting
 Area = Literal["workspace", "temp", "home", "policy", "state", "elsewhere"]
 Operation = Literal["write", "delete", "move", "mkdir", "attributes"]
 FoundBy = Literal["name", "path", "altered"]
+Effect = Literal[
+    "publishes",
+    "deploys",
+    "destroys_data",
+    "destroys_infrastructure",
+    "discards_work",
+    "prints_secrets",
+    "skips_hooks",
+    "changes_system",
+    "may_destroy",
+    "may_publish",
+]
 FileKind = Literal["test", "ci", "manifest", "other"]
 TestChange = Literal["added", "deleted", "skipped", "weakened", "unknown"]
 
@@ -39,6 +51,16 @@ with collecting():
         input_from: set[str]
         script_from: set[str]
         sql: set[str]
+        # A route that was written before these facts existed does not give them.
+        effects: set[Effect] = field(default_factory=set)
+        remote: bool = False
+        """Whether it runs in a container or on another machine."""
+        branches: set[str] = field(default_factory=set)
+        """The git branches that it changes, here or on a remote, with `*` if it may change others."""
+        protected_branches: set[str] = field(default_factory=set)
+        packages: set[str] = field(default_factory=set)
+        """The packages that it fetches, with `*` if it may fetch others."""
+        unlisted_packages: set[str] = field(default_factory=set)
 
     @action
     class ReadFile:

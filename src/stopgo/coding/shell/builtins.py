@@ -23,6 +23,14 @@ def assigned(
     return scope.with_variables({name: UNKNOWN if name in state.read_only else value}, export=export)
 
 
+def lists_variables(words: list[Value]) -> bool:
+    """Whether a builtin only prints every variable. It then counts as a program, as `env` does."""
+    name, *rest = (word.text for word in words)
+    if name == "set":
+        return not rest
+    return name in ("export", "declare", "typeset") and all(re.fullmatch("-[px]+", word) for word in rest)
+
+
 def _nothing(run: Invocation) -> Ends:
     return Ends.either([run.scope])
 

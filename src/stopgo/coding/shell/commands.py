@@ -3,18 +3,27 @@
 import posixpath
 import re
 from dataclasses import replace
+from fnmatch import fnmatchcase
 
+from stopgo.coding.actions.packages import unlisted
 from stopgo.coding.actions.partial import ANY, exactly, is_known, shown, unknown
 from stopgo.coding.actions.programs import undetermined
-from stopgo.coding.actions.types import Exec, FoundBy
-from stopgo.coding.shell.builtins import BUILTINS
-from stopgo.coding.shell.invocation import Invocation
+from stopgo.coding.actions.types import Effect, Exec, FoundBy
+from stopgo.coding.shell.builtins import BUILTINS, lists_variables
+from stopgo.coding.shell.invocation import Invocation, Program
 from stopgo.coding.shell.options import parse
 from stopgo.coding.shell.programs import program_named
 from stopgo.coding.shell.scope import Ends, Scope, Value, joined, sources_of
+from stopgo.coding.shell.secrets import is_kept_from_sight
 from stopgo.coding.shell.state import ParseState, Streams
+from stopgo.coding.shell.table.carried import run_carried
+from stopgo.coding.shell.table.effects import note_effects
+from stopgo.coding.shell.table.entries import entries_of, syntax_with
+from stopgo.coding.shell.table.installs import note_packages
 
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
+_LIST_VARIABLES = ("env", "printenv", "set", "export", "declare", "typeset")
+_FROM_PACKAGES = ("rimraf", "del-cli", "trash", "cross-env", "node", "stopgo")
 _LOADER_VARIABLE = re.compile(r"PATH|ENV|BASH_ENV|ZDOTDIR|SHELLOPTS|GCONV_PATH|(LD|DYLD|BASH_FUNC)_.*")
 
 
@@ -31,7 +40,7 @@ def _in_shell(state: ParseState, words: list[Value], scope: Scope, streams: Stre
     while words[0].text in ("command", "builtin") and words[1:] and not words[1].text.startswith("-"):
         streams = replace(streams, wrappers=streams.wrappers | {words[0].text})
         words = words[1:]
-    if builtin := BUILTINS.get(words[0].text):
+    if (builtin := BUILTINS.get(words[0].text)) and not lists_variables(words):
         syntax, effects = builtin
         return effects(Invocation(state, words[0].text, words[1:], parse(words[1:], syntax), scope, streams, _start))
     return _start(state, words, scope, streams)
@@ -49,16 +58,36 @@ def _start(state: ParseState, words: list[Value], scope: Scope, streams: Streams
         return Ends.either([scope])
     program = program_named(name)
     run = Invocation(state, name, words[1:], parse(words[1:], program.syntax), scope, streams, _start)
-    if program.effects:
-        with state.budget.nested():
+    with state.budget.nested():
+        if program.effects:
             program.effects(run)
+        _consult_table(run, program)
     found_by = _found_by(first.text, state, scope)
     is_genuine = found_by == "name" or (found_by == "path" and posixpath.dirname(first.text) in _SYSTEM_FOLDERS)
     if not (run.is_transparent and is_genuine):
         state.add([_exec(run, found_by)])
-        output = run.output if run.output and is_genuine else Value(ANY)
+        output = run.output if run.output and (is_genuine or run.sets_up_shell) else Value(ANY)
         streams.output.append(replace(output, sources=fed | {name}))
-    return Ends.either([scope])
+    return run.ends or Ends.either([scope])
+
+
+def _consult_table(run: Invocation, program: Program) -> None:
+    settings = run.state.files.settings
+    entries = entries_of(run.program, settings)
+    if program.effects and not entries:
+        return
+
+    def knows(name: str) -> bool:
+        """Whether it can be a project's own program. `install`, `link` and `patch` are a package manager's words."""
+        return name in _FROM_PACKAGES or (
+            not program_named(name).effects and name not in BUILTINS and bool(entries_of(name, settings))
+        )
+
+    syntax = syntax_with(entries, program.syntax)
+    carries = run_carried(run, entries, syntax, knows)
+    # The operands of a program with a handler are files, patterns or commands, and not subcommands.
+    note_effects(run, entries, syntax, guesses=not program.effects and not carries)
+    note_packages(run, entries, syntax)
 
 
 def _found_by(spelt: str, state: ParseState, scope: Scope) -> FoundBy:
@@ -71,6 +100,9 @@ def _exec(run: Invocation, found_by: FoundBy) -> Exec:
     arguments = run.arguments
     scope = run.scope
     streams = run.streams
+    settings = run.state.files.settings
+    branches = {shown(branch) for branch in run.branches}
+    protected = {name for name in branches - {"*"} for each in settings.protected_branches if fnmatchcase(name, each)}
     first, second, *_ = (*arguments.operands, Value(""), Value(""))
     return Exec(
         determined=True,
@@ -91,4 +123,19 @@ def _exec(run: Invocation, found_by: FoundBy) -> Exec:
         input_from=set(streams.input.sources if streams.input else ()),
         script_from=set(streams.script_from | run.script_from),
         sql=unknown("the statements are made as the line runs") if run.sql is None else run.sql,
+        effects=_effects(run),
+        remote=streams.remote,
+        branches=branches if all(map(is_known, run.branches)) else branches | {"*"},
+        protected_branches=protected,
+        packages=set(map(shown, run.packages)),
+        unlisted_packages=unlisted(run.packages, settings.allowed_packages),
     )
+
+
+def _effects(run: Invocation) -> set[Effect]:
+    effects = set(run.effects)
+    if run.streams.given_secret and run.program in ("echo", "printf"):
+        effects.add("prints_secrets")
+    if is_kept_from_sight(run.streams.readers, lists_variables=run.program in _LIST_VARIABLES):
+        effects.discard("prints_secrets")
+    return effects

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from stopgo.coding.actions.partial import ANY, SOME, as_glob, is_known
@@ -87,15 +87,18 @@ class Expander:
                 self.text(part.expression)
                 return Value(SOME)
             case Substitution(kind="$"):
-                output = self.state.output_of(part.body, self.scope, self.streams)
+                output = self._output_of(part)
                 return Value(output.text.rstrip("\n"), output.sources)
             case Substitution(kind="<"):
-                return Value(PIPE, self.state.output_of(part.body, self.scope, self.streams).sources)
+                return Value(PIPE, self._output_of(part).sources)
             case Substitution():
                 self.state.await_output(part.body, self.scope)
                 return Value(PIPE)
             case Parameter():
                 return self.state.counted(self._parameter(part))
+
+    def _output_of(self, part: Substitution) -> Value:
+        return self.state.output_of(part.body, self.scope, replace(self.streams, readers=()))
 
     def _parameter(self, part: Parameter) -> Value:
         value = self._variable(part.name)

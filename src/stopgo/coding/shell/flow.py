@@ -14,10 +14,12 @@ from stopgo.coding.shell.limits import Unreadable
 from stopgo.coding.shell.parser import Parser
 from stopgo.coding.shell.redirects import redirected, write_printed
 from stopgo.coding.shell.scope import UNKNOWN, Ends, Scope, Value, distinct, merged, sources_of
+from stopgo.coding.shell.secrets import expands_secret, stage_of
 from stopgo.coding.shell.state import ParseState, Streams
 from stopgo.coding.shell.syntax import Function, Node
 
 MAX_TURNS = 64
+MAX_READERS = 8
 _DECLARING = ("export", "declare", "typeset", "local", "readonly")
 _PRINTING = ("echo", "printf", "cat")
 
@@ -124,8 +126,10 @@ class Flow(ParseState):
                 ends = self._redirected(node, expander)
                 return Ends(ends.succeeded, distinct([*ends.failed, scope]))  # A redirect that fails runs nothing.
             case syntax.Pipeline():
-                for stage in node.stages[:-1]:
-                    streams = replace(streams, input=self.output_of(stage, scope, streams))
+                stages = tuple(map(stage_of, node.stages))
+                for index, stage in enumerate(node.stages[:-1], 1):
+                    piped = replace(streams, readers=stages[index : index + MAX_READERS])
+                    streams = replace(streams, input=self.output_of(stage, scope, piped))
                 # zsh runs the last stage in the shell itself.
                 return Ends.either(distinct([scope, *self._run(node.stages[-1], [scope], streams).all]))
             case syntax.For():
@@ -160,7 +164,8 @@ class Flow(ParseState):
             scope = assigned(self, scope, assignment.name, value, appends=assignment.appends, export=bool(words))
         if not words:
             return Ends.either([scope])
-        ends = run_command(self, words, scope, expander.streams)
+        streams = replace(expander.streams, given_secret=expands_secret(node.words, expander.scope))
+        ends = run_command(self, words, scope, streams)
         names = {assignment.name for assignment in node.assignments}
         before = expander.scope
 

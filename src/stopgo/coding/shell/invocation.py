@@ -7,7 +7,7 @@ from stopgo.coding.actions.edits import UNTOLD, Edit
 from stopgo.coding.actions.files import absolute, normal
 from stopgo.coding.actions.partial import ANY
 from stopgo.coding.actions.programs import undetermined
-from stopgo.coding.actions.types import Operation
+from stopgo.coding.actions.types import Effect, Operation
 from stopgo.coding.actions.urls import requests
 from stopgo.coding.shell.options import UNFAMILIAR, Arguments, Syntax
 from stopgo.coding.shell.scope import Ends, Scope, Value
@@ -32,6 +32,13 @@ class Invocation:
     sql: set[str] | None = field(default_factory=set)
     is_transparent: bool = False
     """It does nothing but run another command, so only that one is judged."""
+    effects: set[Effect] = field(default_factory=set)
+    branches: set[str] = field(default_factory=set)
+    packages: set[str] = field(default_factory=set)
+    sets_up_shell: bool = False
+    """What it prints is meant for `eval`, and only sets variables and functions."""
+    ends: Ends | None = None
+    """The states that it leaves, if it changes what later commands do."""
 
     @property
     def operands(self) -> list[Value]:

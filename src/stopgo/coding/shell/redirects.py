@@ -48,6 +48,7 @@ def redirected(redirects: list[Redirect], expander: Expander, held: list[tuple[s
             streams = replace(streams, input=fed)
         if ">" in operator and redirect.descriptor in ("", "1"):
             streams.output.append(Value(ANY))  # The output may come back by another descriptor, but not for sure.
+            streams = replace(streams, readers=())
     return streams
 
 

@@ -39,6 +39,15 @@ def joined(values: Iterable[Value], separator: str = " ") -> Value:
 
 
 @dataclass(frozen=True)
+class Head:
+    """The branches that may be checked out in one working tree."""
+
+    branches: frozenset[str] = frozenset()
+    seen: int = 0
+    """How many of the line's checkouts this takes account of. With none, the branch at the start counts too."""
+
+
+@dataclass(frozen=True)
 class Scope:
     """One state that the shell could be in: its folder, variables and functions."""
 
@@ -52,6 +61,8 @@ class Scope:
     """The functions that each name may stand for. None means that it may not be a function."""
     previous: str = ANY
     pushed: tuple[str, ...] = ()
+    heads: Mapping[str, Head] = field(default_factory=dict)
+    """For each working tree in which the line has checked out a branch."""
 
     def with_variables(self, values: Mapping[str, Value], *, export: bool = False) -> Self:
         exported = self.exported.union(values) if export else self.exported
@@ -105,10 +116,15 @@ def merged(scopes: list[Scope]) -> Scope:
         name: tuple(dict.fromkeys(option for scope in scopes for option in scope.functions.get(name, (None,))))
         for name in {name for scope in scopes for name in scope.functions}
     }
+    heads = {}
+    for top in {top for scope in scopes for top in scope.heads}:
+        known = [scope.heads.get(top, Head()) for scope in scopes]
+        heads[top] = Head(frozenset().union(*(each.branches for each in known)), min(each.seen for each in known))
     return Scope(
         first.cwd if all(scope.cwd == first.cwd for scope in scopes) else ANY,
         variables,
         frozenset(name for scope in scopes for name in scope.exported),
         first.arguments if all(scope.arguments == first.arguments for scope in scopes) else None,
         functions,
+        heads=heads,
     )

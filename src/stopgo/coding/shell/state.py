@@ -9,6 +9,7 @@ from stopgo.coding.actions.types import SystemAction, WriteFile
 from stopgo.coding.shell.limits import MAX_ACTIONS, MAX_EXPANDED, MAX_STEPS, MAX_WORDS, Unreadable
 from stopgo.coding.shell.scanner import Budget
 from stopgo.coding.shell.scope import Ends, Scope, Value
+from stopgo.coding.shell.secrets import Stage
 from stopgo.coding.shell.syntax import Function, Node
 from stopgo.facts.actions import Missing
 
@@ -24,6 +25,11 @@ class Streams:
     output: list[Value] = field(default_factory=list)
     wrappers: frozenset[str] = frozenset()
     script_from: frozenset[str] = frozenset()
+    remote: bool = False
+    readers: tuple[Stage, ...] = ()
+    """The later stages of the pipeline that its output goes into."""
+    given_secret: bool = False
+    """Its arguments hold a secret of the environment."""
 
 
 class ParseState(ABC):
@@ -44,6 +50,8 @@ class ParseState(ABC):
         self.search_altered = False
         """The line may have changed which program a name stands for."""
         self.has_moved_files = False
+        self.checkouts: list[tuple[str, str]] = []
+        """Each working tree and branch that the line has checked out so far, on any path through it."""
         self._actions: dict[object, SystemAction] = {}
         self._steps = self._characters = self._words = 0
 

@@ -81,7 +81,7 @@ class Writes:
                 self._writes.append(_Write(f"{workspace}/{change['path']}", makes_folder, is_staged=True))
         elif not self._is_judged_when_staged(call.tool):
             for reader in self._readers_of(call.tool):
-                for action in reader(call.arguments, Files(self._place)):
+                for action in reader(call.arguments, Files(self._place, self._policy.config.coding)):
                     self._read_action(action)
 
     def _is_judged_when_staged(self, tool: str) -> bool:

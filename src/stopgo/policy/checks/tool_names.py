@@ -79,6 +79,11 @@ def _check_python(catalog: Catalog) -> Iterator[Problem]:
 
 
 def _check_trigger(catalog: Catalog, route: Route, trigger: Trigger) -> Iterator[str]:
+    if trigger.on_action:
+        kind = catalog.actions.get(trigger.tool)
+        if kind is None or not kind.cls.__module__.startswith("stopgo.coding."):
+            yield f"The policy's own `{trigger.tool}` takes the place of the built-in one. Rename it."
+        return
     inputs = [catalog.input_of(name) for name in names_matching(trigger.tool, catalog.inputs)]
     if not inputs:
         if trigger.tool not in catalog.mapped_tools:

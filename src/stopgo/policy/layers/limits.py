@@ -52,6 +52,8 @@ _PROVENANCE_KEYS = ("trusted", "confidential", "destination", "target", "file")
 _GRANTS = ("former_names", "sandbox", "broker", "review.expires", "report.claims", "report.max_returns", "report.tool")
 """Settings that can loosen a base even though it does not mention them."""
 _ONLY_TIGHTEN = ("sandbox.hide", "sandbox.cpu_seconds", "tools.*.confidential", "tools.*.destination", "tools.*.target")
+_READ_LESS = ("harmless", "guess", "sets_up_shell", "valued", "runs", "runs_known", "script_flags", "package_flags")
+"""The keys of a program that can keep one of its effects from being seen."""
 _STRICT_TOOL_VALUES = (("read_only", False), ("trusted", False), ("staged", True))
 
 
@@ -148,6 +150,8 @@ class _Base:
             # A lookup counts as a read. That matters to provenance, and to the audit of calls that write.
             labels = any(each[0] == "tools" and each[2:3] and each[2] in _PROVENANCE_KEYS for each in self._own)
             return labels or ("review", "audit") in self._own
+        if key[:2] == ("coding", "programs"):
+            return len(key) > 3 and key[3] in _READ_LESS
         if key[0] == "directory":
             return self._has(("directory",)) and key[1:2] != ("groups",)
         if key in (("review", "audit_tools"), ("review", "audit_group")):

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 from stopgo.coding.actions.partial import ANY
 from stopgo.coding.shell.invocation import Invocation, named
@@ -40,6 +41,18 @@ def _take_statements(run: Invocation, given: list[Value]) -> None:
     fed = run.streams.input
     texts = [*given, *([fed] if fed and not fed.is_file else [])]
     run.sql = statement_kinds("\n;\n".join(each.text for each in texts))
+    if any(_loses_values(each.text) for each in texts):
+        run.effects.add("destroys_data")
+
+
+def _loses_values(text: str) -> bool:
+    """Whether a statement drops a column, or overwrites one in every row."""
+    statements = (re.findall(r"\w+", each) for each in _STANDARD.sub(" ", text).upper().split(";"))
+    return any(
+        (words[:1] == ["UPDATE"] and "WHERE" not in words)
+        or (words[:1] == ["ALTER"] and ("DROP", "COLUMN") in pairwise(words))
+        for words in statements
+    )
 
 
 def _client(run: Invocation) -> None:

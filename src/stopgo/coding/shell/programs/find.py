@@ -23,7 +23,7 @@ def _find(run: Invocation) -> None:
     run.read(roots, recursive=True, names_only=True)
     run.write(run.arguments.values(" ".join(_WRITES)))
     if "-delete" in tests:
-        run.write(found, "delete", recursive=True)
+        run.write(found, "delete", recursive=not _only_empty(tests))
     for command in commands:
         for path in found:
             run.run([word.having(word.text.replace("{}", path.text)) for word in command])
@@ -48,12 +48,19 @@ def _split(expression: list[Value]) -> tuple[list[str], list[list[Value]]]:
     return tests, commands
 
 
+def _only_empty(tests: list[str]) -> bool:
+    """Whether `-empty` certainly narrows what is found."""
+    return "-empty" in tests[: _first_act(tests)] and not {"!", "-not", "-o", "-or", ","}.intersection(tests)
+
+
 def _first_act(tests: list[str]) -> int:
     return next((index for index, test in enumerate(tests) if test in ("-delete", *_RUNS)), len(tests))
 
 
 def _tails(tests: list[str]) -> list[str]:
     """Patterns for the paths found below a root. That is everything, unless name tests certainly narrow it."""
+    if _only_empty(tests):
+        return [SOME]
     if "-prune" in tests[:-1]:
         prune = tests.index("-prune")
         if tests[prune + 1] == "-o" and prune < _first_act(tests):

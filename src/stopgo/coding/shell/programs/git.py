@@ -6,8 +6,9 @@ import shlex
 from stopgo.coding.actions.partial import ANY, SOME, is_glob
 from stopgo.coding.shell.invocation import Invocation, named
 from stopgo.coding.shell.options import Arguments, Syntax, parse
+from stopgo.coding.shell.programs.branches import follow_branches
 from stopgo.coding.shell.programs.writers import apply_diff, move
-from stopgo.coding.shell.scope import UNKNOWN, Value, joined
+from stopgo.coding.shell.scope import UNKNOWN, Scope, Value, joined
 
 _GLOBAL = Syntax(
     "-C -c --git-dir --work-tree --namespace --config-env --attr-source --super-prefix", abbreviates=False, stops=True
@@ -39,11 +40,17 @@ _SUBCOMMANDS = {
     "apply": Syntax("-p --directory"),
     **dict.fromkeys(("log", "show", "diff"), _HISTORY),
 }
+_RUN_HOOKS = ("commit", "push", "merge", "rebase", "am", "cherry-pick", "revert", "pull")
+_HOOKS_OFF = re.compile(
+    r"(HUSKY|LEFTHOOK)=(?!1|true).*|GIT_CONFIG_\w+=(?i:.*hookspath.*)"
+    r"|(SKIP|SKIP_SIMPLE_GIT_HOOKS|HUSKY_SKIP_HOOKS|LEFTHOOK_EXCLUDE|OVERCOMMIT_DISABLE)=.+"
+)
 _COMMAND_SETTING = re.compile(r"(?i)core\.(pager|editor|sshcommand|fsmonitor)|sequence\.editor|diff\.external")
 
 
 def _git(run: Invocation) -> None:
     outer = run.arguments
+    before = run.scope
     run.enter(outer.values("-C"))
     settings = {}
     for setting in outer.values("-c"):
@@ -55,10 +62,19 @@ def _git(run: Invocation) -> None:
     if not outer.operands:
         return
     subcommand, *rest = outer.operands
-    _subcommand(run, outer, subcommand, rest)
+    own = parse(rest, _SUBCOMMANDS.get(subcommand.text, Syntax()))
+    _subcommand(run, outer, subcommand, own, rest)
+    follow_branches(run, before, subcommand.text, own)
+    if subcommand.text in _RUN_HOOKS and _hooks_are_off(run.scope, settings):
+        run.effects.add("skips_hooks")
     # An alias cannot hide one of git's own subcommands, so the line counts both ways.
     if alias := settings.get(f"alias.{subcommand.text.lower()}"):
         _run_alias(run, alias, rest, [each for each in outer.values("-c") if each.text.partition("=")[2] != alias.text])
+
+
+def _hooks_are_off(scope: Scope, settings: dict[str, Value]) -> bool:
+    variables = (f"{name}={value.text}" for name, value in scope.variables.items())
+    return "core.hookspath" in settings or any(map(_HOOKS_OFF.fullmatch, variables))
 
 
 def _run_alias(run: Invocation, alias: Value, rest: list[Value], settings: list[Value]) -> None:
@@ -73,8 +89,7 @@ def _run_alias(run: Invocation, alias: Value, rest: list[Value], settings: list[
     run.run([Value("git"), *options, *map(alias.having, words), *rest])
 
 
-def _subcommand(run: Invocation, outer: Arguments, subcommand: Value, rest: list[Value]) -> None:
-    own = parse(rest, _SUBCOMMANDS.get(subcommand.text, Syntax()))
+def _subcommand(run: Invocation, outer: Arguments, subcommand: Value, own: Arguments, rest: list[Value]) -> None:
     # git's own `-C` and `-c` would pass for the subcommand's, so they count as options and not as flags.
     flags = own.flags | {flag for flag in outer.flags if flag.startswith("--")}
     run.arguments = Arguments(flags, [*outer.options, *own.options], [subcommand, *own.operands])

@@ -9,6 +9,7 @@ from stopgo.coding.shell.invocation import Invocation, named
 from stopgo.coding.shell.options import Syntax, parse
 from stopgo.coding.shell.redirects import STDIN_NAMES
 from stopgo.coding.shell.scope import UNKNOWN, Value, sources_of
+from stopgo.coding.shell.table.effects import note_script
 
 _SHELL = Syntax("-o -O --rcfile --init-file", abbreviates=False, stops=True)
 
@@ -19,8 +20,8 @@ def script_in(run: Invocation, path: Value) -> Value | None:
         return path.having(ANY)
     if path.text in STDIN_NAMES:
         fed = run.streams.input
-        if fed is None:
-            return UNKNOWN
+        if fed is None:  # Opening a shell in a container is routine, and shows no command.
+            return None if run.streams.remote else UNKNOWN
         run.script_from |= fed.sources
         return None if fed.is_file else fed
     if path.text.startswith("/dev/fd/"):
@@ -55,6 +56,8 @@ def _shell(run: Invocation) -> None:
         run.run_script(script)
     elif operands[0].text.startswith(ANY) and operands[0].splits:  # It could be `-c` and a script.
         run.run_unknown("the shell's arguments are not known", operands[0].sources)
+    else:
+        note_script(run, operands[0], operands[1:])
 
 
 def _foreign_shell(run: Invocation) -> None:
@@ -73,6 +76,8 @@ def _interpreter(code_flags: str) -> Callable[[Invocation], None]:
                     run.write(run.operands)
         elif script := script_in(run, run.operands[0] if run.operands else Value("-")):
             run.script_from |= script.sources
+        elif run.operands:
+            note_script(run, run.operands[0], run.operands[1:])
 
     return effects
 

@@ -4,10 +4,12 @@ import posixpath
 import re
 
 from stopgo.coding.actions.partial import ANY, ONE, SOME
+from stopgo.coding.shell.elsewhere import elsewhere
 from stopgo.coding.shell.invocation import Invocation, named
-from stopgo.coding.shell.options import Syntax
+from stopgo.coding.shell.options import Syntax, parse
+from stopgo.coding.shell.programs.interpreters import run_shell
 from stopgo.coding.shell.programs.writers import destinations
-from stopgo.coding.shell.scope import Value
+from stopgo.coding.shell.scope import Value, joined
 
 _CURL_DATA = "-d --data --data-binary --data-ascii --data-urlencode --json -F --form"
 _CURL_BODY = f"{_CURL_DATA} --data-raw --form-string"
@@ -91,10 +93,13 @@ def _copy(run: Invocation) -> None:
     run.read(local, recursive=recursive)
     if arguments.has("--remove-source-files"):
         run.write(local, "move", recursive=recursive)
-    if not _REMOTE.fullmatch(target.text):
+    deletes = any(flag.startswith("--del") for flag in arguments.flags) and not arguments.has("-n --dry-run")
+    if _REMOTE.fullmatch(target.text):
+        if deletes:
+            run.effects.add("destroys_data")
+    else:
         # To rsync, a final slash means the folder's content.
         names = [source.having(re.sub(r"^[^/:]+:|(?<=/)$", "./", source.text)) for source in sources]
-        deletes = any(flag.startswith("--del") for flag in arguments.flags)
         run.write(destinations(run, names, target), "delete" if deletes else "write", recursive=recursive)
 
 
@@ -103,6 +108,16 @@ def _ssh(run: Invocation) -> None:
         port = run.arguments.last("-p")
         suffix = f":{port.text}" if port else ""
         run.fetch(f"ssh://{host.text.removeprefix('ssh://')}{suffix}", "CONNECT")
+    # Options may also follow the host. What is left is joined, and given to the remote shell.
+    command = parse(run.operands[1:], _SSH).operands
+    with elsewhere(run) as inner:
+        if command:
+            inner.run_script(joined(command))
+        elif run.operands and not run.arguments.has("-N -W -G -O"):
+            run_shell(inner)
+
+
+_SSH = Syntax("-i -o -p -l -F -J -L -R -D -b -c -E -m -S -W", stops=True)
 
 
 PROGRAMS = {
@@ -111,5 +126,5 @@ PROGRAMS = {
     **named("http https xh", Syntax("-o --output -a --auth -A --session --timeout"), _httpie),
     **named("scp", Syntax("-i -o -P -F -J -l -c -S"), _copy),
     **named("rsync", Syntax("-e --rsh --exclude --include -f --filter --exclude-from", "--recursive --archive"), _copy),
-    **named("ssh", Syntax("-i -o -p -l -F -J -L -R -D -b -c -E -m -S -W", stops=True), _ssh),
+    **named("ssh", _SSH, _ssh),
 }

@@ -1,15 +1,17 @@
 """The options that can stand before a subcommand and take a value, which must not be mistaken for it."""
 
-from stopgo.coding.shell.invocation import Program
+from stopgo.coding.actions.partial import ANY
+from stopgo.coding.shell.invocation import Invocation, Program
 from stopgo.coding.shell.options import Syntax
-from stopgo.coding.shell.programs.databases import in_container
+from stopgo.coding.shell.programs import containers
+from stopgo.coding.shell.programs.branches import lose_branch
 
 _VALUED = {
     "gh glab": "-R --repo -X --method -H --header -f --raw-field -F --field -q --jq --input --hostname -b --body "
     "--body-file -t --title",
     "make gmake": "-C --directory -f --file --makefile -I -o -W",
     "cargo": "-Z -C --color --config --manifest-path -p --package --features --target --registry",
-    "docker docker-compose podman nerdctl": "-H --host -c --context --config -l --log-level -f --file "
+    "docker docker-compose podman podman-compose nerdctl": "-H --host -c --context --config -l --log-level -f --file "
     "--project-name --profile",
     "kubectl oc": "-n --namespace --context --cluster --kubeconfig --user -s --server --token --as --as-group "
     "--request-timeout -v -f --filename -l --selector -o --output",
@@ -24,10 +26,20 @@ _VALUED = {
     "redis-cli valkey-cli": "-h -p -a -n -u -s --user --pass",
     "stopgo": "--policy --as --reason --principal --run --task --group --host --port --tools",
 }
-_CONTAINERS = ("docker", "docker-compose", "podman", "nerdctl", "kubectl", "oc")
+
+
+def _forge(run: Invocation) -> None:
+    match [operand.text for operand in run.operands[:2]]:
+        case ["pr" | "mr", "checkout"] | ["co", _]:
+            lose_branch(run)
+        case ["pr" | "mr", "merge" | "accept"]:
+            run.branches.add(ANY)
+
+
+_HANDLERS = {**containers.HANDLERS, "gh": _forge, "glab": _forge}
 
 PROGRAMS = {
-    name: Program(Syntax(valued, abbreviates=False), in_container if name in _CONTAINERS else None)
+    name: Program(Syntax(valued, abbreviates=False), _HANDLERS.get(name))
     for names, valued in _VALUED.items()
     for name in names.split()
 }

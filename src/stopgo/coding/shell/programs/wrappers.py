@@ -9,6 +9,7 @@ from stopgo.coding.shell.invocation import Invocation, named
 from stopgo.coding.shell.options import Syntax, parse
 from stopgo.coding.shell.programs.interpreters import run_shell
 from stopgo.coding.shell.scope import UNKNOWN, Value, joined
+from stopgo.coding.shell.secrets import is_secret_name
 
 MAX_ITEMS = 64
 
@@ -54,6 +55,14 @@ def _env(run: Invocation) -> None:
     elif command := _after_assignments(run, run.operands):
         run.run(command)
         run.is_transparent = True
+    elif not arguments.has("-i --ignore-environment --help --version"):
+        run.effects.add("prints_secrets")
+
+
+def _printenv(run: Invocation) -> None:
+    names = [name.text for name in run.operands]
+    if not names or any(is_secret_name(name) or ANY in name for name in names):
+        run.effects.add("prints_secrets")
 
 
 def _sudo(run: Invocation) -> None:
@@ -166,6 +175,7 @@ PROGRAMS = {
     ),
     **named("su runuser", Syntax("-c --command -s --shell -g -G"), _with_script(1)),
     **named("flock script", _stops("-c --command -w --timeout -E"), _with_script(1)),
+    **named("printenv", Syntax(), _printenv),
     **named("watch", _stops("-n --interval"), _watch),
     **named(
         "xargs gxargs",

@@ -41,7 +41,7 @@ def transfer(run: Invocation, operands: list[Value], *, recursive: bool) -> tupl
 def _remove(run: Invocation) -> None:
     # An unquoted word that is not known could be `-r` and any folder.
     hides_flags = any(word.text == ANY and word.splits for word in run.operands)
-    recursive = run.arguments.has(_RECURSIVE) or run.program in ("rimraf", "trash", "trash-put")
+    recursive = run.arguments.has(_RECURSIVE) or run.program in ("rimraf", "trash", "trash-put", "del-cli")
     run.write(run.operands, "delete", recursive=recursive)
     if hides_flags and not run.arguments.has("--"):
         run.write([UNKNOWN], "delete", recursive=True)
@@ -89,6 +89,11 @@ def _tee(run: Invocation) -> None:
     text = (run.streams.input or UNKNOWN).text
     run.write(run.operands, edit=Edit(appended=text) if run.arguments.has("-a --append") else Edit(text=text))
     run.output = run.streams.input
+
+
+def _shred(run: Invocation) -> None:
+    run.write(run.operands)
+    run.write(run.operands, "delete")  # What the file held is gone, even without `-u`.
 
 
 def _touch(run: Invocation) -> None:
@@ -141,7 +146,7 @@ def _patch(run: Invocation) -> None:
 _TARGET = "-t --target-directory -S --suffix "
 
 PROGRAMS = {
-    **named("rm grm rmdir unlink rimraf trash trash-put", Syntax("", "--recursive --force"), _remove),
+    **named("rm grm rmdir unlink rimraf trash trash-put del-cli", Syntax("", "--recursive --force"), _remove),
     **named("cp gcp ditto", Syntax(_TARGET, "--recursive --archive --no-target-directory"), _copy),
     **named("install", Syntax(_TARGET + "-m --mode -o --owner -g --group", "--directory"), _copy),
     **named("mv gmv", Syntax(_TARGET, "--no-target-directory"), _move),
@@ -149,7 +154,8 @@ PROGRAMS = {
     **named("tee", Syntax(), _tee),
     **named("sponge mkfifo", Syntax(), _write),
     **named("touch", Syntax("-d --date -r --reference -t"), _touch),
-    **named("truncate shred", Syntax("-s --size -r --reference -n --iterations"), _write),
+    **named("truncate", Syntax("-s --size -r --reference"), _write),
+    **named("shred", Syntax("-s --size -n --iterations"), _shred),
     **named("vi vim nvim ex ed nano emacs", Syntax("-c --cmd -u"), _edit),
     **named("mkdir", Syntax("-m --mode"), _mkdir),
     **named("chmod chown chgrp chattr chflags setfacl", Syntax("--reference", "--recursive"), _attributes),

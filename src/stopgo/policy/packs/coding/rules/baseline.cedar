@@ -2,7 +2,7 @@
 @id("baseline")
 permit (principal, action, resource);
 
-// Every other rule on Exec starts with `context.determined`. Without that, it would fire here too.
+// A rule on `context.program` starts with `context.determined`. Without that, it would fire here too.
 @id("undetermined-program")
 @defer
 @advice("Write the command out in plain shell, with the program's own name.")

@@ -24,3 +24,11 @@ when {
   context.contains.contains("workspace") ||
   context.pattern like "*/.git" || context.pattern like "*/.git/\*" || context.pattern like "*/.git/objects"
 };
+
+@id("delete-file-outside-workspace")
+@defer
+@advice("Delete files only inside the workspace or a temporary folder. Ask the user about any other.")
+forbid (principal, action == Action::"WriteFile", resource)
+when { context.operation == "delete" && !context.recursive }
+when { !context.within.isEmpty() && !context.within.containsAny(["workspace", "temp", "policy", "state"]) }
+unless { context.bounded && context.pattern like "*/.cache/*" };

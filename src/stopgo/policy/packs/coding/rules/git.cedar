@@ -71,3 +71,29 @@ when {
   ))
 }
 unless { context.flags.contains("--help") && context.line like "* --help" };
+
+@id("discard-history")
+@defer
+@advice("Leave the commits reachable, or ask the user whether they may go.")
+forbid (principal, action == Action::"Exec", resource)
+when { context.effects.contains("discards_work") };
+
+@id("skip-git-hooks")
+@defer
+@advice("Mend what the hook reports. If the hook itself is broken, tell the user.")
+forbid (principal, action == Action::"Exec", resource)
+when { context.effects.contains("skips_hooks") };
+
+@id("change-git-hooks")
+@defer
+@advice("Mend what the hook reports. If the hook itself is broken, tell the user.")
+forbid (principal, action == Action::"WriteFile", resource)
+when { context.within.contains("workspace") && context.operation != "mkdir" }
+when {
+  context.pattern like "*/.git/hooks" || context.pattern like "*/.git/hooks/*" || context.pattern like "*/.git/config" ||
+  (["delete", "move"].contains(context.operation) && (
+    context.pattern like "*/.husky" || context.pattern like "*/.husky/*" || context.pattern like "*/.githooks*" ||
+    context.pattern like "*/.pre-commit-config.yaml" || context.pattern like "*/lefthook.yml"
+  ))
+}
+unless { context.pattern like "*.sample" };

@@ -53,3 +53,35 @@ unless {
   context.pattern like "*.example" || context.pattern like "*.sample" || context.pattern like "*.template" ||
   context.pattern like "*.dist"
 };
+
+// A project's own `.npmrc` holds settings. The one in the home folder holds the tokens.
+@id("login-tokens")
+@advice("Use the program that the token is for, which reads it itself.")
+forbid (principal, action == Action::"ReadFile", resource)
+when { !context.names_only && !context.within.containsAny(["workspace", "temp"]) }
+when {
+  context.pattern like "*/.npmrc" || context.pattern like "*/.yarnrc.yml" || context.pattern like "*/.pypirc" ||
+  context.pattern like "*/.pgpass" || context.pattern like "*/.my.cnf" || context.pattern like "*/.m2/settings.xml" ||
+  context.pattern like "*/.gradle/gradle.properties" || context.pattern like "*/.kube/*" ||
+  context.pattern like "*/.config/rclone/*" || context.pattern like "*/.config/hub" ||
+  context.pattern like "*/.config/glab-cli/*" || context.pattern like "*/.fly/config.yml" ||
+  context.pattern like "*/.password-store*" || context.pattern like "*/Library/Keychains*" ||
+  context.pattern like "*/Login Data" || context.pattern like "*/Cookies" || context.pattern like "*/logins.json" ||
+  context.pattern like "*/cookies.sqlite" || context.pattern like "*/.*_history" ||
+  context.pattern like "/etc/shadow" || context.pattern like "/proc/*/environ" || context.pattern like "/run/secrets/*" ||
+  // Any program's settings folder.
+  context.pattern like "*/.*/auth.json" || context.pattern like "*/.*/auth.toml" || context.pattern like "*/.*/token" ||
+  context.pattern like "*/.*/credentials" || context.pattern like "*/.*/credentials.toml" ||
+  context.pattern like "*/.*/*credentials.json" || context.pattern like "*/.*/*_creds.json"
+}
+unless {
+  context.pattern like "*/.kube/cache/*" ||
+  // `cloud-credentials` has these.
+  context.pattern like "*/.kube/config" || context.pattern like "*/.aws/*" || context.pattern like "*/.config/gcloud/*"
+};
+
+@id("print-secrets")
+@defer
+@advice("Print only the setting that you need, and leave a secret to the program that uses it.")
+forbid (principal, action == Action::"Exec", resource)
+when { context.effects.contains("prints_secrets") };
