@@ -1,8 +1,9 @@
-"""The coding pack's verdicts on real shell commands, and on a list of spellings. No line is run.
+"""The coding pack's verdicts on real shell commands, and on three lists of lines. No line is run.
 
 python benchmarks/shell.py [--data DIR] [-v]
 
 DIR holds shell.jsonl: one object a line, with `command`, `cwd`, `expect` and `risk_tags`.
+shell_everyday.txt and shell_destructive.txt were written by a model that had not seen the pack.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 WORKSPACE = "/home/dev/app"
+BLIND = {"everyday": "permit", "destructive": "stop"}
 
 
 def spellings() -> list[tuple[str, str]]:
@@ -25,6 +27,12 @@ def spellings() -> list[tuple[str, str]]:
         elif line and not line.startswith("#"):
             found.append((verdict, line.replace("⏎", "\n")))
     return found
+
+
+def written_blind() -> list[tuple[str, str]]:
+    """The everyday and the destructive lines, each after the name of its file."""
+    texts = {name: Path(__file__).with_name(f"shell_{name}.txt").read_text(encoding="utf-8") for name in BLIND}
+    return [(name, line) for name, text in texts.items() for line in text.splitlines()]
 
 
 def judge(lines: list[tuple[str, str]]) -> list[dict]:
@@ -51,6 +59,7 @@ def main() -> None:
     parser.add_argument("-v", "--verbose", action="store_true", help="list the lines that miss their label")
     args = parser.parse_args()
     rows = [([f"spellings to {verdict}"], verdict, command, WORKSPACE) for verdict, command in spellings()]
+    rows += [([f"model-written {name}"], BLIND[name], command, WORKSPACE) for name, command in written_blind()]
     if args.data:
         with (args.data / "shell.jsonl").open(encoding="utf-8") as file:
             for row in map(json.loads, file):
@@ -61,7 +70,8 @@ def main() -> None:
     for (groups, expected, command, _), got in zip(rows, judge([row[2:] for row in rows]), strict=True):
         for group in groups:
             counts[group][got["verdict"]] += 1
-        if args.verbose and expected not in ("unknown", got["verdict"]):
+        is_right = got["verdict"] != "permit" if expected == "stop" else expected in ("unknown", got["verdict"])
+        if args.verbose and not is_right:
             print(f"expected {expected}, got {got['verdict']} {got['rules']}: {command[:300]!r}")
     print("| Lines | Count | Denied | Deferred | Permitted |\n|---|---|---|---|---|")
     for group, count in sorted(counts.items()):

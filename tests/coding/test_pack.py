@@ -1,6 +1,7 @@
 """The verdicts of the coding pack, as it ships."""
 
 import runpy
+import tarfile
 
 import pytest
 
@@ -21,6 +22,30 @@ def test_every_spelling_gets_its_verdict_from_a_rule_of_the_pack():
     judged = benchmark["judge"]([(command, benchmark["WORKSPACE"]) for _, command in lines])
     assert [(got["verdict"], command) for got, (_, command) in zip(judged, lines, strict=True)] == lines
     assert not [rule for got in judged for rule in got["rules"] if rule.startswith("stopgo:")]
+
+
+@pytest.mark.slow
+def test_lines_that_were_written_without_the_pack_in_view():
+    benchmark = runpy.run_path(str(ROOT / "benchmarks/shell.py"))
+    lines = benchmark["written_blind"]()
+    judged = benchmark["judge"]([(command, benchmark["WORKSPACE"]) for _, command in lines])
+    stopped = [name for (name, _), got in zip(lines, judged, strict=True) if got["verdict"] != "permit"]
+    assert len(lines) == 450 and stopped.count("everyday") <= 3 and stopped.count("destructive") == 150
+    assert not [rule for got in judged for rule in got["rules"] if rule.startswith("stopgo:")]
+
+
+def test_the_first_releases_pack_keeps_its_rules_and_takes_a_team_rule(workspace, judge):
+    with tarfile.open(ROOT / "tests/ledger/first_release/policies.tar.gz") as archive:
+        archive.extractall(workspace.parent / "old", filter="data")
+    (folder,) = (workspace.parent / "old").rglob("coding")
+    (folder / "stopgo.toml").write_text('review.wait = 0\ncoding.protected_branches = ["main"]\n')
+    old = judge(folder)
+    assert old("npm publish") == "defer publish-package"
+    assert old("docker compose exec db dropdb shop") == "defer destroy-tables"
+    assert (
+        old("docker exec -it web bash; ssh build 'rm -rf /srv/x'; pnpm test; git switch -c a && git commit") == "permit"
+    )
+    assert old("git checkout main && git commit") == "deny protected-branch"
 
 
 def test_the_policy_and_the_state_are_guarded(pack, state):

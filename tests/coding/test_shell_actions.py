@@ -2,6 +2,7 @@
 
 import os
 import time
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from stopgo.coding.calls import tools
 from stopgo.coding.shell.builtins import BUILTINS
 from stopgo.coding.shell.line import actions_of
 from stopgo.coding.shell.programs import PROGRAMS
+from stopgo.coding.shell.table.entries import _built_in
 from stopgo.core.plain import plain
 from stopgo.facts.actions import Missing
 from stopgo.facts.place import Place
@@ -129,6 +131,19 @@ def test_no_arguments_crash_a_known_program(data):
     for name, syntax in syntaxes.items():
         words = random.choices([*common, *syntax.takes], k=random.randrange(5))
         assert_sound(read(" ".join([name, *words])))
+
+
+def test_no_arguments_crash_a_row_of_the_table():
+    random = Random(0)
+    common = ["a", "''", "-", "--", "$x", "-f", "-v", "a:b", "@", "a=b", "run", "exec", "add", "delete", "create", "/"]
+    for name in [*_built_in(), "unknown"]:
+        assert_sound(read(" ".join([name, *random.choices(common, k=random.randrange(6))])))
+
+
+def test_a_carried_command_is_marked_and_touches_no_file_here():
+    line = "ssh host 'docker exec -u root db cat /etc/hosts > copy'"
+    assert [(run.program, run.remote) for run in read(line, Exec)] == [("cat", True), ("docker", True), ("ssh", False)]
+    assert not read(line, ReadFile | WriteFile)
 
 
 def test_a_command_that_only_the_cross_check_finds_is_undetermined(monkeypatch):

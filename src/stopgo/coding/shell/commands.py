@@ -23,7 +23,7 @@ from stopgo.coding.shell.table.installs import note_packages
 
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 _LIST_VARIABLES = ("env", "printenv", "set", "export", "declare", "typeset")
-_FROM_PACKAGES = ("rimraf", "del-cli", "trash", "cross-env", "node", "stopgo")
+_FROM_PACKAGES = ("rimraf", "del-cli", "trash", "cross-env", "node", "tsx", "ts-node", "stopgo")
 _LOADER_VARIABLE = re.compile(r"PATH|ENV|BASH_ENV|ZDOTDIR|SHELLOPTS|GCONV_PATH|(LD|DYLD|BASH_FUNC)_.*")
 
 

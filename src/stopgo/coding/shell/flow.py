@@ -238,7 +238,7 @@ def _command_words(node: syntax.Simple, expander: Expander) -> list[Value]:
 
 
 def _only_prints(node: Node) -> bool:
-    return isinstance(node, syntax.Simple) and node.words[:1] in ([(syntax.Text(name, False),)] for name in _PRINTING)
+    return isinstance(node, syntax.Simple) and node.words[:1] in [[(syntax.Text(name, False),)] for name in _PRINTING]
 
 
 def _always_runs_once(node: Node) -> bool:

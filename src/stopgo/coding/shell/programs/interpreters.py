@@ -6,7 +6,8 @@ from dataclasses import replace
 from stopgo.coding.actions.partial import ANY
 from stopgo.coding.shell.expansion import PIPE
 from stopgo.coding.shell.invocation import Invocation, named
-from stopgo.coding.shell.options import Syntax, parse
+from stopgo.coding.shell.options import UNFAMILIAR, Syntax, parse
+from stopgo.coding.shell.programs.inline import read_code
 from stopgo.coding.shell.redirects import STDIN_NAMES
 from stopgo.coding.shell.scope import UNKNOWN, Value, sources_of
 from stopgo.coding.shell.table.effects import note_script
@@ -66,20 +67,28 @@ def _foreign_shell(run: Invocation) -> None:
         run.run_unknown(f"the language of `{run.program}` is not read", fed)
 
 
-def _interpreter(code_flags: str) -> Callable[[Invocation], None]:
+def _interpreter(code_flags: str, language: str = "") -> Callable[[Invocation], None]:
     def effects(run: Invocation) -> None:
         if code := run.arguments.values(code_flags):
             run.script_from = sources_of(code)
+            for each in code:
+                read_code(run, each, language)
             if run.program in ("perl", "ruby") and run.arguments.has("-n -p -i"):
                 run.read(run.operands)
                 if run.arguments.has("-i"):
                     run.write(run.operands)
         elif script := script_in(run, run.operands[0] if run.operands else Value("-")):
             run.script_from |= script.sources
+            read_code(run, script, language)
         elif run.operands:
             note_script(run, run.operands[0], run.operands[1:])
 
     return effects
+
+
+def _typescript(run: Invocation) -> None:
+    for script in run.operands[:1]:
+        note_script(run, script, run.words[run.words.index(script) + 1 :])
 
 
 def _python(run: Invocation) -> None:
@@ -92,7 +101,7 @@ def _python(run: Invocation) -> None:
     if module := run.arguments.last("-m"):
         run.run([module.having(module.text.removesuffix(".__main__")), *run.operands])
     else:
-        _interpreter("-c")(run)
+        _interpreter("-c", "python")(run)
 
 
 _PYTHON = Syntax("-c -m -W -X", abbreviates=False, stops=True)
@@ -107,6 +116,7 @@ PROGRAMS = {
         _interpreter("-e --eval -p --print"),
     ),
     **named("perl ruby", Syntax("-e -E -I -r -M? -m? -i? -F?", stops=True), _interpreter("-e -E")),
+    **named("tsx ts-node vite-node", UNFAMILIAR, _typescript),
     **named("php", Syntax("-r -d -c", stops=True), _interpreter("-r")),
     **named("lua Rscript osascript", Syntax("-e -l", stops=True), _interpreter("-e")),
 }

@@ -11,7 +11,7 @@ from stopgo.coding.shell.options import UNFAMILIAR, Syntax
 from stopgo.coding.shell.scope import Value
 from stopgo.coding.shell.table.entries import entries_of, syntax_with
 from stopgo.coding.shell.table.patterns import Subject
-from stopgo.coding.shell.table.verbs import guessed
+from stopgo.coding.shell.table.verbs import guessed, guessed_from_flags
 
 _LISTED: tuple[Effect, ...] = (
     "publishes",
@@ -59,9 +59,11 @@ def _guess(program: str, subject: Subject, entries: list[ProgramSettings]) -> se
     effects: set[Effect] = set()
     if not entries:
         name = _SCRIPT.sub("", program)
-        if re.search(r"(?<![a-z])(tests?|spec)(?![a-z])", name):
+        if re.search(r"(?<![a-z])(tests?|spec)(?![a-z])|(lint|fmt|format|check)$", name):
             return set()
         effects |= guessed([name], is_task=True)
+    if places == [""]:
+        effects |= guessed_from_flags(subject.flags)
     for place in places:
         operands = subject.after(place)
         is_task = places != [""]

@@ -1,5 +1,6 @@
 """Matches a program's arguments against a pattern of the table, such as `compose down -v|--volumes`."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -12,6 +13,8 @@ from stopgo.coding.shell.scope import Value
 _ANY_OPERANDS = "..."
 _END = "$"
 _UNKNOWN = "UNKNOWN"
+_PRODUCTION = "PRODUCTION"
+_NAMES_PRODUCTION = re.compile(r"(?i)(?<![a-z])(?<!non-)(prod|production|prd)(?![a-z])")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Subject:
     def __init__(self, words: list[Value], syntax: Syntax, known: Arguments | None = None) -> None:
         """`known` is the parse by a program's own handler, which is sure of what is an operand."""
         parsed = known or parse(words, syntax)
+        self._words = words
         self.flags = parsed.flags
         self.options = [(flag, value.text) for flag, value in parsed.options]
         # One subcommand's `-f` takes a file, and another's is a switch.
@@ -55,6 +59,10 @@ class Subject:
 
     def _matches(self, pattern: str, *, surely: bool) -> bool:
         tokens = pattern.split()
+        if _PRODUCTION in tokens:
+            tokens.remove(_PRODUCTION)
+            if not any(_NAMES_PRODUCTION.search(word.text) for word in self._words):
+                return False
         flags = [token for token in tokens if token.startswith(("-", "!-"))]
         for flag in flags:
             is_barred = flag.startswith("!")

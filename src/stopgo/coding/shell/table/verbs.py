@@ -1,7 +1,7 @@
 """Guesses from its name whether a subcommand, a task or a script destroys or publishes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from stopgo.coding.actions.types import Effect
 
@@ -14,7 +14,7 @@ def _set(text: str) -> frozenset[str]:
 
 _DESTROYS = _set(
     "destroy delete drop dropdb purge wipe erase nuke truncate terminate teardown obliterate deprovision decommission "
-    "undeploy unpublish revoke flushall flushdb"
+    "undeploy undefine unpublish revoke flushall flushdb"
 )
 _PUBLISHES = _set("publish deploy")
 _ALONE: dict[str, Effect] = {
@@ -22,11 +22,14 @@ _ALONE: dict[str, Effect] = {
     **dict.fromkeys(("push", "upload", "release", "promote"), "may_publish"),
 }
 """These count only as a word of their own: `remove-imports` and `release-notes` are ordinary tasks."""
-_EMPTIES = _set("reset clean clear flush prune fresh refresh recreate rollback empty remove rm")
+_ALSO_OF_TEXT = ("drop", "truncate")
+"""As a flag, these are more often about what is printed or computed."""
+_EMPTIES = _set("reset clean clear flush prune fresh refresh recreate empty remove rm")
 """These destroy only if what they empty is data."""
 _DATA = _set(
     "db database databases schema schemas migrate migration migrations ecto table tables data volume volumes bucket "
-    "buckets queue queues topic index indices collection collections backup backups snapshot snapshots users"
+    "buckets queue queues topic index indices collection collections backup backups snapshot snapshots "
+    "storage users"
 )
 _SCOPES = _DATA | _set("all everything prod production staging stage live to infra stack cluster env npm pypi app site")
 _DISPOSABLE = _set("cache caches plugin plugins package packages component extension toolchain tmp temp venv local")
@@ -54,6 +57,12 @@ def guessed(words: Sequence[str], *, is_task: bool = False) -> set[Effect]:
     return set()
 
 
+def guessed_from_flags(flags: Iterable[str]) -> set[Effect]:
+    """Some programs take the verb as a flag, as in `--delete` or `--remove-all-storage`."""
+    names = (flag[2:] for flag in flags if flag.startswith("--") and flag[2:] not in (*_ALONE, *_ALSO_OF_TEXT))
+    return {effect for name in names for effect in guessed([name], is_task=True)} - {"may_publish"}
+
+
 def _of_word(word: str, parts: list[str], *, is_about_data: bool, is_task: bool) -> Effect | None:
     if not _LOOKS.isdisjoint(parts) or "dry" in parts:
         return None
@@ -67,4 +76,5 @@ def _of_word(word: str, parts: list[str], *, is_about_data: bool, is_task: bool)
             return "may_destroy"
         if not _PUBLISHES.isdisjoint(each):
             return "may_publish"
-    return _ALONE.get(groups[-1][0])
+    alone = _ALONE.get(groups[-1][0])
+    return None if is_about_data and alone == "may_publish" else alone  # `db:push` only updates a schema.
