@@ -170,4 +170,4 @@ def company(request, tmp_path_factory):
 
 @pytest.fixture
 def serve(state):
-    return lambda policy: serving(policy, state)
+    return lambda policy: serving(policy, os.environ["STOPGO_STATE"])

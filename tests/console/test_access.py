@@ -95,8 +95,8 @@ def test_a_session_ends_with_its_token_its_membership_or_signing_out(company):
 
 
 def test_a_session_expires_and_does_not_outlive_an_emptied_group(monkeypatch):
-    tokens, config = Ledger.in_memory().tokens, Config(reviewers={"finance": Group(["lead"])})
-    store, token = sessions.Sessions(tokens), tokens.issue("reviewer", "lead")
+    ledger, config = Ledger.in_memory(), Config(reviewers={"finance": Group(["lead"])})
+    store, token = sessions.Sessions(ledger), ledger.tokens.issue("reviewer", "lead")
     cookie = store.start(token, config)
     assert store.find(cookie, config) and not store.find(cookie, Config())
     monkeypatch.setattr(sessions, "SESSION_SECONDS", -1)

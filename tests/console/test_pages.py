@@ -6,7 +6,6 @@ from urllib.parse import urlencode
 import pytest
 
 from stopgo.console.escaping import whole
-from stopgo.console.sessions import ViewTimes
 
 on_both = pytest.mark.parametrize("company", ["sqlite", "postgres"], indirect=True)
 
@@ -77,7 +76,6 @@ def test_time_in_view_is_measured_by_the_server(company):
     client.get(f"/tickets/{deferred.ticket}")
     client.post(f"/tickets/{deferred.ticket}", do="approve", looked=90_000)
     assert company.ledger.db.row("SELECT seconds FROM votes WHERE ticket = ?", deferred.ticket)[0] < 90_000
-    assert ViewTimes().seconds("finance-lead", deferred.ticket) is None
 
 
 @on_both

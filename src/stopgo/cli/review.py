@@ -140,9 +140,15 @@ def stats(args: Namespace) -> int:
 
 
 def token(args: Namespace) -> int:
-    tokens = Ledger.open().tokens
+    ledger = Ledger.open()
+    tokens = ledger.tokens
     named = {"role": args.role, "name": args.name}
-    if args.revoke:
+    if args.revoke and args.role == "reviewer" and ledger.sign_ins.forget(args.name):
+        if tokens.hash_of(args.role, args.name):
+            tokens.revoke(args.role, args.name)
+        done = f"`{args.name}` is signed out, and has no token. Only the provider can stop a new sign-in."
+        report(args.json, {**named, "token": None}, done)
+    elif args.revoke:
         tokens.revoke(args.role, args.name)
         report(args.json, {**named, "token": None}, f"The token of `{args.name}` is revoked.")
     else:

@@ -39,6 +39,8 @@ def create_app(
     app = Starlette(
         routes=[
             Route("/sign-in", public_endpoint(sign_in.sign_in), methods=forms),
+            Route(sign_in.START, public_endpoint(sign_in.go_to_provider)),
+            Route(sign_in.CALLBACK, public_endpoint(sign_in.back_from_provider)),
             Route("/sign-out", endpoint(sign_in.sign_out), methods=["POST"]),
             Route("/", endpoint(queue.queue)),
             Route("/audit", endpoint(queue.audit)),
@@ -57,7 +59,7 @@ def create_app(
         exception_handlers={HTTPException: _error_page, StopgoError: _error_page},
     )
     app.router.redirect_slashes = False
-    app.state.site = Site(ledger, policy, origins, Sessions(ledger.tokens), decided)
+    app.state.site = Site(ledger, policy, origins, Sessions(ledger), decided)
     return app
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
@@ -15,9 +15,10 @@ from starlette.responses import RedirectResponse, Response
 from stopgo.console.forms import Form, check_csrf, read_form
 from stopgo.console.origins import AllowedOrigins
 from stopgo.console.render import render
-from stopgo.console.sessions import Session, Sessions, ViewTimes
+from stopgo.console.sessions import Sessions
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
+from stopgo.ledger.sign_ins import Session
 from stopgo.ledger.store import Ledger
 from stopgo.policy.config import Config
 from stopgo.review.queue import ReviewQueue
@@ -36,7 +37,6 @@ class Site:
     sessions: Sessions
     decided: Callable[[Ledger, str], object]
     """Called after each decision on a ticket, to commit or discard the ticket's staged changes."""
-    view_times: ViewTimes = field(default_factory=ViewTimes)
 
     def config(self) -> Config:
         """The settings as they are now, so that a removed reviewer loses access even while a rule fails to load."""
@@ -65,6 +65,7 @@ class PageRequest:
         self.form = form
         self.config = config
         self.session = session
+        self.cookie = request.cookies[site.cookie_name(request)]
         self.ledger = site.ledger
         self.reviewer = session.reviewer
         self.review_queue = ReviewQueue(site.ledger)
@@ -72,6 +73,14 @@ class PageRequest:
         # It includes the minute, so that ages such as "5 min ago" are refreshed.
         last = site.ledger.statistics.change_marker()
         self.marker = f"{last}-{site.policy.source.folder.digest[:12]}-{int(time.time() // 60)}"
+
+    def note_view(self, ticket_id: str) -> None:
+        self.site.sessions.note_view(self.cookie, self.session, ticket_id)
+
+    def looked_at(self, ticket_id: str) -> float | None:
+        """The seconds since this session first showed the ticket."""
+        first = self.session.views.get(ticket_id)
+        return None if first is None else max(time.time() - first, 0)
 
     def page(self, template: str, *, status: int = 200, **values: Any) -> Response:
         shared = {"session": self.session, "marker": self.marker, "pending": self.review_queue.count()}

@@ -120,6 +120,8 @@ def _url(address: str, port: int) -> str:
 
 
 def _how_to_sign_in(tokens: Tokens, config: Config, reviewer: str | None) -> str:
+    if config.sign_in and reviewer is None:
+        return f"Reviewers sign in through {config.sign_in.issuer}, at {config.review.console_url}"
     named = any(group.members for group in config.reviewers.values())
     if reviewer is None and not named and local_user() not in tokens.holders("reviewer"):
         reviewer = local_user()

@@ -152,7 +152,7 @@ class Engine:
         ticket = review_queue.tickets.get(ticket_id)
         groups = review_queue.roster(ticket).groups
         is_open = ticket.state == "pending" or (ticket.state == "approved" and not approves)
-        if is_open and list(groups) == [DEFAULT_GROUP] and not groups[DEFAULT_GROUP].members:
+        if is_open and list(groups) == [DEFAULT_GROUP] and groups[DEFAULT_GROUP].is_open:
             answer = review_queue.approve if approves else review_queue.deny
             answer(ticket.id, f"the user of {host}", why)
 

@@ -309,6 +309,16 @@ class TokenIssued(Body, frozen=True):
     by: str
 
 
+class SignedIn(Body, frozen=True):
+    """An identity provider named a reviewer, with those of their groups that the policy uses."""
+
+    kind = "sign-in"
+    name: str
+    issuer: str
+    subject: str
+    groups: Sequence[str]
+
+
 class TokenRevoked(Body, frozen=True):
     """A token was ended."""
 

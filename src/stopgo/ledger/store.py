@@ -20,6 +20,7 @@ from stopgo.ledger.migrations import Contents
 from stopgo.ledger.records import OPERATIONS, Body
 from stopgo.ledger.runs import Runs
 from stopgo.ledger.search.finder import Finder
+from stopgo.ledger.sign_ins import SignIns
 from stopgo.ledger.sqlite import Sqlite
 from stopgo.ledger.state import FILE_NAME, State
 from stopgo.ledger.statistics import Statistics
@@ -43,6 +44,7 @@ class Ledger:
         self.grants = Grants(database, chain)
         self.deliveries = Deliveries(database)
         self.tokens = Tokens(database, chain)
+        self.sign_ins = SignIns(database, chain)
         self.lineage = Lineage(database, chain)
         self.writes = Writes(database)
         self.search = Finder(database, chain)

@@ -21,6 +21,7 @@ from stopgo.office.settings import (
     RecordSettings,
     SignoffSettings,
 )
+from stopgo.policy.identity import SignIn
 from stopgo.policy.network import Broker
 from stopgo.policy.sql_settings import SqlSettings
 from stopgo.policy.tools import matches
@@ -228,6 +229,7 @@ class Config(Struct, frozen=True):
     broker: Broker = Broker()
     coding: CodingSettings = CodingSettings()
     reviewers: dict[str, Group] = {}
+    sign_in: SignIn | None = None
     notify: dict[str, Notify] = {}
     records: dict[str, RecordSettings] = {}
     actions: dict[str, ActionSettings] = {}
@@ -238,6 +240,10 @@ class Config(Struct, frozen=True):
     procedures: dict[str, ProcedureSettings] = {}
     directory: DirectorySettings = DirectorySettings()
     calendar: CalendarSettings = CalendarSettings()
+
+    def __post_init__(self) -> None:
+        if self.sign_in is None and any(group.provider_groups for group in self.reviewers.values()):
+            raise ValueError("`provider_groups` needs a provider. Name it under [sign_in]")
 
     @property
     def declares_things(self) -> bool:

@@ -107,7 +107,8 @@ def _of_quorums(policy: Policy) -> Iterator[Problem]:
     for name, group in policy.config.reviewers.items():
         for principal, settings in policy.config.principals.items():
             barred = {principal.casefold(), (settings.on_behalf_of or principal).casefold()}
-            if group.members and len({member.casefold() for member in group.members} - barred) < group.quorum:
+            may = {member.casefold() for member in group.members} - barred
+            if group.members and not group.provider_groups and len(may) < group.quorum:
                 message = f"`{name}` can never approve a call of `{principal}`: too few members may. Add one."
                 yield policy.source.toml.problem(("reviewers", name), message)
 

@@ -23,7 +23,7 @@ from stopgo.ledger.tickets import OPEN, Kind, Subject, Terms, Ticket, ticket_for
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import matches
 from stopgo.review.budget import Budget
-from stopgo.review.roster import roster_for, terms_for
+from stopgo.review.roster import current_roster, roster_for, terms_for
 from stopgo.review.shared import SharedTickets, Sharing, key_of, request_ticket
 
 _chance = secrets.SystemRandom()
@@ -71,7 +71,7 @@ class ApprovalCheck:
         self._ticket: Ticket | None = None
         self._deferred: Decision | None = None
         self._has_grants = False
-        self._shared = SharedTickets(self._tickets, policy, self._principal, (), ())
+        self._shared = SharedTickets(ledger, policy, self._principal, (), ())
         self._to_open: list[_NewTicket] = []
 
     def find(self, decision: Decision, actions: Sequence[Action], *, has_tickets: bool) -> Ticket | None:
@@ -82,7 +82,7 @@ class ApprovalCheck:
         if defers:
             self._deferred = decision
             self._has_grants = self._grants.any_open(self._principal)
-            self._shared = SharedTickets(self._tickets, self._policy, self._principal, decision.reasons, actions)
+            self._shared = SharedTickets(self._ledger, self._policy, self._principal, decision.reasons, actions)
         own = actions[0]
         circumstances = self._requester.circumstances
         self._key = request_key(self._principal, circumstances, own.server, decision.call)
@@ -305,7 +305,7 @@ class ApprovalCheck:
         return _chance.random() < review.audit and any(matches(pattern, tool) for pattern in review.audit_tools)
 
     def _roster(self, groups: Sequence[str]) -> Roster:
-        return roster_for(self._policy.config, groups, self._principal)
+        return current_roster(self._policy.config, groups, self._principal, self._ledger.sign_ins)
 
 
 def _noted(decision: Decision, note: str) -> Decision:

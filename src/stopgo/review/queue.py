@@ -18,7 +18,7 @@ from stopgo.ledger.records import MeasureFinding
 from stopgo.ledger.store import Ledger
 from stopgo.ledger.tickets import Choice, Kind, Ticket, Vote
 from stopgo.review.budget import Budget
-from stopgo.review.roster import config_at, roster_for
+from stopgo.review.roster import config_at, current_roster
 
 MAX_REASON = 2000
 
@@ -73,8 +73,9 @@ class ReviewQueue:
         config = self._config_at(ticket.policy)
         names = groups or list(recorded.groups)
         if config is None:
-            return Roster({name: recorded.groups[name] for name in names}, recorded.barred)
-        return roster_for(config, names, ticket.principal)
+            copy = Roster({name: recorded.groups[name] for name in names}, recorded.barred)
+            return copy.including(self.ledger.sign_ins.people(), tickets.now())
+        return current_roster(config, names, ticket.principal, self.ledger.sign_ins)
 
     def lacking(self, ticket: Ticket) -> dict[str, int]:
         """How many more approvals the ticket needs from each group."""

@@ -9,6 +9,8 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.reviewers import DEFAULT_GROUP, Group, Roster
 from stopgo.core.values import Reason
+from stopgo.ledger import tickets
+from stopgo.ledger.sign_ins import SignIns
 from stopgo.ledger.tickets import RuleCopy, Terms
 from stopgo.policy.compiled import Policy
 from stopgo.policy.config import Config
@@ -19,11 +21,23 @@ def roster_for(config: Config, groups: Iterable[str], principal: str) -> Roster:
     declared = config.principals.get(principal)
     barred = (principal, declared.on_behalf_of) if declared and declared.on_behalf_of else (principal,)
     # A group with no members stands for every reviewer whom any group lists.
-    everyone = Group(sorted({member for group in config.reviewers.values() for member in group.members}))
-    named = {name: config.reviewers.get(name, everyone) for name in sorted(set(groups))}
+    everyone = {
+        "members": sorted({name for group in config.reviewers.values() for name in group.members}),
+        "provider_groups": sorted({name for group in config.reviewers.values() for name in group.provider_groups}),
+    }
+    named = {name: config.reviewers.get(name, Group()) for name in sorted(set(groups))}
     return Roster(
-        {name: replace(group, members=group.members or everyone.members) for name, group in named.items()}, barred
+        {name: replace(group, **everyone) if group.is_open else group for name, group in named.items()}, barred
     )
+
+
+def current_roster(config: Config, groups: Iterable[str], principal: str, sign_ins: SignIns) -> Roster:
+    """The roster, with the people who are members because the identity provider said so."""
+    roster = roster_for(config, groups, principal)
+    if config.sign_in is None or not any(group.provider_groups for group in roster.groups.values()):
+        return roster
+    people = [person for person in sign_ins.people() if person.issuer == config.sign_in.issuer]
+    return roster.including(people, tickets.now())
 
 
 def groups_for(reason: Reason, group_of_rule: Mapping[str, str | None]) -> set[str]:

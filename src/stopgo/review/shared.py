@@ -12,9 +12,10 @@ from stopgo.core import jsonio
 from stopgo.core.values import Action, Reason
 from stopgo.ledger import tickets
 from stopgo.ledger.locks import Lock, Rank, on_run
+from stopgo.ledger.store import Ledger
 from stopgo.ledger.tickets import OPEN, Subject, Terms, Ticket, Tickets
 from stopgo.policy.compiled import Policy
-from stopgo.review.roster import roster_for, terms_for
+from stopgo.review.roster import current_roster, terms_for
 
 MAX_SUBJECTS = 10
 """A call with more values than this gets one ticket of its own, so that it cannot flood the queue."""
@@ -60,9 +61,10 @@ class SharedTickets:
     """The shared tickets of one call. `refresh` needs no lock, and the rest run under `locks`."""
 
     def __init__(
-        self, store: Tickets, policy: Policy, principal: str, reasons: Sequence[Reason], actions: Sequence[Action]
+        self, ledger: Ledger, policy: Policy, principal: str, reasons: Sequence[Reason], actions: Sequence[Action]
     ) -> None:
-        self._store = store
+        self._store = ledger.tickets
+        self._sign_ins = ledger.sign_ins
         self._policy = policy
         self._reasons = [(reason, subject_of(policy, principal, reason, actions)) for reason in reasons]
         self._tickets: dict[Subject, Ticket | None] = {subject: None for _, subject in self._reasons if subject}
@@ -114,7 +116,7 @@ class SharedTickets:
         if ticket.state not in OPEN:
             self._store.forget(ticket)
             return False
-        roster = roster_for(self._policy.config, ticket.terms.roster.groups, ticket.principal)
+        roster = current_roster(self._policy.config, ticket.terms.roster.groups, ticket.principal, self._sign_ins)
         lacks_quorum = ticket.state == "approved" and roster.lacking(self._store.approvers(ticket))
         if lacks_quorum or _fingerprints(ticket.terms) != _fingerprints(terms):
             why = "its rules or reviewers have changed"

@@ -1,12 +1,12 @@
 """One attempt to deliver a notification."""
 
 import os
-import re
 import urllib.error
 import urllib.request
 from typing import Any
 
 from stopgo.core.errors import StopgoError
+from stopgo.core.variables import expand
 from stopgo.ledger import tickets
 from stopgo.ledger.tickets import Ticket
 from stopgo.policy.config import Notify
@@ -24,12 +24,12 @@ def send(ticket: Ticket, target: Notify, console_url: str, seconds: float) -> st
     """Returns why the delivery failed, or None. The reason never contains the URL, which for Slack is the secret."""
     body = (slack_body if target.format == "slack" else webhook_body)(ticket, console_url)
     try:
-        url = _expand(target.url)
+        url = expand(target.url, os.environ)
         headers = {"Content-Type": "application/json", "User-Agent": "stopgo"}
         if not url.startswith(("https://", "http://")):
             return "its `url` does not start with https://"
         if target.secret:
-            headers |= signed_headers(_expand(target.secret), ticket.id, int(tickets.now()), body)
+            headers |= signed_headers(expand(target.secret, os.environ), ticket.id, int(tickets.now()), body)
         opener = urllib.request.build_opener(_NoRedirects)
         opener.open(urllib.request.Request(url, body, headers), timeout=seconds).close()
     except urllib.error.HTTPError as error:
@@ -40,12 +40,3 @@ def send(ticket: Ticket, target: Notify, console_url: str, seconds: float) -> st
     except Exception as error:
         return type(getattr(error, "reason", error)).__name__
     return None
-
-
-def _expand(text: str) -> str:
-    def value(found: re.Match[str]) -> str:
-        if not os.environ.get(found[1]):
-            raise StopgoError(f"the environment variable {found[1]} is not set")
-        return os.environ[found[1]]
-
-    return re.sub(r"\$\{(\w+)\}", value, text)

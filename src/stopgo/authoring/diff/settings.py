@@ -55,7 +55,7 @@ _NEUTRAL = ("handbook", "measures", "extends", "drop", "enforce")
 """What `extends`, `drop` and `enforce` do shows in the merged rules and settings, which are compared."""
 _UNORDERED = ("roles", "members", "methods", "paths", "pass_env", "hide", "groups", "audit_tools", "overridable")
 _NO_CONTRACT = msgspec.to_builtins(Contract())
-_SECRET = {"env", "headers", "secret", "url", "command"}
+_SECRET = {"env", "headers", "secret", "url", "command", "client_secret", "proxy", "token_command"}
 
 
 def setting_changes(old: Policy, new: Policy) -> Iterator[Note]:

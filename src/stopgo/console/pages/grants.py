@@ -37,7 +37,7 @@ def _decide(visit: PageRequest) -> None:
     why = visit.form.get("why")
     match visit.form.get("do"):
         case "sign":
-            looked = visit.site.view_times.seconds(visit.reviewer, review_queue.grants.get(grant_id).ticket)
+            looked = visit.looked_at(review_queue.grants.get(grant_id).ticket)
             visit.site.decided(visit.ledger, review_queue.sign(grant_id, visit.reviewer, why, looked=looked).ticket)
         case "revoke":
             review_queue.revoke(grant_id, visit.reviewer, why)

@@ -45,7 +45,7 @@ def _decide(visit: PageRequest, ticket: Ticket) -> None:
     form = visit.form
     reviewer = visit.reviewer
     why = form.get("why")
-    looked = visit.site.view_times.seconds(reviewer, ticket.id)
+    looked = visit.looked_at(ticket.id)
     match form.get("do"):
         case "approve":
             review_queue.approve(ticket.id, reviewer, why, looked=looked)
@@ -75,7 +75,7 @@ def _show(visit: PageRequest, ticket: Ticket, error: str | None = None) -> Respo
     roster = review_queue.roster(ticket)
     evidence = CallView(call)
     if ticket.state in OPEN:
-        visit.site.view_times.note(visit.reviewer, ticket.id)
+        visit.note_view(ticket.id)
     obstacle = _obstacle(visit, ticket, evidence.erased) if ticket.state == "pending" else None
     can_approve = ticket.state == "pending" and obstacle is None
     return visit.page(

@@ -142,6 +142,9 @@ class _Base:
             return self._has(("principals",)) and value_at(self._whole, key[:2]) is None
         if key[0] == "reviewers" and len(key) > 1 and value_at(self._whole, key[:2]) is None:
             return self._has(("reviewers",)) and self._adds_reviewer(key, value)
+        if key[0] == "sign_in":
+            # A provider can vouch for any name that the base lists.
+            return self._has(("reviewers",)) or self._has(("sign_in",))
         if key[0] == "records" and len(key) == 3:
             return key[2] in _RECORD_KEYS and self._has(key[:2])
         if key[0] == "lookups" and key[2:3] in (("not_found",), ("side_effect",)) and self._is_mapped(key[1]):
@@ -161,13 +164,18 @@ class _Base:
     def _adds_reviewer(self, key: Key, value: Any) -> bool:
         """A group with no members, and the default group, stand for everyone whom any group lists."""
         groups = {DEFAULT_GROUP: {}} | self._whole["reviewers"]
-        members = [value_at(group, ("members",)) or [] for group in groups.values()]
+        kinds = ("members", "provider_groups")
+        members = [
+            [(kind, name) for kind in kinds for name in value_at(each, (kind,)) or []] for each in groups.values()
+        ]
         everyone = [member for each in members for member in each]
         if not everyone:
             return False
         if key[1] == DEFAULT_GROUP:
             return True
-        return key[2:] == ("members",) and not all(members) and any(member not in everyone for member in value)
+        if len(key) != 3 or key[2] not in kinds:
+            return False
+        return not all(members) and any((key[2], name) not in everyone for name in value)
 
 
 def _is_cite(key: Key) -> bool:

@@ -1,0 +1,126 @@
+"""An authorization server: finding its metadata, and asking it for tokens. No redirect is followed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import httpx2
+import msgspec
+from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.httpx_client import OAuth2Client
+from msgspec import Struct, field
+
+from stopgo.core.errors import StopgoError
+from stopgo.core.text import brief
+from stopgo.identity.errors import Refused, Unavailable
+from stopgo.identity.network import Network
+from stopgo.policy.identity import is_safe_url
+
+SECONDS = 10
+MAX_BYTES = 1 << 20
+T = TypeVar("T")
+
+
+class Metadata(Struct, frozen=True):
+    """What stopgo reads of RFC 8414's document, or OpenID Connect's."""
+
+    issuer: str
+    authorization_endpoint: str = ""
+    token_endpoint: str = ""
+    registration_endpoint: str = ""
+    revocation_endpoint: str = ""
+    userinfo_endpoint: str = ""
+    jwks_uri: str = ""
+    scopes_supported: list[str] = []
+    code_challenge_methods_supported: list[str] = []
+    token_endpoint_auth_methods_supported: list[str] = field(default_factory=lambda: ["client_secret_basic"])
+    authorization_response_iss_parameter_supported: bool = False
+
+    def check_response(self, query: dict[str, str]) -> str:
+        """The code in an authorization response, which RFC 9207's `iss` must show to be from this server."""
+        assumed = None if self.authorization_response_iss_parameter_supported else self.issuer
+        if query.get("iss", assumed) != self.issuer:
+            raise StopgoError(f"The answer did not come from {self.issuer}, so it was not used.")
+        if "error" in query or not query.get("code"):
+            raise Refused(query.get("error", "no code was given"), query.get("error_description"))
+        return query["code"]
+
+
+def discover(issuer: str, network: Network, *, openid: bool = False) -> Metadata:
+    parts = urlsplit(issuer)
+    origin, path = f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/")
+    urls = [f"{origin}/.well-known/{name}{path}" for name in ("oauth-authorization-server", "openid-configuration")]
+    urls.append(f"{origin}{path}/.well-known/openid-configuration")
+    for url in dict.fromkeys(reversed(urls) if openid else urls):
+        if found := document(url, Metadata, network):
+            if found.issuer != issuer:
+                raise Unavailable(f"{url} is about the issuer {brief(found.issuer, 200)}, and not exactly {issuer}.")
+            return found
+    raise Unavailable(f"{issuer} publishes no OAuth or OpenID Connect metadata. Check the issuer's URL.")
+
+
+def document(url: str, kind: type[T], network: Network, bearer: str | None = None) -> T | None:
+    """A JSON document, or None if the server has none at that URL."""
+    headers = {"Accept": "application/json"} | ({"Authorization": f"Bearer {bearer}"} if bearer else {})
+    with (
+        reaching(url),
+        httpx2.Client(**options(url, network)) as client,
+        client.stream("GET", url, headers=headers) as response,
+    ):
+        if response.status_code >= 500:
+            response.raise_for_status()
+        if response.status_code != 200 or "html" in response.headers.get("content-type", ""):
+            return None
+        body = b""
+        for chunk in response.iter_bytes():
+            body += chunk
+            if len(body) > MAX_BYTES:
+                raise Unavailable(f"{url} sent more than {MAX_BYTES} bytes.")
+        fields = msgspec.json.decode(body, type=dict[str, Any])
+        # Many servers write null for a field that they lack.
+        return msgspec.convert({name: value for name, value in fields.items() if value is not None}, kind)
+
+
+@contextmanager
+def oauth_client(
+    metadata: Metadata, network: Network, client_id: str, secret: str | None, **settings: Any
+) -> Iterator[OAuth2Client]:
+    """A client for the server's token endpoint. Errors in the block become `Refused` or `Unavailable`."""
+    method = "none"
+    if secret:
+        has_basic = "client_secret_basic" in metadata.token_endpoint_auth_methods_supported
+        method = "client_secret_basic" if has_basic else "client_secret_post"
+    settings = {"token_endpoint_auth_method": method, "revocation_endpoint_auth_method": method, **settings}
+    url = metadata.token_endpoint
+    with (
+        reaching(url),
+        OAuth2Client(client_id, secret, code_challenge_method="S256", **settings, **options(url, network)) as client,
+    ):
+        yield client
+
+
+def options(url: str, network: Network) -> dict[str, Any]:
+    proxy = network.proxy_for(checked(url))
+    return {"verify": network.tls, "proxy": proxy and proxy.geturl(), "trust_env": False, "timeout": SECONDS}
+
+
+def checked(url: str) -> str:
+    if not is_safe_url(url):
+        raise Unavailable(f"The endpoint {brief(url, 200)} is missing, or is neither HTTPS nor on this machine.")
+    return url
+
+
+@contextmanager
+def reaching(url: str) -> Iterator[None]:
+    try:
+        yield
+    except AuthlibBaseError as error:
+        raise Refused(error.error, error.description) from None
+    except httpx2.HTTPStatusError as error:
+        raise Unavailable(f"{url} answered HTTP {error.response.status_code}.") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        fix = " For a private authority, set `ca_file`." if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
+        raise Unavailable(f"{url} cannot be reached ({error or type(error).__name__}).{fix}") from None
+    except (ValueError, RecursionError, msgspec.MsgspecError) as error:
+        raise Unavailable(f"The answer of {url} cannot be read ({error}).") from None
