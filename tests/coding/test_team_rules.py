@@ -1,5 +1,6 @@
 """The rules that one line of stopgo.toml switches on, a team's own programs, and routes on the parsed actions."""
 
+import re
 import shutil
 import subprocess
 
@@ -150,6 +151,17 @@ def test_one_line_makes_passing_tests_a_duty(tmp_path, workspace):
         '[[test]]\nname = "edited"\nduties = ["tests-after-edit"]\ncwd = "/app"\n'
         'earlier = [{ tool = "Write", arguments = { file_path = "a.py", content = "" }, result = "written" }]\n'
     )
+    tested = stopgo("test", "--policy", tmp_path / "pack")
+    assert tested.returncode == 0, tested.stdout
+
+
+def test_the_packs_examples_pass_with_its_commented_rules_switched_on(tmp_path):
+    write_starter(tmp_path / "pack", "coding", None)
+    settings = tmp_path / "pack/stopgo.toml"
+    settings.write_text(
+        re.sub(r"(?m)^# (?=\[coding|\w+_(branches|packages|tests) =|deploys)", "", settings.read_text())
+    )
+    assert "unlisted-package" in stopgo("check", "--declared", "--policy", tmp_path / "pack").stdout
     tested = stopgo("test", "--policy", tmp_path / "pack")
     assert tested.returncode == 0, tested.stdout
 
