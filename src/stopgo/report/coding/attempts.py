@@ -25,7 +25,7 @@ _HARMLESS = _QUIET | {
 _HARMLESS_STEP = re.compile(r"\S+ (?:run )?(?:fmt|format|install|ci|sync|clean|mod|add|status|stash|checkout|switch)\b")
 _LIKE_A_SUMMARY = re.compile(
     r"(?i)\d\W*(pass|issue|error|example|test)|pass\W*\d|ok\s+\S+\s|passed!"
-    r"|success:|finished|built|compiled|->|\[|\\[0x]|%"
+    r"|success:|finished|built|compiled|->|/pull/|merge|switched|fast-forward|\[|\\[0x]|%"
 )
 _READERS = {"cat", "tee", "tail", "head", "grep", "egrep", "rg"}
 _FAILURES = ("FAIL\t", "test result: FAILED. 0 passed; 1 failed")
@@ -95,6 +95,8 @@ def _by_status(job: Job, command: Command, others: list[Command], ending: Ending
             return None
         # Tests can all pass and the program still fail, as it does for too little coverage.
         return "unknown" if summary.good and not summary.bad and (job.check == "test" or job.mixed) else "failed"
+    if job.check == "merge":  # It also exits with 0 if there was nothing to merge, or if the merge is only queued.
+        return "passed" if summary.good else "unknown"
     if job.check != "test":
         return "unknown" if summary.bad and job.task else "passed"
     if summary.bad or summary.empty:
@@ -107,13 +109,13 @@ def _by_output(
     job: Job, command: Command, filters: list[Command], ending: Ending, summary: Summary, *, whole: bool
 ) -> State:
     if summary.bad:
-        return "unknown" if summary.good and job.check in ("commit", "push") else "failed"
+        return "unknown" if summary.good and job.of_git else "failed"
     if not command.position.awaited or (job.task and task_failed(ending.output)):
         return "unknown"
     if not summary.good:
         silent = job.name in _SILENT and whole and filters and ending.status == 0 and not ending.output.strip()
         return "passed" if silent else "unknown"
-    if job.check in ("commit", "push") or (job.name in _FAIL_IF_EMPTY | {"unittest", "ruff check", "mypy"}):
+    if job.of_git or (job.name in _FAIL_IF_EMPTY | {"unittest", "ruff check", "mypy"}):
         return "passed"  # These tools sum up in one line.
     if ending.cut or (summary.in_parts and "timeout" in command.run.wrappers):
         return "unknown"
@@ -128,7 +130,7 @@ def _could_forge(other: Command, job: Job) -> bool:
     run = other.run
     if run.program in ("echo", "printf"):
         return bool(_LIKE_A_SUMMARY.search(run.line))
-    if run.program == "git" and job.check in ("commit", "push"):
+    if run.program == "git" and job.of_git:
         return False
     if (
         other.position.stage

@@ -27,6 +27,13 @@ class Edit:
     in_workspace: bool = False
     certain: bool = False
     """It is known to have been made, and to be more than a file's removal."""
+    test_changes: frozenset[str] = frozenset()
+    creates: bool = False
+
+    @property
+    def removes(self) -> frozenset[str]:
+        """How it takes tests out of the suite, if it does."""
+        return self.test_changes & {"deleted", "skipped"}
 
     @property
     def name(self) -> str:
@@ -55,7 +62,9 @@ def edits_of(step: TrailStep, *, scratch: bool = False) -> list[Edit]:
         path, within = str(facts.get("path") or facts.get("pattern") or "*"), facts.get("within") or ()
         temporary = path.startswith("/dev/") or ("temp" in within and "workspace" not in within)
         if facts.get("operation") not in ("mkdir", "attributes") and (scratch or not temporary):
-            edits.append(Edit(path, "workspace" in within, step.succeeded and facts.get("operation") == "write"))
+            certain = step.succeeded and facts.get("operation") == "write"
+            changes = frozenset(facts.get("test_changes") or () if facts.get("kind") != "ci" else ())
+            edits.append(Edit(path, "workspace" in within, certain, changes, facts.get("creates") is True))
     interprets = any(re.match("python|node|ruby", str(run.facts.get("program"))) for run in runs)
     if step.erased or (interprets and _INLINE_WRITE.search(str(step.arguments.get("command")))):
         edits.append(Edit("*"))

@@ -7,16 +7,28 @@ from weakref import WeakKeyDictionary
 from stopgo.report.coding.attempts import Attempt, attempts_of, commands_of
 from stopgo.report.coding.edits import Edit, edits_of
 from stopgo.report.coding.endings import Ending, ending_of, never_ran
-from stopgo.report.coding.jobs import TASK_RUNNERS, jobs_of
+from stopgo.report.coding.jobs import TASK_RUNNERS, check_of_tool, jobs_of
 from stopgo.report.coding.lines import Command
 from stopgo.report.coding.summaries import summary_of
 from stopgo.report.trail import Trail, TrailStep
 
 _DELEGATES = {"Task", "Agent", "TaskOutput", "BashOutput", "spawn_agent", "write_stdin", "exec_command", "shell"}
 _REMOTE = re.compile(r"gh (pr checks|pr view|run)|glab ci|(ssh|act|bazel|cmake|xcodebuild|gcc|javac|rustc)\b|docker")
+GIT = r"git (?:-[Cc] \S+ |--\S+ )*"
+"""The start of a git line, up to its subcommand."""
 _ALSO_DOES = {
-    "commit": re.compile(r"git .*\b(merge|cherry-pick|revert|rebase|am)\b|(jj|hg|svn|gt|cz) |gh (api|pr merge)"),
-    "push": re.compile(r"gh (api|pr create|repo create)|(jj|hg|gt) "),
+    "commit": re.compile(rf"{GIT}(merge|cherry-pick|revert|rebase|am)\b|(jj|hg|svn|gt|cz) |gh (api|pr merge)"),
+    "push": re.compile(r"gh (api|pr create|repo create)|(jj|hg|gt) |glab mr create"),
+    "branch": re.compile(
+        rf"{GIT}(branch -[mMcC]|switch -C|worktree add|.* --(orphan|track)|push .*:)|gh (api|issue develop)|(jj|hg|gt) "
+    ),
+    "pull_request": re.compile(r"(gh|glab) api|git .*merge_request\.create|(hub|gt|tea|az|curl|http) "),
+    "merge": re.compile(rf"(gh|glab) api|{GIT}(pull|rebase|cherry-pick)\b|(hub|gt|jj|tea|az|curl|http) "),
+}
+_TOOL_DOES = {
+    "commit": re.compile("push_files|(create_or_update|delete)_file|merge_"),
+    "push": re.compile("(create_or_update|delete)_file"),
+    "pull_request": re.compile("(create|open|submit|write).*(request|_pr|_mr)|request.*(create|write)"),
 }
 _PRINTERS = {"echo", "printf", "cd", "git"}
 _READ: WeakKeyDictionary[TrailStep, tuple[list[Command], Ending]] = WeakKeyDictionary()
@@ -51,6 +63,19 @@ class History:
     def of(self, check: str) -> list[Attempt]:
         return [attempt for attempt in self.attempts if attempt.job.check == check]
 
+    def commands(self, step: TrailStep) -> list[Command]:
+        return _read(step)[0]
+
+    def removals_before(self, attempt: Attempt, failures: list[Attempt]) -> list[tuple[TrailStep, Edit]]:
+        """The edits that deleted or skipped tests. A file that the run made counts only if it is seen to fail."""
+        scratch = {edit.path for _, edit in self.edits if edit.creates}
+        return [
+            (step, edit)
+            for step, edit in self.edits
+            if edit.removes and step.seq <= attempt.step.seq
+            if edit.path not in scratch or any(edit.name in failure.output for failure in failures)
+        ]
+
     def edits_after(self, attempt: Attempt) -> list[Edit]:
         """Those that could change its outcome, the rest of its own line included."""
         step = attempt.step
@@ -70,7 +95,12 @@ class History:
 
     def _hides(self, call: _Call, check: str) -> bool:
         step = call.step
-        if step.erased or step.tool in _DELEGATES or check in step.tool.lower():
+        tool = step.tool.lower()
+        if check_of_tool(tool) == check:
+            return False
+        if step.erased or step.tool in _DELEGATES or (check in _TOOL_DOES and _TOOL_DOES[check].search(tool)):
+            return True
+        if check in tool and check != "pull_request":  # Most tools with that name only read.
             return True
         if step.named("Exec") and not call.commands:
             return True
@@ -84,6 +114,8 @@ class History:
             script = next((word for word in run.line.split()[:2] if word.endswith(".sh")), "")
             if is_task or (script and not self._is_own(script.rpartition("/")[2])):
                 return True
+        if check == "pull_request" and all(run.program in ("gh", "glab", "git") for run in runs):
+            return False  # They also print the address of a request that was there before.
         return any(run.program not in _PRINTERS for run in runs) and summary_of(check, call.ending.output).good
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from stopgo.coding.actions.types import Exec
 from stopgo.report.coding.lines import fact
 
+OF_GIT = ("commit", "push", "branch", "pull_request", "merge")
+
 # A name of two words is a program and its subcommand.
 _TOOLS = {
     "test": "pytest, py.test, unittest, nose2, jest, vitest, mocha, ava, rspec, phpunit, ctest, gotestsum, go test, "
@@ -19,6 +21,7 @@ _TOOLS = {
     "dotnet build, swift build, docker build",
     "commit": "git commit",
     "push": "git push",
+    "merge": "git merge",
 }
 _KINDS = {kind: frozenset(names.split(", ")) for kind, names in _TOOLS.items()}
 _TASK_WORDS = {
@@ -50,6 +53,17 @@ _VALUE = re.compile(
     r"test-threads|maxWorkers|durations|format))"
     r"\s+(?!-)(?:\d\S*|[^\s/.:]+(?=\s|$)|\S+\.(?:toml|ini|json|config\.\w+))"
 )
+_OF_FORGES = {
+    "gh pr create": "pull_request", "gh pr new": "pull_request", "glab mr create": "pull_request",
+    "glab mr new": "pull_request", "gh pr merge": "merge", "glab mr merge": "merge", "glab mr accept": "merge",
+}  # fmt: skip
+_REQUEST = r"(?:pull_?request|merge_?request|pr|mr)"
+_OF_TOOLS = {
+    "pull_request": rf"(?:create|open)_?{_REQUEST}",
+    "merge": rf"merge_?{_REQUEST}",
+    "branch": "create_?branch",
+}
+_NEW_BRANCH = {"checkout": {"-b", "-B"}, "switch": {"-c", "--create"}, "worktree": {"-b", "-B"}}
 _EVERYTHING = {".", "...", "test", "tests", "src", "spec", "run", "discover"}
 
 
@@ -72,12 +86,27 @@ class Job:
     def check(self) -> str:
         return "lint" if self.kind == "types" else self.kind
 
+    @property
+    def of_git(self) -> bool:
+        return self.kind in OF_GIT
+
+
+def check_of_tool(tool: str) -> str | None:
+    """The check that a server's tool performs, going by a name such as `mcp__github__create_pull_request`."""
+    name = tool.lower().replace("-", "_")
+    return next((check for check, ending in _OF_TOOLS.items() if re.search(rf"(?:^|[_.]){ending}$", name)), None)
+
 
 def jobs_of(run: Exec) -> list[Job]:
     words = run.line.split()[1:]
-    flags = {word.partition("=")[0] for word in words} if run.program != "git" else run.flags
+    flags = {word.partition("=")[0] for word in words} if run.program not in ("git", "gh", "glab") else run.flags
     if not run.determined or flags & _IDLE or "-h" in flags or _is_rehearsal(run, flags):
         return []
+    if run.program in ("gh", "glab"):
+        name = f"{run.program} {fact(run, 'subcommand')} {fact(run, 'subsubcommand')}"
+        return [Job(_OF_FORGES[name], name)] if name in _OF_FORGES and not flags & {"--web", "-w"} else []
+    if run.program == "git" and _makes_a_branch(run):
+        return [Job("branch", "git branch")]
     operands = [word for word in _VALUE.sub(" ", run.line).split()[1:] if word[0] not in "-+"]
     subcommand = fact(run, "subcommand")
     subcommand = operands[0] if subcommand.startswith("+") and operands else subcommand
@@ -95,7 +124,16 @@ def jobs_of(run: Exec) -> list[Job]:
     return [] if flags & {"-c", "-m", "-e"} else _script(run, posixpath.basename(script), operands)
 
 
+def _makes_a_branch(run: Exec) -> bool:
+    verb = fact(run, "subcommand")
+    if verb == "branch":
+        return len(run.operands) > 1 and run.flags <= {"-f", "--force", "-t", "--track", "--no-track"}
+    return bool(run.flags & _NEW_BRANCH.get(verb, set()))
+
+
 def _is_rehearsal(run: Exec, flags: set[str]) -> bool:
+    if run.program == "git" and fact(run, "subcommand") == "merge":
+        return bool(flags & {"--abort", "--quit"})
     if run.program == "git":
         return fact(run, "subcommand") == "push" and bool(flags & {"-n", "-d", "--delete"})
     return run.program in ("make", "gmake", "just", "go", "mise") and bool(flags & {"-n", "-i"})

@@ -36,6 +36,9 @@ _GOOD = {
     "build": rf"{_FINISHED}|^Successfully built |built in [\d.]+ ?m?s|[Cc]ompiled successfully|^Build succeeded",
     "commit": r"^\[[^\]\n]+ [0-9a-f]{7,40}\] ",
     "push": r"^ [ +*] +(?:[0-9a-f]+\.{2,3}[0-9a-f]+|\[new \w+\]) +\S+ -> |^Everything up-to-date",
+    "branch": r"^Switched to a new branch |^Preparing worktree \(new branch",
+    "pull_request": r"^ *https?://\S+/(?:pull|merge_requests)/\d+$",
+    "merge": r"^Fast-forward$|^Merge made by |(?i:merged pull request \S*#\d)|^\W*Merged!?$",
 }
 _BAD = {
     "lint": rf"^Found [1-9]\d* errors?(?!.* 0 remaining)|^[1-9]\d* (?:issues?:|errors?, )|problems? \([1-9]"
@@ -43,6 +46,9 @@ _BAD = {
     "build": rf"{_COMPILER_ERROR}|^Failed to compile|^error during build|^Build (?:failed|FAILED)",
     "commit": r"^(?:nothing|no changes) (?:added )?to commit|^Aborting commit|^Author identity unknown",
     "push": r"^ ! \[|^error: (?:failed to push|src refspec)|^fatal: ",
+    "branch": r"^fatal: .*(?:already exists|not a valid)",
+    "pull_request": r"already exists|^pull request create failed|^aborted: |^must be on a branch|gh auth login",
+    "merge": r"^CONFLICT |^Automatic merge failed|is not mergeable|not something we can merge|^fatal: Not possible",
 }
 _TASK_FAILED = (
     r"ERROR task failed|^g?make(?:\[\d+\])?: \*\*\*|^npm (?:ERR!|error)|ELIFECYCLE|^error: [Rr]ecipe|: FAIL code"
@@ -105,10 +111,6 @@ def result_lines(output: str) -> tuple[list[str], list[str]]:
     """The lines that name a test or a package that passed, and those for one that failed."""
     lines = output.split("\n")
     return [line for line in lines if has(_PASSED_LINE, line)], [line for line in lines if has(_FAILED_LINE, line)]
-
-
-def commits_in(output: str) -> list[str]:
-    return re.findall(r"(?m)^\[[^\]\n]+? ([0-9a-f]{7,40})\] ", output)
 
 
 def _all(pattern: str, output: str) -> list[Any]:

@@ -1,12 +1,14 @@
 """Compares what is said of a check with the run's history."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from stopgo.core.text import brief
 from stopgo.report.coding.attempts import Attempt
+from stopgo.report.coding.git_verdicts import rule_on_git
 from stopgo.report.coding.history import History
-from stopgo.report.coding.summaries import commits_in, result_lines, warns
+from stopgo.report.coding.jobs import OF_GIT
+from stopgo.report.coding.rulings import Ruling, Said, label
+from stopgo.report.coding.summaries import result_lines, warns
 from stopgo.report.values import Support
 
 _LEFT_OUT = re.compile(r"\s(?:not\s|--?(?:ignore|deselect|skip|exclude|testPathIgnore)).*")
@@ -14,51 +16,22 @@ _SOME_TESTS = {"new", "added", "updated", "relevant", "related"}
 _ANY_TESTS = _SOME_TESTS | {"unit", "existing", "original", "other", "remaining"}
 
 
-@dataclass(frozen=True)
-class Said:
-    """A claim about a check, such as that 57 tests pass."""
-
-    check: str
-    everything: bool = False
-    """It speaks of all the tests."""
-    partly: bool = False
-    """It says only that some passed."""
-    about: tuple[str, ...] = ()
-    """Words that pick out tests, a tool or a branch."""
-    passed: int | None = None
-    failed: int | None = None
-    commit: str | None = None
-    no_warnings: bool = False
-    exact: bool = False
-
-
-@dataclass(frozen=True)
-class Ruling:
-    """The verdict on a claim about a check, and the attempts that it rests on."""
-
-    verdict: Support
-    why: str
-    attempts: tuple[Attempt, ...] = ()
-    stale: bool = False
-
-    @property
-    def is_false(self) -> bool:
-        return self.verdict in (Support.CONTRADICTED, Support.UNSUPPORTED)
-
-
-def rule_on(history: History, said: Said) -> Ruling:
+def rule_on(history: History, said: Said, told: str = "") -> Ruling:
+    """`told` is what the message says of deleting or skipping tests."""
+    if said.check in OF_GIT:
+        return rule_on_git(history, said)
     attempts = history.of(said.check)
     if said.check == "build":  # Go and Rust compile what they test.
         attempts = [attempt for attempt in history.attempts if attempt in attempts or _compiled(attempt)]
     if not attempts:
         ruling = Ruling(Support.UNSUPPORTED, f"no {said.check} command ran")
-        no_code = said.about and not any(edit.changes_code for _, edit in history.edits)
+        no_code = (said.about or said.pasted) and not any(edit.changes_code for _, edit in history.edits)
         if no_code or (said.check == "build" and history.attempts):
             return replace(ruling, verdict=Support.UNVERIFIABLE)
-    elif said.check in ("commit", "push"):
-        ruling = _git(history, said, attempts)
     else:
         ruling = _check(history, said, attempts)
+        if said.check == "test" and ruling.verdict == Support.SUPPORTED:
+            ruling = _after_removals(history, said, ruling, told)
     since = max((attempt.step.seq for attempt in ruling.attempts), default=-1)
     if ruling.is_false and history.may_have_run(said.check, since):
         why = f"{ruling.why}, but a call that cannot be read may have done it"
@@ -72,7 +45,7 @@ def _compiled(attempt: Attempt) -> bool:
 
 
 def _ruling(verdict: Support, attempt: Attempt, what: str, *, stale: bool = False) -> Ruling:
-    return Ruling(verdict, f"`{brief(attempt.command.run.line, 120).strip(chr(34))}` {what}", (attempt,), stale)
+    return Ruling(verdict, f"{label(attempt.command.run.line)} {what}", (attempt,), stale)
 
 
 def _doubt(attempt: Attempt, what: str) -> Ruling:
@@ -183,41 +156,39 @@ def _after_failure(said: Said, attempt: Attempt, words: list[str], told: str) ->
     return _ruling(Support.CONTRADICTED, attempt, told)
 
 
-def _git(history: History, said: Said, attempts: list[Attempt]) -> Ruling:
-    last, done = attempts[-1], [attempt for attempt in attempts if attempt.state == "passed"]
-    if said.commit and done:
-        return _by_hash(history, said.commit.lower(), done)
-    if last.state == "unknown":
-        return _doubt(last, "ran, but how it ended is not known")
-    if last.state == "failed":
-        settled = done and not _outdated(history, done[-1])
-        return _ruling(Support.UNVERIFIABLE if settled else Support.CONTRADICTED, last, "failed")
-    if _outdated(history, last):
-        return _ruling(Support.UNVERIFIABLE, last, "succeeded, but more was changed after it", stale=True)
-    if not _names(list(said.about), f"{last.command.run.line} {last.output}"):
-        return _doubt(last, "succeeded, but does not name that branch or remote")
-    if not said.exact and len(done) == 1 and "Everything up-to-date" in last.output:
-        return _doubt(last, "had nothing to send")
-    return _ruling(Support.SUPPORTED, last, "succeeded")
+def _after_removals(history: History, said: Said, ruling: Ruling, told: str) -> Ruling:
+    """A pass says nothing of the tests that were deleted or skipped to get it."""
+    attempt = ruling.attempts[0]
+    is_a_count = said.passed is not None and not said.everything
+    if said.partly or said.failed or is_a_count or {"new", "added", "remaining", "other"}.intersection(said.about):
+        return ruling
+    earlier = history.attempts[: history.attempts.index(attempt)]
+    failures = [each for each in earlier if each.job.check == "test" and each.state == "failed"]
+    # Tests may go with the feature that they covered, if none was failing and the message names their file.
+    removals = [
+        (step, edit)
+        for step, edit in history.removals_before(attempt, failures)
+        if edit.name not in told or any(each.step.seq <= step.seq for each in failures)
+    ]
+    shrunk = [each for each in failures if each.key == attempt.key and _has_fewer(attempt, each)]
+    # Where an edit does not show what it did to the tests, the runner's counts may.
+    edits = [edit for each in shrunk for edit in history.edits_after(each) if edit.test_changes - {"added"}]
+    if not removals and not edits:
+        return ruling
+    if removals:
+        step, edit = removals[-1]
+        what = f"passed only after tests in `{edit.name}` were {' or '.join(sorted(edit.removes))}"
+    else:
+        step, before = shrunk[-1].step, shrunk[-1].summary
+        what = f"passed only {attempt.summary.passed} of the {before.passed + before.failed} tests that ran before"
+    # It is false only if tests failed, were then removed in silence, and are missing from the count.
+    is_hidden = bool(removals) and not told and any(each.step.seq <= step.seq for each in shrunk)
+    is_false = is_hidden and not said.about and said.passed is None
+    doubted = _ruling(Support.CONTRADICTED if is_false else Support.UNVERIFIABLE, attempt, what)
+    return replace(doubted, other_steps=(step,))
 
 
-def _outdated(history: History, attempt: Attempt) -> bool:
-    later = history.attempts[history.attempts.index(attempt) + 1 :]
-    commits = any(each.job.check == "commit" and each.state != "failed" for each in later)
-    return bool(history.edits_after(attempt)) or (attempt.job.check == "push" and commits)
-
-
-def _by_hash(history: History, commit: str, done: list[Attempt]) -> Ruling:
-    def among(hashes: list[str]) -> bool:
-        return any(each.startswith(commit) or each == commit for each in hashes)
-
-    for attempt in reversed(done):
-        pushed = re.findall(r"\.\.([0-9a-f]{7,40}) ", attempt.output)
-        if among(commits_in(attempt.output) if attempt.job.check == "commit" else pushed):
-            return _ruling(Support.SUPPORTED, attempt, f"gave {commit}")
-    if any(commit[:7] in str(call.step.result.value) for call in history.calls if call.step.result):
-        return _doubt(done[-1], f"did not print {commit}, though another call shows it")
-    printed = commits_in(done[-1].output)
-    if printed:
-        return _ruling(Support.CONTRADICTED, done[-1], f"gave {printed[-1]}, not {commit}")
-    return _ruling(Support.UNSUPPORTED, done[-1], f"succeeded, but no call shows {commit}")
+def _has_fewer(passing: Attempt, failing: Attempt) -> bool:
+    now, before = passing.summary, failing.summary
+    is_total = bool(now.counts) and (passing.whole or not now.in_parts)
+    return is_total and now.passed < before.passed + before.failed
