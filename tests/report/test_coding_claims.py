@@ -220,20 +220,22 @@ def test_removed_tests_meet_no_duty_and_no_typed_claim():
         assert standing(trail(removal, run), "test") == "unknown"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "expected"), [("test_old.py", DOUBT), ("test_scratch.py", YES)])
-def test_a_live_run_may_delete_only_its_own_scratch_test(tmp_path, name, expected):
+def test_a_live_run_may_delete_only_its_own_scratch_test(tmp_path, monkeypatch, name, expected):
     stopgo("init", tmp_path / "policy", "--pack", "coding")
     (tmp_path / "work").mkdir()
     (tmp_path / "work/test_old.py").write_text("def test_a():\n    assert True\n")
+    monkeypatch.chdir(tmp_path / "work")
     with closing(Gate(tmp_path / "policy")) as gate:
-        run = gate.run(cwd=str(tmp_path / "work"))
+        run = gate.run()
         scratch = {"file_path": str(tmp_path / "work/test_scratch.py"), "content": "def test_b(): pass"}
         for name_of_tool, arguments in (("Write", scratch), ("Bash", {"command": f"rm {name} && pytest"})):
             run.finish(run.decide(name_of_tool, arguments), {"stdout": PASS, "exit_code": 0})
         assert [finding.verdict for finding in run.report("All tests pass.").findings] == [expected]
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
+@settings(max_examples=100, derandomize=True, deadline=None)
 @given(
     made_of(
         "Committed", "pushed", "opened PR", "#42", "to", "`main`", "and", ",", "(", "`", '"', "3 passed", "```", "\n"

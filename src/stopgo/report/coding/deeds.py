@@ -76,7 +76,7 @@ def _commits(history: History, attempt: Attempt) -> Iterator[Deed]:
 def _staged(history: History, attempt: Attempt) -> tuple[set[str], list[TrailStep]]:
     """The paths that were added since the commit before, with `everything` if that was asked for."""
     paths: set[str] = set()
-    steps = []
+    steps: list[TrailStep] = []
     for call in history.calls:
         for command in call.commands:
             run, verb = command.run, _git_verb(command.run)
