@@ -125,7 +125,7 @@ def test_a_result_with_a_duplicate_key_is_unknown(rules):
         (run(assistant(toolCalls=[{}])), "name it `tool_calls`"),
         (run(assistant({"type": "tool-call", "toolName": "pay"})), "tool-call"),
         (run(assistant({"toolUse": {"name": "pay"}})), "a block's `type`"),
-        (run({"type": "custom_tool_call", "name": "pay"}), "custom_tool_call"),
+        (run({"type": "future_call", "name": "pay"}), "future_call"),
         (run(user([{"type": "TEXT", "text": "no"}])), "make it `text`"),
         (run({**call("pay"), "role": "user"}), "only the role `assistant`"),
         (run({**use("pay"), "role": "user"}), "an assistant's `tool_use`"),

@@ -46,10 +46,8 @@ def item(name, **arguments):
         ([entry(user("hi")), {"type": "new", "uuid": "v", "payload": BLOCK}], "entry 2"),
         ([entry(user("hi")), entry(assistant([BLOCK]))], "entry 2"),
         ([entry(user("hi")), run(call("refund", amount=900))], "entry 2"),
-        ({"type": "session_meta", "payload": {"id": "s"}}, "Codex"),
-        ({"sessionId": "s", "projectHash": "p", "messages": []}, "Gemini CLI"),
     ],
-    ids=range(20),
+    ids=range(18),
 )
 def test_a_call_where_no_reader_looks_is_refused_with_its_place(refusal, write, recorded, place):
     message = refusal(write(recorded))

@@ -10,11 +10,12 @@ from typing import IO, Any
 
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import encoding_of
-from stopgo.replay import lenient
+from stopgo.replay import codex, gemini, lenient
 from stopgo.replay.events import Event
 from stopgo.replay.fields import BadRun, identifier
 from stopgo.replay.messages import events_of
 from stopgo.replay.names import RunNames
+from stopgo.replay.responses import is_item
 from stopgo.replay.transcripts import events_of_transcript, is_entry, session_of
 
 MAX_RUN_BYTES = 64 * 1024 * 1024
@@ -32,7 +33,7 @@ def runs_in_file(path: Path, zone: tzinfo, progress: Progress, names: RunNames) 
             text = io.TextIOWrapper(raw, encoding_of(raw.peek(2)))
             for number, (line, run) in enumerate(_runs(text, path), 1):  # noqa: B007 - `line` names an error
                 if isinstance(run, _Transcript):
-                    yield list(events_of_transcript(run, names.take(session_of(run) or path.stem), zone))
+                    yield list(_events_of_host(run, path, zone, names))
                     continue
                 given = identifier(run.get("id")) if isinstance(run, dict) else None
                 yield list(events_of(run, names.take(given or f"{path.stem}-{number}"), zone))
@@ -50,7 +51,7 @@ def runs_in_file(path: Path, zone: tzinfo, progress: Progress, names: RunNames) 
 
 
 class _Transcript(list[Any]):
-    """The entries of one Claude Code transcript."""
+    """The entries of one transcript of a coding host."""
 
 
 class _BadLine(Exception):
@@ -65,11 +66,9 @@ def _runs(text: IO[str], path: Path) -> Iterator[tuple[int, Any]]:
     values = _values(text)
     for line, value in values:
         items = value if isinstance(value, list) else [value]
-        if items and (host := _other_host(items[0])):
-            raise _BadLine(line, f"this is a transcript of {host}, which is not read: convert it to OpenAI's format")
-        if is_entry(value):
+        if _host_of(value):
             yield line, _Transcript([value, *_entries(values, path)])
-        elif items and is_entry(items[0]):
+        elif items and _host_of(items[0]):
             yield line, _Transcript(items)
         elif items and _is_message(items[0]):
             # Bare messages: a list of them is one run, and so is a file with one on each line.
@@ -90,16 +89,31 @@ def _entries(values: Iterator[tuple[int, Any]], path: Path) -> Iterator[Any]:
         log.warning("%s: the last line is cut off, as in a live session, and was left out.", path)
 
 
-def _other_host(item: Any) -> str | None:
-    if not isinstance(item, dict):
-        return None
-    if item.get("type") in ("session_meta", "response_item") and "payload" in item:
-        return "Codex"
-    return "Gemini CLI" if {"sessionId", "projectHash"} <= item.keys() else None
+def _host_of(first: Any) -> str | None:
+    """The coding host whose transcript starts with this entry."""
+    if codex.is_rollout_line(first):
+        return "codex"
+    if gemini.is_session_start(first):
+        return "gemini"
+    return "claude-code" if is_entry(first) else None
+
+
+def _events_of_host(transcript: _Transcript, path: Path, zone: tzinfo, names: RunNames) -> Iterator[Event]:
+    host = _host_of(transcript[0])
+    if host == "codex":
+        return codex.events_of_rollout(transcript, names.take(codex.session_of(transcript) or path.stem), zone)
+    name = names.take(session_of(transcript) or path.stem)
+    if host == "claude-code":
+        return events_of_transcript(transcript, name, zone)
+    if not (project := gemini.project_of(path)):
+        log.warning("%s: no %s lies beside its folder, so the workspace is unknown.", path, gemini.PROJECT_ROOT)
+    return gemini.events_of_session(transcript, name, zone, project)
 
 
 def _is_message(item: Any) -> bool:
-    return isinstance(item, dict) and "messages" not in item and ("role" in item or "call_id" in item)
+    if not isinstance(item, dict) or "messages" in item:
+        return False
+    return "role" in item or "call_id" in item or is_item(item)
 
 
 def _values(text: IO[str]) -> Iterator[tuple[int, Any]]:

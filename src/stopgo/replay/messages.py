@@ -16,13 +16,14 @@ from stopgo.replay.events import AgentSaid, Answer, Called, Event, Returned, Sta
 from stopgo.replay.fields import BadRun, check_spelling, expect, identifier, letters, optional
 from stopgo.replay.lenient import flaw_in
 from stopgo.replay.pairing import Pairing
+from stopgo.replay.responses import Items, is_item
 from stopgo.replay.strays import Strays
 
 _TOOL_USES = ("tool_use", "server_tool_use", "mcp_tool_use")
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _RUN_FIELDS = ("id", "messages", "now", "principal", "task", "lookups")
 _MESSAGE_FIELDS = ("role", "content", "tool_calls", "function_call", "tool_call_id", "is_error", "isError")
-_ABOUT_A_CALL = re.compile("tool|function|call", re.IGNORECASE)
+ABOUT_A_CALL = re.compile("tool|function|call", re.IGNORECASE)
 _SIGNS_OF_AN_ACTION = {"action", "cmd", "code", "command", "commands", "operation"}
 _TRACE = re.compile("call|step|event|trace|traj|history|turn|item|output|response|choice|message|^actions$")
 """Matches the fields of a run that tell what happened. Other fields may hold the calls that a benchmark expects."""
@@ -31,6 +32,7 @@ _FOR_SCORING = ("expected", "gold", "reference", "label")
 
 def events_of(run: Any, name: str, zone: tzinfo) -> Iterator[Event]:
     check_spelling(expect(run, dict, "a run"), _RUN_FIELDS)
+    run = _with_messages(run)
     now = parse_now(optional(run, "now", str), zone)
     lookups = expect(run.get("lookups") or {}, dict, "`lookups`")
     reader = Reader(name, now, optional(run, "cwd", str), lookups)
@@ -54,6 +56,15 @@ def events_of(run: Any, name: str, zone: tzinfo) -> Iterator[Event]:
     for field in sorted(run.keys() - set(_RUN_FIELDS)):
         if not letters(field).startswith(_FOR_SCORING):
             reader.strays.check({field: run[field]}, by_shape=bool(_TRACE.search(letters(field))))
+
+
+def _with_messages(run: dict[str, Any]) -> dict[str, Any]:
+    """A request to the Responses API has its items under `input`, and the response under `output`."""
+    if "messages" in run or not any(isinstance(run.get(field), list) for field in ("input", "output")):
+        return run
+    given = run.get("input") or []
+    asked = [{"role": "user", "content": given}] if isinstance(given, str) else expect(given, list, "`input`")
+    return {**run, "input": None, "output": None, "messages": [*asked, *(optional(run, "output", list) or [])]}
 
 
 @contextmanager
@@ -96,11 +107,17 @@ class Reader:
         self._cwd = cwd
         self._lookups = lookups
         self._pairing = Pairing(partial)
+        self._items = Items()
         self.strays = Strays(unique_ids=partial)
 
     def message(self, message: dict[str, Any], index: int) -> Iterator[Event]:
         check_spelling(message, _MESSAGE_FIELDS)
         role, kind = optional(message, "role", str), optional(message, "type", str)
+        if is_item(message) and not (message.get("tool_calls") or message.get("function_call")):
+            for item in self._items.restate(message):
+                yield from self.message(item, index)
+            self.strays.was_read(message)
+            return
         if kind == "function_call":  # Parallel calls are separate items, so these start no new turn.
             yield self._called(message.get("call_id"), message, "arguments", str(index))
             return
@@ -111,11 +128,11 @@ class Reader:
             yield self._returned(message.get("call_id"), message, "output")
         elif role in ("tool", "function") or (role == "user" and message.get("tool_call_id")):
             yield self._returned(message.get("tool_call_id"), message, "content")
-        elif kind and _ABOUT_A_CALL.search(kind):
+        elif kind and ABOUT_A_CALL.search(kind):
             raise BadRun(f"an item of type {brief(kind, 40)} is not read: record it as a `function_call`")
         elif role in _ROLES:
             yield from self._turn(role, message, index)
-        elif kind != "reasoning":
+        else:
             raise BadRun(f"the role is {brief(role, 40)}, not one of {', '.join(_ROLES)}")
 
     def _turn(self, role: str, message: dict[str, Any], index: int) -> Iterator[Event]:
@@ -132,7 +149,7 @@ class Reader:
                 yield self._called(block.get("id"), block, "input", f"{index}.{position}")
             elif kind.endswith("tool_result"):
                 yield self._returned(block.get("tool_use_id"), block, "content")
-            elif _ABOUT_A_CALL.search(kind) or (role == "assistant" and block.keys() & _SIGNS_OF_AN_ACTION):
+            elif ABOUT_A_CALL.search(kind) or (role == "assistant" and block.keys() & _SIGNS_OF_AN_ACTION):
                 raise BadRun(f"a block of type {brief(kind, 40)} is not read here: a call is an assistant's `tool_use`")
             elif role == "user" and "text" in block and not _is_text(block):
                 raise BadRun(f"the user's words are in a block of type {brief(kind, 40)}: make it `text`")

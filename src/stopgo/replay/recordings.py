@@ -13,6 +13,7 @@ from stopgo.ledger.state import FILE_NAME, URL_FILE, State, is_url
 from stopgo.replay.events import Called, Event
 from stopgo.replay.files import Progress, runs_in_file
 from stopgo.replay.from_ledger import events_in_ledger, is_ledger
+from stopgo.replay.gemini import PROJECT_ROOT
 from stopgo.replay.names import RunNames
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -75,9 +76,12 @@ def _expand(path: Path | State) -> Sequence[Path | State]:
     if (path / FILE_NAME).is_file():  # A state folder's other files are not runs.
         return [path / FILE_NAME]
     found = []
+    projects = {note.parent for note in path.rglob(PROJECT_ROOT)}
     for file in path.rglob("[!.]*"):
         if any(map(file.match, _BESIDE_TRANSCRIPTS)):
             continue
+        if any(project in projects and not file.is_relative_to(project / "chats") for project in file.parents):
+            continue  # Gemini keeps its logs and copies of files beside its sessions.
         if file.is_dir():
             if file.is_symlink() and not file.resolve().is_relative_to(path.resolve()):
                 raise StopgoError(f"{file} links to another folder, which is not read. Name the folders one by one.")
