@@ -10,7 +10,7 @@ from stopgo.cli.output import emit, plural, report, say
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.health import sqlite_warning
 from stopgo.ledger.state import State, local_folder
-from stopgo.policy.confinement import confinement_for
+from stopgo.policy.confinement import for_work
 from stopgo.policy.folder import policy_path
 from stopgo.policy.source import Source, read_source
 from stopgo.sandbox.doctor import Findings, examine, try_policy
@@ -51,7 +51,7 @@ def _warnings() -> Iterator[Part]:
 
 def _try_policy(source: Source) -> Findings:
     try:
-        return try_policy(confinement_for(source, Path.cwd(), local_folder()))
+        return try_policy(for_work(source, Path.cwd(), local_folder()))
     except SandboxError as error:
         return Findings(source.config.sandbox.backend, problem=str(error))
 

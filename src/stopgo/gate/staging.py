@@ -33,7 +33,7 @@ from stopgo.ledger.calls import RUNNING, CallRecord
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.tickets import OPEN
 from stopgo.parsers.memo import remembering
-from stopgo.policy.confinement import confinement_for
+from stopgo.policy.confinement import for_work
 from stopgo.sandbox import commit
 from stopgo.sandbox.changes import Unfit, changes_in, check_links
 from stopgo.sandbox.spec import Confinement
@@ -72,7 +72,7 @@ class Staging:
 
     def begin(self) -> tuple[Stage, Confinement]:
         """A new stage, and a confinement with no network whose writes land in it."""
-        confinement = confinement_for(self._engine.policy.current().source, self._workspace, self._state)
+        confinement = for_work(self._engine.policy.current().source, self._workspace, self._state)
         stage = Stage.create(self._state, self._workspace)
         return stage, replace(confinement, overlay=stage.overlay)
 

@@ -148,6 +148,8 @@ class Sandbox(Struct, frozen=True):
     hide: list[str] = []
     env: dict[str, str] = {}
     pass_env: list[str] = []
+    ports: list[Annotated[int, Meta(gt=0, lt=65_536)]] = []
+    git: bool = True
     memory_mb: Positive = 8192
     file_mb: Positive = 4096
     open_files: Positive = 4096

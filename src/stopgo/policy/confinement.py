@@ -14,6 +14,8 @@ from stopgo.policy.config import Config
 from stopgo.policy.folder import CONFIG, LOCK, Folder, read_folder
 from stopgo.policy.settings import read_settings
 from stopgo.sandbox import paths
+from stopgo.sandbox.git.access import with_git
+from stopgo.sandbox.programs import with_programs
 from stopgo.sandbox.selftest import PATH
 from stopgo.sandbox.spec import Confinement, Limits, SandboxError
 
@@ -60,6 +62,14 @@ def confinement_for(source: "Source | Outline", workspace: Path, state: Path) ->
             settings.memory_mb, settings.file_mb, settings.open_files, settings.processes, settings.cpu_seconds
         ),
     )
+
+
+def for_work(source: "Source | Outline", workspace: Path, state: Path) -> Confinement:
+    """The policy's sandbox, with what work on a project needs from outside: git, and the activated environment."""
+    settings = source.config.sandbox
+    confinement = confinement_for(source, workspace, state)
+    confinement = with_programs(confinement, keep_path="PATH" in (*settings.env, *settings.pass_env))
+    return with_git(confinement) if settings.git else confinement
 
 
 def _check_workspace(workspace: Path, policy: Path, state: Path) -> None:

@@ -75,11 +75,32 @@ def _pattern(host: str) -> str:
     return plain if name == host else f"*.{plain}"
 
 
+class BrokerProxy(Struct, frozen=True):
+    """`[broker.proxy]`: the company's proxy, through which the broker reaches other hosts."""
+
+    url: str
+    ca_file: str | None = None
+    bypass: list[str] = []
+
+    def __post_init__(self) -> None:
+        if "@" in self.url:
+            raise ValueError('the agent can read this file, so take a `url` with a login from a variable: "${PROXY}"')
+        if not VARIABLE.fullmatch(self.url) and not re.fullmatch(r"http://[^/?#\s]+/?", self.url):
+            raise ValueError('`url` is http://HOST:PORT, or a variable that holds one, such as "${HTTPS_PROXY}"')
+        for host in self.bypass:
+            _pattern(host)
+
+    @property
+    def patterns(self) -> list[str]:
+        return list(map(_pattern, self.bypass))
+
+
 class Broker(Struct, frozen=True):
     """`[broker]`: the routes and tunnels, and the limits on their traffic."""
 
     routes: dict[str, BrokerRoute] = {}
     tunnels: list[BrokerTunnel] = []
+    proxy: BrokerProxy | None = None
     request_mb: _Positive = 32
     reply_mb: _Positive = 4096
     idle_timeout: _Seconds = 600.0

@@ -96,7 +96,7 @@ def _mounts(launch: Launch) -> Iterator[str]:
     selftest = launch.selftest
     size = str(confinement.limits.memory_mb << 20)
     yield from ("--proc", "/proc", "--dev", "/dev", "--size", size, "--tmpfs", "/dev/shm")
-    for mount in (*layout.mounts, *selftest.mounts(confinement)):
+    for mount in (*layout.mounts, *selftest.mounts(confinement, layout)):
         source, target = str(mount.source), str(mount.target)
         if mount.kind == "empty":
             yield from ("--size", size, "--tmpfs", target)

@@ -100,7 +100,7 @@ def _mounts(launch: Launch) -> Iterator[dict[str, Any]]:
         return {"type": kind, "source": str(source), "destination": str(target), "options": options}
 
     yield mount("proc", "proc", "/proc")
-    for each in (*launch.layout.mounts, *launch.selftest.mounts(launch.confinement)):
+    for each in (*launch.layout.mounts, *launch.selftest.mounts(launch.confinement, launch.layout)):
         if each.kind == "empty":
             yield mount("tmpfs", "tmpfs", each.target)
         else:

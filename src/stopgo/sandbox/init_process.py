@@ -83,6 +83,8 @@ def main(path: str) -> int:
             os._exit(REFUSED)
     if listener:
         _thread.start_new_thread(bridge, (listener, instructions["broker"]))
+    if instructions["ports"]:
+        _thread.start_new_thread(admit_visitors, (instructions["ports"],))
     if control:
         _thread.start_new_thread(relay_signals, (control, command))
     return supervise(command)
@@ -231,6 +233,33 @@ def bridge(listener: _socket.socket, path: str) -> None:
             time.sleep(0.01)
         # Drop our references, so that each socket closes when its two threads end.
         near = far = listener
+
+
+def admit_visitors(path: str) -> None:
+    """Waits on the unix socket for a port's number, and then connects it to that port inside."""
+    import time
+
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, FORWARDED)
+    while True:
+        if fails(admit_visitor, path):
+            time.sleep(0.01)
+
+
+def admit_visitor(path: str) -> None:
+    far = _socket.socket(_socket.AF_UNIX)
+    far.connect(path)
+    port = int.from_bytes(far.recv(2), "big")
+    near = _socket.socket()
+    # A server that binds "localhost" may have taken only the IPv6 address.
+    if fails(near.connect, ("127.0.0.1", port)):
+        near = _socket.socket(_socket.AF_INET6)
+        near.connect(("::1", port))
+    near.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
+    try:
+        _thread.start_new_thread(copy_stream, (near, far))
+        _thread.start_new_thread(copy_stream, (far, near))
+    except RuntimeError:
+        raise OSError(errno.EAGAIN, "no thread is left") from None
 
 
 def copy_stream(source: _socket.socket, sink: _socket.socket) -> None:

@@ -65,7 +65,7 @@ def start(
         launch = None
         try:
             program = backend.find(confinement)
-            layout = lay_out(confinement, lambda path: reserve(path, cleanup))
+            layout = lay_out(confinement, lambda path: reserve(path, cleanup, confinement.placeholders.get(path)))
             interactive = backend.terminal and stdin is None and stdout is None and terminal.in_foreground()
             stdio = terminal.open_terminal(stderr, cleanup) if interactive else (stdin, stdout, stderr)
             launch = Launch(confinement, argv, layout, SelfTest(cleanup), stdio, interactive, cleanup, meanwhile)
@@ -99,7 +99,7 @@ def _check_request(backend: Backend, confinement: Confinement, argv: Sequence[st
     for limitation in backend.cannot:
         if limitation.needed_by(confinement):
             raise SandboxError(f"The {backend.name} back end cannot {limitation.what}. Use bubblewrap, or do without.")
-    for path in (confinement.gate, confinement.broker):
+    for path in (confinement.gate, confinement.broker, confinement.ports):
         if path and not path.is_socket():
             raise SandboxError(f"{path} is not a socket, so the command could not reach it.")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from stopgo.sandbox import paths
-from stopgo.sandbox.paths import trace, within
+from stopgo.sandbox.paths import trace, under, within
 from stopgo.sandbox.spec import Confinement, SandboxError
 
 STOPGO_FOLDER = Path("/.stopgo")
@@ -42,6 +42,7 @@ class Layout:
     hidden: list[Path]
     protected: list[Path]
     """These and the hidden paths are given as they appear inside the sandbox."""
+    disguised: dict[Path, bytes]
 
 
 def lay_out(confinement: Confinement, reserve: Callable[[Path], Path]) -> Layout:
@@ -61,7 +62,7 @@ def lay_out(confinement: Confinement, reserve: Callable[[Path], Path]) -> Layout
                 )
     # Hide the host's unix sockets. Landlock blocks them too, and ones that open later, but only on new kernels.
     shared = [grant.source for grant in grants]
-    sockets = [path for path in paths.open_sockets() if _under(path, shared) and _is_socket(path)]
+    sockets = [path for path in paths.open_sockets() if under(path, shared) and _is_socket(path)]
     hide = _outermost((*hide, *sockets))
     denials: dict[Path, Mount] = {}
     for denial in (*_denials("read", protect, grants, reserve), *_denials("hide", hide, grants, reserve)):
@@ -79,6 +80,12 @@ def lay_out(confinement: Confinement, reserve: Callable[[Path], Path]) -> Layout
         home,
         [denial.target for denial in kept if denial.kind == "hide"],
         [denial.target for denial in kept if denial.kind == "read"],
+        {
+            grant.place_of(path): content
+            for path, content in confinement.disguise.items()
+            for grant in grants
+            if within(path, grant.source) and not under(path, hide)
+        },
     )
 
 
@@ -108,12 +115,12 @@ def _grants(confinement: Confinement, hide: list[Path], protect: list[Path]) -> 
         _check_grantable(real)
         for link in passed:
             # An earlier command may have planted the link, to point the grant at something else.
-            planted = _under(link.parent, writable) and not _under(link, protect)
+            planted = under(link.parent, writable) and not under(link, protect)
             if planted and not any(within(link.parent, top) and within(real, top) for top in writable):
                 raise SandboxError(
                     f"The grant {path} passes the symlink {link}, which a command can change. Grant {real}."
                 )
-        if os.path.exists(real) and not _under(real, hide):
+        if os.path.exists(real) and not under(real, hide):
             links |= passed
             found.append(Mount("write" if write else "read", real, real))
     for mount in sorted(found, key=lambda mount: (len(mount.source.parts), not mount.writable)):
@@ -123,11 +130,11 @@ def _grants(confinement: Confinement, hide: list[Path], protect: list[Path]) -> 
             continue
         if not any(within(mount.target, kept.target) and (kept.writable or not mount.writable) for kept in grants):
             grants.append(mount)
-    return [mount._replace(kind="read") if _under(mount.source, protect) else mount for mount in grants], links
+    return [mount._replace(kind="read") if under(mount.source, protect) else mount for mount in grants], links
 
 
 def _check_grantable(path: Path) -> None:
-    if len(path.parts) < 2 or _under(path, _RESERVED):
+    if len(path.parts) < 2 or under(path, _RESERVED):
         raise SandboxError(f"{path} cannot be shared with a confined command. Name the folders that it needs.")
     if within(trace(paths.SCRATCH)[0], path):
         raise SandboxError(f"{path} cannot be shared: other sandboxes are set up there. Use a folder inside it.")
@@ -160,7 +167,7 @@ def _pins(denials: list[Mount], grants: list[Mount]) -> Iterator[Mount]:
 
 
 def _replaceable(link: Path, grants: list[Mount], denied: list[Path]) -> bool:
-    return _under(link.parent, (grant.source for grant in grants if grant.writable)) and not _under(link, denied)
+    return under(link.parent, (grant.source for grant in grants if grant.writable)) and not under(link, denied)
 
 
 def _is_socket(path: Path) -> bool:
@@ -168,11 +175,7 @@ def _is_socket(path: Path) -> bool:
 
 
 def _shown(path: Path, grants: list[Mount]) -> bool:
-    return _under(path, (grant.target for grant in grants))
-
-
-def _under(path: Path, folders: Iterable[Path]) -> bool:
-    return any(within(path, folder) for folder in folders)
+    return under(path, (grant.target for grant in grants))
 
 
 def _outermost(found: Iterable[Path]) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from stopgo.sandbox.spec import SandboxError
@@ -19,6 +20,10 @@ _MAX_LINKS = 40
 def within(path: Path, folder: Path) -> bool:
     """The same as Path.is_relative_to, which is too slow to call for every pair of mounts."""
     return path.parts[: len(folder.parts)] == folder.parts
+
+
+def under(path: Path, folders: Iterable[Path]) -> bool:
+    return any(within(path, folder) for folder in folders)
 
 
 def trace(path: Path) -> tuple[Path, dict[Path, str]]:

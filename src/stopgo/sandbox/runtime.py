@@ -116,6 +116,8 @@ BACKEND = Backend(
         OVERLAY,
         Limitation("show the workspace at another path (`mount_at`)", lambda confinement: confinement.mount_at),
         Limitation("reach the broker", lambda confinement: confinement.broker),
+        Limitation("open `ports`", lambda confinement: confinement.ports),
+        Limitation("take the credentials out of git's config", lambda confinement: confinement.disguise),
         Limitation("limit memory on macOS", lambda each: not _LINUX and each.limits.memory_mb != Limits.memory_mb),
     ),
     optional={"unix_sockets": OPEN_SOCKETS} if _LINUX else {},

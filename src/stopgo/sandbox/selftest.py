@@ -17,6 +17,7 @@ from stopgo.sandbox.layout import STOPGO_FOLDER, Layout, Mount
 from stopgo.sandbox.spec import GATE_VARIABLE, PROXY_VARIABLE, Confinement, SandboxError
 
 GATE, BROKER = STOPGO_FOLDER / "gate.sock", STOPGO_FOLDER / "broker.sock"
+PORTS = STOPGO_FOLDER / "ports.sock"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 CHECKS = (
@@ -37,6 +38,7 @@ class SelfTest:
         self.shared = self.folder / "shared"
         """The part of the scratch folder that is readable inside the sandbox."""
         self.shared.mkdir()
+        self._names: dict[bytes, str] = {}
         (self.folder / "no-folder").mkdir(0)
         (self.folder / "no-file").touch(0)
         for path in (self.folder / "outside", self.shared / "read-only", self.shared / "hidden"):
@@ -49,16 +51,26 @@ class SelfTest:
         """The empty, unreadable file or folder that is mounted over a hidden path."""
         return self.folder / ("no-folder" if hidden.is_dir() else "no-file")
 
-    def mounts(self, confinement: Confinement) -> list[Mount]:
+    def mounts(self, confinement: Confinement, layout: Layout) -> list[Mount]:
         hosts = self.folder / "hosts"
         hosts.write_text("127.0.0.1 localhost sandbox\n::1 localhost\n")
-        sockets = ((confinement.gate, GATE), (confinement.broker, BROKER))
         return [
             Mount("read", self.shared, STOPGO_FOLDER / "selftest"),
             Mount("hide", self.shared / "hidden", STOPGO_FOLDER / "selftest/hidden"),
             Mount("read", hosts, Path("/etc/hosts")),
-            *(Mount("read", Path(os.path.realpath(path)), target) for path, target in sockets if path),
+            *(Mount("read", Path(os.path.realpath(path)), target) for target, path in _sockets(confinement).items()),
+            *(
+                Mount("read", self.shared / self._share(content), target)
+                for target, content in layout.disguised.items()
+            ),
         ]
+
+    def _share(self, content: bytes) -> str:
+        """Puts the content in a file in `shared`, and returns its name."""
+        if content not in self._names:
+            self._names[content] = f"file-{len(self._names)}"
+            (self.shared / self._names[content]).write_bytes(content)
+        return self._names[content]
 
     def write_instructions(
         self,
@@ -73,10 +85,11 @@ class SelfTest:
         `at` is where `shared` appears inside.
         """
         limits = confinement.limits
+        files = {name: str(at / self._share(content)) for name, content in confinement.env_files.items()}
         instructions: dict[str, Any] = {
             "argv": list(argv),
             "cwd": layout.cwd,
-            "env": _environment(confinement, layout.home),
+            "env": files | _environment(confinement, layout.home),
             "limits": {
                 # Not RLIMIT_AS: JavaScript and Java reserve far more address space than they use.
                 "RLIMIT_DATA": limits.memory_mb * _MEGABYTE,
@@ -87,7 +100,8 @@ class SelfTest:
                 **({"RLIMIT_CPU": limits.cpu_seconds} if limits.cpu_seconds else {}),
             },
             "broker": confinement.broker and str(BROKER),
-            "sockets": [str(at) for path, at in ((confinement.gate, GATE), (confinement.broker, BROKER)) if path],
+            "ports": confinement.ports and str(PORTS),
+            "sockets": list(map(str, _sockets(confinement))),
             "outside": str(self.folder / "outside"),
             "read_only": str(at / "read-only"),
             "protected": [str(path) for path in layout.protected],
@@ -122,6 +136,12 @@ class SelfTest:
         listener.bind(address)
         listener.listen()
         return listener
+
+
+def _sockets(confinement: Confinement) -> dict[Path, Path]:
+    """Each socket's place inside, and its path outside."""
+    sockets = {GATE: confinement.gate, BROKER: confinement.broker, PORTS: confinement.ports}
+    return {target: path for target, path in sockets.items() if path}
 
 
 def _fingerprints() -> dict[str, int]:

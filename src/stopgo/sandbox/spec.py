@@ -51,11 +51,19 @@ class Confinement:
     """Can be read, and not changed, moved or replaced, whatever else is granted."""
     hide: tuple[Path, ...] = ()
     """Can be neither read nor written, whatever else is granted."""
+    placeholders: Mapping[Path, bytes] = field(default_factory=dict)
+    """For a protected path that does not exist, the file that stands there meanwhile, in place of an empty folder."""
+    disguise: Mapping[Path, bytes] = field(default_factory=dict)
+    """Files that show this content inside, and are read-only."""
     env: Mapping[str, str] = field(default_factory=dict)
     """Added to a minimal PATH, HOME, TMPDIR, LANG and TERM. `{broker}` in a value stands for the broker's URL."""
+    env_files: Mapping[str, bytes] = field(default_factory=dict)
+    """Variables that each name a read-only file with this content, unless `env` sets them."""
     limits: Limits = Limits()
     overlay: Overlay | None = None
     gate: Path | None = None
     """A unix socket outside, to be reachable inside."""
     broker: Path | None = None
     """A unix socket outside that speaks HTTP, to be reachable inside as a TCP port."""
+    ports: Path | None = None
+    """A unix socket outside that hands over connections to ports inside."""

@@ -94,7 +94,7 @@ def test_one_private_answer_among_several_refuses_the_name(upstream, monkeypatch
     monkeypatch.setattr("stopgo.sandbox.broker.dial._is_public", lambda address: str(address) == "127.0.0.1")
     plan = Plan("CONNECT", Address("", "name.test", upstream.port))
     with closing(Sockets()) as sockets, pytest.raises(RequestRefused):
-        dial(plan, lambda host, port: ["127.0.0.1", "::ffff:127.0.0.1"], sockets, 1)
+        dial(plan, lambda host, port: ["127.0.0.1", "::ffff:127.0.0.1"], sockets, Grants())
 
 
 def test_which_addresses_count_as_public():

@@ -37,6 +37,7 @@ def _fewer(old: Any, new: Any) -> bool:
 _LIMITS = "sandbox.memory_mb sandbox.file_mb sandbox.open_files sandbox.processes sandbox.cpu_seconds"
 _LIMITS += " broker.request_mb broker.reply_mb broker.connections brake.max_calls brake.max_denials review.expires"
 _GRANTS = "sandbox.read sandbox.write sandbox.pass_env broker.tunnels broker.routes.*.methods broker.routes.*.paths"
+_GRANTS += " sandbox.ports"
 _TIGHTER: dict[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(_LIMITS.split(), _lower),
     **dict.fromkeys(_GRANTS.split(), _fewer),

@@ -4,6 +4,7 @@ The gate takes longer to import than a sandbox takes to come up, so it is import
 """
 
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -15,12 +16,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stopgo.core.errors import StopgoError
+from stopgo.core.text import visible
 from stopgo.core.values import Verdict
 from stopgo.gate.effects.authorship import Authorship
 from stopgo.hosts.confined.gate_socket import gate_socket
+from stopgo.hosts.confined.refusals import Refusals
 from stopgo.ledger.store import Ledger
-from stopgo.policy.confinement import Outline, confinement_for
+from stopgo.policy.confinement import Outline, for_work
+from stopgo.sandbox.git.sweep import swept
 from stopgo.sandbox.launch import start
+from stopgo.sandbox.ports import forwarded
 from stopgo.sandbox.spec import Confinement
 
 if TYPE_CHECKING:
@@ -77,17 +82,33 @@ def _unstaged(outline: Outline, ledger: Ledger, gate: "Loader", command: Sequenc
     workspace = Path.cwd().resolve()
     if any(layer.path.resolve() == workspace for layer in outline.folder.layers):
         raise StopgoError("The command could add rules to its own policy. Give the policy a folder of its own.")
-    confinement = confinement_for(outline, workspace, ledger.db.folder)
+    confinement = for_work(outline, workspace, ledger.db.folder)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stopgo-")))
-        confinement = replace(confinement, gate=stack.enter_context(gate_socket(gate, folder)))
+        refusals = Refusals()
+        stack.callback(lambda: _tell(refusals.take()))
+        confinement = replace(confinement, gate=stack.enter_context(gate_socket(gate, folder, refusals.take)))
         if outline.config.broker.grants_any:
+            from stopgo.hosts.confined.company_proxy import trust_files
             from stopgo.hosts.confined.egress import broker_for
 
-            broker, env = stack.enter_context(broker_for(*gate(), folder))
+            broker, env = stack.enter_context(broker_for(*gate(), folder, refusals.add))
             confinement = replace(confinement, broker=broker, env={**confinement.env, **env})
+            trust = trust_files(outline.config.broker, outline.folder.path)
+            confinement = replace(confinement, env_files={**confinement.env_files, **trust})
+        if ports := outline.config.sandbox.ports:
+            confinement = replace(confinement, ports=folder / "ports.sock")
+            for inside, outside in stack.enter_context(forwarded(ports, folder / "ports.sock")).items():
+                _tell(f"stopgo: port {inside} of the sandbox is at http://127.0.0.1:{outside}")
         stack.enter_context(_attributed_to_the_agent(Authorship(ledger, str(workspace))))
+        if outline.config.sandbox.git:
+            stack.enter_context(swept(confinement))
         return _run(gate, confinement, command)[0]
+
+
+def _tell(text: str) -> None:
+    if text:
+        print(visible(text, keep="\n"), file=sys.stderr, flush=True)
 
 
 def _run(gate: "Loader", confinement: Confinement, command: Sequence[str]) -> tuple[int, bool]:

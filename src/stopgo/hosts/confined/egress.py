@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,16 +14,19 @@ from stopgo.core.permit import Permit
 from stopgo.core.values import Call
 from stopgo.gate.engine import Engine
 from stopgo.gate.request import CallRequest, RunContext
+from stopgo.hosts.confined.company_proxy import proxy_from
 from stopgo.hosts.mcp.secrets import MIN_LENGTH
 from stopgo.policy import network
 from stopgo.policy.tools import BROKER_REQUEST
-from stopgo.sandbox.broker.grants import Grants, Limits, Passage, RequestRefused, Route, Tunnel
+from stopgo.sandbox.broker.grants import Grants, Limits, Passage, Proxy, RequestRefused, Route, Tunnel
 from stopgo.sandbox.broker.server import Broker
 from stopgo.sandbox.broker.targets import normal_path, split_url
 
 
 @contextmanager
-def broker_for(engine: Engine, run_context: RunContext, folder: Path) -> Iterator[tuple[Path | None, dict[str, str]]]:
+def broker_for(
+    engine: Engine, run_context: RunContext, folder: Path, told: Callable[[str], object] = str
+) -> Iterator[tuple[Path | None, dict[str, str]]]:
     """The broker's socket, made in `folder`, and the sandbox's variables. There is none if no network is granted."""
     source = engine.policy.source
     settings = source.config.broker
@@ -39,7 +42,7 @@ def broker_for(engine: Engine, run_context: RunContext, folder: Path) -> Iterato
         return Passage(answer, partial(engine.finish, answer.decision))
 
     path = folder / "broker.sock"
-    with Broker(path, grants_from(settings, source.folder.path), judge):
+    with Broker(path, grants_from(settings, source.folder.path), judge, told=told):
         try:
             yield path, {name: value for route in settings.routes.values() for name, value in route.env.items()}
         finally:
@@ -47,8 +50,9 @@ def broker_for(engine: Engine, run_context: RunContext, folder: Path) -> Iterato
 
 
 def grants_from(settings: network.Broker, policy: Path) -> Grants:
+    proxy = proxy_from(settings.proxy, policy) if settings.proxy else None
     return Grants(
-        {name: _route(name, route, policy) for name, route in settings.routes.items()},
+        {name: _route(name, route, policy, proxy) for name, route in settings.routes.items()},
         tuple(Tunnel(host, tuple(grant.ports), grant.private) for grant in settings.tunnels for host in grant.patterns),
         Limits(
             request_bytes=settings.request_mb << 20,
@@ -57,10 +61,11 @@ def grants_from(settings: network.Broker, policy: Path) -> Grants:
             total_seconds=settings.timeout,
             connections=settings.connections,
         ),
+        proxy,
     )
 
 
-def _route(name: str, route: network.BrokerRoute, policy: Path) -> Route:
+def _route(name: str, route: network.BrokerRoute, policy: Path, proxy: Proxy | None) -> Route:
     import ssl
 
     where = f"[broker.routes.{name}]"
@@ -86,6 +91,8 @@ def _route(name: str, route: network.BrokerRoute, policy: Path) -> Route:
     except OSError as error:
         raise StopgoError(f"{where}: `ca_file` cannot be read as PEM certificates: {error}.") from None
     address, base = split_url(route.url)
+    if tls and proxy and proxy.certificates and proxy.carries(address):
+        tls.load_verify_locations(cadata=proxy.certificates)
     return Route(
         name,
         address,

@@ -25,8 +25,13 @@ log = logging.getLogger("stopgo")
 
 
 @contextmanager
-def gate_socket(gate: "Callable[[], tuple[Engine, RunContext]]", folder: Path) -> Iterator[Path]:
-    """Listen in `folder` for as long as the context lasts. Gives the socket's path."""
+def gate_socket(
+    gate: "Callable[[], tuple[Engine, RunContext]]", folder: Path, news: Callable[[], str] = str
+) -> Iterator[Path]:
+    """Listen in `folder` for as long as the context lasts. Gives the socket's path.
+
+    `news` gives what the agent should be told after a tool call.
+    """
     path = folder / "gate.sock"
     free_slots = threading.BoundedSemaphore(MAX_CONNECTIONS)
     closers: list[Callable[[], None]] = []
@@ -37,7 +42,7 @@ def gate_socket(gate: "Callable[[], tuple[Engine, RunContext]]", folder: Path) -
                 if (start := stream.read(len(MCP))) == MCP:
                     _relay(*gate(), stream, connection, closers)
                 else:
-                    connection.sendall(_hook(*gate(), start + stream.read(jsonio.MAX_BYTES + 1_000_000)))
+                    connection.sendall(_hook(*gate(), start + stream.read(jsonio.MAX_BYTES + 1_000_000), news))
         except StopgoError as error:
             log.error("%s", error)
         finally:
@@ -88,7 +93,7 @@ def pass_through(path: str, source: IO[bytes], sink: IO[bytes]) -> None:
             sink.flush()
 
 
-def _hook(engine: "Engine", run_context: "RunContext", request: bytes) -> bytes:
+def _hook(engine: "Engine", run_context: "RunContext", request: bytes, news: Callable[[], str]) -> bytes:
     from stopgo.hosts.hooks.handler import Hooks, Operator
     from stopgo.hosts.hooks.relay import PASSED_ON
     from stopgo.hosts.hooks.settings import HOSTS
@@ -106,7 +111,21 @@ def _hook(engine: "Engine", run_context: "RunContext", request: bytes) -> bytes:
         scope=tuple(os.fsdecode(installed_scope).splitlines()),
         scope_variable=os.fsdecode(scope),
     )
-    return Hooks.over(engine, run_context.lookups).handle(host.decode(), payload, operator)
+    answer = Hooks.over(engine, run_context.lookups).handle(host.decode(), payload, operator)
+    return _with_news(answer, payload, news)
+
+
+def _with_news(answer: bytes, payload: bytes, news: Callable[[], str]) -> bytes:
+    """Adds the news to a tool's result, unless the hook has something to say about that result itself."""
+    from stopgo.hosts.hooks.events import AFTER_EVENTS
+
+    with suppress(jsonio.BadJson):
+        if jsonio.loads(answer) == {} and isinstance(event := jsonio.loads(payload), dict):
+            name = event.get("hook_event_name")
+            if name in AFTER_EVENTS and (text := news()):
+                output = {"hookEventName": name, "additionalContext": text}
+                return jsonio.dumps_ascii({"hookSpecificOutput": output}).encode() + b"\n"
+    return answer
 
 
 def _relay(

@@ -6,8 +6,9 @@ import ssl
 from collections.abc import Callable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
-from stopgo.sandbox.broker.grants import RequestRefused
+from stopgo.sandbox.broker.grants import Grants, RequestRefused
 from stopgo.sandbox.broker.plan import Plan
+from stopgo.sandbox.broker.upstream import open_tunnel
 from stopgo.sandbox.broker.wire import Sockets
 
 Resolver = Callable[[str, int], Sequence[str]]
@@ -44,15 +45,50 @@ def _is_public(address: IPv4Address | IPv6Address) -> bool:
     return address.is_global and not address.is_multicast and not special
 
 
-def dial(plan: Plan, resolve: Resolver, sockets: Sockets, seconds: float) -> socket.socket:
+def dial(plan: Plan, resolve: Resolver, sockets: Sockets, grants: Grants) -> socket.socket:
     """Connects to the plan's host, with TLS for https. Raises RequestRefused if an address is not allowed."""
     host, port = plan.address.host, plan.address.port
-    found = list(resolve(host, port))
+    seconds = grants.limits.connect_seconds
+    proxy = grants.proxy if grants.proxy and grants.proxy.carries(plan.address) else None
+    try:
+        found = resolve(host, port)
+    except OSError:
+        if not proxy:
+            raise
+        _check_named(plan, grants)
+        found = []
     if not all(is_allowed(address, host, private=plan.private) for address in found):
         fix = "A grant must name that address itself." if plan.private else "Its grant needs `private = true`."
         raise RequestRefused(f"stopgo: deny. {host} has an address that is not public, so nothing was sent. {fix}")
+    if proxy:
+        try:
+            connection = _connect(resolve(proxy.address.host, proxy.address.port), proxy.address.port, sockets, seconds)
+        except OSError as error:
+            raise OSError(f"the company proxy cannot be reached ({error.strerror or error})") from None
+        open_tunnel(connection, proxy, plan.address)
+    else:
+        connection = _connect(found, port, sockets, seconds)
+    if plan.address.scheme != "https":
+        return connection
+    context = (plan.route and plan.route.tls) or _system_trust(proxy.certificates if proxy else "")
+    secured = context.wrap_socket(connection, server_hostname=host, do_handshake_on_connect=False)
+    sockets.add(secured)
+    secured.do_handshake()
+    return secured
+
+
+def _check_named(plan: Plan, grants: Grants) -> None:
+    """Often only the proxy can resolve a name. It may then be an internal one, which `*` does not cover."""
+    if not plan.route and not any(tunnel.host != "*" and tunnel.covers(plan.address) for tunnel in grants.tunnels):
+        raise RequestRefused(
+            f"stopgo: deny. {plan.address.host} has no address here, so it may not be public, and nothing was sent. "
+            "A grant must name the host or its domain."
+        )
+
+
+def _connect(addresses: Sequence[str], port: int, sockets: Sockets, seconds: float) -> socket.socket:
     failure = OSError("the name has no address")
-    for address in found[:_MOST_TRIED]:
+    for address in addresses[:_MOST_TRIED]:
         try:
             connection = sockets.add(socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET))
             connection.settimeout(seconds)
@@ -60,17 +96,14 @@ def dial(plan: Plan, resolve: Resolver, sockets: Sockets, seconds: float) -> soc
             connection.connect((address, port))
         except OSError as error:
             failure = error
-            continue
-        if plan.address.scheme != "https":
+        else:
             return connection
-        context = (plan.route and plan.route.tls) or _system_trust()
-        secured = context.wrap_socket(connection, server_hostname=host, do_handshake_on_connect=False)
-        sockets.add(secured)
-        secured.do_handshake()
-        return secured
     raise failure
 
 
 @functools.cache
-def _system_trust() -> ssl.SSLContext:
-    return ssl.create_default_context()
+def _system_trust(more: str) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    if more:
+        context.load_verify_locations(cadata=more)
+    return context

@@ -4,6 +4,7 @@ import hashlib
 import socket
 import ssl
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from http import HTTPStatus
 from tempfile import SpooledTemporaryFile
@@ -12,6 +13,7 @@ from typing import IO, Any
 import h11
 
 from stopgo.core.values import Outcome, Result
+from stopgo.sandbox.broker.answers import head_of
 from stopgo.sandbox.broker.dial import Resolver, dial
 from stopgo.sandbox.broker.grants import Decide, Grants, RequestRefused
 from stopgo.sandbox.broker.headers import is_opaque, reply_headers, request_headers
@@ -34,8 +36,15 @@ class Exchange:
     """Reads one request, asks the gate about it, forwards it if it is permitted, and records the outcome."""
 
     def __init__(
-        self, connection: socket.socket, sockets: Sockets, grants: Grants, decide: Decide, resolve: Resolver
+        self,
+        connection: socket.socket,
+        sockets: Sockets,
+        grants: Grants,
+        decide: Decide,
+        resolve: Resolver,
+        told: Callable[[str], object],
     ) -> None:
+        self._told = told
         self._sockets = sockets
         self._grants = grants
         self._decide = decide
@@ -44,7 +53,9 @@ class Exchange:
         now = time.monotonic()
         self._deadline = now + limits.total_seconds
         self._agent = Peer(connection, serving=True, idle=limits.idle_seconds, deadline=now + limits.head_seconds)
+        self._request: h11.Request | None = None
         self._method = ""
+        self._asked = "(not readable)"
         self._result: dict[str, Any] = {}
         self._outcome = Outcome.FAILURE  # It becomes unknown once something may have been sent.
 
@@ -64,10 +75,12 @@ class Exchange:
             if not isinstance(request, h11.Request):
                 return
             self._agent.deadline = self._deadline
+            self._request = request
             self._method = request.method.decode()
             facts = {"method": self._method[:40], "target": request.target.decode()[:2000]}
             plan = plan_for(request, self._grants)
             facts = plan.facts
+            self._asked = f"{plan.method} {plan.address.authority}{plan.path}"[:300]
             digest = "" if plan.not_granted else self._read_body(request, body)
         except (Malformed, h11.RemoteProtocolError, OSError) as error:
             if self._agent.received:
@@ -80,7 +93,7 @@ class Exchange:
         try:
             if plan.not_granted:  # No rule can permit a request that has no grant.
                 raise RequestRefused(f"stopgo: deny. {plan.not_granted}")
-            connection = dial(plan, self._resolve, self._sockets, self._limits.connect_seconds)
+            connection = dial(plan, self._resolve, self._sockets, self._grants)
             if plan.method == "CONNECT":
                 self._tunnel(connection)
             else:
@@ -173,12 +186,12 @@ class Exchange:
 
         If the server's reply has already begun, it is cut off, which a client can tell.
         """
-        data = f"{text}\n".encode()
-        headers = {b"content-type": b"text/plain; charset=utf-8", b"content-length": b"%d" % len(data)}
+        self._told(f"{text}\n  The request to the sandbox's broker: {self._asked}")
+        text += "\n"
         self._agent.deadline = time.monotonic() + self._limits.head_seconds
         with suppress(OSError, h11.LocalProtocolError):
-            self._start(status, [*headers.items(), (b"connection", b"close")])
-            self._write(b"" if self._method == "HEAD" else data)
+            self._agent.send(head_of(status, text, self._request))
+            self._write(b"" if self._method == "HEAD" else text.encode())
             self._agent.send(h11.EndOfMessage())
 
     def _linger(self) -> None:

@@ -43,8 +43,25 @@ class Tunnel:
     private: bool = False
 
     def covers(self, address: Address) -> bool:
-        named = address.host.endswith(self.host[1:]) if self.host.startswith("*") else address.host == self.host
-        return named and address.port in self.ports
+        return _matches(self.host, address.host) and address.port in self.ports
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """A company's proxy, through which the broker reaches every host but those in `bypass`."""
+
+    address: Address
+    authorization: str = field(default="", repr=False)
+    bypass: tuple[str, ...] = ()
+    certificates: str = ""
+    """The authorities that sign the proxy's own certificates, if it opens TLS, as PEM."""
+
+    def carries(self, address: Address) -> bool:
+        return not any(_matches(pattern, address.host) for pattern in self.bypass)
+
+
+def _matches(pattern: str, host: str) -> bool:
+    return host.endswith(pattern[1:]) if pattern.startswith("*") else host == pattern
 
 
 @dataclass(frozen=True)
@@ -67,6 +84,7 @@ class Grants:
     routes: Mapping[str, Route] = field(default_factory=dict)
     tunnels: tuple[Tunnel, ...] = ()
     limits: Limits = Limits()
+    proxy: Proxy | None = None
 
 
 class RequestRefused(Exception):

@@ -6,6 +6,7 @@ import selectors
 import socket
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -26,7 +27,16 @@ class Broker:
     On exit it cuts every connection and waits until outcomes are recorded.
     """
 
-    def __init__(self, path: Path, grants: Grants, decide: Decide, resolve: Resolver = system_resolver) -> None:
+    def __init__(
+        self,
+        path: Path,
+        grants: Grants,
+        decide: Decide,
+        resolve: Resolver = system_resolver,
+        told: Callable[[str], object] = str,
+    ) -> None:
+        """`told` is called with the text of each answer that the broker gives in a server's place."""
+        self._told = told
         self._path = path
         self._grants = grants
         self._decide = decide
@@ -92,7 +102,7 @@ class Broker:
 
     def _serve(self, connection: socket.socket, sockets: Sockets) -> None:
         try:
-            Exchange(connection, sockets, self._grants, self._decide, self._resolve).run()
+            Exchange(connection, sockets, self._grants, self._decide, self._resolve, self._told).run()
         except Exception:
             log.exception("The broker dropped a request.")
         finally:
