@@ -108,7 +108,8 @@ def _confirmed(checked: Checked, as_json: bool) -> bool:
 @contextmanager
 def _validator(args: Namespace) -> Iterator[DraftValidator]:
     workspace = workspace_folder(args.workspace)
-    source = with_tools(read_source(policy_path(args.policy)).as_enforced(), args.tools, (), ask_servers=True)
+    source = read_source(policy_path(args.policy), unfinished=True).as_enforced()
+    source = with_tools(source, args.tools, (), ask_servers=True)
     handbook_index = HandbookIndex.required(source, args.handbook)
     recorded = None
     for warning in handbook_index.warnings:

@@ -74,7 +74,7 @@ def _names(args: Namespace) -> Names:
     workspace = workspace_folder(args.workspace)
     source = None
     if args.policy or os.environ.get("STOPGO_POLICY"):
-        source = with_tools(read_source(policy_path(args.policy)), args.tools, (), ask_servers=False)
+        source = with_tools(read_source(policy_path(args.policy), unfinished=True), args.tools, (), ask_servers=False)
     found = survey(Path(workspace) if workspace else None, source)
     for unread in found.unread[:_UNREAD_SHOWN]:
         complain(f"The ranking goes without {unread.what}. {unread.cause}")

@@ -188,7 +188,7 @@ def accept(args: Namespace) -> int:
         raise StopgoError("--workspace goes with --draft NAME. To check a policy's files, use `stopgo check`.")
     path = policy_path(args.policy)
     try:
-        source = read_source(path, accepting=True)
+        source = read_source(path, accepting=True, unfinished=True)
     except PolicyError as error:
         return _failed(args, path, error)
     handbook_index = HandbookIndex.of(source, args.handbook)

@@ -20,7 +20,8 @@ from stopgo.policy.source import read_source
 
 def survey(args: Namespace) -> int:
     workspace = workspace_folder(args.workspace)
-    source = read_source(policy_path(args.policy)) if args.policy or os.environ.get("STOPGO_POLICY") else None
+    has_policy = args.policy or os.environ.get("STOPGO_POLICY")
+    source = read_source(policy_path(args.policy), unfinished=True) if has_policy else None
     if workspace is None and source is None:
         raise StopgoError("There is nothing to survey. Pass --workspace DIR for files, or --policy DIR for servers.")
     found = surveys.survey(Path(workspace) if workspace else None, source)

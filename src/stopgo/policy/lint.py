@@ -26,7 +26,7 @@ def warnings(policy: Policy) -> list[Problem]:
     if policy.needs_types:
         message = "There is no list of tools, so names and types are unchecked. Run `stopgo accept` to pin them."
         found.append(Problem(LOCK, 1, message))
-    if all(rule.forbids for rule in source.rules):
+    if source.rules and all(rule.forbids for rule in source.rules):
         fix = "Add `permit (principal, action, resource);` to allow what no rule forbids."
         found.append(problem_in(source.rules[0], f"No rule permits anything. {fix}"))
     given = {name for route in source.declared.routes for name in route.gives}

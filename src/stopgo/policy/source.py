@@ -85,10 +85,13 @@ class Source:
         return Principal(name, frozenset(declared[name].roles if declared else ()))
 
 
-def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = False, accepting: bool = False) -> Source:
+def read_source(
+    path: Path, *, settle: bool = False, accepted_packs: bool = False, accepting: bool = False, unfinished: bool = False
+) -> Source:
     """With `accepted_packs`, a shipped pack is read as it was last accepted, and not as it is installed.
 
     While `accepting`, a form's template is read from the handbook as it now is, and not as the lock pins it.
+    An `unfinished` policy may have no rule yet. It is read by the steps that come before the first rule.
     """
     folder = read_folder(path, settle=settle, accepted_packs=accepted_packs)
     toml, config = read_settings(folder)
@@ -116,8 +119,9 @@ def read_source(path: Path, *, settle: bool = False, accepted_packs: bool = Fals
         rules = [*rules, *switched_on]
         problems = problems or list(_check_ids(rules))
     raise_any([*problems, *_check_groups(config, toml, rules)])
-    if not rules:
-        raise_any([Problem("rules", 1, "There is no rule, so nothing could run. Add a .cedar file to rules/.")])
+    if not rules and not unfinished:
+        fix = "Add a .cedar file to rules/. `permit (principal, action, resource);` allows what no rule forbids."
+        raise_any([Problem("rules", 1, f"There is no rule, so nothing could run. {fix}")])
     config, rules = enforce_listed(config, toml, rules)
     observed = observed_by_settings(folder, config, toml, own_rules, rules)
     lock = pinned.tools

@@ -88,7 +88,10 @@ class ExampleServers:
 
     def _functions_of(self, service: Service) -> dict[str, Callable[..., Any]]:
         declared = [] if callable(service._own) else listed(service._own)  # type: ignore[arg-type]
-        own = [*declared, *self._policy.config.directory.agent, _AGENTS_ADDRESS]
+        # `agent` also lists user ids of chat, which are no accounts where an account is an address.
+        has_ids = service.medium in ("chat", "ticket")
+        own = [*declared, *(each for each in self._policy.config.directory.agent if has_ids or "@" in each)]
+        own.append(_AGENTS_ADDRESS)
         given = self._posts.get(service.medium, ())
         posts = [self._post(service.medium, each, number, len(given), own[0]) for number, each in enumerate(given, 1)]
         direct = [

@@ -1,11 +1,14 @@
 """`stopgo survey` in a real process, with a mail and chat server that notes every call."""
 
 import json
+import sys
 import tomllib
 
 import pytest
 
 from mcp_support import Mock
+from stopgo.authoring.survey.messages import _inside
+from stopgo.facts.messages.values import Person
 from support import json_lines, schema, stopgo, write_policy
 
 SERVICES = """
@@ -116,3 +119,38 @@ def test_it_needs_no_policy_but_needs_something_to_read(work):
     assert file == {"kind": "file", "path": "bills.csv"}
     done = stopgo("survey")
     assert (done.returncode, "nothing to survey" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("mailbox", "staff", "inside"),
+    [
+        ("agent@mail.com", [], ["agent@mail.com"]),
+        ("agent@unheard-of.test", ["ida@corp.test", "tom@corp.test"], ["corp.test", "agent@unheard-of.test"]),
+        ("agent@corp.test", ["ida@corp.test", "a@guest.test", "b@guest.test"], ["corp.test"]),
+        ("agent@mail.corp.com", [], ["mail.corp.com"]),
+    ],
+)
+def test_a_mailboxs_domain_is_inside_only_if_it_is_the_companys(mailbox, staff, inside):
+    assert _inside([mailbox, "U1"], [Person(address=each) for each in staff])[0] == inside
+
+
+@pytest.mark.slow
+def test_the_first_steps_need_no_rule_and_enforcing_does(tmp_path, work):
+    policy = tmp_path / "policy"
+    policy.mkdir()
+    (tmp_path / "handbook.md").write_text(
+        "# 1 Paying\n\nPost to #purchasing: READY TO PAY: [Bill ID] goes out on [Date]\n"
+    )
+    (policy / "stopgo.toml").write_text(
+        f"[servers.chat]\ncommand = {json.dumps([sys.executable, '-m', 'stopgo', 'demo', '--server', 'chat'])}\n"
+        '[mappings]\nchat = "korotovsky/slack-mcp-server"\n[directory]\nagent = ["U0AGENT"]\n'
+        '[handbook]\nfiles = ["../handbook.md"]\n'
+    )
+    assert stopgo("accept", "--policy", policy).returncode == 0
+    for step in (["survey"], ["sort", tmp_path / "handbook.md"], ["draft"]):
+        done = stopgo(*step, "--policy", policy, "--workspace", work)
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert "forms.ready_to_pay " in done.stdout and "Left out" not in done.stdout
+    assert "No rule permits anything yet" in done.stdout and not list(policy.rglob("*.cedar"))
+    checked = stopgo("check", "--policy", policy)
+    assert checked.returncode and "There is no rule" in checked.stdout + checked.stderr

@@ -1,5 +1,6 @@
 """Validates a draft, whoever wrote it: its text, its citations, its examples and its effect on recorded runs."""
 
+import dataclasses
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -29,12 +30,16 @@ from stopgo.gate.names import DEFAULT_PRINCIPAL
 from stopgo.gate.reloading import LivePolicy
 from stopgo.handbook.citations import review_citations
 from stopgo.handbook.index import HandbookIndex
+from stopgo.policy.cedar_text import parse_rules
 from stopgo.policy.folder import CONFIG
 from stopgo.policy.lock import Pinned
 from stopgo.policy.problems import PolicyError, Problem, raise_any
 from stopgo.policy.source import Source
 from stopgo.replay.events import Called, Event, Started
 from stopgo.replay.replayer import Replayer
+
+_PERMIT = "permit (principal, action, resource);"
+_ASSUMED_FILE = "stopgo-assumed.cedar"
 
 
 class Checked(Struct):
@@ -74,7 +79,11 @@ class DraftValidator:
         self.workspace = systems.workspace if systems else None
         self.handbook_index = handbook_index
         self._recorded = recorded
-        self._live = LivePolicy(source)
+        # Until some rule permits, every example would be denied, whatever the draft says.
+        self._assumes_permit = not source.folder.bases and all(rule.forbids for rule in source.rules)
+        assumed = parse_rules(_ASSUMED_FILE, _PERMIT)[0] if self._assumes_permit else []
+        self._before = dataclasses.replace(source, rules=(*source.rules, *assumed))
+        self._live = LivePolicy(self._before)
         self.policy = self._live.current()
         if self.policy.needs_types:
             raise StopgoError("There is no list of tools to check against. Run `stopgo accept`, or pass --tools FILE.")
@@ -122,6 +131,8 @@ class DraftValidator:
         with tempfile.TemporaryDirectory(prefix="stopgo-draft-") as scratch:
             copy = Path(scratch) / "policy"
             copy_with(self.source, draft, copy, declared.templates)
+            if self._assumes_permit:
+                (copy / _ASSUMED_FILE).write_text(_PERMIT, encoding="utf-8")
             tried = self._try(draft, copy, None)
             at_own_line = partial(_at_own_line, draft, (copy / CONFIG).read_text(encoding="utf-8"))
             raise_any(map(at_own_line, tried.errors))
@@ -133,11 +144,11 @@ class DraftValidator:
 
     @cached_property
     def _examples_before(self) -> Tried:
-        return try_source(self.source, None, self.workspace)
+        return try_source(self._before, None, self.workspace)
 
     @cached_property
     def _calls_before(self) -> Tried:
-        return try_source(self.source, self._recorded, self.workspace)
+        return try_source(self._before, self._recorded, self.workspace)
 
     def _try(self, draft: Draft, copy: Path, recorded: Recorded | None) -> Tried:
         if PYTHON not in draft.files:
@@ -171,6 +182,8 @@ class DraftValidator:
 
     def _cautions(self, draft: Draft, declared: Declared) -> Iterator[str]:
         """What a person should know, and no check can settle."""
+        if self._assumes_permit:
+            yield f"No rule permits anything yet. The draft was tried with `{_PERMIT}`, so add that to rules/."
         if moves_python(self.source, draft):
             yield f"Accepting moves the policy's actions.py, unchanged, to {PACKAGE}."
         if declared.config.directory.inside != self.source.config.directory.inside:

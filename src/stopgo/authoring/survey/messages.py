@@ -22,7 +22,11 @@ MAX_POSTS = 500
 """How many of each server's latest messages are read."""
 
 # Anyone can get an address at these, so none of them is ever a company's own domain.
-_PUBLIC_MAIL = re.compile(r"(?:gmail|googlemail|outlook|hotmail|live|yahoo|icloud|aol|gmx|proton|protonmail)\.[a-z.]+")
+_PUBLIC_MAIL = re.compile(
+    r"(?:gmail|googlemail|outlook|hotmail|live|msn|yahoo|ymail|icloud|aol|gmx|proton|protonmail|mail|email|yandex"
+    r"|zoho|zohomail|fastmail|tutanota|tuta|qq|163|126|naver)\.(?:com?\.[a-z]{2}|[a-z]{2,3})"
+    r"|me\.com|mac\.com|pm\.me|hey\.com|web\.de"
+)
 _ADDRESS = re.compile(r"[^\s<>@]+@[^\s<>@]+")
 _LEAD_IN = re.compile(r"(?:<[@!#][^<>]*>|@[\w.-]+|:\w+:|\W)*")
 _LABEL = re.compile(r"([^\W\d_](?:[^\W_]|[ &/'-](?![ -])){2,50}?)[*_ ]*(?:[:\]|\u2013\u2014]| - )")
@@ -86,12 +90,18 @@ def _domain(address: str) -> str:
 
 
 def _inside(accounts: Sequence[str], people: Sequence[Person]) -> tuple[list[str], str]:
-    """A guest's domain must not count, so it is the agent's own domain. Only with no mailbox is it most people's."""
+    """A guest's domain must not count, so it is the mailbox's. If that is not the company's, it is most people's."""
     addresses = [each.lower() for each in accounts if "@" in each]
     staff = Counter(_domain(person.address) for person in people if "@" in person.address)
-    own = [each if _PUBLIC_MAIL.fullmatch(_domain(each)) else _domain(each) for each in addresses]
+    # No list has every provider, so a domain that none of the listed people share is not trusted either.
+    colleagues = {
+        _domain(each.address) for each in people if "@" in each.address and each.address.lower() not in addresses
+    }
+    domains = [each for each in map(_domain, addresses) if not _PUBLIC_MAIL.fullmatch(each)]
+    domains = [each for each in domains if each in colleagues or not colleagues]
+    own = [_domain(each) if _domain(each) in domains else each for each in addresses]
     usual = [each for each, count in staff.items() if 2 * count > staff.total() and not _PUBLIC_MAIL.fullmatch(each)]
-    inside = list(dict.fromkeys(own or usual))
+    inside = list(dict.fromkeys(own if domains else [*usual, *own]))
     reasons = ["the agent's mailbox"] if own else []
     if staff:
         reasons.append(f"{sum(staff[each] for each in inside):,} of {staff.total():,} people's addresses")
