@@ -29,7 +29,8 @@ mail = Mail(
 )
 chat = Chat(
     Sends("post", channel="channel", text="text"), Sends("dm", to="user", text="text"),
-    own="bot", search=search("chat"),
+    Sends("edit", channel="channel", text="text", edits="post"), read=lambda lookup, key: None,
+    own="bot", search=search("chat"), thread=search("chat"),
     channels=lambda lookup: ROOMS, person=lambda lookup, user: PEOPLE.get(user, Person()),
     people=lambda lookup: list(PEOPLE.values()),
 )
@@ -37,6 +38,7 @@ chat = Chat(
 TOOLS = {
     "mail": schema(to="string", cc="string", subject="string", text="string"),
     "post": schema(channel="string", text="string"),
+    "edit": schema(channel="string", text="string", post="string"),
     "find": schema(medium="string", word="string"),
     "dm": schema(user="string", text="string"),
     "pay": schema(bill="string", amount="number", lines={"type": "array"}),

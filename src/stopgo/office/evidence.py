@@ -1,19 +1,18 @@
-"""Sign-offs and holds, from what people have written. The agent's own posts can start a hold, and never approve."""
+"""Finds what people have written, and the holds that follow. The agent's own posts can start a hold, and not end it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
-from stopgo.core import jsonio
 from stopgo.core.errors import Unknown
 from stopgo.facts.messages.service import Service
 from stopgo.facts.messages.values import Person, Post
 from stopgo.office.agreement import disagreements, says_only_values
 from stopgo.office.company import Systems
 from stopgo.office.records import Record, Values
-from stopgo.office.settings import HoldSettings, Names, SignoffSettings, Start, listed
-from stopgo.office.templates import Match, is_quotation, template_of
+from stopgo.office.settings import HoldSettings, Names, Start, listed
+from stopgo.office.templates import Match, template_of
 from stopgo.office.values import text_of
 from stopgo.office.words import Words, phrase_of
 
@@ -40,33 +39,6 @@ class Said:
         return f"{self.medium} {self.post.id} from {self.author}"
 
 
-@dataclass(frozen=True)
-class Signoff:
-    """What those who may sign have said of one record."""
-
-    signed: list[str]
-    refused: list[str]
-    wrote: list[str]
-    """Those who have written about it, and not in a prescribed form."""
-    evidence: str
-    """The same for the same record and posts, so that one review covers each step."""
-    posts: Sequence[Said]
-
-
-def signoff_of(systems: Systems, settings: SignoffSettings, record: Record) -> Signoff:
-    found = _search(systems, record.names, settings.where, settings.by, record, by_agent=False)
-    posts = [said for said in found if record.is_named_in(said.text)]
-    refusals = [said for said in posts if _says(said, settings.refuses, record)]
-    approvals = [said for said in posts if said not in refusals and _says(said, settings.approves, record)]
-    # The last word stands. Where the order is not known, a refusal does.
-    doubts = [said for said in posts if said not in approvals and _rewords(said, settings.approves)]
-    signed = {each.author for each in approvals if all(each.is_after(other) for other in (*refusals, *doubts))}
-    refused = {each.author for each in refusals if not any(approval.is_after(each) for approval in approvals)}
-    wrote = {each.author for each in posts if each not in approvals and each not in refusals}
-    digest = jsonio.digest(sorted([str(each), each.text] for each in posts))[:16]
-    return Signoff(sorted(signed), sorted(refused), sorted(wrote), f"{record.kind} {record.key} {digest}", posts)
-
-
 def cause_of_hold(systems: Systems, settings: HoldSettings, record: Record) -> str | None:
     """Why the record is on this hold, if it is."""
     if not record.key:
@@ -80,8 +52,8 @@ def cause_of_hold(systems: Systems, settings: HoldSettings, record: Record) -> s
     starts = list(_starts(systems, settings, record))
     if not starts:
         return None
-    ends = _search(systems, record.names, settings.where, settings.ended_by, record, by_agent=False)
-    return _standing(starts, [said for said in ends if _says(said, settings.ends, record)])
+    ends = search(systems, record.names, settings.where, settings.ended_by, record, by_agent=False)
+    return _standing(starts, [said for said in ends if says(said, settings.ends, record)])
 
 
 def cause_of_senders_hold(systems: Systems, settings: HoldSettings, address: str) -> str | None:
@@ -89,7 +61,7 @@ def cause_of_senders_hold(systems: Systems, settings: HoldSettings, address: str
     starts = [said for said in _starts(systems, settings, None, only=address) if said.author == address]
     if not starts:
         return None
-    ends = _search(systems, [address], settings.where, settings.ended_by, None, by_agent=False)
+    ends = search(systems, [address], settings.where, settings.ended_by, None, by_agent=False)
     return _standing(starts, [said for said in ends if _releases(said, settings.ends, address)])
 
 
@@ -97,7 +69,7 @@ def items_in(systems: Systems, start: Start) -> list[Said]:
     """What others have written in a mailbox or a channel. With no words to search for, the latest items are read."""
     templates = [template_of(each) for each in listed(start.says)]
     phrases: Sequence[str | None] = [template.search_phrase for template in templates] if templates else [None]
-    found = _search(systems, phrases, start.where, start.by, None, by_agent=False)
+    found = search(systems, phrases, start.where, start.by, None, by_agent=False)
     return [said for said in found if not templates or any(each.anywhere(Words(said.text)) for each in templates)]
 
 
@@ -107,9 +79,7 @@ def _standing(starts: Sequence[Said], ends: Sequence[Said]) -> str | None:
 
 def _starts(systems: Systems, settings: HoldSettings, record: Record | None, only: str | None = None) -> Iterator[Said]:
     for template in map(template_of, listed(settings.starts)):
-        found = _search(
-            systems, [template.search_phrase], settings.where, settings.by, record, by_agent=None, only=only
-        )
+        found = search(systems, [template.search_phrase], settings.where, settings.by, record, by_agent=None, only=only)
         for said in found:
             matches = template.anywhere(Words(said.text))
             if any(record is None or _is_about(said, match, record) for match in matches):
@@ -130,7 +100,7 @@ def _is_among(record: Record, name: str, values: Names) -> bool:
     return any(phrase_of(text_of(text)) in wanted or ("*" in listed(values) and text_of(text)) for text in texts)
 
 
-def _says(said: Said, forms: Names, record: Record) -> bool:
+def says(said: Said, forms: Names, record: Record) -> bool:
     """Whether a line of its own is one of the forms, for this record and with its true values."""
     for template in map(template_of, listed(forms)):
         # A reply repeats the subject of the request, so only the body counts.
@@ -143,20 +113,13 @@ def _says(said: Said, forms: Names, record: Record) -> bool:
     return False
 
 
-def _rewords(said: Said, forms: Names) -> bool:
-    """Whether the first words of a form stand among other words, as in `NOT APPROVED`, which may take it back."""
-    lines = (said.post.text or "").splitlines()
-    own = Words("\n".join(line for line in lines if not is_quotation(line)))
-    return any(own.holds(template_of(form).runs[0]) for form in listed(forms))
-
-
 def _releases(said: Said, forms: Names, address: str) -> bool:
     text = Words(said.post.text or "")
     matches = (match for form in listed(forms) for match in template_of(form).as_whole_lines(text))
     return any(Words(text.text[match.span.start : match.span.stop]).holds(phrase_of(address)) for match in matches)
 
 
-def _search(
+def search(
     systems: Systems,
     phrases: Iterable[str | None],
     where: Names,
@@ -170,7 +133,7 @@ def _search(
     directory, world = systems.directory, systems.world
 
     def may_write(medium: str, person: Person) -> bool:
-        who = _address_of(person)
+        who = address_of(person)
         if medium != "mail":
             directory.authors[who] = person
         # The agent's bot has no address. Where its posts count, it is one of the company's own.
@@ -183,13 +146,13 @@ def _search(
         places = places_in(service, listed(where))
         for phrase in phrases if places else ():
             for post in service.posts(world, phrase, by_agent=by_agent, authors=partial(may_write, service.medium)):
-                if service.medium in places or _place_of(post) in places:
+                if service.medium in places or place_of(post) in places:
                     author = service.author(world, post)
-                    found[number, post.id] = Said(service.medium, post, _address_of(author))
+                    found[number, post.id] = Said(service.medium, post, address_of(author))
     return list(found.values())
 
 
-def _address_of(person: Person) -> str:
+def address_of(person: Person) -> str:
     return person.address.lower() or f"@{person.name.lower()}"
 
 
@@ -204,5 +167,5 @@ def places_in(service: Service, where: Sequence[str]) -> set[str]:
     return {service.medium} & set(where) | (in_chat if service.medium == "chat" else set())
 
 
-def _place_of(post: Post) -> str:
+def place_of(post: Post) -> str:
     return f"#{post.channel.lower()}" if post.channel else "direct"

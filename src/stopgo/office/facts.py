@@ -12,8 +12,9 @@ from stopgo.core.text import visible
 from stopgo.core.values import Action
 from stopgo.office.calendar import WEEKDAYS
 from stopgo.office.company import Systems
-from stopgo.office.evidence import Signoff, cause_of_hold, signoff_of
+from stopgo.office.evidence import cause_of_hold
 from stopgo.office.records import Record, Values
+from stopgo.office.signoffs import Signoff, head_count, signoff_of
 from stopgo.office.steps import StepCheck
 from stopgo.office.words import phrase_of
 
@@ -132,7 +133,8 @@ class ActionBuilder:
         if found.posts:
             self.note(f"For `{name}`, see {', '.join(map(str, found.posts[-5:]))}.")
         return Facts(
-            {"signed": found.signed, "refused": found.refused, "wrote": found.wrote, "evidence": found.evidence}
+            {"signed": found.signed, "refused": found.refused, "wrote": found.wrote, "evidence": found.evidence},
+            {"count": lambda: head_count(found.signed), "heard": lambda: head_count({*found.signed, *found.wrote})},
         )
 
     def _today(self) -> Facts:

@@ -182,6 +182,10 @@ class SignoffSettings(Cited, frozen=True, kw_only=True):
     where: Names = field(default_factory=lambda: ["mail", "chat"])
     required_for: Names = []
     when: str | None = None
+    thread: bool = False
+    """Whether a reply counts for the record that its thread's first post names."""
+    count: Annotated[int, Meta(ge=1, le=100)] = 1
+    """How many different people must sign."""
 
 
 class HoldSettings(Cited, frozen=True):

@@ -53,6 +53,8 @@ class GivenPost(Struct, frozen=True):
     files: list[str] = []
     at: datetime | None = None
     id: str = ""
+    thread: str = ""
+    """For a reply in chat or a comment on a ticket, the `id` of the first post."""
 
 
 class ExampleServers:
@@ -103,6 +105,7 @@ class ExampleServers:
             "_own": lambda lookup: own,
             "_read": lambda lookup, key: next((post for post in posts if post.id == key), None),
             "_search": lambda lookup, word: posts,  # The service itself drops the posts that lack the word.
+            "_thread": lambda lookup, key: [post for post in posts if post.thread == key],
             "_latest": lambda lookup, count: reversed(posts),
             "_person": lambda lookup, who: self._person(lookup, who) or (Person() if who in own else None),
             "_people": lambda lookup: self._people.values(),
@@ -114,6 +117,10 @@ class ExampleServers:
     def _post(self, medium: Medium, given: GivenPost, number: int, count: int, agent: str) -> Post:
         place = given.channel.removeprefix("#")
         key = given.id or (f"{place}-{number}" if medium == "ticket" else str(number))
+        if given.thread and not any(each.id == given.thread for each in self._posts[medium]):
+            raise StopgoError(f"No post has the id `{given.thread}`. Give the thread's first post that `id`.")
+        if given.thread and medium == "ticket":
+            key = f"{given.thread}/{number}"
         if given.author == AGENT:
             author = agent
         elif medium in ("chat", "ticket"):
@@ -129,7 +136,16 @@ class ExampleServers:
         at = at.replace(tzinfo=at.tzinfo or self._policy.config.zone)
         to = [agent if each == AGENT else each for each in listed(given.to)]
         return Post(
-            key, author, given.text, subject=given.subject, channel=place, to=to, cc=given.cc, files=given.files, at=at
+            key,
+            author,
+            given.text,
+            subject=given.subject,
+            channel=place,
+            to=to,
+            cc=given.cc,
+            files=given.files,
+            at=at,
+            thread=given.thread or key,
         )
 
     def _channel(self, given: str | GivenChannel) -> Channel:

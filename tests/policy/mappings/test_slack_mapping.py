@@ -117,3 +117,16 @@ def test_calls_and_lookups_fit_the_servers_schemas(tmp_path):
 
 def test_the_latest_posts_are_listed(slack):
     assert [post.id for post in slack.service("chat").recent(slack.world, 2)] == ["60.1", "60.2"]
+
+
+def test_a_thread_is_read_whole_or_is_unknown(slack):
+    slack.answers["conversations_search_messages"] = (
+        "MsgID,UserID,Channel,ThreadTs,Text,Cursor\n60.2,UEVE0001,#board,60.1,PO-1,\n"
+    )
+    slack.answers["conversations_replies"] = whole = "MsgID,UserID,Text,Cursor\n60.1,UANN0001,Hi,\n60.2,UEVE0001,PO-1,"
+    [thread] = slack.service("chat").threads(slack.world, "PO-1")
+    assert [(post.id, post.channel) for post in thread] == [("60.1", "board"), ("60.2", "board")]
+    assert ("conversations_replies", {"channel_id": "#board", "thread_ts": "60.1", "limit": "999"}) in slack.asked
+    slack.answers["conversations_replies"] = f"{whole}more"
+    with pytest.raises(Unknown, match="only a part"):
+        slack.service("chat").threads(slack.world, "PO-1")

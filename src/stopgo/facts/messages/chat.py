@@ -14,6 +14,7 @@ from stopgo.facts.world import World
 from stopgo.parsers.addresses import domains
 
 Channels = Callable[[Lookup], Iterable[Channel]]
+Thread = Callable[[Lookup, str], Iterable[Post]]
 _PLACE_WORDS = {"channel", "channels", "conversation", "room", "to", "recipient", "recipients", "users"}
 
 
@@ -35,12 +36,26 @@ class Chat(Service):
         account: str | None = None,
         people: People | None = None,
         latest: Latest | None = None,
+        thread: Thread | None = None,
     ) -> None:
         super().__init__(tools, own, read, search, person, sent_id, account, people, latest)
         self._channels = channels
+        self._thread = thread
+
+    @property
+    def has_threads(self) -> bool:
+        return self.has_search and self._thread is not None
 
     def channels(self, world: World) -> list[Channel]:
         return list(self._channels(self._lookup(world)))
+
+    def _threads(self, world: World, phrase: str) -> Iterable[list[Post]]:
+        if self._thread is None:
+            raise Unknown("the chat server's mapping cannot read a thread")
+        hits = self.posts(world, phrase, by_agent=None)
+        yield from ([hit] for hit in hits if not hit.thread)
+        for key, hit in {hit.thread: hit for hit in hits if hit.thread}.items():
+            yield [replace(post, channel=hit.channel, to=hit.to) for post in self._thread(self._lookup(world), key)]
 
     def _placed(self, lookup: Lookup, post: Post) -> Post:
         if not post.channel:

@@ -1,6 +1,8 @@
 """Who a mail goes to, and what they will read."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
 
 from stopgo.core.errors import Unclear, Unknown
 from stopgo.facts.actions import maybe
@@ -12,6 +14,7 @@ from stopgo.facts.world import World
 from stopgo.parsers.addresses import addresses, domains
 
 Groups = Callable[[Lookup], Mapping[str, Iterable[str]]]
+_ANSWERS = re.compile(r"(?i)^(?:\s*(?:re|aw|sv|fwd?)\s*:)+")
 _NOT_RECIPIENTS = {"from", "sender", "reply", "references", "thread"}
 """Words in the names of a mail's other headers that hold an address, or an id that is spelt like one."""
 
@@ -43,6 +46,15 @@ class Mail(Service):
         address = self._identity(post.author)
         listed = self._person(self._lookup(world), address) if self._person else None
         return listed or Person(address=address)
+
+    def _threads(self, world: World, phrase: str) -> Iterable[list[Post]]:
+        """Not every server gives a thread's id, so a thread is the mails with one subject."""
+        hits = self.posts(world, phrase, by_agent=None)
+        yield from ([hit] for hit in hits if not _topic_of(hit))
+        for topic in dict.fromkeys(filter(None, map(_topic_of, hits))):
+            found = {mail.id: mail for mail in (*hits, *self.posts(world, topic, by_agent=None))}
+            mails = (mail for mail in found.values() if _topic_of(mail) == topic)
+            yield sorted(mails, key=lambda mail: mail.at or datetime.min.replace(tzinfo=UTC))
 
     def _identity(self, author: str) -> str:
         return one(addresses(author), "sender")
@@ -121,6 +133,11 @@ class Mail(Service):
             found |= members
             waiting += members
         return found
+
+
+def _topic_of(mail: Post) -> str:
+    topic = " ".join(_ANSWERS.sub("", mail.subject).lower().split())
+    return topic if any(map(str.isalnum, topic)) else ""
 
 
 def _unmapped_addresses(draft: Draft) -> set[str]:

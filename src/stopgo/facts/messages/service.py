@@ -99,6 +99,10 @@ class Service(ABC):
         return self._search is not None
 
     @property
+    def has_threads(self) -> bool:
+        return self.has_search
+
+    @property
     def plain_tool(self) -> Sends | None:
         """The first tool that simply sends a new message. A backtest uses it to send a past one again."""
         plain = (each for tool, each in self._tools.items() if tool not in self.drafts and each.text)
@@ -140,6 +144,21 @@ class Service(ABC):
             if has_phrase and not (by_agent is False and self.by_agent(world, post)):
                 found.append(post)
         return self._before_cutoff(found)
+
+    def threads(self, world: World, phrase: str) -> list[list[Post]]:
+        """Each thread in which some post mentions the phrase, with all its posts. The first post comes first."""
+        threads = (self._before_cutoff(each) for each in self._threads(world, phrase))
+        return [each for each in threads if any(_holds_words(self._searchable(post), phrase) for post in each)]
+
+    def is_rewritten(self, world: World, post: Post) -> bool:
+        """Whether the server says that the post was edited, or this run may have changed its words."""
+        past = (call for tool in self._tools for call in world.history.calls(tool))
+        try:
+            drafts = [self._draft(call) for call in past if call.outcome is not Outcome.FAILURE]
+        except Unclear:
+            return True
+        edits = [each for each in drafts if post.id.casefold() in map(str.casefold, each.values("edits"))]
+        return post.is_edited or any(each.body or each.values("subject") for each in edits)
 
     def recent(self, world: World, limit: int) -> list[Post]:
         """The latest posts, newest first. Nothing is marked as read, so an unread mail may have only its subject."""
@@ -184,6 +203,9 @@ class Service(ABC):
         """Whether the post is from the agent's account, or this run may have sent or edited it."""
         past = (call for tool in self._tools for call in world.history.calls(tool))
         return self._is_own(self._lookup(world), post) or any(self._wrote(call, post) for call in past)
+
+    def _threads(self, world: World, phrase: str) -> Iterable[list[Post]]:
+        return ([post] for post in self.posts(world, phrase, by_agent=None))
 
     def _hits(self, lookup: Lookup, phrase: str | None) -> Iterable[Post]:
         if phrase is None:

@@ -68,6 +68,17 @@ class Tracker(Service):
             files=draft.files,
         )
 
+    def _threads(self, world: World, phrase: str) -> Iterable[list[Post]]:
+        """A ticket and its comments. The search gives all the comments of each ticket that it finds."""
+        lookup = self._lookup(world)
+        tickets: dict[str, list[Post]] = {}
+        for hit in self._hits(lookup, phrase):
+            tickets.setdefault(hit.id.partition("/")[0], []).append(hit)
+        for key, hits in tickets.items():
+            posts = [hit if hit.text is not None else self._post(lookup, hit.id) for hit in hits]
+            ticket = next((post for post in posts if post.id == key), None) or self._post(lookup, key)
+            yield [self._placed(lookup, post) for post in (ticket, *(each for each in posts if each.id != key))]
+
     def _placed(self, lookup: Lookup, post: Post) -> Post:
         return replace(post, to=[f"#{post.channel}"])
 

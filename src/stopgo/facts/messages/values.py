@@ -76,6 +76,9 @@ class Post:
     """When it was written, or when an event starts. It has a time zone."""
     folder: str | None = None
     """Where a mail is filed, if the server says so."""
+    thread: str = ""
+    """In chat, the key that `thread` takes for the thread which the post starts or is in. Empty if there is none."""
+    is_edited: bool = False
 
 
 @dataclass(frozen=True)

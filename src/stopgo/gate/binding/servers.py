@@ -76,7 +76,7 @@ def names_in_policy(source: Source) -> list[Named]:
 
 
 def unsearchable(source: Source) -> Iterator[Unbound]:
-    """The sign-offs and holds that look where a server has no search."""
+    """The sign-offs and holds that look where a server has no search, or no threads."""
     services, config = source.declared.services, source.config
     places = {("signoffs", name): each.where for name, each in config.signoffs.items()}
     places |= {("holds", name): each.where for name, each in config.holds.items() if each.starts}
@@ -90,6 +90,12 @@ def unsearchable(source: Source) -> Iterator[Unbound]:
             else:
                 text += f", so `{keys[1]}` does not see what is written there."
                 yield Unbound("warning", source.toml.problem(keys, text))
+    for name, signoff in config.signoffs.items():
+        for service in (each for each in asked if signoff.thread and places_in(each, listed(signoff.where))):
+            if service.has_search and not service.has_threads:
+                text = f"The mapping of `{service.tools[0]}` cannot read a thread, so `{name}` would stop every call"
+                fix = "Give its `Chat` a `thread`, or name other places in `where`."
+                yield Unbound("error", source.toml.problem(("signoffs", name), f"{text} that it covers. {fix}"))
 
 
 def on_servers(policy: Policy, names: Sequence[Named], run_context: RunContext) -> list[Unbound]:

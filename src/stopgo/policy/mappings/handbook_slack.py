@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from stopgo.core.errors import Unknown
 from stopgo.facts.messages.chat import Chat
 from stopgo.facts.messages.paging import pages
 from stopgo.facts.messages.values import Channel, Lookup, Person, Post, Sends, Visibility
@@ -28,8 +29,8 @@ _SENDS = (
         ignores="content_base64",
     ),
 )
-_LOOKUPS = ("list_channels", "list_dms", "get_users", "get_user_profile", "search_messages")
-_READS = ("get_channel_history", "get_thread_replies")
+_LOOKUPS = ("list_channels", "list_dms", "get_users", "get_user_profile", "search_messages", "get_thread_replies")
+_READS = ("get_channel_history",)
 
 
 def mapping(setup: Setup) -> ServerMapping:
@@ -40,6 +41,7 @@ def mapping(setup: Setup) -> ServerMapping:
         read=lambda lookup, key: None,  # An edit names its channel, so no post is ever read by its id.
         search=_search,
         latest=lambda lookup, count: _found(lookup, ["after:1970-01-02"]),
+        thread=_thread,
         person=_person,
         people=lambda lookup: list(_users(lookup).values()),
         sent_id=lambda result: result["ts"],
@@ -114,6 +116,25 @@ def _found(lookup: Lookup, queries: list[str]) -> list[Post]:
             hit["text"],
             channel=channel if channel in direct else hit["channel"]["name"],
             at=datetime.fromtimestamp(float(stamp), UTC),
+            thread=f"{channel}/{hit.get('thread_ts') or stamp}",
         )
         for (channel, stamp), hit in found.items()
+    ]
+
+
+@reads_result
+def _thread(lookup: Lookup, key: str) -> list[Post]:
+    channel, _, first = key.partition("/")
+    answer = lookup("get_thread_replies", channel_id=channel, thread_ts=first)
+    if answer.get("has_more") or answer["messages"][0]["ts"] != first:
+        raise Unknown("the server gives only a part of the thread")
+    return [
+        Post(
+            each["ts"],
+            each.get("user") or "",
+            each["text"],
+            at=datetime.fromtimestamp(float(each["ts"]), UTC),
+            is_edited=bool(each.get("edited")),
+        )
+        for each in answer["messages"]
     ]

@@ -40,10 +40,12 @@ def mapping(setup: Setup) -> ServerMapping:
         channels=_channels,
         search=partial(_search, setup),
         latest=partial(_latest, setup),
+        thread=_thread,
         person=_person,
         sent_id=lambda result: _SENT_ID.findall(result)[0],
     )
-    return ServerMapping([chat], ["channels_list", "users_search", "conversations_search_messages"])
+    lookups = ["channels_list", "users_search", "conversations_search_messages", "conversations_replies"]
+    return ServerMapping([chat], lookups)
 
 
 def rows_of(result: Any, *columns: str) -> list[dict[str, str]]:
@@ -122,6 +124,24 @@ def _latest(setup: Setup, lookup: Lookup, count: int) -> list[Post]:
     return _posts(setup, lookup, rows_of(found, *_HIT_COLUMNS))
 
 
+@reads_result
+def _thread(lookup: Lookup, key: str) -> list[Post]:
+    name, _, first = key.rpartition("/")
+    if _USER_ID.fullmatch(name):
+        place = f"@{(_user(lookup, name) or {})['UserName']}"
+    else:
+        place = f"@{name}" if _GROUP.fullmatch(name) else f"#{name}"
+    # Without a number for `limit`, the server gives only the last day's replies.
+    answer = lookup("conversations_replies", channel_id=place, thread_ts=first, limit="999")
+    rows = rows_of(answer, "MsgID", "UserID", "Text", "Cursor")
+    if rows[-1]["Cursor"] or rows[0]["MsgID"] != first:
+        raise Unknown("the server gives only a part of the thread")
+    return [
+        Post(row["MsgID"], row["UserID"], row["Text"], at=datetime.fromtimestamp(float(row["MsgID"]), UTC))
+        for row in rows
+    ]
+
+
 def _posts(setup: Setup, lookup: Lookup, rows: list[dict[str, str]]) -> list[Post]:
     found = []
     for row in rows:
@@ -136,6 +156,7 @@ def _posts(setup: Setup, lookup: Lookup, rows: list[dict[str, str]]) -> list[Pos
             channel="" if is_direct else name,
             to=_readers(setup, lookup, name, row["UserID"]) if is_direct else None,
             at=datetime.fromtimestamp(float(row["MsgID"]), UTC),
+            thread=f"{name}/{row.get('ThreadTs') or row['MsgID']}",
         )
         found.append(post)
     return found

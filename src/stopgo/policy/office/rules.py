@@ -86,10 +86,7 @@ def _all(config: Config, toml: TomlFile) -> Iterator[tuple[Keys, Cited, _Forbid]
     for name, signoff in config.signoffs.items():
         keys = ("signoffs", name, "required_for")
         for path, actions in _by_path(config, signoff.record, listed(signoff.required_for), toml, keys).items():
-            forms = listed(signoff.approves)
-            yield from (
-                (keys, signoff, each) for each in _of_signoff(name, f"{path}.{name}", actions, signoff.when, forms)
-            )
+            yield from ((keys, signoff, each) for each in _of_signoff(name, f"{path}.{name}", actions, signoff))
     for name, hold in config.holds.items():
         keys = ("holds", name, "stops")
         paths = {"message": [SEND] if hold.stops is None else listed(hold.stops)} if hold.stops != [] else {}
@@ -182,10 +179,17 @@ def _of_form(name: str, form: FormSettings) -> Iterator[_Forbid]:
         yield _Forbid(f"{name}.once", [name], "context.times > 1 || context.sent_before", advice)
 
 
-def _of_signoff(name: str, path: str, actions: list[str], when: str | None, forms: list[str]) -> Iterator[_Forbid]:
-    unsigned = (f"({when}\n) && " if when else "") + f"context.{path}.signed.isEmpty()"
-    in_prose = f"context.{path}.refused.isEmpty() && !context.{path}.wrote.isEmpty()"
-    advice = f"This needs the sign-off `{name}` first" + (f", in the form: {forms[0]}" if forms else ".")
+def _of_signoff(name: str, path: str, actions: list[str], signoff: SignoffSettings) -> Iterator[_Forbid]:
+    too_few, enough_wrote = f"context.{path}.signed.isEmpty()", f"!context.{path}.wrote.isEmpty()"
+    advice = f"This needs the sign-off `{name}` first"
+    if signoff.count > 1:
+        too_few, enough_wrote = f"context.{path}.count < {signoff.count}", f"context.{path}.heard >= {signoff.count}"
+        advice += f", from {signoff.count} people"
+    if signoff.thread:
+        advice += f", in reply to a request that names only this {signoff.record}"
+    advice += f", in the form: {listed(signoff.approves)[0]}" if signoff.approves else "."
+    unsigned = (f"({signoff.when}\n) && " if signoff.when else "") + too_few
+    in_prose = f"context.{path}.refused.isEmpty() && {enough_wrote}"
     yield _Forbid(f"{name}.required", actions, f"{unsigned} && !({in_prose})", advice)
     advice = "Someone who may sign has written about this in their own words, so a person must read that."
     yield _Forbid(f"{name}.prose", actions, f"{unsigned} && {in_prose}", advice, f"{path}.evidence")

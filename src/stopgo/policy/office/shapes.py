@@ -40,7 +40,7 @@ _KINDS: dict[str, Kind] = {
     "time": "datetime",
 }
 _TODAY = {"date": Shape("datetime"), "weekday": _TEXT, "is_business_day": _BOOL, "holiday": _TEXT}
-_SIGNOFF = {"signed": _TEXTS, "refused": _TEXTS, "wrote": _TEXTS, "evidence": _TEXT}
+_SIGNOFF = {"signed": _TEXTS, "refused": _TEXTS, "wrote": _TEXTS, "evidence": _TEXT, "count": _COUNT, "heard": _COUNT}
 _POST = {
     **dict.fromkeys(("author", "medium", "channel", "folder", "subject", "text"), _TEXT),
     "age": _COUNT,
