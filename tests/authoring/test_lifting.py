@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 
 from stopgo.authoring.draft.lifting import lift
+from stopgo.authoring.draft.lifting.finding import Finder
 from stopgo.authoring.survey import Survey, survey
 from stopgo.facts.messages.values import Channel, Person
 from stopgo.gate.reloading import LivePolicy
@@ -285,3 +286,39 @@ def test_whatever_is_lifted_from_a_mangled_handbook_loads(desk):
         assert desk.loaded().config.forms.keys() == forms.keys()
         with_forms += bool(forms)
     assert with_forms > 30
+
+
+def found_in(tmp_path, text):
+    (tmp_path / "handbook.md").write_text(text)
+    return list(Finder(read_handbook(tmp_path / "handbook.md")).templates())
+
+
+def test_the_instructions_under_a_label_are_no_part_of_the_template(tmp_path):
+    notes = "Use as: A post for a late bill. Fill in every field."
+    text = f"# Template 1: Late (Slack)\n\n{notes}\n\nA bill is late. Its number is [Number].\n"
+    assert [each.text for each in found_in(tmp_path, text)] == ["A bill is late.\nIts number is [Number]"]
+    assert not found_in(tmp_path, text.replace("Fill in every field", "Export to PDF"))
+
+
+def test_a_label_that_lost_its_style_starts_its_own_section(tmp_path):
+    mail = "Subject: Bill [Number] is {}\n\nPlease look at it by [Date].\n\n"
+    text = f"# Mails\n\n## Template A: Late\n\n{mail.format('late')}Template B: Lost\n\n{mail.format('lost')}"
+    found = found_in(tmp_path, text + "Template C: never send it on a Friday.\n")
+    assert [each.clause.section for each in found] == ["Template A: Late", "Template B: Lost"]
+    assert "Friday" in read_handbook(tmp_path / "handbook.md").clauses[-1].text
+
+
+def test_posts_under_captions_are_found_after_a_pointer_to_them(desk):
+    text = (
+        "# 1 Alerts\n\nSend the Slack notice to #pay-alerts using the template below. Do not paraphrase.\n\n"
+        "Late bill:\n\n[Bill Number]: Late bill. It has been open for [N] days since [Date].\n\n"
+        "Lost bill:\n\n[Bill Number]: Lost bill. We asked the supplier for a copy on [Date].\n\n"
+        "Then write [Date] in the margin.\n"
+    )
+    forms = desk.lift(text)["forms"]
+    assert {name: form["to"] for name, form in forms.items()} == {
+        "late_bill": ["#pay-alerts"],
+        "lost_bill": ["#pay-alerts"],
+    }
+    assert {"late_bill.to", "lost_bill.to"} <= desk.proved()
+    assert not found_in(desk.folder, text.replace("Send the Slack notice to #pay-alerts", "Fill in the log"))

@@ -94,9 +94,8 @@ def _inside(accounts: Sequence[str], people: Sequence[Person]) -> tuple[list[str
     addresses = [each.lower() for each in accounts if "@" in each]
     staff = Counter(_domain(person.address) for person in people if "@" in person.address)
     # No list has every provider, so a domain that none of the listed people share is not trusted either.
-    colleagues = {
-        _domain(each.address) for each in people if "@" in each.address and each.address.lower() not in addresses
-    }
+    listed = {person.address.lower() for person in people} - set(addresses)
+    colleagues = {_domain(each) for each in listed if "@" in each}
     domains = [each for each in map(_domain, addresses) if not _PUBLIC_MAIL.fullmatch(each)]
     domains = [each for each in domains if each in colleagues or not colleagues]
     own = [_domain(each) if _domain(each) in domains else each for each in addresses]

@@ -20,6 +20,9 @@ _HEADING = re.compile(
 NUMBERED = re.compile(rf"(?:\u00a7 ?)?({_DOTTED})[.):]? (?:[-\u2013\u2014] )?(?=[\"'\u201c(\[]?[^\W\d_a-z])")
 _APPENDIX = re.compile("Appendix|Annex")
 _DANGLING = re.compile(r"""(?: (?:the|an?|of|to|in|for|by|with|from|per|on|at)| [(\u201c"][^)\u201d"]{1,60})$""")
+_TEMPLATE = re.compile(
+    r"(?i)((?:\w+ )?(?:template|format|letter)) (?:[A-Z]{1,3}-?)?(?:\d{1,3}|[A-Z])(?::| ?[-\u2013\u2014] )"
+)
 _DEEPEST = 12
 _LONGEST_TITLE = 100
 _BELOW_HEADINGS = 1_000
@@ -35,6 +38,10 @@ def clauses_of(blocks: list[Block]) -> tuple[Clause, ...]:
     seen: Counter[str] = Counter()
     for index, block in enumerate(blocks):
         skipped = 0
+        if _is_next_template(block, outline.sections):
+            outline.open_beside(_section(block.text))
+            lead_ins = _LeadIns()
+            continue
         if block.kind == "heading" or _is_title(block, plain):
             outline.open(_section(block.text), block.level if block.kind == "heading" else None)
             lead_ins = _LeadIns()
@@ -80,6 +87,14 @@ def _is_title(block: Block, plain: bool) -> bool:
         words = [word for word in block.text.split()[1:] if len(word) > 3]
         return block.bold or len(words) < 4 or 2 * sum(word[0].isupper() for word in words) > len(words)
     return block.kind == "paragraph" and block.bold and (plain or bool(_HEADING.match(block.text)))
+
+
+def _is_next_template(block: Block, sections: tuple[Section, ...]) -> bool:
+    """Whether a line such as `Template G: Notice`, in the section `Template F`, is a heading that lost its style."""
+    if block.kind != "paragraph" or len(block.text) > _LONGEST_TITLE or ends_sentence(block.text) or not sections:
+        return False
+    own, above = _TEMPLATE.match(block.text), _TEMPLATE.match(sections[-1].title)
+    return bool(own and above and own[1] == above[1] and own[0] != above[0] and "[" not in block.text)
 
 
 def _repaired(blocks: list[Block]) -> list[Block]:
@@ -154,6 +169,11 @@ class _Outline:
         del self._open[_DEEPEST:]
         self._open.append((section, _BELOW_HEADINGS if rank is None else rank))
         self.sections = tuple(section for section, _ in self._open)
+
+    def open_beside(self, section: Section) -> None:
+        """In place of the innermost section."""
+        self._open[-1] = (section, self._open[-1][1])
+        self.sections = (*self.sections[:-1], section)
 
 
 def _path(section: Section) -> list[str]:

@@ -46,7 +46,9 @@ _MEDIA: dict[Medium | None, re.Pattern[str]] = {
 _DICTATES = re.compile(r"(?i)\b(?:comment(?: only)?|post|(?:slack|dm|message|send)\b[^.:]{0,40}:):? ?$")
 _IS_A_FILE = re.compile(r"(?i)\b(?:memo|save as|export to|word document)\b")
 _IS_SPOKEN = re.compile(r"(?i)\b(?:calls?|script|phone|voicemail)\b")
+_POINTS_BELOW = re.compile(r"(?i)\b(?:(?:template|format|wording)s? below|following (?:template|format|wording)s?)\b")
 _LOOKS_AHEAD = 10
+_LONGEST_CAPTION = 8
 
 
 class Finder:
@@ -66,7 +68,7 @@ class Finder:
                 found = self._labelled(region, heading)
                 index = region[-1].index + 1
             else:
-                found = list(self._inline(self._parts[index]))
+                found = list(self._inline(self._parts[index])) or self._shown_below(self._parts[index])
                 index = max([index, *(each.parts[-1].index for each in found)]) + 1
             for each in found:
                 clause = each.clause
@@ -203,6 +205,27 @@ class Finder:
             return None
         return Found(medium, None, body, lead)
 
+    def _shown_below(self, part: Part) -> list[Found]:
+        """A post in a paragraph of its own, perhaps under a caption, after "post it with the template below"."""
+        clause = part.clause
+        near = self._parts[max(part.index - 3 * _LOOKS_AHEAD, 0) : part.index]
+        earlier = [each for each in near if each.clause.sections == clause.sections]
+        pointer = next((each for each in reversed(earlier) if _POINTS_BELOW.search(each.text)), None)
+        if pointer is None or _medium_in(pointer.text) != "chat" or clause.form == "row":
+            return []
+        above = earlier[-1]
+        has_caption = above.text.endswith(":") and len(above.text.split()) <= _LONGEST_CAPTION
+        # The first such post follows the pointer's paragraph. A later one needs a caption.
+        before = earlier[-2] if has_caption and above is not pointer else above
+        is_next = before.clause.block == pointer.clause.block
+        is_another = has_caption and self._last is not None and self._last.lead == pointer.text
+        if above.clause.block == clause.block or not (is_next or is_another) or _EXAMPLE.search(above.text):
+            return []
+        if not PLACEHOLDER.match(part.text) and not (has_caption and PLACEHOLDER.search(part.text)):
+            return []
+        body = post_from([part, *self._following(part)], is_labelled=False)
+        return [Found("chat", None, body, pointer.text, title=above.text.rstrip(":") if has_caption else "")]
+
     def _opening_of(self, part: Part) -> str:
         """The title and the first sentence of its section."""
         sections = part.clause.sections
@@ -272,7 +295,11 @@ def _from_greeting(near: Sequence[Part], parts: Sequence[Part] | None = None) ->
 
 
 def _past_envelope(parts: Sequence[Part]) -> Iterator[Part]:
+    """Skips the lines that say where and when to send it, each with the rest of its paragraph's instructions."""
     for number, part in enumerate(parts):
-        if not _ENVELOPE.match(part.text):
+        above = parts[number - 1]
+        goes_on = number > 0 and part.clause.block == above.clause.block and above.text.endswith(".")
+        is_instruction = goes_on and part.text.endswith(".") and not PLACEHOLDER.search(part.text)
+        if not (_ENVELOPE.match(part.text) or is_instruction):
             yield from parts[number:]
             return
