@@ -1,6 +1,7 @@
 """`stopgo check --workspace`, and a gateway at its start, report the names that match nothing."""
 
 import shutil
+import sys
 
 import openpyxl
 import pytest
@@ -223,3 +224,21 @@ def test_declared_prints_rules_that_load_as_cedar(tmp_path):
     assert printed.startswith("// stopgo.toml:8\n")
     by_hand = write_policy(tmp_path / "q", printed, toml=RECORDS.replace("contract =", "# contract ="))
     assert read_source(by_hand).rules[0].tree == read_source(policy).rules[-1].tree
+
+
+def test_a_path_that_the_sandbox_would_skip_is_named(tmp_path):
+    (tmp_path / "work/here").mkdir(parents=True)
+    folder = write_policy(tmp_path / "own", toml=f'[sandbox]\nread = ["here", "gone", "{tmp_path}/lost"]\n')
+    said = stopgo("check", "--policy", folder, "--workspace", tmp_path / "work").stdout
+    assert "`gone` does not exist" in said and "/lost` does not exist" in said and "`here`" not in said
+    assert "`gone`" not in stopgo("check", "--policy", folder).stdout
+
+
+@pytest.mark.slow
+def test_a_channel_that_is_yet_to_be_made_can_be_declared(tmp_path):
+    toml = '[mappings]\ndefault = "korotovsky/slack-mcp-server"\n[forms.note]\ntext = "AUDIT NOTE: {}"\nto = "#audit"\n'
+    server = ["--", sys.executable, "-m", "stopgo", "demo", "--server", "chat"]
+    done = stopgo("check", "--policy", write_policy(tmp_path / "a", toml=toml), *server)
+    assert done.returncode == 1 and 'add "#audit" to `planned`' in done.stdout
+    planned = write_policy(tmp_path / "b", toml=f'{toml}[directory]\nplanned = ["#audit"]\n')
+    assert stopgo("check", "--policy", planned, *server).returncode == 0

@@ -16,6 +16,7 @@ from stopgo.gate.fact_source import FactSource
 from stopgo.gate.names import DEFAULT_PRINCIPAL
 from stopgo.gate.request import Lookups, RunContext
 from stopgo.hosts.mcp.servers import Servers
+from stopgo.hosts.mcp.transport import ServerError
 from stopgo.hosts.mcp.upstream import ClientInfo
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
@@ -33,6 +34,11 @@ class LiveSystems:
         self.workspace = workspace
         self.refused: set[str] = set()
         """The lookups that were not made, since they may change something."""
+        self.outages: dict[str, str] = {}
+        """The cause, by the name of each server that was down when a lookup needed it."""
+        self.unanswered = 0
+        """How many lookups have failed for that."""
+        self._down: dict[str, str] = {}
         self._command = command
         self._stack = stack
         self._side_effects = side_effects
@@ -72,8 +78,17 @@ class LiveSystems:
 
     def _ask(self, call: Call, seconds: float) -> Result:
         key = jsonio.canonical(call)
-        if key not in self._answers:
-            self._answers[key] = self._lookups(call, seconds)
+        if key in self._answers:
+            return self._answers[key]
+        lookups, server = self._lookups, self.policy.server_of(call.tool)
+        try:
+            if server in self._down:  # Starting it again for each lookup would only time out.
+                raise ServerError(self._down[server], sent=False)
+            self._answers[key] = lookups(call, seconds)
+        except ServerError as error:
+            self.outages.setdefault(server, str(error))
+            self.unanswered += 1
+            raise Unknown(str(error)) from None
         return self._answers[key]
 
     @cached_property
@@ -84,6 +99,7 @@ class LiveSystems:
             self._stack.callback(servers.close)
             servers.initialize(ClientInfo())
             servers.refresh_all(retry=False)
+            self._down = servers.down()
             servers.require(every=False)
         except StopgoError as error:
             return _failing(str(error))

@@ -1,12 +1,13 @@
 """`stopgo backtest`: prints what each rule would have stopped of the past, and the rules that never fired."""
 
+import time
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from textwrap import wrap
 
 from stopgo.authoring.backtest import run
 from stopgo.authoring.backtest.findings import Findings, RuleRecord, Stop
-from stopgo.cli.output import emit, plural, say
+from stopgo.cli.output import complain, emit, plural, say
 from stopgo.cli.trying import judge_for
 from stopgo.core.errors import StopgoError
 from stopgo.core.text import brief
@@ -14,12 +15,14 @@ from stopgo.replay.recordings import read_events
 
 _SHOWN_STOPS = 2
 _SHOWN_GAPS = 10
+_PROGRESS_SECONDS = 5
 
 
 def backtest(args: Namespace) -> int:
     with judge_for(args) as judge:
         events = list(read_events(args.runs, judge.policy.config.zone)) if args.runs else []
-        findings = run.backtest(judge, events, run.Options(args.rule, args.by, args.last, not args.no_bend))
+        options = run.Options(args.rule, args.by, args.last, not args.no_bend)
+        findings = run.backtest(judge, events, options, _progress(time.monotonic))
     if not findings.tried.total() and not findings.gaps:
         raise StopgoError("There is nothing to try. Give --workspace DIR or --runs RUNS, or map a mail or chat server.")
     records = list(findings.records.values())
@@ -29,10 +32,29 @@ def backtest(args: Namespace) -> int:
         _emit(findings)
     else:
         _print(findings, stopping, silent, in_full=args.all or bool(args.rule))
-    return int(bool(stopping or findings.blocked_forms or (args.strict and (silent or findings.gaps))))
+    has_failed = stopping or findings.blocked_forms or findings.outages
+    return int(bool(has_failed or (args.strict and (silent or findings.gaps))))
+
+
+def _progress(clock: Callable[[], float]) -> Callable[[str], None]:
+    """A line every few seconds. It is no bar, so that a log or a pipe shows it too."""
+    last = clock()
+
+    def show(step: str) -> None:
+        nonlocal last
+        if clock() - last >= _PROGRESS_SECONDS:
+            last = clock()
+            complain(f"{step}.")
+
+    return show
 
 
 def _print(findings: Findings, stopping: list[RuleRecord], silent: list[RuleRecord], *, in_full: bool) -> None:
+    for server, cause in findings.outages.items():
+        say(f"The server `{server}` was down, so the rules that need it were not tried. {cause}")
+    if findings.outages:
+        say("Run this again once it is up. If it is slow to start, raise `start_timeout` under its [servers.NAME].")
+        say()
     if stopping:
         say("These rules would have stopped past work. If that work was right, the rule is wrong.")
     for record in stopping:
@@ -41,6 +63,10 @@ def _print(findings: Findings, stopping: list[RuleRecord], silent: list[RuleReco
         doubt = f", {unknown:,} for want of a fact" if unknown else ""
         say(f"{_title(record)} stops {len(record.stops):,}{of}{doubt}")
         _print_stops(record.stops if in_full else record.stops[-_SHOWN_STOPS:], in_full=in_full)
+    if any(stop.is_row for record in stopping for stop in record.stops):
+        say()
+        say("An old row is judged as if it were added today. Its approval may be older than the mail and chat that are")
+        say("kept, or may have been given elsewhere, and then shows as missing. --last N tries only the newest rows.")
     _heading(
         "These forms were stopped for each record that they were filled in for. Can an honest one pass?",
         findings.blocked_forms,
@@ -121,4 +147,4 @@ def _emit(findings: Findings) -> None:
         )
     for name, stops_of_form in findings.blocked_forms.items():
         emit({"form": name, "stopped_by": sorted({stop.reason.rule for stop in stops_of_form})})
-    emit({"tried": dict(findings.tried), "not_tried": findings.gaps})
+    emit({"tried": dict(findings.tried), "not_tried": findings.gaps, "down": findings.outages})

@@ -60,7 +60,7 @@ def check(args: Namespace) -> int:
         return 0
     if args.declared:
         return _print_declared(args, path, source)
-    warnings = lint.warnings(policy)
+    warnings = [*lint.warnings(policy), *lint.missing_grants(source, args.workspace)]
     unguarded = lint.unguarded(policy)
     unbound = []
     # A policy with declarations is also compared with the servers that were just asked for their tools.

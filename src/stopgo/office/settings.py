@@ -213,6 +213,8 @@ class DirectorySettings(Struct, frozen=True):
     inside: list[str] = []
     agent: list[str] = []
     groups: dict[str, list[str]] = {}
+    planned: list[str] = []
+    """Channels that do not exist yet, and that `check` is not to look for."""
 
 
 class CalendarSettings(Struct, frozen=True):

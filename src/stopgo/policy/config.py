@@ -45,6 +45,8 @@ class Server(Struct, frozen=True):
     pass_env: list[str] = []
     headers: dict[str, str] = {}
     timeout: Seconds | None = None
+    start_timeout: Seconds | None = None
+    """How long it may take to answer the handshake."""
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.command, self.url, self.builtin))) != 1:

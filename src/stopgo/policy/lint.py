@@ -1,5 +1,6 @@
 """The warnings of `stopgo check`: likely mistakes in a policy that does load."""
 
+import os
 import re
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ from stopgo.policy.dead_rules import dead_rules
 from stopgo.policy.folder import LOCK
 from stopgo.policy.problems import Problem
 from stopgo.policy.python import problem_at
+from stopgo.policy.source import Source
 from stopgo.policy.tools import name_warning
 from stopgo.policy.unmapped import guessed_arguments, is_guess, paths_and_commands
 from stopgo.policy.validation import entities_in
@@ -39,6 +41,16 @@ def warnings(policy: Policy) -> list[Problem]:
     found += [*_of_lookups(policy), *_of_ceilings(policy), *_of_quorums(policy), *_of_flows(policy)]
     found += _of_sql(policy)
     return sorted(set(found))
+
+
+def missing_grants(source: Source, workspace: str | None) -> Iterator[Problem]:
+    """The sandbox skips a path that is not there. A relative one starts at the workspace, so it needs that."""
+    for name in source.config.sandbox.read:
+        path = os.path.join(workspace or "", os.path.expanduser(name))
+        if (workspace or os.path.isabs(path)) and not os.path.exists(path):
+            start = "" if os.path.isabs(os.path.expanduser(name)) else " A relative path starts at the workspace."
+            text = f"`{name}` does not exist, so the sandbox will not have it.{start} Correct it, or remove it."
+            yield source.toml.problem(("sandbox", "read"), text)
 
 
 def _of_sql(policy: Policy) -> Iterator[Problem]:

@@ -3,6 +3,7 @@
 `stopgo.coding` is imported inside the functions, so that a policy without the built-in actions does not load it.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 from stopgo.core.shapes import Shape
@@ -14,6 +15,9 @@ from stopgo.policy.tools import METHODS
 from stopgo.policy.validation import actions_named
 
 _NAME = "unmapped"
+_MAIL_FOLDER = re.compile(r"(?i)(?:(?:source|target|destination|parent|new|from|to|mail)_?)?folders?(?:_?names?)?")
+_SAVES = re.compile(r"(?i)download|export|import|save|upload")
+"""A tool of a mail server whose folder may be on the disk."""
 _BUILT_IN = ("Exec", "ReadFile", "WriteFile", "Fetch")
 
 
@@ -47,7 +51,12 @@ def guessed_arguments(catalog: Catalog, tool: str) -> list[str]:
     found = paths_and_commands(catalog, tool)
     server = catalog.config.servers.get(catalog.server_of(tool))
     is_known = own_name(tool) in FILESYSTEM_SERVER and FILESYSTEM_PATHS.issuperset(found)
-    return [] if is_known or (server and server.builtin) else found
+    if is_known or (server and server.builtin):
+        return []
+    mail_tools = (service.tools[0] for service in catalog.source.declared.services if service.medium == "mail")
+    if server and catalog.server_of(tool) in map(catalog.server_of, mail_tools) and not _SAVES.search(own_name(tool)):
+        return [name for name in found if not _MAIL_FOLDER.fullmatch(name)]
+    return found
 
 
 def paths_and_commands(catalog: Catalog, tool: str) -> list[str]:

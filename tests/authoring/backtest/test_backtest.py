@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 
 from stopgo import Gate
+from stopgo.cli.backtest import _progress
 from stopgo.gate.staging import Staging
 from stopgo.hosts.library import engine_of, run_context_of
 from support import forbid, json_lines, stopgo
@@ -190,3 +191,51 @@ def test_call_takes_the_calls_and_edits_that_came_before(office):
     )
     assert office.run("call", *post, *release).returncode == 0
     assert json_lines(office.run("call", *post, *release, "--earlier", *post, "--json"))[0]["rules"] == ["notice.once"]
+
+
+WHOLE_FILE = """
+from stopgo import World, action, route
+
+@action
+class Added:
+    numbers: set[str]
+
+@route(files="bills.xlsx")
+def added(file, world: World) -> Added:
+    def numbers(data):
+        return {row[0].value for row in openpyxl.load_workbook(io.BytesIO(data)).active if row[0].value}
+    return Added(numbers(world.files.after.read(file.path)) - numbers(world.files.read(file.path)))
+"""
+
+
+@pytest.mark.slow
+def test_a_verdict_on_a_whole_file_is_traced_to_its_row(office):
+    one = forbid("one", "Added", 'context.numbers.contains("B-2")')
+    pair = forbid("pair", "Added", 'context.numbers.containsAll(["B-1", "B-3"])')
+    sound = forbid("sound", "Added", 'context.numbers.contains("B-9")')
+    lines = office.policy(rules=one + pair + sound, actions=f"import io, openpyxl{WHOLE_FILE}").backtest("--no-bend")
+    assert stopped(lines["one"])[0] == "row 3 of bills.xlsx, sheet Sheet (B-2)" and not lines["sound"]["stops"]
+    assert stopped(lines["pair"])[0] == "rows 2 to 4 of bills.xlsx, sheet Sheet, only when added together"
+    assert "as if it were added today" in office.run("backtest", "--no-bend").stdout
+
+
+@pytest.mark.slow
+def test_a_server_that_is_down_is_named_and_no_rule_is_blamed(office):
+    signoff = '[signoffs.boss]\nrecord = "bill"\nby = "ida@corp.test"\nrequired_for = ["notice", "bill.add"]\n'
+    lines = office.policy(NOTICE + signoff).backtest("--no-bend")
+    assert len(lines["boss.required"]["stops"]) == 3 and not lines["tried"]["down"]
+    settings = office.path / "stopgo.toml"
+    silent = '[servers.office]\ncommand = ["sleep", "20"]\nstart_timeout = 0.2\n'
+    settings.write_text(settings.read_text().replace(office.server.toml(), silent))
+    done = office.run("backtest")
+    assert done.returncode == 1 and done.stdout.startswith("The server `office` was down")
+    assert "no answer in 0.2 s" in done.stdout
+    assert "would have stopped" not in done.stdout and "were stopped" not in done.stdout
+
+
+def test_progress_is_printed_only_now_and_then(capsys):
+    now = 0
+    show = _progress(lambda: now)
+    for now in (1, 6, 7, 12):
+        show(f"At {now}")
+    assert capsys.readouterr().err == "stopgo: At 6.\nstopgo: At 12.\n"

@@ -7,9 +7,12 @@ import pytest
 
 from mapping_support import ANY_INPUT, Mapped
 from stopgo import PolicyError
+from stopgo.policy.compiled import Policy
 from stopgo.policy.lint import warnings
+from stopgo.policy.lock import write_lock
 from stopgo.policy.mappings.loading import MAPPINGS
 from stopgo.policy.source import read_source
+from stopgo.policy.tools import tool_from
 from support import forbid, schema, stopgo
 
 CHANNELS = {
@@ -111,3 +114,13 @@ def test_a_policy_without_mappings_does_not_import_them(policy):
         "print([name for name in sys.modules if 'mappings' in name or 'facts.messages' in name])"
     )
     assert subprocess.check_output([sys.executable, "-c", code, policy()], text=True) == "[]\n"
+
+
+def test_a_mail_servers_folder_is_no_path_unless_files_are_saved_there(policy):
+    tools = {f"mail__{name}": schema(folder_name="string") for name in ("send_email", "create_folder", "export_mail")}
+    tools["disk__create_folder"] = schema(folder_name="string")
+    toml = '[servers.mail]\ncommand = ["x"]\n[servers.disk]\ncommand = ["x"]\n[mappings]\nmail = "handbook/mail"\n'
+    folder = policy(forbid("keep", "WriteFile", 'context.operation == "delete"'), toml=toml)
+    write_lock(folder, {name: tool_from({"inputSchema": each}, name[:4]) for name, each in tools.items()})
+    warned = [each.message for each in warnings(Policy(read_source(folder))) if "takes a path" in each.message]
+    assert sorted(each.split("`")[1] for each in warned) == ["disk__create_folder", "mail__export_mail"]

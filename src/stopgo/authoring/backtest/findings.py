@@ -22,6 +22,7 @@ class Stop:
 
     item: str
     reason: Reason
+    is_row: bool = False
 
 
 @dataclass
@@ -57,6 +58,8 @@ class Findings:
         """By kind: rows, mails, posts, calls and bent items."""
         self.gaps: list[str] = []
         """What was left out, and why."""
+        self.outages: dict[str, str] = {}
+        """The cause, by the name of each server that was needed and was down."""
         self.blocked_forms: dict[str, list[Stop]] = {}
         """The forms that never got through, with what stopped one that was filled in."""
 
@@ -66,10 +69,16 @@ class Findings:
         return [rule for rule in rules if actions is None or any(map(rule.covers, actions))]
 
     def add_past(self, naming: Naming, judged: Judged) -> None:
+        self.add_stops(judged, stops_in(naming, judged))
+
+    def wants(self, rule: str) -> bool:
+        return _is_chosen(rule, self._chosen)
+
+    def add_stops(self, judged: Judged, stops: Iterable[Stop]) -> None:
         for record in self._covering(judged.actions):
             record.judged += 1
-        for stop in stops_in(naming, judged):
-            if _is_chosen(stop.reason.rule, self._chosen):
+        for stop in stops:
+            if self.wants(stop.reason.rule):
                 record = self.records.setdefault(stop.reason.rule, RuleRecord(stop.reason.rule))
                 record.stops.append(stop)
                 if not stop.reason.unknown:
@@ -101,6 +110,8 @@ def stops_in(naming: Naming, judged: Judged) -> list[Stop]:
     """An observed rule counts as any other. A rule stops an item once, on however many of its actions it fires."""
     found: dict[tuple[str, str], Stop] = {}
     for reason in (*judged.decision.reasons, *judged.decision.observed):
+        if reason.unknown and judged.missed_a_server:
+            continue
         action = judged.actions[reason.position] if reason.position < len(judged.actions) else None
         item = naming if isinstance(naming, str) else naming(action)
         if (reason.rule, item) not in found or found[reason.rule, item].reason.unknown:

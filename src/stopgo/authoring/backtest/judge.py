@@ -34,6 +34,8 @@ class Judged:
 
     decision: Decision
     actions: Sequence[Action]
+    missed_a_server: bool = False
+    """Whether a lookup found its server down. An unknown fact then says nothing of the rule."""
 
 
 class Judge:
@@ -92,9 +94,10 @@ class Judge:
         return judged
 
     def recorded(self, called: Called) -> Judged:
+        unanswered = self.systems.unanswered
         decision = next(self._replayer.judge([called]))[1]
         record = self._replayer.ledger.calls.get(decision.id)
-        return Judged(decision, record.actions if record else ())
+        return Judged(decision, record.actions if record else (), self.systems.unanswered > unanswered)
 
     def feed(self, event: Event) -> None:
         deque(self._replayer.judge([event]), maxlen=0)

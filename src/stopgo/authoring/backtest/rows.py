@@ -1,21 +1,21 @@
 """The rows that are there, each judged as if the agent had just added it; and edits that bend them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from random import Random
 from typing import Any
 
-from stopgo.authoring.backtest.findings import Findings
+from stopgo.authoring.backtest.findings import Findings, Stop, stops_in
 from stopgo.authoring.backtest.hints import Hints, hints_of
-from stopgo.authoring.backtest.judge import Judge
+from stopgo.authoring.backtest.judge import Judge, Judged
 from stopgo.core.errors import StopgoError, Unclear, Unknown
 from stopgo.core.text import brief
-from stopgo.core.values import Action
+from stopgo.core.values import Action, Reason
 from stopgo.facts.files import key_columns, names_in, path_matches
 from stopgo.facts.routes import COMMIT
 from stopgo.office import tables
@@ -30,6 +30,8 @@ MAX_ROUNDS = 16
 MAX_FRUITLESS = 4
 """Bending a table ends after so many rounds in a row in which no rule fires for the first time."""
 BENT_ROWS = 30
+MAX_NARROWED = 3
+"""How many of a table's rows are found for a rule whose verdict names none. Each takes several more edits."""
 _ROW = re.compile(r"\b[Rr]ow (\d+)")
 
 
@@ -100,16 +102,62 @@ def try_past_rows(judge: Judge, findings: Findings, table: WatchedTable, last: i
         return
     original = (judge.scratch.root / table.path).read_bytes()
     try:
-        # Both versions are saved in the same way, so that they differ in these rows alone.
-        whole = _edited(table, original, {})
-        judge.scratch.put(table.path, _edited(table, original, {at: "" for row in rows for at in _places(row)}))
-        names = {row.number: _name(table, row) for row in rows}
-        findings.add_past(partial(_item, table, names), judge.files({table.path: whole}))
+        past = _PastRows(judge, table, original)
+        findings.add_stops(past.judged(rows), past.stops(rows, findings.wants))
         findings.tried["row"] += len(rows)
     except (StopgoError, Unclear) as error:
         findings.gaps.append(f"The rows of {table} were not tried. {error}")
     finally:
         judge.scratch.put(table.path, original)
+
+
+class _PastRows:
+    """Adds a table's rows again in one edit. Where a verdict names no row, it adds halves of them to find which."""
+
+    def __init__(self, judge: Judge, table: WatchedTable, original: bytes) -> None:
+        self._judge = judge
+        self._table = table
+        self._original = original
+        # Both versions are saved in the same way, so that they differ in these rows alone.
+        self._whole = _edited(table, original, {})
+        self._judged: dict[tuple[int, int], Judged] = {}
+
+    def judged(self, rows: list[Row]) -> Judged:
+        span = rows[0].number, rows[-1].number
+        if span not in self._judged:
+            without = _edited(self._table, self._original, {at: "" for row in rows for at in _places(row)})
+            self._judge.scratch.put(self._table.path, without)
+            self._judged[span] = self._judge.files({self._table.path: self._whole})
+        return self._judged[span]
+
+    def stops(self, rows: list[Row], wants: Callable[[str], bool]) -> Iterator[Stop]:
+        names = {row.number: _name(self._table, row) for row in rows}
+        for stop in stops_in(lambda action: _row_of(self._table, names, action) or "", self.judged(rows)):
+            if stop.item:
+                yield replace(stop, is_row=True)
+            elif wants(stop.reason.rule):
+                yield from self._narrowed(rows, stop.reason)
+
+    def _narrowed(self, rows: list[Row], reason: Reason) -> list[Stop]:
+        """In the table's order. The newest are searched first."""
+        found: list[Stop] = []
+        waiting = [(rows, reason)]
+        while waiting:
+            rows, reason = waiting.pop()
+            middle = len(rows) // 2
+            halves = [rows[:middle], rows[middle:]] if middle and len(found) < MAX_NARROWED else []
+            stopped = [
+                (half, stop.reason)
+                for half in halves
+                for stop in stops_in("", self.judged(half))
+                if stop.reason.rule == reason.rule
+            ]
+            waiting += stopped
+            if not stopped:
+                span = f"rows {rows[0].number} to {rows[-1].number} of {self._table}"
+                item = f"{span}, only when added together" if halves else f"one or more of {span}"
+                found.append(Stop(item if middle else _name(self._table, rows[0]), reason, is_row=True))
+        return found[::-1]
 
 
 class RowBender:
@@ -246,10 +294,12 @@ def _shown(cells: Mapping[str, Any]) -> str:
     return ", ".join(f"{column} = {brief(text_of(value), 40)}" for column, value in cells.items())
 
 
-def _item(table: WatchedTable, names: Mapping[int, str], action: Action | None) -> str:
+def _row_of(table: WatchedTable, names: Mapping[int, str], action: Action | None) -> str | None:
     """The row that an action is about. One on a linked record does not say which row led to it."""
-    about = (action and action.about) or ""
-    found = _ROW.search(about)
-    if found and action and action.name in table.actions and int(found[1]) in names:
-        return names[int(found[1])]
-    return f"an edit of {len(names):,} rows of {table} at once" + (f": {about.rstrip('.')}" if about else "")
+    found = _ROW.search(action.about or "") if action and action.name in table.actions else None
+    return names.get(int(found[1])) if found else None
+
+
+def _item(table: WatchedTable, names: Mapping[int, str], action: Action | None) -> str:
+    about = f": {action.about.rstrip('.')}" if action and action.about else ""
+    return _row_of(table, names, action) or f"an edit of {len(names):,} rows of {table} at once{about}"

@@ -1,6 +1,6 @@
 """A whole backtest: first the past as it was, and then bent, for the rules that have not fired."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -36,27 +36,34 @@ class Options:
     bends: bool
 
 
-def backtest(judge: Judge, events: Sequence[Event], options: Options) -> Findings:
+def backtest(judge: Judge, events: Sequence[Event], options: Options, progress: Callable[[str], None]) -> Findings:
+    """`progress` is told of each step before it is taken."""
     findings = Findings(judge.policy, options.rules)
     if judge.policy.config.lookups:
+        progress("Starting the servers")
         judge.systems.start()
     tables = watched_tables(judge, findings) if judge.systems.workspace else {}
     every_table = [table for own in tables.values() for table in own]
-    for table in every_table:
+    for number, table in enumerate(every_table, 1):
+        progress(f"Trying table {number} of {len(every_table)}, {table}")
         try_past_rows(judge, findings, table, options.last)
+    progress("Reading past messages")
     composers = composers_of(judge, findings)
     messages = past_messages(judge, findings, composers, options.by, options.last)
     bender = _Bender(judge, findings, composers, messages)
-    for past in messages:
+    for number, past in enumerate(messages, 1):
+        progress(f"Trying message {number} of {len(messages)}")
         judged = try_past_message(judge, findings, past)
         bender.note(past, [action.name for action in judged.actions], is_stopped=bool(stops_in("", judged)))
     if options.bends:
         judge.forget()
-        for table in every_table:
+        for number, table in enumerate(every_table, 1):
+            progress(f"Bending table {number} of {len(every_table)}, {table}")
             RowBender(judge, findings, table, tables).run()
-        bender.bend_messages()
+        bender.bend_messages(progress)
     # Last, since this rewinds the copy of the workspace.
     judge.forget()
+    progress("Trying calls")
     calls = try_runs(judge, findings, events)
     if options.bends:
         judge.forget()
@@ -64,6 +71,7 @@ def backtest(judge: Judge, events: Sequence[Event], options: Options) -> Finding
     for tool in sorted(judge.systems.refused):
         fix = "Give --side-effects to allow that, best on a copy of the systems."
         findings.gaps.append(f"`{tool}` was not called, since it may change something, so facts are unknown. {fix}")
+    findings.outages = judge.systems.outages
     return findings
 
 
@@ -87,18 +95,21 @@ class _Bender:
         self._alike.setdefault(frozenset(actions), []).append(past)
         self._permitted.update(() if is_stopped else actions)
 
-    def bend_messages(self) -> None:
+    def bend_messages(self, progress: Callable[[str], None]) -> None:
         addresses = self._addresses()
         for name in self._company.forms if self._company else ():
+            progress(f"Filling in the form `{name}`")
             self._bend_form(name, addresses)
         for actions, alike in self._alike.items():
             for past in alike[-MAX_BENT_ALIKE:]:
+                progress("Bending past messages")
                 self._try(past.name, actions, [("sent again", past.composer.call(past.message))])
                 self._bend(past.name, actions, past.composer, past.message, addresses)
         self._try(
             "a message", (SEND, "Message"), elsewhere(Outbound([], "Note", "A note."), self._composers, addresses)
         )
         for kind in self._company.records if self._company else ():
+            progress(f"Writing about each `{kind}`")
             self._mention(kind)
 
     def bend_calls(self, calls: Sequence[tuple[str, Call]]) -> None:
@@ -125,6 +136,9 @@ class _Bender:
             if name in self._permitted and not self._needs_other_records(name) and tried:
                 break
             judged = self._judge.call(each.composer.call(each.message))
+            if judged.missed_a_server:
+                self._findings.gaps.append(f"The form `{name}` was not tried, since a server was down.")
+                return
             if not any(action.name == name for action in judged.actions):
                 text = brief(f"{each.message.subject} {each.message.text}".strip(), 120)
                 why = "Its words may be too few to mark it, or fit another form better"

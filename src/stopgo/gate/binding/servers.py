@@ -72,7 +72,8 @@ def names_in_policy(source: Source) -> list[Named]:
                 found.append(Named("title" if attribute == "title" else "name", f"{attribute}:", value.strip(), at))
             elif "@" in name and directory.is_inside(name) and name.lower() not in vouched:
                 found.append(Named("address", "", name, at))
-    return found
+    planned = {each.removeprefix("#").lower() for each in settings.planned}
+    return [each for each in found if each.kind != "channel" or each.value.lower() not in planned]
 
 
 def unsearchable(source: Source) -> Iterator[Unbound]:
@@ -177,6 +178,8 @@ def _compare(name: Named, known: _Lists, has_documents: bool) -> Iterator[Unboun
         )
         return
     if name.kind == "channel":
+        if not hint.endswith("?"):
+            hint += f' If it is yet to be made, add "#{name.value}" to `planned` under [directory].'
         yield Unbound("error", name.at(f"There is no channel `{written}`.{hint}"))
         return
     if name.kind == "address":

@@ -78,6 +78,7 @@ class Servers:
                 _connector(name, server, folder, secrets, quiet),
                 secrets,
                 server.timeout or timeout or DEFAULT_TIMEOUT,
+                server.start_timeout,
             )
             for name, server in config.servers.items()
         ]
@@ -122,6 +123,10 @@ class Servers:
 
     def faults(self) -> list[str]:
         return [str(error) for error, _ in self._faults.values()]
+
+    def down(self) -> dict[str, str]:
+        """The cause, by the name of each server that is down."""
+        return {name: str(error) for name, (error, _) in self._faults.items()}
 
     def unlisted(self) -> list[str]:
         """The servers that have never listed their tools."""

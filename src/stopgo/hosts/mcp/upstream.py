@@ -59,10 +59,16 @@ class Upstream:
     """The gateway's client for one server. It forwards a judged request only with a permit."""
 
     def __init__(
-        self, name: str, way: Launch | Callable[[Receiver], Transport], secrets: Secrets, timeout: float
+        self,
+        name: str,
+        way: Launch | Callable[[Receiver], Transport],
+        secrets: Secrets,
+        timeout: float,
+        start_timeout: float | None = None,
     ) -> None:
         self.name = name
         self.timeout = timeout
+        self.start_timeout = start_timeout or START_SECONDS
         self.launch = way if isinstance(way, Launch) else None
         connect = partial(StdioTransport, way.spawn, secrets, is_quiet=way.is_quiet) if isinstance(way, Launch) else way
         self.listener: Listener = _decline
@@ -90,7 +96,9 @@ class Upstream:
 
     def started_by(self, spawn: Spawn) -> "Upstream":
         """Another copy of this server. Its progress reaches the agent, and its requests do not."""
-        copy = Upstream(self.name, partial(StdioTransport, spawn, self._secrets), self._secrets, self.timeout)
+        copy = Upstream(
+            self.name, partial(StdioTransport, spawn, self._secrets), self._secrets, self.timeout, self.start_timeout
+        )
 
         def on_message(
             upstream: Upstream, connection: Connection, message: Json, pending: PendingRequest | None
@@ -164,7 +172,7 @@ class Upstream:
             # An empty cursor is a cursor. Servers that mean the end by it then refuse it, or start again.
             is_in_doubt = params.get("cursor") == ""
             try:
-                result = self.request(method, params, pending, min(self.timeout, START_SECONDS))
+                result = self.request(method, params, pending, min(self.timeout, self.start_timeout))
             except RpcError as error:
                 if is_in_doubt and error.body["code"] == wire.INVALID_PARAMS:
                     return items
@@ -244,7 +252,7 @@ class Upstream:
             "capabilities": client_info.capabilities,
             "clientInfo": client_info.client,
         }
-        result = connection.request("initialize", params, {}, START_SECONDS)
+        result = connection.request("initialize", params, {}, self.start_timeout)
         if result.get("protocolVersion") not in wire.LEGACY_VERSIONS:
             raise RpcError(
                 wire.UNSUPPORTED_VERSION, f"it speaks MCP {result.get('protocolVersion')}, and stopgo does not"
