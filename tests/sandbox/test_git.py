@@ -150,6 +150,14 @@ def test_a_new_repository_keeps_its_commits_and_loses_what_would_run_outside(pro
 
 
 @slow
+def test_a_hidden_part_of_the_repository_stays_hidden(project, policy):
+    sh(project, f"git config http.extraHeader {SECRET}")
+    folder = policy(toml='[sandbox]\nhide = [".git/hooks", ".git/config"]')
+    done = confined(project, "! ls .git/hooks; ! cat .git/config", "--policy", folder)
+    assert (done.returncode, done.stdout) == (0, ""), done.stderr
+
+
+@slow
 def test_a_staged_commit_is_kept(project):
     done = confined(project, f"{COMMIT}\n{changeable('.git/config', '.git/hooks/pre-commit')}", "--stage")
     assert (done.returncode, done.stdout) == (0, ""), done.stderr

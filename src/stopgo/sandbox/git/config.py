@@ -23,7 +23,7 @@ _CREDENTIAL = re.compile(r"credential\..*|.*\.(extraheader|\w*(token|secret|pass
 _FAILS_INSIDE = re.compile(r"\w+\.gpgsign|core\.worktree")
 _LOGIN = re.compile(r"(?i)(?<=http://)[^/\s]*@|(?<=https://)[^/\s]*@|(?<=://)[^/\s:]*:[^/\s]*@")
 _INERT = re.compile(
-    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|worktree"
+    r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks"
     r"|autocrlf|eol|sparsecheckout(cone)?)|extensions\.\w+|user\.(name|email)|(commit|tag)\.gpgsign|index\.sparse"
     r"|remote\..+\.(url|pushurl|fetch|mirror|tagopt|promisor|partialclonefilter)|branch\..+\.(remote|merge|rebase)"
     r"|submodule\.(.+\.)?(url|active|branch)|lfs\.repositoryformatversion|gc\.auto|(advice|color)\.\w+"
@@ -106,7 +106,7 @@ def workable(settings: Iterable[Setting]) -> list[Setting]:
 
 
 def inert(settings: Iterable[Setting]) -> list[Setting]:
-    """The settings that are known to start no program."""
+    """The settings that are known to start no program, and to send no write elsewhere."""
     return [each for each in settings if _INERT.fullmatch(each.key)]
 
 
