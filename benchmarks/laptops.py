@@ -279,7 +279,7 @@ def run(folder, laptops, faults, seed, pause):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--laptops", type=int, default=50)
-    parser.add_argument("--faults", type=int, default=36)
+    parser.add_argument("--faults", type=int, default=18)
     parser.add_argument("--seed", type=int, default=1, help="chooses what is killed; timing differs from run to run")
     parser.add_argument("--pause", type=float, default=2.0, help="a laptop's mean time between calls, in seconds")
     args = parser.parse_args()

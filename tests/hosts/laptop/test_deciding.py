@@ -212,6 +212,15 @@ def test_a_permit_whose_answer_is_lost_is_recorded_once_and_reserves_nothing(lap
 
 
 @pytest.mark.slow
+def test_one_lost_answer_does_not_stop_a_shared_call(laptop, front):
+    laptop.sync()
+    front.change = lambda path, answer: answer if front.paths[-2] == path == front.paths[-1] else None
+    front.paths[:] = [None]
+    assert laptop.do("pay", account=laptop.name, amount=100) == "permit"
+    assert front.paths[1:] == [SYNC, SYNC, DECIDE, DECIDE]
+
+
+@pytest.mark.slow
 def test_a_folder_that_was_restored_from_a_copy_loses_no_new_record(laptop, tmp_path):
     laptop.do("Bash", command="ls 1")
     laptop.sync()

@@ -149,7 +149,8 @@ class LaptopEngine(Engine):
             prompts=run_context.prompts,
         )
         try:
-            ruling = self._ask(lambda: self._decide(question))
+            # If the first try has stored a verdict, the second is given that one.
+            ruling, _ = self._ask(lambda: _twice(lambda: self._link.client.ask(protocol.DECIDE, question, Ruling)))
         except StopgoError as error:
             detail = f"Only the server can decide this call. {error}"
             reason = Reason(OFFLINE, Verdict.DENY, call.tool, detail, advice="Tell the user. Try again later.")
@@ -214,22 +215,13 @@ class LaptopEngine(Engine):
         """The server gets the records first, so that it knows the run's history."""
 
         def ask() -> T:
-            self._link.sync()
+            _twice(self._link.sync)
             return question()
 
         try:
             return within(_ANSWER_SECONDS, ask, self)
         except Overdue:
             raise NoAnswer(f"{self._enrolment.address.url} did not answer in time.") from None
-
-    def _decide(self, question: protocol.Decide) -> Ruling:
-        try:
-            return self._link.client.ask(protocol.DECIDE, question, Ruling)[0]
-        except NoAnswer as error:
-            if error.status and error.status < 500:
-                raise
-        # Another node may answer. If the first has stored a verdict, that one is given.
-        return self._link.client.ask(protocol.DECIDE, question, Ruling)[0]
 
     def _is_answered(self, ticket_id: str, deadline: float, cancelled: threading.Event) -> bool:
         with suppress(StopgoError, Overdue):
@@ -246,6 +238,16 @@ class LaptopEngine(Engine):
                 self.policy.current()
             except Exception:
                 log.exception("The laptop could not be brought in step with the server.")
+
+
+def _twice(request: Callable[[], T]) -> T:
+    """For a request that is safe to repeat. Another node may answer the second try."""
+    try:
+        return request()
+    except NoAnswer as error:
+        if error.status and error.status < 500:
+            raise
+    return request()
 
 
 def _with_private_facts(policy: Policy, ruled: Sequence[Action], own: Sequence[Action]) -> list[Action]:
