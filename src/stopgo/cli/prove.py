@@ -65,6 +65,8 @@ def prove(args: Namespace) -> int:
 
 def described(call: Counterexample) -> str:
     parts = [f"{call.action} {brief(call.values, 2000)} by {call.principal}"]
+    if call.roles:
+        parts.append(f"roles {', '.join(call.roles)} from a JWT")
     if call.unknown:
         parts.append(f"{', '.join(call.unknown)} unknown")
     if call.task:
@@ -74,12 +76,14 @@ def described(call: Counterexample) -> str:
 
 def as_json(call: Counterexample) -> dict[str, object]:
     kind, values = ("tool", "input") if call.is_tool else ("action", "facts")
-    context = {
+    context: dict[str, object] = {
         "principal": call.principal,
         "task": call.task,
         "now": call.at,
         "run": call.run,
     }
+    if call.roles:
+        context["roles"] = call.roles
     return {kind: call.action, values: call.values, "unknown": call.unknown, **context}
 
 

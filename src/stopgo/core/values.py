@@ -58,10 +58,12 @@ class Result(Struct, frozen=True):
 
 
 class Principal(Struct, frozen=True):
-    """Who makes a call, with the roles that stopgo.toml gives them."""
+    """Who makes a call, with their roles."""
 
     name: str
     roles: frozenset[str] = frozenset()
+    claimed: frozenset[str] = frozenset()
+    """Those of the roles that a JWT gave. stopgo.toml gives the rest."""
 
 
 class MissingValue(Struct, frozen=True):

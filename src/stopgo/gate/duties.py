@@ -38,7 +38,7 @@ def _judge(policy: Policy, fact_source: FactSource, trail: Trail, text: str) -> 
 
         owed = Procedures(policy, fact_source, trail).owed()
     owed.reasons += reasons
-    principal = policy.source.principal(fact_source.principal)
+    principal = policy.source.principal(fact_source.principal, fact_source.roles)
     for action in actions:
         stops, would = policy.evaluator_for(FINISH).decide(principal, action, fact_source.task, fact_source.at)
         owed.reasons += stops

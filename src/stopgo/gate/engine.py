@@ -71,6 +71,7 @@ class Engine:
         task: dict[str, Any] | None,
         parent: str | None = None,
         scope: ScopeRequest | None = None,
+        roles: frozenset[str] = frozenset(),
     ) -> RunTerms:
         """Open or rejoin a run. It shares its labels with its `parent`, and stays within that one's scopes."""
         for what, name in (("run", run), ("principal", principal)):
@@ -79,7 +80,7 @@ class Engine:
         if run.startswith("stopgo:"):
             raise StopgoError("Run names that start with `stopgo:` are reserved. Choose another.")
         source = self.policy.source
-        source.principal(principal)
+        source.principal(principal, roles)
         try:
             checked = None if task is None else conform(source.task, plain(task), "task")
         except (Mismatch, jsonio.BadJson) as error:
@@ -213,7 +214,9 @@ class Engine:
             return True
         if not policy.knows(tool) or policy.is_hidden(tool) or not self.policy.is_accepted(policy, tool):
             return False
-        return policy.evaluator_for(tool).can_permit(policy.source.principal(run_context.principal), server)
+        return policy.evaluator_for(tool).can_permit(
+            policy.source.principal(run_context.principal, run_context.roles), server
+        )
 
     def close(self) -> None:
         self.notifier.stop()

@@ -204,7 +204,7 @@ class Evaluation:
     def _apply_rules(self, gatherer: Gatherer, routing: Routing) -> Decision:
         policy = self._policy
         run_context = self._run_context
-        principal = policy.source.principal(run_context.principal)
+        principal = policy.source.principal(run_context.principal, run_context.roles)
         results = apply_rules(policy.evaluator_for, routing.actions, principal, run_context.task, gatherer.source.at)
         verdict, reasons = combine(self._call.tool, routing.reasons, results)
         observed = (*routing.observed, *results.observed)
@@ -268,7 +268,7 @@ class Evaluation:
         request = self._request
         # The host does not tell us when its user approves, so such a call reserves against the ceilings now.
         may_run = decision.permitted or proposal.approvals.is_for_host
-        principal = policy.source.principal(run_context.principal)
+        principal = policy.source.principal(run_context.principal, run_context.roles)
         grounds = Grounds(principal, policy.digest, gatherer.source.moment, proposal.actions)
         self._write(decision, grounds, runs=may_run)
         if policy.tracks_origins and (may_run or request.ran):

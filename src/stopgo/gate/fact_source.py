@@ -66,6 +66,7 @@ class FactSource:
         self.has_read_other_runs = False
         self.route_has_read: set[Reach] = set()
         self.principal, self.task = run_context.principal, run_context.task
+        self.roles = run_context.roles
         self.from_hook = run_context.from_hook
         self.deadline = time.monotonic() + policy.config.facts_timeout
         self._policy, self._ledger, self._run_context = policy, ledger, run_context

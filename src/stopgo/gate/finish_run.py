@@ -133,7 +133,7 @@ def finish_run(
             # An earlier release does not know `observing`, and must not sign such a run as clean.
             state="observed" if report.clean and observation.mark else report.state,
             principal=run_context.principal,
-            roles=sorted(policy.source.principal(run_context.principal).roles),
+            roles=sorted(policy.source.principal(run_context.principal, run_context.roles).roles),
             policy=policy.digest,
             now=fact_source.at,
             duties=sorted({duty.rule for duty in report.duties}),

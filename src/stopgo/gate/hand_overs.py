@@ -165,7 +165,7 @@ class HandOvers:
         ticket_id = tickets.new_id()
         decision = Decision(f"c_{secrets.token_hex(8)}", self._run, call, Verdict.DEFER, (*deferred,), (), ticket_id)
         actions = [Action(HAND_OVER, DEFAULT_SERVER, {"input": call.arguments})]
-        principal = policy.source.principal(source.principal)
+        principal = policy.source.principal(source.principal, source.roles)
         grounds = Grounds(principal, policy.digest, source.moment, actions, is_counted=False)
         self._ledger.calls.record(decision, grounds, runs=False)
         # It never expires, since that would let the duty drop out of sight.

@@ -67,6 +67,8 @@ class RunContext:
     """The operator started the host with `--observe`. Nothing that an agent sends may set this."""
     central: Central | None = None
     """On a laptop: the server, which decides all that is shared."""
+    roles: frozenset[str] = frozenset()
+    """The roles in the caller's JWT, once that has been verified."""
 
     @property
     def from_hook(self) -> bool:

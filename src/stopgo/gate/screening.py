@@ -66,7 +66,7 @@ def _judge(observation: Observation, ledger: Ledger, decision: Decision, value: 
         raise StopgoError(f"There is no call `{decision.id}`.")
     body = call.record.body
     deadline = time.monotonic() + policy.config.facts_timeout
-    principal = policy.source.principal(body["principal"])
+    principal = policy.source.principal(body["principal"], body.get("claimed", ()))
     task = ledger.runs.start(body["run"], body["principal"], None).task
     # A wrapper tool's result is also the result of each tool that it called.
     tools = dict.fromkeys((each.name, each.server) for each in call.actions if each.name not in policy.actions)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from stopgo.core.rules import Rule
-from stopgo.core.values import Principal
 from stopgo.facts.duties import is_finish
 from stopgo.handbook.index import HandbookIndex
 from stopgo.parsers.handbooks.citing import NotFound, cited_words
@@ -206,7 +205,10 @@ def _why_granted(policy: Policy, capability: str) -> str | None:
         return "[broker] grants a way out" if policy.config.broker.grants_any else None
     if not policy.typed:
         return "there is no list of tools. Run `stopgo accept`"
-    principals = [policy.source.principal(name) for name in policy.config.principals] or [Principal("agent")]
+    config = policy.config
+    claims = {frozenset(), config.jwt_roles, *(frozenset([role]) for role in config.jwt_roles)}
+    names = [*config.principals, "agent"]
+    principals = [policy.source.principal(name, each) for name in names for each in claims if config.admits(name, each)]
     for tool in names_matching(capability, policy.tools):
         evaluator = policy.evaluator_for(tool)
         server = policy.server_of(tool)

@@ -193,6 +193,7 @@ class Calls:
             would=_would(decision, grounds.actions) if decision.observed else UNSET,
             observing=grounds.observing or UNSET,
             laptop=grounds.by_laptop or UNSET,
+            claimed=sorted(grounds.principal.claimed) or UNSET,
         )
         with self._db.transaction(on_run(decision.run)):
             n, head = self._chain.link(decision.run, body, _payload(decision, grounds))

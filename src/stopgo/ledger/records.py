@@ -64,6 +64,8 @@ class CallJudged(Body, frozen=True):
     observing: Observing | UnsetType = UNSET
     laptop: bool | UnsetType = UNSET
     """A laptop gave the verdict by itself, so the server has only its word."""
+    claimed: Sequence[str] | UnsetType = UNSET
+    """Those of the roles that a JWT gave."""
 
 
 class CallEnded(Body, frozen=True):

@@ -1,6 +1,7 @@
 """The settings in stopgo.toml."""
 
 import re
+from collections.abc import Iterable
 from datetime import tzinfo
 from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
@@ -21,7 +22,7 @@ from stopgo.office.settings import (
     RecordSettings,
     SignoffSettings,
 )
-from stopgo.policy.identity import SignIn
+from stopgo.policy.identity import Jwt, SignIn
 from stopgo.policy.network import Broker
 from stopgo.policy.sql_settings import SqlSettings
 from stopgo.policy.tools import matches
@@ -234,6 +235,7 @@ class Config(Struct, frozen=True):
     coding: CodingSettings = CodingSettings()
     reviewers: dict[str, Group] = {}
     sign_in: SignIn | None = None
+    jwt: Jwt | None = None
     notify: dict[str, Notify] = {}
     records: dict[str, RecordSettings] = {}
     actions: dict[str, ActionSettings] = {}
@@ -270,7 +272,15 @@ class Config(Struct, frozen=True):
 
     @property
     def roles(self) -> set[str]:
-        return {role for principal in self.principals.values() for role in principal.roles}
+        return {role for principal in self.principals.values() for role in principal.roles} | self.jwt_roles
+
+    @property
+    def jwt_roles(self) -> frozenset[str]:
+        return frozenset(self.jwt.roles if self.jwt else ())
+
+    def admits(self, principal: str, claimed: Iterable[str] = ()) -> bool:
+        """Whether a caller of this name, with these roles in its JWT, may call."""
+        return not self.principals or principal in self.principals or not self.jwt_roles.isdisjoint(claimed)
 
 
 def refuse_private_ledger(config: Config) -> None:

@@ -49,3 +49,19 @@ class SignIn(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         check_issuer(self.issuer)
+
+
+class Jwt(Struct, frozen=True):
+    """`[jwt]`: the provider whose JWTs name an agent's principal and roles, over HTTP."""
+
+    issuer: str
+    audience: Text
+    principal_claim: Text = "sub"
+    roles_claim: Text = "roles"
+    roles: list[Text] = []
+    """The roles that a token may give. Any other is ignored."""
+    ca_file: Text | None = None
+    proxy: str | None = None
+
+    def __post_init__(self) -> None:
+        check_issuer(self.issuer)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from zoneinfo import ZoneInfoNotFoundError, available_timezones
@@ -74,15 +74,17 @@ class Source:
         reads_tables = any(b".table(" in data for data in self.folder.files.values())
         return bool(self.config.records or self.declared.services) or watches or reads_tables
 
-    def principal(self, name: str) -> Principal:
+    def principal(self, name: str, claimed: Collection[str] = ()) -> Principal:
+        """`claimed` are the roles in the caller's JWT."""
         declared = self.config.principals
-        if declared and name not in declared:
+        if not self.config.admits(name, claimed):
             # A mistyped name would have no roles, and so escape every forbid that is scoped to one.
             raise StopgoError(
                 f"The principal `{name}` is not under [principals] in stopgo.toml. "
                 f"Declare it, or name another with --principal.{did_you_mean(name, declared)}"
             )
-        return Principal(name, frozenset(declared[name].roles if declared else ()))
+        taken = self.config.jwt_roles.intersection(claimed)
+        return Principal(name, taken.union(declared[name].roles if name in declared else ()), taken)
 
 
 def read_source(

@@ -19,6 +19,8 @@ class Started(Struct, frozen=True):
     task: dict[str, Any] | None = None
     hears_user: bool = True
     scopes: Scopes = ()
+    roles: tuple[str, ...] | None = ()
+    """The roles in the principal's JWT. None if each call gives its own."""
 
 
 class UserSaid(Struct, frozen=True):
@@ -68,6 +70,8 @@ class Called(Struct, frozen=True):
     has_files: bool = False
     """Rules may read the files under `cwd`. Only an example has any."""
     staged: Staged | None = None
+    roles: tuple[str, ...] | None = None
+    """The roles in the caller's JWT, if they may not be the run's."""
 
 
 class Returned(Struct, frozen=True):

@@ -51,6 +51,7 @@ class _Exchange(Struct, frozen=True):
     edit: Edit | list[Edit] = []
     run: str | None = None
     principal: str | None = None
+    roles: tuple[str, ...] | None = None
     result: Any = None
     error: str | None = None
     at: datetime | None = None
@@ -72,6 +73,7 @@ class _Shared(Struct, frozen=True, kw_only=True):
 
     now: datetime | None = None
     principal: str | None = None
+    roles: tuple[str, ...] | None = None
     cwd: str | None = None
     task: Values | None = None
     queues: list[str] | None = None
@@ -203,6 +205,7 @@ class _ExampleRun:
         principal = example.principal or file.principal or DEFAULT_PRINCIPAL
         queues = file.queues if example.queues is None else example.queues
         scopes = scopes_from_mapping(None if queues is None else {"queues": queues})
+        self._roles = (file.roles if example.roles is None else example.roles) or ()
         self._replayer = Replayer(live, principal, None if task is None else _values(task), scopes=scopes)
 
     def decide(self) -> Decision:
@@ -220,6 +223,9 @@ class _ExampleRun:
     def _check_tools(self) -> None:
         """A misspelt tool would count for nothing, and the example might still pass."""
         file, example, policy = self._file, self._example, self._policy
+        for role in (*self._roles, *(role for each in (*file.earlier, *example.earlier) for role in each.roles or ())):
+            if role not in policy.config.jwt_roles:
+                raise StopgoError(f"`roles` are those of a JWT, and `{role}` is not among the roles under [jwt].")
         if any(exchange.edit for exchange in (*file.lookup, *example.lookup)):
             raise StopgoError("An `edit` goes under `earlier`, and not under `lookup`.")
         for exchange in (*file.lookup, *example.lookup, *file.earlier, *example.earlier):
@@ -230,13 +236,15 @@ class _ExampleRun:
         """Each event is judged before the next is made, so a call sees the files as the edits before it left them."""
         file, example = self._file, self._example
         said = file.user_said if example.user_said is None else example.user_said
-        yield Started(_RUN, hears_user=said is not None)
+        yield Started(_RUN, hears_user=said is not None, roles=self._roles)
         yield from (UserSaid(_RUN, text) for text in said or ())
         history = (*file.earlier, *example.earlier)
-        yield from (Started(other) for other in dict.fromkeys(each.run or _RUN for each in history) if other != _RUN)
+        runs = dict.fromkeys(each.run or _RUN for each in history)
+        yield from (Started(other, roles=self._roles) for other in runs if other != _RUN)
         for number, earlier in enumerate(history):
             called = self._called(str(number), earlier, earlier.at)
-            called = replace(called, run=earlier.run or _RUN, principal=earlier.principal)
+            roles = (earlier.roles or ()) if earlier.principal else earlier.roles
+            called = replace(called, run=earlier.run or _RUN, principal=earlier.principal, roles=roles)
             yield called
             result = earlier.answer.result
             if self._workspace and called.staged and earlier.error is None:

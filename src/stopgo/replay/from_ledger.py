@@ -60,7 +60,9 @@ def _event(record: Record, name: Callable[[str], str]) -> Event | None:
     match body["kind"]:
         case "start":
             scopes = terms_in(record).scopes
-            return Started(name(body["run"]), body["principal"], payload.get("task"), hears_user=False, scopes=scopes)
+            return Started(
+                name(body["run"]), body["principal"], payload.get("task"), hears_user=False, scopes=scopes, roles=None
+            )
         case "user":
             return UserSaid(name(body["run"]), payload["text"])
         case "finish" if payload:
@@ -90,6 +92,7 @@ def _called(record: Record, run: str) -> Called:
         flaw=parse_error if actions else "its arguments were erased",
         ran=decision.permitted,
         principal=body["principal"],
+        roles=tuple(body.get("claimed", ())),
         server=actions[0].server if actions else None,
         host=body.get("host"),
         cwd=(record.payload or {}).get("cwd"),

@@ -130,14 +130,18 @@ class Replayer:
         principal = event.principal or self._principal
         # A recording may hold a task that this policy does not read.
         task = event.task and {name: value for name, value in event.task.items() if name in self._policy.config.task}
+        roles = frozenset(event.roles or ())
+        possible = self._policy.config.jwt_roles if event.roles is None else roles
         try:
-            terms = self._engine.start(event.run, principal, task or self._task, scope=self._scope)
+            terms = self._engine.start(event.run, principal, task or self._task, scope=self._scope, roles=possible)
         except StopgoError as error:
             raise StopgoError(f"Run `{event.run}`: {error}") from None
         if event.hears_user:
             self._engine.ledger.runs.record_user(event.run, None)
         scopes = event.scopes + terms.scopes
-        self._runs[event.run] = _Run(RunContext(event.run, principal, terms.task, recorded=True, scopes=scopes))
+        self._runs[event.run] = _Run(
+            RunContext(event.run, principal, terms.task, recorded=True, scopes=scopes, roles=roles)
+        )
 
     def _run_context(self, run: _Run, event: Called) -> RunContext:
         recorded = {self._key(answer.call): answer.result for answer in event.lookups}
@@ -155,6 +159,7 @@ class Replayer:
         run_context = replace(run.run_context, principal=principal, lookups=look_up, clock=lambda: event.now)
         return replace(
             run_context,
+            roles=run_context.roles if event.roles is None else frozenset(event.roles),
             host=event.host,
             cwd=event.cwd,
             workspace=event.workspace,

@@ -161,7 +161,7 @@ class _Derivation:
     ) -> tuple[list[Reason], list[Reason]]:
         """The reasons that bind, and those that are only observed."""
         policy = observation.policy
-        principal = policy.source.principal(body["principal"])
+        principal = policy.source.principal(body["principal"], body["roles"])
         if sorted(principal.roles) != body["roles"]:
             raise _Differs(f"the policy gives `{principal.name}` other roles")
         task = self._start.get("task", {})

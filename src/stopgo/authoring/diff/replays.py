@@ -102,7 +102,7 @@ def _has(answer: GateAnswer, restriction: str) -> bool:
 
 def _through_the_gate(live: LivePolicy, call: Counterexample, request_kind: RequestKind) -> Sequence[Reason]:
     policy = live.current()
-    if policy.config.principals and call.principal not in policy.config.principals:
+    if not policy.config.admits(call.principal, call.roles):
         return [Reason(NO_PRINCIPAL, Verdict.DENY, call.action)]
     if not request_kind.is_tool and not request_kind.is_judged(policy):
         return []
@@ -110,7 +110,7 @@ def _through_the_gate(live: LivePolicy, call: Counterexample, request_kind: Requ
     host = "claude-code" if request_kind.by_hook else None
     given = None if request_kind.is_tool else call.as_action
     events: list[Event] = [
-        Started(call.run, call.principal, call.task),
+        Started(call.run, call.principal, call.task, roles=call.roles),
         Called(call.run, "1", made, call.now, ran=False, host=host, given=given),
     ]
     return next(Replayer(live, call.principal).judge(events))[1].reasons
@@ -121,7 +121,7 @@ def _without_routes(
 ) -> GateAnswer:
     if any(reason.rule in _REFUSALS and reason.action == call.action for reason in reasons):
         return _answer(policy, request_kind, reasons)
-    principal = policy.source.principal(call.principal)
+    principal = policy.source.principal(call.principal, call.roles)
     return _answer(
         policy, request_kind, policy.evaluator_for(call.action).decide(principal, call.as_action, call.task, call.at)[0]
     )

@@ -33,6 +33,8 @@ class Counterexample:
     task: dict[str, Any] = field(default_factory=dict)
     now: datetime | None = None
     run: str = "example"
+    roles: tuple[str, ...] = ()
+    """The roles in the principal's JWT."""
 
     @property
     def at(self) -> str | None:
@@ -65,6 +67,7 @@ def witness_of(space: Space, model: Model) -> Counterexample:
         [name for name in unknown if name != "now"],
         reader.value(("task",), own["task"]),
         now,
+        roles=tuple(role for role, claimed in space.claimed.items() if model.value(claimed)),
     )
 
 

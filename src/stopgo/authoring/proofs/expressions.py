@@ -8,7 +8,7 @@ from stopgo.authoring.proofs.space import DAY, HIGH, LOW, Space
 from stopgo.authoring.proofs.terms import Term, Undecided
 from stopgo.core.rules import Expr, children, operator, path_of
 from stopgo.core.shapes import Path, Shape, spell
-from stopgo.core.values import Principal
+from stopgo.policy.config import Config
 
 BOOL, LONG, STRING = Shape("bool"), Shape("long"), Shape("string")
 DATETIME, DURATION = Shape("datetime"), Shape("duration")
@@ -38,10 +38,10 @@ class Value:
 class Expressions:
     """Translates Cedar expressions into terms over the variables of one `Space`."""
 
-    def __init__(self, space: Space, principals: Sequence[Principal]) -> None:
+    def __init__(self, space: Space, config: Config) -> None:
         self.space = space
         self.terms = space.terms
-        self._principals = principals
+        self._config = config
 
     def value(self, expr: Expr) -> Value:
         terms = self.terms
@@ -71,10 +71,9 @@ class Expressions:
 
     def is_in(self, entity: Term, group: Term) -> Term:
         terms = self.terms
-        roles = {role for principal in self._principals for role in principal.roles}
         through_a_role = (
-            terms.all(terms.equal(group, terms.constant(f"Role::{role}")), self.space.has_role(role, self._principals))
-            for role in sorted(roles)
+            terms.all(terms.equal(group, terms.constant(f"Role::{role}")), self.space.has_role(role, self._config))
+            for role in sorted(self._config.roles)
         )
         is_principal = terms.equal(entity, self._variable("principal").term)
         return terms.any(terms.equal(entity, group), terms.all(is_principal, terms.any(*through_a_role)))

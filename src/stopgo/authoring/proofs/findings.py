@@ -56,7 +56,7 @@ class Inspection:
         return witness_of(rules.space, model) if model else None
 
     def _reasons(self, call: Counterexample) -> list[Reason]:
-        principal = self._policy.source.principal(call.principal)
+        principal = self._policy.source.principal(call.principal, call.roles)
         return self._policy.evaluator_for(call.action).decide(principal, call.as_action, call.task, call.at)[0]
 
     def _of_rule(self, rule: Rule) -> Iterator[PolicyFinding]:

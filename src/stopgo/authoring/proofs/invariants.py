@@ -154,7 +154,9 @@ def _check_types(rules: Rules) -> None:
 def _unconfirmed(policy: Policy, rule: Rule, call: Counterexample) -> str | None:
     """Why the call is no counterexample, if Cedar itself does not find that it breaks the invariant."""
     evaluator = policy.evaluator_for(call.action)
-    _, observed = evaluator.decide(policy.source.principal(call.principal), call.as_action, call.task, call.at)
+    _, observed = evaluator.decide(
+        policy.source.principal(call.principal, call.roles), call.as_action, call.task, call.at
+    )
     # A rule that fails to evaluate is named only in the detail of its reason.
     fired = any(rule.id in (each.rule, *(each.detail or "").split("`")) for each in observed)
     return None if fired else "Cedar does not forbid it"

@@ -54,6 +54,7 @@ class RequestKind:
             {(logic_of(rule), rule.defers, rule.group, frozenset(redacted_by(rule) or ())) for rule in rules},
             {use.path: shape_at(context, use.path) for rule in rules for use in rule.uses},
             {name: set(each.roles) for name, each in policy.config.principals.items()},
+            policy.config.jwt_roles,
             self._tool_in(policy) if self.is_tool else None,
         )
 
@@ -86,7 +87,7 @@ class Side(Rules):
             return super().truth(rule, errors=errors)
         except Undecided as error:
             self.untranslated.append(str(error))
-        key = (logic_of(rule), repr(self.policy.config.principals))
+        key = (logic_of(rule), repr((self.policy.config.principals, sorted(self.policy.config.jwt_roles))))
         if key not in self._untranslated_truths:
             terms = self.space.terms
             settled, answer = terms.variable(terms.booleans), terms.variable(terms.booleans)
@@ -101,7 +102,7 @@ class Side(Rules):
         space = self.space
         terms = space.terms
         declared = self.policy.config.principals
-        found = {NO_PRINCIPAL: terms.no(space.one_of(space.principal, declared))} if declared else {}
+        found = {NO_PRINCIPAL: terms.no(space.is_admitted(self.policy.config))} if declared else {}
         if not self._way.is_judged(self.policy):
             return found | ({NO_TOOL: terms.true} if self._way.is_tool else {})
         found[NO_PERMIT] = terms.no(self.has_a_permit)
@@ -172,9 +173,11 @@ def _covering(base: Policy, other: Policy, request_kind: RequestKind) -> Policy:
     both = copy(base)
     mine, theirs = base.config, other.config
     named = dict.fromkeys([*mine.principals, *theirs.principals], PrincipalSettings())
+    jwt = mine.jwt or theirs.jwt
     both.config = replace(
         mine,
         principals=named if mine.principals and theirs.principals else {},
+        jwt=jwt and replace(jwt, roles=sorted(mine.jwt_roles | theirs.jwt_roles)),
         servers=theirs.servers | mine.servers,
         task=theirs.task | mine.task,
     )

@@ -27,7 +27,7 @@ from stopgo.replay.replayer import Replayer
 
 ASSUMES = (
     "Each action is taken alone, with its facts as free values. The Python that gets them is outside the proof.",
-    "Calls have the types of the tool list, and come from the declared principals.",
+    "Calls have the types of the tool list, and come from the declared principals, or have a role from a JWT.",
 )
 SEQUENCES_ASSUME = (
     "A sequence starts from no history, its calls succeed, and its days have 24 hours. Longer ones are not covered.",
@@ -59,11 +59,22 @@ def decisions_on(policy: LivePolicy, calls: Sequence[Counterexample]) -> list[De
     events: list[Event] = []
     for number, call in enumerate(calls):
         if all(earlier.run != call.run for earlier in calls[:number]):
-            events.append(Started(call.run, call.principal, call.task))
+            events.append(Started(call.run, call.principal, call.task, roles=call.roles))
         host = "claude-code" if call.action == UNLISTED else None
         made = Call(call.action, call.values if call.is_tool else {})
         given = None if call.is_tool else call.as_action
-        events.append(Called(call.run, str(number), made, call.now, principal=call.principal, host=host, given=given))
+        events.append(
+            Called(
+                call.run,
+                str(number),
+                made,
+                call.now,
+                principal=call.principal,
+                host=host,
+                given=given,
+                roles=call.roles,
+            )
+        )
         events.append(Returned(call.run, str(number), Result(), Outcome.SUCCESS))
     return [decision for _, decision in Replayer(policy, calls[0].principal).judge(events)]
 
@@ -76,12 +87,16 @@ def as_test(name: str, calls: Sequence[Counterexample], policy: Policy) -> str:
         lines.append(f"task = {_toml(jsonio.dumps_ascii(last.task))}")
     if policy.config.principals or last.principal != "agent":
         lines.append(f"principal = {_toml(last.principal)}")
+    if last.roles:
+        lines.append(f"roles = [{', '.join(map(_toml, last.roles))}]")
     for call in earlier:
         lines += ["[[test.earlier]]", *_call(call, "at"), 'result = "done"']
         if call.run != last.run:
             lines.append(f"run = {_toml(call.run)}")
         if call.principal != last.principal:
             lines.append(f"principal = {_toml(call.principal)}")
+        if call.roles or last.roles:
+            lines.append(f"roles = [{', '.join(map(_toml, call.roles))}]")
     return "\n".join(lines)
 
 

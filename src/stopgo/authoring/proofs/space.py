@@ -19,8 +19,8 @@ from stopgo.authoring.proofs.guarantees import (
 )
 from stopgo.authoring.proofs.terms import Sort, Term, Terms, Undecided
 from stopgo.core.shapes import Path, Shape, shape_at, spell
-from stopgo.core.values import Principal
 from stopgo.policy.compiled import Policy
+from stopgo.policy.config import Config
 from stopgo.policy.tools import DEFAULT_SERVER
 
 LOW, HIGH = -(2**63), 2**63 - 1
@@ -75,6 +75,8 @@ class Space:
         self.is_tool = self.action not in policy.actions
         self.is_declared = not self.is_tool and policy.actions[self.action].is_declared
         self.principal = terms.variable(terms.strings, "principal")
+        self.claimed = {role: terms.variable(terms.booleans) for role in sorted(policy.config.jwt_roles)}
+        """For each role that a JWT may give, whether the caller's does."""
         self.servers = [policy.server_of(self.action)]
         if not self.is_tool or not (policy.typed or self.action in policy.contexts):  # Any server may offer it.
             self.servers = sorted(
@@ -83,7 +85,7 @@ class Space:
         self.server = terms.constant(self.servers[0]) if len(self.servers) == 1 else terms.variable(terms.strings)
         self.limits[()] = terms.all(
             self.one_of(self.server, self.servers),
-            self.one_of(self.principal, policy.config.principals) if policy.config.principals else terms.true,
+            self.is_admitted(policy.config),
         )
 
     @property
@@ -94,8 +96,15 @@ class Space:
     def known(self) -> Term:
         return self.terms.no(self.terms.any(*(slot.unknown for slot in self.slots.values()), *self.other_keys.values()))
 
-    def has_role(self, role: str, principals: Iterable[Principal]) -> Term:
-        return self.one_of(self.principal, [each.name for each in principals if role in each.roles])
+    def is_admitted(self, config: Config) -> Term:
+        if not config.principals:
+            return self.terms.true
+        claims = (self.claimed[role] for role in sorted(config.jwt_roles))
+        return self.terms.any(self.one_of(self.principal, config.principals), *claims)
+
+    def has_role(self, role: str, config: Config) -> Term:
+        declared = self.one_of(self.principal, [name for name, each in config.principals.items() if role in each.roles])
+        return self.terms.any(declared, self.claimed[role]) if role in config.jwt_roles else declared
 
     def one_of(self, term: Term, values: Iterable[str | int | bool]) -> Term:
         return self.terms.any(*(self.terms.equal(term, self.terms.constant(value)) for value in values))
@@ -164,6 +173,7 @@ class Space:
             ),
             terms.all(*(terms("STRING_IN_REGEXP", text, word) for text in (*texts, self.principal))),
             terms.equal(self.principal, terms.constant("agent")),
+            *map(terms.no, self.claimed.values()),
         ]
 
     def sort_of(self, shape: Shape) -> Sort:

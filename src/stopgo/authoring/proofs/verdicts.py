@@ -27,8 +27,7 @@ class Rules:
         self.space = space
         self.policy = policy or space.policy
         self._terms = space.terms
-        principals = [self.policy.source.principal(name) for name in self.policy.config.principals]
-        self._expressions = Expressions(space, principals)
+        self._expressions = Expressions(space, self.policy.config)
         self._truths: dict[tuple[str, bool], Truth] = {}
         self._yes = Truth(self._terms.true, self._terms.false, self._terms.false)
         self._no = Truth(self._terms.false, self._terms.true, self._terms.false)

@@ -149,7 +149,7 @@ class Procedures:
             asked.update(needed)
 
     def _decide(self, action: Action) -> tuple[list[Reason], list[Reason]]:
-        principal = self._policy.source.principal(self._source.principal)
+        principal = self._policy.source.principal(self._source.principal, self._source.roles)
         return self._policy.evaluator_for(action.name).decide(principal, action, self._source.task, self._source.at)
 
     def _described(

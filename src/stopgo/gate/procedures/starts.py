@@ -103,7 +103,7 @@ class Starts:
 
     def _fires(self, evaluator: RuleEvaluator, action: Action) -> Reason | None:
         """A condition that is unknown, or in error, starts the procedure."""
-        principal = self._policy.source.principal(self._source.principal)
+        principal = self._policy.source.principal(self._source.principal, self._source.roles)
         return next(iter(evaluator.decide(principal, action, self._source.task, self._source.at)[0]), None)
 
     def _day_of(self, step: TrailStep) -> date | None:

@@ -38,7 +38,14 @@ def settle_ticket(ledger: Ledger, ticket_id: str) -> list[CommitResult]:
             with stage, closing(ServerLookups(engine.policy)) as lookups:
                 home = os.path.expanduser("~")
                 run_context = RunContext(
-                    journal.run, journal.principal, {}, lookups, cwd=journal.workspace, home=home, local=True
+                    journal.run,
+                    journal.principal,
+                    {},
+                    lookups,
+                    cwd=journal.workspace,
+                    home=home,
+                    local=True,
+                    roles=frozenset(call.record.body.get("claimed", ())),
                 )
                 if result := Staging(engine, run_context).settle(stage):
                     results.append(result)

@@ -20,10 +20,11 @@ from stopgo.gate.engine import Engine
 from stopgo.gate.telemetry import TELEMETRY, traced_from
 from stopgo.hosts.http import metrics
 from stopgo.hosts.http.backends import Backends
-from stopgo.hosts.http.callers import Caller, Callers
+from stopgo.hosts.http.callers import RESOURCE_METADATA, Caller, Callers
 from stopgo.hosts.http.evaluations import Evaluations
 from stopgo.hosts.http.gateway import Gateway
 from stopgo.hosts.http.health import Health
+from stopgo.hosts.http.jwts import Jwts
 from stopgo.hosts.http.laptops import Laptops
 from stopgo.hosts.http.messages import Problem, hung_up, json_response, object_from, read_body
 from stopgo.hosts.http.reports import ask_duties, report_finish, report_message, report_outcome
@@ -70,7 +71,8 @@ class Api:
             backends.prepare()
         self._tokens = engine.ledger.tokens
         self._runs = RunResolver(engine, options.run, options.task, options.scopes)
-        self._callers = Callers(self._tokens)
+        self._jwts = Jwts(engine.policy)
+        self._callers = Callers(self._tokens, self._jwts, lambda: origins.public)
         self._gateway = Gateway(backends, self._runs, options.host_timeout)
         self._evaluations = Evaluations(engine, self._runs, backends, options.host_timeout)
         self._metrics = metrics.Metrics(engine)
@@ -84,6 +86,7 @@ class Api:
             (_EVALUATION, "POST", partial(self._evaluate, self._evaluations.one)),
             (_EVALUATIONS, "POST", partial(self._evaluate, self._evaluations.many)),
             ("/.well-known/authzen-configuration", "GET", self._configuration),
+            (f"{RESOURCE_METADATA}/mcp", "GET", self._resource),
             ("/v1/outcomes", "POST", self._outcome),
             ("/v1/messages", "POST", self._message),
             ("/v1/reports", "POST", self._report),
@@ -158,6 +161,12 @@ class Api:
         }
         return json_response({"policy_decision_point": base, **endpoints})
 
+    async def _resource(self, request: Request) -> Response:
+        """Tells an MCP client where to get a JWT, as RFC 9728 has it."""
+        if (jwt := self._jwts.settings) is None:
+            raise Problem(404, "This server takes no JWTs. Use a token from `stopgo token agent NAME`.")
+        return json_response({"resource": f"{self._origins.public}/mcp", "authorization_servers": [jwt.issuer]})
+
     async def _outcome(self, request: Request) -> Response:
         caller = await self._callers.identify(request, "host")
         body = await read_body(request)
@@ -210,7 +219,8 @@ class Api:
         pool.expire(time.monotonic())
         self._evaluations.lookups.pool.expire(time.monotonic())
         # A stream that is already open would otherwise outlive its token.
-        ended = {token for token in {each.token for each in pool.all()} if not self._tokens.holder("agent", token)}
+        in_use = {each.token for each in pool.all()} - self._jwts.current_keys()
+        ended = {token for token in in_use if not self._tokens.holder("agent", token)}
         pool.remove(lambda channel: channel.token in ended)
 
 

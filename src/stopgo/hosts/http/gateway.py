@@ -40,7 +40,7 @@ class Gateway:
         self._runs = runs
         self._host_timeout = host_timeout
         self.pool: Pool[Channel] = Pool()
-        """Keyed by token and session id, so that no other token can use an id. Modern requests have no id."""
+        """Keyed by token, roles and session id, so that no other token can use an id. Modern requests have no id."""
 
     async def handle(self, request: Request, caller: Caller) -> Response:
         if not self._backends.exist:
@@ -136,7 +136,7 @@ class Gateway:
 
     def _refuse_unreadable(self, caller: Caller, headers: Headers, bad: wire.BadMessage) -> Response:
         answer = None
-        if channel := self.pool.find((caller.token, headers.get(_SESSION))):
+        if channel := self.pool.find((caller.token, caller.roles, headers.get(_SESSION))):
             try:
                 answer = channel.session.refuse_unread(bad)
             finally:
@@ -158,12 +158,12 @@ class Gateway:
             )
             return Channel(run_context, caller.token, self._backends, self._end, modern=session_id is None)
 
-        return self.pool.open((caller.token, session_id), create)
+        return self.pool.open((caller.token, caller.roles, session_id), create)
 
     def _session(self, caller: Caller, headers: Headers) -> Channel:
         if _SESSION not in headers:
             raise Problem(400, "Send the Mcp-Session-Id that `initialize` gave.")
-        if not (channel := self.pool.find((caller.token, headers[_SESSION]))):
+        if not (channel := self.pool.find((caller.token, caller.roles, headers[_SESSION]))):
             raise Problem(404, "There is no such session. Send `initialize` again.")
         return channel
 

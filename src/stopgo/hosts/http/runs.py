@@ -33,7 +33,7 @@ class RunResolver:
 
     def of_agent(self, caller: Caller) -> RunContext:
         run = self._default_run(caller.token, caller.name, self._task, self._scopes)
-        return self._start(run, caller.name, self._task, self._scopes, 403)
+        return self._start(run, caller.name, self._task, self._scopes, 403, caller.roles)
 
     def named_in(self, request: Json, caller: Caller) -> RunContext:
         """The run that a request's `subject` and `context` name."""
@@ -65,10 +65,18 @@ class RunResolver:
         observed = ["observed"] if self._engine.observes else []
         return self._run or f"r_{jsonio.digest([token, principal, task or {}, *map(str, scopes), *observed])[:12]}"
 
-    def _start(self, run: str, principal: str, task: Json | None, scopes: Scopes, status: int) -> RunContext:
+    def _start(
+        self,
+        run: str,
+        principal: str,
+        task: Json | None,
+        scopes: Scopes,
+        status: int,
+        roles: frozenset[str] = frozenset(),
+    ) -> RunContext:
         self._engine.policy.current()  # An edit may have added the principal.
         try:
-            terms = self._engine.start(run, principal, task, scope=ScopeRequest(scopes))
+            terms = self._engine.start(run, principal, task, scope=ScopeRequest(scopes), roles=roles)
             return RunContext(
                 run,
                 principal,
@@ -76,6 +84,7 @@ class RunResolver:
                 named_run=bool(self._run),
                 scopes=terms.scopes,
                 observed=self._engine.observes,
+                roles=roles,
             )
         except LedgerError:
             raise

@@ -110,9 +110,10 @@ class LaptopEngine(Engine):
         task: dict[str, Any] | None,
         parent: str | None = None,
         scope: ScopeRequest | None = None,
+        roles: frozenset[str] = frozenset(),
     ) -> RunTerms:
         parent = parent or os.environ.get("STOPGO_PARENT_RUN")
-        return super().start(run, principal, task, parent and protocol.run_of(self._name, parent), scope)
+        return super().start(run, principal, task, parent and protocol.run_of(self._name, parent), scope, roles)
 
     def authorize_now(self, run_context: RunContext, request: CallRequest) -> Permit | Refusal:
         if not (request.ran or request.refusal):

@@ -142,6 +142,8 @@ class _Base:
             return self._has(("principals",)) and value_at(self._whole, key[:2]) is None
         if key[0] == "reviewers" and len(key) > 1 and value_at(self._whole, key[:2]) is None:
             return self._has(("reviewers",)) and self._adds_reviewer(key, value)
+        if key[0] == "jwt":
+            return True  # A provider can name any principal.
         if key[0] == "sign_in":
             # A provider can vouch for any name that the base lists.
             return self._has(("reviewers",)) or self._has(("sign_in",))

@@ -197,4 +197,4 @@ class Ways:
             return self._terms.true
         pattern = ["Wildcard" if each == "*" else {"Literal": each} for each in text]
         test: Expr = {"like": {"left": {".": {"left": {"Var": "context"}, "attr": fact}}, "pattern": pattern}}
-        return Expressions(view.space, ()).value(test).term
+        return Expressions(view.space, view.space.policy.config).value(test).term
