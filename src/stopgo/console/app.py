@@ -18,6 +18,7 @@ from stopgo.console.origins import AllowedOrigins, HostCheck
 from stopgo.console.pages import grants, handbook, queue, rules, runs, sign_in, ticket
 from stopgo.console.render import render
 from stopgo.console.sessions import Sessions
+from stopgo.console.slack import clicked
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
 from stopgo.ledger.store import Ledger
@@ -53,6 +54,7 @@ def create_app(
             Route("/rules", endpoint(rules.rules)),
             Route("/handbook", endpoint(handbook.handbook)),
             Route("/changes", endpoint(lambda visit: PlainTextResponse(visit.marker))),
+            Route("/slack/{name}", clicked, methods=["POST"]),
             Mount("/static", StaticFiles(packages=[("stopgo.console", "static")])),
         ],
         middleware=[Middleware(SecurityHeaders), Middleware(HostCheck, origins)],

@@ -133,12 +133,28 @@ class Notify(Struct, frozen=True):
     format: Literal["webhook", "slack"] = "webhook"
     secret: str | None = None
     groups: list[str] = []
+    signing_secret: str | None = None
+    """The Slack app's. With it, messages have buttons."""
+    workspaces: list[str] = []
+    users: dict[str, str] = {}
+    """By a Slack member's id, their name as a reviewer."""
 
     def __post_init__(self) -> None:
+        if self.signing_secret is not None or self.workspaces or self.users:
+            self._check_buttons()
         if not self.url.startswith(("http://", "https://", "${")):
             raise ValueError("`url` must start with https:// or http://")
         if self.format == "webhook" and not self.secret:
             raise ValueError('a webhook is signed: give `secret`, such as "${WEBHOOK_SECRET}"')
+
+    def _check_buttons(self) -> None:
+        if self.format != "slack" or not (self.signing_secret and self.workspaces and self.users):
+            raise ValueError('buttons need `format = "slack"`, `signing_secret`, `workspaces` and `users` together')
+        # Whoever can read the secret can click as any reviewer, and an agent may be able to read the policy.
+        if not re.fullmatch(r"\$\{\w+\}", self.signing_secret):
+            raise ValueError('`signing_secret` names an environment variable, such as "${SLACK_SIGNING_SECRET}"')
+        if not all(re.fullmatch(r"[A-Z][A-Z0-9]+", each) for each in (*self.workspaces, *self.users)):
+            raise ValueError("`workspaces` and `users` take Slack's ids, such as T0123ABCD and U0123ABCD, not names")
 
 
 class Sandbox(Struct, frozen=True):

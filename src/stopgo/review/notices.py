@@ -2,7 +2,6 @@
 
 import base64
 import hmac
-import html
 
 from stopgo.core import jsonio
 from stopgo.ledger.tickets import Ticket
@@ -25,21 +24,6 @@ def webhook_body(ticket: Ticket, console_url: str) -> bytes:
         "expires": iso(ticket.expires),
     }
     return jsonio.dumps({"type": "ticket.opened", "timestamp": iso(ticket.opened), "data": data})
-
-
-def slack_body(ticket: Ticket, console_url: str) -> bytes:
-    """Names go in a plain-text block, where Slack makes no link and no mention of them."""
-    summary = f"{ticket.principal} wants to call {ticket.tool}. Rules: {', '.join(sorted(ticket.terms.rules))}."
-    if ticket.terms.cases:
-        summary = f"{ticket.principal} hands over the duty {next(iter(ticket.terms.rules))}."
-    link = f"<{html.escape(ticket_url(console_url, ticket), quote=False)}|Review {ticket.id}>"
-    blocks = [
-        {"type": "section", "text": {"type": "plain_text", "text": html.escape(summary[:500], quote=False)}},
-        {"type": "section", "text": {"type": "mrkdwn", "text": link}},
-    ]
-    return jsonio.dumps(
-        {"text": f"A {'duty' if ticket.terms.cases else 'call'} needs a person: {link}", "blocks": blocks}
-    )
 
 
 def signed_headers(secret: str, message_id: str, sent: int, body: bytes) -> dict[str, str]:

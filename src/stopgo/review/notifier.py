@@ -17,6 +17,11 @@ _IDLE_SECONDS = 5
 log = logging.getLogger("stopgo")
 
 
+def is_for(target: Notify, ticket: Ticket) -> bool:
+    is_of_group = not target.groups or not ticket.terms.roster.groups.keys().isdisjoint(target.groups)
+    return ticket.kind == "review" and is_of_group
+
+
 class Notifier:
     """Sends notifications of new tickets from a background thread.
 
@@ -48,8 +53,7 @@ class Notifier:
         queue = ReviewQueue(self._ledger)
         for name, target in source.config.notify.items():
             for ticket in self._ledger.tickets.to_announce(source.folder.path, name):
-                wanted = not target.groups or not ticket.terms.roster.groups.keys().isdisjoint(target.groups)
-                if not wanted or queue.is_waiting(ticket):
+                if not is_for(target, ticket) or queue.is_waiting(ticket):
                     continue
                 if not self._attempt(ticket, name, target, source.config.review.console_url):
                     break  # A target that is down must not hold up the others.

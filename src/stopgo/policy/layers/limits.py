@@ -147,6 +147,9 @@ class _Base:
         if key[0] == "sign_in":
             # A provider can vouch for any name that the base lists.
             return self._has(("reviewers",)) or self._has(("sign_in",))
+        if key[0] == "notify" and key[2:3] == ("users",):
+            # It would let a Slack account decide as one of the base's reviewers.
+            return self._has(("reviewers",))
         if key[0] == "records" and len(key) == 3:
             return key[2] in _RECORD_KEYS and self._has(key[:2])
         if key[0] == "lookups" and key[2:3] in (("not_found",), ("side_effect",)) and self._is_mapped(key[1]):
