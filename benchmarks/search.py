@@ -30,6 +30,7 @@ from postgres_support import Cluster, why_not
 SMALL = 10_000
 RUN_LENGTH = 100
 PAGE = 50
+INDEXED_AGAIN = 2000
 START = datetime(2025, 1, 1, tzinfo=UTC)
 YEAR = timedelta(days=365)
 MARCH = {"since": datetime(2025, 3, 1, tzinfo=UTC), "until": datetime(2025, 4, 1, tzinfo=UTC)}
@@ -120,8 +121,27 @@ def measure(database: str, ledgers: list[Ledger], rounds: int) -> None:
             assert "first 50" not in name or found == {PAGE}, name
             assert "5 calls" not in name or found == {5}, name
     for name in SEARCHES:
-        small, large = median(times[name, 0]), median(times[name, 1])
-        print(f"| {database} | {name} | {small:,.2f} ms | {large:,.2f} ms | {large / small:.2f} |", flush=True)
+        print_row(database, name, median(times[name, 0]), median(times[name, 1]))
+    measure_indexing(database, ledgers)
+
+
+def measure_indexing(database: str, ledgers: list[Ledger]) -> None:
+    """Take the last calls out of the index, and add them as a search or `stopgo serve` would."""
+    times = []
+    for ledger in ledgers:
+        mark = ledger.db.last_settled() - INDEXED_AGAIN
+        with ledger.transaction():
+            ledger.db.run("UPDATE meta SET value = ? WHERE key = 'indexed'", str(mark))
+            ledger.db.run("DELETE FROM terms WHERE call > ? AND term >= 0", mark)
+            ledger.db.run("DELETE FROM terms WHERE call > ? AND term < 0", mark)
+        started = time.perf_counter()
+        ledger.search.index.update()
+        times.append((time.perf_counter() - started) * 1000 / INDEXED_AGAIN)
+    print_row(database, "Adding one call to the index", *times)
+
+
+def print_row(database: str, name: str, small: float, large: float) -> None:
+    print(f"| {database} | {name} | {small:,.2f} ms | {large:,.2f} ms | {large / small:.2f} |", flush=True)
 
 
 def main() -> None:

@@ -7,10 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from duty_support import DUTY, FINISH, TOOLS
 from review_support import review_queue, state_of
 from slack_support import SECRET, TEAM, Slack, buttons_of, text_of
 from stopgo import Gate, StopgoError
-from stopgo.review.slack import is_signed
+from stopgo.review.slack import details, is_signed
 from support import forbid
 
 RULES = forbid("large", "pay", "true", '@defer("finance")') + forbid("export", "export", "true", '@defer("privacy")')
@@ -80,6 +81,7 @@ def test_a_quorum_of_distinct_reviewers_approves_and_never_the_person_behind_the
     assert office.run.decide("pay", {"to": "other"}).rules == ["stopgo:review-denied"]
 
 
+@pytest.mark.slow
 def test_only_a_fresh_signed_click_by_a_reviewer_of_the_ticket_counts(office, policy):
     slack = office.slack
     ticket = office.run.decide("pay", {"to": "Acme"}).ticket
@@ -106,6 +108,44 @@ def test_only_a_fresh_signed_click_by_a_reviewer_of_the_ticket_counts(office, po
         buttons_of(message)["Deny"]["value"] = elsewhere
         assert "cannot be decided from this channel" in text_of(slack.click(message, "Deny", user)())
         assert state_of(elsewhere) == "pending"
+
+
+@pytest.mark.slow
+def test_a_duty_is_waived_from_its_message(policy, serve, monkeypatch):
+    settings = '[reviewers.finance]\nmembers = ["controller"]\n' + CHAT.replace('groups = ["finance"]', "")
+    folder = policy(DUTY, toml=settings, actions=FINISH, tools=TOOLS)
+    with Slack() as slack:
+        monkeypatch.setenv("SLACK_URL", slack.webhook)
+        monkeypatch.setenv("SLACK_SECRET", SECRET)
+        with serve(folder) as server, closing(Gate(folder)) as gate:
+            slack.request_url = f"{server.url}/slack/chat"
+            run = gate.run()
+            run.finish(run.decide("pay", {"account": "A-1", "amount": 5}), "ok")
+            ticket = run.report("stopgo cannot close-it: it is frozen").handed_over[0].ticket
+            message = slack.message_about(ticket)
+            assert list(buttons_of(message)) == ["Show details", "Waive", "Take it on", "Deny"]
+            assert "it is frozen" in text_of(slack.click(message, "Show details", "UCONTROL")())
+            assert "controller waived it." in text_of(slack.click(message, "Waive", "UCONTROL")())
+            assert state_of(ticket) == "approved"
+
+
+def test_details_leave_out_a_private_fact(policy):
+    actions = """
+        @action
+        class Pay:
+            amount: int
+            salary: Private[int]
+
+        @route("pay")
+        def pay(amount) -> Pay:
+            return Pay(amount, 98765)
+    """
+    rule = forbid("large", "Pay", "context.amount > 1 && context.salary > 1", "@defer")
+    with closing(Gate(policy(rule, toml="[review]\nwait = 0", actions=actions))) as gate:
+        ticket = gate.run().decide("pay", {"amount": 500}).ticket
+    queue = review_queue()
+    shown = text_of(details(queue, queue.tickets.get(ticket)))
+    assert "amount = 500" in shown and "salary = (private)" in shown and "98765" not in shown
 
 
 def test_no_odd_header_passes_for_a_signature():

@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from contextlib import closing
 from datetime import datetime
 from itertools import islice
@@ -12,12 +13,12 @@ import pytest
 from stopgo import Gate, StopgoError
 from stopgo.ledger import backup
 from stopgo.ledger.receipts.erase import erase
-from stopgo.ledger.search import contents
+from stopgo.ledger.search import contents, upkeep
 from stopgo.ledger.search.finder import Search
 from stopgo.ledger.search.words import holds, pairs_in, phrase_of, phrases_in, readings_of
 from stopgo.ledger.state import State
 from stopgo.ledger.store import Ledger
-from support import stopgo
+from support import forbid, stopgo
 
 RULES = """
 @id("no-wire") forbid (principal, action == Action::"wire", resource);
@@ -149,6 +150,46 @@ def test_an_upgraded_ledger_is_searched_and_its_backup_keeps_the_index(store, tm
         assert copy.search.index.backlog() == 0 and ids(copy, record=value) == found
 
 
+def test_the_index_that_format_2_stored_is_still_understood(store):
+    """If this fails, the words or their hashes have changed. Add a migration that empties the index."""
+    backup.restore(Path(__file__).with_name("format2") / "backup.gz", State.named())
+    ledger = Ledger.open()
+    with closing(ledger.db):
+        assert len(ids(ledger, text='INV-12 "zoe muller" 东京 3400.5 R-9', principal="agent", verdict="permit")) == 1
+
+
+def test_the_background_thread_fills_the_index(gate, ledger, monkeypatch):
+    monkeypatch.setattr(upkeep, "EVERY_SECONDS", 0.01)
+    gate.run().decide("pay", {"to": "Jane"})
+    assert words_kept(ledger) == 0
+    deadline = time.monotonic() + 30
+    with upkeep.kept_up_to_date(ledger.search.index):
+        while ledger.search.index.backlog() and time.monotonic() < deadline:
+            time.sleep(0.01)
+    assert words_kept(ledger) == 1
+
+
+@pytest.mark.slow
+def test_a_record_is_found_by_its_key_when_the_call_gave_an_alias(policy, tmp_path, monkeypatch):
+    (tmp_path / "suppliers.csv").write_text("Id,Name,State\nS-77,Acme,Blocked\n")
+    monkeypatch.chdir(tmp_path)
+    settings = """
+        [records.supplier]
+        table = "suppliers.csv"
+        key = "Id"
+        aliases = ["name"]
+        fields = { name = "Name", state = "State" }
+        [actions.Pay]
+        tools = ["pay"]
+        fields.payee = { path = "to", record = "supplier" }
+    """
+    rule = forbid("blocked", "supplier", 'context.supplier.state == "Blocked"')
+    with closing(Gate(policy(rule, toml=settings))) as gate:
+        assert gate.run().decide("pay", {"to": "Acme"}).rules == ["blocked"]
+    (hit,) = Ledger.open().search.find(Search(record="S-77"))
+    assert hit.records == [("supplier", "S-77")]
+
+
 def test_a_bad_search_or_position_is_refused():
     finder = Ledger.in_memory().search
     for search, before in [(Search(text="--"), None), (Search(record="x" * 1001), None), (Search(), "1 OR 1")]:
@@ -156,6 +197,7 @@ def test_a_bad_search_or_position_is_refused():
             finder.find(search, before=before)
 
 
+@pytest.mark.slow
 def test_log_searches_within_a_period(gate):
     run = gate.run()
     first, _, last = (run.decide("pay", {"invoice": invoice}).id for invoice in ("INV-1", "INV-10", "inv1"))

@@ -1,6 +1,7 @@
 """The stream has every record once, also across a restart and when transactions commit out of order."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -9,6 +10,7 @@ from contextlib import closing, suppress
 
 import pytest
 
+from postgres_support import Cluster
 from stopgo import Gate
 from stopgo.ledger.records import Prompt
 from stopgo.ledger.search.finder import Search
@@ -23,6 +25,7 @@ def log(*flags):
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
+@pytest.mark.slow
 def test_a_stream_goes_on_from_its_cursor_and_holds_no_payload(store, policy, tmp_path):
     with closing(Gate(policy())) as gate:
         run = gate.run()
@@ -93,3 +96,28 @@ def test_a_follower_that_is_killed_among_many_writers_loses_and_repeats_nothing(
                     follower.kill()
     for run in runs:
         assert [line["seq"] for line in seen if line["run"] == run] == list(range(length))
+
+
+@pytest.mark.slow
+def test_a_follower_waits_out_an_outage():
+    with Cluster() as server:
+        url = server.new_database()
+
+        def write(run):
+            ledger = Ledger.open(url)
+            with closing(ledger.db):
+                ledger.chain.append(run, Prompt())
+
+        write("before")
+        command = [sys.executable, "-m", "stopgo", "log", "--follow", "--json"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, env={**os.environ, "STOPGO_STATE": url}, **pipes) as follower:
+            try:
+                assert json.loads(follower.stdout.readline())["run"] == "before"
+                server.stop()
+                assert any("The stream waits" in line for line in follower.stderr)
+                server.start()
+                write("after")
+                assert json.loads(follower.stdout.readline())["run"] == "after"
+            finally:
+                follower.kill()

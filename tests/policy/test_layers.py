@@ -239,6 +239,7 @@ LIFTS = [
     ('mappings.mail = "handbook/mail"', "tools.mail__send.destination = []", "tools.mail__*"),
     ('mappings.mail = "handbook/mail"', 'lookups.mail__search.not_found.text = "."', "lookups"),
     ("[lookups.get]", 'lookups.get.not_found.text = "."', "lookups.get"),
+    (FINANCE, 'notify.ours.users.U1 = "ana"', "notify.ours"),
     ("", "former_names.Refund = []", "former_names"),
     ("", 'sandbox.write = ["/"]', "sandbox.write"),
     ("", 'broker.tunnels = [{ hosts = ["*"] }]', "broker"),
