@@ -41,7 +41,9 @@ def gateway(args: Namespace) -> int:
         except Unclear as error:
             raise StopgoError(f"--now: {error}") from None
         run_context = replace(run_context, clock=lambda: fixed)
-    servers = partial(Servers.of, source.config, source.folder.path, args.command, args.timeout)
+    servers = partial(
+        Servers.of, source.config, source.folder.path, args.command, args.timeout, state=engine.ledger.db.folder
+    )
     try:
         serve(engine, run_context, servers, *pipes)
     finally:

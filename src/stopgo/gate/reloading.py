@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from pathlib import Path
 
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.records import Body, PolicyReloaded, ReloadFailed
@@ -40,6 +41,10 @@ class LivePolicy:
         self._down: Collection[str] = ()
         self._policy: Policy | None = None
         self._lock = threading.RLock()
+
+    @property
+    def state_folder(self) -> Path | None:
+        return self._ledger.db.folder if self._ledger else None
 
     def current(self) -> Policy:
         """The policy in force, after any edit. Raises PolicyError only if no version has ever loaded."""

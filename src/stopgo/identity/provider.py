@@ -14,7 +14,8 @@ from joserfc.jws import JWSRegistry
 
 from stopgo.core.errors import StopgoError
 from stopgo.identity.errors import BadToken, Unavailable
-from stopgo.identity.issuer import Metadata, discover, document
+from stopgo.identity.issuer import discover, document
+from stopgo.identity.metadata import Metadata
 from stopgo.identity.network import Network
 
 FRESH_SECONDS = 300

@@ -22,7 +22,7 @@ from stopgo.office.settings import (
     RecordSettings,
     SignoffSettings,
 )
-from stopgo.policy.identity import Jwt, SignIn
+from stopgo.policy.identity import Jwt, OAuth, SignIn
 from stopgo.policy.network import Broker
 from stopgo.policy.sql_settings import SqlSettings
 from stopgo.policy.tools import matches
@@ -48,6 +48,13 @@ class Server(Struct, frozen=True):
     timeout: Seconds | None = None
     start_timeout: Seconds | None = None
     """How long it may take to answer the handshake."""
+    oauth: OAuth | None = None
+    token_file: str | None = None
+    token_command: list[str] | None = None
+    token_seconds: Seconds = 300.0
+    """How long a token from `token_command` is used."""
+    ca_file: str | None = None
+    proxy: str | None = None
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.command, self.url, self.builtin))) != 1:
@@ -56,6 +63,22 @@ class Server(Struct, frozen=True):
             raise ValueError("`url` must start with https:// or http://")
         if (self.url and (self.env or self.pass_env)) or (self.command and self.headers):
             raise ValueError("`env` and `pass_env` go with `command`, and `headers` with `url`")
+        tokens = (self.oauth, self.token_file, self.token_command)
+        if not self.url and any((*tokens, self.ca_file, self.proxy)):
+            raise ValueError("`oauth`, `token_file`, `token_command`, `ca_file` and `proxy` go with `url`")
+        if sum(map(bool, (*tokens, self._has_authorization))) > 1:
+            raise ValueError("give only one of `oauth`, `token_file`, `token_command` and an Authorization header")
+
+    @property
+    def takes_login(self) -> bool:
+        """Whether its token, if it needs one, comes from `stopgo login`."""
+        if self.oauth:
+            return self.oauth.grant == "authorization_code"
+        return bool(self.url) and not (self.token_file or self.token_command or self._has_authorization)
+
+    @property
+    def _has_authorization(self) -> bool:
+        return "authorization" in map(str.lower, self.headers)
 
 
 class ResultTest(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """The settings that name an identity provider, and how to reach it."""
 
 import ipaddress
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
@@ -65,3 +65,25 @@ class Jwt(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         check_issuer(self.issuer)
+
+
+class OAuth(Struct, frozen=True):
+    """`[servers.NAME.oauth]`: the OAuth client that the gateway is to a remote server."""
+
+    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    issuer: str | None = None
+    client_id: Text | None = None
+    client_secret: Text | None = None
+    scopes: list[Text] | None = None
+    """With None, those that the server asks for."""
+    redirect_port: Annotated[int, Meta(ge=0, le=65_535)] = 0
+
+    def __post_init__(self) -> None:
+        if self.issuer is not None:
+            check_issuer(self.issuer)
+        if (self.client_secret or self.grant == "client_credentials") and not (self.client_id and self.client_secret):
+            raise ValueError("give both `client_id` and `client_secret`")
+        # A client whose id is the URL of its metadata document works with any issuer.
+        is_portable = not self.client_secret and (self.client_id or "https://").startswith("https://")
+        if not self.issuer and not is_portable:
+            raise ValueError("give the `issuer` that knows this client, so that a server cannot send it to another")

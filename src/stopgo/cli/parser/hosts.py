@@ -26,6 +26,15 @@ def add_host_commands(commands: Commands) -> None:
         help="when the host gives up on a call (default: 60)",
     )
     gateway.add_argument("--now", metavar="TIME", help="fix the clock, to try a policy on a past day's data")
+    login = commands.add(
+        "login", "login:login", "log in to a remote MCP server, with OAuth", "--policy --server --key --json"
+    )
+    login.add_argument("name", metavar="NAME", help="the server's name in stopgo.toml")
+    login.add_argument("--no-browser", action="store_true", help="only print the page to open")
+    login.add_argument("--logout", action="store_true", help="delete the login, and have the provider revoke it")
+    login.add_argument(
+        "--timeout", type=seconds, default=300, metavar="SECONDS", help="how long to wait (default: 300)"
+    )
     after = "After `--`, the command. The current folder is its workspace."
     run = commands.add(
         "run", "run:run", "run a command in the sandbox", "--policy --principal --task --scope --observe", after

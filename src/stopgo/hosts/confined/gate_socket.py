@@ -151,7 +151,7 @@ def _relay(
             connection.shutdown(socket.SHUT_RDWR)
 
     source = engine.policy.source
-    servers = Servers.of(source.config, source.folder.path)
+    servers = Servers.of(source.config, source.folder.path, state=engine.ledger.db.folder)
     closers.append(servers.close)
     try:
         session = Session(engine, run_context, servers, send, fail)

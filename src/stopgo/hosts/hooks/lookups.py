@@ -29,7 +29,7 @@ class ServerLookups:
             # Nobody restarts a hook's process, so it must follow an edit of [servers] by itself.
             if self._servers is None or wanted != self._started_from:
                 self.close()
-                self._servers = Servers.of(source.config, source.folder.path)
+                self._servers = Servers.of(source.config, source.folder.path, state=self._policy.state_folder)
                 self._started_from = wanted
                 self._servers.is_accepted = partial(self._is_accepted, self._servers)
             servers = self._servers

@@ -15,13 +15,12 @@ from stopgo.core.errors import StopgoError, Unknown
 from stopgo.core.values import Call, Result
 from stopgo.hosts.mcp import wire
 from stopgo.hosts.mcp.connection import Silent
-from stopgo.hosts.mcp.secrets import Secrets
+from stopgo.hosts.mcp.secrets import Secrets, without_own_secrets
 from stopgo.hosts.mcp.stdio import Launch
 from stopgo.hosts.mcp.transport import Receiver, ServerError, Transport
 from stopgo.hosts.mcp.upstream import ClientInfo, Upstream
 from stopgo.hosts.mcp.wire import Json, RpcError
 from stopgo.ledger.state import without_password
-from stopgo.ledger.tokens import LAPTOP_VARIABLE, REVIEWER_VARIABLE
 from stopgo.policy.config import Config, Server
 from stopgo.policy.tools import DEFAULT_SERVER, METHODS, Tool, matches, name_warning, tool_from
 
@@ -61,21 +60,23 @@ class Servers:
         timeout: float | None = None,
         *,
         quiet: bool = False,
+        state: Path | None = None,
     ) -> Self:
-        """One stdio command with its names unchanged, or else the configured servers. See `Launch.is_quiet`."""
+        """One stdio command with its names unchanged, or else the configured servers. See `Launch.is_quiet`.
+
+        `state` is the folder that holds the logins, if it may not be that of STOPGO_STATE.
+        """
         secrets = Secrets()
         if command:
             secrets.notice(os.environ)
-            tokens = (REVIEWER_VARIABLE, LAPTOP_VARIABLE)
-            env = {name: value for name, value in without_password(os.environ).items() if name not in tokens}
-            connect = Launch(command, env, None, {}, quiet)
+            connect = Launch(command, without_own_secrets(os.environ), None, {}, quiet)
             return cls(config, [Upstream(DEFAULT_SERVER, connect, secrets, timeout or DEFAULT_TIMEOUT)], prefixed=False)
         if not config.servers:
             raise StopgoError("There is no server. Add [servers.NAME] to stopgo.toml, or give a command after `--`.")
         upstreams = [
             Upstream(
                 name,
-                _connector(name, server, folder, secrets, quiet),
+                _connector(name, server, folder, state, secrets, quiet),
                 secrets,
                 server.timeout or timeout or DEFAULT_TIMEOUT,
                 server.start_timeout,
@@ -247,15 +248,13 @@ def _addresses(upstreams: Iterable[Upstream]) -> Iterable[tuple[str, Upstream]]:
 
 
 def _connector(
-    name: str, server: Server, folder: Path, secrets: Secrets, quiet: bool
+    name: str, server: Server, folder: Path, state: Path | None, secrets: Secrets, quiet: bool
 ) -> Launch | Callable[[Receiver], Transport]:
     expand = partial(secrets.expand, where=f"Server `{name}`")
     if server.url:
-        from stopgo.hosts.mcp.http import HttpTransport
+        from stopgo.hosts.mcp.remote import remote_connector
 
-        headers = {key: expand(value) for key, value in server.headers.items()}
-        secrets.notice(headers)
-        return partial(HttpTransport, expand(server.url), headers)
+        return remote_connector(name, server, folder, state, secrets)
     # Few variables are inherited, so that one server does not get another's secrets.
     basic = {key: os.environ[key] for key in BASIC_ENVIRONMENT if key in os.environ}
     own = {key: os.environ[key] for key in server.pass_env if key in os.environ}
