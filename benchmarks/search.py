@@ -110,8 +110,8 @@ def copy(source: Ledger, url: str) -> Ledger:
 def measure(database: str, ledgers: list[Ledger], rounds: int) -> None:
     rng = random.Random(0)
     times = defaultdict(list)
-    for _ in range(rounds):
-        for name, search_for in SEARCHES.items():
+    for name, search_for in SEARCHES.items():
+        for _ in range(rounds):
             found = set()
             for side, ledger in enumerate(ledgers):
                 search = search_for(f"INV-{rng.randrange(SMALL // 5)}")
