@@ -32,7 +32,7 @@ def bundle_of(source: Source, serial: int) -> Bundle:
 def refuse_secrets(source: Source) -> None:
     """Raise if stopgo.toml spells out a secret. Whoever has the secret of a webhook or a sign-in can pose as it."""
     for key, value in leaves(source.toml.data):
-        is_secret = key[0] not in _USERS_OWN_KEYS and key[-1].lower().endswith("secret")
+        is_secret = key[0] not in _USERS_OWN_KEYS and key[-1].lower().endswith(("secret", "token"))
         if is_secret and isinstance(value, str) and "${" not in value:
             raise StopgoError(
                 f"The policy is not sent to laptops, since stopgo.toml spells out `{'.'.join(key)}`. "

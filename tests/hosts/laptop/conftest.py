@@ -19,6 +19,7 @@ RULES = (
     + forbid("review", "Pay", "context.amount == 77", '@defer("finance")')
     + forbid("three-notes", "Note", "context.count > 3")
     + forbid("thrice", "Payout", "context.earlier >= 3")
+    + forbid("one-migration", "Migrate", "context.count > 1")
     + forbid("frozen", "Close", "context.frozen || context.total > 100")
 )
 ACTIONS = """
@@ -47,6 +48,14 @@ class Payout:
 @route("payout")
 def payout(account, world) -> Payout:
     return Payout(world.history.count("bonus", where={"account": account}))
+
+@action
+class Migrate:
+    count: int = running_count()
+
+@route(Exec)
+def migrate(run: Exec) -> Migrate | None:
+    return Migrate() if run.program == "alembic" else None
 
 @action
 class Close:

@@ -281,3 +281,11 @@ def test_a_shared_call_is_judged_again_under_a_policy_that_has_just_changed(own_
     assert laptop.before("wire")[0] == "ask"
     (site.policy / "rules/more.cedar").write_text(forbid("no-wire", "wire", "true"))
     assert "Rule: no-wire" in laptop.before("wire")[1]
+
+
+@pytest.mark.slow
+def test_the_server_judges_a_shell_line_by_the_links_on_the_laptop(laptop, other):
+    (laptop.work / "notes").symlink_to(laptop.work / "id_rsa")
+    assert "Rule: private-key" in laptop.before("Bash", command="alembic upgrade head && cat notes")[1]
+    assert other.do("Bash", command="alembic upgrade head && cat notes") == "permit"
+    assert "Rule: one-migration" in laptop.before("Bash", command="alembic upgrade head")[1]
