@@ -25,5 +25,6 @@ def serve(args: Namespace) -> int:
         options = Options(args.command, run, task, args.timeout, args.host_timeout, scopes_from(args.run_scope))
         return Api(Engine(live, ledger, observes=args.observe), origins, options)
 
-    run_console(policy_path(args.policy), host=args.host, port=args.port, guest=api, decided=settle_ticket)
+    policy = policy_path(args.policy)
+    run_console(policy, host=args.host, port=args.port, allowed_hosts=args.allow_host, guest=api, decided=settle_ticket)
     return 0

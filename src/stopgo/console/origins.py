@@ -1,12 +1,14 @@
 """The names under which this server may be reached, and the check that a request uses one."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
+
+from stopgo.core.errors import StopgoError
 
 LOOPBACK = frozenset({"localhost", "127.0.0.1", "::1"})
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::\d{1,5})?", re.ASCII)
@@ -19,6 +21,8 @@ class AllowedOrigins:
     bound: str
     """The address or name that the server listens on."""
     console_url: Callable[[], str]
+    others: frozenset[str] = frozenset()
+    """More names, such as those of a Kubernetes Service."""
 
     @property
     def public(self) -> str:
@@ -34,7 +38,7 @@ class AllowedOrigins:
         """`reached` is the local address of the connection. Ports are not compared, since a tunnel changes them."""
         name = _name_in(host)
         named = {self.bound.lower(), reached, _name_in(self.public)} - {"0.0.0.0", "::"}
-        return name is not None and name in LOOPBACK | named
+        return name is not None and name in LOOPBACK | named | self.others
 
     def allows_origin(self, origin: str, host: str) -> bool:
         """Accepts the page's own origin, or the public one behind a proxy.
@@ -61,9 +65,19 @@ class HostCheck:
             hosts = Headers(scope=scope).getlist("host")
             reached = (scope.get("server") or [None])[0]
             if len(hosts) != 1 or "/" in hosts[0] or not self._origins.allows_host(hosts[0], reached):
-                fix = "To use it, set `console_url` under [review] in stopgo.toml."
+                fix = "To use it, set `console_url` under [review] in stopgo.toml, or pass --allow-host."
                 app = PlainTextResponse(f"stopgo does not answer to this host name. {fix}\n", 421)
         await app(scope, receive, send)
+
+
+def host_names(given: Iterable[str]) -> frozenset[str]:
+    """The values of --allow-host. A wildcard is refused, since it would let in a name that anyone can register."""
+    names = set()
+    for text in given:
+        if "/" in text or (name := _name_in(text)) is None:
+            raise StopgoError(f"--allow-host takes one exact host name, such as stopgo.tools.svc, not {text!r:.80}.")
+        names.add(name)
+    return frozenset(names)
 
 
 def _name_in(url_or_host: str) -> str | None:

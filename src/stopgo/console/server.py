@@ -14,7 +14,7 @@ import uvicorn
 from starlette.routing import BaseRoute
 
 from stopgo.console.app import create_app
-from stopgo.console.origins import AllowedOrigins
+from stopgo.console.origins import AllowedOrigins, host_names
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
 from stopgo.ledger.database import local_user
@@ -55,16 +55,18 @@ def run_console(
     decided: Callable[[Ledger, str], object],
     port: int,
     host: str = "127.0.0.1",
+    allowed_hosts: Sequence[str] = (),
     reviewer: str | None = None,
     guest: Callable[[LivePolicy, Ledger, AllowedOrigins], ExtraRoutes] | None = None,
 ) -> None:
     """Serves until interrupted. `reviewer` gets a new token, which is printed and replaces any earlier one."""
+    others = host_names(allowed_hosts)
     source = read_source(policy)
     # The socket comes first, so that a busy port does not use up a token that nobody saw.
     with listen(host, port) as listener:
         ledger = Ledger.open(state)
         live = LivePolicy(source, ledger)
-        origins = AllowedOrigins(host, lambda: live.source.config.review.console_url)
+        origins = AllowedOrigins(host, lambda: live.source.config.review.console_url, others)
         app = create_app(ledger, live, origins, decided)
         notifier = Notifier(ledger, lambda: live.source)
         live.on_change = notifier.wake

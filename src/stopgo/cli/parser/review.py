@@ -23,6 +23,9 @@ def add_review_commands(commands: Commands) -> None:
         "--host-timeout", type=seconds, default=60, metavar="SECONDS", help="as for `gateway` (default: 60)"
     )
     serve.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: 127.0.0.1)")
+    serve.add_argument(
+        "--allow-host", action="append", default=[], metavar="NAME", help="another host name to answer to; repeatable"
+    )
     serve.add_argument("--port", type=count, default=8470, help="default: 8470; 0 takes a free one")
     token = commands.add("token", "review:token", "issue a token, in place of the one that the name had", "--json")
     token.add_argument("role", choices=("reviewer", "agent", "host", "laptop"))

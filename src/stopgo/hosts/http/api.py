@@ -92,6 +92,7 @@ class Api:
             ("/v1/reports", "POST", self._report),
             ("/v1/duties", "POST", self._duties),
             ("/healthz", "GET", self._healthz),
+            ("/livez", "GET", self._livez),
             ("/metrics", "GET", self._scrape),
             *Laptops(engine, self._callers, backends, self._evaluations.lookups).handlers,
         ]
@@ -197,6 +198,10 @@ class Api:
         parts = await to_thread.run_sync(self._health.parts, limiter=self._health_thread)
         states = {name: "ok" if works else "unusable" for name, works in parts.items()}
         return json_response(states, 200 if all(parts.values()) else 503)
+
+    async def _livez(self, request: Request) -> Response:
+        """It checks nothing else, since a restart does not mend a database."""
+        return json_response({"server": "ok"})
 
     async def _scrape(self, request: Request) -> Response:
         caller = await self._callers.identify(request, "host")
