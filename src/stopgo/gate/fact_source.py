@@ -149,6 +149,10 @@ class FactSource:
             return Moved.WHAT_ROUTES_READ
         return Moved.RUNNING_FACTS if moved else Moved.NOTHING
 
+    def depend_on_totals(self) -> None:
+        """An answer rests on the totals read so far. If one moves, it is not enough to count again."""
+        self._asked_by_routes.update(self._tallies)
+
     def forget_history(self) -> None:
         """Call it before the facts are gathered again. Lookups are kept, since they are slow."""
         self._tallies = {}

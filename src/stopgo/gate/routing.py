@@ -83,7 +83,9 @@ class Routing:
     def add_reasons(self, reasons: list[Reason]) -> None:
         """Add what a check outside the routes has found. What it read is recorded with the call's own action."""
         self.reasons += reasons
-        reads = self._fact_source.take_reads()
+        self.add_reads(self._fact_source.take_reads())
+
+    def add_reads(self, reads: tuple[Read, ...]) -> None:
         for actions in (self.actions, self._routed):
             actions[:1] = [replace(own, reads=own.reads + reads) for own in actions[:1]]
 

@@ -170,6 +170,7 @@ def _placeholders(source: Source, servers: Collection[str]) -> dict[str, Tool]:
     names |= {trigger.tool for route in declared.routes for trigger in route.triggers}
     names |= {each.tool for each in declared.success_tests} | {each.tool for each in declared.postconditions}
     names |= {*config.tools, *config.lookups, *config.review.audit_tools, *config.report.phrases, *config.former_names}
+    names |= {name for authorizer in config.authorizers.values() for name in authorizer.tools}
     names |= history_subjects(source.folder)
     for procedure in config.procedures.values():
         names |= {start.action for start in procedure.starts if start.action}

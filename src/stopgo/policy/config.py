@@ -22,6 +22,7 @@ from stopgo.office.settings import (
     RecordSettings,
     SignoffSettings,
 )
+from stopgo.policy.authorizers import Authorizer
 from stopgo.policy.identity import Jwt, OAuth, SignIn
 from stopgo.policy.network import Broker
 from stopgo.policy.sql_settings import SqlSettings
@@ -256,6 +257,7 @@ class Config(Struct, frozen=True):
     servers: dict[str, Server] = {}
     tools: dict[str, ToolSettings] = {}
     lookups: dict[str, Lookup] = {}
+    authorizers: dict[str, Authorizer] = {}
     mappings: dict[str, str] = {}
     """For a server, the name of its ready mapping."""
     principals: dict[str, PrincipalSettings] = {}

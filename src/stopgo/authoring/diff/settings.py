@@ -44,6 +44,9 @@ _TIGHTER: dict[str, Callable[[Any, Any], bool]] = {
     "overridable": _fewer,
     "sandbox.hide": lambda old, new: _fewer(new, old),
     "broker.routes.*": lambda old, new: new is None,
+    "authorizers.*": lambda old, new: old is None,
+    "authorizers.*.tools": lambda old, new: _fewer(new, old),
+    "authorizers.*.observe": lambda old, new: not new,
     "reviewers.*.quorum": _higher,
     # A group with no members is open to everyone.
     "reviewers.*.members": lambda old, new: bool(new) and _fewer(old, new),

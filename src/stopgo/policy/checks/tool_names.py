@@ -46,6 +46,10 @@ def _check_settings(catalog: Catalog) -> Iterator[Problem]:
         for pattern in config.review.audit_tools:
             if not names_matching(pattern, catalog.tools):
                 yield toml.problem(("review", "audit_tools"), _no_tool(catalog, pattern))
+    for name, authorizer in config.authorizers.items():
+        for pattern in authorizer.tools:
+            if not names_matching(pattern, catalog.contexts):
+                yield toml.problem(("authorizers", name, "tools"), _no_tool(catalog, pattern))
     for name, lookup in config.lookups.items():
         if name not in catalog.tools:
             if name not in catalog.mapped_tools:

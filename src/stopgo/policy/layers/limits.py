@@ -30,6 +30,7 @@ _CLOSED = (
     "reviewers.*",
     "principals.*",
     "lookups.*",
+    "authorizers.*",
     "notify.*",
     "forms.*",
     "signoffs.*",

@@ -115,9 +115,9 @@ def _move_paths(table: Table, base: str) -> None:
             server.setdefault("cwd", "")
         if isinstance(server.get("cwd"), str):
             server["cwd"] = os.path.join(base, server["cwd"])
-    for route in _tables_in(table, ("broker", "routes")):
-        if isinstance(route.get("ca_file"), str) and not route["ca_file"].startswith("~"):
-            route["ca_file"] = os.path.join(base, route["ca_file"])
+    for remote in (*_tables_in(table, ("broker", "routes")), *_tables_in(table, ("authorizers",))):
+        if isinstance(remote.get("ca_file"), str) and not remote["ca_file"].startswith(("~", "${")):
+            remote["ca_file"] = os.path.join(base, remote["ca_file"])
 
 
 def _tables_in(table: Table, key: Key) -> list[Table]:
