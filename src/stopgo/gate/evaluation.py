@@ -149,10 +149,11 @@ class Evaluation:
     def _first_standing(self) -> Standing:
         """The halts, tickets and hand-offs to assume before the transaction.
 
-        Step 5 reads them again, so a guess is enough. The exception is a call that needs a lookup or a classifier,
-        because a halted run must not contact other systems.
+        Step 5 reads them again, so a guess is enough. The exception is a call that needs a lookup, a classifier or an
+        authorizer, because a halted run must not contact other systems.
         """
-        if self._policy.content or (self._policy.config.lookups and self._policy.routes_for(self._call.tool)):
+        config = self._policy.config
+        if self._policy.content or config.authorizers or (config.lookups and self._policy.routes_for(self._call.tool)):
             return self._read_standing()
         return self._ledger.calls.likely_standing(self._run_context.principal, self._call.tool)
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from stopgo.core.errors import Unknown
 from stopgo.core.reviewers import Requester
 from stopgo.core.scope import Scopes
-from stopgo.core.values import Action, Call, Result
+from stopgo.core.values import Action, Call, Read, Result
 from stopgo.gate.central import Central, LaptopFacts
 
 if TYPE_CHECKING:
@@ -115,3 +115,5 @@ class CallRequest(Struct, frozen=True):
     id: str | None = None
     """The id that a laptop has given the call, so that asking twice records it once."""
     laptop_facts: LaptopFacts | None = None
+    answers: tuple[Read, ...] = ()
+    """In a replay only: what the authorizers answered."""

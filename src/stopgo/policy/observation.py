@@ -59,7 +59,7 @@ class Observation:
         """A reason of stopgo's own binds unless it is named here, so a new one fails closed."""
         if not reason.rule.startswith("stopgo:"):
             return reason.rule in self._binding_rules
-        if reason.rule == "stopgo:no-permit":
+        if reason.rule in ("stopgo:no-permit", "stopgo:authorizer", "stopgo:authorizer-error"):
             return False
         if reason.rule == "stopgo:rule-error":
             return any(f"Rule `{rule}` " in (reason.detail or "") for rule in self._binding_rules)
