@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -56,6 +57,11 @@ def stopgo(*arguments, env=None, cold=False, **options):
             return done
     command = [*STOPGO, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **(env or {})}, **options)
+
+
+def conda_program(name):
+    """The path of a program that .ci/install takes from conda-forge, or None."""
+    return shutil.which(name, path=ROOT / ".tools/conda/bin") or shutil.which(name)
 
 
 def json_lines(done):

@@ -14,6 +14,7 @@ from stopgo.gate.request import CallRequest, RunContext
 from stopgo.gate.routing import Routing, blank_actions
 from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.store import Ledger
+from stopgo.policy.authorizers import covering
 from stopgo.policy.compiled import Policy
 
 __all__ = ["Gatherer", "Moved", "Routing", "unrouted"]
@@ -35,19 +36,22 @@ class Gatherer:
         """With an `obstacle` the call cannot run whatever its facts are, so none is fetched."""
         self.source.forget_history()
         if obstacle is None:
-            return self._route(call, self.source)
+            routing = self._route(call, self.source)
+            self._ask_authorizers(routing)
+            return routing
         routing = self._routing(self.source)
         routing.reasons.append(obstacle)
         return routing
 
     def needs_server(self, routing: Routing, proposed: Decision) -> bool:
-        """On a laptop: whether the call needs a person, reads a total that spans runs, or adds to one."""
+        """On a laptop: whether the call needs a person or an authorizer, or reads or adds to a shared total."""
         is_denied = proposed.verdict is Verdict.DENY
         if self._request.ran or (is_denied and any(each.verdict is Verdict.DENY for each in routing.reasons)):
             return False
         if proposed.verdict is Verdict.DEFER or self.source.has_read_other_runs:
             return True
-        return not is_denied and self._policy.is_shared(routing.actions)
+        is_asked_about = bool(covering(self._policy.config.authorizers, routing.actions))
+        return not is_denied and (is_asked_about or self._policy.is_shared(routing.actions))
 
     def are_as_reviewed(self, call: Call, routing: Routing, reviewed: CallRecord | None) -> bool | None:
         """Whether the facts are those that the reviewer saw. None if a lookup for one of them now fails.
@@ -83,6 +87,15 @@ class Gatherer:
             routing.add_reasons(self._request.laptop_facts.out_of_scope)
         routing.add_content()
         return routing
+
+    def _ask_authorizers(self, routing: Routing) -> None:
+        """A laptop leaves this to its server. A call that could not be routed is denied, and has no facts to send."""
+        if not self._policy.config.authorizers or self._run_context.central:
+            return
+        if not any(reason.verdict is Verdict.DENY for reason in routing.reasons):
+            from stopgo.gate.authorizers.asking import ask_authorizers
+
+            ask_authorizers(self._policy, self.source, self._request, routing)
 
     def _needs_facts(self, own: Action) -> bool:
         return bool(self._run_context.scopes or self._policy.routes_for(own.name))

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from stopgo.core.scope import Scopes
-from stopgo.core.values import Action, Call, Outcome, Result
+from stopgo.core.values import Action, Call, Outcome, Read, Result
 from stopgo.gate.effects.workspace import Staged
 from stopgo.ledger.halts import Scope
 
@@ -72,6 +72,8 @@ class Called(Struct, frozen=True):
     staged: Staged | None = None
     roles: tuple[str, ...] | None = None
     """The roles in the caller's JWT, if they may not be the run's."""
+    answers: tuple[Read, ...] = ()
+    """What the authorizers answered."""
 
 
 class Returned(Struct, frozen=True):

@@ -18,11 +18,12 @@ from stopgo.core.jsonio import BadJson
 from stopgo.core.plain import plain
 from stopgo.core.scope import scopes_from_mapping
 from stopgo.core.shapes import Mismatch, conform
-from stopgo.core.values import Action, Call, Decision, Result
+from stopgo.core.values import Action, Call, Decision, Read, Result
 from stopgo.facts.duties import FINISH_CALL
 from stopgo.facts.messages.values import Medium
 from stopgo.gate.names import DEFAULT_PRINCIPAL
 from stopgo.gate.reloading import LivePolicy
+from stopgo.policy.authorizers import KIND
 from stopgo.policy.compiled import Policy
 from stopgo.policy.finish import is_duty
 from stopgo.policy.folder import read_limited, text_of
@@ -79,6 +80,7 @@ class _Shared(Struct, frozen=True, kw_only=True):
     queues: list[str] | None = None
     user_said: list[str] | None = None
     lookup: list[_Exchange] = []
+    authorizers: dict[str, bool] = {}
     earlier: list[_Exchange] = []
     workspace: str | None = None
     files: dict[str, Content] | None = None
@@ -253,6 +255,14 @@ class _ExampleRun:
             if result:
                 yield Returned(called.run, called.id, result)
 
+    def _answers(self) -> tuple[Read, ...]:
+        """An authorizer allows the call unless the example says otherwise, so that examples test the rules."""
+        declared = self._policy.config.authorizers
+        given = dict.fromkeys(declared, True) | self._file.authorizers | self._example.authorizers
+        for name in given.keys() - declared.keys():
+            raise StopgoError(f"There is no authorizer `{name}`.{did_you_mean(name, declared)}")
+        return tuple(Read(KIND, name, value={"allow": allow, "reasons": []}) for name, allow in given.items())
+
     def _called(self, key: str, step: _Example | _Exchange, at: datetime | None = None) -> Called:
         file, example, workspace = self._file, self._example, self._workspace
         if step.edit and workspace:
@@ -270,6 +280,7 @@ class _ExampleRun:
             given=_given(self._policy, step),
             has_files=workspace is not None,
             staged=staged,
+            answers=self._answers(),
         )
 
 
@@ -322,4 +333,4 @@ def _difference(policy: Policy, example: _Example, decision: Decision) -> str:
 
 
 def _is_failure_id(rule: str) -> bool:
-    return rule.startswith("stopgo:") and rule not in ("stopgo:no-permit", "stopgo:unclear")
+    return rule.startswith("stopgo:") and rule not in ("stopgo:no-permit", "stopgo:unclear", "stopgo:authorizer")

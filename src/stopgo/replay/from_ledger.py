@@ -18,6 +18,7 @@ from stopgo.ledger.runs import terms_in
 from stopgo.ledger.sqlite import Sqlite
 from stopgo.ledger.state import State
 from stopgo.ledger.store import Ledger, open_database
+from stopgo.policy.authorizers import answers_in
 from stopgo.replay.events import AgentSaid, Answer, Called, Event, HaltChanged, Returned, Started, UserSaid
 from stopgo.replay.names import RunNames
 
@@ -98,6 +99,7 @@ def _called(record: Record, run: str) -> Called:
         cwd=(record.payload or {}).get("cwd"),
         workspace=(record.payload or {}).get("workspace"),
         home=(record.payload or {}).get("home"),
+        answers=answers_in(actions),
     )
 
 

@@ -173,7 +173,9 @@ class Replayer:
     def _decide(self, run: _Run, event: Called) -> Decision:
         run_context = self._run_context(run, event)
         call = Call(self._names.of(event), event.call.arguments)
-        request = CallRequest(call, event.id, event.server, event.flaw, event.ran, assumed_action=event.given)
+        request = CallRequest(
+            call, event.id, event.server, event.flaw, event.ran, assumed_action=event.given, answers=event.answers
+        )
         decision = self._engine.authorize_now(run_context, request).decision
         if event.ran:
             self._note_write(run, decision)

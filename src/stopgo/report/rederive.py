@@ -18,6 +18,7 @@ from stopgo.ledger.calls import is_hand_over
 from stopgo.ledger.chain import Record
 from stopgo.ledger.receipts.verify import Receipt
 from stopgo.ledger.records import CallJudged, RunFinished
+from stopgo.policy.authorizers import allows, answers_in, covering
 from stopgo.policy.compiled import Policy
 from stopgo.policy.observation import NOT_ROUTED, Observation
 from stopgo.policy.source import Source
@@ -99,6 +100,8 @@ class _Derivation:
         is_deferred = any(each.verdict is Verdict.DEFER for each in reasons)
         if any(action.unclear for action in actions) and not (is_deferred or is_excused):
             raise _Differs("an action was neither judged nor deferred")
+        if recorded is not Verdict.DENY and not observation.is_total and not self._about["breach", call["id"]]:
+            _check_authorizers(policy, actions)
         binding, observed = self._judge(observation, call, actions)
         if observation.is_total and not set(NOT_ROUTED) & set(lifted):
             _check_observed(call, observed)
@@ -235,6 +238,14 @@ class _Derivation:
             # `until` is cut to the second, and the record is written a moment after the decision.
             and datetime.fromisoformat(call["at"]).timestamp() < grant["until"] + 2
         )
+
+
+def _check_authorizers(policy: Policy, actions: Sequence[Action]) -> None:
+    """None is asked again. Each that binds must have a yes on record."""
+    allowed = {answer.source for answer in answers_in(actions) if allows(answer)}
+    for name, settings in covering(policy.config.authorizers, actions).items():
+        if not settings.observe and name not in allowed:
+            raise _Differs(f"it was not denied, although no answer of the authorizer `{name}` allows it")
 
 
 def _check_observed(call: Body, reasons: Sequence[Reason]) -> None:
