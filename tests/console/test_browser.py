@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from identity_support import providing
+
 playwright_api = pytest.importorskip("playwright.sync_api")
 expect, sync_playwright = playwright_api.expect, playwright_api.sync_playwright
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -119,3 +121,28 @@ def test_live_updates_keep_the_focus_and_the_typing(visit, company):
         expect(page.get_by_label("Reason")).to_have_value("Half a thou")
         company.tokens.revoke("reviewer", "finance-lead")
         expect(page.get_by_role("status")).to_contain_text("signed out")
+
+
+def test_a_link_opens_after_signing_in_at_a_provider_on_another_site(browser, policy, serve, tmp_path):
+    folder = policy()
+    with serve(folder) as server:
+        url = server.url.replace("127.0.0.1", "localhost")
+        with providing(tmp_path, [f"{url}/sign-in/callback"]) as provider:
+            provider.account("lead", "approvers")
+            (folder / "stopgo.toml").write_text(
+                f'review.console_url = "{url}"\nreviewers.finance.provider_groups = ["approvers"]\n[sign_in]\n'
+                f'issuer = "{provider.issuer}"\nca_file = "{provider.ca}"\n'
+                'client_id = "console"\nclient_secret = "secret of console"'
+            )
+            with browser.new_context(ignore_https_errors=True) as context:
+                # The provider's own page asks for a font from the internet.
+                context.route(lambda asked: not asked.startswith((url, provider.issuer)), lambda route: route.abort())
+                page = context.new_page()
+                page.goto(f"{url}/runs")
+                page.get_by_role("link", name="Sign in with your company account").click()
+                page.locator("[name=login]").fill("lead")
+                page.locator("[name=password]").fill("x")
+                page.get_by_role("button", name="Sign-in").click()
+                page.get_by_role("button", name="Continue").click()
+                page.wait_for_url(f"{url}/runs")
+                expect(page.get_by_text("lead@example.test")).to_be_visible()

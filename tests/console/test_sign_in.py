@@ -20,6 +20,7 @@ from support import forbid, stopgo
 
 PUBLIC = "https://review.example.test"
 PROXIED = {"Host": "review.example.test", "Origin": PUBLIC}
+PROVIDER = '{ issuer = "https://login.example.test", client_id = "c" }'
 RULES = forbid("wire", "wire", "true", '@defer("treasury")') + forbid("other", "other", "true", "@defer")
 TOML = """
 [sign_in]
@@ -221,3 +222,21 @@ def test_claims_are_found_by_name_or_by_path_and_odd_ones_are_refused():
 def test_settings_that_cannot_be_safe_do_not_load(policy, toml, why):
     with pytest.raises(StopgoError, match=why):
         Gate(policy(toml=toml))
+
+
+@pytest.mark.parametrize(
+    ("base", "layer"),
+    [
+        ('reviewers.a.members = ["lead"]', f"sign_in = {PROVIDER}"),
+        (f"sign_in = {PROVIDER}", 'sign_in.name_claim = "nickname"'),
+        (f'sign_in = {PROVIDER}\nreviewers.a.provider_groups = ["x"]', 'reviewers.b.provider_groups = ["y"]'),
+        ("", 'jwt = { issuer = "https://login.example.test", audience = "a" }'),
+    ],
+)
+def test_a_layer_cannot_let_more_people_in_than_its_base_allows(policy, base, layer):
+    folder = policy(toml=f'extends = ["../base"]\n{layer}', baseline=False)
+    policy(toml=base, name="base")
+    with pytest.raises(StopgoError, match="can loosen"):
+        Gate(folder)
+    policy(toml=f'overridable = ["sign_in", "jwt", "reviewers"]\n{base}', name="base")
+    Gate(folder).close()

@@ -20,7 +20,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from identity_support import providing
-from mcp_support import gateway, text_of
+from laptop_support import Node
+from mcp_support import Agent, gateway, text_of
 from stopgo import Gate, StopgoError
 from stopgo.hosts.mcp.secrets import MAX_TOKENS, Secrets
 from stopgo.identity import discovery, oauth
@@ -83,9 +84,9 @@ def crm(running, policy, monkeypatch):
     )
 
 
-def login(crm, folder, account="lead"):
+def login(crm, where, account="lead", flag="--policy"):
     """Runs `stopgo login` with a browser. Gives the query of the page that it opened, its status and its output."""
-    command = [*STOPGO, "login", "crm", "--policy", folder, "--no-browser"]
+    command = [*STOPGO, "login", "crm", flag, where, "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             line = process.stderr.readline()
@@ -166,6 +167,19 @@ def test_a_registered_client_logs_in_again_for_a_scope_that_the_server_asks_for_
         assert "refunds" in (refusal := whoami(agent)) and "stopgo login crm" in refusal
         assert set(login(crm, folder)[0]["scope"].split()) == {"orders", "refunds", "offline_access"}
         assert (whoami(agent), crm.calls()) == ("lead [secret]", 1)
+
+
+@pytest.mark.slow
+def test_a_laptop_logs_in_to_a_server_of_the_central_policy(crm, tmp_path, monkeypatch):
+    central = tmp_path / "central"
+    monkeypatch.setenv("STOPGO_TOKEN", stopgo("token", "laptop", "lead", env={"STOPGO_STATE": central}).stdout.strip())
+    machine = crm.policy(MACHINE.format(crm.provider.issuer))
+    assert stopgo("accept", "--policy", machine).returncode == 0  # With a lock, the central server needs no login.
+    with Node(crm.policy(), central) as node:
+        url = f"http://127.0.0.1:{node.port}"
+        assert login(crm, url, flag="--server")[1] == 0
+        with Agent([*STOPGO, "gateway", "--server", url]).open() as agent:
+            assert whoami(agent) == "lead [secret]"
 
 
 @contextmanager
