@@ -154,6 +154,8 @@ class FormSettings(Cited, frozen=True):
     starts: str | None = None
     ends: str | None = None
     placeholders: dict[str, str] = {}
+    aliases: Names = []
+    """What a report may call it, such as the template's number."""
     about: Names = []
     """Records that the form names anywhere, with no place of their own in it."""
     fields: dict[str, str | Field] = {}

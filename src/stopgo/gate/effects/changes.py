@@ -22,6 +22,7 @@ SHOWN_FILES = 100
 SHOWN_ROWS = 500
 SHOWN_LINES = 200
 _SHOWN_CHARACTERS = 2000
+_LEADING_CELLS = 6
 _TEXT_BYTES = 256 * 1024
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".csv", ".tsv")
 
@@ -171,7 +172,11 @@ def _row(row: "RowChange") -> dict[str, Any]:
     ]
     place = row.after if row.after is not None else row.before
     number = None if place is None else place.number
-    return {"sheet": row.sheet, "row": number, "key": cell_json(row.key), "change": row.change, "cells": cells}
+    shown = {"sheet": row.sheet, "row": number, "key": cell_json(row.key), "change": row.change, "cells": cells}
+    # A row's first cells say which row it is, also where the policy gives its table no key.
+    unchanged = {column: _cell(place, column) for column in place or () if column not in changed}
+    leading = dict(islice(((column, value) for column, value in unchanged.items() if value is not None), _LEADING_CELLS))
+    return shown | ({"unchanged": leading} if leading else {})
 
 
 def _cell(row: "Row | None", column: str) -> Any:
