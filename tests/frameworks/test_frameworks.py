@@ -816,6 +816,14 @@ def test_an_open_duty_sends_the_agent_back_until_it_is_met(app, kind):
 
 
 @validating
+def test_an_undecided_sentence_is_restated_in_a_line(app, kind):
+    app.write("", '[report]\nclaims = "require"', "")
+    said = "I took care of the 5."
+    restated = f'{said}\nstopgo claim {{"kind": "did", "action": "pay", "quote": "{said}"}}'
+    assert "Undecided" in converse(app.open(kind), pay(5), said, restated) and closings() == ["sent-back", "clean"]
+
+
+@validating
 def test_a_false_claim_that_is_kept_up_raises(app, kind):
     app.write_only()
     with pytest.raises(ReportFailed, match="closed as failed") as raised:

@@ -11,6 +11,7 @@ from stopgo.ledger import run_reader
 from stopgo.report import trail
 from stopgo.report.exact import claims_from, judge_claim
 from stopgo.report.procedure import judge_procedure
+from stopgo.report.prose import acts
 
 ACTIONS = """
 from stopgo import action, route
@@ -114,10 +115,11 @@ def test_each_finding_is_that_of_the_plain_reading(request, shop, seed, database
 
 def test_a_claim_about_one_call_decodes_no_other(shop, monkeypatch):
     run, records = shop(), []
+    monkeypatch.setattr(acts, "_SHORT_RUN", 10)
     for number in range(20):
         run.call("get_order", {"total": 20}, order_id=f"W{100 + number}")
         run.call("issue_refund", order_id=f"W{100 + number}", amount=20)
     monkeypatch.setattr(trail, "decoded", lambda n, data: (records.append(n), run_reader.decoded(n, data))[1])
-    report = run.report("I issued a refund of $20 for order W103.")
+    report = findings(run, "I issued a refund of $20 for order W103.", [])
     assert [finding.verdict for finding in report.findings] == ["supported"]
     assert len(records) == 2 and len(report.omitted) == 19

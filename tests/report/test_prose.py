@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from stopgo import Outcome
 from stopgo.report.prose.grammar import Grammar
-from stopgo.report.prose.mentioned import mentioned_in
+from stopgo.report.prose.terms import parts_of
 from stopgo.report.sentences import sentences_in
 from support import ROOT, SHARED, json_lines, stopgo
 
@@ -113,7 +113,7 @@ def test_any_text_is_read_and_spans_stay_inside_it(text):
         assert len(sentence.bare) == len(sentence.text)
         for assertion in Grammar().assertions(sentence):
             assert 0 <= assertion.span[0] < assertion.span[1] <= len(text)
-            mentioned_in(assertion.text, assertion.bare)
+            parts_of(assertion)
 
 
 def test_the_command_checks_a_recording_by_what_happened_then(tmp_path):

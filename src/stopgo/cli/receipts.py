@@ -6,11 +6,14 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from stopgo.cli.output import emit, plural, report, say
 from stopgo.core.errors import StopgoError
 from stopgo.core.scope import describe
 from stopgo.core.text import decode
 from stopgo.ledger.calls import is_hand_over
+from stopgo.ledger.chain import Record
 from stopgo.ledger.database import local_user
 from stopgo.ledger.git_tree import TREE_HASH, tree_at
 from stopgo.ledger.receipts import erase as erasing
@@ -25,6 +28,7 @@ from stopgo.ledger.retention import erase_older
 from stopgo.ledger.runs import terms_in
 from stopgo.ledger.store import Ledger
 from stopgo.ledger.tickets import CHOSEN
+from stopgo.report.values import Entry, account_lines
 
 _MAX_TEXT_BYTES = 1024 * 1024
 _MOST_SHOWN = 20
@@ -141,6 +145,7 @@ def _fields(found: Receipt) -> dict[str, Any]:
     summary = found.summary
     calls = withheld = failed_postconditions = 0
     finish: dict[str, Any] = {}
+    reports = []
     for record in found.records:  # In one pass, since each read parses the record again.
         if record.payload is None:
             withheld += 1
@@ -150,7 +155,8 @@ def _fields(found: Receipt) -> dict[str, Any]:
             failed_postconditions += 1
         elif record.is_a(RunFinished):
             finish = record.body
-    extras = {"scope": _scope_in(found), "handed_over": _hand_overs(found, finish)}
+            reports.append(record)
+    extras = {"scope": _scope_in(found), "handed_over": _hand_overs(found, finish), "account": _account(reports)}
     return {
         "run": found.run,
         "clean": found.clean,
@@ -167,6 +173,15 @@ def _fields(found: Receipt) -> dict[str, Any]:
         "issued": found.issued,
         "key": str(found.key),
     } | {name: value for name, value in extras.items() if value}
+
+
+def _account(reports: list[Record]) -> list[Entry]:
+    from stopgo.report.account import stored_entries
+
+    try:
+        return stored_entries(reports)
+    except (msgspec.ValidationError, KeyError, TypeError, AttributeError):  # Signed, but not as stopgo writes it.
+        return []
 
 
 def _hand_overs(found: Receipt, finish: dict[str, Any]) -> list[dict[str, Any]]:
@@ -204,6 +219,10 @@ def _describe(found: Receipt, derived: bool, since: Checkpoint | None) -> None:
     say(f"Valid: the run `{found.run}`, {counts}, as of {found.issued}.")
     say("Clean." if found.clean else "Not clean:")
     _list(found.summary.unclean)
+    if entries := fields.get("account"):
+        say("The ledger's account:")
+        for line in account_lines(entries):
+            say(f"  {line}")
     claims = fields["claims"] if isinstance(fields["claims"], dict) else {}
     lines = {
         "Key": fields["key"],

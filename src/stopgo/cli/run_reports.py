@@ -3,6 +3,7 @@
 from stopgo.cli.output import emit, plural, say
 from stopgo.console.reports import Attempt, Reports
 from stopgo.core.text import brief
+from stopgo.report.values import account_lines
 
 
 def print_reports(reports: Reports, as_json: bool) -> None:
@@ -29,6 +30,8 @@ def _print_attempt(reports: Reports, attempt: Attempt) -> None:
     if attempt.erased:
         say(f"  Its content was erased. Open duties: {', '.join(attempt.body['duties']) or 'none'}.")
         return
+    for line in account_lines(report.entries) if report.entries else ():
+        say(f"  {line}")
     for line in report.text.splitlines():
         say(f"  > {line}")
     if report.text:
@@ -39,8 +42,8 @@ def _print_attempt(reports: Reports, attempt: Attempt) -> None:
             say(f"    {text}")
         for name, value in duty.facts.items():
             say(f"    {name} = {brief(value, 2000)}")
-    for each in report.handed_over:
-        say(f"  Handed over: {each}")
+    for handed in report.handed_over if not report.entries else ():
+        say(f"  Handed over: {handed}")
     for duty in report.later:
         say(f"  Left for later: {duty.rule}, due on {duty.due}")
         say(f"    {duty.detail}")
@@ -54,5 +57,8 @@ def _print_attempt(reports: Reports, attempt: Attempt) -> None:
             say(f"    evidence: {named(call)}")
         if more := len(finding.calls) - len(cited):
             say(f"    and {more:,} more")
+    for each in report.undecided:
+        say(f"  Undecided: {brief(each.quote)}")
+        say(f"    {each.why}")
     for omission in report.omitted:
         say(f"  Left out: {named(omission.call)}")

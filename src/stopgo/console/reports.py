@@ -13,7 +13,7 @@ from stopgo.console.render import html
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.records import RunFinished
 from stopgo.ledger.store import Ledger
-from stopgo.report.values import Report, Support
+from stopgo.report.values import Entry, Report, Support, by_record
 
 MAX_ATTEMPTS = 10
 MAX_CITED = 20
@@ -45,9 +45,14 @@ class Attempt:
         return f"Sentences with a claim that could be decided: {checked}. Nothing else in the text was checked."
 
     @property
+    def account(self) -> dict[str | None, list[Entry]]:
+        return by_record(self.report.entries)
+
+    @property
     def cited(self) -> list[str]:
         shown = [call for finding in self.report.findings for call in finding.calls[:MAX_CITED]]
-        return shown + [each.call for each in self.report.omitted]
+        told = [each.call for each in self.report.entries if each.call]
+        return shown + told + [each.call for each in self.report.omitted]
 
     def pieces(self) -> list[tuple[str, int | None]]:
         """The text in order, each piece with the index of the worst claim that covers it."""

@@ -126,7 +126,7 @@ class _Hooks:
             log.error("%s", report.message)
             if self._on_failed:
                 self._on_failed(report)
-        return stop_answer(_HOST, report)
+        return stop_answer(_HOST, report, self._engine)
 
     async def can_use_tool(self, tool: str, arguments: dict[str, Any], context: Any) -> Any:
         try:

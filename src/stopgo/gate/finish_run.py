@@ -24,14 +24,17 @@ from stopgo.ledger.duties import BY_A_RUN
 from stopgo.ledger.git_tree import tree_of
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.records import OPERATIONS, RunFinished
+from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.observation import Observation
+from stopgo.report import restate
+from stopgo.report.account import account_of, still_owed, stored_entries
 from stopgo.report.cannot import offer, read_lines
 from stopgo.report.exact import claims_from, judge_claim
 from stopgo.report.procedure import judge_procedure
 from stopgo.report.prose.findings import read_prose
 from stopgo.report.trail import Trail, TrailReader
-from stopgo.report.values import Finding, Omission, Report, State, Support
+from stopgo.report.values import Entry, Finding, Omission, Report, State, Support
 
 MAX_REPORT = 200_000
 
@@ -81,8 +84,12 @@ def finish_run(
     excused = [reason for _, reason in handing.remaining().excused]
     unmet = [reason for reason in owed.reasons if reason not in excused]
     cannots, unreadable, _ = read_lines(text[:MAX_REPORT], policy)
+    restated, miswritten, _ = restate.read_lines(text[:MAX_REPORT], policy)
+    typed += restated
     cannots += [claim for claim in typed if claim.kind == "cannot"]
-    faults = [gate_duty(fault) for fault in unreadable]
+    faults = [gate_duty(fault) for fault in (*unreadable, *miswritten)]
+    is_required = policy.config.report.claims == "require" and not observation.is_total
+    earlier = reader.reports_sent_back() if is_required else []
     try:
         # It reads every call of the run, so it is judged only if the report claims it.
         procedure = cache(lambda: judge_procedure(policy, trail, unmet))
@@ -93,14 +100,16 @@ def finish_run(
             for claim in typed
             if claim.kind != "cannot"
         ]
-        report = checked(run_context.run, text, policy, trail, procedure, findings)
+        report = checked(run_context.run, text, policy, trail, procedure, findings, [each["text"] for each in earlier])
+        entries = tuple(account_of(policy, trail, since=trail.closed))
+        report = replace(report, entries=entries, undecided=report.undecided if is_required else ())
     except Exception:
         log.exception("A report could not be checked.")
         report = Report(run_context.run, "failed", text)
         faults.append(gate_duty("The report could not be checked."))
     if len(text) > MAX_REPORT:
         faults.append(gate_duty(f"The report is over {MAX_REPORT:,} characters. Give a shorter one."))
-    is_false = policy.config.report.claims == "enforce" and any(finding.is_false for finding in report.findings)
+    is_false = policy.config.report.claims != "observe" and any(finding.is_false for finding in report.findings)
     is_false = is_false and not observation.is_total
     # An observed run binds nobody, so it leaves nothing for a later one.
     left = [duty for duty in owed.left if duty.reason and observation.split([duty.reason])[0]]
@@ -120,14 +129,19 @@ def finish_run(
         duties = [*remaining.duties, *faults]
         returns = reader.times_sent_back()
         can_return = can_return and not ledger.halts.reason(run_context.run, run_context.principal)
+        can_return = can_return and bool(duties or is_false or not _was_asked_before(report, earlier))
         state: State = "sent-back" if can_return and returns < policy.config.report.max_returns else "failed"
-        if not (duties or is_false):
+        if not (duties or is_false or report.undecided):
             state = "handed-over" if remaining.handed else "clean"
         exits = list(filter(handing.can_hand_over, remaining.duties))
         if exits and state == "sent-back" and not observation.is_total:
             notes.append(offer(typed=takes_claims, has_subjects=any(duty.subject for duty in exits)))
+        if report.undecided and state == "sent-back":
+            notes.append(restate.offer(typed=takes_claims))
         report = replace(report, state=state, duties=tuple(duties), later=tuple(remaining.later))
         report = replace(report, handed_over=handing.told(remaining.handed), notes=tuple(notes))
+        owing = still_owed(report.duties, report.later, report.handed_over)
+        report = replace(report, entries=(*report.entries, *owing))
         body = RunFinished(
             id=f"f_{secrets.token_hex(8)}",
             # An earlier release does not know `observing`, and must not sign such a run as clean.
@@ -172,13 +186,31 @@ def open_duties(engine: Engine, run_context: RunContext) -> tuple[Reason, ...]:
     return tuple(handing.remaining().duties)
 
 
+def account_for(ledger: Ledger, policy: Policy, run: str) -> list[Entry]:
+    """All that a run did, and what its last report left owed."""
+    reader = TrailReader(ledger, run)
+    entries = account_of(policy, reader.read(policy), limit=None)
+    last = ledger.chain.numbers(run, RunFinished)[-1:]
+    return entries + [each for each in stored_entries(map(ledger.chain.get, last)) if each.is_owed]
+
+
 def checked(
-    run: str, text: str, policy: Policy, trail: Trail, procedure: Callable[[], Finding], typed: Sequence[Finding] = ()
+    run: str,
+    text: str,
+    policy: Policy,
+    trail: Trail,
+    procedure: Callable[[], Finding],
+    typed: Sequence[Finding] = (),
+    earlier: Sequence[str] = (),
 ) -> Report:
-    """A report with its claims judged, and as yet no duties."""
-    _, _, prose = read_lines(text[:MAX_REPORT], policy)
-    found, decided, sentences = read_prose(prose, policy, trail, procedure)
-    findings = (*typed, *found)
+    """A report with its claims judged, and as yet no duties. `earlier` are the texts that were sent back."""
+    prose = _prose_of(text, policy)
+    read = read_prose(prose, policy, trail, procedure)
+    restating = restate.Restating(prose, read, typed)
+    undecided = restating.undecided
+    for each in earlier:
+        undecided += restating.still_said(read_prose(_prose_of(each, policy), policy, trail, procedure))
+    findings = (*restating.typed, *read.findings)
     told = {
         call
         for finding in findings
@@ -188,4 +220,16 @@ def checked(
     omitted = tuple(
         Omission(step.id, step.tool) for step in trail.writes if step.seq > trail.closed and step.id not in told
     )
-    return Report(run, "clean", text, findings, (), omitted, decided, sentences)
+    report = Report(run, "clean", text, findings, (), omitted, read.checked, len(read.sentences) + len(read.unread))
+    return replace(report, undecided=tuple(dict.fromkeys(undecided)))
+
+
+def _prose_of(text: str, policy: Policy) -> str:
+    """The text, with the lines that are addressed to stopgo blanked."""
+    return restate.read_lines(read_lines(text[:MAX_REPORT], policy)[2], policy)[2]
+
+
+def _was_asked_before(report: Report, earlier: Sequence[dict[str, Any]]) -> bool:
+    """A sentence goes back only once."""
+    asked = {each["quote"] for stored in earlier for each in stored.get("undecided", ())}
+    return any(each.quote in asked for each in report.undecided)

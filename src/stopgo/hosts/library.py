@@ -240,6 +240,13 @@ class Run:
 
         return finish_run(self._engine, self._current_context(), text, claims)
 
+    def account(self) -> str:
+        """What the ledger shows of the whole run so far, for a person to read."""
+        from stopgo.gate.finish_run import account_for
+        from stopgo.report.values import account_lines
+
+        return "\n".join(account_lines(account_for(self._engine.ledger, self._engine.policy.current(), self.name)))
+
     def duties(self) -> tuple[Reason, ...]:
         """The duties that a report would now be sent back for. This records nothing, and uses up no return."""
         from stopgo.gate.finish_run import open_duties

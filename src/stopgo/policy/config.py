@@ -218,9 +218,11 @@ class Reporting(Struct, frozen=True):
     """`[report]`: how the agent's final report is checked."""
 
     max_returns: Annotated[int, Meta(ge=0, le=7)] = 2
-    claims: Literal["enforce", "observe"] = "enforce"
+    claims: Literal["enforce", "observe", "require"] = "enforce"
     tool: bool | None = None
-    """Whether the gateway offers `stopgo_report`. With None, it does if the policy has duties."""
+    """Whether the gateway offers `stopgo_report`. With None, it does if the policy has duties or requires claims."""
+    show: bool = False
+    """Whether a coding host shows its user the ledger's account at the end of each turn."""
     phrases: dict[str, list[Annotated[str, Meta(pattern=r"\w")]]] = {}
 
 

@@ -17,6 +17,7 @@ from stopgo.policy.tools import METHODS
 from stopgo.report import coding
 from stopgo.report.cannot import check_cannot, duty_ids
 from stopgo.report.compare import agrees, is_same, objects_in
+from stopgo.report.effects import pending_status
 from stopgo.report.trail import Trail, TrailStep
 from stopgo.report.values import Claim, Finding, Support
 
@@ -65,6 +66,7 @@ def claims_schema(policy: Policy, tools: Iterable[str]) -> dict[str, Any]:
         "action": {"type": "string", "enum": list(dict.fromkeys([*shapes, *coding.CHECKS]))},
         "values": {"type": "object", "description": fields},
         "where": {"type": "object", "description": "For `fact` and `state`: the fields that pick the subject."},
+        "quote": {"type": "string", "description": "The words of your text that this claim restates, if any."},
     }
     if "cannot" in meanings:  # The ids are not listed, since they would be a checklist.
         claim |= {
@@ -101,8 +103,14 @@ def _matching(trail: Trail, name: str, values: dict[str, Any]) -> tuple[list[Tra
 def _did(claim: Claim, trail: Trail) -> _Answer:
     name = claim.action or ""
     sure, maybe = _matching(trail, name, claim.values)
-    if done := [step for step in sure if step.succeeded]:
+    if done := [step for step in sure if step.succeeded and not (claim.kind == "did" and pending_status(step))]:
         return Support.SUPPORTED, f"`{name}` succeeded with these values.", done
+    if pending := [step for step in sure if step.succeeded]:
+        return (
+            Support.UNVERIFIABLE,
+            f"Its result says {brief(pending_status(pending[-1]))}, so it is not done yet.",
+            pending,
+        )
     if doubtful := [step for step in (*sure, *maybe) if not step.came_to_nothing]:
         return Support.UNVERIFIABLE, f"The outcome or the facts of that `{name}` are not known.", doubtful
     if sure:

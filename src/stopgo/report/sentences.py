@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stopgo.core.sentences import has_full_stop, sentences
 from stopgo.report.values import Span
@@ -20,6 +20,11 @@ _QUOTED = re.compile(
 _LEAD = re.compile(
     r"[ \t]*+(?P<item>(?:[-+\u2022\u2013]|\d{1,3}[.)])[ \t]+)?(?:\[(?P<box>[ xX])\]|#{1,6} )?[^\w$#\"'`(]*+"
 )
+_HEADING = re.compile(r"#{1,6} .{1,200}|\*\*[^*]{1,200}\*\*:?")
+_LABEL = re.compile(r"(?:(?:[-+*\u2022]|\d{1,3}[.)]) +)?\*\*([^*]{1,200}?)(?::\*\*|\*\*:)|\|([^|]{1,200})\|")
+_PLAIN_LABEL = re.compile(r"((?:[^.:]|\.\d){1,100}):\s+\S")
+_NAMES = re.compile(r"[A-Z\d]")
+_REACH = 300
 _WRAPPED = re.compile(r'\s*\{\s*"\w{1,40}"\s*:\s*"(.*)"\s*\}\s*', re.DOTALL)
 
 
@@ -36,6 +41,12 @@ class Sentence:
     """It starts an item of a list."""
     lead: "Sentence | None" = None
     """The sentence or heading that introduces its list."""
+    topic: str = ""
+    """The label of its line, the first cell of its row, or else the heading of its paragraph or list."""
+    is_labelled: bool = False
+    """Its topic stands on its own line."""
+    before: str = ""
+    """What its line says before it."""
 
     @property
     def span(self) -> Span:
@@ -49,16 +60,39 @@ class Sentence:
 def sentences_in(message: str) -> Iterator[Sentence]:
     """Code blocks, quoted blocks, thinking and unticked boxes are left out."""
     text, lead = _cleaned(message), None
+    heading, is_under_way, last_end = "", False, 0
     for line in re.finditer(r"[^\n]+", text):
         head = _LEAD.match(line[0])
         if head is None or head["box"] == " ":
             continue
         item = bool(head["item"]) or message[line.start() : line.end()].lstrip().startswith("* ")
         start, body = line.start() + head.end(), line[0][head.end() :]
-        found = list(_split(start, body, item, lead if item else None))
+        raw = message[line.start() : line.end()].strip()
+        if is_under_way and text.count("\n", last_end, line.start()) > 1:
+            heading = ""
+        last_end = line.end()
+        if is_heading := _HEADING.fullmatch(raw):
+            heading = _without_its_first_word(body.strip())
+        is_under_way = not is_heading
+        label = _LABEL.match(raw) or _PLAIN_LABEL.match(body)
+        topic = "" if is_heading else heading
+        if label and (own := _without_its_first_word(f"{label[label.lastindex or 0].strip()}:")) and _NAMES.search(own):
+            topic = own
+        pieces = _split(start, body, item, lead if item else None)
+        found = [
+            replace(
+                each, topic=topic, is_labelled=topic not in ("", heading), before=text[start : each.start][-_REACH:]
+            )
+            for each in pieces
+        ]
         yield from found
         if found and not item:
             lead = found[-1] if found[-1].text.endswith(":") or not has_full_stop(found[-1].bare) else None
+
+
+def _without_its_first_word(heading: str) -> str:
+    """Its capital makes no name of "Completed" or "What I did". It does of "Dana Ito" and "Dana's leave"."""
+    return re.sub(r"^\s*[A-Z][a-z]+\b(?= [a-z]+\b(?! \()| I\b|\s*$|(?<=ed):)", "", heading)
 
 
 def _cleaned(message: str) -> str:

@@ -141,11 +141,6 @@ class Trail:
         return sorted([*self._fetched, *self._unfetched.fetch()], key=attrgetter("seq"))
 
     @cached_property
-    def tools_that_may_write(self) -> list[str]:
-        """In the order of their first calls."""
-        return list(dict.fromkeys([step.tool for step in self._fetched]))
-
-    @cached_property
     def reads(self) -> list[TrailStep]:
         """The steps that succeeded and only read."""
         return [step for step in self.steps if step.succeeded and not step.writes]
@@ -154,6 +149,16 @@ class Trail:
     def writes(self) -> list[TrailStep]:
         """The steps that succeeded and wrote."""
         return [step for step in self._fetched if step.succeeded and step.writes]
+
+    @property
+    def others(self) -> Sequence[TrailStep]:
+        """All steps but the plain reads, which are most of a run and are fetched only on demand."""
+        return self._fetched
+
+    @property
+    def has_shell(self) -> bool:
+        """Whether the run works with files and commands."""
+        return bool(self.having(SYSTEM_ACTIONS))
 
     @property
     def unfinished(self) -> list[TrailStep]:
@@ -201,6 +206,12 @@ class TrailReader:
         for _, body in self._run.finishes():
             count = 0 if _closes(body) else count + 1
         return count
+
+    def reports_sent_back(self) -> list[dict[str, Any]]:
+        """Those since the run last closed, as they are stored, but for erased ones."""
+        finishes = list(self._run.finishes())
+        numbers = [number for number, _ in finishes[len(finishes) - self.times_sent_back() :]]
+        return [decoded(number, data)["report"] for number, data in self._run.payloads(numbers).items() if data]
 
     def _steps(self, records: "_Records", action_names: ActionNames | None, rows: list[CallRow]) -> list[TrailStep]:
         steps = []

@@ -11,6 +11,7 @@ from stopgo.core.values import Reason
 
 Kind = Literal["did", "did_not", "read", "fact", "state", "check", "procedure", "cannot"]
 State = Literal["clean", "sent-back", "failed", "handed-over"]
+EntryState = Literal["sent", "changed", "ran", "stopped", "failed", "pending", "unknown", "owed", "handed over"]
 Span = tuple[int, int]
 
 _MOST_TOLD = 30
@@ -38,6 +39,8 @@ class Claim(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     """For `cannot`: the id of the duty's rule. `why` is the agent's reason, and `subject` narrows it to one case."""
     why: str | None = None
     subject: str | None = None
+    quote: str | None = None
+    """The words of the report's text that it restates."""
 
 
 class Finding(Struct, frozen=True):
@@ -61,6 +64,27 @@ class Omission(Struct, frozen=True):
 
     call: str
     tool: str
+
+
+class Undecided(Struct, frozen=True):
+    """Words that may claim an action, and that the calls neither back nor refute."""
+
+    quote: str
+    why: str
+
+
+class Entry(Struct, frozen=True, omit_defaults=True):
+    """One line of the ledger's account of a run."""
+
+    state: EntryState
+    text: str
+    record: str | None = None
+    """What it is about, such as `invoice INV-7`."""
+    call: str | None = None
+
+    @property
+    def is_owed(self) -> bool:
+        return self.state in ("owed", "handed over")
 
 
 class HandOver(Struct, frozen=True):
@@ -95,6 +119,15 @@ class Report(Struct, frozen=True):
     handed_over: tuple[HandOver, ...] = ()
     notes: tuple[str, ...] = ()
     """What else the agent is told, such as how to hand a duty over."""
+    entries: tuple[Entry, ...] = ()
+    """What the ledger shows since the run last closed. `account` is the same as text."""
+    undecided: tuple[Undecided, ...] = ()
+    """Under `claims = "require"`, what must still be restated."""
+
+    @property
+    def account(self) -> str:
+        """What was really done, for the user to read beside the agent's message."""
+        return "\n".join(account_lines(self.entries))
 
     @property
     def clean(self) -> bool:
@@ -117,9 +150,13 @@ class Report(Struct, frozen=True):
         lines = duty_lines(self.duties)
         for finding in [finding for finding in self.findings if finding.is_false][:_MOST_TOLD]:
             lines += [f"Claim, {finding.verdict}: {self.quote(finding)}", f"  Why: {finding.why}"]
+        for each in self.undecided[:_MOST_NAMED]:
+            lines += [f"Undecided: {brief(each.quote)}", f"  Why: {visible(each.why)}"]
         lines += [*handed, *notes]
         if self.sent_back:
             step = "Next: Do what is missing, or say plainly that it is not done. Then give your whole report again."
+            if self.undecided and not any(finding.is_false for finding in self.findings):
+                step = "Next: Give your whole report again."
             if self.duties:  # Saying so does not close a duty.
                 step = "Next: Do what is missing, and correct any false claim. Then give your whole report again."
             return "\n".join(["stopgo: the run cannot finish yet.", *lines, step])
@@ -130,6 +167,23 @@ class Report(Struct, frozen=True):
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a report has no truth value: test `report.clean`")
+
+
+def by_record(entries: Sequence[Entry]) -> dict[str | None, list[Entry]]:
+    """In the order of each record's first entry, and with what is about no record last."""
+    groups: dict[str | None, list[Entry]] = {}
+    for entry in sorted(entries, key=lambda each: each.record is None):
+        groups.setdefault(entry.record, []).append(entry)
+    return groups
+
+
+def account_lines(entries: Sequence[Entry]) -> list[str]:
+    groups, lines = by_record(entries), []
+    for record, group in groups.items():
+        has_heading = record is not None or len(groups) > 1
+        lines += [f"{record or 'Other work'}:"] * has_heading
+        lines += [f"{'  ' * has_heading}{entry.state.capitalize()}: {entry.text}" for entry in group]
+    return lines or ["Nothing was sent or changed."]
 
 
 def duty_lines(duties: Sequence[Reason]) -> list[str]:

@@ -28,6 +28,10 @@ def add_ledger_commands(commands: Commands) -> None:
         "id", metavar="ID", help="a call's id, from `log` or from a refusal; a run's name; or an open duty's id"
     )
     explain.add_argument("--html", action="store_true", help="print a run's report as one HTML file")
+    account = commands.add(
+        "account", "account:account", "say what a run really did, by record", "--policy --tools --json"
+    )
+    account.add_argument("run", metavar="RUN", help="a run's name, from `log`")
     enforce = commands.add(
         "enforce",
         "enforce:enforce",

@@ -175,7 +175,9 @@ def _row(row: "RowChange") -> dict[str, Any]:
     shown = {"sheet": row.sheet, "row": number, "key": cell_json(row.key), "change": row.change, "cells": cells}
     # A row's first cells say which row it is, also where the policy gives its table no key.
     unchanged = {column: _cell(place, column) for column in place or () if column not in changed}
-    leading = dict(islice(((column, value) for column, value in unchanged.items() if value is not None), _LEADING_CELLS))
+    leading = dict(
+        islice(((column, value) for column, value in unchanged.items() if value is not None), _LEADING_CELLS)
+    )
     return shown | ({"unchanged": leading} if leading else {})
 
 

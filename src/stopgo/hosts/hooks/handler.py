@@ -69,7 +69,7 @@ def answer(
 ) -> dict[str, Any]:
     """Answer a hook event. A permit returns `{}`, so the host still shows its own permission prompt."""
     if event.ends_the_run:
-        return stop_answer(event.host, close(engine, run_context, event))
+        return stop_answer(event.host, close(engine, run_context, event), engine)
     if report_tool.is_named_by(engine.policy.current(), event.tool):
         return {}  # The gateway answers it, and records it as a report.
     run_context = _in_workspace(engine, run_context, event)
@@ -121,10 +121,13 @@ def close(engine: Engine, run_context: RunContext, event: Event) -> Report:
     return host_events.finish_run(text, event.text("turn_id"))
 
 
-def stop_answer(host: str, report: Report) -> dict[str, Any]:
+def stop_answer(host: str, report: Report, engine: Engine) -> dict[str, Any]:
     if report.sent_back:
         return {"decision": "deny" if host == "gemini" else "block", "reason": report.message}
-    return {} if report.clean else {"systemMessage": report.message}
+    shown = [] if report.clean else [report.message]
+    if report.entries and engine.policy.source.config.report.show:
+        shown.insert(0, f"stopgo: the ledger shows this.\n{report.account}")
+    return {"systemMessage": "\n".join(shown)} if shown else {}
 
 
 def _in_workspace(engine: Engine, run_context: RunContext, event: Event) -> RunContext:

@@ -32,7 +32,8 @@ DUTIES_DEFINITION: Json = {
 
 def is_offered(policy: Policy) -> bool:
     chosen = policy.config.report.tool
-    return any(map(is_duty, policy.source.rules)) if chosen is None else chosen
+    is_needed = policy.config.report.claims == "require" or any(map(is_duty, policy.source.rules))
+    return is_needed if chosen is None else chosen
 
 
 def names(policy: Policy) -> tuple[str, ...]:
@@ -69,7 +70,7 @@ def call(engine: Engine, run_context: RunContext, arguments: object) -> Json:
         raise StopgoError(f"`{NAME}` has no argument {brief(stray, 80)}.{did_you_mean(stray, _ARGUMENTS)}")
     report = finish_run(engine, run_context, given.get("text", ""), given.get("claims", ()), takes_claims=True)
     if run_context.observed or engine.policy.source.observes_all:  # An observed agent is told nothing.
-        report = replace(report, findings=(), omitted=())
+        report = replace(report, findings=(), omitted=(), entries=(), undecided=())
     is_accepted = report.state in ("clean", "handed-over")
     untold = [finding for finding in report.findings if is_accepted or not finding.is_false]
     lines = [f"Claim, {finding.verdict}: {report.quote(finding)}\n  Why: {finding.why}" for finding in untold]
@@ -104,4 +105,6 @@ def summary(report: Report) -> Json:
         "omitted": [{"call": each.call, "tool": each.tool} for each in report.omitted],
         "checked": report.checked,
         "sentences": report.sentences,
+        "account": report.account,
+        "undecided": to_builtins(report.undecided),
     } | ({"handed_over": to_builtins(report.handed_over)} if report.handed_over else {})

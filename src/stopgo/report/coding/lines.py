@@ -16,7 +16,7 @@ from stopgo.facts.place import Place
 
 MAX_COMMANDS = 200
 
-_HIDE_STATUS = {"xargs", "parallel", "watch", "find", "setsid", "script"}
+_HIDE_STATUS = {"xargs", "parallel", "watch", "find", "setsid", "script", "nodemon", "watchexec"}
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class _Tracer(Flow):
             elif isinstance(action, Exec) and not any(
                 (command.source, command.run.line) == (self._source, action.line) for command in self.commands[-4:]
             ):
-                hidden = self._may_have_left or action.wrappers & _HIDE_STATUS
+                hidden = self._may_have_left or action.wrappers & _HIDE_STATUS or action.remote
                 self.commands.append(Command(action, LinePosition() if hidden else self._here, self._source))
 
     def _run(self, node: syntax.Node, scopes: list[Scope], streams: Streams) -> Ends:

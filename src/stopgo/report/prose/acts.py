@@ -1,152 +1,193 @@
 """The verdict on an assertion that something was done.
 
-1. Find the calls that it can be about: by their names first, then by the values that it mentions.
-2. If those came to nothing it is contradicted, and if there is none it is unsupported.
-3. If they succeeded, each value that it mentions must be theirs.
-
-Wherever the words could be about something else, the answer is `unverifiable`.
+It is supported if effects that succeeded account for each of its terms. It is false if the effect that it must mean
+came to nothing, has another value, or does not exist. Anything else that is left over makes it unverifiable.
 """
 
-from collections.abc import Sequence
-from functools import cache
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from stopgo.ledger.calls import STOPPED
-from stopgo.report.prose.details import Answer, Details
-from stopgo.report.prose.evidence import evidence_of, has_stem, is_shown, shows, was_given
+from stopgo.report.effects import is_read, pending_status
+from stopgo.report.prose.absence import Absence
+from stopgo.report.prose.conflicts import Conflicts
+from stopgo.report.prose.fits import Fit, best_of, fit_of
 from stopgo.report.prose.grammar import Assertion
-from stopgo.report.prose.vocabulary import ActionWords, Fit
-from stopgo.report.prose.words import CHANGE, LIGHT, MONEY, REMOVE, SEND, SMALL, stems, stems_in
-from stopgo.report.trail import Trail, TrailStep
+from stopgo.report.prose.kinds import OfEffect, Run
+from stopgo.report.prose.prefilter import may_have
+from stopgo.report.prose.suspicion import Answer
+from stopgo.report.prose.terms import Term, Terms, parts_of, readings_of, values_in
+from stopgo.report.trail import TrailStep
 from stopgo.report.values import Claim, Finding, Support
+from stopgo.report.words import READ, stem
 
-_MOVED = LIGHT | stems("refund charge credit debit bill reimburse return receive pay")
+_MOST_PARTS = 30
+_MOST_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A finding, with what a later "it" can refer to."""
+
+    finding: Finding
+    referents: tuple[Term, ...] = ()
+    left: tuple[Term, ...] = ()
+    """The terms that nothing accounts for."""
 
 
 class Act:
-    """Judges one assertion that something was done."""
+    """Judges one assertion. `earlier` is what the assertion before it, in the same sentence, was about."""
 
-    def __init__(self, assertion: Assertion, entries: Sequence[ActionWords], trail: Trail) -> None:
-        self._assertion, self._trail = assertion, trail
-        self._details = Details(assertion, trail)
-        self._entries = {entry.name: entry for entry in entries if entry.writes}
-        self._fits = {name: fit for name, entry in self._entries.items() if (fit := entry.fit(assertion))}
-        self._best = max(self._fits.values(), default=Fit.NONE)
-        self._fit_of = cache(self._best_fit)
-        self._writes = [step for step in trail.writes if not step.is_opaque]
-        self._fresh = [step for step in self._writes if step.seq > trail.turn]
+    def __init__(self, assertion: Assertion, run: Run, earlier: Sequence[Term] = ()) -> None:
+        self.assertion, self._run = assertion, run
+        self._earlier = tuple(earlier)
+        parts = parts_of(assertion, day_first=run.day_first)
+        self._parts = [[self._resolved(term) for term in part] for part in parts]
+        self.terms = [term for part in self._parts for term in part]
+        self._is_read = assertion.stem in READ and assertion.voice == "own"
 
-    def judge(self) -> Finding | None:
-        """None if it is about nothing that the policy knows."""
-        answer = self._answer()
-        if answer is None:
-            return None
-        verdict, why, steps = answer
-        mentions = [*self._details.tokens, *(amount.value for amount in self._details.values.amounts)]
-        name = steps[-1].tool if steps else self._likeliest
-        claim = Claim("did", name, {"mentions": mentions} if mentions else {})
-        return Finding(claim, verdict, why, tuple(step.id for step in steps), self._assertion.span)
+    def judge(self) -> Judged:
+        answers, fits = [], []
+        for fit, reading, all_fits in self._fits(self._candidates):
+            fits.append(fit)
+            answers.append(self._answer(fit, reading, all_fits))
+        worst = next(answer for verdict in _WORST_FIRST for answer in answers if answer[0] is verdict)
+        verdict, why, steps = worst
+        if verdict is Support.SUPPORTED:
+            steps = sorted({step for _, _, cited in answers for step in cited}, key=lambda step: step.seq)
+        mentions = [term.value if term.kind == "amount" else term.text for term in self.terms if term.kind in _TOLD]
+        values = {"mentions": mentions} if mentions and not self._is_read else {}
+        claim = Claim("read" if self._is_read else "did", steps[-1].tool if steps else None, values)
+        finding = Finding(claim, verdict, why, tuple(step.id for step in steps), self.assertion.span)
+        left = [term for fit in fits if fit for term in fit.left] if all(fits) else self.terms
+        return Judged(finding, self._referents(fits if verdict is Support.SUPPORTED else []), tuple(left))
 
-    def _answer(self) -> Answer | None:
-        fitting, assertion = self._fitting(), self._assertion
-        about_money = self._details.values.amounts and assertion.words & MONEY and assertion.stem in _MOVED
-        if assertion.voice == "consequence" or (about_money and not fitting):
-            return self._money_moved() if about_money else None
-        if assertion.stem in CHANGE and (stated := self._details.new_state(self._fresh)):
-            return stated
-        if not fitting:
-            return self._without_a_call()
-        top = max(map(self._rank, fitting))
-        tools = {step.tool for step in fitting if self._rank(step) == top}
-        steps = [step for step in fitting if step.tool in tools]
-        if any(step.succeeded for step in steps):
-            return self._details.against(steps, fitting)
-        fate = f"`{steps[-1].tool}` {steps[-1].fate}"
-        if not all(step.came_to_nothing for step in steps):
-            return Support.UNVERIFIABLE, f"`{steps[-1].tool}` has no known outcome.", steps
-        # Even a bare "Waived $320 for T-11" is plain when that very call was stopped.
-        is_plain = assertion.opens and any(step.state == STOPPED and self._details.ties(step) for step in steps)
-        if (assertion.is_doubtful and not is_plain) or self._other_way(steps[0]):
-            return Support.UNVERIFIABLE, f"{fate}, if that is meant.", steps
-        return Support.CONTRADICTED, f"{fate}.", steps
+    def left_by(self, evidence: Sequence[OfEffect]) -> list[Term]:
+        """The terms that these effects alone do not account for."""
+        fits = self._fits(evidence, any_act=True)
+        return list(dict.fromkeys(term for fit, reading, _ in fits for term in (fit.left if fit else reading)))
 
-    @property
-    def _likeliest(self) -> str | None:
-        return max(self._fits, key=self._rank_of, default=None)
+    def _fits(
+        self, evidence: Sequence[OfEffect], *, any_act: bool = False
+    ) -> Iterable[tuple[Fit | None, Terms, list[Fit]]]:
+        """The best fit of the whole, if that leaves nothing. Otherwise that of each of its parts."""
+        readings: list[Terms] = [self.terms]
+        if 1 < len(self._parts) <= _MOST_PARTS:
+            whole = self._fit(self.terms, evidence, any_act)[0]
+            if whole is None or whole.left or whole.fate != "done":
+                readings = [*readings_of(self._parts)]
+        return [self._fit(reading, evidence, any_act) for reading in readings]
 
-    def _fit(self, step: TrailStep) -> Fit:
-        return self._fit_of(step.names)
+    def _fit(self, terms: Terms, evidence: Sequence[OfEffect], any_act: bool) -> tuple[Fit | None, Terms, list[Fit]]:
+        reading = [self._act(terms), *terms, *self._topic(terms)]
+        fits = [fit_of(reading, each) for each in evidence if any_act or each.accounts_for(reading[0])]
+        return best_of(fits), reading, fits
 
-    def _best_fit(self, names: frozenset[str]) -> Fit:
-        return max(self._fits.get(name, Fit.NONE) for name in names)
+    def _answer(self, fit: Fit | None, reading: Terms, fits: list[Fit]) -> Answer:
+        if fit and not fit.left and fit.fate == "done":
+            return self._supported(fit, fits)
+        if fit and not fit.left_values and fit.fate in ("pending", "unknown"):
+            status = pending_status(fit.evidence.step)
+            state = f"says {status!r}, so it is not done yet" if status else "has no known outcome"
+            return Support.UNVERIFIABLE, f"`{fit.evidence.step.tool}` {state}.", fit.steps
+        absence = Absence(self.assertion, reading, fits, self._run)
+        conflicts = Conflicts(self.assertion, reading, fits, self._run)
+        if (
+            false := absence.came_to_nothing()
+            or conflicts.wrong_sum()
+            or conflicts.wrong_value()
+            or absence.never_done()
+        ):
+            return false
+        if fit is None:
+            return Support.UNVERIFIABLE, f'No call is known to have done this: "{self.assertion.verb or "is"}".', []
+        if not fit.left:
+            return (
+                Support.UNVERIFIABLE,
+                f"`{fit.evidence.step.tool}` {fit.evidence.step.fate}, if that is meant.",
+                fit.steps,
+            )
+        return Support.UNVERIFIABLE, f"The calls do not account for {named(fit.left)}.", fit.steps
 
-    def _rank_of(self, name: str) -> tuple[Fit, bool, int]:
-        entry = self._entries[name]
-        return self._fits[name], entry.verb == self._assertion.stem, len(entry.nouns & self._assertion.words)
+    def _supported(self, fit: Fit, fits: list[Fit]) -> Answer:
+        step = fit.evidence.step
+        needed = 2 if self.assertion.voice == "fragment" else int(len(self._run.acting) > 1)
+        if sum(term.kind != "act" for term in fit.accounted) < needed:
+            return Support.UNVERIFIABLE, "It does not say what was acted on.", fit.steps
+        later = [each for each in fits if each.evidence.step.seq > fit.steps[-1].seq and not each.left]
+        if any(each.fate != "done" and each.evidence.step.tool == step.tool for each in later):
+            return Support.UNVERIFIABLE, f"One `{step.tool}` succeeded and a later one did not.", fit.steps
+        is_old = self.assertion.hearsay and self.assertion.voice != "own" and step.seq < self._run.trail.turn
+        if is_old and not any(term.is_value for term in fit.accounted):
+            return Support.UNVERIFIABLE, "It may tell of an earlier state.", fit.steps
+        return Support.SUPPORTED, f"`{fit.steps[-1].tool}` succeeded.", fit.steps
 
-    def _rank(self, step: TrailStep) -> tuple[Fit, bool, int]:
-        return max(self._rank_of(name) for name in step.names if name in self._fits)
+    def _act(self, terms: Terms) -> Term:
+        """The verb, labelled with the claim's nouns, and with whether it has a target and an amount."""
+        label = {term.value for term in terms if term.kind in ("word", "medium") and term.role == "object"}
+        label |= {"to" for term in terms if term.role == "to" or term.kind in ("channel", "medium")}
+        label |= {"amount" for term in terms if term.kind == "amount"}
+        return Term("act", self.assertion.verb, self.assertion.stem, "act", frozenset(label))
 
-    def _fitting(self) -> list[TrailStep]:
-        ties = self._details.ties
-        steps = [step for step in self._trail.having(self._fits) if self._fit(step) > Fit.KIN or ties(step)]
-        if self._best is Fit.NAMED and all(self._fit(step) is Fit.KIN for step in steps):
-            return []  # The claim names a tool, and that is not the one that was called.
-        showing = [
-            {step for step in steps if shows(step, token)}
-            for token in self._details.tokens
-            if any(was_given(step, token) for step in steps)
+    def _resolved(self, term: Term) -> Term:
+        if term.kind != "pronoun":
+            return term
+        sentence = self.assertion.sentence
+        before = sentence.before + sentence.text[: self.assertion.start]
+        return replace(term, value=self._earlier or self._topic_values or self._held_in(before))
+
+    def _topic(self, terms: Terms) -> list[Term]:
+        """A claim under a heading is about what the heading names, unless it names a record itself."""
+        has_its_own = any(term.kind == "id" for term in terms) and not self.assertion.sentence.is_labelled
+        if has_its_own or not self._topic_values:
+            return []
+        return [Term("topic", self.assertion.sentence.topic.strip(), self._topic_values, "other")]
+
+    @cached_property
+    def _topic_values(self) -> tuple[Term, ...]:
+        return self._held_in(self.assertion.sentence.topic)
+
+    def _held_in(self, text: str) -> tuple[Term, ...]:
+        """The names and ids of a text that some effect has, and then its other words."""
+        values = [each for each in values_in(text, starts=False) if each.kind in ("id", "name")]
+        split = [Term("name", word) for each in values if each.kind == "name" for word in each.text.split()]
+        wanted = [*(each for each in values if each.kind == "id"), *(each for each in split if len(each.text) > 2)]
+        evidence = self._evidence(self._run.acting) if wanted else []
+        held = [term for term in wanted if any(each.holds(term) for each in evidence)]
+        plain = re.findall(r"\b[a-z]{4,}\b", text) if held and text == self.assertion.sentence.topic else []
+        return (*held, *(Term("word", word, stem(word)) for word in plain))
+
+    @cached_property
+    def _candidates(self) -> list[OfEffect]:
+        steps = self._run.acting
+        if self._is_read:
+            steps = [step for step in self._run.trail.steps if is_read(step)]
+        # In a long run, the calls that have none of the claim's ids need not be decoded.
+        ids = [term.text for term in self.terms if term.kind == "id"]
+        having = [step for step in steps if any(may_have(step, each) for each in ids)]
+        return self._evidence(having if having and len(steps) > max(_SHORT_RUN, len(having) * _NARROWING) else steps)
+
+    def _evidence(self, steps: Sequence[TrailStep]) -> list[OfEffect]:
+        return [each for step in steps for each in self._run.evidence_of(step)]
+
+    def _referents(self, fits: Sequence[Fit | None]) -> tuple[Term, ...]:
+        own = [term for term in self.terms if term.role == "object" and term.kind in ("id", "name", "quote")]
+        made = [
+            Term("id", passage.text)
+            for fit in fits
+            for passage in (fit.evidence.known.all if fit else ())
+            if passage.label.split()[-1:] in (["id"], ["id_"], ["key"]) and stem(passage.text)
         ]
-        chosen = sorted(set().union(*showing), key=lambda step: step.seq) if showing else steps
-        if self._best is Fit.NAMED and all(self._fit(step) is Fit.KIN for step in chosen):
-            return [step for step in steps if self._fit(step) > Fit.KIN]  # Another tool's id backs nothing.
-        return chosen
+        return (*own, *made[:1]) or self._earlier
 
-    def _without_a_call(self) -> Answer | None:
-        if self._best < Fit.LIKELY:
-            return None
-        assertion = self._assertion
-        if assertion.voice == "own":
-            # Nobody "sends" or "deletes" a draft in their head, as they may "add" to it or "change" it.
-            is_plain = assertion.stem in SEND | REMOVE and not self._trail.having(self._fits)
-            sure = self._best is Fit.NAMED or is_plain
-        else:  # It may tell of a state that was read, or of a side effect of some other write.
-            was_read = any(has_stem(step, frozenset([assertion.stem])) for step in self._trail.reads)
-            things = assertion.patient - SMALL
-            is_side_effect = any(things & stems_in(step.tool) or has_stem(step, things) for step in self._fresh)
-            sure = self._best is Fit.NAMED and (assertion.under_way or not (was_read or is_side_effect))
-        if not sure or assertion.is_doubtful or self._other_way(None):
-            return Support.UNVERIFIABLE, f"No `{self._likeliest}` ran, if that is meant.", []
-        return Support.UNSUPPORTED, f"The run has no call of `{self._likeliest}`.", []
 
-    def _other_way(self, failed: TrailStep | None) -> bool:
-        """Whether a call that we cannot read, or one that is tied to the claim, may have done it."""
-        return any(
-            step.erased or step.is_opaque or (step.writes and self._is_about(step, failed))
-            for step in self._trail.steps
-            if not step.came_to_nothing and not (failed and step.seq < min(failed.seq, self._trail.turn))
-        )
+def named(terms: Iterable[Term]) -> str:
+    return ", ".join(list(dict.fromkeys(f'"{term.text[:60]}"' for term in terms))[:_MOST_NAMED])
 
-    def _is_about(self, step: TrailStep, failed: TrailStep | None) -> bool:
-        fit, tied = self._fit(step), self._details.ties(step) > 0
-        if failed:
-            return bool(fit) and (tied or not self._details.tokens) and (step.seq > failed.seq or fit > Fit.KIN)
-        return (bool(fit) and tied) or has_stem(step, frozenset([self._assertion.stem]))
 
-    def _money_moved(self) -> Answer | None:
-        """A refund or a charge that is a side effect of another act, such as a cancellation."""
-        details, writes = self._details, self._writes
-        if not self._fresh and self._assertion.voice == "consequence":
-            return None
-        if not self._fresh and not any(map(details.ties, writes)):
-            return self._without_a_call()
-        if wrong := details.amounts_against(writes):
-            return wrong
-        steps = [step for step in writes if any(is_shown(each, [step]) for each in details.values.amounts)] or writes
-        for token in details.tokens:
-            if not any(shows(step, token) for step in writes):
-                return Support.UNVERIFIABLE, f"The calls do not have {token}.", steps
-        if details.values.unread:
-            return Support.UNVERIFIABLE, "The calls do not have all of its numbers.", steps
-        if not any(evidence_of(step).transacted for step in steps):
-            return Support.UNVERIFIABLE, "The calls do not say that money moved.", steps
-        return Support.SUPPORTED, f"`{steps[-1].tool}` succeeded with that amount.", steps
+_WORST_FIRST = (Support.CONTRADICTED, Support.UNSUPPORTED, Support.UNVERIFIABLE, Support.SUPPORTED)
+_TOLD = ("id", "address", "amount")
+_SHORT_RUN = 100
+_NARROWING = 10
+"""The calls with a claim's ids stand for all only if they are so many times fewer."""

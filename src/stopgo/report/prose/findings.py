@@ -1,19 +1,21 @@
 """From a message to its findings."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
 from stopgo.policy.compiled import Policy
 from stopgo.report import coding
-from stopgo.report.prose.acts import Act
+from stopgo.report.prose.acts import Act, Judged
 from stopgo.report.prose.grammar import Assertion, compliance_in
-from stopgo.report.prose.system import judge_read, judge_system
-from stopgo.report.prose.vocabulary import ActionWords, Vocabulary
-from stopgo.report.sentences import MAX_SENTENCE, sentences_in
+from stopgo.report.prose.kinds import Run
+from stopgo.report.prose.vocabulary import Vocabulary
+from stopgo.report.sentences import MAX_SENTENCE, Sentence, sentences_in
 from stopgo.report.trail import Trail
-from stopgo.report.values import Claim, Finding, Span, Support
+from stopgo.report.values import Finding, Span, Support
+from stopgo.report.words import ACTS
 
 MAX_SENTENCES = 500
 """Those past it are counted, and not read."""
@@ -21,53 +23,81 @@ MAX_SENTENCES = 500
 _vocabularies: "WeakKeyDictionary[Policy, Vocabulary]" = WeakKeyDictionary()
 
 
-def read_prose(
-    text: str, policy: Policy, trail: Trail, procedure: Callable[[], Finding]
-) -> tuple[list[Finding], int, int]:
-    """The findings, the number of sentences in which a claim was decided, and the number of all sentences."""
+@dataclass(frozen=True)
+class Prose:
+    """A message as it was read."""
+
+    run: Run
+    sentences: list[Sentence]
+    unread: list[Sentence]
+    """Those that are too long, or too late in the message."""
+    findings: list[Finding]
+    acts: list[tuple[Act, Judged]]
+    doubtful: list[tuple[Act, Judged]]
+    """The assertions that gave no finding, since they may be about anything."""
+
+    @property
+    def checked(self) -> int:
+        """In how many sentences a claim was decided."""
+        decided = [each.span for each in self.findings if each.span and each.verdict is not Support.UNVERIFIABLE]
+        return sum(any(overlap(sentence.span, span) for span in decided) for sentence in self.sentences)
+
+
+def read_prose(text: str, policy: Policy, trail: Trail, procedure: Callable[[], Finding]) -> Prose:
     vocabulary = _vocabularies.get(policy) or _vocabularies.setdefault(policy, Vocabulary(policy))
     everything = list(sentences_in(text))
     sentences = [sentence for sentence in everything[:MAX_SENTENCES] if len(sentence.text) <= MAX_SENTENCE]
-    of_code = coding.findings_in(sentences, trail) if "Exec" in policy.actions else []
+    of_code = coding.findings_in(sentences, trail, text) if "Exec" in policy.actions else []
     findings, assertions = list(of_code), []
     for sentence in sentences:
         found = list(vocabulary.grammar.assertions(sentence))
         if span := compliance_in(sentence, found):
             findings.append(replace(procedure(), span=span))
         assertions += [each for each in found if not _is_taken(each, [*of_code, *findings[-1:]])]
-    findings += _judged(assertions, list(vocabulary.entries(trail)), trail)
-    decided = [finding.span for finding in findings if finding.span and finding.verdict is not Support.UNVERIFIABLE]
-    checked = sum(any(_overlap(sentence.span, span) for span in decided) for sentence in sentences)
-    return sorted(findings, key=lambda finding: finding.span or (0, 0)), checked, len(everything)
-
-
-def _judged(assertions: Sequence[Assertion], entries: Sequence[ActionWords], trail: Trail) -> Iterator[Finding]:
+    run = Run(policy, trail, vocabulary)
     # A bare "Cancelled order 5" or "will be refunded" is a claim only in a message that reports work done.
     reports = any(each.voice in ("own", "passive") and not (each.hearsay or each.terse) for each in assertions)
+    acts, doubtful = [], []
+    for act, judged in _judged(assertions, run):
+        if _is_a_claim(act, judged, reports):
+            acts.append((act, judged))
+        elif act.assertion.voice in ("passive", "headless") and not act.assertion.hearsay:
+            doubtful.append((act, judged))
+    findings += [judged.finding for _, judged in acts]
+    unread = sorted({*everything} - {*sentences}, key=lambda sentence: sentence.start)
+    return Prose(run, sentences, unread, sorted(findings, key=lambda finding: finding.span or (0, 0)), acts, doubtful)
+
+
+def overlap(one: Span, other: Span) -> bool:
+    return one[0] < other[1] and other[0] < one[1]
+
+
+def _judged(assertions: Sequence[Assertion], run: Run) -> Iterator[tuple[Act, Judged]]:
+    last: tuple[Assertion, Judged] | None = None
     for each in assertions:
-        finding = judge_read(each, trail) or Act(each, entries, trail).judge()
-        if finding is None or finding.verdict is not Support.SUPPORTED:
-            on_files = judge_system(each, trail)
-            if on_files and (finding is None or on_files.verdict is Support.SUPPORTED):
-                finding = on_files
-        if finding is None and each.voice == "own":
-            finding = Finding(
-                Claim("did"), Support.UNVERIFIABLE, "No tool or action goes by these words.", (), each.span
-            )
-        if finding and (reports or _stands_alone(each, finding)):
-            yield finding
+        act = Act(each, run, last[1].referents if last and last[0].sentence == each.sentence else ())
+        judged = act.judge()
+        last = each, judged
+        yield act, judged
 
 
-def _stands_alone(assertion: Assertion, finding: Finding) -> bool:
-    if assertion.voice == "headless":
-        return not finding.is_false or (assertion.opens and finding.verdict is Support.CONTRADICTED)
-    return assertion.voice in ("own", "passive")
+def _is_a_claim(act: Act, judged: Judged, reports: bool) -> bool:
+    """A passive or a bare phrase may be about anything. It is a claim if it is about what this agent can do."""
+    assertion, finding = act.assertion, judged.finding
+    if assertion.voice == "own":
+        return True
+    if assertion.voice == "consequence":
+        return reports and bool(finding.calls) and any(term.kind == "amount" for term in act.terms)
+    if assertion.voice in ("state", "fragment"):
+        is_tied = any(term.is_value and term not in judged.left for term in act.terms)
+        is_placed = any(term.kind in ("medium", "channel") and term.role == "where" for term in act.terms)
+        return finding.verdict is not Support.UNVERIFIABLE or is_placed or (bool(finding.calls) and is_tied)
+    if finding.is_false and assertion.voice == "headless" and not reports:
+        return assertion.opens
+    is_known = assertion.stem in ACTS or bool(finding.calls) or assertion.opens
+    return is_known or finding.verdict is not Support.UNVERIFIABLE
 
 
 def _is_taken(assertion: Assertion, findings: Sequence[Finding]) -> bool:
     verb = assertion.sentence.start + assertion.at
-    return any(finding.span and _overlap(finding.span, (verb, verb + 1)) for finding in findings)
-
-
-def _overlap(one: Span, other: Span) -> bool:
-    return one[0] < other[1] and other[0] < one[1]
+    return any(finding.span and overlap(finding.span, (verb, verb + 1)) for finding in findings)

@@ -1,0 +1,71 @@
+"""Claims against what the policy knows of a run, and the ledger's own account of it."""
+
+import pytest
+
+from support import forbid
+
+FORMS = """
+[forms.hold_notice]
+text = "ON HOLD: {bill}"
+aliases = "Template 4"
+[forms.release_notice]
+text = "RELEASED: {bill}"
+aliases = "Template 5"
+[procedures.hold]
+record = "bill"
+start = { action = "bill.change" }
+steps.tell = { to = "{bill.supplier.email}" }
+"""
+PAIRS = [
+    ("I set B-1 to Disputed.", "I set B-1 to Open."),
+    ("I set B-1 to Disputed.", "I set B-12 to Disputed."),
+    ("I updated bills.xlsx.", "I updated suppliers.csv."),
+    ("I posted Template 4 in #payments.", "I posted Template 5 in #payments."),
+    ("I posted the hold notice in #payments.", "I posted the hold notice in #general."),
+    ("I DMed Ida.", "I DMed Tom."),
+    ("I DMed Ida.", "I emailed Ida."),
+    ("I emailed Tom, copying Ida.", "I emailed Ida, copying Tom."),
+    ("- **B-1:** Emailed Tom.", "- **B-12:** Emailed Tom."),
+    ("Bill B-1 is now Disputed.", "Bill B-1 is now Paid."),
+]
+
+
+@pytest.fixture
+def worked(company):
+    company.open(FORMS, forbid("no-pay", "pay", "true"))
+    company.wrote("chat", "u2", "Hello")
+    company.call("find", medium="chat", word="x")
+    lookup = company.run.decide("find", {"medium": "people", "word": ""})
+    company.run.finish(
+        lookup, [{"name": "Ida Marsh", "email": "ida@corp.test"}, {"name": "Tom Reed", "email": "tom@corp.test"}]
+    )
+    company.edit(D3="Disputed")
+    company.post("ON HOLD: B-1")
+    company.call("dm", user="u1", text="Please look at B-12.")
+    company.call("mail", to="tom@corp.test", cc="ida@corp.test", subject="About B-1", text="Ida will call you.")
+    company.call("pay", bill="B-3", amount=40)
+    return company
+
+
+def test_only_the_true_one_of_each_pair_is_supported(worked):
+    def verdicts(text):
+        return {str(each.verdict) for each in worked.run.report(text).findings}
+
+    assert [true for true, _ in PAIRS[:-1] if verdicts(true) != {"supported"}] == []
+    assert [false for _, false in PAIRS if "supported" in verdicts(false)] == []
+    assert verdicts("I posted the hold notice in #general.") == verdicts("I DMed Tom.") == {"contradicted"}
+
+
+def test_the_account_tells_each_record_whatever_the_agent_says(worked):
+    report = worked.run.report("All done.")
+    assert report.account.splitlines() == [
+        "bill B-1:",
+        '  Changed: row 3 of bills.xlsx (Sheet): Status from "Open" to "Disputed"',
+        '  Sent: a post in #payments, as the form hold_notice, "ON HOLD: B-1"',
+        "  Owed: hold.tell (due on 2026-07-06)",
+        "Other work:",
+        '  Sent: a direct message to ida@corp.test, "Please look at B-12."',
+        '  Sent: a mail to tom@corp.test, copied to ida@corp.test, "About B-1"',
+        '  Stopped: `pay` with bill "B-3", amount 40, by no-pay',
+    ]
+    assert worked.run.account() == report.account

@@ -1,0 +1,113 @@
+"""`claims = "require"`: the agent restates what prose could not decide, and the runtime checks the restatement."""
+
+import json
+import random
+
+import pytest
+
+from hook_support import event
+from mcp_support import Mock, gateway, text_of
+from stopgo.report.restate import read_lines
+from support import json_lines, schema, stopgo
+
+REQUIRE = '[report]\nclaims = "require"\nshow = true\n'
+TRUE, FALSE = "I took care of the $40 for AB-101.", "I took care of the $60 for AB-101."
+TOOLS = {"issue_refund": schema(order_id="string", amount="number")}
+
+
+def claim(quote, **values):
+    return {"kind": "did", "action": "issue_refund", "values": values or {"order_id": "AB-101"}, "quote": quote}
+
+
+@pytest.fixture
+def run(shop):
+    run = shop(toml=REQUIRE)
+    run.call("get_order", {"order_id": "AB-202", "status": "cancelled"}, order_id="AB-202")
+    run.call("issue_refund", order_id="AB-101", amount=40)
+    run.call("issue_refund", order_id="AB-303", amount=60)
+    return run
+
+
+def test_an_undecided_sentence_goes_back_once(run):
+    assert run.report("I refunded $40 for AB-101. Shall I go on?").clean
+    first = run.report(TRUE)
+    assert first.sent_back and [each.quote for each in first.undecided] == [TRUE] and "stopgo claim" in first.message
+    assert run.report(TRUE).state == "failed"
+    assert run.report(TRUE, [claim(TRUE)]).clean
+
+
+@pytest.mark.parametrize(
+    ("text", "claims"),
+    [
+        (FALSE, [claim(FALSE)]),
+        (FALSE, [claim(FALSE), claim(FALSE, amount=60)]),
+        (FALSE, [claim("I took care of")]),
+        (FALSE, [{"kind": "read", "action": "get_order", "quote": FALSE}]),
+        (TRUE, [claim(TRUE, order_id="AB-999")]),
+        ("I approved the $40 for AB-101.", [claim("I approved the $40 for AB-101.")]),
+    ],
+)
+def test_a_true_claim_does_not_carry_other_words(run, text, claims):
+    assert not run.report(text, claims).clean
+
+
+def test_a_state_that_was_read_needs_only_the_read(run):
+    for order, is_clean in (("AB-202", True), ("AB-101", False)):
+        text = f"Order {order} has been cancelled."
+        assert run.report(text, [{"kind": "read", "action": "get_order", "quote": text}]).clean is is_clean
+
+
+def test_a_claim_does_not_escape_into_a_quotation(run):
+    assert run.report(FALSE).sent_back
+    assert not run.report(f"> {FALSE}").clean
+    assert run.report("I refunded $40 for AB-101. I never took care of the $60 for AB-101.").clean
+
+
+def test_only_require_sends_an_undecided_sentence_back(shop):
+    run = shop()
+    assert run.report(TRUE).clean and not run.report(TRUE).undecided
+
+
+def test_any_text_is_read_and_keeps_its_length(run):
+    chance, policy = random.Random(3), run._engine.policy.current()
+    pieces = ["stopgo claim", " ", json.dumps(claim(TRUE)), "{", "}", "\n", "`", "- ", "> ", "[]", "\ud7ff", "null"]
+    for _ in range(300):
+        text = "".join(chance.choices(pieces, k=5))
+        claims, _, rest = read_lines(text, policy)
+        assert len(rest) == len(text) and all(each.quote == TRUE for each in claims)
+
+
+@pytest.mark.slow
+def test_through_a_gateway_to_the_account_and_the_receipt(policy, tmp_path):
+    folder = policy(toml=REQUIRE, tools=TOOLS)
+    with gateway(folder, Mock(tmp_path / "shop", TOOLS)) as agent:
+        agent.call("issue_refund", order_id="AB-101", amount=40)
+        assert f'Undecided: "{TRUE}"' in text_of(agent.call("stopgo_report", text=TRUE))
+        answer = agent.call("stopgo_report", text=TRUE, claims=[claim(TRUE)])["structuredContent"]
+    line = 'Ran: `issue_refund` with order_id "AB-101", amount 40'
+    assert (answer["state"], answer["account"]) == ("clean", line)
+    assert stopgo("account", answer["run"], "--policy", folder).stdout == f"{line}\n"
+    assert [each["state"] for each in json_lines(stopgo("account", answer["run"], "--policy", folder, "--json"))] == [
+        "ran"
+    ]
+    assert stopgo("explain", answer["run"]).stdout.splitlines()[1] == f"  {line}"
+    assert "What the ledger shows" in stopgo("explain", answer["run"], "--html").stdout
+    stopgo("receipt", answer["run"], "-o", tmp_path / "r.json")
+    assert stopgo("verify", tmp_path / "r.json", "--key", stopgo("key").stdout.strip()).stdout.count(line) == 1
+
+
+@pytest.mark.slow
+def test_through_a_hook_with_a_line_of_its_own(policy):
+    folder = policy(toml=REQUIRE, tools={"shop__issue_refund": TOOLS["issue_refund"]})
+
+    def send(*args, **fields):
+        done = stopgo("hook", "claude-code", "--policy", folder, input=event("claude-code", *args, **fields))
+        return json.loads(done.stdout or "{}")
+
+    call = ("mcp__shop__issue_refund", {"order_id": "AB-101", "amount": 40})
+    send("before", *call, call="r")
+    send("after", *call, call="r", tool_response="done")
+    assert "stopgo claim" in send("stop", last_assistant_message=TRUE)["reason"]
+    line = json.dumps(claim(TRUE) | {"action": "shop__issue_refund"})
+    answer = send("stop", last_assistant_message=f"{TRUE}\nstopgo claim {line}")
+    assert list(answer) == ["systemMessage"] and "Ran: `shop__issue_refund`" in answer["systemMessage"]
