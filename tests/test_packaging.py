@@ -12,8 +12,9 @@ from support import ROOT
 
 def test_installers_are_held_to_the_pythons_that_the_readme_names():
     allowed = SpecifierSet(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"])
-    versions = list(allowed.filter(f"3.{minor}" for minor in range(8, 30)))
-    assert f"Python {versions[0]} to {versions[-1]}" in (ROOT / "README.md").read_text()
+    versions = list(allowed.filter(f"3.{minor}.99" for minor in range(8, 30)))
+    oldest = next(each.version for each in allowed if each.operator == ">=")
+    assert f"Python {oldest} to {versions[-1].removesuffix('.99')}" in (ROOT / "README.md").read_text()
 
 
 def test_the_pins_are_exact_and_name_no_host_or_path():
