@@ -20,8 +20,9 @@ CAP = forbid("cap", "issue_refund", 'context.input.amount.greaterThan(decimal("5
 
 
 @pytest.fixture
-def shop(policy):
+def shop(policy, tmp_path, monkeypatch):
     """Opens a run: `run.call(tool, result, **arguments)` makes a call, and `run.orders` answers the guard's lookups."""
+    monkeypatch.chdir(tmp_path)  # In a checkout, each report would hash its git tree.
     gates = []
 
     def start(rules="", *, toml="", actions=None):

@@ -11,7 +11,7 @@ from stopgo.ledger import run_reader
 from stopgo.report import trail
 from stopgo.report.exact import claims_from, judge_claim
 from stopgo.report.procedure import judge_procedure
-from stopgo.report.prose import acts
+from stopgo.report.prose import acts, prefilter
 
 ACTIONS = """
 from stopgo import action, route
@@ -44,13 +44,6 @@ SENTENCES = [
 ]
 
 
-class Everything(bytes):
-    """A stored text in which every search succeeds."""
-
-    def __contains__(self, _):
-        return True
-
-
 def findings(run, text, claims):
     policy = run._engine.policy.current()
     steps = trail.TrailReader(run._engine.ledger, run.name).read(policy)
@@ -62,7 +55,7 @@ def by_plain_reading(run, text, claims):
     """Every call is decoded, and none is ruled out by its stored text."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(run_reader.RunReader, "is_erased", lambda _: True)
-        patch.setattr(trail.TrailStep, "stored_json", lambda _: Everything())
+        patch.setattr(prefilter, "_longest_run", lambda _: b"")
         return findings(run, text, claims)
 
 
@@ -113,7 +106,7 @@ def test_each_finding_is_that_of_the_plain_reading(request, shop, seed, database
     assert len(verdicts) == 4
 
 
-def test_a_claim_about_one_call_decodes_no_other(shop, monkeypatch):
+def test_a_claim_about_one_order_decodes_only_its_calls(shop, monkeypatch):
     run, records = shop(), []
     monkeypatch.setattr(acts, "_SHORT_RUN", 10)
     for number in range(20):
@@ -122,4 +115,4 @@ def test_a_claim_about_one_call_decodes_no_other(shop, monkeypatch):
     monkeypatch.setattr(trail, "decoded", lambda n, data: (records.append(n), run_reader.decoded(n, data))[1])
     report = findings(run, "I issued a refund of $20 for order W103.", [])
     assert [finding.verdict for finding in report.findings] == ["supported"]
-    assert len(records) == 2 and len(report.omitted) == 19
+    assert len(records) == 4 and len(report.omitted) == 19

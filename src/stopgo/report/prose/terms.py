@@ -168,7 +168,7 @@ def _quantity(kind: str, said: str, text: str, span: tuple[int, int], day_first:
 def _name(said: str, is_first: bool, is_owner: bool) -> Iterator[Term | str]:
     first, _, rest = said.partition(" ")
     # A capital at the start of a sentence says nothing.
-    if is_first and not first.isupper() and (not rest or _is_small(first.lower())):
+    if is_first and (first == "A" or not first.isupper()) and (not rest or _is_small(first.lower())):
         yield from _token(first.lower())
         said = rest
     server, _, last = said.rpartition(" ")
