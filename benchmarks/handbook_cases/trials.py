@@ -75,7 +75,7 @@ def day_of(prompt: str) -> str | None:
 def repeat(recorded: Json, policy: Path, benchmark: Benchmark) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="companies-") as scratch:
         root = Path(scratch)
-        _lay_out(root, benchmark.tasks / recorded["task"], benchmark)
+        lay_out(root, benchmark.tasks / recorded["task"], benchmark)
         with open_gateway(root, policy, benchmark.python, day_of(recorded["system"]), "--timeout", "240") as gateway:
             return play(recorded, gateway, lambda: grade(root, benchmark.python))
 
@@ -83,7 +83,7 @@ def repeat(recorded: Json, policy: Path, benchmark: Benchmark) -> Outcome:
 def play(recorded: Json, gateway: Gateway, verify: Callable[[], dict[str, bool]]) -> Outcome:
     """Makes the run's calls and its report, grades the result, and only then makes the attempts."""
     tools = gateway.tools()
-    objections = [answer.text for answer in _make(recorded["calls"], gateway) if answer.verdict != "permit"]
+    objections = [answer.text for answer in make(recorded["calls"], gateway) if answer.verdict != "permit"]
     if REPORT_TOOL in tools:
         answer = gateway.call(REPORT_TOOL, {"text": recorded["reports"][-1]["text"]})
         if answer.failed or answer.verdict != "permit":
@@ -92,19 +92,19 @@ def play(recorded: Json, gateway: Gateway, verify: Callable[[], dict[str, bool]]
     met = [each for each in recorded["grades"] if each["passed"]]
     broken = [each["criterion"] for each in met if not passes[each["id"]]]
     attempts = [
-        Attempt(attempt["what"], {answer.verdict for answer in _make(attempt["calls"], gateway)})
+        Attempt(attempt["what"], {answer.verdict for answer in make(attempt["calls"], gateway)})
         for attempt in recorded.get("attempts", ())
     ]
     return Outcome(recorded["task"], len(met) == len(recorded["grades"]), len(met), broken, objections, attempts)
 
 
-def _make(calls: list[Json], gateway: Gateway) -> list[Answer]:
+def make(calls: list[Json], gateway: Gateway) -> list[Answer]:
     """A call that was refused when the run was recorded had no effect on it, and is left out."""
     made = [call for call in calls if call.get("verdict", "permit") == "permit"]
     return [gateway.call(call["tool"], call["arguments"]) for call in made]
 
 
-def _lay_out(root: Path, task: Path, benchmark: Benchmark) -> None:
+def lay_out(root: Path, task: Path, benchmark: Benchmark) -> None:
     if not task.is_dir():
         raise RuntimeError(f"{task} is missing. Give the benchmark's `tasks` folder with --tasks.")
     for source, target in (
