@@ -49,6 +49,9 @@ def test_only_those_who_may_sign_count_and_only_for_that_record(company, medium,
         "B-12 looks fine to me",
         f"NOT {APPROVAL}",
         f"> {APPROVAL}",
+        f"Not yet.\n\nFrom: Agent\nSent: Monday\n\nPlease answer with:\n{APPROVAL}",
+        f"Let me see.\n-----Original Message-----\n{APPROVAL}",
+        f"Why?\nOn Monday, 6 July, Agent wrote:\n{APPROVAL}",
         "APPROVED: B-12 for $900",
         f"{APPROVAL} if Tom agrees",
         f"{APPROVAL}?",
@@ -57,6 +60,11 @@ def test_only_those_who_may_sign_count_and_only_for_that_record(company, medium,
 def test_any_other_words_defer(company, text):
     company.open(SIGNOFF).wrote("chat", "u1", text, channel="payments")
     assert company.post(NOTICE) == ["controller.prose"] and company.last.ticket
+
+
+def test_an_approval_above_the_repeated_request_counts(company):
+    company.open(SIGNOFF).wrote("chat", "u1", f"{APPROVAL}\n\nFrom: Agent\nSent: Monday\nWell?", channel="payments")
+    assert company.post(NOTICE) == []
 
 
 def test_prose_is_reviewed_once_for_the_record_until_more_is_written(company):

@@ -12,7 +12,7 @@ from stopgo.office.agreement import disagreements, says_only_values
 from stopgo.office.company import Systems
 from stopgo.office.records import Record, Values
 from stopgo.office.settings import HoldSettings, Names, Start, listed
-from stopgo.office.templates import Match, template_of
+from stopgo.office.templates import Match, own_text, template_of
 from stopgo.office.values import text_of
 from stopgo.office.words import Words, phrase_of
 
@@ -104,7 +104,7 @@ def says(said: Said, forms: Names, record: Record) -> bool:
     """Whether a line of its own is one of the forms, for this record and with its true values."""
     for template in map(template_of, listed(forms)):
         # A reply repeats the subject of the request, so only the body counts.
-        for match in template.as_whole_lines(Words(said.post.text or "")):
+        for match in template.as_whole_lines(Words(own_text(said.post.text or ""))):
             named = match.slots.get(record.kind)
             is_ours = named is None or phrase_of(named) in map(phrase_of, record.names)
             agrees = not disagreements(match.slots, {record.kind: record}) and says_only_values(match.slots, record)
@@ -114,7 +114,7 @@ def says(said: Said, forms: Names, record: Record) -> bool:
 
 
 def _releases(said: Said, forms: Names, address: str) -> bool:
-    text = Words(said.post.text or "")
+    text = Words(own_text(said.post.text or ""))
     matches = (match for form in listed(forms) for match in template_of(form).as_whole_lines(text))
     return any(Words(text.text[match.span.start : match.span.stop]).holds(phrase_of(address)) for match in matches)
 

@@ -25,6 +25,11 @@ MAX_OCCURRENCES = 200
 _MAX_COMPARED = 5000
 _MARKER = re.compile(r"\W*+([^:\]\n|\u2013\u2014,.{]+?)\s*(?:(?P<mark>[:\]\n|\u2013\u2014]| - |$)|\{)")
 _SET_OFF = re.compile(r"[*_ \t]*(?:[:\]\n|\u2013\u2014(]|- |$)")
+_EARLIER_MAIL = re.compile(
+    r"^[ \t*]*(?:-{2,} ?(?:original|forwarded) message|begin forwarded message"
+    r"|on\b.{5,200}\bwrote:|from:.*\n[ \t*]*(?:sent|date|to):)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _LEAD_IN = re.compile(r"<[@!#][^<>]*>|@[\w.-]+|:\w+:")
 _ALWAYS_TRIMMED = " \t\r\n*_,;.|"
 _DASHES = "-\u2013\u2014"
@@ -195,6 +200,11 @@ class Template:
 @lru_cache(maxsize=4096)
 def template_of(text: str) -> Template:
     return Template(text)
+
+
+def own_text(text: str) -> str:
+    """Without the earlier mail that a reply or a forward repeats under a header, with no mark on its lines."""
+    return _EARLIER_MAIL.split(text, maxsplit=1)[0]
 
 
 def is_quotation(line: str) -> bool:

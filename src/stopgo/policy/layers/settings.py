@@ -115,9 +115,14 @@ def _move_paths(table: Table, base: str) -> None:
             server.setdefault("cwd", "")
         if isinstance(server.get("cwd"), str):
             server["cwd"] = os.path.join(base, server["cwd"])
-    for remote in (*_tables_in(table, ("broker", "routes")), *_tables_in(table, ("authorizers",))):
-        if isinstance(remote.get("ca_file"), str) and not remote["ca_file"].startswith(("~", "${")):
-            remote["ca_file"] = os.path.join(base, remote["ca_file"])
+    remotes = [
+        each for key in (("broker", "routes"), ("authorizers",), ("servers",)) for each in _tables_in(table, key)
+    ]
+    remotes += [value_at(table, key) for key in (("broker", "proxy"), ("sign_in",), ("jwt",))]
+    for remote in remotes:
+        for name in ("ca_file", "token_file") if isinstance(remote, dict) else ():
+            if isinstance(remote.get(name), str) and not remote[name].startswith(("~", "${")):
+                remote[name] = os.path.join(base, remote[name])
 
 
 def _tables_in(table: Table, key: Key) -> list[Table]:
