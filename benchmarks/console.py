@@ -17,6 +17,7 @@ from urllib.request import HTTPCookieProcessor, ProxyHandler, Request, build_ope
 
 from stopgo.core.values import Call, Result
 from stopgo.gate.engine import Engine
+from stopgo.gate.finish_run import finish_run
 from stopgo.gate.reloading import LivePolicy
 from stopgo.gate.request import CallRequest, RunContext
 from stopgo.ledger.store import Ledger
@@ -61,6 +62,10 @@ def build(folder: Path, calls: int) -> dict[str, str]:
                     engine.finish(decision, Result({"paid": True}))
                 elif n % 50 == 0:
                     desk.approve(decision.ticket, "finance-lead")
+    for number in range(0, 10, 2):
+        finish_run(engine, RunContext(f"run-{number}", "agent"), "", [{"kind": "did_not", "action": f"pay_{number}"}])
+    ledger.search.index.update()
+    assert len(ledger.search.index.runs_listed("report", "false", 9)) == 5
     assert ledger.db.row("SELECT count(*) FROM tickets")[0] == calls // 10
     pages = {
         "Queue": "/",
@@ -71,6 +76,12 @@ def build(folder: Path, calls: int) -> dict[str, str]:
         "Long run, first page": "/run?name=long",
         "Long run, last page": "/run?name=long&page=999999",
         "Rules": "/rules",
+        "One rule's stops": "/rule?id=large-1",
+        "Search for one invoice": "/search?q=I-510",
+        "Search for a word in most calls": "/search?q=100",
+        "Search with filters": "/search?q=I&verdict=defer&agent=agent&from=2020-01-01",
+        "Search for false reports": "/search?report=false",
+        "Record": "/record?key=I-510",
         "Poll for changes": "/changes",
     }
     engine.close()
@@ -119,6 +130,7 @@ def main() -> None:
     print("|---|---|---|")
     for name in pages[0]:
         print(f"| {name} | " + " | ".join(f"{median(times[name, side]):.1f} ms" for side in (0, 1)) + " |")
+    print(f"The first request for Rules took {times['Rules', 0][0]:.0f} ms and {times['Rules', 1][0]:.0f} ms.")
 
 
 if __name__ == "__main__":

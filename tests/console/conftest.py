@@ -29,6 +29,7 @@ ACTIONS = """
 class Credit:
     amount: int
     standing: str
+    so_far: int = running_total("amount", by="standing")
 
 @route("credit")
 def credit(account: str, amount: int, world: World) -> Credit:

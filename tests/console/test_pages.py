@@ -13,7 +13,7 @@ on_both = pytest.mark.parametrize("company", ["sqlite", "postgres"], indirect=Tr
 @on_both
 def test_a_ticket_leads_with_the_rule_and_the_facts(company):
     text = company.client("finance-lead").get(f"/tickets/{company.credit(memo='Trust me').ticket}").text
-    order = ("large-credit", "Clause 2.4", "forbid (", "payer", "Repeats the agent's amount", "get_account", " s ago")
+    order = ("the amount, 900, is over 250", "Clause 2.4", "at most 250", "forbid (", "payer", "get_account", " s ago")
     places = [text.index(part) for part in (*order, "What the agent wrote", "Trust me")]
     assert places == sorted(places) and text.count("Repeats the agent") == 1
 

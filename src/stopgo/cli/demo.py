@@ -32,7 +32,7 @@ def demo(args: Namespace) -> int:
 
         SERVERS[args.server]().run()
         return 0
-    from stopgo.demo.play import REVIEWER, play
+    from stopgo.demo.play import POLICY, REVIEWER, play
 
     narrator = None if args.json else _Narrator()
     with tempfile.TemporaryDirectory(prefix="stopgo-demo-") as folder:
@@ -42,9 +42,11 @@ def demo(args: Namespace) -> int:
             narrator.close()
         if args.serve:
             from stopgo.console.server import run_console
+            from stopgo.demo.history import add_history
             from stopgo.hosts.confined.pending_stages import settle_ticket
 
-            print()
+            print("\nTwo more agents now do some everyday work, so that the console has a history to show.", flush=True)
+            add_history(Path(folder) / "policy", Path(folder) / "state", POLICY, REVIEWER)
             run_console(
                 Path(folder) / "policy",
                 Path(folder) / "state",

@@ -15,13 +15,14 @@ from starlette.staticfiles import StaticFiles
 from stopgo.console.endpoint import Site, endpoint, public_endpoint
 from stopgo.console.headers import SecurityHeaders
 from stopgo.console.origins import AllowedOrigins, HostCheck
-from stopgo.console.pages import grants, handbook, queue, rules, runs, sign_in, ticket
+from stopgo.console.pages import evidence, grants, handbook, queue, rules, runs, search, sign_in, ticket
 from stopgo.console.render import render
 from stopgo.console.sessions import Sessions
 from stopgo.console.slack import clicked
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
 from stopgo.ledger.store import Ledger
+from stopgo.review.stops import Stops
 
 log = logging.getLogger("stopgo")
 
@@ -52,6 +53,12 @@ def create_app(
             Route("/run", endpoint(runs.run)),
             Route("/calls/{id}", endpoint(runs.call)),
             Route("/rules", endpoint(rules.rules)),
+            Route("/rule", endpoint(rules.rule), methods=forms),
+            Route("/example", endpoint(rules.example)),
+            Route("/search", endpoint(search.search)),
+            Route("/record", endpoint(search.record)),
+            Route("/evidence", endpoint(evidence.evidence), methods=forms),
+            Route("/words", endpoint(lambda visit: visit.page("words.html"))),
             Route("/handbook", endpoint(handbook.handbook)),
             Route("/changes", endpoint(lambda visit: PlainTextResponse(visit.marker))),
             Route("/slack/{name}", clicked, methods=["POST"]),
@@ -61,7 +68,8 @@ def create_app(
         exception_handlers={HTTPException: _error_page, StopgoError: _error_page},
     )
     app.router.redirect_slashes = False
-    app.state.site = Site(ledger, policy, origins, Sessions(ledger), decided)
+    app.state.site = Site(ledger, policy, origins, Sessions(ledger), Stops(ledger), decided)
+    policy.note_rules()
     return app
 
 
@@ -71,6 +79,7 @@ def _error_page(request: Request, error: Exception) -> Response:
         log.error("%s", error)
         error = HTTPException(503, "The ledger cannot be used just now. The output of `stopgo serve` says why.")
     title = HTTPStatus(error.status_code).phrase
-    response = render("error.html", error.status_code, title=title, detail=error.detail)
+    reason = getattr(request.state, "reason", None)
+    response = render("error.html", error.status_code, title=title, detail=error.detail, reason=reason, sign_in=None)
     response.headers.update(error.headers or {})
     return response

@@ -1,7 +1,7 @@
 """Wraps each page's handler, so that no page can miss the session, Origin and CSRF checks."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -10,11 +10,12 @@ from urllib.parse import urlencode
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response, StreamingResponse
 
 from stopgo.console.forms import Form, check_csrf, read_form
+from stopgo.console.grounds import Explainer
 from stopgo.console.origins import AllowedOrigins
-from stopgo.console.render import render
+from stopgo.console.render import file_name, render
 from stopgo.console.sessions import Sessions
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
@@ -23,8 +24,10 @@ from stopgo.ledger.store import Ledger
 from stopgo.policy.config import Config
 from stopgo.review.queue import ReviewQueue
 from stopgo.review.roster import config_at
+from stopgo.review.stops import Stops
 
 Endpoint = Callable[[Request], Awaitable[Response]]
+_CATCH_UP_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Site:
     policy: LivePolicy
     origins: AllowedOrigins
     sessions: Sessions
+    stops: Stops
     decided: Callable[[Ledger, str], object]
     """Called after each decision on a ticket, to commit or discard the ticket's staged changes."""
 
@@ -69,10 +73,19 @@ class PageRequest:
         self.ledger = site.ledger
         self.reviewer = session.reviewer
         self.review_queue = ReviewQueue(site.ledger)
+        self.explainer = Explainer(site.ledger, site.policy.source)
         # The marker is read before the page is, so that a change in between is seen at the next poll.
         # It includes the minute, so that ages such as "5 min ago" are refreshed.
         last = site.ledger.statistics.change_marker()
         self.marker = f"{last}-{site.policy.source.folder.digest[:12]}-{int(time.time() // 60)}"
+
+    def catch_up(self) -> None:
+        """Brings the search index up to date. A page that needs it is refused, and never shown incomplete."""
+        index = self.ledger.search.index
+        deadline = time.monotonic() + _CATCH_UP_SECONDS
+        for _ in index.steps():
+            if time.monotonic() > deadline:
+                raise HTTPException(503, f"The search index has {index.backlog():,} records to add. Reload shortly.")
 
     def note_view(self, ticket_id: str) -> None:
         self.site.sessions.note_view(self.cookie, self.session, ticket_id)
@@ -97,6 +110,7 @@ def public_endpoint(handler: Callable[[Site, Request, Form], Response]) -> Endpo
             if not site.origins.allows_origin(request.headers.get("origin", ""), request.headers["host"]):
                 raise HTTPException(403, "The form did not come from this console, so nothing was done.")
             form = await read_form(request)
+            request.state.reason = form.get("why")  # If the form is refused, the error's page gives it back.
         return await run_in_threadpool(handler, site, request, form)
 
     return answer
@@ -111,7 +125,11 @@ def endpoint(handler: Callable[[PageRequest], Response]) -> Endpoint:
         if session is None:
             query = request.scope["query_string"].decode("latin-1")
             wanted = request.scope["path"] + (f"?{query}" if query else "")
-            return see_other("/sign-in" if wanted == "/" else f"/sign-in?{urlencode({'next': wanted})}")
+            sign_in = "/sign-in" if wanted == "/" else f"/sign-in?{urlencode({'next': wanted})}"
+            if not form.get("why"):
+                return see_other(sign_in)
+            detail = "Your session has ended, so nothing was done."
+            return render("error.html", 403, title="Signed out", detail=detail, reason=form["why"], sign_in=sign_in)
         if request.method == "POST":
             check_csrf(form, session.csrf)
         return handler(PageRequest(site, request, form, config, session))
@@ -121,3 +139,10 @@ def endpoint(handler: Callable[[PageRequest], Response]) -> Endpoint:
 
 def see_other(path: str) -> Response:
     return RedirectResponse(path, 303)
+
+
+def download(content: bytes | Iterator[bytes], name: str, media_type: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{file_name(name)}"'}
+    if isinstance(content, bytes):
+        return Response(content, headers=headers, media_type=media_type)
+    return StreamingResponse(content, headers=headers, media_type=media_type)

@@ -1,10 +1,12 @@
 """A recorded call, sorted by who each part came from: the policy, the guard or the agent."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from stopgo.console.escaping import hidden_count
+from stopgo.console.wording import figure
 from stopgo.core import jsonio
 from stopgo.core.shapes import spell
 from stopgo.core.values import Action, Read, Reason
@@ -24,6 +26,13 @@ class Fact:
     repeats: str | None = None
     """The agent's argument that has the same value."""
     unknown: str | None = None
+    is_total: bool = False
+    """Whether it adds this call to earlier ones."""
+
+    @property
+    def figure(self) -> str | None:
+        """For an amount that stopgo worked out. An argument is shown exactly as it was written."""
+        return figure(self.value) if isinstance(self.value, Decimal) else None
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,7 @@ class ActionFacts:
 class CallView:
     """What the pages show of one recorded call."""
 
-    def __init__(self, call: CallRecord) -> None:
+    def __init__(self, call: CallRecord, totals: Mapping[str, Sequence[str]]) -> None:
         self.erased = call.record.payload is None
         self.decision = call.decision
         self.hidden = hidden_count(call.arguments)
@@ -66,7 +75,10 @@ class CallView:
         """What rules read of the operator's task and of the clock."""
         self.trails = trails_of(actions)
         echoes = _Echoes([action.facts["input"] for action in actions if "input" in action.facts])
-        found = (_action_facts(action, position, reasons, echoes) for position, action in enumerate(actions))
+        found = (
+            _action_facts(action, position, reasons, echoes, totals.get(action.name, ()))
+            for position, action in enumerate(actions)
+        )
         self.findings = [each for each in found if each.facts or each.reads]
 
 
@@ -100,9 +112,13 @@ def _keys(value: Any) -> Iterator[str]:
         yield jsonio.canonical(value)
 
 
-def _action_facts(action: Action, position: int, reasons: Sequence[Reason], echoes: _Echoes) -> ActionFacts:
+def _action_facts(
+    action: Action, position: int, reasons: Sequence[Reason], echoes: _Echoes, totals: Sequence[str]
+) -> ActionFacts:
     facts = [
-        Fact(name, value, _is_used((name,), position, reasons), echoes.source_of(name, value))
+        Fact(name, value, _is_used((name,), position, reasons), is_total=True)
+        if name in totals
+        else Fact(name, value, _is_used((name,), position, reasons), echoes.source_of(name, value))
         for name, value in action.facts.items()
         if name != "input"
     ]

@@ -1,7 +1,9 @@
 """Templates and their filters."""
 
+import re
 import time
 from datetime import UTC, datetime
+from importlib.resources import files
 from typing import Any
 from urllib.parse import urlencode
 
@@ -10,7 +12,7 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
-from stopgo.console import escaping
+from stopgo.console import escaping, wording
 from stopgo.core.evaluator import UNKNOWN_STAKES
 from stopgo.core.text import visible
 from stopgo.review.summary import stakes_text
@@ -25,6 +27,18 @@ def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
 
 def html(template: str, **values: Any) -> str:
     return _environment.get_template(template).render({"session": None, "error": None, **values})
+
+
+def standalone(template: str, **values: Any) -> str:
+    """A page for a file, which runs no script and loads nothing."""
+    style = Markup(files("stopgo.console").joinpath("static/console.css").read_text(encoding="utf-8"))
+    return html(template, style=style, **values)
+
+
+def file_name(text: str) -> str:
+    """Safe in a header and in an archive. A long name loses its middle, and keeps its ending."""
+    name = re.sub(r"[^A-Za-z0-9_.]+", "-", text).strip(".-")
+    return name if len(name) <= 100 else f"{name[:80]}-{name[-19:]}"
 
 
 def duration(seconds: float) -> str:
@@ -72,6 +86,7 @@ _environment = Environment(
 _environment.filters |= {
     "inert": escaping.inert,
     "prose": escaping.prose,
+    "url": lambda path, **query: f"{path}?{urlencode(query)}",
     "whole": escaping.whole,
     "preview": escaping.preview,
     "when": _when,
@@ -80,5 +95,9 @@ _environment.filters |= {
     "number": "{:,}".format,
     "counted": lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
     "stakes": lambda stakes: stakes_text(None if stakes >= UNKNOWN_STAKES else stakes),
+    "words": wording.words_of,
+    "shortened": wording.shortened,
+    "sentence": lambda text: text[:1].upper() + text[1:],
+    "record_url": lambda key: "/record?" + urlencode({"key": key}),
     "run_url": lambda run: "/run?" + urlencode({"name": run}),
 }

@@ -1,22 +1,24 @@
 """A run's reports, marked up against their evidence."""
 
 from dataclasses import dataclass
-from datetime import UTC
-from importlib.resources import files
+from datetime import UTC, datetime
 from itertools import pairwise
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import msgspec
-from markupsafe import Markup
 
-from stopgo.console.render import html
+from stopgo.console.grounds import Explainer
+from stopgo.console.render import standalone
 from stopgo.core.errors import StopgoError
+from stopgo.ledger.calls import STOPPED
 from stopgo.ledger.records import RunFinished
 from stopgo.ledger.store import Ledger
 from stopgo.report.values import Entry, Report, Support, by_record
 
 MAX_ATTEMPTS = 10
 MAX_CITED = 20
+MAX_STOPPED = 500
 STATES = {
     "clean": "Accepted",
     "sent-back": "Sent back",
@@ -103,7 +105,14 @@ def exported(ledger: Ledger, run: str) -> str:
     reports = reports_of(ledger, run)
     if not reports.attempts:
         raise StopgoError(f"The run `{run}` has no report.")
-    calls = sorted(filter(None, map(ledger.calls.get, reports.calls)), key=lambda call: call.record.body["seq"])
-    style = Markup(files("stopgo.console").joinpath("static/console.css").read_text(encoding="utf-8"))
-    evidence = [(call, ledger.calls.result_of(call)) for call in calls]
-    return html("export.html", reports=reports, evidence=evidence, style=style, zone=UTC)
+    cited = filter(None, map(ledger.calls.get, reports.calls))
+    stopped = list(ledger.calls.find(run=run, state=STOPPED, last=MAX_STOPPED + 1))
+    calls = {call.record.n: call for call in (*cited, *stopped[-MAX_STOPPED:])}
+    explainer = Explainer(ledger)
+    evidence = [(call, explainer.grounds(call), ledger.calls.result_of(call)) for _, call in sorted(calls.items())]
+    # The times among the facts are in the policy's zone, so the page's own must be too.
+    version = ledger.rule_versions.with_digest(reports.attempts[0].body["policy"])
+    now = reports.attempts[0].body["now"]
+    zone = ZoneInfo(version.zone) if version else (now and datetime.fromisoformat(now).tzinfo) or UTC
+    is_cut = len(stopped) > MAX_STOPPED
+    return standalone("export.html", reports=reports, evidence=evidence, zone=zone, most=is_cut and MAX_STOPPED)

@@ -85,6 +85,7 @@ class Engine:
             checked = None if task is None else conform(source.task, plain(task), "task")
         except (Mismatch, jsonio.BadJson) as error:
             raise StopgoError(f"The task does not fit [task] in stopgo.toml: {error}.") from None
+        self.policy.note_rules()
         parent = parent or os.environ.get("STOPGO_PARENT_RUN")
         if not parent or parent == run or self.ledger.db.folder is None:
             return self.ledger.runs.start(

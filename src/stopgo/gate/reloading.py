@@ -7,12 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from stopgo.core.errors import StopgoError
+from stopgo.core.reviewers import DEFAULT_GROUP
 from stopgo.ledger.records import Body, PolicyReloaded, ReloadFailed
+from stopgo.ledger.rule_versions import RuleText, RuleVersion
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import Stamp, Watch
 from stopgo.policy.source import Source, read_source
 from stopgo.policy.tools import Tool
+from stopgo.review.roster import fingerprint_of
 
 log = logging.getLogger("stopgo")
 
@@ -40,6 +43,7 @@ class LivePolicy:
         self._functions: dict[str, Tool] = {}
         self._down: Collection[str] = ()
         self._policy: Policy | None = None
+        self._noted: Source | None = None
         self._lock = threading.RLock()
 
     @property
@@ -60,6 +64,17 @@ class LivePolicy:
     def last_good(self) -> Policy:
         """The policy in force, without looking for edits."""
         return self._policy or self.current()
+
+    def note_rules(self) -> None:
+        """Keep the text of this version's rules in the ledger, for those who audit its calls later."""
+        source = self.source
+        if source is self._noted or self._ledger is None or self._ledger.db.folder is None:
+            return
+        self._noted = source
+        try:
+            self._ledger.rule_versions.add(_version_of(source))
+        except StopgoError as error:
+            log.warning("The text of this version's rules was not stored. %s", error)
 
     def offer(self, tools: Mapping[str, Tool], down: Collection[str] = ()) -> None:
         """Take what the servers list now. A tool that has gone stays known, since it may come back.
@@ -130,6 +145,7 @@ class LivePolicy:
             log.warning("%s", warning)
         self.source = source
         self._policy = policy
+        self.note_rules()
         self._announce(PolicyReloaded(), f"The policy was reloaded ({policy.digest[:12]}).{restart}")
         return True
 
@@ -138,3 +154,16 @@ class LivePolicy:
         if self._ledger:
             with suppress(StopgoError):
                 self._ledger.note(event, text)
+
+
+def _version_of(source: Source) -> RuleVersion:
+    rules = {}
+    for rule in (rule for rule in source.rules if rule.forbids):
+        fingerprint = fingerprint_of(rule, (rule.group or DEFAULT_GROUP,)) if rule.defers else None
+        rules[rule.id] = RuleText(rule.text, rule.cite, rule.quote, rule.observed, fingerprint)
+    totals = {
+        action: [name for name, running in kind.running.items() if not running.after]
+        for action, kind in source.declared.actions.items()
+        if kind.running
+    }
+    return RuleVersion(str(source.folder.path), source.folder.digest, source.config.timezone, rules, totals)

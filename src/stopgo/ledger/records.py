@@ -253,6 +253,16 @@ class RunLabelled(Body, frozen=True):
     broken: bool
 
 
+class StopMarked(Body, frozen=True):
+    """A reviewer said whether a rule was wrong to fire on the call or the report `id`."""
+
+    kind = "mark"
+    id: str
+    rule: str
+    by: str
+    wrong: bool
+
+
 # In the chain of operations.
 
 

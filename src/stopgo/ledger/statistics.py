@@ -45,10 +45,6 @@ class Statistics:
         """Each rule and effect, with its count."""
         return self._db.rows("SELECT rule, effect, sum(count) FROM hits GROUP BY rule, effect")
 
-    def hits_by_hour(self, first: int, last: int) -> list[tuple[str, int, str, int]]:
-        """Rule, hour, effect and count. Hours are counted from 1970."""
-        return self._db.rows("SELECT rule, hour, effect, count FROM hits WHERE hour BETWEEN ? AND ?", first, last)
-
     def tickets_by_rule(self) -> list[tuple[str, str, int, float, float]]:
         """One row for each rule of each ticket: rule, state, was approved, seconds waited, seconds viewed."""
         return self._db.rows(

@@ -18,6 +18,7 @@ from stopgo.ledger.lineage import Lineage
 from stopgo.ledger.locks import Lock
 from stopgo.ledger.migrations import Contents
 from stopgo.ledger.records import OPERATIONS, Body
+from stopgo.ledger.rule_versions import RuleVersions
 from stopgo.ledger.runs import Runs
 from stopgo.ledger.search.finder import Finder
 from stopgo.ledger.sign_ins import SignIns
@@ -47,6 +48,7 @@ class Ledger:
         self.sign_ins = SignIns(database, chain)
         self.lineage = Lineage(database, chain)
         self.writes = Writes(database)
+        self.rule_versions = RuleVersions(database)
         self.search = Finder(database, chain)
         self.statistics = Statistics(database)
 

@@ -153,6 +153,20 @@ class Tickets:
         """Those that are not pending, newest first."""
         return self._where("kind = ? AND state <> 'pending' ORDER BY record DESC LIMIT ? OFFSET ?", kind, limit, offset)
 
+    def decided(self, kind: Kind, limit: int, offset: int) -> list[Ticket]:
+        """Those that are not pending, by their last vote, or else by when they expired or opened. The latest first."""
+        when = (
+            "coalesce((SELECT max(at) FROM votes WHERE ticket = id), "
+            "CASE WHEN state = 'expired' THEN expires END, opened)"
+        )
+        condition = f"kind = ? AND state <> 'pending' ORDER BY {when} DESC, record DESC LIMIT ? OFFSET ?"
+        return self._where(condition, kind, limit, offset)
+
+    def open_hand_overs(self) -> list[Ticket]:
+        """Those that are pending or approved, oldest first."""
+        condition = "kind = 'review' AND state IN ('pending', 'approved') AND tool = ? ORDER BY record"
+        return [ticket for ticket in self._where(condition, HAND_OVER) if ticket.terms.cases]
+
     def count(self, kind: Kind, *, pending: bool) -> int:
         query = f"SELECT count(*) FROM tickets WHERE kind = ? AND state {'=' if pending else '<>'} 'pending'"
         return int(self._db.row(query, kind)[0])

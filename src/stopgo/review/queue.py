@@ -104,7 +104,7 @@ class ReviewQueue:
         """Records an approval. On an audit ticket, it means that the call was right."""
         _refuse_hand_over(self.tickets.get(ticket_id))
         with self._transaction(ticket_id):
-            self._approve(ticket_id, Vote(reviewer, True, tickets.now(), _reason(why)), looked)
+            self._approve(ticket_id, Vote(reviewer, True, tickets.now(), checked_reason(why)), looked)
         return self.tickets.get(ticket_id)
 
     def settle(
@@ -118,7 +118,7 @@ class ReviewQueue:
             other = next((vote for vote in self.tickets.votes(ticket) if vote.choice not in (None, choice)), None)
             if other and ticket.state == "pending":
                 raise StopgoError(f"`{other.reviewer}` chose to {other.choice} {ticket.id}. Do the same, or deny it.")
-            self._approve(ticket_id, Vote(reviewer, True, tickets.now(), _reason(why), choice), looked)
+            self._approve(ticket_id, Vote(reviewer, True, tickets.now(), checked_reason(why), choice), looked)
             if choice == "waive" and not self.lacking(ticket):
                 left = {duty.id for duty in self.ledger.duties.open()}
                 self.ledger.duties.close(left.intersection(ticket.terms.cases), reviewer)
@@ -140,7 +140,7 @@ class ReviewQueue:
         with self._transaction(ticket_id):
             ticket = self._ticket_in_state(ticket_id, *tickets.OPEN)
             self.roster(ticket).check_member(reviewer)
-            self._vote(ticket, Vote(reviewer, False, tickets.now(), _reason(why)), looked)
+            self._vote(ticket, Vote(reviewer, False, tickets.now(), checked_reason(why)), looked)
             self.tickets.move(ticket, "denied")
             if ticket.terms.cases and ticket.state == "approved":
                 self.ledger.duties.reopen(ticket.terms.cases)
@@ -151,7 +151,7 @@ class ReviewQueue:
         with self._transaction(ticket_id):
             ticket = self._ticket_in_state(ticket_id, "denied")
             self.roster(ticket).check_approver(reviewer)
-            self.tickets.reopen(ticket, reviewer, _reason(why))
+            self.tickets.reopen(ticket, reviewer, checked_reason(why))
         return self.tickets.get(ticket_id)
 
     def grantable(self, ticket: Ticket) -> dict[str, Action]:
@@ -210,14 +210,14 @@ class ReviewQueue:
             self.grant_roster(grant).check_approver(reviewer)
             if ticket.state == "pending" and reviewer not in self.tickets.approvers(ticket):
                 self.approve(ticket.id, reviewer, why, looked=looked)
-            self.grants.sign(grant, reviewer, _reason(why))
+            self.grants.sign(grant, reviewer, checked_reason(why))
         return self.grants.get(grant_id)
 
     def revoke(self, grant_id: str, reviewer: str, why: str | None = None) -> Grant:
         with self._transaction(self.grants.get(grant_id).ticket):
             grant = self._open_grant(grant_id)
             self.grant_roster(grant).check_member(reviewer)
-            self.grants.revoke(grant, reviewer, _reason(why))
+            self.grants.revoke(grant, reviewer, checked_reason(why))
         return self.grants.get(grant_id)
 
     def grant_roster(self, grant: Grant) -> Roster:
@@ -279,7 +279,7 @@ def _values(action: Action, names: Sequence[str]) -> dict[str, Any]:
     return {name: fields[name] for name in names}
 
 
-def _reason(why: str | None) -> str | None:
+def checked_reason(why: str | None) -> str | None:
     if why and len(why) > MAX_REASON:
         raise StopgoError(f"A reason is at most {MAX_REASON} characters. Shorten it.")
     return (why or "").strip() or None

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.reviewers import DEFAULT_GROUP, Group, Roster
+from stopgo.core.rules import Rule
 from stopgo.core.values import Reason
 from stopgo.ledger import tickets
 from stopgo.ledger.sign_ins import SignIns
@@ -54,15 +55,18 @@ def terms_for(policy: Policy, principal: str, reasons: Sequence[Reason]) -> Term
         rule = policy.rule_by_id.get(reason.rule)
         earlier = rules[reason.rule].groups if reason.rule in rules else ()
         groups = tuple(sorted({*earlier, *groups_for(reason, group_of_rule)}))
-        # Rewording a rule's advice keeps its approvals. Changing what it says, or who decides, does not.
-        meaning: object
         if rule:
-            meaning = {**rule.tree, "annotations": {"per": rule.per} if rule.per else None}
+            rules[reason.rule] = RuleCopy(fingerprint_of(rule, groups), rule.text, groups)
         else:
-            meaning = sorted({name for each in reasons for name in each.unchecked})
-        rules[reason.rule] = RuleCopy(jsonio.digest([meaning, groups]), rule.text if rule else "", groups)
+            unchecked = sorted({name for each in reasons for name in each.unchecked})
+            rules[reason.rule] = RuleCopy(jsonio.digest([unchecked, groups]), "", groups)
     groups_needed = [group for rule in rules.values() for group in rule.groups]
     return Terms(rules, roster_for(policy.config, groups_needed or [DEFAULT_GROUP], principal))
+
+
+def fingerprint_of(rule: Rule, groups: Sequence[str]) -> str:
+    """Rewording a rule's advice keeps its approvals. Changing what it says, or who decides, does not."""
+    return jsonio.digest([{**rule.tree, "annotations": {"per": rule.per} if rule.per else None}, groups])
 
 
 def config_at(folder: str) -> Config | None:

@@ -78,12 +78,14 @@ def ticket_summary(queue: ReviewQueue, ticket: Ticket) -> dict[str, Any]:
 
 
 def grant_summary(queue: ReviewQueue, grant: Grant) -> dict[str, Any]:
-    needs = queue.grant_roster(grant).lacking(grant.signers) if grant.state == "open" else {}
-    action = queue.grantable(queue.tickets.get(grant.ticket)).get(grant.rule)
+    ticket = queue.tickets.get(grant.ticket)
+    state = "ended" if grant.state == "open" and _has_ended(queue, grant, ticket) else grant.state
+    needs = queue.grant_roster(grant).lacking(grant.signers) if state == "open" else {}
+    action = queue.grantable(ticket).get(grant.rule)
     fields = fields_of(action) if action else {}
     return {
         "id": grant.id,
-        "state": "unsigned" if needs else grant.state,
+        "state": "unsigned" if needs else state,
         "needs": needs,
         "ticket": grant.ticket,
         "rule": grant.rule,
@@ -96,3 +98,13 @@ def grant_summary(queue: ReviewQueue, grant: Grant) -> dict[str, Any]:
         "until": iso(grant.until),
         "signers": grant.signers,
     }
+
+
+def _has_ended(queue: ReviewQueue, grant: Grant, ticket: Ticket) -> bool:
+    """Whether its values were erased, or its rule has changed in the latest version that any host has loaded."""
+    if grant.values is None:
+        return True
+    version = queue.ledger.rule_versions.latest(ticket.policy)
+    if version is None:
+        return False
+    return grant.rule not in version.rules or version.rules[grant.rule].fingerprint != grant.fingerprint

@@ -28,7 +28,9 @@ def grants(visit: PageRequest) -> Response:
     shown = [
         _line(visit, grant) for grant in visit.review_queue.grants.latest(pager.offset + pager.size)[pager.offset :]
     ]
-    return visit.page("grants.html", status=409 if error else 200, error=error, grants=shown, pager=pager)
+    return visit.page(
+        "grants.html", status=409 if error else 200, error=error, form=visit.form, grants=shown, pager=pager
+    )
 
 
 def _decide(visit: PageRequest) -> None:

@@ -2,15 +2,13 @@
 
 from contextlib import suppress
 from functools import lru_cache
-from importlib.resources import files
 from itertools import groupby
 from typing import Any
 
-from markupsafe import Markup
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import Response
 
-from stopgo.console.endpoint import PageRequest
-from stopgo.console.render import html
+from stopgo.console.endpoint import PageRequest, download
+from stopgo.console.render import standalone
 from stopgo.core.errors import StopgoError
 from stopgo.handbook.coverage import SECTION, Coverage, Rung, coverage_of
 from stopgo.handbook.index import CORRECTIONS, HandbookIndex
@@ -34,7 +32,7 @@ def handbook(visit: PageRequest) -> Response:
     except StopgoError as error:
         return visit.page("handbook.html", found=None, why=str(error))
     if "export" in visit.request.query_params:
-        return HTMLResponse(export(found), headers={"Content-Disposition": 'attachment; filename="handbook.html"'})
+        return download(export(found).encode(), "handbook.html", "text/html")
     return visit.page("handbook.html", **_values(found))
 
 
@@ -58,8 +56,7 @@ def _stamps(policy: Policy) -> tuple[object, ...]:
 
 
 def export(found: Coverage) -> str:
-    style = Markup((files("stopgo.console") / "static/console.css").read_text(encoding="utf-8"))
-    return html("handbook_export.html", style=style, **_values(found))
+    return standalone("handbook_export.html", **_values(found))
 
 
 def _values(found: Coverage) -> dict[str, Any]:

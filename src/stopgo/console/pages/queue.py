@@ -1,10 +1,13 @@
 """The lists of tickets."""
 
+from typing import Any
+
 from starlette.responses import Response
 
 from stopgo.console.endpoint import PageRequest
 from stopgo.console.paging import Pager
-from stopgo.ledger.tickets import Kind
+from stopgo.console.wording import deed_of
+from stopgo.ledger.tickets import Kind, Ticket
 from stopgo.review.budget import Budget
 
 
@@ -17,19 +20,48 @@ def audit(visit: PageRequest) -> Response:
 
 
 def _tickets(visit: PageRequest, kind: Kind) -> Response:
-    review_queue = visit.review_queue
+    store = visit.review_queue.tickets
     config = visit.config
-    decided = visit.request.query_params.get("show") == "decided"
-    total = review_queue.tickets.count(kind, pending=not decided)
-    pager = Pager(visit.request, total)
-    tickets = (review_queue.closed if decided else review_queue.queue)(kind, limit=pager.size, offset=pager.offset)
-    groups = config.reviewers if kind == "review" and not decided else {}
+    show = visit.request.query_params.get("show")
+    duties = _duties(visit) if kind == "review" else []
+    if show == "duties" and kind == "review":
+        pager = Pager(visit.request, len(duties))
+        tickets = duties[pager.offset : pager.offset + pager.size]
+    else:
+        show = "decided" if show == "decided" else "pending"
+        pager = Pager(visit.request, store.count(kind, pending=show == "pending"))
+        tickets = (store.pending if show == "pending" else store.decided)(kind, pager.size, pager.offset)
+    groups = config.reviewers if kind == "review" and show == "pending" else {}
     return visit.page(
         "queue.html",
         audit=kind == "audit",
-        decided=decided,
+        show=show,
+        duties=len(duties),
         pager=pager,
-        tickets=tickets,
-        waiting={ticket.id for ticket in tickets if review_queue.is_waiting(ticket)},
-        budgets=[Budget(review_queue.tickets, name, group, config.zone) for name, group in groups.items()],
+        lines=[_line(visit, ticket) for ticket in tickets],
+        budgets=[Budget(store, name, group, config.zone) for name, group in groups.items()],
     )
+
+
+def _duties(visit: PageRequest) -> list[Ticket]:
+    """The hand-overs that wait for an answer, and then those that someone took on and that are not done yet."""
+    store = visit.review_queue.tickets
+    found = store.open_hand_overs()
+    taken = [each for each in found if each.state == "approved" and any(v.choice == "take" for v in store.votes(each))]
+    rules = {rule for ticket in taken for rule in ticket.terms.rules}
+    standing = {ticket.id for ticket in visit.ledger.duties.handed_over(rules).values()}
+    left = {duty.id for duty in visit.ledger.duties.open()} if taken else set()
+    owed = [each for each in taken if each.id in standing and not left.isdisjoint(each.terms.cases)]
+    return [each for each in found if each.state == "pending"] + owed
+
+
+def _line(visit: PageRequest, ticket: Ticket) -> dict[str, Any]:
+    review_queue = visit.review_queue
+    call = review_queue.call_of(ticket)
+    return {
+        "ticket": ticket,
+        "deed": deed_of(call.record),
+        "ground": next(iter(visit.explainer.of_ticket(ticket, call)), None),
+        "waiting": review_queue.is_waiting(ticket),
+        "votes": review_queue.tickets.votes(ticket) if ticket.state != "pending" else [],
+    }

@@ -2,24 +2,25 @@
 
 from typing import Any
 
-from msgspec.structs import asdict
 from starlette.exceptions import HTTPException
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import Response
 
-from stopgo.console.endpoint import PageRequest
+from stopgo.console.endpoint import PageRequest, download
 from stopgo.console.evidence import CallView
 from stopgo.console.paging import PAGE_SIZE, Pager
 from stopgo.console.reports import exported, reports_of
+from stopgo.console.stories import call_line, run_line
+from stopgo.console.wording import deed_of
 from stopgo.ledger.calls import arguments_in
 from stopgo.ledger.chain import Record
 from stopgo.ledger.records import CallEnded, CallJudged
-from stopgo.ledger.runs import RunSummary
 from stopgo.ledger.store import Ledger
+from stopgo.review.stops import effects_of
 
 
 def runs(visit: PageRequest) -> Response:
     pager = Pager(visit.request, visit.ledger.runs.count())
-    shown = [_summary(visit.ledger, each) for each in visit.ledger.runs.latest(pager.size, pager.offset)]
+    shown = [run_line(visit.ledger, each) for each in visit.ledger.runs.latest(pager.size, pager.offset)]
     return visit.page("runs.html", pager=pager, runs=shown)
 
 
@@ -33,12 +34,10 @@ def run(visit: PageRequest) -> Response:
     if "export" in visit.request.query_params:
         if not reports.attempts:
             raise HTTPException(404, "This run has no report.")
-        return HTMLResponse(
-            exported(ledger, name), headers={"Content-Disposition": 'attachment; filename="report.html"'}
-        )
+        return download(exported(ledger, name).encode(), f"report-{name}.html", "text/html")
     pager = Pager(visit.request, summary.length)
     events = [_event(ledger, record) for record in ledger.chain.page(name, pager.offset, pager.size)]
-    return visit.page("run.html", run=_summary(ledger, summary), pager=pager, events=events, reports=reports)
+    return visit.page("run.html", run=run_line(ledger, summary), pager=pager, events=events, reports=reports)
 
 
 def call(visit: PageRequest) -> Response:
@@ -46,22 +45,17 @@ def call(visit: PageRequest) -> Response:
     if found is None:
         raise HTTPException(404, "There is no such call.")
     body = found.record.body
-    source = visit.site.policy.source
-    # A rule's current text is shown only if that same policy judged the call.
-    same_policy = body["policy"] == source.folder.digest
     return visit.page(
         "call.html",
         call=found,
         body=body,
-        evidence=CallView(found),
+        evidence=CallView(found, visit.explainer.totals(found)),
         result=visit.ledger.calls.result_of(found),
-        texts={rule.id: rule.text for rule in source.rules} if same_policy else {},
+        line=call_line(visit.ledger, visit.explainer, found),
+        grounds=visit.explainer.grounds(found),
+        fired=effects_of(found.record),
         page=body["seq"] // PAGE_SIZE + 1,
     )
-
-
-def _summary(ledger: Ledger, summary: RunSummary) -> dict[str, Any]:
-    return {**asdict(summary), "halted": ledger.halts.reason(summary.name, summary.principal)}
 
 
 def _event(ledger: Ledger, record: Record) -> dict[str, Any]:
@@ -69,6 +63,7 @@ def _event(ledger: Ledger, record: Record) -> dict[str, Any]:
     event: dict[str, Any] = {"body": body, "payload": record.payload}
     if body["kind"] == CallJudged.kind:
         event["arguments"] = arguments_in(record.payload or {})
+        event["deed"] = deed_of(record)
     elif body["kind"] == CallEnded.kind:
         event["tool"] = (ledger.calls.tool_and_state(body["id"]) or ("",))[0]
     return event

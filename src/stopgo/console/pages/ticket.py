@@ -1,5 +1,7 @@
 """A ticket's page and its form. `ReviewQueue` decides what is allowed. The page only predicts that, to hide buttons."""
 
+from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -8,6 +10,7 @@ from starlette.responses import Response
 from stopgo.console.endpoint import PageRequest, see_other
 from stopgo.console.evidence import CallView
 from stopgo.console.forms import whole_number
+from stopgo.console.wording import deed_of
 from stopgo.core.counting import fields_of
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.database import LedgerError
@@ -18,6 +21,17 @@ from stopgo.review.queue import MAX_REASON
 from stopgo.review.summary import covers_text, grant_summary, hand_over_text
 
 GRANT_SECONDS = {900: "15 minutes", 3600: "1 hour", 28_800: "8 hours", 86_400: "1 day", 604_800: "7 days"}
+
+
+@dataclass(frozen=True)
+class _Value:
+    """A value that a grant can be tied to. The form names it by `place`, since a browser may alter an agent's name."""
+
+    place: str
+    name: str
+    value: Any
+    is_total: bool
+    """It differs on each call, so a grant that is tied to it would never match."""
 
 
 def ticket(visit: PageRequest) -> Response:
@@ -56,11 +70,9 @@ def _decide(visit: PageRequest, ticket: Ticket) -> None:
         case "deny":
             review_queue.deny(ticket.id, reviewer, why, looked=looked)
         case "grant":
-            # The form names values by position, since a browser may alter a name that the agent chose.
             rule = form.get("rule", "")
             ticked = form.getlist("same")
-            names = _grantable(visit, ticket).get(rule, {})
-            same = [name for place, name in enumerate(names) if str(place) in ticked]
+            same = [each.name for each in _grantable(visit, ticket).get(rule, ()) if each.place in ticked]
             uses, seconds = (whole_number(form.get(name)) or 0 for name in ("uses", "seconds"))
             review_queue.grant(
                 ticket.id, reviewer, rule=rule, same=same, uses=uses, seconds=seconds, why=why, looked=looked
@@ -73,7 +85,7 @@ def _show(visit: PageRequest, ticket: Ticket, error: str | None = None) -> Respo
     review_queue = visit.review_queue
     call = review_queue.call_of(ticket)
     roster = review_queue.roster(ticket)
-    evidence = CallView(call)
+    evidence = CallView(call, visit.explainer.totals(call))
     if ticket.state in OPEN:
         visit.note_view(ticket.id)
     obstacle = _obstacle(visit, ticket, evidence.erased) if ticket.state == "pending" else None
@@ -90,7 +102,8 @@ def _show(visit: PageRequest, ticket: Ticket, error: str | None = None) -> Respo
         hand_over=hand_over_text(review_queue, ticket),
         evidence=evidence,
         result=visit.ledger.calls.result_of(call),
-        texts={name: rule.text for name, rule in ticket.terms.rules.items()},
+        deed=deed_of(call.record),
+        grounds=visit.explainer.of_ticket(ticket, call),
         roster=roster,
         lacking=review_queue.lacking(ticket),
         votes=review_queue.tickets.votes(ticket),
@@ -99,6 +112,7 @@ def _show(visit: PageRequest, ticket: Ticket, error: str | None = None) -> Respo
         obstacle=obstacle,
         can_approve=can_approve,
         can_deny=ticket.state in OPEN and bool(roster.groups_of(visit.reviewer)),
+        has_approved=ticket.state == "approved" or visit.reviewer in review_queue.tickets.approvers(ticket),
         grantable=_grantable(visit, ticket) if can_approve else {},
         grants=[grant_summary(review_queue, grant) for grant in review_queue.grants.of_ticket(ticket.id)],
         limits={"reason": MAX_REASON, "uses": MAX_USES, "seconds": GRANT_SECONDS},
@@ -110,9 +124,15 @@ def _why_superseded(visit: PageRequest, ticket: Ticket) -> str | None:
     return next((move["why"] for move in moves if (move["id"], move["state"]) == (ticket.id, "superseded")), None)
 
 
-def _grantable(visit: PageRequest, ticket: Ticket) -> dict[str, dict[str, Any]]:
+def _grantable(visit: PageRequest, ticket: Ticket) -> dict[str, list[_Value]]:
+    totals = visit.explainer.totals(visit.review_queue.call_of(ticket))
+    places = map(str, count())
     values = {
-        rule: {name: value for name, value in fields_of(action).items() if value is not None}
+        rule: [
+            _Value(next(places), name, value, name in totals.get(action.name, ()))
+            for name, value in fields_of(action).items()
+            if value is not None
+        ]
         for rule, action in sorted(visit.review_queue.grantable(ticket).items())
     }
     return {rule: fields for rule, fields in values.items() if fields}

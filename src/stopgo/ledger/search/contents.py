@@ -5,10 +5,12 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from stopgo.core import jsonio
+from stopgo.ledger.records import ResultScreened, RunFinished, StopMarked
 
 MAX_RESULT_BYTES = 2000
 """A short result, such as the id of what was created, is searched. A file or a list that was read is not."""
 
+ALWAYS = range(-(2**62), 2**62)
 EVERY_CALL = ("call", "")
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -39,6 +41,24 @@ def fields_of(body: dict[str, Any]) -> set[tuple[str, str]]:
     """These outlast an erasure, as the body does."""
     fields = {(name, body[name]) for name in ("principal", "verdict", "tool", "run")}
     return {EVERY_CALL, *fields, *(("rule", rule) for rule in (*body["rules"], *body["observed"]))}
+
+
+def fields_of_other(body: dict[str, Any]) -> set[tuple[str, str]]:
+    """The fields under which a report, a screened result or a mark is listed. A search for calls uses none of them."""
+    if body["kind"] == StopMarked.kind:
+        return {("marked", body["rule"])}
+    if body["kind"] == ResultScreened.kind:
+        return {("rule elsewhere", rule) for rule in (*body["rules"], *body["observed"])}
+    if body["kind"] == RunFinished.kind:
+        rules = {("rule elsewhere", rule) for rule in (*body["duties"], *body["observed"])}
+        return rules | {("report", label) for label in labels_of_report(body)}
+    return set()
+
+
+def labels_of_report(body: dict[str, Any]) -> set[str]:
+    """Its state, and `false` if it had a false claim."""
+    is_false = any(body["claims"].get(verdict) for verdict in ("contradicted", "unsupported"))
+    return {body["state"], "false"} if is_false else {body["state"]}
 
 
 def values_of_call(payload: dict[str, Any] | None) -> Iterator[Value]:

@@ -13,7 +13,7 @@ from stopgo.ledger.chain import Chain, Record, record_from
 from stopgo.ledger.database import Database
 from stopgo.ledger.locks import Lock, Rank
 from stopgo.ledger.migrations import FORMAT_SQL, newer_format
-from stopgo.ledger.records import CallEnded, CallJudged
+from stopgo.ledger.records import CallEnded, CallJudged, ResultScreened, RunFinished, StopMarked
 from stopgo.ledger.search import contents
 from stopgo.ledger.search.words import pairs_in, readings_of
 
@@ -57,6 +57,16 @@ class Index:
     def field_term(self, name: str, value: str) -> int:
         return -1 - _hash(self._db.salt, f"{name}={value}")
 
+    def listed(self, name: str, value: str, period: range = contents.ALWAYS) -> list[int]:
+        """The numbers of the records that have a field, oldest first. The period is in milliseconds."""
+        query = "SELECT call FROM terms WHERE term = ? AND at >= ? AND at < ? ORDER BY at, call"
+        return [n for (n,) in self._db.rows(query, self.field_term(name, value), period.start, period.stop)]
+
+    def runs_listed(self, name: str, value: str, limit: int) -> list[str]:
+        """Some of the runs in which a record has the field."""
+        query = "SELECT DISTINCT run FROM terms JOIN records ON n = call WHERE term = ? LIMIT ?"
+        return [run for (run,) in self._db.rows(query, self.field_term(name, value), limit)]
+
     def backlog(self) -> int:
         """About how many records are not in the index yet."""
         return int(self._db.row("SELECT coalesce(max(n), 0) FROM records")[0]) - self._mark()
@@ -95,6 +105,10 @@ class Index:
     def _rows_of(self, page: list[Any]) -> Iterator[_Row]:
         places: dict[str, tuple[int, int]] = {}
         for n, kind, body, data in page:
+            if kind in (RunFinished.kind, ResultScreened.kind, StopMarked.kind):
+                other = record_from(n, body, None).body
+                for field in contents.fields_of_other(other):
+                    yield _Row(self.field_term(*field), contents.time_of(other), n)
             if kind not in (CallJudged.kind, CallEnded.kind):
                 continue
             record = self._chain.get(n) if data is None else record_from(n, body, data)
