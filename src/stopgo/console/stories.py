@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from stopgo.console.grounds import Explainer, Ground
-from stopgo.console.wording import Deed, deed_of, records_in, shortened, value_words, words_of
+from stopgo.console.wording import Deed, deed_of, records_in, records_named, shortened, value_words, words_of
 from stopgo.ledger.calls import CallRecord, is_hand_over
 from stopgo.ledger.chain import Record
 from stopgo.ledger.records import CallJudged, RunFinished, RunStarted, UserMessage
@@ -12,8 +14,10 @@ from stopgo.ledger.runs import RunSummary
 from stopgo.ledger.search.contents import NamedRecord, labels_of_report
 from stopgo.ledger.store import Ledger
 from stopgo.ledger.tickets import Ticket, Vote
+from stopgo.report.values import Entry
 
 _FIRST_RECORDS = 10
+_LAST_REPORTS = 10
 _MOST_NAMED = 4
 _LONGEST_TASK = 120
 _RAN = {"success": "Done", "failure": "Failed", "unknown": "Outcome unknown", "running": "Running"}
@@ -69,19 +73,33 @@ def run_line(ledger: Ledger, summary: RunSummary) -> RunLine:
     first = ledger.chain.page(summary.name, 0, _FIRST_RECORDS)
     named = [each for record in first if record.is_a(CallJudged) for each in records_in(record)[:1]]
     reports = ledger.chain.bodies(summary.name, RunFinished)
+    last = ledger.chain.page(summary.name, reports[-1]["seq"], 1)[0] if reports else None
+    if last:  # Its account covers more than the first few calls.
+        named += records_named(entry.record for entry in _entries_in(last) if entry.record)
     halt = ledger.halts.reason(summary.name, summary.principal)
     if first[0].payload is None:
         ending = "erased", "Erased"
     elif halt:
         ending = "halted", "Halted"
-    elif not reports:
+    elif last is None:
         ending = "other", "No report yet"
-    elif ledger.calls.count(summary.name, after=ledger.chain.page(summary.name, reports[-1]["seq"], 1)[0].n):
+    elif ledger.calls.count(summary.name, after=last.n):
         ending = "other", "Went on after its report"
     else:
-        ending = reports[-1]["state"], _ENDINGS.get(reports[-1]["state"], "Finished")
+        ending = last.body["state"], _ENDINGS.get(last.body["state"], "Finished")
     was_false = any("false" in labels_of_report(body) for body in reports)
     return RunLine(summary, _task(first), list(dict.fromkeys(named))[:_MOST_NAMED], *ending, was_false, halt)
+
+
+def changes_in(ledger: Ledger, run: str) -> list[Entry]:
+    """What the accounts of a run's latest reports say was sent or changed."""
+    reports = map(ledger.chain.get, ledger.chain.numbers(run, RunFinished)[-_LAST_REPORTS:])
+    entries = dict.fromkeys(entry for report in reports for entry in _entries_in(report))
+    return [entry for entry in entries if entry.state in ("sent", "changed")]
+
+
+def _entries_in(report: Record) -> list[Entry]:
+    return msgspec.convert((report.payload or {}).get("report", {}).get("entries", []), list[Entry])
 
 
 def _fate(call: CallRecord) -> tuple[str, str]:

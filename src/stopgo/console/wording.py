@@ -1,7 +1,7 @@
 """Says in plain words what a call does, and to which records."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -37,7 +37,7 @@ class Deed:
 def deed_of(record: Record) -> Deed:
     arguments = arguments_in(record.payload or {})
     if is_hand_over(record.body):
-        return Deed("hand over a duty", _subjects(arguments.get("subjects", ())))
+        return Deed("hand over a duty", records_named(arguments.get("subjects", ()))[:_MOST_NAMED])
     return Deed(_words_for(record, arguments), records_in(record)[:_MOST_NAMED])
 
 
@@ -48,6 +48,12 @@ def records_in(record: Record) -> list[NamedRecord]:
         if len(each.key) <= _LONGEST and any(map(str.isalnum, each.key)):
             found.setdefault(each.key, NamedRecord(words_of(each.kind), each.key))
     return list(found.values())
+
+
+def records_named(names: Iterable[str]) -> list[NamedRecord]:
+    """From names such as `order PO-35`, as duties and accounts give them."""
+    parts = (str(name).partition(" ") for name in names)
+    return [NamedRecord(words_of(kind), key) for kind, _, key in parts if 0 < len(key) <= _LONGEST]
 
 
 def words_of(name: str) -> str:
@@ -115,9 +121,3 @@ def _keys_among(arguments: dict[str, Any]) -> Iterator[NamedRecord]:
             yield NamedRecord(" ".join(kind), key)
         elif _CODE.fullmatch(key[: _LONGEST + 1]):
             yield NamedRecord(name, key)
-
-
-def _subjects(subjects: list[str]) -> list[NamedRecord]:
-    """A duty's subject is a kind and a key, such as `order PO-35`."""
-    parts = (str(subject).partition(" ") for subject in subjects[:_MOST_NAMED])
-    return [NamedRecord(kind, key) for kind, _, key in parts if key]

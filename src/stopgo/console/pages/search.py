@@ -1,6 +1,7 @@
 """The search for calls, and the page of one record."""
 
 import heapq
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,7 +15,7 @@ from starlette.responses import Response
 from stopgo.console.endpoint import PageRequest
 from stopgo.console.paging import PAGE_SIZE
 from stopgo.console.periods import period_in
-from stopgo.console.stories import call_line
+from stopgo.console.stories import call_line, changes_in
 from stopgo.console.wording import records_in
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.database import LedgerError
@@ -76,6 +77,7 @@ def search(visit: PageRequest) -> Response:
         verdicts=VERDICTS,
         reports=REPORTS,
         records=records,
+        changes={},
         named=_named_by_id(visit.ledger, asked["q"]) if "q" in asked and not error else [],
         **_listed(visit, found),
     )
@@ -91,7 +93,12 @@ def record(visit: PageRequest) -> Response:
         raise HTTPException(400, str(refusal)) from None
     named = (each for hit in found.hits for each in records_in(hit.call.record))
     kinds = dict.fromkeys(each.kind for each in named if each.kind and phrase_of(each.key) == phrase_of(key))
-    return visit.page("record.html", key=key, kinds=list(kinds), **_listed(visit, found))
+    changes = defaultdict(list)
+    for run in {hit.call.record.body["run"] for hit in found.hits}:
+        for entry in changes_in(visit.ledger, run):
+            if entry.record is None or holds(entry.record, phrase_of(key)):  # One call may change many records.
+                changes[entry.call].append(entry)
+    return visit.page("record.html", key=key, kinds=list(kinds), changes=changes, **_listed(visit, found))
 
 
 def _listed(visit: PageRequest, found: _Found) -> dict[str, Any]:
