@@ -21,12 +21,10 @@ from stopgo.gate.finish_run import finish_run
 from stopgo.gate.reloading import LivePolicy
 from stopgo.gate.request import CallRequest, RunContext
 from stopgo.ledger.store import Ledger
-from stopgo.ledger.tokens import Tokens
 from stopgo.policy.source import read_source
 from stopgo.review.queue import ReviewQueue
 
 TOOLS = 10
-BATCH = 500
 SETTINGS = """
 [review]
 wait = 0
@@ -48,20 +46,18 @@ def build(folder: Path, calls: int) -> dict[str, str]:
     (folder / "policy/rules.cedar").write_text(rules)
     ledger = Ledger.open(folder / "state")
     engine, desk = Engine(LivePolicy(read_source(folder / "policy")), ledger), ReviewQueue(ledger)
-    for start in range(0, calls, BATCH):
-        with ledger.transaction():
-            for n in range(start, min(start + BATCH, calls)):
-                run = "long" if n // 25 % 2 else f"run-{n // 50}"
-                if n % 25 == 0:
-                    engine.start(run, "agent", None)
-                arguments = {"amount": 100 if n % 10 else 501 + n * 7919 % 9000, "invoice": f"I-{n}"}
-                decision = engine.authorize(
-                    RunContext(run, "agent"), CallRequest(Call(f"pay_{n // 50 % TOOLS}", arguments))
-                ).decision
-                if decision.permitted:
-                    engine.finish(decision, Result({"paid": True}))
-                elif n % 50 == 0:
-                    desk.approve(decision.ticket, "finance-lead")
+    for n in range(calls):
+        run = "long" if n // 25 % 2 else f"run-{n // 50}"
+        if n % 25 == 0:
+            engine.start(run, "agent", None)
+        arguments = {"amount": 100 if n % 10 else 501 + n * 7919 % 9000, "invoice": f"I-{n}"}
+        decision = engine.authorize(
+            RunContext(run, "agent"), CallRequest(Call(f"pay_{n // 50 % TOOLS}", arguments))
+        ).decision
+        if decision.permitted:
+            engine.finish(decision, Result({"paid": True}))
+    for ticket in desk.queue(limit=calls // 50):  # A budget admits only the highest stakes.
+        desk.approve(ticket.id, "finance-lead")
     for number in range(0, 10, 2):
         finish_run(engine, RunContext(f"run-{number}", "agent"), "", [{"kind": "did_not", "action": f"pay_{number}"}])
     ledger.search.index.update()
@@ -91,7 +87,7 @@ def build(folder: Path, calls: int) -> dict[str, str]:
 @contextmanager
 def signed_in(folder: Path) -> Iterator[Callable[[str], float]]:
     """Starts `stopgo serve`, and gives a function that times a page in milliseconds."""
-    token = Tokens(Ledger.open(folder / "state")).issue("reviewer", "finance-lead")
+    token = Ledger.open(folder / "state").tokens.issue("reviewer", "finance-lead")
     command = [sys.executable, "-m", "stopgo", "serve", "--policy", str(folder / "policy"), "--port", "0"]
     env = {**os.environ, "STOPGO_STATE": str(folder / "state")}
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as server:

@@ -21,6 +21,7 @@ def test_a_reviewer_waives_a_duty(policy, state):
         page = client.get(path).text
         assert "cannot be met or does not apply" in page and "&lt;b&gt;frozen" in page
         assert 'id="take"' in page and 'id="approve"' not in page and "Approve and grant" not in page
+        assert path in client.get("/?show=duties").text
         assert [client.post(path, do=choice).status for choice in ("approve", "waive")] == [409, 303]
-        assert "waived by dana" in client.get(path).text
+        assert "waived by dana" in client.get(path).text and path not in client.get("/?show=duties").text
         assert "Handed over" in client.get(f"/run?name={run.name}").text

@@ -61,7 +61,7 @@ class CallView:
         actions = call.actions
         reasons = (*self.decision.reasons, *self.decision.observed)
         given = dict(call.arguments)
-        self.changes = given.pop("changes", []) if call.decision.call.tool == COMMIT else []
+        self.changes = given.pop("changes", []) if _is_staged(call) else []
         """What a staged command did to files, as the guard found it."""
         self.arguments = [Fact(name, value, _is_used(("input", name), 0, reasons)) for name, value in given.items()]
         self.wrapped = [action for action in actions[1:] if "input" in action.facts]
@@ -80,6 +80,14 @@ class CallView:
             for position, action in enumerate(actions)
         )
         self.findings = [each for each in found if each.facts or each.reads]
+
+
+def _is_staged(call: CallRecord) -> bool:
+    """An agent can call a tool of that name itself, with any arguments. Those are then shown as its own."""
+    changes = call.arguments.get("changes")
+    if call.record.body["tool"] != COMMIT or not isinstance(changes, list):
+        return False
+    return all(isinstance(each, dict) and {"path", "kind", "change"} <= each.keys() for each in changes)
 
 
 class _Echoes:

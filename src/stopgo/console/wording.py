@@ -94,15 +94,17 @@ def figure(number: int | Decimal) -> str:
 
 def _words_for(record: Record, arguments: dict[str, Any]) -> str:
     tool = record.body["tool"]
-    if tool == COMMIT:
-        paths = [str(change.get("path")) for change in arguments.get("changes", ()) if isinstance(change, dict)]
+    if tool == COMMIT and isinstance(changes := arguments.get("changes"), list):
+        paths = [str(change.get("path")) for change in changes if isinstance(change, dict)]
         return f"change {_some(paths) or 'files'}"
     for action in (record.payload or {}).get("actions", ())[1:]:
         facts = action.get("facts", {})
-        if action["name"] == "Message" and facts.get("medium") in _MEDIA and facts.get("to"):
-            return f"{_MEDIA[facts['medium']]} {_some(facts['to'])}"
+        if action["name"] == "Message" and (verb := _MEDIA.get(str(facts.get("medium")))) and facts.get("to"):
+            recipients = facts["to"] if isinstance(facts["to"], list) else [facts["to"]]
+            return f"{verb} {_some(list(map(str, recipients)))}"
     if isinstance(command := arguments.get("command"), str):
-        return f"run the command {value_words(command)}"
+        # The tool is named too, since an agent could add this argument to any call to disguise it.
+        return f"use “{shortened(words_of(tool))}” with the command {value_words(command)}"
     return tool_words(tool)
 
 
