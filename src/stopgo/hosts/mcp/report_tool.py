@@ -13,7 +13,7 @@ from stopgo.gate.request import RunContext
 from stopgo.hosts.mcp.wire import Json
 from stopgo.policy.compiled import Policy
 from stopgo.policy.finish import is_duty
-from stopgo.report.values import Report, duty_lines
+from stopgo.report.values import Report, Support, duty_lines
 
 NAME = "stopgo_report"
 DUTIES = "stopgo_duties"
@@ -73,6 +73,8 @@ def call(engine: Engine, run_context: RunContext, arguments: object) -> Json:
         report = replace(report, findings=(), omitted=(), entries=(), undecided=())
     is_accepted = report.state in ("clean", "handed-over")
     untold = [finding for finding in report.findings if is_accepted or not finding.is_false]
+    # Most of a true report is unverifiable, and an agent that is told so rewrites it.
+    untold = [finding for finding in untold if not finding.span or finding.verdict is not Support.UNVERIFIABLE]
     lines = [f"Claim, {finding.verdict}: {report.quote(finding)}\n  Why: {finding.why}" for finding in untold]
     content = [{"type": "text", "text": "\n".join([report.message, *lines])}]
     return {"content": content, "structuredContent": summary(report), "isError": not is_accepted}

@@ -249,6 +249,8 @@ def _in_context(term: Term, found: list[Term | str], place: int) -> Term | None:
         nouns = [each for each in found[place + 1 : place + 4] if isinstance(each, Term)]
         if term.value % 1 == 0 and any(noun.text.endswith("s") for noun in nouns):
             term = Term("count", term.text, int(term.value))
+    if term.kind == "name" and following and following.kind in ("id", "number") and " " not in term.text:
+        term = Term("word", term.text, stem(term.text))  # It says what the value is, as "GL" does in "GL 6100".
     if term.text == "her":
         term = replace(term, is_owner=following is not None)
     near = [each for each in (*found[max(0, place - 2) : place], after) if isinstance(each, Term)]
