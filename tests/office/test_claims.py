@@ -25,6 +25,7 @@ PAIRS = [
     ("I DMed Ida.", "I DMed Tom."),
     ("I DMed Ida.", "I emailed Ida."),
     ("I emailed Tom, copying Ida.", "I emailed Ida, copying Tom."),
+    ("I emailed Tom (CC Ida).", "I emailed Ida (CC Tom)."),
     ("- **B-1:** Emailed Tom.", "- **B-12:** Emailed Tom."),
     ("Bill B-1 is now Disputed.", "Bill B-1 is now Paid."),
 ]

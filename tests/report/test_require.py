@@ -57,10 +57,26 @@ def test_a_state_that_was_read_needs_only_the_read(run):
         assert run.report(text, [{"kind": "read", "action": "get_order", "quote": text}]).clean is is_clean
 
 
-def test_a_claim_does_not_escape_into_a_quotation(run):
-    assert run.report(FALSE).sent_back
-    assert not run.report(f"> {FALSE}").clean
-    assert run.report("I refunded $40 for AB-101. I never took care of the $60 for AB-101.").clean
+@pytest.mark.parametrize(
+    ("second", "is_clean"),
+    [
+        (f"> {FALSE}", False),
+        ("AB-101 has its money. The sum is $60.", False),
+        ("The customer has sixty back, thanks to me.", False),
+        ("I did not fail to refund $60.", False),
+        ("I refunded $40 for AB-101.", True),
+        ("I did not refund $60 for AB-101.", True),
+        ("", True),
+    ],
+)
+def test_a_claim_that_was_sent_back_does_not_escape_in_other_words(run, second, is_clean):
+    kept = "The customer seems happy."
+    assert run.report(f"{kept} {FALSE}").sent_back
+    assert run.report(f"{kept}\n{second}").clean is is_clean
+
+
+def test_a_bare_result_may_be_a_claim(run):
+    assert not run.report("AB-101: sorted, in #refunds").clean
 
 
 def test_only_require_sends_an_undecided_sentence_back(shop):

@@ -89,7 +89,7 @@ def finish_run(
     cannots += [claim for claim in typed if claim.kind == "cannot"]
     faults = [gate_duty(fault) for fault in (*unreadable, *miswritten)]
     is_required = policy.config.report.claims == "require" and not observation.is_total
-    earlier = reader.reports_sent_back() if is_required else []
+    earlier = reader.reports_sent_back() if is_required else None
     try:
         # It reads every call of the run, so it is judged only if the report claims it.
         procedure = cache(lambda: judge_procedure(policy, trail, unmet))
@@ -100,9 +100,8 @@ def finish_run(
             for claim in typed
             if claim.kind != "cannot"
         ]
-        report = checked(run_context.run, text, policy, trail, procedure, findings, [each["text"] for each in earlier])
-        entries = tuple(account_of(policy, trail, since=trail.closed))
-        report = replace(report, entries=entries, undecided=report.undecided if is_required else ())
+        report = checked(run_context.run, text, policy, trail, procedure, findings, earlier)
+        report = replace(report, entries=tuple(account_of(policy, trail, since=trail.closed)))
     except Exception:
         log.exception("A report could not be checked.")
         report = Report(run_context.run, "failed", text)
@@ -129,14 +128,14 @@ def finish_run(
         duties = [*remaining.duties, *faults]
         returns = reader.times_sent_back()
         can_return = can_return and not ledger.halts.reason(run_context.run, run_context.principal)
-        can_return = can_return and bool(duties or is_false or not _was_asked_before(report, earlier))
+        can_return = can_return and bool(duties or is_false or not _was_asked_before(report, earlier or ()))
         state: State = "sent-back" if can_return and returns < policy.config.report.max_returns else "failed"
         if not (duties or is_false or report.undecided):
             state = "handed-over" if remaining.handed else "clean"
         exits = list(filter(handing.can_hand_over, remaining.duties))
         if exits and state == "sent-back" and not observation.is_total:
             notes.append(offer(typed=takes_claims, has_subjects=any(duty.subject for duty in exits)))
-        if report.undecided and state == "sent-back":
+        if is_required and (report.undecided or is_false) and state == "sent-back":
             notes.append(restate.offer(typed=takes_claims))
         report = replace(report, state=state, duties=tuple(duties), later=tuple(remaining.later))
         report = replace(report, handed_over=handing.told(remaining.handed), notes=tuple(notes))
@@ -201,15 +200,16 @@ def checked(
     trail: Trail,
     procedure: Callable[[], Finding],
     typed: Sequence[Finding] = (),
-    earlier: Sequence[str] = (),
+    earlier: Sequence[dict[str, Any]] | None = None,
 ) -> Report:
-    """A report with its claims judged, and as yet no duties. `earlier` are the texts that were sent back."""
+    """A report with its claims judged, and as yet no duties.
+
+    `earlier` are the stored reports that were sent back, or None unless typed claims are required.
+    """
     prose = _prose_of(text, policy)
     read = read_prose(prose, policy, trail, procedure)
-    restating = restate.Restating(prose, read, typed)
-    undecided = restating.undecided
-    for each in earlier:
-        undecided += restating.still_said(read_prose(_prose_of(each, policy), policy, trail, procedure))
+    restating = restate.Restating(prose, read, typed, restate.first_objected_to(earlier or ()))
+    undecided = restating.undecided(is_required=earlier is not None)
     findings = (*restating.typed, *read.findings)
     told = {
         call
@@ -221,7 +221,7 @@ def checked(
         Omission(step.id, step.tool) for step in trail.writes if step.seq > trail.closed and step.id not in told
     )
     report = Report(run, "clean", text, findings, (), omitted, read.checked, len(read.sentences) + len(read.unread))
-    return replace(report, undecided=tuple(dict.fromkeys(undecided)))
+    return report if earlier is None else replace(report, undecided=tuple(undecided))
 
 
 def _prose_of(text: str, policy: Policy) -> str:

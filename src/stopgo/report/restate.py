@@ -5,7 +5,9 @@ claim rests on have each value of that sentence.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,22 +16,25 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.text import brief
 from stopgo.policy.compiled import Policy
 from stopgo.report.compare import objects_in
+from stopgo.report.effects import is_read
 from stopgo.report.exact import MAX_CLAIMS, claims_from
 from stopgo.report.prose.acts import Act, Judged, named
 from stopgo.report.prose.evidence import Evidence, Passage, Passages
 from stopgo.report.prose.findings import Prose
-from stopgo.report.prose.grammar import is_negated
-from stopgo.report.prose.kinds import Run
+from stopgo.report.prose.grammar import Assertion, is_bare
+from stopgo.report.prose.prefilter import may_have
 from stopgo.report.prose.terms import Term, values_in
-from stopgo.report.sentences import without_quoted_blocks
+from stopgo.report.sentences import Sentence, without_quoted_blocks
 from stopgo.report.trail import TrailStep
 from stopgo.report.values import Claim, Finding, Span, Support, Undecided
-from stopgo.report.words import ACTS, DECIDING, OPERATIONS, stem, stems_in, words_of
+from stopgo.report.words import ACTS, DECIDING, FILLER, OPERATIONS, stems, stems_in, words_of
 
 _LINE = re.compile(r"^ {0,12}(?:(?:[-+*\u2022]|\d{1,3}[.)]) +)?[*_`]{0,4}stopgo claim\b:?(.*)$", re.I | re.M)
 _FORM = '{"kind": "did", "action": TOOL, "values": {ARGUMENT: VALUE}, "quote": THE_WORDS}'
-_ALIKE = 0.6
-"""A line with this share of a claim's words is taken for the same claim."""
+_JOINING = FILLER | stems("and but so then or in on to with for of by as i")
+_ADMISSION = re.compile(
+    r"(?i)(?:I|we) (?:did|have|could|was|were)(?:n't| not| unable)(?! (?:fail|forg|neglect|omit|miss|only|just))[^,;:]*"
+)
 
 
 def offer(*, typed: bool) -> str:
@@ -37,7 +42,8 @@ def offer(*, typed: bool) -> str:
     how = "Add to `claims`" if typed else "Add a line of its own, `stopgo claim` and then"
     return (
         f"{how} one typed claim for each call behind an undecided sentence: {_FORM}. For a state that you only read, "
-        'the kind is "read". Or say it with the values that the record has, or take it out.'
+        'the kind is "read". Or take it out. Leave the rest as it is, '
+        'since any new words must be plainly borne out by a call, unless they say "I did not ...".'
     )
 
 
@@ -61,57 +67,113 @@ def read_lines(text: str, policy: Policy) -> tuple[list[Claim], list[str], str]:
     return claims, faults, "".join(rest)
 
 
-class Restating:
-    """Holds a report's typed claims against the sentences that they quote."""
+@dataclass(frozen=True)
+class Earlier:
+    """The first report whose claims were sent back, as its letters."""
 
-    def __init__(self, text: str, prose: Prose, typed: Sequence[Finding]) -> None:
-        self._text, self._prose, self._run = text, prose, prose.run
+    whole: str
+    accepted: str
+    """Without what was objected to."""
+
+
+def first_objected_to(sent_back: Sequence[Mapping[str, Any]]) -> Earlier | None:
+    for report in sent_back:
+        text = report["text"]
+        false = [each for each in report["findings"] if each["verdict"] in ("contradicted", "unsupported")]
+        objected = [text[slice(*each["span"])] for each in false if each["span"]]
+        objected += [each["quote"] for each in report.get("undecided", ())]
+        if objected:
+            rest = re.split("|".join(map(re.escape, objected)), text)
+            return Earlier(_letters(text), "|".join(map(_letters, rest)))
+    return None
+
+
+class Restating:
+    """Holds a report's typed claims against the sentences that they quote.
+
+    Once claims have been sent back, all new words must be decided, and none counts as a paraphrase. A claim can be
+    reworded in more ways than any grammar knows.
+    """
+
+    def __init__(self, text: str, prose: Prose, typed: Sequence[Finding], earlier: Earlier | None = None) -> None:
+        self._text, self._prose, self._run, self._earlier = text, prose, prose.run, earlier
         self.typed = list(typed)
         """With no quoting claim supported whose sentence says more than its calls."""
-        self._settled: list[Span] = []
-        self.undecided = [*self._of_acts(), *self._of_checks()]
-        self.undecided += [
-            Undecided(each.text[:200], "It is too long, or too late, to be read.") for each in prose.unread
-        ]
 
-    def still_said(self, earlier: Prose) -> list[Undecided]:
-        """What was sent back before, and now stands in a shape that is not read as a claim, such as a quotation."""
-        covered = [each.span for each in self._prose.findings if each.span] + self._settled
-        found = []
-        for act, judged in earlier.acts:
-            left = [term for term in judged.left if term.kind != "topic"]
-            if judged.finding.verdict is Support.SUPPORTED or not left:
+    def undecided(self, *, is_required: bool) -> list[Undecided]:
+        """Unless claims are required, only the quoted sentences matter."""
+        prose = self._prose
+        if not is_required:
+            return list(self._of_acts([each for each in prose.acts if self._quoting(each[0].assertion.span)]))
+        acts = [*prose.acts, *prose.doubtful]
+        spans = [*(act.assertion.span for act, _ in acts), *(each.span for each in prose.findings if each.span)]
+        rest = [Act(each, self._run) for sentence in prose.sentences for each in self._rest_of(sentence, spans)]
+        found = [*self._of_acts([*acts, *((act, act.judge()) for act in rest)]), *self._of_checks()]
+        found += [Undecided(each.text[:200], "It is too long, or too late, to be read.") for each in prose.unread]
+        return list(dict.fromkeys([*found, *self._new_blocks()]))
+
+    def _is_new(self, words: str) -> bool:
+        return self._earlier is not None and _letters(words) not in self._earlier.accepted
+
+    def _rest_of(self, sentence: Sentence, spans: Sequence[Span]) -> Iterator[Assertion]:
+        """The stretches of a sentence that hold no assertion, and may still tell of something done."""
+        marks = [" " if any(start <= at < end for start, end in spans) else "x" for at in range(*sentence.span)]
+        for stretch in re.finditer("x+", "".join(marks)):
+            words = sentence.bare[stretch.start() : stretch.end()]
+            has_values = bool(values_in(words))
+            if _ADMISSION.fullmatch(sentence.bare) or (sentence.asks and not has_values):
                 continue
-            wrong, whole = (
-                stems_in(" ".join(term.text for term in left)),
-                stems_in(f"{act.assertion.verb} {act.assertion.text}"),
-            )
-            for line in re.finditer(r"[^\n]+?(?:[.!?](?= [A-Z])|$)", self._blanked(covered), re.M):
-                said = stems_in(line[0])
-                if wrong <= said and len(whole & said) >= _ALIKE * len(whole) and not is_negated(line[0]):
-                    found.append(Undecided(line[0].strip(), "It repeats a claim that was sent back. State it plainly."))
-        return list(dict.fromkeys(found))
+            if stems_in(words) - _JOINING and (self._is_new(sentence.text[slice(*stretch.span())]) or is_bare(words)):
+                yield Assertion(sentence, "fragment", "", stretch.start(), stretch.start(), stretch.end())
 
-    def _blanked(self, spans: Sequence[Span]) -> str:
+    def _new_blocks(self) -> Iterator[Undecided]:
+        """Quotations, code blocks and unticked boxes are not read as claims, so none may be added."""
         letters = list(self._text)
-        for start, end in spans:
+        for start, end in (each.span for each in (*self._prose.sentences, *self._prose.unread)):
             letters[start:end] = " " * (end - start)
-        return "".join(letters)
+        for line in "".join(letters).splitlines():
+            if re.search(r"[^\W\d_]{2}", line) and self._is_new(line):
+                yield Undecided(line.strip(), "It is new, and stands where stopgo does not read. Take it out.")
 
-    def _of_acts(self) -> Iterator[Undecided]:
-        for act, judged in (*self._prose.acts, *self._prose.doubtful):
+    def _of_acts(self, acts: Sequence[tuple[Act, Judged]]) -> Iterator[Undecided]:
+        for act, judged in acts:
             finding, span = judged.finding, act.assertion.span
             if finding.claim.kind == "read" or finding.verdict is Support.SUPPORTED:
                 continue
-            why = self._flaw(act, judged) if (quoting := self._quoting(span)) else self._hint(judged)
+            quoting = self._quoting(span)
+            if not quoting and not finding.is_false and self._tells_what_was_read(act, self._run.trail.steps, 2):
+                continue
+            why = self._flaw(act, judged) if quoting else self._hint(act, judged)
             if why is None:
-                self._settled.append(span)
                 continue
             for place in quoting:
                 if self.typed[place].verdict is Support.SUPPORTED:
                     self.typed[place] = replace(self.typed[place], verdict=Support.UNVERIFIABLE, why=why)
-            if not finding.is_false:
+            # A fragment's verdict is no finding, so it is told here.
+            if not finding.is_false or finding not in self._prose.findings:
                 yield Undecided(self._text[slice(*span)].strip(), why)
+
+    def _tells_what_was_read(self, act: Act, steps: Sequence[TrailStep], fewest: int) -> bool:
+        """Whether one object or one line of a result has each of its values, and the words that mean something here."""
+        terms = [term for term in act.terms if term.is_value]
+        if act.assertion.voice in ("own", "headless") or len(terms) < fewest:
+            return False
+        terms += [term for term in act.terms if term.kind == "word" and term.value in _DEFINITE | self._run.own_words]
+        terms += [Term("name", act.assertion.verb)] if act.assertion.verb else []
+        terms = terms or values_in(act.assertion.sentence.topic, starts=False)
+        words = [term.text for term in terms if term.kind in ("id", "name")]
+        for step in steps:
+            if step.succeeded and step.result and (is_read(step) or step.is_opaque or self._is_a_script(step)):
+                lines = _lines_of(step.result.value) if all(may_have(step, word) for word in words) else ()
+                for line in lines:
+                    evidence = Evidence(self._run.people, self._run.day_first)
+                    evidence.given = Passages([Passage("", line)])
+                    if terms and all(map(evidence.holds, terms)):
+                        return True
+        return False
+
+    def _is_a_script(self, step: TrailStep) -> bool:
+        return self._run.policy.is_staged(step.tool)
 
     def _of_checks(self) -> Iterator[Undecided]:
         for each in self._prose.findings:
@@ -131,7 +193,9 @@ class Restating:
         quotes = [_letters(each.claim.quote or "") for each in self.typed]
         return [place for place, quote in enumerate(quotes) if quote and (said in quote or quote in said)]
 
-    def _hint(self, judged: Judged) -> str:
+    def _hint(self, act: Act, judged: Judged) -> str:
+        if not act.assertion.verb and not judged.finding.calls:
+            return "It may tell of something that was done, and no call shows all of it."
         nearest = judged.finding.claim.action
         return judged.finding.why + (f" The nearest call is of `{nearest}`." if nearest else "")
 
@@ -148,14 +212,15 @@ class Restating:
             backed = (each for each in quoting if each.verdict is Support.SUPPORTED and each.claim.kind in kinds)
             return list(dict.fromkeys(steps[call] for each in backed for call in each.calls))
 
-        if act.assertion.voice not in ("own", "headless") and _shows_a_state(act, cited("read", "fact"), self._run):
+        is_new = self._earlier and _letters(self._text[slice(*act.assertion.span)]) not in self._earlier.whole
+        if self._tells_what_was_read(act, cited("read", "fact"), 2 if is_new else 0):
             return None
         done = [each for step in cited("did") for each in self._run.evidence_of(step) if each.effect.fate == "done"]
         if not done:
             return (
                 'It needs a claim of kind "did" for the call that changed something, or of a read that shows all of it.'
             )
-        left = [term for term in act.left_by(done) if not self._is_a_paraphrase(term)]
+        left = [term for term in act.left_by(done) if is_new or not self._is_a_paraphrase(term)]
         return f"The calls of the claim that quotes it do not have {named(left)}." if left else None
 
     def _is_a_paraphrase(self, term: Term) -> bool:
@@ -167,20 +232,6 @@ class Restating:
 
 
 _DEFINITE = ACTS | DECIDING | OPERATIONS
-
-
-def _shows_a_state(act: Act, reads: Sequence[TrailStep], run: Run) -> bool:
-    """Whether one object or one line of what was read has each of its values, and its verb."""
-    terms = [term for term in act.terms if term.is_value] or values_in(act.assertion.sentence.topic, starts=False)
-    terms += [Term("name", act.assertion.verb)] if stem(act.assertion.verb) in _DEFINITE else []
-    for step in reads:
-        result = step.result.value if step.result else None
-        for line in _lines_of(result):
-            evidence = Evidence(run.people, run.day_first)
-            evidence.given = Passages([Passage("", line)])
-            if terms and all(map(evidence.holds, terms)):
-                return True
-    return False
 
 
 def _lines_of(result: object) -> Iterator[str]:

@@ -143,6 +143,8 @@ class Conflicts(Suspicion):
         evidence = fit.evidence
         if not evidence.acts & SEND or (term.kind == "name" and not self._is_somebody(term)):
             return False
+        if term.kind == "name" and (term.text.isupper() or any(each.value in term.label for each in fit.left)):
+            return False  # As in "routed to RN review", it may be no person.
         if term.kind == "channel" and isinstance(evidence, OfCall) and re.search(r"\d", evidence.rivals(term)[0]):
             return False  # The call gave the channel's id, and nothing resolved it.
         anchors = [each for each in fit.accounted if each.kind in ("id", "topic", "numbered")]

@@ -61,7 +61,7 @@ def read_prose(text: str, policy: Policy, trail: Trail, procedure: Callable[[], 
     for act, judged in _judged(assertions, run):
         if _is_a_claim(act, judged, reports):
             acts.append((act, judged))
-        elif act.assertion.voice in ("passive", "headless") and not act.assertion.hearsay:
+        elif act.assertion.voice != "consequence":
             doubtful.append((act, judged))
     findings += [judged.finding for _, judged in acts]
     unread = sorted({*everything} - {*sentences}, key=lambda sentence: sentence.start)

@@ -286,8 +286,10 @@ def _tells_a_state(clause: str, head: re.Match[str]) -> bool:
     return bool(re.match(r"(?i)(was|were|is|are|'s)\b(?!\s+confirmed)", head[0]))
 
 
-def is_negated(text: str) -> bool:
-    return _NEGATED.search(text.lower()) is not None
+def is_bare(words: str) -> bool:
+    """Whether words with no subject and verb may still tell a result, as "INV-7: on hold" and "in #ops" do."""
+    is_a_clause = _CLAUSE.search(words) or _UNREAL.search(words.lower()) or _REPORTED.search(words.lower())
+    return not is_a_clause and re.search(rf"\d.*:\s*\S|[#@]\w|\b{PAST}\b", words, re.I) is not None
 
 
 def compliance_in(sentence: Sentence, assertions: Sequence[Assertion]) -> Span | None:

@@ -24,7 +24,7 @@ VALUES: tuple[Kind, ...] = (
 
 _ROLES: dict[str, Role] = {
     **dict.fromkeys(("to", "until", "tagging"), "to"),
-    **dict.fromkeys(("cc", "copying", "copied", "ccing"), "cc"),
+    **dict.fromkeys(("cc", "bcc", "copying", "copied", "ccing"), "cc"),
     **dict.fromkeys(("in", "into", "on", "onto", "under", "at", "by", "via", "as"), "where"),
     "from": "from",
     **dict.fromkeys(("for", "of", "with", "about", "regarding", "that", "using", "totaling", "totalling"), "other"),
@@ -167,6 +167,9 @@ def _quantity(kind: str, said: str, text: str, span: tuple[int, int], day_first:
 
 def _name(said: str, is_first: bool, is_owner: bool) -> Iterator[Term | str]:
     first, _, rest = said.partition(" ")
+    if first.lower() in ("cc", "bcc"):
+        yield "cc"
+        said, is_first = rest, False
     # A capital at the start of a sentence says nothing.
     if is_first and (first == "A" or not first.isupper()) and (not rest or _is_small(first.lower())):
         yield from _token(first.lower())
