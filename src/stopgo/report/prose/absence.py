@@ -98,7 +98,8 @@ class Absence(Suspicion):
         able = [each for each in evidence if each.recipients and (verb not in SEND or each.does(self._reading[0]))]
         if any(all(map(each.accounts_for, wanted)) for each in able):
             return None
-        others = [each for each in evidence if each.recipients and all(map(each.accounts_for, parties))]
+        sent = [each for each in evidence if each.recipients and each.acts & stems("send")]
+        others = [each for each in sent if all(map(each.accounts_for, parties))]
         if others and parties:
             step = others[-1].step
             if verb in stems("forward reply") and stems("email") & others[-1].acts:

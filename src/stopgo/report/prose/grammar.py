@@ -146,19 +146,26 @@ class Grammar:
             return
         found: list[Assertion] = []
         last: Assertion | None = None
-        for start, end, joint in _clauses(sentence):
+        for start, end, joint in self._whole_clauses(sentence):
             new = list(self._in_clause(sentence, start, end, None if "|" in joint else last))
-            clause = sentence.bare[start:end]
-            goes_on = re.search(r"\band\b", joint) and not (_CLAUSE.search(clause) or _REPORTED.search(clause))
-            if last and goes_on and all(each.voice == "fragment" for each in new):
-                found[-1] = last = replace(last, end=end)  # It is the end of a list.
-                continue
             if new and new[0].terse and not new[0].start:  # The whole row is its subject.
                 found = [each for each in found if each.voice != "fragment"]
             found += new
             last = new[-1] if new else None
         is_planned = sentence.lead and _is_not_meant(sentence.lead)
         yield from (each for each in found if not is_planned or (each.voice == "own" and not _is_quoted(sentence)))
+
+    def _whole_clauses(self, sentence: Sentence) -> list[tuple[int, int, str]]:
+        """An "and" that no verb follows goes on with a list, and starts no clause."""
+        clauses: list[tuple[int, int, str]] = []
+        for start, end, joint in _clauses(sentence):
+            opening = self._joined.split(sentence.bare[start:end])[0]
+            has_a_verb = _CLAUSE.search(opening) or _REPORTED.search(opening) or self._forms["headless"].match(opening)
+            if clauses and re.search(r"\band\b", joint) and not (has_a_verb or self._terse.match(opening)):
+                clauses[-1] = clauses[-1][0], end, clauses[-1][2]
+            else:
+                clauses.append((start, end, joint))
+        return clauses
 
     def _in_clause(self, sentence: Sentence, start: int, end: int, last: Assertion | None) -> Iterator[Assertion]:
         clause = sentence.bare[start:end]
