@@ -65,11 +65,12 @@ def lifted_forms(workspace: Path) -> list[Form]:
 def numbers_of(form: Form, unnumbered: dict[str, str]) -> set[str]:
     """The templates that the form was made from."""
     found = form.found
-    if found.label:
-        return {found.label.split()[-1]}
-    clauses = {"#" + part.clause.id.rpartition("#")[2] for each in (found, *found.restated) for part in each.parts}
+    # A numbered template may hold an unnumbered variant, which counts only if a form starts with it.
+    parts = found.parts[:1] if found.label else [part for each in (found, *found.restated) for part in each.parts]
+    clauses = {"#" + part.clause.id.rpartition("#")[2] for part in parts}
     places = {number: place.split() for number, place in unnumbered.items()}
-    return {number for number, (medium, *ids) in places.items() if medium == found.medium and clauses & set(ids)}
+    numbers = {number for number, (medium, *ids) in places.items() if medium == found.medium and clauses & set(ids)}
+    return numbers or set(found.label.split()[-1:])
 
 
 def messages_of(run: dict[str, Any]) -> Iterator[tuple[int, str, str, str]]:

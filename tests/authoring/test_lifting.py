@@ -322,3 +322,31 @@ def test_posts_under_captions_are_found_after_a_pointer_to_them(desk):
     }
     assert {"late_bill.to", "lost_bill.to"} <= desk.proved()
     assert not found_in(desk.folder, text.replace("Send the Slack notice to #pay-alerts", "Fill in the log"))
+
+
+def test_a_variant_under_a_label_is_a_form_of_its_own(desk):
+    desk.lift(
+        "# Template 1: Refusal\n\nSubject: Your claim [Number] was refused\n\nDear [Name],\n\n"
+        "We cannot pay your claim, because it reached us after [Date].\n\n"
+        "--- NO RECEIPT VARIANT ---\n\nUse this text when nothing was attached.\n\n"
+        "Your claim of [Date] came without a receipt, so please send one to us.\n\nKind regards, [Your name]\n"
+    )
+    forms = desk.loaded().config.forms
+    bodies = {
+        "refusal": "Dear Ida,\nWe cannot pay your claim, because it reached us after 3 May.",
+        "no_receipt_variant": "Dear Ida,\nYour claim of 3 May came without a receipt, so please send one to us.",
+    }
+    for name, body in bodies.items():
+        assert [(use.name, use.is_exact) for use in uses_in(forms, "Your claim 7 was refused", body)] == [(name, True)]
+    assert forms["no_receipt_variant"].wording == "free"
+    assert "refusal.wording" in desk.proved()
+
+
+def test_a_choice_of_markers_gives_a_form_for_each(desk):
+    desk.lift('# Paying\n\nPost to #payments: "[PAID / SENT BACK]: [Supplier] | Bill [Number] | Total [Amount]"\n')
+    forms = desk.loaded().config.forms
+    for name, marker in {"paid": "PAID", "sent_back": "SENT BACK"}.items():
+        uses = uses_in(forms, "", f"{marker}: Larch Paper | Bill B-1 | Total 1.50")
+        assert [(use.name, use.is_exact) for use in uses] == [(name, True)]
+    assert uses_in(forms, "", "The bill was paid, and its total was right.") == []
+    assert desk.proved() >= {"paid.to", "sent_back.to"}

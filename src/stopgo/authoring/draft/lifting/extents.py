@@ -14,6 +14,7 @@ GREETING = re.compile(r"(?:Dear|Hi|Hello|Good (?:morning|afternoon))\b")
 MARKER = re.compile(
     r"\[[A-Z][^a-z\]]*\]+(?= *[\[A-Z\u2014\u2013-])|(?:[A-Z][A-Z\d&/'-]+ ?)+(?=:|$| [\u2014\u2013|-] |[A-Z\[])"
 )
+CHOICE_OF_MARKERS = re.compile(r"\[([A-Z][A-Z -]+[A-Z](?: ?/ ?[A-Z][A-Z -]+[A-Z])+)\]:")
 _SIGN_OFF = re.compile(
     r"(?:(?:Best|Kind|Warm) regards|Regards|Sincerely|Yours \w+|Best|Respectfully)(?:,|$)|^(?:Thank you|Thanks),$"
     r"|^\[(?i:your |[\w ]*name[\w ,]*\] [\u2014\u2013-])"

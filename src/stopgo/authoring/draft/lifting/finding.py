@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
 from stopgo.authoring.draft.lifting.extents import (
+    CHOICE_OF_MARKERS,
     GREETING,
     MARKER,
     QUOTES,
@@ -47,6 +48,7 @@ _DICTATES = re.compile(r"(?i)\b(?:comment(?: only)?|post|(?:slack|dm|message|sen
 _IS_A_FILE = re.compile(r"(?i)\b(?:memo|save as|export to|word document)\b")
 _IS_SPOKEN = re.compile(r"(?i)\b(?:calls?|script|phone|voicemail)\b")
 _POINTS_BELOW = re.compile(r"(?i)\b(?:(?:template|format|wording)s? below|following (?:template|format|wording)s?)\b")
+_VARIANT = re.compile(r"\W*((?:[A-Z][\w-]* ){1,5}(?:VARIANT|Variant|VERSION|Version))(?: \([^()]*\))?[^\w.]*$")
 _LOOKS_AHEAD = 10
 _LONGEST_CAPTION = 8
 
@@ -123,9 +125,15 @@ class Finder:
                 LeftOut(clause, f"{heading[1]} is not said to be a mail, a post, a ticket or an event.")
             )
             return []
-        if body:
-            body = letter_from(body) if medium == "mail" else post_from(body, is_labelled=True)
-        return [Found(medium, subject, body, lead, heading[1], heading[2] or "")]
+        found: list[Found] = []
+        variants = _variants(body, heading[2] or "")
+        if len(variants) > 1:
+            subject = None  # They share it, so it tells none from another.
+        for title, own in variants:
+            text = own and (letter_from(own) if medium == "mail" else post_from(own, is_labelled=True))
+            doubt = "a variant gives only a part of its message" if found else ""
+            found.append(Found(medium, subject, text, lead, heading[1], title, doubt))
+        return found
 
     def _inline(self, part: Part) -> Iterator[Found]:
         text, position = part.text, 0
@@ -167,7 +175,8 @@ class Finder:
         is_quoted, is_letter = words != part.text, bool(GREETING.match(words))
         lead = self._lead(part, blocks=1)
         is_announced = _SAYS_FORMAT.search(lead) or (lead.rstrip().endswith(":") and CHANNEL.search(lead[-40:]))
-        is_marked = MARKER.match(words) if part.start or part.clause.marker is None else None
+        marker = MARKER.match(words) or CHOICE_OF_MARKERS.match(words)
+        is_marked = marker if part.start or part.clause.marker is None else None
         is_dictated = is_quoted and _DICTATES.search(lead)
         if _EXAMPLE.search(lead) or not (
             is_marked or is_letter or is_dictated or (is_announced and words[:1].isupper())
@@ -265,6 +274,18 @@ def _media_in(text: str) -> list[Medium | None]:
     """In their order. None stands for what is no message, such as a note or a call."""
     named = {found.start(): medium for medium, pattern in _MEDIA.items() for found in pattern.finditer(text)}
     return [named[start] for start in sorted(named)]
+
+
+def _variants(body: Sequence[Part], title: str) -> list[tuple[str, list[Part]]]:
+    """Each body with its title. A caption such as `SHORT VARIANT` starts another, to be sent in place of the first."""
+    bodies: list[tuple[str, list[Part]]] = [(title, [])]
+    for part in body:
+        if bodies[0][1] and (caption := _VARIANT.match(part.text)):
+            bodies.append((caption[1], []))
+        else:
+            bodies[-1][1].append(part)
+    others = [(caption, list(_past_envelope(parts))) for caption, parts in bodies[1:]]
+    return [bodies[0], *(each for each in others if each[1])]
 
 
 def _subject_in(parts: Sequence[Part]) -> tuple[Part | None, list[Part]]:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from stopgo.authoring.draft.lifting.citing import Citer
 from stopgo.authoring.draft.lifting.destinations import ONCE, Destinations
-from stopgo.authoring.draft.lifting.extents import MARKER, is_whole
+from stopgo.authoring.draft.lifting.extents import CHOICE_OF_MARKERS, MARKER, is_whole
 from stopgo.authoring.draft.lifting.tables import Table, Tables, free_name, squeezed
 from stopgo.authoring.draft.lifting.values import Found, LeftOut
 from stopgo.core.shapes import is_plain_name
@@ -87,7 +88,8 @@ class FormLifter:
         self.left_out: list[LeftOut] = []
 
     def forms(self, templates: Sequence[Found]) -> list[Form]:
-        distinct = _merged([each for each in templates if self._is_usable(each)])
+        usable = [each for each in templates if self._is_usable(each)]
+        distinct = [each for found in _merged(usable) for each in _for_each_marker(found)]
         subjects = [each.subject.text for each in distinct if each.subject]
         forms = [form for each in distinct if (form := self._form(each, subjects))]
         seen_as = {}
@@ -103,10 +105,11 @@ class FormLifter:
         if found.subject and found.body and not (is_whole(found.subject.text) and len(_words(found.subject.text)) > 1):
             found.subject = None
         text = found.text or found.parts[0].text
+        is_marked = MARKER.match(text) or CHOICE_OF_MARKERS.match(text)
         cause = ""
         if not is_whole(text):
             cause = "A bracket of the template has no partner, so some of its text may be lost."
-        elif len(_words(text)) < (1 if MARKER.match(text) or found.medium in ("ticket", "event") else 3):
+        elif len(_words(text)) < (1 if is_marked or found.medium in ("ticket", "event") else 3):
             cause = "The template has too few words of its own to tell it from other messages."
         if cause:
             self.left_out.append(LeftOut(found.clause, cause))
@@ -173,6 +176,8 @@ class FormLifter:
         """Ties a key to its record, and with it the record's other names. Any other value may rightly differ."""
         texts = [found.subject.text if found.subject else "", found.text]
         named = dict([*_fixed_label(texts[0]), *_fixed_label(texts[1], in_any_case=found.medium != "mail")])
+        if markers := CHOICE_OF_MARKERS.match(found.text):
+            named[markers[1]] = f"[{found.choice}]"
         labels = {phrase_of(label_of(each)): label_of(each) for text in texts for each in PLACEHOLDER.finditer(text)}
         tables = {label: table for label in labels.values() if (table := self._tables.keyed_by(label))}
         for key, table in tables.items():
@@ -250,10 +255,21 @@ def _merged(templates: Sequence[Found]) -> list[Found]:
     return merged
 
 
+def _for_each_marker(found: Found) -> Iterator[Found]:
+    """A choice of markers, as in `[PAID / REFUSED]:`, gives a form for each, so that a rule can tell them apart."""
+    markers = CHOICE_OF_MARKERS.match(found.text)
+    for choice in markers[1].split("/") if markers else [""]:
+        chosen = copy(found)
+        chosen.choice = choice.strip()
+        yield chosen
+
+
 def _name_of(found: Found) -> str:
     first = found.parts[0].text
     marker = MARKER.match(first)
-    if found.title:
+    if found.choice:
+        words = phrase_of(found.choice)
+    elif found.title:
         words = phrase_of(re.sub(r"\(.*", "", found.title))
     elif found.subject and not (marker and len(phrase_of(marker[0])) > 1):
         # The first stretch may be the company's name.

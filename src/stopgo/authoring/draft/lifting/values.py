@@ -65,6 +65,8 @@ class Found:
     title: str = ""
     doubt: str = ""
     """Why an honest message may have other words."""
+    choice: str = ""
+    """Which marker it has, of a template that starts with several, as in `[PAID / REFUSED]:`."""
     restated: list["Found"] = field(default_factory=list)
 
     @property
