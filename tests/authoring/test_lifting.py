@@ -328,7 +328,7 @@ def test_a_variant_under_a_label_is_a_form_of_its_own(desk):
     desk.lift(
         "# Template 1: Refusal\n\nSubject: Your claim [Number] was refused\n\nDear [Name],\n\n"
         "We cannot pay your claim, because it reached us after [Date].\n\n"
-        "--- NO RECEIPT VARIANT ---\n\nUse this text when nothing was attached.\n\n"
+        "--- NO RECEIPT VARIANT ---\n\nUse this text when\n\nnothing was attached.\n\n"
         "Your claim of [Date] came without a receipt, so please send one to us.\n\nKind regards, [Your name]\n"
     )
     forms = desk.loaded().config.forms

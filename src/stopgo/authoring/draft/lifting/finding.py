@@ -321,6 +321,8 @@ def _past_envelope(parts: Sequence[Part]) -> Iterator[Part]:
         above = parts[number - 1]
         goes_on = number > 0 and part.clause.block == above.clause.block and above.text.endswith(".")
         is_instruction = goes_on and part.text.endswith(".") and not PLACEHOLDER.search(part.text)
-        if not (_ENVELOPE.match(part.text) or is_instruction):
+        # A conversion may break an instruction in the middle of its sentence.
+        is_its_end = number > 0 and above.text[-1:].isalnum() and re.fullmatch(r"\(?[a-z][^\[]*\.", part.text)
+        if not (_ENVELOPE.match(part.text) or is_instruction or is_its_end):
             yield from parts[number:]
             return
