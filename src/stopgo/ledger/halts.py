@@ -48,6 +48,11 @@ class Halts:
         )
         return self._db.rows(query, name, f"{name}/")
 
+    def of_run(self, run: str) -> str | None:
+        """The reason that was given for the run's own halt, if it has one."""
+        row = self._db.row("SELECT why FROM halts WHERE scope = 'run' AND name = ?", run)
+        return None if row is None else str(row[0])
+
     def reason(self, run: str, principal: str) -> str | None:
         """Why this run or principal is halted, if it is."""
         row = self._db.row(HALT_SQL, run, principal)

@@ -64,6 +64,16 @@ class Journal:
     def count_after(self, cursor: Cursor) -> int:
         return int(self._db.row(f"SELECT count(*) {_WAITING}", cursor.n, OPERATIONS)[0])
 
+    def holds_back(self, run: str) -> bool:
+        """Whether records of the run still wait for the server. Never so in a ledger that is no journal."""
+        row = self._db.row("SELECT value FROM meta WHERE key = ?", _OWN)
+        if row is None:
+            return False
+        sent = _cursor(row[0].partition(" ")[2])
+        # The record of an erasure has nothing that another erasure would take.
+        query = "SELECT 1 FROM records WHERE run = ? AND n > ? AND kind <> 'erase' LIMIT 1"
+        return self._db.row(query, run, sent.n) is not None
+
     def entries_after(self, cursor: Cursor, count: int, size: int, largest: int) -> list[Entry]:
         """At most `count`, and no more once they have `size` bytes. A payload over `largest` is left out."""
         entries: list[Entry] = []

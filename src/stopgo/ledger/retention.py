@@ -8,9 +8,10 @@ from datetime import datetime
 from msgspec import Struct
 
 from stopgo.core import jsonio
+from stopgo.ledger.journals import Journal
 from stopgo.ledger.key_index import remove_outdated
 from stopgo.ledger.locks import on_run
-from stopgo.ledger.receipts.erase import count_payloads, delete_payloads
+from stopgo.ledger.receipts.erase import UNSENT, count_payloads, delete_payloads
 from stopgo.ledger.records import OPERATIONS
 from stopgo.ledger.store import Ledger
 
@@ -70,7 +71,9 @@ def erase_older(ledger: Ledger, seconds: float, by: str, *, dry_run: bool = Fals
 
 
 def _need(ledger: Ledger, run: str) -> str | None:
-    """Why a review still needs the run's payloads, if it does."""
+    """Why a review or the server still needs the run's payloads, if one does."""
+    if Journal(ledger.db).holds_back(run):
+        return UNSENT
     return next((why for why, query in _NEEDS.items() if ledger.db.row(query, run, time.time())), None)
 
 

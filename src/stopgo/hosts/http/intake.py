@@ -25,6 +25,7 @@ from stopgo.ledger.calls import RUNNING, CallRecord, Grounds
 from stopgo.ledger.database import LedgerError
 from stopgo.ledger.journals import Cursor, Cursors, Entry
 from stopgo.ledger.locks import on_run
+from stopgo.ledger.receipts.erase import keep_erased
 from stopgo.ledger.records import Body
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
@@ -32,6 +33,7 @@ from stopgo.report.values import Report
 from stopgo.review.approvals import ApprovalCheck
 
 Json = dict[str, Any]
+_ON_ARRIVAL = "stopgo:arrival"
 log = logging.getLogger("stopgo")
 
 
@@ -133,7 +135,7 @@ class Intake:
             records.Handoff: self._handoff,
             records.RunLinked: self._link,
             records.RunFinished: self._finish,
-            records.RunErased: lambda *_: None,  # That was the laptop's own copy.
+            records.RunErased: self._erased,
             **dict.fromkeys(_PLAIN, self._plain),
         }
         self._kinds = {each.kind: each for each in self._takers}
@@ -159,6 +161,7 @@ class Intake:
             with self._ledger.transaction(on_run(run)):
                 if is_next := self._cursors.advance(self._laptop, self._journal, after, entry.cursor):
                     self._store(run, entry)
+                    keep_erased(self._ledger, run, _ON_ARRIVAL)
             return is_next
         except LedgerError:
             raise
@@ -171,6 +174,7 @@ class Intake:
                 payload = {"why": why, "body": entry.body, "payload": entry.payload}
                 self._ledger.chain.append(run, records.RecordRefused(), payload)
                 log.warning("A record of the laptop `%s` is refused, and kept in `%s`: %.200r", self._laptop, run, why)
+                keep_erased(self._ledger, run, _ON_ARRIVAL)
         return is_next
 
     def _store(self, run: str, entry: Entry) -> None:
@@ -287,6 +291,11 @@ class Intake:
         if not self._is_own(body.source):
             raise StopgoError("it names a run of another")
         self._ledger.chain.append(run, body, {"path": convert(payload, _Linked).path})
+
+    def _erased(self, run: str, body: records.RunErased, payload: Json) -> None:
+        """Only the laptop's copy is gone. Its halt is repeated here, since a laptop drops any that the server lacks."""
+        if self._ledger.halts.of_run(run) is None:
+            self._ledger.halts.add("run", run, "its payloads were erased on the laptop.", self._laptop)
 
     def _finish(self, run: str, body: records.RunFinished, payload: Json) -> None:
         if any(each["id"] == body.id for each in self._ledger.chain.bodies(run, records.RunFinished)):
