@@ -129,7 +129,7 @@ def _remote_hooks(args: Namespace) -> Hooks:
 def _enrolled(args: Namespace, state: str) -> tuple[str, str]:
     """Reach the server. Returns its URL with its key, and the hook's folder for it. A dry run does not reach it."""
     from stopgo.cli.laptop import address_in, enrol
-    from stopgo.hosts.laptop.engine import source_of
+    from stopgo.hosts.laptop.engine import require_declared, source_of
     from stopgo.hosts.laptop.enrolment import Address, Enrolment
 
     address = address_in(args)
@@ -141,8 +141,10 @@ def _enrolled(args: Namespace, state: str) -> tuple[str, str]:
     enrol(enrolment)
     if is_trusted_unseen:
         complain(f"The server's key is now pinned: {enrolment.key}. Compare it with what `stopgo key` prints there.")
+    source = source_of(enrolment)
+    require_declared(source, enrolment.name or "")
     if args.run_scope:
-        _check_scope(source_of(enrolment), args.run_scope)
+        _check_scope(source, args.run_scope)
     return str(Address(address.url, enrolment.key)), state
 
 

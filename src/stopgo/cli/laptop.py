@@ -5,7 +5,7 @@ from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
 
-from stopgo.cli.output import emit, plural, say
+from stopgo.cli.output import complain, emit, plural, say
 from stopgo.core.errors import StopgoError
 from stopgo.hosts.laptop.enrolment import Address, Enrolment
 from stopgo.hosts.laptop.link import Link
@@ -42,6 +42,7 @@ def sync(args: Namespace) -> int:
     address = address_in(args)
     enrolment = Enrolment(address, folder_for(address))
     sent, digest = enrol(enrolment)
+    _warn_if_unusable(enrolment)
     fields = {"server": address.url, "name": enrolment.name, "key": str(enrolment.key), "policy": digest, "sent": sent}
     if args.json:
         emit(fields | {"folder": str(enrolment.folder)})
@@ -51,3 +52,13 @@ def sync(args: Namespace) -> int:
     say(f"Key: {enrolment.key}")
     say(f"Folder: {enrolment.folder}")
     return 0
+
+
+def _warn_if_unusable(enrolment: Enrolment) -> None:
+    """The records have gone up, so this is no failure. But "in step" must not hide that every call will be denied."""
+    from stopgo.hosts.laptop.engine import require_declared, source_of
+
+    try:
+        require_declared(source_of(enrolment), enrolment.name or "")
+    except StopgoError as error:
+        complain(str(error))

@@ -20,7 +20,7 @@ from stopgo.ledger.database import local_user
 from stopgo.ledger.halts import Scope
 from stopgo.ledger.records import SandboxStarted
 from stopgo.ledger.search.finder import Search
-from stopgo.ledger.state import State
+from stopgo.ledger.state import State, nothing_recorded
 from stopgo.ledger.store import Ledger
 from stopgo.review.queue import ReviewQueue
 
@@ -37,7 +37,7 @@ def log(args: Namespace) -> int:
         return stream(args, search)
     ledger = Ledger.open(create=False) if args.verify else Ledger.find()
     if ledger is None:
-        complain(f"Nothing is recorded in {State.named()} yet.")
+        complain(nothing_recorded())
         return 0
     if args.verify:
         return _verify(ledger, args.json)

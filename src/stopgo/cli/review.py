@@ -11,7 +11,7 @@ from stopgo.core.text import brief
 from stopgo.hosts.confined.pending_stages import settle_ticket
 from stopgo.ledger.database import local_user
 from stopgo.ledger.grants import Grant
-from stopgo.ledger.state import State
+from stopgo.ledger.state import nothing_recorded
 from stopgo.ledger.store import Ledger
 from stopgo.ledger.tickets import Kind, Ticket
 from stopgo.ledger.tokens import REVIEWER_VARIABLE, token_hash
@@ -22,7 +22,7 @@ from stopgo.review.summary import grant_summary, hand_over_text, stakes_text, ti
 
 def list_tickets(args: Namespace) -> int:
     if Ledger.find() is None:
-        complain(f"Nothing is recorded in {State.named()} yet.")
+        complain(nothing_recorded())
         return 0
     reviews = open_review_queue()
     kind: Kind = "audit" if args.audit else "review"

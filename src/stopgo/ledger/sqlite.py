@@ -15,6 +15,7 @@ from stopgo.ledger.database import Database, LedgerError, NoLedger, Reader
 from stopgo.ledger.group_commit import Writer
 from stopgo.ledger.locks import Lock
 from stopgo.ledger.migrations import Contents, prepare
+from stopgo.ledger.state import journals_under
 
 _APPLICATION_ID = int.from_bytes(b"stgo")
 _FAILURES = (sqlite3.Error, OverflowError, UnicodeError)
@@ -239,7 +240,8 @@ class Sqlite(Database):
         try:
             if self.path and not self.path.exists():
                 if not create:
-                    raise NoLedger(f"There is no ledger at {self.path}. Set STOPGO_STATE to its folder.")
+                    fix = journals_under(self.path.parent) or " Set STOPGO_STATE to its folder."
+                    raise NoLedger(f"There is no ledger at {self.path}.{fix}")
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 # Not open() and close(): closing a descriptor drops this process's locks on the file.
                 _create_private(self.path)

@@ -111,6 +111,19 @@ def local_folder(given: str | os.PathLike[str] | None = None) -> Path:
     return State.named(given).folder
 
 
+def journals_under(folder: Path) -> str:
+    """For a folder with no ledger: a sentence on where a laptop's records are, or nothing if it is no laptop's."""
+    found = sorted(str(path.parent) for path in folder.glob(f"laptop-*/{FILE_NAME}"))
+    if not found:
+        return ""
+    return f" This laptop's records go to its server. For its own copy, set STOPGO_STATE to {' or '.join(found)}"
+
+
+def nothing_recorded() -> str:
+    state = State.named()
+    return f"Nothing is recorded in {state} yet.{journals_under(state.folder)}"
+
+
 def without_password(environment: Mapping[str, str]) -> dict[str, str]:
     """The environment for a child process. With the ledger's password, the child could write its own approvals."""
     passed = dict(environment)

@@ -144,3 +144,16 @@ def test_a_hook_that_has_never_reached_its_server_denies(new_front, flags, said)
     done = stopgo("hook", "gemini", "--server", front.url, *flags, input=payload, env={"STOPGO_TOKEN": "x"})
     verdict, why = read_answer("gemini", done.stdout)
     assert verdict == "deny" and said in why
+
+
+def test_a_laptop_says_that_its_name_is_not_declared_and_where_its_records_are(own_site, tmp_path):
+    site = own_site(write_policy(tmp_path / "policy", "", toml="[principals.ana]"))
+    url = f"http://127.0.0.1:{site.node.port}"
+    synced = stopgo("sync", "--server", url, "--json", env={"STOPGO_TOKEN": site.ledger.tokens.issue("laptop", "carl")})
+    judged = stopgo("hook", "codex", "--server", url, input=event("codex", "before", "note", {}))
+    assert synced.returncode == 0 and read_answer("codex", judged.stdout)[0] == "deny"
+    refused = stopgo("install", "codex", "--server", url, "--settings", tmp_path / "hooks.json")
+    for text in (synced.stderr, judged.stdout, refused.stderr):
+        assert "`carl`, is not under [principals]" in text and "--principal" not in text
+    for command in (["log"], ["review", "list"], ["explain", "carl/s1"], ["erase", "carl/s1"]):
+        assert json_lines(synced)[0]["folder"] in stopgo(*command).stderr

@@ -55,6 +55,15 @@ def source_of(enrolment: Enrolment, fault: str | None = None) -> Source:
     return source
 
 
+def require_declared(source: Source, name: str) -> None:
+    """The usual advice, to name another principal, is of no use where the token gives the name."""
+    if not source.config.admits(name, ()):
+        raise StopgoError(
+            f"The token's name, `{name}`, is not under [principals] in the server's stopgo.toml, so no call can run. "
+            "Have it declared there, or get a token for a name that is."
+        )
+
+
 class _ServersPolicy(LivePolicy):
     """The policy in force on a laptop. It follows the signed file, and not the folder that is unpacked from that."""
 
@@ -112,6 +121,7 @@ class LaptopEngine(Engine):
         scope: ScopeRequest | None = None,
         roles: frozenset[str] = frozenset(),
     ) -> RunTerms:
+        require_declared(self.policy.source, self._name)
         parent = parent or os.environ.get("STOPGO_PARENT_RUN")
         return super().start(run, principal, task, parent and protocol.run_of(self._name, parent), scope, roles)
 
