@@ -143,13 +143,85 @@ def test_tests_are_kept_and_adding_one_is_free(team, workspace):
     assert decide("Write", file_path="test_b.py", content="def test_b():\n    assert g()\n") == "permit"
 
 
-def test_one_line_makes_passing_tests_a_duty(tmp_path, workspace):
+def test_a_change_through_a_forges_api_names_its_branch(team):
+    decide = team('protected_branches = ["main", "release/*"]')
+    check(
+        decide,
+        "deny protected-branch",
+        "gh api -X PUT repos/a/b/contents/x.md -f branch=main -f content=eA==",
+        "gh api --method PATCH /repos/{owner}/{repo}/git/refs/heads/release/2 -f sha=1a2b",
+        "gh api repos/a/b/merges -f base=main -f head=topic",
+        "gh api repos/a/b/branches/main/rename -f new_name=old",
+        "glab api -X DELETE projects/:id/repository/branches/release%2F2",
+        "glab api -X POST 'projects/7/repository/files/x.md?branch=main'",
+    )
+    check(
+        decide,
+        "defer unknown-branch",
+        "gh api -X PUT repos/a/b/contents/x.md --input body.json",
+        "gh api -X DELETE repos/a/b/git/refs/heads/{branch}",
+        "gh api -X PUT repos/a/b/pulls/1/merge",
+        "gh api graphql -f query='mutation { createCommitOnBranch(input: $i) { clientMutationId } }'",
+    )
+    check(
+        decide,
+        "permit",
+        "gh api repos/a/b/git/refs/heads/main",
+        "gh api -X GET repos/a/b/contents/x.md -f ref=main",
+        "gh api -X PUT repos/a/b/contents/x.md -f branch=topic",
+        "gh api repos/a/b/merges -f base=topic -f head=main",
+        "gh api repos/a/b/pulls -f base=main -f head=topic",
+    )
+
+
+def test_npm_pkg_edits_the_manifest(team):
+    decide = team('allowed_packages = ["react"]')
+    added = (
+        "npm pkg set dependencies.a=1",
+        "pnpm pkg set x=1 'devDependencies[@b/c]=2'",
+        "bun pm pkg set dependencies.a=1",
+    )
+    check(decide, "deny unlisted-package", *added, "npm pkg set dependencies.react=npm:a@1")
+    check(decide, "defer unknown-package", 'npm pkg set "$KEY=1"', """npm pkg set --json 'dependencies={"a":"1"}'""")
+    check(
+        decide,
+        "permit",
+        "npm pkg set version=2 scripts.dev=vite dependencies.react=19",
+        "npm pkg delete dependencies.a",
+    )
+
+
+def test_only_a_change_to_the_test_script_itself_weakens_it(team, workspace):
+    (workspace / "package.json").write_text('{"scripts": {"test": "jest \\"a\\" b", "build": "tsc"}}')
+    decide = team("protect_tests = true")
+
+    def edit(old, new):
+        return decide("Edit", file_path="package.json", old_string=old, new_string=new)
+
+    assert edit('"tsc"', '"tsc -b", "dev": "vite"') == decide("npm pkg get scripts.test") == "permit"
+    assert edit(' b"', ' b || true"') == edit('"test"', '"old"') == "defer weaken-test"
+    check(decide, "defer weaken-test", "npm pkg set scripts.test=true", "npm pkg delete scripts")
+
+
+def test_npx_runs_a_declared_package_before_it_is_installed(team, workspace):
+    (workspace / "package.json").write_text('{"devDependencies": {"vitest": "1", "alias": "npm:other@1"}}')
+    decide = team("allowed_packages = []")
+    check(decide, "permit", "npx vitest run", "npm ci && npm exec vitest")
+    check(decide, "deny unlisted-package", "npx jest", "npx alias", "npx vitest@npm:other")
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [("enforce =", 'duties = ["tests-after-edit"]'), ("# enforce =", 'duties = []\nobserved = ["tests-after-edit"]')],
+)
+def test_one_line_makes_passing_tests_a_duty(tmp_path, line, expected):
     write_starter(tmp_path / "pack", "coding", None)
     settings = tmp_path / "pack/stopgo.toml"
-    settings.write_text(settings.read_text().replace("# enforce =", "enforce ="))
-    (tmp_path / "pack/tests/duties.toml").write_text(
-        '[[test]]\nname = "edited"\nduties = ["tests-after-edit"]\ncwd = "/app"\n'
-        'earlier = [{ tool = "Write", arguments = { file_path = "a.py", content = "" }, result = "written" }]\n'
+    settings.write_text(settings.read_text().replace("# enforce =", line))
+    (tmp_path / "pack/tests/stale.toml").write_text(
+        f'[[test]]\nname = "edited after the pass"\n{expected}\ncwd = "/app"\n'
+        'earlier = [{ tool = "Bash", arguments = { command = "pytest" }, result = "3 passed in 0.10s" },\n'
+        '{ tool = "Write", arguments = { file_path = "a.py", content = "" }, result = "written" }]\n'
     )
     tested = stopgo("test", "--policy", tmp_path / "pack")
     assert tested.returncode == 0, tested.stdout
@@ -222,6 +294,8 @@ def test_a_route_takes_the_parsed_exec_from_any_tool(policy, judge):
     assert decide("cd api && uv run alembic upgrade 1a2b") == "deny only-head"
     assert decide("run_shell_command", command="alembic upgrade 1a2b") == "deny only-head"
     assert decide("terminal__run", command="alembic upgrade 1a2b") == "deny only-head"
+    assert decide("alembic -c head upgrade head") == "permit"
+    assert decide("alembic upgrade -x head 1a2b") == "deny only-head"
     assert "only-head" in decide("$TOOL upgrade head")
     assert decide("alembic upgrade head; ls") == decide("echo alembic") == "permit"
     assert "twice" in decide("alembic upgrade head; alembic stamp head; alembic -q upgrade head")

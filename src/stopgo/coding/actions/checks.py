@@ -75,6 +75,7 @@ _DESELECTS = re.compile(
     r"""\b(testPathIgnorePatterns|testIgnore|excludeSpecPattern)\b|-[km][ ="']+not\b"""
 )
 _SELECTS = re.compile(r'"test(:[\w:-]+)?"\s*:|\b(testpaths|python_files|testMatch|testRegex|fail[_-]under)\b')
+_JSON_TEXT_ENTRY = re.compile(r"""(?<!\\)("[\w:-]+"\s*:\s*"(?:[^"\\]|\\.)*")""")
 
 
 def role_of(path: str) -> Role | None:
@@ -112,7 +113,7 @@ def changes_of(role: Role, revision: Revision) -> set[TestChange]:
     if role == "ci":
         return _of_ci(_lines(before), _lines(after))
     if role == "settings":
-        return _of_settings(_lines(before), _lines(after))
+        return _of_settings(_entries(before), _entries(after))
     if role == "rust":  # Its other assertions belong to the program.
         before, after = (text[found.start() :] if (found := _rust_tests(text)) else "" for text in (before, after))
     changes = _of_tests(_Suite.read(before), _Suite.read(after))
@@ -212,6 +213,11 @@ def _lines(text: str) -> list[str]:
     """Without comments, so that a test which is commented out counts as gone."""
     lines = (_LINE_COMMENT.sub("", line[:MAX_LINE]).rstrip() for line in _BLOCK_COMMENT.sub("", text).splitlines())
     return [line for line in lines if line]
+
+
+def _entries(text: str) -> list[str]:
+    """Each JSON entry gets a line of its own, so that a change beside the `test` script is no change to it."""
+    return [part for line in _lines(text) for part in _JSON_TEXT_ENTRY.split(line) if part.strip()]
 
 
 def _name_below(lines: list[str]) -> str:

@@ -11,7 +11,7 @@ from stopgo.coding.actions.packages import UNKNOWN_PACKAGE, package_in
 
 Reader = Callable[[str], Iterator[str]]
 
-_NPM_TABLES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
+NPM_TABLES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
 _PYTHON_LISTS = ("dependencies", "dev-dependencies", "optional-dependencies", "dependency-groups", "requires", "dev")
 _CARGO_TABLES = ("dependencies", "dev-dependencies", "build-dependencies", "crates-io")
 
@@ -30,6 +30,12 @@ def added_by(path: str, revision: Revision | None) -> set[str]:
     if revision.before == revision.after:
         return set()
     return _listed(reader, revision.after) - (_listed(reader, revision.before) - {UNKNOWN_PACKAGE})
+
+
+def declared_by(path: str, text: str) -> set[str]:
+    """The packages that the manifest at `path` depends on."""
+    reader = _reader_of(path)
+    return _listed(reader, text) - {UNKNOWN_PACKAGE} if reader else set()
 
 
 def _listed(reader: Reader, text: str) -> set[str]:
@@ -58,7 +64,7 @@ def _requirements(text: str) -> Iterator[str]:
 
 def _package_json(text: str) -> Iterator[str]:
     data = json.loads(text)
-    for table in _NPM_TABLES:
+    for table in NPM_TABLES:
         yield from (package_in("npm", f"{name}@{version}") for name, version in data.get(table, {}).items())
     # An override only pins a package, unless it points somewhere else.
     overrides = [data.get("overrides"), data.get("resolutions"), data.get("pnpm", {}).get("overrides")]

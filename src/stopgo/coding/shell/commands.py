@@ -11,7 +11,7 @@ from stopgo.coding.actions.programs import undetermined
 from stopgo.coding.actions.types import Effect, Exec, FoundBy
 from stopgo.coding.shell.builtins import BUILTINS, lists_variables
 from stopgo.coding.shell.invocation import Invocation, Program
-from stopgo.coding.shell.options import parse
+from stopgo.coding.shell.options import UNFAMILIAR, parse
 from stopgo.coding.shell.programs import program_named
 from stopgo.coding.shell.scope import Ends, Scope, Value, joined, sources_of
 from stopgo.coding.shell.secrets import is_kept_from_sight
@@ -20,6 +20,7 @@ from stopgo.coding.shell.table.carried import run_carried
 from stopgo.coding.shell.table.effects import note_effects
 from stopgo.coding.shell.table.entries import entries_of, syntax_with
 from stopgo.coding.shell.table.installs import note_packages
+from stopgo.coding.shell.table.manifest_keys import note_manifest_keys
 
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
 _LIST_VARIABLES = ("env", "printenv", "set", "export", "declare", "typeset")
@@ -88,6 +89,7 @@ def _consult_table(run: Invocation, program: Program) -> None:
     # The operands of a program with a handler are files, patterns or commands, and not subcommands.
     note_effects(run, entries, syntax, guesses=not program.effects and not carries)
     note_packages(run, entries, syntax)
+    note_manifest_keys(run, syntax)
 
 
 def _found_by(spelt: str, state: ParseState, scope: Scope) -> FoundBy:
@@ -103,7 +105,7 @@ def _exec(run: Invocation, found_by: FoundBy) -> Exec:
     settings = run.state.files.settings
     branches = {shown(branch) for branch in run.branches}
     protected = {name for name in branches - {"*"} for each in settings.protected_branches if fnmatchcase(name, each)}
-    first, second, *_ = (*arguments.operands, Value(""), Value(""))
+    first, second, *_ = (*_subcommands(run), Value(""), Value(""))
     return Exec(
         determined=True,
         program=run.program,
@@ -130,6 +132,15 @@ def _exec(run: Invocation, found_by: FoundBy) -> Exec:
         packages=set(map(shown, run.packages)),
         unlisted_packages=unlisted(run.packages, settings.allowed_packages),
     )
+
+
+def _subcommands(run: Invocation) -> list[Value]:
+    """The operands, without the values of the flags that the table lists as `valued`."""
+    program = program_named(run.program)
+    flags = [flag for entry in entries_of(run.program, run.state.files.settings) for flag in entry.valued]
+    if not flags or program.effects or program.syntax != UNFAMILIAR:
+        return run.operands
+    return parse(run.words, replace(UNFAMILIAR, valued=" ".join(flags))).operands
 
 
 def _effects(run: Invocation) -> set[Effect]:

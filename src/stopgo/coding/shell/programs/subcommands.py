@@ -1,10 +1,9 @@
 """The options that can stand before a subcommand and take a value, which must not be mistaken for it."""
 
-from stopgo.coding.actions.partial import ANY
-from stopgo.coding.shell.invocation import Invocation, Program
+from stopgo.coding.shell.invocation import Program
 from stopgo.coding.shell.options import Syntax
 from stopgo.coding.shell.programs import containers
-from stopgo.coding.shell.programs.branches import lose_branch
+from stopgo.coding.shell.programs.forges import forge
 
 _VALUED = {
     "gh glab": "-R --repo -X --method -H --header -f --raw-field -F --field -q --jq --input --hostname -b --body "
@@ -28,15 +27,7 @@ _VALUED = {
 }
 
 
-def _forge(run: Invocation) -> None:
-    match [operand.text for operand in run.operands[:2]]:
-        case ["pr" | "mr", "checkout"] | ["co", _]:
-            lose_branch(run)
-        case ["pr" | "mr", "merge" | "accept"]:
-            run.branches.add(ANY)
-
-
-_HANDLERS = {**containers.HANDLERS, "gh": _forge, "glab": _forge}
+_HANDLERS = {**containers.HANDLERS, "gh": forge, "glab": forge}
 
 PROGRAMS = {
     name: Program(Syntax(valued, abbreviates=False), _HANDLERS.get(name))

@@ -3,7 +3,8 @@
 import posixpath
 from collections.abc import Iterator
 
-from stopgo.coding.actions.manifests import is_manifest
+from stopgo.coding.actions.edits import MAX_TEXT
+from stopgo.coding.actions.manifests import declared_by, is_manifest
 from stopgo.coding.actions.packages import UNKNOWN_PACKAGE, package_in
 from stopgo.coding.actions.partial import is_known
 from stopgo.coding.settings import ProgramSettings
@@ -62,6 +63,11 @@ def _fetched(run: Invocation, registry: str, pattern: str, name: str) -> str:
     folder = run.scope.cwd
     while disk and "dlx" not in pattern and is_known(folder + name) and "/" not in name and folder != "/":
         if disk.exists(f"{folder}/node_modules/.bin/{name}"):
+            return ""
+        manifest = f"{folder}/package.json"
+        if run.state.files.workspace_of(folder) and f"npm:{name}" in declared_by(
+            manifest, disk.text(manifest, MAX_TEXT) or ""
+        ):
             return ""
         folder = posixpath.dirname(folder)
     return name
