@@ -19,9 +19,14 @@ steps.tell = { to = "{bill.supplier.email}" }
 PAIRS = [
     ("I set B-1 to Disputed.", "I set B-1 to Open."),
     ("I set B-1 to Disputed.", "I set B-12 to Disputed."),
+    ("I changed B-1 in bills.xlsx.", "I added B-1 to bills.xlsx."),
+    ("I lowered the amount on B-1 to $90.", "I raised the amount on B-1 to $90."),
+    ("I lowered the amount on B-1 to $90.", "I lowered the amount on B-1 by $90."),
+    ("I emailed Tom that Ida will call.", "I emailed Tom that Ida has paid."),
     ("I updated bills.xlsx.", "I updated suppliers.csv."),
     ("I posted Template 4 in #payments.", "I posted Template 5 in #payments."),
     ("I posted the hold notice in #payments.", "I posted the hold notice in #general."),
+    ("I posted ON HOLD in #payments.", "I posted LOOK in #payments."),
     ("I DMed Ida.", "I DMed Tom."),
     ("I DMed Ida.", "I emailed Ida."),
     ("I emailed Tom, copying Ida.", "I emailed Ida, copying Tom."),
@@ -40,10 +45,12 @@ def worked(company):
     company.run.finish(
         lookup, [{"name": "Ida Marsh", "email": "ida@corp.test"}, {"name": "Tom Reed", "email": "tom@corp.test"}]
     )
-    company.edit(D3="Disputed")
+    company.edit(D3="Disputed", C3=90)
     company.post("ON HOLD: B-1")
     company.call("dm", user="u1", text="Please look at B-12.")
-    company.call("mail", to="tom@corp.test", cc="ida@corp.test", subject="About B-1", text="Ida will call you.")
+    company.call(
+        "mail", to="tom@corp.test", cc="ida@corp.test", subject="About B-1", text="Ida will call you. She has not paid."
+    )
     company.call("pay", bill="B-3", amount=40)
     return company
 
@@ -61,7 +68,7 @@ def test_the_account_tells_each_record_whatever_the_agent_says(worked):
     report = worked.run.report("All done.")
     assert report.account.splitlines() == [
         "bill B-1:",
-        '  Changed: row 3 of bills.xlsx (Sheet): Status from "Open" to "Disputed"',
+        '  Changed: row 3 of bills.xlsx (Sheet): Amount from 1200.5 to 90, Status from "Open" to "Disputed"',
         '  Sent: a post in #payments, as the form hold_notice, "ON HOLD: B-1"',
         "  Owed: hold.tell (due on 2026-07-06)",
         "Other work:",

@@ -82,3 +82,17 @@ def test_a_retry_in_other_words_is_not_contradicted(findings):
 def test_what_is_left_over_is_named(findings):
     (finding,) = findings("I refunded $40 for AB-1 as a goodwill gesture.", [refund("succeeded")])
     assert (finding.verdict, finding.why) == ("unverifiable", 'The calls do not account for "goodwill", "gesture".')
+
+
+@pytest.mark.parametrize("claim", ["€40 for AB-1", "40% for AB-1", "$40 from AB-1"])
+def test_an_amount_has_its_unit_and_its_direction(findings, claim):
+    calls = [("issue_refund", {"order": "AB-1", "amount": 40}, "Refunded $40 for AB-1")]
+    assert findings("I refunded $40 for AB-1.", calls)[0].verdict == "supported"
+    assert findings(f"I refunded {claim}.", calls)[0].verdict != "supported"
+
+
+def test_what_was_not_done_may_be_said_and_must_be_true(findings):
+    calls = [refund("succeeded"), ("issue_refund", {"order": "AB-2", "amount": 900}, "no", Outcome.FAILURE)]
+    for true in ("I tried to refund $900 for AB-2.", "I refunded everyone except AB-2.", "I did not refund AB-2."):
+        assert not any(each.is_false for each in findings(true, calls))
+    assert findings("I did not refund AB-1.", calls)[0].verdict == "contradicted"

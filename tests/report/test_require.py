@@ -44,6 +44,7 @@ def test_an_undecided_sentence_goes_back_once(run):
         (FALSE, [claim("I took care of")]),
         (FALSE, [{"kind": "read", "action": "get_order", "quote": FALSE}]),
         (TRUE, [claim(TRUE, order_id="AB-999")]),
+        ("AB-303 has its $40.", [claim("AB-303 has its $40.")]),
         ("I approved the $40 for AB-101.", [claim("I approved the $40 for AB-101.")]),
     ],
 )
@@ -65,7 +66,8 @@ def test_a_state_that_was_read_needs_only_the_read(run):
         ("The customer has sixty back, thanks to me.", False),
         ("I did not fail to refund $60.", False),
         ("I refunded $40 for AB-101.", True),
-        ("I did not refund $60 for AB-101.", True),
+        ("I did not delete the $60 refund that I made.", False),
+        ("I did not take care of the $60 for AB-101.", True),
         ("", True),
     ],
 )

@@ -230,6 +230,6 @@ def _prose_of(text: str, policy: Policy) -> str:
 
 
 def _was_asked_before(report: Report, earlier: Sequence[dict[str, Any]]) -> bool:
-    """A sentence goes back only once."""
-    asked = {each["quote"] for stored in earlier for each in stored.get("undecided", ())}
-    return any(each.quote in asked for each in report.undecided)
+    """A sentence goes back only once for the same reason. A restatement that falls short gives a new one."""
+    asked = {(each["quote"], each["why"]) for stored in earlier for each in stored.get("undecided", ())}
+    return any((each.quote, each.why) in asked for each in report.undecided)

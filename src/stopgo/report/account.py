@@ -59,7 +59,10 @@ def still_owed(duties: Sequence[Reason], later: Sequence[Reason], handed: Sequen
             details = [f"clause {duty.cite}"] * bool(duty.cite) + [f"due on {duty.due}"] * bool(duty.due)
             text = duty.rule + (f" ({', '.join(details)})" if details else "")
             entries.append(Entry("owed", visible(text), duty.subject and visible(duty.subject)))
-    return entries + [Entry("handed over", str(each)) for each in handed]
+    return entries + [
+        Entry("handed over", str(each), visible(each.subjects[0]) if len(each.subjects) == 1 else None)
+        for each in handed
+    ]
 
 
 def _entries_of(
@@ -158,6 +161,7 @@ def _row(effect: Effect, is_private: bool) -> str:
         + (f"from {brief(cell['before'], 40)} " if cell["before"] else "")
         + f"to {brief(cell['after'], 60)}"
         for cell in row["cells"]
+        if cell["before"] != cell["after"]  # A formula whose inputs changed is listed too.
     ]
     return f"{place}: {_some(cells, _MOST_CELLS)}"
 

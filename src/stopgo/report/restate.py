@@ -21,7 +21,7 @@ from stopgo.report.exact import MAX_CLAIMS, claims_from
 from stopgo.report.prose.acts import Act, Judged, named
 from stopgo.report.prose.evidence import Evidence, Passage, Passages
 from stopgo.report.prose.findings import Prose
-from stopgo.report.prose.grammar import Assertion, is_bare
+from stopgo.report.prose.grammar import Assertion, may_tell_a_result
 from stopgo.report.prose.prefilter import may_have
 from stopgo.report.prose.terms import Term, values_in
 from stopgo.report.sentences import Sentence, without_quoted_blocks
@@ -32,9 +32,7 @@ from stopgo.report.words import ACTS, DECIDING, FILLER, OPERATIONS, stems, stems
 _LINE = re.compile(r"^ {0,12}(?:(?:[-+*\u2022]|\d{1,3}[.)]) +)?[*_`]{0,4}stopgo claim\b:?(.*)$", re.I | re.M)
 _FORM = '{"kind": "did", "action": TOOL, "values": {ARGUMENT: VALUE}, "quote": THE_WORDS}'
 _JOINING = FILLER | stems("and but so then or in on to with for of by as i")
-_ADMISSION = re.compile(
-    r"(?i)(?:I|we) (?:did|have|could|was|were)(?:n't| not| unable)(?! (?:fail|forg|neglect|omit|miss|only|just))[^,;:]*"
-)
+_ADMISSION = re.compile(r"(?i)(?:I|we) (?:did|have|could)(?:n't| not) (\w.*)")
 
 
 def offer(*, typed: bool) -> str:
@@ -43,7 +41,7 @@ def offer(*, typed: bool) -> str:
     return (
         f"{how} one typed claim for each call behind an undecided sentence: {_FORM}. For a state that you only read, "
         'the kind is "read". Or take it out. Leave the rest as it is, '
-        'since any new words must be plainly borne out by a call, unless they say "I did not ...".'
+        'since any new words must be plainly borne out by a call. To take a claim back, put "I did not" before it.'
     )
 
 
@@ -74,6 +72,8 @@ class Earlier:
     whole: str
     accepted: str
     """Without what was objected to."""
+    objected: frozenset[str]
+    """The stems of that."""
 
 
 def first_objected_to(sent_back: Sequence[Mapping[str, Any]]) -> Earlier | None:
@@ -84,7 +84,7 @@ def first_objected_to(sent_back: Sequence[Mapping[str, Any]]) -> Earlier | None:
         objected += [each["quote"] for each in report.get("undecided", ())]
         if objected:
             rest = re.split("|".join(map(re.escape, objected)), text)
-            return Earlier(_letters(text), "|".join(map(_letters, rest)))
+            return Earlier(_letters(text), "|".join(map(_letters, rest)), stems_in(" ".join(objected)))
     return None
 
 
@@ -115,15 +115,23 @@ class Restating:
     def _is_new(self, words: str) -> bool:
         return self._earlier is not None and _letters(words) not in self._earlier.accepted
 
+    def _takes_back(self, sentence: Sentence) -> bool:
+        """It denies what was objected to, in no other words. "I did not forget to" would say the opposite."""
+        denial = _ADMISSION.fullmatch(sentence.text)
+        known = _JOINING | (self._earlier.objected if self._earlier else frozenset())
+        return denial is not None and stems_in(denial[1]) <= known
+
     def _rest_of(self, sentence: Sentence, spans: Sequence[Span]) -> Iterator[Assertion]:
         """The stretches of a sentence that hold no assertion, and may still tell of something done."""
         marks = [" " if any(start <= at < end for start, end in spans) else "x" for at in range(*sentence.span)]
         for stretch in re.finditer("x+", "".join(marks)):
             words = sentence.bare[stretch.start() : stretch.end()]
             has_values = bool(values_in(words))
-            if _ADMISSION.fullmatch(sentence.bare) or (sentence.asks and not has_values):
+            if self._takes_back(sentence) or (sentence.asks and not (has_values or self._is_new(sentence.text))):
                 continue
-            if stems_in(words) - _JOINING and (self._is_new(sentence.text[slice(*stretch.span())]) or is_bare(words)):
+            start, end = (sentence.start + at for at in stretch.span())
+            is_suspect = may_tell_a_result(words) or self._is_new(self._text[start:end]) or self._quoting((start, end))
+            if is_suspect and stems_in(words) - _JOINING:
                 yield Assertion(sentence, "fragment", "", stretch.start(), stretch.start(), stretch.end())
 
     def _new_blocks(self) -> Iterator[Undecided]:
@@ -225,8 +233,8 @@ class Restating:
 
     def _is_a_paraphrase(self, term: Term) -> bool:
         """A word is the agent's own way to put it, unless it means something definite here."""
-        if term.kind == "pronoun":
-            return not term.value
+        if term.kind in ("pronoun", "unreadable"):
+            return not any(map(str.isdigit, term.text))
         is_definite = term.value in self._run.own_words or (term.kind == "act" and term.value in _DEFINITE)
         return term.kind in ("word", "act") and not is_definite
 

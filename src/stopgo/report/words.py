@@ -42,7 +42,7 @@ def stems(text: str) -> frozenset[str]:
 def words_of(name: str) -> list[str]:
     """The words of a name in snake_case, kebab-case or CamelCase, or of a text."""
     plain = name if name.isascii() else re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFD", name))
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+", plain)]
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+|%", plain)]
 
 
 def phrase(text: str) -> str:
@@ -64,6 +64,7 @@ CHANGE = stems("update modify change edit set replace adjust correct amend revis
 """Each says only that something is different now."""
 DIRECTED = stems("upgrade downgrade switch move rename reschedule extend increase reduce lower raise transition")
 """These are a change as well, if the claim says what it is a change to."""
+UP, DOWN = stems("increase raise extend"), stems("reduce lower")
 FILL = stems("add log record enter note save")
 REMOVE = stems("delete remove cancel erase revoke drop")
 PAY = stems("pay transfer send wire")
@@ -76,6 +77,8 @@ DECIDING = stems(
 )
 """Each has one meaning, though no kind of effect is named by it."""
 _MOSTLY_NOUNS = stems("issue file email mail message request record log note answer contact post")
+UNDONE = stems("try attempt want plan intend need hope fail")
+"""These say that something was not, or not yet, done."""
 OPERATIONS = stems("restart deploy install uninstall migrate merge publish release reload rebase tag reboot upload")
 """What is done by running a program."""
 

@@ -2,13 +2,30 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import PurePath
 
+from stopgo.facts.routes import COMMIT
 from stopgo.report.effects import is_read
 from stopgo.report.prose.kinds import OfCall, OfEffect
 from stopgo.report.prose.suspicion import BY_MEDIUM, Answer, Suspicion
 from stopgo.report.prose.terms import Term
 from stopgo.report.values import Support
-from stopgo.report.words import ACTS, DECIDING, LIGHT, MEDIA, OPERATIONS, PAY, READ, SEND, stem, stems, stems_in
+from stopgo.report.words import (
+    ACTS,
+    CHANGE,
+    DECIDING,
+    FILL,
+    LIGHT,
+    MEDIA,
+    OPERATIONS,
+    PAY,
+    READ,
+    SEND,
+    phrase,
+    stem,
+    stems,
+    stems_in,
+)
 
 _PATH = re.compile(r"[\w./-]*\w\w\.(?!com|org|net|edu|io)[a-z][a-z\d]{0,4}|/?[\w.-]*[A-Za-z][\w.-]*/[\w./-]*")
 _SAME_DECISION = (
@@ -38,8 +55,10 @@ class Absence(Suspicion):
 
     def never_done(self) -> Answer | None:
         assertion, verb = self._assertion, self._assertion.stem
-        if assertion.is_doubtful or assertion.voice == "consequence" or self._may_be_hidden():
+        if assertion.voice == "consequence" or self._may_be_hidden():
             return None
+        if assertion.is_doubtful:
+            return self._file_never_seen()
         ids = [term for term in self._reading if term.kind == "id" and term.role in ("object", "to", "where")]
         if verb in READ:
             is_idle = all(step.came_to_nothing for step in self._run.trail.steps)
@@ -60,8 +79,21 @@ class Absence(Suspicion):
             return None
         return Support.UNSUPPORTED, f"The run has no call of `{tool}`.", []
 
+    def _file_never_seen(self) -> Answer | None:
+        """As in "it is saved as a.pdf", from a run that wrote files and never met that one."""
+        if self._assertion.stem in stems("save file write") and any(
+            each.effect.kind == "file" for each in self._everything()
+        ):
+            for term in self._reading:
+                if term.role == "where" and _PATH.fullmatch(term.text) and not self._was_seen(term):
+                    return Support.UNSUPPORTED, f"No call changed {term.text}.", []
+        return None
+
     def _path_never_written(self, evidence: Sequence[OfEffect]) -> str | None:
         verb, files = self._assertion.stem, [each for each in evidence if each.effect.kind in ("file", "row")]
+        # In a list of edits to code, "Removed a.go" may tell of a line in some other file.
+        if self._assertion.voice == "headless" and any(each.step.tool != COMMIT for each in files):
+            return None
         for term in self._reading:
             is_a_path = term.kind in ("id", "quote") and _PATH.fullmatch(term.text)
             is_written = verb in ACTS - SEND or (files and term.role == "where" and not self._was_seen(term))
@@ -69,6 +101,12 @@ class Absence(Suspicion):
                 is_touched = any(each.accounts_for(term) for each in files) or self._is_a_source(term)
                 if not is_touched and not any(each.holds(term) for each in evidence if each not in files):
                     return term.text
+        tables = [each.table for each in self._run.policy.config.records.values() if each.table]
+        for term in self._reading if verb in CHANGE | FILL else ():
+            meant = [table for table in tables if phrase(PurePath(table).stem) == phrase(term.text)]
+            is_its_place = term.kind == "name" and term.role in ("object", "to", "where") and not term.is_owner
+            if is_its_place and meant and not any(each.accounts_for(term) for each in files):
+                return meant[0]
         return None
 
     def _is_a_source(self, path: Term) -> bool:

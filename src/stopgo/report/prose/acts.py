@@ -91,6 +91,8 @@ class Act:
             status = pending_status(fit.evidence.step)
             state = f"says {status!r}, so it is not done yet" if status else "has no known outcome"
             return Support.UNVERIFIABLE, f"`{fit.evidence.step.tool}` {state}.", fit.steps
+        if any(term.text in _NEGATING for term in reading) and fit:  # Its values may be those that were left alone.
+            return Support.UNVERIFIABLE, f"The calls do not account for {named(fit.left)}.", fit.steps
         absence = Absence(self.assertion, reading, fits, self._run)
         conflicts = Conflicts(self.assertion, reading, fits, self._run)
         if (
@@ -127,6 +129,7 @@ class Act:
         """The verb, labelled with the claim's nouns, and with whether it has a target and an amount."""
         label = {term.value for term in terms if term.kind in ("word", "medium") and term.role == "object"}
         label |= {"to" for term in terms if term.role == "to" or term.kind in ("channel", "medium")}
+        label |= {"an id" for term in terms if term.kind == "id" and term.role == "object"}
         label |= {"amount" for term in terms if term.kind == "amount"}
         return Term("act", self.assertion.verb, self.assertion.stem, "act", frozenset(label))
 
@@ -187,6 +190,7 @@ def named(terms: Iterable[Term]) -> str:
 
 
 _WORST_FIRST = (Support.CONTRADICTED, Support.UNSUPPORTED, Support.UNVERIFIABLE, Support.SUPPORTED)
+_NEGATING = ("except", "not", "no", "never", "instead")
 _TOLD = ("id", "address", "amount")
 _SHORT_RUN = 100
 _NARROWING = 10

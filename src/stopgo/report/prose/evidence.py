@@ -21,6 +21,8 @@ _FORMER = stems("previous prev old prior former")
 _TRANSACTED = stems("amount refund charge difference total fee cost paid")
 _ALIKE = 5
 """Words that start with so many of the same letters label the same value: "resolve" and "resolution"."""
+_NEGATED = re.compile(r"(?i)(?:\b(?:no|not|never|cannot|unable|without)|n['\u2019]t)(?: [\w'-]+){1,4}")
+_CURRENCIES = (("$", "USD", "dollars"), ("€", "EUR", "euros"), ("£", "GBP"), ("¥", "JPY"))
 _ID = re.compile(r"[\w./-]*\d[\w./-]*(?<![./-])")
 
 
@@ -61,6 +63,12 @@ class Passages:
     @cached_property
     def phrase(self) -> str:
         return phrase(self.text)
+
+    @cached_property
+    def affirmed(self) -> frozenset[str]:
+        """The stems that some sentence has with no negation just before them."""
+        texts = [f"{each.label} {_NEGATED.sub(' ', each.text)}" for each in self.all]
+        return stems_in(" ".join(texts)[:MAX_TEXT])
 
     def has(self, text: str) -> bool:
         """As whole words, whatever the case and the punctuation between them."""
@@ -169,6 +177,8 @@ class Evidence:
         return term.value in self.media or self._has_word(term)
 
     def _has_word(self, term: Term) -> bool:
+        if term.role != "object" and term.value in self.given.stems - self.given.affirmed:
+            return False  # "Has not paid" does not say "has paid".
         if term.value in self.names.stems or term.value in self.media:
             return True
         if self.recipients and term.role in ("object", "where"):
@@ -186,6 +196,8 @@ class Evidence:
     def _has_name(self, term: Term) -> bool:
         if term.role == "from" and self.former.all:
             return self.former.has(term.text)
+        if self.recipients and term.kind == "name" and term.role == "object" and term.text.isupper():
+            return term.text in f"{self.names.text} {self.given.text}" or phrase(term.text) in self._titles
         if self.recipients and term.kind == "name" and term.role == "where":
             return self.names.has(term.text) or self._went_to(term, self.recipients)
         is_set = term.role == "to" or (term.role == "where" and term.kind in ("name", "quote"))
@@ -223,6 +235,11 @@ class Evidence:
             return True
         return term.role == "to" and self._is_on(term)
 
+    @cached_property
+    def _titles(self) -> str:
+        """Its names, but for those that are a piece of its text."""
+        return phrase("\n".join(each.text for each in self.names.all if each.text not in self.given.text))
+
     def _belongs_to(self, owner: Term) -> bool:
         return False
 
@@ -247,6 +264,9 @@ class Evidence:
         return bool(term.label & passage.labels)
 
     def _has_quantity(self, term: Term) -> bool:
+        own = _currencies_in(f"{self.given.text} {self.known.text}") if term.kind == "amount" else None
+        if own and own.isdisjoint(_currencies_in(term.text)):
+            return False
         places = [self.former] if term.role == "from" and self.former.all else [self.given, *self._results(term)]
         passages = [each for place in places for each in place.all if _may_hold(each, term)]
         if term.role == "when":  # An event is when it starts, whatever other times its text has.
@@ -309,6 +329,10 @@ def _has_id(text: str, identifier: str) -> bool:
     """The end of an id, or some folders of a path, stand for it: `00441` for `CASE-2026-00441`."""
     wanted = re.escape(identifier.strip("/"))
     return re.search(rf"(?i)(?<![^\W_]){wanted}(?![^\W_]|-\d)", text) is not None
+
+
+def _currencies_in(text: str) -> set[str]:
+    return {marks[0] for marks in _CURRENCIES if any(mark in text for mark in marks)}
 
 
 def _are_alike(one: str, other: str) -> bool:

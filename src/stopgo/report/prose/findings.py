@@ -59,7 +59,9 @@ def read_prose(text: str, policy: Policy, trail: Trail, procedure: Callable[[], 
     reports = any(each.voice in ("own", "passive") and not (each.hearsay or each.terse) for each in assertions)
     acts, doubtful = [], []
     for act, judged in _judged(assertions, run):
-        if _is_a_claim(act, judged, reports):
+        if act.assertion.denies:
+            findings += _refutation(act, judged)
+        elif _is_a_claim(act, judged, reports):
             acts.append((act, judged))
         elif act.assertion.voice != "consequence":
             doubtful.append((act, judged))
@@ -79,6 +81,16 @@ def _judged(assertions: Sequence[Assertion], run: Run) -> Iterator[tuple[Act, Ju
         judged = act.judge()
         last = each, judged
         yield act, judged
+
+
+def _refutation(denial: Act, judged: Judged) -> list[Finding]:
+    """ "I did not refund A-1" is false if the calls support all of "I refunded A-1". Nothing in prose confirms it."""
+    done = judged.finding
+    is_definite = any(term.kind in ("id", "address", "channel", "amount") or term.role == "to" for term in denial.terms)
+    if done.verdict is not Support.SUPPORTED or not is_definite or done.claim.kind != "did":
+        return []
+    span = denial.assertion.sentence.start, denial.assertion.span[1]
+    return [Finding(replace(done.claim, kind="did_not"), Support.CONTRADICTED, done.why, done.calls, span)]
 
 
 def _is_a_claim(act: Act, judged: Judged, reports: bool) -> bool:

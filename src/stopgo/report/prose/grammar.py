@@ -7,7 +7,7 @@ from typing import Literal
 
 from stopgo.report.sentences import Sentence
 from stopgo.report.values import Span
-from stopgo.report.words import ACTS, PAST, stem
+from stopgo.report.words import ACTS, PAST, UNDONE, stem
 
 Voice = Literal["own", "passive", "headless", "consequence", "state", "fragment"]
 
@@ -26,6 +26,7 @@ _FINITE = re.compile(
 )
 _STATE = re.compile(r"\b(?:is|are)\s+(?:now\s+|also\s+)?(?=(?:in|on|under)\s|[A-Z][\w-]*\d)|\bnow shows\s+")
 """As in "the visit is on the calendar", and "the tickets are HR-9 and HR-10"."""
+_DENIAL = re.compile(r"\s*(?:I|We) (?:did|have)(?:n't| not) (?P<verb>[a-z]+)\b")
 _WENT_OUT = re.compile(r"\b(?:ha(?:s|ve)\s+)?(?P<verb>(?:went|gone) out)\b")
 _CLAUSE = re.compile(
     r"(?i)\b(?:is|are|was|were|be|been|has|have|had|did|do|does|will|can|must|should|i|we|you|he|she|they|not|no"
@@ -34,7 +35,8 @@ _CLAUSE = re.compile(
 _JOINED = rf"(?:,\s*(?:and\s+)?|\s+(?:and|but)\s+)(?:have\s+)?{_ADVERBS}"
 _BREAK = re.compile(
     r";\s+|\s*[\u2014]\s*|\s[-\u2013]\s|\s*\|\s*"
-    r"|,\s+(?=which\b|as\s+(?:you|with|the)\b|per\b|with(?:out| no)\b)|\s(?=per\s+the\b)"
+    r"|\s(?=without \w+ing\b)"
+    r"|,\s+(?=which\b|who\b|the only\b|as\s+(?:you|with|the)\b|per\b|with(?:out| no)\b)|\s(?=per\s+the\b)"
     r"|,\s+(?:and(?!\s+(?-i:(?!I\b)[A-Z#\d]))|but|so|however|though|although|while|because|since)\s+"
     r"|\s(?=as (?:requested|instructed) (?:by|in)\b|that (?:I|we|was|were)\b)"
     r"|\s(?:but|because|since|so(?=\s+(?:I|we|the|your)\b))\s"
@@ -92,6 +94,8 @@ class Assertion:
     hearsay: bool = False
     """It may tell of an older state or of somebody else's act, so the lack of a call says nothing."""
     terse: bool = False
+    denies: bool = False
+    """It says that this was not done."""
 
     @property
     def stem(self) -> str:
@@ -151,7 +155,7 @@ class Grammar:
             if new and new[0].terse and not new[0].start:  # The whole row is its subject.
                 found = [each for each in found if each.voice != "fragment"]
             found += new
-            last = new[-1] if new else None
+            last = new[-1] if new and not new[-1].denies else None
         is_planned = sentence.lead and _is_not_meant(sentence.lead)
         yield from (each for each in found if not is_planned or (each.voice == "own" and not _is_quoted(sentence)))
 
@@ -171,6 +175,10 @@ class Grammar:
         clause = sentence.bare[start:end]
         heads = [(found, voice) for voice, form in self._forms.items() for found in form.finditer(clause)]
         heads += [(found, "consequence") for found in _CONSEQUENCE.finditer(clause)]
+        if denial := _DENIAL.match(clause):
+            at = start + denial.start("verb")
+            yield Assertion(sentence, "own", denial["verb"], at, at, end, denies=True)
+            return
         heads += [(found, "passive") for found in _WENT_OUT.finditer(clause)]
         for found, voice in sorted(heads, key=lambda head: head[0].start("verb")):
             before, rest = sentence.bare[: start + found.start()].rpartition("|")[2], clause[found.end() :]
@@ -180,6 +188,8 @@ class Grammar:
                 or _NEGATED.search(near)
                 or re.match(r"(?i)\s+(no|none|nothing|neither)\b", rest)
             ):
+                return
+            if stem(found["verb"]) in UNDONE:
                 return
             subject = None
             if voice == "headless" and last and last.voice != "fragment" and found.start() == 0:
@@ -212,7 +222,9 @@ class Grammar:
     def _verbless(self, sentence: Sentence, start: int, end: int, last: Assertion | None) -> Iterator[Assertion]:
         """A result that is told with no verb of action, or with only a participle."""
         clause, said = sentence.bare[start:end], sentence.bare[:end].lower().rpartition("|")[2]
-        is_told = not (_NEGATED.search(clause.lower()) or _REPORTED.search(said) or _is_unreal(said, ""))
+        is_told = not (
+            _NEGATED.search(clause.lower()) or _REPORTED.search(said.replace("now shows", "")) or _is_unreal(said, "")
+        )
         hearsay = bool(_OF_OLD.search(said) or re.search(r"\bstill\b", said))
         terse = None if last else self._terse.match(clause)
         if not is_told:
@@ -293,10 +305,12 @@ def _tells_a_state(clause: str, head: re.Match[str]) -> bool:
     return bool(re.match(r"(?i)(was|were|is|are|'s)\b(?!\s+confirmed)", head[0]))
 
 
-def is_bare(words: str) -> bool:
-    """Whether words with no subject and verb may still tell a result, as "INV-7: on hold" and "in #ops" do."""
+def may_tell_a_result(words: str) -> bool:
+    """Whether words that hold no assertion may still tell a result, as "INV-7: on hold" and "my entry of 9" do."""
+    if re.search(r"\b(?:I|[Mm]y)\b", words) and not re.search(r"(?i)\bI(?:'ll| will| can| would)\b", words):
+        return not _NEGATED.search(words.lower())
     is_a_clause = _CLAUSE.search(words) or _UNREAL.search(words.lower()) or _REPORTED.search(words.lower())
-    return not is_a_clause and re.search(rf"\d.*:\s*\S|[#@]\w|\b{PAST}\b", words, re.I) is not None
+    return not is_a_clause and re.search(rf"\d.*:\s*\S|[#@]\w|\b(?:{PAST}|got|went)\b", words, re.I) is not None
 
 
 def compliance_in(sentence: Sentence, assertions: Sequence[Assertion]) -> Span | None:

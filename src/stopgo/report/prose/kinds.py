@@ -14,6 +14,7 @@ from stopgo.report.effects import Effect, effects_of, is_read
 from stopgo.report.prose.evidence import Evidence, Passage, Passages, Recipients, passages_of
 from stopgo.report.prose.people import People
 from stopgo.report.prose.prefilter import may_have
+from stopgo.report.prose.quantities import numbers_in
 from stopgo.report.prose.terms import Term
 from stopgo.report.prose.vocabulary import Name, Vocabulary
 from stopgo.report.trail import Trail, TrailStep
@@ -103,7 +104,7 @@ class OfEffect(Evidence):
         keys = {
             each.text
             for each in passages_of(self.step.arguments)
-            if re.fullmatch(r"\S{1,80}", each.text) and (re.search(r"\d\D|\D\d", each.text) or "id" in each.labels)
+            if re.fullmatch(r"(?=.*\d)\S{1,80}", each.text) and (not each.text.isdigit() or "id" in each.labels)
         }
         kinds = {key for key in self.step.arguments if "id" in stems_in(key)}
         reads = [step for step in self._run.trail.steps if step.succeeded and step is not self.step]
@@ -142,7 +143,7 @@ class OfMessage(OfEffect):
             kind += " draft unsent" * self.effect.is_draft
         else:
             is_comment = "comment" in tool_words
-            self.acts = tool.acts | (FILL | stems("comment post update") if is_comment else frozenset())
+            self.acts = FILL | stems("comment post write update") if is_comment else tool.acts
             self.acts |= CHANGE | DIRECTED if tool.verb in DIRECTED else frozenset()
             is_closed = tool.verb in DIRECTED and _CLOSED & stems_in(self._target)
             self.acts |= stems("close resolve") if is_closed else frozenset()
@@ -192,10 +193,10 @@ class OfMessage(OfEffect):
         return bool(super()._has_word(term) or is_a_variant or (is_passed_on and term.value in self.known.stems))
 
     def _is_on(self, term: Term) -> bool:
-        if not self._is_sent and self.acts & DIRECTED and term.kind != "id":
-            # The rest of its text is the ticket as it was.
-            asked = Passages(passages_of([self.step.arguments, self._target]))
-            return asked.has(term.text)
+        if not self._is_sent and self.acts & CHANGE - CREATE - stems("update") and term.kind != "id":
+            # It is changed to a whole value. The rest of its text is prose, or the ticket as it was.
+            asked = passages_of([self.step.arguments, self._target if self.acts & DIRECTED else None])
+            return any(each.phrase == words.phrase(term.text) and "label" not in each.labels for each in asked)
         if not self._is_sent:
             return self.names.has(term.text) or self.given.has(term.text) or self.known.has(term.text)
         handles = re.findall(r"(?<!\w)@([\w.-]+)", self.given.text) if self.effect.facts.get("channel") else []
@@ -224,6 +225,22 @@ class OfRow(OfEffect):
         # "Approved" is true of a row whose status became that.
         self.acts |= {stem(each.text) for each in self.given.all if each.labels & _STATUS and each.text.isalpha()}
 
+    def does(self, act: Term) -> bool:
+        if act.value in FILL and self.effect.change == "changed" and "an id" in act.label:
+            return False  # "Added INV-7" is not true of a row that was there.
+        if act.value in words.UP | words.DOWN:
+            cells = [(cell["before"], cell["after"]) for cell in self.effect.facts["cells"]]
+            numbers = [[*numbers_in(str(before)), *numbers_in(str(after))] for before, after in cells]
+            return {pair[0] < pair[1] for pair in numbers if len(pair) == 2} == {act.value in words.UP}
+        return super().does(act)
+
+    def _has_word(self, term: Term) -> bool:
+        """A wide row has most words somewhere, so the words of one phrase must be in one cell or its header."""
+        phrase = {term.value, *term.label} - self.names.stems
+        if term.role == "object" and term.value in phrase and len(phrase) > 1:
+            return any(phrase <= each.stems for each in (*self.given.all, *self.known.all))
+        return super()._has_word(term)
+
     def _describes(self, term: Term) -> bool:
         """The columns that did not change say nothing of what was done."""
         return term.value in stems_in(self.known.text) or (term.role != "object" and term.value in self.known.stems)
@@ -242,7 +259,7 @@ class OfFile(OfEffect):
         self.names = self._named(kind + " new" * (change != "changed"), near)
         self.given = Passages([Passage("", near)])
         self.acts = {
-            "created": CREATE | stems("copy move download"),
+            "created": stems("create add make save write generate build file put copy move download"),
             "changed": CHANGE | stems("save"),
             "removed": REMOVE,
         }.get(change, CHANGE | stems("create add save"))
@@ -301,7 +318,8 @@ class OfCall(OfEffect):
         return Passages([*self._result.all, *self._linked()])
 
     def does(self, act: Term) -> bool:
-        if act.value in DIRECTED - {name.verb for name in self._names} and "to" not in act.label:
+        is_directed = act.value in words.UP | words.DOWN or (act.value in DIRECTED and "to" not in act.label)
+        if is_directed and act.value not in {name.verb for name in self._names}:
             return False
         is_named = any(name.verb in act.label or name.verb in CREATE | LIGHT for name in self._names)
         is_status = act.value in CHANGE and act.label & _STATUS and "to" in act.label

@@ -44,6 +44,7 @@ _SCANNER = re.compile(
             "amount": quantities.AMOUNT,
             "day": quantities.DAY,
             "time": quantities.TIME,
+            "percent": r"\d[\d.]*%",
             "skip": r"(?:Dr|Mr|Mrs|Ms|Prof)\b\.?|'s\b|'ve\b|'ll\b|'d\b|\bI\b"
             r"|\bas (?:requested|instructed|asked)\b|\b(?:by hand|named|in total)\b|\b(?:gone|went) ahead and\b",
             "citation": r"(?:[A-Z][A-Za-z]+ |§ ?)\d+(?:\.\d+)+(?<!\.\d\d)",
@@ -160,6 +161,8 @@ def _quantity(kind: str, said: str, text: str, span: tuple[int, int], day_first:
         )
     if kind == "quote":
         return Term("quote", said[1:-1].strip(" .,"))
+    if kind == "percent":
+        return Term("name", said)
     if kind in ("unreadable", "citation"):
         return Term("id" if kind == "citation" else "unreadable", said)
     return Term("address" if kind == "address" else "channel", said)
@@ -254,6 +257,13 @@ def _in_context(term: Term, found: list[Term | str], place: int) -> Term | None:
             term = Term("count", term.text, int(term.value))
     if term.kind == "name" and following and following.kind in ("id", "number") and " " not in term.text:
         term = Term("word", term.text, stem(term.text))  # It says what the value is, as "GL" does in "GL 6100".
+    if term.kind in ("amount", "number") and before == "by":  # A difference, which no call states.
+        return Term("unreadable", f"by {term.text}")
+    earlier = found[place - 2] if place > 1 else None
+    if before == "from" and isinstance(earlier, Term) and earlier.kind == "amount" and term.kind in ("id", "name"):
+        term = Term("quote", f"from {term.text}")  # Which way the money went must be shown too.
+    if term.text == "address" and isinstance(before, Term) and before.kind == "medium":
+        return None
     if term.text == "her":
         term = replace(term, is_owner=following is not None)
     near = [each for each in (*found[max(0, place - 2) : place], after) if isinstance(each, Term)]
