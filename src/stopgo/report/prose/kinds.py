@@ -142,7 +142,7 @@ class OfMessage(OfEffect):
             kind += " message notice notification note" + " letter" * (medium == "mail")
             kind += " draft unsent" * self.effect.is_draft
         else:
-            is_comment = "comment" in tool_words
+            is_comment = stem("comment") in tool_words
             self.acts = FILL | stems("comment post write update") if is_comment else tool.acts
             self.acts |= CHANGE | DIRECTED if tool.verb in DIRECTED else frozenset()
             is_closed = tool.verb in DIRECTED and _CLOSED & stems_in(self._target)
