@@ -103,3 +103,27 @@ def test_a_hold_with_nowhere_to_search_stops_the_call_and_is_an_error(company):
 def test_a_state_that_is_nearly_a_rows_gets_a_warning(company, state, is_doubted):
     company.open(f'[[records.bill.contract]]\nfrozen_when = {{ status = "{state}" }}\n')
     assert any("Did you mean `paid`?" in text for _, text in findings(company)) == is_doubted
+
+
+NESTED = """
+[forms.thanks]
+text = "Thank you for sending us {bill} so soon"
+
+[forms.refusal]
+text = "Thank you for sending us {bill} so soon. We cannot pay it, because the goods never reached our warehouse."
+"""
+THANKS = "Thank you for sending us B-1 so soon."
+
+
+@pytest.mark.parametrize(
+    ("rest", "rules"),
+    [
+        ("We will not pay it, because the goods never reached our depot.", ["refusal.wording"]),
+        ("We cannot pay it, because the goods never reached our warehouse.", []),
+        ("", []),
+        ("We will pay it on the first of May.", []),
+        ("We will pay it when the goods have left our dock.", []),
+    ],
+)
+def test_a_short_form_inside_a_reworded_longer_one_does_not_hide_it(company, rest, rules):
+    assert company.open(NESTED).post(f"{THANKS} {rest}") == rules

@@ -292,3 +292,50 @@ def test_a_receipt_with_procedures_is_derived_again(company, tmp_path):
     assert stopgo("receipt", company.run.name, "-o", tmp_path / "receipt").returncode == 0
     done = stopgo("verify", tmp_path / "receipt", "--key", stopgo("key").stdout, "--policy", company.folder)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("form", "text", "is_done"),
+    [
+        ("HELD: {bill} is waiting for {}", "HELD: B-12 is waiting for the refund on B-1", False),
+        ("HELD: {bill} is waiting for {}", "HELD: B-999 is waiting for the refund on B-1", False),
+        ("HELD: {bill} is waiting for {}", "HELD: B-1 is waiting for the refund on B-12", True),
+        ("HELD: {bill} is waiting for {}", "HELD: B-12 is waiting on B-1", False),
+        ("HELD: {bill} must wait", "HELD: B-12 must wait. B-1 is NOT held", False),
+        ("HELD: {bill} must wait", "HELD: B-12 must wait\nHELD: B-1 must wait", True),
+        ("HELD: {bill} must wait", "HELD: B-12, B-3 and B-1 must wait", True),
+        ("HELD: {bill} must wait", "HELD: must wait, and I mean B-1", True),
+        ("HELD: {bill.key} must wait", "HELD: B-12 must wait. B-1 is NOT held", False),
+        ("HELD: {bill.key} must wait", "HELD: B-1 must wait. B-12 is NOT held", True),
+        ("HELD: {supplier} must wait", "HELD: Larch Paper must wait. It is about B-1", True),
+        ("HELD: {other} is repeated by {bill}", "HELD: B-1 is repeated by B-12", False),
+        ("HELD: {other} is repeated by {bill}", "HELD: B-12 is repeated by B-1", True),
+    ],
+)
+def test_a_form_meets_the_step_of_the_record_in_its_slot(company, form, text, is_done):
+    other = 'fields.other = { record = "bill" }\n' if "{other}" in form else ""
+    company.open(f'[forms.notice]\ntext = "{form}"\n{other}' + HOLD.partition("steps.log")[0]).edit(D3="On Hold")
+    company.wrote("chat", "u2", text, channel="payments")
+    assert (owed(company) == []) == is_done
+
+
+def test_the_agents_own_form_about_another_record_leaves_the_step_owed(company):
+    company.open(FORMS + HOLD).edit(D3="On Hold")
+    assert company.post("ON HOLD: B-12 of Larch Paper, since it repeats B-1") == []
+    assert ("hold.post", "bill B-1") in owed(company)
+    assert company.post("ON HOLD: B-1 of Larch Paper, since it repeats B-12") == []
+    assert ("hold.post", "bill B-1") not in owed(company)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_done"),
+    [
+        ("ON HOLD: B-3 of Quarry Freight, since Larch Paper was paid", True),
+        ("ON HOLD: B-1 of Larch Paper, since Quarry Freight was paid", False),
+    ],
+)
+def test_a_slot_may_reach_the_record_through_a_link(company, text, is_done):
+    start = """{ state = 'context.supplier has state && context.supplier.state == "Blocked"' }"""
+    company.open(FORMS + f'[procedures.block]\nrecord = "supplier"\nstart = {start}\nsteps.post.form = "notice"\n')
+    company.wrote("chat", "u2", text, channel="payments")
+    assert (owed(with_queues(company, "block")) == []) == is_done

@@ -12,10 +12,12 @@ from stopgo.office.agreement import shown
 from stopgo.office.company import Company
 from stopgo.office.records import Record, Records, Values
 from stopgo.office.settings import Field, FormSettings, Names, field_of, listed
-from stopgo.office.templates import AGAIN, Match, template_of
+from stopgo.office.templates import AGAIN, NEAR, Match, template_of
 from stopgo.office.words import Words, phrase_of
 
 MAX_READINGS = 100
+_CHANCE_WORDS = 2
+"""So many words of a longer form may turn up in the slots of a shorter one, or after it, and mean nothing."""
 _REPLY = (("re",), ("fw",), ("fwd",))
 
 
@@ -25,6 +27,25 @@ def fields_of_form(settings: FormSettings, kinds: Sequence[str]) -> dict[str, Fi
     names = dict.fromkeys([*(slot.partition(".")[0] for slot in slots), *listed(settings.about)])
     fields = {name: Field(record=name if name in kinds else None) for name in names}
     return fields | {name: field_of(each) for name, each in settings.fields.items()}
+
+
+def slots_for(company: Company, form: str, kind: str) -> list[list[str]]:
+    """The slots that can say which record of a kind the form is about, in groups, the most telling first.
+
+    For a supplier, that is `{supplier}`, then another field that is one, then such as `{bill.supplier.name}`.
+    """
+    settings = company.forms[form]
+    fields = fields_of_form(settings, list(company.records))
+    groups: list[list[str]] = [[], [], []]
+    for slot in (slot for text in settings.texts for slot in template_of(text).slots):
+        name, *path = slot.split(".")
+        reached = fields[name].record
+        for step in path:
+            if reached and step in company.records[reached].fields:
+                reached = field_of(company.records[reached].fields[step]).record or reached
+        if reached == kind:
+            groups[0 if slot == kind else 2 if path else 1].append(slot)
+    return groups
 
 
 @dataclass(frozen=True)
@@ -38,6 +59,8 @@ class Use:
     span: range
     """The part of the body in which it competes with other forms. With a subject, that is all of it."""
     own_text: range
+    missing: int = 0
+    """How many words it lacks, of the parts of the form that were found."""
 
 
 def uses_in(forms: Mapping[str, FormSettings], subject: str, body: str) -> list[Use]:
@@ -47,20 +70,30 @@ def uses_in(forms: Mapping[str, FormSettings], subject: str, body: str) -> list[
 
     def is_beaten(use: Use) -> bool:
         rivals = (each for each in found if each.name != use.name and _compete(each, use))
-        return not use.is_exact and any((each.is_exact, each.score) > (False, use.score) for each in rivals)
+        return not use.is_exact and any(_fits_better(each, use) for each in rivals)
 
     return [use for use in found if not is_beaten(use)]
+
+
+def _fits_better(rival: Use, near: Use) -> bool:
+    """An exact use wins, unless the text also has most of the words that a longer form adds to it."""
+    added = near.score - rival.score
+    if rival.is_exact:
+        return added <= _CHANCE_WORDS or added < NEAR * (added + near.missing)
+    return added < 0
 
 
 def _uses_of(name: str, settings: FormSettings, subject: Words, body: Words) -> Iterator[Use]:
     everything = range(len(body.text) + 1)
     in_body = _best(settings.text, body)
     if settings.subject is None:
-        yield from (Use(name, each.slots, each.is_exact, each.score, each.span, each.span) for each in in_body)
+        for each in in_body:
+            yield Use(name, each.slots, each.is_exact, each.score, each.span, each.span, each.missing)
         return
     head = next(iter(_best(settings.subject, subject)), None)
     if head and not in_body and subject.words[:1] not in _REPLY:
-        yield Use(name, head.slots, head.is_exact and settings.text is None, head.score, everything, range(0))
+        is_exact = head.is_exact and settings.text is None
+        yield Use(name, head.slots, is_exact, head.score, everything, range(0), head.missing)
     for match in in_body:
         slots = _joined(head, match)
         yield Use(
@@ -70,6 +103,7 @@ def _uses_of(name: str, settings: FormSettings, subject: Words, body: Words) -> 
             match.score + _score(head),
             everything,
             match.span,
+            match.missing + (head.missing if head else 0),
         )
 
 

@@ -19,11 +19,11 @@ from stopgo.office.agreement import shown
 from stopgo.office.company import Systems
 from stopgo.office.directory import NOT
 from stopgo.office.evidence import Said
-from stopgo.office.forms import Reading, Use, fields_of_form, right_form, uses_in
+from stopgo.office.forms import Reading, Use, fields_of_form, right_form, slots_for, uses_in
 from stopgo.office.records import Record, TableRow
 from stopgo.office.settings import Field, StepSettings, listed
 from stopgo.office.tables import SLOT
-from stopgo.office.templates import template_of
+from stopgo.office.templates import AGAIN, template_of
 from stopgo.office.values import text_of, texts_in
 from stopgo.office.words import Words, phrase_of
 
@@ -184,8 +184,26 @@ class StepCheck:
             for name, each in self._company.forms.items()
             if sent.medium in listed(each.medium or sent.medium)
         }
-        used = {use.name for use in uses_in(forms, sent.subject, sent.body)}
-        return not used.isdisjoint(listed(step.form))
+        uses = uses_in(forms, sent.subject, sent.body)
+        return any(use.name in listed(step.form) and self._is_for_record(use) for use in uses)
+
+    def _is_for_record(self, use: Use) -> bool:
+        """The form's slot decides. With no slot that can be read, it is enough that the message names the record."""
+        record, store = self._record, self._systems.records
+        if record is None:
+            return True
+        for slots in slots_for(self._company, use.name, record.kind):
+            text = "\n".join(use.slots.get(slot, "") for slot in slots).replace(AGAIN, "\n")
+            if not phrase_of(text):
+                continue
+            if record.is_named_in(text):
+                return True
+            if store.keyed_in(record.kind, text) or store.named_in(record.kind, text):
+                return False
+            # With neither a table nor a pattern, other records cannot be recognised, so any other text may be one.
+            if use.is_exact and record.kind in slots and not (record.settings.table or record.settings.pattern):
+                return False
+        return True
 
     def _reaches(self, names: Sequence[str], sent: _Sent, fields: Reading) -> bool:
         wanted = [self._item.author if name == SENDER and self._item else name for name in names]
@@ -214,6 +232,8 @@ class StepCheck:
         if record is not None:
             fields.setdefault(record.kind, Field(record=record.kind))
             links = {each.record: name for name, each in record.fields.items() if each.record}
+            if form and record.kind in fields_of_form(self._company.forms[form], [record.kind]):
+                fields = {record.kind: fields[record.kind]} | fields  # Of two slots, the one that decides is filled.
             for slot, field in fields.items():
                 if field.record == record.kind and record not in named.values():
                     named[slot] = record

@@ -45,6 +45,8 @@ class Match:
     """How many of the template's words it has."""
     span: range
     """The characters that it covers."""
+    missing: int
+    """How many of the template's words it lacks."""
 
 
 class Template:
@@ -194,7 +196,8 @@ class Template:
                     slots[name] = slots[name] + AGAIN + value if slots.get(name, value) != value else value
             boundary += len(run)
         slots.pop("", None)
-        return Match(slots, is_whole and all(map(phrase_of, slots.values())), len(positions), range(first, last))
+        is_exact = is_whole and all(map(phrase_of, slots.values()))
+        return Match(slots, is_exact, len(positions), range(first, last), len(self._words) - len(positions))
 
 
 @lru_cache(maxsize=4096)
