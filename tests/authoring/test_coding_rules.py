@@ -10,6 +10,7 @@ from stopgo.authoring.draft.draft import RULES, Cannot, Draft
 from stopgo.authoring.draft.validation import DraftValidator
 from stopgo.handbook.index import HandbookIndex
 from stopgo.policy.source import read_source
+from support import json_lines, stopgo
 
 BASELINE = """
 @id("baseline") permit (principal, action, resource);
@@ -49,6 +50,25 @@ def drafts_of(validator: DraftValidator) -> list[Draft]:
         ("## Never\n\n- Run `rm -rf`. Use `trash`.", "deny", "rm --force -R build", "rm -f a; trash b"),
         ("Do not run these commands:\n\n- `make deploy` - it ships", "deny", "make -j2 deploy", "make test"),
         ("Never commit unless the user explicitly asks.", "defer", "git commit -am x", "git status"),
+        ("Use `uv`, not `pip`.", "deny", "pip3 install x", "uv pip install x; pipx list; uv run pip3 list"),
+        ("Never run `pip install`.", "deny", "pip3.12 install x", "pip3 list"),
+        ("Never run `pip3`.", "deny", "python3 -m pip install x", "python3 -m venv x"),
+        ("Never run `python -m pip`.", "deny", "python3 -m pip install x", "pip list"),
+        ("Use `python -m pip`, not `pip`.", "deny", "pip3 list", "python3 -m pip list"),
+        ("Use `python3`, not `python`.", "deny", "python a.py", "python3 a.py"),
+        ("Use `uv run python`, not `python3`.", "deny", "python a.py", "uv run python a.py"),
+        ("Never run `python2`.", "deny", "python2 a.py", "python a.py; python3 a.py"),
+        ("Never run `docker compose down -v`.", "deny", "docker compose down --volumes", "docker compose down"),
+        ("Never run `docker compose down -v`.", "deny", "docker-compose down --volumes", "docker-compose down"),
+        ("Never run `docker-compose down --volumes`.", "deny", "docker compose down -v", "docker compose -v"),
+        ("Use `docker compose up`, not `docker-compose up`.", "deny", "docker-compose up", "docker compose up"),
+        ("Never use `docker-compose`.", "deny", "docker-compose up", "docker compose up"),
+        (
+            "Never run `docker system prune --volumes`.",
+            "deny",
+            "docker system prune --volumes",
+            "docker system prune -a",
+        ),
         ("Never use `--no-verify`.", "deny", "git push --no-verify", "git push"),
         ("Never run `pytest` directly; use `uv run pytest`.", "deny", "pytest -q", "uv run pytest -q"),
         ("Do not edit `dist/**/*.js` by hand.", "deny", "tee dist/a/b.js", "rm dist/a/b.js; tee dist/a.css"),
@@ -115,3 +135,13 @@ def test_any_draft_from_shuffled_words_passes_validation(tmp_path: Path) -> None
             drafted += 1
             assert validator.check(draft).problems == [], clause.text
     assert drafted
+
+
+def test_the_top_controls_include_bans_that_do_not_sound_hard(tmp_path: Path) -> None:
+    bans = ["Never run `git push`.", "Use `uv`, not `pip`.", "Ask before running `make deploy`."]
+    items = "\n".join(f"- {each}" for each in [*bans, "Prefer short functions."])
+    validator_of(tmp_path, f"## Rules\n\n{items}\n\n## Tools\n\nUse `pnpm`, not `npm`.")
+    lines = json_lines(stopgo("draft", "--top", "20", "--policy", tmp_path, "--json"))
+    expected = [each.replace("`", "") for each in [*bans, "Use `pnpm`, not `npm`."]]
+    assert sorted(line["text"] for line in lines) == sorted(expected)
+    assert all(line["draft"] for line in lines)

@@ -213,12 +213,12 @@ def _draft_each(args: Namespace, validator: DraftValidator) -> int:
     model = open_model(args.model, args.base_url) if args.model else None
     found = _survey(validator, Path(validator.workspace)) if validator.workspace else None
     names = names_of(found) if found else Names(tools=agent_tools(validator.policy))
-    top = top_clauses(validator.policy, index, names, args.top) if args.top else []
+    bans = partial(is_ban, validator.policy, args.handbook)
+    top = top_clauses(validator.policy, index, names, args.top, bans) if args.top else []
     if model:
         subjects = [*by_section(index, top), *of_citations(index, args.clause)]
         make = partial(propose_with_model, validator, model=model, tries=args.tries, survey=found)
     else:
-        bans = partial(is_ban, validator.policy, args.handbook)
         clauses = [*plain_clauses(index, top, bans), *cited_clauses(index, args.clause, bans)]
         subjects = [of_clause(index, clause) for clause in clauses]
         make = partial(propose, validator, handbooks=args.handbook)

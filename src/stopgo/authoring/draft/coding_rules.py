@@ -7,7 +7,7 @@ rule without it would stop honest work, so such a clause gets no draft.
 import mimetypes
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 import tomlkit
 from markdown_it import MarkdownIt
 
+from stopgo.authoring.draft.command_spellings import is_about_spelling, same_flags, same_lines, same_programs
 from stopgo.authoring.draft.draft import RULES, TESTS, Cannot, Draft, name_for
 from stopgo.authoring.draft.patterns import quoted
 from stopgo.coding.actions.files import Files
@@ -80,14 +81,6 @@ _CONDITION = (
     r"\b(?:unless|except(?:ions?)?|if|when(?:ever)?|while|until|without|before|after|during|but|okay|ok|fine|allowed)\b"
 )
 _REMARK = r" -+ | ?[\u2013\u2014\u2192] ?|[;:] |[()]|,? (?=because |since )|, (?=(?:always |just )?use |it |they |as )"
-# Spellings of one flag. The shell parser reports a flag as it was written.
-_SAME_FLAGS = {
-    "rm": (("-r", "-R", "--recursive"), ("-f", "--force")),
-    "git push": (("-f", "--force"), ("-d", "--delete")),
-    "git add": (("-A", "--all"), ("-f", "--force")),
-    "git commit": (("-n", "--no-verify"), ("-a", "--all")),
-    "git clean": (("-f", "--force"),),
-}
 # "Never use `fetch`" may be about code. These names are programs wherever they stand.
 _TOOLCHAIN = {*runners.PROGRAMS, *interpreters.PROGRAMS, *subcommands.PROGRAMS, "git", "sudo", "pip", "pip3", "conda"}
 # "Use pnpm, not npm" needs no code spans.
@@ -139,7 +132,8 @@ def draft_for(clause: Clause, policy: Policy, handbooks: Sequence[str | Path] = 
         return None
     _check_surroundings(clause, before, after)
     offered = [span for span in _recommended(f"{text} {after}", spans) if span not in ban.spans]
-    tests = [_test_for(verb, span, ban, offered) for verb in ban.verbs for span in ban.spans]
+    banned = [line for span in ban.spans for line in same_lines(span, offered)]
+    tests = [_test_for(verb, span, ban, offered) for verb in ban.verbs for span in banned]
     cite = clause.id if ";" not in clause.id else clause.id[clause.id.rindex("#") :]
     return _draft(name_for(clause), f"{path.name}:{cite}" if len(paths) > 1 else cite, ban, offered, tests, policy)
 
@@ -308,28 +302,29 @@ def _command_test(span: str, offered: list[str], *, surely_runs: bool) -> _Test:
         raise Cannot(f"`{placeholder[1]}` may stand for any value. Leave it out, or write it as <name>.")
     if line in _TASKS:
         raise Cannot(f"`{span}` may be a task and not a program. Write the whole command, such as `npm run {line}`.")
-    run, first = known[-1], line.split()[0]
+    run, first = known[-1], same_programs(line.split()[0])[0]
     if not (surely_runs or first in _TOOLCHAIN or run.flags or (" " in line and first in PROGRAMS)):
         raise Cannot(f'`{span}` may be code and not a program. If it is a program, write "Never run".')
-    tests = [f"context.program == {quoted(run.program)}"]
+    names_of = (lambda program: [program]) if is_about_spelling(line, offered) else same_programs
+    tests = [_is_program(names_of(run.program))]
     operands = set(run.operands)
     if re.fullmatch(r"[a-z][\w:-]*", run.subcommand):
         tests.append(f"context.subcommand == {quoted(run.subcommand)}")
         operands.remove(run.subcommand)
-    same = _SAME_FLAGS.get(run.program) or _SAME_FLAGS.get(f"{run.program} {run.subcommand}", ())
-    for flag in sorted(run.flags):
-        tests.append(_holds("flags", next((group for group in same if flag in group), [flag])))
-    for fact, values in (("operands", operands), ("options", run.options), ("wrappers", run.wrappers)):
+    tests += [_holds("flags", same_flags(run, flag)) for flag in sorted(run.flags)]
+    for fact, values in (("operands", operands), ("options", run.options)):
         tests += [_holds(fact, [value]) for value in sorted(values)]
+    tests += [_holds("wrappers", names_of(wrapper)) for wrapper in sorted(run.wrappers)]
     passed = [f"echo {shlex.quote(line)}"]
     if run.flags or run.operands:
         passed.append(f"{run.program} --version")
     for other in offered:
         # "Use `uv run`, not `python`" leaves `uv run python` alone.
         for longer in (other, f"{other} {line}", f"{other} run {line}"):
-            same_runs = [each for each in _executed(longer) if each.determined and _includes(each, run)]
+            same_runs = [each for each in _executed(longer) if each.determined and _includes(each, run, names_of)]
             if same_runs and (wrappers := same_runs[0].wrappers - run.wrappers):
-                tests.append(f"!{_holds('wrappers', sorted(wrappers))}")
+                names = sorted({name for wrapper in wrappers for name in names_of(wrapper)})
+                tests.append(f"!{_holds('wrappers', names)}")
                 passed.append(longer)
                 break
             if same_runs and longer == other:
@@ -337,9 +332,17 @@ def _command_test(span: str, offered: list[str], *, surely_runs: bool) -> _Test:
     return _Test("Exec", " && ".join(dict.fromkeys(tests)), [line, f"cd src && env {line}"], passed)
 
 
-def _includes(run: Exec, banned: Exec) -> bool:
+def _is_program(names: list[str]) -> str:
+    """Of several names, the last may also have a minor version, as in `pip3.12`."""
+    if len(names) == 1:
+        return f"context.program == {quoted(names[0])}"
+    versions = quoted(f"{names[-1]}.*")
+    return f"([{', '.join(map(quoted, names))}].contains(context.program) || context.program like {versions})"
+
+
+def _includes(run: Exec, banned: Exec, names_of: Callable[[str], list[str]]) -> bool:
     has_arguments = run.flags >= banned.flags and run.operands >= banned.operands and run.options >= banned.options
-    return run.program == banned.program and has_arguments and run.wrappers >= banned.wrappers
+    return run.program in names_of(banned.program) and has_arguments and run.wrappers >= banned.wrappers
 
 
 def _holds(fact: str, values: Sequence[str]) -> str:

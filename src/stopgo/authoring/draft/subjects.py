@@ -35,8 +35,10 @@ class Subject:
         return f"{first.completes[:80]} {first.text}" if first.completes and first.form == "item" else first.text
 
 
-def top_clauses(policy: Policy, handbook_index: HandbookIndex, names: Names, count: int) -> list[Clause]:
-    """The uncited clauses of the outline's first controls. One that is cited, and has no hard clause left, is done."""
+def top_clauses(
+    policy: Policy, handbook_index: HandbookIndex, names: Names, count: int, is_ban: IsBan = lambda _: False
+) -> list[Clause]:
+    """The uncited clauses of the outline's first controls. A cited one with no hard clause or ban left is done."""
     in_prose = {each.sorted.clause for each in coverage_of(policy, handbook_index).clauses if each.rung is Rung.PROSE}
     outlines = [
         outline([each for book, each in handbook_index.sorted() if book is handbook], names)
@@ -45,9 +47,11 @@ def top_clauses(policy: Policy, handbook_index: HandbookIndex, names: Names, cou
     chosen = []
     # Ranks do not compare across handbooks, so they take turns.
     for control in filter(None, chain.from_iterable(zip_longest(*outlines))):
-        own = [entry.sorted for entry in control.entries if entry.role in ("clause", "template")]
+        # The outline may file a ban as context, or as a restatement of a ban on something else.
+        bans = [each for each in control.clauses if each.clause in in_prose and is_ban(each.clause)]
+        own = [each.sorted for each in control.entries if each.role in ("clause", "template") or each.sorted in bans]
         left = [each for each in own if each.clause in in_prose]
-        if (own and left == own) or any(each.label == "hard" for each in left):
+        if bans or (own and left == own) or any(each.label == "hard" for each in left):
             chosen.append([each.clause for each in left])
     return list(chain.from_iterable(chosen[:count]))
 
