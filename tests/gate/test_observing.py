@@ -231,3 +231,17 @@ def test_the_offline_tools_do_not_count_what_is_observed(policy):
     assert strict.returncode == 0 and lax.returncode == 1 and '"proved"' not in lax.stdout
     assert json_lines(stopgo("diff", *folders, "--json"))[-1]["status"] == "looser"
     assert json_lines(stopgo("diff", *reversed(folders), "--json"))[-1]["status"] == "tighter"
+
+
+def test_the_warning_names_the_rules_that_bind_all_the_same(policy, caplog):
+    folder = policy(RULES, toml="observe = true\n", actions=PAYING, tools=TOOLS)
+    run = Gate(folder).run()
+    assert run.decide("wipe", {}).permitted and "NOT enforced. " in caplog.text
+    settings = folder / "stopgo.toml"
+    settings.write_text('enforce = ["no-wipe"]\n' + settings.read_text())
+    assert not run.decide("wipe", {}).permitted
+    Gate(folder)
+    assert caplog.text.count("NOT enforced, apart from those under `enforce`: no-wipe.") == 2
+    caplog.clear()
+    Gate(folder, observe=True)
+    assert "OBSERVING" in caplog.text and "apart from" not in caplog.text

@@ -13,11 +13,13 @@ from stopgo.ledger.rule_versions import RuleText, RuleVersion
 from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.folder import Stamp, Watch
+from stopgo.policy.observing import enforced_names
 from stopgo.policy.source import Source, read_source
 from stopgo.policy.tools import Tool
 from stopgo.review.roster import fingerprint_of
 
 log = logging.getLogger("stopgo")
+_NAMES_SHOWN = 10
 
 
 def observing_warning(source: Source, *, by_flag: bool) -> str | None:
@@ -25,7 +27,10 @@ def observing_warning(source: Source, *, by_flag: bool) -> str | None:
     if not (by_flag or source.is_observing):
         return None
     which = "The rules" if by_flag else "The rules under `observe = true` in stopgo.toml"
-    return f"OBSERVING. {which} are NOT enforced. `stopgo log --would deny` lists what they would have denied."
+    binding = [] if by_flag else enforced_names(source.toml)
+    more = f" and {len(binding) - _NAMES_SHOWN:,} more" if len(binding) > _NAMES_SHOWN else ""
+    but = f", apart from those under `enforce`: {', '.join(binding[:_NAMES_SHOWN])}{more}" if binding else ""
+    return f"OBSERVING. {which} are NOT enforced{but}. `stopgo log --would deny` lists what they would have denied."
 
 
 class LivePolicy:
@@ -141,7 +146,8 @@ class LivePolicy:
             return False
         servers_changed = source.config.servers != self.source.config.servers
         restart = " A gateway needs a restart for [servers]." if servers_changed else ""
-        if not self.source.is_observing and (warning := observing_warning(source, by_flag=False)):
+        warning = observing_warning(source, by_flag=False)
+        if warning and warning != observing_warning(self.source, by_flag=False):
             log.warning("%s", warning)
         self.source = source
         self._policy = policy

@@ -62,8 +62,13 @@ def _files(toml: TomlFile) -> dict[str, TomlFile]:
     return {each.layer.prefix: each.toml for each in getattr(toml, "layers", ())} or {"": toml}
 
 
+def enforced_names(toml: TomlFile) -> list[str]:
+    """What the layers list under `enforce`."""
+    return list(dict.fromkeys(name for each in _files(toml).values() for name in each.data.get("enforce", ())))
+
+
 def _listed(toml: TomlFile, rules: Sequence[Rule]) -> list[Rule]:
-    names = [name for each in _files(toml).values() for name in each.data.get("enforce", ())]
+    names = enforced_names(toml)
     return [rule for rule in rules if any(is_named(rule, name) for name in names)]
 
 
