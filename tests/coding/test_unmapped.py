@@ -208,3 +208,32 @@ VALUES = st.recursive(st.none() | st.integers() | TEXT, lambda inner: st.lists(i
 def test_no_arguments_crash_the_guess(tool, arguments):
     for action in Unmapped(tool)(arguments, Files(Place("/nonexistent/app", local=True))):
         assert action.__class__.__module__ == "stopgo.coding.actions.types"
+
+
+MAIL = """
+    from stopgo.messages import Mail, Sends
+
+    mail = Mail(Sends("draft_mail", to="to", text="body", files="enclosed"), own="agent@corp.test")
+"""
+
+
+@pytest.mark.parametrize(
+    "attach",
+    [
+        lambda path: {"enclosed": [path]},
+        lambda path: {"attachments": [{"path": path}]},
+        lambda path: {"message": {"attachments": [{"name": path}]}},
+        lambda path: {"files_to_attach": path},
+    ],
+)
+def test_a_sending_tool_only_reads_its_attachments(policy, judge, workspace, attach):
+    rules = forbid("keep", "WriteFile", 'context.name == "jobs.csv"')
+    rules += forbid("secret", "ReadFile", f'context.name == "{KEY}"')
+    (workspace / "jobs.csv").touch()
+    (workspace / KEY).touch()
+    decide = judge(policy(rules, actions=MAIL))
+    mail = {"to": "ann@corp.test", "body": "Here it is"}
+    assert decide("draft_mail", **mail, **attach("jobs.csv")) == "permit"
+    assert decide("draft_mail", **mail, **attach(KEY)) == "deny secret"
+    assert decide("draft_mail", **mail, **attach("jobs.csv"), save_attachments_to="jobs.csv") == "deny keep"
+    assert decide("draft_other", **mail, **attach("jobs.csv")) == "deny keep"

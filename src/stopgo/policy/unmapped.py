@@ -36,7 +36,10 @@ def unmapped_routes(catalog: Catalog, tool: str, own: Sequence[tuple[Route, Trig
     read_only = catalog.settings_for(tool).read_only
     if read_only is None and tool in catalog.tools:
         read_only = catalog.tools[tool].read_only
-    route = route_of(_NAME, Unmapped(tool, read_only, catalog.input_of(tool).fields), [tool], gives, catalog.config)
+    senders = (service for service in catalog.source.declared.services if tool in service.tools)
+    attached = next((service.file_arguments(tool) for service in senders), None)
+    reader = Unmapped(tool, read_only, catalog.input_of(tool).fields, attached)
+    route = route_of(_NAME, reader, [tool], gives, catalog.config)
     return [(route, route.triggers[0])]
 
 

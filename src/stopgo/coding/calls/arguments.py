@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -82,11 +82,13 @@ class Argument:
     kind: Kind
     value: Any
     siblings: Arguments
+    keys: tuple[str, ...] = ()
+    """The names that lead to it, from the outermost to its own."""
 
 
 def walk(arguments: Arguments, tool: str) -> Iterator[Argument]:
     for key, value in arguments.items():
-        yield from _values(key, value, arguments, tool)
+        yield from (replace(each, keys=(key, *each.keys)) for each in _values(key, value, arguments, tool))
 
 
 def _values(key: str, value: Any, siblings: Arguments, tool: str) -> Iterator[Argument]:

@@ -30,6 +30,7 @@ _ROOTED = re.compile(r"(?i)file:/.*|(~|\.\.?)?/\S+")
 _FILE_LIKE = re.compile(r"[^\s@]*(/|\.[A-Za-z])[^\s@]*")
 _URL = re.compile(r"(?i)(?!file:)[a-z][a-z0-9+.-]*://\S*")
 _TRANSFERS = Effect.MOVE | Effect.COPY
+_ATTACH_WORDS = frozenset({"attach", "attached", "attachment"})
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Unmapped:
     read_only: bool | None = None
     listed: Collection[str] = ()
     """The arguments in its schema, if there is one."""
+    attached: Collection[str] | None = None
+    """For a tool that is known to send messages, the arguments that its mapping gives as files."""
 
     def __call__(self, arguments: Arguments, files: Files) -> Iterator[SystemAction]:
         found = list(walk(arguments, self.tool))
@@ -59,7 +62,9 @@ class Unmapped:
         bases = [each.value for each in found if each.kind == "directory"]
         bases += [each.value for each in paths if each.siblings is arguments and _is_base(each.key)]
         folders = [absolute(path, files.cwd) for path in spellings(bases, files)]
-        yield from _Paths(self.tool, arguments, effect, folders, files).actions(paths)
+        reader = _Paths(self.tool, arguments, effect, folders, files)
+        yield from reader.reads([each for each in paths if self._is_attachment(each)])
+        yield from reader.actions([each for each in paths if not self._is_attachment(each)])
         for each in found:
             if self._is_patch(each):
                 yield from _patch(from_outside(each.value), [files.cwd, *folders], files)
@@ -83,6 +88,15 @@ class Unmapped:
             if isinstance(line, list) or len(line.split()) > 1:
                 actions = commands.run("command", line, folders, files)
                 yield from (each for each in actions if not isinstance(each, Exec) or each.determined)
+
+    def _is_attachment(self, argument: Argument) -> bool:
+        """`files_to_attach` is one, and `save_attachments_to` is not."""
+        if self.attached is None:
+            return False
+        if argument.key in self.attached or words(argument.key)[-1:] == ("attach",):
+            return True
+        is_named = any(key in self.attached or _ATTACH_WORDS.intersection(words(key)) for key in argument.keys)
+        return is_named and not any(map(_is_target, argument.keys))
 
     def _must_name_a_file(self) -> bool:
         name = words(own_name(self.tool))
@@ -128,6 +142,11 @@ class _Paths:
     folders: list[str]
     """The folders that the call names, from which a relative path may start."""
     files: Files
+
+    def reads(self, paths: list[Argument]) -> Iterator[SystemAction]:
+        for each in paths:
+            for path in self._spellings(each):
+                yield from self._of_path(path, Effect.SEARCH)
 
     def actions(self, paths: list[Argument]) -> Iterator[SystemAction]:
         targets = [each for each in paths if _is_target(each.key)]

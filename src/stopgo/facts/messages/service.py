@@ -108,6 +108,10 @@ class Service(ABC):
         plain = (each for tool, each in self._tools.items() if tool not in self.drafts and each.text)
         return next((each for each in plain if (each.to or each.channel) and not each.edits), None)
 
+    def file_arguments(self, tool: str) -> list[str]:
+        """The arguments in which one of `tools` takes its attachments."""
+        return self._tools[tool].names("files")
+
     def sends(self, call: Call) -> bool:
         """Whether this call of one of `tools` is a message. A few also have other uses, such as marking mail read."""
         return self._draft(call).is_message
