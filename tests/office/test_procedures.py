@@ -93,6 +93,14 @@ def test_the_marker_of_a_free_form_is_not_given_as_the_whole_message(company):
     assert "Write the whole message" in company.report.message and "in this form" not in company.report.message
 
 
+def test_a_form_of_one_tool_is_not_met_in_another_medium(company):
+    company.open(FORMS.replace('to = "#payments"', 'tools = "post"') + HOLD).edit(D3="On Hold")
+    company.call("mail", to="ida@corp.test", text=NOTICE)
+    assert ("hold.post", "bill B-1") in owed(company)
+    company.post(NOTICE)
+    assert ("hold.post", "bill B-1") not in owed(company)
+
+
 def test_advice_names_the_sheet_and_spells_out_who_is_outside(company):
     steps = 'steps.queue = { row = "queued" }\nsteps.ask = { to = "outside" }\n'
     queue = '[records.queued]\ntable = "queue.xlsx"\nsheet = "Payments"\nkey = "Id"\noptional = true\n'

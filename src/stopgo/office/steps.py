@@ -148,13 +148,23 @@ class StepCheck:
                         yield _Sent(service.medium, recipients, post.subject, post.text or "")
 
     def _may_carry(self, service: Service, step: StepSettings) -> bool:
-        media = [listed(self._company.forms[name].medium) for name in listed(step.form)]
+        media = [self._media(name) for name in listed(step.form)]
         if media and all(media):
             return any(service.medium in each for each in media)
         names = [name for name in self._destination(step) if not name.startswith(NOT)]
         if names and all(name.startswith("#") for name in names):
             return service.medium in ("chat", "ticket")
         return service.medium in ("mail", "chat", "ticket")
+
+    def _media(self, name: str) -> list[str]:
+        """Those that a form is limited to, by its `medium` or by its `tools`. Empty if it is not."""
+        form = self._company.forms[name]
+        having = [
+            service.medium
+            for service in self._company.services
+            if any(fnmatchcase(tool, each) for tool in service.tools for each in listed(form.tools))
+        ]
+        return listed(form.medium) or list(having)
 
     def _phrases(self, step: StepSettings) -> list[str]:
         assert self._item is not None
@@ -182,7 +192,7 @@ class StepCheck:
         forms = {
             name: each
             for name, each in self._company.forms.items()
-            if sent.medium in listed(each.medium or sent.medium)
+            if sent.medium in (self._media(name) or [sent.medium])
         }
         uses = uses_in(forms, sent.subject, sent.body)
         return any(use.name in listed(step.form) and self._is_for_record(use) for use in uses)
