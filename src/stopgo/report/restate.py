@@ -27,7 +27,7 @@ from stopgo.report.prose.terms import Term, values_in
 from stopgo.report.sentences import Sentence, without_quoted_blocks
 from stopgo.report.trail import TrailStep
 from stopgo.report.values import Claim, Finding, Span, Support, Undecided
-from stopgo.report.words import ACTS, DECIDING, FILLER, OPERATIONS, stems, stems_in, words_of
+from stopgo.report.words import ACTS, DECIDING, FILLER, OPERATIONS, stem, stems, stems_in, words_of
 
 _LINE = re.compile(r"^ {0,12}(?:(?:[-+*\u2022]|\d{1,3}[.)]) +)?[*_`]{0,4}stopgo claim\b:?(.*)$", re.I | re.M)
 _FORM = '{"kind": "did", "action": TOOL, "values": {ARGUMENT: VALUE}, "quote": THE_WORDS}'
@@ -116,10 +116,13 @@ class Restating:
         return self._earlier is not None and _letters(words) not in self._earlier.accepted
 
     def _takes_back(self, sentence: Sentence) -> bool:
-        """It denies what was objected to, in no other words. "I did not forget to" would say the opposite."""
+        """It denies what was objected to in no other words, or denies a plain act and names no value."""
         denial = _ADMISSION.fullmatch(sentence.text)
-        known = _JOINING | (self._earlier.objected if self._earlier else frozenset())
-        return denial is not None and stems_in(denial[1]) <= known
+        if denial is None or re.search(r"(?i)\b(?:but|just|only|all|that|which|I|my)\b|[,;:]", denial[1]):
+            return False  # "I did not send one but two" says the opposite.
+        if stem(denial[1].split()[0].rstrip(".")) in _DEFINITE and not values_in(denial[1]):
+            return True
+        return stems_in(denial[1]) <= _JOINING | (self._earlier.objected if self._earlier else frozenset())
 
     def _rest_of(self, sentence: Sentence, spans: Sequence[Span]) -> Iterator[Assertion]:
         """The stretches of a sentence that hold no assertion, and may still tell of something done."""
@@ -140,7 +143,13 @@ class Restating:
         for start, end in (each.span for each in (*self._prose.sentences, *self._prose.unread)):
             letters[start:end] = " " * (end - start)
         for line in "".join(letters).splitlines():
-            if re.search(r"[^\W\d_]{2}", line) and self._is_new(line):
+            words = re.sub(r"^\W*\d{1,3}[.)]\s", "", line)  # Without a list's number.
+            # A number alone is a part of many older texts.
+            if (
+                re.search(r"[^\W_]", words)
+                and self._earlier
+                and (self._is_new(words) or not re.search(r"[A-Za-z]", words))
+            ):
                 yield Undecided(line.strip(), "It is new, and stands where stopgo does not read. Take it out.")
 
     def _of_acts(self, acts: Sequence[tuple[Act, Judged]]) -> Iterator[Undecided]:
@@ -228,7 +237,9 @@ class Restating:
             return (
                 'It needs a claim of kind "did" for the call that changed something, or of a read that shows all of it.'
             )
-        left = [term for term in act.left_by(done) if is_new or not self._is_a_paraphrase(term)]
+        left = [
+            term for term in act.left_by(done) if (is_new and term.kind != "pronoun") or not self._is_a_paraphrase(term)
+        ]
         return f"The calls of the claim that quotes it do not have {named(left)}." if left else None
 
     def _is_a_paraphrase(self, term: Term) -> bool:
