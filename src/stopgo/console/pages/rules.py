@@ -34,7 +34,7 @@ _SHOWN: dict[str, Callable[[Stop], bool]] = {
 
 def rules(visit: PageRequest) -> Response:
     visit.catch_up()
-    span = Span(visit.request.query_params.get("span"), visit.config.zone)
+    span = _span(visit)
     stats = {each.rule: each for each in rule_stats(visit.ledger)}
     in_force = {rule.id: rule for rule in visit.site.policy.source.rules}
     names = {*in_force, *(name for name, *_ in visit.ledger.statistics.hits()), *stats}
@@ -65,7 +65,7 @@ def rule(visit: PageRequest) -> Response:
     query = visit.request.query_params
     name = query.get("id", "")
     visit.catch_up()
-    span = Span(query.get("span"), visit.config.zone)
+    span = _span(visit)
     number = whole_number(query.get("record"))
     stops = visit.site.stops.of(name, span.period if number is None else ALWAYS)
     show = query.get("show", "")
@@ -97,6 +97,13 @@ def example(visit: PageRequest) -> Response:
         raise HTTPException(404, "There is no such stop, or its run was erased.")
     text = example_of(call, name, visit.site.policy.source, visit.ledger.runs.terms_of(call.record.body["run"]))
     return download(text.encode(), f"wrong-stop-{call.record.body['id']}.toml", "application/toml")
+
+
+def _span(visit: PageRequest) -> Span:
+    try:
+        return Span(visit.request.query_params, visit.config.zone)
+    except StopgoError as refusal:
+        raise HTTPException(400, str(refusal)) from None
 
 
 def _counts(stops: Sequence[Stop]) -> dict[str, int]:

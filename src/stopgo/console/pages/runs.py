@@ -14,14 +14,21 @@ from stopgo.console.wording import deed_of
 from stopgo.ledger.calls import arguments_in
 from stopgo.ledger.chain import Record
 from stopgo.ledger.records import CallEnded, CallJudged
+from stopgo.ledger.runs import RunSummary
 from stopgo.ledger.store import Ledger
 from stopgo.review.stops import effects_of
 
 
 def runs(visit: PageRequest) -> Response:
-    pager = Pager(visit.request, visit.ledger.runs.count())
-    shown = [run_line(visit.ledger, each) for each in visit.ledger.runs.latest(pager.size, pager.offset)]
-    return visit.page("runs.html", pager=pager, runs=shown)
+    ledger = visit.ledger
+    only_false = visit.request.query_params.get("show") == "false"
+    if only_false:
+        pager, summaries = _with_false_reports(visit)
+    else:
+        pager = Pager(visit.request, ledger.runs.count())
+        summaries = ledger.runs.latest(pager.size, pager.offset)
+    shown = [run_line(ledger, each) for each in summaries]
+    return visit.page("runs.html", pager=pager, runs=shown, only_false=only_false)
 
 
 def run(visit: PageRequest) -> Response:
@@ -56,6 +63,16 @@ def call(visit: PageRequest) -> Response:
         fired=effects_of(found.record),
         page=body["seq"] // PAGE_SIZE + 1,
     )
+
+
+def _with_false_reports(visit: PageRequest) -> tuple[Pager, list[RunSummary]]:
+    """The runs of a page of false reports. A search of calls would miss a run that claimed work and made no call."""
+    visit.catch_up()
+    ledger = visit.ledger
+    numbers = sorted(ledger.search.index.listed("report", "false"), reverse=True)
+    pager = Pager(visit.request, len(numbers))
+    names = dict.fromkeys(ledger.chain.get(n).body["run"] for n in numbers[pager.offset : pager.offset + pager.size])
+    return pager, list(filter(None, map(ledger.runs.summary, names)))
 
 
 def _event(ledger: Ledger, record: Record) -> dict[str, Any]:
