@@ -187,6 +187,8 @@ def test_what_cannot_be_decided_is_never_equivalent_or_tighter(diff):
         ("[brake]\nmax_calls = 5", "# why\n[brake]\nmax_calls=5", "equivalent"),
         ("[brake]\nmax_calls = 5", "[brake]\nmax_calls = 4", "tighter"),
         ("[brake]\nmax_calls = 5", "", "not proved"),
+        ("", '[report]\nclaims = "require"', "tighter"),
+        ('[report]\nclaims = "require"', "", "not proved"),
         ('[reviewers.a]\nmembers = ["x", "y"]', '[reviewers.a]\nmembers = ["y", "x"]\nquorum = 2', "tighter"),
         ('[reviewers.a]\nmembers = ["x"]', '[reviewers.a]\nmembers = ["x", "y"]', "not proved"),
         ('[reviewers.a]\nmembers = ["x"]', "[reviewers.a]", "not proved"),

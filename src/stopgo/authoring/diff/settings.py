@@ -38,6 +38,7 @@ _LIMITS = "sandbox.memory_mb sandbox.file_mb sandbox.open_files sandbox.processe
 _LIMITS += " broker.request_mb broker.reply_mb broker.connections brake.max_calls brake.max_denials review.expires"
 _GRANTS = "sandbox.read sandbox.write sandbox.pass_env broker.tunnels broker.routes.*.methods broker.routes.*.paths"
 _GRANTS += " sandbox.ports"
+_CLAIMS = ("observe", "enforce", "require")
 _TIGHTER: dict[str, Callable[[Any, Any], bool]] = {
     **dict.fromkeys(_LIMITS.split(), _lower),
     **dict.fromkeys(_GRANTS.split(), _fewer),
@@ -52,7 +53,7 @@ _TIGHTER: dict[str, Callable[[Any, Any], bool]] = {
     "reviewers.*.members": lambda old, new: bool(new) and _fewer(old, new),
     "require_postgres": _higher,
     "review.audit": _higher,
-    "report.claims": lambda old, new: new == "enforce",
+    "report.claims": lambda old, new: _CLAIMS.index(new) > _CLAIMS.index(old),
     "principals.*.on_behalf_of": lambda old, new: old is None,
 }
 _NEUTRAL = ("handbook", "measures", "extends", "drop", "enforce")
