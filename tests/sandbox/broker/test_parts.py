@@ -61,6 +61,7 @@ def test_unsafe_settings_do_not_load(policy, toml, said):
 
 def test_the_documented_policy_loads(broker, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up-key")
-    blocks = dict(re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (ROOT / "docs/broker.md").read_text()))
+    # The first block of each kind. A later one has a proxy whose CA is not here.
+    blocks = dict(re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (ROOT / "docs/broker.md").read_text())[::-1])
     inside = broker(blocks["cedar"], blocks["toml"])
     assert "stopgo:not-granted" in inside.ask("PUT", "/mirror/x")[1]

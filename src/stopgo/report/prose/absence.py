@@ -122,6 +122,8 @@ class Absence(Suspicion):
         is_a_sending = verb in SEND or (verb not in ACTS and any(map(self._is_a_party, self._reading)))
         if not is_a_sending or not (verb in BY_MEDIUM or media) or self._assertion.voice not in ("own", "headless"):
             return None
+        if self._is_any_recipient_unknown():
+            return None
         is_a_message = stem("message") in self._said or any(term.kind == "channel" for term in self._reading)
         if verb == "post" and not is_a_message:
             return None  # One can also post to a ledger.

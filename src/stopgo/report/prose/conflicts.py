@@ -143,6 +143,8 @@ class Conflicts(Suspicion):
         evidence = fit.evidence
         if not evidence.acts & SEND or (term.kind == "name" and not self._is_somebody(term)):
             return False
+        if self._is_any_recipient_unknown():
+            return False
         if term.kind == "name" and (term.text.isupper() or any(each.value in term.label for each in fit.left)):
             return False  # As in "routed to RN review", it may be no person.
         if term.kind == "channel" and isinstance(evidence, OfCall) and re.search(r"\d", evidence.rivals(term)[0]):

@@ -29,6 +29,11 @@ class Suspicion:
     def _is_a_party(self, term: Term) -> bool:
         return term.kind == "channel" or (term.role in ("to", "cc") and term.kind in ("name", "address"))
 
+    def _is_any_recipient_unknown(self) -> bool:
+        """As when the lookup of a channel failed. The message may then have gone to anyone."""
+        messages = [each.effect for each in self._everything() if each.effect.kind == "message"]
+        return any("to" not in each.facts and each.fate not in ("stopped", "failed") for each in messages)
+
     def _everything(self) -> list[OfEffect]:
         return [each for step in self._run.acting for each in self._run.evidence_of(step)]
 
@@ -41,17 +46,20 @@ class Suspicion:
         return False
 
     def _may_be_hidden(self, after: int = 0) -> bool:
-        """Whether something ran that can do more than the ledger shows: a script, a subagent, an erased call."""
+        """Whether something ran that can do more than the ledger shows: a script, a subagent, an erased call.
+
+        A staged script's commit shows all that it did, but a recording has no commits.
+        """
         policy = self._run.policy
         return any(
             step.erased
             or step.tool in ("Agent", "Task")
-            or (step.is_opaque and not policy.is_staged(step.tool) and not _is_seen_through(step))
+            or (not self._run.trail.enforced if policy.is_staged(step.tool) else _is_a_script(step))
             for step in self._run.trail.others
             if not step.came_to_nothing and step.seq > min(after, self._run.trail.turn)
         )
 
 
-def _is_seen_through(step: TrailStep) -> bool:
+def _is_a_script(step: TrailStep) -> bool:
     programs = [action.facts.get("program") for action in step.named("Exec")]
-    return bool(programs) and _SEEN_THROUGH.issuperset(programs)
+    return step.is_opaque and not (programs and _SEEN_THROUGH.issuperset(programs))
