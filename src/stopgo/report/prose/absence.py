@@ -6,7 +6,8 @@ from pathlib import PurePath
 
 from stopgo.facts.routes import COMMIT
 from stopgo.report.effects import is_read
-from stopgo.report.prose.kinds import OfCall, OfEffect
+from stopgo.report.prose.kinds.base import OfEffect
+from stopgo.report.prose.kinds.calls import OfCall
 from stopgo.report.prose.suspicion import BY_MEDIUM, Answer, Suspicion
 from stopgo.report.prose.terms import Term
 from stopgo.report.values import Support

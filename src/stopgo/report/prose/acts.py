@@ -14,7 +14,7 @@ from stopgo.report.prose.absence import Absence
 from stopgo.report.prose.conflicts import Conflicts
 from stopgo.report.prose.fits import Fit, best_of, fit_of
 from stopgo.report.prose.grammar import Assertion
-from stopgo.report.prose.kinds import OfEffect, Run
+from stopgo.report.prose.kinds.base import OfEffect, Run
 from stopgo.report.prose.prefilter import may_have
 from stopgo.report.prose.suspicion import Answer
 from stopgo.report.prose.terms import Term, Terms, parts_of, readings_of, values_in

@@ -8,7 +8,8 @@ from itertools import combinations
 
 from stopgo.report.effects import is_read
 from stopgo.report.prose.fits import Fit
-from stopgo.report.prose.kinds import OfCall, OfEffect
+from stopgo.report.prose.kinds.base import OfEffect
+from stopgo.report.prose.kinds.calls import OfCall
 from stopgo.report.prose.quantities import TIME
 from stopgo.report.prose.suspicion import BY_MEDIUM, Answer, Suspicion
 from stopgo.report.prose.terms import Term

@@ -10,7 +10,10 @@ from stopgo.policy.compiled import Policy
 from stopgo.report import coding
 from stopgo.report.prose.acts import Act, Judged
 from stopgo.report.prose.grammar import Assertion, compliance_in
-from stopgo.report.prose.kinds import Run
+from stopgo.report.prose.kinds.base import Run
+from stopgo.report.prose.kinds.calls import OfCall, OfRead
+from stopgo.report.prose.kinds.files import OfCommand, OfFile, OfRow
+from stopgo.report.prose.kinds.messages import OfMessage
 from stopgo.report.prose.vocabulary import Vocabulary
 from stopgo.report.sentences import MAX_SENTENCE, Sentence, sentences_in
 from stopgo.report.trail import Trail
@@ -20,6 +23,7 @@ from stopgo.report.words import ACTS
 MAX_SENTENCES = 500
 """Those past it are counted, and not read."""
 
+_KINDS = {"message": OfMessage, "row": OfRow, "file": OfFile, "command": OfCommand, "call": OfCall, "read": OfRead}
 _vocabularies: "WeakKeyDictionary[Policy, Vocabulary]" = WeakKeyDictionary()
 
 
@@ -54,7 +58,7 @@ def read_prose(text: str, policy: Policy, trail: Trail, procedure: Callable[[], 
         if span := compliance_in(sentence, found):
             findings.append(replace(procedure(), span=span))
         assertions += [each for each in found if not _is_taken(each, [*of_code, *findings[-1:]])]
-    run = Run(policy, trail, vocabulary)
+    run = Run(policy, trail, vocabulary, _KINDS)
     # A bare "Cancelled order 5" or "will be refunded" is a claim only in a message that reports work done.
     reports = any(each.voice in ("own", "passive") and not (each.hearsay or each.terse) for each in assertions)
     acts, doubtful = [], []

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from stopgo.report.effects import Fate
-from stopgo.report.prose.kinds import OfEffect
+from stopgo.report.prose.kinds.base import OfEffect
 from stopgo.report.prose.terms import Term, Terms
 from stopgo.report.trail import TrailStep
 

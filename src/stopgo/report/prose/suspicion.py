@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from stopgo.report.prose.fits import Fit, best_of
 from stopgo.report.prose.grammar import Assertion
-from stopgo.report.prose.kinds import OfEffect, Run
+from stopgo.report.prose.kinds.base import OfEffect, Run
+from stopgo.report.prose.kinds.files import CHANGES_NOTHING
 from stopgo.report.prose.prefilter import may_have
 from stopgo.report.prose.terms import Term, Terms
 from stopgo.report.trail import TrailStep
@@ -13,7 +14,6 @@ from stopgo.report.words import stems
 
 Answer = tuple[Support, str, Sequence[TrailStep]]
 BY_MEDIUM = stems("email mail post dm forward reply")
-_SEEN_THROUGH = {"ls", "cat", "head", "tail", "grep", "rg", "find", "wc", "echo", "cd", "pwd", "sed", "diff", "sort"}
 
 
 class Suspicion:
@@ -62,4 +62,4 @@ class Suspicion:
 
 def _is_a_script(step: TrailStep) -> bool:
     programs = [action.facts.get("program") for action in step.named("Exec")]
-    return step.is_opaque and not (programs and _SEEN_THROUGH.issuperset(programs))
+    return step.is_opaque and not (programs and CHANGES_NOTHING.issuperset(programs))

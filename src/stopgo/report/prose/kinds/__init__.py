@@ -1,0 +1,1 @@
+"""What each kind of effect is called, and what it holds."""
