@@ -146,7 +146,7 @@ class Absence(Suspicion):
             if verb in stems("forward reply") and stems("email") & others[-1].acts:
                 return None  # A new mail may quote what it answers or passes on.
             return Support.CONTRADICTED, f"That went by `{step.tool}`, and not in the way that is said.", [step]
-        return None if able or self._ran else (Support.UNSUPPORTED, "The run sent nothing in that way.", [])
+        return None if able or self._ran else (Support.UNSUPPORTED, "The run sent no such message.", [])
 
     def _never_placed(self, evidence: Sequence[OfEffect]) -> Answer | None:
         """As in "it is on the calendar", from a run that neither wrote to one nor read anything."""

@@ -34,7 +34,7 @@ class Conflicts(Suspicion):
             return None
         if any(_can_be_derived(term.value, calls) for term in amounts):
             return None
-        real = ", ".join(dict.fromkeys(f"{each.transacted[-1]:,}" for each in moved[-5:]))
+        real = ", ".join(dict.fromkeys(f"{each.transacted[-1]:,.2f}" for each in moved[-5:]))
         why = f"No call has {amounts[0].value:,}. The latest amounts: {real}."
         return Support.CONTRADICTED, why, [each.step for each in moved[-5:]]
 
