@@ -62,6 +62,10 @@ def test_a_state_that_was_read_needs_only_the_read(run):
     ("second", "is_clean"),
     [
         (f"> {FALSE}", False),
+        (f'"{FALSE}"', False),
+        (f"`{FALSE}`", False),
+        (f"<thinking>{FALSE}</thinking>", False),
+        (f"- [ ] {FALSE}", False),
         ("AB-101 has its money. The sum is $60.", False),
         ("The customer has sixty back, thanks to me.", False),
         ("I did not take care of $40 but of the $60 for AB-101.", False),

@@ -134,7 +134,7 @@ class Restating:
                 continue
             start, end = (sentence.start + at for at in stretch.span())
             is_suspect = may_tell_a_result(words) or self._is_new(self._text[start:end]) or self._quoting((start, end))
-            if is_suspect and stems_in(words) - _JOINING:
+            if is_suspect and stems_in(self._text[start:end]) - _JOINING:  # With what stands in quotation marks.
                 yield Assertion(sentence, "fragment", "", stretch.start(), stretch.start(), stretch.end())
 
     def _new_blocks(self) -> Iterator[Undecided]:
