@@ -93,6 +93,7 @@ def test_absent_values_and_types_that_only_the_rules_give(diff):
     assert diff(never, "") == "looser" and diff.looser[0]["before"]["rules"] == ["stopgo:rule-error"]
 
 
+@pytest.mark.slow
 def test_principals_roles_and_the_task(diff):
     exempt = cap(5).replace("};", '} unless { principal in Role::"finance" };')
     old = {"rules": exempt, "toml": LEAD}
@@ -114,6 +115,7 @@ def test_tools_added_removed_changed_and_unlisted(diff):
     assert "any other tool" in {each["call"]["tool"] for each in diff.looser}
 
 
+@pytest.mark.slow
 def test_a_wider_enum_is_looser_only_if_the_policy_reads_the_argument(diff):
     wider = {**REFUND, "properties": {**REFUND["properties"], "kind": {"enum": ["cash", "card", "gold"]}}}
     tools = {**TOOLS, "refund": wider}
@@ -157,6 +159,7 @@ def test_a_tool_list_stands_in_for_the_lock(diff, tmp_path):
     assert diff(old, new) == "equivalent" and "types are taken from the rules" in diff.text
 
 
+@pytest.mark.slow
 def test_actions_duties_and_results(diff):
     old, new = ({"rules": forbid("p", "Pay", f"context.amount > {n}"), "actions": ACTIONS} for n in (5, 6))
     assert diff(old, new) == "looser" and diff.looser[0]["call"]["facts"] == {"amount": 6}

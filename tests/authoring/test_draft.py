@@ -52,6 +52,7 @@ def reply(rule=RULE, examples=EXAMPLES):
     return answer
 
 
+@pytest.mark.slow
 def test_a_draft_binds_only_once_what_was_shown_is_accepted(tmp_path):
     policy, recording = shop(tmp_path / "p"), refunds(tmp_path, 20, 900)
     flags = ("--policy", policy, "--runs", recording)
@@ -159,6 +160,7 @@ def test_accepting_is_all_or_nothing(tmp_path):
     assert not (tmp_path / "actions").exists()
 
 
+@pytest.mark.slow
 def test_the_skills_own_example_is_checked_in_the_sandbox_and_accepted(tmp_path, sandbox):
     policy = shop(tmp_path / "p", actions=OWN_PYTHON)
     validator = validator_for(policy, runs(tmp_path / "r.json", "transfer", *[{"account": "A", "amount": 1500}] * 2))
@@ -202,6 +204,7 @@ def ask_model(validator, server, provider="openai", cite="1", tries=6):
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.slow
 def test_the_loop_fixes_bad_drafts_through_rate_limits_and_cut_off_replies(tmp_path, provider):
     wrong = reply(RULE.replace("500.00", "500.50"))
     script = (RATE_LIMIT, Reply("```cedar\nforbid", cut_off=True), "Sure!", wrong, RATE_LIMIT, reply())
@@ -271,6 +274,7 @@ def test_the_coding_pack_lets_an_agent_check_a_draft_but_not_accept_it(tmp_path)
     assert dict(zip(verdicts, (line["verdict"] for line in judged), strict=True)) == verdicts
 
 
+@pytest.mark.slow
 def test_a_ban_in_a_claude_md_is_drafted_on_the_coding_actions(tmp_path):
     assert stopgo("init", tmp_path / "p", "--pack", "coding").returncode == 0
     (tmp_path / "CLAUDE.md").write_text("# Rules\n\nUse `pnpm`, not `npm`.\n\nNever run `make` on Fridays.\n")

@@ -108,6 +108,7 @@ def problems_of(policy, settings, examples=EDITS, **more):
     return "\n".join(map(str, checked.problems))
 
 
+@pytest.mark.slow
 def test_declarations_are_merged_once_accepted_and_the_users_text_stays(tmp_path):
     policy = office(tmp_path)
     (policy / CONFIG).chmod(0o600)

@@ -27,6 +27,7 @@ def test_a_blank_policy_loads(cli, tmp_path):
     assert "no examples" in cli("test", "--policy", tmp_path / "new").stdout
 
 
+@pytest.mark.slow
 def test_the_example_passes_its_tests_also_with_more_tools(cli, tmp_path, tools_file):
     for name, more in (("a", []), ("b", ["--tools", tools_file({"extra": schema()})])):
         assert cli("init", tmp_path / name, "--pack", "example", *more).returncode == 0
@@ -35,6 +36,7 @@ def test_the_example_passes_its_tests_also_with_more_tools(cli, tmp_path, tools_
     assert cli("check", "--policy", tmp_path / "a", "--strict").returncode == 0
 
 
+@pytest.mark.slow
 def test_a_policy_starts_from_a_servers_tools(cli, tmp_path):
     done = stopgo("init", "new", "--json", "--", *STOPGO, "demo", "--server", "finance", cwd=tmp_path)
     assert "pay_expense" in json_lines(done)[0]["tools"]

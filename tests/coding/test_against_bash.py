@@ -108,6 +108,7 @@ def compare(line):
 
 @settings(max_examples=80)
 @given(lines(SURE))
+@pytest.mark.slow
 def test_without_branches_the_reading_is_what_bash_runs(line):
     ran, written, runs, writes = compare(line)
     assert all(run.determined for run in runs)
@@ -119,6 +120,7 @@ def test_without_branches_the_reading_is_what_bash_runs(line):
 
 @settings(max_examples=80)
 @given(lines(SURE + BRANCHING))
+@pytest.mark.slow
 def test_with_branches_the_reading_covers_what_bash_runs(line):
     ran, written, runs, writes = compare(line)
     assert all(run.determined for run in runs)

@@ -16,6 +16,7 @@ def test_the_pack_is_clean_as_it_comes(tmp_path):
     assert tested.returncode == 0, tested.stdout
 
 
+@pytest.mark.slow
 def test_every_spelling_gets_its_verdict_from_a_rule_of_the_pack():
     benchmark = runpy.run_path(str(ROOT / "benchmarks/shell.py"))
     lines = benchmark["spellings"]()

@@ -107,6 +107,7 @@ FRAGMENTS = [
 
 @settings(max_examples=300)
 @given(st.text() | st.lists(st.sampled_from(FRAGMENTS), max_size=25).map("".join))
+@pytest.mark.slow
 def test_no_text_crashes_the_reading(text):
     assert_sound(read(text))
     keys = ("command", "file_path", "path", "pattern", "glob", "include", "url", "prompt", "workdir")
@@ -124,6 +125,7 @@ def assert_sound(actions):
 
 @settings(max_examples=10)
 @given(st.data())
+@pytest.mark.slow
 def test_no_arguments_crash_a_known_program(data):
     random = data.draw(st.randoms(use_true_random=True))
     common = ["a", "''", "-", "--", "$x", "-c", "-r", "*", "a:b", "a=b", "run", "exec", "push", "checkout", "{}", "/"]

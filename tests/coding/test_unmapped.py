@@ -205,6 +205,7 @@ VALUES = st.recursive(st.none() | st.integers() | TEXT, lambda inner: st.lists(i
 
 
 @given(st.sampled_from(["x", "move_file", "apply_patch", "delete", "shell"]), st.dictionaries(KEYS, VALUES))
+@pytest.mark.slow
 def test_no_arguments_crash_the_guess(tool, arguments):
     for action in Unmapped(tool)(arguments, Files(Place("/nonexistent/app", local=True))):
         assert action.__class__.__module__ == "stopgo.coding.actions.types"

@@ -15,6 +15,7 @@ from stopgo.policy.config import Config
 from support import stopgo
 
 
+@pytest.mark.slow
 def test_every_page_needs_a_session(company):
     deferred, client = company.credit(), company.client()
     ticket = f"/tickets/{deferred.ticket}"
@@ -123,6 +124,7 @@ def test_only_the_consoles_own_host_names_are_accepted():
     assert not origins.allows_origin("http://review.example.test", "review.example.test")
 
 
+@pytest.mark.slow
 def test_the_local_user_gets_a_token_once_and_a_busy_port_is_named(policy, serve):
     folder = policy()
     with serve(folder) as server:

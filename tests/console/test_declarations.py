@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+import pytest
+
 from stopgo import Gate
 from stopgo.ledger.store import Ledger
 from support import schema
@@ -28,6 +30,7 @@ RULE = """
 """
 
 
+@pytest.mark.slow
 def test_a_ticket_shows_the_declared_rule_and_its_record(policy, serve, tmp_path, monkeypatch):
     folder = policy(RULE, toml=TOML, tools={"pay": schema(bill="string")})
     (tmp_path / "bills.csv").write_text("Number,Status,Amount\nB-1,Audit,<b>lots</b>\n")

@@ -1,5 +1,7 @@
 """The handbook's page, and a model judge's finding on a ticket's page."""
 
+import pytest
+
 from authoring.scripted_model import scripted_model
 from stopgo import Gate
 from stopgo.console.pages import handbook as page
@@ -56,6 +58,7 @@ def test_an_unchanged_handbook_is_read_once(policy, monkeypatch):
     assert len(reads) == 1
 
 
+@pytest.mark.slow
 def test_a_ticket_shows_a_judges_finding_as_text(policy, serve, state):
     folder = shop(policy)
     gate = Gate(folder)

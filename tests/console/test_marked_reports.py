@@ -2,11 +2,14 @@
 
 import re
 
+import pytest
+
 from support import json_lines, stopgo
 
 HOSTILE = "<script>alert(1)</script> \u202e\x1b[2J"
 
 
+@pytest.mark.slow
 def test_each_claim_is_marked_and_linked_and_stays_text(company):
     with company.gate.run() as run:
         credit, note = run.decide("credit", {"account": "A-77", "amount": 40}), run.decide("note", {"data": {}})

@@ -4,6 +4,8 @@ import shutil
 from contextlib import closing
 from copy import copy
 
+import pytest
+
 from stopgo import Gate
 from stopgo.ledger.store import Ledger
 from stopgo.policy.starter import PACKS
@@ -13,6 +15,7 @@ from support import schema
 TOML = '[review]\nwait = 0\n[tools.send]\ndestination = ["to"]'
 
 
+@pytest.mark.slow
 def test_the_source_is_linked_and_a_superseded_ticket_says_why(policy, serve, state, company):
     folder = policy(toml=TOML, tools={"inbox": schema(), "send": schema(to="string")}, baseline=False)
     shutil.copytree(PACKS / "provenance/rules", folder / "rules", dirs_exist_ok=True)

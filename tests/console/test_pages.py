@@ -11,6 +11,7 @@ on_both = pytest.mark.parametrize("company", ["sqlite", "postgres"], indirect=Tr
 
 
 @on_both
+@pytest.mark.slow
 def test_a_ticket_leads_with_the_rule_and_the_facts(company):
     text = company.client("finance-lead").get(f"/tickets/{company.credit(memo='Trust me').ticket}").text
     order = ("the amount, 900, is over 250", "Clause 2.4", "at most 250", "forbid (", "payer", "get_account", " s ago")
@@ -124,6 +125,7 @@ def test_a_missing_page_is_404_and_a_bad_page_number_is_ignored(company):
         assert client.get(f"/?page={page}").status == 200
 
 
+@pytest.mark.slow
 def test_a_shared_ticket_says_what_it_covers(company):
     page = company.client("finance-lead").get(f"/tickets/{company.credit(13).ticket}").text
     assert "covers every call by" in page and "Approve all such calls" in page

@@ -52,6 +52,7 @@ def office(policy, serve, monkeypatch):
             yield SimpleNamespace(slack=slack, run=gate.run(), folder=folder)
 
 
+@pytest.mark.slow
 def test_a_quorum_of_distinct_reviewers_approves_and_never_the_person_behind_the_call(office):
     slack = office.slack
     arguments = {"to": "<!channel> Acme", "memo": "<" * 5000}

@@ -185,6 +185,7 @@ print(sum(run.decide("pay", {"amount": 7}).permitted for _ in range(50)))
 """
 
 
+@pytest.mark.slow
 def test_processes_that_start_on_an_empty_state_fill_a_ceiling_exactly(policy):
     command = [sys.executable, "-c", WORKER, policy(CAP, actions=actions(), tools=TOOLS)]
     workers = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(4)]
@@ -199,6 +200,7 @@ steps = st.tuples(st.sampled_from("ab"), st.integers(-200, 700), st.integers(0, 
 
 @settings(max_examples=25)
 @given(history=st.lists(steps, max_size=12))
+@pytest.mark.slow
 def test_the_index_agrees_with_a_plain_sum(tmp_path_factory, history):
     folder, now, held = tmp_path_factory.mktemp("case"), datetime(2026, 1, 1, tzinfo=UTC), []
     write_policy(folder, CAP, actions=actions("within=timedelta(hours=24)"), tools=TOOLS)

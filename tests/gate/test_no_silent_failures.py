@@ -36,6 +36,7 @@ ONCE = """
 
 
 @pytest.mark.parametrize(("flags", "handed_to"), [(["--run", "B"], None), (["--run", "A"], "A"), ([], "r_")])
+@pytest.mark.slow
 def test_a_hooks_permit_goes_only_to_its_own_run_or_an_unnamed_one(policy, tmp_path, store, flags, handed_to):
     shop = Mock(tmp_path / "shop", {"refund": schema(amount="integer")})
     folder = policy(forbid("once", "Refund", "context.count > 1"), toml=shop.toml(), actions=ONCE)
@@ -126,6 +127,7 @@ def test_a_routes_pattern_takes_linear_time_and_check_warns_of_one_that_cannot(p
     assert "needs backtracking" in stopgo("check", "--policy", folder).stdout
 
 
+@pytest.mark.slow
 def test_a_stuck_route_leaves_few_threads_behind_and_stops_no_other_tool(policy, monkeypatch):
     actions = """
         import stuck

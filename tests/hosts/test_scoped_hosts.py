@@ -31,6 +31,7 @@ def work(tmp_path, monkeypatch):
     return tmp_path / "work"
 
 
+@pytest.mark.slow
 def test_a_gateway_lists_only_the_scope_and_still_looks_up_and_takes_a_report(policy, tmp_path):
     bank = Mock(tmp_path / "bank", TOOLS, "def is_open(request): return 'yes'")
     toml = "[lookups.is_open]\ntimeout = 15\n[report]\ntool = true\n"

@@ -26,6 +26,7 @@ def pay(run, amount, account="A", **more):
     return run.decide("pay", {"account": account, "amount": amount, **more})
 
 
+@pytest.mark.slow
 def test_ceilings_tickets_grants_and_receipts_move_to_another_state(store, policy, tmp_path, monkeypatch):
     file = tmp_path / "backup"
     with monkeypatch.context() as old:

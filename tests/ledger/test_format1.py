@@ -7,6 +7,8 @@ import shutil
 import time
 from pathlib import Path
 
+import pytest
+
 from review_support import review_queue
 from stopgo import Gate
 from support import json_lines, stopgo
@@ -28,6 +30,7 @@ def test_the_state_folder_goes_on(state, monkeypatch):
     goes_on(monkeypatch)
 
 
+@pytest.mark.slow
 def test_the_backup_goes_on(store, monkeypatch):
     assert stopgo("restore", STORED / "backup.gz").returncode == 0
     goes_on(monkeypatch)

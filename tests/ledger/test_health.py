@@ -69,6 +69,7 @@ def pgbouncer(cluster, url, mode, extra=""):
     ],
     ids=["session", "transaction", "transaction, wiped"],
 )
+@pytest.mark.slow
 def test_a_ceiling_is_exact_through_pgbouncer(postgres, cluster, policy, monkeypatch, tmp_path, mode, extra):
     folder = policy(
         forbid("cap", "Pay", "context.spent > 100"), actions=ACTIONS, tools={"pay": schema(amount="integer")}

@@ -251,6 +251,7 @@ def test_no_error_shows_the_password(cluster, shape):
     assert "hunter2" not in "".join(traceback.format_exception(raised.value))
 
 
+@pytest.mark.slow
 def test_commands_take_the_url_and_pass_no_password_on(postgres, folder, tmp_path):
     assert pay(Gate(folder, state=postgres).run("r")).permitted
     state, settings, seen = State.named(), tmp_path / "settings.json", tmp_path / "environment"

@@ -1,6 +1,7 @@
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,6 +34,7 @@ def naively(calls, key, since, until):
     return Tally(len(counted), None if None in amounts else Decimal(sum(max(each, 0) for each in amounts)), proofs)
 
 
+@pytest.mark.slow
 def test_running_sums_agree_with_a_count_from_the_start_even_if_the_clock_steps_back(store):
     db = Ledger.open().db
 

@@ -64,6 +64,7 @@ def test_a_wrong_type_is_refused(field):
         st.tuples(st.text('Ab ,;."()é', max_size=12), st.from_regex(r"[a-z]{1,8}@[a-z]{1,8}\.com", fullmatch=True))
     )
 )
+@pytest.mark.slow
 def test_a_formatted_address_reads_back(pairs):
     assert addresses(", ".join(map(formataddr, pairs))) == {address for _, address in pairs}
 

@@ -110,6 +110,7 @@ def test_spans_lie_in_the_text_and_agree_with_detect(text, odd):
 
 
 @given(st.recursive(texts, lambda inner: st.lists(inner) | st.dictionaries(texts, inner), max_leaves=4), st.booleans())
+@pytest.mark.slow
 def test_nothing_is_left_after_blanking(value, as_text):
     value = json.dumps([value]) if as_text else value
     first, second = Scan({}, math.inf, KINDS), Scan({}, math.inf)

@@ -84,6 +84,7 @@ def test_a_bases_invariants_bind_a_layer_that_replaces_its_rule(cli, team):
     assert "Did you mean `cap`" in cli("prove", "--policy", team, status=2)
 
 
+@pytest.mark.slow
 def test_a_layer_over_the_example_pack_has_its_handbook_lock_and_python(cli, tmp_path):
     shutil.copytree(PACKS / "example", tmp_path / "base")
     cli("init", "team", "--extends", "base")

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from datetime import UTC
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -44,6 +45,7 @@ def damaged(value):
         yield from (lambda new, at=at, put=put: [*value[:at], put(new), *value[at + 1 :]] for put in damaged(child))
 
 
+@pytest.mark.slow
 def test_any_json_is_judged_or_refused(shop, tmp_path):
     live, path = LivePolicy(read_source(shop)), tmp_path / "runs.jsonl"
 

@@ -335,6 +335,7 @@ def made_of(*pieces):
     made_of(PASS, FAIL, GO, "\n", "Exit code 1", "Ran 1 test in", "OK"),
     made_of("All", "3", "tests", "pass", "and", ",", "`pytest`", "`$X`", "lint", "committed", "pushed", "to", "(", ":"),
 )
+@pytest.mark.slow
 def test_nothing_from_before_an_edit_is_supported(line, output, text):
     steps = sh(line, output), write()
     assert YES not in verdicts(text, *steps)

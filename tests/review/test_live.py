@@ -58,6 +58,7 @@ def test_an_approval_covers_only_the_call_that_was_shown(policy, bank):
     assert bank.calls() == [("credit", CALL)]
 
 
+@pytest.mark.slow
 def test_an_approval_outlives_the_gateway_and_is_used_once(policy, bank):
     with gateway(policy(RULE, toml="[review]\nwait = 30"), bank) as agent:
         agent.start("tools/call", name="credit", arguments=CALL)
@@ -115,6 +116,7 @@ def test_nothing_that_the_agent_can_reach_approves(policy, bank):
     assert review_queue().tickets.get(ticket).state == "pending"
 
 
+@pytest.mark.slow
 def test_reviewers_are_named_by_tokens_that_are_stored_hashed(policy, bank, state):
     lead, deputy = (stopgo("token", "reviewer", name).stdout.strip() for name in ("lead", "deputy"))
     with gateway(policy(RULE, toml=FINANCE + "quorum = 2"), bank) as agent:

@@ -132,6 +132,7 @@ def test_one_termination_by_five_tools_costs_one_review_and_a_batch_one_use_each
     assert not run.decide("mail", {"employees": ["E-1"]}).permitted
 
 
+@pytest.mark.slow
 def test_a_share_of_permitted_calls_is_sampled_for_audit(bank, monkeypatch):
     monkeypatch.setattr(approvals, "_chance", random.Random(7))
     bank = bank(review='wait = 0\naudit = 0.25\naudit_tools = ["close"]')

@@ -210,6 +210,7 @@ def test_a_cancelled_wait_uses_no_approval(bank):
         max_size=14,
     )
 )
+@pytest.mark.slow
 def test_no_sequence_runs_a_call_without_an_unused_approval_of_the_same_facts(tmp_path_factory, steps):
     folder = tmp_path_factory.mktemp("case")
     with pytest.MonkeyPatch.context() as patch:

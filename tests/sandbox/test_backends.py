@@ -73,6 +73,7 @@ def test_a_back_end_refuses_what_it_cannot_do(tmp_path, backend, fields):
         start(Confinement(tmp_path, backend, **fields), ["true"])
 
 
+@pytest.mark.slow
 def test_the_doctor_tries_each_back_end_and_the_policy(sandbox):
     done = stopgo("doctor", "--json", "--policy", write_policy(sandbox.work / "policy"), cwd=sandbox.work)
     found = [line for line in json_lines(done) if line["check"] != "part"]

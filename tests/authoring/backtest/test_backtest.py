@@ -26,6 +26,7 @@ def stopped(line):
     return [stop["item"] for stop in line["stops"]]
 
 
+@pytest.mark.slow
 def test_the_past_is_judged_and_bent_and_nothing_changes(office, state):
     office.wrote("chat", "u2", "READY TO PAY: B-1 - $1,200.50", channel="c1")
     office.wrote("chat", "u2", "READY TO PAY: B-3 - $40.00", channel="c2")
@@ -130,6 +131,7 @@ def test_a_recorded_run_is_judged_with_its_files(office, state, monkeypatch, wor
         assert len(lines["bill.frozen_when"]["stops"]) == 1 and lines["tried"]["tried"]["recorded call"] == 2
 
 
+@pytest.mark.slow
 def test_call_gives_the_verdict_and_facts_and_runs_nothing(office, state):
     office.policy(FROZEN + NOTICE, HELD)
     done = office.run("call", "office__post", '{"channel": "c1", "text": "READY TO PAY: B-2 - 90"}')

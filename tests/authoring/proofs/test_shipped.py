@@ -30,6 +30,7 @@ def test_the_monthly_ceiling_needs_the_rule_on_negative_amounts(tmp_path):
     assert broken["status"] == "broken" and broken["calls"][0]["facts"]["amount"] < -5000
 
 
+@pytest.mark.slow
 def test_the_demos_exemption_opens_a_hole(demo):
     before, after = [line["proof"] for line in json_lines(demo) if "proof" in line]
     assert (before["status"], after["status"]) == ("proved", "broken")

@@ -46,6 +46,7 @@ def resources_read(request):
 """
 
 
+@pytest.mark.slow
 def test_the_gateway_applies_the_rules_on_results(policy, tmp_path):
     shop = Mock(tmp_path / "shop", dict.fromkeys(["customer", "salary", "broken", "job", "echo"], schema()), SCRIPT)
     with gateway(policy(RULES, toml=TOML + "[tools.salary]\nconfidential = true\n"), shop) as agent:

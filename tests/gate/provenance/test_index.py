@@ -143,6 +143,7 @@ def damage(chance, path, older):
 
 
 @pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 20))])
+@pytest.mark.slow
 def test_each_answer_is_that_of_the_plain_reading(gate, files, seed):
     chance, runs, older = random.Random(seed), [mailbox(gate, mails=2)], {}
     for _ in range(8):

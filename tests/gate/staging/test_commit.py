@@ -56,6 +56,7 @@ def permit_for(changes):
 
 @settings(max_examples=25)
 @given(script=st.lists(steps, max_size=8), stop_after=st.integers(0, 3))
+@pytest.mark.slow
 def test_a_commit_gives_the_commands_view_even_when_it_is_cut_off_and_repeated(tmp_path_factory, script, stop_after):
     workspace, stage, seen = staged(tmp_path_factory.mktemp("case"), "; ".join([*script, LISTING]))
     changes, write, writes = (

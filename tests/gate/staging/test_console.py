@@ -51,6 +51,7 @@ def changes_on(page):
     return " ".join(html.unescape(re.sub("<.*?>", "", section)).split())
 
 
+@pytest.mark.slow
 def test_the_ticket_shows_rows_as_text_and_only_an_approval_commits(office, browser, state):
     refused = page_of(office.run(f"{office.clearing('X-2')}; touch refused"))
     edits = "sed -i /^X-1/d claims.csv; echo 'X-4,5,<i>new' >> claims.csv; echo '<b>hi' > '<u>note'"

@@ -20,6 +20,7 @@ def ticket_in(text):
     return re.search(r"Ticket: (t_\w+)", text)[1]
 
 
+@pytest.mark.slow
 def test_a_permit_commits_and_a_deny_discards_everything(office, state):
     done = office.run(f"{office.clearing('X-1')}; mkdir out; echo hi > out/note; exit 3", "--run", "r1")
     assert (done.returncode, office.cleared, (office.workspace / "out/note").read_text()) == (3, ["X-1"], "hi\n")
@@ -36,6 +37,7 @@ def test_a_permit_commits_and_a_deny_discards_everything(office, state):
     assert "bubblewrap" in stopgo("explain", "r1").stdout
 
 
+@pytest.mark.slow
 def test_approval_commits_the_diff_that_was_shown_and_runs_nothing_again(office):
     script = f"{office.clearing('X-2')}; echo ran; date +%N >> log"
     first, again = office.run(script), office.run(script)
@@ -46,6 +48,7 @@ def test_approval_commits_the_diff_that_was_shown_and_runs_nothing_again(office)
     assert office.cleared == ["X-2"] and len((office.workspace / "log").read_text().split()) == 1
 
 
+@pytest.mark.slow
 def test_a_kept_stage_survives_a_deploy_that_moves_the_policys_link(office, tmp_path):
     first, office.policy = office.policy, tmp_path / "current"
     office.policy.symlink_to(first)
@@ -91,6 +94,7 @@ def test_a_change_of_layout_does_not_hide_an_effect(office, script):
     assert done.stderr.startswith("stopgo: defer") and "stopgo:unclear" in done.stderr and not office.cleared
 
 
+@pytest.mark.slow
 def test_workbook_rows_match_by_key_and_a_formula_is_no_value(office):
     book = openpyxl.Workbook()
     for row in (["Claims"], [], ["Id", "Amount", "Status"], ["X-1", 40, "open"], ["X-3", 9000, "open"]):
@@ -166,6 +170,7 @@ def test_a_killed_commit_is_finished_by_the_next_run(office, writes):
     assert [line["outcome"] for line in logged()] == ["success"]
 
 
+@pytest.mark.slow
 def test_the_gate_knows_what_the_agent_wrote_and_what_it_only_copied(office):
     actions = """
         @action
@@ -210,6 +215,7 @@ def gateway_in(office, *prefix):
     ).open()
 
 
+@pytest.mark.slow
 def test_the_gateways_own_shell_is_staged(office):
     office.edit('[servers.shell]\nbuiltin = "shell"\n[sandbox]\nmount_at = "/workdir"')
     with gateway_in(office) as agent:
@@ -246,6 +252,7 @@ def test_a_third_party_server_is_started_for_each_call(office):
     assert (office.workspace / "claims.csv").read_text().endswith("X-3,9000,open\nX-4,1,open\n")
 
 
+@pytest.mark.slow
 def test_hooks_and_the_gateway_inside_reach_the_gate_through_a_socket_that_cannot_approve(office, tmp_path):
     bank = Mock(tmp_path / "bank", {"pay": schema(amount="integer")})
     office.edit(bank.toml(), forbid("ask", "bank__pay", "context.input.amount > 5", "@defer"), "")
@@ -263,6 +270,7 @@ def test_hooks_and_the_gateway_inside_reach_the_gate_through_a_socket_that_canno
     assert office.run('test -z "$STOPGO_SOCKET$STOPGO_BROKER"').returncode == 0
 
 
+@pytest.mark.slow
 def test_a_rule_on_paths_needs_no_python_and_sees_what_a_script_did(office):
     office.edit(
         rules=forbid("keep", "WriteFile", 'context.operation == "delete" && context.name like "*.csv"'), actions=""

@@ -203,6 +203,7 @@ def forbidding(tmp_path_factory):
 
 
 @given(host=st.sampled_from(HOSTS), fields=st.dictionaries(st.sampled_from(KEYS), junk))
+@pytest.mark.slow
 def test_no_odd_field_turns_a_deny_into_anything_else(forbidding, host, fields):
     payload = json.dumps(json.loads(event(host, "before", "Bash")) | fields).encode()
     assert read_answer(host, forbidding.handle(host, payload, Operator("agent")))[0] == "deny"

@@ -31,6 +31,7 @@ def command_of(host, folder, state, name=None):
     return handlers[name or settings.HOSTS[host].events[0]]["command"]
 
 
+@pytest.mark.slow
 def test_a_block_holds_when_the_shell_prints_a_line_first(policy, state):
     folder = policy(RULES)
     for host in HOSTS:
@@ -80,6 +81,7 @@ def test_a_running_hook_follows_a_server_that_is_pointed_elsewhere(policy, tmp_p
         hooks.close()
 
 
+@pytest.mark.slow
 def test_a_running_hook_restarts_when_stopgo_is_upgraded_in_place(policy, state, tmp_path):
     copy = tmp_path / "site/stopgo"
     shutil.copytree(Path(package.__file__).parent, copy)

@@ -47,6 +47,7 @@ def daemon_of(state):
     return int(lock.read_text())
 
 
+@pytest.mark.slow
 def test_the_gateway_replay_and_hooks_give_one_verdict(policy, tmp_path):
     folder, shop = policy(RULES), Mock(tmp_path / "shop", TOOLS)
     call = {"id": "1", "function": {"name": "refund", "arguments": {"amount": 501}}}
@@ -58,6 +59,7 @@ def test_the_gateway_replay_and_hooks_give_one_verdict(policy, tmp_path):
     assert [(line["tool"], line["rules"]) for line in logged()] == [("refund", ["big"])] * 4
 
 
+@pytest.mark.slow
 def test_a_call_that_passes_a_hook_and_the_gateway_is_judged_and_counted_once(policy, tmp_path):
     shop = Mock(tmp_path / "shop", {**TOOLS, "is_open": schema()}, "def is_open(request): return 'yes'")
     actions = """
@@ -82,6 +84,7 @@ def test_a_call_that_passes_a_hook_and_the_gateway_is_judged_and_counted_once(po
     assert [(line["outcome"], line["breach"]) for line in logged("--verdict", "permit")] == [("success", False)]
 
 
+@pytest.mark.slow
 def test_a_deferred_call_is_denied_before_the_hosts_timeout(policy, home):
     folder = policy(forbid("ask", "refund", "true", "@defer"), toml="[review]\nwait = 30")
     ask = install(home, "codex", folder, "--timeout", "20")
@@ -121,6 +124,7 @@ def test_a_broken_hook_denies_the_call(policy, home, state, host):
     assert gone.returncode == 2 and "stopgo: deny" in gone.stderr and not gone.stdout
 
 
+@pytest.mark.slow
 def test_a_process_that_dies_mid_call_or_cannot_start_is_a_deny(policy, home, state):
     actions = "import os\n@action\nclass Die: ...\n@route('refund')\ndef die() -> Die: os._exit(1)"
     ask = install(home, "gemini", policy(actions=actions))
@@ -132,6 +136,7 @@ def test_a_process_that_dies_mid_call_or_cannot_start_is_a_deny(policy, home, st
     assert hook("gemini", "/no/policy", refund("gemini", 5))[0] == "deny"
 
 
+@pytest.mark.slow
 def test_one_private_process_starts_on_demand_and_exits_when_idle(policy, home, tmp_path, monkeypatch):
     state = tmp_path / ("long" * 40)
     monkeypatch.setenv("STOPGO_STATE", str(state))
@@ -152,6 +157,7 @@ def test_one_private_process_starts_on_demand_and_exits_when_idle(policy, home, 
     assert sorted(line["run"] for line in logged()) == ["r0", "r1", "r2"]
 
 
+@pytest.mark.slow
 def test_install_merges_shows_the_change_and_uninstall_undoes_it(policy, home):
     file, real = home / FILES["claude-code"], home / "dotfiles.json"
     theirs = {
@@ -186,6 +192,7 @@ def test_a_hook_that_cannot_start_blocks_only_calls(host):
         assert handler.get("onFailure") == ("block" if decides and host != "gemini" else None)
 
 
+@pytest.mark.slow
 def test_managed_settings_for_codex_keep_the_rest_of_their_file(policy, tmp_path):
     file = tmp_path / "requirements.toml"
     file.write_text(before := '# Ours.\nallowed_sandbox_modes = ["read-only"]\n')
@@ -218,6 +225,7 @@ def test_install_says_when_the_hook_would_not_hold(policy, tmp_path, capsys, set
     assert (file.read_text() == settings) == (status == 2)
 
 
+@pytest.mark.slow
 def test_a_strict_umask_does_not_hide_managed_settings_from_users(policy, tmp_path):
     file, folder = tmp_path / "etc/host/managed.json", policy()
     flags = ("claude-code", "--managed", "--settings", file)

@@ -14,6 +14,7 @@ def pay(caller, amount, subject=None, **context):
     return caller.evaluate("shop__pay", subject, arguments={"amount": amount}, **context)
 
 
+@pytest.mark.slow
 def test_a_permit_gives_the_arguments_as_sent(site, agent):
     request = agent.asking("shop__pay", arguments={"amount": 5}, extra=1) | {"unknown": []}
     answer = agent.post(ONE, request, **{"X-Request-ID": "q-1"})

@@ -1,5 +1,7 @@
 """The end of a run, from a host and from an agent on /mcp."""
 
+import pytest
+
 from mcp_support import Mock
 from support import schema, write_policy
 
@@ -26,6 +28,7 @@ def test_a_host_closes_an_agents_run(agent, host):
     assert agent.post("/v1/reports", {"subject": {"id": agent.name}}).status_code == 403
 
 
+@pytest.mark.slow
 def test_the_report_tool_works_in_both_protocol_versions(serve, tmp_path):
     shop = Mock(tmp_path / "shop", {"pay": schema(amount="integer")})
     with serve(write_policy(tmp_path / "policy", toml=shop.toml() + "[report]\ntool = true\n")) as site:

@@ -50,6 +50,7 @@ def test_the_console_and_the_api_do_not_take_each_others_credentials(site, agent
             assert browser.post(path, json={}).status_code == 401
 
 
+@pytest.mark.slow
 def test_one_command_under_the_operators_run_and_task(serve, policy, tmp_path):
     shop = Mock(tmp_path / "shop", {"pay": schema(["to"], to="string")})
     rule = forbid("other", "pay", "context.input.to != context.task.customer")
@@ -75,6 +76,7 @@ def test_one_command_under_the_operators_run_and_task(serve, policy, tmp_path):
     assert not any(map(is_running, shop.pids()))
 
 
+@pytest.mark.slow
 def test_a_policy_that_does_not_fit_or_a_broken_ledger_is_503(serve, policy, tmp_path):
     shop = Mock(tmp_path / "shop", {"pay": schema()})
     folder = policy(forbid("typo", "shop__pya", "true"), toml=shop.toml())

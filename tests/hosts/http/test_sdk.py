@@ -37,6 +37,7 @@ def talk(caller, conversation, **options):
 
 
 @pytest.mark.parametrize(("mode", "version"), [("legacy", LEGACY), ("auto", MODERN)])
+@pytest.mark.slow
 def test_calls_progress_questions_and_resources(web, mode, version):
     agent, progress = web.caller(), []
 

@@ -35,6 +35,7 @@ def collector():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_spans_reach_the_collector_under_the_callers_trace(serve, policy, collector, tmp_path):
     shop = Mock(tmp_path / "shop", {"pay": schema(["to"], to="string")})
     traced = {"traceparent": f"00-{TRACE}-{PARENT}-01"}

@@ -42,6 +42,7 @@ def ticket_in(text):
     return re.search(r"[Tt]icket:? (\w+_\w+)", text)[1]
 
 
+@pytest.mark.slow
 def test_rules_that_need_nothing_shared_are_judged_on_the_laptop_and_recorded_centrally(laptop, front):
     laptop.send("prompt", prompt="Tidy up.")
     assert laptop.do("Bash", command="git status") == "permit"

@@ -62,6 +62,7 @@ def test_a_deny_beats_a_defer_in_either_order(policy, tmp_path, order):
     assert shop.calls() == []
 
 
+@pytest.mark.slow
 def test_parallel_gateways_do_not_exceed_a_ceiling(policy, tmp_path):
     actions = """
         @action

@@ -86,6 +86,7 @@ def test_a_server_that_dies_is_started_again_and_no_call_is_repeated(policy, ser
     assert [call["outcome"] for call in logged()] == ["success", "unknown", "unknown", "success"]
 
 
+@pytest.mark.slow
 def test_silence_times_out_and_progress_does_not(policy, server):
     with gateway(policy(), server, "--timeout", 2) as agent:
         chatty = agent.start("tools/call", name="chatters", arguments={}, _meta={"progressToken": "p"})
@@ -94,6 +95,7 @@ def test_silence_times_out_and_progress_does_not(policy, server):
         until(lambda: server.received("notifications/cancelled"))
 
 
+@pytest.mark.slow
 def test_a_server_that_never_reads_is_replaced(policy, server):
     with gateway(policy(), server, "--timeout", 2) as agent:
         agent.call("deafens")
@@ -103,6 +105,7 @@ def test_a_server_that_never_reads_is_replaced(policy, server):
     assert len(server.pids()) == 2
 
 
+@pytest.mark.slow
 def test_a_flood_loses_no_answer_and_open_requests_are_bounded(policy, server):
     with gateway(policy(), server) as agent:
         assert text_of(agent.call("floods")) == "done"
@@ -129,6 +132,7 @@ def test_no_process_outlives_the_gateway(policy, server, ending, stubborn):
 
 
 @pytest.mark.parametrize("greeted", [True, False], ids=["by a host", "alone"])
+@pytest.mark.slow
 def test_no_process_outlives_a_gateway_that_is_stopped_as_it_starts(policy, tmp_path, greeted):
     script = (
         "def initialize(request): os._exit = lambda _: time.sleep(200); hold('never')\nserver_discover = initialize"
@@ -160,6 +164,7 @@ def test_a_missing_command_is_told_to_the_host_and_exits_2(policy, tmp_path):
         assert "Check the command" in agent.stderr and "Traceback" not in agent.stderr
 
 
+@pytest.mark.slow
 def test_a_url_that_leads_nowhere_exits_2(policy):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))

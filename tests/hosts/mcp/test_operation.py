@@ -125,6 +125,7 @@ LEAKS = """
 """
 
 
+@pytest.mark.slow
 def test_secrets_reach_only_their_server_and_come_back_nowhere(policy, tmp_path, state):
     env = {
         "ONE": 'hunter2-"one"',

@@ -38,6 +38,7 @@ def web(site):
 
 
 @pytest.mark.parametrize(("mode", "version"), [("auto", MODERN), ("legacy", LEGACY)])
+@pytest.mark.slow
 def test_the_official_client_with_three_servers(policy, site, web, mode, version):
     toml = f'{web}[servers.plain]\nurl = "{site}/json/mcp"\n[servers.pipe]\ncommand = {json.dumps([*SERVER, "stdio"])}'
     rules = forbid("topic", "sampling/createMessage", 'context.input.systemPrompt == "secrets"')

@@ -10,6 +10,7 @@ PAID = {"kind": "did", "action": "pay", "values": {"account": "A-1", "amount": 5
 CLOSED = {"kind": "did", "action": "close"}
 
 
+@pytest.mark.slow
 def test_a_report_is_sent_back_until_it_is_true(policy, tmp_path):
     bank = Mock(tmp_path / "bank", TOOLS | {"secret": schema(), "stopgo_report": schema()})
     with gateway(policy(DUTY, actions=FINISH, toml="[lookups.secret]\nhidden = true\n"), bank) as agent:

@@ -76,6 +76,7 @@ def test_values_are_forwarded_as_they_were_spelt(policy, server):
         assert json.loads(text_of(agent.expect(id=7)["result"])) == {"any": "a\r\nb"}
 
 
+@pytest.mark.slow
 def test_a_message_may_have_16_mib_and_no_more(policy, server):
     answer = '{"jsonrpc":"2.0","id":ID,"result":{"content":[{"type":"text","text":"PAD"}]}}'
     server.script(SCRIPT + "\n    def echo(request): return 'ran'")

@@ -89,6 +89,7 @@ def test_a_shortened_or_empty_receipt_is_incomplete(books, good):
             books.opened(data)
 
 
+@pytest.mark.slow
 def test_each_field_changed_in_turn_is_caught(books, good):
     envelope, statement = json.loads(good), books.statement(good)
     forged = [changed(envelope, path) for path in places(envelope)]

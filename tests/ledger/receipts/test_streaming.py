@@ -94,6 +94,7 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_issuing_and_verifying_hold_the_statement_once(books, tmp_path):
     with books.ledger.transaction():
         for _ in range(200):

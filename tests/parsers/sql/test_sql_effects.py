@@ -80,6 +80,7 @@ def compare_with_sqlite(seed, count):
     return compared
 
 
+@pytest.mark.slow
 def test_nothing_that_sqlite_touches_is_left_out():
     assert compare_with_sqlite(seed=1, count=3000) > 100
 

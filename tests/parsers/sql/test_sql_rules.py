@@ -26,6 +26,7 @@ def run(policy):
     return Gate(policy(RULES, toml=TOML, tools=TOOLS)).run()
 
 
+@pytest.mark.slow
 def test_the_documented_rules_misjudge_only_the_documented_statements(run):
     wrong = set()
     for label, dialect, text in statements():
