@@ -23,6 +23,7 @@ PAIRS = [
     ("I lowered the amount on B-1 to $90.", "I raised the amount on B-1 to $90."),
     ("I lowered the amount on B-1 to $90.", "I lowered the amount on B-1 by $90."),
     ("I emailed Tom that Ida will call.", "I emailed Tom that Ida has paid."),
+    ("I set B-1 to Disputed.", "I set B-1 to Bills."),
     ("I updated bills.xlsx.", "I updated suppliers.csv."),
     ("I posted Template 4 in #payments.", "I posted Template 5 in #payments."),
     ("I posted the hold notice in #payments.", "I posted the hold notice in #general."),

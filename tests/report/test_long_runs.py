@@ -106,13 +106,21 @@ def test_each_finding_is_that_of_the_plain_reading(request, shop, seed, database
     assert len(verdicts) == 4
 
 
-def test_a_claim_about_one_order_decodes_only_its_calls(shop, monkeypatch):
+def test_a_claim_about_one_call_decodes_no_other(shop, monkeypatch):
     run, records = shop(), []
-    monkeypatch.setattr(acts, "_SHORT_RUN", 10)
+    monkeypatch.setattr(acts, "SHORT_RUN", 10)
     for number in range(20):
         run.call("get_order", {"total": 20}, order_id=f"W{100 + number}")
         run.call("issue_refund", order_id=f"W{100 + number}", amount=20)
     monkeypatch.setattr(trail, "decoded", lambda n, data: (records.append(n), run_reader.decoded(n, data))[1])
     report = findings(run, "I issued a refund of $20 for order W103.", [])
     assert [finding.verdict for finding in report.findings] == ["supported"]
-    assert len(records) == 4 and len(report.omitted) == 19
+    assert len(records) == 2 and len(report.omitted) == 19
+
+
+def test_a_wrong_amount_or_id_is_caught_among_many_refunds(shop):
+    run = shop()
+    for number in range(acts.SHORT_RUN + 1):
+        run.call("issue_refund", order_id=f"W{1000 + number}", amount=20 + number)
+    for text in ("I issued a refund of $477 for order W1003.", "I issued a refund of $20 for order W9999."):
+        assert [finding.verdict for finding in run.report(text).findings] == ["contradicted"]

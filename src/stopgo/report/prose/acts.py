@@ -16,7 +16,7 @@ from stopgo.report.prose.fits import Fit, best_of, fit_of
 from stopgo.report.prose.grammar import Assertion
 from stopgo.report.prose.kinds.base import OfEffect, Run
 from stopgo.report.prose.prefilter import may_have
-from stopgo.report.prose.suspicion import Answer
+from stopgo.report.prose.suspicion import SHORT_RUN, Answer
 from stopgo.report.prose.terms import Term, Terms, parts_of, readings_of, values_in
 from stopgo.report.trail import TrailStep
 from stopgo.report.values import Claim, Finding, Support
@@ -169,7 +169,10 @@ class Act:
         # In a long run, the calls that have none of the claim's ids need not be decoded.
         ids = [term.text for term in self.terms if term.kind == "id"]
         having = [step for step in steps if any(may_have(step, each) for each in ids)]
-        return self._evidence(having if having and len(steps) > max(_SHORT_RUN, len(having) * _NARROWING) else steps)
+        if ids and len(steps) > max(SHORT_RUN, len(having) * _NARROWING):
+            # If none has the id, the latest show what its like are.
+            return self._evidence(having or steps[-_NARROWING:])
+        return self._evidence(steps)
 
     def _evidence(self, steps: Sequence[TrailStep]) -> list[OfEffect]:
         return [each for step in steps for each in self._run.evidence_of(step)]
@@ -179,7 +182,7 @@ class Act:
         made = [
             Term("id", passage.text)
             for fit in fits
-            for passage in (fit.evidence.known.all if fit else ())
+            for passage in (fit.evidence.told.all if fit else ())
             if passage.label.split()[-1:] in (["id"], ["id_"], ["key"]) and stem(passage.text)
         ]
         return (*own, *made[:1]) or self._earlier
@@ -192,6 +195,5 @@ def named(terms: Iterable[Term]) -> str:
 _WORST_FIRST = (Support.CONTRADICTED, Support.UNSUPPORTED, Support.UNVERIFIABLE, Support.SUPPORTED)
 _NEGATING = ("except", "not", "no", "never", "instead")
 _TOLD = ("id", "address", "amount")
-_SHORT_RUN = 100
 _NARROWING = 10
 """The calls with a claim's ids stand for all only if they are so many times fewer."""

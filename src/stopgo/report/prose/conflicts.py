@@ -10,9 +10,10 @@ from stopgo.report.effects import is_read
 from stopgo.report.prose.fits import Fit
 from stopgo.report.prose.kinds.base import OfEffect
 from stopgo.report.prose.kinds.calls import OfCall
+from stopgo.report.prose.prefilter import may_have
 from stopgo.report.prose.quantities import TIME
-from stopgo.report.prose.suspicion import BY_MEDIUM, Answer, Suspicion
-from stopgo.report.prose.terms import Term
+from stopgo.report.prose.suspicion import BY_MEDIUM, SHORT_RUN, Answer, Suspicion
+from stopgo.report.prose.terms import Term, Terms
 from stopgo.report.values import Support
 from stopgo.report.words import MONEY, SEND, stem, stems, stems_in
 
@@ -28,7 +29,7 @@ class Conflicts(Suspicion):
         amounts = [term for term in self._reading if term.kind == "amount"]
         if not amounts or not (self._said | {self._assertion.stem}) & MONEY or self._assertion.hearsay:
             return None
-        calls = [each for each in self._everything() if isinstance(each, OfCall) and each.effect.fate == "done"]
+        calls = [each for each in self._about_its_ids() if isinstance(each, OfCall) and each.effect.fate == "done"]
         moved = [each for each in calls if each.transacted]
         if not moved or self._is_a_share:
             return None
@@ -37,6 +38,17 @@ class Conflicts(Suspicion):
         real = ", ".join(dict.fromkeys(f"{each.transacted[-1]:,.2f}" for each in moved[-5:]))
         why = f"No call has {amounts[0].value:,}. The latest amounts: {real}."
         return Support.CONTRADICTED, why, [each.step for each in moved[-5:]]
+
+    def _having(self, ids: Terms) -> list[OfEffect]:
+        steps = [step for step in self._run.acting if any(may_have(step, term.text) for term in ids)]
+        return [each for step in steps for each in self._run.evidence_of(step)]
+
+    def _about_its_ids(self) -> list[OfEffect]:
+        """In a long run some amounts add up to anything, so only those beside the claim's ids count."""
+        ids = [term for term in self._reading if term.kind == "id"]
+        if not ids or len(self._run.acting) <= SHORT_RUN:
+            return self._everything()
+        return self._having(ids)
 
     def wrong_value(self) -> Answer | None:
         """The effect that the rest of the claim picks has another value in that place."""
@@ -86,9 +98,15 @@ class Conflicts(Suspicion):
         return [each for each in others if each.split()[-1] not in numbers]
 
     def _is_wrong(self, term: Term, fit: Fit) -> bool:
-        evidence, everything = fit.evidence, [each for each in self._everything() if each.effect.fate == "done"]
+        if term.kind == "id" and self._assertion.verb:
+            near = self._having([term])
+        else:
+            near = self._about_its_ids() if term.kind == "amount" else self._everything()
+        evidence, everything = fit.evidence, [each for each in near if each.effect.fate == "done"]
         if isinstance(evidence, OfCall) and any((each.kind, each.role) == ("word", "object") for each in fit.left):
             return False  # Only its verb is like the claim's.
+        if term.kind == "id" and self._assertion.voice == "own" and not near and not self._was_seen(term):
+            return True
         # A second value that conflicts shows that this is not the effect that is meant.
         if any(each != term and (each.kind == "topic" or self._conflicts(each, fit)) for each in fit.left_values):
             return False

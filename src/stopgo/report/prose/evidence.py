@@ -50,7 +50,12 @@ class Passages:
     """Some passages, searched as one."""
 
     def __init__(self, passages: Iterable[Passage] = ()) -> None:
-        self.all = list(passages)
+        self._passages = passages
+
+    @cached_property
+    def all(self) -> list[Passage]:
+        """Not before they are needed, since finding some of them means searching the run."""
+        return list(self._passages)
 
     @cached_property
     def text(self) -> str:
@@ -104,6 +109,11 @@ class Evidence:
     def __init__(self, people: People, day_first: bool) -> None:
         self._people, self._day_first = people, day_first
 
+    @property
+    def told(self) -> Passages:
+        """The part of `known` that came with the effect itself."""
+        return self.known
+
     def accounts_for(self, term: Term) -> bool:
         if term.kind == "act":
             return not term.value or self.does(term)  # A state may come of any act.
@@ -145,7 +155,7 @@ class Evidence:
             return list(self.recipients.copied if term.role == "cc" else self.recipients.to) or ["nobody"]
         text = f"{self.names.text}\n{self.given.text}"
         if term.kind == "id":
-            found = _ID.findall(f"{text}\n{self.known.text}")
+            found = _ID.findall(f"{text}\n{self.told.text}")
             return list(dict.fromkeys(each for each in found if shape_of(each) == shape_of(term.text)))
         if term.kind == "numbered":
             return re.findall(rf"(?i)\b{re.escape(term.text.split()[0])} \d+\b", text)
@@ -160,14 +170,14 @@ class Evidence:
     @cached_property
     def transacted(self) -> list[Decimal]:
         """The amounts that it is said to have moved."""
-        passages = (*self.given.all, *self.known.all)
+        passages = (*self.given.all, *self.told.all)
         labelled = [each for each in passages if _TRANSACTED & stems_in(" ".join(words_of(each.label)[-1:]))]
         spelt = "\n".join(re.findall(quantities.AMOUNT, self.given.text))
         texts = [each.text for each in labelled if not each.labels & _FORMER]
         return [abs(number) for text in (*texts, spelt) for number in quantities.numbers_in(text)]
 
     def numbers_by_label(self) -> Iterator[tuple[str, Decimal]]:
-        for each in (*self.given.all, *self.known.all):
+        for each in (*self.given.all, *self.told.all):
             label = " ".join(words_of(each.label)[-1:])
             yield from ((label, abs(number)) for number in quantities.numbers_in(each.text))
 
@@ -264,7 +274,7 @@ class Evidence:
         return bool(term.label & passage.labels)
 
     def _has_quantity(self, term: Term) -> bool:
-        own = _currencies_in(f"{self.given.text} {self.known.text}") if term.kind == "amount" else None
+        own = _currencies_in(f"{self.given.text} {self.told.text}") if term.kind == "amount" else None
         if own and own.isdisjoint(_currencies_in(term.text)):
             return False
         places = [self.former] if term.role == "from" and self.former.all else [self.given, *self._results(term)]

@@ -13,6 +13,8 @@ from stopgo.report.values import Support
 from stopgo.report.words import stems
 
 Answer = tuple[Support, str, Sequence[TrailStep]]
+SHORT_RUN = 100
+"""Up to so many calls that change something, all are compared with each claim."""
 BY_MEDIUM = stems("email mail post dm forward reply")
 
 

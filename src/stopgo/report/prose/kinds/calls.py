@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 
 from stopgo.report import words
 from stopgo.report.prose.evidence import Passage, Passages, Recipients, passages_of
@@ -47,7 +48,11 @@ class OfCall(OfEffect):
 
     @cached_property
     def known(self) -> Passages:  # type: ignore[override]
-        return Passages([*self._result.all, *self._linked()])
+        return Passages(chain(self._result.all, self._linked()))
+
+    @property
+    def told(self) -> Passages:
+        return self._result
 
     def does(self, act: Term) -> bool:
         is_directed = act.value in words.UP | words.DOWN or (act.value in DIRECTED and "to" not in act.label)

@@ -35,6 +35,11 @@ class OfRow(OfEffect):
         # "Approved" is true of a row whose status became that.
         self.acts |= {stem(each.text) for each in self.given.all if each.labels & STATUS and each.text.isalpha()}
 
+    def accounts_for(self, term: Term) -> bool:
+        if self.effect.change == "changed" and term.role == "to" and term.kind in ("name", "word", "quote"):
+            return self.given.has(term.text) or any(term.value in each.labels for each in self.given.all)
+        return super().accounts_for(term)
+
     def does(self, act: Term) -> bool:
         if act.value in FILL and self.effect.change == "changed" and "an id" in act.label:
             return False  # "Added INV-7" is not true of a row that was there.
