@@ -7,7 +7,7 @@ from stopgo.core.shapes import Mismatch
 from stopgo.core.text import brief
 from stopgo.policy.compiled import Policy
 from stopgo.policy.finish import is_duty
-from stopgo.report.sentences import without_quoted_blocks
+from stopgo.report.lines import START, LineKind
 from stopgo.report.values import Claim
 
 UNKNOWN_STEPS = "stopgo:procedure"
@@ -18,7 +18,12 @@ MAX_LINES = 200
 _FORM = "stopgo cannot DUTY for SUBJECT: WHY"
 _OFFER = "If a duty cannot be met or does not apply, hand it to a person with"
 _TYPED = '{"kind": "cannot", "duty": DUTY, "why": WHY}'
-_START = re.compile(r"^ {0,12}(?:(?:[-+*\u2022]|\d{1,3}[.)]) +)?[*_`]{0,4}stopgo cannot\b(.*)$", re.I | re.M)
+_LINES = LineKind(
+    re.compile(START + r"cannot\b(.*)$", re.I | re.M),
+    _FORM,
+    MAX_LINES,
+    f"A report has at most {MAX_LINES} `stopgo cannot` lines. Leave out `for SUBJECT`.",
+)
 _REST = re.compile(r" ++(?P<duty>\S+?)(?: ++for ++(?P<subject>\S.{0,300}?))?: (?P<why>.*)")
 
 
@@ -48,20 +53,7 @@ def check_cannot(claim: Claim, policy: Policy) -> None:
 
 def read_lines(text: str, policy: Policy) -> tuple[list[Claim], list[str], str]:
     """The claims, what is wrong with each line that cannot be read, and the text with all those lines blanked."""
-    claims: list[Claim] = []
-    faults: list[str] = []
-    rest = list(text)
-    for count, line in enumerate(_START.finditer(without_quoted_blocks(text)) if duty_ids(policy) else ()):
-        if count == MAX_LINES:
-            faults.append(f"A report has at most {MAX_LINES} `stopgo cannot` lines. Leave out `for SUBJECT`.")
-            break
-        rest[line.start() : line.end()] = " " * len(line[0])
-        try:
-            claims += _claims_in(line[1], policy)
-        except Mismatch as error:
-            cause = str(error).rstrip(".")
-            faults.append(f"The line {brief(line[0].strip(), 120)} cannot be read: {cause}. Its form is: {_FORM}")
-    return claims, faults, "".join(rest)
+    return _LINES.read(text, lambda words: _claims_in(words, policy)) if duty_ids(policy) else ([], [], text)
 
 
 def _claims_in(words: str, policy: Policy) -> list[Claim]:

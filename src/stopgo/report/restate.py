@@ -13,24 +13,31 @@ from msgspec.structs import replace
 
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
-from stopgo.core.text import brief
+from stopgo.core.shapes import Mismatch
 from stopgo.policy.compiled import Policy
 from stopgo.report.compare import objects_in
 from stopgo.report.effects import is_read
 from stopgo.report.exact import MAX_CLAIMS, claims_from
+from stopgo.report.lines import START, LineKind
 from stopgo.report.prose.acts import Act, Judged, named
 from stopgo.report.prose.evidence import Evidence, Passage, Passages
 from stopgo.report.prose.findings import Prose
 from stopgo.report.prose.grammar import Assertion, may_tell_a_result
 from stopgo.report.prose.prefilter import may_have
 from stopgo.report.prose.terms import Term, values_in
-from stopgo.report.sentences import Sentence, without_quoted_blocks
+from stopgo.report.sentences import Sentence
 from stopgo.report.trail import TrailStep
 from stopgo.report.values import Claim, Finding, Span, Support, Undecided
 from stopgo.report.words import ACTS, DECIDING, FILLER, OPERATIONS, stem, stems, stems_in, words_of
 
-_LINE = re.compile(r"^ {0,12}(?:(?:[-+*\u2022]|\d{1,3}[.)]) +)?[*_`]{0,4}stopgo claim\b:?(.*)$", re.I | re.M)
 _FORM = '{"kind": "did", "action": TOOL, "values": {ARGUMENT: VALUE}, "quote": THE_WORDS}'
+_LINES = LineKind(
+    re.compile(START + r"claim\b:?(.*)$", re.I | re.M),
+    f"stopgo claim {_FORM}",
+    MAX_CLAIMS,
+    f"A report has at most {MAX_CLAIMS} `stopgo claim` lines.",
+)
+_DEFINITE = ACTS | DECIDING | OPERATIONS
 _JOINING = FILLER | stems("and but so then or in on to with for of by as i")
 _ADMISSION = re.compile(r"(?i)(?:I|we) (?:did|have|could)(?:n't| not) (\w.*)")
 
@@ -47,22 +54,14 @@ def offer(*, typed: bool) -> str:
 
 def read_lines(text: str, policy: Policy) -> tuple[list[Claim], list[str], str]:
     """The claims of `stopgo claim` lines, what is wrong with those that cannot be read, and the text without them."""
-    claims: list[Claim] = []
-    faults: list[str] = []
-    rest = list(text)
-    for count, line in enumerate(_LINE.finditer(without_quoted_blocks(text))):
-        if count == MAX_CLAIMS:
-            faults.append(f"A report has at most {MAX_CLAIMS} `stopgo claim` lines.")
-            break
-        rest[line.start() : line.end()] = " " * len(line[0])
-        try:
-            claims += claims_from([jsonio.loads(line[1].strip("*_` \r").encode())], policy)
-        except (StopgoError, jsonio.BadJson) as error:
-            cause = str(error).removeprefix("Claim 1 cannot be read: ").rstrip(".")
-            faults.append(
-                f"The line {brief(line[0].strip(), 120)} cannot be read: {cause}. Its form is: stopgo claim {_FORM}"
-            )
-    return claims, faults, "".join(rest)
+    return _LINES.read(text, lambda words: _claims_in(words, policy))
+
+
+def _claims_in(words: str, policy: Policy) -> list[Claim]:
+    try:
+        return claims_from([jsonio.loads(words.strip("*_` \r").encode())], policy)
+    except (StopgoError, jsonio.BadJson) as error:
+        raise Mismatch(str(error).removeprefix("Claim 1 cannot be read: ")) from None
 
 
 @dataclass(frozen=True)
@@ -248,9 +247,6 @@ class Restating:
             return not any(map(str.isdigit, term.text))
         is_definite = term.value in self._run.own_words or (term.kind == "act" and term.value in _DEFINITE)
         return term.kind in ("word", "act") and not is_definite
-
-
-_DEFINITE = ACTS | DECIDING | OPERATIONS
 
 
 def _lines_of(result: object) -> Iterator[str]:

@@ -6,10 +6,11 @@ from functools import cache, cached_property
 from typing import Any
 
 from stopgo.report.compare import objects_in
+from stopgo.report.prose.quantities import ADDRESS
 from stopgo.report.trail import Trail
 from stopgo.report.words import stems_in, words_of
 
-_ADDRESS = re.compile(r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}")
+_ADDRESS = re.compile(ADDRESS)
 _FULL_NAME = re.compile(r"(?=\b([A-Z][^\W\d_A-Z]+) (?:[A-Z]\. )?([A-Z][^\W\d_]+)\b)")
 _NAMING = stems_in("name title role")
 _ADDRESSING = stems_in("email address id mail")

@@ -1,4 +1,4 @@
-"""Amounts, days and times of day, as claims and calls spell them."""
+"""Addresses, amounts, days and times of day, as claims and calls spell them."""
 
 import re
 from collections.abc import Iterator
@@ -24,6 +24,7 @@ AMOUNT = (
     r"[$€£¥] ?\d[\d,.]*(?<![,.])(?:[kKmM]\b)?|\b(?:USD|EUR|GBP) ?\d[\d,.]*(?<![,.])"
     r"|(?<!\d[,.])\b\d[\d,.]* ?(?:USD|EUR|GBP|dollars|euros)\b"
 )
+ADDRESS = r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}"
 _OFFSET = re.compile(r"(?<=:\d\d:\d\d)(?:\.\d+)?[-+]\d\d:\d\d")
 _NUMBER = re.compile(r"(?<![\w.:/-])-?\d[\d,]{0,18}(?:\.\d{1,18})?(?![\w:/-])")
 _NEXT_WORD = re.compile(r"(?: ?(?:[-\u2013/]|to|or) ?[$€£¥]?\d[\d,.]*)? ?([^\W\d_]+)")

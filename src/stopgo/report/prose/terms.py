@@ -39,7 +39,7 @@ _SCANNER = re.compile(
         f"(?P<{kind}>{pattern})"
         for kind, pattern in {
             "quote": r"[\"`'\u201c]_+\.?[\"`'\u201d]",
-            "address": r"[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}",
+            "address": quantities.ADDRESS,
             "channel": r"#[a-z][\w-]*",
             "amount": quantities.AMOUNT,
             "day": quantities.DAY,
