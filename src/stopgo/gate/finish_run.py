@@ -59,10 +59,13 @@ def finish_run(
     if not isinstance(text, str):
         raise StopgoError(f"A report's text is a string, not a {type(text).__name__}.")
     typed = claims_from(claims, policy)
+    cannots, unreadable, _ = read_lines(text[:MAX_REPORT], policy)
+    restated, miswritten, _ = restate.read_lines(text[:MAX_REPORT], policy)
+    typed += restated
+    cannots += [claim for claim in typed if claim.kind == "cannot"]
     if engine.has_a_server:
-        hands_over = bool(read_lines(text[:MAX_REPORT], policy)[0]) or any(claim.kind == "cannot" for claim in typed)
         ruled = engine.finish_elsewhere(
-            run_context, text, claims, hands_over=hands_over, can_return=can_return, takes_claims=takes_claims
+            run_context, text, claims, hands_over=bool(cannots), can_return=can_return, takes_claims=takes_claims
         )
         if ruled is not None:
             return ruled
@@ -83,10 +86,6 @@ def finish_run(
     handing.find_restarts(trail)
     excused = [reason for _, reason in handing.remaining().excused]
     unmet = [reason for reason in owed.reasons if reason not in excused]
-    cannots, unreadable, _ = read_lines(text[:MAX_REPORT], policy)
-    restated, miswritten, _ = restate.read_lines(text[:MAX_REPORT], policy)
-    typed += restated
-    cannots += [claim for claim in typed if claim.kind == "cannot"]
     faults = [gate_duty(fault) for fault in (*unreadable, *miswritten)]
     is_required = policy.config.report.claims == "require" and not observation.is_total
     earlier = reader.reports_sent_back() if is_required else None

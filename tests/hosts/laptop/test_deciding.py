@@ -148,7 +148,14 @@ def test_the_brake_halts_a_run_offline_and_the_server_resumes_it(laptop, front):
 
 
 @pytest.mark.slow
-def test_a_duty_is_checked_here_and_handed_over_centrally(own_site, new_front, laptop_of, tmp_path):
+@pytest.mark.parametrize(
+    "line",
+    [
+        "stopgo cannot unposted: the ledger is closed.",
+        'stopgo claim {"kind": "cannot", "duty": "unposted", "why": "the ledger is closed."}',
+    ],
+)
+def test_a_duty_is_checked_here_and_handed_over_centrally(own_site, new_front, laptop_of, tmp_path, line):
     rule = forbid("unposted", "Finish", "!context.unposted.isEmpty()")
     site = own_site(write_policy(tmp_path / "policy", rule, actions=DUTY))
     front = new_front(site.node)
@@ -156,7 +163,7 @@ def test_a_duty_is_checked_here_and_handed_over_centrally(own_site, new_front, l
     laptop.do("hold", invoice="A")
     assert laptop.stop("Done.")["decision"] == "block"
     assert FINISH not in front.paths
-    ticket = ticket_in(laptop.stop("stopgo cannot unposted: the ledger is closed.")["systemMessage"])
+    ticket = ticket_in(laptop.stop(line)["systemMessage"])
     assert laptop.site.ledger.tickets.get(ticket).run == laptop.run
     laptop.sync()
     assert laptop.kinds().count("finish") == 2 and "refused" not in laptop.kinds()
