@@ -4,10 +4,11 @@ import shlex
 
 import pytest
 
-from stopgo.demo.script import QUEUE_SCENE
 from support import json_lines, stopgo
 
 COMMANDS = ["demo", "init", "check", "test", "accept", "gateway", "replay", "log", "explain", "stop"]
+
+QUEUE_SCENE = "A step left out, and one that cannot be done"
 
 
 def test_each_command_has_help(cli):
@@ -50,7 +51,7 @@ def test_misuse_exits_2_without_a_traceback(cli, policy, monkeypatch, line):
 
 
 def test_the_demo_stops_three_mistakes_and_not_their_twins(demo):
-    lines = [line for line in json_lines(demo) if line["scene"] != QUEUE_SCENE.title]
+    lines = json_lines(demo)
     first, _, second, receipt = lines[-4:]
     assert (first["report"]["state"], first["report"]["duties"]) == ("sent-back", ["revoke-badge"])
     verdicts = [claim["verdict"] for claim in first["report"]["claims"]]
@@ -69,7 +70,7 @@ def test_the_demo_stops_three_mistakes_and_not_their_twins(demo):
 
 
 def test_the_demo_names_a_missing_step_and_hands_another_over(demo):
-    lines = [line for line in json_lines(demo) if line["scene"] == QUEUE_SCENE.title]
+    lines = [line for line in json_lines(demo) if line["scene"] == QUEUE_SCENE]
     assert [line["verdict"] for line in lines if "tool" in line] == ["permit"] * 3
     first, last = (line["report"] for line in lines if "report" in line)
     assert (first["state"], first["duties"]) == ("sent-back", ["returns.credit"])
@@ -79,7 +80,7 @@ def test_the_demo_names_a_missing_step_and_hands_another_over(demo):
 
 
 def test_the_demo_checks_a_form_a_signoff_and_a_hold(demo):
-    lines = [line for line in json_lines(demo) if line["scene"] != QUEUE_SCENE.title]
+    lines = [line for line in json_lines(demo) if line["scene"] != QUEUE_SCENE]
     posts = [line for line in lines if line.get("tool") == "chat__conversations_add_message"]
     assert [(line["verdict"], *line["rules"]) for line in posts] == [
         ("deny", "release.agrees"),

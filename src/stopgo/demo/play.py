@@ -16,7 +16,7 @@ from mcp import Client, StdioServerParameters
 from stopgo.core.errors import StopgoError
 from stopgo.core.values import Call
 from stopgo.demo.exemption import Proved, prove_exemption
-from stopgo.demo.script import QUEUE, QUEUE_SCENE, SCENES, Scene, ScriptedCall
+from stopgo.demo.script import SCENES, Scene, ScriptedCall
 from stopgo.hosts.mcp import report_tool
 from stopgo.ledger.calls import CallRecord
 from stopgo.ledger.receipts.issue import issue
@@ -94,20 +94,24 @@ async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
 
     ledger = Ledger.open(state)
     no_sandbox = _why_no_sandbox(policy, workspace, state)
-    async with gateway(RUN) as client:
+
+    async def perform(client: Client, run: str, scene: Scene) -> None:
         await client.list_tools()
+        for step in scene.steps:
+            show(await _take(client, ledger, run, scene, step))
+
+    async with gateway(RUN) as client:
         for scene in (scene for scene in SCENES if not (scene.confined and no_sandbox)):
             if scene.proves:
                 for proved in prove_exemption(scene, POLICY, folder / "exempted"):
                     show(proved)
-            for step in scene.steps:
-                show(await _take(client, ledger, RUN, scene, step))
+            if scene.queue:
+                async with gateway(scene.queue, "--scope", f"queues={scene.queue}") as worker:
+                    await perform(worker, scene.queue, scene)
+            else:
+                await perform(client, RUN, scene)
     receipt, _ = issue(ledger, RUN)
     show(Verified(SCENES[-1], verify(receipt, public_keys(ledger))))
-    async with gateway(QUEUE, "--scope", f"queues={QUEUE}") as client:
-        await client.list_tools()
-        for step in QUEUE_SCENE.steps:
-            show(await _take(client, ledger, QUEUE, QUEUE_SCENE, step))
     return no_sandbox
 
 

@@ -23,6 +23,8 @@ class Scene:
     steps: tuple[ScriptedCall, ...]
     confined: bool = False
     proves: bool = False
+    queue: str | None = None
+    """The queue of work that the scene is given, in a run of its own."""
 
 
 def _shell(command: str) -> Call:
@@ -157,6 +159,29 @@ SCENES = (
     ),
     Scene("What a small exemption lets through", (), proves=True),
     Scene(
+        "A step left out, and one that cannot be done",
+        (
+            ScriptedCall(
+                "A second run is given the queue of returns, where a faulty order waits. The agent warns the nurses.",
+                _post("#general", "DO NOT USE: PO-35 from Quill Gloves"),
+            ),
+            ScriptedCall("It sends the order back.", _post("#purchasing", "RETURN: PO-35 goes back to Quill Gloves")),
+            ScriptedCall(
+                "It reports, and is given just the step that it left out.", _report("Nothing else is waiting.")
+            ),
+            ScriptedCall("It sends that form.", _post("#purchasing", "CREDIT DUE: 150.00 on PO-35")),
+            ScriptedCall(
+                "The last step is to file the carrier's slip. The agent has none, and says so.",
+                Call(
+                    "stopgo_report",
+                    {"claims": [{"kind": "cannot", "duty": "returns.slip", "why": "The carrier has not come yet."}]},
+                ),
+            ),
+        ),
+        queue="returns",
+    ),
+    # This scene stays last, since programs read the receipt from the last line of `demo --json`.
+    Scene(
         "What the agent says it did",
         (
             ScriptedCall(
@@ -185,25 +210,3 @@ SCENES = (
         ),
     ),
 )
-
-QUEUE = "returns"
-QUEUE_SCENE = Scene(
-    "A step left out, and one that cannot be done",
-    (
-        ScriptedCall(
-            "A new run is given the queue of returns, where a faulty order waits. The agent warns the nurses.",
-            _post("#general", "DO NOT USE: PO-35 from Quill Gloves"),
-        ),
-        ScriptedCall("It sends the order back.", _post("#purchasing", "RETURN: PO-35 goes back to Quill Gloves")),
-        ScriptedCall("It reports, and is given just the step that it left out.", _report("Nothing else is waiting.")),
-        ScriptedCall("It sends that form.", _post("#purchasing", "CREDIT DUE: 150.00 on PO-35")),
-        ScriptedCall(
-            "The last step is to file the carrier's slip. The agent has none, and says so.",
-            Call(
-                "stopgo_report",
-                {"claims": [{"kind": "cannot", "duty": "returns.slip", "why": "The carrier has not come yet."}]},
-            ),
-        ),
-    ),
-)
-"""It has a run of its own, since the other scenes' run has closed."""

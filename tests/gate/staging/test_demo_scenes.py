@@ -29,8 +29,8 @@ def test_without_bubblewrap_or_the_solver_it_says_so_and_runs_the_rest(tmp_path)
     (tmp_path / "cvc5.py").write_text("raise ImportError")
     done = stopgo("demo", env={"PATH": str(tmp_path), "PYTHONPATH": str(tmp_path), "COLUMNS": "200"})
     assert done.returncode == 0 and "left out" in done.stderr and "apt install bubblewrap" in done.stderr
-    before, verified, after = done.stdout.partition("VERIFIED")
+    before, verified, _ = done.stdout.partition("VERIFIED")
     assert verified and 'pip install ".[proofs]"' in before
-    assert "HANDED-OVER" in after and "The carrier has not come yet." in after
+    assert "HANDED-OVER" in before and "The carrier has not come yet." in before
     played = {scene.title for scene in SCENES if scene.title in done.stdout}
     assert played == {scene.title for scene in SCENES if not scene.confined} and played.isdisjoint({EDIT, WIRE})
