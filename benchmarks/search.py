@@ -9,6 +9,7 @@ PostgreSQL gets a copy of their rows.
 import argparse
 import os
 import random
+import subprocess
 import sys
 import time
 from collections import defaultdict
@@ -18,6 +19,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
 from statistics import median
+from string import ascii_lowercase
 
 from stopgo.core import jsonio
 from stopgo.ledger.chain import leaf_hash, payload_digest
@@ -33,6 +35,10 @@ PAGE = 50
 INDEXED_AGAIN = 2000
 START = datetime(2025, 1, 1, tzinfo=UTC)
 YEAR = timedelta(days=365)
+SQLITE_SIZE = "SELECT sum(pgsize) FROM dbstat WHERE name IN ('terms', 'postings', 'spans')"
+POSTGRES_SIZE = "SELECT sum(pg_total_relation_size(name)) FROM unnest('{terms,postings,spans}'::regclass[]) AS name"
+TEAMS = [f"team{first}{second}" for first in ascii_lowercase[:15] for second in ascii_lowercase[:20]]
+"""Each is in just too few calls to get a bitmap, which is the slowest case."""
 MARCH = {"since": datetime(2025, 3, 1, tzinfo=UTC), "until": datetime(2025, 4, 1, tzinfo=UTC)}
 SEARCHES = {
     "One invoice, 5 calls": lambda invoice: Search(record=invoice),
@@ -42,6 +48,8 @@ SEARCHES = {
     "A common word and an agent in March, first 50": lambda _: Search(text="rent", principal="agent-1", **MARCH),
     "Denials in March, first 50": lambda _: Search(verdict="deny", **MARCH),
     "Two common words that never meet": lambda _: Search(text="rent travel"),
+    "Two words in 0.3% of calls that never meet": lambda _: Search(text="teambc teamcb"),
+    "Two filters that never meet": lambda _: Search(verdict="permit", rule="cap"),
 }
 
 
@@ -58,6 +66,7 @@ def rows_of_run(first: int, calls: int) -> Iterator[tuple[tuple, tuple, tuple]]:
             "invoice": f"INV-{n % (calls // 5)}",
             "amount": rng.randrange(1, 5000),
             "memo": rng.choice(["rent", "travel"]),
+            "team": rng.choice(TEAMS),
         }
         actions = [{"name": "pay", "server": "", "facts": {"input": arguments}}]
         data = jsonio.dumps({"actions": actions, "reasons": [], "observed": []})
@@ -99,7 +108,7 @@ def copy(source: Ledger, url: str) -> Ledger:
     Ledger.open(url).db.close()
     with psycopg.connect(url) as connection, source.db.snapshot() as read:
         connection.execute("SET search_path = stopgo; DELETE FROM meta")
-        for table in ("meta", "records", "payloads", "calls", "terms"):
+        for table in ("meta", "records", "payloads", "calls", "terms", "postings", "spans"):
             with connection.cursor().copy(f"COPY {table} FROM STDIN") as rows:
                 for row in read(f"SELECT * FROM {table}"):
                     rows.write_row(row)
@@ -107,7 +116,7 @@ def copy(source: Ledger, url: str) -> Ledger:
     return Ledger.open(url)
 
 
-def measure(database: str, ledgers: list[Ledger], rounds: int) -> None:
+def measure(database: str, ledgers: list[Ledger], states: list[str], rounds: int) -> None:
     rng = random.Random(0)
     times = defaultdict(list)
     for name, search_for in SEARCHES.items():
@@ -122,22 +131,44 @@ def measure(database: str, ledgers: list[Ledger], rounds: int) -> None:
             assert "5 calls" not in name or found == {5}, name
     for name in SEARCHES:
         print_row(database, name, median(times[name, 0]), median(times[name, 1]))
+    measure_command(database, states, rounds)
     measure_indexing(database, ledgers)
 
 
+def measure_command(database: str, states: list[str], rounds: int) -> None:
+    command = [sys.executable, "-m", "stopgo", "log", "--search", "rent travel"]
+    times = defaultdict(list)
+    for _ in range(rounds):
+        for state in states:
+            started = time.perf_counter()
+            subprocess.run(command, env=os.environ | {"STOPGO_STATE": state}, check=True, capture_output=True)
+            times[state].append((time.perf_counter() - started) * 1000)
+    print_row(database, "Two common words that never meet, as a whole command", *map(median, times.values()))
+
+
 def measure_indexing(database: str, ledgers: list[Ledger]) -> None:
-    """Take the last calls out of the index, and add them as a search or `stopgo serve` would."""
-    times = []
+    """Take the words of the last runs out, as an erasure does. Then add the runs as a search or a server would."""
+    removing, adding = [], []
     for ledger in ledgers:
         mark = ledger.db.last_settled() - INDEXED_AGAIN
+        started = time.perf_counter()
+        for first in range(mark, mark + INDEXED_AGAIN, RUN_LENGTH):
+            with ledger.transaction():
+                ledger.search.index.forget(f"run-{first}")
+        removing.append((time.perf_counter() - started) * 1000 / INDEXED_AGAIN)
         with ledger.transaction():
+            ledger.db.run("DELETE FROM postings WHERE record > ?", mark)
             ledger.db.run("UPDATE meta SET value = ? WHERE key = 'indexed'", str(mark))
-            ledger.db.run("DELETE FROM terms WHERE call > ? AND term >= 0", mark)
-            ledger.db.run("DELETE FROM terms WHERE call > ? AND term < 0", mark)
         started = time.perf_counter()
         ledger.search.index.update()
-        times.append((time.perf_counter() - started) * 1000 / INDEXED_AGAIN)
-    print_row(database, "Adding one call to the index", *times)
+        adding.append((time.perf_counter() - started) * 1000 / INDEXED_AGAIN)
+    print_row(database, "Adding one call to the index", *adding)
+    print_row(database, "Erasing one call from the index", *removing)
+
+
+def print_size(database: str, ledgers: list[Ledger], query: str) -> None:
+    small, large = (each.db.row(query)[0] / each.db.last_settled() for each in ledgers)
+    print(f"| {database} | The index's size for one call | {small:.0f} B | {large:.0f} B | {large / small:.2f} |")
 
 
 def print_row(database: str, name: str, small: float, large: float) -> None:
@@ -151,18 +182,22 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=15)
     args = parser.parse_args()
     with ExitStack() as stack:
-        ledgers = [build(args.folder / str(calls), calls) for calls in (SMALL, args.calls)]
+        folders = {calls: args.folder / str(calls) for calls in (SMALL, args.calls)}
+        ledgers = [build(folder, calls) for calls, folder in folders.items()]
         print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}\n")
         print(f"| Ledger | Search | {SMALL:,} calls | {args.calls:,} calls | Ratio |\n|---|---|---|---|---|")
-        measure("SQLite", ledgers, args.rounds)
+        print_size("SQLite", ledgers, SQLITE_SIZE)
+        measure("SQLite", ledgers, [str(folder) for folder in folders.values()], args.rounds)
         if why := why_not():
             print(f"PostgreSQL was not measured: it {why}.")
             return
         server = stack.enter_context(Cluster())
-        copies = [copy(ledger, server.new_database()) for ledger in ledgers]
+        urls = [server.new_database() for _ in ledgers]
+        copies = [copy(ledger, url) for ledger, url in zip(ledgers, urls, strict=True)]
         for each in copies:
             stack.enter_context(closing(each.db))
-        measure("PostgreSQL", copies, args.rounds)
+        print_size("PostgreSQL", copies, POSTGRES_SIZE)
+        measure("PostgreSQL", copies, urls, args.rounds)
 
 
 if __name__ == "__main__":

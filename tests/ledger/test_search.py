@@ -13,8 +13,9 @@ import pytest
 from stopgo import Gate, StopgoError
 from stopgo.ledger import backup
 from stopgo.ledger.receipts.erase import erase
-from stopgo.ledger.search import contents, upkeep
+from stopgo.ledger.search import blocks, contents, upkeep
 from stopgo.ledger.search.finder import Search
+from stopgo.ledger.search.postings import Posting
 from stopgo.ledger.search.words import holds, pairs_in, phrase_of, phrases_in, readings_of
 from stopgo.ledger.state import State
 from stopgo.ledger.store import Ledger
@@ -43,7 +44,9 @@ def ids(ledger, **search):
 
 
 def words_kept(ledger):
-    return ledger.db.row("SELECT count(*) FROM terms WHERE term >= 0")[0]
+    (listed,) = ledger.db.row("SELECT count(*) FROM terms WHERE term >= 0")
+    assert bool(listed) == bool(ledger.db.rows("SELECT 1 FROM postings WHERE length(words) > 0"))
+    return listed
 
 
 @pytest.mark.parametrize(
@@ -109,6 +112,8 @@ def test_a_short_result_a_key_and_the_end_of_a_long_argument_are_found(gate, led
     assert ids(ledger, text="R-9") == []
     run.finish(decision, {"refund": "R-9"})
     assert ids(ledger, text="R-9 INV-7 w14999") == [decision.id]
+    erase(ledger, decision.run, "officer")
+    assert words_kept(ledger) == 0
 
 
 def test_erasure_clears_the_words_and_leaves_the_call_under_its_date_and_agent(gate, ledger):
@@ -132,6 +137,47 @@ def test_words_that_were_read_before_an_erasure_are_not_written_after_it(gate, l
     monkeypatch.setattr(contents, "values_of_call", erasing)
     ledger.search.index.update()
     assert words_kept(ledger) == 0
+
+
+@pytest.mark.parametrize("size", [5, 128, 129, 5000])
+def test_a_stored_set_agrees_with_a_python_set_as_a_list_and_as_a_bitmap(size):
+    rng = random.Random(size)
+    first, second = (set(rng.sample(range(blocks.SIZE), count)) | {0, blocks.SIZE - 1} for count in (size - 2, 9000))
+    stored = blocks.with_members(blocks.with_members(b"", [*first][:3]), first)
+    everything = range(blocks.SIZE)
+    for offsets in (everything, range(1, 20_000)):
+        common = blocks.in_all([blocks.with_members(b"", second), stored, stored], offsets)
+        assert list(common) == sorted(first & second & set(offsets), reverse=True)
+    assert set(blocks.in_all([blocks.without_members(stored, second)], everything)) == first - second
+    assert blocks.without_members(stored, first) == b""
+
+
+def test_records_come_newest_first_across_blocks_although_clocks_differ(ledger):
+    rng = random.Random(3)
+    numbers = sorted([*range(32_500, 33_100), *rng.sample(range(40_000, 5_000_000), 200)])
+    made = [Posting(n, 0, n, n + rng.randrange(-400, 400), rng.sample(range(4), 3), ()) for n in numbers]
+    made[5] = made[5]._replace(at=10**9)
+    postings = ledger.search.index.postings
+    with ledger.transaction():
+        postings.add(made[:500])
+        postings.add(made[300:])
+    for terms in ([0], [1, 2], [0, 1, 2, 3]):
+        listed = sorted(((each.at, each.call) for each in made if set(terms) <= set(each.words)), reverse=True)
+        for since, before in [(0, (2**62, 0)), (32_700, (32_900, 32_800)), (10**6, (2**62, 0)), (1, (2, 0))]:
+            expected = [place for place in listed if since <= place[0] and place < before]
+            assert list(postings.under_all(terms, since, before)) == expected
+
+
+def test_words_that_never_meet_are_compared_without_reading_a_row_for_each_call(monkeypatch):
+    ledger = Ledger.in_memory()
+    words = [ledger.search.index.word_term(word) for word in ("rent", "travel")]
+    with ledger.transaction():
+        ledger.search.index.postings.add([Posting(n, 0, n, n, [words[n % 2]], ()) for n in range(1, 5000)])
+    read = []
+    rows = ledger.db.rows
+    monkeypatch.setattr(ledger.db, "rows", lambda *query: read.extend(rows(*query)) or rows(*query))
+    assert ids(ledger, text="rent travel") == []
+    assert len(read) < 10
 
 
 def test_an_upgraded_ledger_is_searched_and_its_backup_keeps_the_index(store, tmp_path):

@@ -39,9 +39,11 @@ class Contents:
 
 
 _SEARCH_INDEX = (
-    "CREATE TABLE terms (term INTEGER NOT NULL, at INTEGER NOT NULL, call INTEGER NOT NULL, "
-    "PRIMARY KEY (term, at, call)) WITHOUT ROWID",
-    "CREATE INDEX terms_by_call ON terms (call) WHERE term >= 0",
+    "CREATE TABLE terms (term INTEGER NOT NULL, block INTEGER NOT NULL, members BLOB NOT NULL, "
+    "PRIMARY KEY (term, block)) WITHOUT ROWID",
+    "CREATE TABLE postings (record INTEGER NOT NULL, part INTEGER NOT NULL, call INTEGER NOT NULL, "
+    "at INTEGER NOT NULL, words BLOB NOT NULL, PRIMARY KEY (record, part)) WITHOUT ROWID",
+    "CREATE TABLE spans (span INTEGER PRIMARY KEY, earliest INTEGER NOT NULL, latest INTEGER NOT NULL)",
 )
 """It starts empty, so that no call waits for the upgrade. `search/index.py` fills it."""
 

@@ -18,15 +18,8 @@ from stopgo.ledger.search.words import Phrase, holds, pairs_in, phrase_of, phras
 MAX_QUERY = 1000
 """In characters."""
 
-_FAR = 2**62
-_MAX_TERMS = 16
-_MAX_JOINED = 4
-_SAMPLE = 50
-_FIRST_PAGE, _LAST_PAGE = 64, 4096
+_MAX_TERMS = 64
 _POSITION = re.compile(r"([0-9]{1,18})-([0-9]{1,18})")
-_LISTED = "FROM terms t WHERE term = ? AND at >= ? AND (at, call) < (?, ?) ORDER BY at DESC, call DESC"
-_ALSO = "EXISTS (SELECT 1 FROM terms WHERE term = ? AND at = t.at AND call = t.call LIMIT 1 OFFSET 0)"
-"""The offset keeps PostgreSQL from reading all the calls of a common term into a hash table."""
 
 
 class Search(Struct, frozen=True, kw_only=True):
@@ -64,8 +57,8 @@ class Search(Struct, frozen=True, kw_only=True):
 
     def period(self) -> range:
         """In milliseconds."""
-        start = contents.milliseconds(self.since) if self.since else -_FAR
-        return range(start, contents.milliseconds(self.until) if self.until else _FAR)
+        start = contents.milliseconds(self.since) if self.since else contents.ALWAYS.start
+        return range(start, contents.milliseconds(self.until) if self.until else contents.ALWAYS.stop)
 
 
 class Hit(Struct, frozen=True):
@@ -109,8 +102,9 @@ class Finder:
         words = dict.fromkeys(word for phrase in phrases for word in pairs_in(phrase) or phrase)
         terms = [self.index.field_term(*field) for field in search.fields()]
         terms += [self.index.word_term(word) for word in list(words)[:_MAX_TERMS]]
-        candidates = self._listed_under(terms or [self.index.field_term(*contents.EVERY_CALL)], period.start, end)
-        return (hit for n in candidates if (hit := self._check(n, search, phrases)))
+        terms = terms or [self.index.field_term(*contents.EVERY_CALL)]
+        candidates = self.index.postings.under_all(terms, period.start, end)
+        return (hit for _, n in candidates if (hit := self._check(n, search, phrases)))
 
     def check(self, n: int, search: Search) -> Hit | None:
         """Whether the call with this record's number matches. It needs no index."""
@@ -131,24 +125,3 @@ class Finder:
                 return None
             found |= dict.fromkeys(holding)
         return Hit(call, list(found))
-
-    def _listed_under(self, terms: list[int], start: int, end: tuple[int, int]) -> Iterator[int]:
-        """Walk the calls of the rarest term, and look each one up under the next rarest."""
-        if len(terms) > 1:
-            terms = sorted(terms, key=lambda term: self._commonness(term, start, end))
-        rarest, *others = terms[:_MAX_JOINED]
-        has_others = " AND ".join([_ALSO] * len(others)) or "1"
-        size = _FIRST_PAGE
-        while True:
-            rows = self._db.rows(f"SELECT at, call, {has_others} {_LISTED} LIMIT {size}", *others, rarest, start, *end)
-            yield from (call for _, call, is_listed in rows if is_listed)
-            if len(rows) < size:
-                return
-            end = rows[-1][:2]
-            size = min(size * 8, _LAST_PAGE)
-
-    def _commonness(self, term: int, start: int, end: tuple[int, int]) -> tuple[int, int]:
-        """Counting would cost as much as the search. A term is rarer if its newest few calls reach further back."""
-        query = f"SELECT count(*), coalesce(min(call), 0) FROM (SELECT call {_LISTED} LIMIT {_SAMPLE}) AS newest"
-        count, oldest = self._db.row(query, term, start, *end)
-        return count, oldest
