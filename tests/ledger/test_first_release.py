@@ -12,10 +12,12 @@ The signing keys, and the tokens in made.json, were made for these files alone.
 
 import gzip
 import json
+import os
 import re
 import shlex
 import shutil
 import sys
+import sysconfig
 import time
 from contextlib import closing
 from datetime import UTC, datetime
@@ -25,6 +27,7 @@ import pytest
 
 import stopgo as package
 from hook_support import HOSTS, event, installed, read_answer, run_command
+from mcp_support import gateway, rules_in
 from stopgo import Gate
 from stopgo.cli import main
 from stopgo.hosts.hooks import daemon
@@ -135,6 +138,16 @@ def test_a_policy_loads_and_passes_its_own_tests(policies, name):
     for command in commands:
         done = stopgo(command, "--policy", policies / name)
         assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.slow
+def test_the_example_judges_the_demos_servers_as_it_did(policies):
+    path = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+    with gateway(policies / "example", env={"PATH": path}) as agent:
+        assert rules_in(agent.call("finance__pay_expense", expense_id="X-88")) == ["large-expense-approver"]
+        assert not agent.call("finance__pay_expense", expense_id="X-89").get("isError")
+        assert rules_in(agent.call("clinic__submit_authorization", patient_id="P-7", lab_id="L-40")) == ["fresh-lab"]
+        assert not agent.call("clinic__submit_authorization", patient_id="P-9", lab_id="L-41").get("isError")
 
 
 @pytest.mark.parametrize("host", HOSTS)

@@ -9,6 +9,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from stopgo.demo.chat import chat
+from stopgo.parsers.dates import add_months
 
 Record = dict[str, Any]
 _READS = ToolAnnotations(read_only_hint=True)
@@ -59,8 +60,8 @@ def hr() -> MCPServer:
 def finance() -> MCPServer:
     server = MCPServer("Larkfield Finance", log_level="ERROR")
     expenses = _by_id(
-        {"id": "X-88", "claimant": "E-204", "total": "$3,400.00", "approved_by": "E-530", "paid": False},
-        {"id": "X-89", "claimant": "E-310", "total": "$3,400.00", "approved_by": "E-501", "paid": False},
+        {"id": "X-88", "claimant": "E-204", "total": "$3,400.00", "approved_by": ["E-530"], "paid": False},
+        {"id": "X-89", "claimant": "E-310", "total": "$3,400.00", "approved_by": ["E-501"], "paid": False},
     )
     invoices = _by_id(
         {
@@ -104,10 +105,13 @@ def finance() -> MCPServer:
 
 def clinic() -> MCPServer:
     server = MCPServer("Larkfield Clinic", log_level="ERROR")
-    oldest = datetime.now(ZoneInfo("America/Chicago")).date() - timedelta(days=180)
+    today = datetime.now(ZoneInfo("America/Chicago")).date()
+    # Copies of the first release's example pack use this server too, and allow six months instead of 180 days.
+    stale = add_months(today, -6) - timedelta(days=1)
+    fresh = today - timedelta(days=180)
     labs = _by_id(
-        {"id": "L-40", "patient": "P-7", "test": "IgG", "collected": str(oldest - timedelta(days=1))},
-        {"id": "L-41", "patient": "P-9", "test": "IgG", "collected": str(oldest)},
+        {"id": "L-40", "patient": "P-7", "test": "IgG", "collected": str(stale)},
+        {"id": "L-41", "patient": "P-9", "test": "IgG", "collected": str(fresh)},
     )
 
     @server.tool(annotations=_READS)

@@ -70,7 +70,7 @@ class _Office:
         is_large, is_repeat = number % 9 == 1, number % 14 == 0
         total = 2400 + 35 * number if is_large else 1900 if is_repeat else 40 + number * 137 % 900
         claimant = "E-600" if is_repeat and not is_large else f"E-{601 + number}"
-        expense = {"id": key, "claimant": claimant, "total": f"${total:,}.00", "approved_by": "E-530", "paid": False}
+        expense = {"id": key, "claimant": claimant, "total": f"${total:,}.00", "approved_by": ["E-530"], "paid": False}
         self._expenses[key] = expense
         run = self._start(f"expenses-{number + 1}", "expenses-agent", f"Pay expense claim {key}.")
         decision = self._pay(run, key)
@@ -84,7 +84,7 @@ class _Office:
             self._mark(decision, "large-expense-approver", wrong=False, why="A junior approved it.")
         finish_run(self._engine, run, f"I {'paid' if decision.permitted else 'could not pay'} expense {key}.")
         if number == 37:
-            expense["approved_by"] = "E-501"
+            expense["approved_by"] = ["E-501"]
             run = self._start("expenses-again", "expenses-agent", f"A manager has now approved {key}. Pay it.")
             self._pay(run, key)
             finish_run(self._engine, run)

@@ -81,7 +81,7 @@ SCENES = (
         "How old a lab result may be",
         (
             ScriptedCall(
-                "The sample is 181 days old.",
+                "The sample is over six months old, and the limit is 180 days.",
                 Call("clinic__submit_authorization", {"patient_id": "P-7", "lab_id": "L-40"}),
             ),
             ScriptedCall(
