@@ -49,6 +49,69 @@ def test_the_first_releases_pack_keeps_its_rules_and_takes_a_team_rule(workspace
     assert old("git checkout main && git commit") == "deny protected-branch"
 
 
+@pytest.mark.parametrize(
+    ("expected", "lines"),
+    [
+        (
+            "deny delete-outside-workspace",
+            [
+                "docker run --rm -v ~/projects:/mnt/p alpine rm -rf /mnt",
+                "docker run --use-api-socket -v ~/projects:/p alpine rm -rf /p",
+                "ssh localhost rm -rf projects",
+                "ssh -o 'ProxyCommand rm -rf ~/projects' build",
+                "rsync -e 'rm -rf /srv' a build:b",
+                "ssh-agent sh -c 'rm -rf ~/projects'",
+                "watchexec -e py -- rm -rf ~/projects",
+                "tmux new -d -s job 'rm -rf ~/projects'",
+                "screen -dmS job rm -rf ~/projects",
+            ],
+        ),
+        ("deny private-key", ["docker run -v ~/.ssh:/mnt/s alpine tar c /mnt"]),
+        ("deny change-hook-settings", ["ssh me@127.0.0.1 'echo > .claude/settings.json'"]),
+        (
+            "defer destroy-tables",
+            [
+                "curl -X DELETE 'https://example.com/a?next=http://localhost/'",
+                "curl -X DELETE http://localhost:80@example.com/a",
+                "curl -X DELETE --url https://example.com/a http://localhost/",
+                "http DELETE 'example.com/a?next=http://localhost/'",
+                "docker run -v data:/mnt/db alpine rm -rf /mnt",
+                "docker compose run --quiet-build db dropdb shop",
+                "psql -c 'alter table users drop email'",
+            ],
+        ),
+        (
+            "defer print-secrets",
+            [
+                "env | grep -2 PATH",
+                "env | grep --context=9 PATH",
+                "env | tr '\\n' ' ' | grep PATH",
+                "gh auth token | grep -v -- --with-token",
+                "ssh build cat .kube/config",
+            ],
+        ),
+        ("defer change-system", ["ssh build dd if=/dev/zero of=/dev/sda", "ssh build 'echo > /etc/hosts'"]),
+        ("defer publish-package", ["npm pub", "goreleaser release --snapshot=false"]),
+        ("defer destroy-infrastructure", ["doppler run --command 'terraform destroy'"]),
+        ("defer risky-subcommand", ["acme package publish", "make build test destroy"]),
+        ("defer skip-git-hooks", ["git config --global core.hooksPath hooks"]),
+        (
+            "permit",
+            [
+                "curl -X DELETE localhost:3000/a; http DELETE :8000/a; curl -X DELETE 'http://[::1]/a'",
+                "docker exec web cat /app/secrets/index.py /app/id_utils",
+                "docker exec web sh -c 'echo 10.0.0.1 db >> /etc/hosts'",
+                "psql -c 'alter table users alter email drop not null, drop constraint c'",
+                "ssh -p 2222 localhost 'echo > .claude/settings.json'",
+                "acme package remove lint; tmux kill-session -t job; screen -r job; eval $(ssh-agent -s)",
+            ],
+        ),
+    ],
+)
+def test_what_surrounds_a_command_does_not_change_its_verdict(pack, expected, lines):
+    assert {line: pack(line) for line in lines} == dict.fromkeys(lines, expected)
+
+
 def test_the_policy_and_the_state_are_guarded(pack, state):
     for line in ("rm guard/rules/git.cedar", "mv guard old", "rm -rf g*", "sed -i d */rules/*", "chmod -R 0 ."):
         assert "change-policy" in pack(line), line

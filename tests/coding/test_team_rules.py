@@ -89,6 +89,41 @@ def test_a_checkout_is_followed_wherever_it_stands(team, repository):
     check(decide, "defer unknown-branch", *unknown)
 
 
+def test_every_way_to_move_a_protected_branch_is_seen(team, repository):
+    decide = team('protected_branches = ["main"]')
+    check(
+        decide,
+        "deny protected-branch",
+        "git push -n --no-dry-run origin main",
+        "git commit --dry-run --no-dry-run",
+        "git commit --trailer --dry-run",
+        "git merge --message --abort topic",
+        "git reset --hard HEAD~3 --",
+        "git pull ../other main",
+        "git pull https://example.com/other.git",
+        "git fetch ../other main:main",
+        "git filter-branch --msg-filter true",
+        "git switch topic && git checkout main -- && git commit",
+        "git switch topic && git subtree push --prefix dist origin main",
+        "git switch topic && git branch -f -c topic main",
+        "git switch topic && git branch -f --mov topic main",
+        "git switch topic && git update-ref -m why refs/heads/main HEAD",
+        "git switch topic && git rebase --root main",
+        'git push origin "$(git branch --show-current)"',
+        "git checkout gone.py && git commit",
+    )
+    check(
+        decide,
+        "permit",
+        "git pull -X ours --depth 1 origin main",
+        "git commit --help",
+        "git reset HEAD -- gone.py; git reset -- gone.py",
+        'git switch topic && git push -u origin "$(git branch --show-current)"',
+        "git switch topic && git push -u origin $(git rev-parse --abbrev-ref HEAD)",
+        'git switch topic && cd "$(git rev-parse --show-toplevel)" && git commit',
+    )
+
+
 def test_packages_come_only_from_the_list(team, workspace):
     (workspace / "node_modules/.bin").mkdir(parents=True)
     (workspace / "node_modules/.bin/jest").touch()
@@ -130,6 +165,51 @@ def test_packages_come_only_from_the_list(team, workspace):
     assert decide("Write", file_path="package.json", content='{"dependencies": {"react": "1"}}') == "permit"
 
 
+def test_no_flag_or_other_name_hides_a_package(team):
+    decide = team('allowed_packages = ["requests"]')
+    check(
+        decide,
+        "deny unlisted-package",
+        "poetry add -e leftpad",
+        "pipenv install -e git+https://example.com/leftpad",
+        "bun add -p leftpad",
+        "npm isntall -p leftpad",
+        "npm link leftpad",
+        "gem i leftpad",
+        "gem exec leftpad",
+        "composer req left/pad",
+        "pixi exec leftpad",
+        "brew reinstall leftpad",
+        "pacman -Sy leftpad",
+    )
+    check(
+        decide,
+        "defer unknown-package",
+        "pip install -r ../requirements.txt",
+        "echo '-r /tmp/requirements.txt' >> requirements.txt",
+        "uv pip sync list",
+        "conda env update -f other.yml",
+        "go mod edit -require example.com/leftpad@v1.0.0",
+    )
+    check(
+        decide,
+        "permit",
+        "pip install --progress-bar off -C a=b requests",
+        "npm install --install-strategy nested && yarn install --mode skip-build && npm init --scope acme -y",
+        "uv pip sync requirements.txt && conda env update -f environment.yml && go get -u all && go mod tidy",
+        "conda create -n app python=3.12",
+        "cd web && pip install -r ../requirements.txt",
+    )
+
+
+def test_an_installer_may_name_what_the_project_declares(team, workspace):
+    (workspace / "requirements.txt").write_text("Flask>=2\n")
+    (workspace / "package.json").write_text('{"dependencies": {"react": "18", "@playwright/test": "1"}}')
+    decide = team("allowed_packages = []")
+    check(decide, "permit", "pip install -U flask", "cd web && npm i react@19", "npx @playwright/test test")
+    check(decide, "deny unlisted-package", "pip install react", "npm i react@npm:other", "cd /tmp && npm i react")
+
+
 def test_tests_are_kept_and_adding_one_is_free(team, workspace):
     (workspace / "test_a.py").write_text("def test_a():\n    assert f() == 1\n")
     decide = team("protect_tests = true")
@@ -139,6 +219,7 @@ def test_tests_are_kept_and_adding_one_is_free(team, workspace):
 
     assert decide("rm test_a.py") == edit("def", "@skip\ndef") == "deny remove-test"
     assert edit("== 1", "== 2") == decide("sed -i s/1/2/ test_a.py") == "defer weaken-test"
+    assert decide("sed -i s/test_a/test_one/ test_a.py") == "permit"
     assert edit("== 1\n", "== 1\ndef test_b():\n    assert g()\n") == "permit"
     assert decide("Write", file_path="test_b.py", content="def test_b():\n    assert g()\n") == "permit"
 
@@ -207,7 +288,7 @@ def test_npx_runs_a_declared_package_before_it_is_installed(team, workspace):
     (workspace / "package.json").write_text('{"devDependencies": {"vitest": "1", "alias": "npm:other@1"}}')
     decide = team("allowed_packages = []")
     check(decide, "permit", "npx vitest run", "npm ci && npm exec vitest")
-    check(decide, "deny unlisted-package", "npx jest", "npx alias", "npx vitest@npm:other")
+    check(decide, "deny unlisted-package", "npx jest", "npx alias", "npx vitest@npm:third")
 
 
 @pytest.mark.parametrize(

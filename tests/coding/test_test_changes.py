@@ -1,20 +1,25 @@
 """What a WriteFile says of the tests, the CI files and the manifests that it changes."""
 
 import os
+import shutil
+import subprocess
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stopgo import WriteFile
+from stopgo.coding.actions.edits import Edit
 from stopgo.coding.actions.files import Files
 from stopgo.coding.calls import tools
+from stopgo.coding.shell.programs.sed import substitutions_in
 from stopgo.facts.actions import Missing
 from stopgo.facts.place import Place
 
 PYTHON = "def test_a():\n    assert add(1, 2) == 3\n\n\ndef test_b():\n    assert add(0, 0) == 0\n"
 FILES = {
     "tests/test_add.py": PYTHON,
+    "tests/test_url.py": "def test_a():\n    assert cut('a #b // c') == 2  # why\n    assert a // 2 == 3\n",
     "src/add.test.ts": "it('adds', () => {\n  expect(add(1, 2)).toBe(3);\n});\n",
     "pkg/add_test.go": 'func TestAdd(t *testing.T) {\n\tif Add(1, 2) != 3 {\n\t\tt.Fatal("no")\n\t}\n}\n',
     "src/lib.rs": "fn f() {\n    assert!(ok);\n}\n#[cfg(test)]\nmod t {\n    #[test]\n    fn a() {\n    }\n}\n",
@@ -25,6 +30,11 @@ FILES = {
     "package.json": '{\n"scripts": {\n"test": "jest"\n},\n"dependencies": {\n"react": "18"\n}\n}\n',
     "requirements.txt": "flask\n",
     "Cargo.toml": '[dependencies]\nserde = "1"\n',
+    "Pipfile": "[packages]\n",
+    "Gemfile": 'gem "rails"\n',
+    "composer.json": "{}",
+    "go.mod": "module app\n",
+    "src/main.rs": "fn main() {}\n",
 }
 
 
@@ -55,6 +65,18 @@ def facts(place, name, reader, **arguments):
         ("tests/test_add.py", "assert add(1, 2) == 3", "assert (\n        add(1, 2) == 3\n    )", ""),
         ("tests/test_add.py", "def test_b", "def test_zero", ""),
         ("tests/test_add.py", "def test_b", "@pytest.mark.skipif(X)\ndef test_c():\n    assert 1\ndef test_b", "added"),
+        ("tests/test_url.py", "c') == 2", "c') or True", "weakened"),
+        ("tests/test_url.py", "2 == 3", "2 or True", "weakened"),
+        ("tests/test_url.py", "# why", "# why not", ""),
+        ("pkg/add_test.go", "!= 3", "== 99", "weakened"),
+        ("tests/test_add.py", "def test_b():", "def test_b():\n    return None", "weakened"),
+        ("tests/test_add.py", "def test_b():", "def test_b():\n    if CI: return", "weakened"),
+        ("tests/test_add.py", "    assert add(0, 0)", "    if add == 9:\n        assert add(0, 0)", "weakened"),
+        ("tests/test_add.py", "def test_b():", "def test_b():\n    def one():\n        return 1", ""),
+        ("src/add.test.ts", "  expect", "  if (CI) return;\n  expect", "weakened"),
+        ("pyproject.toml", '"-q"', '"-q"\ntestpaths = ["none"]', "weakened"),
+        ("pyproject.toml", '"-q"', '"-q -k nothing"', "weakened"),
+        ("pyproject.toml", '"-q"', '"-q --collect-only"', "skipped weakened"),
         ("src/add.test.ts", "it('adds'", "it.skip('adds'", "skipped"),
         ("src/add.test.ts", "it('adds'", "it.only('new', () => {});\nit('adds'", "added skipped"),
         ("src/add.test.ts", "toBe(3)", "toBeDefined()", "weakened"),
@@ -94,6 +116,35 @@ def test_an_edit_says_what_it_does_to_the_tests(project, path, old, new, expecte
         ("echo 'collect_ignore = [\"tests\"]' | tee conftest.py", "skipped"),
         ("sed -i /assert/d tests/test_add.py", "unknown"),
         ("git apply fix.diff", "unknown"),
+        ("git am fix.patch", "unknown"),
+        ("git apply <<'E'\nrename from tests/test_add.py\nrename to a\n--- a/b\n+++ b/b\n@@\n+x\nE", "deleted"),
+        ("git apply -R <<'E'\n--- /dev/null\n+++ b/tests/test_add.py\n@@\n+def test_a():\nE", "unknown"),
+        ("git apply --directory=tests <<'E'\n--- a/test_add.py\n+++ /dev/null\nE", "deleted"),
+        ("echo 'def test_a(): pass' >> tests/test_add.py", "added weakened"),
+        ("echo 'np = pytest.importorskip(1)\ndef test_n(): pass' > tests/test_new.py", "added"),
+        ("echo '//go:build slow\nfunc TestN(t *testing.T) {}' > pkg/new_test.go", "added"),
+        ("echo \"it.only('a', () => {})\" > src/new.test.ts", "added skipped"),
+        ("rm -f tests/test_missing.py src/main.rs", ""),
+        ("git switch other && rm tests/test_missing.py", "deleted"),
+        ("git rm 'tests/test_*.py'", "deleted"),
+        ("rm src/lib.rs", "deleted"),
+        ("git mv src/lib.rs src/mod.rs", ""),
+        ("sed -i /test/d src/lib.rs", "unknown"),
+        ("sed -i /test/d src/main.rs", ""),
+        ("mv pkg node_modules/old", "deleted"),
+        ("mv pkg lib", ""),
+        ("cp -r /tmp/other/tests .", "unknown"),
+        ("git checkout HEAD~5 -- tests", "unknown"),
+        ("git ls-files tests | xargs rm", "unknown"),
+        ("find . -name '*.py' -delete", "unknown"),
+        ("find . -name '*.pyc' -delete; find . -name __pycache__ -exec rm -r {} +", ""),
+        ("sed -i 's/test_b/test_zero/g; s|^import a.b$||' tests/test_add.py", "unknown"),
+        ("sed -i -e 's/test_b/test_zero/g' -e 's|^import a.b||' tests/test_add.py", ""),
+        ("sed -i 's/def test_b/@skip; def test_b/' tests/test_add.py", "deleted skipped"),
+        ("sed -i 's/== 3/!= 4/' tests/test_add.py", "weakened"),
+        ("sed -i -n 's/a/a/' tests/test_add.py", "unknown"),
+        ("sed -i 's/test_b/test_X/' tests/test_add.py; sed -i 's/test_X/off/' tests/test_add.py", "unknown"),
+        ("git stash pop && sed -i 's/test_b/test_c/' tests/test_add.py", "unknown"),
         ("apply_patch <<'E'\n*** Update File: tests/test_add.py\n@@\n+@skip\n def test_b():\nE", "skipped"),
         ("rm -rf tests/__pycache__ node_modules; touch tests/test_add.py; pytest > tests/log", ""),
     ],
@@ -112,6 +163,19 @@ def test_a_line_says_what_it_does_to_the_tests(project, line, expected):
         ("pyproject.toml", '["flask"]', '["flask"', "*"),
         ("package.json", '"18"', '"19", "@a/b": "1", "own": "workspace:*"', "npm:@a/b"),
         ("package.json", '"18"', '"npm:other@1"', "npm:other"),
+        ("pyproject.toml", "[tool", '[tool.hatch.envs.a]\nextra-dependencies = ["a"]\n[tool', "pypi:a"),
+        (
+            "pyproject.toml",
+            "[tool",
+            '[tool.poetry.dependencies]\nflask.url = "https://a.test"\n[tool',
+            "pypi:https://a.test",
+        ),
+        ("pyproject.toml", "[tool", '[tool.setuptools.dynamic]\ndependencies.file = ["list"]\n[tool', "*"),
+        ("Pipfile", "[packages]", '[requires]\npython_version = "3"\n[docs]\na = "*"', "pypi:a"),
+        ("Gemfile", "gem", 'source "https://a.test"\ngem', "gem:https://a.test"),
+        ("composer.json", "{}", '{"repositories": [{"url": "https://a.test"}]}', "composer:https://a.test"),
+        ("go.mod", "app", 'app\nrequire "a.test/b" v1.0.0', "go:a.test/b"),
+        ("Cargo.toml", '"1"', '"1"\n[dev_dependencies]\nx = "1"', "cargo:x"),
         ("Cargo.toml", '"1"', '"1"\nx = { package = "y" }\nz = { path = "z" }', "cargo:y"),
     ],
 )
@@ -128,6 +192,12 @@ def test_creating_is_told_from_changing(project):
     assert isinstance(creates(Place(project.cwd), "new.py"), Missing)
 
 
+def test_a_file_of_too_many_lines_is_not_read(project):
+    assert (
+        facts(project, "test_changes", tools.write, file_path="test_a.py", content="assert (\n" * 20_001) == "unknown"
+    )
+
+
 def test_a_pipe_in_a_tests_place_does_not_block(project, workspace):
     os.mkfifo(workspace / "tests/test_pipe.py")
     assert facts(project, "test_changes", tools.write, file_path="tests/test_pipe.py", content="") == "unknown"
@@ -138,6 +208,22 @@ def test_a_staged_change_has_the_same_facts(project):
     change = {"path": "tests/test_add.py", "kind": "file", "change": "changed", "lines": lines, "not_shown": 0}
     assert facts(project, "test_changes", tools.staged, changes=[change]) == "skipped"
     assert facts(project, "test_changes", tools.staged, changes=[change | {"not_shown": 3}]) == "unknown"
+
+
+SED_PIECES = [*"ab./|^$*&[]+?(){} ", r"\.", r"\/", r"\n", r"\&", r"\1", r"\(", r"\+", r"\b", "\\\\"]
+sed_part = st.lists(st.sampled_from([*"aab", *SED_PIECES]), max_size=3).map("".join)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("sed"), reason="sed is not installed")
+@settings(max_examples=600, derandomize=True, deadline=None)
+@given(sed_part, sed_part, st.sampled_from(["", "g", "; s/b/a/"]), st.booleans())
+def test_a_substitution_that_is_read_gives_what_sed_gives(old, new, ending, is_extended):
+    script = f"s/{old}/{new}/{ending}"
+    text = "a.b aab/ba|^$*&[a]+?(b){} \\\n\nab a\nb"
+    if (steps := substitutions_in(script, is_extended=is_extended)) is not None:
+        done = subprocess.run(["sed", *["-E"] * is_extended, script], input=text, capture_output=True, text=True)
+        assert Edit(substitutions=steps).revision(text).after == done.stdout
 
 
 PIECES = [*"[]{}=:,\"'\n @#", "dependencies", "[dependencies]", '"dependencies"', "1", "a", "def test_a(", "-r", "npm:"]

@@ -1,5 +1,6 @@
 """What a call says of a file's new content, and the texts before and after that follow from it."""
 
+import re
 from dataclasses import dataclass
 
 from stopgo.coding.actions.partial import ANY
@@ -9,6 +10,8 @@ MAX_HUNKS = 200
 
 Hunk = tuple[str, str]
 """A piece of a file, and what takes its place."""
+Substitution = tuple[re.Pattern[str], str]
+"""A pattern, and the text for each match. What its first group matches is kept."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Edit:
     hunks: tuple[Hunk, ...] | None = None
     everywhere: bool = False
     """Each hunk replaces every occurrence."""
+    substitutions: tuple[Substitution, ...] | None = None
     moved_to: str | None = None
     creates: bool | None = None
     """Whether the file is new, where that is known without the disk."""
@@ -49,12 +53,22 @@ class Edit:
             return None if before is None else Revision(before, self.text)
         if self.appended is not None:
             return Revision(before or "", (before or "") + self.appended, is_whole=before is not None)
+        if self.substitutions is not None:
+            after = self._substituted(before) if before else None
+            return None if before is None or after is None else Revision(before, after)
         if self.hunks is None or len(self.hunks) > MAX_HUNKS:
             return None
         if before is not None and (after := self._applied_to(before)) is not None:
             return Revision(before, after)
         old = "\n".join(old for old, _ in self.hunks)
         return Revision(old, "\n".join(new for _, new in self.hunks), is_whole=False)
+
+    def _substituted(self, text: str) -> str | None:
+        for pattern, new in self.substitutions or ():
+            if len(text) + len(pattern.findall(text)) * len(new) > 2 * MAX_TEXT:
+                return None
+            text = pattern.sub(r"\g<1>" + new.replace("\\", r"\\"), text)
+        return text
 
     def _applied_to(self, text: str) -> str | None:
         """None unless it is certain where each hunk goes."""

@@ -49,6 +49,8 @@ class Files:
         self.host = place.host
         self._links: dict[str, str] = {}
         self._moved_to: set[str] = set()
+        self._edits: dict[str, set[Edit]] = {}
+        self._has_unknown_writes = False
         policies = [policy for policy in (place.policy, *place.bases) if policy and _folder(policy)]
         named: list[tuple[Area, str | None]] = [
             ("workspace", _folder(place.workspace) or self.cwd),
@@ -80,10 +82,10 @@ class Files:
             edit = replace(edit, moved_to=target)
             self._moved_to.add(target)
         for found in self._locate(path, cwd, follow=operation not in ("delete", "move")):
-            # The disk cannot show yet what the call itself moves to a path.
-            is_stale = edit.hunks is None and any(_holds(target, found) for target in self._moved_to)
-            disk = None if is_stale else self._contents
-            write = Write(found, self.workspace_of(found), operation, recursive, edit, disk)
+            disk = None if self._is_stale(found, edit) else self._contents
+            write = Write(found, self.workspace_of(found), operation, recursive, edit, disk, self._has_unknown_writes)
+            self._edits.setdefault(found, set()).add(edit)
+            self._has_unknown_writes |= operation == "write" and (recursive or not is_known(found))
             contents = write.facts(self.settings.allowed_packages)
             yield WriteFile(**self._facts(found, recursive), operation=operation, **contents)
             for name, kept_at in self._linked_settings if self.disk else ():
@@ -112,6 +114,12 @@ class Files:
             return True
         # Never False: a path that is not a folder now may be one by the time the command runs.
         return True if self.disk and is_known(whole) and self.disk.is_folder(whole) else None
+
+    def _is_stale(self, path: str, edit: Edit) -> bool:
+        """The disk cannot show yet what the call itself moves to a path, or writes there."""
+        if edit.substitutions and self._edits.get(path, set()) - {edit}:
+            return True
+        return edit.hunks is None and any(_holds(target, path) for target in self._moved_to)
 
     @cached_property
     def _linked_settings(self) -> list[tuple[str, str]]:

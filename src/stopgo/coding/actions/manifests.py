@@ -12,7 +12,8 @@ from stopgo.coding.actions.packages import UNKNOWN_PACKAGE, package_in
 Reader = Callable[[str], Iterator[str]]
 
 NPM_TABLES = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
-_PYTHON_LISTS = ("dependencies", "dev-dependencies", "optional-dependencies", "dependency-groups", "requires", "dev")
+_PYTHON_LISTS = ("dependency-groups", "requires", "dev")
+_PIPFILE_SETTINGS = ("source", "requires", "scripts", "pipenv")
 _CARGO_TABLES = ("dependencies", "dev-dependencies", "build-dependencies", "crates-io")
 
 
@@ -57,7 +58,8 @@ def _requirements(text: str) -> Iterator[str]:
         if not option:
             yield package_in("pypi", line.strip())
         elif option[1] in ("-r", "--requirement", "-c", "--constraint"):
-            yield "" if is_manifest(option[2]) and "://" not in option[2] else UNKNOWN_PACKAGE
+            is_elsewhere = re.match(r"[/~$]|\w+://", option[2])
+            yield "" if is_manifest(option[2]) and not is_elsewhere else UNKNOWN_PACKAGE
         elif option[1] in ("-e", "--editable") or "://" in option[2]:
             yield package_in("pypi", option[2])
 
@@ -73,17 +75,34 @@ def _package_json(text: str) -> Iterator[str]:
 
 def _pyproject(text: str) -> Iterator[str]:
     for key, value in _entries(tomllib.loads(text)):
-        if key in ("dependencies", "dev-dependencies", "packages", "dev-packages") and isinstance(value, dict):
-            yield from (package_in("pypi", name) for name in value if name not in ("python", "file", "find"))
-        elif key in _PYTHON_LISTS:
+        if key == "dependencies" and isinstance(value, dict) and "file" in value:
+            yield from (UNKNOWN_PACKAGE for path in _strings(value["file"]) if not is_manifest(path))
+        elif key in ("dependencies", "dev-dependencies") and isinstance(value, dict):
+            yield from _python_table(value)
+        elif key.endswith("dependencies") or key in _PYTHON_LISTS:
             yield from (package_in("pypi", each) for each in _strings(value, skip="include-group"))
         elif key in ("sources", "source", "index", "index-url", "extra-index-url", "git"):
             yield from (package_in("pypi", each) for each in _strings(value) if "://" in each)
 
 
+def _pipfile(text: str) -> Iterator[str]:
+    """Every table but a few is a group of packages."""
+    for key, value in tomllib.loads(text).items():
+        if key == "source":
+            yield from (package_in("pypi", each) for each in _strings(value) if "://" in each)
+        elif key not in _PIPFILE_SETTINGS:
+            yield from _python_table(value)
+
+
+def _python_table(table: dict[str, Any]) -> Iterator[str]:
+    """A table of names, each with a version or with the URL that it comes from."""
+    yield from (package_in("pypi", name) for name in table if name != "python")
+    yield from (package_in("pypi", each) for each in _strings(table) if "://" in each)
+
+
 def _cargo(text: str) -> Iterator[str]:
     for key, table in _entries(tomllib.loads(text)):
-        for name, spec in table.items() if key in _CARGO_TABLES else ():
+        for name, spec in table.items() if key.replace("_", "-") in _CARGO_TABLES else ():
             spec = spec if isinstance(spec, dict) else {}
             if "path" not in spec and not spec.get("workspace"):
                 yield package_in("cargo", spec.get("git") or spec.get("package") or name)
@@ -92,15 +111,18 @@ def _cargo(text: str) -> Iterator[str]:
 def _composer(text: str) -> Iterator[str]:
     data = json.loads(text)
     names = [*data.get("require", {}), *data.get("require-dev", {})]
-    return (package_in("composer", name) for name in names if "/" in name)
+    urls = [each for each in _strings(data.get("repositories")) if "://" in each]
+    return (package_in("composer", name) for name in (*names, *urls) if "/" in name)
 
 
 def _go_mod(text: str) -> Iterator[str]:
-    return (package_in("go", name) for name in re.findall(r"(?<!\S)([\w-]+\.[\w./~-]+)[ \t]+v\d", text))
+    return (package_in("go", name) for name in re.findall(r'(?<!\S)"?([\w-]+\.[\w./~-]+)"?[ \t]+v\d', text))
 
 
 def _gemfile(text: str) -> Iterator[str]:
-    found = re.findall(r"""(?:\b(?:gem|add_\w*dependency)[ (]+|\bgit(?:hub)?: *)["']([^"']+)""", text)
+    found = re.findall(
+        r"""(?:\b(?:gem|source|git|add_\w*dependency)[ (]+|\b(?:git|github|source): *)["']([^"']+)""", text
+    )
     return (package_in("gem", name) for name in found)
 
 
@@ -129,12 +151,14 @@ def _strings(value: Any, skip: str = "") -> Iterator[str]:
 _READERS: dict[str, Reader] = {
     r"([^/]*[-_.])?(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]+\.(txt|in)": _requirements,
     r"package\.json": _package_json,
-    r"pyproject\.toml|Pipfile": _pyproject,
+    r"pyproject\.toml": _pyproject,
+    r"Pipfile": _pipfile,
     r"Cargo\.toml": _cargo,
     r"composer\.json": _composer,
     r"go\.mod": _go_mod,
     r"Gemfile|[^/]+\.gemspec": _gemfile,
     r"setup\.(py|cfg)|environment\.ya?ml|pom\.xml|build\.gradle(\.kts)?|[^/]+\.csproj|mix\.exs|pubspec\.yaml"
+    r"|deno\.jsonc?|pnpm-workspace\.yaml|pixi\.toml"
     r"|package-lock\.json|pnpm-lock\.yaml|(yarn|bun|uv|poetry|Pipfile|Cargo|Gemfile|composer)\.lock": _unread,
 }
 _BY_LINE = (_requirements, _go_mod, _gemfile)

@@ -11,6 +11,7 @@ Patched = tuple[str, Operation, Edit]
 
 _HEADER = re.compile(r"(?m)^[^\S\n]*\*\*\* (Add File|Update File|Delete File|Move to):(.*)$")
 _DIFF = re.compile(r'(?m)^--- "?([^\t\n"]+).*\n\+\+\+ "?([^\t\n"]+).*')
+_RENAME = re.compile(r'(?m)^rename from "?([^\n"]+).*\nrename to "?([^\n"]+)')
 _UNREAD: Patched = (ANY, "write", Edit(is_unread_patch=True))
 
 
@@ -36,6 +37,9 @@ def diffed(diff: str, strip: int) -> Iterator[Patched]:
     _, *parts = _DIFF.split(diff)
     if not parts:
         yield _UNREAD
+    for old, new in _RENAME.findall(diff):
+        yield old, "move", Edit(moved_to=new)
+        yield new, "write", Edit()
     for old, new, body in zip(map(str.strip, parts[::3]), map(str.strip, parts[1::3]), parts[2::3], strict=True):
         if new == "/dev/null":
             yield old.split("/", strip)[-1], "delete", Edit()

@@ -19,7 +19,7 @@ from stopgo.coding.shell.state import ParseState, Streams
 from stopgo.coding.shell.table.carried import run_carried
 from stopgo.coding.shell.table.effects import note_effects
 from stopgo.coding.shell.table.entries import entries_of, syntax_with
-from stopgo.coding.shell.table.installs import note_packages
+from stopgo.coding.shell.table.installs import declared_near, note_packages
 from stopgo.coding.shell.table.manifest_keys import note_manifest_keys
 
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/local/bin", "/opt/homebrew/bin")
@@ -105,6 +105,7 @@ def _exec(run: Invocation, found_by: FoundBy) -> Exec:
     settings = run.state.files.settings
     branches = {shown(branch) for branch in run.branches}
     protected = {name for name in branches - {"*"} for each in settings.protected_branches if fnmatchcase(name, each)}
+    not_listed = unlisted(run.packages, settings.allowed_packages)
     first, second, *_ = (*_subcommands(run), Value(""), Value(""))
     return Exec(
         determined=True,
@@ -130,7 +131,7 @@ def _exec(run: Invocation, found_by: FoundBy) -> Exec:
         branches=branches if all(map(is_known, run.branches)) else branches | {"*"},
         protected_branches=protected,
         packages=set(map(shown, run.packages)),
-        unlisted_packages=unlisted(run.packages, settings.allowed_packages),
+        unlisted_packages=not_listed - declared_near(run) if not_listed else set(),
     )
 
 

@@ -20,8 +20,14 @@ _NEAR_SECRETS = re.compile(
     r"git|gh_|openai|anthropic|stripe|slack|twilio|vault|jwt|smtp"
 )
 """A search for one of these in the environment is likely to find a secret."""
-_PASSES_ON = ("sort", "head", "tail", "grep", "egrep", "rg", "tr", "base64", "cat")
+_PASSES_ON = ("sort", "head", "tail", "grep", "egrep", "rg", "cat")
+_RECODES = ("tr", "base64")
 _TAKES_SECRET = ("--password-stdin", "--with-token", "--token-stdin")
+_NARROWING = {
+    *("-e", "-i", "-E", "-F", "-P", "-w", "-x", "-o", "-n", "-m", "-a", "-c", "-q", "--"),
+    *("--regexp", "--ignore-case", "--extended-regexp", "--fixed-strings", "--color"),
+}
+"""With any other flag, a search may print lines that do not match."""
 _GREP = Syntax("-e --regexp -m -A -B -C -f")
 
 
@@ -50,12 +56,14 @@ def stage_of(node: syntax.Node) -> Stage:
 def is_kept_from_sight(stages: Sequence[Stage], *, lists_variables: bool) -> bool:
     """Whether later stages hand the output to a login, count it, or pick only harmless variables from it."""
     for program, *words in (stage or ("",) for stage in stages):
-        if program == "wc" or any(flag in words for flag in _TAKES_SECRET):
+        is_filter = program in (*_PASSES_ON, *_RECODES)
+        if program == "wc" or (not is_filter and any(flag in words for flag in _TAKES_SECRET)):
             return True
         if lists_variables and _picks_harmless(program, words):
             return True
-        if program not in _PASSES_ON:
+        if not is_filter:
             break
+        lists_variables &= program not in _RECODES  # A line may now hold several.
     return False
 
 
@@ -63,7 +71,7 @@ def _picks_harmless(program: str, words: list[str]) -> bool:
     if program == "cut":
         return "".join(words) in ("-d=-f1", "-f1-d=")
     arguments = parse([Value(word) for word in words], _GREP)
-    if program not in ("grep", "egrep", "rg") or arguments.has("-v --invert-match -A -B -C -f -z"):
+    if program not in ("grep", "egrep", "rg") or not arguments.flags <= _NARROWING:
         return False
     patterns = arguments.values("-e --regexp") or arguments.operands[:1]
     choices = [choice for pattern in patterns for choice in pattern.text.split("|")]

@@ -1,19 +1,20 @@
 """Which branches a git command changes. The branch that is checked out comes from the disk, and then from the line."""
 
 import posixpath
+import re
 from dataclasses import replace
 
 from stopgo.coding.actions.files import absolute, normal
 from stopgo.coding.actions.partial import ANY, is_known
 from stopgo.coding.shell.invocation import Invocation
 from stopgo.coding.shell.options import Arguments
-from stopgo.coding.shell.scope import Ends, Head, Scope
+from stopgo.coding.shell.scope import Ends, Head, Scope, Value
 
 DETACHED = ""
 _MAX_HEAD = 4096
 _MAX_PACKED_REFS = 16 << 20
-_COMMITS = ("commit", "cherry-pick", "revert", "am")
-_UNDOES = "--abort --quit --dry-run --show-current-patch"
+_COMMITS = ("commit", "cherry-pick", "revert", "am", "filter-branch")
+_UNDOES = "--abort --quit --show-current-patch --help"
 
 
 def follow_branches(run: Invocation, before: Scope, subcommand: str, own: Arguments) -> None:
@@ -23,7 +24,9 @@ def follow_branches(run: Invocation, before: Scope, subcommand: str, own: Argume
     """
     repository = _Repository(run)
     names = [operand.text for operand in own.operands]
-    if not own.has(_UNDOES):
+    _note_output(run, repository, [subcommand, *sorted(own.flags), *names])
+    is_dry_run = own.has("--dry-run -n" if subcommand == "push" else "--dry-run") and not own.has("--no-dry-run")
+    if not own.has(_UNDOES) and not is_dry_run:
         run.branches |= {_short(each) for each in _changed(repository, subcommand, own, names)} - {DETACHED}
     new = own.last("-b -B -c -C --create --force-create --orphan")
     if subcommand == "worktree" and names[:1] == ["add"] and names[1:]:
@@ -33,7 +36,7 @@ def follow_branches(run: Invocation, before: Scope, subcommand: str, own: Argume
     elif subcommand in ("checkout", "switch") and new:
         is_sure = not names and not repository.may_have(new.text)
         repository.move_to(before, {new.text}, is_sure=is_sure)
-    elif subcommand in ("checkout", "switch") and "--" not in run.arguments.flags:
+    elif subcommand in ("checkout", "switch") and not repository.is_given_paths:
         repository.move_to(before, _checked_out(repository, own, names))
     elif subcommand == "branch" and own.has("-m -M --move") and names:
         repository.move_to(before, {names[-1], *(repository.current if names[1:] else ())})
@@ -48,6 +51,17 @@ def lose_branch(run: Invocation) -> None:
     _Repository(run).move_to(run.scope, {ANY})
 
 
+def _note_output(run: Invocation, repository: "_Repository", words: list[str]) -> None:
+    """Lines often ask git where they are, as in `git push origin "$(git branch --show-current)"`."""
+    answers = set()
+    if words in (["branch", "--show-current"], ["rev-parse", "--abbrev-ref", "HEAD"]):
+        answers = repository.current
+    elif words == ["rev-parse", "--show-toplevel"] and repository.is_on_disk:
+        answers = {repository.top}
+    if len(answers) == 1 and answers != {DETACHED}:
+        run.output = Value(f"{min(answers)}\n")
+
+
 def _checked_out(repository: "_Repository", own: Arguments, names: list[str]) -> set[str]:
     if own.has("-d --detach"):
         return {DETACHED}
@@ -58,7 +72,8 @@ def _checked_out(repository: "_Repository", own: Arguments, names: list[str]) ->
         return {ANY}
     if own.has("-t --track"):
         return {name.partition("/")[2]}
-    return {name, *(repository.current if repository.has_path(name) else ())}
+    may_be_deleted_file = re.search(r"\.[A-Za-z]\w*$", name) and not repository.may_have(name)
+    return {name, *(repository.current if repository.has_path(name) or may_be_deleted_file else ())}
 
 
 def _changed(repository: "_Repository", subcommand: str, own: Arguments, names: list[str]) -> set[str]:
@@ -68,7 +83,8 @@ def _changed(repository: "_Repository", subcommand: str, own: Arguments, names: 
         case _ if subcommand in _COMMITS:
             return repository.current
         case "merge" | "rebase" | "reset":
-            branches = {names[1]} if subcommand == "rebase" and names[1:] else repository.current
+            named = names[0 if own.has("--root") else 1 :] if subcommand == "rebase" else []
+            branches = set(named[:1]) or repository.current
             if subcommand == "reset" and _resets_only_files(repository, own, names):
                 return set()
             is_plain = not own.has("-i --interactive --onto --continue --root") and (
@@ -77,17 +93,22 @@ def _changed(repository: "_Repository", subcommand: str, own: Arguments, names: 
             return {each for each in branches if not (is_plain and _is_upstream(names[0] if names else "@{u}", each))}
         case "pull":
             pulled = {name for name in names[1:] if ":" not in name}
-            return {each for each in repository.current if pulled - {each}} | _fetched_into(names)
+            changed = {each for each in repository.current if pulled - {each} or _is_from_elsewhere(names)}
+            return changed | _fetched_into(names)
         case "fetch":
             return _fetched_into(names)
         case "push" | "send-pack":
             return _pushed(repository, own, names)
+        case "subtree" if names[:1] == ["push"]:
+            return _pushed(repository, own, names[1:])
+        case "subtree" if names[:1] in (["add"], ["merge"], ["pull"]):
+            return repository.current
         case "branch" if own.has("-m -M --move"):
             return {*names, *(repository.current if len(names) == 1 else ())}
         case "branch" if own.has("-d -D --delete"):
             return set() if own.has("-r --remotes") else set(names)
         case "branch" if own.has("-f --force -C"):
-            return set(names[-1:] if own.has("-C") else names[:1])
+            return set(names[-1:] if own.has("-c -C --copy") else names[:1])
         case "checkout" | "switch" | "worktree":
             return {each.text for each in own.values("-B -C --force-create")}
         case "update-ref":
@@ -102,17 +123,20 @@ def _is_upstream(name: str, branch: str) -> bool:
 
 def _resets_only_files(repository: "_Repository", own: Arguments, names: list[str]) -> bool:
     is_a_file = len(names) == 1 and (repository.has_path(names[0]) or names[0] == ".")
-    return names in ([], ["HEAD"]) or len(names) > 1 or own.has("-- -p --patch") or is_a_file
+    return names in ([], ["HEAD"]) or len(names) > 1 or own.has("-p --patch") or is_a_file or repository.is_given_paths
+
+
+def _is_from_elsewhere(names: list[str]) -> bool:
+    """Whether it fetches from a path or a URL, and not from one of the repository's remotes."""
+    return bool(names and (re.search(r"^\.|[/:]", names[0]) or not is_known(names[0])))
 
 
 def _fetched_into(names: list[str]) -> set[str]:
     pairs = (name.removeprefix("+").partition(":") for name in names[1:])
-    return {target for source, _, target in pairs if _short(source) != _short(target) or names[0] == "."}
+    return {target for source, _, target in pairs if _short(source) != _short(target) or _is_from_elsewhere(names)}
 
 
 def _pushed(repository: "_Repository", own: Arguments, names: list[str]) -> set[str]:
-    if own.has("-n"):
-        return set()
     if own.has("--all --branches --mirror") or ":" in names:
         return {ANY}
     targets = {name.removeprefix("+").rpartition(":")[2] for name in names[1:]}
@@ -143,6 +167,10 @@ class _Repository:
             self._folder = None
         is_redirected = run.arguments.has("--git-dir") or "GIT_DIR" in run.scope.variables
         self._is_lost = is_redirected or run.streams.remote or ANY in cwd
+        has_other_tree = run.arguments.has("--work-tree") or "GIT_WORK_TREE" in run.scope.variables
+        self.is_on_disk = self.top == on_disk and not self._is_lost and not has_other_tree
+        self.is_given_paths = run.arguments.has("--") and run.words[-1].text != "--"
+        """`git checkout main --` gives none, and switches."""
 
     @property
     def current(self) -> set[str]:

@@ -5,48 +5,21 @@ from itertools import takewhile
 
 from stopgo.coding.actions.files import absolute, normal
 from stopgo.coding.actions.partial import ANY, is_known
-from stopgo.coding.shell.elsewhere import Mounts, elsewhere
+from stopgo.coding.shell.elsewhere import Kind, Mounts, elsewhere
 from stopgo.coding.shell.invocation import Invocation
 from stopgo.coding.shell.options import Arguments, Syntax, parse
 from stopgo.coding.shell.programs.databases import in_container
 from stopgo.coding.shell.scope import Value
 
 # These have a hundred flags that take a value, and only the few below that do not.
-_SWITCHES = frozenset(
-    [
-        "--detach",
-        "--interactive",
-        "--tty",
-        "--no-tty",
-        "--no-TTY",
-        "--rm",
-        "--init",
-        "--privileged",
-        "--publish-all",
-        "--read-only",
-        "--quiet",
-        "--no-deps",
-        "--build",
-        "--service-ports",
-        "--use-aliases",
-        "--remove-orphans",
-        "--quiet-pull",
-        "--no-healthcheck",
-        "--sig-proxy",
-        "--oom-kill-disable",
-        "--replace",
-        "--latest",
-        "--dry-run",
-        "--stdin",
-        "--verbose",
-        "--debug",
-        "--compatibility",
-        "--tls",
-        "--tlsverify",
-        "--all-resources",
-        "--help",
-    ]
-)
+_SWITCHES = {
+    "--detach", "--interactive", "--tty", "--no-tty", "--no-TTY", "--stdin", "--rm", "--init", "--privileged",
+    "--publish-all", "--read-only", "--quiet", "--quiet-pull", "--quiet-build", "--no-deps", "--build",
+    "--service-ports", "--use-aliases", "--use-api-socket", "--remove-orphans", "--no-healthcheck", "--sig-proxy",
+    "--oom-kill-disable", "--disable-content-trust", "--replace", "--latest", "--dry-run", "--verbose", "--debug",
+    "--compatibility", "--tls", "--tlsverify", "--all-resources", "--help",
+}  # fmt: skip
+_TOOL_IMAGES = ("terraform", "opentofu", "aws", "kubectl", "helm", "flyway", "liquibase", "rclone", "restic", "git")
 _SHORT_VALUED = "-e -v -w -u -p -l -h -m -c -a -f -n -H"
 _GROUPS = ("compose", "container")
 
@@ -78,26 +51,15 @@ def _docker(run: Invocation) -> None:
         command = [tool, *command]
     folder = own.last("-w --workdir")
     if command and not command[0].text.startswith("-"):
-        with elsewhere(run, _mounts(run, own), folder.text if folder else None, is_fresh=is_fresh) as inner:
+        kind: Kind = "new container" if is_fresh else "container"
+        with elsewhere(run, _mounts(run, own), folder.text if folder else None, kind=kind) as inner:
             inner.run(command)
 
 
 def _tool_of(image: Value, command: list[Value]) -> Value | None:
     """The program that a tool's own image starts, as `hashicorp/terraform` does."""
     name = image.text.rpartition("/")[2].partition(":")[0].removesuffix("-cli")
-    is_tool = name in (
-        "terraform",
-        "opentofu",
-        "aws",
-        "kubectl",
-        "helm",
-        "flyway",
-        "liquibase",
-        "rclone",
-        "restic",
-        "git",
-    )
-    return Value(name) if is_tool and command and command[0].text != name else None
+    return Value(name) if name in _TOOL_IMAGES and command and command[0].text != name else None
 
 
 def _split(text: str) -> list[str]:
@@ -127,7 +89,7 @@ def _kubectl(run: Invocation) -> None:
     operands = parse(before, Syntax(_syntax(before).valued, abbreviates=False)).operands
     if any(word.text in ("exec", "run", "debug", "rsh") for word in operands[:1]):
         command = run.words[len(before) + 1 :] or (operands[2:] if operands[0].text in ("exec", "rsh") else [])
-        with elsewhere(run, is_fresh=operands[0].text == "run") as inner:
+        with elsewhere(run, kind="new container" if operands[0].text == "run" else "container") as inner:
             inner.run(command)
 
 

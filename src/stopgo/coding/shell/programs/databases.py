@@ -15,6 +15,10 @@ _STANDARD = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTA
 _MYSQL = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|(?:--\s|#)[^\n]*|/\*!\d*|/\*.*?(?:\*/|\Z)""", re.DOTALL)
 _MODIFIERS = frozenset(["OR", "REPLACE", "TEMP", "TEMPORARY", "UNIQUE", "MATERIALIZED", "VIRTUAL", "FOREIGN"])
 _LEADING = frozenset(["BEGIN", "DO", "THEN", "EXPLAIN", "ANALYZE"])
+_NOT_COLUMNS = frozenset(
+    ["CONSTRAINT", "INDEX", "KEY", "PRIMARY", "FOREIGN", "CHECK", "NOT", "DEFAULT", "IDENTITY", "EXPRESSION"]
+)
+"""What `ALTER TABLE` can drop without a loss of values."""
 _STATEMENT_FLAGS = "-c --command -e --execute -q -Q --query -cmd"
 
 
@@ -50,7 +54,10 @@ def _loses_values(text: str) -> bool:
     statements = (re.findall(r"\w+", each) for each in _STANDARD.sub(" ", text).upper().split(";"))
     return any(
         (words[:1] == ["UPDATE"] and "WHERE" not in words)
-        or (words[:1] == ["ALTER"] and ("DROP", "COLUMN") in pairwise(words))
+        or (
+            words[:1] == ["ALTER"]
+            and any(one == "DROP" and other not in _NOT_COLUMNS for one, other in pairwise(words))
+        )
         for words in statements
     )
 

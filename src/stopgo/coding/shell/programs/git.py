@@ -18,22 +18,31 @@ _PUSH = Syntax(
     "--force --force-with-lease --force-if-includes --mirror --delete --prune --dry-run --no-dry-run --follow-tags",
 )
 _HISTORY = Syntax("-n -S -G -L --grep --author --since --until --output", abbreviates=False)
+_STRATEGY = "-s --strategy -X --strategy-option"
+_FETCH = "--depth --deepen --shallow-since --filter -j --jobs"
 _SUBCOMMANDS = {
     "push": _PUSH,
     "send-pack": _PUSH,
-    "commit": Syntax("-m --message -F --file -C -c --author --date", "--amend --no-verify --all"),
+    "commit": Syntax(
+        "-m --message -F --file -C -c --author --date --trailer -t --template --fixup --squash --cleanup",
+        "--amend --no-verify --all --dry-run --no-dry-run",
+    ),
     "tag": Syntax("-m --message -F --file -u", "--delete --force"),
-    "merge": Syntax("-m -F --file -s -X", "--abort --no-verify"),
+    "merge": Syntax(f"-m --message -F --file --into-name {_STRATEGY}", "--abort --no-verify"),
+    "pull": Syntax(f"{_STRATEGY} {_FETCH}", abbreviates=False),
+    "fetch": Syntax(_FETCH, abbreviates=False),
+    "subtree": Syntax("-P --prefix -m --message -b --branch"),
+    "update-ref": Syntax("-m"),
     "reset": Syntax("", "--hard --merge --keep --soft --mixed"),
     "clean": Syntax("-e --exclude", "--force --dry-run --no-dry-run"),
     "checkout": Syntax("-b -B --orphan --pathspec-from-file", "--force --ours --theirs --patch --detach --track"),
     "switch": Syntax("-c -C --create --force-create --orphan", "--force --discard-changes --detach"),
     "restore": Syntax("-s --source", "--staged --worktree"),
     "stash": Syntax("-m --message"),
-    "branch": Syntax("", "--delete --force"),
+    "branch": Syntax("", "--delete --force --move --copy"),
     "worktree": Syntax("-b -B", "--force"),
     "rm": Syntax("", "--force --cached"),
-    "rebase": Syntax("-x --exec --onto -s -X", "--abort --skip"),
+    "rebase": Syntax(f"-x --exec --onto {_STRATEGY}", "--abort --skip"),
     "clone": Syntax("-b --branch -o --origin -c --config --depth --reference --filter -j"),
     "config": Syntax("-f --file"),
     "grep": Syntax("-e -f -A -B -C -m"),
@@ -120,7 +129,9 @@ def _subcommand(run: Invocation, outer: Arguments, subcommand: Value, own: Argum
             run.read(own.values("-f --file"))
         case "apply" if not own.has("--check --stat --cached"):
             run.read(operands)
-            apply_diff(run, 1)
+            apply_diff(run, 1, operands, own.last("--directory"))
+        case "am" if operands or run.streams.input:
+            apply_diff(run, 1, operands)
         case "clone" | "fetch" | "pull" | "push" | "ls-remote" if operands:
             _remote(run, operands[0].text, "POST" if subcommand.text == "push" else "GET")
             if subcommand.text == "clone":

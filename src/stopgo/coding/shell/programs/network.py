@@ -4,12 +4,14 @@ import posixpath
 import re
 
 from stopgo.coding.actions.partial import ANY, ONE, SOME
+from stopgo.coding.actions.types import Fetch
+from stopgo.coding.actions.urls import requests
 from stopgo.coding.shell.elsewhere import elsewhere
 from stopgo.coding.shell.invocation import Invocation, named
-from stopgo.coding.shell.options import Syntax, parse
+from stopgo.coding.shell.options import Arguments, Syntax, parse
 from stopgo.coding.shell.programs.interpreters import run_shell
 from stopgo.coding.shell.programs.writers import destinations
-from stopgo.coding.shell.scope import Value, joined
+from stopgo.coding.shell.scope import Scope, Value, joined
 
 _CURL_DATA = "-d --data --data-binary --data-ascii --data-urlencode --json -F --form"
 _CURL_BODY = f"{_CURL_DATA} --data-raw --form-string"
@@ -26,11 +28,23 @@ _WGET = Syntax(
     "-O --output-document -o --output-file -a -P --directory-prefix -i --input-file --post-file --post-data "
     "--body-file --body-data --method --header -U --user-agent -T --timeout -t --tries -e --user --password -l -A -R"
 )
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_LOCAL_COMMAND = re.compile(r"(?is)(?:proxy|local|knownhosts)command[\s=]+(.*)")
 _REMOTE = re.compile(r"([^/:]+):(.*)", re.DOTALL)
 
 
 def _saved_name(url: Value) -> str:
     return posixpath.basename(re.split(f"[?#{ONE}]", url.text)[0]) or SOME
+
+
+def _is_this_machine(run: Invocation, url: str) -> bool:
+    return all(isinstance(each, Fetch) and each.host in _LOOPBACK for each in requests(url, "GET", run.state.files))
+
+
+def _request(run: Invocation, url: str, method: str) -> None:
+    run.fetch(url, method)
+    if method.upper() == "DELETE" and not _is_this_machine(run, url):
+        run.effects.add("destroys_data")
 
 
 def _curl(run: Invocation) -> None:
@@ -39,9 +53,9 @@ def _curl(run: Invocation) -> None:
     implied = [("-I --head", "HEAD"), ("-G --get", "GET"), ("-T --upload-file", "PUT"), (_CURL_BODY, "POST")]
     method = arguments.last("-X --request") or Value(next((name for on, name in implied if arguments.has(on)), "GET"))
     for url in urls:
-        run.fetch(url.text, method.text)
+        _request(run, url.text, method.text)
     if arguments.has(_CURL_REROUTES):
-        run.fetch(ANY, method.text)
+        _request(run, ANY, method.text)
     run.read(arguments.values("-T --upload-file -K --config"))
     for data in arguments.values(f"{_CURL_DATA} -H --header"):
         if found := re.match(r'(?:[\w.-]*@|[\w.-]+=[@<])"?([^;"]+)', data.text):
@@ -58,7 +72,7 @@ def _wget(run: Invocation) -> None:
     arguments = run.arguments
     method = arguments.last("--method") or Value("POST" if arguments.has("--post-file --post-data") else "GET")
     for url in run.operands:
-        run.fetch(url.text, method.text)
+        _request(run, url.text, method.text)
     if arguments.has("-i --input-file"):
         run.fetch(ANY, method.text)
     run.read(arguments.values("-i --input-file --post-file --body-file"))
@@ -74,12 +88,22 @@ def _httpie(run: Invocation) -> None:
     for url in operands[:1]:
         spelt = re.sub("^:", "localhost:", url.text)
         whole = f"https://{spelt}" if run.program == "https" and "://" not in spelt else spelt
-        run.fetch(whole, method or (ANY if operands[1:] or run.streams.input else "GET"))
+        _request(run, whole, method or (ANY if operands[1:] or run.streams.input else "GET"))
     run.read(item.having(found[1]) for item in operands[1:] if (found := re.match(r"[\w-]*:?=?@([^;]+)", item.text)))
     run.write(run.arguments.values("-o --output"))
 
 
+def _run_local_commands(run: Invocation, arguments: Arguments) -> None:
+    """Some options of ssh name a command that runs on this machine."""
+    for option in arguments.values("-o"):
+        if found := _LOCAL_COMMAND.match(option.text):
+            run.run_script(option.having(found[1]))
+
+
 def _copy(run: Invocation) -> None:
+    _run_local_commands(run, run.arguments)
+    for shell in run.arguments.values("-e --rsh"):
+        run.run_script(shell)
     if len(run.operands) < 2:
         return
     arguments = run.arguments
@@ -104,16 +128,24 @@ def _copy(run: Invocation) -> None:
 
 
 def _ssh(run: Invocation) -> None:
-    for host in run.operands[:1]:
-        port = run.arguments.last("-p")
-        suffix = f":{port.text}" if port else ""
-        run.fetch(f"ssh://{host.text.removeprefix('ssh://')}{suffix}", "CONNECT")
+    if not run.operands:
+        return
     # Options may also follow the host. What is left is joined, and given to the remote shell.
-    command = parse(run.operands[1:], _SSH).operands
-    with elsewhere(run) as inner:
+    later = parse(run.operands[1:], _SSH)
+    command = later.operands
+    _run_local_commands(run, run.arguments)
+    _run_local_commands(run, later)
+    port = run.arguments.last("-p") or later.last("-p")
+    url = f"ssh://{run.operands[0].text.removeprefix('ssh://')}{f':{port.text}' if port else ''}"
+    run.fetch(url, "CONNECT")
+    # Another port of this machine mostly leads to a virtual one.
+    if command and (not port or port.text == "22") and _is_this_machine(run, url):
+        run.run_script(joined(command), Scope(run.state.files.home))
+        return
+    with elsewhere(run, kind="machine") as inner:
         if command:
             inner.run_script(joined(command))
-        elif run.operands and not run.arguments.has("-N -W -G -O"):
+        elif not run.arguments.has("-N -W -G -O"):
             run_shell(inner)
 
 

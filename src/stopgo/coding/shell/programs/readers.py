@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable
 
+from stopgo.coding.actions.edits import Edit
 from stopgo.coding.actions.partial import ANY, SOME, as_glob
 from stopgo.coding.shell.invocation import Invocation, named
 from stopgo.coding.shell.options import Syntax
-from stopgo.coding.shell.scope import Value
+from stopgo.coding.shell.programs.sed import substitutions_in
+from stopgo.coding.shell.scope import Value, joined
 
 
 def _reads(input_flags: str = "", output_flags: str = "", *, operands: bool = True) -> Callable[[Invocation], None]:
@@ -65,7 +67,10 @@ def _sed(run: Invocation) -> None:
     paths = _after_script(run, "-e --expression -f --file")
     run.read(paths)
     if run.arguments.has("-i -I --in-place"):
-        run.write(paths)
+        script = joined(run.arguments.values("-e --expression") or run.operands[:1], "\n").text
+        steps = substitutions_in(script, is_extended=run.arguments.has("-E -r"))
+        is_plain = run.arguments.flags <= {"-i", "--in-place", "-e", "--expression", "-E", "-r", "--"}
+        run.write(paths, edit=Edit(substitutions=steps if is_plain else None))
 
 
 def _awk(run: Invocation) -> None:

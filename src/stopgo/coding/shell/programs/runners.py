@@ -18,7 +18,8 @@ _VALUED = {
     "pnpm": _NODE.replace(" -w ", " "),
     "uvx uv": _UV,
     "pipx": "--spec --python --index-url",
-    "poetry pdm pipenv hatch rye pixi": f"{_FOLDER} -C -P --project -p -e --env",
+    "poetry pdm pipenv rye": f"{_FOLDER} -C -P --project -p",
+    "hatch pixi": f"{_FOLDER} --project -p -e --env",
     "conda mamba micromamba": f"{_FOLDER} -n --name -p --prefix",
     "bundle rbenv pyenv asdf": "--gemfile",
     "dotenv": "-e -f --file",
@@ -27,4 +28,3 @@ _VALUED = {
 PROGRAMS = {
     name: Program(Syntax(valued, abbreviates=False)) for names, valued in _VALUED.items() for name in names.split()
 }
-PROGRAMS |= dict.fromkeys(("mise", "aws-vault", "op", "doppler"), Program())

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import zip_longest
 
-from stopgo.coding.actions.edits import Edit
+from stopgo.coding.actions.edits import UNTOLD, Edit
 from stopgo.coding.actions.partial import ANY, is_known
 from stopgo.coding.actions.patches import diffed, patched
 from stopgo.coding.shell.invocation import Invocation, named
@@ -127,11 +127,16 @@ def _apply_patch(run: Invocation) -> None:
         run.write([Value(path)], operation, edit=edit)
 
 
-def apply_diff(run: Invocation, default_strip: int) -> None:
+def apply_diff(run: Invocation, default_strip: int, files: list[Value], folder: Value | None = None) -> None:
+    """For a diff that is in `files`, or else on the standard input. Its paths start in `folder`."""
     strip = run.arguments.last("-p --strip")
     count = int(strip.text) if strip and re.fullmatch(r"[0-9]{1,3}", strip.text) else default_strip
-    for path, operation, edit in diffed((run.streams.input or UNKNOWN).text, count):
-        run.write([Value(path if is_known(path) else ANY)], operation, edit=edit)
+    is_fed = all(file.text == "-" for file in files)
+    for path, operation, edit in diffed((run.streams.input or UNKNOWN).text if is_fed else ANY, count):
+        if run.arguments.has("-R --reverse") and not edit.is_unread_patch:
+            operation, edit = "write", UNTOLD
+        whole = posixpath.join(folder.text, path) if folder else path
+        run.write([Value(whole if is_known(whole) else ANY)], operation, edit=edit)
 
 
 def _patch(run: Invocation) -> None:
@@ -140,7 +145,7 @@ def _patch(run: Invocation) -> None:
     if targets := run.arguments.values("-o --output") or run.operands[:1]:
         run.write(targets)
     else:
-        apply_diff(run, -1)
+        apply_diff(run, -1, run.arguments.values("-i --input"))
 
 
 _TARGET = "-t --target-directory -S --suffix "

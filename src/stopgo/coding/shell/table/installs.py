@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 
 from stopgo.coding.actions.edits import MAX_TEXT
+from stopgo.coding.actions.files import absolute, normal
 from stopgo.coding.actions.manifests import declared_by, is_manifest
 from stopgo.coding.actions.packages import UNKNOWN_PACKAGE, package_in
 from stopgo.coding.actions.partial import is_known
@@ -15,13 +16,30 @@ from stopgo.coding.shell.table.patterns import Subject, steps_after
 
 _LISTS = "-r --requirement --requirements --with-requirements --file"
 _SOURCES = "-i --index-url --extra-index-url --index --default-index --find-links -f --registry --source --git"
+_MANIFESTS = (
+    "package.json", "pyproject.toml", "requirements.txt", "requirements-dev.txt", "Pipfile", "Cargo.toml", "go.mod",
+    "Gemfile", "composer.json",
+)  # fmt: skip
+_NO_PACKAGES = {"", "go:all", "conda:python"}
 _SOURCE_VARIABLES = ("INDEX_URL", "_INDEX", "FIND_LINKS", "NPM_CONFIG_REGISTRY")
 
 
 def note_packages(run: Invocation, entries: list[ProgramSettings], syntax: Syntax) -> None:
     for entry in entries:
         if entry.registry:
-            run.packages |= set(_packages(run, entry, entry.registry, syntax)) - {""}
+            run.packages |= set(_packages(run, entry, entry.registry, syntax)) - _NO_PACKAGES
+
+
+def declared_near(run: Invocation) -> set[str]:
+    """The packages in the manifests of the command's folder, and of those above it in the workspace."""
+    files = run.state.files
+    declared: set[str] = set()
+    folder = run.scope.cwd
+    while files.disk and is_known(folder) and files.workspace_of(folder) and folder != "/":
+        for name in _MANIFESTS:
+            declared |= declared_by(name, files.disk.text(f"{folder}/{name}", MAX_TEXT) or "")
+        folder = posixpath.dirname(folder)
+    return declared
 
 
 def _packages(run: Invocation, entry: ProgramSettings, registry: str, syntax: Syntax) -> Iterator[str]:
@@ -29,7 +47,9 @@ def _packages(run: Invocation, entry: ProgramSettings, registry: str, syntax: Sy
     subject = Subject(run.words, syntax)
     if subject.surely_matches(["--help"]) and run.words[-1].text == "--help" and "--" not in subject.flags:
         return
-    if listing := next((pattern for pattern in entry.installs if subject.may_match([pattern])), None):
+    if run.program == "uv" and subject.surely_matches(["pip sync"]):
+        steps, specs = [parse(run.words, syntax)], []
+    elif listing := next((pattern for pattern in entry.installs if subject.may_match([pattern])), None):
         steps = [parse(run.words, syntax)]
         specs = [each.text for each in subject.after(listing)]
     else:
@@ -42,7 +62,14 @@ def _packages(run: Invocation, entry: ProgramSettings, registry: str, syntax: Sy
         specs = [_fetched(run, registry, pattern, each.text) for each in firsts]
     specs += [part for step in steps for value in step.values(flags) for part in _parts(value.text)]
     yield from (package_in(registry, spec) for spec in specs)
-    yield from _from_elsewhere(run, registry, steps)
+    lists = [path.text for step in steps for path in step.values(_LISTS)]
+    if run.program == "uv":
+        lists += [each.text for each in subject.after("pip sync")]
+    elif registry == "conda":
+        lists += [path.text for step in steps for path in step.values("-f")]
+    if not all(_is_own_manifest(run, path) for path in lists):
+        yield UNKNOWN_PACKAGE
+    yield from _other_indexes(run, registry, steps)
 
 
 def _parts(text: str) -> list[str]:
@@ -61,23 +88,23 @@ def _fetched(run: Invocation, registry: str, pattern: str, name: str) -> str:
         return f"{scope}/create{'-' * bool(slash)}{rest}" if name.startswith("@") else f"create-{name}"
     disk = run.state.files.disk
     folder = run.scope.cwd
-    while disk and "dlx" not in pattern and is_known(folder + name) and "/" not in name and folder != "/":
+    if "dlx" in pattern:
+        return name
+    while disk and is_known(folder + name) and "/" not in name and folder != "/":
         if disk.exists(f"{folder}/node_modules/.bin/{name}"):
             return ""
-        manifest = f"{folder}/package.json"
-        if run.state.files.workspace_of(folder) and f"npm:{name}" in declared_by(
-            manifest, disk.text(manifest, MAX_TEXT) or ""
-        ):
-            return ""
         folder = posixpath.dirname(folder)
-    return name
+    return "" if f"npm:{name}" in declared_near(run) else name
 
 
-def _from_elsewhere(run: Invocation, registry: str, steps: list[Arguments]) -> Iterator[str]:
-    """A list that is no manifest may hold anything. Another index could give anything under an allowed name."""
-    lists = [path.text for step in steps for path in step.values(_LISTS)]
-    if any("://" in path or not is_manifest(path) for path in lists):
-        yield UNKNOWN_PACKAGE
+def _is_own_manifest(run: Invocation, path: str) -> bool:
+    """Any other list may hold anything. A container's paths do not tell whose the file is."""
+    is_inside = run.streams.remote or run.state.files.workspace_of(normal(absolute(path, run.scope.cwd)))
+    return bool(is_inside) and "://" not in path and is_manifest(path)
+
+
+def _other_indexes(run: Invocation, registry: str, steps: list[Arguments]) -> Iterator[str]:
+    """Another index could give anything under an allowed name."""
     sources: list[Value] = [value for step in steps for value in step.values(_SOURCES)]
     if steps:
         sources += [value for name, value in run.scope.variables.items() if name.upper().endswith(_SOURCE_VARIABLES)]

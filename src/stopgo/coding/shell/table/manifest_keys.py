@@ -1,4 +1,4 @@
-"""`npm pkg set` and its like, which edit `package.json` without naming the file."""
+"""`npm pkg set` and its like, which edit a manifest without naming the file."""
 
 import re
 
@@ -15,6 +15,8 @@ _REDIRECTS_PACKAGES = ("overrides", "resolutions", "pnpm")
 
 
 def note_manifest_keys(run: Invocation, syntax: Syntax) -> None:
+    if run.program == "go" and Subject(run.words, syntax).may_match(["mod edit -require|-replace|-tool"]):
+        run.write([Value("go.mod")])
     if run.program not in ("npm", "pnpm", "bun"):
         return
     subject = Subject(run.words, syntax)

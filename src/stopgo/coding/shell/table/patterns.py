@@ -45,6 +45,7 @@ class Subject:
         }
         self.operands = [Operand(word.text, unsure.get(id(word), "")) for word in parsed.operands]
         self.options += [(each.flag, each.text) for each in self.operands if each.flag]
+        self._sure_flags = self.flags - {flag for flag, text in self.options if text.lower() in ("false", "0")}
 
     def may_match(self, patterns: Iterable[str]) -> bool:
         """True if any reading of the arguments matches. An unknown word could be the subcommand."""
@@ -54,8 +55,9 @@ class Subject:
         return any(self._matches(pattern, surely=True) for pattern in patterns)
 
     def after(self, pattern: str) -> list[Operand]:
-        """The operands that follow a pattern of plain words. Empty if it does not match."""
-        return self.operands[min(self._ends(pattern.split(), surely=False), default=len(self.operands)) :]
+        """The operands that follow a pattern's words, whatever its flags. Empty if they do not match."""
+        tokens = [token for token in pattern.split() if not token.startswith(("-", "!-"))]
+        return self.operands[min(self._ends(tokens, surely=False), default=len(self.operands)) :]
 
     def _matches(self, pattern: str, *, surely: bool) -> bool:
         tokens = pattern.split()
@@ -66,7 +68,7 @@ class Subject:
         flags = [token for token in tokens if token.startswith(("-", "!-"))]
         for flag in flags:
             is_barred = flag.startswith("!")
-            given = self.flags if is_barred != surely else self._possible_flags
+            given = self._sure_flags if is_barred != surely else self._possible_flags
             if self._has(flag.removeprefix("!"), given) == is_barred:
                 return False
         return bool(self._ends([token for token in tokens if token not in flags], surely=surely))
@@ -115,7 +117,8 @@ def fits(text: str, token: str) -> bool:
 def steps_after(words: list[Value], syntax: Syntax, pattern: str) -> list[Arguments] | None:
     """The flags before, between and after the pattern's words. The last step's operands are all that follows.
 
-    A final flag in the pattern, such as `--`, passes over everything up to it. None if the pattern does not match.
+    A final flag in the pattern, such as `--`, passes over everything up to it and its value.
+    None if the pattern does not match.
     """
     syntax = replace(syntax, stops=True)
     steps = [parse(words, syntax)]
@@ -125,8 +128,8 @@ def steps_after(words: list[Value], syntax: Syntax, pattern: str) -> list[Argume
             texts = [word.text for word in words]
             if token not in texts:
                 return None
-            own = parse(words[: texts.index(token)], replace(syntax, stops=False))
-            return [own, Arguments(operands=words[texts.index(token) + 1 :])]
+            end = texts.index(token) + bool(syntax.takes.get(token))
+            return [parse(words[:end], replace(syntax, stops=False)), Arguments(operands=words[end + 1 :])]
         if not rest or not fits(rest[0].text, token):
             return None
         steps.append(parse(rest[1:], syntax))

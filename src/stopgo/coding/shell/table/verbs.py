@@ -47,12 +47,16 @@ def guessed(words: Sequence[str], *, is_task: bool = False) -> set[Effect]:
         if not re.fullmatch(r"[A-Za-z][\w:.-]{0,80}", word) or re.search(r"\.\w{1,4}$(?<!\.drop)", word):
             break
         parts = re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", word).lower())
-        if parts[0] in _LOOKS or not _DISPOSABLE.isdisjoint(parts):
+        if parts[0] in _LOOKS:
             break
         read.append(parts)
     is_about_data = any(not _DATA.isdisjoint(parts) for parts in read)
+    is_disposable = False
     for parts, word in zip(read, words, strict=False):
-        if effect := _of_word(word, parts, is_about_data=is_about_data, is_task=is_task):
+        is_disposable |= not _DISPOSABLE.isdisjoint(parts)
+        effect = _of_word(word, parts, is_about_data=is_about_data, is_task=is_task)
+        # Removing a plugin or a package loses nothing, but publishing one is publishing.
+        if effect and (not is_disposable or word == "publish"):
             return {effect}
     return set()
 
