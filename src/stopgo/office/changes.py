@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,9 @@ from stopgo.core.values import Action
 from stopgo.office import tables
 from stopgo.office.facts import ActionBuilder, Facts, Getter
 from stopgo.office.mentions import mention_actions, naming_actions, no_message, touch_action
-from stopgo.office.records import Record, Records, TableRow, is_table_of
+from stopgo.office.records import Record, Records, TableRow
 from stopgo.office.settings import RecordSettings, field_of, listed
+from stopgo.office.table_files import is_table_of, named_by, with_slot
 from stopgo.office.values import text_of
 from stopgo.office.words import Phrase, phrase_of
 from stopgo.parsers.tables import Row, RowChange, diff_tables, is_table
@@ -72,7 +74,7 @@ class Changes:
         if after is None and before is not None:
             raise Unclear("it was deleted or renamed.")
         try:
-            rows = diff_tables(before, after, path, sheet=settings.sheet, key=settings.key)
+            rows = diff_tables(before, after, path, sheet=settings.sheet, key=settings.key_columns or None)
         except Unclear:
             # A key that stands twice cannot pair rows, so they are paired by their place. `unique` then speaks.
             views = [files for files, data in ((self._before.files, before), (self._after.files, after)) if data]
@@ -84,7 +86,8 @@ class Changes:
             rows = [row for row in diff_tables(before, after, path, sheet=settings.sheet) if row.sheet in sheets]
         if len(rows) > MAX_ROWS:
             raise Unclear(f"over {MAX_ROWS:,} rows were changed.")
-        return rows
+        named = named_by(settings, path)
+        return [_with_slot(change, named) for change in rows]
 
     def _of_row(self, kind: str, path: str, change: RowChange) -> Iterator[Action]:
         before = _record(self._before, kind, path, change.before)
@@ -179,6 +182,11 @@ class Changes:
                     "row",
                     no_message(self._builder, "row", text, (path,)),
                 )
+
+
+def _with_slot(change: RowChange, named: dict[str, str]) -> RowChange:
+    before, after = (None if row is None else with_slot(row, named) for row in (change.before, change.after))
+    return replace(change, before=before, after=after)
 
 
 def _is_of_a_record(change: RowChange, settings: RecordSettings) -> bool:

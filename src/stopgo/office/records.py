@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from stopgo.core import jsonio
 from stopgo.core.errors import Unclear, Unknown
-from stopgo.facts.files import Files, names_in, path_matches
+from stopgo.facts.files import Files, names_in
 from stopgo.facts.world import World
 from stopgo.office import tables
 from stopgo.office.settings import Field, RecordSettings, field_of, listed, number_type
+from stopgo.office.table_files import is_table_of
 from stopgo.office.values import Converter, at_path, calculated, text_of
 from stopgo.office.words import Phrase, Words, matches_of, phrase_of
 
@@ -188,7 +189,8 @@ class Record(Values):
         """The fields whose present value the agent wrote."""
         written = set()
         for each in (each for each in self.sources() if isinstance(each, TableRow)):
-            key = [tables.header_for(each.row, column) for column in listed(self.settings.key)]
+            key_columns = [] if self.settings.slot else listed(self.settings.key)
+            key = [tables.header_for(each.row, column) for column in key_columns]
             for name, field in self.fields.items():
                 columns = (tables.header_for(each.row, column) for column in field.own_sources)
                 if any(self.store.files.cell_by_agent(each.path, each.row, column, key=key) for column in columns):
@@ -309,16 +311,6 @@ class Records:
             return [hit for hit in hits if all(text_of(at_path(hit, name)) == text_of(given[name]) for name in rest)]
         # A search may match a part of a key, as `OPS-1` finds `OPS-12`.
         return [hit for hit in hits if all(_holds(hit, phrase_of(text_of(part))) for part in key)]
-
-
-def is_table_of(settings: RecordSettings, path: str) -> bool:
-    """A bare name means the workspace's top folder, so that a copy in another folder is not taken for the table."""
-    name = path.rpartition("/")[2]
-    is_lock_file = name.startswith(("~$", ".~lock."))
-    pattern = settings.table or ""
-    if pattern.startswith("**/"):
-        return not is_lock_file and path_matches(pattern, path)
-    return bool(pattern) and not is_lock_file and ("/" in pattern or name == path) and path_matches(pattern, path)
 
 
 def _known(record: Record, name: str) -> Any:

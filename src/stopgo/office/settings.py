@@ -135,6 +135,20 @@ class RecordSettings(Struct, frozen=True):
     fields: dict[str, str | Field] = {}
     contract: list[Contract] = []
 
+    @property
+    def slot(self) -> str | None:
+        """The part of the key that stands in each file's name, and in no column."""
+        return next((part for part in listed(self.key) if f"{{{part}}}" in (self.table or "")), None)
+
+    @property
+    def key_columns(self) -> list[str]:
+        return [part for part in listed(self.key) if part != self.slot]
+
+    @property
+    def file_pattern(self) -> str:
+        table = self.table or ""
+        return table.replace(f"{{{self.slot}}}", "*") if self.slot else table
+
 
 class ActionSettings(Struct, frozen=True):
     """`[actions.NAME]`: what a call of some tools does, with facts from its arguments."""

@@ -6,12 +6,12 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any
 
 from stopgo.core.errors import Unclear
 from stopgo.facts.files import Files, digest_in
 from stopgo.office.settings import Field, RecordSettings, field_of, listed
+from stopgo.office.table_files import is_among, read_tables_of
 from stopgo.office.values import text_of
 from stopgo.office.words import Phrase, Words, matches_of, phrase_of, respellings
 
@@ -28,14 +28,12 @@ class TableIndex:
     """The rows of one kind of record in one file."""
 
     def __init__(self, path: str, data: bytes, settings: RecordSettings) -> None:
-        from stopgo.parsers.tables import read_tables
-
         self.by_key: dict[Phrase, list[Row]] = {}
         self.columns: set[str] = set()
         self.size = 0
         self._by_name: dict[Phrase, set[Phrase]] = {}
         self._lengths: dict[str, set[int]] = {}
-        self.tables = read_tables(data, path, sheet=settings.sheet, key=settings.key)
+        self.tables = read_tables_of(settings, path, data)
         for table in self.tables:
             self.columns.update(table.columns)
             headers = {row.number for row in table.headers}
@@ -92,8 +90,8 @@ def is_skipped(row: "Row", settings: RecordSettings) -> bool:
     if not settings.skip:
         return False
     first = next((text for each in row.cells.values() if not each.formula and (text := text_of(each.value))), "")
-    label = (key_in(row, settings) or first).casefold()
-    return any(fnmatchcase(label, pattern.casefold()) for pattern in listed(settings.skip))
+    label = " / ".join(filter(None, (text_of(cell(row, column)) for column in settings.key_columns)))
+    return is_among(label or first, settings.skip)
 
 
 def key_in(row: "Row", settings: RecordSettings) -> str:
@@ -138,7 +136,7 @@ _keeping = threading.Lock()
 def index_of(files: Files, path: str, settings: RecordSettings) -> TableIndex:
     """Raises Unclear if the file cannot be read as this record's table."""
     names = [settings.fields[name] for alias in settings.aliases for name in fields_of_alias(alias)]
-    reading = (path, repr((settings.sheet, settings.key, settings.skip, settings.aliases, names)))
+    reading = (path, repr((settings.table, settings.sheet, settings.key, settings.skip, settings.aliases, names)))
     with _keeping:
         found = _kept.get((*reading, digest := digest_in(files, path)))
         if found is not None:

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+from stopgo.core.errors import Unclear
 from stopgo.core.values import Action, Outcome
-from stopgo.facts.files import path_matches
 from stopgo.facts.routes import COMMIT
 from stopgo.ledger.calls import STOPPED
 from stopgo.office.settings import listed
+from stopgo.office.table_files import is_table_of, named_by
 from stopgo.office.words import phrase_of
 from stopgo.policy.compiled import Policy
 from stopgo.report.trail import TrailStep
@@ -117,10 +119,12 @@ def _records_of_row(path: str, row: Mapping[str, Any], policy: Policy) -> Iterat
     by_header = {phrase_of(column): value for column, value in (row.get("unchanged", {}) | cells).items()}
     for kind, record in policy.config.records.items():
         is_its_sheet = not record.sheet or fnmatchcase(row["sheet"].lower(), record.sheet.lower())
-        if record.table and path_matches(record.table, path) and is_its_sheet:
-            parts = [by_header.get(phrase_of(column)) for column in listed(record.key)]
-            if None not in parts:
-                yield kind, " ".join(map(str, parts))
+        if is_table_of(record, path) and is_its_sheet:
+            with suppress(Unclear):
+                named = named_by(record, path)
+                parts = [named.get(column) or by_header.get(phrase_of(column)) for column in listed(record.key)]
+                if None not in parts:
+                    yield kind, " ".join(map(str, parts))
 
 
 def _records_in(actions: Sequence[Action], policy: Policy) -> tuple[tuple[str, str], ...]:

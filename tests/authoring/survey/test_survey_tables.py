@@ -44,7 +44,7 @@ class Office:
 
     def survey(self, files):
         for name, data in files.items():
-            (self.work / name).parent.mkdir(exist_ok=True)
+            (self.work / name).parent.mkdir(parents=True, exist_ok=True)
             (self.work / name).write_bytes(data)
         self.found = survey(self.work)
         self.text = survey_toml(self.found)
@@ -308,3 +308,25 @@ def test_any_headers_and_cells_give_a_policy_that_loads_and_binds(tmp_path, seed
     named = {path for each in office.found.records for path in each.files}
     assert named | {each.what.split(", sheet")[0] for each in office.found.unread} == files.keys()
     assert office.text.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("name", ["{kind}_{case}.csv", "cases/{case}/{kind}.csv"])
+def test_the_files_of_a_case_become_records_that_link_to_each_other(office, name):
+    files = {}
+    for case, first in (("LN-2041", "Ida"), ("LN-2042", "Tom")):
+        person = [["Borrower first name", "Borrower last name", "Town"], [first, "Marsh", "Leeds"]]
+        files[name.format(kind="application", case=case)] = csv(*person)
+        files[name.format(kind="valuation", case=case)] = csv(["Loan ID", "Value", "Result"], [case, 9000, "Passed"])
+    files[name.format(kind="valuation", case="blank")] = csv(["Loan ID", "Value", "Result"])
+    records = office.survey(files)
+    loan, valuation = records.pop("loan"), records.pop("valuation")
+    assert (loan.table, loan.key) == (name.format(kind="application", case="{loan_id}"), "loan_id") and not records
+    assert loan.aliases == ["{borrower_first_name} {borrower_last_name}"] and loan.pattern == r"\bLN-\d{4}\b"
+    assert loan.fields["valuation"] == Field("loan_id", record="valuation") and valuation.skip == ["blank"]
+    assert valuation.fields["loan"] == Field("loan_id", record="loan") and valuation.optional
+
+
+def test_files_of_one_month_are_not_those_of_a_case(office):
+    rows = csv(["Ref", "Amount"], ["R-1", 5])
+    records = office.survey({"sales_April2026.csv": rows, "costs_April2026.csv": rows})
+    assert [each.key for each in records.values()] == ["Ref", "Ref"]

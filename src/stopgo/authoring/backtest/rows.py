@@ -19,8 +19,8 @@ from stopgo.core.values import Action, Reason
 from stopgo.facts.files import key_columns, names_in, path_matches
 from stopgo.facts.routes import COMMIT
 from stopgo.office import tables
-from stopgo.office.records import is_table_of
 from stopgo.office.settings import RecordSettings, field_of, listed
+from stopgo.office.table_files import is_table_of, named_by, with_slot
 from stopgo.office.values import text_of
 from stopgo.parsers.tables import Row, is_table, read_tables
 from stopgo.policy.office.shapes import VERBS
@@ -48,6 +48,12 @@ class WatchedTable:
     actions: tuple[str, ...]
     record: RecordSettings | None
 
+    def record_keys(self) -> list[str]:
+        if self.record is None:
+            return []
+        named = named_by(self.record, self.path)
+        return [tables.key_in(with_slot(row, named), self.record) for row in self.rows]
+
     def __str__(self) -> str:
         return f"{self.path}, sheet {self.sheet}" if self.path.lower().endswith((".xlsx", ".xlsm")) else self.path
 
@@ -60,14 +66,16 @@ def watched_tables(judge: Judge, findings: Findings) -> dict[str, list[WatchedTa
 
     def add(name: str, pattern: str, matching: list[str], where: Any, actions: tuple[str, ...]) -> None:
         record = where if isinstance(where, RecordSettings) else None
-        key = list(key_columns(where.key))
+        key = record.key_columns if record else list(key_columns(where.key))
         if not matching and not (record and record.optional):
             findings.gaps.append(f"`{name}`: the workspace has no file `{pattern}`.")
         for path in matching:
             try:
+                named = named_by(record, path) if record else {}
                 for table in read_tables(files.read(path), path, sheet=where.sheet, key=key):
                     headers = {row.number for row in table.headers}
-                    rows = [row for row in table if row.number not in headers and _is_record(row, record)]
+                    rows = [row for row in table if row.number not in headers]
+                    rows = [row for row in rows if _is_record(with_slot(row, named), record)]
                     end = max((row.number for row in (*table.above, *table.headers, *table)), default=0)
                     found.setdefault(name, []).append(WatchedTable(path, table.sheet, key, rows, end, actions, record))
             except (Unclear, Unknown) as error:
@@ -259,7 +267,7 @@ class RowBender:
     def _linked_keys(self, row: Row, column: str) -> list[Any]:
         kinds = [self._fields[name].record for name in self._names_of(row, column) if name in self._fields]
         linked = (table for kind in kinds if kind for table in self._others.get(kind, ()) if table is not self._table)
-        return [tables.key_in(each, table.record) for table in linked if table.record for each in table.rows]
+        return [key for table in linked for key in table.record_keys()]
 
 
 def _is_record(row: Row, record: RecordSettings | None) -> bool:

@@ -3,15 +3,15 @@
 import glob
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePosixPath
 
 from stopgo.authoring.survey.columns import Column
 from stopgo.authoring.survey.names import file_family, is_dated, nouns_of, sheet_family, words_of
 from stopgo.authoring.survey.sheets import SheetTable
-from stopgo.office.records import is_table_of
-from stopgo.office.settings import RecordSettings
+from stopgo.office.settings import RecordSettings, listed
+from stopgo.office.table_files import is_table_of
 from stopgo.parsers.tables.cells import spelling
 
 _LOG_WORDS = frozenset({"log", "logs", "history", "journal"})
@@ -26,13 +26,16 @@ class Family:
     tables: list[SheetTable]
     has_siblings: bool
     """Whether its files hold other records too."""
+    slot: str | None = None
+    """Where each file is one record's: what `table` calls the id in its name."""
+    skip: list[str] = field(default_factory=list)
 
     @cached_property
     def columns(self) -> list[Column]:
         """Those that every table has. A header in braces would be taken for a path to another field."""
         shared = set.intersection(*(set(map(spelling, table.columns)) for table in self.tables))
         headers = [name for name in self.tables[0].columns if spelling(name) in shared and not name.startswith("{")]
-        return [Column(header, self.tables) for header in headers]
+        return [Column(header, self.tables) for header in (*listed(self.slot), *headers)]
 
     @property
     def left_out(self) -> list[str]:
@@ -51,6 +54,8 @@ class Family:
     def titles(self) -> list[str]:
         """The names of its file and its sheet, with the more telling one first."""
         file, sheet = PurePosixPath(self.tables[0].path).stem, self.tables[0].sheet
+        if self.slot:
+            file = PurePosixPath(self.table.replace(f"{{{self.slot}}}", "")).stem
         return [sheet, file] if self.has_siblings else [file, sheet]
 
     @property

@@ -49,6 +49,8 @@ def grains_of(families: Sequence[Family]) -> dict[str, float]:
 
 def key_of(family: Family, grains: Mapping[str, float]) -> Key:
     """Raises Unclear if nothing identifies the rows."""
+    if family.slot:
+        return Key((family.columns[0],))
     usable = [
         column
         for column in family.columns

@@ -17,6 +17,7 @@ _CONTAINERS = frozenset(
 _STAMP = rf"(?:\d+|(?<![a-z])(?:{MONTH})(?![a-z]))"
 _VARYING = re.compile(rf"({_STAMP}(?:[-_ .]*(?:[a-z](?=\d))?{_STAMP})*)", re.IGNORECASE)
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d")
+_PERIOD = re.compile(rf"(?<![a-z])(?:(?:{MONTH})(?![a-z])|(?:fy|q|h|w|week)[-_ ]?\d)", re.IGNORECASE)
 _ID_PREFIX = re.compile(r"(?<![A-Za-z])[A-Z]{1,3}-(?=\d)")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ASIDE = re.compile(r"\([^()]*\)")
@@ -49,6 +50,11 @@ def free_name(choices: Iterable[Iterable[str]], taken: Collection[str], fallback
 
 def is_dated(name: str) -> bool:
     return bool(_YEAR.search(name))
+
+
+def is_a_period(name: str) -> bool:
+    """Such as `April 2026`, `FY2026` or `Q1_2026`."""
+    return is_dated(name) and bool(_PERIOD.search(name))
 
 
 def file_family(path: str) -> str:

@@ -54,20 +54,24 @@ def propose_records(families: Sequence[Family], contents: Mapping[str, bytes]) -
         if record.is_home:
             _find_aliases(record)
     homes = [each for each in keyed if each.is_home and len(each.key.columns) == 1 and each.family.rows]
-    yield from (_proposed(record, homes) for record in keyed)
+    parts = [each for each in keyed if each.family.slot and not each.is_home]
+    yield from (_proposed(record, homes, parts) for record in keyed)
 
 
 def _record_names(record: _Keyed) -> list[list[str]]:
     first, second = map(nouns_of, record.family.titles)
     key = nouns_of(record.key.columns[0].header)
-    choices = (first or second, second + first, first + key)
+    choices = [first or second, second + first, first + key]
+    if record.family.slot and record.is_home:
+        choices.insert(0, key)
     return [list(dict.fromkeys(words)) for words in choices]
 
 
 def _keyed(family: Family, grains: Mapping[str, float], contents: Mapping[str, bytes]) -> Iterator[_Keyed | Unread]:
     try:
         key = key_of(family, grains)
-        _check_reading(family, key, contents)
+        if not family.slot:
+            _check_reading(family, key, contents)
     except Unclear as error:
         first = family.apart()[0]
         if len(family.tables) == 1 and (family.table, family.sheet) == (first.table, first.sheet):
@@ -92,6 +96,10 @@ def _lends_keys(home: _Keyed, record: _Keyed) -> bool:
     """Whether `record` is keyed by ids that `home` gives out."""
     if len(record.key.columns) > 1 or len(home.key.columns) > 1:
         return False
+    if home.family.slot and record.family.slot:
+        return _claim_to_a_case(home) > _claim_to_a_case(record)
+    if record.family.slot and home.family.is_log:
+        return False
     column, key = record.key.columns[0], home.key.columns[0]
     if not (_is_namesake(column, key) or _refers_to(column, key, key.names.keys())):
         return False
@@ -102,6 +110,20 @@ def _lends_keys(home: _Keyed, record: _Keyed) -> bool:
         return is_named and bool(family.rows), each.key.distinct, len(family.columns), family.table
 
     return claim(home) > claim(record)
+
+
+def _claim_to_a_case(record: _Keyed) -> tuple[object, ...]:
+    """Of a case's files, the one that says whose case it is gives the record that the others link to."""
+    family = record.family
+    return bool(_name_halves(family.columns)), len(family.files), len(family.columns), family.table
+
+
+def _name_halves(columns: Sequence[Column]) -> tuple[Column, ...]:
+    """The one pair such as `First name` and `Last name`, or `Patient first name` and `Patient last name`."""
+    firsts, lasts = ([each for each in columns if {half, "name"} <= each.words] for half in ("first", "last"))
+    pairs = [(one, other) for one in firsts for other in lasts if one.words ^ other.words == {"first", "last"}]
+    bare = [pair for pair in pairs if len(pair[0].words) == 2]
+    return (bare or pairs)[0] if bare or len(pairs) == 1 else ()
 
 
 def _refers_to(column: Column, key: Column, names: Set[Phrase]) -> bool:
@@ -127,6 +149,10 @@ def _find_aliases(record: _Keyed) -> None:
         return  # The rows of the other table would lack the alias's column.
     subject = {*nouns_of(family.titles[0]), *nouns_of(key[0].header)}
     own = [each for each in family.columns if each not in key and not (each.formulas or each.unreadable)]
+    halves = _name_halves(own)
+    whose = halves[0].words - {"first", "name"} if halves else frozenset()
+    if family.slot:
+        subject |= whose
     for column in (each for each in own if len(each.names) >= MOST * len(each.cells) and not each.is_secret):
         rest = set(nouns_of(column.header)) - subject
         # A name of one word, such as Mark or Page, would be found in texts that do not mean the record.
@@ -137,10 +163,9 @@ def _find_aliases(record: _Keyed) -> None:
         if is_name or is_address or is_second_id:
             record.aliases.append((column,))
             record.known_as.update(column.names)
-    halves = [next((each for each in own if each.words == {half, "name"}), None) for half in ("first", "last")]
-    if halves[0] and halves[1]:
-        record.aliases.insert(0, (halves[0], halves[1]))
-        record.known_as.update(map(phrase_of, Key((halves[0], halves[1])).texts))
+    if halves and whose <= subject:
+        record.aliases.insert(0, halves)
+        record.known_as.update(map(phrase_of, Key(halves).texts))
 
 
 def _links(record: _Keyed, homes: Sequence[_Keyed]) -> dict[Column, _Keyed]:
@@ -156,12 +181,15 @@ def _links(record: _Keyed, homes: Sequence[_Keyed]) -> dict[Column, _Keyed]:
             is_repeat = (
                 home in links.values() and not column.is_id and bool(column.words & {"name", "email", home.name})
             )
+            # A cell that repeats the id in the file's name stays text too.
+            is_repeat |= bool(record.family.slot and home.family.slot) and column not in record.key.columns
             if not is_repeat:
                 links[column] = home
     return links
 
 
-def _proposed(record: _Keyed, homes: Sequence[_Keyed]) -> FoundRecord:
+def _proposed(record: _Keyed, homes: Sequence[_Keyed], parts: Sequence[_Keyed]) -> FoundRecord:
+    """`parts` are the other files of a case, which its first record links to."""
     family, key = record.family, record.key
     links = _links(record, homes)
     names: dict[Column, str] = {}
@@ -176,15 +204,19 @@ def _proposed(record: _Keyed, homes: Sequence[_Keyed]) -> FoundRecord:
     gives_ids = owns_ids and bool(pattern or all(map(str.isdecimal, key.texts)))
     contracts = tuple(contracts_of(family, key, gives_ids, plain))
     headers = [column.header for column in key.columns]
+    fields = {name: _field(column, links.get(column)) for column, name in names.items()}
+    for part in parts if family.slot and record.is_home else ():
+        fields[free_name([[part.name]], {*RECORD_FACTS, *fields}, "file")] = Field(family.slot, record=part.name)
     settings = RecordSettings(
         key=headers[0] if len(headers) == 1 else headers,
         table=family.table,
         sheet=family.sheet,
         pattern=pattern[0] if pattern else None,
         aliases=[_alias([names[column] for column in alias]) for alias in record.aliases],
-        skip=skip_patterns(family.tables, key.texts),
+        skip=[*family.skip, *skip_patterns(family.tables, key.texts)],
+        optional=bool(family.slot) and not record.is_home,
         repeats="last" if repeats else "unclear",
-        fields={name: _field(column, links.get(column)) for column, name in names.items()},
+        fields=fields,
         contract=[each.contract for each in contracts if each.is_live],
     )
     values = {name: found for name, each in plain.items() if (found := listed_values(each) or each.values)}

@@ -59,7 +59,7 @@ def _plain(value: Any) -> Any:
 def _record(record: FoundRecord) -> Iterator[str]:
     settings = given(record.settings)
     yield f"[records.{record.name}]"
-    for name in ("table", "sheet", "key", "repeats", "skip", "pattern", "aliases"):
+    for name in ("table", "sheet", "key", "optional", "repeats", "skip", "pattern", "aliases"):
         if name in settings:
             yield _line(f"{name} = {_toml(settings[name])}", record.evidence.get(name))
     for name, field in settings.get("fields", {}).items():

@@ -3,8 +3,9 @@
 import os
 from pathlib import Path
 
+from stopgo.authoring.survey.cases import case_families
 from stopgo.authoring.survey.columns import date_order
-from stopgo.authoring.survey.families import families_of
+from stopgo.authoring.survey.families import Family, families_of
 from stopgo.authoring.survey.records import propose_records
 from stopgo.authoring.survey.sheets import SheetTable, tables_in
 from stopgo.authoring.survey.values import FoundRecord, Survey, Unread
@@ -29,10 +30,15 @@ def survey_workspace(root: Path) -> Survey:
                 found += tables_in(path, contents[path])
             except (Unclear, Unknown) as error:
                 unread.append(Unread(path, str(error)))
-        families = list(families_of([each for each in found if isinstance(each, SheetTable)], paths))
+        tables = [each for each in found if isinstance(each, SheetTable)]
+        of_cases = list(case_families(tables, paths))
+        families = [each for each in of_cases if isinstance(each, Family)]
+        blanks = [each for each in of_cases if isinstance(each, Unread)]
+        taken = {*(path for family in families for path in family.files), *(each.what for each in blanks)}
+        families += families_of([each for each in tables if each.path not in taken], paths)
         proposed = list(propose_records(families, contents))
         order, evidence = date_order(column for family in families for column in family.columns)
-    unread += [each for each in (*found, *proposed) if isinstance(each, Unread)]
+    unread += [each for each in (*found, *blanks, *proposed) if isinstance(each, Unread)]
     unread += [
         Unread(path, "Tables in this format are not read. Save it as XLSX or CSV.")
         for path in files

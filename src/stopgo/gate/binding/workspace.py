@@ -15,8 +15,9 @@ from stopgo.facts.routes import Trigger
 from stopgo.facts.world import World
 from stopgo.gate.binding.findings import Unbound
 from stopgo.office.company import Systems
-from stopgo.office.records import Record, Records, is_table_of
+from stopgo.office.records import Record, Records
 from stopgo.office.settings import Names, RecordSettings, field_of, listed
+from stopgo.office.table_files import is_table_of, read_tables_of
 from stopgo.office.tables import index_of
 from stopgo.office.values import text_of
 from stopgo.parsers.memo import remembering
@@ -100,7 +101,6 @@ class _WorkspaceCheck:
         yield Unbound("error", Problem(place.file, place.line, text))
 
     def _of_table(self, kind: str, settings: RecordSettings, path: str) -> Iterator[Problem]:
-        from stopgo.parsers.tables import read_tables
         from stopgo.parsers.tables.cells import spelling
         from stopgo.parsers.tables.reading import key_columns, no_sheet, read_version
 
@@ -111,14 +111,14 @@ class _WorkspaceCheck:
         setting = "table"
         try:
             data = self._files.read(path)
-            version = read_version(data, path, settings.sheet, key_columns(settings.key))
+            version = read_version(data, path, settings.sheet, key_columns(settings.key_columns))
             if settings.sheet is not None and not version.sheets:
                 setting = "sheet"
                 raise no_sheet(path, settings.sheet, version.titles)
             setting = "key"
-            tables = read_tables(data, path, sheet=settings.sheet, key=settings.key)
+            tables = read_tables_of(settings, path, data)
             columns = {column for table in tables for column in table.columns}
-            spellings = set(map(spelling, columns))
+            spellings = set(map(spelling, (*columns, *listed(settings.slot))))
             missing = [
                 (name, column)
                 for name, field in settings.fields.items()

@@ -114,10 +114,11 @@ class Workspace:
     def cell_by_agent(self, path: str, row: "Row", column: str, key: Sequence[str]) -> bool:
         data = self.read(path) or b""
         if (path in self._changes or self.is_marked(path, data)) and self._has_origin(data):
-            return False
+            # With no key among the cells, the file's name says whose row it is, and the agent named the copy.
+            return not key
         if path not in self._changes and self._changed_unstaged(path):
             return True
-        marks = self._authorship.marks_of(row, column, key)
+        marks = self._authorship.marks_of(row, column, key or [column])
         if path in self._changes and marks & self._authorship.cell_marks(path, read_file(self._root, path), data):
             return True
         return any(self._authorship.has(path, mark) for mark in marks)

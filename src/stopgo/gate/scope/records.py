@@ -11,8 +11,9 @@ from stopgo.office.calls import call_actions
 from stopgo.office.company import Systems
 from stopgo.office.facts import ActionBuilder, Facts
 from stopgo.office.outgoing import Outgoing
-from stopgo.office.records import Record, is_table_of
+from stopgo.office.records import Record
 from stopgo.office.settings import ActionSettings, RecordSettings, field_of, listed
+from stopgo.office.table_files import is_table_of
 from stopgo.office.words import phrase_of
 from stopgo.policy.compiled import Policy
 from stopgo.policy.tools import matches
@@ -79,7 +80,7 @@ def links_to(action: ActionSettings, kinds: Collection[str]) -> bool:
 
 def _may_hold_table(path: str, settings: RecordSettings) -> bool:
     """Whether the path is the table, a glob that matches it, or a folder above it."""
-    table = (settings.table or "").removeprefix("./").lower()
+    table = settings.file_pattern.removeprefix("./").lower()
     is_above = path == "." or any(matches(each, table) for each in (path.lower(), f"{path.lower()}/*"))
     return is_above or is_table_of(settings, path)
 

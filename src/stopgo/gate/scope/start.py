@@ -113,7 +113,7 @@ def _check_kinds(scope: RunScope, source: Source) -> None:
 
 def _check_keys(kind: str, keys: Sequence[str], source: Source, files: Files) -> None:
     """A key that its table lacks may be that of a new record. It is an error only where it cannot be."""
-    from stopgo.office.records import is_table_of
+    from stopgo.office.table_files import is_table_of
     from stopgo.office.tables import index_of, key_in
     from stopgo.office.words import matches_of, phrase_of
 

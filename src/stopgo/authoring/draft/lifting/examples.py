@@ -13,6 +13,7 @@ from stopgo.facts.messages.service import Service
 from stopgo.facts.messages.values import Sends
 from stopgo.office.outgoing import SEND
 from stopgo.office.settings import RecipientSettings, field_of, listed
+from stopgo.office.table_files import named_by
 from stopgo.office.templates import template_of
 from stopgo.policy.tools import Tool
 
@@ -117,7 +118,8 @@ class Examples:
 def of_contract(stated: Stated, rule: str, others: Sequence[Stated]) -> Iterator[Example]:
     """`rule` is the contract's id. Other contracts on the table may fire too, so an example names no rules."""
     table, contract = stated.table, stated.contract
-    columns, keys = table.columns, listed(table.settings.key)
+    columns = table.columns
+    keys = table.settings.key_columns or list(columns.values())[:1]
     allowed = {
         name: values for each in others if each.table is table for name, values in (each.contract.allowed or {}).items()
     }
@@ -149,7 +151,7 @@ def of_contract(stated: Stated, rule: str, others: Sequence[Stated]) -> Iterator
         yield {
             "name": f"{rule}: an edit that {'keeps' if expect == 'permit' else 'breaks'} it",
             "files": _file_of(table, [list(row), other, list(row.values())]),
-            "edit": {"file": table.found.files[0], **edit},
+            "edit": {"file": _path_of(table), **edit},
             "expect": expect,
         }
 
@@ -164,8 +166,15 @@ def _cells(table: Table, name: str) -> tuple[Any, Any]:
     return _CELLS.get(kind) or ((1, 2) if kind in ("integer", "number", "money") else _DAYS)
 
 
+def _path_of(table: Table) -> str:
+    settings, path = table.settings, table.found.files[0]
+    for named in named_by(settings, path).values():
+        path = path.replace(named, sample_for(table.name))
+    return path
+
+
 def _file_of(table: Table, rows: list[list[Any]]) -> Example:
-    path = table.found.files[0]
+    path = _path_of(table)
     return {path: {table.found.sheets[0]: rows} if table.found.sheets and not path.lower().endswith(".csv") else rows}
 
 
@@ -177,7 +186,7 @@ def _files_for(tables: Sequence[Table], slots: Sequence[str]) -> Example:
             header: sample_for(f"{table.name}.{name}") if f"{table.name}.{name}" in slots else ""
             for name, header in table.columns.items()
         }
-        row |= dict.fromkeys(listed(table.settings.key), sample_for(table.name))
+        row |= dict.fromkeys(table.settings.key_columns, sample_for(table.name))
         for path, content in _file_of(table, [list(row), list(row.values())]).items():
             files[path] = files.get(path, {}) | content if isinstance(content, dict) else content
     return files

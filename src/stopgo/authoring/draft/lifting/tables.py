@@ -33,9 +33,10 @@ class Table:
     @property
     def columns(self) -> dict[str, str]:
         """Each column's header, by the name that a contract uses for it."""
-        keys = listed(self.settings.key)
+        keys = self.settings.key_columns
         fields = {name: field_of(each) for name, each in self.settings.fields.items()}
         own = {name: each.own_sources[0] for name, each in fields.items() if len(each.own_sources) == 1}
+        own = {name: header for name, header in own.items() if header != self.settings.slot}
         return {**own, "key": keys[0]} if len(keys) == 1 and keys[0] not in own.values() else own
 
     def is_text(self, name: str) -> bool:
@@ -110,7 +111,7 @@ def _own_record(found: FoundRecord, config: Config) -> str | None:
         )
         if (
             record.table
-            and covers(record.table, found.files)
+            and covers(record.file_pattern, found.files)
             and covers(record.sheet, found.sheets or [""])
             and has_key
         ):
