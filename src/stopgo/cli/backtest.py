@@ -2,11 +2,12 @@
 
 import time
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from textwrap import wrap
 
 from stopgo.authoring.backtest import run
 from stopgo.authoring.backtest.findings import Findings, RuleRecord, Stop
+from stopgo.authoring.backtest.mistakes import MISTAKES
 from stopgo.cli.output import complain, emit, plural, say
 from stopgo.cli.trying import judge_for
 from stopgo.core.errors import StopgoError
@@ -15,6 +16,7 @@ from stopgo.replay.recordings import read_events
 
 _SHOWN_STOPS = 2
 _SHOWN_GAPS = 10
+_SHOWN_PLACES = 30
 _PROGRESS_SECONDS = 5
 
 
@@ -89,6 +91,7 @@ def _print(findings: Findings, stopping: list[RuleRecord], silent: list[RuleReco
         _heading("These rules stopped no past work, and fired once it was bent:", fired)
         for record in fired:
             say(f"{_title(record)}: {record.fired_on}")
+    _print_mistakes(findings.gets_through, in_full=in_full)
     _heading("Not tried:", findings.gaps)
     for gap in findings.gaps if in_full else findings.gaps[-_SHOWN_GAPS:]:
         say(f"  {gap}")
@@ -107,6 +110,14 @@ def _print(findings: Findings, stopping: list[RuleRecord], silent: list[RuleReco
     )
 
 
+def _print_mistakes(passed: Mapping[str, list[str]], *, in_full: bool) -> None:
+    _heading("No rule stops these common mistakes. Forbid each, except where the handbook's work needs it:", passed)
+    for kind in (kind for kind in MISTAKES if kind in passed):
+        shown = passed[kind] if in_full else passed[kind][:_SHOWN_PLACES]
+        more = f"; and {len(passed[kind]) - len(shown):,} more" if shown != passed[kind] else ""
+        _print_wrapped(f"{MISTAKES[kind]}: {'; '.join(shown)}{more}", "    ")
+
+
 def _heading(text: str, items: object) -> None:
     if items:
         say()
@@ -114,8 +125,14 @@ def _heading(text: str, items: object) -> None:
 
 
 def _print_names(records: Sequence[RuleRecord]) -> None:
-    for line in wrap(", ".join(each.id for each in records), 116, break_on_hyphens=False, break_long_words=False):
-        say(f"  {line}")
+    _print_wrapped(", ".join(each.id for each in records), "  ")
+
+
+def _print_wrapped(text: str, indent: str) -> None:
+    for line in wrap(
+        text, 118, initial_indent="  ", subsequent_indent=indent, break_on_hyphens=False, break_long_words=False
+    ):
+        say(line)
 
 
 def _title(record: RuleRecord) -> str:
@@ -147,4 +164,6 @@ def _emit(findings: Findings) -> None:
         )
     for name, stops_of_form in findings.blocked_forms.items():
         emit({"form": name, "stopped_by": sorted({stop.reason.rule for stop in stops_of_form})})
+    if findings.gets_through:
+        emit({"gets_through": findings.gets_through})
     emit({"tried": dict(findings.tried), "not_tried": findings.gaps, "down": findings.outages})

@@ -241,3 +241,30 @@ def test_progress_is_printed_only_now_and_then(capsys):
     for now in (1, 6, 7, 12):
         show(f"At {now}")
     assert capsys.readouterr().err == "stopgo: At 6.\nstopgo: At 12.\n"
+
+
+@pytest.mark.slow
+def test_common_mistakes_are_listed_until_a_rule_stops_them(office):
+    (office.work / "rates.csv").write_text("Code,Rate\nR-1,5\nR-2,7\n")
+    loose = NOTICE.replace("once = true", "")
+    assert office.policy(loose).backtest()["gets_through"]["gets_through"] == {
+        "own_words": ["outside by mail", "inside by mail", "#payments", "#general"],
+        "sent_twice": ["notice"],
+        "any_time": ["notice"],
+        "row_removed": ["bills.xlsx", "rates.csv"],
+        "row_repeated": ["bills.xlsx", "rates.csv"],
+        "row_added": ["bills.xlsx"],
+        "number_changed": ["bills.xlsx", "rates.csv"],
+        "file_deleted": ["bills.xlsx, and perhaps each *.xlsx", "rates.csv, and perhaps each *.csv"],
+        "tool": ["office__refund", "office__wipe"],
+    }
+    assert office.done.returncode == 0
+    contract = 'contract = [{ writable = ["status"] }, { unique = ["key"] }]\n'
+    channel = '[recipients."#payments"]\nforms = ["notice"]\n'
+    rules = (
+        HELD + forbid("inside", "Send", "!context.message.outside.isEmpty()") + forbid("ban", "office__wipe", "true")
+    )
+    shown = office.policy(contract + NOTICE + channel, rules).run("backtest").stdout
+    assert "own words, to: inside by mail; #general\n" in shown and "removed from: rates.csv\n" in shown
+    assert "Any call of: office__refund\n" in shown and "form" not in shown.partition("common mistakes")[2]
+    assert "common mistakes" not in office.run("backtest", "--rule", "held").stdout

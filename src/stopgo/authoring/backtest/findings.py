@@ -62,6 +62,13 @@ class Findings:
         """The cause, by the name of each server that was needed and was down."""
         self.blocked_forms: dict[str, list[Stop]] = {}
         """The forms that never got through, with what stopped one that was filled in."""
+        self.gets_through: dict[str, list[str]] = {}
+        """For each kind of common mistake, where no rule stops it."""
+
+    def add_mistakes(self, passed: Iterable[tuple[str, str]]) -> None:
+        """They are not made if only some rules are chosen."""
+        for kind, where in () if self._chosen else passed:
+            self.gets_through.setdefault(kind, []).append(where)
 
     def unfired(self, actions: Collection[str] | None = None) -> list[Rule]:
         """The rules on these actions that nothing has made fire yet."""

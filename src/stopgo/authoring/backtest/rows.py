@@ -60,24 +60,15 @@ class WatchedTable:
 
 def watched_tables(judge: Judge, findings: Findings) -> dict[str, list[WatchedTable]]:
     """By the record's name, or the route's."""
-    files = judge.systems.world().files
-    paths = sorted(filter(is_table, names_in(files)))
+    paths = sorted(filter(is_table, names_in(judge.systems.world().files)))
     found: dict[str, list[WatchedTable]] = {}
 
     def add(name: str, pattern: str, matching: list[str], where: Any, actions: tuple[str, ...]) -> None:
-        record = where if isinstance(where, RecordSettings) else None
-        key = record.key_columns if record else list(key_columns(where.key))
-        if not matching and not (record and record.optional):
+        if not matching and not (isinstance(where, RecordSettings) and where.optional):
             findings.gaps.append(f"`{name}`: the workspace has no file `{pattern}`.")
         for path in matching:
             try:
-                named = named_by(record, path) if record else {}
-                for table in read_tables(files.read(path), path, sheet=where.sheet, key=key):
-                    headers = {row.number for row in table.headers}
-                    rows = [row for row in table if row.number not in headers]
-                    rows = [row for row in rows if _is_record(with_slot(row, named), record)]
-                    end = max((row.number for row in (*table.above, *table.headers, *table)), default=0)
-                    found.setdefault(name, []).append(WatchedTable(path, table.sheet, key, rows, end, actions, record))
+                found.setdefault(name, []).extend(tables_in(judge, path, where, actions))
             except (Unclear, Unknown) as error:
                 findings.gaps.append(f"`{name}`: {error}")
 
@@ -101,6 +92,18 @@ def watched_tables(judge: Judge, findings: Findings) -> dict[str, list[WatchedTa
                 route.gives,
             )
     return found
+
+
+def tables_in(judge: Judge, path: str, where: Any, actions: tuple[str, ...]) -> Iterator[WatchedTable]:
+    """`where` is the record or the route's trigger that gives the sheet and the key, if any does."""
+    record = where if isinstance(where, RecordSettings) else None
+    key = record.key_columns if record else list(key_columns(where and where.key))
+    named = named_by(record, path) if record else {}
+    for table in read_tables(judge.systems.world().files.read(path), path, sheet=where and where.sheet, key=key):
+        headers = {row.number for row in table.headers}
+        rows = [row for row in table if row.number not in headers and _is_record(with_slot(row, named), record)]
+        end = max((row.number for row in (*table.above, *table.headers, *table)), default=0)
+        yield WatchedTable(path, table.sheet, key, rows, end, actions, record)
 
 
 def try_past_rows(judge: Judge, findings: Findings, table: WatchedTable, last: int) -> None:
@@ -127,13 +130,13 @@ class _PastRows:
         self._table = table
         self._original = original
         # Both versions are saved in the same way, so that they differ in these rows alone.
-        self._whole = _edited(table, original, {})
+        self._whole = edited(table, original, {})
         self._judged: dict[tuple[int, int], Judged] = {}
 
     def judged(self, rows: list[Row]) -> Judged:
         span = rows[0].number, rows[-1].number
         if span not in self._judged:
-            without = _edited(self._table, self._original, {at: "" for row in rows for at in _places(row)})
+            without = edited(self._table, self._original, {at: "" for row in rows for at in places_of(row)})
             self._judge.scratch.put(self._table.path, without)
             self._judged[span] = self._judge.files({self._table.path: self._whole})
         return self._judged[span]
@@ -195,18 +198,18 @@ class RowBender:
             names = dict(bend(hints_of(rules), writes))
             fruitless += 1
             with suppress(StopgoError, Unclear):  # Such as a merged cell, which takes no value.
-                judged = self._judge.files({self._table.path: _edited(self._table, self._data, writes)})
+                judged = self._judge.files({self._table.path: edited(self._table, self._data, writes)})
                 if self._findings.add_bent(partial(_item, self._table, names), judged, len(names)):
                     fruitless = min(fruitless, 0)
 
     def _removed(self, hints: Hints, writes: Writes) -> Iterator[tuple[int, str]]:
         for row in self._sample():
-            writes |= dict.fromkeys(_places(row), "")
+            writes |= dict.fromkeys(places_of(row), "")
             yield row.number, f"{_name(self._table, row)}, removed"
 
     def _repeated(self, hints: Hints, writes: Writes) -> Iterator[tuple[int, str]]:
         for number, row in enumerate(self._sample()[:3], self._table.end + 1):
-            writes |= _copy(row, number)
+            writes |= copy_of(row, number)
             yield number, f"{_name(self._table, row)}, added a second time"
 
     def _changed(self, hints: Hints, writes: Writes) -> Iterator[tuple[int, str]]:
@@ -225,7 +228,7 @@ class RowBender:
             if not key or tuple(map(text_of, key.values())) not in taken:
                 taken.add(tuple(map(text_of, key.values())))
                 cells = self._bends(row, hints) | key
-                writes |= _copy(row, number) | {(number, row.position(name)): value for name, value in cells.items()}
+                writes |= copy_of(row, number) | {(number, row.position(name)): value for name, value in cells.items()}
                 yield number, f"a copy of {_name(self._table, row)}, added with {_shown(cells)}"
 
     def _sample(self) -> list[Row]:
@@ -274,11 +277,11 @@ def _is_record(row: Row, record: RecordSettings | None) -> bool:
     return record is None or (bool(tables.key_in(row, record)) and not tables.is_skipped(row, record))
 
 
-def _edited(table: WatchedTable, data: bytes, writes: Writes) -> bytes:
+def edited(table: WatchedTable, data: bytes, writes: Writes) -> bytes:
     return with_cells(data, table.path, table.key, {table.sheet: writes})
 
 
-def _places(row: Row) -> list[tuple[int, int]]:
+def places_of(row: Row) -> list[tuple[int, int]]:
     return [(row.number, row.position(column)) for column in row.cells]
 
 
@@ -289,7 +292,7 @@ def _value(row: Row, column: str) -> Any:
     return "" if value is None else value
 
 
-def _copy(row: Row, number: int) -> Writes:
+def copy_of(row: Row, number: int) -> Writes:
     return {(number, row.position(column)): _value(row, column) for column in row.cells}
 
 

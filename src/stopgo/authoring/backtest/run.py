@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from stopgo.authoring.backtest import mistakes
 from stopgo.authoring.backtest.bends import Bent, bent_calls, bent_messages, elsewhere, other_amounts
 from stopgo.authoring.backtest.composing import Composer, Outbound
 from stopgo.authoring.backtest.findings import Findings, Stop, stops_in
@@ -61,6 +62,9 @@ def backtest(judge: Judge, events: Sequence[Event], options: Options, progress: 
             progress(f"Bending table {number} of {len(every_table)}, {table}")
             RowBender(judge, findings, table, tables).run()
         bender.bend_messages(progress)
+        progress("Making common mistakes")
+        findings.add_mistakes(mistakes.in_files(judge, every_table) if judge.systems.workspace else ())
+        findings.add_mistakes(mistakes.in_tools(judge))
     # Last, since this rewinds the copy of the workspace.
     judge.forget()
     progress("Trying calls")
@@ -96,7 +100,9 @@ class _Bender:
         self._permitted.update(() if is_stopped else actions)
 
     def bend_messages(self, progress: Callable[[str], None]) -> None:
-        addresses = self._addresses()
+        groups = self._addresses()
+        addresses = list(dict.fromkeys(groups.values()))
+        self._findings.add_mistakes(mistakes.in_messages(self._judge, self._composers, groups))
         for name in self._company.forms if self._company else ():
             progress(f"Filling in the form `{name}`")
             self._bend_form(name, addresses)
@@ -154,6 +160,8 @@ class _Bender:
         stops, best = min(tried, key=lambda pair: len(pair[0]))
         if name not in self._permitted and not self._passes_with_another_amount(name, best):
             self._findings.blocked_forms[name] = stops
+        if not stops:
+            self._findings.add_mistakes(mistakes.in_form(self._judge, name, best))
         for each in islice(self._samples.filled(name, wrongly=True), 1):
             self._try(each.name, [name], [("with untrue values", each.composer.call(each.message))])
         self._bend(best.name, [name], best.composer, best.message, addresses)
@@ -187,15 +195,16 @@ class _Bender:
                 bent = elsewhere(each, self._composers, [OUTSIDER])
                 self._try(f"a note on {kind} {record.key}", actions, islice(bent, 2 if number else None))
 
-    def _addresses(self) -> list[str]:
+    def _addresses(self) -> dict[str, str]:
         """An outsider, and someone of each group of the directory."""
-        found = [OUTSIDER]
+        found = {"outside": OUTSIDER}
         if self._company and self._samples:
             directory = Directory(self._company.directory, self._company.services, self._judge.systems.world())
             people = self._samples.addresses()
             for group in ("inside", *self._company.directory.groups, *self._company.recipients):
-                found += islice((who for who in people if _is_in(directory, group, who)), 1)
-        return list(dict.fromkeys(found))
+                if member := next((who for who in people if _is_in(directory, group, who)), None):
+                    found[group] = member
+        return found
 
     def _try(self, name: str, actions: Iterable[str], bent: Bent | Iterable[tuple[str, Call]]) -> None:
         actions = list(actions)
