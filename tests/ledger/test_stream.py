@@ -5,13 +5,15 @@ import os
 import subprocess
 import sys
 import threading
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, suppress
+from contextlib import closing, redirect_stdout, suppress
 
 import pytest
 
 from postgres_support import Cluster
 from stopgo import Gate
+from stopgo.cli.follow import stream
 from stopgo.ledger.records import Prompt
 from stopgo.ledger.search.finder import Search
 from stopgo.ledger.store import Ledger
@@ -39,6 +41,17 @@ def test_a_stream_goes_on_from_its_cursor_and_holds_no_payload(store, policy, tm
     foreign = stopgo("log", "--after", "1-0123456789abcdef")
     assert foreign.returncode == 2 and "another ledger" in foreign.stderr
     assert "not a cursor" in stopgo("log", "--after", "").stderr
+
+
+def test_lines_are_on_disk_before_the_cursor_that_passes_them(tmp_path, monkeypatch):
+    Ledger.open().chain.append("run", Prompt())
+    synced, fsync = [], os.fsync
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino) or fsync(descriptor))
+    flags = Namespace(cursor_file=tmp_path / "cursor", follow=False, json=True, verify=False)
+    flags.last = flags.after = flags.would = None
+    with open(tmp_path / "lines", "w") as lines, redirect_stdout(lines):
+        stream(flags, Search())
+    assert synced[:2] == [(tmp_path / name).stat().st_ino for name in ("lines", "cursor")]
 
 
 @pytest.mark.parametrize("commits", [True, False])

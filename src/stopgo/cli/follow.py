@@ -1,6 +1,7 @@
 """`stopgo log --follow` and `--after`: print records as a stream that can be resumed."""
 
 import os
+import stat
 import sys
 import time
 from argparse import Namespace
@@ -9,6 +10,7 @@ from pathlib import Path
 from stopgo.cli.output import complain, emit, say
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.database import LedgerError
+from stopgo.ledger.files import replace_file
 from stopgo.ledger.records import CallJudged
 from stopgo.ledger.search.finder import Search
 from stopgo.ledger.store import Ledger
@@ -77,9 +79,7 @@ def _load(file: Path) -> str | None:
 
 
 def _save(file: Path, cursor: str) -> None:
-    draft = file.with_name(f".{file.name}.{os.getpid()}")
-    with draft.open("w", encoding="ascii") as out:
-        out.write(f"{cursor}\n")
-        out.flush()
-        os.fsync(out.fileno())
-    draft.replace(file)
+    """The lines go to disk first, or a power cut could keep the cursor and lose them."""
+    if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+        os.fsync(sys.stdout.fileno())
+    replace_file(file, f"{cursor}\n".encode())

@@ -1,8 +1,6 @@
 """What `stopgo login` stores: one private file for each server's URL, which every process on the machine shares."""
 
 import fcntl
-import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +13,7 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.identity.metadata import Metadata
 from stopgo.identity.remote import Remote
+from stopgo.ledger.files import replace_file
 
 
 class Tokens(Struct, frozen=True):
@@ -58,12 +57,7 @@ class LoginFile:
 
     def write(self, login: Login) -> None:
         """Call this while `locked`."""
-        draft = self._path.with_name(f".{secrets.token_hex(8)}")
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(msgspec.json.encode(login))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._path)
+        replace_file(self._path, msgspec.json.encode(login))
 
     def remove(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -4,7 +4,6 @@ import fcntl
 import hashlib
 import ipaddress
 import os
-import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +17,7 @@ from msgspec import Struct
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.hosts.laptop.protocol import SignedPolicy, decode, policy_to_sign
+from stopgo.ledger.files import replace_file
 from stopgo.ledger.receipts.notes import PublicKey, parse_keys
 from stopgo.ledger.tokens import LAPTOP_VARIABLE
 from stopgo.policy.bundle import Bundle
@@ -111,7 +111,7 @@ class Enrolment:
             first = self._read_pin()  # Another process may have been first.
             if first and (first.name != name or (first.key != new.key and self.address.key is None)):
                 raise StopgoError(f"{self.folder} is pinned to another key or token than the one that answered.")
-            self._write("server.json", jsonio.dumps(new))
+            replace_file(self.folder / "server.json", jsonio.dumps(new))
         self._pin = new
 
     def token(self) -> str:
@@ -123,7 +123,7 @@ class Enrolment:
         return token
 
     def save_token(self) -> None:
-        self._write("token", self.token().encode() + b"\n")
+        replace_file(self.folder / "token", self.token().encode() + b"\n")
 
     def bundle(self) -> Bundle | None:
         """The policy that is kept here. None unless the server's key has signed it."""
@@ -137,7 +137,7 @@ class Enrolment:
         serial = self._verified(signed).serial
         with self.locked("files"):
             if (kept := self.bundle()) is None or serial > kept.serial:
-                self._write(self.policy_file.name, jsonio.dumps(signed))
+                replace_file(self.policy_file, jsonio.dumps(signed))
 
     def seconds_since_contact(self) -> float:
         """Infinite if there was none, or if the clock has since been set back."""
@@ -175,11 +175,3 @@ class Enrolment:
         except ValueError as error:
             fix = "Upgrade stopgo, or remove the file and install again with --key."
             raise StopgoError(f"{path} cannot be read: {error}. {fix}") from None
-
-    def _write(self, name: str, data: bytes) -> None:
-        draft = self.folder / f".{secrets.token_hex(8)}"
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.folder / name)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.database import Database, local_user
+from stopgo.ledger.files import replace_file
 from stopgo.ledger.locks import Lock, Rank
 from stopgo.ledger.receipts.notes import Checkpoint, PublicKey, Signer
 from stopgo.ledger.records import OPERATIONS, KeyRotated
@@ -72,15 +73,7 @@ class Keyring:
         self._save(replace(self._stored, seed=secrets.token_bytes(32), retired=tuple(key.raw for key in self.public)))
 
     def _save(self, stored: _Stored) -> None:
-        draft = self.path.with_name(f".{FILE_NAME}")
-        draft.unlink(missing_ok=True)
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(msgspec.json.encode(stored))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path)
-        with _descriptor(self.path.parent) as folder:
-            os.fsync(folder)
+        replace_file(self.path, msgspec.json.encode(stored))
         self._stored = stored
 
 
