@@ -1,5 +1,6 @@
 """An authorization server: finding its metadata, and asking it for tokens. No redirect is followed."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -37,21 +38,13 @@ def discover(issuer: str, network: Network, *, openid: bool = False) -> Metadata
 def document(url: str, kind: type[T], network: Network, bearer: str | None = None) -> T | None:
     """A JSON document, or None if the server has none at that URL."""
     headers = {"Accept": "application/json"} | ({"Authorization": f"Bearer {bearer}"} if bearer else {})
-    with (
-        reaching(url),
-        httpx2.Client(**options(url, network)) as client,
-        client.stream("GET", url, headers=headers) as response,
-    ):
+    with reaching(url), httpx2.Client(**options(url, network)) as client:
+        response = client.get(url, headers=headers)
         if response.status_code >= 500:
             response.raise_for_status()
         if response.status_code != 200 or "html" in response.headers.get("content-type", ""):
             return None
-        body = b""
-        for chunk in response.iter_bytes():
-            body += chunk
-            if len(body) > MAX_BYTES:
-                raise Unavailable(f"{url} sent more than {MAX_BYTES} bytes.")
-        fields = msgspec.json.decode(body, type=dict[str, Any])
+        fields = msgspec.json.decode(response.content, type=dict[str, Any])
         # Many servers write null for a field that they lack.
         return msgspec.convert({name: value for name, value in fields.items() if value is not None}, kind)
 
@@ -76,7 +69,39 @@ def oauth_client(
 
 def options(url: str, network: Network) -> dict[str, Any]:
     proxy = network.proxy_for(checked(url))
-    return {"verify": network.tls, "proxy": proxy and proxy.geturl(), "trust_env": False, "timeout": SECONDS}
+    return {
+        "verify": network.tls,
+        "proxy": proxy and proxy.geturl(),
+        "trust_env": False,
+        "timeout": SECONDS,
+        "headers": {"Accept-Encoding": "identity"},
+        "event_hooks": {"response": [_bound]},
+    }
+
+
+class _Bounded(httpx2.SyncByteStream):
+    """An answer's body, within limits of size and time. The client's own timeout is only for each read."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        assert isinstance(response.stream, httpx2.SyncByteStream)
+        self._stream, self._host = response.stream, response.url.host
+
+    def __iter__(self) -> Iterator[bytes]:
+        size, deadline = 0, time.monotonic() + SECONDS
+        for chunk in self._stream:
+            size += len(chunk)
+            if size > MAX_BYTES or time.monotonic() > deadline:
+                raise Unavailable(f"{self._host} sent more than {MAX_BYTES:,} bytes, or took over {SECONDS} s.")
+            yield chunk
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _bound(response: httpx2.Response) -> None:
+    # None was asked for, and a small compressed body could unpack to any size.
+    response.headers.pop("Content-Encoding", None)
+    response.stream = _Bounded(response)
 
 
 def checked(url: str) -> str:

@@ -94,8 +94,8 @@ def _register(remote: Remote, metadata: Metadata, redirect_uri: str) -> _Registe
         "response_types": ["code"],
         "token_endpoint_auth_method": "none",
     }
-    with reaching(url):
-        response = httpx2.post(url, json=client, **options(url, remote.network))
+    with reaching(url), httpx2.Client(**options(url, remote.network)) as http:
+        response = http.post(url, json=client)
         if not response.is_success:
             raise Unavailable(f"{metadata.issuer} refused to register a client: {brief(response.text)}. {fix}")
         found = msgspec.json.decode(response.content, type=_Registered)

@@ -137,7 +137,8 @@ class StoredLogin(Credentials):
             # A client that stopgo registered can only be replaced, while a configured secret can be corrected.
             is_forgotten = refusal.code == "invalid_client" and self._remote.oauth.client_id is None
             if refusal.code != "invalid_grant" and not is_forgotten:
-                raise
+                # The agent may be shown this, and some providers quote the refresh token in their description.
+                raise Refused(refusal.code) from None
             return replace(login.tokens, refresh=None)
 
 

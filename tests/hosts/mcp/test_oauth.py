@@ -27,7 +27,7 @@ from stopgo.hosts.mcp.secrets import MAX_TOKENS, Secrets
 from stopgo.identity import discovery, oauth
 from stopgo.identity.challenge import bearer_challenge
 from stopgo.identity.login import log_in
-from stopgo.identity.logins import LoginFile
+from stopgo.identity.logins import Login, LoginFile, Tokens
 from stopgo.identity.network import Network
 from stopgo.identity.remote import Remote, TokenCommand, TokenFile
 from stopgo.policy.identity import OAuth
@@ -308,6 +308,26 @@ def test_a_server_cannot_redirect_the_clients_secret_or_get_a_token_for_another(
     with pytest.raises(StopgoError, match=why):
         oauth.ClientCredentials(documents.remote(**own)).token()
     assert "/token" not in documents.asked
+
+
+def test_a_providers_answer_has_a_size_limit(documents):
+    own = {"grant": "client_credentials", "issuer": f"{documents.origin}/t", "client_id": "a", "client_secret": "b"}
+    documents.paths["/token"] = {"access_token": "small"}
+    assert oauth.ClientCredentials(documents.remote(**own)).token().value == "small"
+    documents.paths["/token"]["padding"] = "x" * (2 << 20)
+    with pytest.raises(StopgoError, match="sent more than"):
+        oauth.ClientCredentials(documents.remote(**own)).token()
+
+
+def test_a_refresh_token_that_the_provider_quotes_is_not_in_the_error(documents, tmp_path):
+    documents.paths["/token"] = {"error": "invalid_request", "error_description": "Bad refresh token: hunter2"}
+    metadata = discovery.authority_of(documents.remote()).metadata
+    file = LoginFile(tmp_path, documents.remote())
+    with file.locked():
+        file.write(Login(1, metadata, "crm", "client", None, [], Tokens("old", "hunter2", 0, 0)))
+    with pytest.raises(StopgoError, match="invalid_request") as raised:
+        oauth.StoredLogin(documents.remote(), file).token()
+    assert "hunter2" not in str(raised.value)
 
 
 def test_a_bad_token_or_login_is_named_and_not_shown(tmp_path, documents):
