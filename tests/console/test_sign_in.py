@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from msgspec.structs import replace
 
 from identity_support import providing
 from stopgo import Gate, StopgoError
@@ -192,6 +193,20 @@ def test_an_approval_outlasts_its_sign_in_and_no_decision_follows_the_end_of_one
         vouch("second", 60)
         ReviewQueue(ledger).approve(ticket, "second")
         assert run.decide("wire", {}).permitted
+
+
+@pytest.mark.parametrize("how", ["renamed", "another issuer"])
+def test_a_session_does_not_pass_to_the_next_account_with_its_name(how):
+    store = Ledger.in_memory().sign_ins
+    first = Person("lead", "https://login.example.test", "1", (), time.time() + 60)
+    store.vouch(first)
+    store.start("cookie", Session("lead", None, True, "", first.until))
+    store.vouch(first)
+    assert store.session("cookie")
+    if how == "renamed":
+        store.vouch(replace(first, name="former"))
+    store.vouch(replace(first, subject="2") if how == "renamed" else replace(first, issuer="https://new.example.test"))
+    assert store.session("cookie") is None
 
 
 def test_sessions_are_bounded_and_an_update_does_not_revive_one():

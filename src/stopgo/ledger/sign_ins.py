@@ -73,6 +73,10 @@ class SignIns:
             for key, other in self._all(_PERSON, Person).items():
                 if (other.issuer, other.subject) == (person.issuer, person.subject):
                     self._delete(key)
+                    if other.name != person.name:
+                        self._end_sessions(other.name)
+                elif other.issuer != person.issuer and other.name == person.name:
+                    self._end_sessions(other.name)
                 elif other.issuer == person.issuer and other.name.casefold() == person.name.casefold():
                     raise StopgoError(
                         f"Another account has signed in as `{other.name}`. If the name has passed to you, "
@@ -86,10 +90,14 @@ class SignIns:
         with self._db.transaction(on_run(OPERATIONS)):
             if self.person(name) is None:
                 return False
-            sessions = self._all(_SESSION, Session).items()
-            self._delete(_person_key(name), *(key for key, each in sessions if each.reviewer == name))
+            self._delete(_person_key(name))
+            self._end_sessions(name)
             self._chain.append(OPERATIONS, TokenRevoked("sign-in", name, local_user()))
         return True
+
+    def _end_sessions(self, name: str) -> None:
+        """A session holds only a name, so it must end before another account can have that."""
+        self._delete(*(key for key, each in self._all(_SESSION, Session).items() if each.reviewer == name))
 
     def _one(self, key: str, kind: type[T]) -> T | None:
         row = self._db.row("SELECT value FROM meta WHERE key = ?", key)
