@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from stopgo.core.errors import StopgoError
 
 REFERENCE = re.compile(r"\$\{(\w+)\}")
+SECRET_NAME = re.compile(r"(^|[_-])(TOKEN|SECRET|PASSWORD|PASSWD|(API)?KEY|CREDENTIALS?|AUTHORIZATION|COOKIE)$", re.I)
+"""The name of a variable or a header whose value is a credential."""
 
 
 def expand(text: str, environment: Mapping[str, str]) -> str:

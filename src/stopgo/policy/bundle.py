@@ -1,20 +1,27 @@
 """A policy as one value that can be signed and sent, and back into a folder that loads with the same digest."""
 
 import os
+import re
 import secrets
 import shutil
+import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
 from stopgo.core.errors import StopgoError
+from stopgo.core.variables import REFERENCE, SECRET_NAME
 from stopgo.policy.bases import PACK_MARK, SNAPSHOTS
-from stopgo.policy.folder import read_folder
+from stopgo.policy.folder import CONFIG, read_folder
 from stopgo.policy.layers.settings import leaves
 from stopgo.policy.source import Source
 
 _USERS_OWN_KEYS = ("patterns", "task", "records", "actions", "forms", "mappings", "tools")
 """In these tables a key is a name that the user chose, so `secret` there is no credential."""
+_URL_WITH_A_SECRET = re.compile(r"\w+://[^/@\s]*:[^/@\s]+@|https://hooks\.slack\.com/.")
+"""One with a password, or Slack's webhook, with which anyone can post a false ticket to the reviewers."""
+_SHORTEST = 6
 
 
 class Bundle(Struct, frozen=True):
@@ -30,14 +37,24 @@ def bundle_of(source: Source, serial: int) -> Bundle:
 
 
 def refuse_secrets(source: Source) -> None:
-    """Raise if stopgo.toml spells out a secret. Whoever has the secret of a webhook or a sign-in can pose as it."""
-    for key, value in leaves(source.toml.data):
-        is_secret = key[0] not in _USERS_OWN_KEYS and key[-1].lower().endswith(("secret", "token"))
-        if is_secret and isinstance(value, str) and "${" not in value:
-            raise StopgoError(
-                f"The policy is not sent to laptops, since stopgo.toml spells out `{'.'.join(key)}`. "
-                'Name a variable instead, as in "${NAME}".'
-            )
+    """Raise if a stopgo.toml spells out a credential. A base's file is sent whole, even where a layer replaces it."""
+    for name in (layer.prefix + CONFIG for layer in source.folder.layers):
+        for key, value in leaves(tomllib.loads(source.folder.text(name))):
+            if key[0] not in _USERS_OWN_KEYS and isinstance(value, str) and _is_credential(key, value):
+                raise StopgoError(
+                    f"The policy is not sent to laptops, since {name} spells out `{'.'.join(key)}`. "
+                    'Name a variable instead, as in "${NAME}".'
+                )
+
+
+def _is_credential(key: Sequence[str], value: str) -> bool:
+    if not value or REFERENCE.search(value):
+        return False
+    if key[-1].lower().endswith(("secret", "token")) or _URL_WITH_A_SECRET.match(value):
+        return True
+    is_passed_on = len(key) > 1 and key[-2] in ("headers", "env")
+    # A path or a short word, as in SSH_KEY or SORT_KEY, is no credential.
+    return is_passed_on and bool(SECRET_NAME.search(key[-1])) and not os.path.isabs(value) and len(value) >= _SHORTEST
 
 
 def unpack(bundle: Bundle, under: Path) -> Path:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from stopgo.core.errors import StopgoError
-from stopgo.core.variables import REFERENCE
+from stopgo.core.variables import REFERENCE, SECRET_NAME
 from stopgo.ledger.state import without_password
 from stopgo.ledger.tokens import LAPTOP_VARIABLE, REVIEWER_VARIABLE
 
@@ -16,7 +16,6 @@ MIN_LENGTH = 8
 """Scrubbing anything shorter would garble honest results."""
 MAX_TOKENS = 16
 """How many of a server's latest tokens are scrubbed. Each one more slows every message."""
-_SECRET_NAME = re.compile(r"(^|[_-])(TOKEN|SECRET|PASSWORD|PASSWD|(API)?KEY|CREDENTIALS?|AUTHORIZATION|COOKIE)$", re.I)
 
 
 class Secrets:
@@ -34,7 +33,7 @@ class Secrets:
         def value(found: re.Match[str]) -> str:
             if found[1] not in os.environ:
                 raise StopgoError(f"{where} needs the environment variable {found[1]}. Set it for the gateway.")
-            if secret or _SECRET_NAME.search(found[1]):
+            if secret or SECRET_NAME.search(found[1]):
                 self._add(os.environ[found[1]])
             return os.environ[found[1]]
 
@@ -43,7 +42,7 @@ class Secrets:
     def notice(self, named: Mapping[str, str]) -> None:
         """Take as secret each value whose name says that it is one."""
         for name, value in named.items():
-            if _SECRET_NAME.search(name) and not os.path.isabs(value):
+            if SECRET_NAME.search(name) and not os.path.isabs(value):
                 self._add(re.sub(r"(?i)^(bearer|basic|token) +", "", value))
 
     def notice_tokens(self, server: str, tokens: Iterable[str]) -> None:
