@@ -5,7 +5,7 @@ laptop's result in place of its own. The rules, the totals, the tickets and the 
 """
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -29,6 +29,8 @@ class LaptopFacts(Struct):
     routes: dict[str, RouteResult] = {}
     lookups: dict[str, Read] = {}
     """Those that were answered, so that none is made twice."""
+    origins: dict[str, Any] = {}
+    """Its answers about provenance. Only the laptop knows what its own calls have stored, and in which files."""
     out_of_scope: list[Reason] = []
 
 

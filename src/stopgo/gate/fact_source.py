@@ -2,12 +2,13 @@
 
 import copy
 import time
+from collections.abc import Callable
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum, auto
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import msgspec
 
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from stopgo.facts.origin.sightings import Origin
     from stopgo.gate.effects.workspace import Staged
     from stopgo.gate.provenance.queries import ProvenanceQueries
+
+T = TypeVar("T")
 
 
 class Moved(Enum):
@@ -284,7 +287,7 @@ class FactSource:
 
     def origin(self, value: str | int | Decimal) -> "Origin":
         self._watch_run()
-        origin, trace = self.origins.origin(value)
+        origin, trace = self._ask_origins(self.origins.origin, value)
         self._note("origin", "origin", {"value": value}, {"label": origin or "unknown", **trace})
         if origin is None:
             raise Unknown("this host does not show the user's messages")
@@ -292,19 +295,31 @@ class FactSource:
 
     def has_read(self) -> set[str]:
         self._watch_run()
-        return self._labels("has_read", self.origins.has_read())
+        return self._labels("has_read", self._ask_origins(self.origins.has_read))
 
     def carries(self, text: str) -> set[str]:
         self._watch_run()
-        return self._labels("carries", self.origins.carries(text))
+        return self._labels("carries", self._ask_origins(self.origins.carries, text))
 
     def was_sent_to(self, value: str) -> bool:
-        return self.origins.was_sent_to(value)
+        return self._ask_origins(self.origins.was_sent_to, value)
 
     def detect(self, text: str) -> set[str]:
         from stopgo.parsers.detectors import detect
 
         return detect(text, self._policy.config.patterns)
+
+    def _ask_origins(self, question: Callable[..., T], *arguments: object) -> T:
+        """A laptop keeps each answer, and its server has no other."""
+        if not (self.is_for_laptop or self._run_context.central):
+            return question(*arguments)
+        key = jsonio.digest([question.__name__, *map(str, arguments)])
+        if self._run_context.central:
+            self.laptop.origins.pop(key, None)  # An answer from an earlier try must not stand for an unknown one.
+            self.laptop.origins[key] = question(*arguments)
+        elif key not in self.laptop.origins:
+            raise Unknown("the laptop did not say where the value came from")
+        return cast(T, self.laptop.origins[key])
 
     def _labels(self, question: str, traces: dict[str, dict[str, Any]]) -> set[str]:
         for label, trace in traces.items():
