@@ -4,6 +4,7 @@ import pytest
 
 from stopgo import StopgoError
 from stopgo.hosts.library import engine_of
+from stopgo.ledger.receipts.erase import count_payloads, erase
 from stopgo.ledger.receipts.issue import issue
 from stopgo.report.rederive import rederive
 from stopgo.review.queue import ReviewQueue
@@ -103,6 +104,16 @@ def test_a_denied_duty_is_owed_and_cannot_be_handed_over_until_it_is_reopened(co
     assert report.sent_back and "Use the other address." in report.message and queue(company).queue() == []
     queue(company).reopen(ticket, "dana")
     assert company.run.report(claims=[cannot("chase.write")]).state == "handed-over"
+
+
+def test_erasing_a_run_withdraws_its_hand_over_and_later_runs_owe_the_step(store, company):
+    ticket, run, ledger = chased(company), company.run.name, engine_of(company.gate).ledger
+    assert ledger.statistics.pending_reviews() == 1
+    erase(ledger, run, "officer")
+    assert ledger.tickets.get(ticket).state == "superseded" and count_payloads(ledger, run) == 0
+    assert owed(with_queues(company, "chase"))
+    again = company.run.report(claims=[cannot("chase.write")]).handed_over[0].ticket
+    assert queue(company).settle(again, "dana", "waive").state == "approved"
 
 
 def test_a_new_action_starts_a_waived_step_again(company):

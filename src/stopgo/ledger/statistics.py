@@ -38,8 +38,8 @@ class Statistics:
         return {name: int(total or 0) for name, total in zip(("permit", "defer", "deny"), totals, strict=True)}
 
     def pending_reviews(self) -> int:
-        query = "SELECT count(*) FROM tickets WHERE kind = 'review' AND state = 'pending' AND expires > ?"
-        return int(self._db.row(query, time.time())[0])
+        query = "SELECT count(*) FROM tickets WHERE kind = 'review' AND state = 'pending'"
+        return int(self._db.row(f"{query} AND (expires IS NULL OR expires > ?)", time.time())[0])
 
     def hits(self) -> list[tuple[str, str, int]]:
         """Each rule and effect, with its count."""

@@ -9,7 +9,8 @@ from stopgo.ledger.records import RunErased
 from stopgo.ledger.store import Ledger
 
 UNSENT = "some of its records have not reached the server. Send them with `stopgo sync` first"
-_HALT = "its payloads were erased."
+ERASED = "its payloads were erased."
+"""The reason for the halt of an erased run."""
 _OF_RUN = (
     "FROM payloads WHERE record IN (SELECT n FROM records WHERE run = ? AND kind <> 'erase' "
     # A grant keeps values of the call that its ticket was for.
@@ -33,7 +34,7 @@ def erase(ledger: Ledger, run: str, by: str, *, dry_run: bool = False) -> int:
 
 def keep_erased(ledger: Ledger, run: str, by: str) -> None:
     """Erase what was just added to an erased run, unless it was resumed. Call this last in that transaction."""
-    if ledger.halts.of_run(run) == _HALT:
+    if ledger.halts.of_run(run) == ERASED:
         delete_payloads(ledger, run, by)
 
 
@@ -41,13 +42,16 @@ def count_payloads(ledger: Ledger, run: str) -> int:
     return int(ledger.db.row(f"SELECT count(*) {_OF_RUN}", run, run)[0])
 
 
-def delete_payloads(ledger: Ledger, run: str, by: str) -> int:
+def delete_payloads(ledger: Ledger, run: str, by: str, halt: str = ERASED) -> int:
     with ledger.db.transaction(on_run(run)):
+        # Nobody could settle such a ticket, and it never expires, so later runs would wait on it for ever.
+        for ticket in ledger.tickets.pending_hand_overs(run):
+            ledger.tickets.move(ticket, "superseded", why="its run was erased")
         gone = ledger.db.rows(f"DELETE {_OF_RUN} RETURNING record", run, run)
         if gone:
             ledger.chain.append(run, RunErased(by, len(gone)))
             # The run must not go on, because rules can no longer read its task or its history.
-            if ledger.halts.of_run(run) != _HALT:
-                ledger.halts.add("run", run, _HALT, by)
+            if ledger.halts.of_run(run) != halt:
+                ledger.halts.add("run", run, halt, by)
             ledger.search.index.forget(run)
     return len(gone)
