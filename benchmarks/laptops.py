@@ -22,7 +22,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from hook_support import event, read_answer
-from laptop_support import Front, Node
+from laptop_support import CEILING, CEILING_RULE, FINANCE, PAY, Front, Node
 from postgres_support import Cluster
 from stopgo.core.errors import StopgoError
 from stopgo.hosts.hooks.handler import Operator
@@ -36,30 +36,8 @@ from stopgo.ledger.receipts.keys import public_keys
 from stopgo.ledger.store import Ledger
 from support import forbid, write_policy
 
-CEILING = 100
-RULES = (
-    forbid("ceiling", "Pay", f"context.total > {CEILING}")
-    + forbid("wires", "wire", "true", '@defer("finance")')
-    + forbid("no-wipe", "wipe", "true")
-)
-ACTIONS = """
-@action
-class Pay:
-    account: str
-    amount: int
-    total: int = running_total("amount", by="account")
-
-@route("pay")
-def pay(account, amount) -> Pay:
-    return Pay(account, amount)
-"""
-TOML = """
-require_postgres = true
-[reviewers.finance]
-members = ["dana"]
-[review]
-wait = 0
-"""
+RULES = CEILING_RULE + forbid("wires", "wire", "true", '@defer("finance")') + forbid("no-wipe", "wipe", "true")
+TOML = f"require_postgres = true\n{FINANCE}"
 TOOLS = ["read"] * 5 + ["pay"] * 3 + ["wipe", "wire"]
 FAULTS = ["laptops killed"] * 3 + ["kills of a server", "outages of the network", "kills of PostgreSQL"]
 LOST_ANSWERS = 0.03
@@ -112,7 +90,7 @@ class Company:
         self.database = stack.enter_context(Cluster())
         self.state = self.database.new_database()
         self._pause = pause
-        policy = write_policy(folder / "policy", RULES, toml=TOML, actions=ACTIONS)
+        policy = write_policy(folder / "policy", RULES, toml=TOML, actions=PAY)
         self.folders = [folder / f"laptop-{number}" for number in range(count)]
         os.environ["STOPGO_LOCAL"] = str(folder / "first")
         ledger = Ledger.open(self.state)

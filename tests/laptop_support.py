@@ -8,21 +8,42 @@ import threading
 from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from support import STOPGO
+from support import STOPGO, forbid
+
+CEILING = 100
+CEILING_RULE = forbid("ceiling", "Pay", f"context.total > {CEILING}")
+PAY = """
+@action
+class Pay:
+    account: str
+    amount: int
+    total: int = running_total("amount", by="account")
+
+@route("pay")
+def pay(account, amount) -> Pay:
+    return Pay(account, amount)
+"""
+FINANCE = """
+[reviewers.finance]
+members = ["dana"]
+[review]
+wait = 0
+"""
 
 
 class Node:
     """One `stopgo serve`, which can be killed and started again."""
 
-    def __init__(self, policy, state, env=None, stderr=None):
+    def __init__(self, policy, state, env=None, stderr=None, flags=()):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("STOPGO_")}
         self._env = {**inherited, "STOPGO_STATE": str(state), **(env or {})}
         self._policy = policy
         self._stderr = stderr
+        self._flags = flags
         self.port = None
 
     def start(self):
-        command = [*STOPGO, "serve", "--policy", str(self._policy), "--port", "0"]
+        command = [*STOPGO, "serve", "--policy", str(self._policy), "--port", "0", *self._flags]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self._stderr, text=True, env=self._env)
         self.port = int(self.process.stdout.readline().rpartition(":")[2])
         return self

@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 from stopgo.cli.output import complain, emit, plural, say
 from stopgo.core.errors import StopgoError
@@ -11,6 +12,14 @@ from stopgo.hosts.laptop.enrolment import Address, Enrolment
 from stopgo.hosts.laptop.link import Link
 from stopgo.ledger.state import local_folder
 from stopgo.ledger.store import Ledger
+
+
+class Enrolled(NamedTuple):
+    """How many records were sent, how many of those the server refused, and the digest of its policy."""
+
+    sent: int
+    refused: int
+    digest: str
 
 
 def address_in(args: Namespace) -> Address:
@@ -27,25 +36,25 @@ def folder_for(address: Address) -> Path:
     return local_folder() / address.folder_name
 
 
-def enrol(enrolment: Enrolment) -> tuple[int, str]:
-    """Reach the server now, and keep the token. Returns how many records were sent, and the policy's digest."""
+def enrol(enrolment: Enrolment) -> Enrolled:
+    """Reach the server now, and keep the token."""
     ledger = Ledger.open(enrolment.folder)
     with closing(ledger.db):
         link = Link(enrolment, ledger)
         waiting = link.waiting()
         digest = link.sync().digest
     enrolment.save_token()
-    return waiting, digest
+    return Enrolled(waiting, link.refused, digest)
 
 
 def sync(args: Namespace) -> int:
     address = address_in(args)
     enrolment = Enrolment(address, folder_for(address))
-    sent, digest = enrol(enrolment)
+    sent, refused, digest = enrol(enrolment)
     _warn_if_unusable(enrolment)
     fields = {"server": address.url, "name": enrolment.name, "key": str(enrolment.key), "policy": digest, "sent": sent}
     if args.json:
-        emit(fields | {"folder": str(enrolment.folder)})
+        emit(fields | {"refused": refused, "folder": str(enrolment.folder)})
         return 0
     say(f"`{enrolment.name}` is in step with {address.url}, after sending {plural(sent, 'record')}.")
     say(f"Policy: {digest[:12]}")

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from stopgo.cli import refused
 from stopgo.cli.explanation import print_call, print_ticket
 from stopgo.cli.follow import stream
 from stopgo.cli.output import complain, emit, plural, report, say, table
@@ -31,6 +32,8 @@ _LONG_BACKLOG = 20_000
 def log(args: Namespace) -> int:
     if args.since and args.until and args.since >= args.until:
         raise StopgoError("--since is not before --until, so no call can match. Swap them.")
+    if args.refused:
+        refused.check_flags(args)
     filters = ("since", "until", "run", "principal", "tool", "verdict")
     search = Search(text=args.search, **{name: getattr(args, name) for name in filters})
     if args.follow or args.after is not None or args.cursor_file is not None:
@@ -41,10 +44,14 @@ def log(args: Namespace) -> int:
         return 0
     if args.verify:
         return _verify(ledger, args.json)
+    if args.refused:
+        return refused.list_refused(ledger, args)
     if args.index:
         _update_index(ledger)
         report(args.json, {"indexed": True}, "The search index is up to date.")
         return 0
+    if args.run:
+        refused.warn_of_refused(ledger, args.run)
     calls = _calls(ledger, search, args.would, args.last)
     scopes_of = cache(ledger.runs.scopes_of)
     if args.json:

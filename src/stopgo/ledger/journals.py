@@ -1,14 +1,19 @@
 """A laptop's own ledger is a journal, whose records go to the central ledger in order. A cursor marks how far."""
 
 import secrets
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from stopgo.core import jsonio
 from stopgo.ledger.database import Database
-from stopgo.ledger.records import OPERATIONS
+from stopgo.ledger.records import OPERATIONS, RecordRefused
 
-_OWN = "journal"
+TRIMMER = "stopgo:trim"
+TRIMMED = "it was idle for so long that this machine has dropped its history. Start a new session."
+"""Who erases a delivered run from a journal, and the reason for its halt. That halt stays on the laptop."""
+
+_OWN, _START = "journal", "journal start"
 _SET = "INSERT INTO meta VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value"
 _WAITING = "FROM records LEFT JOIN payloads ON record = n WHERE n > ? AND run <> ?"
 
@@ -16,8 +21,8 @@ _WAITING = "FROM records LEFT JOIN payloads ON record = n WHERE n > ? AND run <>
 class Cursor(Struct, frozen=True):
     """The last record of a journal that the central ledger has. Its hash tells it from that of a copied journal."""
 
-    n: int = 0
-    hash: str = ""
+    n: Annotated[int, Meta(ge=0, le=2**62)] = 0
+    hash: Annotated[str, Meta(pattern=r"\A\w{0,64}\Z")] = ""
 
     def __str__(self) -> str:
         return f"{self.n} {self.hash}"
@@ -53,6 +58,17 @@ class Journal:
 
     def move(self, journal: str, cursor: Cursor) -> None:
         self._db.run(_SET, _OWN, f"{journal} {cursor}")
+
+    def start(self) -> Cursor:
+        """Where a server that does not know this journal must begin."""
+        row = self._db.row("SELECT value FROM meta WHERE key = ?", _START)
+        return _cursor(row[0]) if row else Cursor()
+
+    def fork(self, cursor: Cursor) -> None:
+        """Go on as a new journal, which has only the records after the cursor."""
+        with self._db.transaction():
+            self._db.run(_SET, _START, str(cursor))
+            self.move(secrets.token_hex(16), cursor)
 
     def has(self, cursor: Cursor) -> bool:
         return not cursor.n or self._db.row("SELECT hash FROM records WHERE n = ?", cursor.n) == (cursor.hash,)
@@ -104,6 +120,19 @@ class Cursors:
         """Call this in the transaction that stores the record. False if the cursor is elsewhere, so it must not be."""
         statement = "UPDATE meta SET value = ? WHERE key = ? AND value = ? RETURNING 1"
         return self._db.row(statement, str(new), _key(laptop, journal), str(old)) is not None
+
+
+def refused_records(db: Database, *, run: str | None, laptop: str | None, last: int | None) -> list[int]:
+    """The numbers of the records that the server kept as refused, oldest first. With no run, it reads every record."""
+    query, parameters = "SELECT n FROM records WHERE kind = ?", [RecordRefused.kind]
+    if run is not None:
+        query += " AND run = ?"
+        parameters.append(run)
+    if laptop is not None:
+        query += f" AND substr(run, 1, {len(laptop) + 1}) = ?"
+        parameters.append(f"{laptop}/")
+    rows = db.rows(f"{query} ORDER BY n DESC LIMIT ?", *parameters, 2**62 if last is None else last)
+    return [n for (n,) in reversed(rows)]
 
 
 def _key(laptop: str, journal: str) -> str:

@@ -2,16 +2,16 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from datetime import datetime
 
 from msgspec import Struct
 
 from stopgo.core import jsonio
-from stopgo.ledger.journals import Journal
+from stopgo.ledger.journals import TRIMMED, TRIMMER, Journal
 from stopgo.ledger.key_index import remove_outdated
 from stopgo.ledger.locks import on_run
-from stopgo.ledger.receipts.erase import UNSENT, count_payloads, delete_payloads
+from stopgo.ledger.receipts.erase import ERASED, UNSENT, count_payloads, delete_payloads
 from stopgo.ledger.records import OPERATIONS
 from stopgo.ledger.store import Ledger
 
@@ -42,6 +42,22 @@ class OldRun(Struct, frozen=True):
 
 def erase_older(ledger: Ledger, seconds: float, by: str, *, dry_run: bool = False) -> Iterator[OldRun]:
     """Erase each run that has no record in the last `seconds`. Only one run is locked at a time, so calls go on."""
+    return _erase_older(ledger, seconds, by, ERASED, frozenset(), dry_run=dry_run)
+
+
+def trim_journal(journal: Ledger, seconds: float) -> None:
+    """Erase a laptop's own copy of each idle run that the server has.
+
+    A run that wrote a file is kept if provenance follows that file, or every later reader's labels would be unknown.
+    """
+    carriers = {run for (run,) in journal.db.rows("SELECT DISTINCT run FROM carriers")}
+    for _ in _erase_older(journal, seconds, TRIMMER, TRIMMED, carriers, dry_run=False):
+        pass
+
+
+def _erase_older(
+    ledger: Ledger, seconds: float, by: str, halt: str, spared: Set[str], *, dry_run: bool
+) -> Iterator[OldRun]:
     db = ledger.db
     cutoff = time.time() - seconds
     old: dict[str, int] = {}
@@ -49,7 +65,8 @@ def erase_older(ledger: Ledger, seconds: float, by: str, *, dry_run: bool = Fals
     sources: defaultdict[str, set[str]] = defaultdict(set)
     with db.snapshot() as read:
         for run, length, body in read(_LAST_RECORDS):
-            if run != OPERATIONS and datetime.fromisoformat(jsonio.load_own(body)["at"]).timestamp() < cutoff:
+            is_idle = datetime.fromisoformat(jsonio.load_own(body)["at"]).timestamp() < cutoff
+            if is_idle and run != OPERATIONS and run not in spared:
                 old[run] = length
             else:
                 recent.add(run)
@@ -63,9 +80,10 @@ def erase_older(ledger: Ledger, seconds: float, by: str, *, dry_run: bool = Fals
                 kept = "a run that is kept rests on it"
             if not kept and ledger.chain.length(run) != length:
                 kept = "it has just gone on"
-            count = count_payloads(ledger, run) if kept or dry_run else delete_payloads(ledger, run, by)
+            count = count_payloads(ledger, run) if kept or dry_run else delete_payloads(ledger, run, by, halt)
         yield OldRun(run, count, kept)
-    if not dry_run:
+    # A trim is routine, and most find nothing to do.
+    if not dry_run and (old or by != TRIMMER):
         remove_outdated(db)
         db.purge()
 

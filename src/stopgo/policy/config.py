@@ -212,6 +212,8 @@ class Laptops(Struct, frozen=True):
 
     sync: Annotated[float, Meta(ge=0.1, le=3600)] = 2.0
     offline: Annotated[float, Meta(ge=0, le=30 * 86_400)] = 3600.0
+    keep: Annotated[float, Meta(gt=0, le=36_500 * 86_400)] = 30 * 86_400.0
+    """How long a laptop keeps the payloads of an idle run that the server has."""
 
 
 class Reporting(Struct, frozen=True):

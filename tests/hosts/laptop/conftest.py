@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from hook_support import event, read_answer
-from laptop_support import Front, Node
+from laptop_support import CEILING_RULE, FINANCE, PAY, Front, Node
 from stopgo.hosts.hooks.handler import Operator
 from stopgo.hosts.hooks.remote import RemoteHooks
 from stopgo.hosts.laptop.enrolment import Address
@@ -15,24 +15,14 @@ from stopgo.ledger.store import Ledger
 from support import forbid, write_policy
 
 RULES = (
-    forbid("ceiling", "Pay", "context.total > 100")
+    CEILING_RULE
     + forbid("review", "Pay", "context.amount == 77", '@defer("finance")')
     + forbid("three-notes", "Note", "context.count > 3")
     + forbid("thrice", "Payout", "context.earlier >= 3")
     + forbid("one-migration", "Migrate", "context.count > 1")
     + forbid("frozen", "Close", "context.frozen || context.total > 100")
 )
-ACTIONS = """
-@action
-class Pay:
-    account: str
-    amount: int
-    total: int = running_total("amount", by="account")
-
-@route("pay")
-def pay(account, amount) -> Pay:
-    return Pay(account, amount)
-
+ACTIONS = f"""{PAY}
 @action
 class Note:
     count: int = running_count(across="run")
@@ -47,7 +37,7 @@ class Payout:
 
 @route("payout")
 def payout(account, world) -> Payout:
-    return Payout(world.history.count("bonus", where={"account": account}))
+    return Payout(world.history.count("bonus", where={{"account": account}}))
 
 @action
 class Migrate:
@@ -66,12 +56,9 @@ class Close:
 def close(world) -> Close:
     return Close(world.files.exists("frozen"))
 """
-TOML = """
+TOML = f"""
 extends = ["stopgo:coding"]
-[reviewers.finance]
-members = ["dana"]
-[review]
-wait = 0
+{FINANCE}
 [laptops]
 sync = 3600
 offline = 600
@@ -87,8 +74,8 @@ class Site:
 
 
 @contextmanager
-def serving(policy, state):
-    with Node(policy, state) as node:
+def serving(policy, state, *flags):
+    with Node(policy, state, flags=flags) as node:
         yield Site(policy, node, Ledger.open(state))
 
 
@@ -156,7 +143,7 @@ def company(tmp_path_factory):
 def own_site(tmp_path):
     """A function that starts a server for this test alone."""
     with ExitStack() as stack:
-        yield lambda policy, state="served": stack.enter_context(serving(policy, tmp_path / state))
+        yield lambda policy, state="served", *flags: stack.enter_context(serving(policy, tmp_path / state, *flags))
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from stopgo.ledger.journals import Cursor, Entry, Journal
 from stopgo.ledger.receipts.keys import public_keys
 from stopgo.ledger.receipts.notes import Signer, to_base64
 from stopgo.ledger.store import Ledger
-from support import forbid, stopgo, write_policy
+from support import forbid, json_lines, stopgo, write_policy
 
 pytestmark = pytest.mark.slow
 FALSE_KEY = Signer("stopgo/false", bytes(32))
@@ -130,6 +130,37 @@ def test_a_damaged_record_never_holds_up_those_behind_it(laptop):
     assert "refused" in laptop.kinds()
     assert stopgo("log", "--run", laptop.run, env={"STOPGO_STATE": str(laptop.site.ledger.db.folder)}).returncode == 0
     assert not list(laptop.site.ledger.chain.faults())
+
+
+def test_refused_records_are_shown_on_the_server_and_on_the_laptop(laptop):
+    laptop.do("note")
+    laptop.sync()
+    journal = Ledger.open(laptop.folder)
+    for run in (laptop.run, f"{laptop.name}/never-started"):
+        journal.chain.append(run, records.TokenIssued("reviewer", "dana", "root"))
+    on_laptop = {"STOPGO_STATE": str(laptop.folder.parent), "STOPGO_TOKEN": laptop.token}
+    (laptop.folder.parent / Address.parse(laptop.url).folder_name).symlink_to(laptop.folder)
+    assert "refused 2 of the records" in stopgo("sync", "--server", laptop.url, env=on_laptop).stderr
+    env = {"STOPGO_STATE": str(laptop.site.ledger.db.folder)}
+    lines = json_lines(stopgo("log", "--refused", "--principal", laptop.name, "--json", env=env))
+    assert [line["run"] for line in lines] == [laptop.run, f"{laptop.name}/refused"]
+    assert "may not write" in lines[0]["why"] and '"dana"' in lines[0]["body"]
+    assert "may not write" in stopgo("log", "--refused", "--run", laptop.run, env=env).stdout
+    assert "log --refused" in stopgo("log", "--run", laptop.run, env=env).stderr
+    host = {"Authorization": f"Bearer {laptop.site.ledger.tokens.issue('host', laptop.name)}"}
+    metrics = httpx2.get(f"http://127.0.0.1:{laptop.site.node.port}/metrics", headers=host, trust_env=False).text
+    assert int(re.search(r"^stopgo_records_refused_total (\d+)", metrics, re.M)[1]) >= 2
+
+
+def test_a_laptop_cannot_store_names_or_cursors_of_any_length(laptop):
+    laptop.do("note")
+    laptop.sync()
+    real = next(laptop.site.ledger.calls.find(run=laptop.run)).record
+    upload(laptop, (laptop.run, real.body | {"id": "c_" + "0" * 16, "tool": "x" * 100_000}, real.payload))
+    assert laptop.kinds()[-1] == "refused"
+    request = protocol.Sync(name=laptop.name, journal="j", after=Cursor(1, "x" * 100_000))
+    with pytest.raises(NoAnswer, match="400"):
+        laptop.link.client.ask(protocol.SYNC, request, protocol.Synced)
 
 
 def test_a_revoked_token_gets_no_offline_time_and_its_records_wait_for_a_new_one(laptop):

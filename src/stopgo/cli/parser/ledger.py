@@ -19,6 +19,7 @@ def add_ledger_commands(commands: Commands) -> None:
     log.add_argument(
         "--cursor-file", action=Once, metavar="FILE", help="resume from this file, and keep the cursor there"
     )
+    log.add_argument("--refused", action="store_true", help="list the records from laptops that were not taken instead")
     log.add_argument("--index", action="store_true", help="only bring the search index up to date")
     log.add_argument("--verify", action="store_true", help="check every hash and link instead")
     explain = commands.add(

@@ -23,7 +23,7 @@ from stopgo.hosts.laptop.protocol import decode, is_run_of, run_of
 from stopgo.ledger import records
 from stopgo.ledger.calls import RUNNING, CallRecord, Grounds
 from stopgo.ledger.database import LedgerError
-from stopgo.ledger.journals import Cursor, Cursors, Entry
+from stopgo.ledger.journals import TRIMMER, Cursor, Cursors, Entry
 from stopgo.ledger.locks import on_run
 from stopgo.ledger.receipts.erase import keep_erased
 from stopgo.ledger.records import Body
@@ -33,6 +33,7 @@ from stopgo.report.values import Report
 from stopgo.review.approvals import ApprovalCheck
 
 Json = dict[str, Any]
+_LONGEST_NAME = 2000
 _ON_ARRIVAL = "stopgo:arrival"
 log = logging.getLogger("stopgo")
 
@@ -118,6 +119,7 @@ class Intake:
     """Takes in the records of one request."""
 
     def __init__(self, ledger: Ledger, policy: Policy, laptop: str, journal: str) -> None:
+        self.refused = 0
         self._ledger = ledger
         self._policy = policy
         self._laptop = laptop
@@ -140,13 +142,13 @@ class Intake:
         }
         self._kinds = {each.kind: each for each in self._takers}
 
-    def take(self, after: Cursor, entries: Sequence[Entry]) -> Cursor:
+    def take(self, start: Cursor, after: Cursor, entries: Sequence[Entry]) -> Cursor:
         """Returns how far the journal has arrived. Nothing is taken unless that was `after`."""
         cursor = self._cursors.of(self._laptop, self._journal)
+        if (cursor or start) != after:  # It is behind if the ledger was restored, and the laptop then sends again.
+            return cursor or start
         if cursor is None and entries:
-            self._cursors.begin(self._laptop, self._journal, after)
-        if cursor not in (None, after):
-            return cursor or after
+            self._cursors.begin(self._laptop, self._journal, start)
         for entry in entries:
             if not self._take_one(after, entry):
                 return self._cursors.of(self._laptop, self._journal) or after
@@ -173,6 +175,7 @@ class Intake:
                 self._ledger.runs.start(run, self._laptop, None)
                 payload = {"why": why, "body": entry.body, "payload": entry.payload}
                 self._ledger.chain.append(run, records.RecordRefused(), payload)
+                self.refused += 1
                 log.warning("A record of the laptop `%s` is refused, and kept in `%s`: %.200r", self._laptop, run, why)
                 keep_erased(self._ledger, run, _ON_ARRIVAL)
         return is_next
@@ -211,9 +214,10 @@ class Intake:
 
     def _call(self, run: str, body: records.CallJudged, payload: Json) -> None:
         judged = convert(payload, _Judged)
-        names = [body.id, body.tool, *(each.name for each in judged.actions), *(each.rule for each in judged.reasons)]
-        if not all(name == visible(name) for name in (*names, body.ref or "")):
-            raise StopgoError("a name in it is not printable")
+        rules = [each.rule for each in (*judged.reasons, *judged.observed)]
+        names = [body.id, body.tool, body.policy, body.host or "", *(each.name for each in judged.actions), *rules]
+        if max(map(len, names)) > _LONGEST_NAME or any(name != visible(name) for name in (*names, body.ref or "")):
+            raise StopgoError(f"a name in it is not printable, or has over {_LONGEST_NAME:,} characters")
         if self._ledger.calls.tool_and_state(body.id):
             self._copy_of(self._call_in(run, body.id), body)
             return
@@ -294,7 +298,7 @@ class Intake:
 
     def _erased(self, run: str, body: records.RunErased, payload: Json) -> None:
         """Only the laptop's copy is gone. Its halt is repeated here, since a laptop drops any that the server lacks."""
-        if self._ledger.halts.of_run(run) is None:
+        if body.by != TRIMMER and self._ledger.halts.of_run(run) is None:
             self._ledger.halts.add("run", run, "its payloads were erased on the laptop.", self._laptop)
 
     def _finish(self, run: str, body: records.RunFinished, payload: Json) -> None:

@@ -1,5 +1,6 @@
 """The paths for laptops. A laptop's token opens these and no others, and they show only its own runs."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -30,12 +31,16 @@ from stopgo.ledger.records import RunFinished
 from stopgo.policy.compiled import Policy
 
 R = TypeVar("R", bound=protocol.Request)
+_OBSERVING = "A server with --observe takes no laptops. To observe them, set `observe = true` in stopgo.toml instead."
+log = logging.getLogger("stopgo")
 
 
 class Laptops:
     """Answers laptops, and signs each answer."""
 
     def __init__(self, engine: Engine, callers: Callers, backends: Backends, lookups: Lookups) -> None:
+        if engine.observes and engine.ledger.tokens.holders("laptop"):
+            log.warning("%s", _OBSERVING)
         self._engine = engine
         self._ledger = engine.ledger
         self._callers = callers
@@ -50,6 +55,8 @@ class Laptops:
 
     async def _answer(self, path: str, kind: type[R], work: Callable[[str, R], Struct], request: Request) -> Response:
         caller = await self._callers.identify(request, "laptop")
+        if self._engine.observes:
+            raise Problem(409, _OBSERVING)
         body = await read_body(request, protocol.MAX_BYTES)
 
         def job() -> Response:
@@ -75,7 +82,8 @@ class Laptops:
         if self._backends.exist:
             self._backends.prepare()
         policy = live.current()
-        cursor = Intake(self._ledger, policy, laptop, asked.journal).take(asked.after, asked.entries)
+        intake = Intake(self._ledger, policy, laptop, asked.journal)
+        cursor = intake.take(asked.start, asked.after, asked.entries)
         if asked.entries and policy.config.review.audit:
             self._engine.notifier.wake()
         published = self._publisher.published(policy.source, is_on_disk=not live.broken)
@@ -90,6 +98,7 @@ class Laptops:
             operations,
             halts,
             is_answered=ticket is not None and ticket.principal == laptop and ticket.state != "pending",
+            refused=intake.refused,
         )
 
     def _decide(self, laptop: str, asked: protocol.Decide) -> Ruling:

@@ -7,7 +7,7 @@ from itertools import accumulate
 from stopgo.core.values import Outcome
 from stopgo.gate.engine import Engine
 from stopgo.gate.telemetry import BUCKETS, TELEMETRY
-from stopgo.ledger.records import ReloadFailed
+from stopgo.ledger.records import RecordRefused, ReloadFailed
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 MAX_RULES, MAX_LABEL = 1000, 200
@@ -36,6 +36,12 @@ class Metrics:
                 "counter",
                 "Policy edits that did not load.",
                 [("", {}, counts[ReloadFailed.kind])],
+            ),
+            (
+                "records_refused_total",
+                "counter",
+                "Records from laptops that were kept as refused.",
+                [("", {}, counts[RecordRefused.kind])],
             ),
             ("decision_seconds", "histogram", "Time to judge and record a call in this process.", _latency()),
         ]

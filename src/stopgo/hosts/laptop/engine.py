@@ -1,6 +1,7 @@
 """The engine on a laptop. It records in a journal, and leaves all that is shared to the server."""
 
 import logging
+import math
 import os
 import threading
 import time
@@ -28,6 +29,7 @@ from stopgo.hosts.laptop.client import SILENCE_SECONDS, NoAnswer
 from stopgo.hosts.laptop.enrolment import Enrolment
 from stopgo.hosts.laptop.link import BRIEF_SECONDS, Link
 from stopgo.ledger.records import RunFinished
+from stopgo.ledger.retention import trim_journal
 from stopgo.ledger.runs import RunTerms
 from stopgo.ledger.store import Ledger
 from stopgo.policy.bundle import unpack
@@ -39,6 +41,7 @@ from stopgo.report.values import Report
 OFFLINE = "stopgo:offline"
 _ANSWER_SECONDS = 20.0
 _POLL_SECONDS = 0.5
+_TRIM_SECONDS = 3600
 _TURNS = 64
 T = TypeVar("T")
 log = logging.getLogger("stopgo")
@@ -242,11 +245,15 @@ class LaptopEngine(Engine):
         return False
 
     def _keep_in_step(self) -> None:
+        trimmed_at = -math.inf
         while not self._closed.wait(self.policy.source.config.laptops.sync):
             try:
                 with suppress(StopgoError):  # The link has logged it.
                     self._link.sync()
-                self.policy.current()
+                settings = self.policy.current().config.laptops
+                if time.monotonic() - trimmed_at >= _TRIM_SECONDS:
+                    trimmed_at = time.monotonic()
+                    trim_journal(self.ledger, settings.keep)
             except Exception:
                 log.exception("The laptop could not be brought in step with the server.")
 

@@ -1,7 +1,6 @@
 """Keeps a laptop in step with the server: records go up, and the policy and the halts come down."""
 
 import logging
-import secrets
 import threading
 import time
 from contextlib import suppress
@@ -12,7 +11,7 @@ from stopgo.hosts.laptop import protocol
 from stopgo.hosts.laptop.client import SILENCE_SECONDS, Client, NoAnswer
 from stopgo.hosts.laptop.enrolment import Enrolment
 from stopgo.hosts.laptop.protocol import Sync, Synced
-from stopgo.ledger.journals import Cursor, Journal
+from stopgo.ledger.journals import TRIMMED, Journal
 from stopgo.ledger.store import Ledger
 
 BRIEF_SECONDS = 2.0
@@ -31,6 +30,8 @@ class Link:
         self.client = Client(enrolment)
         self.fault: str | None = None
         """Why the last attempt failed."""
+        self.refused = 0
+        """How many of the records that this process sent were refused."""
         self._ledger = ledger
         self._journal = Journal(ledger.db)
         self._tried_at = 0.0
@@ -99,6 +100,7 @@ class Link:
             name=self.enrolment.name,
             journal=journal,
             after=after,
+            start=self._journal.start(),
             entries=self._journal.entries_after(after, protocol.MAX_ENTRIES, _BATCH_BYTES, _LARGEST_PAYLOAD),
             serial=self._serial(),
             operations=known[0] if known and known[1] == self._ledger.runs.operations() else None,
@@ -106,6 +108,9 @@ class Link:
         )
         answer, key = self.client.ask(protocol.SYNC, request, Synced)
         self.enrolment.pin(key, answer.name)
+        if answer.refused:
+            self.refused += answer.refused
+            log.warning("The server refused %d of the records. There, `stopgo log --refused` says why.", answer.refused)
         if answer.policy:
             with suppress(ValueError):  # The digests then differ, which the caller reports.
                 self.enrolment.keep(answer.policy)
@@ -113,7 +118,7 @@ class Link:
             self._serial()
         if not self._journal.has(answer.cursor):
             # This folder was copied or restored, and another copy has gone on. From here it is a journal of its own.
-            self._journal.move(secrets.token_hex(16), after)
+            self._journal.fork(after)
             return answer, False
         if answer.cursor != after:
             self._journal.move(journal, answer.cursor)
@@ -130,17 +135,15 @@ class Link:
             return
         halts = self._ledger.halts
         with self._ledger.transaction():
-            here = {(scope, name) for scope, name, _ in halts.of_laptop(answer.name)}
+            here = {(scope, name): why for scope, name, why in halts.of_laptop(answer.name)}
             for scope, name, why in answer.halts:
                 if (scope, name) not in here:
                     halts.add(scope, name, why, _BY_THE_SERVER)
-            ended = here - {(scope, name) for scope, name, _ in answer.halts}
+            standing = {(scope, name) for scope, name, _ in answer.halts}
+            ended = [halt for halt, why in here.items() if halt not in standing and why != TRIMMED]
             # The brake may have halted a run here, for calls that the server has not seen yet.
-            if ended and self._is_ahead_of(answer.cursor):
+            if ended and self._journal.last() > answer.cursor.n:
                 return
             for scope, name in ended:
                 halts.lift(scope, name, _BY_THE_SERVER)
             self._halts_as_of = answer.operations, self._ledger.runs.operations()
-
-    def _is_ahead_of(self, cursor: Cursor) -> bool:
-        return self._journal.last() > cursor.n

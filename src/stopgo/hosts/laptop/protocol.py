@@ -42,6 +42,8 @@ class Sync(Request, frozen=True, kw_only=True):
 
     journal: Name
     after: Cursor
+    start: Cursor = Cursor()
+    """Where the journal begins, for a server that does not know it."""
     entries: Annotated[list[Entry], Meta(max_length=MAX_ENTRIES)] = []
     serial: int = 0
     """That of the laptop's policy."""
@@ -68,6 +70,8 @@ class Synced(Struct, frozen=True):
     halts: list[tuple[Literal["run", "principal"], str, str]] | None
     is_answered: bool = False
     """The ticket that was asked about waits no longer."""
+    refused: int = 0
+    """How many of the request's records were kept as refused."""
 
 
 class InRun(Request, frozen=True, kw_only=True):
