@@ -67,6 +67,7 @@ def build(folder: Path, calls: int) -> dict[str, str]:
         "Queue": "/",
         "Queue, last page": "/?page=999999",
         "Decided tickets": "/?show=decided",
+        "One reviewer's decisions": "/?show=decided&reviewer=finance-lead",
         "Ticket": f"/tickets/{desk.queue(limit=1)[0].id}",
         "Runs": "/runs",
         "Long run, first page": "/run?name=long",

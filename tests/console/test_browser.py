@@ -245,6 +245,10 @@ def test_a_ticket_shows_changed_rows_and_approving_commits_them(visit, policy, s
             expect(page.locator("#changes :is(.was, .now)")).to_have_text(["Was open", "Now cleared"])
             page.get_by_role("button", name="Approve once").click()
             expect(page.locator("#state")).to_have_text("Approved and used")
+            page.goto("/record?key=X-2")
+            expect(page.locator("#calls")).to_contain_text(
+                re.compile("Changed: row . of .*Status from “open” to “cleared”")
+            )
     assert office.cleared == ["X-2"]
 
 

@@ -141,8 +141,9 @@ def test_a_grant_ends_with_its_rule(company):
 def test_an_odd_call_breaks_no_list_and_disguises_no_tool(company):
     run, client = company.gate.run(), company.client("finance-lead")
     odd = [("files/commit", {"changes": 5}), ("run/hand-over", {"subjects": 5}), ("__", {"": "", "id": 10**40})]
+    odd += [("files/commit", {"changes": [{"path": "Q-9", "kind": "file", "change": "changed", "rows": 5}]})]
     made = [run.decide(tool, arguments) for tool, arguments in (*odd, ("note", [1]), ("purge", {"command": "ls"}))]
-    for path in ("/runs", f"/run?name={run.name}", "/rules", "/rule?id=stopgo:unknown-tool"):
+    for path in ("/runs", f"/run?name={run.name}", "/rules", "/rule?id=stopgo:unknown-tool", "/record?key=Q-9"):
         assert client.get(path).status == 200, path
     assert [client.get(f"/calls/{each.id}").status for each in made] == [200] * len(made)
     assert "Use “purge” with the command “ls”" in words(client.get(f"/search?run={run.name}"))

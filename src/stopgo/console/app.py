@@ -17,6 +17,7 @@ from stopgo.console.headers import SecurityHeaders
 from stopgo.console.origins import AllowedOrigins, HostCheck
 from stopgo.console.pages import evidence, grants, handbook, queue, rules, runs, search, sign_in, ticket
 from stopgo.console.render import render
+from stopgo.console.run_reports import RunReports
 from stopgo.console.sessions import Sessions
 from stopgo.console.slack import clicked
 from stopgo.core.errors import StopgoError
@@ -68,7 +69,7 @@ def create_app(
         exception_handlers={HTTPException: _error_page, StopgoError: _error_page},
     )
     app.router.redirect_slashes = False
-    app.state.site = Site(ledger, policy, origins, Sessions(ledger), Stops(ledger), decided)
+    app.state.site = Site(ledger, policy, origins, Sessions(ledger), Stops(ledger), RunReports(ledger), decided)
     policy.note_rules()
     return app
 

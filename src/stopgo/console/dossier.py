@@ -11,10 +11,12 @@ import msgspec
 from stopgo.console.grounds import Explainer
 from stopgo.console.render import file_name, standalone
 from stopgo.console.stories import call_line
+from stopgo.console.wording import tool_words
 from stopgo.core.errors import StopgoError
+from stopgo.ledger.chain import Record
 from stopgo.ledger.receipts.issue import sign_run
 from stopgo.ledger.receipts.keys import public_keys
-from stopgo.ledger.records import RunFinished, TicketMoved
+from stopgo.ledger.records import RunFinished, TicketMoved, TicketReviewed
 from stopgo.ledger.rule_versions import RuleText, RuleVersion
 from stopgo.ledger.search.finder import Search
 from stopgo.ledger.store import Ledger
@@ -32,20 +34,27 @@ def clauses_in(versions: Sequence[RuleVersion]) -> dict[str, set[str]]:
     clauses: dict[str, set[str]] = {}
     for version in versions:
         for name, rule in version.rules.items():
-            for clause in cited_in(rule.cite) or [name]:
+            for clause in _clauses_of(name, rule):
                 clauses.setdefault(clause, set()).add(name)
     return clauses
+
+
+def _clauses_of(name: str, rule: RuleText) -> list[str]:
+    return list(cited_in(rule.cite)) or [name]
 
 
 class Dossier:
     """Gathers the evidence. The search index must be up to date."""
 
-    def __init__(self, ledger: Ledger, stops: Stops, explainer: Explainer, zone: tzinfo) -> None:
+    def __init__(self, ledger: Ledger, stops: Stops, explainer: Explainer, zone: tzinfo, *, withhold: bool) -> None:
+        """With `withhold`, no part of the file holds arguments, facts, results or reviewers' reasons."""
+        self._withhold = withhold
         self._ledger = ledger
         self._stops = stops
         self._explainer = explainer
         self._zone = zone
         self._moves = cache(lambda run: ledger.chain.bodies(run, TicketMoved))
+        self._reviews = cache(lambda run: ledger.chain.of_run(run, TicketReviewed))
 
     def gather(self, clause: str, since: datetime | None, until: datetime | None, by: str) -> dict[str, Any]:
         versions = self._ledger.rule_versions.all()
@@ -53,14 +62,21 @@ class Dossier:
         if not rules:
             raise StopgoError("No rule has cited that clause. Choose one from the list.")
         period = Search(since=since, until=until).period()
-        stops = sorted(((rule, stop) for rule in rules for stop in self._stops.of(rule, period)), key=lambda x: x[1].at)
+        by_digest = {version.digest: version.rules for version in versions}
+        stops = [
+            (rule, stop)
+            for rule in rules
+            for stop in self._stops.of(rule, period)
+            # A rule may have cited another clause on the day of a stop.
+            if (then := by_digest.get(stop.policy, {}).get(rule)) is None or clause in _clauses_of(rule, then)
+        ]
+        stops.sort(key=lambda pair: pair[1].at)
         if len(stops) > MAX_STOPS:
             raise StopgoError(f"That period has {len(stops):,} stops, and a file holds {MAX_STOPS:,}. Shorten it.")
         entries = [self._entry(rule, stop) for rule, stop in stops]
         runs = list(dict.fromkeys(run for entry in entries for run in entry["runs"]))
         if len(runs) > MAX_RUNS:
             raise StopgoError(f"That period has {len(runs):,} runs, and a file holds {MAX_RUNS:,}. Shorten it.")
-        known = {version.digest for version in versions}
         return {
             "version": VERSION,
             "clause": clause,
@@ -68,19 +84,20 @@ class Dossier:
             "until": until and until.isoformat(),
             "made": self._local(datetime.now(UTC)),
             "by": by,
+            "withheld": self._withhold,
             "rules": {rule: list(self._history(rule, versions, since, until)) for rule in rules},
             "stops": entries,
-            "under_unknown_versions": sum(entry["policy"] not in known for entry in entries),
+            "under_unknown_versions": sum(entry["policy"] not in by_digest for entry in entries),
             "receipts": {run: f"receipts/{place}-{file_name(run)}.json" for place, run in enumerate(runs, 1)},
         }
 
-    def write(self, evidence: dict[str, Any], file: IO[bytes], *, withhold: bool) -> None:
-        """This signs a receipt for each run. With `withhold`, the receipts hold no arguments, facts or results."""
+    def write(self, evidence: dict[str, Any], file: IO[bytes]) -> None:
+        """This signs a receipt for each run."""
         with ZipFile(file, "w", ZIP_DEFLATED) as archive:
-            archive.writestr("index.html", standalone("dossier.html", zone=self._zone, withhold=withhold, **evidence))
+            archive.writestr("index.html", standalone("dossier.html", zone=self._zone, **evidence))
             archive.writestr("evidence.json", msgspec.json.format(msgspec.json.encode(evidence)))
             for run, name in evidence["receipts"].items():
-                envelope, _ = sign_run(self._ledger, run, withhold=withhold)
+                envelope, _ = sign_run(self._ledger, run, withhold=self._withhold)
                 with archive.open(name, "w") as member:
                     member.writelines(envelope.chunks())
             archive.writestr("keys.txt", "".join(f"{key}\n" for key in public_keys(self._ledger)))
@@ -117,7 +134,7 @@ class Dossier:
         tickets = [self._ticket(ticket) for ticket in filter(None, map(self._ledger.tickets.find, ids))]
         runs = [record.body["run"] for record in records] + [run for each in tickets for run in each["runs"]]
         mark = stop.mark
-        return {
+        entry = {
             "rule": rule,
             "at": self._local(datetime.fromisoformat(first.body["at"])),
             "effect": stop.effect,
@@ -131,8 +148,11 @@ class Dossier:
             "policy": first.body["policy"],
             "runs": list(dict.fromkeys(runs)),
             "tickets": tickets,
-            "mark": mark and {"by": mark.body["by"], "wrong": stop.is_wrong, "why": (mark.payload or {}).get("why")},
+            "mark": mark and {"by": mark.body["by"], "wrong": stop.is_wrong, "why": self._why(mark)},
         }
+        if line and self._withhold:
+            entry |= {"work": tool_words(line.body["tool"]), "records": [], "because": None}
+        return entry
 
     def _ticket(self, ticket: Ticket) -> dict[str, Any]:
         ledger = self._ledger
@@ -144,12 +164,13 @@ class Dossier:
             "runs": [ticket.run, *used_in],
             "votes": [
                 {
-                    "by": vote.reviewer,
-                    "verdict": vote.choice or ("approve" if vote.approves else "deny"),
-                    "at": self._local(datetime.fromtimestamp(vote.at, UTC)),
-                    "why": vote.why,
+                    "by": review.body["by"],
+                    "verdict": review.body.get("choice") or review.body["verdict"],
+                    "at": self._local(datetime.fromisoformat(review.body["at"])),
+                    "why": self._why(review),
                 }
-                for vote in ledger.tickets.votes(ticket)
+                for review in self._reviews(ticket.run)
+                if review.body["id"] == ticket.id
             ],
             "grants": [
                 {
@@ -162,6 +183,9 @@ class Dossier:
                 for grant in ledger.grants.of_ticket(ticket.id)
             ],
         }
+
+    def _why(self, record: Record) -> str | None:
+        return None if self._withhold else (record.payload or {}).get("why")
 
     def _local(self, moment: datetime) -> str:
         return moment.astimezone(self._zone).isoformat(timespec="seconds")

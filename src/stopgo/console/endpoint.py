@@ -16,6 +16,7 @@ from stopgo.console.forms import Form, check_csrf, read_form
 from stopgo.console.grounds import Explainer
 from stopgo.console.origins import AllowedOrigins
 from stopgo.console.render import file_name, render
+from stopgo.console.run_reports import RunReports
 from stopgo.console.sessions import Sessions
 from stopgo.core.errors import StopgoError
 from stopgo.gate.reloading import LivePolicy
@@ -39,6 +40,7 @@ class Site:
     origins: AllowedOrigins
     sessions: Sessions
     stops: Stops
+    reports: RunReports
     decided: Callable[[Ledger, str], object]
     """Called after each decision on a ticket, to commit or discard the ticket's staged changes."""
 

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+from msgspec import Struct
+
 from stopgo.console.escaping import hidden_count
 from stopgo.console.wording import figure
 from stopgo.core import jsonio
@@ -61,7 +64,7 @@ class CallView:
         actions = call.actions
         reasons = (*self.decision.reasons, *self.decision.observed)
         given = dict(call.arguments)
-        self.changes = given.pop("changes", []) if _is_staged(call) else []
+        self.changes = given.pop("changes", []) if is_staged(call) else []
         """What a staged command did to files, as the guard found it."""
         self.arguments = [Fact(name, value, _is_used(("input", name), 0, reasons)) for name, value in given.items()]
         self.wrapped = [action for action in actions[1:] if "input" in action.facts]
@@ -82,12 +85,44 @@ class CallView:
         self.findings = [each for each in found if each.facts or each.reads]
 
 
-def _is_staged(call: CallRecord) -> bool:
+def is_staged(call: CallRecord) -> bool:
     """An agent can call a tool of that name itself, with any arguments. Those are then shown as its own."""
-    changes = call.arguments.get("changes")
-    if call.record.body["tool"] != COMMIT or not isinstance(changes, list):
+    if call.record.body["tool"] != COMMIT:
         return False
-    return all(isinstance(each, dict) and {"path", "kind", "change"} <= each.keys() for each in changes)
+    try:
+        msgspec.convert(call.arguments.get("changes"), list[_Change])
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
+class _Cell(Struct):
+    """A changed cell, as a commit lists it."""
+
+    column: str
+    before: Any
+    after: Any
+
+
+class _Row(Struct):
+    """A changed row, as a commit lists it."""
+
+    sheet: str | None
+    row: int | None
+    key: Any
+    change: str
+    cells: list[_Cell]
+    unchanged: dict[str, Any] = {}
+
+
+class _Change(Struct):
+    """A changed file, as a commit lists it."""
+
+    path: str
+    kind: str
+    change: str
+    rows: list[_Row] = []
+    lines: list[str] = []
 
 
 class _Echoes:

@@ -10,9 +10,9 @@ import msgspec
 
 from stopgo.console.grounds import Explainer
 from stopgo.console.render import standalone
+from stopgo.console.run_reports import RunReports
 from stopgo.core.errors import StopgoError
 from stopgo.ledger.calls import STOPPED
-from stopgo.ledger.records import RunFinished
 from stopgo.ledger.store import Ledger
 from stopgo.report.values import Entry, Report, Support, by_record
 
@@ -84,10 +84,11 @@ class Reports:
     """How many calls were made after the last report, which therefore does not cover them."""
 
 
-def reports_of(ledger: Ledger, run: str) -> Reports:
-    numbers = ledger.chain.numbers(run, RunFinished)[::-1]
+def reports_of(ledger: Ledger, run: str, known: RunReports | None = None) -> Reports:
+    known = known or RunReports(ledger)
+    records = known.latest(run, MAX_ATTEMPTS)[::-1]
     attempts = []
-    for record in map(ledger.chain.get, numbers[:MAX_ATTEMPTS]):
+    for record in records:
         body = record.body
         payload = record.payload
         report = msgspec.convert(payload["report"], Report) if payload else Report(run, body["state"])
@@ -96,8 +97,8 @@ def reports_of(ledger: Ledger, run: str) -> Reports:
         attempts.append(Attempt(body, report, payload is None))
     cited = dict.fromkeys(call for attempt in attempts for call in attempt.cited)
     calls = {call: ledger.calls.tool_and_state(call) or (call, "unknown") for call in cited}
-    since = ledger.calls.count(run, after=numbers[0]) if numbers else 0
-    return Reports(run, attempts, len(numbers) - len(attempts), calls, since)
+    since = ledger.calls.count(run, after=records[0].n) if records else 0
+    return Reports(run, attempts, len(known.of(run)) - len(attempts), calls, since)
 
 
 def exported(ledger: Ledger, run: str) -> str:

@@ -6,10 +6,11 @@ from typing import Any
 import msgspec
 
 from stopgo.console.grounds import Explainer, Ground
+from stopgo.console.run_reports import RunReports
 from stopgo.console.wording import Deed, deed_of, records_in, records_named, shortened, value_words, words_of
 from stopgo.ledger.calls import CallRecord, is_hand_over
 from stopgo.ledger.chain import Record
-from stopgo.ledger.records import CallJudged, RunFinished, RunStarted, UserMessage
+from stopgo.ledger.records import CallJudged, RunStarted, UserMessage
 from stopgo.ledger.runs import RunSummary
 from stopgo.ledger.search.contents import NamedRecord, labels_of_report
 from stopgo.ledger.store import Ledger
@@ -69,11 +70,10 @@ def call_line(ledger: Ledger, explainer: Explainer, call: CallRecord, rule: str 
     return CallLine(body, deed_of(call.record), *_fate(call), ground, call.record.payload is None, ticket, votes)
 
 
-def run_line(ledger: Ledger, summary: RunSummary) -> RunLine:
+def run_line(ledger: Ledger, reports: RunReports, summary: RunSummary) -> RunLine:
     first = ledger.chain.page(summary.name, 0, _FIRST_RECORDS)
     named = [each for record in first if record.is_a(CallJudged) for each in records_in(record)[:1]]
-    reports = ledger.chain.bodies(summary.name, RunFinished)
-    last = ledger.chain.page(summary.name, reports[-1]["seq"], 1)[0] if reports else None
+    last = next(iter(reports.latest(summary.name, 1)), None)
     if last:  # Its account covers more than the first few calls.
         named += records_named(entry.record for entry in _entries_in(last) if entry.record)
     halt = ledger.halts.reason(summary.name, summary.principal)
@@ -83,18 +83,17 @@ def run_line(ledger: Ledger, summary: RunSummary) -> RunLine:
         ending = "halted", "Halted"
     elif last is None:
         ending = "other", "No report yet"
-    elif ledger.calls.count(summary.name, after=last.n):
+    elif ledger.calls.any_after(summary.name, last.n):
         ending = "other", "Went on after its report"
     else:
         ending = last.body["state"], _ENDINGS.get(last.body["state"], "Finished")
-    was_false = any("false" in labels_of_report(body) for body in reports)
+    was_false = any("false" in labels_of_report(body) for body in reports.of(summary.name))
     return RunLine(summary, _task(first), list(dict.fromkeys(named))[:_MOST_NAMED], *ending, was_false, halt)
 
 
-def changes_in(ledger: Ledger, run: str) -> list[Entry]:
+def changes_in(reports: RunReports, run: str) -> list[Entry]:
     """What the accounts of a run's latest reports say was sent or changed."""
-    reports = map(ledger.chain.get, ledger.chain.numbers(run, RunFinished)[-_LAST_REPORTS:])
-    entries = dict.fromkeys(entry for report in reports for entry in _entries_in(report))
+    entries = dict.fromkeys(entry for report in reports.latest(run, _LAST_REPORTS) for entry in _entries_in(report))
     return [entry for entry in entries if entry.state in ("sent", "changed")]
 
 

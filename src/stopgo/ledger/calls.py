@@ -287,6 +287,9 @@ class Calls:
         """How many calls of the run have a record's number above `after`."""
         return int(self._db.row("SELECT count(*) FROM calls WHERE run = ? AND record > ?", run, after)[0])
 
+    def any_after(self, run: str, record: int) -> bool:
+        return self._db.row("SELECT 1 FROM calls WHERE run = ? AND record > ? LIMIT 1", run, record) is not None
+
     def any_by(self, principal: str) -> bool:
         return self._db.row("SELECT 1 FROM calls WHERE principal = ? LIMIT 1", principal) is not None
 

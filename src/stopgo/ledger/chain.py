@@ -128,8 +128,9 @@ class Chain:
                 yield record
             after = record.body["seq"]
 
-    def bodies(self, run: str, kind: type[Body]) -> list[dict[str, Any]]:
-        rows = self._db.rows("SELECT n, body FROM records WHERE run = ? AND kind = ? ORDER BY seq", run, kind.kind)
+    def bodies(self, run: str, kind: type[Body], start: int = 0) -> list[dict[str, Any]]:
+        query = "SELECT n, body FROM records WHERE run = ? AND seq >= ? AND kind = ? ORDER BY seq"
+        rows = self._db.rows(query, run, start, kind.kind)
         return [record_from(n, body, None).body for n, body in rows]
 
     def __iter__(self) -> Iterator[Record]:

@@ -116,7 +116,10 @@ class Runs:
 
     def operations(self) -> int:
         """How many records belong to no run, such as halts and changes of policy."""
-        row = self._db.row(_LENGTH, OPERATIONS)
+        return self.length(OPERATIONS)
+
+    def length(self, run: str) -> int:
+        row = self._db.row(_LENGTH, run)
         return int(row[0]) if row else 0
 
     def prefetch_operations(self) -> None:

@@ -94,6 +94,19 @@ class Vote(Struct, frozen=True):
     choice: Choice | None = None
 
 
+class VoteFilter(Struct, frozen=True):
+    """The votes of one reviewer, in a period, or both."""
+
+    reviewer: str | None = None
+    since: float | None = None
+    until: float | None = None
+
+    def query(self, kind: Kind) -> tuple[str, list[Any]]:
+        tests = {"kind = ?": kind, "reviewer = ?": self.reviewer, "at >= ?": self.since, "at < ?": self.until}
+        given = {test: value for test, value in tests.items() if value is not None}
+        return f"FROM votes JOIN tickets ON id = ticket WHERE {' AND '.join(given)}", list(given.values())
+
+
 def now() -> float:
     return time.time()
 
@@ -161,6 +174,19 @@ class Tickets:
         )
         condition = f"kind = ? AND state <> 'pending' ORDER BY {when} DESC, record DESC LIMIT ? OFFSET ?"
         return self._where(condition, kind, limit, offset)
+
+    def voted_on(self, kind: Kind, votes: VoteFilter, limit: int, offset: int) -> list[Ticket]:
+        """Those that have such a vote, with the latest vote first. Some may still wait for a second reviewer."""
+        rest, parameters = votes.query(kind)
+        query = f"SELECT ticket {rest} GROUP BY ticket ORDER BY max(votes.record) DESC LIMIT ? OFFSET ?"
+        return [self.get(ticket_id) for (ticket_id,) in self._db.rows(query, *parameters, limit, offset)]
+
+    def count_voted_on(self, kind: Kind, votes: VoteFilter) -> int:
+        rest, parameters = votes.query(kind)
+        return int(self._db.row(f"SELECT count(DISTINCT ticket) {rest}", *parameters)[0])
+
+    def voters(self) -> list[str]:
+        return [name for (name,) in self._db.rows("SELECT DISTINCT reviewer FROM votes ORDER BY reviewer")]
 
     def open_hand_overs(self) -> list[Ticket]:
         """Those that are pending or approved, oldest first."""

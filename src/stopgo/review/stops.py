@@ -28,6 +28,7 @@ class _Firing(NamedTuple):
     id: str
     at: int
     work: str
+    policy: str
     effects: dict[str, Effect]
 
 
@@ -38,6 +39,8 @@ class Stop:
     at: int
     """When it was first tried, in milliseconds."""
     effect: Effect
+    policy: str
+    """The digest of the version that judged the first try."""
     records: list[int] = field(default_factory=list)
     """The number of each try's record, oldest first."""
     mark: Record | None = None
@@ -64,7 +67,7 @@ class Stops:
         for n, firing in zip(numbers, self._firings_of(numbers), strict=True):
             if (effect := firing.effects.get(rule)) is None:
                 continue
-            stop = stops.setdefault((firing.work, effect == "observe"), Stop(firing.at, effect))
+            stop = stops.setdefault((firing.work, effect == "observe"), Stop(firing.at, effect, firing.policy))
             stop.records.append(n)
             if (mark := marks.get(firing.id)) and (stop.mark is None or mark.n > stop.mark.n):
                 stop.mark = mark
@@ -108,7 +111,8 @@ def mark_stop(ledger: Ledger, record: Record, rule: str, reviewer: str, *, wrong
 
 
 def _firing(record: Record) -> _Firing:
-    return _Firing(record.body["id"], time_of(record.body), _work_of(record), effects_of(record))
+    body = record.body
+    return _Firing(body["id"], time_of(body), _work_of(record), body["policy"], effects_of(record))
 
 
 def _work_of(record: Record) -> str:

@@ -39,12 +39,12 @@ def evidence(visit: PageRequest) -> Response:
 def _export(visit: PageRequest) -> Response:
     form = visit.form
     visit.catch_up()
-    dossier = Dossier(visit.ledger, visit.site.stops, visit.explainer, visit.config.zone)
+    dossier = Dossier(visit.ledger, visit.site.stops, visit.explainer, visit.config.zone, withhold="withhold" in form)
     found = dossier.gather(form.get("clause", ""), *period_in(form, visit.config.zone), visit.reviewer)
     # The file is whole before any of it is sent, so that a failure shows as an error and not as a short download.
     with ExitStack() as stack:
         file = stack.enter_context(TemporaryFile())
-        dossier.write(found, file, withhold="withhold" in form)
+        dossier.write(found, file)
         stack.pop_all()
     name = "-".join(filter(None, ("evidence", found["clause"], form.get("from"), form.get("to"))))
     return download(_chunks(file), f"{name}.zip", "application/zip")

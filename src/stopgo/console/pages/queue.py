@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from stopgo.console.endpoint import PageRequest
 from stopgo.console.paging import Pager
+from stopgo.console.periods import period_in
 from stopgo.console.wording import deed_of
-from stopgo.ledger.tickets import Kind, Ticket
+from stopgo.core.errors import StopgoError
+from stopgo.ledger.tickets import Kind, Ticket, VoteFilter
 from stopgo.review.budget import Budget
 
 
@@ -24,7 +27,11 @@ def _tickets(visit: PageRequest, kind: Kind) -> Response:
     config = visit.config
     show = visit.request.query_params.get("show")
     duties = _duties(visit) if kind == "review" else []
-    if show == "duties" and kind == "review":
+    votes = _vote_filter(visit) if show == "decided" else None
+    if votes:
+        pager = Pager(visit.request, store.count_voted_on(kind, votes))
+        tickets = store.voted_on(kind, votes, pager.size, pager.offset)
+    elif show == "duties" and kind == "review":
         pager = Pager(visit.request, len(duties))
         tickets = duties[pager.offset : pager.offset + pager.size]
     else:
@@ -36,11 +43,24 @@ def _tickets(visit: PageRequest, kind: Kind) -> Response:
         "queue.html",
         audit=kind == "audit",
         show=show,
+        asked=visit.request.query_params,
+        is_filtered=votes is not None,
+        voters=store.voters() if show == "decided" else [],
         duties=len(duties),
         pager=pager,
         lines=[_line(visit, ticket) for ticket in tickets],
         budgets=[Budget(store, name, group, config.zone) for name, group in groups.items()],
     )
+
+
+def _vote_filter(visit: PageRequest) -> VoteFilter | None:
+    query = visit.request.query_params
+    try:
+        since, until = (day.timestamp() if day else None for day in period_in(query, visit.config.zone))
+    except StopgoError as refusal:
+        raise HTTPException(400, str(refusal)) from None
+    votes = VoteFilter(query.get("reviewer") or None, since, until)
+    return None if votes == VoteFilter() else votes
 
 
 def _duties(visit: PageRequest) -> list[Ticket]:
@@ -63,5 +83,5 @@ def _line(visit: PageRequest, ticket: Ticket) -> dict[str, Any]:
         "deed": deed_of(call.record),
         "ground": next(iter(visit.explainer.of_ticket(ticket, call)), None),
         "waiting": review_queue.is_waiting(ticket),
-        "votes": review_queue.tickets.votes(ticket) if ticket.state != "pending" else [],
+        "votes": review_queue.tickets.votes(ticket),
     }

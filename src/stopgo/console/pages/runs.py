@@ -27,7 +27,7 @@ def runs(visit: PageRequest) -> Response:
     else:
         pager = Pager(visit.request, ledger.runs.count())
         summaries = ledger.runs.latest(pager.size, pager.offset)
-    shown = [run_line(ledger, each) for each in summaries]
+    shown = [run_line(ledger, visit.site.reports, each) for each in summaries]
     return visit.page("runs.html", pager=pager, runs=shown, only_false=only_false)
 
 
@@ -37,14 +37,15 @@ def run(visit: PageRequest) -> Response:
     summary = ledger.runs.summary(name)
     if summary is None:
         raise HTTPException(404, "There is no such run.")
-    reports = reports_of(ledger, name)
+    reports = reports_of(ledger, name, visit.site.reports)
     if "export" in visit.request.query_params:
         if not reports.attempts:
             raise HTTPException(404, "This run has no report.")
         return download(exported(ledger, name).encode(), f"report-{name}.html", "text/html")
     pager = Pager(visit.request, summary.length)
     events = [_event(ledger, record) for record in ledger.chain.page(name, pager.offset, pager.size)]
-    return visit.page("run.html", run=run_line(ledger, summary), pager=pager, events=events, reports=reports)
+    line = run_line(ledger, visit.site.reports, summary)
+    return visit.page("run.html", run=line, pager=pager, events=events, reports=reports)
 
 
 def call(visit: PageRequest) -> Response:

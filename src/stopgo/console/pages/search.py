@@ -15,6 +15,7 @@ from starlette.responses import Response
 from stopgo.console.endpoint import PageRequest
 from stopgo.console.paging import PAGE_SIZE
 from stopgo.console.periods import period_in
+from stopgo.console.record_values import values_for
 from stopgo.console.stories import call_line, changes_in
 from stopgo.console.wording import records_in
 from stopgo.core.errors import StopgoError
@@ -93,11 +94,12 @@ def record(visit: PageRequest) -> Response:
         raise HTTPException(400, str(refusal)) from None
     named = (each for hit in found.hits for each in records_in(hit.call.record))
     kinds = dict.fromkeys(each.kind for each in named if each.kind and phrase_of(each.key) == phrase_of(key))
-    changes = defaultdict(list)
+    accounts = defaultdict(list)
     for run in {hit.call.record.body["run"] for hit in found.hits}:
-        for entry in changes_in(visit.ledger, run):
-            if entry.record is None or holds(entry.record, phrase_of(key)):  # One call may change many records.
-                changes[entry.call].append(entry)
+        for entry in changes_in(visit.site.reports, run):
+            accounts[entry.call].append(entry)
+    calls = {hit.call.record.body["id"]: hit.call for hit in found.hits}
+    changes = {call_id: values_for(key, call, accounts[call_id]) for call_id, call in calls.items()}
     return visit.page("record.html", key=key, kinds=list(kinds), changes=changes, **_listed(visit, found))
 
 
