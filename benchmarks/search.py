@@ -38,7 +38,7 @@ YEAR = timedelta(days=365)
 SQLITE_SIZE = "SELECT sum(pgsize) FROM dbstat WHERE name IN ('terms', 'postings', 'spans')"
 POSTGRES_SIZE = "SELECT sum(pg_total_relation_size(name)) FROM unnest('{terms,postings,spans}'::regclass[]) AS name"
 TEAMS = [f"team{first}{second}" for first in ascii_lowercase[:15] for second in ascii_lowercase[:20]]
-"""Each is in just too few calls to get a bitmap, which is the slowest case."""
+"""Each is in about as many calls as a list may hold before it becomes a bitmap."""
 MARCH = {"since": datetime(2025, 3, 1, tzinfo=UTC), "until": datetime(2025, 4, 1, tzinfo=UTC)}
 SEARCHES = {
     "One invoice, 5 calls": lambda invoice: Search(record=invoice),
