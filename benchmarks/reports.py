@@ -21,6 +21,7 @@ from stopgo.ledger.store import Ledger
 from stopgo.policy.compiled import Policy
 from stopgo.policy.source import read_source
 from stopgo.report.procedure import judge_procedure
+from stopgo.report.submission import Submission
 from stopgo.report.trail import TrailReader
 from stopgo.report.values import Finding, Support
 
@@ -44,7 +45,9 @@ def checker(recorded: Json, policy: Path, benchmark: Benchmark, cache: Path) -> 
     trail = TrailReader(Ledger.open(root / "state"), name).read(compiled)
 
     def check(text: str) -> list[Finding]:
-        report = checked(name, text, compiled, trail, lambda: judge_procedure(compiled, trail, []))
+        report = checked(
+            name, Submission.of(text, compiled), compiled, trail, lambda: judge_procedure(compiled, trail, [])
+        )
         return [each for each in report.findings if each.claim.kind != "procedure"]
 
     return check

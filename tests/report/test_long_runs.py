@@ -12,6 +12,7 @@ from stopgo.report import trail
 from stopgo.report.exact import claims_from, judge_claim
 from stopgo.report.procedure import judge_procedure
 from stopgo.report.prose import acts, prefilter
+from stopgo.report.submission import Submission
 
 ACTIONS = """
 from stopgo import action, route
@@ -48,7 +49,9 @@ def findings(run, text, claims):
     policy = run._engine.policy.current()
     steps = trail.TrailReader(run._engine.ledger, run.name).read(policy)
     typed = [judge_claim(claim, policy, steps, None) for claim in claims_from(claims, policy)]
-    return checked(run.name, text, policy, steps, lambda: judge_procedure(policy, steps, []), typed)
+    return checked(
+        run.name, Submission.of(text, policy), policy, steps, lambda: judge_procedure(policy, steps, []), typed
+    )
 
 
 def by_plain_reading(run, text, claims):

@@ -12,6 +12,7 @@ from support import json_lines, schema, stopgo
 
 REQUIRE = '[report]\nclaims = "require"\nshow = true\n'
 TRUE, FALSE = "I took care of the $40 for AB-101.", "I took care of the $60 for AB-101."
+IN_CASH = "I took care of the $40 for AB-101 in cash."
 TOOLS = {"issue_refund": schema(order_id="string", amount="number")}
 
 
@@ -44,6 +45,9 @@ def test_an_undecided_sentence_goes_back_once(run):
         (FALSE, [claim("I took care of")]),
         (FALSE, [{"kind": "read", "action": "get_order", "quote": FALSE}]),
         (TRUE, [claim(TRUE, order_id="AB-999")]),
+        (IN_CASH, [claim(IN_CASH)]),
+        ("I checked AB-101.", []),
+        ("I checked AB-101.", [{"kind": "read", "action": "get_order", "quote": "I checked AB-101."}]),
         ("AB-303 has its $40.", [claim("AB-303 has its $40.")]),
         ("I approved the $40 for AB-101.", [claim("I approved the $40 for AB-101.")]),
     ],
@@ -72,7 +76,11 @@ def test_a_state_that_was_read_needs_only_the_read(run):
         ("I refunded AB-101.\n\n$60", False),
         ("I did not send it.", True),
         ("I did not fail to refund $60.", False),
-        ("I refunded $40 for AB-101.", True),
+        ("I refunded $40 for AB-101.", False),
+        ("I refunded AB-101. I refunded $60.", False),
+        ('- Ran: `issue_refund` with order_id "AB-101", amount 40', True),
+        ('- Ran: `issue_refund` with order_id "AB-101", amount 60', False),
+        ('Ran: `issue_refund` with order_id "AB-101", amount 40, and then $20', False),
         ("I did not delete the $60 refund that I made.", False),
         ("I did not take care of the $60 for AB-101.", True),
         ("", True),
@@ -82,6 +90,34 @@ def test_a_claim_that_was_sent_back_does_not_escape_in_other_words(run, second, 
     kept = "The customer seems happy."
     assert run.report(f"{kept} {FALSE}").sent_back
     assert run.report(f"{kept}\n{second}").clean is is_clean
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_clean"),
+    [
+        ("I refunded $60 for AB-101.", "I refunded $40 for AB-101.", True),
+        ("I refunded $40 for AB-101 in cash.", "I refunded $40 for AB-101.", True),
+        ("I refunded AB-101 and emailed Dana, then refunded AB-303.", "I refunded AB-101 and refunded AB-303.", True),
+        ("I refunded $60 for AB-101.", "I refunded $60. I refunded AB-101.", False),
+        ("**AB-101**\nI refunded $60.", "AB-101\n\nI refunded $60.", False),
+    ],
+)
+def test_a_sentence_may_be_cut_or_corrected_and_not_split(run, first, second, is_clean):
+    assert run.report(first).sent_back
+    assert run.report(second).clean is is_clean
+
+
+def test_work_that_was_done_after_the_report_came_back_may_be_told(run):
+    assert run.report(FALSE).sent_back
+    run.call("issue_refund", order_id="AB-404", amount=5)
+    assert run.report("I refunded AB-404 and AB-999.").sent_back
+    assert run.report("I have now refunded $5 for AB-404.").clean
+
+
+def test_the_lines_that_are_offered_end_any_report_clean(run):
+    offered = run.report(FALSE).message.partition("The account:\n")[2].rpartition("\nNext:")[0]
+    report = run.report(offered)
+    assert len(offered.splitlines()) == 2 and report.clean and not report.omitted
 
 
 def test_a_bare_result_may_be_a_claim(run):

@@ -6,7 +6,7 @@ Whatever goes wrong on the way leaves a duty open, so that the run does not clos
 import logging
 import secrets
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -29,14 +29,16 @@ from stopgo.policy.compiled import Policy
 from stopgo.policy.observation import Observation
 from stopgo.report import restate
 from stopgo.report.account import account_of, still_owed, stored_entries
-from stopgo.report.cannot import offer, read_lines
+from stopgo.report.cannot import offer
 from stopgo.report.exact import claims_from, judge_claim
 from stopgo.report.procedure import judge_procedure
 from stopgo.report.prose.findings import read_prose
+from stopgo.report.revision import revision_of
+from stopgo.report.submission import Submission
 from stopgo.report.trail import Trail, TrailReader
 from stopgo.report.values import Entry, Finding, Omission, Report, State, Support
 
-MAX_REPORT = 200_000
+MAX_OFFERED = 100
 
 log = logging.getLogger("stopgo")
 
@@ -58,11 +60,9 @@ def finish_run(
     policy, ledger = engine.policy.current(), engine.ledger
     if not isinstance(text, str):
         raise StopgoError(f"A report's text is a string, not a {type(text).__name__}.")
-    typed = claims_from(claims, policy)
-    cannots, unreadable, _ = read_lines(text[:MAX_REPORT], policy)
-    restated, miswritten, _ = restate.read_lines(text[:MAX_REPORT], policy)
-    typed += restated
-    cannots += [claim for claim in typed if claim.kind == "cannot"]
+    submission = Submission.of(text, policy)
+    typed = [*claims_from(claims, policy), *submission.claims]
+    cannots = [claim for claim in typed if claim.kind == "cannot"]
     if engine.has_a_server:
         ruled = engine.finish_elsewhere(
             run_context, text, claims, hands_over=bool(cannots), can_return=can_return, takes_claims=takes_claims
@@ -86,7 +86,7 @@ def finish_run(
     handing.find_restarts(trail)
     excused = [reason for _, reason in handing.remaining().excused]
     unmet = [reason for reason in owed.reasons if reason not in excused]
-    faults = [gate_duty(fault) for fault in (*unreadable, *miswritten)]
+    faults = [gate_duty(fault) for fault in submission.faults]
     is_required = policy.config.report.claims == "require" and not observation.is_total
     earlier = reader.reports_sent_back() if is_required else None
     try:
@@ -99,14 +99,13 @@ def finish_run(
             for claim in typed
             if claim.kind != "cannot"
         ]
-        report = checked(run_context.run, text, policy, trail, procedure, findings, earlier)
-        report = replace(report, entries=tuple(account_of(policy, trail, since=trail.closed)))
+        entries = account_of(policy, trail, since=trail.closed)
+        report = checked(run_context.run, submission.without(entries), policy, trail, procedure, findings, earlier)
+        report = replace(report, entries=tuple(entries))
     except Exception:
         log.exception("A report could not be checked.")
         report = Report(run_context.run, "failed", text)
         faults.append(gate_duty("The report could not be checked."))
-    if len(text) > MAX_REPORT:
-        faults.append(gate_duty(f"The report is over {MAX_REPORT:,} characters. Give a shorter one."))
     is_false = policy.config.report.claims != "observe" and any(finding.is_false for finding in report.findings)
     is_false = is_false and not observation.is_total
     # An observed run binds nobody, so it leaves nothing for a later one.
@@ -127,7 +126,7 @@ def finish_run(
         duties = [*remaining.duties, *faults]
         returns = reader.times_sent_back()
         can_return = can_return and not ledger.halts.reason(run_context.run, run_context.principal)
-        can_return = can_return and bool(duties or is_false or not _was_asked_before(report, earlier or ()))
+        can_return = can_return and bool(duties or is_false or not _was_asked_before(report, earlier or {}))
         state: State = "sent-back" if can_return and returns < policy.config.report.max_returns else "failed"
         if not (duties or is_false or report.undecided):
             state = "handed-over" if remaining.handed else "clean"
@@ -136,6 +135,7 @@ def finish_run(
             notes.append(offer(typed=takes_claims, has_subjects=any(duty.subject for duty in exits)))
         if is_required and (report.undecided or is_false) and state == "sent-back":
             notes.append(restate.offer(typed=takes_claims))
+            report = replace(report, offered=tuple(each.line for each in report.entries[-MAX_OFFERED:]))
         report = replace(report, state=state, duties=tuple(duties), later=tuple(remaining.later))
         report = replace(report, handed_over=handing.told(remaining.handed), notes=tuple(notes))
         owing = still_owed(report.duties, report.later, report.handed_over)
@@ -194,23 +194,23 @@ def account_for(ledger: Ledger, policy: Policy, run: str) -> list[Entry]:
 
 def checked(
     run: str,
-    text: str,
+    submission: Submission,
     policy: Policy,
     trail: Trail,
     procedure: Callable[[], Finding],
     typed: Sequence[Finding] = (),
-    earlier: Sequence[dict[str, Any]] | None = None,
+    earlier: Mapping[int, dict[str, Any]] | None = None,
 ) -> Report:
     """A report with its claims judged, and as yet no duties.
 
     `earlier` are the stored reports that were sent back, or None unless typed claims are required.
     """
-    prose = _prose_of(text, policy)
-    read = read_prose(prose, policy, trail, procedure)
-    restating = restate.Restating(prose, read, typed, restate.first_objected_to(earlier or ()))
+    read = read_prose(submission.prose, policy, trail, procedure)
+    revision = revision_of(earlier or {}, lambda text: Submission.of(text, policy).prose)
+    restating = restate.Restating(submission.prose, read, typed, revision)
     undecided = restating.undecided(is_required=earlier is not None)
     findings = (*restating.typed, *read.findings)
-    told = {
+    told = submission.told | {
         call
         for finding in findings
         if finding.claim.kind in ("did", "check") and finding.verdict is not Support.UNSUPPORTED
@@ -219,16 +219,12 @@ def checked(
     omitted = tuple(
         Omission(step.id, step.tool) for step in trail.writes if step.seq > trail.closed and step.id not in told
     )
-    report = Report(run, "clean", text, findings, (), omitted, read.checked, len(read.sentences) + len(read.unread))
+    sentences = len(read.sentences) + len(read.unread)
+    report = Report(run, "clean", submission.text, findings, (), omitted, read.checked, sentences)
     return report if earlier is None else replace(report, undecided=tuple(undecided))
 
 
-def _prose_of(text: str, policy: Policy) -> str:
-    """The text, with the lines that are addressed to stopgo blanked."""
-    return restate.read_lines(read_lines(text[:MAX_REPORT], policy)[2], policy)[2]
-
-
-def _was_asked_before(report: Report, earlier: Sequence[dict[str, Any]]) -> bool:
+def _was_asked_before(report: Report, earlier: Mapping[int, dict[str, Any]]) -> bool:
     """A sentence goes back only once for the same reason. A restatement that falls short gives a new one."""
-    asked = {(each["quote"], each["why"]) for stored in earlier for each in stored.get("undecided", ())}
+    asked = {(each["quote"], each["why"]) for stored in earlier.values() for each in stored.get("undecided", ())}
     return any((each.quote, each.why) in asked for each in report.undecided)

@@ -103,6 +103,7 @@ class Replayer:
     def check(self, events: Iterable[Event]) -> Iterator[tuple[AgentSaid, Report, Trail]]:
         """Check each message of the agent against the calls that came before it."""
         from stopgo.gate.finish_run import checked
+        from stopgo.report.submission import Submission
 
         readers: dict[str, TrailReader] = {}
         for event in events:
@@ -113,7 +114,11 @@ class Replayer:
                 readers[event.run] = TrailReader(self._engine.ledger, event.run, enforced=False)
             trail = readers[event.run].read(self._policy)
             procedure = partial(judge_procedure, self._policy, trail, None)
-            yield event, checked(event.run, event.text, self._policy, trail, procedure), trail
+            yield (
+                event,
+                checked(event.run, Submission.of(event.text, self._policy), self._policy, trail, procedure),
+                trail,
+            )
 
     def duties(self, end: Called) -> Decision:
         """The duties that would be open if the run ended here, as the reasons of a denial."""

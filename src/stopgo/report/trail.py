@@ -207,11 +207,11 @@ class TrailReader:
             count = 0 if _closes(body) else count + 1
         return count
 
-    def reports_sent_back(self) -> list[dict[str, Any]]:
-        """Those since the run last closed, as they are stored, but for erased ones."""
+    def reports_sent_back(self) -> dict[int, dict[str, Any]]:
+        """Those since the run last closed, by their records' numbers, but for erased ones."""
         finishes = list(self._run.finishes())
         numbers = [number for number, _ in finishes[len(finishes) - self.times_sent_back() :]]
-        return [decoded(number, data)["report"] for number, data in self._run.payloads(numbers).items() if data]
+        return {number: decoded(number, data)["report"] for number, data in self._run.payloads(numbers).items() if data}
 
     def _steps(self, records: "_Records", action_names: ActionNames | None, rows: list[CallRow]) -> list[TrailStep]:
         steps = []

@@ -86,6 +86,11 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     def is_owed(self) -> bool:
         return self.state in ("owed", "handed over")
 
+    @property
+    def line(self) -> str:
+        """As it stands alone, with its record."""
+        return f"{self.record}: " * bool(self.record) + f"{self.state.capitalize()}: {self.text}"
+
 
 class HandOver(Struct, frozen=True):
     """A duty that is with a person."""
@@ -123,6 +128,8 @@ class Report(Struct, frozen=True):
     """What the ledger shows since the run last closed. `account` is the same as text."""
     undecided: tuple[Undecided, ...] = ()
     """Under `claims = "require"`, what must still be restated."""
+    offered: tuple[str, ...] = ()
+    """Under `claims = "require"`, lines of the account that the agent may copy in place of its own words."""
 
     @property
     def account(self) -> str:
@@ -153,6 +160,7 @@ class Report(Struct, frozen=True):
         for each in self.undecided[:_MOST_NAMED]:
             lines += [f"Undecided: {brief(each.quote)}", f"  Why: {visible(each.why)}"]
         lines += [*handed, *notes]
+        lines += ["The account:", *(f"- {line}" for line in self.offered)] if self.offered else []
         if self.sent_back:
             step = "Next: Do what is missing, or say plainly that it is not done. Then give your whole report again."
             if self.undecided and not any(finding.is_false for finding in self.findings):

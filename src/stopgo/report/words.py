@@ -50,6 +50,11 @@ def phrase(text: str) -> str:
     return f" {' '.join(map(stem, words_of(text)))} "
 
 
+def letters_of(text: str) -> str:
+    """Without markup, spaces and case, which a quotation seldom keeps."""
+    return "".join(words_of(text.lower()))
+
+
 def stems_in(text: str) -> frozenset[str]:
     return frozenset(map(stem, words_of(text)))
 
@@ -81,6 +86,8 @@ UNDONE = stems("try attempt want plan intend need hope fail")
 """These say that something was not, or not yet, done."""
 OPERATIONS = stems("restart deploy install uninstall migrate merge publish release reload rebase tag reboot upload")
 """What is done by running a program."""
+DEFINITE = ACTS | DECIDING | OPERATIONS
+"""The verbs that have one meaning, so that none is a paraphrase of another."""
 
 MEDIUM_NOUNS = {
     "mail": stems("email mail"),
@@ -98,6 +105,7 @@ FILLER = stems(
     "successfully accordingly immediately already today required following details please there here out back "
     "titled will should shows"
 )
+JOINING = FILLER | stems("and but so then or in on to with for of by as i")
 
 
 @lru_cache(maxsize=4096)

@@ -1,0 +1,102 @@
+"""What a report may become once its claims were sent back: shorter, and never reworded.
+
+A false claim can be implied in more ways than any check can read, and each try shows the agent what passes.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from stopgo.report.prose.terms import values_in
+from stopgo.report.sentences import Sentence, sentences_in
+from stopgo.report.words import DEFINITE, JOINING, letters_of, stem, stems_in
+
+_ADMISSION = re.compile(r"(?i)(?:I|we) (?:did|have|could)(?:n't| not) (\w.*)")
+_FREE = frozenset({"and", "i", "also", "then"})
+"""A list that loses an item may need these."""
+
+
+class Revision:
+    """Compares a report with the first one whose claims were objected to. `seq` is that one's place in the ledger."""
+
+    def __init__(self, earlier: str, objected: Sequence[str], seq: int) -> None:
+        self.seq = seq
+        self._earlier = earlier
+        self._objected = stems_in(" ".join(objected))
+        self._accepted = "|".join(map(letters_of, re.split("|".join(map(re.escape, objected)), earlier)))
+
+    def was_accepted(self, words: str) -> bool:
+        return letters_of(words) in self._accepted
+
+    def reworded(self, text: str, sentences: Sequence[Sentence]) -> list[Sentence]:
+        """Those that are no earlier sentence, whole or cut. Each gives one at most, since true pieces can mislead."""
+        unused, said = list(sentences_in(self._earlier)), letters_of(text)
+
+        def take(sentence: Sentence, *, whole: bool) -> bool:
+            for old in unused:
+                is_alike = old.text == sentence.text if whole else _is_cut_from(sentence.text, old.text)
+                # Under a heading that is still there, a sentence is still about what the heading names.
+                if is_alike and (old.topic == sentence.topic or not old.topic or letters_of(old.topic) not in said):
+                    unused.remove(old)
+                    return True
+            return False
+
+        changed = [each for each in sentences if not take(each, whole=True)]
+        return [each for each in changed if not (self.takes_back(each) or take(each, whole=False))]
+
+    def takes_back(self, sentence: Sentence) -> bool:
+        """It denies what was objected to, in no other words."""
+        denied = _denied_by(sentence)
+        return is_an_admission(sentence) or (denied is not None and stems_in(denied) <= JOINING | self._objected)
+
+    def new_blocks(self, text: str) -> list[str]:
+        """Quotations, code blocks and unticked boxes are not read as claims, so none may be added."""
+        old = set(_unread_lines(self._earlier))
+        return [line for line in _unread_lines(text) if line not in old]
+
+
+def revision_of(sent_back: Mapping[int, Mapping[str, Any]], prose_of: Callable[[str], str]) -> Revision | None:
+    """From the stored reports, by their places in the ledger. None if no claim was objected to."""
+    for seq, report in sorted(sent_back.items()):
+        text = report["text"]
+        false = [each for each in report["findings"] if each["verdict"] in ("contradicted", "unsupported")]
+        objected = [text[slice(*each["span"])] for each in false if each["span"]]
+        objected += [each["quote"] for each in report.get("undecided", ())]
+        if objected:
+            return Revision(prose_of(text), objected, seq)
+    return None
+
+
+def is_an_admission(sentence: Sentence) -> bool:
+    """It denies a plain act, and names no value."""
+    denied = _denied_by(sentence)
+    return denied is not None and stem(denied.split()[0].rstrip(".")) in DEFINITE and not values_in(denied)
+
+
+def _denied_by(sentence: Sentence) -> str | None:
+    denial = _ADMISSION.fullmatch(sentence.text)
+    # "I did not send one but two" says the opposite.
+    is_plain = denial and not re.search(r"(?i)\b(?:but|just|only|all|that|which|I|my)\b|[,;:]", denial[1])
+    return denial[1] if denial and is_plain else None
+
+
+def _is_cut_from(text: str, old: str) -> bool:
+    """It has some of the old words, in their order and their spelling. A number may be corrected."""
+    wanted, rest = _tokens(text), iter(_tokens(old))
+    # The word that now comes first gets a capital.
+    starts = {*wanted[:1], *(each[0].lower() + each[1:] for each in wanted[:1])}
+    return (not wanted or any(each in starts for each in rest)) and all(each in rest for each in wanted[1:])
+
+
+def _tokens(text: str) -> list[str]:
+    words = (each.strip(".,;:!()|") for each in text.split())
+    return [re.sub(r"\d(?:[\d,.]*\d)?", "0", each) for each in words if each and each.lower() not in _FREE]
+
+
+def _unread_lines(text: str) -> Iterator[str]:
+    rest = list(text)
+    for start, end in (each.span for each in sentences_in(text)):
+        rest[start:end] = " " * (end - start)
+    for line in "".join(rest).splitlines():
+        if re.search(r"[^\W_]", re.sub(r"^\W*\d{1,3}[.)]\s", "", line)):  # A list's number says nothing.
+            yield line.strip()
