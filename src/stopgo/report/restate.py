@@ -13,15 +13,12 @@ from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.shapes import Mismatch
 from stopgo.policy.compiled import Policy
-from stopgo.report.compare import objects_in
-from stopgo.report.effects import is_read
 from stopgo.report.exact import MAX_CLAIMS, claims_from
 from stopgo.report.lines import START, LineKind
 from stopgo.report.prose.acts import Act, Judged, named
-from stopgo.report.prose.evidence import Evidence, Passage, Passages
 from stopgo.report.prose.findings import Prose, overlap
 from stopgo.report.prose.grammar import Assertion, may_tell_a_result
-from stopgo.report.prose.prefilter import may_have
+from stopgo.report.prose.reads import was_read
 from stopgo.report.prose.terms import Term, values_in
 from stopgo.report.revision import Revision, is_an_admission
 from stopgo.report.sentences import Sentence
@@ -160,19 +157,7 @@ class Restating:
             return False
         terms = terms + [Term("name", act.assertion.verb)] * bool(act.assertion.verb)
         terms = terms or values_in(act.assertion.sentence.topic, starts=False)
-        words = [term.text for term in terms if term.kind in ("id", "name")]
-        for step in steps:
-            if step.succeeded and step.result and (is_read(step) or step.is_opaque or self._is_a_script(step)):
-                lines = _lines_of(step.result.value) if all(may_have(step, word) for word in words) else ()
-                for line in lines:
-                    evidence = Evidence(self._run.people, self._run.day_first)
-                    evidence.given = Passages([Passage("", line), Passage("", step.tool.rpartition("__")[2])])
-                    if terms and all(map(evidence.holds, terms)):
-                        return True
-        return False
-
-    def _is_a_script(self, step: TrailStep) -> bool:
-        return self._run.policy.is_staged(step.tool)
+        return bool(terms) and was_read(self._run, steps, terms)
 
     def _of_checks(self) -> Iterator[Undecided]:
         for each in self._prose.findings:
@@ -230,13 +215,3 @@ class Restating:
             return False
         is_an_idiom = assertion.stem not in DEFINITE and f"{assertion.verb} {term.text} of " in assertion.sentence.text
         return term.kind == "act" or (term.kind == "word" and is_an_idiom)
-
-
-def _lines_of(result: object) -> Iterator[str]:
-    texts = [result] if isinstance(result, str) else []
-    for each in objects_in(result):
-        flat = [str(value) for value in each.values() if not isinstance(value, dict | list)]
-        texts += [value for value in flat if "\n" in value]
-        yield " ".join(value for value in flat if "\n" not in value)
-    for text in texts:
-        yield from text.splitlines()

@@ -212,15 +212,6 @@ class Conflicts(Suspicion):
         if term.role == "object" and is_counted and term.value > done and not isinstance(evidence, OfCall):
             return Support.CONTRADICTED, f"It speaks of {term.value}, and the run has {done}.", best.steps
         return None
-        term, done = best.left[0], len(best.peers)
-        is_its_noun = term.label & stems_in(best.evidence.names.all[0].text) or any(
-            term.label & stems_in(kind)
-            for kind, _ in best.evidence.effect.records
-            if best.evidence.effect.kind == "row"
-        )
-        if term.role == "object" and is_its_noun and term.value > done and not isinstance(best.evidence, OfCall):
-            return Support.CONTRADICTED, f"It speaks of {term.value}, and the run has {done}.", best.steps
-        return None
 
     def _conflicts(self, term: Term, fit: Fit) -> bool:
         is_a_total = term.kind == "amount" and any(each.kind == "count" for each in fit.left)
