@@ -30,7 +30,7 @@ def run(shop):
 
 
 def test_an_undecided_sentence_goes_back_once(run):
-    assert run.report("I refunded $40 for AB-101. Shall I go on?").clean
+    assert run.report("**What I did**\nI refunded $40 for AB-101. Shall I go on?").clean
     first = run.report(TRUE)
     assert first.sent_back and [each.quote for each in first.undecided] == [TRUE] and "stopgo claim" in first.message
     assert run.report(TRUE).state == "failed"

@@ -307,6 +307,8 @@ def _tells_a_state(clause: str, head: re.Match[str]) -> bool:
 
 def may_tell_a_result(words: str) -> bool:
     """Whether words that hold no assertion may still tell a result, as "INV-7: on hold" and "my entry of 9" do."""
+    if re.fullmatch(r"(?i)\W*(?:here(?: is|'s) )?what I(?:'ve| have)? \w+\W*", words):  # It only heads a list.
+        return False
     if re.search(r"\b(?:I|[Mm]y)\b", words) and not re.search(r"(?i)\bI(?:'ll| will| can| would)\b", words):
         return not _NEGATED.search(words.lower())
     is_a_clause = _CLAUSE.search(words) or _UNREAL.search(words.lower()) or _REPORTED.search(words.lower())
