@@ -4,13 +4,20 @@ import json
 import os
 import subprocess
 import sys
+from functools import lru_cache
 
+import cedarpy
 import pytest
 from hypothesis import HealthCheck, settings
 
 # The tests start hundreds of processes, and without this each might compile stopgo again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+
+# Most tests of a file load the same rules. Cedar's answers depend on the arguments alone.
+_validate = lru_cache(256)(cedarpy.validate_policies)
+cedarpy.validate_policies = lambda rules, schema: _validate(rules, json.dumps(schema))
+cedarpy.policies_to_json_str = lru_cache(1024)(cedarpy.policies_to_json_str)
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -33,11 +40,27 @@ def state(tmp_path, monkeypatch):
     return tmp_path / "state"
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(request, monkeypatch):
+    """SQLite skips its fsyncs in the test's own process, but not in the tests of the ledger and of faults."""
+    from stopgo.ledger.sqlite import Sqlite
+
+    if {"ledger", "benchmarks"}.intersection(request.path.relative_to(request.config.rootpath).parts):
+        return
+    configure = Sqlite._configure
+
+    def configure_without_fsync(database):
+        configure(database)
+        database._connection.execute("PRAGMA synchronous = OFF")
+
+    monkeypatch.setattr(Sqlite, "_configure", configure_without_fsync)
+
+
 @pytest.fixture(scope="session")
 def cluster():
     from postgres_support import Cluster
 
-    with Cluster() as server:
+    with Cluster(durable=False) as server:
         yield server
 
 

@@ -19,7 +19,8 @@ from contextlib import suppress
 from pathlib import Path
 from textwrap import dedent
 
-from support import STOPGO, json_lines, stopgo
+import warm
+from support import STOPGO, can_fork, environment, json_lines, stopgo
 
 MOCK_SERVER = Path(__file__).with_name("mock_server.py")
 LEGACY, MODERN = "2025-11-25", "2026-07-28"
@@ -38,15 +39,18 @@ def until(condition):
 class Agent:
     """A line-based MCP client. With `modern`, each request carries that era's envelope."""
 
-    def __init__(self, command, *, env=None, modern=False, capabilities=None):
+    def __init__(self, command, *, env=None, modern=False, capabilities=None, cold=True):
         self.modern, self.capabilities = modern, capabilities or {}
         self.lines = []
         """Every line that it has received, as bytes."""
         self.inbox = []
         """The messages that no `expect` has taken."""
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
-        pipe, env = subprocess.PIPE, {**os.environ, **(env or {})}
-        self.process = subprocess.Popen(list(map(str, command)), stdin=pipe, stdout=pipe, stderr=self._log, env=env)
+        words, pipe = list(map(str, command)), subprocess.PIPE
+        if not cold and can_fork(env):
+            self.process = warm.start(words[len(STOPGO) :], environment(env), self._log)
+        else:
+            self.process = subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=self._log, env=environment(env))
         self._ids, self._news, self._ended = itertools.count(1), threading.Condition(), False
         threading.Thread(target=self._read, daemon=True).start()
 
@@ -191,9 +195,9 @@ def gateway_command(policy, server=None, *flags):
     return list(map(str, [*STOPGO, "gateway", "--policy", policy, *flags, *(["--", *command] if command else [])]))
 
 
-def gateway(policy, server=None, *flags, **options):
+def gateway(policy, server=None, *flags, cold=False, **options):
     """An agent that has shaken hands with a new gateway. Use it in a `with`."""
-    return Agent(gateway_command(policy, server, *flags), **options).open()
+    return Agent(gateway_command(policy, server, *flags), cold=cold, **options).open()
 
 
 def text_of(result):

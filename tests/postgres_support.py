@@ -31,9 +31,13 @@ def why_not():
 
 
 class Cluster:
-    """`with Cluster() as server: url = server.new_database()`."""
+    """`with Cluster() as server: url = server.new_database()`.
 
-    def __init__(self):
+    One that is not `durable` is quicker. It survives a kill, but would not survive a power cut.
+    """
+
+    def __init__(self, *, durable=True):
+        self._durable = durable
         if why := why_not():
             pytest.fail(why) if os.environ.get("REQUIRE_POSTGRES") else pytest.skip(why)
         self.folder, self._process, self._user = Path(tempfile.mkdtemp(prefix="stopgo-pg-")), None, {}
@@ -85,6 +89,8 @@ class Cluster:
         import psycopg
 
         command = [programs() / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        if not self._durable:
+            command += ["-c", "fsync=off", "-c", "full_page_writes=off", "-c", "autovacuum=off"]
         deadline = time.monotonic() + 60
         while True:
             # After a kill, a new server gives up for as long as a process of the old one is left.

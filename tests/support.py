@@ -15,7 +15,7 @@ from stopgo.policy.tools import tool_from
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 STOPGO = [sys.executable, "-m", "stopgo"]
-COLD = ("run", "gateway", "hook", "install", "uninstall", "serve", "doctor", "demo")
+COLD = ("run", "gateway", "install", "uninstall", "serve", "doctor", "demo")
 BASELINE = '@id("baseline") permit (principal, action, resource);\n'
 IMPORTS = "from datetime import *; from decimal import Decimal; from typing import Iterator; from stopgo import *\n"
 
@@ -45,18 +45,26 @@ def forbid(rule_id, action, condition, annotations=""):
     return f'@id("{rule_id}") {annotations} forbid ({scope}) when {{ {condition} }};\n'
 
 
-def stopgo(*arguments, env=None, cold=False, **options):
-    """Run the command line in a real process. Those that host an agent, or have odd settings, start cold."""
-    options.setdefault("input", "")
-    is_plain = options.keys() <= {"input", "cwd"} and all(name.startswith("STOPGO_") for name in env or ())
-    if is_plain and not cold and arguments and arguments[0] not in COLD:
-        words, cwd = list(map(str, arguments)), options.get("cwd") or os.getcwd()
-        if done := warm.run(
-            words, {**os.environ, **{k: str(v) for k, v in (env or {}).items()}}, cwd, options["input"]
-        ):
-            return done
-    command = [*STOPGO, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, env={**os.environ, **(env or {})}, **options)
+def stopgo(*arguments, env=None, cold=None, **options):
+    """Run the command line in a real process. Those in COLD, and those with odd settings, start a new interpreter."""
+    words = list(map(str, arguments))
+    given = options.pop("input", "")
+    if cold is None:
+        cold = not words or words[0] in COLD
+    if not cold and options.keys() <= {"cwd"} and can_fork(env):
+        return warm.run(words, environment(env), options.get("cwd") or os.getcwd(), given)
+    return subprocess.run(
+        [*STOPGO, *words], input=given, capture_output=True, text=True, env=environment(env), **options
+    )
+
+
+def environment(env):
+    return {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+
+
+def can_fork(env):
+    """Whether a command with these further variables can come from the warm process."""
+    return all(name.startswith("STOPGO_") for name in env or ()) and warm.can_run(os.environ)
 
 
 def conda_program(name):

@@ -45,6 +45,12 @@ each_framework = pytest.mark.parametrize("kind", KINDS)
 validating = pytest.mark.parametrize("kind", KINDS[:-1])
 
 
+@pytest.fixture(autouse=True)
+def outside_the_checkout(tmp_path, monkeypatch):
+    """The end of a run hashes each file of the git repository that it is in."""
+    monkeypatch.chdir(tmp_path)
+
+
 def pay(amount, account="A"):
     return "pay", {"account": account, "amount": amount}
 

@@ -38,7 +38,7 @@ class Office:
 
     def run(self, script, *flags, stage=True):
         command = ("run", "--policy", self.policy, *["--stage"] * stage, *flags, "--", "bash", "-c", script)
-        return stopgo(*command, cwd=self.workspace)
+        return stopgo(*command, cwd=self.workspace, cold=False)
 
     @property
     def cleared(self):

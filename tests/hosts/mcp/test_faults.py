@@ -74,7 +74,7 @@ def test_calls_run_side_by_side_with_their_own_progress_and_cancellation(policy,
 
 
 def test_a_server_that_dies_is_started_again_and_no_call_is_repeated(policy, server):
-    with gateway(policy(), server) as agent:
+    with gateway(policy(), server, cold=True) as agent:
         child = int(text_of(agent.call("spawns")))
         waiting = agent.start("tools/call", name="slow", arguments={})
         agent.expect("notifications/progress")
@@ -149,7 +149,7 @@ def test_no_process_outlives_a_gateway_that_is_stopped_as_it_starts(policy, tmp_
 
 
 def test_running_calls_finish_after_the_host_hangs_up(policy, server):
-    with gateway(policy(), server) as agent:
+    with gateway(policy(), server, cold=True) as agent:
         waiting = agent.start("tools/call", name="slow", arguments={})
         agent.process.stdin.close()
         agent.expect("notifications/progress")

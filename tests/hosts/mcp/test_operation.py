@@ -17,7 +17,7 @@ def test_an_empty_toml_and_one_rule_file_are_enough(tmp_path):
     (folder / "stopgo.toml").touch()
     (folder / "a.cedar").write_text('permit (principal, action == Action::"pay", resource);\n' + LARGE)
     bank = Mock(tmp_path / "bank", PAY | {"close": schema()})
-    with gateway(folder, bank) as agent:
+    with gateway(folder, bank, cold=True) as agent:
         assert agent.tools() == ["pay"] and agent.result("resources/list") == {"resources": []}
         assert rules_in(agent.call("close")) == ["stopgo:no-permit"]
         assert rules_in(agent.call("other")) == ["stopgo:unknown-tool"]
