@@ -289,6 +289,7 @@ def test_only_the_named_sections_are_kept(tmp_path):
     assert ([part.name for part in pruner.parts], pruner.left_out) == (["forms.query"], [])
 
 
+@pytest.mark.slow
 def test_a_model_drafts_a_section_in_one_request_and_sees_no_cell(tmp_path):
     policy = office(tmp_path)
     with scripted_model(f"```toml stopgo.toml\n{FROZEN}```\n```toml tests.toml\n{EDITS}```") as server:

@@ -25,6 +25,7 @@ flags = st.sampled_from(["", "(?i)", "(?m)", "(?s)", "(?a)"])
 
 @settings(max_examples=400)
 @given(flags, parts, st.sampled_from(["", "$"]), st.lists(st.text("akKKüÜ_ \n\xa0٣7%\ud800", max_size=6), max_size=8))
+@pytest.mark.slow
 def test_a_pattern_finds_what_python_finds(flag, body, end, texts):
     pattern = Pattern(flag + body + end)
     assert pattern.is_linear

@@ -21,6 +21,8 @@ from stopgo.ledger.sqlite import Sqlite
 from stopgo.ledger.store import Ledger
 from support import forbid, schema
 
+pytestmark = pytest.mark.slow
+
 ACTIONS = """
     @action
     class Pay:
@@ -101,7 +103,6 @@ def states():
 
 
 @each_framework
-@pytest.mark.slow
 def test_a_permitted_call_runs_and_is_recorded_with_its_conversation(app, kind):
     assert app.open(kind).start(pay(5)).results == [("paid", False)]
     [call], ledger = calls(), Ledger.open()
@@ -134,7 +135,6 @@ def test_a_defer_pauses_at_once_and_its_approval_runs_once(app, kind):
 
 
 @each_framework
-@pytest.mark.slow
 def test_an_answer_that_is_sent_again_approves_nothing(app, kind):
     app.write(RULES.replace("> 1000", "> 9000"))
     driver = app.open(kind)

@@ -103,6 +103,7 @@ def test_damage_is_refused_on_both_sides(policy, tmp_path):
     assert not list(tmp_path.glob("*second*")) + list(tmp_path.glob(".*partial"))
 
 
+@pytest.mark.slow
 def test_retention_spares_ceilings_tickets_grants_and_receipts(store, policy, monkeypatch):
     bank, ledger = Bank(policy), Ledger.open()
     old = bank.gate.run("old")

@@ -151,6 +151,7 @@ def test_the_example_judges_the_demos_servers_as_it_did(policies):
 
 
 @pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.slow
 def test_an_installed_hook_judges_and_records_and_can_be_uninstalled(host, policies, state, tmp_path):
     load_sqlite(state)
     text = (STORED / f"hooks/{host}.json").read_text()

@@ -44,6 +44,7 @@ def open_as_next_release(*arguments, processes=1):
     return [(process.stdout.read().strip(), process.wait()) for process in started]
 
 
+@pytest.mark.slow
 def test_processes_that_start_together_migrate_once_and_lose_nothing(records, monkeypatch):
     calls = sum(record.body["kind"] == "call" for record in records)
     assert open_as_next_release(processes=4) == [(f"[('pay', {calls})]", 0)] * 4
@@ -51,6 +52,7 @@ def test_processes_that_start_together_migrate_once_and_lose_nothing(records, mo
     assert stored() == records
 
 
+@pytest.mark.slow
 def test_a_migration_that_is_killed_halfway_leaves_the_old_format_and_can_run_again(records):
     assert open_as_next_release("killed") == [("", -9)]
     assert stored() == records

@@ -117,6 +117,7 @@ def test_processes_fill_ceilings_exactly_and_use_an_approval_once(store, folder)
     assert not list(Ledger.open().chain.faults())
 
 
+@pytest.mark.slow
 def test_gates_share_a_grant_and_a_review_budget_exactly(store, policy):
     banks = [Bank(policy, FINANCE + 'budget = 6\nover_budget = "deny"\n') for _ in range(4)]
     review_queue().grant(banks[0].pay(101).ticket, "lead", same=["account"], uses=3, seconds=600)
@@ -126,6 +127,7 @@ def test_gates_share_a_grant_and_a_review_budget_exactly(store, policy):
     assert {each.rules[-1] for each in decisions if each.verdict == "deny"} == {"stopgo:review-budget"}
 
 
+@pytest.mark.slow
 def test_a_series_is_built_and_receipts_are_signed_while_others_write(store, policy, folder):
     plain = Gate(policy(actions=ACTIONS.replace("spent: int =", "#"), tools=TOOLS, name="plain"))
     capped, ledger, begun = Gate(folder).run("capped"), Ledger.open(), threading.Event()
@@ -160,6 +162,7 @@ def test_values_behave_alike(store):
             db.row("SELECT 1 FROM checkpoints WHERE size = ?", odd)
 
 
+@pytest.mark.slow
 def test_a_held_run_blocks_no_other(postgres, folder, monkeypatch):
     gate = Gate(folder)
     stuck, free = gate.run("stuck"), gate.run("free")

@@ -55,6 +55,7 @@ def test_lines_are_on_disk_before_the_cursor_that_passes_them(tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("commits", [True, False])
+@pytest.mark.slow
 def test_readers_wait_for_a_transaction_that_holds_a_lower_number(postgres, policy, commits):
     ledger = Ledger.open()
     has_number, may_end = threading.Event(), threading.Event()

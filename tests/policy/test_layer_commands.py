@@ -185,6 +185,7 @@ def test_the_coding_pack_protects_the_bases(cli, tmp_path):
     assert ["change-policy" in each for each in rules] == [True] * len(stopped) + [False]
 
 
+@pytest.mark.slow
 def test_a_confined_command_reads_a_base_and_cannot_write_it(team, tmp_path):
     (tmp_path / "base/stopgo.lock").unlink()
     write_policy(tmp_path / "base")

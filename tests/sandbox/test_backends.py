@@ -26,6 +26,7 @@ def test_nothing_runs_without_a_working_sandbox(sandbox, monkeypatch):
 
 
 @pytest.mark.parametrize("sandbox", AS_BOTH, indirect=True)
+@pytest.mark.slow
 def test_hidden_and_protected_paths_stay_so_on_each_back_end(sandbox):
     salaries, rule = sandbox.file("../case/salaries.csv"), sandbox.file("policy/rule")
     (sandbox.work / "link").symlink_to(salaries)
@@ -85,6 +86,7 @@ def test_the_doctor_tries_each_back_end_and_the_policy(sandbox):
     assert done.returncode == 0
 
 
+@pytest.mark.slow
 def test_the_doctor_says_how_to_get_what_is_missing(tmp_path):
     done = stopgo("doctor", env={"PATH": str(tmp_path)})
     assert done.returncode == 1

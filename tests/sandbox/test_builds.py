@@ -27,6 +27,7 @@ def on_python(prelude, *arguments, **options):
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "sandbox-runtime"], indirect=True)
+@pytest.mark.slow
 def test_a_command_runs_on_a_python_without_the_optional_calls(sandbox, policy):
     folder = policy(toml=f'[sandbox]\nbackend = "{sandbox.backend}"')
     done = on_python(OLD_LIBC, "run", "--policy", folder, "--", "sh", "-c", "echo ran; exit 7", cwd=sandbox.work)

@@ -38,6 +38,7 @@ def test_the_command_does_not_run_if_a_step_before_it_fails(sandbox, step):
         ({"toml": "[principals.other]"}, "not under [principals]"),
     ],
 )
+@pytest.mark.slow
 def test_a_policy_that_does_not_load_runs_nothing(sandbox, fault, output):
     done = stopgo(
         "run", "--policy", write_policy(sandbox.top / "policy", **fault), "--", "touch", "ran", cwd=sandbox.work
@@ -45,6 +46,7 @@ def test_a_policy_that_does_not_load_runs_nothing(sandbox, fault, output):
     assert (done.returncode, os.listdir(sandbox.work)) == (2, []) and output in done.stderr
 
 
+@pytest.mark.slow
 def test_a_halted_run_runs_nothing(sandbox):
     assert stopgo("run", "--run", "r1", "--", "true", cwd=sandbox.work).returncode == 0
     assert stopgo("stop", "r1").returncode == 0

@@ -183,6 +183,7 @@ def rewrite(file, world) -> Rewrite:
     assert not line["stops"] and "an edit of 3 rows of bills.xlsx" in line["fired_on"]
 
 
+@pytest.mark.slow
 def test_call_takes_the_calls_and_edits_that_came_before(office):
     office.policy(NOTICE, HELD)
     post = ("office__post", '{"channel": "c1", "text": "READY TO PAY: B-2 - 90"}')

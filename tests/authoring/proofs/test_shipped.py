@@ -18,6 +18,7 @@ def proofs(folder):
 
 
 @pytest.mark.parametrize("folder", [PACKS / "example", PACKS / "coding", AIRLINE], ids=lambda path: path.name)
+@pytest.mark.slow
 def test_each_shipped_invariant_is_proved(folder):
     status, lines = proofs(folder)
     assert status == 0 and len(lines) >= 8 and all(line["status"] == "proved" and line["rests_on"] for line in lines)

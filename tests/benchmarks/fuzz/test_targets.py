@@ -16,6 +16,7 @@ INPUTS = {"jsonrpc": 500, "hooks": 80, "shell": 200, "receipts": 300, "runs": 10
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.slow
 def test_changed_seeds_meet_the_oracle(name, tmp_path):
     rng, accepted = Random(name), Counter()
     with opened(name, tmp_path) as target:

@@ -224,6 +224,7 @@ DATA = st.recursive(TEXT, lambda inner: st.lists(inner) | st.dictionaries(st.sam
 
 
 @given(st.dictionaries(st.sampled_from("abc"), DATA, min_size=1))
+@pytest.mark.slow
 def test_yaml_gives_the_fields_that_json_gives(value):
     wanted = sorted(field for field in fields_in(value) if field[1])
     assert not wanted or sorted(fields_of_result(yaml.safe_dump(value), structured=True)) == wanted

@@ -61,6 +61,7 @@ def test_a_kept_stage_survives_a_deploy_that_moves_the_policys_link(office, tmp_
     assert "committed" in stopgo("review", "approve", ticket).stderr and office.cleared == ["X-2"]
 
 
+@pytest.mark.slow
 def test_a_waiting_command_commits_once_it_is_approved(office):
     office.edit("[review]\nwait = 30")
     command = [*STOPGO, "run", "--stage", "--policy", office.policy, "--", "bash", "-c", office.clearing("X-2")]
@@ -153,6 +154,7 @@ main(sys.argv[2:])
 
 
 @pytest.mark.parametrize("writes", [0, 2])
+@pytest.mark.slow
 def test_a_killed_commit_is_finished_by_the_next_run(office, writes):
     command = [
         "run",
@@ -243,6 +245,7 @@ for request in map(json.loads, sys.stdin):
 """
 
 
+@pytest.mark.slow
 def test_a_third_party_server_is_started_for_each_call(office):
     command = [STOPGO[0], "-c", SERVER, str(office.workspace)]
     office.edit(f'[servers.books]\ncommand = {json.dumps(command)}\n[tools."books__*"]\nstaged = true')
@@ -281,6 +284,7 @@ def test_a_rule_on_paths_needs_no_python_and_sees_what_a_script_did(office):
 
 
 @pytest.mark.parametrize("meanwhile", ["nothing", "edited", "forbidden"])
+@pytest.mark.slow
 def test_a_stage_that_waits_on_a_shared_ticket_leaves_it_open(office, state, meanwhile):
     rules = forbid("large", "Clear", "true", '@defer @per("claim")')
     office.edit(rules=rules)

@@ -104,6 +104,7 @@ def test_a_running_hook_restarts_when_stopgo_is_upgraded_in_place(policy, state,
     assert ask()[1] != second
 
 
+@pytest.mark.slow
 def test_gemini_is_followed_to_its_home_and_onto_github_actions(policy, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("GEMINI_CLI_HOME", str(tmp_path / "moved"))
     monkeypatch.setenv("GEMINI_CLI_SYSTEM_SETTINGS_PATH", str(tmp_path / "system.json"))

@@ -177,6 +177,7 @@ def test_install_merges_shows_the_change_and_uninstall_undoes_it(policy, home):
     assert (real.read_text(), real.stat().st_mode & 0o777, file.is_symlink()) == (before, 0o600, True)
 
 
+@pytest.mark.slow
 def test_managed_settings_that_gemini_would_skip_are_reported(policy, tmp_path):
     (file := tmp_path / "settings.json").touch()
     file.chmod(0o664)

@@ -95,6 +95,7 @@ def test_a_policy_that_does_not_fit_or_a_broken_ledger_is_503(serve, policy, tmp
         until(lambda: site.http.get("/healthz").json() == {"ledger": "unusable", "policy": "ok"})
 
 
+@pytest.mark.slow
 def test_a_task_that_does_not_fit_stops_the_start(policy):
     done = stopgo("serve", "--policy", policy(), "--port", "0", "--task", "customer=C-7")
     assert (done.returncode, done.stdout) == (2, "")

@@ -1,8 +1,11 @@
 """Rules on results, through the outcomes API."""
 
+import pytest
+
 from support import forbid
 
 
+@pytest.mark.slow
 def test_an_outcome_is_answered_with_what_the_agent_may_see(policy, serve):
     rules = forbid("cards", "ToolResult", 'context.detected.contains("card")', '@redact("card")')
     with serve(policy(rules + forbid("ids", "ToolResult", 'context.detected.contains("national_id")'))) as site:

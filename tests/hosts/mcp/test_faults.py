@@ -119,6 +119,7 @@ def test_a_flood_loses_no_answer_and_open_requests_are_bounded(policy, server):
 
 
 @pytest.mark.parametrize(("ending", "stubborn"), [("eof", False), (signal.SIGTERM, True)])
+@pytest.mark.slow
 def test_no_process_outlives_the_gateway(policy, server, ending, stubborn):
     if stubborn:
         server.script(SCRIPT.replace("import subprocess", "import subprocess; os._exit = lambda _: time.sleep(200)"))

@@ -136,6 +136,7 @@ def test_withholding_and_erasing(books, cli, state):
     assert not books.pay().permitted
 
 
+@pytest.mark.slow
 def test_the_check_for_merges_works_as_written(books, cli, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=":")

@@ -114,6 +114,7 @@ def test_records_cannot_be_reordered_or_taken_from_another_receipt(books, good):
         assert books.both(books.signed(changed(statement, ("predicate", "end"), lambda _, e=entry: e))) is None
 
 
+@pytest.mark.slow
 def test_no_input_makes_a_parser_fail_in_another_way(books, good):
     statement, keys = books.statement(good), public_keys(books.ledger)
     note = statement["predicate"]["checkpoint"]
