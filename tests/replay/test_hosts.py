@@ -167,6 +167,10 @@ def test_a_subagents_prompt_is_not_the_users(write):
         ([script("await tools.exec_command({cmd: `ls`})"), ran("x", "ls")], [("s.1", "Bash")]),
         ([script("for (const cmd of all) tools.exec_command({cmd})"), ran("x", PUSH)], [("x", "Bash", "push")]),
         ([script("tools.exec_command({cmd: 'l' + 's'})")], [("s.1", "Bash", "stopgo:bad-input")]),
+        (
+            [script("tools.exec_command({cmd: a}); tools.exec_command({cmd: b})"), ran("x", "ls")],
+            [("x", "Bash"), ("s.2", "Bash", "stopgo:bad-input")],
+        ),
         ([script("await tools[name]({})")], [("s.1", "exec", "stopgo:bad-input")]),
         ([script(f"const p = {json.dumps(PATCH)};\ntools.apply_patch(p)")], [("s.1", "apply_patch", "locked")]),
         (

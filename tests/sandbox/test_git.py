@@ -187,3 +187,30 @@ def test_git_reads_back_the_settings_that_were_written(tmp_path):
     settings = [Setting(f"a.{text(odd)}.b", chance.choice([None, text(odd + "\n")])) for _ in range(300)]
     (tmp_path / "config").write_bytes(as_file(settings))
     assert Git(Confinement(tmp_path)).settings_in(tmp_path / "config") == settings
+
+
+@slow
+@pytest.mark.parametrize(
+    "lines",
+    [
+        f"[http]\nproxy = me:{SECRET}@proxy.example.com:8080",
+        f'[remote "origin"]\nurl = https://git.example.com/a?private_token={SECRET}',
+        f'[remote "origin"]\n# url = https://me:{SECRET}@git.example.com/a',
+        f'[oops\n[remote "origin"]\nurl = https://me:{SECRET}@git.example.com/a',
+    ],
+)
+def test_no_form_of_a_config_shows_a_credential(project, lines):
+    sh(project, "git init -q lib")
+    with (project / "lib/.git/config").open("a") as config:
+        config.write(f"{lines}\n")
+    done = confined(project, "cat lib/.git/config")
+    assert done.returncode == 0 and SECRET not in done.stdout
+
+
+@slow
+def test_settings_that_git_cannot_read_stop_the_run(project):
+    """They may name a folder of hooks, which would go unprotected."""
+    with (project / ".git/config").open("a") as config:
+        config.write("[oops\n[core]\nhooksPath = checks\n")
+    done = confined(project, "echo ran")
+    assert "ran" not in done.stdout and "bad config line" in done.stderr

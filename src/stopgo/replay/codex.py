@@ -168,7 +168,10 @@ class _Rollout:
             self._written_out.remove(earlier)
             called = earlier
         else:
-            self._computed = [each for each in self._computed if each.call.tool not in (called.call.tool, "exec")]
+            # A record accounts for one place in the script. Another may have started a command that never ended.
+            places = (each for each in self._computed if each.call.tool in (called.call.tool, "exec"))
+            if place := next(places, None):
+                self._computed.remove(place)
             yield called
         yield Returned(self._run, called.key or called.id, result, outcome)
 

@@ -5,7 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from stopgo.sandbox.git.config import Git, Setting, as_file, last, personal, without_credentials, workable
+from stopgo.sandbox.git.config import (
+    Git,
+    Setting,
+    as_file,
+    last,
+    may_hide_credentials,
+    personal,
+    without_credentials,
+    workable,
+)
 from stopgo.sandbox.git.repositories import Checkout, checkout_at, pointed_at, real, search
 from stopgo.sandbox.paths import home, trace, under, within
 from stopgo.sandbox.spec import Confinement, SandboxError
@@ -26,7 +35,9 @@ def with_git(confinement: Confinement) -> Confinement:
     writable = [workspace, *outside, *map(real, confinement.write)]
     found = search([workspace, *outside], confinement.hide)
     checkouts = _lasting(found.checkouts, own, git)
-    settings = {top: git.settings_at(top) for top in {workspace, *(checkout.top for checkout in checkouts)}}
+    settings = {checkout.top: git.settings_at(checkout.top) for checkout in checkouts if checkout.top != workspace}
+    # Settings that cannot be read may name a folder of hooks, which would then go unprotected.
+    settings[workspace] = git.settings_at(workspace, strict=own is not None)
     in_use = {folder for checkout in checkouts for folder in (checkout.git_dir, checkout.common)}
 
     # These belong to worktrees and submodules that are not inside, which git would otherwise prune as lost.
@@ -126,7 +137,11 @@ def _scrubbed(configs: set[Path], shown: list[Path], git: Git, confinement: Conf
     clean = {path: without_credentials(each) for path, each in settings.items()}
     if confinement.backend != "sandbox-runtime":  # It cannot disguise a file, and is refused only for a credential.
         clean = {path: workable(each) for path, each in clean.items()}
-    return {path: as_file(each) for path, each in clean.items() if each != settings[path]}
+    return {
+        path: as_file(each)
+        for path, each in clean.items()
+        if each != settings[path] or may_hide_credentials(path, settings[path])
+    }
 
 
 def _habits(settings: list[Setting]) -> tuple[list[Setting], list[Path]]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from stopgo.core.text import visible
 from stopgo.sandbox.backend import safe_path
 from stopgo.sandbox.spec import Confinement, SandboxError
 
@@ -21,7 +22,12 @@ _PERSONAL = re.compile(
 _CREDENTIAL = re.compile(r"credential\..*|.*\.(extraheader|\w*(token|secret|password|pass|apikey))")
 # Signing fails without the user's keys. And `git submodule update` rewrites core.worktree if it is set.
 _FAILS_INSIDE = re.compile(r"\w+\.gpgsign|core\.worktree")
-_LOGIN = re.compile(r"(?i)(?<=http://)[^/\s]*@|(?<=https://)[^/\s]*@|(?<=://)[^/\s:]*:[^/\s]*@")
+_LOGIN = re.compile(
+    r"(?i)(?<=http://)[^/\s]*@|(?<=https://)[^/\s]*@|(?<=://)[^/\s:]*:[^/\s]*@"
+    r"|^[\w.-]+:[^/\s]*@(?=[\w.-]+:\d+/?$)"  # A proxy needs no scheme.
+    r"|(?<=[?&])\w*(token|secret|password|key)=[^&\s]*"
+)
+_LONGEST_CONFIG = 1 << 20
 _INERT = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks"
     r"|autocrlf|eol|sparsecheckout(cone)?)|extensions\.\w+|user\.(name|email)|(commit|tag)\.gpgsign|index\.sparse"
@@ -45,9 +51,9 @@ class Git:
     def __init__(self, confinement: Confinement) -> None:
         self.program = shutil.which("git", path=safe_path(confinement))
 
-    def settings_at(self, folder: Path) -> list[Setting]:
-        """Every setting in force there, with the one that wins last."""
-        words = self._ask(folder, "config", "--list", "-z", "--show-scope", "--show-origin")
+    def settings_at(self, folder: Path, *, strict: bool = False) -> list[Setting]:
+        """Every setting in force there, with the one that wins last. With `strict`, git must be able to read them."""
+        words = self._ask(folder, "config", "--list", "-z", "--show-scope", "--show-origin", strict=strict)
         return [
             _setting(line)._replace(scope=scope, file=folder / origin.removeprefix("file:"))
             for scope, origin, line in zip(words[::3], words[1::3], words[2::3], strict=False)
@@ -63,7 +69,7 @@ class Git:
         names = b"".join(os.fsencode(path) + b"\0" for path in paths)
         return set(map(Path, self._ask(top, "check-ignore", "-z", "--stdin", given=names))) if paths else set()
 
-    def _ask(self, folder: Path, *arguments: str, given: bytes = b"") -> list[str]:
+    def _ask(self, folder: Path, *arguments: str, given: bytes = b"", strict: bool = False) -> list[str]:
         if not self.program:
             return []
         # Reading the index would start the repository's own monitor program.
@@ -73,7 +79,10 @@ class Git:
             done = subprocess.run(command, cwd=folder, env=env, input=given, capture_output=True, timeout=_SECONDS)
         except (OSError, subprocess.TimeoutExpired) as error:
             raise SandboxError(f"git could not read its settings in {folder}: {error}. Repair them.") from None
-        return os.fsdecode(done.stdout).split("\0")[:-1]
+        if done.returncode and strict:
+            cause = visible(os.fsdecode(done.stderr).strip()[:300])
+            raise SandboxError(f"git could not read its settings in {folder}: {cause}. Repair them.")
+        return [] if done.returncode else os.fsdecode(done.stdout).split("\0")[:-1]
 
 
 def _setting(line: str) -> Setting:
@@ -99,6 +108,15 @@ def without_credentials(settings: Iterable[Setting]) -> list[Setting]:
         for each in settings
         if not _CREDENTIAL.fullmatch(each.key)
     ]
+
+
+def may_hide_credentials(file: Path, settings: list[Setting]) -> bool:
+    """Whether there may be one where git reads no setting: in a comment, or in a file that does not parse."""
+    if not os.access(file, os.R_OK) or not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        text = os.fsdecode(stream.read(_LONGEST_CONFIG))
+    return bool(_LOGIN.search(text) or (not settings and re.search(r"(?m)^\s*[^#;\s].*=", text)))
 
 
 def workable(settings: Iterable[Setting]) -> list[Setting]:
