@@ -15,12 +15,11 @@ from stopgo.sandbox.git.config import (
     without_credentials,
     workable,
 )
-from stopgo.sandbox.git.repositories import Checkout, checkout_at, pointed_at, real, search
+from stopgo.sandbox.git.repositories import CONFIGS, Checkout, checkout_at, pointed_at, real, search
 from stopgo.sandbox.paths import home, trace, under, within
 from stopgo.sandbox.spec import Confinement, SandboxError
 
 _IDENTITY = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL")
-_CONFIGS = ("config", "config.worktree")
 _INSIDE = (
     Setting("branch.autosetupmerge", "false"),  # Tracking is recorded in the config, which is read-only.
     Setting("gc.auto", "0"),  # It runs in the background, and would be killed halfway when the command ends.
@@ -47,7 +46,7 @@ def with_git(confinement: Confinement) -> Confinement:
     for checkout in checkouts:
         protect += _runs_outside(checkout, settings[checkout.top])
         placeholders |= _placeholders(checkout, settings[checkout.top])
-    configs = {folder / name for folder in found.git_dirs | in_use for name in _CONFIGS}
+    configs = {folder / name for folder in found.git_dirs | in_use for name in CONFIGS}
     configs |= {each.file for some in settings.values() for each in some if each.file and each.scope == "local"}
     protect = [path for path in (*protect, *placeholders) if _is_writable(path, writable)]
     _check_links(protect, writable)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+CONFIGS = ("config", "config.worktree")
 _LONGEST_POINTER = 8192
 
 

@@ -13,12 +13,11 @@ from pathlib import Path
 
 from stopgo.core.text import visible
 from stopgo.sandbox.git.config import Git, as_file, inert
-from stopgo.sandbox.git.repositories import Found, checkout_at, is_linked, pointed_at, real, search
+from stopgo.sandbox.git.repositories import CONFIGS, Found, checkout_at, is_linked, pointed_at, real, search
 from stopgo.sandbox.paths import under
 from stopgo.sandbox.spec import Confinement, SandboxError
 
-_CONFIGS = ("config", "config.worktree")
-_PARTS = (*_CONFIGS, "hooks", "commondir", "rebase-merge")
+_PARTS = (*CONFIGS, "hooks", "commondir", "rebase-merge")
 _EXEC = re.compile(rb"(?m)^\s*(x|exec)\s")
 _LONGEST_PLAN = 16 << 20
 log = logging.getLogger("stopgo")
@@ -82,7 +81,7 @@ def _disarm(part: Path, git: Git) -> None:
         aside = part.with_name(f"{part.name}.from-sandbox-{os.urandom(4).hex()}")
         part.parent.chmod(part.parent.stat().st_mode | stat.S_IWUSR)
         part.rename(aside)
-        if part.name in _CONFIGS:
+        if part.name in CONFIGS:
             with part.open("xb") as file:
                 file.write(as_file(inert(git.settings_in(aside))))
     except (OSError, SandboxError) as error:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from typing import get_args
 
 from stopgo.coding.actions.partial import SOME, is_known
 from stopgo.coding.actions.types import Effect
@@ -13,16 +14,7 @@ from stopgo.coding.shell.table.entries import entries_of, syntax_with
 from stopgo.coding.shell.table.patterns import Subject
 from stopgo.coding.shell.table.verbs import guessed, guessed_from_flags
 
-_LISTED: tuple[Effect, ...] = (
-    "publishes",
-    "deploys",
-    "destroys_data",
-    "destroys_infrastructure",
-    "discards_work",
-    "prints_secrets",
-    "skips_hooks",
-    "changes_system",
-)
+_LISTED: list[Effect] = [effect for effect in get_args(Effect) if effect in ProgramSettings.__struct_fields__]
 _SCRIPT = re.compile(r"\.(sh|bash|py|[cm]?[jt]s|rb|pl|php)$")
 _DRY_RUNS = ("--dry-run", "--dryrun", "--dry-run=true", "--dry-run=client", "--dry-run=server")
 
