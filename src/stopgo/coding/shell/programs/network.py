@@ -12,6 +12,7 @@ from stopgo.coding.shell.options import Arguments, Syntax, parse
 from stopgo.coding.shell.programs.interpreters import run_shell
 from stopgo.coding.shell.programs.writers import destinations
 from stopgo.coding.shell.scope import Scope, Value, joined
+from stopgo.core.errors import Unknown
 
 _CURL_DATA = "-d --data --data-binary --data-ascii --data-urlencode --json -F --form"
 _CURL_BODY = f"{_CURL_DATA} --data-raw --form-string"
@@ -38,7 +39,10 @@ def _saved_name(url: Value) -> str:
 
 
 def _is_this_machine(run: Invocation, url: str) -> bool:
-    return all(isinstance(each, Fetch) and each.host in _LOOPBACK for each in requests(url, "GET", run.state.files))
+    try:
+        return all(isinstance(each, Fetch) and each.host in _LOOPBACK for each in requests(url, "GET", run.state.files))
+    except Unknown:
+        return False
 
 
 def _request(run: Invocation, url: str, method: str) -> None:
