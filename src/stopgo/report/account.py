@@ -15,6 +15,7 @@ from stopgo.policy.compiled import Policy
 from stopgo.report.effects import Effect, effects_of, is_read, pending_status
 from stopgo.report.trail import Trail, TrailStep
 from stopgo.report.values import Entry, EntryState, HandOver
+from stopgo.report.words import stems, stems_in, verb_of
 
 MAX_CALLS = 200
 """So many of the latest calls are told one by one in a report. `stopgo account` tells them all."""
@@ -23,6 +24,7 @@ _MOST_CELLS = 6
 _MOST_ROWS = 50
 _MOST_ARGUMENTS = 4
 _MEDIA = {"mail": "a mail", "chat": "a post", "ticket": "a ticket", "event": "an event", "document": "a document"}
+_IDENTIFYING = stems("id key start")
 _STATES: dict[str, EntryState] = {"pending": "pending", "stopped": "stopped", "failed": "failed", "unknown": "unknown"}
 
 
@@ -140,13 +142,21 @@ def _message(effect: Effect) -> str:
     medium, to = facts.get("medium", ""), facts.get("to", ())
     what = "a direct message" if medium == "chat" and facts.get("visibility") == "direct" else _MEDIA.get(medium)
     what = "a draft" if effect.is_draft else what or "a message"
+    if what == "a mail" and verb_of(effect.step.tool) == "forward":
+        what = "a forwarded mail"
     if medium in ("ticket", "event", "document"):
-        what += f" through `{effect.step.tool}`"
+        what += f" through `{effect.step.tool}`{_values(_which(effect.step.arguments), _MOST_ARGUMENTS, ' with ')}"
     parts = [what + (f" {'in' if facts.get('channel') else 'to'} {', '.join(to)}" if to else "")]
     parts += [f"copied to {', '.join(copies)}"] if (copies := [*facts.get("cc", ()), *facts.get("bcc", ())]) else []
+    parts += [f"with {_some(facts['files'], _MOST_ARGUMENTS)}"] if facts.get("files") else []
     parts += [f"as the form {' and '.join(effect.forms)}"] if effect.forms else []
     headline = facts.get("subject") or facts.get("body") or facts.get("text", "")
     return ", ".join([*parts, brief(textwrap.shorten(headline, 80, placeholder=" ..."))] if headline else parts)
+
+
+def _which(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that say which ticket or event it is: its key, and when it starts."""
+    return {name: value for name, value in arguments.items() if stems_in(name) & _IDENTIFYING}
 
 
 def _row(effect: Effect, is_private: bool) -> str:

@@ -8,6 +8,7 @@ import pytest
 from mapping_support import Mapped, part
 from stopgo import Outcome, Unknown
 from stopgo.facts.world import PastCall
+from stopgo.gate.finish_run import account_for
 from stopgo.messages import Person
 
 LAST_PAGE = {"ok": True, "response_metadata": {"next_cursor": ""}}
@@ -239,3 +240,21 @@ def test_listing_the_latest_mail_marks_none_as_read(mail):
 
 def test_the_latest_posts_are_listed_with_their_places(slack):
     assert [post.to for post in slack.service("chat").recent(slack.world, 1)] == [["#general"]]
+
+
+def told(mapped, tool, **arguments):
+    assert mapped.rules(tool, **arguments) == []
+    mapped.finish({"id": "9"})
+    return account_for(mapped.engine.ledger, mapped.policy, "run")[-1].text
+
+
+def test_the_account_says_which_ticket_it_was(jira):
+    assert 'with issue_key "AP-1" in #AP' in told(jira, "add_comment", issue_key="AP-1", comment="Seen")
+
+
+def test_the_account_says_when_an_event_starts(calendar):
+    assert "2026-03-01T09:00" in told(calendar, "create_event", summary="Talk", start={"dateTime": "2026-03-01T09:00Z"})
+
+
+def test_the_account_tells_a_forward_from_a_new_mail(mail):
+    assert told(mail, "forward_email", email_id="2", to="ann@corp.test").startswith("a forwarded mail to ann@corp.test")
