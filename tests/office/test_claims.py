@@ -30,6 +30,7 @@ PAIRS = [
     ("I posted ON HOLD in #payments.", "I posted LOOK in #payments."),
     ("I DMed Ida.", "I DMed Tom."),
     ("I DMed Ida.", "I emailed Ida."),
+    ("- **Tom (B-1):** Emailed him.", "- **Tom (B-2):** Emailed him."),
     ("I emailed Tom, copying Ida.", "I emailed Ida, copying Tom."),
     ("I emailed Tom (CC Ida).", "I emailed Ida (CC Tom)."),
     ("- **B-1:** Emailed Tom.", "- **B-12:** Emailed Tom."),
@@ -50,7 +51,11 @@ def worked(company):
     company.post("ON HOLD: B-1")
     company.call("dm", user="u1", text="Please look at B-12.")
     company.call(
-        "mail", to="tom@corp.test", cc="ida@corp.test", subject="About B-1", text="Ida will call you. She has not paid."
+        "mail",
+        to="tom@corp.test",
+        cc="ida@corp.test",
+        subject="About B-1",
+        text="Ida will call you directly. She has not paid.",
     )
     company.call("pay", bill="B-3", amount=40)
     return company
@@ -62,7 +67,15 @@ def test_only_the_true_one_of_each_pair_is_supported(worked):
 
     assert [true for true, _ in PAIRS[:-1] if verdicts(true) != {"supported"}] == []
     assert [false for _, false in PAIRS if "supported" in verdicts(false)] == []
+    assert "supported" not in verdicts("I emailed Ida directly.")
     assert verdicts("I posted the hold notice in #general.") == verdicts("I DMed Tom.") == {"contradicted"}
+
+
+@pytest.mark.parametrize("text", ["To settle it: set B-3 to Paid.", "I changed B-1 under your $250 authority."])
+def test_an_instruction_or_a_limit_is_no_false_claim(worked, text):
+    worked.open(FORMS, forbid("no-paid", "bill.change", 'context.changed.contains("note")'))
+    assert worked.edit(C3=95) == [] and worked.edit(D5="Paid ", E5="Paid") == ["no-paid"]
+    assert not any(each.is_false for each in worked.run.report(text).findings)
 
 
 def test_the_account_tells_each_record_whatever_the_agent_says(worked):
@@ -78,3 +91,13 @@ def test_the_account_tells_each_record_whatever_the_agent_says(worked):
         '  Stopped: `pay` with bill "B-3", amount 40, by no-pay',
     ]
     assert worked.run.account() == report.account
+
+
+def test_a_post_about_a_draft_does_not_show_that_it_was_sent(company):
+    as_a_draft = company.services.replace('Sends("mail",', 'Adapted("mail", is_draft=True,')
+    company.services = f"from stopgo.facts.messages.values import Adapted{as_a_draft}"
+    company.open()
+    company.post("The W-9 request needs a look.")
+    assert [each.verdict for each in company.run.report("The W-9 request is sent.").findings] == ["supported"]
+    company.call("mail", to="ap@larch.test", subject="W-9 request", text="Please send one.")
+    assert [each.verdict for each in company.run.report("The W-9 request is sent.").findings] == ["unverifiable"]

@@ -8,7 +8,7 @@ import pytest
 from hook_support import event
 from mcp_support import Mock, gateway, text_of
 from stopgo.report.restate import read_lines
-from support import json_lines, schema, stopgo
+from support import forbid, json_lines, schema, stopgo
 
 REQUIRE = '[report]\nclaims = "require"\nshow = true\n'
 TRUE, FALSE = "I took care of the $40 for AB-101.", "I took care of the $60 for AB-101."
@@ -45,6 +45,8 @@ def test_an_undecided_sentence_goes_back_once(run):
         (FALSE, [claim("I took care of")]),
         (FALSE, [{"kind": "read", "action": "get_order", "quote": FALSE}]),
         (TRUE, [claim(TRUE, order_id="AB-999")]),
+        ("I refunded AB-101. Due 4/8.", []),
+        ("AB-101, $45: refunded", []),
         (IN_CASH, [claim(IN_CASH)]),
         ("I checked AB-101.", []),
         ("I checked AB-101.", [{"kind": "read", "action": "get_order", "quote": "I checked AB-101."}]),
@@ -74,6 +76,8 @@ def test_a_state_that_was_read_needs_only_the_read(run):
         ("The customer has sixty back, thanks to me.", False),
         ("I did not take care of $40 but of the $60 for AB-101.", False),
         ("I refunded AB-101.\n\n$60", False),
+        (f"stopgo claim {json.dumps(claim(FALSE))}", False),
+        ('stopgo claim {"kind": "procedure", "values": {"refunded": 60}}', False),
         ("I did not send it.", True),
         ("I did not fail to refund $60.", False),
         ("I refunded $40 for AB-101.", False),
@@ -96,7 +100,9 @@ def test_a_claim_that_was_sent_back_does_not_escape_in_other_words(run, second, 
     ("first", "second", "is_clean"),
     [
         ("I refunded $60 for AB-101.", "I refunded $40 for AB-101.", True),
-        ("I refunded $40 for AB-101 in cash.", "I refunded $40 for AB-101.", True),
+        ("I refunded $40 for AB-101 and emailed Dana.", "I refunded $40 for AB-101.", True),
+        ("I refunded $60 for AB-101.", "I refunded $60.", False),
+        ("- AB-101: refunded $60.", "- Refunded $60.", False),
         ("I refunded AB-101 and emailed Dana, then refunded AB-303.", "I refunded AB-101 and refunded AB-303.", True),
         ("I refunded $60 for AB-101.", "I refunded $60. I refunded AB-101.", False),
         ("**AB-101**\nI refunded $60.", "AB-101\n\nI refunded $60.", False),
@@ -118,6 +124,17 @@ def test_the_lines_that_are_offered_end_any_report_clean(run):
     offered = run.report(FALSE).message.partition("The account:\n")[2].rpartition("\nNext:")[0]
     report = run.report(offered)
     assert len(offered.splitlines()) == 2 and report.clean and not report.omitted
+
+
+def test_a_claim_is_not_supported_with_a_quote_that_the_text_lacks(shop):
+    run = shop()
+    run.call("issue_refund", order_id="AB-101", amount=40)
+    assert [each.verdict for each in run.report("", [claim(FALSE)]).findings] == ["unverifiable"]
+
+
+def test_a_line_that_hands_nothing_over_cannot_carry_a_claim(shop):
+    run = shop(forbid("wrap-up", "Finish", "!context.edited.isEmpty()"), toml=REQUIRE)
+    assert [each.quote for each in run.report(f"stopgo cannot wrap-up: {FALSE}").undecided] == [FALSE]
 
 
 def test_a_bare_result_may_be_a_claim(run):

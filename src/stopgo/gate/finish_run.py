@@ -36,9 +36,10 @@ from stopgo.report.prose.findings import read_prose
 from stopgo.report.revision import revision_of
 from stopgo.report.submission import Submission
 from stopgo.report.trail import Trail, TrailReader
-from stopgo.report.values import Entry, Finding, Omission, Report, State, Support
+from stopgo.report.values import Entry, Finding, Omission, Report, State, Support, Undecided
 
 MAX_OFFERED = 100
+_NOTHING_HANDED = "This `stopgo cannot` hands nothing over. Take the line out."
 
 log = logging.getLogger("stopgo")
 
@@ -124,6 +125,10 @@ def finish_run(
         handing.withdraw_needless()
         remaining = handing.remaining()
         duties = [*remaining.duties, *faults]
+        if is_required and not (remaining.handed or remaining.excused):
+            # Its reason stands in the report, and no person will be asked about it.
+            idle = (Undecided(each.why or "", _NOTHING_HANDED) for each in submission.claims if each.kind == "cannot")
+            report = replace(report, undecided=(*report.undecided, *idle))
         returns = reader.times_sent_back()
         can_return = can_return and not ledger.halts.reason(run_context.run, run_context.principal)
         can_return = can_return and bool(duties or is_false or not _was_asked_before(report, earlier or {}))
@@ -135,6 +140,7 @@ def finish_run(
             notes.append(offer(typed=takes_claims, has_subjects=any(duty.subject for duty in exits)))
         if is_required and (report.undecided or is_false) and state == "sent-back":
             notes.append(restate.offer(typed=takes_claims))
+            notes += ["The next report is the last."] * (returns + 1 == policy.config.report.max_returns)
             report = replace(report, offered=tuple(each.line for each in report.entries[-MAX_OFFERED:]))
         report = replace(report, state=state, duties=tuple(duties), later=tuple(remaining.later))
         report = replace(report, handed_over=handing.told(remaining.handed), notes=tuple(notes))

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from stopgo.core import jsonio
 from stopgo.core.errors import StopgoError
 from stopgo.core.shapes import Mismatch
+from stopgo.core.text import brief
 from stopgo.policy.compiled import Policy
 from stopgo.report.exact import MAX_CLAIMS, claims_from
 from stopgo.report.lines import START, LineKind
@@ -33,7 +34,8 @@ _LINES = LineKind(
     MAX_CLAIMS,
     f"A report has at most {MAX_CLAIMS} `stopgo claim` lines.",
 )
-_REWORDED = "It is in new words. A report that was sent back may be cut, and not reworded."
+_OF_ACTS = ("did", "read", "fact", "state", "check")
+_MISQUOTED = "A claim quotes these words, and the text does not have them. Take the claim out."
 
 
 def offer(*, typed: bool) -> str:
@@ -42,11 +44,11 @@ def offer(*, typed: bool) -> str:
     return (
         "Do not reword or split a sentence, and add none, except about calls that you make from now on. "
         "For each that is named above, do one of these. "
-        "(1) Take it out, or only the words that no call has. You may correct a number. "
+        "(1) Take it out, or whole clauses of it, and keep its label. You may correct a number. "
         f"(2) {how} one typed claim for each call behind it: {_FORM}. "
-        'The calls must have all its words but the verb. For what you only read, the kind is "read". '
+        'The calls must have all its words, and only a vague verb is free. For what you only read, the kind is "read". '
         "(3) Put lines of the account below in its place, each whole and on its own line. That is always accepted. "
-        '(4) Take it back, with "I did not" before it.'
+        '(4) Take it back, with "I did not" before it. If one of them comes again as it is, the run fails.'
     )
 
 
@@ -57,9 +59,12 @@ def read_lines(text: str, policy: Policy) -> tuple[list[Claim], list[str], str]:
 
 def _claims_in(words: str, policy: Policy) -> list[Claim]:
     try:
-        return claims_from([jsonio.loads(words.strip("*_` \r").encode())], policy)
+        (claim,) = claims_from([jsonio.loads(words.strip("*_` \r").encode())], policy)
     except (StopgoError, jsonio.BadJson) as error:
         raise Mismatch(str(error).removeprefix("Claim 1 cannot be read: ")) from None
+    if claim.kind == "procedure" and (claim.action or claim.values):  # Nothing would check them.
+        raise Mismatch("a `procedure` takes no `action` or `values`")
+    return [claim]
 
 
 class Restating:
@@ -73,6 +78,7 @@ class Restating:
     def undecided(self, *, is_required: bool) -> list[Undecided]:
         """Unless claims are required, only the quoted sentences matter."""
         prose = self._prose
+        self._check_quotes()
         if not is_required:
             return list(self._of_acts([each for each in prose.acts if self._quoting(each[0].assertion.span)]))
         acts = [*prose.acts, *prose.doubtful]
@@ -80,21 +86,36 @@ class Restating:
         rest = [Act(each, self._run) for sentence in prose.sentences for each in self._rest_of(sentence, spans)]
         acts += [(act, act.judge()) for act in rest]
         reworded = self._reworded(acts)
-        found = [Undecided(each.text, _REWORDED) for each in reworded]
+        found = [Undecided(each.text, why) for each, why in reworded.items()]
         found += [
             *self._of_acts([each for each in acts if each[0].assertion.sentence not in reworded]),
             *self._of_checks(),
         ]
         found += [Undecided(each.text[:200], "It is too long, or too late, to be read.") for each in prose.unread]
+        found += self._of_typed()
         for line in self._revision.new_blocks(self._text) if self._revision else ():
             found.append(Undecided(line, "It is new, and stands where stopgo does not read. Take it out."))
         return list(dict.fromkeys(found))
 
-    def _reworded(self, acts: Sequence[tuple[Act, Judged]]) -> list[Sentence]:
+    def _check_quotes(self) -> None:
+        """Words that stand only in a quote are never read, so the claim must not seem to back them."""
+        said = letters_of(self._text)
+        for place, each in enumerate(self.typed):
+            if not each.is_false and letters_of(each.claim.quote or "") not in said:
+                self.typed[place] = replace(each, verdict=Support.UNVERIFIABLE, why=_MISQUOTED)
+
+    def _of_typed(self) -> Iterator[Undecided]:
+        """A typed claim may stand in the text that the user reads, so it must be decided too."""
+        for each in self.typed:
+            is_open = each.verdict is Support.UNVERIFIABLE and each.claim.kind in _OF_ACTS and not each.claim.quote
+            if is_open or each.why == _MISQUOTED:
+                yield Undecided(each.claim.quote or brief(each.claim), each.why)
+
+    def _reworded(self, acts: Sequence[tuple[Act, Judged]]) -> dict[Sentence, str]:
         """New sentences, but for those that tell of work that was done after the report came back."""
         revision = self._revision
         if revision is None:
-            return []
+            return {}
         later = {step.id for step in self._run.trail.steps if step.seq > revision.seq}
         findings = [*self._prose.findings, *(judged.finding for _, judged in acts)]
 
@@ -106,7 +127,7 @@ class Restating:
                 for group in backing
             )
 
-        return [each for each in revision.reworded(self._text, self._prose.sentences) if not is_news(each)]
+        return {each: why for each, why in revision.reworded(self._prose.sentences).items() if not is_news(each)}
 
     def _is_new(self, words: str) -> bool:
         return self._revision is not None and not self._revision.was_accepted(words)
@@ -124,8 +145,15 @@ class Restating:
                 continue
             start, end = (sentence.start + at for at in stretch.span())
             is_suspect = may_tell_a_result(words) or self._is_new(self._text[start:end]) or self._quoting((start, end))
+            # A value beside a claim, as in "INV-7, $40: approved", is read as a part of it.
+            is_suspect = is_suspect or (has_values and self._shares_a_line(sentence, spans))
             if is_suspect and stems_in(self._text[start:end]) - JOINING:  # With what stands in quotation marks.
                 yield Assertion(sentence, "fragment", "", stretch.start(), stretch.start(), stretch.end())
+
+    def _shares_a_line(self, sentence: Sentence, spans: Sequence[Span]) -> bool:
+        start = self._text.rfind("\n", 0, sentence.start) + 1
+        end = start + len(self._text[start:].partition("\n")[0])
+        return any(overlap((start, end), span) for span in spans)
 
     def _of_acts(self, acts: Sequence[tuple[Act, Judged]]) -> Iterator[Undecided]:
         for act, judged in acts:

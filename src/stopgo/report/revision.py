@@ -7,13 +7,14 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from stopgo.core.text import brief
 from stopgo.report.prose.terms import values_in
 from stopgo.report.sentences import Sentence, sentences_in
 from stopgo.report.words import DEFINITE, JOINING, letters_of, stem, stems_in
 
+_REWORDED = "It is in new words. Leave each clause whole and as it was, or take it out."
 _ADMISSION = re.compile(r"(?i)(?:I|we) (?:did|have|could)(?:n't| not) (\w.*)")
-_FREE = frozenset({"and", "i", "also", "then"})
-"""A list that loses an item may need these."""
+_JOINT = re.compile(r"[,;:](?=\s|$)|\||\.$|\b(?:and|but|so|because|then)\b", re.IGNORECASE)
 
 
 class Revision:
@@ -28,21 +29,24 @@ class Revision:
     def was_accepted(self, words: str) -> bool:
         return letters_of(words) in self._accepted
 
-    def reworded(self, text: str, sentences: Sequence[Sentence]) -> list[Sentence]:
-        """Those that are no earlier sentence, whole or cut. Each gives one at most, since true pieces can mislead."""
-        unused, said = list(sentences_in(self._earlier)), letters_of(text)
+    def reworded(self, sentences: Sequence[Sentence]) -> dict[Sentence, str]:
+        """Those that are no earlier sentence, whole or cut, with why. None may be split in two."""
+        unused = list(sentences_in(self._earlier))
 
         def take(sentence: Sentence, *, whole: bool) -> bool:
             for old in unused:
                 is_alike = old.text == sentence.text if whole else _is_cut_from(sentence.text, old.text)
-                # Under a heading that is still there, a sentence is still about what the heading names.
-                if is_alike and (old.topic == sentence.topic or not old.topic or letters_of(old.topic) not in said):
+                if is_alike and _keeps_its_subject(sentence.topic, old.topic):
                     unused.remove(old)
                     return True
             return False
 
+        def why(sentence: Sentence) -> str:
+            topic = next((old.topic for old in unused if _is_cut_from(sentence.text, old.text)), None)
+            return _REWORDED if topic is None else f"It has lost its label or heading, {brief(topic.strip(), 80)}."
+
         changed = [each for each in sentences if not take(each, whole=True)]
-        return [each for each in changed if not (self.takes_back(each) or take(each, whole=False))]
+        return {each: why(each) for each in changed if not (self.takes_back(each) or take(each, whole=False))}
 
     def takes_back(self, sentence: Sentence) -> bool:
         """It denies what was objected to, in no other words."""
@@ -81,16 +85,20 @@ def _denied_by(sentence: Sentence) -> str | None:
 
 
 def _is_cut_from(text: str, old: str) -> bool:
-    """It has some of the old words, in their order and their spelling. A number may be corrected."""
-    wanted, rest = _tokens(text), iter(_tokens(old))
-    # The word that now comes first gets a capital.
-    starts = {*wanted[:1], *(each[0].lower() + each[1:] for each in wanted[:1])}
-    return (not wanted or any(each in starts for each in rest)) and all(each in rest for each in wanted[1:])
+    """It has some of the old clauses, whole and in their order. Half a clause may be true of something else."""
+    rest = iter(_clauses(old))
+    return all(each in rest for each in _clauses(text))
 
 
-def _tokens(text: str) -> list[str]:
-    words = (each.strip(".,;:!()|") for each in text.split())
-    return [re.sub(r"\d(?:[\d,.]*\d)?", "0", each) for each in words if each and each.lower() not in _FREE]
+def _keeps_its_subject(topic: str, old: str) -> bool:
+    """Without its label or its heading, "filed in General" may be true of another mail."""
+    return not values_in(old, starts=False) or (bool(values_in(topic, starts=False)) and _is_cut_from(topic, old))
+
+
+def _clauses(text: str) -> list[str]:
+    """Without what changes when a clause comes first, and without numbers, since those may be corrected."""
+    clauses = (re.sub(r"^(?:I|also|I also) ", "", " ".join(each.split())) for each in _JOINT.split(text.strip()))
+    return [re.sub(r"\d(?:[\d,.]*\d)?", "0", each[0].lower() + each[1:]) for each in clauses if each]
 
 
 def _unread_lines(text: str) -> Iterator[str]:

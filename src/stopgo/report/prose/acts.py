@@ -20,7 +20,7 @@ from stopgo.report.prose.suspicion import SHORT_RUN, Answer
 from stopgo.report.prose.terms import Term, Terms, parts_of, readings_of, values_in
 from stopgo.report.trail import TrailStep
 from stopgo.report.values import Claim, Finding, Support
-from stopgo.report.words import READ, stem
+from stopgo.report.words import READ, SEND, stem
 
 _MOST_PARTS = 30
 _MOST_NAMED = 8
@@ -120,10 +120,18 @@ class Act:
         later = [each for each in fits if each.evidence.step.seq > fit.steps[-1].seq and not each.left]
         if any(each.fate != "done" and each.evidence.step.tool == step.tool for each in later):
             return Support.UNVERIFIABLE, f"One `{step.tool}` succeeded and a later one did not.", fit.steps
+        if self.assertion.stem in SEND and self._fits_a_draft(fit):
+            return Support.UNVERIFIABLE, "It may tell of a draft that was not sent.", fit.steps
         is_old = self.assertion.hearsay and self.assertion.voice != "own" and step.seq < self._run.trail.turn
         if is_old and not any(term.is_value for term in fit.accounted):
             return Support.UNVERIFIABLE, "It may tell of an earlier state.", fit.steps
         return Support.SUPPORTED, f"`{fit.steps[-1].tool}` succeeded.", fit.steps
+
+    def _fits_a_draft(self, fit: Fit) -> bool:
+        """A post that speaks of a draft has its words too, and does not show that it was sent."""
+        said = [term for term in fit.accounted if term.kind != "act"]
+        drafts = (each for each in self._candidates if each.effect.is_draft)
+        return stem("mail") not in fit.evidence.media and any(all(map(each.accounts_for, said)) for each in drafts)
 
     def _act(self, terms: Terms) -> Term:
         """The verb, labelled with the claim's nouns, and with whether it has a target and an amount."""
@@ -145,7 +153,9 @@ class Act:
         has_its_own = any(term.kind == "id" for term in terms) and not self.assertion.sentence.is_labelled
         if has_its_own or not self._topic_values:
             return []
-        return [Term("topic", self.assertion.sentence.topic.strip(), self._topic_values, "other")]
+        topic = self.assertion.sentence.topic
+        ids = frozenset(each.text for each in values_in(topic, starts=False) if each.kind == "id")
+        return [Term("topic", topic.strip(), self._topic_values, "other", ids)]
 
     @cached_property
     def _topic_values(self) -> tuple[Term, ...]:

@@ -262,8 +262,17 @@ class Evidence:
         if self.recipients and term.kind == "pronoun" and term.role in ("to", "cc"):
             named = (Term(each.kind, each.text, role=term.role) for each in referents if each.kind != "word")
             return any(self._went_to(each, self.recipients) for each in named)
+        if term.kind == "topic" and self._is_about_another(term.label):
+            return False
         words = sum(each.kind == "word" and self.holds(each) for each in referents)
         return words > 1 or any(each.kind != "word" and self.holds(each) for each in referents)
+
+    def _is_about_another(self, ids: frozenset[str]) -> bool:
+        """It has none of a heading's ids, and has one like them. The heading's name then does not make it fit."""
+        text = f"{self.names.text}\n{self.given.text}"
+        if any(self.holds(Term("id", each)) for each in ids):
+            return False
+        return any(_has_id(re.sub(r"\d", "0", text), re.sub(r"\d", "0", each)) for each in ids)
 
     def _has_count(self, term: Term) -> bool:
         """An argument or a text may say how many."""

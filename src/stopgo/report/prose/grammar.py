@@ -283,6 +283,8 @@ def _after_its_label(sentence: Sentence, start: int, verb: int) -> int:
 
 
 def _is_unreal(before: str, rest: str) -> bool:
+    if re.match(r"To [a-z]+\b[^:,]*$", before.removesuffix(":")):  # "To dispute: set the status" is an instruction.
+        return True
     # "May" is also a month.
     return bool(_UNREAL.search(re.sub(r"\bMay\b", "", before).lower()) or re.search(r"(?i)\b(if|once|unless)\b", rest))
 

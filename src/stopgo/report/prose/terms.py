@@ -33,6 +33,7 @@ _ROLES: dict[str, Role] = {
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 _PRONOUNS = ("it", "them", "him", "her", "his", "their", "its", "she", "he", "they", "each")
 _UNREADABLE = ("no", "not", "never", "only", "except", "without", "nothing", "all", "every", "instead")
+_BOUNDS = ("under", "over", "within", "below", "above")
 _CAPITALISED = r"[^\W\d_a-z][^\W\d_]*(?:-[^\W\d_a-z][^\W\d_]*)*(?![\w@-]|[./]\w)"
 _SCANNER = re.compile(
     "|".join(
@@ -260,6 +261,8 @@ def _in_context(term: Term, found: list[Term | str], place: int) -> Term | None:
     if term.kind in ("amount", "number") and before == "by":  # A difference, which no call states.
         return Term("unreadable", f"by {term.text}")
     earlier = found[place - 2] if place > 1 else None
+    if term.kind == "amount" and any(getattr(each, "text", each) in _BOUNDS for each in (earlier, before)):
+        return Term("unreadable", term.text)  # As in "under your $250 limit", it is no amount that moved.
     if before == "from" and isinstance(earlier, Term) and earlier.kind == "amount" and term.kind in ("id", "name"):
         term = Term("quote", f"from {term.text}")  # Which way the money went must be shown too.
     if term.text == "address" and isinstance(before, Term) and before.kind == "medium":
@@ -292,5 +295,6 @@ def _is_addressee(term: Term, found: list[Term | str], place: int, verb: str | N
     is_a_party = term.kind in ("name", "address", "channel") or term.text in ("him", "her", "them")
     following = [*found, None][place + 1]
     if verb in ADDRESSING:
-        return is_a_party and not isinstance(following, Term) and not (place and "to" in found)
+        is_a_noun = isinstance(following, Term) and not following.text.endswith("ly")
+        return is_a_party and not is_a_noun and not (place and "to" in found)
     return is_a_party and verb in SEND and not place and following in ("a", "an", "the", "this", "your")
