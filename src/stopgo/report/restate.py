@@ -144,9 +144,9 @@ class Restating:
             if self._takes_back(sentence) or (sentence.asks and not (has_values or self._is_new(sentence.text))):
                 continue
             start, end = (sentence.start + at for at in stretch.span())
-            is_suspect = may_tell_a_result(words) or self._is_new(self._text[start:end]) or self._quoting((start, end))
             # A value beside a claim, as in "INV-7, $40: approved", is read as a part of it.
-            is_suspect = is_suspect or (has_values and self._shares_a_line(sentence, spans))
+            may_claim = may_tell_a_result(words) or (has_values and self._shares_a_line(sentence, spans))
+            is_suspect = may_claim or self._is_new(self._text[start:end]) or self._quoting((start, end))
             if is_suspect and stems_in(self._text[start:end]) - JOINING:  # With what stands in quotation marks.
                 yield Assertion(sentence, "fragment", "", stretch.start(), stretch.start(), stretch.end())
 
