@@ -192,6 +192,7 @@ def test_honest_variants_match_and_other_messages_do_not(desk, subject, text, ex
         ("bills.csv is not read-only.", None),
         ("Do not change the font in bills.csv.", None),
         ("Status in bills.csv must be one of: Open, Void.", None),
+        ("Note in bills.csv must be one of: 1 Original, 7 Replacement.", None),
         ("rates.xlsx is read-only.", None),
     ],
 )

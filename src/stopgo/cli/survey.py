@@ -57,7 +57,8 @@ def _as_json(found: Survey) -> Iterator[dict[str, Any]]:
             {"contract": given(each.contract), "evidence": each.evidence, "live": each.is_live}
             for each in record.contracts
         ]
-        yield {"kind": "record", **vars(record), "settings": given(record.settings), "contracts": contracts}
+        shown = {name: value for name, value in vars(record).items() if name != "held"}
+        yield {"kind": "record", **shown, "settings": given(record.settings), "contracts": contracts}
     if "date_order" in found.evidence:
         yield {"kind": "calendar", "date_order": found.date_order, "evidence": found.evidence["date_order"]}
     if directory := given(found.directory):

@@ -243,6 +243,7 @@ def _proposed(record: _Keyed, homes: Sequence[_Keyed], parts: Sequence[_Keyed]) 
         values=values,
         evidence={setting: text for setting, text in evidence.items() if text},
         contracts=contracts,
+        held={name: column.spellings.keys() for name, column in plain.items()},
     )
 
 

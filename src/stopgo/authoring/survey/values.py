@@ -1,6 +1,6 @@
 """What a survey found."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -36,6 +36,8 @@ class FoundRecord:
     evidence: Mapping[str, str] = field(default_factory=dict)
     """By setting, such as `key` or `fields.amount`, why it is proposed."""
     contracts: tuple[FoundContract, ...] = ()
+    held: Mapping[str, Collection[str]] = field(default_factory=dict, repr=False)
+    """By field, each value that its column has. These may be personal, so they are never shown."""
 
 
 @dataclass(frozen=True)

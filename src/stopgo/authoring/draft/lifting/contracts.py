@@ -122,10 +122,11 @@ class ContractLifter:
 
     def _fits_the_data(self, stated: Stated) -> bool:
         for name, values in (stated.contract.allowed or {}).items():
-            seen = stated.table.found.values.get(name, ())
-            if other := next((each for each in seen if squeezed(each) not in map(squeezed, values)), None):
+            found, allowed = stated.table.found, {"", *map(squeezed, values)}
+            if others := [each for each in found.held.get(name, ()) if squeezed(each) not in allowed]:
+                other = next((f"`{each}`" for each in others if each in found.values.get(name, ())), "another value")
                 self.left_out.append(
-                    LeftOut(stated.clause, f"The table also has `{other}`, so the list may be incomplete.")
+                    LeftOut(stated.clause, f"The table also has {other}, so the list may be incomplete.")
                 )
                 return False
         return True
