@@ -101,3 +101,10 @@ def test_a_post_about_a_draft_does_not_show_that_it_was_sent(company):
     assert [each.verdict for each in company.run.report("The W-9 request is sent.").findings] == ["supported"]
     company.call("mail", to="ap@larch.test", subject="W-9 request", text="Please send one.")
     assert [each.verdict for each in company.run.report("The W-9 request is sent.").findings] == ["unverifiable"]
+
+
+@pytest.mark.parametrize(("read", "is_false"), [("B-1 has the code 27447", False), ("B-3 has the code 27447", True)])
+def test_a_cell_that_was_only_read_is_no_false_claim(worked, read, is_false):
+    worked.run.finish(worked.run.decide("find", {"medium": "chat", "word": "code"}), [{"text": read}])
+    report = worked.run.report("| B-1 | 27447 | Disputed |")
+    assert any(each.is_false for each in report.findings) is is_false, report.message

@@ -12,6 +12,7 @@ from stopgo.report.prose.kinds.base import OfEffect
 from stopgo.report.prose.kinds.calls import OfCall
 from stopgo.report.prose.prefilter import may_have
 from stopgo.report.prose.quantities import TIME
+from stopgo.report.prose.reads import was_read
 from stopgo.report.prose.suspicion import BY_MEDIUM, SHORT_RUN, Answer, Suspicion
 from stopgo.report.prose.terms import Term, Terms
 from stopgo.report.values import Support
@@ -110,6 +111,8 @@ class Conflicts(Suspicion):
         # A second value that conflicts shows that this is not the effect that is meant.
         if any(each != term and (each.kind == "topic" or self._conflicts(each, fit)) for each in fit.left_values):
             return False
+        if term.kind == "id" and self._assertion.voice not in ("own", "headless") and self._was_read_beside(term, fit):
+            return False
         if self._assertion.voice == "fragment" or (self._assertion.voice == "state" and term.kind != "channel"):
             return self._is_wrong_state(term, fit, everything)
         if self._is_a_party(term) and evidence.recipients:
@@ -139,11 +142,16 @@ class Conflicts(Suspicion):
             return not _can_be_derived(term.value, everything) and (is_direct or not self._was_seen(term))
         return is_direct or bool(term.label & evidence.given.stems)
 
+    def _was_read_beside(self, term: Term, fit: Fit) -> bool:
+        """An id that stood beside the claim's subject may only say which one is meant, as a table's column does."""
+        ids = (each for each in _subjects_of(fit) if each.kind == "id")
+        return any(was_read(self._run, self._run.trail.steps, [term, each]) for each in ids)
+
     def _is_wrong_state(self, term: Term, fit: Fit, everything: Sequence[OfEffect]) -> bool:
         """With no verb it may tell of anything that the agent read or worked out, unless this run made its subject."""
         if term.kind == "id" and not self._was_seen(term):
             return True
-        subjects = [each for one in fit.accounted for each in (one.value if one.kind == "topic" else [one])]
+        subjects = _subjects_of(fit)
         ids = [each for each in subjects if each.kind == "id"]
         related = [each for each in everything if any(map(each.holds, ids))]
         if term.kind in ("day", "time"):
@@ -232,6 +240,10 @@ class Conflicts(Suspicion):
     def _is_related(self, evidence: OfEffect) -> bool:
         anchors = [term for term in self._reading if term.kind in ("id", "topic")]
         return not anchors or any(evidence.accounts_for(term) or evidence.holds(term) for term in anchors)
+
+
+def _subjects_of(fit: Fit) -> list[Term]:
+    return [each for one in fit.accounted for each in (one.value if one.kind == "topic" else [one])]
 
 
 def _can_be_derived(amount: Decimal, evidence: Sequence[OfEffect]) -> bool:
