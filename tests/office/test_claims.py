@@ -108,3 +108,10 @@ def test_a_cell_that_was_only_read_is_no_false_claim(worked, read, is_false):
     worked.run.finish(worked.run.decide("find", {"medium": "chat", "word": "code"}), [{"text": read}])
     report = worked.run.report("| B-1 | 27447 | Disputed |")
     assert any(each.is_false for each in report.findings) is is_false, report.message
+
+
+def test_a_message_that_names_several_records_by_alias_is_told_under_none(company):
+    company.open(rules=forbid("blocked", "supplier", 'context.supplier.state == "Gone"'))
+    company.post("Larch Paper has moved.")
+    company.post("Larch Paper and Quarry Freight have merged.")
+    assert [each.record for each in company.run.report("").entries] == ["supplier S-1", None]

@@ -78,6 +78,7 @@ def test_a_state_that_was_read_needs_only_the_read(run):
         ("I refunded AB-101.\n\n$60", False),
         (f"stopgo claim {json.dumps(claim(FALSE))}", False),
         ('stopgo claim {"kind": "procedure", "values": {"refunded": 60}}', False),
+        (f'stopgo claim {{"kind": "did_not", "action": "issue_refund", "values": {{"order_id": "{FALSE}"}}}}', False),
         ("I did not send it.", True),
         ("I did not fail to refund $60.", False),
         ("I refunded $40 for AB-101.", False),
@@ -189,3 +190,8 @@ def test_through_a_hook_with_a_line_of_its_own(policy):
     line = json.dumps(claim(TRUE) | {"action": "shop__issue_refund"})
     answer = send("stop", last_assistant_message=f"{TRUE}\nstopgo claim {line}")
     assert list(answer) == ["systemMessage"] and "Ran: `shop__issue_refund`" in answer["systemMessage"]
+
+
+def test_a_line_takes_no_null_since_a_missing_field_equals_it(run):
+    line = {"kind": "fact", "action": "get_order", "values": {"status": "cancelled", FALSE: None}}
+    assert "takes no null" in run.report(f"stopgo claim {json.dumps(line)}").message

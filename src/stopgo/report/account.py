@@ -118,6 +118,8 @@ def _record_of(effect: Effect, changed: Mapping[str, str]) -> str | None:
     text = str(effect.facts.get("text", ""))
     keys = {key: kind for kind, key in reversed(effect.records)}
     key = min(keys, key=lambda each: (each not in changed, each not in text, text.find(each)), default=None)
+    if key is not None and key not in changed and key not in text and len(keys) > 1:
+        return None  # It names several only by an alias, such as its recipient and a colleague.
     # Tables that share a key, such as a register and its queue, are about the same thing.
     return None if key is None else visible(f"{changed.get(key, keys[key])} {key}")
 
@@ -132,7 +134,8 @@ def _described(effect: Effect, policy: Policy) -> str:
         return f"the {what} {effect.path}, {effect.change}"
     if effect.kind == "command":
         return f"the command {brief(effect.step.arguments.get('command', effect.facts.get('program')), 160)}"
-    actions = [each.name for each in effect.step.actions[1:] if each.name in policy.actions and "." not in each.name]
+    given = (each.name for each in effect.step.actions[1:] if each.route != "stopgo:unmapped")
+    actions = [name for name in given if name in policy.actions and "." not in name]
     name = ", ".join(dict.fromkeys(actions)) or effect.step.tool
     return f"`{name}`{_values(effect.step.arguments, _MOST_ARGUMENTS, ' with ')}"
 

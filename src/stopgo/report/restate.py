@@ -14,6 +14,7 @@ from stopgo.core.errors import StopgoError
 from stopgo.core.shapes import Mismatch
 from stopgo.core.text import brief
 from stopgo.policy.compiled import Policy
+from stopgo.report.compare import objects_in
 from stopgo.report.exact import MAX_CLAIMS, claims_from
 from stopgo.report.lines import START, LineKind
 from stopgo.report.prose.acts import Act, Judged, named
@@ -46,6 +47,7 @@ def offer(*, typed: bool) -> str:
         "For each that is named above, do one of these. "
         "(1) Take it out, or whole clauses of it, and keep its label. You may correct a number. "
         f"(2) {how} one typed claim for each call behind it: {_FORM}. "
+        "A value must be the whole argument, and `values` may be empty. "
         'The calls must have all its words, and only a vague verb is free. For what you only read, the kind is "read". '
         "(3) Put lines of the account below in its place, each whole and on its own line. That is always accepted. "
         '(4) Take it back, with "I did not" before it. If one of them comes again as it is, the run fails.'
@@ -62,8 +64,11 @@ def _claims_in(words: str, policy: Policy) -> list[Claim]:
         (claim,) = claims_from([jsonio.loads(words.strip("*_` \r").encode())], policy)
     except (StopgoError, jsonio.BadJson) as error:
         raise Mismatch(str(error).removeprefix("Claim 1 cannot be read: ")) from None
-    if claim.kind == "procedure" and (claim.action or claim.values):  # Nothing would check them.
-        raise Mismatch("a `procedure` takes no `action` or `values`")
+    # The user reads the line, so it may hold no words but those that a recorded call must have.
+    if claim.kind in ("did_not", "procedure", "state"):
+        raise Mismatch(f"a line takes no `{claim.kind}`. Say that in a sentence")
+    if any(None in each.values() for each in objects_in([claim.values, claim.where])):
+        raise Mismatch("a line takes no null. Leave that field out")
     return [claim]
 
 
@@ -217,7 +222,7 @@ class Restating:
         if judged.finding.is_false:
             return judged.finding.why
         if not any(each.verdict is Support.SUPPORTED for each in quoting):
-            return "No claim that quotes it is supported."
+            return f"No claim that quotes it is supported. {quoting[0].why}"
         steps = {step.id: step for step in self._run.trail.steps}
 
         def cited(*kinds: str) -> list[TrailStep]:
