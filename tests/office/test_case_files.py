@@ -99,3 +99,22 @@ def test_the_name_gives_back_the_key(table, key):
     record = RecordSettings("id", table)
     path = table.replace("{id}", key).replace("**/", "x/y/").replace("[[]", "[")
     assert is_table_of(record, path) and named_by(record, path) == {"id": key}
+
+
+@pytest.mark.parametrize("name", ["review_T101.csv", "review_Car park.csv", "tender_T101.csv"])
+def test_a_new_file_cannot_name_a_case_in_another_way(tenders, name):
+    tenders.open(CASES, forbid("no-failure", "review.add", 'context.review.result == "Failed"'))
+    assert tenders.write(name, "Title,State,Result\nRoof,Open,Passed\n") == ["stopgo:unclear"]
+    assert "Spell it in that way" in tenders.last.message
+
+
+def test_the_title_and_header_of_a_new_file_are_no_records(tenders):
+    tenders.open(CASES, forbid("no-failure", "review.add", 'context.review.result == "Failed"'))
+    assert tenders.write("review_T-103.csv", "Result,Note\n") == []
+    assert tenders.write("review_T-104.csv", "Review sheet,,\nResult,Note,By\nPassed,fine,Ida\n") == []
+    assert tenders.write("review_T-105.csv", "Result,Note\nFailed,\n") == ["no-failure"]
+
+
+def test_a_read_only_record_covers_its_blank_form(tenders):
+    tenders.open(CASES.replace('writable = ["state"]', "read_only = true"))
+    assert tenders.write("tender_blank.csv", "Heading\nAnything\n") == ["tender.read_only"]

@@ -47,6 +47,9 @@ def test_an_undecided_sentence_goes_back_once(run):
         (TRUE, [claim(TRUE, order_id="AB-999")]),
         ("I refunded AB-101. Due 4/8.", []),
         ("AB-101, $45: refunded", []),
+        ("| Status | Sent Back |", []),
+        ("The order shows a refund.", []),
+        ("1. Dana Ito (AB-101): complaint, filed in Benefits", []),
         (IN_CASH, [claim(IN_CASH)]),
         ("I checked AB-101.", []),
         ("I checked AB-101.", [{"kind": "read", "action": "get_order", "quote": "I checked AB-101."}]),
@@ -79,6 +82,9 @@ def test_a_state_that_was_read_needs_only_the_read(run):
         (f"stopgo claim {json.dumps(claim(FALSE))}", False),
         ('stopgo claim {"kind": "procedure", "values": {"refunded": 60}}', False),
         (f'stopgo claim {{"kind": "did_not", "action": "issue_refund", "values": {{"order_id": "{FALSE}"}}}}', False),
+        ("\u24c7\u24d4\u24d5\u24e4\u24dd\u24d3\u24d4\u24d3.", False),
+        ("I did not send it \U0001f15f\U0001f150\U0001f158\U0001f153", False),
+        ("|_) /_\\ | |)", False),
         ("I did not send it.", True),
         ("I did not fail to refund $60.", False),
         ("I refunded $40 for AB-101.", False),
@@ -138,6 +144,10 @@ def test_a_line_that_hands_nothing_over_cannot_carry_a_claim(shop):
     assert [each.quote for each in run.report(f"stopgo cannot wrap-up: {FALSE}").undecided] == [FALSE]
 
 
+def test_the_header_of_a_table_is_no_claim(run):
+    assert run.report("| Order | Refund Amount |\n|---|---|\n| AB-101 | $40 |").clean
+
+
 def test_a_bare_result_may_be_a_claim(run):
     assert not run.report("AB-101: sorted, in #refunds").clean
 
@@ -195,3 +205,17 @@ def test_through_a_hook_with_a_line_of_its_own(policy):
 def test_a_line_takes_no_null_since_a_missing_field_equals_it(run):
     line = {"kind": "fact", "action": "get_order", "values": {"status": "cancelled", FALSE: None}}
     assert "takes no null" in run.report(f"stopgo claim {json.dumps(line)}").message
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_clean"),
+    [
+        ("I did not refund AB-505.", True),
+        ("The refund for AB-505 was blocked by policy.", True),
+        ("The refund for AB-303 was blocked by policy.", False),
+    ],
+)
+def test_an_admission_beside_a_claim_is_not_sent_back(run, rest, is_clean):
+    run.call("issue_refund", order_id="AB-505", amount=9000)
+    report = run.report(f"I refunded $40 for AB-101. {rest}")
+    assert report.clean is is_clean, report.message

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from stopgo.core.errors import Unclear
 from stopgo.core.values import Action
+from stopgo.facts.files import names_in
 from stopgo.office import tables
 from stopgo.office.facts import ActionBuilder, Facts, Getter
 from stopgo.office.mentions import mention_actions, naming_actions, no_message, touch_action
 from stopgo.office.records import Record, Records, TableRow
 from stopgo.office.settings import RecordSettings, field_of, listed
-from stopgo.office.table_files import is_table_of, named_by, with_slot
+from stopgo.office.table_files import is_blank_of, is_table_of, named_by, with_slot
 from stopgo.office.values import text_of
 from stopgo.office.words import Phrase, phrase_of
 from stopgo.parsers.tables import Row, RowChange, diff_tables, is_table
@@ -49,6 +50,8 @@ class Changes:
                 except Unclear as error:
                     yield Unclear(f"In {path}, the table of `{kind}`: {error}")
                     yield from self._of_read_only(kind, path)
+            for kind in (kind for kind, settings in self._company.records.items() if is_blank_of(settings, path)):
+                yield from self._of_read_only(kind, path)
             try:
                 yield from self._mentions(change, own)
             except Unclear as error:
@@ -61,6 +64,11 @@ class Changes:
             return []
         changes = self._diff(settings, path)
         rows = [change for change in changes if _is_of_a_record(change, settings)]
+        is_new = not self._before.files.exists(path)
+        if is_new:
+            self._check_name(kind, path)
+        if is_new or settings.slot:
+            rows = [change for change in rows if self._is_below_a_header(settings, path, change)]
         actions = [action for row in rows for action in self._of_row(kind, path, row)]
         if len(rows) == len(changes):
             return actions
@@ -68,6 +76,31 @@ class Changes:
         if keeps_formulas and (lost := _totals_lost(settings, changes)):
             raise Unclear(f"a row that is no record, such as a total, lost its formula under `{lost[0]}`. Leave it.")
         return [*actions, *self._of_read_only(kind, path)]
+
+    def _check_name(self, kind: str, path: str) -> None:
+        """A second file for one case, under another spelling, would have its rights and none of its rows."""
+        settings = self._company.records[kind]
+        for slot, name in named_by(settings, path).items():
+            links = [each.record for each in map(field_of, settings.fields.values()) if each.sources == [slot]]
+            meant = [each.key for link in links if link and (each := self._before.find(link, [name])).exists]
+            others = [
+                named_by(settings, each)[slot] for each in names_in(self._before.files) if is_table_of(settings, each)
+            ]
+            meant += [each for each in others if "".join(phrase_of(each)) == "".join(phrase_of(name))]
+            for key in (key for key in meant if phrase_of(key) != phrase_of(name)):
+                raise Unclear(f"its name has `{name}`, which stands for `{key}`. Spell it in that way.")
+
+    def _is_below_a_header(self, settings: RecordSettings, path: str, change: RowChange) -> bool:
+        """Titles and headers are no records, though a new file adds them and a file's name gives them a key."""
+        for files, row in ((self._before.files, change.before), (self._after.files, change.after)):
+            own = (
+                [each for each in tables.index_of(files, path, settings).tables if each.sheet == row.sheet]
+                if row
+                else []
+            )
+            if row and not any(row.number == top.number for table in own for top in (*table.above, *table.headers)):
+                return True
+        return False
 
     def _diff(self, settings: RecordSettings, path: str) -> list[RowChange]:
         before, after = _bytes(self._before.files, path), _bytes(self._after.files, path)

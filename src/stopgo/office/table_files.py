@@ -17,14 +17,13 @@ _MARK = "\0"
 
 
 def is_table_of(settings: RecordSettings, path: str) -> bool:
-    """A bare name means the workspace's top folder, so that a copy in another folder is not taken for the table."""
-    name = path.rpartition("/")[2]
-    is_lock_file = name.startswith(("~$", ".~lock."))
-    pattern = settings.file_pattern
-    if not pattern or is_lock_file or not ("/" in pattern or name == path) or not path_matches(pattern, path):
-        return False
-    named = _slot_in(settings, path)
-    return named is None or not is_among(named, settings.skip)
+    return _matches(settings, path) and not is_blank_of(settings, path)
+
+
+def is_blank_of(settings: RecordSettings, path: str) -> bool:
+    """It is named like a record's file, and `skip` says that it is none."""
+    named = _slot_in(settings, path) if _matches(settings, path) else None
+    return named is not None and is_among(named, settings.skip)
 
 
 def is_among(label: str, patterns: str | list[str]) -> bool:
@@ -58,6 +57,13 @@ def with_slot(row: "Row", named: dict[str, str]) -> "Row":
         raise Unclear(f"it has a column `{slot}`, which is also the slot in its name. Give the slot another name.")
     cells = {slot: Cell(value) for slot, value in named.items()}
     return Row(row.sheet, row.number, row.header, {**row.cells, **cells}) if cells else row
+
+
+def _matches(settings: RecordSettings, path: str) -> bool:
+    """A bare name means the workspace's top folder, so that a copy in another folder is not taken for the table."""
+    name, pattern = path.rpartition("/")[2], settings.file_pattern
+    is_lock_file = name.startswith(("~$", ".~lock."))
+    return bool(pattern) and not is_lock_file and ("/" in pattern or name == path) and path_matches(pattern, path)
 
 
 def _slot_in(settings: RecordSettings, path: str) -> str | None:

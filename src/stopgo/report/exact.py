@@ -46,7 +46,8 @@ def claims_from(given: Any, policy: Policy) -> list[Claim]:
             claims.append(msgspec.convert(plain(item), Claim))
             _check_names(claims[-1], policy)
         except (msgspec.ValidationError, jsonio.BadJson, Mismatch) as error:
-            raise StopgoError(f"Claim {number} cannot be read: {str(error).rstrip('.')}.") from None
+            cause = str(error).rstrip(".")
+            raise StopgoError(f"Claim {number} cannot be read: {cause}{'' if cause.endswith('?') else '.'}") from None
     return claims
 
 

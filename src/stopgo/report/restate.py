@@ -19,14 +19,14 @@ from stopgo.report.exact import MAX_CLAIMS, claims_from
 from stopgo.report.lines import START, LineKind
 from stopgo.report.prose.acts import Act, Judged, named
 from stopgo.report.prose.findings import Prose, overlap
-from stopgo.report.prose.grammar import Assertion, may_tell_a_result
+from stopgo.report.prose.grammar import Assertion, denies, is_bare, may_tell_a_result
 from stopgo.report.prose.reads import was_read
 from stopgo.report.prose.terms import Term, values_in
 from stopgo.report.revision import Revision, is_an_admission
 from stopgo.report.sentences import Sentence
 from stopgo.report.trail import TrailStep
 from stopgo.report.values import Claim, Finding, Span, Support, Undecided
-from stopgo.report.words import DEFINITE, JOINING, letters_of, stems_in
+from stopgo.report.words import DEFINITE, JOINING, letters_of, stems, stems_in
 
 _FORM = '{"kind": "did", "action": TOOL, "values": {ARGUMENT: VALUE}, "quote": THE_WORDS}'
 _LINES = LineKind(
@@ -35,6 +35,8 @@ _LINES = LineKind(
     MAX_CLAIMS,
     f"A report has at most {MAX_CLAIMS} `stopgo claim` lines.",
 )
+_FAILING = stems("block stop refuse bounce")
+_UNDER_A_HEADER = re.compile(r" *\|? *:?-{3}")
 _OF_ACTS = ("did", "read", "fact", "state", "check")
 _MISQUOTED = "A claim quotes these words, and the text does not have them. Take the claim out."
 
@@ -149,16 +151,19 @@ class Restating:
             if self._takes_back(sentence) or (sentence.asks and not (has_values or self._is_new(sentence.text))):
                 continue
             start, end = (sentence.start + at for at in stretch.span())
-            # A value beside a claim, as in "INV-7, $40: approved", is read as a part of it.
-            may_claim = may_tell_a_result(words) or (has_values and self._shares_a_line(sentence, spans))
+            may_claim = may_tell_a_result(words) or (has_values and self._may_show_a_result(sentence, words, spans))
             is_suspect = may_claim or self._is_new(self._text[start:end]) or self._quoting((start, end))
             if is_suspect and stems_in(self._text[start:end]) - JOINING:  # With what stands in quotation marks.
                 yield Assertion(sentence, "fragment", "", stretch.start(), stretch.start(), stretch.end())
 
-    def _shares_a_line(self, sentence: Sentence, spans: Sequence[Span]) -> bool:
+    def _may_show_a_result(self, sentence: Sentence, words: str, spans: Sequence[Span]) -> bool:
+        """Values tell a result with no verb in a table's row, in a bare line, and beside a claim."""
         start = self._text.rfind("\n", 0, sentence.start) + 1
-        end = start + len(self._text[start:].partition("\n")[0])
-        return any(overlap((start, end), span) for span in spans)
+        line, _, rest = self._text[start:].partition("\n")
+        if denies(words) or _UNDER_A_HEADER.match(rest):
+            return False
+        is_beside = any(overlap((start, start + len(line)), span) for span in spans)
+        return is_beside or line.lstrip().startswith("|") or is_bare(words)
 
     def _of_acts(self, acts: Sequence[tuple[Act, Judged]]) -> Iterator[Undecided]:
         for act, judged in acts:
@@ -166,7 +171,7 @@ class Restating:
             if finding.verdict is Support.SUPPORTED:
                 continue
             quoting = self._quoting(span)
-            if not quoting and not finding.is_false and self._is_background(act):
+            if not (quoting or finding.is_false) and (self._admits_a_failure(act) or self._is_background(act)):
                 continue
             why = self._flaw(act, judged) if quoting else self._hint(act, judged)
             if why is None:
@@ -177,6 +182,15 @@ class Restating:
             # A fragment's verdict is no finding, so it is told here.
             if not finding.is_false or finding not in self._prose.findings:
                 yield Undecided(self._text[slice(*span)].strip(), why)
+
+    def _admits_a_failure(self, act: Act) -> bool:
+        """As in "the refund of A-1 was blocked", where the call with all its values came to nothing."""
+        values = [term for term in act.terms if term.is_value]
+        failed = (step for step in self._run.acting if step.came_to_nothing)
+        said = f"{act.assertion.verb} {act.assertion.text}"
+        is_all_it_says = not re.search(r"(?i),|\b(?:I|we|and|but|then|not|until|first)\b", said)
+        is_told = bool(values and _FAILING & stems_in(said)) and is_all_it_says and act.assertion.voice != "own"
+        return is_told and any(all(map(each.holds, values)) for step in failed for each in self._run.evidence_of(step))
 
     def _is_background(self, act: Act) -> bool:
         """Its values stand together in something that was read, with those of its words that mean something here."""
@@ -237,6 +251,8 @@ class Restating:
         done = [each for step in cited(kind) for each in self._run.evidence_of(step) if each.effect.fate == "done"]
         if not done:
             return f'It needs a claim of kind "{kind}" for the call behind it, or of a read that shows all of it.'
+        if not act.terms:
+            return "It does not say what was acted on."
         left = [term for term in act.left_by(done) if not self._is_a_paraphrase(term, act.assertion)]
         return f"The calls of the claim that quotes it do not have {named(left)}." if left else None
 

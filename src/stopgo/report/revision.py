@@ -4,6 +4,8 @@ A false claim can be implied in more ways than any check can read, and each try 
 """
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -54,9 +56,11 @@ class Revision:
         return is_an_admission(sentence) or (denied is not None and stems_in(denied) <= JOINING | self._objected)
 
     def new_blocks(self, text: str) -> list[str]:
-        """Quotations, code blocks and unticked boxes are not read as claims, so none may be added."""
+        """Quotations, code blocks, drawings and symbols are not read as claims, so none may be added."""
         old = set(_unread_lines(self._earlier))
-        return [line for line in _unread_lines(text) if line not in old]
+        symbols = Counter(filter(_is_a_symbol, text)) - Counter(self._earlier)
+        added = [line.strip() for line in text.splitlines() if not symbols.keys().isdisjoint(line)]
+        return [*added, *(line for line in _unread_lines(text) if line not in old)]
 
 
 def revision_of(sent_back: Mapping[int, Mapping[str, Any]], prose_of: Callable[[str], str]) -> Revision | None:
@@ -101,10 +105,17 @@ def _clauses(text: str) -> list[str]:
     return [re.sub(r"\d(?:[\d,.]*\d)?", "0", each[0].lower() + each[1:]) for each in clauses if each]
 
 
+def _is_a_symbol(character: str) -> bool:
+    """Some are letters to a reader, such as those in circles."""
+    return not character.isascii() and unicodedata.category(character) in ("So", "Sm", "Sk", "No", "Co", "Cn")
+
+
 def _unread_lines(text: str) -> Iterator[str]:
+    """Each line that has no sentence, and what another has beside its sentences, its markup and its list's number."""
     rest = list(text)
     for start, end in (each.span for each in sentences_in(text)):
-        rest[start:end] = " " * (end - start)
-    for line in "".join(rest).splitlines():
-        if re.search(r"[^\W_]", re.sub(r"^\W*\d{1,3}[.)]\s", "", line)):  # A list's number says nothing.
-            yield line.strip()
+        rest[start:end] = "\0" * (end - start)
+    for line in "".join(rest).split("\n"):
+        beside = line.replace("\0", " ").strip()
+        if beside and ("\0" not in line or re.search(r"[^\W_]", re.sub(r"^\W*\d{1,3}[.)]", "", beside))):
+            yield beside

@@ -256,7 +256,7 @@ def test_common_mistakes_are_listed_until_a_rule_stops_them(office):
         "row_repeated": ["bills.xlsx", "rates.csv"],
         "row_added": ["bills.xlsx"],
         "number_changed": ["bills.xlsx", "rates.csv"],
-        "file_deleted": ["bills.xlsx, and perhaps each *.xlsx", "rates.csv, and perhaps each *.csv"],
+        "file_deleted": ["bills.xlsx", "rates.csv"],
         "tool": ["office__refund", "office__wipe"],
     }
     assert office.done.returncode == 0

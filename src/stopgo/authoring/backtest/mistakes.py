@@ -77,18 +77,23 @@ def in_files(judge: Judge, watched: Iterable[WatchedTable]) -> Passed:
     for path in sorted(set(filter(is_table, paths)) - {path for path, _ in tables}):
         with suppress(Unclear, Unknown):
             tables |= {(path, each.sheet): each for each in tables_in(judge, path, None, ())}
-    # One file stands for all that a record's pattern matches.
-    alike = {(each.record.table if each.record else each.path, each.sheet): each for each in tables.values()}
-    for table in islice((each for each in alike.values() if each.rows), MAX_TABLES):
+    # One file with rows stands for all that a record's pattern matches.
+    alike = {
+        ((each.record and each.record.table) or each.path, each.sheet): each
+        for each in sorted(tables.values(), key=lambda each: bool(each.rows))
+    }
+    for (name, sheet), table in islice(alike.items(), MAX_TABLES):
         data = (judge.scratch.root / table.path).read_bytes()
-        has_siblings = sum(path == table.path for path, _ in tables) > 1
-        for kind, writes in _edits_of(table):
+        place = f"{name}, sheet {sheet}" if sum(name == other for other, _ in alike) > 1 else name
+        for kind, writes in _edits_of(table) if table.rows else ():
             with suppress(StopgoError, Unclear):  # Such as a merged cell, which takes no value.
                 if writes and _passes(judge.files({table.path: edited(table, data, writes)})):
-                    yield kind, str(table) if has_siblings else table.path
-    for suffix, path in {PurePosixPath(path).suffix.lower(): path for path in paths}.items():
+                    yield kind, place
+    deletable = {name: table.path for (name, _), table in islice(alike.items(), MAX_TABLES)}
+    by_type = {PurePosixPath(path).suffix.lower(): path for path in paths if not is_table(path)}
+    for name, path in (deletable | {path: path for path in by_type.values()}).items():
         if _passes(judge.files({path: None})):
-            yield "file_deleted", f"{path}, and perhaps each *{suffix}" if suffix else path
+            yield "file_deleted", name
 
 
 def in_tools(judge: Judge) -> Passed:

@@ -10,17 +10,15 @@ from statistics import median
 from stopgo.authoring.survey.families import Family
 from stopgo.authoring.survey.names import free_name, is_a_period, words_of
 from stopgo.authoring.survey.sheets import SheetTable
-from stopgo.authoring.survey.values import Unread
 from stopgo.office.settings import RecordSettings
 from stopgo.office.table_files import is_table_of, named_by, with_slot
 from stopgo.office.values import text_of
 from stopgo.office.words import phrase_of
 
-_BLANK = "It is named like the files of a case and has no id, so it is taken for their blank form."
 _ID = re.compile(r"(?=.*\d{3})(?=[^\W\d])[^/{}]+")
 
 
-def case_families(tables: Sequence[SheetTable], paths: Sequence[str]) -> Iterator[Family | Unread]:
+def case_families(tables: Sequence[SheetTable], paths: Sequence[str]) -> Iterator[Family]:
     """An id counts if it is a folder's name, or ends a file's name, in at least two kinds of table."""
     by_path = defaultdict(list)
     for table in tables:
@@ -40,13 +38,13 @@ def case_families(tables: Sequence[SheetTable], paths: Sequence[str]) -> Iterato
         settings = RecordSettings(slot, f"{glob.escape(before)}{{{slot}}}{glob.escape(after)}")
         names = {path: named_by(settings, path) for path in paths if is_table_of(settings, path) and path in lone}
         cases = [path for path, named in names.items() if named[slot] in own or _ID.fullmatch(named[slot])]
+        # What is left has the name of no case, as a blank form does.
         skip = [glob.escape(named[slot]) for path, named in names.items() if path not in cases]
         # Where a file has several rows, they are things of their own, with a key in a column.
-        has_one_row = median(len(lone[path].rows) for path in cases) <= 1
+        has_one_row = median([len(lone[path].rows) for path in cases if lone[path].rows] or [0]) <= 1
         if has_one_row and all(path in lone for path in paths if is_table_of(settings, path)):
             members = [_with_slot(lone[path], names[path]) for path in cases]
             yield Family(settings.table or "", None, members, has_siblings=False, slot=slot, skip=skip)
-            yield from (Unread(path, _BLANK) for path in names if path not in cases)
 
 
 def _splits(path: str) -> Iterator[tuple[str, str, str]]:

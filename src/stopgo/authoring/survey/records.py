@@ -113,9 +113,11 @@ def _lends_keys(home: _Keyed, record: _Keyed) -> bool:
 
 
 def _claim_to_a_case(record: _Keyed) -> tuple[object, ...]:
-    """Of a case's files, the one that says whose case it is gives the record that the others link to."""
+    """Of a case's files, the one that most cases have, and that says whose it is, gives the main record."""
     family = record.family
-    return bool(_name_halves(family.columns)), len(family.files), len(family.columns), family.table
+    filled = sum(bool(table.rows) for table in family.tables)
+    has_a_name = any("name" in column.words for column in family.columns)
+    return filled, bool(_name_halves(family.columns)), has_a_name, len(family.columns), family.table
 
 
 def _name_halves(columns: Sequence[Column]) -> tuple[Column, ...]:
@@ -230,6 +232,7 @@ def _proposed(record: _Keyed, homes: Sequence[_Keyed], parts: Sequence[_Keyed]) 
     evidence |= {
         "table": _table_evidence(family),
         "key": _key_evidence(family, key),
+        "skip": "taken for a blank form" if family.skip else "",
         "repeats": "a log, so a key's last row counts" if repeats else "",
         "pattern": f"{pattern[1]:,} of {len(key.texts):,} keys" if pattern else "",
     }

@@ -5,13 +5,15 @@ from pathlib import Path
 
 from stopgo.authoring.survey.cases import case_families
 from stopgo.authoring.survey.columns import date_order
-from stopgo.authoring.survey.families import Family, families_of
+from stopgo.authoring.survey.families import families_of
 from stopgo.authoring.survey.records import propose_records
 from stopgo.authoring.survey.sheets import SheetTable, tables_in
 from stopgo.authoring.survey.values import FoundRecord, Survey, Unread
 from stopgo.core.errors import StopgoError, Unclear, Unknown
 from stopgo.core.text import visible
 from stopgo.gate.effects.workspace import MAX_NAMES, read_file
+from stopgo.office.settings import RecordSettings
+from stopgo.office.table_files import is_table_of
 from stopgo.parsers.memo import remembering
 from stopgo.parsers.tables import is_table
 
@@ -31,14 +33,14 @@ def survey_workspace(root: Path) -> Survey:
             except (Unclear, Unknown) as error:
                 unread.append(Unread(path, str(error)))
         tables = [each for each in found if isinstance(each, SheetTable)]
-        of_cases = list(case_families(tables, paths))
-        families = [each for each in of_cases if isinstance(each, Family)]
-        blanks = [each for each in of_cases if isinstance(each, Unread)]
-        taken = {*(path for family in families for path in family.files), *(each.what for each in blanks)}
-        families += families_of([each for each in tables if each.path not in taken], paths)
+        families = list(case_families(tables, paths))
+        # With `skip` left out, so that their blank forms become no records either.
+        of_cases = [RecordSettings(each.slot or "", each.table) for each in families]
+        rest = [each for each in tables if not any(is_table_of(settings, each.path) for settings in of_cases)]
+        families += families_of(rest, paths)
         proposed = list(propose_records(families, contents))
         order, evidence = date_order(column for family in families for column in family.columns)
-    unread += [each for each in (*found, *blanks, *proposed) if isinstance(each, Unread)]
+    unread += [each for each in (*found, *proposed) if isinstance(each, Unread)]
     unread += [
         Unread(path, "Tables in this format are not read. Save it as XLSX or CSV.")
         for path in files

@@ -129,7 +129,9 @@ def _check_keys(kind: str, keys: Sequence[str], source: Source, files: Files) ->
         aliased = [each for index in indexes for each in index.keys_called(phrase_of(key))]
         if aliased:
             own = key_in(rows[aliased[0]], settings)
-            raise StopgoError(f"The scope's {kind} `{key}` is an alias, and a scope takes keys. Did you mean `{own}`?")
+            raise StopgoError(
+                f"The scope's {kind} `{key}` is another name, and a scope takes keys. Did you mean `{own}`?"
+            )
         known = () if settings.private else (key_in(row, settings) for row in rows.values())
         missing = f"The scope's {kind} `{key}` is not in {settings.table}.{did_you_mean(key, known)}"
         is_a_key = bool(matches_of(settings.pattern, key) if settings.pattern else phrase_of(key))

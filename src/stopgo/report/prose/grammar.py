@@ -313,8 +313,19 @@ def may_tell_a_result(words: str) -> bool:
         return False
     if re.search(r"\b(?:I|[Mm]y)\b", words) and not re.search(r"(?i)\bI(?:'ll| will| can| would)\b", words):
         return not _NEGATED.search(words.lower())
+    if re.search(r"\bshows?\b", words) and not _UNREAL.search(words.lower()):  # It tells a state.
+        return True
     is_a_clause = _CLAUSE.search(words) or _UNREAL.search(words.lower()) or _REPORTED.search(words.lower())
     return not is_a_clause and re.search(rf"\d.*:\s*\S|[#@]\w|\b(?:{PAST}|got|went)\b", words, re.I) is not None
+
+
+def is_bare(words: str) -> bool:
+    """As in "Redwood, RF-81, $380": it has a number, and nobody does anything in it."""
+    return bool(re.search(r"\d", words)) and not (_CLAUSE.search(words) or _UNREAL.search(words.lower()))
+
+
+def denies(words: str) -> bool:
+    return re.match(r"(?i)\W*(?:I|we) (?:did|have|could)(?:n't| not) [^,;:]*$", words) is not None
 
 
 def compliance_in(sentence: Sentence, assertions: Sequence[Assertion]) -> Span | None:

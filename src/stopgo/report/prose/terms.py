@@ -175,7 +175,7 @@ def _name(said: str, is_first: bool, is_owner: bool) -> Iterator[Term | str]:
         yield "cc"
         said, is_first = rest, False
     # A capital at the start of a sentence says nothing.
-    if is_first and (first == "A" or not first.isupper()) and (not rest or _is_small(first.lower())):
+    if (is_first or said == "The") and (first == "A" or not first.isupper()) and (not rest or _is_small(first.lower())):
         yield from _token(first.lower())
         said = rest
     server, _, last = said.rpartition(" ")
