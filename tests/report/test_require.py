@@ -48,7 +48,7 @@ def test_an_undecided_sentence_goes_back_once(run):
         ("I refunded AB-101. Due 4/8.", []),
         ("AB-101, $45: refunded", []),
         ("| Status | Sent Back |", []),
-        ("The order shows a refund.", []),
+        ("The order shows a voucher.", []),
         ("1. Dana Ito (AB-101): complaint, filed in Benefits", []),
         (IN_CASH, [claim(IN_CASH)]),
         ("I checked AB-101.", []),

@@ -171,7 +171,7 @@ class Restating:
             if finding.verdict is Support.SUPPORTED:
                 continue
             quoting = self._quoting(span)
-            if not (quoting or finding.is_false) and (self._admits_a_failure(act) or self._is_background(act)):
+            if not quoting and (self._admits_a_failure(act) or (not finding.is_false and self._is_background(act))):
                 continue
             why = self._flaw(act, judged) if quoting else self._hint(act, judged)
             if why is None:
