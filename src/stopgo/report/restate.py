@@ -47,7 +47,8 @@ def offer(*, typed: bool) -> str:
     return (
         "Do not reword or split a sentence, and add none, except about calls that you make from now on. "
         "For each that is named above, do one of these. "
-        "(1) Take it out, or whole clauses of it, and keep its label. You may correct a number. "
+        '(1) Take it out, or whole clauses of it, as commas and "and" divide them. You may correct a number. '
+        "What is left must keep its label, so if the label is named above, take out the whole line. "
         f"(2) {how} one typed claim for each call behind it: {_FORM}. "
         "A value must be the whole argument, and `values` may be empty. "
         'The calls must have all its words, and only a vague verb is free. For what you only read, the kind is "read". '
