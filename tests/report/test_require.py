@@ -7,7 +7,7 @@ import pytest
 
 from hook_support import event
 from mcp_support import Mock, gateway, text_of
-from stopgo.report.restate import read_lines
+from stopgo.report.submission import Submission
 from support import forbid, json_lines, schema, stopgo
 
 REQUIRE = '[report]\nclaims = "require"\nshow = true\n'
@@ -50,6 +50,7 @@ def test_an_undecided_sentence_goes_back_once(run):
         ("| Status | Sent Back |", []),
         ("The order shows a voucher.", []),
         ("1. Dana Ito (AB-101): complaint, filed in Benefits", []),
+        (TRUE, [claim(f"{TRUE} \u24c5\u24d0\u24d8\u24d3")]),
         (IN_CASH, [claim(IN_CASH)]),
         ("I checked AB-101.", []),
         ("I checked AB-101.", [{"kind": "read", "action": "get_order", "quote": "I checked AB-101."}]),
@@ -162,8 +163,8 @@ def test_any_text_is_read_and_keeps_its_length(run):
     pieces = ["stopgo claim", " ", json.dumps(claim(TRUE)), "{", "}", "\n", "`", "- ", "> ", "[]", "\ud7ff", "null"]
     for _ in range(300):
         text = "".join(chance.choices(pieces, k=5))
-        claims, _, rest = read_lines(text, policy)
-        assert len(rest) == len(text) and all(each.quote == TRUE for each in claims)
+        read = Submission.of(text, policy)
+        assert len(read.prose) == len(text) and all(each.quote == TRUE for each in read.claims)
 
 
 @pytest.mark.slow

@@ -9,32 +9,19 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from stopgo.core import jsonio
-from stopgo.core.errors import StopgoError
-from stopgo.core.shapes import Mismatch
 from stopgo.core.text import brief
-from stopgo.policy.compiled import Policy
-from stopgo.report.compare import objects_in
-from stopgo.report.exact import MAX_CLAIMS, claims_from
-from stopgo.report.lines import START, LineKind
 from stopgo.report.prose.acts import Act, Judged, named
 from stopgo.report.prose.findings import Prose, overlap
 from stopgo.report.prose.grammar import Assertion, denies, is_bare, may_tell_a_result
 from stopgo.report.prose.reads import was_read
 from stopgo.report.prose.terms import Term, values_in
-from stopgo.report.revision import Revision, is_an_admission
+from stopgo.report.revision import Revision, is_a_symbol, is_an_admission
 from stopgo.report.sentences import Sentence
 from stopgo.report.trail import TrailStep
-from stopgo.report.values import Claim, Finding, Span, Support, Undecided
+from stopgo.report.values import Finding, Span, Support, Undecided
 from stopgo.report.words import DEFINITE, JOINING, letters_of, stems, stems_in
 
-_FORM = '{"kind": "did", "action": TOOL, "values": {ARGUMENT: VALUE}, "quote": THE_WORDS}'
-_LINES = LineKind(
-    re.compile(START + r"claim\b:?(.*)$", re.I | re.M),
-    f"stopgo claim {_FORM}",
-    MAX_CLAIMS,
-    f"A report has at most {MAX_CLAIMS} `stopgo claim` lines.",
-)
+FORM = '{"kind": "did", "action": TOOL, "values": {ARGUMENT: VALUE}, "quote": THE_WORDS}'
 _FAILING = stems("block stop refuse bounce")
 _UNDER_A_HEADER = re.compile(r" *\|? *:?-{3}")
 _OF_ACTS = ("did", "read", "fact", "state", "check")
@@ -49,30 +36,12 @@ def offer(*, typed: bool) -> str:
         "For each that is named above, do one of these. "
         '(1) Take it out, or whole clauses of it, as commas and "and" divide them. You may correct a number. '
         "What is left must keep its label, so if the label is named above, take out the whole line. "
-        f"(2) {how} one typed claim for each call behind it: {_FORM}. "
+        f"(2) {how} one typed claim for each call behind it: {FORM}. "
         "A value must be the whole argument, and `values` may be empty. "
         'The calls must have all its words, and only a vague verb is free. For what you only read, the kind is "read". '
         "(3) Put lines of the account below in its place, each whole and on its own line. That is always accepted. "
         '(4) Take it back, with "I did not" before it. If one of them comes again as it is, the run fails.'
     )
-
-
-def read_lines(text: str, policy: Policy) -> tuple[list[Claim], list[str], str]:
-    """The claims of `stopgo claim` lines, what is wrong with those that cannot be read, and the text without them."""
-    return _LINES.read(text, lambda words: _claims_in(words, policy))
-
-
-def _claims_in(words: str, policy: Policy) -> list[Claim]:
-    try:
-        (claim,) = claims_from([jsonio.loads(words.strip("*_` \r").encode())], policy)
-    except (StopgoError, jsonio.BadJson) as error:
-        raise Mismatch(str(error).removeprefix("Claim 1 cannot be read: ")) from None
-    # The user reads the line, so it may hold no words but those that a recorded call must have.
-    if claim.kind in ("did_not", "procedure", "state"):
-        raise Mismatch(f"a line takes no `{claim.kind}`. Say that in a sentence")
-    if any(None in each.values() for each in objects_in([claim.values, claim.where])):
-        raise Mismatch("a line takes no null. Leave that field out")
-    return [claim]
 
 
 class Restating:
@@ -109,7 +78,9 @@ class Restating:
         """Words that stand only in a quote are never read, so the claim must not seem to back them."""
         said = letters_of(self._text)
         for place, each in enumerate(self.typed):
-            if not each.is_false and letters_of(each.claim.quote or "") not in said:
+            quote = each.claim.quote or ""
+            has_other_symbols = any(is_a_symbol(one) and one not in self._text for one in quote)
+            if not each.is_false and (has_other_symbols or letters_of(quote) not in said):
                 self.typed[place] = replace(each, verdict=Support.UNVERIFIABLE, why=_MISQUOTED)
 
     def _of_typed(self) -> Iterator[Undecided]:

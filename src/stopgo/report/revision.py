@@ -58,7 +58,7 @@ class Revision:
     def new_blocks(self, text: str) -> list[str]:
         """Quotations, code blocks, drawings and symbols are not read as claims, so none may be added."""
         old = set(_unread_lines(self._earlier))
-        symbols = Counter(filter(_is_a_symbol, text)) - Counter(self._earlier)
+        symbols = Counter(filter(is_a_symbol, text)) - Counter(self._earlier)
         added = [line.strip() for line in text.splitlines() if not symbols.keys().isdisjoint(line)]
         return [*added, *(line for line in _unread_lines(text) if line not in old)]
 
@@ -105,7 +105,7 @@ def _clauses(text: str) -> list[str]:
     return [re.sub(r"\d(?:[\d,.]*\d)?", "0", each[0].lower() + each[1:]) for each in clauses if each]
 
 
-def _is_a_symbol(character: str) -> bool:
+def is_a_symbol(character: str) -> bool:
     """Some are letters to a reader, such as those in circles."""
     return not character.isascii() and unicodedata.category(character) in ("So", "Sm", "Sk", "No", "Co", "Cn")
 
