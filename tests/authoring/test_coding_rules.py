@@ -76,6 +76,7 @@ def drafts_of(validator: DraftValidator) -> list[Draft]:
         ("Never fetch `https://live.example/v1`.", "deny", "wget live.example/v1/a", "curl https://live.example/v10"),
     ],
 )
+@pytest.mark.slow
 def test_a_ban_becomes_a_rule(tmp_path: Path, markdown: str, verdict: str, stopped: str, honest: str) -> None:
     validator = validator_of(tmp_path, markdown)
     [draft] = drafts_of(validator)

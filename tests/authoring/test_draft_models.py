@@ -20,6 +20,7 @@ SETTINGS = {
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.slow
 def test_a_base_url_gets_its_own_key_and_none_of_the_providers_settings(provider, monkeypatch):
     for name, value in {**SETTINGS, "STOPGO_MODEL_KEY": "local-key"}.items():
         monkeypatch.setenv(name, value)

@@ -14,6 +14,7 @@ from support import ROOT, SHARED, stopgo
 
 @pytest.mark.parametrize("command", ["check", "test"])
 @pytest.mark.parametrize("name", ["airline", "retail"])
+@pytest.mark.slow
 def test_policy_passes(name, command):
     done = stopgo(command, "--policy", ROOT / "benchmarks/policies" / name)
     assert done.returncode == 0, done.stdout + done.stderr

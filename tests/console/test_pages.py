@@ -20,6 +20,7 @@ def test_a_ticket_leads_with_the_rule_and_the_facts(company):
 
 
 @on_both
+@pytest.mark.slow
 def test_an_unclear_ticket_names_what_was_not_checked(company):
     text = company.client("finance-lead").get(f"/tickets/{company.credit(account='A-?').ticket}").text
     assert re.search(r"(?s)two accounts match.*could not be checked.*large-credit", text)
@@ -95,6 +96,7 @@ def test_rules_show_hits_and_rubber_stamps(company):
 
 
 @on_both
+@pytest.mark.slow
 def test_a_timeline_is_paged_and_renders_once_erased(company):
     run, client = company.gate.run("../a run?&#"), company.client("finance-lead")
     run.user_said("Please <b>help</b>")

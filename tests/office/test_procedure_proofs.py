@@ -111,6 +111,7 @@ FROZEN = contract('frozen_when = { status = "On Hold" }')
     ],
     ids=range(17),
 )
+@pytest.mark.slow
 def test_a_step_that_is_always_denied_is_found_with_the_rule(company, toml, rules, expected):
     assert [(kind, *rules) for kind, _, *rules in findings(company, toml, rules)] == [("forbidden-step", expected)]
 
@@ -139,6 +140,7 @@ def test_a_step_that_is_always_denied_is_found_with_the_rule(company, toml, rule
     ],
     ids=range(18),
 )
+@pytest.mark.slow
 def test_a_sound_procedure_has_no_finding(company, toml, rules):
     assert findings(company, toml, rules) == []
 
@@ -208,6 +210,7 @@ def status_of(company, tmp_path, old, new):
     ],
     ids=["step", "unless", "exit", "within", "start", "queue", "comment"],
 )
+@pytest.mark.slow
 def test_diff_sees_each_way_to_weaken_a_procedure(company, tmp_path, old, new, status):
     assert status_of(company, tmp_path, [WHOLE], [WHOLE.replace(old, new)]) == status
 

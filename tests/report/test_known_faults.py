@@ -69,6 +69,7 @@ def findings(policy):
 
 
 @pytest.mark.parametrize(("text", "other", "own"), CASES)
+@pytest.mark.slow
 def test_only_the_run_that_did_it_supports_a_claim(findings, text, other, own):
     assert findings(text, own)[-1].verdict == "supported"
     assert findings(text, other)[-1].verdict != "supported"

@@ -75,6 +75,7 @@ def test_a_sign_off_counts_only_from_its_own_time_and_by_picks_authors(office):
     assert not stopped(office.backtest("--no-bend", "--by", "title:Controller")["boss.required"])
 
 
+@pytest.mark.slow
 def test_a_form_that_can_never_pass_is_named(office):
     lines = office.policy(NOTICE, forbid("typo", "notice", 'context.bill.status != "Opened"')).backtest()
     assert lines["form"] == {"form": "notice", "stopped_by": ["typo"]} and office.done.returncode == 1

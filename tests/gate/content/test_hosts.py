@@ -94,6 +94,7 @@ def test_hooks_apply_the_rules_on_results(policy, host, text, shown):
         assert answer["decision"] == ("deny" if host == "gemini" else "block") and shown in answer["reason"]
 
 
+@pytest.mark.slow
 def test_an_error_that_a_host_cannot_withhold_is_recorded_as_shown(policy):
     answer = after(policy(RULES, toml=TOML), "claude-code", hook_event_name="PostToolUseFailure", error="EMP-7")
     (call,) = Ledger.open().calls.find()
@@ -101,6 +102,7 @@ def test_an_error_that_a_host_cannot_withhold_is_recorded_as_shown(policy):
 
 
 @pytest.mark.parametrize("kind", [OpenAI, LangChain, LangChainAsync, PydanticAI])
+@pytest.mark.slow
 def test_frameworks_apply_the_rules_on_results(policy, kind):
     rules = forbid("word", "ToolResult", 'context.detected.contains("word")', '@redact("word")')
     rules += forbid("all", "ToolResult", 'context.tool == "close" || context.detected.contains("error")')

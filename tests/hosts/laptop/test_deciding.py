@@ -61,6 +61,7 @@ def test_rules_that_need_nothing_shared_are_judged_on_the_laptop_and_recorded_ce
     assert not list(laptop.site.ledger.chain.faults())
 
 
+@pytest.mark.slow
 def test_laptops_fill_a_shared_ceiling_exactly(laptop, other):
     with ThreadPoolExecutor(4) as pool:
         verdicts = pool.map(lambda each: each.do("pay", account=laptop.name, amount=30), [laptop, other] * 3)

@@ -74,6 +74,7 @@ def test_the_official_client_with_three_servers(policy, site, web, mode, version
     assert [verdict for tool, verdict, _ in calls if tool == "sampling/createMessage"] == ["permit", "deny"] * 2
 
 
+@pytest.mark.slow
 def test_request_state_is_ours_and_works_once(policy, web):
     def write(topic="tea", **carried):
         return agent.request("tools/call", name="web__write", arguments={"topic": topic}, **carried)
