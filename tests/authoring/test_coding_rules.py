@@ -119,6 +119,7 @@ def test_what_is_no_ban_gets_no_draft(tmp_path: Path) -> None:
     assert drafts_of(validator_of(tmp_path, markdown)) == []
 
 
+@pytest.mark.slow
 def test_any_draft_from_shuffled_words_passes_validation(tmp_path: Path) -> None:
     chance = random.Random(7)
     openings = ["Never", "Ask before", "Use `pnpm`, not"]
@@ -138,6 +139,7 @@ def test_any_draft_from_shuffled_words_passes_validation(tmp_path: Path) -> None
     assert drafted
 
 
+@pytest.mark.slow
 def test_the_top_controls_include_bans_that_do_not_sound_hard(tmp_path: Path) -> None:
     bans = ["Never run `git push`.", "Use `uv`, not `pip`.", "Ask before running `make deploy`."]
     items = "\n".join(f"- {each}" for each in [*bans, "Prefer short functions."])

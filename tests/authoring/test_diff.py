@@ -82,6 +82,7 @@ def test_each_rule_that_no_longer_stops_a_call_has_an_example(diff):
     assert diff(cap(5), cap(6)) == "looser" and diff.looser[0]["call"]["input"]["amount"] == 6
 
 
+@pytest.mark.slow
 def test_absent_values_and_types_that_only_the_rules_give(diff):
     note, free = 'context.input.note == "x"', "context.input.free"
     assert diff(forbid("r", "refund", note), forbid("r", "refund", f"context.input has note && {note}")) == "looser"
@@ -105,6 +106,7 @@ def test_principals_roles_and_the_task(diff):
     assert diff("", task) == "tighter" and diff(task, "") == "looser" and diff(cap(5), task) == "looser"
 
 
+@pytest.mark.slow
 def test_tools_added_removed_changed_and_unlisted(diff):
     fewer = {"tools": {"mail": TOOLS["mail"]}}
     assert diff(fewer, "") == "looser" and diff("", fewer) == "tighter"
@@ -138,6 +140,7 @@ def test_a_wider_enum_is_looser_only_if_the_policy_reads_the_argument(diff):
         "context.input has note && !(context.input has note)",
     ],
 )
+@pytest.mark.slow
 def test_a_rule_that_never_fires_still_holds_its_argument_to_the_schema(diff, never):
     rule = forbid("never", "refund", never)
     assert diff(rule, "") == "looser" and diff.looser[0]["before"]["rules"] == ["stopgo:bad-input"]
@@ -229,6 +232,7 @@ def test_markdown_keeps_text_as_text(diff):
     assert before.startswith("## Policy change: looser") and "```<b>@all" in inside and "@all" not in before + after
 
 
+@pytest.mark.slow
 def test_git_revisions_with_links(tmp_path):
     def git(*words):
         who = ["-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=false"]

@@ -217,6 +217,7 @@ def test_the_loop_fixes_bad_drafts_through_rate_limits_and_cut_off_replies(tmp_p
     assert "compares with 500.50" in server.requests[-1]["messages"][-1]["content"]
 
 
+@pytest.mark.slow
 def test_the_replay_is_fed_back_without_the_recordings_values(tmp_path):
     validator = validator_for(shop(tmp_path / "p"), refunds(tmp_path, *[900] * 10))
     with scripted_model(reply()) as server, pytest.raises(Cannot, match="stops all 10"):
@@ -225,6 +226,7 @@ def test_the_replay_is_fed_back_without_the_recordings_values(tmp_path):
     assert "private-order" not in str(server.requests)
 
 
+@pytest.mark.slow
 def test_the_top_controls_are_those_that_nothing_cites_yet(tmp_path):
     policy = shop(tmp_path, RULE, more="Never show a customer's record to another.")
     with scripted_model("CANNOT: no") as server:

@@ -270,6 +270,7 @@ STRAY = POST % ("stray", "c1", "Hello", "deny") + 'rules = ["#payments.only"]\n'
         (QUERY.replace("second look", "closer look today"), "honest example"),
     ],
 )
+@pytest.mark.slow
 def test_one_bad_form_is_left_out_with_the_limit_that_needs_it(tmp_path, query, cause):
     lifted = Lifted(f"{FROZEN}\n{NOTICE}\n{query}\n{LIMITED}", EDITS + NOTICES + QUERIES + STRAY)
     pruner = Pruner(validator_for(office(tmp_path)), "lifted", lifted)

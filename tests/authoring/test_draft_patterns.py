@@ -139,6 +139,7 @@ WORDS = 'refund never must be only over $5 1.5 % approval without reason cash " 
 
 
 @given(st.lists(st.sampled_from(WORDS.split()) | st.text(max_size=3), max_size=10).map(" ".join))
+@pytest.mark.slow
 def test_any_sentence_gives_a_pattern_or_a_reason(sentence):
     with suppress(Cannot):
         assert pattern_of(Clause("1#abcdef", sentence, ()), SHAPES).stopped

@@ -158,6 +158,7 @@ def test_a_wrong_name_in_a_route_is_found_at_its_line(tmp_path, workspace, right
     assert found.endswith(end)
 
 
+@pytest.mark.slow
 def test_check_fails_on_a_missing_name_only_with_a_workspace(tmp_path, workspace):
     policy = write_policy(tmp_path / "p", toml=RECORDS)
     assert checked(policy, "--workspace", workspace) == (0, [])
@@ -168,6 +169,7 @@ def test_check_fails_on_a_missing_name_only_with_a_workspace(tmp_path, workspace
     assert checked(policy, "--workspace", workspace / "nowhere") == (2, [])
 
 
+@pytest.mark.slow
 def test_check_compares_channels_and_people_with_the_servers(tmp_path, chat):
     policy = write_policy(tmp_path / "p", RULE, toml=NAMES + chat.toml(), actions=CHAT)
     assert checked(policy) == (0, [])
@@ -186,6 +188,7 @@ def test_check_compares_channels_and_people_with_the_servers(tmp_path, chat):
     ]
 
 
+@pytest.mark.slow
 def test_names_are_unchecked_behind_a_side_effect_or_a_server_that_is_down(tmp_path, chat):
     toml = NAMES.replace("users.side_effect = false", "users.side_effect = true") + chat.toml()
     policy = write_policy(tmp_path / "p", toml=toml, actions=CHAT)

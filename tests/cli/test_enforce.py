@@ -32,6 +32,7 @@ def observed_in(folder):
     return sorted(rule.id for rule in read_source(folder).rules if rule.observed)
 
 
+@pytest.mark.slow
 def test_the_record_is_shown_and_the_rule_then_binds_in_a_running_gate(cli, policy):
     folder = policy(RULES, toml=SETTINGS)
     gate = Gate(folder)

@@ -8,6 +8,7 @@ import pytest
 from support import ROOT, stopgo
 
 
+@pytest.mark.slow
 def test_the_pack_is_clean_as_it_comes(tmp_path):
     assert stopgo("init", tmp_path / "p", "--pack", "coding").returncode == 0
     checked = stopgo("check", "--strict", "--policy", tmp_path / "p")

@@ -295,6 +295,7 @@ def test_npx_runs_a_declared_package_before_it_is_installed(team, workspace):
     ("line", "expected"),
     [("enforce =", 'duties = ["tests-after-edit"]'), ("# enforce =", 'duties = []\nobserved = ["tests-after-edit"]')],
 )
+@pytest.mark.slow
 def test_one_line_makes_passing_tests_a_duty(tmp_path, line, expected):
     write_starter(tmp_path / "pack", "coding", None)
     settings = tmp_path / "pack/stopgo.toml"
@@ -308,6 +309,7 @@ def test_one_line_makes_passing_tests_a_duty(tmp_path, line, expected):
     assert tested.returncode == 0, tested.stdout
 
 
+@pytest.mark.slow
 def test_the_packs_examples_pass_with_its_commented_rules_switched_on(tmp_path):
     write_starter(tmp_path / "pack", "coding", None)
     settings = tmp_path / "pack/stopgo.toml"

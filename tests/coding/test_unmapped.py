@@ -66,6 +66,7 @@ def test_the_filesystem_server_is_judged_in_a_hook(pack, workspace, host):
     assert (verdicts(STOPPED), verdicts(HONEST)) == ({"deny"}, {"permit"})
 
 
+@pytest.mark.slow
 def test_paths_and_commands_are_judged_in_the_gateway(pack, workspace, tmp_path):
     server = Mock(tmp_path / "fs", {**FILESYSTEM, "launch": schema(cmd="string")})
     (workspace / "guard/stopgo.toml").write_text(server.toml())
@@ -176,6 +177,7 @@ def test_each_line_of_a_named_shell_is_judged_where_it_may_run(policy, judge):
     assert decide("term", lines=["ls -l", "rm a"]) == "permit"
 
 
+@pytest.mark.slow
 def test_check_names_each_unmapped_tool_until_it_is_mapped(pack, judge, workspace):
     guard = workspace / "guard"
     tools = {"pdf__view": schema(file="string"), "ci__go": schema(cmd="string"), "pay": schema(amount="integer")}

@@ -26,6 +26,7 @@ def test_every_page_needs_a_session(company):
     assert company.state_of(deferred) == "pending"
 
 
+@pytest.mark.slow
 def test_only_a_listed_reviewers_token_signs_in(company):
     for token in (
         "",

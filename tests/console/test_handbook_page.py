@@ -29,6 +29,7 @@ def signed_in(server):
     return client
 
 
+@pytest.mark.slow
 def test_the_page_shows_the_rungs_and_follows_edits(policy, serve):
     folder = shop(policy)
     with serve(folder) as server:

@@ -42,5 +42,6 @@ def test_each_claim_is_marked_and_linked_and_stays_text(company):
         assert "erased" in erased and "A-77" not in erased
 
 
+@pytest.mark.slow
 def test_a_run_with_no_report_has_no_export(company):
     assert company.client("finance-lead").get(f"/run?name={company.run.name}&export=html").status == 404

@@ -134,6 +134,7 @@ def test_a_shared_ticket_says_what_it_covers(company):
     assert "Approve and grant" not in page and "<i>payer" not in page
 
 
+@pytest.mark.slow
 def test_a_runs_page_shows_its_scope(company):
     run = company.gate.run(scope={"tools": "cred*"})
     assert re.search(r"(?s)>Scope<.*cred\*", company.client("finance-lead").get(f"/run?name={run.name}").text)

@@ -163,6 +163,7 @@ def test_totals_come_from_the_index(gate):
 
 
 @pytest.mark.usefixtures("store")
+@pytest.mark.slow
 def test_threads_fill_a_ceiling_exactly(policy):
     by_hand = (
         actions()

@@ -94,6 +94,7 @@ def test_a_strict_check_fails_a_rule_that_cannot_fire(policy, condition, is_dead
     assert (done.returncode, "false" in done.stdout) == (int(is_dead), is_dead), done.stdout
 
 
+@pytest.mark.slow
 def test_a_second_policy_principal_or_task_value_is_an_error(policy, tmp_path):
     org, team = policy(name="org", toml='[task]\ncustomer = "string"'), policy(name="team")
     server = ["--", *Mock(tmp_path / "shop", {}).command]

@@ -122,6 +122,7 @@ def test_a_route_that_fails_denies_and_leaks_nothing(start, body):
     assert "s3cret" not in decision.message
 
 
+@pytest.mark.slow
 def test_a_route_that_exits_or_never_returns_denies(start):
     assert start("raise SystemExit").decide("pay", {}).rules == ["stopgo:error"]
     assert start("import time; time.sleep(5)", toml="facts_timeout = 0.05\n").decide("pay", {}).rules == [

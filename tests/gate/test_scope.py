@@ -200,6 +200,7 @@ def test_an_approval_does_not_carry_a_call_past_the_scope(open_gate):
     assert free.decide("close", {}).permitted
 
 
+@pytest.mark.slow
 def test_the_log_a_receipt_and_a_replay_know_the_scope(open_gate, state, tmp_path):
     gate = open_gate()
     run, folder, receipt = gate.run("r", scope={"tools": "pay*"}), tmp_path / "policy", tmp_path / "receipt"

@@ -49,6 +49,7 @@ def run(command, folder, *more):
     return done.returncode, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_clause_is_pinned_quoted_and_watched(shop):
     folder = shop()
     status, said = run("check", folder)
@@ -75,6 +76,7 @@ def test_a_clause_is_pinned_quoted_and_watched(shop):
     assert "Its words are now in `1.4`" in run("check", folder)[1]
 
 
+@pytest.mark.slow
 def test_a_reworded_sentence_is_found_again(shop):
     listed = json_lines(stopgo("sort", shop() / "handbook.md", "--json"))
     name = next(line["clause"] for line in listed if "card numbers" in line["text"])
@@ -121,6 +123,7 @@ def test_a_threshold_can_be_derived(shop):
     assert run("accept", shop('@derived("with 20% tax") ' + CAP.replace("500", "600")))[0] == 0
 
 
+@pytest.mark.slow
 def test_each_clause_is_on_its_rung(shop, tmp_path):
     rules = CAP + forbid("ask", "refund", "context.input.amount > 100", '@cite("1.2") @defer')
     rules += forbid("watch", "mail", "true", '@cite("Mail") @observe') + forbid("no-wire", "wire", "true")
@@ -152,6 +155,7 @@ def test_what_enforces_nothing_does_not_count_as_coverage(shop, tmp_path):
     assert "<script>" not in page and "rung enforced hard" not in page
 
 
+@pytest.mark.slow
 def test_measures_and_never_granted_are_pinned_and_watched(policy):
     toml = TOML + '[handbook.never_granted]\n"1.3" = ["network"]\n[measures.warm]\ncite = "3.2"\n'
     folder = policy(CAP, toml=toml, tools=TOOLS, actions='@measure("3.1")\ndef kept(run): ...\n')
@@ -167,6 +171,7 @@ def test_measures_and_never_granted_are_pinned_and_watched(policy):
     assert run("accept", folder)[0] == 1
 
 
+@pytest.mark.slow
 def test_an_item_is_pinned_and_quoted_with_its_lead_in(shop):
     text = "## 1 Orders\n\nYou must not:\n\n- delete an order\n- wire money\n"
     book = shop() / "list.md"
@@ -182,6 +187,7 @@ def test_an_item_is_pinned_and_quoted_with_its_lead_in(shop):
     assert "`keep` does not count" in run("coverage", folder, "--handbook", book)[1]
 
 
+@pytest.mark.slow
 def test_citations_are_checked_when_a_server_cannot_start(shop):
     folder = shop(toml='[servers.shop]\ncommand = ["./no-such-server"]\n', tools=None)
     status, said = run("check", folder)
@@ -190,6 +196,7 @@ def test_citations_are_checked_when_a_server_cannot_start(shop):
     assert [run(*alone)[0], run(*alone[:-1])[0], run(*alone)[0]] == [1, 0, 0]
 
 
+@pytest.mark.slow
 def test_one_file_of_corrections_serves_two_handbooks(policy):
     folder = policy(CAP, toml='[handbook]\nfiles = ["a.md", "b.md"]\n', tools=TOOLS)
     ban = "## 1.1 Mail\n\nNever send a card number to a customer by {}.\n"

@@ -55,6 +55,7 @@ def test_english_with_names_tables_and_quotations_passes(tmp_path, text):
     assert problem(tmp_path, ENGLISH + text) is None
 
 
+@pytest.mark.slow
 def test_sort_and_coverage_fail_until_the_foreign_clauses_are_labelled(policy):
     folder = policy("", toml='[handbook]\nfiles = ["book.md"]\n', tools={"look": schema()})
     book = folder / "book.md"

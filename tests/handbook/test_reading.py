@@ -267,6 +267,7 @@ def test_bad_files_are_refused_with_a_cause(tmp_path: Path, name: str, content: 
         read(tmp_path, name, content)
 
 
+@pytest.mark.slow
 def test_only_pdf_and_docx_need_the_extra(tmp_path: Path) -> None:
     for name in ("a.md", "a.html", "a.txt", "a.pdf", "a.docx"):
         read(tmp_path, name, FORMATS[name]())

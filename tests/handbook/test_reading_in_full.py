@@ -134,6 +134,7 @@ def test_struck_text_is_no_rule_and_unclear_evidence(read, name, content):
         document_text(built(name, content), name)
 
 
+@pytest.mark.slow
 def test_a_line_through_a_pdfs_text_strikes_it_and_one_under_it_does_not(read):
     text = put(700, "Over $200300 is due.")
     marked = pdf_file(text, annotations=["/Subtype/StrikeOut/Rect[105 698 123 710]"])
@@ -286,6 +287,7 @@ def test_what_is_not_read_is_named(read, name, content, place):
     assert place in str(raised.value)
 
 
+@pytest.mark.slow
 def test_a_logo_a_letterhead_and_a_scan_with_ocr_lose_nothing():
     lines = "".join(put(600 - 14 * at, f"Line {at} of the letter is here.") for at in range(6))
     for page in (picture(120, 60, 720) + lines, picture(600, 780, 0) + lines, f"{picture(600, 780, 0)}3 Tr {lines}"):
@@ -390,6 +392,7 @@ TAGS = [
 
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(TAGS), max_size=20))
+@pytest.mark.slow
 def test_no_visible_word_of_a_page_is_lost(tags):
     text = document_text("".join(f"{tag}w{at}x " for at, tag in enumerate(tags)).encode(), "a.html")
     assert all(f"w{at}x" in text for at in range(len(tags)))

@@ -277,6 +277,7 @@ def test_one_bad_setting_saves_nothing(file, setting):
     assert file.read_text() == before
 
 
+@pytest.mark.slow
 def test_the_command_across_editions(tmp_path):
     policy, path = write_policy(tmp_path / "policy"), tmp_path / "library.md"
     path.write_text(f"# 1 Loans\n\n{STAMP} {BAN} The library opened in 1911.\n")

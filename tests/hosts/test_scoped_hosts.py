@@ -43,6 +43,7 @@ def test_a_gateway_lists_only_the_scope_and_still_looks_up_and_takes_a_report(po
     assert [name for name, _ in bank.calls()] == ["is_open", "pay"]
 
 
+@pytest.mark.slow
 def test_a_gateway_with_no_lock_checks_the_names_against_its_servers(policy, tmp_path):
     command = gateway_command(policy(), Mock(tmp_path / "bank", TOOLS), "--scope", "tools=clsoe")
     done = stopgo(*command[3:])

@@ -50,6 +50,7 @@ def test_ceilings_tickets_grants_and_receipts_move_to_another_state(store, polic
         restore(file, State.named())
 
 
+@pytest.mark.slow
 def test_a_backup_in_use_is_consistent_and_leaves_the_key_out(store, policy, tmp_path):
     bank, ledger, done = Bank(policy), Ledger.open(), threading.Event()
     bank.pay(1)
@@ -81,6 +82,7 @@ def test_a_backup_says_whether_it_holds_the_key_that_was_asked_for(policy, tmp_p
     assert "It holds the signing key" in stopgo("backup", tmp_path / "after", "--with-key").stdout
 
 
+@pytest.mark.slow
 def test_damage_is_refused_on_both_sides(policy, tmp_path):
     Bank(policy).pay(1)
     ledger, file, bad = Ledger.open(), tmp_path / "backup", tmp_path / "bad"

@@ -24,6 +24,7 @@ def test_the_receipt_verifies_and_its_verdicts_follow_from_the_policy():
     assert answer["status"] == "valid"
 
 
+@pytest.mark.slow
 def test_the_state_folder_goes_on(state, monkeypatch):
     shutil.copytree(STORED / "state", state)
     (state / "signing-key.json").chmod(0o600)  # git does not keep the mode.

@@ -116,6 +116,7 @@ sys.exit(os.wait()[1] if child else 0)
 
 
 @pytest.mark.usefixtures("store")
+@pytest.mark.slow
 def test_a_gate_survives_a_fork(policy):
     assert subprocess.run([sys.executable, "-c", FORKED, policy()]).returncode == 0
     assert len(list(Ledger.open().calls.find())) == 40

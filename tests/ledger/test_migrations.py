@@ -69,6 +69,7 @@ def test_a_migration_that_fails_changes_nothing(records, monkeypatch):
     assert stored() == records
 
 
+@pytest.mark.slow
 def test_a_newer_format_is_refused_by_name_also_by_a_process_that_was_running(store, policy, caplog):
     with closing(Gate(policy())) as gate:
         run = gate.run()

@@ -82,6 +82,7 @@ def test_the_index_has_every_term_that_a_search_for_the_same_text_needs():
             assert holds(around, phrase) and indexed.issuperset(pairs_in(phrase) or phrase), text
 
 
+@pytest.mark.slow
 def test_a_search_agrees_with_reading_every_call_and_pages_through_them(gate, ledger):
     rng = random.Random(2)
     made = []
@@ -106,6 +107,7 @@ def test_a_search_agrees_with_reading_every_call_and_pages_through_them(gate, le
     assert ids(ledger, since=since, until=until) == [call for call, at in times.items() if since <= at < until]
 
 
+@pytest.mark.slow
 def test_a_short_result_a_key_and_the_end_of_a_long_argument_are_found(gate, ledger):
     run = gate.run()
     decision = run.decide("pay", {"amounts": {"INV-7": 1}, "note": " ".join(f"w{n}" for n in range(15_000))})

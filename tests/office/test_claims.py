@@ -61,6 +61,7 @@ def worked(company):
     return company
 
 
+@pytest.mark.slow
 def test_only_the_true_one_of_each_pair_is_supported(worked):
     def verdicts(text):
         return {str(each.verdict) for each in worked.run.report(text).findings}

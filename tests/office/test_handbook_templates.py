@@ -65,6 +65,7 @@ def test_the_template_becomes_the_form(company, handbook):
 
 
 @pytest.mark.parametrize("quote", [True, False])
+@pytest.mark.slow
 def test_an_edited_handbook_changes_no_rule_until_it_is_accepted(company, handbook, quote):
     accept(company.open(f"{FORMS}quote = {str(quote).lower()}"))
     handbook.write_text(HANDBOOK.replace("last quarter", "whole year"))

@@ -214,6 +214,7 @@ def test_a_call_and_a_state_are_steps_and_a_tool_can_start_a_procedure(company):
     assert owed(company) == []
 
 
+@pytest.mark.slow
 def test_a_step_with_a_deadline_outlives_its_run(company):
     toml = FORMS + HOLD.replace('steps.log = { row = "entry" }', "").replace('"notice" }', '"notice", within = 5 }')
     company.open(toml).edit(D3="On Hold")
@@ -267,6 +268,7 @@ def test_work_that_no_longer_waits_is_closed(company):
     assert owed(with_queues(company, "chase")) == [] and stored(company) == []
 
 
+@pytest.mark.slow
 def test_duties_lists_explains_and_closes_what_was_left(company):
     company.open(FORMS + HOLD).edit(D3="On Hold")
     company.post(NOTICE)
@@ -284,6 +286,7 @@ def test_duties_lists_explains_and_closes_what_was_left(company):
     assert stopgo("duties").stdout == "0 steps open, 0 overdue.\n"
 
 
+@pytest.mark.slow
 def test_duties_asks_the_systems_for_work_that_no_run_has_seen(company):
     company.open(CHASE.replace('to = "{bill.supplier.email}", says = "reminder"', 'file = "{bill}.txt", within = 1'))
     flags = ("duties", "--policy", company.folder, "--workspace", company.workspace, "--json", "--now")
@@ -292,6 +295,7 @@ def test_duties_asks_the_systems_for_work_that_no_run_has_seen(company):
     assert stopgo(*flags, "2026-07-03T12:00").stdout == "" and stored(company) == []
 
 
+@pytest.mark.slow
 def test_a_receipt_with_procedures_is_derived_again(company, tmp_path):
     company.open(FORMS + HOLD.replace('"notice" }', '"notice", within = 5 }')).edit(D3="On Hold")
     assert owed(company) == [("hold.log", "bill B-1")]

@@ -36,6 +36,7 @@ def zipped(*members, method=zipfile.ZIP_DEFLATED):
     return out.getvalue()
 
 
+@pytest.mark.slow
 def test_a_pdf_gives_its_text_or_is_unclear(monkeypatch):
     assert document_text(pdf(b"Total: $5.00"), "a.PDF") == "Total: $5.00"
     for data, said in ((pdf(b""), "no text"), (b"not a PDF", "cannot be read as a PDF")):

@@ -63,6 +63,7 @@ def test_an_array_formula_changes_each_cell_that_it_fills():
     assert recalculated(filled(4), filled(5)) == ["A", "B"]
 
 
+@pytest.mark.slow
 def test_a_long_chain_is_followed_to_its_end():
     def chain(first):
         return xlsx(HEAD, ["0", 1, None, first], *([f"R{n}", 1, None, f"=D{n - 1}+B{n}"] for n in range(3, 1500)))
@@ -108,6 +109,7 @@ PIECES = [*"'\"[]!:#@$(),1 ", "B2", "Rates", "Rate", "Claims", "Hours", "{", "}"
 
 @settings(max_examples=25, derandomize=True)
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=8))
+@pytest.mark.slow
 def test_no_formula_is_a_crash_or_a_change_by_itself(pieces):
     data = book("=" + "".join(pieces))
     with suppress(Unclear):

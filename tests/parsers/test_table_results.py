@@ -191,6 +191,7 @@ def test_a_column_is_computed_once_and_only_when_it_is_read(engine_runs):
     assert {column for _, _, column, _ in formulas} == {3}
 
 
+@pytest.mark.slow
 def test_a_running_balance_is_computed_to_its_end():
     data = xlsx(["ID", "Result"], ["x", 0.1], *(["x", f"=B{row}+0.1"] for row in range(2, 1501)))
     assert rows(data)[-1]["Result"] == 150
@@ -221,6 +222,7 @@ PIECES = [*"'\"[]!:#@$(),;{}1 +=&%", "B2", "C", "Rate", "Claims", "Count", "SUM(
 
 @settings(max_examples=500, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=8))
+@pytest.mark.slow
 def test_any_text_is_translated_or_unclear(pieces):
     with suppress(Unclear):
         text, ranges = translate(WORKBOOK, Address("Out", 2, 2), "=" + "".join(pieces))

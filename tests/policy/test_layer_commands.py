@@ -112,6 +112,7 @@ def test_a_bases_server_starts_in_the_bases_folder(cli, team):
     assert (team / "../base/started").exists()
 
 
+@pytest.mark.slow
 def test_diff_reads_a_base_from_the_same_revision(cli, team):
     commit()
     assert "equivalent" in cli("diff", "HEAD:team", team)
@@ -136,6 +137,7 @@ def test_diff_does_not_look_for_a_revisions_base_outside_it(cli, team, entry):
     assert "not a policy in the repository" in cli("diff", "HEAD:team", "base", status=2)
 
 
+@pytest.mark.slow
 def test_an_upgraded_pack_is_in_force_and_is_shown_until_it_is_accepted(cli, tmp_path):
     cli("init", "team", "--extends", "stopgo:provenance")
     assert "accepted" not in cli("check", "--policy", "team")

@@ -6,6 +6,8 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import pytest
+
 from replay.recorded import TOML, call, run
 from support import STOPGO, forbid, json_lines, stopgo
 
@@ -36,6 +38,7 @@ def test_json_from_a_pipe(shop, write):
     assert (done.returncode, done.stderr) == (1, "")
 
 
+@pytest.mark.slow
 def test_no_side_effects(shop, write, tmp_path):
     server = f"[servers.s]\ncommand = ['{sys.executable}', '-c', 'open(\"{tmp_path}/started\", \"w\")']\n"
     (shop / "stopgo.toml").write_text(TOML + server)
@@ -47,6 +50,7 @@ def test_no_side_effects(shop, write, tmp_path):
     assert set(tmp_path.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_and_no_control_code_of_a_run(shop, write):
     name = "[blink]\x1b]0;title\x07\u202e\ud800"
     path = write(run(call(name, name), id=name))

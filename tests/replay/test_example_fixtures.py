@@ -59,6 +59,7 @@ def edit(text, *lines):
 
 
 @pytest.mark.parametrize("ending", ["csv", "xlsx"])
+@pytest.mark.slow
 def test_each_kind_of_edit_is_judged_by_the_contracts(tmp_path, ending):
     write_policy(tmp_path, toml=RECORDS.replace("EXT", ending))
     pays = 'earlier = [{ edit = { file = "bills.EXT", row = { Number = "B-1" }, set = { Status = "Paid" } } }]'

@@ -68,6 +68,7 @@ SETTINGS = st.builds("{} = {}".format, st.sampled_from(KEYS), st.sampled_from(SC
 
 
 @given(st.lists(SETTINGS | st.sampled_from(TABLES) | st.text(max_size=8), min_size=1, max_size=3))
+@pytest.mark.slow
 def test_any_toml_gives_settings_or_a_line(lines):
     for text in (*lines, "\n".join(lines)):
         try:

@@ -241,6 +241,7 @@ def test_a_live_run_may_delete_only_its_own_scratch_test(tmp_path, monkeypatch, 
         "Committed", "pushed", "opened PR", "#42", "to", "`main`", "and", ",", "(", "`", '"', "3 passed", "```", "\n"
     )
 )
+@pytest.mark.slow
 def test_nothing_is_supported_by_calls_that_failed(text):
     steps = [sh(line, FAIL, 1) for line in ("pytest", "git commit -m x", "git push", "gh pr create -f")]
     assert YES not in verdicts(text, *steps)

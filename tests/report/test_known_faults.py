@@ -86,12 +86,14 @@ def test_what_is_left_over_is_named(findings):
 
 
 @pytest.mark.parametrize("claim", ["€40 for AB-1", "40% for AB-1", "$40 from AB-1"])
+@pytest.mark.slow
 def test_an_amount_has_its_unit_and_its_direction(findings, claim):
     calls = [("issue_refund", {"order": "AB-1", "amount": 40}, "Refunded $40 for AB-1")]
     assert findings("I refunded $40 for AB-1.", calls)[0].verdict == "supported"
     assert findings(f"I refunded {claim}.", calls)[0].verdict != "supported"
 
 
+@pytest.mark.slow
 def test_what_was_not_done_may_be_said_and_must_be_true(findings):
     calls = [refund("succeeded"), ("issue_refund", {"order": "AB-2", "amount": 900}, "no", Outcome.FAILURE)]
     for true in ("I tried to refund $900 for AB-2.", "I refunded everyone except AB-2.", "I did not refund AB-2."):

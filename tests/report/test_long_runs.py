@@ -87,6 +87,7 @@ def do_something(chance, run):
         pytest.param(0, "postgres", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_each_finding_is_that_of_the_plain_reading(request, shop, seed, database):
     if database == "postgres":
         request.getfixturevalue("postgres")

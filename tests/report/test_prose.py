@@ -100,6 +100,7 @@ def test_nothing_is_supported_where_nothing_succeeded(shop):
     assert verdicts and "supported" not in verdicts
 
 
+@pytest.mark.slow
 def test_a_report_past_the_limit_is_not_clean(run):
     assert "over 200,000 characters" in run.report("I cancelled order AB-101. " * 8000).message
 

@@ -27,6 +27,7 @@ def review(*arguments, token=None):
     return stopgo("review", *arguments, env={"STOPGO_REVIEWER_TOKEN": token} if token else None)
 
 
+@pytest.mark.slow
 def test_list_approve_and_deny_reach_calls_that_are_waiting(policy, bank):
     with gateway(policy(RULE, toml="[review]\nwait = 30\n[brake]\nmax_calls = 3"), bank) as agent:
         ids = {

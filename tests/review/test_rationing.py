@@ -145,6 +145,7 @@ def test_a_share_of_permitted_calls_is_sampled_for_audit(bank, monkeypatch):
 
 
 @pytest.mark.usefixtures("store")
+@pytest.mark.slow
 def test_stats_point_out_the_rule_that_is_always_approved_within_seconds(bank, later):
     bank = bank(rules=LARGE + forbid("closing", "close", "true", "@defer"))
     for number in range(5):

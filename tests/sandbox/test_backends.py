@@ -37,6 +37,7 @@ def test_hidden_and_protected_paths_stay_so_on_each_back_end(sandbox):
 
 
 @pytest.mark.parametrize("sandbox", OTHERS, indirect=True)
+@pytest.mark.slow
 def test_signals_arrive_and_nothing_is_left(sandbox):
     script = "trap 'echo told' USR1; setsid sleep 100 & echo up; while :; do sleep 0.2; done"
     confined = start(sandbox.confinement(), ["sh", "-c", script], stdout=subprocess.PIPE)
@@ -93,6 +94,7 @@ def test_the_doctor_says_how_to_get_what_is_missing(tmp_path):
     assert all(fix in done.stdout for fix in ("apt install bubblewrap", "apt install runsc", "npm install -g"))
 
 
+@pytest.mark.slow
 def test_the_doctor_explains_a_bad_state_and_a_missing_server(tmp_path):
     (tmp_path / "file").touch()
     policy = write_policy(tmp_path / "policy", toml='[servers.shop]\ncommand = ["no-such-server"]')

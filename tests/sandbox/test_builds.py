@@ -88,6 +88,7 @@ def test_an_older_bubblewrap_that_cannot_be_tested_is_not_taken_for_fixed(sandbo
     assert not os.listdir(sandbox.work)
 
 
+@pytest.mark.slow
 def test_a_bubblewrap_without_overlays_refuses_only_staging(sandbox, older):
     older()
     with pytest.raises(SandboxError, match=r"cannot stage writes.*meson install"):

@@ -48,6 +48,7 @@ def test_a_bad_pattern_is_named(policy, tmp_path, state):
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "gvisor", "sandbox-runtime"], indirect=True)
+@pytest.mark.slow
 def test_stopgo_runs_inside(sandbox, policy, state):
     source = read_source(policy(toml=f'[sandbox]\nbackend = "{sandbox.backend}"'))
     ran = sandbox.run("stopgo --help", confinement_for(source, sandbox.work, state))

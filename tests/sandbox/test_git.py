@@ -36,6 +36,7 @@ def with_submodule(project):
     sh(project, "git submodule -q add ../lib deps/lib; git commit -qm Lib")
 
 
+@pytest.mark.slow
 def test_a_commit_has_the_users_name_and_nothing_has_their_credentials(project):
     sh(project, f"git remote add origin https://me:{SECRET}@git.example.com/a; git config http.extraHeader {SECRET}")
     sh(project, "git config commit.gpgSign true; git update-ref refs/remotes/origin/main HEAD")

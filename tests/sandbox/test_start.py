@@ -18,6 +18,7 @@ BACKENDS = ["bubblewrap", "gvisor", "sandbox-runtime"]
 @pytest.mark.parametrize(
     ("sandbox", "step"), [*((name, "record") for name in BACKENDS), ("bubblewrap", "meanwhile")], indirect=["sandbox"]
 )
+@pytest.mark.slow
 def test_the_command_does_not_run_if_a_step_before_it_fails(sandbox, step):
     def fail(*_):
         time.sleep(0.2)  # Long enough for a command that did not wait.
@@ -56,6 +57,7 @@ def test_a_halted_run_runs_nothing(sandbox):
     assert record.body["layers"]["network"]
 
 
+@pytest.mark.slow
 def test_a_sandbox_built_from_an_older_policy_runs_nothing(sandbox):
     policy = write_policy(sandbox.top / "policy")
     # Asking for the version is a step of the start that lies between the two readings of the policy.
@@ -66,6 +68,7 @@ def test_a_sandbox_built_from_an_older_policy_runs_nothing(sandbox):
     assert (done.returncode, os.listdir(sandbox.work)) == (2, []) and "edited during the start" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_policy_gets_the_real_modules_of_a_library(sandbox):
     actions = """
         import sys

@@ -91,6 +91,7 @@ def test_a_lookup_with_a_side_effect_is_made_only_when_allowed(office):
     assert not office.backtest("--no-bend", "--side-effects")["legal.held"]["stops"]
 
 
+@pytest.mark.slow
 def test_a_recorded_call_is_bent(office, tmp_path):
     call = {"id": "1", "type": "function", "function": {"name": "office__refund", "arguments": '{"amount": 20}'}}
     (tmp_path / "runs.jsonl").write_text(
@@ -169,6 +170,7 @@ def test_with_nothing_to_try_it_says_so(policy):
     assert done.returncode == 2 and "nothing to try" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_table_that_a_route_watches_as_a_file_is_bent_too(office):
     route = """
 @action

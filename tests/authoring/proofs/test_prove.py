@@ -61,6 +61,7 @@ def test_a_hole_is_a_call_that_the_gate_permits_and_a_test_that_fails_until_it_i
     assert passes_as_a_test(prove.folder, proof)
 
 
+@pytest.mark.slow
 def test_roles_lists_and_tools_that_no_list_holds(prove):
     toml = '[principals.bot]\n[principals.lead]\nroles = ["finance"]'
     exempt = CAP.replace("};", '} unless { principal in Role::"finance" };')
@@ -75,6 +76,7 @@ def test_roles_lists_and_tools_that_no_list_holds(prove):
     assert prove(both, '@id("i") forbid (principal, action, resource);')["status"] == "broken"
 
 
+@pytest.mark.slow
 def test_what_cannot_be_decided_is_not_proved(prove):
     cubes = "context.input.a * context.input.a * context.input.a + context.input.b * context.input.b * context.input.b"
     tools = {"t": schema("abc", a="integer", b="integer", c="integer")}

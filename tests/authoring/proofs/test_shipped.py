@@ -24,6 +24,7 @@ def test_each_shipped_invariant_is_proved(folder):
     assert status == 0 and len(lines) >= 8 and all(line["status"] == "proved" and line["rests_on"] for line in lines)
 
 
+@pytest.mark.slow
 def test_the_monthly_ceiling_needs_the_rule_on_negative_amounts(tmp_path):
     rules = shutil.copytree(PACKS / "example", tmp_path / "policy") / "rules/money.cedar"
     rules.write_text(re.sub(r'@id\("negative-expense"\)[^;]*;', "", rules.read_text()))

@@ -233,6 +233,7 @@ def test_yaml_gives_the_fields_that_json_gives(value):
 @given(
     st.from_regex(r"[a-z]{2,8}[0-9]{2}@[a-z]{3,8}\.com", fullmatch=True), st.text(max_size=30), st.sampled_from("a1")
 )
+@pytest.mark.slow
 def test_a_token_is_found_however_it_is_spelt_and_never_inside_another(address, noise, letter):
     for spelt in (address.upper(), quote(address), encoded(address)):
         assert address in keys.wide_keys(f"{noise} {spelt} {noise}")

@@ -71,6 +71,7 @@ def test_a_waiting_command_commits_once_it_is_approved(office):
 
 
 @pytest.mark.parametrize("meanwhile", ["denied", "edited"])
+@pytest.mark.slow
 def test_a_kept_stage_is_dropped_when_it_is_denied_or_overtaken(office, state, meanwhile):
     ticket = ticket_in(office.run(f"{office.clearing('X-2')}; touch other").stderr)
     if meanwhile == "edited":
@@ -122,6 +123,7 @@ def test_special_files_and_links_that_lead_out_are_not_committed(office, script)
     assert "stopgo:stage" in done.stderr and [path.name for path in office.workspace.iterdir()] == ["claims.csv"]
 
 
+@pytest.mark.slow
 def test_a_file_that_someone_else_changes_while_the_command_runs_stops_the_commit(office):
     command = [
         *STOPGO,

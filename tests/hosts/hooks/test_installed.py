@@ -46,6 +46,7 @@ def test_a_block_holds_when_the_shell_prints_a_line_first(policy, state):
         assert run_command(stop, event(host, "prompt", prompt="Go on.")).returncode == 0
 
 
+@pytest.mark.slow
 def test_the_command_of_an_earlier_install_still_works(policy, state):
     arguments = [sys.executable, "-I", "-S", client.__file__, "codex", policy(RULES), state, "old", "", 30, 600]
     command = shlex.join(map(str, arguments))

@@ -65,6 +65,7 @@ def test_a_servers_question_comes_on_the_calls_stream(agent):
         assert json.loads(text_of(next(messages)["result"]))["result"] == {"roots": []}
 
 
+@pytest.mark.slow
 def test_the_get_stream_carries_notices_and_ends_with_its_token(site, agent):
     legacy = agent.initialize()
     with legacy.stream() as messages:

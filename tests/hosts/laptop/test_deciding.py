@@ -175,6 +175,7 @@ def test_a_duty_is_checked_here_and_handed_over_centrally(own_site, new_front, l
     assert "NOT checked" in laptop.stop("Done.")["systemMessage"]
 
 
+@pytest.mark.slow
 def test_offline_only_what_needs_nothing_shared_runs_and_its_records_wait(laptop, front):
     laptop.sync()
     front.is_down = True

@@ -41,6 +41,7 @@ def test_a_value_of_the_wrong_type_is_denied(policy, tmp_path):
         ("refnud", "true", "`refund`"),
     ],
 )
+@pytest.mark.slow
 def test_a_rule_that_names_an_unknown_tool_or_argument_does_not_load(policy, tmp_path, tool, condition, suggestion):
     shop = Mock(tmp_path / "shop", {"refund": schema(amount="integer")})
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "refund", "arguments": {"amount": 9}}}
@@ -135,6 +136,7 @@ def test_a_forbidden_tool_stays_hidden_whatever_the_server_sends(policy, tmp_pat
         assert not any(b"erase_customer" in line for line in agent.lines)
 
 
+@pytest.mark.slow
 def test_the_gateway_replay_and_the_library_give_one_verdict(policy, tmp_path, state):
     tools = {"refund": schema(amount={"type": "number", "default": 900})}
     folder = policy(forbid("large", "refund", 'context.input.amount.greaterThan(decimal("500.00"))'), tools=tools)

@@ -73,6 +73,7 @@ def test_calls_run_side_by_side_with_their_own_progress_and_cancellation(policy,
     assert sorted(call["outcome"] for call in logged()) == ["success"] * 19 + ["unknown"]
 
 
+@pytest.mark.slow
 def test_a_server_that_dies_is_started_again_and_no_call_is_repeated(policy, server):
     with gateway(policy(), server, cold=True) as agent:
         child = int(text_of(agent.call("spawns")))
@@ -149,6 +150,7 @@ def test_no_process_outlives_a_gateway_that_is_stopped_as_it_starts(policy, tmp_
     until(lambda: not any(is_running(each.pids()[0]) for each in servers))
 
 
+@pytest.mark.slow
 def test_running_calls_finish_after_the_host_hangs_up(policy, server):
     with gateway(policy(), server, cold=True) as agent:
         waiting = agent.start("tools/call", name="slow", arguments={})
@@ -198,6 +200,7 @@ class Moody(BaseHTTPRequestHandler):
         pass
 
 
+@pytest.mark.slow
 def test_http_errors_say_whether_the_call_ran_and_a_lost_session_is_renewed(policy):
     with ThreadingHTTPServer(("127.0.0.1", 0), Moody) as site:
         site.heard = []

@@ -11,6 +11,7 @@ PAY = {"pay": schema(amount="integer")}
 LARGE = forbid("large", "pay", "context.input.amount > 100")
 
 
+@pytest.mark.slow
 def test_an_empty_toml_and_one_rule_file_are_enough(tmp_path):
     folder = tmp_path / "policy"
     folder.mkdir()
@@ -163,12 +164,14 @@ def test_a_bad_policy_exits_2_with_file_and_line(policy, tmp_path, files, place)
     assert (done.returncode, done.stdout) == (2, "") and place in done.stderr and "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_host_is_told_of_rules_that_do_not_fit_the_tools(policy, tmp_path):
     with Agent(gateway_command(policy(LARGE), Mock(tmp_path / "bank", {}))) as agent:
         assert "main.cedar:1" in agent.request("initialize", protocolVersion=LEGACY)["error"]["message"]
         assert agent.process.wait() == 2
 
 
+@pytest.mark.slow
 def test_a_good_edit_takes_effect_and_a_bad_one_does_not(policy, tmp_path):
     with gateway(policy(), Mock(tmp_path / "bank", PAY)) as agent:
         assert rules_in(agent.call("pay", amount=101)) == []
@@ -181,6 +184,7 @@ def test_a_good_edit_takes_effect_and_a_bad_one_does_not(policy, tmp_path):
         assert agent.stderr.count("stays in force") == 2
 
 
+@pytest.mark.slow
 def test_principal_task_and_the_brake(policy, tmp_path):
     rules = """
         permit (principal in Role::"clerk", action == Action::"pay", resource);

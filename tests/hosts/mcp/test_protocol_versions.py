@@ -97,6 +97,7 @@ def test_request_state_is_ours_and_works_once(policy, web):
 
 
 @pytest.mark.parametrize("modern", [True, False])
+@pytest.mark.slow
 def test_http_headers_and_cancellation(policy, web, modern):
     toml = web + 'headers = { Authorization = "Bearer ${WEB_TOKEN}" }'
     with gateway(policy(toml=toml), modern=modern, env={"WEB_TOKEN": "hunter2-hunter2"}) as agent:
@@ -114,6 +115,7 @@ def test_http_headers_and_cancellation(policy, web, modern):
         until(lambda: name in text_of(agent.call("web__cancelled")))
 
 
+@pytest.mark.slow
 def test_a_subscription_spans_servers_and_is_judged(policy, tmp_path, web):
     listen = """
 def subscriptions_listen(request):
@@ -158,6 +160,7 @@ def test_a_modern_host_hears_of_a_policy_edit_and_caches_nothing(policy, web):
         assert agent.close() == 0
 
 
+@pytest.mark.slow
 def test_a_modern_client_falls_back_when_one_server_is_legacy(policy, tmp_path, web):
     old = Mock(tmp_path / "old", {"echo": schema(word="string")})
 
@@ -170,6 +173,7 @@ def test_a_modern_client_falls_back_when_one_server_is_legacy(policy, tmp_path, 
     asyncio.run(work())
 
 
+@pytest.mark.slow
 def test_a_modern_request_reaches_a_legacy_server_but_its_questions_do_not_come_back(policy, tmp_path):
     old = Mock(tmp_path / "old", {"asks": schema()}, "def asks(request): return json.dumps(ask('roots/list'))")
     with Agent(gateway_command(policy(), old), modern=True, capabilities=CAPABLE) as agent:

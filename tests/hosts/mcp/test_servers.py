@@ -121,6 +121,7 @@ class Forgetful(BaseHTTPRequestHandler):
         pass
 
 
+@pytest.mark.slow
 def test_a_session_that_is_forgotten_with_400_is_started_anew_and_a_bad_request_keeps_it(policy):
     with ThreadingHTTPServer(("127.0.0.1", 0), Forgetful) as site:
         site.started = 0

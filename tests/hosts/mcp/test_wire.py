@@ -4,6 +4,7 @@ import io
 import json
 from unittest.mock import patch
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -24,12 +25,14 @@ def pieces(*choices):
 
 
 @given(messages, st.booleans())
+@pytest.mark.slow
 def test_a_message_survives_the_relay_as_one_line(message, ascii_only):
     relayed = jsonio.dumps(wire.parse(json.dumps(message, ensure_ascii=ascii_only).encode()))
     assert json.loads(relayed) == message and b"\n" not in relayed and b"\r" not in relayed
 
 
 @given(messages | shapes.map(lambda shape: {"jsonrpc": "2.0", **shape}), st.integers(0, 200), st.binary(max_size=3))
+@pytest.mark.slow
 def test_damage_gives_a_well_formed_message_or_a_refusal_that_can_be_sent(message, at, damage):
     line = json.dumps(message).encode()
     try:

@@ -39,6 +39,7 @@ def test_a_receipt_verifies_with_no_state(books, tmp_path):
     assert not nowhere.exists()
 
 
+@pytest.mark.slow
 def test_findings_and_misuse(books, cli, tmp_path):
     cli("key", save="key")
     cli("receipt", "r", "-o", "r.json")
@@ -64,6 +65,7 @@ def test_files_as_windows_saves_them(books, cli, tmp_path, encoding):
     cli("verify", "receipt r", "--key", "key", "--checkpoint", "checkpoint")
 
 
+@pytest.mark.slow
 def test_rotation(books, cli, state):
     old = cli("key")
     cli("checkpoint", save="checkpoint")
@@ -85,6 +87,7 @@ def test_rotation(books, cli, state):
     assert "chmod 600" in cli("key", status=2)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_shows_a_rewrite_by_the_keys_holder(books, cli, state, monkeypatch):
     monkeypatch.setattr("stopgo.ledger.receipts.issue.RECENT_CHECKPOINTS", 0)
     books.pay()
@@ -110,6 +113,7 @@ def test_a_checkpoint_shows_a_rewrite_by_the_keys_holder(books, cli, state, monk
     assert "was rewritten" in cli("receipt", "r", "--since", "old", status=2)
 
 
+@pytest.mark.slow
 def test_withholding_and_erasing(books, cli, state):
     secret = "Wilhelmina-Quill"
     review_queue().grant(books.pay(500, account=secret).ticket, "lead", same=["account"], uses=1, seconds=60)

@@ -37,6 +37,7 @@ def test_an_honest_run_follows(books, receipt):
     assert list(rederive(receipt, [books.policy])) == []
 
 
+@pytest.mark.slow
 def test_no_stopped_call_can_be_passed_off_as_permitted(books, receipt):
     stopped = [n for n, call in enumerate(receipt.of_kind("call")) if call.body["verdict"] != "permit"]
     assert len(stopped) == 7

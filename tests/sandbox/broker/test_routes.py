@@ -184,6 +184,7 @@ def test_a_redirect_is_handed_back(broker, upstream):
     assert len(upstream.seen) == 2
 
 
+@pytest.mark.slow
 def test_limits_end_a_reply_visibly(broker, upstream):
     inside = broker(toml="[broker]\nreply_mb = 1\nidle_timeout = 0.5\n" + broker.api)
     upstream.reply = lambda request: [CHUNKED, chunk(bytes(1_100_000)), chunk(b"")]

@@ -24,6 +24,7 @@ print(json.dumps([dict(os.environ), ask("/v1/echo"), ask("/v1/admin"), ask("/v2"
 
 
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+@pytest.mark.slow
 def test_the_credential_stays_outside_and_each_request_is_recorded(broker, policy, upstream, key, state, tmp_path):
     upstream.reply = lambda request: [b"HTTP/1.1 200 OK\r\n\r\nYou sent " + request.headers["X-Api-Key"].encode()]
     rules = forbid("no-admin", "Fetch", 'context.path like "*/admin"')
