@@ -330,3 +330,10 @@ def test_files_of_one_month_are_not_those_of_a_case(office):
     rows = csv(["Ref", "Amount"], ["R-1", 5])
     records = office.survey({"sales_April2026.csv": rows, "costs_April2026.csv": rows})
     assert [each.key for each in records.values()] == ["Ref", "Ref"]
+
+
+def test_a_file_that_fits_a_cases_pattern_and_names_no_case_does_not_stop_the_survey(office):
+    rows = csv(["Ref", "Amount"], ["R-1", 5])
+    names = ["cases/LN-2041/offer.csv", "cases/LN-2041/deed.csv", "cases/old/LN-1999/offer.csv"]
+    office.survey(dict.fromkeys(names, rows))
+    assert sorted(path for each in office.found.records for path in each.files) == sorted(names)

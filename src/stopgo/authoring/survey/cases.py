@@ -10,6 +10,7 @@ from statistics import median
 from stopgo.authoring.survey.families import Family
 from stopgo.authoring.survey.names import free_name, is_a_period, words_of
 from stopgo.authoring.survey.sheets import SheetTable
+from stopgo.core.errors import Unclear
 from stopgo.office.settings import RecordSettings
 from stopgo.office.table_files import is_table_of, named_by, with_slot
 from stopgo.office.values import text_of
@@ -36,13 +37,17 @@ def case_families(tables: Sequence[SheetTable], paths: Sequence[str]) -> Iterato
     slot = _slot_for([pair for own in shapes.values() for pair in own.items()])
     for (before, after), own in shapes.items():
         settings = RecordSettings(slot, f"{glob.escape(before)}{{{slot}}}{glob.escape(after)}")
-        names = {path: named_by(settings, path) for path in paths if is_table_of(settings, path) and path in lone}
+        matching = [path for path in paths if is_table_of(settings, path)]
+        try:
+            names = {path: named_by(settings, path) for path in matching if path in lone}
+        except Unclear:  # The pattern also fits a file that names no case, such as one in a deeper folder.
+            continue
         cases = [path for path, named in names.items() if named[slot] in own or _ID.fullmatch(named[slot])]
         # What is left has the name of no case, as a blank form does.
         skip = [glob.escape(named[slot]) for path, named in names.items() if path not in cases]
         # Where a file has several rows, they are things of their own, with a key in a column.
         has_one_row = median([len(lone[path].rows) for path in cases if lone[path].rows] or [0]) <= 1
-        if has_one_row and all(path in lone for path in paths if is_table_of(settings, path)):
+        if has_one_row and len(names) == len(matching):
             members = [_with_slot(lone[path], names[path]) for path in cases]
             yield Family(settings.table or "", None, members, has_siblings=False, slot=slot, skip=skip)
 
