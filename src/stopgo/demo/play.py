@@ -96,17 +96,18 @@ async def play(folder: Path, show: Callable[[Shown], None]) -> str | None:
     no_sandbox = _why_no_sandbox(policy, workspace, state)
 
     async def perform(client: Client, run: str, scene: Scene) -> None:
-        await client.list_tools()
         for step in scene.steps:
             show(await _take(client, ledger, run, scene, step))
 
     async with gateway(RUN) as client:
+        await client.list_tools()
         for scene in (scene for scene in SCENES if not (scene.confined and no_sandbox)):
             if scene.proves:
                 for proved in prove_exemption(scene, POLICY, folder / "exempted"):
                     show(proved)
             if scene.queue:
                 async with gateway(scene.queue, "--scope", f"queues={scene.queue}") as worker:
+                    await worker.list_tools()
                     await perform(worker, scene.queue, scene)
             else:
                 await perform(client, RUN, scene)

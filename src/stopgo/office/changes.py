@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from stopgo.core.errors import Unclear
@@ -68,7 +68,7 @@ class Changes:
         if is_new:
             self._check_name(kind, path)
         if is_new or settings.slot:
-            rows = [change for change in rows if self._is_below_a_header(settings, path, change)]
+            rows = self._below_headers(settings, path, rows)
         actions = [action for row in rows for action in self._of_row(kind, path, row)]
         if len(rows) == len(changes):
             return actions
@@ -90,17 +90,19 @@ class Changes:
             for key in (key for key in meant if phrase_of(key) != phrase_of(name)):
                 raise Unclear(f"its name has `{name}`, which stands for `{key}`. Spell it in that way.")
 
-    def _is_below_a_header(self, settings: RecordSettings, path: str, change: RowChange) -> bool:
+    def _below_headers(self, settings: RecordSettings, path: str, changes: list[RowChange]) -> list[RowChange]:
         """Titles and headers are no records, though a new file adds them and a file's name gives them a key."""
-        for files, row in ((self._before.files, change.before), (self._after.files, change.after)):
-            own = (
-                [each for each in tables.index_of(files, path, settings).tables if each.sheet == row.sheet]
-                if row
-                else []
-            )
-            if row and not any(row.number == top.number for table in own for top in (*table.above, *table.headers)):
-                return True
-        return False
+
+        @cache
+        def headings(files: "Files") -> set[tuple[str, int]]:
+            own = tables.index_of(files, path, settings).tables
+            return {(table.sheet, row.number) for table in own for row in (*table.above, *table.headers)}
+
+        def is_below(files: "Files", row: Row | None) -> bool:
+            return bool(row and (row.sheet, row.number) not in headings(files))
+
+        before, after = self._before.files, self._after.files
+        return [each for each in changes if is_below(before, each.before) or is_below(after, each.after)]
 
     def _diff(self, settings: RecordSettings, path: str) -> list[RowChange]:
         before, after = _bytes(self._before.files, path), _bytes(self._after.files, path)

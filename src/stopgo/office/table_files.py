@@ -17,13 +17,12 @@ _MARK = "\0"
 
 
 def is_table_of(settings: RecordSettings, path: str) -> bool:
-    return _matches(settings, path) and not is_blank_of(settings, path)
+    return _matches(settings, path) and not _is_skipped(settings, path)
 
 
 def is_blank_of(settings: RecordSettings, path: str) -> bool:
     """It is named like a record's file, and `skip` says that it is none."""
-    named = _slot_in(settings, path) if _matches(settings, path) else None
-    return named is not None and is_among(named, settings.skip)
+    return _is_skipped(settings, path) and _matches(settings, path)
 
 
 def is_among(label: str, patterns: str | list[str]) -> bool:
@@ -64,6 +63,11 @@ def _matches(settings: RecordSettings, path: str) -> bool:
     name, pattern = path.rpartition("/")[2], settings.file_pattern
     is_lock_file = name.startswith(("~$", ".~lock."))
     return bool(pattern) and not is_lock_file and ("/" in pattern or name == path) and path_matches(pattern, path)
+
+
+def _is_skipped(settings: RecordSettings, path: str) -> bool:
+    named = _slot_in(settings, path)
+    return named is not None and is_among(named, settings.skip)
 
 
 def _slot_in(settings: RecordSettings, path: str) -> str | None:

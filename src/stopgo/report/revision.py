@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from stopgo.core.text import brief
+from stopgo.report.prose.grammar import I_DID_NOT
 from stopgo.report.prose.terms import values_in
 from stopgo.report.sentences import Sentence, sentences_in
 from stopgo.report.words import DEFINITE, JOINING, letters_of, stem, stems_in
 
 _REWORDED = "It is in new words. Leave each clause whole and as it was, or take it out."
-_ADMISSION = re.compile(r"(?i)(?:I|we) (?:did|have|could)(?:n't| not) (\w.*)")
+_ADMISSION = re.compile(rf"(?i){I_DID_NOT} (\w.*)")
 _JOINT = re.compile(r"[,;:](?=\s|$)|\||\.$|\b(?:and|but|so|because|then)\b", re.IGNORECASE)
 
 
@@ -101,7 +102,7 @@ def _keeps_its_subject(topic: str, old: str) -> bool:
 
 def _clauses(text: str) -> list[str]:
     """Without what changes when a clause comes first, and without numbers, since those may be corrected."""
-    clauses = (re.sub(r"^(?:I|also|I also) ", "", " ".join(each.split())) for each in _JOINT.split(text.strip()))
+    clauses = (re.sub(r"^(?:I|also) ", "", " ".join(each.split())) for each in _JOINT.split(text.strip()))
     return [re.sub(r"\d(?:[\d,.]*\d)?", "0", each[0].lower() + each[1:]) for each in clauses if each]
 
 

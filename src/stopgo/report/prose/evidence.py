@@ -269,10 +269,10 @@ class Evidence:
 
     def _is_about_another(self, ids: frozenset[str]) -> bool:
         """It has none of a heading's ids, and has one like them. The heading's name then does not make it fit."""
-        text = f"{self.names.text}\n{self.given.text}"
-        if any(self.holds(Term("id", each)) for each in ids):
+        if not ids or any(self.holds(Term("id", each)) for each in ids):
             return False
-        return any(_has_id(re.sub(r"\d", "0", text), re.sub(r"\d", "0", each)) for each in ids)
+        shapes = re.sub(r"\d", "0", f"{self.names.text}\n{self.given.text}")
+        return any(_has_id(shapes, re.sub(r"\d", "0", each)) for each in ids)
 
     def _has_count(self, term: Term) -> bool:
         """An argument or a text may say how many."""

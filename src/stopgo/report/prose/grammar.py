@@ -26,6 +26,7 @@ _FINITE = re.compile(
 )
 _STATE = re.compile(r"\b(?:is|are)\s+(?:now\s+|also\s+)?(?=(?:in|on|under)\s|[A-Z][\w-]*\d)|\bnow shows\s+")
 """As in "the visit is on the calendar", and "the tickets are HR-9 and HR-10"."""
+I_DID_NOT = r"(?:I|we) (?:did|have|could)(?:n't| not)"
 _DENIAL = re.compile(r"\s*(?:I|We) (?:did|have)(?:n't| not) (?P<verb>[a-z]+)\b")
 _WENT_OUT = re.compile(r"\b(?:ha(?:s|ve)\s+)?(?P<verb>(?:went|gone) out)\b")
 _CLAUSE = re.compile(
@@ -325,7 +326,7 @@ def is_bare(words: str) -> bool:
 
 
 def denies(words: str) -> bool:
-    return re.match(r"(?i)\W*(?:I|we) (?:did|have|could)(?:n't| not) [^,;:]*$", words) is not None
+    return re.match(rf"(?i)\W*{I_DID_NOT} [^,;:]*$", words) is not None
 
 
 def compliance_in(sentence: Sentence, assertions: Sequence[Assertion]) -> Span | None:
